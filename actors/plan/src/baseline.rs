@@ -1,0 +1,68 @@
+//! Configurations as a source of wants.
+
+use sower_proto::{Component, ConfigurationSpec, Seed, condition::Verdict};
+
+use crate::{Answer, Index, Source, Wants};
+
+/// Every seed that a Configuration selects gets its components.
+pub struct Baseline;
+
+impl Baseline {
+    /// The kind in the reasons that it gives.
+    pub const KIND: &str = "Configuration";
+}
+
+impl Source for Baseline {
+    fn kind(&self) -> &'static str {
+        Self::KIND
+    }
+
+    fn answers(&self, seed: &Seed, index: &Index) -> Vec<(String, Answer)> {
+        let mut answers = Vec::new();
+        for (name, entry) in &index.configurations {
+            let mut answer = |answer| answers.push((name.clone(), answer));
+            let spec = match entry {
+                Ok(configuration) => &configuration.spec,
+                Err(unreadable) => {
+                    answer(Answer::Unknown(unreadable.verdict()));
+                    continue;
+                }
+            };
+            match spec.seed_selector.matches(seed.metadata.labels.as_ref()) {
+                Ok(true) => {
+                    let (wants, doubts) = wants(spec);
+                    answer(Answer::Known(wants));
+                    doubts.into_iter().map(Answer::Unknown).for_each(answer);
+                }
+                Ok(false) => {}
+                Err(why) => answer(Answer::Unknown(broken_selector(&why))),
+            }
+        }
+        answers
+    }
+}
+
+pub(crate) fn broken_selector(why: &str) -> Verdict {
+    Verdict::stalled("InvalidSelector", format!("seedSelector: {why}"))
+}
+
+/// What `spec` wants on a seed that it selects, and the components that it leaves in doubt.
+pub(crate) fn wants(spec: &ConfigurationSpec) -> (Wants, Vec<Verdict>) {
+    let mut wants = Wants { installs: Vec::new(), namespace_labels: spec.namespace_labels.clone() };
+    let mut doubts = Vec::new();
+    for Component { install, feature_gate } in &spec.components {
+        match feature_gate.as_ref().map(|gate| (gate, spec.feature_gates.get(gate))) {
+            None | Some((_, Some(true))) => wants.installs.push(install.clone()),
+            Some((_, Some(false))) => {}
+            // Reading it as "off" would let a typo uninstall the component everywhere.
+            Some((gate, None)) => doubts.push(Verdict::stalled(
+                "UnknownFeatureGate",
+                format!(
+                    "{} is behind gate {gate}; list that in featureGates as true or false",
+                    install.package
+                ),
+            )),
+        }
+    }
+    (wants, doubts)
+}

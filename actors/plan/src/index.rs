@@ -1,0 +1,152 @@
+//! What is known of the hub.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use sower_proto::{
+    Configuration, Installation, ObjectMeta, Package, PackageRevision, Seed,
+    condition::{Phase, Verdict},
+    names,
+};
+
+/// An object as last seen, or why it could not be read.
+pub type Entry<T> = Result<Arc<T>, Arc<Unreadable>>;
+/// The objects of one kind, by name.
+pub type Store<T> = BTreeMap<String, Entry<T>>;
+
+/// An object that exists but does not fit its type.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unreadable {
+    /// Its name, identity and labels.
+    pub metadata: ObjectMeta,
+    /// What did not fit.
+    pub error: String,
+}
+
+impl Unreadable {
+    /// What the object's status should say.
+    pub fn verdict(&self) -> Verdict {
+        Verdict::stalled("Undecodable", format!("sower cannot read this object ({}); correct it", self.error))
+    }
+}
+
+/// The hub's objects, without their bulky parts.
+#[derive(Clone, Debug, Default)]
+pub struct Index {
+    /// Seeds.
+    pub seeds: Store<Seed>,
+    /// Configurations.
+    pub configurations: Store<Configuration>,
+    /// Packages.
+    pub packages: Store<PackageInfo>,
+    /// PackageRevisions.
+    pub revisions: Store<RevisionInfo>,
+    /// Installations.
+    pub installations: Installations,
+}
+
+/// What planning needs of a Package.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PackageInfo {
+    /// Its generation.
+    pub generation: Option<i64>,
+    /// Whether it is being deleted.
+    pub deleting: bool,
+    /// The revision of its present spec, or why there is none.
+    pub revision: Result<String, Verdict>,
+}
+
+impl From<&Package> for PackageInfo {
+    fn from(package: &Package) -> Self {
+        let ObjectMeta { generation, ref deletion_timestamp, .. } = package.metadata;
+        let status = package.status.clone().unwrap_or_default();
+        let revision = match (Verdict::read(&status.conditions, generation), status.revision) {
+            _ if deletion_timestamp.is_some() => Err(Verdict::stalled(
+                "PackageDeleting",
+                "it is being deleted; stop naming it to uninstall it and let the deletion finish",
+            )),
+            (Some(verdict), Some(revision)) if verdict.phase == Phase::Ready => Ok(revision),
+            (Some(verdict), _) => Err(verdict),
+            (None, _) => Err(Self::no_revision()),
+        };
+        Self { generation, deleting: deletion_timestamp.is_some(), revision }
+    }
+}
+
+impl PackageInfo {
+    pub(crate) fn no_revision() -> Verdict {
+        Verdict::reconciling(
+            "WaitingForRevision",
+            "waiting for the sower without --worker-name to snapshot it",
+        )
+    }
+}
+
+/// What planning needs of a PackageRevision.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RevisionInfo {
+    /// The Package's name.
+    pub package: String,
+    /// The default target namespace.
+    pub namespace: Option<String>,
+    /// The placeholders that a release must resolve.
+    pub placeholders: Vec<String>,
+    /// Whether it is a chart.
+    pub takes_values: bool,
+}
+
+impl From<&PackageRevision> for RevisionInfo {
+    fn from(PackageRevision { spec, .. }: &PackageRevision) -> Self {
+        Self {
+            package: spec.package.clone(),
+            namespace: spec.content.namespace.clone(),
+            placeholders: spec.placeholders.clone(),
+            takes_values: spec.content.source.helm.is_some(),
+        }
+    }
+}
+
+/// Installations, found by name or by seed.
+#[derive(Clone, Debug, Default)]
+pub struct Installations {
+    by_seed: BTreeMap<String, Store<Installation>>,
+    seeds: BTreeMap<String, String>,
+}
+
+impl Installations {
+    /// The Installations of `seed`.
+    pub fn on(&self, seed: &str) -> &Store<Installation> {
+        static NONE: Store<Installation> = Store::new();
+        self.by_seed.get(seed).unwrap_or(&NONE)
+    }
+
+    /// Every readable Installation.
+    pub fn all(&self) -> impl Iterator<Item = &Arc<Installation>> {
+        self.by_seed.values().flat_map(Store::values).flatten()
+    }
+
+    /// The seed that an Installation belongs to.
+    pub fn seed_of(entry: &Entry<Installation>) -> Option<&String> {
+        match entry {
+            Ok(installation) => Some(&installation.spec.seed_name),
+            Err(unreadable) => unreadable.metadata.labels.as_ref()?.get(names::SEED_LABEL),
+        }
+    }
+
+    /// Adds, replaces or (with `None`) removes one, and returns what was there.
+    pub fn set(&mut self, name: &str, entry: Option<Entry<Installation>>) -> Option<Entry<Installation>> {
+        let before = self.seeds.remove(name).and_then(|seed| {
+            let store = self.by_seed.get_mut(&seed)?;
+            let before = store.remove(name);
+            if store.is_empty() {
+                self.by_seed.remove(&seed);
+            }
+            before
+        });
+        if let Some(entry) = entry {
+            let seed = Self::seed_of(&entry).cloned().unwrap_or_default();
+            self.seeds.insert(name.to_owned(), seed.clone());
+            self.by_seed.entry(seed).or_default().insert(name.to_owned(), entry);
+        }
+        before
+    }
+}

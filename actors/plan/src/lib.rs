@@ -1,0 +1,25 @@
+//! Decides what belongs on each seed. Everything here is synchronous, does no I/O and reads no clock.
+//!
+//! ```text
+//! Index ──Source──> Answer per source object ──Planner──> Plan ──steps──> writes to Installations
+//!                                                          └──summary──> Seed and Configuration status
+//! ```
+//!
+//! Unknown never means unwanted: a source object that cannot say all it wants keeps what it has.
+
+mod baseline;
+mod index;
+mod planner;
+mod resolve;
+mod source;
+mod steps;
+pub mod summary;
+
+pub use baseline::Baseline;
+pub use index::{Entry, Index, Installations, PackageInfo, RevisionInfo, Store, Unreadable};
+pub use planner::{Plan, Planner, Problem};
+pub use source::{Answer, Source, Wants};
+pub use steps::{Step, Steps, steps};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,70 @@
+//! The writes that bring a seed's Installations to its plan.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use sower_proto::{Installation, InstallationSpec, Time};
+
+use crate::{Plan, Store};
+
+/// One write to the hub.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Make a new Installation.
+    Create(InstallationSpec),
+    /// Give an Installation this spec.
+    Update(Arc<Installation>, InstallationSpec),
+    /// Its grace period is over. Delete it, once a plan from live reads agrees.
+    Remove(Arc<Installation>),
+    /// Someone deleted it while it is wanted. Let it go without uninstalling; the next plan makes it again.
+    Release(Arc<Installation>),
+}
+
+/// What to write now, and when to look again.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Steps {
+    /// The writes. None depends on another.
+    pub now: Vec<Step>,
+    /// How long until the next grace period ends.
+    pub next_in: Option<Duration>,
+}
+
+/// Compares `plan` with what is `present`. An unwanted Installation is removed only after `grace`.
+pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: Duration) -> Steps {
+    let mut steps = Steps::default();
+    for (name, planned) in &plan.installations {
+        let Some(Ok(installation)) = present.get(name) else {
+            steps.now.push(Step::Create(planned.clone()));
+            continue;
+        };
+        let since = installation.spec.unwanted_since.clone().unwrap_or_else(|| to_the_second(now));
+        let unwanted_since = planned.reasons.is_empty().then_some(since);
+        let spec = InstallationSpec { unwanted_since, ..planned.clone() };
+        let deleting = installation.metadata.deletion_timestamp.is_some();
+        match (&spec.unwanted_since, deleting) {
+            _ if spec != installation.spec => steps.now.push(Step::Update(installation.clone(), spec)),
+            (None, true) => {
+                // A reason that is only being held could not make it again.
+                if plan.problems.iter().all(|problem| !spec.reasons.contains(&problem.of)) {
+                    steps.now.push(Step::Release(installation.clone()));
+                }
+            }
+            (Some(Time(since)), false) => {
+                let due = since.checked_add(grace).unwrap_or(Timestamp::MAX);
+                if grace.is_zero() || due <= now {
+                    steps.now.push(Step::Remove(installation.clone()));
+                } else {
+                    let left = now.duration_until(due).unsigned_abs();
+                    steps.next_in = Some(steps.next_in.map_or(left, |other| other.min(left)));
+                }
+            }
+            (None, false) | (Some(_), true) => {}
+        }
+    }
+    steps
+}
+
+/// The hub stores whole seconds. Rounding up keeps the grace period from being cut short.
+fn to_the_second(now: Timestamp) -> Time {
+    Time(Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now))
+}

@@ -1,0 +1,264 @@
+//! Scenarios against an index that plays the hub.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use sower_proto::{
+    Configuration, Installation, InstallationSpec, ObjectMeta, Reason, Seed, Time,
+    condition::{Phase, Verdict},
+};
+
+use crate::{Index, PackageInfo, Plan, Planner, RevisionInfo, Step, Steps, Unreadable, steps, summary};
+
+const GRACE: Duration = Duration::from_secs(30);
+
+struct Hub {
+    seed: Seed,
+    index: Index,
+    second: i64,
+}
+
+impl Hub {
+    /// One Seed, and the charts `a` and `b`.
+    fn new() -> Self {
+        let seed = json!({
+            "metadata": {"name": "eu", "labels": {"env": "prod"}},
+            "spec": {"claims": {"nodes": "3.0", "note": "x: {y}"}},
+        });
+        let mut hub =
+            Self { seed: serde_json::from_value(seed).unwrap(), index: Index::default(), second: 0 };
+        for package in ["a", "b"] {
+            hub.package(package, RevisionInfo { takes_values: true, ..RevisionInfo::default() });
+        }
+        hub
+    }
+
+    fn package(&mut self, name: &str, revision: RevisionInfo) {
+        let info = PackageInfo { generation: None, deleting: false, revision: Ok(format!("{name}-1")) };
+        self.index.packages.insert(name.into(), Ok(Arc::new(info)));
+        self.index.revisions.insert(format!("{name}-1"), Ok(Arc::new(revision)));
+    }
+
+    fn configure(&mut self, name: &str, spec: Value) -> Arc<Configuration> {
+        let configuration = Arc::new(Configuration::new(name, serde_json::from_value(spec).unwrap()));
+        self.index.configurations.insert(name.into(), Ok(configuration.clone()));
+        configuration
+    }
+
+    fn plan(&self) -> Plan {
+        Planner::default().plan(&self.seed, &self.index)
+    }
+
+    fn steps(&self) -> Steps {
+        let now = Timestamp::from_second(self.second).unwrap();
+        steps(&self.plan(), self.index.installations.on("eu"), now, GRACE)
+    }
+
+    /// Writes the plan, checks that planning again changes nothing, and says what is there and why.
+    fn settle(&mut self) -> Vec<String> {
+        for step in self.steps().now {
+            let (name, entry) = match step {
+                Step::Create(spec) => {
+                    (spec.object_name(), Some(Installation::new(&spec.object_name(), spec)))
+                }
+                Step::Update(old, spec) => {
+                    (spec.object_name(), Some(Installation { spec, ..(*old).clone() }))
+                }
+                Step::Remove(old) | Step::Release(old) => (old.spec.object_name(), None),
+            };
+            self.index.installations.set(&name, entry.map(|installation| Ok(Arc::new(installation))));
+        }
+        assert_eq!(self.steps().now, []);
+        let describe = |InstallationSpec { name, namespace, reasons, .. }: &InstallationSpec| {
+            let reasons: Vec<_> = reasons.iter().map(|reason| &*reason.name).collect();
+            format!("{namespace}/{name} for {}", reasons.join(","))
+        };
+        self.index.installations.all().map(|installation| describe(&installation.spec)).collect()
+    }
+
+    fn only(&self) -> Arc<Installation> {
+        self.index.installations.all().next().unwrap().clone()
+    }
+
+    fn edit_only(&mut self, edit: impl FnOnce(&mut Installation)) {
+        let mut installation = (*self.only()).clone();
+        edit(&mut installation);
+        self.index.installations.set(&installation.spec.object_name(), Some(Ok(Arc::new(installation))));
+    }
+
+    fn problems(&self) -> Vec<String> {
+        self.plan().problems.into_iter().map(|problem| problem.verdict.reason).collect()
+    }
+
+    fn with_a_installed() -> Self {
+        let mut hub = Self::new();
+        hub.configure("base", json!({"components": [{"package": "a"}]}));
+        assert_eq!(hub.settle(), ["sower-system/a for base"]);
+        hub
+    }
+}
+
+#[test]
+fn the_namespace_comes_from_the_install_then_the_package_then_the_seed() {
+    let mut hub = Hub::new();
+    hub.package(
+        "b",
+        RevisionInfo { namespace: Some("b-${seed.labels.env}".into()), ..RevisionInfo::default() },
+    );
+    let own = json!({"package": "b", "name": "c-${seed.name}", "namespace": "own"});
+    hub.configure("base", json!({"components": [{"package": "a"}, {"package": "b"}, own]}));
+    assert_eq!(hub.settle(), ["sower-system/a for base", "b-prod/b for base", "own/c-eu for base"]);
+}
+
+#[test]
+fn selectors_and_gates_choose_the_components() {
+    let mut hub = Hub::new();
+    let components = json!([{"package": "a", "featureGate": "On"}, {"package": "b", "featureGate": "Off"}]);
+    hub.configure("gated", json!({"featureGates": {"On": true, "Off": false}, "components": components}));
+    hub.configure(
+        "dev",
+        json!({"seedSelector": {"matchLabels": {"env": "dev"}}, "components": [{"package": "b"}]}),
+    );
+    assert_eq!(hub.settle(), ["sower-system/a for gated"]);
+}
+
+#[test]
+fn placeholders_stay_text_unless_json_is_asked_for() {
+    let mut hub = Hub::new();
+    let placeholders = vec!["${seed.labels.zone:-none}".to_owned()];
+    hub.package("a", RevisionInfo { placeholders, takes_values: true, ..RevisionInfo::default() });
+    let values =
+        json!({"n": "${seed.claims.nodes|json}", "s": "${seed.claims.nodes}", "t": "${seed.claims.note}"});
+    hub.configure("base", json!({"components": [{"package": "a", "values": values}]}));
+    hub.settle();
+    let release = hub.only().spec.release.clone().unwrap();
+    assert_eq!(json!(release.values), json!({"n": 3, "s": "3.0", "t": "x: {y}"}));
+    assert_eq!(json!(release.substitutions), json!({"${seed.labels.zone:-none}": "none"}));
+}
+
+#[test]
+fn equal_wants_merge_and_the_installation_outlives_the_first() {
+    let mut hub = Hub::with_a_installed();
+    hub.configure("other", json!({"components": [{"package": "a"}]}));
+    assert_eq!(hub.settle(), ["sower-system/a for base,other"]);
+    hub.index.configurations.remove("base");
+    assert_eq!(hub.settle(), ["sower-system/a for other"]);
+}
+
+#[test]
+fn wants_that_disagree_change_nothing_and_both_are_named() {
+    let mut hub = Hub::with_a_installed();
+    let before = hub.only().spec.release.clone();
+    hub.configure("other", json!({"components": [{"package": "a", "values": {"x": 1}}]}));
+    assert_eq!(hub.settle(), ["sower-system/a for base,other"]);
+    assert_eq!(hub.only().spec.release, before);
+    let problems = hub.plan().problems;
+    assert_eq!(problems.len(), 2);
+    assert!(problems[0].verdict.message.contains("Configuration base and Configuration other"));
+
+    hub.index.installations.set(&hub.only().spec.object_name(), None);
+    assert_eq!(hub.settle(), [""; 0]);
+}
+
+#[test]
+fn a_configuration_that_cannot_say_all_it_wants_keeps_what_it_has() {
+    let selector = json!({"matchExpressions": [{"key": "env", "operator": "In"}]});
+    for (reason, spec) in [
+        ("PackageMissing", json!({"components": [{"package": "typo"}]})),
+        ("UnknownFeatureGate", json!({"components": [{"package": "a", "featureGate": "Typo"}]})),
+        ("SubstitutionFailed", json!({"components": [{"package": "a", "namespace": "${seed.labels.x}"}]})),
+        (
+            "SubstitutionFailed",
+            json!({"components": [{"package": "a", "values": {"x": "${seed.name|json}"}}]}),
+        ),
+        ("InvalidInstall", json!({"components": [{"package": "a", "name": "${seed.claims.note}"}]})),
+        ("InvalidSelector", json!({"seedSelector": selector})),
+    ] {
+        let mut hub = Hub::with_a_installed();
+        hub.configure("base", spec);
+        assert_eq!(hub.settle(), ["sower-system/a for base"], "{reason}");
+        assert_eq!(hub.problems(), [reason]);
+        assert!(hub.plan().keep_other_labels);
+    }
+}
+
+#[test]
+fn an_unreadable_configuration_keeps_what_it_has_and_stops_no_other() {
+    let mut hub = Hub::with_a_installed();
+    let unreadable = Unreadable { metadata: ObjectMeta::default(), error: "odd".into() };
+    hub.index.configurations.insert("base".into(), Err(Arc::new(unreadable)));
+    hub.configure("other", json!({"components": [{"package": "missing"}, {"package": "b"}]}));
+    assert_eq!(hub.settle(), ["sower-system/a for base", "sower-system/b for other"]);
+}
+
+#[test]
+fn a_reason_of_an_unknown_kind_is_kept_until_the_seed_goes() {
+    let mut hub = Hub::with_a_installed();
+    hub.edit_only(|it| it.spec.reasons = vec![Reason { kind: "Future".into(), name: "f".into() }]);
+    hub.index.configurations.clear();
+    assert_eq!(hub.settle(), ["sower-system/a for f"]);
+    hub.seed.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
+    assert_eq!(hub.settle(), ["sower-system/a for "]);
+}
+
+#[test]
+fn removal_waits_out_the_grace_period_which_starts_over_if_it_is_wanted_meanwhile() {
+    let mut hub = Hub::with_a_installed();
+    let base = hub.index.configurations.remove("base").unwrap();
+    assert_eq!(hub.settle(), ["sower-system/a for "]);
+    hub.second = 29;
+    assert_eq!(hub.steps(), Steps { now: vec![], next_in: Some(Duration::from_secs(1)) });
+
+    hub.index.configurations.insert("base".into(), base);
+    assert_eq!(hub.settle(), ["sower-system/a for base"]);
+    hub.index.configurations.clear();
+    hub.settle();
+    hub.second = 58;
+    assert_eq!(hub.settle(), ["sower-system/a for "]);
+    hub.second = 59;
+    assert_eq!(hub.settle(), [""; 0]);
+}
+
+#[test]
+fn an_installation_deleted_while_wanted_is_released_only_if_it_can_be_made_again() {
+    let mut hub = Hub::with_a_installed();
+    hub.edit_only(|it| it.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH)));
+    assert_eq!(hub.steps().now, [Step::Release(hub.only())]);
+    hub.index.packages.clear();
+    assert_eq!(hub.steps().now, []);
+}
+
+#[test]
+fn namespace_labels_merge_and_a_disputed_one_is_left_alone() {
+    let mut hub = Hub::new();
+    hub.configure("one", json!({"namespaceLabels": {"env": "${seed.labels.env}", "team": "x"}}));
+    assert!(!hub.plan().keep_other_labels);
+    hub.configure("two", json!({"namespaceLabels": {"env": "prod", "team": "y"}}));
+    let plan = hub.plan();
+    assert_eq!(json!(plan.namespace_labels), json!({"env": "prod"}));
+    assert!(plan.keep_other_labels);
+    assert_eq!(hub.problems(), ["ConflictingWants"; 2]);
+}
+
+#[test]
+fn health_at_an_earlier_release_does_not_make_a_seed_ready() {
+    let mut hub = Hub::with_a_installed();
+    hub.edit_only(|it| {
+        let ready = Verdict::ready("Installed", "");
+        it.status.get_or_insert_default().conditions =
+            sower_proto::condition::conditions(&ready, &[], &[], None, Timestamp::UNIX_EPOCH);
+    });
+    let phase = |hub: &Hub| summary::seed(&hub.plan(), hub.index.installations.on("eu")).0.phase;
+    assert_eq!(phase(&hub), Phase::Ready);
+    hub.configure("base", json!({"components": [{"package": "a", "values": {"x": 1}}]}));
+    assert_eq!(phase(&hub), Phase::Reconciling);
+}
+
+#[test]
+fn a_missing_package_shows_on_a_configuration_that_selects_no_seed() {
+    let mut hub = Hub::new();
+    let configuration = hub.configure("base", json!({"components": [{"package": "typo"}]}));
+    let (verdict, counts) = summary::configuration(&configuration, &Planner::default(), &hub.index);
+    assert_eq!((&*verdict.reason, counts.total), ("PackageMissing", 0));
+}

@@ -1,0 +1,84 @@
+//! Why an actor is woken.
+
+use std::{fmt, sync::Arc};
+
+use opentelemetry::trace::{SpanContext, TraceContextExt};
+use tracing::Span;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+/// One reason for a wake-up, with the trace that it belongs to.
+#[derive(Clone, Debug)]
+pub struct Cause {
+    what: Arc<str>,
+    trace: SpanContext,
+}
+
+impl Cause {
+    /// A cause within the current span's trace, if there is one.
+    pub fn new(what: impl Into<Arc<str>>) -> Self {
+        Self::within(&Span::current(), what.into())
+    }
+
+    /// A change seen from outside. It begins a trace, so that no trace outlives its change.
+    pub fn observed(what: impl Into<Arc<str>>) -> Self {
+        let what = what.into();
+        Self::within(&tracing::info_span!(parent: None, "observe", change = &*what), what)
+    }
+
+    /// The runtime's own causes join no trace: a retry would keep one alive without end.
+    pub(crate) fn untraced(what: &str) -> Self {
+        Self { what: what.into(), trace: SpanContext::NONE }
+    }
+
+    fn within(span: &Span, what: Arc<str>) -> Self {
+        Self { what, trace: span.context().span().span_context().clone() }
+    }
+}
+
+/// The causes of one pass. However many arrive, only the first few are kept.
+#[derive(Clone, Debug, Default)]
+pub struct Causes {
+    kept: Vec<Cause>,
+    count: u64,
+}
+
+impl Causes {
+    const KEPT: usize = 8;
+
+    /// How many wake-ups were folded into this one.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub(crate) fn push(&mut self, cause: &Cause) {
+        self.count += 1;
+        if self.kept.len() < Self::KEPT {
+            self.kept.push(cause.clone());
+        }
+    }
+
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.count += other.count;
+        self.kept.extend(other.kept.iter().take(Self::KEPT - self.kept.len()).cloned());
+    }
+
+    /// Makes the first traced cause the parent of `span`, and links the others.
+    pub(crate) fn attach(&self, span: &Span) {
+        let mut traces = self.kept.iter().map(|cause| cause.trace.clone()).filter(SpanContext::is_valid);
+        if let Some(parent) = traces.next() {
+            // This fails only when no tracer is installed.
+            let _ = span.set_parent(opentelemetry::Context::new().with_remote_span_context(parent));
+        }
+        traces.for_each(|trace| span.add_link(trace));
+    }
+}
+
+impl fmt::Display for Causes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kept.iter().map(|cause| &*cause.what).collect::<Vec<_>>().join("; "))?;
+        match self.count - self.kept.len() as u64 {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}

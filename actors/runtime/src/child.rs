@@ -1,0 +1,113 @@
+//! The actor that runs the passes for one key.
+
+use std::{sync::Arc, time::Duration};
+
+use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::{Instrument, Span, field::Empty};
+
+use crate::{
+    ActorType, Backoff, Cause, Causes, Family, Next, Pass, Scope,
+    scope::{Shutdown, escalate},
+};
+
+const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_mins(1) };
+
+/// The causes wait in the family's table, where later ones can still join them.
+pub(crate) struct Wake;
+
+pub(crate) struct Child<T> {
+    pub(crate) key: Arc<str>,
+    pub(crate) actor_type: Arc<T>,
+    pub(crate) family: Family,
+    pub(crate) shutdown: Shutdown,
+}
+
+#[derive(Default)]
+pub(crate) struct Running<S> {
+    /// Made in the first pass, where a panic reaches the supervisor.
+    state: Option<S>,
+    errors_in_a_row: u32,
+    timer: Option<AbortOnDropHandle<()>>,
+}
+
+impl<T: ActorType> Actor for Child<T> {
+    type Msg = Wake;
+    type State = Running<T::State>;
+    type Arguments = ();
+
+    async fn pre_start(&self, _: ActorRef<Wake>, (): ()) -> Result<Self::State, ActorProcessingErr> {
+        Ok(Running::default())
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<Wake>,
+        Wake: Wake,
+        running: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        let Some(_in_flight) = self.shutdown.admit() else { return Ok(()) };
+        running.timer = None;
+        let pass = Pass {
+            key: self.key.clone(),
+            causes: self.family.begin_pass(&self.key),
+            scope: Scope::new(me.get_cell(), self.shutdown.clone()),
+        };
+        let span = self.span(&pass.causes);
+        let state = running.state.get_or_insert_default();
+        let result = self.actor_type.reconcile(&pass, state).instrument(span.clone()).await;
+        self.family.end_pass(&self.key);
+
+        running.errors_in_a_row = if result.is_ok() { 0 } else { running.errors_in_a_row + 1 };
+        match result {
+            Ok(Next::Idle) => {}
+            Ok(Next::After(delay)) => running.timer = Some(self.wake_after(delay, "requeued")),
+            Ok(Next::Stop) => {
+                running.state = None;
+                if self.family.retire(&self.key) {
+                    me.stop(None);
+                }
+            }
+            Err(error) => {
+                let delay = RETRY.delay(running.errors_in_a_row);
+                span.record("otel.status_code", "ERROR");
+                span.in_scope(|| tracing::warn!(retry_in = ?delay, "{error:#}"));
+                running.timer = Some(self.wake_after(delay, "retry after an error"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        _: ActorRef<Wake>,
+        event: SupervisionEvent,
+        _: &mut Self::State,
+    ) -> Result<(), ActorProcessingErr> {
+        escalate(event)
+    }
+}
+
+impl<T: ActorType> Child<T> {
+    fn span(&self, causes: &Causes) -> Span {
+        let span = tracing::info_span!(
+            parent: None,
+            "reconcile",
+            otel.name = format!("reconcile {}", T::NAME),
+            otel.status_code = Empty,
+            actor = T::NAME,
+            key = &*self.key,
+            %causes,
+        );
+        causes.attach(&span);
+        span
+    }
+
+    fn wake_after(&self, delay: Duration, why: &'static str) -> AbortOnDropHandle<()> {
+        let (family, key) = (self.family.clone(), self.key.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            family.wake(&key, &Cause::untraced(why));
+        }))
+    }
+}

@@ -1,0 +1,123 @@
+//! Decoding that fails for one object, not for its whole list.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use kube::{Resource, api::ObjectMeta};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeOwned, Error},
+};
+use serde_json::value::RawValue;
+
+/// An object, or why it cannot be read.
+///
+/// kube's own guard buffers each object as a tree, so one that nests too deeply still fails the list.
+#[derive(Clone, Debug)]
+pub struct Decoded<K>(pub Result<K, Box<Undecodable>>);
+
+/// An object that does not fit its type.
+#[derive(Clone, Debug)]
+pub struct Undecodable {
+    /// Its name, namespace, identity and labels.
+    pub metadata: ObjectMeta,
+    /// What did not fit.
+    pub error: String,
+}
+
+/// Leaves out `managedFields`, which nest as deeply as the object does.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    generation: Option<i64>,
+    labels: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    metadata: Identity,
+}
+
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Decoded<K> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = Box::<RawValue>::deserialize(deserializer)?;
+        let error = match serde_json::from_str(raw.get()) {
+            Ok(object) => return Ok(Self(Ok(object))),
+            Err(error) => error.to_string(),
+        };
+        let Identity { name, namespace, uid, resource_version, generation, labels } =
+            serde_json::from_str::<Identified>(raw.get()).map_err(D::Error::custom)?.metadata;
+        let metadata = ObjectMeta {
+            name,
+            namespace,
+            uid,
+            resource_version,
+            generation,
+            labels,
+            ..ObjectMeta::default()
+        };
+        // The position moves with every write to the object, and would make each look like a new fault.
+        let error = error.rsplit_once(" at line ").map_or(&*error, |(what, _)| what).to_owned();
+        Ok(Self(Err(Box::new(Undecodable { metadata, error }))))
+    }
+}
+
+impl<K: Resource> Resource for Decoded<K> {
+    type DynamicType = K::DynamicType;
+    type Scope = K::Scope;
+
+    fn kind(dt: &Self::DynamicType) -> Cow<'_, str> {
+        K::kind(dt)
+    }
+
+    fn group(dt: &Self::DynamicType) -> Cow<'_, str> {
+        K::group(dt)
+    }
+
+    fn version(dt: &Self::DynamicType) -> Cow<'_, str> {
+        K::version(dt)
+    }
+
+    fn plural(dt: &Self::DynamicType) -> Cow<'_, str> {
+        K::plural(dt)
+    }
+
+    fn metadata_api() -> bool {
+        K::metadata_api()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        self.0.as_ref().map_or_else(|bad| &bad.metadata, K::meta)
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        self.0.as_mut().map_or_else(|bad| &mut bad.metadata, K::meta_mut)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::{
+        ResourceExt,
+        api::{DynamicObject, ObjectList, WatchEvent},
+    };
+
+    use super::*;
+
+    #[test]
+    fn an_object_nested_too_deeply_fails_alone_in_a_list_and_in_a_watch() {
+        let deep =
+            format!(r#"{{"metadata":{{"name":"deep"}},"spec":{}1{}}}"#, "[".repeat(500), "]".repeat(500));
+        let list = format!(r#"{{"metadata":{{}},"items":[{deep},{{"metadata":{{"name":"fine"}}}}]}}"#);
+        let list: ObjectList<Decoded<DynamicObject>> = serde_json::from_str(&list).unwrap();
+        let read: Vec<_> = list.iter().map(|item| (item.name_any(), item.0.is_ok())).collect();
+        assert_eq!(read, [("deep".to_owned(), false), ("fine".to_owned(), true)]);
+
+        let event = serde_json::from_str(&format!(r#"{{"type":"ADDED","object":{deep}}}"#)).unwrap();
+        let WatchEvent::<Decoded<DynamicObject>>::Added(Decoded(Err(bad))) = event else { panic!("decoded") };
+        assert_eq!(bad.error, "recursion limit exceeded");
+    }
+}

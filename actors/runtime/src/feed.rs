@@ -1,0 +1,92 @@
+//! The actor that takes watch events as messages.
+
+use std::{fmt::Debug, marker::PhantomData, sync::Arc};
+
+use kube::{Api, Resource, runtime::watcher};
+use ractor::{Actor, ActorProcessingErr, ActorRef};
+use serde::de::DeserializeOwned;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Change, Decoded, Scope, Supervised, watch::Watcher};
+
+/// Watches stop reading while this many events wait, which bounds the mailbox.
+const MAILBOX: usize = 256;
+
+type Observe<E> = Box<dyn FnMut(E) + Send>;
+
+/// One mailbox for any number of watches. Made by [`Scope::feed`]; dropping it ends the actor.
+pub struct Feed<E> {
+    actor: Supervised,
+    room: Arc<Semaphore>,
+    event: PhantomData<fn(E)>,
+}
+
+/// Ends a watch when dropped.
+#[must_use = "dropping it ends the watch"]
+pub struct Watch {
+    _task: AbortOnDropHandle<()>,
+}
+
+impl<E: Send + 'static> Feed<E> {
+    pub(crate) async fn start(scope: &Scope, observe: Observe<E>) -> anyhow::Result<Self> {
+        let actor = scope.link(FeedActor(PhantomData), observe).await?;
+        Ok(Self { actor, room: Arc::new(Semaphore::new(MAILBOX)), event: PhantomData })
+    }
+
+    /// Lists and then watches `api`, and sends each change, as `into_event` makes it, to the feed.
+    pub fn watch<K>(
+        &self,
+        api: Api<Decoded<K>>,
+        config: watcher::Config,
+        into_event: impl Fn(Change<K>) -> E + Send + 'static,
+    ) -> Watch
+    where
+        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
+    {
+        let (actor, room) = (self.actor.cell().clone(), self.room.clone());
+        let task = tokio::spawn(async move {
+            let mut watcher = Watcher::new(api, config);
+            loop {
+                let change = watcher.next().await;
+                let event = into_event(change);
+                let Ok(place) = room.clone().acquire_owned().await else { return };
+                if actor.send_message(Envelope { event, _room: place }).is_err() {
+                    return;
+                }
+            }
+        });
+        Watch { _task: AbortOnDropHandle::new(task) }
+    }
+}
+
+struct Envelope<E> {
+    event: E,
+    _room: OwnedSemaphorePermit,
+}
+
+struct FeedActor<E>(PhantomData<fn(E)>);
+
+impl<E: Send + 'static> Actor for FeedActor<E> {
+    type Msg = Envelope<E>;
+    type State = Observe<E>;
+    type Arguments = Observe<E>;
+
+    async fn pre_start(
+        &self,
+        _: ActorRef<Self::Msg>,
+        observe: Observe<E>,
+    ) -> Result<Observe<E>, ActorProcessingErr> {
+        Ok(observe)
+    }
+
+    async fn handle(
+        &self,
+        _: ActorRef<Self::Msg>,
+        envelope: Envelope<E>,
+        observe: &mut Observe<E>,
+    ) -> Result<(), ActorProcessingErr> {
+        observe(envelope.event);
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! Supervised actors fed by Kubernetes watches. This crate knows no sower kind.
+//!
+//! ```text
+//! Runtime (root)
+//! └─ parent                 one per Family: starts, restarts and fans out
+//!    └─ child               one per key: runs ActorType::reconcile, one pass at a time
+//!       ├─ feed             takes watch events as messages
+//!       └─ parent ...       a child may have families of its own
+//! ```
+//!
+//! A wake-up carries only its [`Cause`]. The actor rereads the state of the world on each pass, so
+//! start, restart and normal running share one path.
+//!
+//! ```
+//! use sower_runtime::{ActorType, Cause, Family, Next, Pass, Runtime};
+//!
+//! struct Greeter;
+//!
+//! impl ActorType for Greeter {
+//!     const NAME: &str = "greeter";
+//!     type State = ();
+//!
+//!     async fn reconcile(&self, pass: &Pass, _state: &mut ()) -> anyhow::Result<Next> {
+//!         println!("hello, {}", pass.key());
+//!         Ok(Next::Idle)
+//!     }
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> anyhow::Result<()> {
+//! let runtime = Runtime::start().await?;
+//! let greeters = Family::default();
+//! runtime.register(&greeters, Greeter).await?;
+//! greeters.wake("world", &Cause::new("the program started"));
+//! runtime.drain(std::time::Duration::from_secs(5)).await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod actor_type;
+mod backoff;
+mod cause;
+mod child;
+mod decoded;
+mod family;
+mod feed;
+mod limiter;
+mod parent;
+mod root;
+mod scope;
+mod watch;
+
+pub use actor_type::{ActorType, Crash, Next, Pass};
+pub use backoff::Backoff;
+pub use cause::{Cause, Causes};
+pub use decoded::{Decoded, Undecodable};
+pub use family::{ActorStats, Family};
+pub use feed::{Feed, Watch};
+pub use limiter::{Limiter, Permit};
+pub use root::Runtime;
+pub use scope::{Scope, Supervised};
+pub use watch::Change;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,102 @@
+//! The actor that starts, restarts and fans out to the children of one family.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
+use tokio::task::JoinSet;
+
+use crate::{ActorType, Backoff, Crash, Family, child::Child, scope::Shutdown};
+
+const RESTART: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_mins(2) };
+const PANICS_BEFORE_REPORT: u32 = 3;
+
+pub(crate) enum ParentMessage {
+    Start(Arc<str>),
+    EnqueueAll,
+}
+
+pub(crate) struct Parent<T> {
+    pub(crate) actor_type: Arc<T>,
+    pub(crate) family: Family,
+    pub(crate) shutdown: Shutdown,
+}
+
+#[derive(Default)]
+pub(crate) struct Children {
+    keys: HashMap<ActorId, Arc<str>>,
+    restarts: JoinSet<()>,
+}
+
+impl<T: ActorType> Actor for Parent<T> {
+    type Msg = ParentMessage;
+    type State = Children;
+    type Arguments = ();
+
+    async fn pre_start(&self, me: ActorRef<ParentMessage>, (): ()) -> Result<Children, ActorProcessingErr> {
+        self.family.parent_started(me);
+        Ok(Children::default())
+    }
+
+    async fn handle(
+        &self,
+        me: ActorRef<ParentMessage>,
+        message: ParentMessage,
+        children: &mut Children,
+    ) -> Result<(), ActorProcessingErr> {
+        match message {
+            ParentMessage::EnqueueAll => self.family.fan_out(),
+            ParentMessage::Start(key) => {
+                let child = Child {
+                    key: key.clone(),
+                    actor_type: self.actor_type.clone(),
+                    family: self.family.clone(),
+                    shutdown: self.shutdown.clone(),
+                };
+                let (actor, _) = Actor::spawn_linked(None, child, (), me.get_cell()).await?;
+                children.keys.insert(actor.get_id(), key.clone());
+                self.family.child_started(&key, actor);
+            }
+        }
+        Ok(())
+    }
+
+    async fn handle_supervisor_evt(
+        &self,
+        me: ActorRef<ParentMessage>,
+        event: SupervisionEvent,
+        children: &mut Children,
+    ) -> Result<(), ActorProcessingErr> {
+        match event {
+            SupervisionEvent::ActorFailed(child, error) => {
+                if let Some(key) = children.keys.remove(&child.get_id()) {
+                    while children.restarts.try_join_next().is_some() {}
+                    children.restarts.spawn(self.restart(me, Crash { key, message: error.to_string() }));
+                }
+            }
+            SupervisionEvent::ActorTerminated(child, ..) => drop(children.keys.remove(&child.get_id())),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl<T: ActorType> Parent<T> {
+    fn restart(&self, me: ActorRef<ParentMessage>, crash: Crash) -> impl Future<Output = ()> + use<T> {
+        let key = crash.key.clone();
+        let panics = self.family.child_panicked(&key);
+        let delay = RESTART.delay(panics);
+        tracing::error!(actor = T::NAME, %key, panic = crash.message, ?delay, "restarting an actor");
+        let actor_type = self.actor_type.clone();
+        async move {
+            if panics >= PANICS_BEFORE_REPORT {
+                // In a task of its own, so that a panic in the report cannot cancel the restart.
+                let report = tokio::spawn(async move { actor_type.keeps_crashing(&crash).await });
+                if let Ok(Err(error)) = report.await {
+                    tracing::warn!(actor = T::NAME, %key, "cannot report the panic: {error:#}");
+                }
+            }
+            tokio::time::sleep(delay).await;
+            let _ = me.send_message(ParentMessage::Start(key));
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! A watch that backs off while it fails and misses no delete.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    fmt::Debug,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::BoxStream};
+use kube::{
+    Api, Resource,
+    api::ObjectMeta,
+    runtime::watcher::{self, Event},
+};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use crate::{Backoff, Decoded};
+
+const RELIST: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_secs(30) };
+/// A watch that lasted this long has its earlier failures forgotten. A good list is not enough: the
+/// watch after it may be refused every time.
+const SOUND_AFTER: Duration = Duration::from_mins(1);
+
+/// What a watch reports.
+#[derive(Debug)]
+pub enum Change<K> {
+    /// An object as it is now. After a relist it may not have changed.
+    Applied(Decoded<K>),
+    /// An object is gone. If a relist found that out, only its name and namespace are set.
+    Deleted(Box<ObjectMeta>),
+    /// Every object has been reported, and every delete up to now.
+    Synced,
+    /// The watch broke. It lists again after a backoff, and says `Synced` when it has.
+    Failed(watcher::Error),
+}
+
+type Events<K> = BoxStream<'static, watcher::Result<Event<Decoded<K>>>>;
+
+pub(crate) struct Watcher<K> {
+    api: Api<Decoded<K>>,
+    config: watcher::Config,
+    events: Option<Events<K>>,
+    opened: Instant,
+    failures: u32,
+    ledger: Ledger<K>,
+}
+
+impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K> {
+    pub(crate) fn new(api: Api<Decoded<K>>, config: watcher::Config) -> Self {
+        Self { api, config, events: None, opened: Instant::now(), failures: 0, ledger: Ledger::default() }
+    }
+
+    pub(crate) async fn next(&mut self) -> Change<K> {
+        loop {
+            if let Some(change) = self.ledger.changes.pop_front() {
+                return change;
+            }
+            match self.events().await.next().await {
+                Some(Ok(event)) => self.ledger.take(event),
+                // Resuming could skip an event that failed to parse, or wait on a restored etcd for a
+                // version that it has not reached. A new list is always right.
+                Some(Err(error)) => {
+                    self.failures = if self.opened.elapsed() > SOUND_AFTER { 1 } else { self.failures + 1 };
+                    self.events = None;
+                    return Change::Failed(error);
+                }
+                None => self.events = None,
+            }
+        }
+    }
+
+    async fn events(&mut self) -> &mut Events<K> {
+        if self.events.is_none() && self.failures > 0 {
+            tokio::time::sleep(RELIST.delay(self.failures)).await;
+        }
+        self.events.get_or_insert_with(|| {
+            self.opened = Instant::now();
+            watcher::watcher(self.api.clone(), self.config.clone()).boxed()
+        })
+    }
+}
+
+type Name = (Option<String>, Option<String>);
+
+/// Remembers which objects exist, because a relist says nothing of those that vanished before it.
+struct Ledger<K> {
+    known: HashSet<Name>,
+    /// The known objects that the list under way has not named yet.
+    unlisted: HashSet<Name>,
+    changes: VecDeque<Change<K>>,
+}
+
+impl<K> Default for Ledger<K> {
+    fn default() -> Self {
+        Self { known: HashSet::new(), unlisted: HashSet::new(), changes: VecDeque::new() }
+    }
+}
+
+impl<K: Resource> Ledger<K> {
+    fn take(&mut self, event: Event<Decoded<K>>) {
+        let name = |object: &Decoded<K>| (object.meta().namespace.clone(), object.meta().name.clone());
+        match event {
+            Event::Init => self.unlisted.clone_from(&self.known),
+            Event::InitApply(object) | Event::Apply(object) => {
+                let name = name(&object);
+                self.unlisted.remove(&name);
+                self.known.insert(name);
+                self.changes.push_back(Change::Applied(object));
+            }
+            Event::Delete(object) => {
+                self.known.remove(&name(&object));
+                self.changes.push_back(Change::Deleted(Box::new(object.meta().clone())));
+            }
+            Event::InitDone => {
+                for gone in std::mem::take(&mut self.unlisted) {
+                    self.known.remove(&gone);
+                    let metadata = ObjectMeta { namespace: gone.0, name: gone.1, ..ObjectMeta::default() };
+                    self.changes.push_back(Change::Deleted(Box::new(metadata)));
+                }
+                self.changes.push_back(Change::Synced);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+
+    use super::*;
+
+    fn listed(name: &str) -> Event<Decoded<ConfigMap>> {
+        let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
+        Event::InitApply(Decoded(Ok(ConfigMap { metadata, ..ConfigMap::default() })))
+    }
+
+    fn deleted_by(events: impl IntoIterator<Item = Event<Decoded<ConfigMap>>>) -> Vec<String> {
+        let mut ledger = Ledger::default();
+        events.into_iter().for_each(|event| ledger.take(event));
+        let names = ledger.changes.into_iter().filter_map(|change| match change {
+            Change::Deleted(metadata) => metadata.name,
+            _ => None,
+        });
+        names.collect()
+    }
+
+    #[test]
+    fn a_relist_reports_what_vanished_once() {
+        let first = [Event::Init, listed("a"), listed("b"), Event::InitDone];
+        let again = || [Event::Init, listed("a"), Event::InitDone];
+        assert_eq!(deleted_by(first.into_iter().chain(again()).chain(again())), ["b"]);
+    }
+
+    #[test]
+    fn a_list_that_broke_off_deletes_nothing() {
+        let first = [Event::Init, listed("a"), listed("b"), Event::InitDone];
+        let broken = [Event::Init, listed("a")];
+        let whole = [Event::Init, listed("a"), listed("b"), Event::InitDone];
+        assert!(deleted_by(first.into_iter().chain(broken).chain(whole)).is_empty());
+    }
+}

@@ -1,0 +1,179 @@
+//! Conditions in the kstatus convention.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+/// The object is as its spec asks.
+pub const READY: &str = "Ready";
+/// sower is working towards the spec.
+pub const RECONCILING: &str = "Reconciling";
+/// Something must be fixed first.
+pub const STALLED: &str = "Stalled";
+/// On a Seed: its API server answers.
+pub const REACHABLE: &str = "Reachable";
+/// On an Installation: the seed has every object of the release, and none of an earlier one.
+pub const APPLIED: &str = "Applied";
+/// On an Installation: every delivered object is healthy.
+pub const HEALTHY: &str = "Healthy";
+
+const LONGEST_MESSAGE: usize = 1000;
+
+/// Which of the three kstatus conditions is true. Worse sorts later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// See [`READY`].
+    Ready,
+    /// See [`RECONCILING`].
+    Reconciling,
+    /// See [`STALLED`].
+    Stalled,
+}
+
+/// How something stands, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    /// Good, under way or stuck.
+    pub phase: Phase,
+    /// One CamelCase word for programs.
+    pub reason: String,
+    /// The cause and the fix, for people.
+    pub message: String,
+}
+
+impl Verdict {
+    /// All is well.
+    pub fn ready(reason: &str, message: impl Into<String>) -> Self {
+        Self::new(Phase::Ready, reason, message.into())
+    }
+
+    /// Work is under way.
+    pub fn reconciling(reason: &str, message: impl Into<String>) -> Self {
+        Self::new(Phase::Reconciling, reason, message.into())
+    }
+
+    /// Something must be fixed.
+    pub fn stalled(reason: &str, message: impl Into<String>) -> Self {
+        Self::new(Phase::Stalled, reason, message.into())
+    }
+
+    fn new(phase: Phase, reason: &str, mut message: String) -> Self {
+        if message.len() > LONGEST_MESSAGE {
+            // The middle goes: a message opens with where, and ends with the cause or the fix.
+            let head = message.floor_char_boundary(LONGEST_MESSAGE / 2);
+            let tail = message.ceil_char_boundary(message.len() - (LONGEST_MESSAGE / 2 - 5));
+            message.replace_range(head..tail, " ... ");
+        }
+        Self { phase, reason: reason.to_owned(), message }
+    }
+
+    /// The same verdict, said of a part: `subject: message`.
+    #[must_use]
+    pub fn about(&self, subject: &str) -> Self {
+        Self::new(self.phase, &self.reason, format!("{subject}: {}", self.message))
+    }
+
+    /// What `conditions` say of `generation`, or `None` if they were written for another.
+    pub fn read(conditions: &[Condition], generation: Option<i64>) -> Option<Self> {
+        let ready = find(conditions, READY).filter(|ready| ready.observed_generation == generation)?;
+        let holds = |type_| find(conditions, type_).is_some_and(|condition| condition.status == "True");
+        let phase = match (holds(READY), holds(STALLED)) {
+            (true, _) => Phase::Ready,
+            (false, true) => Phase::Stalled,
+            (false, false) => Phase::Reconciling,
+        };
+        Some(Self { phase, reason: ready.reason.clone(), message: ready.message.clone() })
+    }
+
+    /// The first of the worst verdicts, with a count of the others that are not ready.
+    pub fn worst(verdicts: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut unready = verdicts.into_iter().filter(|verdict| verdict.phase != Phase::Ready);
+        let first = unready.next()?;
+        let (worst, others) = unready.fold((first, 0), |(worst, others), next| {
+            (if next.phase > worst.phase { next } else { worst }, others + 1)
+        });
+        Some(match others {
+            0 => worst,
+            _ => Self::new(worst.phase, &worst.reason, format!("{} (and {others} more)", worst.message)),
+        })
+    }
+}
+
+/// The condition of this type.
+pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+/// Writes `Ready`, `Reconciling` and `Stalled` from `overall`, then one condition for each of `parts`.
+/// A condition whose status is as in `previous` keeps its time, so that equal input gives equal output.
+pub fn conditions(
+    overall: &Verdict,
+    parts: &[(&str, &Verdict)],
+    previous: &[Condition],
+    generation: Option<i64>,
+    now: Timestamp,
+) -> Vec<Condition> {
+    let condition = |type_: &str, holds: bool, reason: &str, message: &str| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = find(previous, type_).filter(|before| before.status == status);
+        Condition {
+            type_: type_.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: message.to_owned(),
+            observed_generation: generation,
+            last_transition_time: unchanged.map_or(Time(now), |before| before.last_transition_time.clone()),
+        }
+    };
+    let normal = |type_, of: &Verdict| condition(type_, of.phase == Phase::Ready, &of.reason, &of.message);
+    let abnormal = |type_, phase| {
+        let holds = overall.phase == phase;
+        condition(type_, holds, &overall.reason, if holds { &overall.message } else { "" })
+    };
+    [normal(READY, overall), abnormal(RECONCILING, Phase::Reconciling), abnormal(STALLED, Phase::Stalled)]
+        .into_iter()
+        .chain(parts.iter().map(|(type_, verdict)| normal(type_, verdict)))
+        .collect()
+}
+
+pub(crate) fn schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "items": generator.subschema_for::<Condition>(),
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    #[test]
+    fn only_a_change_of_status_moves_the_time() {
+        let first = conditions(&Verdict::reconciling("A", "a"), &[], &[], Some(1), at(1));
+        let second = conditions(&Verdict::stalled("B", "b"), &[], &first, Some(1), at(2));
+        let times: Vec<_> =
+            second.iter().map(|c| (&*c.type_, c.last_transition_time.0.as_second())).collect();
+        assert_eq!(times, [(READY, 1), (RECONCILING, 2), (STALLED, 2)]);
+        assert_eq!(Verdict::read(&second, Some(1)), Some(Verdict::stalled("B", "b")));
+        assert_eq!(Verdict::read(&second, Some(2)), None);
+    }
+
+    #[test]
+    fn the_worst_verdict_speaks_for_the_rest() {
+        let all = [Verdict::ready("A", "a"), Verdict::reconciling("B", "b"), Verdict::stalled("C", "c")];
+        assert_eq!(Verdict::worst(all), Some(Verdict::stalled("C", "c (and 1 more)")));
+        assert_eq!(Verdict::worst([Verdict::ready("A", "a")]), None);
+    }
+
+    #[test]
+    fn a_long_message_keeps_both_ends() {
+        let message = Verdict::stalled("A", format!("where {} fix", "é".repeat(5000))).message;
+        assert!(message.starts_with("where") && message.ends_with("fix") && message.len() <= LONGEST_MESSAGE);
+    }
+}

@@ -1,0 +1,75 @@
+//! The kinds of group `sower.dev`, and the rules that every reader of them shares. No client, no I/O.
+//!
+//! ```text
+//! Configuration ──names──> Package ──snapshot──> PackageRevision
+//!       │ selects                                      ^
+//!       v                                              │ release
+//!      Seed <──────────── seedName ───────────── Installation
+//! ```
+
+pub mod condition;
+mod configuration;
+mod digest;
+mod install;
+mod installation;
+pub mod names;
+mod package;
+pub mod placeholder;
+mod seed;
+mod selector;
+
+pub use configuration::{Component, Configuration, ConfigurationSpec, ConfigurationStatus};
+pub use digest::digest;
+pub use install::{Install, Values};
+pub use installation::{Installation, InstallationSpec, InstallationStatus, Reason, Release};
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
+pub use package::{
+    HelmSource, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus, PackageSource,
+    PackageSpec, PackageStatus,
+};
+pub use seed::{Counts, DeletionPolicy, KubeconfigRef, Seed, SeedSpec, SeedStatus};
+pub use selector::{LabelSelector, Operator, Requirement};
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+/// The definition of every kind, stamped with this version and with a digest of its spec.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    let mut crds =
+        vec![Seed::crd(), Package::crd(), PackageRevision::crd(), Installation::crd(), Configuration::crd()];
+    for crd in &mut crds {
+        crd.metadata.annotations.get_or_insert_default().extend([
+            (names::VERSION_ANNOTATION.to_owned(), env!("CARGO_PKG_VERSION").to_owned()),
+            (names::SCHEMA_ANNOTATION.to_owned(), digest(&crd.spec)),
+        ]);
+    }
+    crds
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    fn undescribed(path: &str, schema: &Value) -> Vec<String> {
+        let fields = schema["properties"].as_object().or(schema["items"]["properties"].as_object());
+        let mut found = Vec::new();
+        for (name, field) in fields.into_iter().flatten().filter(|(name, _)| *name != "metadata") {
+            let path = format!("{path}.{name}");
+            found.extend(undescribed(&path, field));
+            found.extend(field["description"].is_null().then_some(path));
+        }
+        found
+    }
+
+    #[test]
+    fn every_field_below_spec_and_status_is_described() {
+        for crd in super::crds() {
+            let version = serde_json::to_value(&crd.spec.versions[0]).unwrap();
+            for part in ["spec", "status"] {
+                let schema = &version["schema"]["openAPIV3Schema"]["properties"][part];
+                assert!(schema["properties"].is_object());
+                assert_eq!(undescribed(&crd.spec.names.kind, schema), [""; 0]);
+            }
+        }
+    }
+}

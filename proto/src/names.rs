@@ -1,0 +1,99 @@
+//! The names of labels, annotations and derived objects, and Kubernetes' rules for names.
+
+use crate::digest;
+
+/// sower's namespace on the hub, and on a seed, unless another is given.
+pub const DEFAULT_NAMESPACE: &str = "sower-system";
+/// The field manager of what sower writes, delivered objects aside.
+pub const MANAGER: &str = "sower";
+/// Holds a Seed, Package or Installation until what depends on it is gone.
+pub const FINALIZER: &str = "sower.dev/cleanup";
+/// On a Seed: the `--worker-name` of the process that serves it.
+pub const WORKER_LABEL: &str = "sower.dev/worker-name";
+/// On an Installation: its Seed.
+pub const SEED_LABEL: &str = "sower.dev/seed";
+/// On a CRD: the version of sower that wrote it.
+pub const VERSION_ANNOTATION: &str = "sower.dev/version";
+/// On a CRD: the digest of its spec.
+pub const SCHEMA_ANNOTATION: &str = "sower.dev/schema";
+
+/// The pattern of a namespace's name.
+pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
+const LONGEST: usize = 63;
+
+/// The name of the Installation of `name` in `namespace` of `seed`.
+pub fn installation(seed: &str, namespace: &str, name: &str) -> String {
+    derived(&format!("{seed}-{name}"), &digest(&[seed, namespace, name]))
+}
+
+/// A name that fits a label value: as much of `readable` as there is room for, then ten digits of
+/// `digest`, which must cover all that `readable` does.
+pub fn derived(readable: &str, digest: &str) -> String {
+    let suffix: String = digest.chars().take(10).collect();
+    let prefix: String = readable.chars().take(LONGEST - 1 - suffix.len()).collect();
+    format!("{}-{suffix}", prefix.trim_end_matches(['-', '.']))
+}
+
+/// Whether `text` can name a namespace.
+pub fn is_dns_label(text: &str) -> bool {
+    !text.is_empty() && is_label_value(text) && !text.contains(|c: char| c.is_uppercase() || "._".contains(c))
+}
+
+/// Whether `text` can name a Seed, a Package or an install.
+pub fn is_name(text: &str) -> bool {
+    text.len() <= LONGEST && text.split('.').all(is_dns_label)
+}
+
+/// Whether `text` can be a label's value.
+pub fn is_label_value(text: &str) -> bool {
+    let punctuation = ['-', '_', '.'];
+    text.len() <= LONGEST
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(&c))
+        && text.trim_matches(punctuation) == text
+}
+
+/// Says what is wrong with a label, if anything.
+pub fn check_label(key: &str, value: &str) -> Result<(), String> {
+    let (prefix, name) = key.rsplit_once('/').unwrap_or(("none", key));
+    if name.is_empty() || !is_label_value(name) || prefix.len() > 253 || !prefix.split('.').all(is_dns_label)
+    {
+        return Err(format!("{key:?} is not a valid label key"));
+    }
+    if !is_label_value(value) {
+        return Err(format!(
+            "{value:?} is not a valid value for label {key}: use at most 63 letters, digits, '-', '_' and '.'"
+        ));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn installation_names_are_valid_and_never_collide_by_joining_or_cutting() {
+        let long = |last: char| format!("{}.{}{last}", "a".repeat(51), "b".repeat(10));
+        let names = [
+            installation("a-b", "ns", "c"),
+            installation("a", "ns", "b-c"),
+            installation("a", "other", "b-c"),
+            installation(&long('x'), "ns", &long('x')),
+            installation(&long('x'), "ns", &long('y')),
+        ];
+        assert!(names.iter().all(|name| is_name(name)), "{names:?}");
+        assert_eq!(names.iter().collect::<std::collections::HashSet<_>>().len(), names.len());
+    }
+
+    #[test]
+    fn labels_follow_the_rules_of_kubernetes() {
+        for (key, value) in [("env", ""), ("a.io/Team_1", "A.b-c")] {
+            assert_eq!(check_label(key, value), Ok(()));
+        }
+        for (key, value) in
+            [("", "a"), ("/a", "a"), ("A.io/b", "a"), ("a/b/c", "a"), ("a", "b,c"), ("a", "-b")]
+        {
+            assert!(check_label(key, value).is_err(), "{key}={value}");
+        }
+    }
+}

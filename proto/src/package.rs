@@ -1,0 +1,129 @@
+//! The Package kind and its snapshots.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, Values, condition, digest, names};
+
+/// What to install, and its defaults.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "sower.dev",
+    version = "v1alpha1",
+    kind = "Package",
+    category = "sower",
+    status = "PackageStatus",
+    derive = "PartialEq",
+    doc = "An add-on: a Helm chart or plain manifests. It is installed where a Configuration names it.",
+    validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"),
+    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+pub struct PackageSpec {
+    /// Where the objects come from: exactly one of `manifests` and `helm`.
+    pub source: PackageSource,
+    /// The namespace to install into, unless the install names one. It may hold `${seed...}` placeholders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// Helm values, over the chart's own. Strings may hold `${seed...}` placeholders.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub values: Values,
+}
+
+/// Where a package's objects come from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.manifests) != has(self.helm)",
+    "message": "give exactly one of manifests and helm",
+}]))]
+pub struct PackageSource {
+    /// Kubernetes objects as YAML documents. Strings may hold `${seed...}` placeholders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<String>,
+    /// A Helm chart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<HelmSource>,
+}
+
+/// A Helm chart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HelmSource {
+    /// The chart's .tgz file in base64. `sower package` makes it.
+    pub archive: String,
+}
+
+/// The package's snapshots.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = {"observedGeneration": -1}))]
+pub struct PackageStatus {
+    /// The generation that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready, Reconciling and Stalled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "condition::schema")]
+    pub conditions: Vec<Condition>,
+    /// The PackageRevision of the last spec that was sound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// The last ten revisions, newest first. These are kept, with any others in use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<String>,
+}
+
+/// The snapshot. It cannot change.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "sower.dev",
+    version = "v1alpha1",
+    kind = "PackageRevision",
+    category = "sower",
+    status = "PackageRevisionStatus",
+    derive = "PartialEq",
+    doc = "An immutable snapshot of a Package, written by sower.",
+    printcolumn(name = "Package", type_ = "string", json_path = ".spec.package"),
+    printcolumn(
+        name = "Status",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].message"
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self == oldSelf",
+    "message": "a PackageRevision is immutable; change its Package",
+}]))]
+pub struct PackageRevisionSpec {
+    /// The Package's name.
+    pub package: String,
+    /// The Package's spec.
+    pub content: PackageSpec,
+    /// The `${seed...}` placeholders in its manifests and values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub placeholders: Vec<String>,
+}
+
+impl PackageRevisionSpec {
+    /// The name of the revision with this content.
+    pub fn name(&self) -> String {
+        names::derived(&self.package, &digest(&(&self.package, &self.content)))
+    }
+}
+
+/// What the snapshot holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = {"observedGeneration": -1}))]
+pub struct PackageRevisionStatus {
+    /// The generation that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready, Reconciling and Stalled.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "condition::schema")]
+    pub conditions: Vec<Condition>,
+}

@@ -1,0 +1,127 @@
+//! The Seed kind.
+
+use std::collections::BTreeMap;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Condition, condition, names};
+
+/// How to reach the cluster, and facts about it.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "sower.dev",
+    version = "v1alpha1",
+    kind = "Seed",
+    category = "sower",
+    status = "SeedStatus",
+    derive = "PartialEq",
+    doc = "A cluster on which sower keeps add-ons.",
+    validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
+    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.kubernetesVersion"),
+    printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct SeedSpec {
+    /// The Secret, in sower's namespace on the hub, that holds the cluster's kubeconfig.
+    /// Leave it out for the hub itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubeconfig: Option<KubeconfigRef>,
+    /// The namespace on the cluster that holds sower's records, and the default target of an install.
+    /// It cannot change.
+    #[serde(default = "default_namespace")]
+    #[schemars(
+        pattern(names::DNS_LABEL),
+        length(max = 63),
+        extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "namespace is immutable"}])
+    )]
+    pub namespace: String,
+    /// Facts about the cluster, for `${seed.claims.KEY}`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub claims: BTreeMap<String, String>,
+    /// What deleting the Seed does to its add-ons. It may be changed during the deletion.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+}
+
+impl Default for SeedSpec {
+    fn default() -> Self {
+        Self {
+            kubeconfig: None,
+            namespace: default_namespace(),
+            claims: BTreeMap::new(),
+            deletion_policy: DeletionPolicy::default(),
+        }
+    }
+}
+
+fn default_namespace() -> String {
+    names::DEFAULT_NAMESPACE.to_owned()
+}
+
+/// One key of a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KubeconfigRef {
+    /// The Secret's name.
+    #[schemars(pattern("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"), length(max = 253))]
+    pub secret_name: String,
+    /// The key in its data.
+    #[serde(default = "default_key")]
+    pub key: String,
+}
+
+impl KubeconfigRef {
+    /// The default key of the Secret `secret_name`.
+    pub fn new(secret_name: &str) -> Self {
+        Self { secret_name: secret_name.to_owned(), key: default_key() }
+    }
+}
+
+fn default_key() -> String {
+    "kubeconfig".to_owned()
+}
+
+/// What deleting a Seed does to its add-ons.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DeletionPolicy {
+    /// Uninstall them.
+    #[default]
+    Delete,
+    /// Leave them in place. This needs no connection to the cluster.
+    Orphan,
+}
+
+/// What sower last saw of the cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = {"observedGeneration": -1}))]
+pub struct SeedStatus {
+    /// The generation that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// Ready, Reconciling, Stalled and Reachable.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(schema_with = "condition::schema")]
+    pub conditions: Vec<Condition>,
+    /// The version of the cluster's API server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubernetes_version: Option<String>,
+    /// The cluster's Installations.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub installations: Option<Counts>,
+}
+
+/// How many there are, and how many of them are ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    /// All of them.
+    #[schemars(with = "i64")]
+    pub total: usize,
+    /// Those that are ready.
+    #[schemars(with = "i64")]
+    pub ready: usize,
+}

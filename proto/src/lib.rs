@@ -17,6 +17,7 @@ mod package;
 pub mod placeholder;
 mod seed;
 mod selector;
+mod status;
 
 pub use configuration::{Component, Configuration, ConfigurationSpec, ConfigurationStatus};
 pub use digest::digest;
@@ -29,6 +30,7 @@ pub use package::{
 };
 pub use seed::{Counts, DeletionPolicy, KubeconfigRef, Seed, SeedSpec, SeedStatus};
 pub use selector::{LabelSelector, Operator, Requirement};
+pub use status::Reported;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;

@@ -1,1 +1,86 @@
-//! x
+//! The actor types that run a sower fleet, one folder each.
+//!
+//! ```text
+//! root
+//! ├─ hub             one watch per kind feeds the index, and wakes those whom a change concerns
+//! ├─ seeds           fans out EnqueueAllSeeds
+//! │  └─ seed/NAME    plans, and writes Installations. While the cluster answers it has a link:
+//! │     ├─ watches on everything delivered there
+//! │     └─ installation/NAME, while there is work for it: renders, applies, prunes
+//! ├─ packages        package/NAME makes revisions
+//! └─ configurations  configuration/NAME sums up its seeds
+//! ```
+
+mod configuration;
+mod hub;
+mod installation;
+mod package;
+mod seed;
+mod shared;
+
+use std::{sync::Arc, time::Duration};
+
+use kube::Client;
+use sower_deliver::render::Helm;
+use sower_plan::Planner;
+use sower_proto::names;
+use sower_runtime::{Cause, Family, Runtime};
+
+use crate::shared::Shared;
+
+/// How a fleet is run.
+pub struct Settings {
+    /// sower's namespace on the hub.
+    pub namespace: String,
+    /// Only Seeds whose `sower.dev/worker-name` label has this value are served. The worker without a
+    /// name also serves Packages and Configurations.
+    pub worker_name: String,
+    /// How long an unwanted Installation stays.
+    pub removal_grace: Duration,
+    /// Renders charts.
+    pub helm: Helm,
+    /// The sources of wants.
+    pub planner: Planner,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            namespace: names::DEFAULT_NAMESPACE.to_owned(),
+            worker_name: String::new(),
+            removal_grace: Duration::from_secs(30),
+            helm: Helm::default(),
+            planner: Planner::default(),
+        }
+    }
+}
+
+/// A handle on the running actors. They live as long as their [`Runtime`].
+#[derive(Clone)]
+pub struct Fleet(Arc<Shared>);
+
+impl Fleet {
+    /// Installs the CRDs and the namespace on the hub, and starts every actor type.
+    pub async fn start(runtime: &Runtime, hub: Client, settings: Settings) -> anyhow::Result<Self> {
+        hub::prepare(&hub, &settings.namespace).await?;
+        let shared = Arc::new(Shared::new(hub, settings));
+        runtime.register(&shared.seeds, seed::Seeds(shared.clone())).await?;
+        runtime.register(&shared.packages, package::Packages(shared.clone())).await?;
+        runtime.register(&shared.configurations, configuration::Configurations(shared.clone())).await?;
+
+        let hub = Family::default();
+        runtime.register(&hub, hub::Watcher(shared.clone())).await?;
+        hub.wake("hub", &Cause::new("sower started"));
+        Ok(Self(shared))
+    }
+
+    /// Whether every watch on the hub has listed its kind and is working.
+    pub fn is_ready(&self) -> bool {
+        self.0.hub.is_current()
+    }
+
+    /// The seed actors, by Seed name. `enqueue_all` on them is EnqueueAllSeeds.
+    pub fn seeds(&self) -> &Family {
+        &self.0.seeds
+    }
+}

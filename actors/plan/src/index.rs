@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use sower_proto::{
-    Configuration, Installation, ObjectMeta, Package, PackageRevision, Seed,
+    Configuration, Installation, ObjectMeta, Package, PackageRevision, Reported, Seed,
     condition::{Phase, Verdict},
     names,
 };
@@ -58,8 +58,8 @@ pub struct PackageInfo {
 impl From<&Package> for PackageInfo {
     fn from(package: &Package) -> Self {
         let ObjectMeta { generation, ref deletion_timestamp, .. } = package.metadata;
-        let status = package.status.clone().unwrap_or_default();
-        let revision = match (Verdict::read(&status.conditions, generation), status.revision) {
+        let revision = package.status.as_ref().and_then(|status| status.revision.clone());
+        let revision = match (package.verdict(), revision) {
             _ if deletion_timestamp.is_some() => Err(Verdict::stalled(
                 "PackageDeleting",
                 "it is being deleted; stop naming it to uninstall it and let the deletion finish",

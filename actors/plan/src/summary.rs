@@ -1,7 +1,7 @@
 //! How a seed or a baseline stands, from its plan and its Installations.
 
 use sower_proto::{
-    Configuration, Counts, Installation, InstallationSpec, Reason, Seed,
+    Configuration, Counts, Installation, InstallationSpec, Reason, Reported, Seed,
     condition::{self, Phase, Verdict},
 };
 
@@ -9,8 +9,7 @@ use crate::{Baseline, Entry, Index, Plan, Planner, Store, baseline, resolve};
 
 /// What an Installation's status says of its present spec.
 pub fn installation(installation: &Installation) -> Verdict {
-    let conditions = installation.status.as_ref().map(|status| &*status.conditions).unwrap_or_default();
-    Verdict::read(conditions, installation.metadata.generation).unwrap_or_else(pending)
+    installation.verdict().unwrap_or_else(pending)
 }
 
 fn pending() -> Verdict {
@@ -88,8 +87,7 @@ pub fn configuration(configuration: &Configuration, planner: &Planner, index: &I
 
 /// How the part of `plan` that `reason` wants stands.
 fn share(reason: &Reason, seed: &Seed, plan: &Plan, present: &Store<Installation>) -> Verdict {
-    let conditions = seed.status.as_ref().map(|status| &*status.conditions).unwrap_or_default();
-    match condition::find(conditions, condition::REACHABLE) {
+    match condition::find(seed.conditions(), condition::REACHABLE) {
         None => return Verdict::reconciling("Pending", "waiting for its worker to reach it"),
         Some(reachable) if reachable.status != "True" => {
             return Verdict::stalled(&reachable.reason, &reachable.message);

@@ -1,0 +1,144 @@
+//! Reads a seed's kubeconfig. A kubeconfig can run programs and read files, and this one comes from
+//! outside, so only what is listed here gets through.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::{Config, config::AuthInfo};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde_json::Value;
+
+use crate::yaml;
+
+const CLUSTER_FIELDS: [&str; 5] =
+    ["server", "certificate-authority-data", "tls-server-name", "disable-compression", "extensions"];
+const USER_FIELDS: [&str; 4] = ["token", "client-certificate-data", "client-key-data", "extensions"];
+
+/// The settings of the current context. No error quotes a credential.
+pub(super) fn seed_config(kubeconfig: &[u8]) -> Result<Config, String> {
+    let documents = yaml::documents(&yaml::text(kubeconfig)?).map_err(|error| match error.location() {
+        Some(place) => format!("it is not valid YAML at line {}", place.line()),
+        None => "it is not valid YAML".to_owned(),
+    })?;
+    let [file] = &*documents else { return Err("it must be exactly one YAML document".into()) };
+    let current = match file["contexts"].as_array().map(Vec::as_slice) {
+        None | Some([]) => return Err("it is not a kubeconfig: it has no contexts".into()),
+        Some([only]) if is_unset(&file["current-context"]) => &only["name"],
+        Some(_) => &file["current-context"],
+    };
+    let context = named(file, "context", current)?;
+    let (cluster, user) =
+        (named(file, "cluster", &context["cluster"])?, named(file, "user", &context["user"])?);
+    allow_only(cluster, &CLUSTER_FIELDS)?;
+    allow_only(user, &USER_FIELDS)?;
+
+    let server = cluster["server"].as_str().and_then(|server| server.parse::<http::Uri>().ok());
+    let server = server.filter(|url| url.scheme_str() == Some("https") && !url.to_string().contains('@'));
+    let mut config = Config::new(server.ok_or("its server must be an https:// address without a user name")?);
+    let text =
+        |fields: &Value, key: &str| fields[key].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
+    config.tls_server_name = text(cluster, "tls-server-name");
+    config.root_cert =
+        text(cluster, "certificate-authority-data").as_deref().map(certificates).transpose()?;
+    let token = text(user, "token").map(|token| token.trim().to_owned());
+    if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err("its token has characters that no token can have".into());
+    }
+    config.auth_info = AuthInfo {
+        token: token.map(Into::into),
+        client_certificate_data: text(user, "client-certificate-data"),
+        client_key_data: text(user, "client-key-data").map(Into::into),
+        ..AuthInfo::default()
+    };
+    match &config.auth_info {
+        AuthInfo { token: Some(_), client_certificate_data: None, client_key_data: None, .. }
+        | AuthInfo { client_certificate_data: Some(_), client_key_data: Some(_), .. } => Ok(config),
+        _ => Err("its user needs a token, or both client-certificate-data and client-key-data".into()),
+    }
+}
+
+fn named<'a>(file: &'a Value, what: &str, name: &Value) -> Result<&'a Value, String> {
+    let found = file[format!("{what}s")].as_array().and_then(|all| all.iter().find(|it| it["name"] == *name));
+    let by = if what == "context" { "current-context" } else { "its context" };
+    found.map(|it| &it[what]).ok_or_else(|| format!("it lacks the {what} that {by} names"))
+}
+
+fn is_unset(value: &Value) -> bool {
+    value.is_null() || *value == false || *value == ""
+}
+
+fn allow_only(fields: &Value, allowed: &[&str]) -> Result<(), String> {
+    let mut fields = fields.as_object().into_iter().flatten();
+    let Some((key, _)) = fields.find(|(key, value)| !allowed.contains(&key.as_str()) && !is_unset(value))
+    else {
+        return Ok(());
+    };
+    Err(match key.as_str() {
+        "certificate-authority" | "client-certificate" | "client-key" | "tokenFile" => {
+            format!("{key} names a file; put the data inline, as `sower seed add` does")
+        }
+        "exec" | "auth-provider" => {
+            format!("{key} would run a program; use the token of a ServiceAccount, or a client certificate")
+        }
+        "insecure-skip-tls-verify" => {
+            format!("{key} is not allowed; give certificate-authority-data instead")
+        }
+        "proxy-url" | "username" | "password" | "as" | "as-uid" | "as-groups" | "as-user-extra" => {
+            format!("{key} is not allowed; remove it")
+        }
+        // A slip of the hand can turn a credential into a key, so an unknown one is not quoted.
+        _ => format!("it has a field that is not allowed beside {}; remove it", allowed.join(", ")),
+    })
+}
+
+fn certificates(encoded: &str) -> Result<Vec<Vec<u8>>, String> {
+    let pem = BASE64_STANDARD.decode(encoded.split_whitespace().collect::<String>()).unwrap_or_default();
+    let found: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().map(|der| der.to_vec()).collect();
+    if found.is_empty() {
+        return Err("its certificate-authority-data is not a PEM certificate in base64".into());
+    }
+    Ok(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(cluster: &str, user: &str) -> Result<Config, String> {
+        let contexts = "contexts: [{name: x, context: {cluster: c, user: u}}]";
+        let text = format!(
+            "{contexts}\nclusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]"
+        );
+        seed_config(text.as_bytes())
+    }
+
+    #[test]
+    fn inline_credentials_pass() {
+        let config =
+            read("server: 'https://127.0.0.1:1', insecure-skip-tls-verify: false", "token: t").unwrap();
+        assert_eq!(config.cluster_url, "https://127.0.0.1:1");
+        assert!(config.auth_info.token.is_some());
+    }
+
+    #[test]
+    fn all_else_is_refused_by_name_and_no_credential_is_quoted() {
+        let server = "server: 'https://127.0.0.1:1'";
+        for (cluster, user, named) in [
+            (server, "exec: {command: MARKER}", "exec"),
+            (server, "auth-provider: {name: MARKER}", "auth-provider"),
+            (server, "tokenFile: MARKER", "tokenFile"),
+            (server, "token: MARKER, as: admin", "as is"),
+            (server, "MARKER: x", "not allowed"),
+            (server, "token: \"MARKER\\nx\"", "token"),
+            (server, "client-key-data: MARKER", "both"),
+            (server, "token: *MARKER", "line 3"),
+            ("server: 'http://127.0.0.1:1'", "token: MARKER", "https"),
+            ("server: 'https://a:MARKER@127.0.0.1:1'", "token: t", "https"),
+            (&format!("{server}, certificate-authority: MARKER"), "token: t", "names a file"),
+            (&format!("{server}, certificate-authority-data: MARKER"), "token: t", "PEM"),
+            (&format!("{server}, proxy-url: MARKER"), "token: t", "proxy-url"),
+            (&format!("{server}, insecure-skip-tls-verify: true"), "token: t", "insecure"),
+        ] {
+            let error = read(cluster, user).unwrap_err();
+            assert!(error.contains(named) && !error.contains("MARKER"), "{cluster} {user}: {error}");
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Connections to API servers.
+
+mod deadline;
+mod kubeconfig;
+
+use std::time::Duration;
+
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_timeout::TimeoutConnector;
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{
+    Client, Config,
+    client::{Body, ClientBuilder, ConfigExt, retry::RetryPolicy},
+};
+use tower::{BoxError, ServiceBuilder, retry::RetryLayer};
+
+use self::{deadline::DeadlineLayer, kubeconfig::seed_config};
+
+/// The longest that a call may take, retries and body included. For a watch it ends at the headers.
+pub const CALL_DEADLINE: Duration = Duration::from_secs(30);
+/// For TCP and the TLS handshake together.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+/// A silent connection is pinged this often, and dropped if the answer takes as long again.
+const PING: Duration = Duration::from_secs(15);
+
+/// A client for the cluster that a seed's kubeconfig names, or what is wrong with that. Only inline
+/// credentials are accepted, and no error quotes one.
+pub fn seed_client(kubeconfig: &[u8]) -> Result<Client, String> {
+    client(seed_config(kubeconfig)?, CALL_DEADLINE).map_err(|_| {
+        "its certificates or its key cannot be used; give each as PEM in base64, and a key that fits"
+            .to_owned()
+    })
+}
+
+/// A client whose calls and watches share one HTTP/2 connection, and whose calls all end by `deadline`.
+pub fn client(config: Config, deadline: Duration) -> Result<Client, kube::Error> {
+    // This fails only if a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let deadline = DeadlineLayer(deadline);
+    if config.proxy_url.is_some() {
+        // kube knows how to pass each sort of proxy. Only the hub can be behind one.
+        return Ok(ClientBuilder::try_from(config)?.with_layer(&deadline).build());
+    }
+
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    let mut tls =
+        HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+    if let Some(name) = config.tls_server_name.clone() {
+        let name = name.try_into().map_err(|error| kube::Error::Service(Box::new(error)))?;
+        tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
+    }
+    // HTTP/1.1 stays on offer for the gateways that some clusters sit behind.
+    let mut connector = TimeoutConnector::new(tls.enable_all_versions().wrap_connector(tcp));
+    connector.set_connect_timeout(Some(CONNECT_DEADLINE));
+    let http: legacy::Client<_, Body> = legacy::Client::builder(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        // The pool counts a connection that carries only watches as idle, and would open a second.
+        .pool_idle_timeout(None)
+        .http2_keep_alive_interval(PING)
+        .http2_keep_alive_timeout(PING)
+        .http2_keep_alive_while_idle(true)
+        .build(connector);
+
+    let retries = RetryPolicy::new(Duration::from_millis(100), Duration::from_secs(2), 3, true);
+    let service = ServiceBuilder::new()
+        .layer(deadline)
+        .layer(config.base_uri_layer())
+        .option_layer(retries.ok().map(RetryLayer::new))
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(http);
+    Ok(Client::new(service, config.default_namespace))
+}

@@ -1,0 +1,177 @@
+//! What to do with one object. No I/O.
+
+use kube::api::DynamicObject;
+
+use crate::{
+    Failure, ObjectId, Observed,
+    object::{CRD, MANAGER_PREFIX, NAMESPACE, asks_to_be_kept},
+    record::Entry,
+};
+
+/// What a wanted object needs.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    Nothing,
+    Create,
+    Update,
+    /// A Namespace that someone else made: add to it, take nothing over, never delete it.
+    Borrow,
+}
+
+/// Decides for an object that the release has. It is an error if the live object is someone else's.
+pub(super) fn need(entry: &Entry, live: Option<&Observed>, manager: &str) -> Result<Need, Failure> {
+    let Some(live) = live else { return Ok(Need::Create) };
+    let same_content = live.content == entry.content;
+    let claim = live.claim(manager);
+    if same_content && claim.is_some_and(|claim| Some(&claim.fields) == entry.fields.as_ref()) {
+        return Ok(Need::Nothing);
+    }
+    let rival = live.others(manager).find(|other| other.holds_content);
+    if let (Some(rival), false) = (rival, same_content) {
+        return Err(conflict(&entry.id, manager, &rival.manager));
+    }
+    // An edit can strip our claim, and `kubectl replace --force` the UID too; then the digest is left.
+    let ours =
+        claim.is_some() || entry.uid.as_ref() == Some(&live.uid) || (same_content && entry.uid.is_some());
+    match (ours, entry.id.kind.pair()) {
+        (true, _) if live.terminating => Ok(Need::Nothing),
+        (true, _) => Ok(Need::Update),
+        (false, NAMESPACE) => Ok(Need::Borrow),
+        (false, _) if rival.is_some() => Ok(Need::Update),
+        (false, _) => Err(Failure::stalled(
+            "ObjectExists",
+            format!("{} exists and sower did not make it; delete it, or rename one of the two", entry.id),
+        )),
+    }
+}
+
+fn conflict(id: &ObjectId, ours: &str, theirs: &str) -> Failure {
+    let [ours, theirs] = [ours, theirs].map(|manager| manager.trim_start_matches(MANAGER_PREFIX));
+    let message =
+        format!("{id} is shipped by both {ours} and {theirs}, with different content; make them agree");
+    Failure::stalled("ObjectConflict", message)
+}
+
+/// What becomes of an object that the release no longer has.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// It is not ours. Leave it as it is.
+    Forget,
+    /// Someone else needs it. Give up our fields.
+    LetGo,
+    Keep(&'static str),
+    /// A CRD: deleting it would take its objects along.
+    DeleteIfUnused,
+    Delete,
+}
+
+/// `home` is the namespace of the records.
+pub(super) fn fate(entry: &Entry, live: &DynamicObject, manager: &str, home: &str) -> Fate {
+    let observed = Observed::new(&entry.id.kind, live);
+    let annotation = |key: &str| live.metadata.annotations.as_ref()?.get(key).map(String::as_str);
+    let claimed = observed.claim(manager).is_some();
+    // Labels and annotations prove nothing here: anyone can copy them.
+    if !claimed && entry.uid.as_ref() != Some(&observed.uid) {
+        return Fate::Forget;
+    }
+    if entry.borrowed || observed.others(manager).next().is_some() {
+        return if claimed { Fate::LetGo } else { Fate::Forget };
+    }
+    if entry.keep || asks_to_be_kept(annotation) {
+        return Fate::Keep("it is annotated to be kept");
+    }
+    let permitted = matches!(annotation("sower.dev/delete"), Some("true" | ""));
+    match entry.id.kind.pair() {
+        NAMESPACE if entry.id.name == home => Fate::Keep("it holds sower's records"),
+        NAMESPACE | ("", "PersistentVolumeClaim") if !permitted => Fate::Keep("it may hold data"),
+        CRD if !permitted => Fate::DeleteIfUnused,
+        _ => Fate::Delete,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const US: &str = "sower:us";
+    const CONFIG_MAP: (&str, &str) = ("", "ConfigMap");
+
+    fn live(uid: &str, managers: &[&str], annotations: &Value) -> DynamicObject {
+        let fields = json!({"f:metadata": {"f:annotations": {"f:sower.dev/content": {}}}});
+        let claims: Vec<_> = managers
+            .iter()
+            .map(|name| json!({"manager": name, "operation": "Apply", "fieldsV1": fields}))
+            .collect();
+        let metadata = json!({"uid": uid, "annotations": annotations, "managedFields": claims});
+        serde_json::from_value(json!({"metadata": metadata})).unwrap()
+    }
+
+    /// Applied from content `c`, as the object with UID `ours`.
+    fn applied(kind: (&str, &str)) -> Entry {
+        let id = ObjectId::new(kind, "", "a");
+        let fields =
+            Observed::new(&id.kind, &live("", &[US], &json!({}))).claims.pop().map(|claim| claim.fields);
+        let (content, uid) = (Some("c".into()), Some("ours".into()));
+        Entry { id, version: "v1".into(), content, fields, uid, keep: false, borrowed: false, seen: None }
+    }
+
+    fn need_of(entry: &Entry, uid: &str, managers: &[&str], content: &str) -> Result<Need, String> {
+        let live =
+            Observed::new(&entry.id.kind, &live(uid, managers, &json!({"sower.dev/content": content})));
+        need(entry, Some(&live), US).map_err(|failure| failure.0.reason)
+    }
+
+    #[test]
+    fn our_object_is_written_only_when_it_differs() {
+        let entry = applied(CONFIG_MAP);
+        assert_eq!(need(&entry, None, US), Ok(Need::Create));
+        assert_eq!(need_of(&entry, "ours", &[US], "c"), Ok(Need::Nothing));
+        assert_eq!(need_of(&entry, "ours", &[US], "old"), Ok(Need::Update));
+        assert_eq!(need_of(&entry, "ours", &["kubectl"], ""), Ok(Need::Update));
+        assert_eq!(
+            need_of(&Entry { fields: Some("more".into()), ..entry }, "ours", &[US], "c"),
+            Ok(Need::Update)
+        );
+    }
+
+    #[test]
+    fn what_others_made_is_shared_if_equal_and_otherwise_left_alone() {
+        let new = |kind| Entry { fields: None, uid: None, ..applied(kind) };
+        assert_eq!(need_of(&new(CONFIG_MAP), "x", &["kubectl"], "c"), Err("ObjectExists".into()));
+        assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:them"], "other"), Err("ObjectConflict".into()));
+        assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:them"], "c"), Ok(Need::Update));
+        assert_eq!(need_of(&new(NAMESPACE), "x", &[], ""), Ok(Need::Borrow));
+    }
+
+    #[test]
+    fn only_an_object_that_is_ours_alone_is_deleted() {
+        let entry = applied(CONFIG_MAP);
+        let fate_of =
+            |uid, managers| fate(&entry, &live(uid, managers, &json!({"sower.dev/content": "c"})), US, "");
+        assert_eq!(fate_of("ours", &[]), Fate::Delete);
+        assert_eq!(fate_of("made again by us", &[US]), Fate::Delete);
+        assert_eq!(fate_of("a copy", &["kubectl"]), Fate::Forget);
+        assert_eq!(fate_of("ours", &[US, "sower:them"]), Fate::LetGo);
+        assert_eq!(fate_of("ours", &["sower:them"]), Fate::Forget);
+    }
+
+    #[test]
+    fn what_may_hold_data_is_kept_unless_it_says_otherwise() {
+        let fate_of =
+            |entry: &Entry, annotations, home| fate(entry, &live("ours", &[US], &annotations), US, home);
+        let delete = || json!({"sower.dev/delete": "true"});
+        for entry in [applied(NAMESPACE), applied(("", "PersistentVolumeClaim"))] {
+            assert!(matches!(fate_of(&entry, json!({}), ""), Fate::Keep(_)));
+            assert!(matches!(fate_of(&entry, json!({"sower.dev/delete": "no"}), ""), Fate::Keep(_)));
+            assert_eq!(fate_of(&entry, delete(), ""), Fate::Delete);
+        }
+        assert_eq!(fate_of(&applied(CRD), json!({}), ""), Fate::DeleteIfUnused);
+        assert!(matches!(fate_of(&applied(NAMESPACE), delete(), "a"), Fate::Keep(_)));
+        assert_eq!(fate_of(&Entry { borrowed: true, ..applied(NAMESPACE) }, delete(), ""), Fate::LetGo);
+        for keep in [json!({"sower.dev/keep": ""}), json!({"helm.sh/resource-policy": "keep"})] {
+            assert!(matches!(fate_of(&applied(CONFIG_MAP), keep, ""), Fate::Keep(_)));
+        }
+    }
+}

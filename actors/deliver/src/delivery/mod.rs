@@ -1,0 +1,158 @@
+//! One pass over one Installation's objects.
+
+mod begin;
+mod converge;
+mod decide;
+mod prune;
+
+use std::{collections::HashMap, sync::Arc};
+
+use sower_proto::{condition::Verdict, digest, names};
+
+use crate::{
+    Cluster, Failure, Kind, ObjectId, Observed, Owner,
+    object::{MANAGER_PREFIX, SECRET},
+    record::Record,
+};
+
+/// Requests in flight for one Installation.
+const IN_FLIGHT: usize = 16;
+
+/// What watches show of the cluster, and a way to be woken when that changes.
+pub trait Watches: Sync {
+    /// Asks for a wake-up when one of `objects` changes. Returns once `kind` has been listed, or that
+    /// has failed.
+    fn follow(&self, kind: &Kind, objects: Vec<ObjectId>) -> impl Future<Output = ()> + Send;
+
+    /// Withdraws the request for objects that are not `wanted`.
+    fn retain(&self, wanted: &dyn Fn(&ObjectId) -> bool);
+
+    /// The object, if a working watch shows it. It may be out of date.
+    fn get(&self, id: &ObjectId) -> Option<Observed>;
+}
+
+/// What is kept of one Installation between passes. Losing it costs only reads.
+#[derive(Default)]
+pub struct Memory(Option<Record>);
+
+/// How a pass left the Installation.
+#[derive(Debug)]
+pub struct Outcome {
+    /// Whether the record's release is on the cluster, and nothing of an earlier one.
+    pub applied: Verdict,
+    /// Whether its objects are healthy.
+    pub healthy: Verdict,
+    /// The revision of that release.
+    pub revision: String,
+    /// Objects that had been edited or deleted, and were put back.
+    pub repaired: Vec<ObjectId>,
+    /// Objects that are no longer wanted but were left in place, each with the reason.
+    pub kept: Vec<String>,
+}
+
+/// One pass over one Installation on one cluster.
+pub struct Delivery<'a, W> {
+    cluster: &'a Cluster,
+    watches: &'a W,
+    owner: Owner,
+    manager: String,
+    record_id: ObjectId,
+    record: &'a mut Option<Record>,
+    /// What `begin` has just read, so that `converge` need not read it again.
+    just_read: HashMap<ObjectId, Option<Observed>>,
+}
+
+impl<'a, W: Watches> Delivery<'a, W> {
+    /// Finds the record of `owner`, and stops if it is ahead of `owner`.
+    pub async fn open(
+        cluster: &'a Cluster,
+        watches: &'a W,
+        owner: Owner,
+        Memory(record): &'a mut Memory,
+    ) -> Result<Self, Failure> {
+        // Without the Seed's name, so that a cluster registered again under a new one keeps its objects.
+        let name = names::derived(&owner.name, &digest(&[&cluster.namespace, &owner.namespace, &owner.name]));
+        let record_id = ObjectId::new(SECRET, &cluster.namespace, &format!("sower.{name}"));
+        watches.follow(&Kind::core("Secret", "secrets", true), vec![record_id.clone()]).await;
+
+        let watched = watches.get(&record_id).and_then(|secret| secret.version).map(|it| it.to_string());
+        let remembered =
+            record.as_ref().and_then(|record| record.stored.as_ref()).map(|(_, version)| version);
+        if remembered.is_none() || remembered != watched.as_ref() {
+            *record = match (Record::load(cluster, &record_id).await?, record.take()) {
+                (Some(live), Some(known)) if live.stored == known.stored => Some(known),
+                // Someone deleted it. It is written again from memory, so that no object is forgotten.
+                (None, Some(mut known)) => {
+                    (known.stored, known.unsaved) = (None, true);
+                    Some(known)
+                }
+                (live, _) => live,
+            };
+        }
+        if let Some(Record { owner: written, .. }) = record
+            && written.uid == owner.uid
+            && written.generation > owner.generation
+        {
+            let message = format!(
+                "the seed has generation {} of this Installation and the hub only {}, as after a restore; \
+                 to go on from the hub's state, delete the Installation",
+                written.generation, owner.generation
+            );
+            return Err(Failure::stalled("HubBehind", message));
+        }
+        let manager = format!("{MANAGER_PREFIX}{name}");
+        Ok(Self { cluster, watches, owner, manager, record_id, record, just_read: HashMap::new() })
+    }
+
+    /// The Installation.
+    pub fn owner(&self) -> &Owner {
+        &self.owner
+    }
+
+    /// The Seed that wrote the record, if that is not this one.
+    pub fn other_seed(&self) -> Option<&str> {
+        self.record.as_ref().map(|record| &*record.owner.seed).filter(|seed| *seed != self.owner.seed)
+    }
+
+    /// The digest of the release that the record holds.
+    pub fn release(&self) -> Option<&str> {
+        self.record.as_ref().map(|record| &*record.release)
+    }
+
+    /// The object as a watch shows it, unless the watch is behind `seen`. Otherwise as the cluster has it.
+    async fn observe(
+        &self,
+        kind: &Kind,
+        id: &ObjectId,
+        seen: Option<u64>,
+    ) -> Result<Option<Observed>, Failure> {
+        if let Some(read) = self.just_read.get(id) {
+            return Ok(read.clone());
+        }
+        match self.watches.get(id) {
+            Some(watched) if watched.version.is_some() && watched.version >= seen => Ok(Some(watched)),
+            _ => Ok(self.cluster.object(kind, id).get().await?.map(|live| Observed::new(&id.kind, &live))),
+        }
+    }
+
+    /// Follows `objects`, all kinds at once.
+    async fn follow(&self, objects: impl IntoIterator<Item = (&Arc<Kind>, &ObjectId)>) {
+        let mut by_kind: HashMap<_, (&Arc<Kind>, Vec<_>)> = HashMap::new();
+        for (kind, id) in objects {
+            by_kind.entry(&id.kind).or_insert((kind, Vec::new())).1.push(id.clone());
+        }
+        futures::future::join_all(by_kind.into_values().map(|(kind, ids)| self.watches.follow(kind, ids)))
+            .await;
+    }
+
+    async fn store(&self, record: &mut Record) -> Result<(), Failure> {
+        record.owner = self.owner.clone();
+        record.store(self.cluster, &self.record_id).await
+    }
+}
+
+/// Runs `work` with a bound on requests in flight, and keeps its order.
+async fn bounded<F: Future>(work: Vec<F>) -> Vec<F::Output> {
+    use futures::StreamExt;
+    futures::stream::iter(work).buffered(IN_FLIGHT).collect().await
+}

@@ -1,0 +1,81 @@
+//! Errors, worded for a status.
+
+use std::{error::Error, fmt};
+
+use kube::core::Status;
+use sower_proto::condition::Verdict;
+
+/// Why a step did not succeed. It is `Stalled` if something must be fixed, and `Reconciling` if trying
+/// again may do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure(pub Verdict);
+
+impl Failure {
+    pub(crate) fn stalled(reason: &str, message: impl Into<String>) -> Self {
+        Self(Verdict::stalled(reason, message))
+    }
+
+    pub(crate) fn passing(reason: &str, message: impl Into<String>) -> Self {
+        Self(Verdict::reconciling(reason, message))
+    }
+
+    /// A request for `action`, such as "apply Secret a/b", failed.
+    pub(crate) fn request(action: &str, error: &kube::Error) -> Self {
+        let message = format!("cannot {action}: {}", explain(error));
+        match status(error).map(|status| status.code) {
+            Some(403) => Self::stalled("Forbidden", message),
+            Some(400 | 405 | 413 | 415 | 422) => Self::stalled("Rejected", message),
+            // Server-side apply reports a field that the schema lacks as an internal error.
+            Some(500) if message.contains("failed to create typed patch object") => {
+                Self::stalled("Rejected", message)
+            }
+            _ => Self::passing("RequestFailed", message),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl Error for Failure {}
+
+/// What the API server answered, if it did.
+pub(crate) fn status(error: &kube::Error) -> Option<&Status> {
+    match error {
+        kube::Error::Api(status) => Some(status),
+        _ => None,
+    }
+}
+
+pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
+    status(error).is_some_and(|status| status.code == code)
+}
+
+/// The cause of a failed request, without the layers that it passed through.
+pub fn explain(error: &kube::Error) -> String {
+    if let Some(status) = status(error) {
+        return format!("{} ({})", status.message, status.code);
+    }
+    let chain = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
+    chain.last().unwrap_or(error).to_string()
+}
+
+/// Removes what an API server may have quoted from a Secret. The names of the faulty fields stay.
+pub(crate) fn without_values(error: kube::Error) -> kube::Error {
+    let kube::Error::Api(mut status) = error else { return error };
+    // These answers are given before the body is read, or name only the object.
+    let harmless = matches!(status.code, 401 | 404 | 409 | 413 | 429)
+        || (status.code == 403 && status.message.contains(" is forbidden: "));
+    if !harmless {
+        let causes = status.details.iter().flat_map(|details| &details.causes);
+        let fields: Vec<_> = causes.map(|cause| format!("{} {}", cause.field, cause.reason)).collect();
+        let unfit = status.message.contains("failed to create typed patch object");
+        status.code = if unfit { 400 } else { status.code };
+        status.message =
+            format!("refused [{}]; the details may quote it, so they are withheld", fields.join(", "));
+    }
+    kube::Error::Api(status)
+}

@@ -1,0 +1,263 @@
+//! Objects to deliver: their identity, order and marks.
+
+use std::fmt;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sower_proto::{digest, names};
+
+use crate::yaml::Object;
+
+/// On a delivered object: the digest of its manifest.
+pub(crate) const CONTENT_ANNOTATION: &str = "sower.dev/content";
+/// The field manager of an Installation begins with this.
+pub(crate) const MANAGER_PREFIX: &str = "sower:";
+pub(crate) const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+pub(crate) const NAMESPACE: (&str, &str) = ("", "Namespace");
+pub(crate) const SECRET: (&str, &str) = ("", "Secret");
+
+/// A kind, in whichever version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GroupKind {
+    /// Empty for the core group.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    /// Such as `Deployment`.
+    pub kind: String,
+}
+
+impl GroupKind {
+    pub(crate) fn new((group, kind): (&str, &str)) -> Self {
+        Self { group: group.to_owned(), kind: kind.to_owned() }
+    }
+
+    pub(crate) fn pair(&self) -> (&str, &str) {
+        (&self.group, &self.kind)
+    }
+
+    pub(crate) fn stage(&self) -> Stage {
+        match self.pair() {
+            NAMESPACE | CRD => Stage::Foundation,
+            ("apps" | "batch", _) | ("", "Pod" | "ReplicationController") => Stage::Workloads,
+            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Stage::Interceptors,
+            ("networking.k8s.io", "Ingress") => Stage::Dependents,
+            (group, _) if !group.contains('.') => Stage::Settings,
+            (group, _) => match group.strip_suffix(".k8s.io") {
+                Some("rbac.authorization" | "networking" | "scheduling" | "storage" | "node") => {
+                    Stage::Settings
+                }
+                _ => Stage::Dependents,
+            },
+        }
+    }
+}
+
+/// Objects are applied stage by stage, and removed in reverse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Stage {
+    /// Namespaces and CRDs.
+    Foundation,
+    /// What pods need before they start: accounts, roles, Secrets, Services.
+    Settings,
+    Workloads,
+    /// Custom resources. They go while the controller that finalizes them still runs.
+    Dependents,
+    /// Webhooks and aggregated APIs, which would block the rest until their pods run.
+    Interceptors,
+}
+
+impl Stage {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Foundation, Self::Settings, Self::Workloads, Self::Dependents, Self::Interceptors];
+}
+
+/// One object of one cluster.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ObjectId {
+    /// Its kind.
+    #[serde(flatten)]
+    pub kind: GroupKind,
+    /// Empty if it is cluster-scoped.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl ObjectId {
+    pub(crate) fn new(kind: (&str, &str), namespace: &str, name: &str) -> Self {
+        Self { kind: GroupKind::new(kind), namespace: namespace.to_owned(), name: name.to_owned() }
+    }
+}
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{} {}{slash}{}", self.kind.kind, self.namespace, self.name)
+    }
+}
+
+/// An object as a package gives it, without the fields that only a server may set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Manifest(Value);
+
+impl Manifest {
+    /// Checks and tidies an object that [`crate::yaml::objects`] has read.
+    pub(crate) fn new(mut object: Object) -> Result<Self, String> {
+        object.remove("status");
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            let set_by_server =
+                ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+            metadata.retain(|key, value| !value.is_null() && !set_by_server.contains(&&**key));
+        }
+        let mut manifest = Self(Value::Object(object));
+        let id = manifest.id();
+        manifest.check(&id).map_err(|why| format!("{id}: {why}"))?;
+        if id.kind.pair() == SECRET {
+            manifest.fold_string_data().map_err(|why| format!("{id}: {why}"))?;
+        }
+        Ok(manifest)
+    }
+
+    /// These become parts of a URL.
+    fn check(&self, id: &ObjectId) -> Result<(), String> {
+        let api_version = self.0["apiVersion"].as_str().unwrap_or_default();
+        if !api_version.splitn(2, '/').flat_map(|part| part.split('.')).all(names::is_dns_label) {
+            return Err(format!("{api_version:?} is not a valid apiVersion"));
+        }
+        if matches!(&*id.name, "" | "." | "..") || id.name.contains(['/', '%']) {
+            return Err("that is not a valid name".into());
+        }
+        let metadata = &self.0["metadata"];
+        let namespace = metadata.get("namespace").map_or(Some(""), Value::as_str);
+        if !namespace.is_some_and(|namespace| namespace.is_empty() || names::is_dns_label(namespace)) {
+            return Err(format!("{} is not a valid namespace", metadata["namespace"]));
+        }
+        match ["labels", "annotations"]
+            .into_iter()
+            .find(|map| metadata.get(map).is_some_and(|map| !map.is_object()))
+        {
+            Some(map) => Err(format!("metadata.{map} is not a map")),
+            None => Ok(()),
+        }
+    }
+
+    /// The server stores `stringData` as `data`, so an edit to it would otherwise go unseen.
+    fn fold_string_data(&mut self) -> Result<(), String> {
+        let plain = self.0.as_object_mut().and_then(|secret| secret.remove("stringData")).unwrap_or_default();
+        if ![&plain, &self.0["data"]].iter().all(|map| map.is_object() || map.is_null()) {
+            return Err("data and stringData must be maps".into());
+        }
+        for (key, value) in plain.as_object().into_iter().flatten() {
+            let text = value.as_str().or(value.is_null().then_some(""));
+            let text = text.ok_or_else(|| format!("stringData.{key} is not a string; put it in quotes"))?;
+            self.0["data"][key] = BASE64_STANDARD.encode(text).into();
+        }
+        Ok(())
+    }
+
+    /// Which object it is.
+    pub fn id(&self) -> ObjectId {
+        let group = self.text("/apiVersion").split_once('/').map_or("", |(group, _)| group);
+        ObjectId::new(
+            (group, self.text("/kind")),
+            self.text("/metadata/namespace"),
+            self.text("/metadata/name"),
+        )
+    }
+
+    pub(crate) fn version(&self) -> &str {
+        self.text("/apiVersion").rsplit('/').next().unwrap_or_default()
+    }
+
+    pub(crate) fn annotation(&self, key: &str) -> Option<&str> {
+        self.0["metadata"]["annotations"][key].as_str()
+    }
+
+    /// For a CRD: the kind that it defines, and whether that is namespaced.
+    pub(crate) fn defines(&self) -> Option<(GroupKind, bool)> {
+        let kind = GroupKind::new((self.text("/spec/group"), self.text("/spec/names/kind")));
+        (self.id().kind.pair() == CRD).then(|| (kind, self.text("/spec/scope") == "Namespaced"))
+    }
+
+    /// Puts a namespaced object that names no namespace into `default`, and takes any other out of its own.
+    pub(crate) fn place(&mut self, namespaced: bool, default: &str) {
+        if !namespaced {
+            self.0["metadata"].as_object_mut().map(|metadata| metadata.remove("namespace"));
+        } else if self.text("/metadata/namespace").is_empty() {
+            self.0["metadata"]["namespace"] = default.into();
+        }
+    }
+
+    /// What is sent to the server: the manifest with its digest, and the label that watches select.
+    pub(crate) fn marked(&self, label: &str) -> Value {
+        let mut body = self.0.clone();
+        body["metadata"]["labels"][label] = "true".into();
+        body["metadata"]["annotations"][CONTENT_ANNOTATION] = digest(self).into();
+        body
+    }
+
+    fn text(&self, pointer: &str) -> &str {
+        self.0.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
+    }
+}
+
+/// Whether annotations forbid deleting their object.
+pub(crate) fn asks_to_be_kept<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
+    annotation("sower.dev/keep").is_some_and(|value| value != "false")
+        || annotation("helm.sh/resource-policy")
+            .is_some_and(|value| value.trim().eq_ignore_ascii_case("keep"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn manifest(text: &str) -> Result<Manifest, String> {
+        Manifest::new(crate::yaml::objects(text)?.remove(0))
+    }
+
+    #[test]
+    fn server_fields_go_and_string_data_becomes_data() {
+        let read = manifest(
+            "{apiVersion: v1, kind: Secret, metadata: {name: a, uid: u, labels: null}, status: {},
+              data: {a: b2xk, b: Yg==}, stringData: {a: new}}",
+        );
+        let data = json!({"a": "bmV3", "b": "Yg=="});
+        assert_eq!(
+            read.unwrap().0,
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": data})
+        );
+    }
+
+    #[test]
+    fn what_would_change_the_url_is_refused() {
+        for (api_version, metadata) in [
+            ("../v1", "{name: a}"),
+            ("a/b/c", "{name: a}"),
+            ("v1", "{name: ../a}"),
+            ("v1", "{name: ..}"),
+            ("v1", "{name: a, namespace: a/b}"),
+            ("v1", "{name: a, namespace: 1}"),
+        ] {
+            let text = format!("{{apiVersion: {api_version}, kind: A, metadata: {metadata}}}");
+            assert!(manifest(&text).unwrap_err().contains("not a valid"), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_needed_comes_before_what_needs_it() {
+        let order = [
+            CRD,
+            ("rbac.authorization.k8s.io", "Role"),
+            ("apps", "Deployment"),
+            ("autoscaling.k8s.io", "VerticalPodAutoscaler"),
+            ("apiregistration.k8s.io", "APIService"),
+        ];
+        assert_eq!(order.map(|kind| GroupKind::new(kind).stage()), Stage::ALL);
+    }
+}

@@ -1,0 +1,63 @@
+//! What sower needs on the hub before it starts: its CRDs and its namespace.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{Patch, PatchParams},
+    runtime::wait::{await_condition, conditions::is_crd_established},
+};
+use semver::Version;
+use sower_deliver::{Cluster, explain};
+use sower_proto::names::{MANAGER, SCHEMA_ANNOTATION, VERSION_ANNOTATION};
+
+const ESTABLISHED_WITHIN: Duration = Duration::from_secs(30);
+
+/// Writes only what is missing or older.
+pub(crate) async fn prepare(hub: &Client, namespace: &str) -> anyhow::Result<()> {
+    let api = Api::all(hub.clone());
+    futures::future::try_join_all(sower_proto::crds().into_iter().map(|crd| install(&api, crd))).await?;
+    Ok(Cluster::new(hub.clone(), namespace).ensure_namespace(namespace).await?)
+}
+
+async fn install(
+    api: &Api<CustomResourceDefinition>,
+    mut ours: CustomResourceDefinition,
+) -> anyhow::Result<()> {
+    let name = ours.name_any();
+    let failed = |error| {
+        let fix = "let sower's account manage CRDs, or apply the output of `sower crds` as an administrator";
+        anyhow!("cannot install the CRD {name}: {}; {fix}", explain(&error))
+    };
+    while let live = api.get_opt(&name).await.map_err(failed)?
+        && live.as_ref().is_none_or(|live| replaces(&ours, live))
+    {
+        // A newer sower may write between our read and our write.
+        ours.metadata.resource_version = live.and_then(|live| live.metadata.resource_version);
+        match api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&ours)).await {
+            Err(kube::Error::Api(status)) if status.is_conflict() => {}
+            Err(error) => return Err(failed(error)),
+            Ok(_) => {
+                tracing::info!(crd = name, "installed a CRD");
+                break;
+            }
+        }
+    }
+    let established = await_condition(api.clone(), &name, is_crd_established());
+    let established = tokio::time::timeout(ESTABLISHED_WITHIN, established).await;
+    established.with_context(|| format!("the CRD {name} is not established; see its status"))??;
+    Ok(())
+}
+
+fn replaces(ours: &CustomResourceDefinition, live: &CustomResourceDefinition) -> bool {
+    let version =
+        |crd: &CustomResourceDefinition| Version::parse(crd.annotations().get(VERSION_ANNOTATION)?).ok();
+    let same_schema = ours.annotations().get(SCHEMA_ANNOTATION) == live.annotations().get(SCHEMA_ANNOTATION);
+    if version(live) > version(ours) {
+        tracing::warn!(crd = live.name_any(), "a newer sower installed this CRD, so it is left as it is");
+        return false;
+    }
+    version(live) < version(ours) || !same_schema
+}

@@ -1,0 +1,55 @@
+//! The actor that holds one watch per kind.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, core::PartialObjectMeta, runtime::watcher::Config};
+use sower_proto::{Configuration, Installation, Package, PackageRevision, Seed, names};
+use sower_runtime::{ActorType, Change, Feed, Next, Pass, Watch};
+
+use super::{State, route};
+use crate::Shared;
+
+pub(crate) struct Watcher(pub(crate) Arc<Shared>);
+
+pub(crate) enum Event {
+    Seed(Box<Change<Seed>>),
+    Configuration(Box<Change<Configuration>>),
+    Package(Box<Change<Package>>),
+    Revision(Box<Change<PackageRevision>>),
+    Installation(Box<Change<Installation>>),
+    Secret(Box<Change<PartialObjectMeta<Secret>>>),
+}
+
+impl ActorType for Watcher {
+    const NAME: &str = "hub";
+    type State = Option<(Feed<Event>, [Watch; 6])>;
+
+    async fn reconcile(&self, pass: &Pass, watches: &mut Self::State) -> anyhow::Result<Next> {
+        let shared = self.0.clone();
+        // After a restart the index has missed an event, so it is built anew.
+        *watches = None;
+        *shared.hub.state.write() = State::default();
+
+        let (client, all) = (|| self.0.hub.client.clone(), Config::default);
+        // No selector can say "absent or empty", and the unnamed worker sums up all seeds anyway.
+        let seeds = match &*shared.settings.worker_name {
+            "" => all(),
+            worker => all().labels(&format!("{}={worker}", names::WORKER_LABEL)),
+        };
+        let secrets = Api::namespaced(client(), &shared.settings.namespace);
+        // Packages carry whole charts.
+        let bulky = || all().page_size(20);
+        let feed = pass.scope().feed(move |event| route::observe(&shared, event)).await?;
+        let started = [
+            feed.watch(Api::all(client()), seeds, |change| Event::Seed(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Configuration(change.into())),
+            feed.watch(Api::all(client()), bulky(), |change| Event::Package(change.into())),
+            feed.watch(Api::all(client()), bulky(), |change| Event::Revision(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Installation(change.into())),
+            feed.watch(secrets, all(), |change| Event::Secret(change.into())),
+        ];
+        *watches = Some((feed, started));
+        Ok(Next::Idle)
+    }
+}

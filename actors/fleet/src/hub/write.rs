@@ -1,0 +1,209 @@
+//! Writes to the hub. Each carries a precondition, and returns once the index shows it.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use kube::{
+    Resource,
+    api::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions},
+    core::{Request, request},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::json;
+use sower_deliver::explain;
+use sower_proto::{
+    ObjectMeta, Reported,
+    condition::{self, Phase, Verdict},
+    names::{FINALIZER, MANAGER},
+};
+use sower_runtime::{Crash, Next};
+
+use super::{Hub, Severity};
+
+/// The object changed or went after it was read. Its watch event is on the way.
+#[derive(Debug, thiserror::Error)]
+#[error("it has changed since it was read")]
+pub(crate) struct Stale;
+
+/// Whether a write failed only because it was based on an old read.
+pub(crate) fn is_stale(error: &anyhow::Error) -> bool {
+    error.is::<Stale>()
+}
+
+/// Losing a race is no error: the change that won wakes the actor, and a timer backs that up.
+pub(crate) fn unless_stale(result: anyhow::Result<Next>) -> anyhow::Result<Next> {
+    match result {
+        Err(error) if is_stale(&error) => {
+            tracing::debug!("{error:#}");
+            Ok(Next::After(Duration::from_secs(1)))
+        }
+        result => result,
+    }
+}
+
+/// The parts of an answer that can be read even if the object's spec cannot.
+#[derive(Deserialize)]
+struct Answer<S> {
+    #[serde(default)]
+    metadata: Identity,
+    status: Option<S>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Identity {
+    uid: Option<String>,
+    generation: Option<i64>,
+    resource_version: Option<String>,
+}
+
+type HttpRequest = Result<http::Request<Vec<u8>>, request::Error>;
+
+fn path<K: Resource<DynamicType = ()>>() -> Request {
+    Request::new(K::url_path(&(), None))
+}
+
+fn name(metadata: &ObjectMeta) -> &str {
+    metadata.name.as_deref().unwrap_or_default()
+}
+
+fn by_sower() -> PostParams {
+    PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() }
+}
+
+impl Hub {
+    pub(crate) async fn create<K: Reported + Serialize>(&self, object: &K) -> anyhow::Result<()> {
+        let request = path::<K>().create(&by_sower(), serde_json::to_vec(object)?);
+        self.write::<K>("create", name(object.meta()), request).await
+    }
+
+    pub(crate) async fn replace<K: Reported + Serialize>(&self, object: &K) -> anyhow::Result<()> {
+        let name = name(object.meta());
+        self.write::<K>("update", name, path::<K>().replace(name, &by_sower(), serde_json::to_vec(object)?))
+            .await
+    }
+
+    /// Deletes the object, provided that it is still as `metadata` has it.
+    pub(crate) async fn delete<K: Reported>(&self, metadata: &ObjectMeta) -> anyhow::Result<()> {
+        let (uid, resource_version) = (metadata.uid.clone(), metadata.resource_version.clone());
+        let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid });
+        self.write::<K>("delete", name(metadata), path::<K>().delete(name(metadata), &params)).await
+    }
+
+    /// Puts sower's finalizer on an object that lacks it and is not being deleted.
+    pub(crate) async fn hold<K: Reported>(&self, metadata: &ObjectMeta) -> anyhow::Result<()> {
+        self.set_finalizer::<K>(metadata, true).await
+    }
+
+    /// Takes sower's finalizer off.
+    pub(crate) async fn release<K: Reported>(&self, metadata: &ObjectMeta) -> anyhow::Result<()> {
+        self.set_finalizer::<K>(metadata, false).await
+    }
+
+    async fn set_finalizer<K: Reported>(&self, metadata: &ObjectMeta, wanted: bool) -> anyhow::Result<()> {
+        let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
+        if finalizers.iter().any(|it| it == FINALIZER) == wanted
+            || (wanted && metadata.deletion_timestamp.is_some())
+        {
+            return Ok(());
+        }
+        finalizers.retain(|it| it != FINALIZER);
+        finalizers.extend(wanted.then(|| FINALIZER.to_owned()));
+        // The patch replaces the whole list, so the version keeps it from dropping one that was just added.
+        let patch =
+            json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}});
+        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        let request = path::<K>().patch(name(metadata), &params, &Patch::Merge(patch));
+        self.write::<K>("set the finalizers of", name(metadata), request).await
+    }
+
+    /// Gives `object` the status `fields`, with conditions from `overall` and `parts`, if it lacks that.
+    pub(crate) async fn report<K: Reported>(
+        &self,
+        object: &K,
+        overall: &Verdict,
+        parts: &[(&str, &Verdict)],
+        mut fields: K::Status,
+    ) -> anyhow::Result<()> {
+        let generation = object.meta().generation;
+        let conditions =
+            condition::conditions(overall, parts, object.conditions(), generation, Timestamp::now());
+        K::observe(&mut fields, generation, conditions);
+        self.write_status::<K>(object.meta(), object.status(), &fields).await
+    }
+
+    /// Sets the kstatus conditions of an object that is not at hand, or whose spec cannot be read.
+    pub(crate) async fn report_by_name<K: Reported>(
+        &self,
+        name: &str,
+        overall: &Verdict,
+    ) -> anyhow::Result<()> {
+        let request = path::<K>().get(name, &GetParams::default());
+        let Answer { metadata: Identity { uid, generation, .. }, status: before } =
+            self.send::<K, K::Status>("read", name, request).await?;
+        let mut status = before.clone().unwrap_or_default();
+        let previous = K::conditions_in(&status);
+        let mut conditions = condition::conditions(overall, &[], previous, generation, Timestamp::now());
+        let others = previous.iter().filter(|it| condition::find(&conditions, &it.type_).is_none());
+        conditions.extend(others.cloned().collect::<Vec<_>>());
+        K::observe(&mut status, generation, conditions);
+        let metadata = ObjectMeta { name: Some(name.to_owned()), uid, generation, ..ObjectMeta::default() };
+        self.write_status::<K>(&metadata, before.as_ref(), &status).await
+    }
+
+    pub(crate) async fn report_crash<K: Reported>(&self, crash: &Crash) -> anyhow::Result<()> {
+        let message = format!("its actor keeps panicking, which is a bug in sower: {}", crash.message);
+        self.report_by_name::<K>(&crash.key, &Verdict::stalled("ActorCrashing", message)).await
+    }
+
+    async fn write_status<K: Reported>(
+        &self,
+        metadata: &ObjectMeta,
+        before: Option<&K::Status>,
+        status: &K::Status,
+    ) -> anyhow::Result<()> {
+        if before == Some(status) {
+            return Ok(());
+        }
+        // The UID keeps an old object's status off a new one of the same name.
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": metadata.uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]);
+        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
+        let patch = Patch::Json::<()>(serde_json::from_value(patch)?);
+        let request = path::<K>().patch_subresource("status", name(metadata), &params, &patch);
+        self.write::<K>("write the status of", name(metadata), request).await?;
+
+        let verdict = |status| Verdict::read(K::conditions_in(status), metadata.generation);
+        let (before, now) = (before.and_then(verdict), verdict(status));
+        let is_news =
+            |now: &Verdict| before.is_none_or(|it| (it.phase, &it.reason) != (now.phase, &now.reason));
+        if let Some(now) = now.filter(|now| now.phase != Phase::Reconciling).filter(is_news) {
+            let severity = if now.phase == Phase::Ready { Severity::Normal } else { Severity::Warning };
+            self.announce::<K>(metadata, severity, &now).await;
+        }
+        Ok(())
+    }
+
+    async fn write<K: Reported>(&self, verb: &str, name: &str, request: HttpRequest) -> anyhow::Result<()> {
+        let answer = self.send::<K, serde::de::IgnoredAny>(verb, name, request).await?;
+        self.catch_up::<K>(answer.metadata.resource_version.as_deref()).await;
+        Ok(())
+    }
+
+    async fn send<K: Reported, S: DeserializeOwned>(
+        &self,
+        verb: &str,
+        name: &str,
+        request: HttpRequest,
+    ) -> anyhow::Result<Answer<S>> {
+        let answer = match self.client.request(request?).await {
+            Ok(answer) => Ok(answer),
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Err(Stale.into()),
+            Err(error) => Err(anyhow::Error::msg(explain(&error))),
+        };
+        answer.with_context(|| format!("cannot {verb} {} {name}", K::kind(&())))
+    }
+}

@@ -1,0 +1,51 @@
+//! What all actors of one process share.
+
+use std::num::NonZero;
+
+use kube::Client;
+use sower_proto::{ObjectMeta, names};
+use sower_runtime::{Family, Limiter};
+
+use crate::{Settings, hub::Hub};
+
+pub(crate) struct Shared {
+    pub(crate) settings: Settings,
+    pub(crate) hub: Hub,
+    pub(crate) seeds: Family,
+    pub(crate) packages: Family,
+    pub(crate) configurations: Family,
+    /// Turns at delivering an Installation, by seed.
+    pub(crate) deliveries: Limiter,
+    /// Turns at rendering, by seed.
+    pub(crate) renders: Limiter,
+    /// Turns at writing Installations to the hub, by seed.
+    pub(crate) hub_writes: Limiter,
+}
+
+impl Shared {
+    pub(crate) fn new(hub: Client, settings: Settings) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
+        Self {
+            hub: Hub::new(hub),
+            settings,
+            seeds: Family::default(),
+            packages: Family::default(),
+            configurations: Family::default(),
+            // A frozen seed holds its turns until their deadlines.
+            deliveries: Limiter::new(64, 4).with_one_for_each_key(),
+            renders: Limiter::new(cores, cores),
+            hub_writes: Limiter::new(64, 8),
+        }
+    }
+
+    /// Whether the Seed with this metadata is this worker's.
+    pub(crate) fn serves(&self, seed: &ObjectMeta) -> bool {
+        let label = seed.labels.as_ref().and_then(|labels| labels.get(names::WORKER_LABEL));
+        label.map_or("", String::as_str) == self.settings.worker_name
+    }
+
+    /// Whether this worker looks after what belongs to no seed.
+    pub(crate) fn is_unnamed(&self) -> bool {
+        self.settings.worker_name.is_empty()
+    }
+}

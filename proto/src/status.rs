@@ -1,0 +1,62 @@
+//! What the statuses of all kinds have in common.
+
+use kube::Resource;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    Condition, Configuration, ConfigurationStatus, Installation, InstallationStatus, Package,
+    PackageRevision, PackageRevisionStatus, PackageStatus, Seed, SeedStatus, condition::Verdict,
+};
+
+/// A kind whose status has `observedGeneration` and kstatus conditions.
+pub trait Reported: Resource<DynamicType = ()> + Send + Sync {
+    /// Its status.
+    type Status: Clone + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync;
+
+    /// The status, if it has one.
+    fn status(&self) -> Option<&Self::Status>;
+
+    /// The conditions in `status`.
+    fn conditions_in(status: &Self::Status) -> &[Condition];
+
+    /// Sets the two common fields of `status`.
+    fn observe(status: &mut Self::Status, generation: Option<i64>, conditions: Vec<Condition>);
+
+    /// Its conditions, of whichever generation.
+    fn conditions(&self) -> &[Condition] {
+        self.status().map(Self::conditions_in).unwrap_or_default()
+    }
+
+    /// What its status says of its present spec, if it has caught up with that.
+    fn verdict(&self) -> Option<Verdict> {
+        Verdict::read(self.conditions(), self.meta().generation)
+    }
+}
+
+macro_rules! reported {
+    ($($kind:ty: $status:ty),*) => {$(
+        impl Reported for $kind {
+            type Status = $status;
+
+            fn status(&self) -> Option<&$status> {
+                self.status.as_ref()
+            }
+
+            fn conditions_in(status: &$status) -> &[Condition] {
+                &status.conditions
+            }
+
+            fn observe(status: &mut $status, generation: Option<i64>, conditions: Vec<Condition>) {
+                (status.observed_generation, status.conditions) = (generation, conditions);
+            }
+        }
+    )*};
+}
+
+reported!(
+    Seed: SeedStatus,
+    Package: PackageStatus,
+    PackageRevision: PackageRevisionStatus,
+    Installation: InstallationStatus,
+    Configuration: ConfigurationStatus
+);

@@ -1,2 +1,5 @@
-//! x
-fn main() {}
+//! The `sower` command.
+
+fn main() -> std::process::ExitCode {
+    sower::cli::main()
+}

@@ -12,21 +12,43 @@ const CLUSTER_FIELDS: [&str; 5] =
     ["server", "certificate-authority-data", "tls-server-name", "disable-compression", "extensions"];
 const USER_FIELDS: [&str; 4] = ["token", "client-certificate-data", "client-key-data", "extensions"];
 
+/// The cluster and the user of one context of a kubeconfig, as written.
+pub struct KubeContext {
+    /// The fields of its `cluster`.
+    pub cluster: Value,
+    /// The fields of its `user`.
+    pub user: Value,
+}
+
+impl KubeContext {
+    /// Finds the context `name`, else the current one, else the only one. No error quotes a credential.
+    pub fn read(kubeconfig: &[u8], name: Option<&str>) -> Result<Self, String> {
+        let documents =
+            yaml::documents(&yaml::text(kubeconfig)?).map_err(|error| match error.location() {
+                Some(place) => format!("it is not valid YAML at line {}", place.line()),
+                None => "it is not valid YAML".to_owned(),
+            })?;
+        let [file] = &*documents else { return Err("it must be exactly one YAML document".into()) };
+        let find = |what: &str, name: &Value, named_by: &str| {
+            let found =
+                file[format!("{what}s")].as_array().into_iter().flatten().find(|it| it["name"] == *name);
+            let found = found.map(|it| it[what].clone()).filter(Value::is_object);
+            found.ok_or_else(|| format!("it lacks the {what} that {named_by} names"))
+        };
+        let context = match (file["contexts"].as_array().map(Vec::as_slice), name) {
+            (None | Some([]), _) => return Err("it is not a kubeconfig: it has no contexts".into()),
+            (_, Some(name)) => find("context", &name.into(), "--from-context")?,
+            (Some([only]), None) if is_unset(&file["current-context"]) => only["context"].clone(),
+            (Some(_), None) => find("context", &file["current-context"], "current-context")?,
+        };
+        let cluster = find("cluster", &context["cluster"], "its context")?;
+        Ok(Self { cluster, user: find("user", &context["user"], "its context")? })
+    }
+}
+
 /// The settings of the current context. No error quotes a credential.
 pub(super) fn seed_config(kubeconfig: &[u8]) -> Result<Config, String> {
-    let documents = yaml::documents(&yaml::text(kubeconfig)?).map_err(|error| match error.location() {
-        Some(place) => format!("it is not valid YAML at line {}", place.line()),
-        None => "it is not valid YAML".to_owned(),
-    })?;
-    let [file] = &*documents else { return Err("it must be exactly one YAML document".into()) };
-    let current = match file["contexts"].as_array().map(Vec::as_slice) {
-        None | Some([]) => return Err("it is not a kubeconfig: it has no contexts".into()),
-        Some([only]) if is_unset(&file["current-context"]) => &only["name"],
-        Some(_) => &file["current-context"],
-    };
-    let context = named(file, "context", current)?;
-    let (cluster, user) =
-        (named(file, "cluster", &context["cluster"])?, named(file, "user", &context["user"])?);
+    let KubeContext { cluster, user } = &KubeContext::read(kubeconfig, None)?;
     allow_only(cluster, &CLUSTER_FIELDS)?;
     allow_only(user, &USER_FIELDS)?;
 
@@ -53,12 +75,6 @@ pub(super) fn seed_config(kubeconfig: &[u8]) -> Result<Config, String> {
         | AuthInfo { client_certificate_data: Some(_), client_key_data: Some(_), .. } => Ok(config),
         _ => Err("its user needs a token, or both client-certificate-data and client-key-data".into()),
     }
-}
-
-fn named<'a>(file: &'a Value, what: &str, name: &Value) -> Result<&'a Value, String> {
-    let found = file[format!("{what}s")].as_array().and_then(|all| all.iter().find(|it| it["name"] == *name));
-    let by = if what == "context" { "current-context" } else { "its context" };
-    found.map(|it| &it[what]).ok_or_else(|| format!("it lacks the {what} that {by} names"))
 }
 
 fn is_unset(value: &Value) -> bool {

@@ -17,6 +17,7 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder, retry::RetryLayer};
 
+pub use self::kubeconfig::KubeContext;
 use self::{deadline::DeadlineLayer, kubeconfig::seed_config};
 
 /// The longest that a call may take, retries and body included. For a watch it ends at the headers.

@@ -2,7 +2,7 @@
 
 mod release;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -45,7 +45,7 @@ impl ActorType for Installations {
             index.installations.on(&self.seed).get(name).filter(|_| serves)?.clone().ok()
         });
         let Some(found) = found.filter(|_| !pass.scope().is_stopping()) else {
-            anyhow::bail!("the hub is being read, or sower is stopping");
+            return Ok(Next::After(Duration::from_secs(1)));
         };
         let following = self.watches.of(name);
         let mut memory = self.memories.lock().remove(name).unwrap_or_default();

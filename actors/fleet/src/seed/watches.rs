@@ -109,6 +109,10 @@ impl SeedWatches {
         if let Some(watched) = table.kinds.get(&key).filter(usable) {
             return watched.listing.subscribe();
         }
+        // The followers of a watch that is replaced must wait for the new one's list too.
+        if table.kinds.contains_key(&key) {
+            table.wake_kind(&key, "is served in another version");
+        }
         table.watches_started += 1;
         let (number, tag) = (table.watches_started, Arc::new(key.clone()));
         let api = Api::all_with(self.client.clone(), &kind.resource);

@@ -1,0 +1,3 @@
+greeting: Hello
+tag: stable
+replicas: 2

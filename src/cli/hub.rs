@@ -1,0 +1,75 @@
+//! Finding the hub, as kubectl would.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, anyhow};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+};
+use sower_deliver::{connect, explain};
+use sower_proto::names;
+
+const FIRST_ANSWER: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub(super) struct HubArgs {
+    /// The hub's kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's account]
+    #[arg(long, global = true, env = "SOWER_KUBECONFIG", value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The context in it [default: the current one]
+    #[arg(long, global = true, env = "SOWER_CONTEXT", value_name = "NAME")]
+    context: Option<String>,
+    /// sower's namespace on the hub [default: sower-system]
+    #[arg(short, long, global = true, env = "SOWER_NAMESPACE", value_name = "NAME", value_parser = super::parse_namespace)]
+    pub(super) namespace: Option<String>,
+}
+
+impl HubArgs {
+    pub(super) fn namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or(names::DEFAULT_NAMESPACE)
+    }
+
+    /// A client for a hub that has answered.
+    pub(super) async fn connect(&self) -> anyhow::Result<Client> {
+        let fix = "name the hub with --kubeconfig and --context, or try `sower sandbox`";
+        let config =
+            self.config().await.map_err(|why| anyhow!("cannot use the hub's kubeconfig: {why}; {fix}"))?;
+        let address = config.cluster_url.clone();
+        let client = connect::client(config, connect::CALL_DEADLINE)
+            .map_err(|error| anyhow!(explain(&error)))
+            .context("cannot use the credentials in the hub's kubeconfig")?;
+        let cause = match tokio::time::timeout(FIRST_ANSWER, client.apiserver_version()).await {
+            Ok(Ok(_)) => return Ok(client),
+            Ok(Err(error)) => explain(&error),
+            Err(_) => format!("no answer within {FIRST_ANSWER:?}"),
+        };
+        Err(anyhow!(
+            "cannot reach the hub at {address}: {cause}; check that it is up, and that --kubeconfig and --context \
+             name it with working credentials"
+        ))
+    }
+
+    async fn config(&self) -> Result<Config, String> {
+        let kubeconfig = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        let nothing_named =
+            self.kubeconfig.is_none() && self.context.is_none() && std::env::var_os("KUBECONFIG").is_none();
+        let config = match kubeconfig {
+            Ok(kubeconfig) => {
+                let options =
+                    KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+                Config::from_custom_kubeconfig(kubeconfig, &options).await
+            }
+            Err(error) if nothing_named => Config::incluster().map_err(|_| error),
+            Err(error) => Err(error),
+        };
+        config.map_err(|error| match error {
+            // The parser quotes the lines around a fault, and they may hold a key.
+            KubeconfigError::Parse(_) => "it is not a kubeconfig in valid YAML".to_owned(),
+            error => error.to_string(),
+        })
+    }
+}

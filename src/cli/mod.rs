@@ -1,0 +1,98 @@
+//! The command line. It exits with 0 on success, 1 on failure and 2 on wrong usage.
+
+mod hub;
+mod output;
+mod package;
+mod run;
+#[cfg(feature = "sandbox")]
+mod sandbox;
+mod seed;
+mod status;
+
+use std::{io, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use sower_proto::names;
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::{hub::HubArgs, output::Objects};
+
+/// Keeps add-ons on a fleet of Kubernetes clusters
+#[derive(Parser)]
+#[command(name = "sower", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Hub")]
+    hub: HubArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the service
+    Run(run::Args),
+    /// Start a local hub and seeds, with sower and an example fleet running
+    #[cfg(feature = "sandbox")]
+    Sandbox(sandbox::Args),
+    /// Register a cluster
+    #[command(subcommand)]
+    Seed(seed::Command),
+    /// Print a Package for a chart or for manifests
+    Package(package::Args),
+    /// Show the fleet, problems first
+    Status(status::Args),
+    /// Print the CustomResourceDefinitions
+    Crds(Objects),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    // This fails only if a provider is installed already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let Cli { command, hub } = Cli::parse();
+    let result = match command {
+        Command::Run(args) => run::run(args, &hub),
+        #[cfg(feature = "sandbox")]
+        Command::Sandbox(args) => sandbox::run(&args, &hub),
+        Command::Seed(command) => block_on(seed::run(command, &hub)),
+        Command::Package(args) => package::run(args, &hub),
+        Command::Status(args) => block_on(status::run(&args, &hub)),
+        Command::Crds(format) => format.print(&sower_proto::crds()),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::note(&format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    // A blocked name lookup must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    result
+}
+
+/// Resolves on SIGTERM or Ctrl-C. They are caught from this call on.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    let valid = names::is_name(text).then(|| text.to_owned());
+    valid.ok_or("use at most 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end")
+}
+
+fn parse_namespace(text: &str) -> Result<String, &'static str> {
+    let valid = names::is_dns_label(text).then(|| text.to_owned());
+    valid.ok_or("use at most 63 lower-case letters, digits and '-', with a letter or digit at each end")
+}

@@ -1,0 +1,83 @@
+//! `sower run`.
+
+use std::{net::SocketAddr, pin::pin, time::Duration};
+
+use anyhow::{Context, bail};
+use sower_fleet::{Fleet, Settings};
+use sower_proto::names;
+use sower_runtime::Runtime;
+use tokio::{net::TcpListener, sync::watch};
+
+use super::HubArgs;
+use crate::telemetry::{LogFormat, Telemetry};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Where to serve /healthz and /readyz; `:8080` means every interface
+    #[arg(long, env = "SOWER_HTTP", default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = parse_address)]
+    http: SocketAddr,
+    /// Serve only the Seeds whose label sower.dev/worker-name has this value
+    #[arg(long, env = "SOWER_WORKER_NAME", default_value = "", value_name = "NAME", value_parser = parse_worker)]
+    worker_name: String,
+    /// How long an add-on stays after nothing wants it
+    #[arg(long, env = "SOWER_REMOVAL_GRACE", default_value = "30s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    removal_grace: Duration,
+    /// How long work in flight may take to finish after SIGTERM
+    #[arg(long, env = "SOWER_DRAIN_TIMEOUT", default_value = "20s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    drain_timeout: Duration,
+    /// The form of the logs on standard error
+    #[arg(long, env = "SOWER_LOG_FORMAT", value_enum, default_value = "auto", value_name = "FORMAT")]
+    log_format: LogFormat,
+    /// error, warn, info or debug
+    #[arg(long, env = "SOWER_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    log_level: tracing::Level,
+}
+
+pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
+    let _telemetry = Telemetry::install(args.log_format, args.log_level)?;
+    super::block_on(serve(args, hub))
+}
+
+async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
+    let Args { http, worker_name, removal_grace, drain_timeout, .. } = args;
+    let mut stop = pin!(super::stop_signal()?);
+    let listener = TcpListener::bind(http).await;
+    let listener =
+        listener.with_context(|| format!("cannot listen on {http}; choose another address with --http"))?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), http = %listener.local_addr()?, worker_name, "starting");
+    let (serving, fleet) = watch::channel(None);
+    tokio::spawn(axum::serve(listener, crate::http::routes(fleet)).into_future());
+
+    let runtime = Runtime::start().await?;
+    let settings =
+        Settings { namespace: hub.namespace().to_owned(), worker_name, removal_grace, ..Settings::default() };
+    let work = async {
+        serving.send_replace(Some(Fleet::start(&runtime, hub.connect().await?, settings).await?));
+        runtime.failed().await;
+        bail!("the root actor has stopped, which is a bug in sower")
+    };
+    tokio::select! {
+        failure = work => return failure,
+        () = &mut stop => {}
+    }
+
+    serving.send_replace(None);
+    tracing::info!(timeout = ?drain_timeout, "draining");
+    let finished = runtime.drain(drain_timeout).await;
+    // Whatever was cut short is taken up again, from its record, at the next start.
+    tracing::info!(finished, "stopped");
+    Ok(())
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    address.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")
+}
+
+fn parse_worker(text: &str) -> Result<String, String> {
+    names::check_label(names::WORKER_LABEL, text).map(|()| text.to_owned())
+}

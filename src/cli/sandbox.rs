@@ -1,0 +1,97 @@
+//! `sower sandbox`.
+
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Context;
+use futures::future::try_join_all;
+
+use super::{HubArgs, output};
+use crate::sandbox::{Binaries, Cluster, Folder, Service, User, example};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// How many seeds to start beside the hub; each takes about 400 MB of memory
+    #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=20))]
+    seeds: u8,
+    /// Keep kubeconfigs and logs here, after the end too [default: a temporary folder]
+    #[arg(long, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// Register the seeds, and leave out the example's Packages and Configuration
+    #[arg(long)]
+    empty: bool,
+    /// A folder with your own etcd, kube-apiserver, kube-controller-manager, kubectl and helm
+    #[arg(long, env = Binaries::VARIABLE, value_name = "DIR")]
+    binaries: Option<PathBuf>,
+}
+
+pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
+    let folder = args.dir.as_deref().map_or_else(Folder::temporary, Folder::at)?;
+    let binaries = Binaries::locate(args.binaries.as_deref())?;
+    super::block_on(async {
+        let stop = super::stop_signal()?;
+        // Dropping the future ends every server that it has started.
+        tokio::select! {
+            failure = serve(args, hub.namespace(), folder.path(), &binaries) => failure,
+            () = stop => Ok(()),
+        }
+    })
+}
+
+async fn serve(args: &Args, namespace: &str, folder: &Path, binaries: &Binaries) -> anyhow::Result<()> {
+    output::note(&format!("Starting a hub and {} seeds...", args.seeds));
+    let names = std::iter::once("hub".to_owned()).chain((1..=args.seeds).map(|n| format!("seed-{n}")));
+    let clusters =
+        try_join_all(names.map(async |name| Cluster::start(binaries, folder, &name).await)).await?;
+    let (hub, seeds) = clusters.split_first().context("there is no hub")?;
+    fs::write(folder.join("kubeconfig"), Cluster::kubeconfig_of(&clusters, User::Admin))?;
+
+    let (sower, bin) = (std::env::current_exe()?, folder.join("bin"));
+    fs::create_dir(&bin)?;
+    for (name, program) in [("sower", &sower), ("kubectl", &binaries.kubectl), ("helm", &binaries.helm)] {
+        symlink(program, bin.join(name))?;
+    }
+    let mut command = Service::command(&sower, binaries, hub);
+    command.args(["--namespace", namespace, "--removal-grace=3s", "--log-format=text"]);
+    let service = Service::start(command, &folder.join("sower.log")).await?;
+
+    let client = hub.client(User::Admin)?;
+    example::register(&client, namespace, seeds).await?;
+    if !args.empty {
+        example::install(&client, &folder.join("example")).await?;
+    }
+    example::await_ready(&client).await?;
+    output::print(&welcome(args, namespace, folder, &clusters)?)?;
+
+    loop {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        service.check()?;
+        clusters.iter().try_for_each(Cluster::check)?;
+    }
+}
+
+fn welcome(args: &Args, namespace: &str, folder: &Path, clusters: &[Cluster]) -> anyhow::Result<String> {
+    let path = |name: &str| anyhow::Ok(shlex::try_quote(&folder.join(name).to_string_lossy())?.into_owned());
+    let mut lines =
+        vec![format!("\nThe fleet is Ready. Each cluster is a real API server, and a context:\n")];
+    lines.extend(clusters.iter().map(|cluster| format!("  {:8}{}", cluster.name(), cluster.address())));
+    lines.push("\nTo reach them, in another terminal:\n".to_owned());
+    lines.push(format!("  export KUBECONFIG={} PATH={}:$PATH", path("kubeconfig")?, path("bin")?));
+    if namespace != sower_proto::names::DEFAULT_NAMESPACE {
+        lines.push(format!("  export SOWER_NAMESPACE={namespace}"));
+    }
+    lines.push("  sower status\n\nThree things to try:\n".to_owned());
+    let tries = if args.empty || args.seeds == 0 { example::FIRST_STEPS } else { example::THINGS_TO_TRY };
+    for (place, (what, commands)) in tries.iter().enumerate() {
+        lines.push(format!("  # {}. {what}", place + 1));
+        lines.extend(commands.iter().map(|command| format!("  {command}")));
+        lines.push(String::new());
+    }
+    lines.push("There are no nodes and no pods run: a stand-in marks workloads ready, unless an image is tagged `broken`.".into());
+    lines.push(format!("sower's log is {}. Ctrl-C stops everything.\n", path("sower.log")?));
+    Ok(lines.join("\n"))
+}

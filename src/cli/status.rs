@@ -1,0 +1,174 @@
+//! `sower status`.
+
+use std::{cmp::Reverse, fmt::Debug, io::Write};
+
+use anyhow::anyhow;
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use serde::{Serialize, Serializer, de::DeserializeOwned};
+use serde_json::{Value, json};
+use sower_deliver::explain;
+use sower_proto::{
+    Configuration, Counts, Installation, Package, Reported, Seed,
+    condition::{Phase, Verdict},
+};
+use sower_runtime::Decoded;
+use tabwriter::TabWriter;
+
+use super::{HubArgs, output};
+
+/// The table shows this many of the Installations that are not ready.
+const SAMPLE: usize = 20;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The format to print
+    #[arg(short, long, value_enum, default_value = "table", value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Serialize)]
+struct Fleet {
+    seeds: Vec<Row>,
+    configurations: Vec<Row>,
+    packages: Vec<Row>,
+    installations: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    #[serde(serialize_with = "by_name")]
+    state: Phase,
+    reason: String,
+    message: String,
+    #[serde(flatten)]
+    details: Value,
+}
+
+fn by_name<S: Serializer>(state: &impl Debug, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{state:?}"))
+}
+
+pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
+    let hub = hub.connect().await?;
+    let (seeds, configurations, packages, installations) = futures::try_join!(
+        rows(&hub, |seed: Seed| {
+            let status = seed.status.unwrap_or_default();
+            json!({"kubernetesVersion": status.kubernetes_version, "installations": status.installations})
+        }),
+        rows(
+            &hub,
+            |configuration: Configuration| json!({"seeds": configuration.status.and_then(|it| it.seeds)})
+        ),
+        rows(&hub, |package: Package| json!({"revision": package.status.and_then(|it| it.revision)})),
+        rows(&hub, |Installation { spec, status, .. }: Installation| json!({
+            "seedName": spec.seed_name,
+            "namespace": spec.namespace,
+            "package": spec.release.map(|release| release.package),
+            "appliedRevision": status.and_then(|status| status.applied_revision),
+        })),
+    )?;
+    let fleet = Fleet { seeds, configurations, packages, installations };
+    output::print(&match args.output {
+        Format::Json => serde_json::to_string_pretty(&fleet)? + "\n",
+        Format::Table => tables(&fleet)?,
+    })
+}
+
+/// The objects of one kind, worst first.
+async fn rows<K>(hub: &Client, details: impl Fn(K) -> Value) -> anyhow::Result<Vec<Row>>
+where
+    K: Reported + Clone + Debug + DeserializeOwned,
+{
+    let listed = Api::<Decoded<K>>::all(hub.clone()).list(&ListParams::default()).await;
+    let listed = listed.map_err(|error| match &error {
+        kube::Error::Api(status) if status.code == 404 => {
+            anyhow!("this cluster has no sower CRDs; start `sower run` there, or name the hub with --context")
+        }
+        _ => anyhow!("cannot list {}: {}", K::plural(&()), explain(&error)),
+    })?;
+    let row = |object: Decoded<K>| {
+        let name = object.name_any();
+        let unseen = || Verdict::reconciling("Pending", "sower has not acted on its latest change");
+        let (Verdict { phase, reason, message }, details) = match object.0 {
+            Ok(object) => (object.verdict().unwrap_or_else(unseen), details(object)),
+            Err(bad) => (Verdict::stalled("Undecodable", bad.error), json!({})),
+        };
+        Row { name, state: phase, reason, message, details }
+    };
+    let mut rows: Vec<_> = listed.into_iter().map(row).collect();
+    rows.sort_by_key(|row| Reverse(row.state));
+    Ok(rows)
+}
+
+fn tables(fleet: &Fleet) -> anyhow::Result<String> {
+    let unready: Vec<_> = fleet.installations.iter().filter(|row| row.state != Phase::Ready).collect();
+    let mut out = TabWriter::new(Vec::new()).padding(3);
+    table(&mut out, "INSTALLATION", &[("NAMESPACE", "namespace")], unready.iter().take(SAMPLE).copied())?;
+    if unready.len() > SAMPLE {
+        writeln!(out, "{} more Installations are not ready; -o json lists all\n", unready.len() - SAMPLE)?;
+    }
+    table(&mut out, "SEED", &[("VERSION", "kubernetesVersion"), ("ADD-ONS", "installations")], &fleet.seeds)?;
+    table(&mut out, "CONFIGURATION", &[("SEEDS", "seeds")], &fleet.configurations)?;
+    table(&mut out, "PACKAGE", &[("REVISION", "revision")], &fleet.packages)?;
+    if fleet.seeds.is_empty() {
+        writeln!(out, "There are no seeds; `sower seed add` registers one.")?;
+    }
+    Ok(String::from_utf8(out.into_inner()?)?.trim_end().to_owned() + "\n")
+}
+
+/// Each of `columns` is a heading and a key of the details.
+fn table<'a>(
+    out: &mut impl Write,
+    kind: &str,
+    columns: &[(&str, &str)],
+    rows: impl IntoIterator<Item = &'a Row>,
+) -> std::io::Result<()> {
+    let mut rows = rows.into_iter().peekable();
+    if rows.peek().is_none() {
+        return Ok(());
+    }
+    let headings: Vec<_> = columns.iter().map(|(heading, _)| *heading).collect();
+    writeln!(out, "{kind}\tSTATE\t{}\tSTATUS", headings.join("\t"))?;
+    for Row { name, state, message, details, .. } in rows {
+        let cells: Vec<_> = columns.iter().map(|(_, key)| cell(&details[key])).collect();
+        writeln!(out, "{name}\t{state:?}\t{}\t{}", cells.join("\t"), plain(message))?;
+    }
+    writeln!(out)
+}
+
+fn cell(value: &Value) -> String {
+    match serde_json::from_value(value.clone()) {
+        Ok(Counts { ready, total }) => format!("{ready}/{total}"),
+        Err(_) => plain(value.as_str().unwrap_or("-")),
+    }
+}
+
+/// Messages quote seeds and charts, which must not be able to steer the terminal.
+fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_from_a_seed_stays_on_its_line() {
+        let details = json!({"kubernetesVersion": "v1\tx", "installations": {"total": 2, "ready": 1}});
+        let message = "a\nb\x1b[2J".to_owned();
+        let seeds =
+            vec![Row { name: "eu".into(), state: Phase::Stalled, reason: String::new(), message, details }];
+        let fleet = Fleet { seeds, configurations: vec![], packages: vec![], installations: vec![] };
+        assert_eq!(
+            tables(&fleet).unwrap(),
+            "SEED   STATE     VERSION   ADD-ONS   STATUS\neu     Stalled   v1 x      1/2       a b [2J\n"
+        );
+    }
+}

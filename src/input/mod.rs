@@ -1,0 +1,31 @@
+//! Reads users' files.
+
+mod chart;
+pub(crate) mod kubeconfig;
+pub(crate) mod package;
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::Path,
+};
+
+use anyhow::{Context, anyhow};
+use sower_deliver::yaml;
+
+/// The bytes of a file, or of standard input for `-`.
+fn bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = if path == "-" { io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { fs::read(path) };
+    read.with_context(|| format!("cannot read {}", label(path)))
+}
+
+/// Line ends become `\n`, as YAML reads them anyway, so that a checkout on Windows gives the same Package.
+fn text(path: &Path, bytes: &[u8]) -> anyhow::Result<String> {
+    let text = yaml::text(bytes).map_err(|why| anyhow!("{}: {why}", label(path)))?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn label(path: &Path) -> String {
+    if path == "-" { "standard input".to_owned() } else { path.display().to_string() }
+}

@@ -1,0 +1,77 @@
+//! Reads what goes into a Package.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{anyhow, bail};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+use sower_deliver::yaml::{self, Object};
+use sower_proto::{HelmSource, PackageSource, Values};
+
+use super::{bytes, chart, label, text};
+
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+/// A chart's folder or archive, or a file or folder of manifests.
+pub(crate) fn source(path: &Path) -> anyhow::Result<PackageSource> {
+    let helm = |archive: Vec<u8>| PackageSource {
+        helm: Some(HelmSource { archive: BASE64_STANDARD.encode(archive) }),
+        manifests: None,
+    };
+    if path.to_string_lossy().contains("://") {
+        bail!("{} is not a local file; download it first, with `helm pull` or curl", path.display());
+    }
+    let manifests = if path.join("Chart.yaml").is_file() {
+        return chart::pack(path).map(helm);
+    } else if path.is_dir() {
+        let files = chart::files(path, may_hold_manifests)?;
+        let texts = files.iter().map(|file| manifests(file, &bytes(file)?));
+        texts.collect::<anyhow::Result<Vec<_>>>()?.join("---\n")
+    } else {
+        match bytes(path)? {
+            archive if archive.starts_with(&GZIP) => return Ok(helm(archive)),
+            bytes => manifests(path, &bytes)?,
+        }
+    };
+    Ok(PackageSource { manifests: Some(manifests), helm: None })
+}
+
+fn may_hold_manifests(path: &Path, is_folder: bool) -> bool {
+    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let known =
+        |ending: &std::ffi::OsStr| ["yaml", "yml", "json"].iter().any(|it| ending.eq_ignore_ascii_case(it));
+    !hidden && (is_folder || path.extension().is_some_and(known))
+}
+
+/// The file's own text, comments and all, once it is known to be sound.
+fn manifests(path: &Path, bytes: &[u8]) -> anyhow::Result<String> {
+    let mut text = text(path, bytes)?;
+    yaml::objects(&text).map_err(|why| anyhow!("{}: {why}", label(path)))?;
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    Ok(text)
+}
+
+/// Values files merged as helm merges them: the last wins.
+pub(crate) fn values(files: &[PathBuf]) -> anyhow::Result<Values> {
+    let mut merged = Object::new();
+    for file in files {
+        let documents = yaml::documents(&text(file, &bytes(file)?)?);
+        for document in documents.map_err(|why| anyhow!("{}: {why}", label(file)))? {
+            let Value::Object(values) = document else { bail!("{}: values must be a map", label(file)) };
+            merge(&mut merged, values);
+        }
+    }
+    Ok(Values(merged))
+}
+
+/// A null stays, as it tells helm to drop the chart's default.
+fn merge(base: &mut Object, over: Object) {
+    for (key, value) in over {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Object(base)), Value::Object(over)) => merge(base, over),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! One control plane.
+
+use std::{
+    fs,
+    net::{Ipv4Addr, SocketAddr},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Context;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use sower_deliver::connect::seed_client;
+use sower_runtime::Runtime;
+
+use super::{
+    Binaries, Process, Request, User, audit, credentials::Credentials, process::free_port, stand_in,
+};
+
+/// The controllers that work without nodes and that add-ons count on.
+const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,pvc-protection";
+
+/// etcd, kube-apiserver and kube-controller-manager on loopback. Dropping it kills them.
+pub struct Cluster {
+    name: String,
+    folder: PathBuf,
+    address: SocketAddr,
+    credentials: Credentials,
+    stand_in: Option<Runtime>,
+    /// The last started comes first, and so ends first.
+    processes: Vec<Process>,
+}
+
+impl Cluster {
+    /// Starts a cluster with its files below `sandbox`, and waits until it is ready.
+    pub async fn start(binaries: &Binaries, sandbox: &Path, name: &str) -> anyhow::Result<Self> {
+        let folder = sandbox.join("clusters").join(name);
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join("audit.yaml"), audit::POLICY)?;
+        let mut cluster = Self {
+            name: name.to_owned(),
+            address: (Ipv4Addr::LOCALHOST, free_port()?).into(),
+            credentials: Credentials::generate(&folder)?,
+            folder,
+            stand_in: None,
+            processes: Vec::new(),
+        };
+        for user in [User::Admin, User::Sower] {
+            fs::write(cluster.kubeconfig_file(user), cluster.kubeconfig(user))?;
+        }
+        cluster.start_servers(binaries).await.with_context(|| format!("cannot start the cluster {name}"))?;
+        cluster.stand_in = Some(stand_in::start(cluster.client(User::Admin)?).await?);
+        Ok(cluster)
+    }
+
+    async fn start_servers(&mut self, binaries: &Binaries) -> anyhow::Result<()> {
+        let (etcd, peer, port) = (free_port()?, free_port()?, self.address.port());
+        let flags = format!(
+            "--data-dir=etcd --unsafe-no-fsync --initial-cluster=default=https://127.0.0.1:{peer}
+             --listen-client-urls=https://127.0.0.1:{etcd} --advertise-client-urls=https://127.0.0.1:{etcd}
+             --listen-peer-urls=https://127.0.0.1:{peer} --initial-advertise-peer-urls=https://127.0.0.1:{peer}
+             --client-cert-auth --trusted-ca-file=ca.crt --cert-file=server.crt --key-file=server.key
+             --peer-client-cert-auth --peer-trusted-ca-file=ca.crt --peer-cert-file=server.crt
+             --peer-key-file=server.key"
+        );
+        let listens =
+            || async move { tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, etcd)).await.is_ok() };
+        self.spawn(&binaries.etcd, "etcd", &flags)?.await_ready(listens).await?;
+
+        // With aggregator routing, webhooks and aggregated APIs are looked up by endpoint. There are
+        // none, so the server never dials a Service's address, which would be off this machine.
+        let flags = format!(
+            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --cert-dir=.
+             --etcd-servers=https://127.0.0.1:{etcd} --etcd-cafile=ca.crt --etcd-certfile=server.crt
+             --etcd-keyfile=server.key --token-auth-file=tokens.csv --anonymous-auth=false
+             --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1:{port}
+             --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
+             --service-cluster-ip-range=10.96.0.0/16 --endpoint-reconciler-type=none --allow-privileged
+             --enable-aggregator-routing --profiling=false
+             --audit-policy-file=audit.yaml --audit-log-path=audit.log --audit-log-maxbackup=1"
+        );
+        let client = self.client(User::Admin)?;
+        let ready = || async {
+            let Ok(request) = axum::http::Request::get("/readyz").body(Vec::new()) else { return false };
+            client.request_text(request).await.is_ok()
+        };
+        self.spawn(&binaries.api_server, "kube-apiserver", &flags)?.await_ready(ready).await?;
+
+        let flags = format!(
+            "--kubeconfig=admin.kubeconfig --controllers={CONTROLLERS} --leader-elect=false --secure-port=0
+             --service-account-private-key-file=accounts.key --root-ca-file=ca.crt --kube-api-qps=200
+             --kube-api-burst=400"
+        );
+        let accounts = Api::<ServiceAccount>::namespaced(client.clone(), "default");
+        let works = || async { accounts.get("default").await.is_ok() };
+        self.spawn(&binaries.controller_manager, "kube-controller-manager", &flags)?.await_ready(works).await
+    }
+
+    /// Paths in `flags` are relative to the cluster's folder, so none has a space in it.
+    fn spawn(&mut self, program: &Path, name: &str, flags: &str) -> anyhow::Result<&Process> {
+        let mut command = Command::new(program);
+        // The user's proxy and ETCD_* settings are not meant for these.
+        command.args(flags.split_whitespace()).current_dir(&self.folder).env_clear();
+        self.processes.insert(0, Process::spawn(command, &self.folder.join(format!("{name}.log")))?);
+        Ok(&self.processes[0])
+    }
+
+    /// Its name, and that of its context.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where its API server listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// A new connection.
+    pub fn client(&self, user: User) -> anyhow::Result<Client> {
+        seed_client(self.kubeconfig(user).as_bytes()).map_err(anyhow::Error::msg)
+    }
+
+    /// A kubeconfig with inline credentials.
+    pub fn kubeconfig(&self, user: User) -> String {
+        Self::kubeconfig_of(std::slice::from_ref(self), user)
+    }
+
+    /// A file that holds [`Cluster::kubeconfig`].
+    pub fn kubeconfig_file(&self, user: User) -> PathBuf {
+        self.folder.join(format!("{user:?}.kubeconfig").to_lowercase())
+    }
+
+    /// A kubeconfig with a context for each of `clusters`. The first is current.
+    pub fn kubeconfig_of(clusters: &[Self], user: User) -> String {
+        let each = |key: &str, fields: &dyn Fn(&Self) -> Value| -> Value {
+            clusters.iter().map(|cluster| json!({"name": cluster.name, key: fields(cluster)})).collect()
+        };
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": clusters.first().map(Self::name),
+            "contexts": each("context", &|it| json!({"cluster": it.name, "user": it.name})),
+            "users": each("user", &|it| json!({"token": it.credentials.token(user)})),
+            "clusters": each("cluster", &|it| json!({
+                "server": format!("https://{}", it.address),
+                "certificate-authority-data": it.credentials.authority,
+            })),
+        });
+        format!("{kubeconfig:#}\n")
+    }
+
+    /// Every request that [`User::Sower`] has made, from the API server's audit log.
+    pub fn requests(&self) -> anyhow::Result<Vec<Request>> {
+        audit::read(&self.folder.join("audit.log"))
+    }
+
+    /// An error if one of its servers has ended.
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.processes.iter().try_for_each(Process::check)
+    }
+}

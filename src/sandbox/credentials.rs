@@ -1,0 +1,65 @@
+//! The random keys and tokens of one cluster.
+
+use std::{fs, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+};
+
+/// An account with full rights on a cluster.
+#[derive(Clone, Copy, Debug)]
+pub enum User {
+    /// For people and tests, and for the cluster's own controllers.
+    Admin,
+    /// For sower alone. Its requests are in the audit log.
+    Sower,
+}
+
+pub(super) struct Credentials {
+    /// The authority's certificate, as a kubeconfig holds it.
+    pub(super) authority: String,
+    admin: String,
+    sower: String,
+}
+
+impl Credentials {
+    /// Writes `ca.crt`, `server.crt`, `server.key`, `accounts.key` and `tokens.csv` into `folder`.
+    pub(super) fn generate(folder: &Path) -> anyhow::Result<Self> {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "sower sandbox");
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+        // etcd and the API server both serve with it, and it is the only one that etcd admits.
+        let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
+        server.extended_key_usages =
+            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        let key = KeyPair::generate()?;
+
+        let (admin, sower) = (token()?, token()?);
+        for (file, content) in [
+            ("ca.crt", authority.pem()),
+            ("server.crt", server.signed_by(&key, &authority)?.pem()),
+            ("server.key", key.serialize_pem()),
+            ("accounts.key", KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?.serialize_pem()),
+            ("tokens.csv", format!("{admin},admin,1,system:masters\n{sower},sower,2,system:masters\n")),
+        ] {
+            fs::write(folder.join(file), content)?;
+        }
+        Ok(Self { authority: BASE64_STANDARD.encode(authority.pem()), admin, sower })
+    }
+
+    pub(super) fn token(&self, user: User) -> &str {
+        match user {
+            User::Admin => &self.admin,
+            User::Sower => &self.sower,
+        }
+    }
+}
+
+fn token() -> anyhow::Result<String> {
+    let mut bytes = [0; 24];
+    getrandom::fill(&mut bytes)?;
+    Ok(hex::encode(bytes))
+}

@@ -1,0 +1,23 @@
+//! Real control planes on loopback. `sower sandbox` and the tests both run on this.
+//!
+//! A [`Cluster`] is etcd, kube-apiserver and kube-controller-manager. It has no nodes, so a stand-in
+//! writes the statuses that running pods would. No process outlives the one that started it, even if
+//! that one is killed.
+
+mod audit;
+mod binaries;
+mod cluster;
+mod credentials;
+pub(crate) mod example;
+mod folder;
+mod process;
+mod service;
+mod stand_in;
+
+pub use audit::Request;
+pub use binaries::Binaries;
+pub use cluster::Cluster;
+pub use credentials::User;
+pub use folder::Folder;
+pub use process::{Process, Signal};
+pub use service::Service;

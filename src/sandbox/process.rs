@@ -1,0 +1,136 @@
+//! Child processes that cannot outlive this one.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
+    fs::{self, File},
+    net::{Ipv4Addr, TcpListener},
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, bail};
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
+
+const STARTS_WITHIN: Duration = Duration::from_mins(3);
+
+/// Runs a shell command when dropped, or when this process dies in any way: either closes its pipe.
+pub(super) struct Watchdog(Child);
+
+impl Watchdog {
+    /// `argument` is `$0` in `script`.
+    pub(super) fn new(script: &str, argument: &OsStr) -> anyhow::Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.arg("-c").arg(format!("read _; {script}")).arg(argument);
+        // In a group of its own, Ctrl-C does not reach it.
+        shell.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self(shell.spawn().context("cannot run /bin/sh")?))
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        // `wait` closes the pipe first.
+        let _ = self.0.wait();
+    }
+}
+
+/// A running program. It is killed, with its children, when this is dropped or this process dies.
+pub struct Process {
+    child: Mutex<Child>,
+    log: PathBuf,
+    _watchdog: Watchdog,
+}
+
+impl Process {
+    /// Starts `command`, with its output in the file `log`.
+    pub fn spawn(mut command: Command, log: &Path) -> anyhow::Result<Self> {
+        let watchdog = Watchdog::new("kill -KILL 0", "watchdog".as_ref())?;
+        let output = File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+        command.process_group(watchdog.0.id().try_into()?);
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        let child =
+            command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+        Ok(Self { child: Mutex::new(child), log: log.to_owned(), _watchdog: watchdog })
+    }
+
+    /// Its process ID.
+    pub fn id(&self) -> u32 {
+        self.child().id()
+    }
+
+    /// All that it has printed.
+    pub fn output(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// How it ended, if it has.
+    pub fn ended(&self) -> Option<ExitStatus> {
+        self.child().try_wait().ok().flatten()
+    }
+
+    /// Sends it `signal`, unless it has ended.
+    pub fn signal(&self, signal: Signal) -> anyhow::Result<()> {
+        let mut child = self.child();
+        // Until it is waited for, its ID cannot pass to another process.
+        if child.try_wait()?.is_none() {
+            kill_process(Pid::from_child(&child), signal)?;
+        }
+        Ok(())
+    }
+
+    /// An error, with the end of its log, if it has ended.
+    pub fn check(&self) -> anyhow::Result<()> {
+        self.ended().map_or(Ok(()), |status| self.fail(&format!("ended with {status}")))
+    }
+
+    /// Waits until `is_ready`, and fails if the program ends first.
+    pub(super) async fn await_ready<F: Future<Output = bool>>(
+        &self,
+        is_ready: impl Fn() -> F,
+    ) -> anyhow::Result<()> {
+        let deadline = Instant::now() + STARTS_WITHIN;
+        while !is_ready().await {
+            self.check()?;
+            if Instant::now() > deadline {
+                return self.fail(&format!("was not ready within {STARTS_WITHIN:?}"));
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
+    }
+
+    fn fail(&self, what: &str) -> anyhow::Result<()> {
+        let output = self.output();
+        let lines: Vec<_> = output.lines().collect();
+        let tail = lines[lines.len().saturating_sub(8)..].join("\n");
+        bail!("the program behind {} {what}:\n{tail}", self.log.display())
+    }
+
+    fn child(&self) -> std::sync::MutexGuard<'_, Child> {
+        self.child.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let mut child = self.child();
+        let _ = child.kill();
+        let _ = child.wait();
+    }
+}
+
+/// A loopback port that is free now. It is below the range that outgoing connections draw from, so only
+/// another server can take it before its own does.
+pub(super) fn free_port() -> anyhow::Result<u16> {
+    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..30_000)).take(1000);
+    let free = candidates
+        .find(|port| given.insert(*port) && TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok());
+    free.context("there is no free port on 127.0.0.1")
+}

@@ -1,0 +1,58 @@
+//! `sower run` as a child process.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    ops::Deref,
+    path::Path,
+    process::Command,
+};
+
+use super::{Binaries, Cluster, Process, User, process::free_port};
+
+/// A running `sower run`.
+pub struct Service {
+    process: Process,
+    http: SocketAddr,
+}
+
+impl Service {
+    /// The command that runs the program `sower` against `hub`, with the sandbox's helm.
+    pub fn command(sower: &Path, binaries: &Binaries, hub: &Cluster) -> Command {
+        let mut command = Command::new(sower);
+        command.arg("run").arg("--kubeconfig").arg(hub.kubeconfig_file(User::Sower));
+        command.envs(binaries.helm.parent().map(|folder| ("PATH", folder)));
+        // These are meant for a real hub. OTEL_* passes, so that a sandbox can show traces.
+        for (name, _) in std::env::vars_os() {
+            let upper = name.to_string_lossy().to_uppercase();
+            if upper.starts_with("SOWER_") || upper == "HTTPS_PROXY" {
+                command.env_remove(name);
+            }
+        }
+        command
+    }
+
+    /// Starts `command` with its output in the file `log`, and waits until `/readyz` says yes.
+    pub async fn start(mut command: Command, log: &Path) -> anyhow::Result<Self> {
+        let http = (Ipv4Addr::LOCALHOST, free_port()?).into();
+        command.arg(format!("--http={http}"));
+        let service = Self { process: Process::spawn(command, log)?, http };
+        service.await_ready(|| async { service.get("/readyz").await == Some(200) }).await?;
+        Ok(service)
+    }
+
+    /// The status code of one of its routes, if it answers.
+    pub async fn get(&self, route: &str) -> Option<u16> {
+        let url = format!("http://{}{route}", self.http);
+        let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
+        let response = tokio::task::spawn_blocking(move || agent.get(url).call()).await.ok()?.ok()?;
+        Some(response.status().as_u16())
+    }
+}
+
+impl Deref for Service {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}

@@ -7,6 +7,8 @@
 //!      Seed <──────────── seedName ───────────── Installation
 //! ```
 
+#![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
+
 pub mod condition;
 mod configuration;
 mod digest;

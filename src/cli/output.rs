@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// The flag of commands that print Kubernetes objects.
 #[derive(clap::Args)]
@@ -24,18 +24,33 @@ impl Objects {
     /// Prints what `kubectl apply -f -` reads.
     pub(super) fn print(&self, objects: &[impl Serialize]) -> anyhow::Result<()> {
         let mut objects = objects.iter().map(serde_json::to_value).collect::<Result<Vec<_>, _>>()?;
-        objects.iter_mut().for_each(serde_json::Value::sort_all_objects);
+        objects.iter_mut().for_each(Value::sort_all_objects);
         print(&match (self.output, &*objects) {
             (Format::Json, [only]) => format!("{only:#}\n"),
             (Format::Json, _) => {
                 format!("{:#}\n", json!({"apiVersion": "v1", "kind": "List", "items": objects}))
             }
-            (Format::Yaml, _) => {
-                // Each begins with a marker, so that the output of several commands can be joined.
-                let document = |object| serde_saphyr::to_string(object).map(|yaml| format!("---\n{yaml}"));
-                objects.iter().map(document).collect::<Result<_, _>>()?
-            }
+            (Format::Yaml, _) => objects.iter().map(document).collect::<Result<_, _>>()?,
         })
+    }
+}
+
+/// Each document begins with a marker, so that the output of several commands can be joined.
+fn document(object: &Value) -> anyhow::Result<String> {
+    let options = serde_saphyr::ser_options! {
+        prefer_block_scalars: !has_leading_tab(object),
+        folded_wrap_chars: usize::MAX,
+    };
+    Ok(format!("---\n{}", serde_saphyr::to_string_with_options(object, options)?))
+}
+
+/// kubectl takes a tab at the start of a block of text for indentation, and refuses it.
+fn has_leading_tab(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text.trim_start_matches([' ', '\n']).starts_with('\t'),
+        Value::Array(items) => items.iter().any(has_leading_tab),
+        Value::Object(fields) => fields.values().any(has_leading_tab),
+        _ => false,
     }
 }
 

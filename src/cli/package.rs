@@ -59,7 +59,7 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
             )
         }
         LARGEST_ANNOTATION.. => {
-            output::note("note: this Package is large; it needs `kubectl apply --server-side`")
+            output::note("note: this Package is large; it needs `kubectl apply --server-side`");
         }
         _ => {}
     }

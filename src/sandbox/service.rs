@@ -19,7 +19,7 @@ impl Service {
     /// The command that runs the program `sower` against `hub`, with the sandbox's helm.
     pub fn command(sower: &Path, binaries: &Binaries, hub: &Cluster) -> Command {
         let mut command = Command::new(sower);
-        command.arg("run").arg("--kubeconfig").arg(hub.kubeconfig_file(User::Sower));
+        command.arg("run").env("KUBECONFIG", hub.kubeconfig_file(User::Sower));
         command.envs(binaries.helm.parent().map(|folder| ("PATH", folder)));
         // These are meant for a real hub. OTEL_* passes, so that a sandbox can show traces.
         for (name, _) in std::env::vars_os() {

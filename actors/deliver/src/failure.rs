@@ -5,6 +5,9 @@ use std::{error::Error, fmt};
 use kube::core::Status;
 use sower_proto::condition::Verdict;
 
+/// Server-side apply reports an object that does not fit its schema as an internal error, in these words.
+const UNFIT: &str = "failed to create typed patch object";
+
 /// Why a step did not succeed. It is `Stalled` if something must be fixed, and `Reconciling` if trying
 /// again may do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,10 +28,7 @@ impl Failure {
         match status(error).map(|status| status.code) {
             Some(403) => Self::stalled("Forbidden", message),
             Some(400 | 405 | 413 | 415 | 422) => Self::stalled("Rejected", message),
-            // Server-side apply reports a field that the schema lacks as an internal error.
-            Some(500) if message.contains("failed to create typed patch object") => {
-                Self::stalled("Rejected", message)
-            }
+            Some(500) if message.contains(UNFIT) => Self::stalled("Rejected", message),
             _ => Self::passing("RequestFailed", message),
         }
     }
@@ -72,10 +72,15 @@ pub(crate) fn without_values(error: kube::Error) -> kube::Error {
     if !harmless {
         let causes = status.details.iter().flat_map(|details| &details.causes);
         let fields: Vec<_> = causes.map(|cause| format!("{} {}", cause.field, cause.reason)).collect();
-        let unfit = status.message.contains("failed to create typed patch object");
-        status.code = if unfit { 400 } else { status.code };
-        status.message =
-            format!("refused [{}]; the details may quote it, so they are withheld", fields.join(", "));
+        let what = match fields.join(", ") {
+            _ if status.message.contains(UNFIT) => {
+                status.code = 400;
+                "it does not fit the schema".to_owned()
+            }
+            none if none.is_empty() => "it was refused".to_owned(),
+            fields => fields,
+        };
+        status.message = format!("{what}; the server's own words are withheld, as they may quote it");
     }
     kube::Error::Api(status)
 }

@@ -27,3 +27,13 @@ pub use failure::{Failure, explain};
 pub use object::{GroupKind, Manifest, ObjectId};
 pub use observed::Observed;
 pub use record::Owner;
+
+/// Runs work that grows with a package's size where it delays no other actor.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop this task too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

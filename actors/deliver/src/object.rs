@@ -150,6 +150,12 @@ impl Manifest {
         if ![&plain, &self.0["data"]].iter().all(|map| map.is_object() || map.is_null()) {
             return Err("data and stringData must be maps".into());
         }
+        let is_base64 = |text: &str| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_ok();
+        let mut encoded = self.0["data"].as_object().into_iter().flatten();
+        if let Some((key, _)) = encoded.find(|(_, value)| value.as_str().is_some_and(|text| !is_base64(text)))
+        {
+            return Err(format!("data.{key} is not base64; encode it, or move it to stringData"));
+        }
         for (key, value) in plain.as_object().into_iter().flatten() {
             let text = value.as_str().or(value.is_null().then_some(""));
             let text = text.ok_or_else(|| format!("stringData.{key} is not a string; put it in quotes"))?;

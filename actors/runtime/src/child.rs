@@ -57,6 +57,7 @@ impl<T: ActorType> Actor for Child<T> {
         let state = running.state.get_or_insert_default();
         let result = self.actor_type.reconcile(&pass, state).instrument(span.clone()).await;
         self.family.end_pass(&self.key);
+        span.in_scope(|| tracing::debug!("pass ended"));
 
         running.errors_in_a_row = if result.is_ok() { 0 } else { running.errors_in_a_row + 1 };
         match result {

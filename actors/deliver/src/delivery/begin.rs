@@ -11,6 +11,7 @@ use super::{
 use crate::{
     Failure, Manifest, ObjectId,
     object::asks_to_be_kept,
+    off_thread,
     record::{Entry, Record},
     render::Rendered,
 };
@@ -39,8 +40,8 @@ impl<W: Watches> Delivery<'_, W> {
         }
 
         let manifests: Vec<_> = manifests.into_values().collect();
-        let mut record =
-            Record::new(self.owner.clone(), digest(release), release.revision.clone(), &manifests);
+        let (owner, release, revision) = (self.owner.clone(), digest(release), release.revision.clone());
+        let mut record = off_thread(move || Record::new(owner, release, revision, &manifests)).await;
         record.inventory = inventory;
         record.hooks = rendered.hooks;
         record.stored = self.record.as_ref().and_then(|before| before.stored.clone());

@@ -193,7 +193,7 @@ impl<W: Watches> Delivery<'_, W> {
         loop {
             match self.served(&entry.id, &entry.version).await {
                 Err(_) if due.is_some_and(|due| Instant::now() < due) => {
-                    sleep(Duration::from_millis(50)).await
+                    sleep(Duration::from_millis(50)).await;
                 }
                 result => return result,
             }

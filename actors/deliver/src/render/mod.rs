@@ -6,12 +6,12 @@ mod helm;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use sower_proto::{
-    PackageSource, PackageSpec, Release,
+    PackageSource, PackageSpec, Release, Values,
     placeholder::{self, Placeholder},
 };
 
 pub use self::helm::Helm;
-use crate::{Capabilities, Failure, Manifest, Owner, yaml};
+use crate::{Capabilities, Failure, Manifest, Owner, off_thread, yaml};
 
 /// The objects of one release on one seed.
 #[derive(Clone, Debug, Default)]
@@ -64,30 +64,42 @@ pub async fn render(
     capabilities: &Capabilities,
 ) -> Result<Rendered, Failure> {
     let failed = |why: String| render_failed(release, &why);
-    let expand = |object: &yaml::Object| {
-        placeholder::expand(object, &mut |placeholder: &Placeholder<'_>| {
-            let value = release.substitutions.0.get(placeholder.text).cloned();
-            value.ok_or_else(|| format!("the release gives no value for {}", placeholder.text))
-        })
-    };
     let Some(chart) = &package.source.helm else {
-        let objects =
-            yaml::objects(package.source.manifests.as_deref().unwrap_or_default()).map_err(failed)?;
-        let manifests: Result<_, _> = objects.iter().map(|object| Manifest::new(expand(object)?)).collect();
-        return Ok(Rendered { manifests: manifests.map_err(failed)?, hooks: 0 });
+        let (text, substitutions) =
+            (package.source.manifests.clone().unwrap_or_default(), release.substitutions.clone());
+        return off_thread(move || from_manifests(&text, &substitutions)).await.map_err(failed);
     };
-    let values = [expand(&package.values.0).map_err(failed)?, release.values.0.clone()].map(Value::Object);
+    let values =
+        [expand(&package.values.0, &release.substitutions).map_err(failed)?, release.values.0.clone()];
     let archive = archive(&chart.archive).map_err(failed)?;
-    let output = helm.template(&archive, &values, owner, capabilities).await?.map_err(failed)?;
+    let output =
+        helm.template(&archive, &values.map(Value::Object), owner, capabilities).await?.map_err(failed)?;
+    off_thread(move || from_chart(&output)).await.map_err(failed)
+}
+
+fn from_manifests(text: &str, substitutions: &Values) -> Result<Rendered, String> {
+    let objects = yaml::objects(text)?;
+    let manifests = objects.iter().map(|object| Manifest::new(expand(object, substitutions)?));
+    Ok(Rendered { manifests: manifests.collect::<Result<_, _>>()?, hooks: 0 })
+}
+
+fn from_chart(output: &str) -> Result<Rendered, String> {
     let mut rendered = Rendered::default();
-    for object in yaml::objects(&output).map_err(failed)? {
+    for object in yaml::objects(output)? {
         if object["metadata"]["annotations"].get("helm.sh/hook").is_some() {
             rendered.hooks += 1;
         } else {
-            rendered.manifests.push(Manifest::new(object).map_err(failed)?);
+            rendered.manifests.push(Manifest::new(object)?);
         }
     }
     Ok(rendered)
+}
+
+fn expand(object: &yaml::Object, substitutions: &Values) -> Result<yaml::Object, String> {
+    placeholder::expand(object, &mut |placeholder: &Placeholder<'_>| {
+        let value = substitutions.0.get(placeholder.text).cloned();
+        value.ok_or_else(|| format!("the release gives no value for {}", placeholder.text))
+    })
 }
 
 fn render_failed(release: &Release, why: &str) -> Failure {

@@ -59,7 +59,7 @@ fn take<K: Resource<DynamicType = ()>, T>(
     shared: &Shared,
     change: Change<K>,
     project: impl FnOnce(K) -> T,
-    update: impl FnOnce(&mut State, &str, Option<Entry<T>>) -> Wake,
+    update: impl FnOnce(&mut State, &str, Option<&Entry<T>>) -> Wake,
 ) {
     let Some(kind) = KINDS.into_iter().find(|kind| *kind == K::kind(&())) else { return };
     let (ObjectMeta { name, resource_version, .. }, now) = match change {
@@ -78,7 +78,7 @@ fn take<K: Resource<DynamicType = ()>, T>(
     };
     let (name, what) = (name.unwrap_or_default(), if now.is_some() { "changed" } else { "was deleted" });
     let mut state = shared.hub.state.write();
-    let wake = update(&mut state, &name, now);
+    let wake = update(&mut state, &name, now.as_ref());
     if state.is_complete() {
         send(shared, &state.index, wake, || format!("{kind} {name} {what}"));
     }
@@ -124,9 +124,9 @@ fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl FnOnce() -> S
     }
 }
 
-fn put<T>(store: &mut Store<T>, name: &str, now: Option<Entry<T>>) -> Option<Entry<T>> {
+fn put<T>(store: &mut Store<T>, name: &str, now: Option<&Entry<T>>) -> Option<Entry<T>> {
     match now {
-        Some(now) => store.insert(name.to_owned(), now),
+        Some(now) => store.insert(name.to_owned(), now.clone()),
         None => store.remove(name),
     }
 }
@@ -140,18 +140,18 @@ fn edited<K: Resource>(before: Option<&Entry<K>>, now: Option<&Entry<K>>) -> boo
     before != now
 }
 
-fn seed(state: &mut State, name: &str, now: Option<Entry<Seed>>) -> Wake {
-    let before = put(&mut state.index.seeds, name, now.clone());
+fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> Wake {
+    let before = put(&mut state.index.seeds, name, now);
     let mut wake = Wake::default();
-    wake.seeds.named.extend(edited(before.as_ref(), now.as_ref()).then(|| name.to_owned()));
-    wake.configurations.all = before != now;
+    wake.seeds.named.extend(edited(before.as_ref(), now).then(|| name.to_owned()));
+    wake.configurations.all = before.as_ref() != now;
     wake
 }
 
-fn configuration(state: &mut State, name: &str, now: Option<Entry<Configuration>>) -> Wake {
-    let before = put(&mut state.index.configurations, name, now.clone());
+fn configuration(state: &mut State, name: &str, now: Option<&Entry<Configuration>>) -> Wake {
+    let before = put(&mut state.index.configurations, name, now);
     let mut wake = Wake::default();
-    if edited(before.as_ref(), now.as_ref()) {
+    if edited(before.as_ref(), now) {
         // It may conflict with any other.
         (wake.seeds.all, wake.configurations.all) = (true, true);
         wake.configurations.named.insert(name.to_owned());
@@ -159,47 +159,47 @@ fn configuration(state: &mut State, name: &str, now: Option<Entry<Configuration>
     wake
 }
 
-fn package(state: &mut State, name: &str, now: Option<Entry<PackageInfo>>) -> Wake {
+fn package(state: &mut State, name: &str, now: Option<&Entry<PackageInfo>>) -> Wake {
     let mut wake = Wake::default();
-    if put(&mut state.index.packages, name, now.clone()) != now {
+    if put(&mut state.index.packages, name, now).as_ref() != now {
         (wake.seeds.all, wake.configurations.all) = (true, true);
         wake.packages.named.insert(name.to_owned());
     }
     wake
 }
 
-fn revision(state: &mut State, name: &str, now: Option<Entry<RevisionInfo>>) -> Wake {
-    let before = put(&mut state.index.revisions, name, now.clone());
+fn revision(state: &mut State, name: &str, now: Option<&Entry<RevisionInfo>>) -> Wake {
+    let before = put(&mut state.index.revisions, name, now);
     let mut wake = Wake::default();
-    if before != now {
+    if before.as_ref() != now {
         let is_current = |package: &Arc<PackageInfo>| package.revision.as_deref() == Ok(name);
         let current = state.index.packages.values().flatten().any(is_current);
         (wake.seeds.all, wake.configurations.all) = (current, current);
-        wake.packages.named.extend(before.iter().chain(&now).flatten().map(|it| it.package.clone()));
+        wake.packages.named.extend(before.iter().chain(now).flatten().map(|it| it.package.clone()));
     }
     wake
 }
 
-fn installation(state: &mut State, name: &str, now: Option<Entry<Installation>>) -> Wake {
-    let before = state.index.installations.set(name, now.clone());
+fn installation(state: &mut State, name: &str, now: Option<&Entry<Installation>>) -> Wake {
+    let before = state.index.installations.set(name, now.cloned());
     let mut wake = Wake::default();
-    if before == now {
+    if before.as_ref() == now {
         return wake;
     }
-    wake.seeds.named.extend(before.iter().chain(&now).filter_map(Installations::seed_of).cloned());
-    let reasons = before.iter().chain(&now).flatten().flat_map(|it| &it.spec.reasons);
+    wake.seeds.named.extend(before.iter().chain(now).filter_map(Installations::seed_of).cloned());
+    let reasons = before.iter().chain(now).flatten().flat_map(|it| &it.spec.reasons);
     wake.configurations
         .named
         .extend(reasons.filter(|it| it.kind == Baseline::KIND).map(|it| it.name.clone()));
-    let [left, used] = [&before, &now].map(|entry| entry.as_ref()?.as_ref().ok()?.spec.release.as_ref());
+    let [left, used] = [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.spec.release.as_ref());
     // Its Package may be waiting for it, or keeping a revision for it.
     let left = left.filter(|left| used.is_none_or(|used| used.revision != left.revision));
     wake.packages.named.extend(left.map(|release| release.package.clone()));
     wake
 }
 
-fn secret(state: &mut State, name: &str, now: Option<Entry<Option<String>>>) -> Wake {
-    let now = now.and_then(|version| (*version.ok()?).clone());
+fn secret(state: &mut State, name: &str, now: Option<&Entry<Option<String>>>) -> Wake {
+    let now = now.and_then(|version| (**version.as_ref().ok()?).clone());
     let before = match now.clone() {
         Some(version) => state.secrets.insert(name.to_owned(), version),
         None => state.secrets.remove(name),

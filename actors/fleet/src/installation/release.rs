@@ -1,8 +1,9 @@
 //! Getting an Installation's release into its record.
 
-use sower_deliver::Capabilities;
+use std::sync::Arc;
+
 use sower_deliver::{
-    Delivery, Failure,
+    Capabilities, Delivery, Failure,
     render::{Rendered, render},
 };
 use sower_proto::{Installation, PackageRevision, Release, condition::Verdict, digest};
@@ -38,13 +39,12 @@ impl Installations {
             _ => self.cluster.capabilities().await?,
         };
         let inputs = digest(&(release, &capabilities));
-        let rendered = match last.take().filter(|(before, _)| *before == inputs) {
-            Some((_, rendered)) => rendered,
-            None => {
-                let package = self.revision(release).await?.spec.content.clone();
-                let _turn = self.shared.renders.acquire(&self.seed).await;
-                render(&self.shared.settings.helm, &package, release, delivery.owner(), &capabilities).await
-            }
+        let rendered = if let Some((_, rendered)) = last.take().filter(|(before, _)| *before == inputs) {
+            rendered
+        } else {
+            let package = self.revision(release).await?.spec.content.clone();
+            let _turn = self.shared.renders.acquire(&self.seed).await;
+            render(&self.shared.settings.helm, &package, release, delivery.owner(), &capabilities).await
         };
         match &last.insert((inputs, rendered)).1 {
             Ok(rendered) => delivery.begin(release, rendered).await,
@@ -60,7 +60,7 @@ impl Installations {
     async fn revision(
         &self,
         Release { revision: name, .. }: &Release,
-    ) -> Result<std::sync::Arc<PackageRevision>, Failure> {
+    ) -> Result<Arc<PackageRevision>, Failure> {
         Err(Failure(match self.shared.hub.get::<PackageRevision>(name).await {
             Ok(Some(Ok(revision))) => return Ok(revision),
             Ok(Some(Err(unreadable))) => unreadable.verdict().about(&format!("PackageRevision {name}")),

@@ -53,7 +53,7 @@ impl Packages {
             None => return self.collect(name, &[]).await.map(|()| Next::Stop),
             Some(Err(unreadable)) => hub.report_by_name::<Package>(name, &unreadable.verdict()).await?,
             Some(Ok(package)) if package.metadata.deletion_timestamp.is_some() => {
-                self.finalize(name, &package).await?
+                self.finalize(name, &package).await?;
             }
             Some(Ok(package)) => {
                 hub.hold::<Package>(&package.metadata).await?;

@@ -79,7 +79,7 @@ impl Connection {
                     Some(link) => link.version = version,
                     None => {
                         self.link =
-                            Some((Link::open(shared, scope, seed, client, version).await?, credentials))
+                            Some((Link::open(shared, scope, seed, client, version).await?, credentials));
                     }
                 }
                 self.failures = 0;

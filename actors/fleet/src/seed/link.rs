@@ -23,7 +23,7 @@ pub(super) struct Link {
     _parent: Supervised,
     /// The UID and generation for which each installation actor was last woken.
     dispatched: HashMap<String, (Option<String>, Option<i64>)>,
-    /// What the sower namespace was last checked against.
+    /// The labels that the sower namespace was last given, and whether earlier ones were left on it.
     home: Option<(BTreeMap<String, String>, bool)>,
 }
 
@@ -54,12 +54,13 @@ impl Link {
 
     /// Keeps the seed's sower namespace, and its labels, as planned.
     pub(super) async fn keep_home(&mut self, plan: &Plan) -> Result<(), Failure> {
-        let wanted = Some((plan.namespace_labels.clone(), plan.keep_other_labels));
-        if self.watches.take_home_change() || self.home != wanted {
+        let (labels, keep_others) = (&plan.namespace_labels, plan.keep_other_labels);
+        let holds = self.home.as_ref().is_some_and(|home| home.0 == *labels && (keep_others || !home.1));
+        if self.watches.take_home_change() || !holds {
             self.home = None;
             self.watches.follow_home(self.cluster.home()).await;
-            self.cluster.keep_home(&plan.namespace_labels, plan.keep_other_labels).await?;
-            self.home = wanted;
+            self.cluster.keep_home(labels, keep_others).await?;
+            self.home = Some((labels.clone(), keep_others));
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::ResourceExt;
+use sower_deliver::Failure;
 use sower_plan::{Plan, Step, Steps, Store, steps, summary};
 use sower_proto::{
     Installation, InstallationSpec, Seed, SeedStatus,
@@ -92,7 +93,10 @@ impl Seeds {
         }
 
         let failed = errors.iter().find(|error| !is_stale(error));
-        let failed = failed.map(|error| Verdict::stalled("WriteFailed", format!("{error:#}")));
+        let failed = failed.map(|error| match error.downcast_ref() {
+            Some(Failure(on_the_seed)) => on_the_seed.clone(),
+            None => Verdict::stalled("HubRequestFailed", format!("{error:#}")),
+        });
         let (installed, installations) = summary::seed(&plan, &present);
         let mut overall = Verdict::worst([reachable.clone()]).or(failed).unwrap_or(installed);
         if deleting {

@@ -1,1 +1,14 @@
-//! x
+//! Tests against real etcd and kube-apiserver. They share one hub and three seeds, and take turns.
+
+mod baseline;
+mod charts;
+mod cli;
+mod delivery;
+mod drift;
+mod faults;
+mod packages;
+mod rig;
+mod runtime;
+mod sandbox;
+mod seeds;
+mod service;

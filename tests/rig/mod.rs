@@ -1,0 +1,358 @@
+//! One test's use of the shared clusters.
+
+mod kube;
+mod relay;
+
+use std::{
+    fmt::Debug,
+    fs,
+    path::{Path, PathBuf},
+    process::{Output, Stdio},
+    sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use serde_json::{Value, json};
+use sower::sandbox::{Binaries, Cluster, Folder, Request, Service, Signal, User};
+use tokio::{
+    io::AsyncWriteExt,
+    process::Command,
+    sync::{Mutex, MutexGuard},
+};
+
+pub(crate) use self::{
+    kube::Kube,
+    relay::{Flow, Relay},
+};
+
+pub(crate) const SOWER: &str = env!("CARGO_BIN_EXE_sower");
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_mins(2);
+
+/// The tests that fail or are killed leave nothing behind: the sandbox's watchdogs see to that.
+struct World {
+    binaries: Binaries,
+    clusters: Vec<Cluster>,
+    folder: Folder,
+    _runtime: tokio::runtime::Runtime,
+}
+
+static WORLD: LazyLock<World> = LazyLock::new(|| {
+    // Each test has a runtime of its own, and the stand-ins must outlive them all.
+    let start = || {
+        let own = std::env::var_os(Binaries::VARIABLE).map(PathBuf::from);
+        let (binaries, folder) = (Binaries::locate(own.as_deref()).unwrap(), Folder::temporary().unwrap());
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let clusters = ["hub", "a", "b", "c"].map(|name| Cluster::start(&binaries, folder.path(), name));
+        let clusters = runtime.block_on(futures::future::try_join_all(clusters)).unwrap();
+        World { binaries, clusters, folder, _runtime: runtime }
+    };
+    std::thread::spawn(start).join().unwrap()
+});
+
+pub(crate) struct Rig {
+    /// sower's namespace, on the hub and on every seed. No other test has it.
+    pub(crate) ns: String,
+    pub(crate) hub: Kube,
+    pub(crate) seeds: [Kube; 3],
+    pub(crate) binaries: &'static Binaries,
+    pub(crate) folder: PathBuf,
+    sower: Option<Service>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Rig {
+    /// A hub without sower's objects, and no sower.
+    pub(crate) async fn idle() -> Self {
+        static TURN: Mutex<()> = Mutex::const_new(());
+        static NUMBER: AtomicU32 = AtomicU32::new(0);
+        let turn = TURN.lock().await;
+        let ns = format!("t{}", NUMBER.fetch_add(1, Ordering::Relaxed));
+        let [hub, a, b, c] = std::array::from_fn(|n| Kube::new(&WORLD.clusters[n], &ns));
+        for kind in ["Configuration", "Seed", "Installation", "Package", "PackageRevision"] {
+            for object in hub.list(kind).await {
+                let name = object["metadata"]["name"].as_str().unwrap();
+                hub.patch(kind, name, json!({"metadata": {"finalizers": null}})).await;
+                hub.delete(kind, name).await;
+            }
+        }
+        let folder = WORLD.folder.path().join(&ns);
+        fs::create_dir(&folder).unwrap();
+        Self { ns, hub, seeds: [a, b, c], binaries: &WORLD.binaries, folder, sower: None, _turn: turn }
+    }
+
+    /// A running sower, with the first `seeds` of the Seeds `a`, `b` and `c`.
+    pub(crate) async fn with_seeds(seeds: usize) -> Self {
+        let mut rig = Self::idle().await;
+        rig.start(&[]).await;
+        for seed in &rig.seeds[..seeds] {
+            rig.add_seed(seed.cluster.name(), &seed.cluster.kubeconfig(User::Sower)).await;
+        }
+        rig
+    }
+
+    /// `sower run`, with no grace period unless `arguments` give one.
+    pub(crate) fn command(&self, arguments: &[&str]) -> std::process::Command {
+        let mut command = Service::command(SOWER.as_ref(), self.binaries, self.hub.cluster);
+        command
+            .args(["--namespace", &self.ns, "--log-level=debug"])
+            .args(arguments)
+            .env("SOWER_REMOVAL_GRACE", "0s");
+        command
+    }
+
+    pub(crate) async fn start(&mut self, arguments: &[&str]) {
+        self.start_with(self.command(arguments)).await;
+    }
+
+    /// Starts sower with another kubeconfig for its hub.
+    pub(crate) async fn start_against(&mut self, kubeconfig: &str) {
+        let file = write_files(&self.folder, &[("hub.kubeconfig", kubeconfig)]).join("hub.kubeconfig");
+        self.start(&["--kubeconfig", file.to_str().unwrap()]).await;
+    }
+
+    pub(crate) async fn start_with(&mut self, command: std::process::Command) {
+        self.sower = None;
+        self.sower = Some(Service::start(command, &self.folder.join("sower.log")).await.unwrap());
+    }
+
+    pub(crate) fn sower(&self) -> &Service {
+        self.sower.as_ref().unwrap()
+    }
+
+    /// Sends SIGTERM, and waits for a clean exit.
+    pub(crate) async fn stop(&self) {
+        self.sower().signal(Signal::TERM).unwrap();
+        assert!(eventually(async || self.sower().ended().ok_or("sower runs")).await.success());
+    }
+
+    /// Runs a command of sower against the hub.
+    pub(crate) async fn cli(&self, arguments: &[&str], input: &str) -> Output {
+        let mut command = Command::new(SOWER);
+        command
+            .env("KUBECONFIG", self.hub.cluster.kubeconfig_file(User::Admin))
+            .env("SOWER_NAMESPACE", &self.ns);
+        run(command.args(arguments), input).await
+    }
+
+    pub(crate) async fn add_seed(&self, name: &str, kubeconfig: &str) {
+        succeeded(
+            self.cli(&["seed", "add", name, "--from=-", "--seed-namespace", &self.ns], kubeconfig).await,
+        );
+    }
+
+    /// Applies a Package of plain manifests.
+    pub(crate) async fn package(&self, name: &str, manifests: &str) {
+        self.hub.put("Package", name, json!({"source": {"manifests": manifests}})).await;
+    }
+
+    /// Does `sower package NAME SOURCE | kubectl apply --server-side -f -`.
+    pub(crate) async fn package_from(&self, name: &str, source: &Path, flags: &[&str]) {
+        let printed = self.cli(&[&["package", name, source.to_str().unwrap()], flags].concat(), "").await;
+        succeeded(self.hub.kubectl(&["apply", "--server-side", "-f", "-"], &succeeded(printed)).await);
+    }
+
+    /// Writes a chart with `files`, and gives its folder.
+    pub(crate) fn chart(&self, files: &[(&str, &str)]) -> PathBuf {
+        let chart = [("Chart.yaml", "{apiVersion: v2, name: test, version: 1.0.0}")];
+        write_files(&self.folder.join("chart"), &[&chart, files].concat())
+    }
+
+    /// Applies the Configuration `base`.
+    pub(crate) async fn configure(&self, spec: Value) {
+        self.hub.put("Configuration", "base", spec).await;
+    }
+
+    /// Has `base` want exactly `packages`, and waits until it and every Seed are ready.
+    pub(crate) async fn install(&self, packages: &[&str]) {
+        self.want(packages).await;
+        self.settled().await;
+    }
+
+    pub(crate) async fn want(&self, packages: &[&str]) {
+        self.configure(
+            json!({"components": packages.iter().map(|it| json!({"package": it})).collect::<Value>()}),
+        )
+        .await;
+    }
+
+    /// Waits until everything on the hub is ready, and no Installation is left over or out of date.
+    pub(crate) async fn settled(&self) {
+        // A Configuration can be ready for an old Package, and a Seed for an old Configuration.
+        for kind in ["Package", "Configuration", "Installation", "Seed"] {
+            eventually(async || {
+                self.hub.list(kind).await.iter().try_for_each(|it| kube::has(it, "Ready", "").map(drop))
+            })
+            .await;
+        }
+        eventually(async || {
+            let (packages, configurations) =
+                (self.hub.list("Package").await, self.hub.list("Configuration").await);
+            for installation in self.hub.list("Installation").await {
+                kube::has(&installation, "Ready", "")?;
+                let (spec, status) = (&installation["spec"], &installation["status"]);
+                let current = packages.iter().any(|it| it["status"]["revision"] == status["appliedRevision"]);
+                if !current || spec["reasons"] == json!([]) {
+                    return Err(format!("{spec} is left over"));
+                }
+            }
+            let all = configurations.into_iter().chain(self.hub.list("Seed").await);
+            all.into_iter().try_for_each(|it| kube::has(&it, "Ready", "").map(drop))
+        })
+        .await;
+    }
+
+    /// The name of the Installation of `name` in sower's namespace of `seed`.
+    pub(crate) fn installation(&self, seed: &str, name: &str) -> String {
+        sower::proto::names::installation(seed, &self.ns, name)
+    }
+
+    /// The key and the causes of each pass that actors of type `actor` have ended since sower started.
+    pub(crate) fn passes(&self, actor: &str) -> Vec<(String, String)> {
+        let lines =
+            self.log().into_iter().filter(|it| it["message"] == "pass ended" && it["span"]["actor"] == actor);
+        lines
+            .map(|it| ["key", "causes"].map(|field| it["span"][field].as_str().unwrap().to_owned()).into())
+            .collect()
+    }
+
+    /// Waits for `key` to end a pass that had `cause`.
+    pub(crate) async fn passed(&self, actor: &str, key: &str, cause: &str) {
+        eventually(async || {
+            let passes = self.passes(actor);
+            passes.iter().any(|it| it.0 == key && it.1.contains(cause)).then_some(()).ok_or(passes)
+        })
+        .await;
+    }
+
+    /// Waits for each object on the hub to have had a pass since sower started.
+    pub(crate) async fn all_passed(&self) {
+        for kind in ["Package", "Configuration", "Seed", "Installation"] {
+            for object in self.hub.list(kind).await {
+                self.passed(&kind.to_lowercase(), object["metadata"]["name"].as_str().unwrap(), "").await;
+            }
+        }
+    }
+
+    /// Each whole line that sower has logged.
+    pub(crate) fn log(&self) -> Vec<Value> {
+        let output = self.sower().output();
+        let lines = output.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        lines.map(|line| serde_json::from_str(line).unwrap_or_else(|_| panic!("not JSON: {line}"))).collect()
+    }
+
+    /// Every write that sower has asked of the hub and of each seed in this test.
+    pub(crate) fn writes(&self) -> Vec<Vec<Request>> {
+        std::iter::once(&self.hub).chain(&self.seeds).map(Kube::writes).collect()
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if let Some(sower) = self.sower.take().filter(|_| std::thread::panicking()) {
+            sower
+                .output()
+                .lines()
+                .filter(|line| !line.contains("pass ended"))
+                .for_each(|line| eprintln!("{line}"));
+        }
+    }
+}
+
+/// Tries `check` until it succeeds. If it never does, its last error is the test's message.
+pub(crate) async fn eventually<T, E: Debug>(mut check: impl AsyncFnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match check().await {
+            Ok(value) => return value,
+            Err(error) => assert!(Instant::now() < deadline, "still {error:?}"),
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+pub(crate) async fn run(command: &mut Command, input: &str) -> Output {
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // A command that fails early does not read its input.
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes()).await;
+    child.wait_with_output().await.unwrap()
+}
+
+/// The standard output of a command that must have succeeded.
+#[track_caller]
+pub(crate) fn succeeded(output: Output) -> String {
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The standard error of a command that must have ended with `code`.
+#[track_caller]
+pub(crate) fn failed(output: Output, code: i32) -> String {
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{error}");
+    error
+}
+
+#[track_caller]
+pub(crate) fn mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
+}
+
+pub(crate) fn write_files(folder: &Path, files: &[(&str, &str)]) -> PathBuf {
+    for (name, content) in files {
+        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
+        fs::write(folder.join(name), content).unwrap();
+    }
+    folder.to_owned()
+}
+
+pub(crate) fn config_map(name: &str, value: &str) -> String {
+    format!(
+        "---\n{}\n",
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
+    )
+}
+
+/// A workload of `kind` with one container.
+pub(crate) fn workload(kind: &str, name: &str, image: &str) -> String {
+    let pod = json!({"containers": [{"name": "main", "image": image}]});
+    let mut object = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": {
+        "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
+    }});
+    if kind == "Job" {
+        object["apiVersion"] = "batch/v1".into();
+        object["spec"]["template"]["spec"]["restartPolicy"] = "Never".into();
+    } else {
+        object["spec"]["selector"] = json!({"matchLabels": {"app": name}});
+    }
+    format!("---\n{object}\n")
+}
+
+/// The CRD of the namespaced kind `Widget`, in a group that only the test with namespace `ns` has.
+pub(crate) fn widget_crd(ns: &str) -> String {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let crd = json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("widgets.{ns}.example.com")},
+        "spec": {
+            "group": format!("{ns}.example.com"),
+            "scope": "Namespaced",
+            "names": {"kind": "Widget", "plural": "widgets"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    });
+    format!("---\n{crd}\n")
+}
+
+pub(crate) fn widget(ns: &str, name: &str) -> String {
+    format!(
+        "---\n{{apiVersion: {ns}.example.com/v1, kind: Widget, metadata: {{name: {name}}}, spec: {{size: 1}}}}\n"
+    )
+}

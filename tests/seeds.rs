@@ -1,0 +1,170 @@
+//! Seeds that come, go, fail, and belong to other workers.
+
+use serde_json::json;
+use sower::sandbox::{Service, User};
+
+use crate::rig::{Flow, Relay, Rig, config_map, mentions, workload};
+
+#[tokio::test]
+async fn seeds_come_and_go_while_sower_runs() {
+    let rig = Rig::with_seeds(1).await;
+    let [a, b, _] = &rig.seeds;
+    rig.package("app", &config_map("app", "${seed.name}")).await;
+    rig.install(&["app"]).await;
+    rig.add_seed("b", &b.cluster.kubeconfig(User::Sower)).await;
+    b.holds("app", "b").await;
+
+    rig.hub.delete("Seed", "a").await;
+    rig.hub.gone("Seed", "a").await;
+    assert_eq!((a.list("ConfigMap").await, a.list("Secret").await), (vec![], vec![]));
+    assert_eq!((rig.hub.list("Installation").await.len(), b.deletes().len()), (1, 0));
+
+    rig.add_seed("a", &a.cluster.kubeconfig(User::Sower)).await;
+    a.holds("app", "a").await;
+}
+
+#[tokio::test]
+async fn a_dead_seed_says_how_to_finish_its_deletion_and_orphaned_objects_are_taken_up_again() {
+    let rig = Rig::with_seeds(0).await;
+    let (seed, relay) = (&rig.seeds[0], Relay::to(rig.seeds[0].cluster).await);
+    rig.add_seed("old", &relay.kubeconfig).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    let before = seed.get("ConfigMap", "app").await;
+
+    relay.set(Flow::Cut);
+    rig.hub.delete("Seed", "old").await;
+    mentions(&rig.hub.stalled("Seed", "old", "Unreachable").await, &["the deletion waits", "Orphan"]);
+    rig.hub.patch("Seed", "old", json!({"spec": {"deletionPolicy": "Orphan"}})).await;
+    rig.hub.gone("Seed", "old").await;
+    assert_eq!(rig.hub.list("Installation").await.len(), 0);
+
+    rig.add_seed("new", &seed.cluster.kubeconfig(User::Sower)).await;
+    rig.hub.ready("Installation", &rig.installation("new", "app")).await;
+    assert_eq!(seed.get("ConfigMap", "app").await, before);
+}
+
+#[tokio::test]
+async fn a_seed_has_one_connection_and_catches_up_after_an_outage() {
+    let rig = Rig::with_seeds(0).await;
+    let (seed, relay) = (&rig.seeds[0], Relay::to(rig.seeds[0].cluster).await);
+    rig.add_seed("a", &relay.kubeconfig).await;
+    let web = workload("Deployment", "web", "web:1");
+    rig.package("app", &(config_map("app", "1") + &web)).await;
+    rig.package("unwanted", &config_map("unwanted", "1")).await;
+    rig.install(&["app", "unwanted"]).await;
+    assert!(seed.requests().iter().filter(|request| request.verb == "watch").count() >= 4);
+    assert_eq!(relay.connections(), 1);
+
+    relay.set(Flow::Cut);
+    mentions(
+        &rig.hub.stalled("Seed", "a", "Unreachable").await,
+        &["cannot reach the cluster", "check that it is up"],
+    );
+    seed.delete("Deployment", "web").await;
+    rig.package("app", &(config_map("app", "2") + &web)).await;
+    rig.want(&["app"]).await;
+    rig.hub.shows("Installation", &rig.installation("a", "unwanted"), "/spec/reasons", json!([])).await;
+    mentions(&rig.hub.stalled("Configuration", "base", "Unreachable").await, &["Seed a"]);
+    assert_eq!(rig.hub.deletes(), [""; 0]);
+
+    relay.set(Flow::Open);
+    seed.holds("app", "2").await;
+    seed.shows("Deployment", "web", "/metadata/name", "web").await;
+    seed.gone("ConfigMap", "unwanted").await;
+}
+
+#[tokio::test]
+async fn a_frozen_seed_holds_up_no_other() {
+    let rig = Rig::with_seeds(1).await;
+    let relay = Relay::to(rig.seeds[1].cluster).await;
+    rig.add_seed("b", &relay.kubeconfig).await;
+    let names: Vec<_> = (0..6).map(|n| format!("app{n}")).collect();
+    let publish = async |value| {
+        for name in &names {
+            rig.package(name, &config_map(name, value)).await;
+        }
+    };
+    publish("1").await;
+    rig.install(&names.iter().map(String::as_str).collect::<Vec<_>>()).await;
+
+    relay.set(Flow::Frozen);
+    publish("2").await;
+    for name in &names {
+        rig.seeds[0].holds(name, "2").await;
+    }
+    // No deadline has run out yet, so `a` did not get its turns from `b` giving up.
+    assert!(rig.log().iter().all(|line| line["level"] != "WARN"));
+    relay.set(Flow::Open);
+    rig.settled().await;
+}
+
+#[tokio::test]
+async fn the_hub_may_be_its_own_seed() {
+    let rig = Rig::with_seeds(0).await;
+    rig.hub.put("Seed", "hub", json!({"namespace": rig.ns})).await;
+    rig.package("app", &config_map("app", "${seed.name}")).await;
+    rig.install(&["app"]).await;
+    assert_eq!(rig.hub.get("ConfigMap", "app").await["data"]["key"], "hub");
+}
+
+#[tokio::test]
+async fn a_cluster_registered_twice_loses_nothing_when_the_second_seed_goes() {
+    let rig = Rig::with_seeds(1).await;
+    rig.package("app", &config_map("app", "${seed.name}")).await;
+    rig.install(&["app"]).await;
+    let before = rig.seeds[0].writes();
+    rig.add_seed("twin", &rig.seeds[0].cluster.kubeconfig(User::Sower)).await;
+    mentions(&rig.hub.stalled("Seed", "twin", "RegisteredTwice").await, &["Seed a has the same cluster"]);
+    rig.hub.delete("Seed", "twin").await;
+    rig.hub.gone("Seed", "twin").await;
+    assert_eq!(rig.seeds[0].writes(), before);
+}
+
+#[tokio::test]
+async fn installations_whose_seed_was_forced_away_stay_until_they_are_deleted() {
+    let mut rig = Rig::with_seeds(1).await;
+    let name = rig.installation("a", "app");
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    rig.stop().await;
+    rig.hub.patch("Seed", "a", json!({"metadata": {"finalizers": null}})).await;
+    rig.hub.delete("Seed", "a").await;
+
+    rig.start(&[]).await;
+    mentions(&rig.hub.stalled("Installation", &name, "SeedMissing").await, &["add it again"]);
+    rig.hub.delete("Installation", &name).await;
+    rig.hub.gone("Installation", &name).await;
+    assert_eq!(rig.seeds[0].deletes(), [""; 0]);
+}
+
+#[tokio::test]
+async fn each_worker_serves_its_own_seeds_and_hands_them_over() {
+    let rig = Rig::with_seeds(2).await;
+    let [a, b, _] = &rig.seeds;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    let worker =
+        async |seed, name: &str| rig.hub.label("Seed", seed, json!({"sower.dev/worker-name": name})).await;
+
+    worker("a", "").await;
+    worker("b", "dev").await;
+    rig.package("app", &config_map("app", "2")).await;
+    a.holds("app", "2").await;
+    let before = b.writes();
+    b.delete("ConfigMap", "app").await;
+    rig.package("app", &config_map("app", "3")).await;
+    a.holds("app", "3").await;
+    assert_eq!(b.writes(), before);
+    assert_eq!(rig.hub.get("Installation", &rig.installation("b", "app")).await["metadata"]["generation"], 1);
+
+    let dev = Service::start(rig.command(&["--worker-name=dev"]), &rig.folder.join("dev.log")).await.unwrap();
+    b.holds("app", "3").await;
+    let selects = |uri: &str| uri.contains("/seeds?") && uri.contains("worker-name%3Ddev");
+    assert!(rig.hub.requests().iter().any(|request| request.verb == "watch" && selects(&request.uri)));
+    let log = dev.output();
+    assert!(
+        log.contains(r#""key":"b""#) && !log.contains(r#""key":"a"#) && !log.contains(r#""key":"base""#),
+        "{log}"
+    );
+}

@@ -1,0 +1,137 @@
+//! `sower run` as a process: its start, its routes, its telemetry and its stop.
+
+use std::sync::{Arc, Mutex};
+
+use axum::{Router, body::Bytes, routing::post};
+use opentelemetry_proto::tonic::{collector::trace::v1::ExportTraceServiceRequest, trace::v1::Span};
+use prost::Message;
+use serde_json::json;
+use sower::sandbox::{Signal, User};
+
+use crate::rig::{Flow, Relay, Rig, config_map, eventually};
+
+#[tokio::test]
+async fn crds_are_installed_and_upgraded_but_never_written_over_newer_ones() {
+    let mut rig = Rig::idle().await;
+    let kubeconfig = rig.seeds[2].cluster.kubeconfig(User::Sower);
+    assert_eq!(rig.seeds[2].find("CustomResourceDefinition", "seeds.sower.dev").await, None);
+    rig.start_against(&kubeconfig).await;
+    rig.seeds[2].get("Namespace", &rig.ns).await;
+    let stamp = |version: &str| json!({"sower.dev/version": version, "sower.dev/schema": "another"});
+    for (crd, version) in [("seeds.sower.dev", "99.0.0"), ("packages.sower.dev", "0.0.1")] {
+        rig.seeds[2]
+            .patch("CustomResourceDefinition", crd, json!({"metadata": {"annotations": stamp(version)}}))
+            .await;
+    }
+
+    rig.start_against(&kubeconfig).await;
+    for ours in sower::proto::crds() {
+        let name = ours.metadata.name.unwrap();
+        let expected =
+            if name == "seeds.sower.dev" { stamp("99.0.0") } else { json!(ours.metadata.annotations) };
+        assert_eq!(
+            rig.seeds[2].get("CustomResourceDefinition", &name).await["metadata"]["annotations"],
+            expected
+        );
+    }
+}
+
+#[tokio::test]
+async fn readiness_follows_the_hub_and_what_changed_meanwhile_is_caught_up() {
+    let mut rig = Rig::with_seeds(1).await;
+    let relay = Relay::to(rig.hub.cluster).await;
+    rig.start_against(&relay.kubeconfig).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    let readyz = async |code| {
+        eventually(async || rig.sower().get("/readyz").await.filter(|it| *it == code).ok_or(code)).await
+    };
+
+    relay.set(Flow::Cut);
+    readyz(503).await;
+    assert_eq!(rig.sower().get("/healthz").await, Some(200));
+    rig.hub.delete("Configuration", "base").await;
+    relay.set(Flow::Open);
+    readyz(200).await;
+    rig.seeds[0].gone("ConfigMap", "app").await;
+}
+
+/// Leaves sower with a delivery in flight to a frozen seed.
+async fn in_mid_delivery(drain_timeout: &str) -> (Rig, Relay) {
+    let mut rig = Rig::idle().await;
+    rig.start(&["--drain-timeout", drain_timeout]).await;
+    let relay = Relay::to(rig.seeds[0].cluster).await;
+    rig.add_seed("a", &relay.kubeconfig).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    relay.set(Flow::Frozen);
+    let reads = |rig: &Rig| {
+        rig.hub.requests().iter().filter(|it| it.verb == "get" && it.uri.contains("revisions/")).count()
+    };
+    let earlier = reads(&rig);
+    rig.package("app", &config_map("app", "2")).await;
+    // The package actor reads the new revision once, and then the installation actor does.
+    eventually(async || (reads(&rig) >= earlier + 2).then_some(()).ok_or("not begun")).await;
+    (rig, relay)
+}
+
+#[tokio::test]
+async fn sigterm_lets_the_work_in_flight_finish() {
+    let (rig, relay) = in_mid_delivery("1h").await;
+    rig.sower().signal(Signal::TERM).unwrap();
+    eventually(async || rig.sower().get("/readyz").await.filter(|code| *code == 503).ok_or("ready")).await;
+    relay.set(Flow::Open);
+    rig.stop().await;
+    assert_eq!(rig.log().pop().unwrap()["finished"], true);
+    assert_eq!(rig.seeds[0].get("ConfigMap", "app").await["data"]["key"], "2");
+}
+
+#[tokio::test]
+async fn the_drain_has_a_deadline_and_the_next_start_finishes_the_work() {
+    let (mut rig, relay) = in_mid_delivery("100ms").await;
+    rig.stop().await;
+    assert_eq!(rig.log().pop().unwrap()["finished"], false);
+    relay.set(Flow::Open);
+    rig.start(&[]).await;
+    rig.seeds[0].holds("app", "2").await;
+}
+
+#[tokio::test]
+async fn each_pass_is_a_span_in_the_trace_of_the_change_that_caused_it() {
+    let exports = Arc::new(Mutex::new(Vec::new()));
+    let received = exports.clone();
+    let collect = async move |body: Bytes| {
+        received.lock().unwrap().extend(ExportTraceServiceRequest::decode(body).unwrap().resource_spans);
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, Router::new().route("/v1/traces", post(collect))).into_future());
+
+    let mut rig = Rig::with_seeds(2).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&[]).await;
+    let mut command = rig.command(&[]);
+    // With so long a delay, only the flush at exit exports anything.
+    command.envs([("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint), ("OTEL_BSP_SCHEDULE_DELAY", "3600000")]);
+    rig.start_with(command).await;
+    rig.all_passed().await;
+    rig.install(&["app"]).await;
+    rig.stop().await;
+
+    let exports = exports.lock().unwrap();
+    assert!(format!("{:?}", exports[0].resource).contains(r#"StringValue("sower")"#));
+    let spans: Vec<&Span> = exports.iter().flat_map(|it| &it.scope_spans).flat_map(|it| &it.spans).collect();
+    let named = |name: &'static str| spans.iter().filter(move |span| span.name == name);
+    assert_eq!(named("reconcile seed").count(), rig.passes("seed").len());
+    let change =
+        named("observe").find(|span| format!("{span:?}").contains("Configuration base changed")).unwrap();
+    let plans: Vec<_> =
+        named("reconcile seed").filter(|span| span.parent_span_id == change.span_id).collect();
+    assert_eq!(plans.len(), 2);
+    for plan in plans {
+        let delivery =
+            named("reconcile installation").find(|span| span.parent_span_id == plan.span_id).unwrap();
+        assert_eq!(delivery.trace_id, change.trace_id);
+    }
+    assert!(spans.iter().any(|span| !span.links.is_empty()));
+}

@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use sower_deliver::explain;
-use sower_proto::{KubeconfigRef, ObjectMeta, Seed, SeedSpec};
+use sower_proto::{KubeconfigRef, ObjectMeta, Seed, SeedSpec, names};
 
 pub(crate) struct Registration {
     pub(crate) secret: Secret,
@@ -27,6 +27,8 @@ impl Registration {
             metadata: ObjectMeta {
                 name: Some(name.to_owned()),
                 namespace: Some(hub_namespace.to_owned()),
+                // Shows `seed remove` that the Secret is its to delete.
+                labels: Some([(names::SEED_LABEL.to_owned(), name.to_owned())].into()),
                 ..ObjectMeta::default()
             },
             data: Some([(reference.key.clone(), ByteString(kubeconfig.into_bytes()))].into()),

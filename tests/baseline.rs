@@ -140,12 +140,10 @@ async fn at_rest_and_across_a_restart_nothing_is_written() {
     let components = json!([{"package": "chart", "values": {"gone": null, "n": 1.5}}, {"package": "plain"}]);
     rig.configure(json!({"namespaceLabels": {"team": "x"}, "components": components})).await;
     rig.settled().await;
-    // An event follows the status that it is about; the drain lets the last ones out.
-    rig.stop().await;
-    let before = rig.writes();
-    assert!(before.iter().all(|writes| !writes.is_empty()));
+    assert!(rig.writes().iter().all(|writes| !writes.is_empty()));
+    rig.assert_at_rest(&[]).await;
 
-    rig.start(&[]).await;
+    let before = rig.writes();
     rig.all_passed().await;
     rig.hub.label("Configuration", "base", json!({"means": "nothing"})).await;
     for seed in ["a", "b", "c"] {

@@ -1,11 +1,14 @@
 //! Bad input names its cause and its fix, harms only itself, and deletes nothing.
 
 use serde_json::{Value, json};
-use sower::sandbox::User;
+use sower::sandbox::{Process, User};
 
-use crate::rig::{Flow, Relay, Rig, config_map, eventually, failed, mentions, succeeded};
+use crate::rig::{
+    Collector, Flow, Relay, Rig, config_map, eventually, failed, mentions, succeeded, write_files,
+};
 
 const MARKER: &str = "hunter2hunter2";
+const MARKER_IN_BASE64: &str = "aHVudGVyMmh1bnRlcjI";
 
 async fn with_app_installed() -> Rig {
     let rig = Rig::with_seeds(2).await;
@@ -21,10 +24,14 @@ fn assert_nothing_deleted(rig: &Rig) {
 }
 
 async fn assert_no_marker(rig: &Rig) {
-    let said = succeeded(
-        rig.hub.kubectl(&["get", "events,seeds,installations,configurations", "-A", "-o=json"], "").await,
+    let statuses = ["get", "seeds,installations,configurations,packages", "-o=jsonpath={..status}"];
+    let mut said = succeeded(rig.hub.kubectl(&statuses, "").await) + &rig.sower().output();
+    for cluster in [&rig.hub, &rig.seeds[0]] {
+        said += &succeeded(cluster.kubectl(&["get", "events", "-A", "-o=json"], "").await);
+    }
+    assert!(
+        said.contains("lastTransitionTime") && !said.contains(MARKER) && !said.contains(MARKER_IN_BASE64)
     );
-    assert!(!(said + &rig.sower().output()).contains(MARKER));
 }
 
 #[tokio::test]
@@ -62,7 +69,7 @@ async fn a_bad_kubeconfig_or_a_missing_secret_stalls_that_seed_until_it_is_mende
     let [theirs, ours] = [1, 0].map(|n| rig.seeds[n].cluster.address().to_string());
     for (kubeconfig, parts) in [
         (format!("token: {MARKER}: ["), ["correct the kubeconfig", "not valid YAML at line 1"]),
-        (with_user(exec), ["exec would run a program", "use the token"]),
+        (with_user(exec), ["exec would run a program", "--allow-exec"]),
         (
             with_user(json!({"client-certificate-data": MARKER, "client-key-data": MARKER})),
             ["its key", "PEM"],
@@ -216,40 +223,160 @@ async fn an_undecodable_object_harms_only_itself_and_keeps_what_it_had() {
     assert_nothing_deleted(&rig);
 }
 
+/// Lets an account of this test do everything on the hub, but only `verbs` with `resource`.
+async fn restrict(rig: &Rig, resource: &str, verbs: &str) {
+    let all = ["seeds", "packages", "packagerevisions", "installations", "configurations", "'*/status'"];
+    let (ns, others) = (&rig.ns, all.into_iter().filter(|it| *it != resource).collect::<Vec<_>>().join(","));
+    rig.hub
+        .apply(&format!(
+            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {ns}}}, rules: [
+               {{apiGroups: ['', events.k8s.io, apiextensions.k8s.io], resources: ['*'], verbs: ['*']}},
+               {{apiGroups: [sower.dev], resources: [{others}], verbs: ['*']}},
+               {{apiGroups: [sower.dev], resources: [{resource}], verbs: [{verbs}]}}]}}
+---
+{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {{name: {ns}}},
+  roleRef: {{kind: ClusterRole, name: {ns}}}, subjects: [{{kind: User, name: {ns}}}]}}"
+        ))
+        .await;
+    for verb in ["list", "watch"] {
+        let (asks, expected) = (["auth", "can-i", verb, resource, "--as", ns], verbs.contains(verb));
+        eventually(async || {
+            (rig.hub.kubectl(&asks, "").await.status.success() == expected).then_some(()).ok_or(verb)
+        })
+        .await;
+    }
+}
+
+/// The hub's kubeconfig for that account.
+fn restricted(rig: &Rig) -> String {
+    let mut kubeconfig: Value = serde_json::from_str(&rig.hub.cluster.kubeconfig(User::Sower)).unwrap();
+    kubeconfig["users"][0]["user"]["as"] = rig.ns.clone().into();
+    kubeconfig.to_string()
+}
+
 #[tokio::test]
 async fn nothing_is_removed_while_the_plan_cannot_be_checked_against_live_reads() {
     let mut rig = with_app_installed().await;
-    let ns = rig.ns.clone();
-    let grant = async |rig: &Rig, on_configurations: &str| {
-        rig.hub.apply(&format!(
-            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {ns}}}, rules: [
-               {{apiGroups: ['', events.k8s.io, apiextensions.k8s.io], resources: ['*'], verbs: ['*']}},
-               {{apiGroups: [sower.dev], resources: [seeds, packages, packagerevisions, installations, '*/status'], verbs: ['*']}},
-               {{apiGroups: [sower.dev], resources: [configurations], verbs: [{on_configurations}]}}]}}"
-        )).await;
-    };
-    grant(&rig, "list, watch").await;
-    succeeded(
-        rig.hub
-            .kubectl(&["create", "clusterrolebinding", &ns, "--clusterrole", &ns, "--user", &ns], "")
-            .await,
-    );
-    let mut kubeconfig: Value = serde_json::from_str(&rig.hub.cluster.kubeconfig(User::Sower)).unwrap();
-    kubeconfig["users"][0]["user"]["as"] = ns.clone().into();
-    rig.start_against(&kubeconfig.to_string()).await;
+    restrict(&rig, "configurations", "get, list, watch").await;
+    rig.start_against(&restricted(&rig)).await;
     rig.all_passed().await;
 
     // The watch goes on, so the index shows the component as unwanted.
-    grant(&rig, "watch").await;
-    let may_list = ["auth", "can-i", "list", "configurations", "--as", &ns];
-    eventually(async || {
-        (!rig.hub.kubectl(&may_list, "").await.status.success()).then_some(()).ok_or("allowed")
-    })
-    .await;
+    restrict(&rig, "configurations", "get, watch").await;
     rig.want(&[]).await;
     mentions(&rig.hub.stalled("Seed", "a", "HubRequestFailed").await, &["cannot list configurations"]);
     assert_nothing_deleted(&rig);
 
-    grant(&rig, "list, watch").await;
+    restrict(&rig, "configurations", "get, list, watch").await;
     rig.seeds[0].gone("ConfigMap", "app").await;
+}
+
+#[tokio::test]
+async fn a_failed_list_of_seeds_is_not_taken_for_no_seeds() {
+    let rig = with_app_installed().await;
+    rig.stop().await;
+    restrict(&rig, "seeds", "get, patch, watch").await;
+    let file = write_files(&rig.folder, &[("hub", &restricted(&rig))]).join("hub");
+    let command = rig.command(&["--http=127.0.0.1:0", "--kubeconfig", file.to_str().unwrap()]);
+    let _sower = Process::spawn(command, &rig.folder.join("restarted.log")).unwrap();
+    mentions(&rig.hub.stalled("Configuration", "base", "InputUnknown").await, &["cannot list Seeds"]);
+
+    restrict(&rig, "seeds", "get, patch, list, watch").await;
+    rig.settled().await;
+    assert_nothing_deleted(&rig);
+}
+
+#[tokio::test]
+async fn an_undecodable_package_or_installation_holds_up_no_deletion() {
+    let rig = with_app_installed().await;
+    let deep = (0..200).fold(json!(1), |inner, _| json!({"a": inner}));
+    rig.package("odd", &config_map("odd", "1")).await;
+    rig.hub.ready("Package", "odd").await;
+    rig.hub.patch("Package", "odd", json!({"spec": {"values": deep}})).await;
+    succeeded(rig.hub.kubectl(&["delete", "package", "odd", "--timeout=2m"], "").await);
+
+    rig.hub
+        .patch("Installation", &rig.installation("a", "app"), json!({"spec": {"release": {"values": deep}}}))
+        .await;
+    rig.hub.stalled("Seed", "a", "Undecodable").await;
+    succeeded(rig.cli(&["seed", "remove", "a", "--orphan"], "").await);
+    rig.seeds[0].get("ConfigMap", "app").await;
+}
+
+#[tokio::test]
+async fn one_add_on_with_bad_values_holds_up_no_other_and_no_value_is_repeated() {
+    let rig = Rig::with_seeds(1).await;
+    let schema = r#"{"properties": {"password": {"pattern": "^[0-9]+$"}}}"#;
+    let chart = rig.chart(&[
+        ("templates/all.yaml", &config_map("{{ .Release.Name }}", "{{ .Values.v }}")),
+        ("values.schema.json", schema),
+    ]);
+    rig.package_from("app", &chart, &[]).await;
+    let all = |v: u8, password: &str| {
+        let values = |name| json!({"v": v, "password": if name == "first" { password } else { "1" }});
+        json!({"components": (["first", "second", "third"].map(|name| json!({"package": "app", "name": name, "values": values(name)})))})
+    };
+    rig.configure(all(1, "1")).await;
+    rig.settled().await;
+    rig.configure(all(2, MARKER)).await;
+    mentions(
+        &rig.hub.stalled("Installation", &rig.installation("a", "first"), "RenderFailed").await,
+        &["schema", "password"],
+    );
+    for name in ["second", "third"] {
+        rig.seeds[0].holds(name, "2").await;
+    }
+    assert_eq!(rig.seeds[0].get("ConfigMap", "first").await["data"]["key"], "1");
+}
+
+#[tokio::test]
+async fn a_marker_in_secrets_values_and_a_kubeconfig_is_in_no_status_event_log_or_span() {
+    let (mut rig, collector) = (Rig::with_seeds(2).await, Collector::start().await);
+    let mut command = rig.command(&[]);
+    command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.endpoint);
+    rig.start_with(command).await;
+    let secret = |name: &str, rest: &str| {
+        format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}}}, {rest}}}")
+    };
+    rig.hub.ready("Seed", "a").await;
+    rig.seeds[0].apply(&secret("found", &format!("stringData: {{key: {MARKER}}}"))).await;
+    rig.hub.patch("Secret", "b", json!({"stringData": {"kubeconfig": format!("token: {MARKER}: [")}})).await;
+
+    rig.package("unfit", &secret("unfit", &format!("data: {{key: [{MARKER}]}}"))).await;
+    rig.package(
+        "invalid",
+        &secret(
+            "invalid",
+            &format!("type: kubernetes.io/dockerconfigjson, stringData: {{.dockerconfigjson: {MARKER}}}"),
+        ),
+    )
+    .await;
+    rig.chart_package("value", "{{ fail (print .Values.password (b64enc .Values.password)) }}").await;
+    let found = "(lookup `v1` `Secret` .Release.Namespace `found`)";
+    rig.chart_package(
+        "lookup",
+        &format!("{{{{ with {found} }}}}{{{{ fail (print .data.key (b64dec .data.key)) }}}}{{{{ end }}}}"),
+    )
+    .await;
+    let value = json!({"package": "value", "values": {"password": MARKER}});
+    rig.configure(
+        json!({"components": [{"package": "unfit"}, {"package": "invalid"}, {"package": "lookup"}, value]}),
+    )
+    .await;
+    for (name, reason) in [
+        ("unfit", "Rejected"),
+        ("invalid", "Rejected"),
+        ("value", "RenderFailed"),
+        ("lookup", "RenderFailed"),
+    ] {
+        rig.hub.stalled("Installation", &rig.installation("a", name), reason).await;
+    }
+    rig.hub.stalled("Seed", "b", "KubeconfigInvalid").await;
+    rig.stop().await;
+
+    let spans = format!("{:?}", collector.spans());
+    assert!(
+        spans.contains("does not render") && !spans.contains(MARKER) && !spans.contains(MARKER_IN_BASE64)
+    );
+    assert_no_marker(&rig).await;
 }

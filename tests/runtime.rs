@@ -115,15 +115,16 @@ async fn a_delete_that_the_watch_missed_is_reported_after_the_relist() {
     cluster.apply(&(config_map("goes", "") + &config_map("stays", ""))).await;
     let log = Arc::new(Mutex::new(Vec::new()));
     let seen = log.clone();
-    let _runtime = watch_with(seed_client(relay.kubeconfig.as_bytes()).unwrap(), &rig.ns, move |change| {
-        seen.lock().unwrap().push(match change {
-            Change::Applied(object) => format!("+{}", object.name_any()),
-            Change::Deleted(metadata) => format!("-{}", metadata.name.unwrap()),
-            Change::Synced => "synced".to_owned(),
-            Change::Failed(_) => "failed".to_owned(),
-        });
-    })
-    .await;
+    let _runtime =
+        watch_with(seed_client(relay.kubeconfig.as_bytes(), &|_| false).unwrap(), &rig.ns, move |change| {
+            seen.lock().unwrap().push(match change {
+                Change::Applied(object) => format!("+{}", object.name_any()),
+                Change::Deleted(metadata) => format!("-{}", metadata.name.unwrap()),
+                Change::Synced => "synced".to_owned(),
+                Change::Failed(_) => "failed".to_owned(),
+            });
+        })
+        .await;
     let last_is = async |what: &str| {
         eventually(async || log.lock().unwrap().last().filter(|last| *last == what).map(drop).ok_or(what))
             .await;

@@ -3,7 +3,7 @@
 use serde_json::json;
 use sower::sandbox::{Service, User};
 
-use crate::rig::{Flow, Relay, Rig, config_map, mentions, workload};
+use crate::rig::{Flow, Relay, Rig, config_map, failed, mentions, succeeded, workload};
 
 #[tokio::test]
 async fn seeds_come_and_go_while_sower_runs() {
@@ -75,28 +75,29 @@ async fn a_seed_has_one_connection_and_catches_up_after_an_outage() {
 }
 
 #[tokio::test]
-async fn a_frozen_seed_holds_up_no_other() {
-    let rig = Rig::with_seeds(1).await;
-    let relay = Relay::to(rig.seeds[1].cluster).await;
-    rig.add_seed("b", &relay.kubeconfig).await;
-    let names: Vec<_> = (0..6).map(|n| format!("app{n}")).collect();
-    let publish = async |value| {
-        for name in &names {
-            rig.package(name, &config_map(name, value)).await;
-        }
-    };
-    publish("1").await;
-    rig.install(&names.iter().map(String::as_str).collect::<Vec<_>>()).await;
+async fn a_seed_that_refuses_and_one_that_is_frozen_hold_up_none_of_the_other_eighteen() {
+    let mut rig = Rig::with_seeds(0).await;
+    let relays = [Relay::to(rig.seeds[0].cluster).await, Relay::to(rig.seeds[1].cluster).await];
+    rig.add_many_seeds(18, &relays).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
 
-    relay.set(Flow::Frozen);
-    publish("2").await;
-    for name in &names {
-        rig.seeds[0].holds(name, "2").await;
+    relays[0].set(Flow::Cut);
+    relays[1].set(Flow::Frozen);
+    rig.package("app", &config_map("app", "2")).await;
+    rig.many_hold(18, "app", "2").await;
+    // The frozen one's calls are still open, so the others did not wait for it to give up.
+    assert_eq!(rig.hub.get("Seed", "s19").await["status"]["conditions"][3]["reason"], "Connected");
+
+    rig.start(&[]).await;
+    for value in ["3", "4"] {
+        rig.package("app", &config_map("app", value)).await;
+        rig.many_hold(18, "app", value).await;
     }
-    // No deadline has run out yet, so `a` did not get its turns from `b` giving up.
-    assert!(rig.log().iter().all(|line| line["level"] != "WARN"));
-    relay.set(Flow::Open);
-    rig.settled().await;
+    for seed in ["s18", "s19"] {
+        rig.hub.stalled("Seed", seed, "Unreachable").await;
+    }
+    assert_eq!(rig.hub.get("Seed", "s0").await["status"]["installations"]["total"], 1);
 }
 
 #[tokio::test]
@@ -167,4 +168,90 @@ async fn each_worker_serves_its_own_seeds_and_hands_them_over() {
         log.contains(r#""key":"b""#) && !log.contains(r#""key":"a"#) && !log.contains(r#""key":"base""#),
         "{log}"
     );
+}
+
+#[tokio::test]
+async fn a_paused_seed_or_installation_is_left_alone_and_says_that_its_deletion_waits() {
+    let rig = Rig::with_seeds(3).await;
+    let [a, b, c] = &rig.seeds;
+    let of_b = rig.installation("b", "app");
+    let pause = async |kind, name: &str, value: Option<&str>| {
+        rig.hub.patch(kind, name, json!({"metadata": {"annotations": {"sower.dev/paused": value}}})).await;
+    };
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    for (kind, name) in [("Seed", "a"), ("Installation", &of_b)] {
+        pause(kind, name, Some("true")).await;
+        rig.hub.condition(kind, name, "Reconciling", "Paused").await;
+    }
+    pause("Seed", "c", Some("false")).await;
+    let before = [a.writes(), b.writes()];
+    a.delete("ConfigMap", "app").await;
+    b.delete("ConfigMap", "app").await;
+    rig.package("app", &config_map("app", "2")).await;
+    c.holds("app", "2").await;
+    rig.hub.delete("Seed", "a").await;
+    mentions(&rig.hub.condition("Seed", "a", "Reconciling", "Paused").await, &["its deletion waits"]);
+    assert_eq!([a.writes(), b.writes()], before);
+
+    pause("Seed", "a", None).await;
+    pause("Installation", &of_b, None).await;
+    rig.hub.gone("Seed", "a").await;
+    b.holds("app", "2").await;
+}
+
+#[tokio::test]
+async fn a_seed_and_its_secret_can_be_deleted_in_either_order() {
+    let rig = Rig::with_seeds(2).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    for (seed, order) in rig.seeds.iter().zip([["Secret", "Seed"], ["Seed", "Secret"]]) {
+        let name = seed.cluster.name();
+        rig.hub.shows("Secret", name, "/metadata/finalizers", json!(["sower.dev/cleanup"])).await;
+        for kind in order {
+            rig.hub.delete(kind, name).await;
+        }
+        rig.hub.gone("Secret", name).await;
+        assert_eq!((rig.hub.find("Seed", name).await, seed.find("ConfigMap", "app").await), (None, None));
+    }
+}
+
+#[tokio::test]
+async fn seed_remove_uninstalls_and_with_orphan_finishes_on_a_dead_cluster() {
+    let rig = Rig::with_seeds(1).await;
+    let relay = Relay::to(rig.seeds[1].cluster).await;
+    rig.add_seed("b", &relay.kubeconfig).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    let remove = async |arguments: &[&str]| rig.cli(&[&["seed", "remove"], arguments].concat(), "").await;
+
+    mentions(&succeeded(remove(&["a", "--dry-run"]).await), &["/app would be uninstalled", "Secret"]);
+    assert_eq!(rig.hub.get("Seed", "a").await["metadata"].get("deletionTimestamp"), None);
+    mentions(&succeeded(remove(&["a"]).await), &["Seed a deleted", "/app uninstalled"]);
+    assert_eq!((rig.seeds[0].find("ConfigMap", "app").await, rig.copy(0).await), (None, None));
+    mentions(&failed(remove(&["a"]).await, 1), &["no Seed a"]);
+
+    relay.set(Flow::Cut);
+    let uid = rig.hub.uid("Seed", "b").await;
+    rig.hub.stalled("Seed", "b", "Unreachable").await;
+    mentions(&failed(remove(&["b", "--timeout=0s"]).await, 1), &["not gone yet"]);
+    rig.hub.delete("Secret", "b").await;
+    mentions(&rig.hub.stalled("Seed", "b", "Unreachable").await, &["sower seed remove b --orphan"]);
+    mentions(&succeeded(remove(&["b", "--orphan"]).await), &["left on the cluster"]);
+    mentions(&rig.hub.event(&uid, "Orphaned").await, &[&format!("app in {}", rig.ns)]);
+    for secret in ["a", "b"] {
+        rig.hub.gone("Secret", secret).await;
+    }
+    rig.seeds[1].get("ConfigMap", "app").await;
+}
+
+#[tokio::test]
+async fn a_seed_that_was_never_reached_can_simply_be_deleted() {
+    let rig = Rig::with_seeds(0).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.want(&["app"]).await;
+    rig.hub.put("Seed", "typo", json!({"kubeconfig": {"secretName": "none"}})).await;
+    rig.hub.shows("Seed", "typo", "/status/installations/total", 1).await;
+    rig.hub.delete("Seed", "typo").await;
+    rig.hub.gone("Seed", "typo").await;
 }

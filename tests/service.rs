@@ -1,24 +1,19 @@
 //! `sower run` as a process: its start, its routes, its telemetry and its stop.
 
-use std::sync::{Arc, Mutex};
-
-use axum::{Router, body::Bytes, routing::post};
-use opentelemetry_proto::tonic::{collector::trace::v1::ExportTraceServiceRequest, trace::v1::Span};
-use prost::Message;
 use serde_json::json;
 use sower::sandbox::{Signal, User};
 
-use crate::rig::{Flow, Relay, Rig, config_map, eventually};
+use crate::rig::{Collector, Flow, Relay, Rig, config_map, eventually};
 
 #[tokio::test]
 async fn crds_are_installed_and_upgraded_but_never_written_over_newer_ones() {
     let mut rig = Rig::idle().await;
     let kubeconfig = rig.seeds[2].cluster.kubeconfig(User::Sower);
-    assert_eq!(rig.seeds[2].find("CustomResourceDefinition", "seeds.sower.dev").await, None);
+    assert_eq!(rig.seeds[2].find("CustomResourceDefinition", "packages.sower.dev").await, None);
     rig.start_against(&kubeconfig).await;
     rig.seeds[2].get("Namespace", &rig.ns).await;
     let stamp = |version: &str| json!({"sower.dev/version": version, "sower.dev/schema": "another"});
-    for (crd, version) in [("seeds.sower.dev", "99.0.0"), ("packages.sower.dev", "0.0.1")] {
+    for (crd, version) in [("installations.sower.dev", "99.0.0"), ("packages.sower.dev", "0.0.1")] {
         rig.seeds[2]
             .patch("CustomResourceDefinition", crd, json!({"metadata": {"annotations": stamp(version)}}))
             .await;
@@ -27,8 +22,11 @@ async fn crds_are_installed_and_upgraded_but_never_written_over_newer_ones() {
     rig.start_against(&kubeconfig).await;
     for ours in sower::proto::crds() {
         let name = ours.metadata.name.unwrap();
-        let expected =
-            if name == "seeds.sower.dev" { stamp("99.0.0") } else { json!(ours.metadata.annotations) };
+        let expected = if name == "installations.sower.dev" {
+            stamp("99.0.0")
+        } else {
+            json!(ours.metadata.annotations)
+        };
         assert_eq!(
             rig.seeds[2].get("CustomResourceDefinition", &name).await["metadata"]["annotations"],
             expected
@@ -98,29 +96,23 @@ async fn the_drain_has_a_deadline_and_the_next_start_finishes_the_work() {
 
 #[tokio::test]
 async fn each_pass_is_a_span_in_the_trace_of_the_change_that_caused_it() {
-    let exports = Arc::new(Mutex::new(Vec::new()));
-    let received = exports.clone();
-    let collect = async move |body: Bytes| {
-        received.lock().unwrap().extend(ExportTraceServiceRequest::decode(body).unwrap().resource_spans);
-    };
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let endpoint = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, Router::new().route("/v1/traces", post(collect))).into_future());
-
+    let collector = Collector::start().await;
     let mut rig = Rig::with_seeds(2).await;
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&[]).await;
     let mut command = rig.command(&[]);
     // With so long a delay, only the flush at exit exports anything.
-    command.envs([("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint), ("OTEL_BSP_SCHEDULE_DELAY", "3600000")]);
+    command.envs([
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*collector.endpoint),
+        ("OTEL_BSP_SCHEDULE_DELAY", "3600000"),
+    ]);
     rig.start_with(command).await;
     rig.all_passed().await;
     rig.install(&["app"]).await;
     rig.stop().await;
 
-    let exports = exports.lock().unwrap();
-    assert!(format!("{:?}", exports[0].resource).contains(r#"StringValue("sower")"#));
-    let spans: Vec<&Span> = exports.iter().flat_map(|it| &it.scope_spans).flat_map(|it| &it.spans).collect();
+    assert!(collector.resource().contains(r#"StringValue("sower")"#));
+    let spans = collector.spans();
     let named = |name: &'static str| spans.iter().filter(move |span| span.name == name);
     assert_eq!(named("reconcile seed").count(), rig.passes("seed").len());
     let change =

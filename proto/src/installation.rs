@@ -45,7 +45,7 @@ pub struct InstallationSpec {
     #[schemars(length(min = 1, max = 63))]
     pub seed_name: String,
     /// The name on the seed, and of the Helm release.
-    #[schemars(pattern("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"), length(max = 63))]
+    #[schemars(pattern(names::DNS_NAME), length(max = 63))]
     pub name: String,
     /// The namespace of objects that name none.
     #[schemars(pattern(names::DNS_LABEL), length(max = 63))]
@@ -96,6 +96,9 @@ pub struct Release {
     /// What each placeholder of the revision stands for on this seed.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub substitutions: Values,
+    /// The names, on the same seed, that must be healthy first and are removed last.
+    #[serde(default, rename = "dependsOn", skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<String>,
 }
 
 /// What the seed runs.

@@ -19,6 +19,7 @@ mod package;
 pub mod placeholder;
 mod seed;
 mod selector;
+mod source;
 mod status;
 
 pub use configuration::{Component, Configuration, ConfigurationSpec, ConfigurationStatus};
@@ -27,11 +28,12 @@ pub use install::{Install, Values};
 pub use installation::{Installation, InstallationSpec, InstallationStatus, Reason, Release};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
 pub use package::{
-    HelmSource, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus, PackageSource,
+    HealthRule, IgnoreRule, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
     PackageSpec, PackageStatus,
 };
 pub use seed::{Counts, DeletionPolicy, KubeconfigRef, Seed, SeedSpec, SeedStatus};
 pub use selector::{LabelSelector, Operator, Requirement};
+pub use source::{Access, Fetched, HelmSource, OciSource, PackageSource};
 pub use status::Reported;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

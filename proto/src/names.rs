@@ -1,17 +1,27 @@
 //! The names of labels, annotations and derived objects, and Kubernetes' rules for names.
 
-use crate::digest;
+use crate::{ObjectMeta, digest};
 
 /// sower's namespace on the hub, and on a seed, unless another is given.
 pub const DEFAULT_NAMESPACE: &str = "sower-system";
 /// The field manager of what sower writes, delivered objects aside.
 pub const MANAGER: &str = "sower";
-/// Holds a Seed, Package or Installation until what depends on it is gone.
+/// Holds an object until what depends on it is gone.
 pub const FINALIZER: &str = "sower.dev/cleanup";
 /// On a Seed: the `--worker-name` of the process that serves it.
 pub const WORKER_LABEL: &str = "sower.dev/worker-name";
 /// On an Installation: its Seed.
 pub const SEED_LABEL: &str = "sower.dev/seed";
+/// On a Seed or an Installation, with the value `true`: sower does no work on it.
+pub const PAUSED_ANNOTATION: &str = "sower.dev/paused";
+/// On a Seed: the ID that `sower confirm --seed` has confirmed.
+pub const CONFIRMED_ANNOTATION: &str = "sower.dev/confirmed";
+/// On a Seed, with the value `true`: as `deletionPolicy: Orphan`, for commands, which never write a spec.
+pub const ORPHAN_ANNOTATION: &str = "sower.dev/orphan";
+/// On an Installation, with the value `true`: its Helm hooks are passed over.
+pub const SKIP_HOOKS_ANNOTATION: &str = "sower.dev/skip-hooks";
+/// On the copy of a Seed that lives on its cluster: the UID of the original.
+pub const COPY_LABEL: &str = "sower.dev/copy-of";
 /// On a CRD: the version of sower that wrote it.
 pub const VERSION_ANNOTATION: &str = "sower.dev/version";
 /// On a CRD: the digest of its spec.
@@ -19,7 +29,19 @@ pub const SCHEMA_ANNOTATION: &str = "sower.dev/schema";
 
 /// The pattern of a namespace's name.
 pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
+/// The pattern of most other names.
+pub(crate) const DNS_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 const LONGEST: usize = 63;
+
+/// The value of an annotation.
+pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    metadata.annotations.as_ref()?.get(key).map(String::as_str)
+}
+
+/// Whether an annotation has the value `true`.
+pub fn is_set(metadata: &ObjectMeta, key: &str) -> bool {
+    annotation(metadata, key) == Some("true")
+}
 
 /// The name of the Installation of `name` in `namespace` of `seed`.
 pub fn installation(seed: &str, namespace: &str, name: &str) -> String {

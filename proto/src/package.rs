@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Values, condition, digest, names};
+use crate::{Condition, Fetched, PackageSource, Values, condition, digest, names};
 
 /// What to install, and its defaults.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -23,7 +23,7 @@ use crate::{Condition, Values, condition, digest, names};
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 pub struct PackageSpec {
-    /// Where the objects come from: exactly one of `manifests` and `helm`.
+    /// Where the objects come from: exactly one of `manifests`, `helm` and `oci`.
     pub source: PackageSource,
     /// The namespace to install into, unless the install names one. It may hold `${seed...}` placeholders.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -31,28 +31,44 @@ pub struct PackageSpec {
     /// Helm values, over the chart's own. Strings may hold `${seed...}` placeholders.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,
+    /// Names of Installations on the same seed. They are healthy before this is installed or upgraded,
+    /// and are removed after it.
+    #[serde(default, rename = "dependsOn", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(pattern(names::DNS_NAME), length(max = 63)))]
+    pub depends_on: Vec<String>,
+    /// Fields that are set when their object is made, and then left as they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignore: Vec<IgnoreRule>,
+    /// Rules of health, in place of the built-in ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub health: Vec<HealthRule>,
 }
 
-/// Where a package's objects come from.
+/// Fields that are left to others.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "has(self.manifests) != has(self.helm)",
-    "message": "give exactly one of manifests and helm",
-}]))]
-pub struct PackageSource {
-    /// Kubernetes objects as YAML documents. Strings may hold `${seed...}` placeholders.
+pub struct IgnoreRule {
+    /// The kind of the objects.
+    pub kind: String,
+    /// The name of one of them. Default: all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub manifests: Option<String>,
-    /// A Helm chart.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub helm: Option<HelmSource>,
+    pub name: Option<String>,
+    /// JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list.
+    #[schemars(length(min = 1), inner(pattern("^/.+")))]
+    pub paths: Vec<String>,
 }
 
-/// A Helm chart.
+/// When objects of one kind are healthy, in CEL over `metadata`, `spec`, `status` and `self`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct HelmSource {
-    /// The chart's .tgz file in base64. `sower package` makes it.
-    pub archive: String,
+pub struct HealthRule {
+    /// The kind of the objects.
+    pub kind: String,
+    /// True when one is healthy.
+    #[schemars(length(max = 1024))]
+    pub ready: String,
+    /// True when one has failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024))]
+    pub failed: Option<String>,
 }
 
 /// The package's snapshots.
@@ -105,12 +121,19 @@ pub struct PackageRevisionSpec {
     /// The `${seed...}` placeholders in its manifests and values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placeholders: Vec<String>,
+    /// What the registry or repository gave. With it, no delivery needs either.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetched: Option<Fetched>,
+    /// Whether its chart asks about the cluster's version or APIs.
+    #[serde(default, rename = "readsCapabilities", skip_serializing_if = "std::ops::Not::not")]
+    pub reads_capabilities: bool,
 }
 
 impl PackageRevisionSpec {
     /// The name of the revision with this content.
     pub fn name(&self) -> String {
-        names::derived(&self.package, &digest(&(&self.package, &self.content)))
+        let fetched = self.fetched.as_ref().map(|fetched| &fetched.digest);
+        names::derived(&self.package, &digest(&(&self.package, &self.content, fetched)))
     }
 }
 

@@ -39,12 +39,47 @@ pub struct SeedSpec {
         extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "namespace is immutable"}])
     )]
     pub namespace: String,
-    /// Facts about the cluster, for `${seed.claims.KEY}`.
+    /// Facts about the cluster, for `${seed.claims.KEY}`. Keys under `sower.dev/` are discovered.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 256, "x-kubernetes-validations" = [{
+        "rule": "self.all(key, !key.startsWith('sower.dev/'))",
+        "message": "claims under sower.dev/ are discovered, and cannot be set",
+    }]))]
     pub claims: BTreeMap<String, String>,
     /// What deleting the Seed does to its add-ons. It may be changed during the deletion.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+}
+
+impl Seed {
+    /// The prefix of the claims that sower discovers.
+    pub const DISCOVERED: &str = "sower.dev/";
+
+    /// The cluster that it is pinned to. Nothing is delivered before it is.
+    pub fn cluster_id(&self) -> Option<&str> {
+        self.status.as_ref()?.cluster_id.as_deref()
+    }
+
+    /// Whether someone has confirmed the cluster, or the detachment, with this ID.
+    pub fn has_confirmed(&self, id: &str) -> bool {
+        names::annotation(&self.metadata, names::CONFIRMED_ANNOTATION) == Some(id)
+    }
+
+    /// The UID of its deleted copy, until that is confirmed.
+    pub fn detached(&self) -> Option<&str> {
+        self.status.as_ref()?.detached.as_deref().filter(|copy| !self.has_confirmed(copy))
+    }
+
+    /// Whether it is being deleted or is detached. Either way nothing is wanted on it.
+    pub fn is_leaving(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some() || self.detached().is_some()
+    }
+
+    /// Whether it is leaving, and its add-ons are to stay.
+    pub fn orphans(&self) -> bool {
+        let asked = names::is_set(&self.metadata, names::ORPHAN_ANNOTATION);
+        self.is_leaving() && (asked || self.spec.deletion_policy == DeletionPolicy::Orphan)
+    }
 }
 
 impl Default for SeedSpec {
@@ -67,7 +102,7 @@ fn default_namespace() -> String {
 #[serde(rename_all = "camelCase")]
 pub struct KubeconfigRef {
     /// The Secret's name.
-    #[schemars(pattern("^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"), length(max = 253))]
+    #[schemars(pattern(names::DNS_NAME), length(max = 253))]
     pub secret_name: String,
     /// The key in its data.
     #[serde(default = "default_key")]
@@ -110,6 +145,18 @@ pub struct SeedStatus {
     /// The version of the cluster's API server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubernetes_version: Option<String>,
+    /// The claims of the spec, and those discovered on the cluster, which are under `sower.dev/`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub claims: BTreeMap<String, String>,
+    /// The UID of the cluster's kube-system namespace. sower acts on no other cluster under this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
+    /// The ID of another cluster that the kubeconfig now leads to. `sower confirm --seed` accepts it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_cluster_id: Option<String>,
+    /// The UID of the Seed's copy, which was deleted on the cluster. `sower confirm --seed` attaches it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detached: Option<String>,
     /// The cluster's Installations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub installations: Option<Counts>,

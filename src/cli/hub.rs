@@ -4,11 +4,13 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow};
 use kube::{
-    Client, Config,
+    Api, Client, Config, ResourceExt,
+    api::{Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+use serde_json::json;
 use sower_deliver::{connect, explain};
-use sower_proto::names;
+use sower_proto::{Seed, names};
 
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 
@@ -72,4 +74,20 @@ impl HubArgs {
             error => error.to_string(),
         })
     }
+}
+
+/// The Seed `name`, which must exist.
+pub(super) async fn seed(seeds: &Api<Seed>, name: &str) -> anyhow::Result<Seed> {
+    let found =
+        seeds.get_opt(name).await.map_err(|error| anyhow!("cannot read Seed {name}: {}", explain(&error)))?;
+    let found = found.filter(|seed| !seed.labels().contains_key(names::COPY_LABEL));
+    found.with_context(|| format!("the hub has no Seed {name}; `sower status` lists them"))
+}
+
+/// Annotates `seed`, unless another has taken its name.
+pub(super) async fn annotate(seeds: &Api<Seed>, seed: &Seed, key: &str, value: &str) -> anyhow::Result<()> {
+    let (name, patch) =
+        (seed.name_any(), json!({"metadata": {"uid": seed.uid(), "annotations": {key: value}}}));
+    let patched = seeds.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    patched.map(drop).map_err(|error| anyhow!("cannot annotate Seed {name}: {}", explain(&error)))
 }

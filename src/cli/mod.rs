@@ -1,8 +1,10 @@
 //! The command line. It exits with 0 on success, 1 on failure and 2 on wrong usage.
 
+mod confirm;
 mod hub;
 mod output;
 mod package;
+mod retire;
 mod run;
 #[cfg(feature = "sandbox")]
 mod sandbox;
@@ -34,13 +36,15 @@ enum Command {
     /// Start a local hub and seeds, with sower and an example fleet running
     #[cfg(feature = "sandbox")]
     Sandbox(sandbox::Args),
-    /// Register a cluster
+    /// Register or retire a cluster
     #[command(subcommand)]
     Seed(seed::Command),
     /// Print a Package for a chart or for manifests
     Package(package::Args),
     /// Show the fleet, problems first
     Status(status::Args),
+    /// Release a seed that is held because its cluster changed or it was detached
+    Confirm(confirm::Args),
     /// Print the CustomResourceDefinitions
     Crds(Objects),
 }
@@ -57,6 +61,7 @@ pub fn main() -> ExitCode {
         Command::Seed(command) => block_on(seed::run(command, &hub)),
         Command::Package(args) => package::run(args, &hub),
         Command::Status(args) => block_on(status::run(&args, &hub)),
+        Command::Confirm(args) => block_on(confirm::run(&args, &hub)),
         Command::Crds(format) => format.print(&sower_proto::crds()),
     };
     match result {

@@ -54,6 +54,25 @@ fn has_leading_tab(value: &Value) -> bool {
     }
 }
 
+/// The flag of commands that say what they did.
+#[derive(clap::Args)]
+pub(super) struct Report {
+    /// The format to print
+    #[arg(short, long, default_value = "text", value_parser = ["text", "json"], value_name = "FORMAT")]
+    output: String,
+}
+
+impl Report {
+    pub(super) fn either(&self, text: &str, json: &Value) -> String {
+        if self.output == "json" { format!("{json:#}\n") } else { format!("{text}\n") }
+    }
+}
+
+/// Messages quote seeds and charts, which must not be able to steer the terminal.
+pub(super) fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
 /// Writes to standard output. A reader that has left, as `head` does, is no error.
 pub(super) fn print(text: &str) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();

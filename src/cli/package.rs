@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use sower_deliver::render::inspect;
-use sower_proto::{Package, PackageSpec};
+use sower_proto::{Access, HelmSource, OciSource, Package, PackageSource, PackageSpec};
 
 use super::{
     HubArgs,
@@ -25,7 +25,8 @@ pub(super) struct Args {
     /// The name of the Package
     #[arg(value_parser = super::parse_name)]
     name: String,
-    /// A chart's folder or .tgz file, a file or folder of manifests, or - for standard input
+    /// A chart's folder or .tgz file, a file or folder of manifests, - for standard input,
+    /// oci://HOST/PATH:TAG, or the URL of a chart repository
     source: PathBuf,
     /// A file of Helm values; may be repeated, and the last wins
     #[arg(short = 'f', long, value_name = "FILE")]
@@ -33,21 +34,89 @@ pub(super) struct Args {
     /// The namespace to install into [default: each seed's sower namespace]
     #[arg(long, value_name = "NAME", value_parser = parse_target)]
     target_namespace: Option<String>,
+    /// The name of an Installation that must be healthy first; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = super::parse_name)]
+    depends_on: Vec<String>,
     #[command(flatten)]
     format: Objects,
+    #[command(flatten, next_help_heading = "Registries and repositories")]
+    remote: Remote,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+struct Remote {
+    /// The chart's name in the repository [default: the Package's name]
+    #[arg(long, value_name = "NAME")]
+    chart: Option<String>,
+    /// The chart's version in the repository
+    #[arg(long)]
+    version: Option<String>,
+    /// The OCI artifact holds plain manifests, not a chart
+    #[arg(long)]
+    manifests: bool,
+    /// A Secret on the hub with the login
+    #[arg(long, value_name = "NAME")]
+    pull_secret: Option<String>,
+    /// A Secret on the hub with a certificate authority in ca.crt
+    #[arg(long, value_name = "NAME")]
+    ca_secret: Option<String>,
+    /// Speak to the registry without TLS
+    #[arg(long)]
+    plain_http: bool,
+}
+
+impl Remote {
+    /// The source that `address` names, or `None` for a local path. The hub fetches it, not this command.
+    fn source(self, package: &str, address: &str) -> anyhow::Result<Option<PackageSource>> {
+        let is_unset = self == Self::default();
+        let Self { chart, version, manifests, pull_secret, ca_secret, plain_http } = self;
+        let (access, mut source) = (Access { pull_secret, ca_secret, plain_http }, PackageSource::default());
+        match (address.split_once("://"), &chart, &version, manifests) {
+            (None, ..) if is_unset => return Ok(None),
+            (None, ..) => {
+                bail!("{address} is a local path, and the flags for registries and repositories do not apply")
+            }
+            (Some(("oci", reference)), None, None, true) => {
+                source.oci = Some(OciSource { reference: reference.to_owned(), access });
+            }
+            (Some(("oci", _)), None, None, false) => {
+                source.helm =
+                    Some(HelmSource { oci: Some(address.to_owned()), access, ..HelmSource::default() });
+            }
+            (Some(("oci", _)), ..) => {
+                bail!("write the chart and version in the reference, as oci://HOST/PATH:VERSION")
+            }
+            (Some(("http" | "https", _)), _, Some(_), false) => {
+                let (repository, chart) =
+                    (Some(address.to_owned()), chart.or_else(|| Some(package.to_owned())));
+                source.helm =
+                    Some(HelmSource { repository, chart, version, access, ..HelmSource::default() });
+            }
+            _ => bail!(
+                "a URL must be that of a chart repository, with --version; download any other file first"
+            ),
+        }
+        Ok(Some(source))
+    }
 }
 
 pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let Args { name, source, values, target_namespace, format } = args;
+    let Args { name, source, values, target_namespace, depends_on, format, remote } = args;
     if hub.namespace.is_some() && target_namespace.is_none() {
         output::note("note: --namespace is sower's own on the hub; --target-namespace says where to install");
     }
     let spec = PackageSpec {
-        source: input::package::source(&source)?,
+        source: remote
+            .source(&name, &source.to_string_lossy())?
+            .map_or_else(|| input::package::source(&source), Ok)?,
+        depends_on,
         namespace: target_namespace,
         values: input::package::values(&values)?,
+        ..PackageSpec::default()
     };
-    inspect(&spec).map_err(|why| anyhow!("cannot package {}: {why}", source.display()))?;
+    if spec.source.access().is_none() {
+        inspect(&spec, None).map_err(|why| anyhow!("cannot package {}: {why}", source.display()))?;
+    }
 
     let package = Package::new(&name, spec);
     match serde_json::to_vec(&package)?.len() {

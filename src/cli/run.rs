@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, pin::pin, time::Duration};
 
 use anyhow::{Context, bail};
+use sower_deliver::render::Helm;
 use sower_fleet::{Fleet, Settings};
 use sower_proto::names;
 use sower_runtime::Runtime;
@@ -22,6 +23,12 @@ pub(super) struct Args {
     /// How long an add-on stays after nothing wants it
     #[arg(long, env = "SOWER_REMOVAL_GRACE", default_value = "30s", value_name = "TIME", value_parser = humantime::parse_duration)]
     removal_grace: Duration,
+    /// A credential plugin that seeds' kubeconfigs may run, exactly as they name it; may be repeated
+    #[arg(long, env = "SOWER_ALLOW_EXEC", value_name = "COMMAND", value_delimiter = ',')]
+    allow_exec: Vec<String>,
+    /// How long one run of helm may take
+    #[arg(long, env = "SOWER_RENDER_TIMEOUT", default_value = "30s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    render_timeout: Duration,
     /// How long work in flight may take to finish after SIGTERM
     #[arg(long, env = "SOWER_DRAIN_TIMEOUT", default_value = "20s", value_name = "TIME", value_parser = humantime::parse_duration)]
     drain_timeout: Duration,
@@ -39,7 +46,7 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
 }
 
 async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let Args { http, worker_name, removal_grace, drain_timeout, .. } = args;
+    let Args { http, worker_name, removal_grace, allow_exec, render_timeout, drain_timeout, .. } = args;
     let mut stop = pin!(super::stop_signal()?);
     let listener = TcpListener::bind(http).await;
     let listener =
@@ -48,9 +55,16 @@ async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (serving, fleet) = watch::channel(None);
     tokio::spawn(axum::serve(listener, crate::http::routes(fleet)).into_future());
 
+    let helm = Helm { deadline: render_timeout, ..Helm::default() };
     let runtime = Runtime::start().await?;
-    let settings =
-        Settings { namespace: hub.namespace().to_owned(), worker_name, removal_grace, ..Settings::default() };
+    let settings = Settings {
+        namespace: hub.namespace().to_owned(),
+        worker_name,
+        removal_grace,
+        allow_exec,
+        helm,
+        ..Settings::default()
+    };
     let work = async {
         serving.send_replace(Some(Fleet::start(&runtime, hub.connect().await?, settings).await?));
         runtime.failed().await;

@@ -43,7 +43,7 @@ pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
 }
 
 async fn serve(args: &Args, namespace: &str, folder: &Path, binaries: &Binaries) -> anyhow::Result<()> {
-    output::note(&format!("Starting a hub and {} seeds...", args.seeds));
+    output::note(&format!("Starting {} control planes...", args.seeds + 1));
     let names = std::iter::once("hub".to_owned()).chain((1..=args.seeds).map(|n| format!("seed-{n}")));
     let clusters =
         try_join_all(names.map(async |name| Cluster::start(binaries, folder, &name).await)).await?;

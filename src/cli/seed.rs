@@ -8,6 +8,7 @@ use sower_proto::names;
 use super::{
     HubArgs,
     output::{self, Format, Objects},
+    retire,
 };
 use crate::{input, register::Registration};
 
@@ -16,6 +17,8 @@ pub(super) enum Command {
     /// Create a Seed, and a Secret with its kubeconfig
     #[command(after_help = "Example:\n  sower seed add eu-1 --from eu-1.kubeconfig --label env=prod")]
     Add(Add),
+    /// Delete a Seed and the Secret that `seed add` made, and wait until its add-ons are uninstalled
+    Remove(retire::Args),
 }
 
 #[derive(clap::Args)]
@@ -42,7 +45,14 @@ pub(super) struct Add {
     format: Objects,
 }
 
-pub(super) async fn run(Command::Add(add): Command, hub: &HubArgs) -> anyhow::Result<()> {
+pub(super) async fn run(command: Command, hub: &HubArgs) -> anyhow::Result<()> {
+    match command {
+        Command::Add(args) => add(args, hub).await,
+        Command::Remove(args) => retire::run(&args, hub).await,
+    }
+}
+
+async fn add(add: Add, hub: &HubArgs) -> anyhow::Result<()> {
     let Add { name, from, from_context, labels, seed_namespace, dry_run, format } = add;
     let kubeconfig = input::kubeconfig::for_seed(&from, from_context.as_deref())?;
     let labels = labels.into_iter().collect();

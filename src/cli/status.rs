@@ -14,7 +14,10 @@ use sower_proto::{
 use sower_runtime::Decoded;
 use tabwriter::TabWriter;
 
-use super::{HubArgs, output};
+use super::{
+    HubArgs,
+    output::{self, plain},
+};
 
 /// The table shows this many of the Installations that are not ready.
 const SAMPLE: usize = 20;
@@ -86,7 +89,8 @@ async fn rows<K>(hub: &Client, details: impl Fn(K) -> Value) -> anyhow::Result<V
 where
     K: Reported + Clone + Debug + DeserializeOwned,
 {
-    let listed = Api::<Decoded<K>>::all(hub.clone()).list(&ListParams::default()).await;
+    let originals = ListParams::default().labels(&format!("!{}", sower_proto::names::COPY_LABEL));
+    let listed = Api::<Decoded<K>>::all(hub.clone()).list(&originals).await;
     let listed = listed.map_err(|error| match &error {
         kube::Error::Api(status) if status.code == 404 => {
             anyhow!("this cluster has no sower CRDs; start `sower run` there, or name the hub with --context")
@@ -148,11 +152,6 @@ fn cell(value: &Value) -> String {
         Ok(Counts { ready, total }) => format!("{ready}/{total}"),
         Err(_) => plain(value.as_str().unwrap_or("-")),
     }
-}
-
-/// Messages quote seeds and charts, which must not be able to steer the terminal.
-fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 #[cfg(test)]

@@ -45,6 +45,7 @@ pub(crate) fn for_seed(path: &Path, context: Option<&str>) -> anyhow::Result<Str
     });
     kubeconfig.sort_all_objects();
     let kubeconfig = format!("{kubeconfig:#}\n");
-    seed_client(kubeconfig.as_bytes()).map_err(unusable)?;
+    // Which plugins may run is for the service to say. None is run here.
+    seed_client(kubeconfig.as_bytes(), &|_| true).map_err(unusable)?;
     Ok(kubeconfig)
 }

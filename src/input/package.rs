@@ -15,12 +15,9 @@ const GZIP: [u8; 2] = [0x1f, 0x8b];
 /// A chart's folder or archive, or a file or folder of manifests.
 pub(crate) fn source(path: &Path) -> anyhow::Result<PackageSource> {
     let helm = |archive: Vec<u8>| PackageSource {
-        helm: Some(HelmSource { archive: BASE64_STANDARD.encode(archive) }),
-        manifests: None,
+        helm: Some(HelmSource { archive: Some(BASE64_STANDARD.encode(archive)), ..HelmSource::default() }),
+        ..PackageSource::default()
     };
-    if path.to_string_lossy().contains("://") {
-        bail!("{} is not a local file; download it first, with `helm pull` or curl", path.display());
-    }
     let manifests = if path.join("Chart.yaml").is_file() {
         return chart::pack(path).map(helm);
     } else if path.is_dir() {
@@ -33,14 +30,12 @@ pub(crate) fn source(path: &Path) -> anyhow::Result<PackageSource> {
             bytes => manifests(path, &bytes)?,
         }
     };
-    Ok(PackageSource { manifests: Some(manifests), helm: None })
+    Ok(PackageSource { manifests: Some(manifests), ..PackageSource::default() })
 }
 
 fn may_hold_manifests(path: &Path, is_folder: bool) -> bool {
     let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let known =
-        |ending: &std::ffi::OsStr| ["yaml", "yml", "json"].iter().any(|it| ending.eq_ignore_ascii_case(it));
-    !hidden && (is_folder || path.extension().is_some_and(known))
+    if is_folder { !hidden } else { yaml::is_manifest_file(path) }
 }
 
 /// The file's own text, comments and all, once it is known to be sound.

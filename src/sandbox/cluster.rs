@@ -19,7 +19,7 @@ use super::{
 };
 
 /// The controllers that work without nodes and that add-ons count on.
-const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,pvc-protection";
+const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,pvc-protection,ttl-after-finished,clusterrole-aggregation";
 
 /// etcd, kube-apiserver and kube-controller-manager on loopback. Dropping it kills them.
 pub struct Cluster {
@@ -119,7 +119,7 @@ impl Cluster {
 
     /// A new connection.
     pub fn client(&self, user: User) -> anyhow::Result<Client> {
-        seed_client(self.kubeconfig(user).as_bytes()).map_err(anyhow::Error::msg)
+        seed_client(self.kubeconfig(user).as_bytes(), &|_| false).map_err(anyhow::Error::msg)
     }
 
     /// A kubeconfig with inline credentials.

@@ -178,9 +178,10 @@ impl Kube {
         self.requests().into_iter().filter(Request::is_write).collect()
     }
 
-    /// The paths that sower has asked to delete in this test, in order.
+    /// The paths that sower has asked to delete in this test, in order, the copies of Seeds aside.
     pub(crate) fn deletes(&self) -> Vec<String> {
         let deletes = self.requests().into_iter().filter(|request| request.verb.starts_with("delete"));
+        let deletes = deletes.filter(|request| !request.uri.contains("/sower.dev/v1alpha1/seeds/"));
         deletes.map(|request| request.uri.trim_end_matches('?').to_owned()).collect()
     }
 }

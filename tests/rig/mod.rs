@@ -1,6 +1,8 @@
 //! One test's use of the shared clusters.
 
+mod collector;
 mod kube;
+mod objects;
 mod relay;
 
 use std::{
@@ -24,13 +26,15 @@ use tokio::{
 };
 
 pub(crate) use self::{
+    collector::Collector,
     kube::Kube,
+    objects::{config_map, hook, widget, widget_crd, workload},
     relay::{Flow, Relay},
 };
 
 pub(crate) const SOWER: &str = env!("CARGO_BIN_EXE_sower");
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_mins(2);
+const PATIENCE: Duration = Duration::from_secs(25);
 
 /// The tests that fail or are killed leave nothing behind: the sandbox's watchdogs see to that.
 struct World {
@@ -144,9 +148,65 @@ impl Rig {
         );
     }
 
+    /// Adds `count` Seeds spread over the three clusters, and one behind each relay, each in its own namespace.
+    pub(crate) async fn add_many_seeds(&self, count: usize, relays: &[Relay]) {
+        let direct = (0..count).map(|n| self.seeds[n % 3].cluster.kubeconfig(User::Sower));
+        for (n, kubeconfig) in direct.chain(relays.iter().map(|relay| relay.kubeconfig.clone())).enumerate() {
+            let (name, namespace) = (format!("s{n}"), format!("{}-{n}", self.ns));
+            succeeded(
+                self.cli(&["seed", "add", &name, "--from=-", "--seed-namespace", &namespace], &kubeconfig)
+                    .await,
+            );
+        }
+    }
+
+    /// Waits for the ConfigMap `name` on the first `count` of those Seeds.
+    pub(crate) async fn many_hold(&self, count: usize, name: &str, value: &str) {
+        for n in 0..count {
+            self.seeds[n % 3].holds(&format!("{}-{n}/{name}", self.ns), value).await;
+        }
+    }
+
     /// Applies a Package of plain manifests.
     pub(crate) async fn package(&self, name: &str, manifests: &str) {
         self.hub.put("Package", name, json!({"source": {"manifests": manifests}})).await;
+    }
+
+    /// Applies a Package of plain manifests with further fields of the spec.
+    pub(crate) async fn package_with(&self, name: &str, manifests: &str, mut spec: Value) {
+        spec["source"] = json!({"manifests": manifests});
+        self.hub.put("Package", name, spec).await;
+    }
+
+    /// Applies a Package of a chart with one template.
+    pub(crate) async fn chart_package(&self, name: &str, template: &str) {
+        self.package_from(name, &self.chart(&[("templates/all.yaml", template)]), &[]).await;
+    }
+
+    /// Starts one more cluster, for a test that would leave too much on the shared ones.
+    pub(crate) async fn own_cluster(&self, name: &str) -> Kube {
+        let cluster = Cluster::start(self.binaries, &self.folder, name).await.unwrap();
+        Kube::new(Box::leak(Box::new(cluster)), &self.ns)
+    }
+
+    /// Stops sower, starts it again, lets every actor look, and checks that nothing was written.
+    pub(crate) async fn assert_at_rest(&mut self, others: &[&Kube]) {
+        // An event follows the status that it is about; the drain lets the last ones out.
+        self.stop().await;
+        let all = |rig: &Self| (rig.writes(), others.iter().map(|it| it.writes()).collect::<Vec<_>>());
+        let before = all(self);
+        self.start(&[]).await;
+        self.all_passed().await;
+        self.stop().await;
+        assert_eq!(all(self), before);
+        self.start(&[]).await;
+    }
+
+    /// Runs helm against `cluster`.
+    pub(crate) async fn helm(&self, cluster: &Kube, arguments: &[&str]) -> String {
+        let mut helm = Command::new(&self.binaries.helm);
+        helm.env("HOME", &self.folder).env("KUBECONFIG", cluster.cluster.kubeconfig_file(User::Admin));
+        succeeded(run(helm.current_dir(&self.folder).args(arguments), "").await)
     }
 
     /// Does `sower package NAME SOURCE | kubectl apply --server-side -f -`.
@@ -203,6 +263,11 @@ impl Rig {
             all.into_iter().try_for_each(|it| kube::has(&it, "Ready", "").map(drop))
         })
         .await;
+    }
+
+    /// The copy of this test's Seed on the cluster `seed`.
+    pub(crate) async fn copy(&self, seed: usize) -> Option<Value> {
+        self.seeds[seed].list("Seed").await.into_iter().find(|copy| copy["spec"]["namespace"] == *self.ns)
     }
 
     /// The name of the Installation of `name` in sower's namespace of `seed`.
@@ -274,6 +339,14 @@ pub(crate) async fn eventually<T, E: Debug>(mut check: impl AsyncFnMut() -> Resu
     }
 }
 
+/// Serves `routes` on loopback until the test ends, and gives their URL.
+pub(crate) async fn serve(routes: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    url
+}
+
 pub(crate) async fn run(command: &mut Command, input: &str) -> Output {
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -310,49 +383,4 @@ pub(crate) fn write_files(folder: &Path, files: &[(&str, &str)]) -> PathBuf {
         fs::write(folder.join(name), content).unwrap();
     }
     folder.to_owned()
-}
-
-pub(crate) fn config_map(name: &str, value: &str) -> String {
-    format!(
-        "---\n{}\n",
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
-    )
-}
-
-/// A workload of `kind` with one container.
-pub(crate) fn workload(kind: &str, name: &str, image: &str) -> String {
-    let pod = json!({"containers": [{"name": "main", "image": image}]});
-    let mut object = json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": {
-        "template": {"metadata": {"labels": {"app": name}}, "spec": pod},
-    }});
-    if kind == "Job" {
-        object["apiVersion"] = "batch/v1".into();
-        object["spec"]["template"]["spec"]["restartPolicy"] = "Never".into();
-    } else {
-        object["spec"]["selector"] = json!({"matchLabels": {"app": name}});
-    }
-    format!("---\n{object}\n")
-}
-
-/// The CRD of the namespaced kind `Widget`, in a group that only the test with namespace `ns` has.
-pub(crate) fn widget_crd(ns: &str) -> String {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("widgets.{ns}.example.com")},
-        "spec": {
-            "group": format!("{ns}.example.com"),
-            "scope": "Namespaced",
-            "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    format!("---\n{crd}\n")
-}
-
-pub(crate) fn widget(ns: &str, name: &str) -> String {
-    format!(
-        "---\n{{apiVersion: {ns}.example.com/v1, kind: Widget, metadata: {{name: {name}}}, spec: {{size: 1}}}}\n"
-    )
 }

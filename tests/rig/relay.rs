@@ -50,6 +50,12 @@ impl Relay {
         self.flow.send_replace(flow);
     }
 
+    /// How many connections are open now. Each holds one receiver, and so does the listener.
+    pub(crate) fn open(&self) -> usize {
+        self.flow.receiver_count() - 1
+    }
+
+    /// How many connections there have been.
     pub(crate) fn connections(&self) -> usize {
         self.accepted.load(Ordering::Relaxed)
     }

@@ -2,18 +2,21 @@
 
 use kube::{
     Api, Client,
-    api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, Preconditions},
+    api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::{
     Capabilities, Failure, Kind, ObjectId,
+    delivery::Intents,
     discovery::Discovery,
-    failure::{has_code, status, without_values},
-    object::SECRET,
+    failure::{has_code, is_immutable, status, without_values},
+    object::{CONTENT_ANNOTATION, KEPT, SECRET},
 };
 
-/// The field manager of an overwrite, whose claim is dropped again at once.
+pub(crate) const IMMUTABLE: &str = "ImmutableField";
+/// The field manager of writes that are not applies.
 const OVERWRITER: &str = "sower-repair";
 
 /// One seed's view of its cluster.
@@ -22,13 +25,23 @@ pub struct Cluster {
     pub(crate) namespace: String,
     pub(crate) discovery: Discovery,
     label: String,
+    /// The digest of the capabilities, as last read.
+    apis: Mutex<Option<String>>,
+    pub(crate) intents: Intents,
 }
 
 impl Cluster {
     /// `namespace` holds the records. Seeds that share a cluster each have their own.
     pub fn new(client: Client, namespace: &str) -> Self {
         let (discovery, label) = (Discovery::new(client.clone()), format!("seed.sower.dev/{namespace}"));
-        Self { client, namespace: namespace.to_owned(), discovery, label }
+        Self {
+            client,
+            namespace: namespace.to_owned(),
+            discovery,
+            label,
+            apis: Mutex::default(),
+            intents: Intents::default(),
+        }
     }
 
     /// The connection.
@@ -43,24 +56,36 @@ impl Cluster {
 
     /// The cluster's version and APIs, as they are now.
     pub async fn capabilities(&self) -> Result<Capabilities, Failure> {
-        self.discovery.capabilities().await
+        let capabilities = Capabilities::read(&self.client).await?;
+        *self.apis.lock() = Some(capabilities.digest.clone());
+        Ok(capabilities)
     }
 
-    /// Whether any object of `kind` exists, in any namespace.
-    pub(crate) async fn has_any(&self, kind: &Kind) -> Result<bool, Failure> {
-        let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind.resource);
-        let listed = api.list_metadata(&ListParams::default().limit(1)).await;
+    /// The digest of the capabilities when they were last read, if any chart has needed them.
+    pub fn known_apis(&self) -> Option<String> {
+        self.apis.lock().clone()
+    }
+
+    /// Whether any object of `kind` exists in `namespace`, or with `None` anywhere.
+    pub(crate) async fn has_any(&self, kind: &Kind, namespace: Option<&str>) -> Result<bool, Failure> {
+        let listed = self
+            .api(kind, namespace.unwrap_or_default())
+            .list_metadata(&ListParams::default().limit(1))
+            .await;
         let listed =
             listed.map_err(|error| Failure::request(&format!("list {}", kind.resource.plural), &error))?;
         Ok(!listed.items.is_empty() || listed.metadata.continue_.is_some_and(|token| !token.is_empty()))
     }
 
-    pub(crate) fn object<'a>(&'a self, kind: &'a Kind, id: &'a ObjectId) -> Remote<'a> {
-        let api = match &*id.namespace {
+    fn api(&self, kind: &Kind, namespace: &str) -> Api<DynamicObject> {
+        match namespace {
             "" => Api::all_with(self.client.clone(), &kind.resource),
             namespace => Api::namespaced_with(self.client.clone(), namespace, &kind.resource),
-        };
-        Remote { cluster: self, kind, id, api }
+        }
+    }
+
+    pub(crate) fn object<'a>(&'a self, kind: &'a Kind, id: &'a ObjectId) -> Remote<'a> {
+        Remote { cluster: self, kind, id, api: self.api(kind, &id.namespace) }
     }
 }
 
@@ -105,18 +130,39 @@ impl Remote<'_> {
     /// Applies `body` after replacing its lists whole. Apply alone keeps list items that others added,
     /// and fails if they clash with ours, as a Service port does when someone has changed its number.
     pub(crate) async fn overwrite(&self, body: &Value, manager: &str) -> Result<DynamicObject, Failure> {
-        let merge = async |patch: &Value| {
-            let params = PatchParams { field_manager: Some(OVERWRITER.to_owned()), ..PatchParams::default() };
-            let merged = self.api.patch(&self.id.name, &params, &Patch::Merge(patch)).await;
-            merged.map_err(|error| self.failure("repair", error))
-        };
-        merge(body).await?;
+        self.merge(body).await?;
         let metadata = self.apply(body, manager, true).await?.metadata;
         // Left in place, its claim would keep fields that a later release drops.
         let mut claims = metadata.managed_fields.unwrap_or_default();
         claims.retain(|claim| claim.manager.as_deref() != Some(OVERWRITER));
-        merge(&json!({"metadata": {"resourceVersion": metadata.resource_version, "managedFields": claims}}))
-            .await
+        self.merge(
+            &json!({"metadata": {"resourceVersion": metadata.resource_version, "managedFields": claims}}),
+        )
+        .await
+    }
+
+    /// Marks `live` as left behind, so that a later Installation may take it up.
+    pub(crate) async fn mark_kept(&self, live: &DynamicObject) -> Result<(), Failure> {
+        let annotations = json!({CONTENT_ANNOTATION: KEPT});
+        let metadata = json!({"resourceVersion": live.metadata.resource_version, "annotations": annotations});
+        self.merge(&json!({"metadata": metadata})).await.map(drop)
+    }
+
+    async fn merge(&self, patch: &Value) -> Result<DynamicObject, Failure> {
+        let params = PatchParams { field_manager: Some(OVERWRITER.to_owned()), ..PatchParams::default() };
+        let merged = self.api.patch(&self.id.name, &params, &Patch::Merge(patch)).await;
+        merged.map_err(|error| self.failure("patch", error))
+    }
+
+    /// Whether the server would create `body`, were the name free. It checks the name last.
+    pub(crate) async fn would_create(&self, body: &Value) -> Result<(), Failure> {
+        let object = serde_json::from_value(body.clone());
+        let object =
+            object.map_err(|_| Failure::stalled("Rejected", format!("{} has unsound metadata", self.id)))?;
+        match self.api.create(&PostParams { dry_run: true, ..PostParams::default() }, &object).await {
+            Err(error) if !has_code(&error, 409) => Err(self.failure("make anew", error)),
+            _ => Ok(()),
+        }
     }
 
     /// Gives up the fields of `manager` on `live`, provided that it has not changed since it was read.
@@ -141,7 +187,11 @@ impl Remote<'_> {
     }
 
     fn failure(&self, verb: &str, error: kube::Error) -> Failure {
+        let immutable = is_immutable(&error);
         let error = if self.id.kind.pair() == SECRET { without_values(error) } else { error };
-        Failure::request(&format!("{verb} {}", self.id), &error)
+        let failure = Failure::request(&format!("{verb} {}", self.id), &error);
+        let fix =
+            "undo that change, or annotate the object sower.dev/recreate to have it deleted and made anew";
+        if immutable { Failure::stalled(IMMUTABLE, format!("{failure}; {fix}")) } else { failure }
     }
 }

@@ -8,7 +8,6 @@ use kube::{
     api::{ApiResource, GroupVersionKind},
 };
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use crate::{Failure, GroupKind, failure::has_code};
 
@@ -26,7 +25,8 @@ impl Kind {
         Self::new(&GroupVersionKind::gvk("", "v1", kind), plural, namespaced)
     }
 
-    pub(crate) fn new(gvk: &GroupVersionKind, plural: &str, namespaced: bool) -> Self {
+    /// A kind that is known without asking.
+    pub fn new(gvk: &GroupVersionKind, plural: &str, namespaced: bool) -> Self {
         Self { resource: ApiResource::from_gvk_with_plural(gvk, plural), namespaced }
     }
 
@@ -34,15 +34,6 @@ impl Kind {
     pub fn group_kind(&self) -> GroupKind {
         GroupKind::new((&self.resource.group, &self.resource.kind))
     }
-}
-
-/// What a chart may ask about its cluster.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Capabilities {
-    /// Such as `v1.34.3`.
-    pub version: String,
-    /// Each `group/version` and `group/version/Kind`, sorted.
-    pub apis: Vec<String>,
 }
 
 /// Asks about one API group at a time, so that a broken one affects only what uses it.
@@ -112,27 +103,5 @@ impl Discovery {
             }
         }
         Ok(None)
-    }
-
-    pub(crate) async fn capabilities(&self) -> Result<Capabilities, Failure> {
-        let (version, core, groups) = futures::try_join!(
-            self.client.apiserver_version(),
-            self.client.list_core_api_versions_aggregated(),
-            self.client.list_api_groups_aggregated(),
-        )
-        .map_err(|error| Failure::request("discover the cluster's APIs", &error))?;
-        let mut apis = Vec::new();
-        for group in core.items.into_iter().chain(groups.items) {
-            let name = group.metadata.and_then(|metadata| metadata.name).unwrap_or_default();
-            for served in group.versions {
-                let api = GroupVersionKind::gvk(&name, &served.version.unwrap_or_default(), "").api_version();
-                let kinds = served.resources.into_iter().filter_map(|resource| resource.response_kind?.kind);
-                apis.extend(kinds.map(|kind| format!("{api}/{kind}")));
-                apis.push(api);
-            }
-        }
-        apis.sort();
-        apis.dedup();
-        Ok(Capabilities { version: version.git_version, apis })
     }
 }

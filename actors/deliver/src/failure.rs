@@ -22,6 +22,20 @@ impl Failure {
         Self(Verdict::reconciling(reason, message))
     }
 
+    /// Whether it has this reason.
+    pub fn is(&self, reason: &str) -> bool {
+        self.0.reason == reason
+    }
+
+    pub(crate) fn about(&self, subject: &str) -> Self {
+        Self(self.0.about(subject))
+    }
+
+    /// Something on the cluster is under way, and a watch will tell when it is over.
+    pub fn is_waiting(&self) -> bool {
+        ["Removing", "Recreating", "HookRunning"].iter().any(|reason| self.is(reason))
+    }
+
     /// A request for `action`, such as "apply Secret a/b", failed.
     pub(crate) fn request(action: &str, error: &kube::Error) -> Self {
         let message = format!("cannot {action}: {}", explain(error));
@@ -52,6 +66,19 @@ pub(crate) fn status(error: &kube::Error) -> Option<&Status> {
 
 pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
     status(error).is_some_and(|status| status.code == code)
+}
+
+/// Whether the server refused to change a field that cannot change. It has no code for that.
+pub(crate) fn is_immutable(error: &kube::Error) -> bool {
+    let wordings = [
+        "immutable",
+        "may not change",
+        "may not be changed",
+        "cannot change",
+        "Forbidden: updates to",
+        "may not be updated",
+    ];
+    status(error).is_some_and(|it| it.code == 422 && wordings.iter().any(|words| it.message.contains(words)))
 }
 
 /// The cause of a failed request, without the layers that it passed through.

@@ -7,23 +7,32 @@
 //! The record is a Secret on the cluster. It names every object before that object is applied, and
 //! nothing that it does not name is ever deleted.
 
+mod capabilities;
 mod cluster;
 pub mod connect;
 mod delivery;
 mod discovery;
 mod failure;
+pub mod fetch;
+mod fields;
+mod gzip;
 mod health;
+mod hook;
+mod limits;
 mod namespace;
 mod object;
 mod observed;
 mod record;
 pub mod render;
+mod workload;
 pub mod yaml;
 
+pub use capabilities::Capabilities;
 pub use cluster::Cluster;
-pub use delivery::{Delivery, Memory, Outcome, Watches};
-pub use discovery::{Capabilities, Kind};
+pub use delivery::{Delivery, Memory, Options, Outcome, Watches};
+pub use discovery::Kind;
 pub use failure::{Failure, explain};
+pub use namespace::Home;
 pub use object::{GroupKind, Manifest, ObjectId};
 pub use observed::Observed;
 pub use record::Owner;

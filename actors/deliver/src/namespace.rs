@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api,
-    api::{ObjectMeta, PostParams},
+    api::{DynamicObject, ObjectMeta, PostParams},
 };
 use serde_json::json;
-use sower_proto::names::MANAGER;
+use sower_proto::names::{self, MANAGER, SEED_LABEL};
 
-use crate::{Cluster, Failure, Kind, ObjectId, failure::has_code, object::NAMESPACE};
+use crate::{Cluster, Failure, Kind, ObjectId, failure::has_code, object::NAMESPACE, observed::applied_by};
 
 impl Cluster {
     /// The seed's sower namespace, as something to watch.
@@ -18,25 +18,40 @@ impl Cluster {
         (Kind::core("Namespace", "namespaces", false), ObjectId::new(NAMESPACE, "", &self.namespace))
     }
 
-    /// Makes the seed's sower namespace if it is missing, and gives it `labels`. Labels that sower set
-    /// before are removed, unless `keep_others`. Writes only if something differs.
+    /// Reads the seed's sower namespace, and makes it if it is missing.
+    pub async fn read_home(&self) -> Result<Home, Failure> {
+        let (kind, id) = self.home();
+        loop {
+            match self.object(&kind, &id).get().await? {
+                Some(live) => return Ok(Home(live)),
+                None => self.ensure_namespace(&self.namespace).await?,
+            }
+        }
+    }
+
+    /// Claims `home` for `seed`, and gives it `labels`. Labels that sower set before are removed, unless
+    /// `keep_others`. Writes only if something differs, and fails if `home` has changed since it was read.
     pub async fn keep_home(
         &self,
+        home: &Home,
+        seed: &str,
         labels: &BTreeMap<String, String>,
         keep_others: bool,
     ) -> Result<(), Failure> {
-        let (kind, id) = self.home();
-        let remote = self.object(&kind, &id);
-        let live = remote.get().await?.map(|live| live.metadata).unwrap_or_default();
-        let ours = our_labels(&live);
+        let ours = home.our_labels();
         let mut wanted = if keep_others { ours.clone() } else { BTreeMap::new() };
         wanted.extend(labels.clone());
         wanted.insert(self.label().to_owned(), "true".to_owned());
-        if wanted != ours {
-            let metadata = json!({"name": self.namespace, "labels": wanted});
-            remote
-                .apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}), MANAGER, true)
-                .await?;
+        if wanted != ours || home.seed() != Some(seed) {
+            let metadata = json!({
+                "name": self.namespace,
+                "resourceVersion": home.0.metadata.resource_version,
+                "labels": wanted,
+                "annotations": {SEED_LABEL: seed},
+            });
+            let (body, (kind, id)) =
+                (json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}), self.home());
+            self.object(&kind, &id).apply(&body, MANAGER, true).await?;
         }
         Ok(())
     }
@@ -57,14 +72,20 @@ impl Cluster {
     }
 }
 
-/// The labels that sower has applied and nobody has changed since.
-fn our_labels(metadata: &ObjectMeta) -> BTreeMap<String, String> {
-    let claim = (metadata.managed_fields.iter().flatten()).find(|claim| {
-        claim.manager.as_deref() == Some(MANAGER) && claim.operation.as_deref() == Some("Apply")
-    });
-    let fields =
-        claim.and_then(|claim| claim.fields_v1.as_ref()).map(|fields| &fields.0["f:metadata"]["f:labels"]);
-    let mut labels = metadata.labels.clone().unwrap_or_default();
-    labels.retain(|key, _| fields.is_some_and(|fields| fields[format!("f:{key}")].is_object()));
-    labels
+/// A seed's sower namespace, as it was read.
+pub struct Home(DynamicObject);
+
+impl Home {
+    /// The Seed that has claimed it.
+    pub fn seed(&self) -> Option<&str> {
+        names::annotation(&self.0.metadata, SEED_LABEL)
+    }
+
+    /// The labels that sower has applied and nobody has changed since.
+    fn our_labels(&self) -> BTreeMap<String, String> {
+        let fields = applied_by(&self.0, MANAGER).map(|fields| &fields["f:metadata"]["f:labels"]);
+        let mut labels = self.0.metadata.labels.clone().unwrap_or_default();
+        labels.retain(|key, _| fields.is_some_and(|fields| fields[format!("f:{key}")].is_object()));
+        labels
+    }
 }

@@ -5,20 +5,24 @@ use std::fmt;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sower_proto::{digest, names};
+use sower_proto::names;
 
 use crate::yaml::Object;
 
 /// On a delivered object: the digest of its manifest.
 pub(crate) const CONTENT_ANNOTATION: &str = "sower.dev/content";
+/// Takes the place of that digest on an object that outlived its Installation. Any other may take it up.
+pub(crate) const KEPT: &str = "kept";
 /// The field manager of an Installation begins with this.
 pub(crate) const MANAGER_PREFIX: &str = "sower:";
 pub(crate) const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+pub(crate) const JOB: (&str, &str) = ("batch", "Job");
+pub(crate) const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
 pub(crate) const NAMESPACE: (&str, &str) = ("", "Namespace");
 pub(crate) const SECRET: (&str, &str) = ("", "Secret");
 
 /// A kind, in whichever version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupKind {
     /// Empty for the core group.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -34,6 +38,11 @@ impl GroupKind {
 
     pub(crate) fn pair(&self) -> (&str, &str) {
         (&self.group, &self.kind)
+    }
+
+    /// Whether its objects add kinds to a cluster.
+    pub(crate) fn defines_apis(&self) -> bool {
+        matches!(self.pair(), CRD | ("apiregistration.k8s.io", "APIService"))
     }
 
     pub(crate) fn stage(&self) -> Stage {
@@ -73,7 +82,7 @@ impl Stage {
 }
 
 /// One object of one cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectId {
     /// Its kind.
     #[serde(flatten)]
@@ -197,12 +206,43 @@ impl Manifest {
         }
     }
 
-    /// What is sent to the server: the manifest with its digest, and the label that watches select.
-    pub(crate) fn marked(&self, label: &str) -> Value {
+    /// What is sent to the server: the manifest with its `content` digest, and the label that watches select.
+    pub(crate) fn marked(&self, label: &str, content: &str) -> Value {
         let mut body = self.0.clone();
         body["metadata"]["labels"][label] = "true".into();
-        body["metadata"]["annotations"][CONTENT_ANNOTATION] = digest(self).into();
+        body["metadata"]["annotations"][CONTENT_ANNOTATION] = content.into();
         body
+    }
+
+    pub(crate) fn json(&self) -> &Value {
+        &self.0
+    }
+
+    /// Whether it is a Job that deletes itself once it has finished.
+    pub(crate) fn expires(&self) -> bool {
+        self.id().kind.pair() == JOB && self.0["spec"]["ttlSecondsAfterFinished"].is_number()
+    }
+
+    /// The paths that its author plainly left for a controller to fill in.
+    pub(crate) fn placeholders(&self) -> Vec<String> {
+        let aggregated = self.0["aggregationRule"].is_object().then(|| "/rules".to_owned());
+        let webhooks = 0..self.0["webhooks"].as_array().map_or(0, Vec::len);
+        let bundles = (webhooks.map(|place| format!("/webhooks/{place}/clientConfig/caBundle")))
+            .chain(["/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"].map(str::to_owned));
+        // `Cg==` is a line break, which older servers demanded in place of nothing.
+        let is_blank =
+            |path: &String| self.0.pointer(path).is_some_and(|it| it.is_null() || it == "" || it == "Cg==");
+        aggregated.into_iter().chain(bundles.filter(is_blank)).collect()
+    }
+
+    /// Sets an annotation in a workload's pod template, if it has one.
+    pub(crate) fn annotate_pods(&mut self, key: &str, value: &str) {
+        let fits = |map: &&mut Value| map.is_object() || map.is_null();
+        let template = self.0.pointer_mut("/spec/template").filter(fits);
+        let metadata = template.map(|template| &mut template["metadata"]).filter(fits);
+        if let Some(annotations) = metadata.map(|metadata| &mut metadata["annotations"]).filter(fits) {
+            annotations[key] = value.into();
+        }
     }
 
     fn text(&self, pointer: &str) -> &str {

@@ -1,10 +1,11 @@
 //! What delivery needs to know of a live object.
 
 use kube::api::DynamicObject;
-use sower_proto::digest;
+use serde_json::Value;
 
 use crate::{
     GroupKind,
+    fields::fingerprint,
     health::{Health, health},
     object::{CONTENT_ANNOTATION, MANAGER_PREFIX},
 };
@@ -19,51 +20,77 @@ pub struct Observed {
     /// The digest of the manifest that it was last applied from.
     pub(crate) content: Option<String>,
     pub(crate) claims: Vec<Claim>,
+    /// Whether its replicas were last set through the scale subresource, as an autoscaler sets them.
+    pub(crate) scaled: bool,
+    /// The field manager, other than sower, that wrote to it last.
+    pub(crate) last_writer: Option<String>,
     pub(crate) health: Health,
 }
 
 /// The fields that one Installation has applied.
-///
-/// The API server takes a field away from its manager when anyone else changes or removes it. So the
-/// digest of the set shows drift, with no dry run and no guessing at defaults.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Claim {
     pub(crate) manager: String,
+    /// Their digest, replicas aside.
     pub(crate) fields: String,
+    pub(crate) holds_replicas: bool,
     /// Whether the content annotation is among them.
     pub(crate) holds_content: bool,
+}
+
+/// The fields that `manager` has applied to `object`.
+pub(crate) fn applied_by<'a>(object: &'a DynamicObject, manager: &str) -> Option<&'a Value> {
+    let mut entries = object.metadata.managed_fields.iter().flatten();
+    let entry =
+        entries.find(|it| it.manager.as_deref() == Some(manager) && it.operation.as_deref() == Some("Apply"));
+    entry?.fields_v1.as_ref().map(|fields| &fields.0)
 }
 
 impl Observed {
     /// Looks at `object`, which is of `kind`.
     pub fn new(kind: &GroupKind, object: &DynamicObject) -> Self {
         let metadata = &object.metadata;
-        let claims = metadata.managed_fields.iter().flatten().filter_map(|entry| {
+        let entries = || metadata.managed_fields.iter().flatten();
+        let has_replicas = |fields: &Value| fields["f:spec"]["f:replicas"].is_object();
+        let claims = entries().filter_map(|entry| {
             let manager = entry.manager.as_ref().filter(|manager| manager.starts_with(MANAGER_PREFIX))?;
-            let fields = &entry.fields_v1.as_ref().filter(|_| entry.operation.as_deref() == Some("Apply"))?.0;
-            let holds_content =
-                fields["f:metadata"]["f:annotations"][format!("f:{CONTENT_ANNOTATION}")].is_object();
-            Some(Claim { manager: manager.clone(), fields: digest(fields), holds_content })
+            let fields = applied_by(object, manager)?;
+            Some(Claim {
+                manager: manager.clone(),
+                fields: fingerprint(fields, &Value::Null, &[]),
+                holds_replicas: has_replicas(fields),
+                holds_content: fields["f:metadata"]["f:annotations"][format!("f:{CONTENT_ANNOTATION}")]
+                    .is_object(),
+            })
         });
-        let terminating = metadata.deletion_timestamp.is_some();
+        let mut scalers = entries().filter(|entry| entry.subresource.as_deref() == Some("scale"));
+        let writers = entries().filter(|entry| entry.subresource.as_deref() != Some("status"));
+        let others =
+            writers.filter(|entry| entry.manager.as_ref().is_some_and(|it| !it.starts_with("sower")));
         Self {
             uid: metadata.uid.clone().unwrap_or_default(),
             version: metadata.resource_version.as_ref().and_then(|version| version.parse().ok()),
-            terminating,
+            terminating: metadata.deletion_timestamp.is_some(),
             content: metadata.annotations.as_ref().and_then(|all| all.get(CONTENT_ANNOTATION)).cloned(),
             claims: claims.collect(),
-            health: if terminating {
-                Health::Progressing("it is being deleted, and is made again once it is gone".into())
-            } else {
-                health(kind, metadata.generation, &object.data)
-            },
+            scaled: scalers
+                .any(|entry| entry.fields_v1.as_ref().is_some_and(|fields| has_replicas(&fields.0))),
+            last_writer: others.max_by_key(|entry| &entry.time).and_then(|entry| entry.manager.clone()),
+            health: health(kind, metadata.generation, &object.data),
         }
     }
 
     /// Whether the step from `before` to this can matter to a delivery.
     pub fn differs_from(&self, before: &Self) -> bool {
-        (&self.uid, self.terminating, &self.content, &self.claims, &self.health)
-            != (&before.uid, before.terminating, &before.content, &before.claims, &before.health)
+        (&self.uid, self.terminating, &self.content, &self.claims, self.scaled, &self.health)
+            != (
+                &before.uid,
+                before.terminating,
+                &before.content,
+                &before.claims,
+                before.scaled,
+                &before.health,
+            )
     }
 
     pub(crate) fn claim(&self, manager: &str) -> Option<&Claim> {

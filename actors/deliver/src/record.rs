@@ -1,31 +1,30 @@
 //! The record: what one Installation has put, or is about to put, on a seed.
 
-use std::{
-    collections::BTreeMap,
-    io::{Read, Write},
-};
+use std::{collections::BTreeMap, ops::Not};
 
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
-    Api,
-    api::{DeleteParams, ObjectMeta, PostParams, Preconditions},
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use sower_proto::names;
+use sower_proto::{HealthRule, Release, names};
 
 use crate::{
     Cluster, Failure, Manifest, ObjectId,
+    delivery::Strife,
     failure::{has_code, without_values},
+    gzip,
+    hook::{Hook, Progress},
+    limits,
+    object::SECRET,
+    workload::ConfigHash,
 };
 
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
+const TYPE: &str = "sower.dev/record";
 const RECORD_KEY: &str = "record.json.gz";
 const OBJECTS_KEY: &str = "objects.json.gz";
-/// A Secret holds 1 MiB. The margin is for the digests that are added after the objects are applied.
-const LARGEST: usize = 1000 * 1024;
-/// A seed must not be able to fill the hub's memory with a record that unpacks without end.
-const LARGEST_UNPACKED: u64 = 64 << 20;
 
 /// The Installation that a record belongs to.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,20 +41,22 @@ pub struct Owner {
     pub generation: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
-    format: u32,
+    pub(crate) format: u32,
     pub(crate) owner: Owner,
-    /// The digest of the Release that was rendered.
-    pub(crate) release: String,
-    pub(crate) revision: String,
-    /// How many Helm hooks the release has.
-    #[serde(default)]
-    pub(crate) hooks: usize,
+    /// Whole, and not as a digest, so that no change of method can make it look new.
+    pub(crate) release: Release,
+    /// The digest of the capabilities that it was rendered for; `None` if it is never rendered again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) apis: Option<String>,
+    pub(crate) progress: Progress,
     pub(crate) inventory: Vec<Entry>,
-    /// The release's manifests, packed. With them, repair needs no hub, no helm and no second render.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) hooks: Vec<Hook>,
+    /// [`Objects`], packed. With them, repair needs no hub, no registry, no helm and no second render.
     #[serde(skip)]
-    objects: Vec<u8>,
+    pub(crate) objects: Vec<u8>,
     /// The Secret's UID and version; `None` if it is not on the cluster.
     #[serde(skip)]
     pub(crate) stored: Option<(String, String)>,
@@ -64,49 +65,93 @@ pub(crate) struct Record {
     pub(crate) unsaved: bool,
 }
 
+/// The manifests of a release.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Objects {
+    pub(crate) manifests: Vec<Manifest>,
+    /// In the order of the record's hooks.
+    #[serde(default)]
+    pub(crate) hooks: Vec<Manifest>,
+}
+
+impl Objects {
+    pub(crate) fn pack(&self) -> Vec<u8> {
+        pack(self)
+    }
+}
+
 /// One object of the inventory.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts, and a stored format")]
 pub(crate) struct Entry {
     #[serde(flatten)]
     pub(crate) id: ObjectId,
     pub(crate) version: String,
     /// The digest of its manifest; `None` if only an earlier release had it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) content: Option<String>,
     /// The digest of the fields that applying that manifest claimed; `None` until it has been applied.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) fields: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Whether it claimed the number of replicas too.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) replicas: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) uid: Option<String>,
     /// Its manifest says never to delete it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "Not::not")]
     pub(crate) keep: bool,
     /// A Namespace that was there before.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "Not::not")]
     pub(crate) borrowed: bool,
-    /// The newest `resourceVersion` seen. A watch that shows an older one is behind.
+    /// A Job that deletes itself.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) expires: bool,
+    /// Why that Job failed, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) failed: Option<String>,
+    /// Paths that are left to others.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) ignore: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) health: Option<HealthRule>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) config: Option<ConfigHash>,
     #[serde(skip)]
+    pub(crate) memory: Recent,
+}
+
+/// What is known of an object but not worth a write.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Recent {
+    /// The newest `resourceVersion` seen. A watch that shows an older one is behind.
     pub(crate) seen: Option<u64>,
+    /// A digest of claimed fields, ignored ones included, that was found to be no drift.
+    pub(crate) accepted: Option<String>,
+    pub(crate) strife: Strife,
 }
 
 impl Record {
-    pub(crate) fn new(owner: Owner, release: String, revision: String, manifests: &[Manifest]) -> Self {
-        let (inventory, objects) = (Vec::new(), pack(&manifests));
-        Self {
-            format: FORMAT,
-            owner,
-            release,
-            revision,
-            hooks: 0,
-            inventory,
-            objects,
-            stored: None,
-            unsaved: true,
-        }
+    pub(crate) fn unpack(&self, id: &ObjectId) -> Result<Objects, Failure> {
+        unpack(&self.objects).map_err(|why| damaged(id, &why))
     }
 
-    pub(crate) fn manifests(&self) -> Result<Vec<Manifest>, String> {
-        unpack(&self.objects)
+    /// Whether any record on the cluster but `except` is in `namespace`, or names an object there.
+    pub(crate) async fn any_uses(
+        cluster: &Cluster,
+        namespace: &str,
+        except: &ObjectId,
+    ) -> Result<bool, Failure> {
+        let records = ListParams::default().fields(&format!("type={TYPE}"));
+        let listed = Api::<Secret>::all(cluster.client.clone()).list(&records).await;
+        let listed = listed.map_err(|error| Failure::request("list the records", &error))?;
+        Ok(listed.into_iter().any(|secret| {
+            let id = ObjectId::new(SECRET, &secret.namespace().unwrap_or_default(), &secret.name_any());
+            let uses = |record: Self| record.inventory.iter().any(|entry| entry.id.namespace == namespace);
+            // One that cannot be read might.
+            id != *except && (id.namespace == namespace || Self::decode(secret, &id).map_or(true, uses))
+        }))
     }
 
     pub(crate) async fn load(cluster: &Cluster, id: &ObjectId) -> Result<Option<Self>, Failure> {
@@ -136,11 +181,7 @@ impl Record {
     pub(crate) async fn store(&mut self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
         let packed = pack(self);
         let digests_to_come = 48 * self.inventory.iter().filter(|entry| entry.uid.is_none()).count();
-        if packed.len() + self.objects.len() + digests_to_come > LARGEST {
-            let message =
-                "the release does not fit its record: compressed, it is over 1000 KiB; split the package";
-            return Err(Failure::stalled("TooLarge", message));
-        }
+        limits::RECORD.check(packed.len() + self.objects.len() + digests_to_come)?;
         let (uid, resource_version) = self.stored.clone().unzip();
         let secret = Secret {
             metadata: ObjectMeta {
@@ -150,7 +191,7 @@ impl Record {
                 resource_version,
                 ..ObjectMeta::default()
             },
-            type_: Some("sower.dev/record".to_owned()),
+            type_: Some(TYPE.to_owned()),
             data: Some(BTreeMap::from([
                 (RECORD_KEY.to_owned(), ByteString(packed)),
                 (OBJECTS_KEY.to_owned(), ByteString(self.objects.clone())),
@@ -191,17 +232,11 @@ fn failed(verb: &str, id: &ObjectId, error: kube::Error) -> Failure {
 }
 
 fn pack(value: &impl Serialize) -> Vec<u8> {
-    let json = serde_json::to_vec(value).expect("records are plain data");
-    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-    packer.write_all(&json).and_then(|()| packer.finish()).expect("writing to memory cannot fail")
+    gzip::pack(&serde_json::to_vec(value).expect("records are plain data"))
 }
 
 fn unpack<T: DeserializeOwned>(packed: &[u8]) -> Result<T, String> {
-    let mut json = Vec::new();
-    GzDecoder::new(packed)
-        .take(LARGEST_UNPACKED)
-        .read_to_end(&mut json)
-        .map_err(|_| "it is not gzip data")?;
+    let json = gzip::unpack(packed, limits::UNPACKED_RECORD).map_err(|_| "it cannot be unpacked")?;
     // The parser's own words could quote a Secret among the objects.
     serde_json::from_slice(&json).map_err(|error| format!("its JSON is wrong at byte {}", error.column()))
 }

@@ -1,10 +1,22 @@
 //! The one reader of YAML and JSON text.
 
+use std::{ffi::OsStr, path::Path};
+
 use serde_json::{Map, Value};
 use serde_saphyr::DuplicateKeyPolicy;
 
 /// A JSON object.
 pub type Object = Map<String, Value>;
+
+/// An error about nesting, aliases or size begins with this.
+pub(crate) const OVER_LIMIT: &str = "the YAML is over a limit";
+
+/// Whether a file in a folder or an archive is read as manifests.
+pub fn is_manifest_file(path: &Path) -> bool {
+    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let known = |ending: &OsStr| ["yaml", "yml", "json"].iter().any(|it| ending.eq_ignore_ascii_case(it));
+    !hidden && path.extension().is_some_and(known)
+}
 
 /// Decodes a file as kubectl does: UTF-8, or UTF-16 after a byte-order mark.
 pub fn text(bytes: &[u8]) -> Result<String, String> {
@@ -43,10 +55,18 @@ pub fn documents(text: &str) -> Result<Vec<Value>, serde_saphyr::Error> {
 /// The Kubernetes objects in `text`, with the items of each `List` in its place.
 pub fn objects(text: &str) -> Result<Vec<Object>, String> {
     let mut objects = Vec::new();
-    for (place, document) in documents(text).map_err(|error| error.to_string())?.into_iter().enumerate() {
+    for (place, document) in documents(text).map_err(|error| describe(&error))?.into_iter().enumerate() {
         flatten(document, &mut objects).map_err(|why| format!("document {}: {why}", place + 1))?;
     }
     Ok(objects)
+}
+
+fn describe(error: &serde_saphyr::Error) -> String {
+    let words = error.to_string();
+    if ["budget", "limit exceeded"].iter().any(|it| words.contains(it)) {
+        return format!("{OVER_LIMIT} on nesting, aliases or size ({words})");
+    }
+    words
 }
 
 fn flatten(document: Value, objects: &mut Vec<Object>) -> Result<(), String> {
@@ -103,6 +123,19 @@ mod tests {
         assert_eq!(nameless, "document 2: metadata.name is missing, or is not a string");
         let broken = objects("a: b\npassword: hunter2: x\n").unwrap_err();
         assert!(broken.contains("line 2") && !broken.contains("hunter2"), "{broken}");
+    }
+
+    #[test]
+    fn nesting_and_aliases_are_bounded() {
+        let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9));
+        let laughs = format!("a0: &a0 x\n{}", (1..12).map(level).collect::<String>());
+        let one_big_string = format!("a: &a {}\nb: [{}]", "x".repeat(500_000), "*a, ".repeat(40_000));
+        for text in
+            ["a: ".to_owned() + &"[".repeat(200) + &"]".repeat(200), "- ".repeat(200), laughs, one_big_string]
+        {
+            let error = objects(&text).unwrap_err();
+            assert!(error.starts_with(OVER_LIMIT), "{error}");
+        }
     }
 
     #[test]

@@ -8,6 +8,7 @@
 //! │     ├─ watches on everything delivered there
 //! │     └─ installation/NAME, while there is work for it: renders, applies, prunes
 //! ├─ packages        package/NAME makes revisions
+//! ├─ secrets         secret/NAME, while there is work for it: holds a kubeconfig for its Seed
 //! └─ configurations  configuration/NAME sums up its seeds
 //! ```
 
@@ -15,6 +16,7 @@ mod configuration;
 mod hub;
 mod installation;
 mod package;
+mod secret;
 mod seed;
 mod shared;
 
@@ -37,6 +39,8 @@ pub struct Settings {
     pub worker_name: String,
     /// How long an unwanted Installation stays.
     pub removal_grace: Duration,
+    /// The credential plugins that a seed's kubeconfig may run, each exactly as it names them.
+    pub allow_exec: Vec<String>,
     /// Renders charts.
     pub helm: Helm,
     /// The sources of wants.
@@ -49,6 +53,7 @@ impl Default for Settings {
             namespace: names::DEFAULT_NAMESPACE.to_owned(),
             worker_name: String::new(),
             removal_grace: Duration::from_secs(30),
+            allow_exec: Vec::new(),
             helm: Helm::default(),
             planner: Planner::default(),
         }
@@ -66,6 +71,7 @@ impl Fleet {
         let shared = Arc::new(Shared::new(hub, settings));
         runtime.register(&shared.seeds, seed::Seeds(shared.clone())).await?;
         runtime.register(&shared.packages, package::Packages(shared.clone())).await?;
+        runtime.register(&shared.secrets, secret::Secrets(shared.clone())).await?;
         runtime.register(&shared.configurations, configuration::Configurations(shared.clone())).await?;
 
         let hub = Family::default();

@@ -3,6 +3,7 @@
 use std::num::NonZero;
 
 use kube::Client;
+use sower_deliver::render::Renderer;
 use sower_proto::{ObjectMeta, names};
 use sower_runtime::{Family, Limiter};
 
@@ -14,6 +15,8 @@ pub(crate) struct Shared {
     pub(crate) seeds: Family,
     pub(crate) packages: Family,
     pub(crate) configurations: Family,
+    pub(crate) secrets: Family,
+    pub(crate) renderer: Renderer,
     /// Turns at delivering an Installation, by seed.
     pub(crate) deliveries: Limiter,
     /// Turns at rendering, by seed.
@@ -27,13 +30,16 @@ impl Shared {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
         Self {
             hub: Hub::new(hub),
+            renderer: Renderer::new(settings.helm.clone()),
             settings,
+            secrets: Family::default(),
             seeds: Family::default(),
             packages: Family::default(),
             configurations: Family::default(),
             // A frozen seed holds its turns until their deadlines.
             deliveries: Limiter::new(64, 4).with_one_for_each_key(),
-            renders: Limiter::new(cores, cores),
+            // One each, since a lookup on a seed that has just frozen holds its turn for a while.
+            renders: Limiter::new(cores.max(2), 1),
             hub_writes: Limiter::new(64, 8),
         }
     }

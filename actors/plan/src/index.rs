@@ -16,7 +16,7 @@ pub type Store<T> = BTreeMap<String, Entry<T>>;
 /// An object that exists but does not fit its type.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Unreadable {
-    /// Its name, identity and labels.
+    /// Its metadata.
     pub metadata: ObjectMeta,
     /// What did not fit.
     pub error: String,
@@ -92,6 +92,10 @@ pub struct RevisionInfo {
     pub placeholders: Vec<String>,
     /// Whether it is a chart.
     pub takes_values: bool,
+    /// Whether what it renders can depend on the cluster's APIs.
+    pub reads_capabilities: bool,
+    /// The names that it depends on.
+    pub depends_on: Vec<String>,
 }
 
 impl From<&PackageRevision> for RevisionInfo {
@@ -101,6 +105,8 @@ impl From<&PackageRevision> for RevisionInfo {
             namespace: spec.content.namespace.clone(),
             placeholders: spec.placeholders.clone(),
             takes_values: spec.content.source.helm.is_some(),
+            reads_capabilities: spec.reads_capabilities,
+            depends_on: spec.content.depends_on.clone(),
         }
     }
 }

@@ -9,6 +9,7 @@
 
 mod baseline;
 mod index;
+mod order;
 mod planner;
 mod resolve;
 mod source;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{Installation, InstallationSpec, Reason, Seed, condition::Verdict};
 
-use crate::{Answer, Baseline, Index, Source, Store, Wants, resolve};
+use crate::{Answer, Baseline, Index, Source, Store, Wants, order, resolve};
 
 /// The sources that a hub is planned from. The default has the built-in ones.
 pub struct Planner {
@@ -26,6 +26,8 @@ pub struct Plan {
     pub namespace_labels: BTreeMap<String, String>,
     /// Whether labels that sower set earlier, and that are not named above, must stay.
     pub keep_other_labels: bool,
+    /// By object name: why a wanted Installation may not take a new release yet, or an unwanted one not go.
+    pub holds: BTreeMap<String, Verdict>,
     /// What could not be decided.
     pub problems: Vec<Problem>,
 }
@@ -51,8 +53,8 @@ impl Planner {
     pub fn plan(&self, seed: &Seed, index: &Index) -> Plan {
         let present = index.installations.on(seed.metadata.name.as_deref().unwrap_or_default());
         let mut draft = Draft::default();
-        let deleting = seed.metadata.deletion_timestamp.is_some();
-        for (reason, answer) in self.answers(seed, index).filter(|_| !deleting) {
+        let leaving = seed.is_leaving();
+        for (reason, answer) in self.answers(seed, index).filter(|_| !leaving) {
             match answer {
                 Answer::Known(wants) => draft.add(&reason, &wants, seed, index),
                 Answer::Unknown(why) => draft.doubt(&reason, why),
@@ -60,7 +62,9 @@ impl Planner {
         }
         // A reason of a kind that no source here gives came from another build, which may still want it.
         let foreign = |reason: &Reason| self.sources.iter().all(|source| source.kind() != reason.kind);
-        draft.finish(present, |reason| !deleting && foreign(reason))
+        let mut plan = draft.finish(present, |reason| !leaving && foreign(reason));
+        plan.holds = order::holds(&plan, present, index);
+        plan
     }
 
     /// The Packages that planning `seed` reads.

@@ -40,7 +40,7 @@ pub(crate) fn installation(
 ) -> Result<InstallationSpec, Verdict> {
     let (revision_name, revision) = revision(&install.package, index)?;
     let invalid = |why: String| Verdict::stalled("InvalidInstall", why).about(&install.package);
-    let unresolved = |why: String| Verdict::stalled("SubstitutionFailed", why).about(&install.package);
+    let unresolved = |why: String| unresolved("SubstitutionFailed", why).about(&install.package);
     let resolve = &mut |placeholder: &Placeholder<'_>| lookup(seed, placeholder);
 
     let name = install.name.as_ref().unwrap_or(&install.package);
@@ -69,6 +69,7 @@ pub(crate) fn installation(
         revision: revision_name.clone(),
         values: Values(placeholder::expand(&install.values.0, resolve).map_err(unresolved)?),
         substitutions: Values(substitutions.map_err(unresolved)?),
+        depends_on: revision.depends_on.clone(),
     };
     let seed_name = seed.metadata.name.clone().unwrap_or_default();
     Ok(InstallationSpec { seed_name, name, namespace, release: Some(release), ..InstallationSpec::default() })
@@ -78,7 +79,13 @@ pub(crate) fn installation(
 pub(crate) fn label(key: &str, value: &str, seed: &Seed) -> Result<String, Verdict> {
     placeholder::expand_text(value, &mut |placeholder: &Placeholder<'_>| lookup(seed, placeholder))
         .and_then(|value| names::check_label(key, &value).map(|()| value))
-        .map_err(|why| Verdict::stalled("InvalidNamespaceLabel", why).about("namespaceLabels"))
+        .map_err(|why| unresolved("InvalidNamespaceLabel", why).about("namespaceLabels"))
+}
+
+const UNDISCOVERED: &str = "waiting for the cluster's claims to be discovered";
+
+fn unresolved(reason: &str, why: String) -> Verdict {
+    if why == UNDISCOVERED { Verdict::reconciling("Pending", why) } else { Verdict::stalled(reason, why) }
 }
 
 fn lookup(seed: &Seed, placeholder: &Placeholder<'_>) -> Result<Value, String> {
@@ -94,6 +101,12 @@ fn lookup(seed: &Seed, placeholder: &Placeholder<'_>) -> Result<Value, String> {
         Variable::Name => seed.metadata.name.clone().unwrap_or_default(),
         Variable::Namespace => seed.spec.namespace.clone(),
         Variable::Label(key) => from(seed.metadata.labels.as_ref(), "label", key)?,
+        Variable::Claim(key) if key.starts_with(Seed::DISCOVERED) => {
+            // Before that, a default would be delivered only to be replaced.
+            let status =
+                seed.status.as_ref().filter(|status| status.cluster_id.is_some()).ok_or(UNDISCOVERED)?;
+            from(Some(&status.claims), "claim", key)?
+        }
         Variable::Claim(key) => from(Some(&seed.spec.claims), "claim", key)?,
     };
     if !placeholder.json {

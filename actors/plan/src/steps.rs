@@ -49,6 +49,7 @@ pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: 
                     steps.now.push(Step::Release(installation.clone()));
                 }
             }
+            (Some(_), false) if plan.holds.contains_key(name) => {}
             (Some(Time(since)), false) => {
                 let due = since.checked_add(grace).unwrap_or(Timestamp::MAX);
                 if grace.is_zero() || due <= now {

@@ -1,15 +1,23 @@
 //! How a seed or a baseline stands, from its plan and its Installations.
 
 use sower_proto::{
-    Configuration, Counts, Installation, InstallationSpec, Reason, Reported, Seed,
+    Configuration, Counts, Installation, InstallationSpec, ObjectMeta, Reason, Reported, Seed,
     condition::{self, Phase, Verdict},
+    names::{self, PAUSED_ANNOTATION},
 };
 
-use crate::{Baseline, Entry, Index, Plan, Planner, Store, baseline, resolve};
+use crate::{Baseline, Index, Plan, Planner, Store, baseline, resolve};
 
 /// What an Installation's status says of its present spec.
 pub fn installation(installation: &Installation) -> Verdict {
     installation.verdict().unwrap_or_else(pending)
+}
+
+/// What a Seed or an Installation says while it is paused.
+pub fn paused(metadata: &ObjectMeta) -> Option<Verdict> {
+    let what = if metadata.deletion_timestamp.is_some() { "its deletion waits" } else { "nothing is done" };
+    let message = format!("it is paused, and {what} until the annotation {PAUSED_ANNOTATION} is removed");
+    names::is_set(metadata, PAUSED_ANNOTATION).then(|| Verdict::reconciling("Paused", message))
 }
 
 fn pending() -> Verdict {
@@ -17,8 +25,8 @@ fn pending() -> Verdict {
 }
 
 /// How far the seed is from `planned`.
-fn progress(planned: &InstallationSpec, present: Option<&Entry<Installation>>) -> Verdict {
-    let verdict = match present {
+fn progress(name: &str, planned: &InstallationSpec, plan: &Plan, present: &Store<Installation>) -> Verdict {
+    let verdict = match present.get(name) {
         Some(Ok(present)) if present.metadata.deletion_timestamp.is_some() => match installation(present) {
             _ if !planned.reasons.is_empty() => Verdict::reconciling(
                 "Recreating",
@@ -28,7 +36,9 @@ fn progress(planned: &InstallationSpec, present: Option<&Entry<Installation>>) -
             verdict => verdict,
         },
         Some(Ok(_)) if planned.reasons.is_empty() => {
-            Verdict::reconciling("Removing", "nothing wants it; it is removed after the grace period")
+            let waits =
+                || Verdict::reconciling("Removing", "nothing wants it; it is removed after the grace period");
+            plan.holds.get(name).cloned().unwrap_or_else(waits)
         }
         Some(Ok(present)) if present.spec.release == planned.release => installation(present),
         _ => pending(),
@@ -38,7 +48,7 @@ fn progress(planned: &InstallationSpec, present: Option<&Entry<Installation>>) -
 
 /// How a reachable seed stands.
 pub fn seed(plan: &Plan, present: &Store<Installation>) -> (Verdict, Counts) {
-    let planned = plan.installations.iter().map(|(name, spec)| progress(spec, present.get(name)));
+    let planned = plan.installations.iter().map(|(name, spec)| progress(name, spec, plan, present));
     let unreadable = present.iter().filter_map(|(name, entry)| {
         entry.as_ref().err().map(|unreadable| unreadable.verdict().about(&format!("Installation {name}")))
     });
@@ -61,12 +71,11 @@ pub fn configuration(configuration: &Configuration, planner: &Planner, index: &I
     let reason = Reason { kind: Baseline::KIND.to_owned(), name };
     let selected = index.seeds.iter().filter_map(|(name, entry)| {
         let metadata = entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |seed| &seed.metadata);
-        if spec.seed_selector.matches(metadata.labels.as_ref()) != Ok(true)
-            || metadata.deletion_timestamp.is_some()
-        {
+        if spec.seed_selector.matches(metadata.labels.as_ref()) != Ok(true) {
             return None;
         }
         let verdict = match entry {
+            Ok(seed) if seed.is_leaving() => return None,
             Ok(seed) => share(&reason, seed, &planner.plan(seed, index), index.installations.on(name)),
             Err(unreadable) => unreadable.verdict(),
         };
@@ -87,6 +96,9 @@ pub fn configuration(configuration: &Configuration, planner: &Planner, index: &I
 
 /// How the part of `plan` that `reason` wants stands.
 fn share(reason: &Reason, seed: &Seed, plan: &Plan, present: &Store<Installation>) -> Verdict {
+    if let Some(paused) = paused(&seed.metadata) {
+        return paused;
+    }
     match condition::find(seed.conditions(), condition::REACHABLE) {
         None => return Verdict::reconciling("Pending", "waiting for its worker to reach it"),
         Some(reachable) if reachable.status != "True" => {
@@ -98,7 +110,7 @@ fn share(reason: &Reason, seed: &Seed, plan: &Plan, present: &Store<Installation
     let installations = plan.installations.iter().filter(|(_, spec)| spec.reasons.contains(reason));
     let verdicts = problems
         .map(|problem| problem.verdict.clone())
-        .chain(installations.map(|(name, spec)| progress(spec, present.get(name))));
+        .chain(installations.map(|(name, spec)| progress(name, spec, plan, present)));
     verdicts
         .reduce(|worst, next| if next.phase > worst.phase { next } else { worst })
         .unwrap_or_else(|| Verdict::ready("Installed", ""))

@@ -244,11 +244,7 @@ fn namespace_labels_merge_and_a_disputed_one_is_left_alone() {
 #[test]
 fn health_at_an_earlier_release_does_not_make_a_seed_ready() {
     let mut hub = Hub::with_a_installed();
-    hub.edit_only(|it| {
-        let ready = Verdict::ready("Installed", "");
-        it.status.get_or_insert_default().conditions =
-            sower_proto::condition::conditions(&ready, &[], &[], None, Timestamp::UNIX_EPOCH);
-    });
+    hub.make_all_ready();
     let phase = |hub: &Hub| summary::seed(&hub.plan(), hub.index.installations.on("eu")).0.phase;
     assert_eq!(phase(&hub), Phase::Ready);
     hub.configure("base", json!({"components": [{"package": "a", "values": {"x": 1}}]}));
@@ -261,4 +257,86 @@ fn a_missing_package_shows_on_a_configuration_that_selects_no_seed() {
     let configuration = hub.configure("base", json!({"components": [{"package": "typo"}]}));
     let (verdict, counts) = summary::configuration(&configuration, &Planner::default(), &hub.index);
     assert_eq!((&*verdict.reason, counts.total), ("PackageMissing", 0));
+}
+
+impl Hub {
+    fn depends(&mut self, package: &str, on: &[&str]) {
+        let depends_on = on.iter().map(|name| (*name).to_owned()).collect();
+        self.package(package, RevisionInfo { depends_on, takes_values: true, ..RevisionInfo::default() });
+    }
+
+    fn holds(&self) -> Vec<String> {
+        self.plan().holds.into_values().map(|hold| hold.message).collect()
+    }
+
+    fn make_all_ready(&mut self) {
+        for mut it in self.index.installations.all().map(|it| (**it).clone()).collect::<Vec<_>>() {
+            let ready = Verdict::ready("Installed", "");
+            it.status.get_or_insert_default().conditions =
+                sower_proto::condition::conditions(&ready, &[], &[], None, Timestamp::UNIX_EPOCH);
+            self.index.installations.set(&it.spec.object_name(), Some(Ok(Arc::new(it))));
+        }
+    }
+}
+
+#[test]
+fn a_dependent_waits_from_the_moment_that_its_dependency_is_about_to_change() {
+    let mut hub = Hub::new();
+    hub.depends("b", &["a"]);
+    hub.configure("base", json!({"components": [{"package": "a"}, {"package": "b"}]}));
+    hub.settle();
+    assert_eq!(hub.holds(), ["waiting for a to be ready"]);
+    hub.make_all_ready();
+    assert_eq!(hub.holds(), [""; 0]);
+
+    let unseen = PackageInfo { generation: None, deleting: false, revision: Err(PackageInfo::no_revision()) };
+    let seen = hub.index.packages.insert("a".into(), Ok(Arc::new(unseen))).unwrap();
+    assert_eq!(hub.holds(), ["waiting for a to be ready"]);
+    hub.index.packages.insert("a".into(), seen);
+    hub.configure("base", json!({"components": [{"package": "a", "values": {"x": 1}}, {"package": "b"}]}));
+    assert_eq!(hub.holds(), ["waiting for a to be ready"]);
+}
+
+#[test]
+fn a_circle_is_named_and_can_still_be_removed() {
+    let mut hub = Hub::new();
+    hub.depends("a", &["b"]);
+    hub.depends("b", &["a"]);
+    hub.configure("base", json!({"components": [{"package": "a"}, {"package": "b"}]}));
+    hub.settle();
+    let holds = hub.holds();
+    assert!(holds[0].contains("a -> b -> a") && holds[1].contains("b -> a -> b"), "{holds:?}");
+    hub.index.configurations.clear();
+    assert_eq!(hub.holds(), [""; 0]);
+}
+
+#[test]
+fn what_moves_stays_until_its_successor_is_ready() {
+    let mut hub = Hub::with_a_installed();
+    hub.configure("base", json!({"components": [{"package": "a", "namespace": "new"}]}));
+    hub.settle();
+    hub.second = 1000;
+    assert_eq!(hub.settle().len(), 2);
+    hub.make_all_ready();
+    assert_eq!(hub.settle(), ["new/a for base"]);
+}
+
+#[test]
+fn the_status_of_a_baseline_that_fails_on_a_thousand_seeds_stays_small() {
+    let mut hub = Hub::new();
+    let configuration =
+        hub.configure("base", json!({"components": [{"package": "a", "name": "${seed.labels.x}"}]}));
+    let reachable = Verdict::ready("Connected", "");
+    let conditions = sower_proto::condition::conditions(
+        &reachable,
+        &[("Reachable", &reachable)],
+        &[],
+        None,
+        Timestamp::UNIX_EPOCH,
+    );
+    hub.seed.status.get_or_insert_default().conditions = conditions;
+    hub.index.seeds = (0..1000).map(|n| (format!("s{n}"), Ok(Arc::new(hub.seed.clone())))).collect();
+    let (verdict, counts) = summary::configuration(&configuration, &Planner::default(), &hub.index);
+    assert_eq!((counts.total, counts.ready), (1000, 0));
+    assert!(verdict.message.ends_with("(and 999 more)") && verdict.message.len() < 300, "{verdict:?}");
 }

@@ -18,27 +18,16 @@ pub struct Decoded<K>(pub Result<K, Box<Undecodable>>);
 /// An object that does not fit its type.
 #[derive(Clone, Debug)]
 pub struct Undecodable {
-    /// Its name, namespace, identity and labels.
+    /// Its metadata, without `managedFields`.
     pub metadata: ObjectMeta,
     /// What did not fit.
     pub error: String,
 }
 
-/// Leaves out `managedFields`, which nest as deeply as the object does.
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Identity {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-    generation: Option<i64>,
-    labels: Option<BTreeMap<String, String>>,
-}
-
-#[derive(Deserialize)]
-struct Identified {
-    metadata: Identity,
+struct Identified<'a> {
+    #[serde(borrow)]
+    metadata: BTreeMap<String, &'a RawValue>,
 }
 
 impl<'de, K: DeserializeOwned> Deserialize<'de> for Decoded<K> {
@@ -48,17 +37,12 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Decoded<K> {
             Ok(object) => return Ok(Self(Ok(object))),
             Err(error) => error.to_string(),
         };
-        let Identity { name, namespace, uid, resource_version, generation, labels } =
-            serde_json::from_str::<Identified>(raw.get()).map_err(D::Error::custom)?.metadata;
-        let metadata = ObjectMeta {
-            name,
-            namespace,
-            uid,
-            resource_version,
-            generation,
-            labels,
-            ..ObjectMeta::default()
-        };
+        let mut fields =
+            serde_json::from_str::<Identified<'_>>(raw.get()).map_err(D::Error::custom)?.metadata;
+        // They nest as deeply as the object does.
+        fields.remove("managedFields");
+        let metadata = serde_json::to_string(&fields).and_then(|text| serde_json::from_str(&text));
+        let metadata = metadata.map_err(D::Error::custom)?;
         // The position moves with every write to the object, and would make each look like a new fault.
         let error = error.rsplit_once(" at line ").map_or(&*error, |(what, _)| what).to_owned();
         Ok(Self(Err(Box::new(Undecodable { metadata, error }))))

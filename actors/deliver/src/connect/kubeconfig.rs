@@ -6,11 +6,12 @@ use kube::{Config, config::AuthInfo};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 
+use super::exec::Plugin;
 use crate::yaml;
 
 const CLUSTER_FIELDS: [&str; 5] =
     ["server", "certificate-authority-data", "tls-server-name", "disable-compression", "extensions"];
-const USER_FIELDS: [&str; 4] = ["token", "client-certificate-data", "client-key-data", "extensions"];
+const USER_FIELDS: [&str; 5] = ["token", "exec", "client-certificate-data", "client-key-data", "extensions"];
 
 /// The cluster and the user of one context of a kubeconfig, as written.
 pub struct KubeContext {
@@ -47,7 +48,10 @@ impl KubeContext {
 }
 
 /// The settings of the current context. No error quotes a credential.
-pub(super) fn seed_config(kubeconfig: &[u8]) -> Result<Config, String> {
+pub(super) fn seed_config(
+    kubeconfig: &[u8],
+    allow_exec: &dyn Fn(&str) -> bool,
+) -> Result<(Config, Option<Plugin>), String> {
     let KubeContext { cluster, user } = &KubeContext::read(kubeconfig, None)?;
     allow_only(cluster, &CLUSTER_FIELDS)?;
     allow_only(user, &USER_FIELDS)?;
@@ -58,8 +62,10 @@ pub(super) fn seed_config(kubeconfig: &[u8]) -> Result<Config, String> {
     let text =
         |fields: &Value, key: &str| fields[key].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
     config.tls_server_name = text(cluster, "tls-server-name");
-    config.root_cert =
-        text(cluster, "certificate-authority-data").as_deref().map(certificates).transpose()?;
+    config.root_cert = text(cluster, "certificate-authority-data").as_deref().map(authorities).transpose()?;
+    if !is_unset(&user["exec"]) {
+        return Ok((config, Some(Plugin::new(&user["exec"], allow_exec)?)));
+    }
     let token = text(user, "token").map(|token| token.trim().to_owned());
     if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
         return Err("its token has characters that no token can have".into());
@@ -72,7 +78,7 @@ pub(super) fn seed_config(kubeconfig: &[u8]) -> Result<Config, String> {
     };
     match &config.auth_info {
         AuthInfo { token: Some(_), client_certificate_data: None, client_key_data: None, .. }
-        | AuthInfo { client_certificate_data: Some(_), client_key_data: Some(_), .. } => Ok(config),
+        | AuthInfo { client_certificate_data: Some(_), client_key_data: Some(_), .. } => Ok((config, None)),
         _ => Err("its user needs a token, or both client-certificate-data and client-key-data".into()),
     }
 }
@@ -91,7 +97,7 @@ fn allow_only(fields: &Value, allowed: &[&str]) -> Result<(), String> {
         "certificate-authority" | "client-certificate" | "client-key" | "tokenFile" => {
             format!("{key} names a file; put the data inline, as `sower seed add` does")
         }
-        "exec" | "auth-provider" => {
+        "auth-provider" => {
             format!("{key} would run a program; use the token of a ServiceAccount, or a client certificate")
         }
         "insecure-skip-tls-verify" => {
@@ -105,9 +111,14 @@ fn allow_only(fields: &Value, allowed: &[&str]) -> Result<(), String> {
     })
 }
 
-fn certificates(encoded: &str) -> Result<Vec<Vec<u8>>, String> {
+/// The certificates in `pem`, in DER.
+pub(crate) fn certificates(pem: &[u8]) -> Vec<Vec<u8>> {
+    CertificateDer::pem_slice_iter(pem).flatten().map(|der| der.to_vec()).collect()
+}
+
+fn authorities(encoded: &str) -> Result<Vec<Vec<u8>>, String> {
     let pem = BASE64_STANDARD.decode(encoded.split_whitespace().collect::<String>()).unwrap_or_default();
-    let found: Vec<_> = CertificateDer::pem_slice_iter(&pem).flatten().map(|der| der.to_vec()).collect();
+    let found = certificates(&pem);
     if found.is_empty() {
         return Err("its certificate-authority-data is not a PEM certificate in base64".into());
     }
@@ -123,7 +134,7 @@ mod tests {
         let text = format!(
             "{contexts}\nclusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]"
         );
-        seed_config(text.as_bytes())
+        seed_config(text.as_bytes(), &|command| command == "aws").map(|(config, _)| config)
     }
 
     #[test]
@@ -139,6 +150,12 @@ mod tests {
         let server = "server: 'https://127.0.0.1:1'";
         for (cluster, user, named) in [
             (server, "exec: {command: MARKER}", "exec"),
+            (server, "exec: {command: /tmp/aws}", "--allow-exec"),
+            (
+                server,
+                "exec: {command: aws, env: [{name: LD_PRELOAD, value: MARKER}]}",
+                "only these variables",
+            ),
             (server, "auth-provider: {name: MARKER}", "auth-provider"),
             (server, "tokenFile: MARKER", "tokenFile"),
             (server, "token: MARKER, as: admin", "as is"),

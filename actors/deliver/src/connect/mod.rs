@@ -1,6 +1,7 @@
 //! Connections to API servers.
 
 mod deadline;
+mod exec;
 mod kubeconfig;
 
 use std::time::Duration;
@@ -15,10 +16,11 @@ use kube::{
     Client, Config,
     client::{Body, ClientBuilder, ConfigExt, retry::RetryPolicy},
 };
-use tower::{BoxError, ServiceBuilder, retry::RetryLayer};
+use tower::{BoxError, ServiceBuilder, filter::AsyncFilterLayer, retry::RetryLayer};
 
 pub use self::kubeconfig::KubeContext;
-use self::{deadline::DeadlineLayer, kubeconfig::seed_config};
+pub(crate) use self::kubeconfig::certificates;
+use self::{deadline::DeadlineLayer, exec::Plugin, kubeconfig::seed_config};
 
 /// The longest that a call may take, retries and body included. For a watch it ends at the headers.
 pub const CALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -28,9 +30,10 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const PING: Duration = Duration::from_secs(15);
 
 /// A client for the cluster that a seed's kubeconfig names, or what is wrong with that. Only inline
-/// credentials are accepted, and no error quotes one.
-pub fn seed_client(kubeconfig: &[u8]) -> Result<Client, String> {
-    client(seed_config(kubeconfig)?, CALL_DEADLINE).map_err(|_| {
+/// credentials and the plugins that `allow_exec` admits are accepted, and no error quotes a credential.
+pub fn seed_client(kubeconfig: &[u8], allow_exec: &dyn Fn(&str) -> bool) -> Result<Client, String> {
+    let (config, plugin) = seed_config(kubeconfig, allow_exec)?;
+    build(config, plugin, CALL_DEADLINE).map_err(|_| {
         "its certificates or its key cannot be used; give each as PEM in base64, and a key that fits"
             .to_owned()
     })
@@ -38,6 +41,10 @@ pub fn seed_client(kubeconfig: &[u8]) -> Result<Client, String> {
 
 /// A client whose calls and watches share one HTTP/2 connection, and whose calls all end by `deadline`.
 pub fn client(config: Config, deadline: Duration) -> Result<Client, kube::Error> {
+    build(config, None, deadline)
+}
+
+fn build(config: Config, plugin: Option<Plugin>, deadline: Duration) -> Result<Client, kube::Error> {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let deadline = DeadlineLayer(deadline);
@@ -73,6 +80,7 @@ pub fn client(config: Config, deadline: Duration) -> Result<Client, kube::Error>
         .layer(config.base_uri_layer())
         .option_layer(retries.ok().map(RetryLayer::new))
         .option_layer(config.auth_layer()?)
+        .option_layer(plugin.map(AsyncFilterLayer::new))
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);

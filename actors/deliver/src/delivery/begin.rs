@@ -1,28 +1,78 @@
-//! Taking on a new release: check it against the cluster, then write the record. Nothing is applied here.
+//! Taking on a render: check it against the cluster, then write the record. Nothing is applied here.
 
 use std::collections::{BTreeMap, HashMap, btree_map};
 
 use sower_proto::{Release, digest};
 
-use super::{
-    Delivery, Watches, bounded,
-    decide::{Need, need},
-};
+use super::{Delivery, Watches, bounded, decide::Need};
 use crate::{
-    Failure, Manifest, ObjectId,
-    object::asks_to_be_kept,
+    Failure, GroupKind, Manifest, ObjectId,
+    hook::{self, Hook, Progress},
+    object::{NAMESPACE, asks_to_be_kept},
     off_thread,
-    record::{Entry, Record},
+    record::{Entry, FORMAT, Objects, Record},
     render::Rendered,
+    workload,
 };
+
+type Manifests = BTreeMap<ObjectId, Manifest>;
 
 impl<W: Watches> Delivery<'_, W> {
-    /// Makes `release` the one that the record holds. On failure the record, and the cluster, are as before.
-    pub async fn begin(&mut self, release: &Release, rendered: &Rendered) -> Result<(), Failure> {
-        let manifests = self.place(&rendered.manifests).await?;
-        let before = self.record.as_ref().map(|record| &*record.inventory).unwrap_or_default();
-        let mut inventory = inventory(before, &manifests);
+    /// Makes `rendered` what the record holds. On failure the record, and the cluster, are as before.
+    ///
+    /// `apis` is the digest of the capabilities that it was rendered for, if those matter. If the record
+    /// holds `release` already, this is a render for other capabilities: it runs no hook and prunes nothing.
+    pub async fn begin(
+        &mut self,
+        release: &Release,
+        rendered: &Rendered,
+        apis: Option<&str>,
+    ) -> Result<(), Failure> {
+        let (again, nothing) = (self.holds(release), Record::default());
+        let before = self.record.as_ref().unwrap_or(&nothing);
+        let defined =
+            rendered.manifests.iter().chain(&rendered.hooks).filter_map(Manifest::defines).collect();
+        let mut manifests = self.place_all(&rendered.manifests, &defined).await?;
+        let mut hooks = Vec::new();
+        for hook in &rendered.hooks {
+            hooks.push(self.place(hook, &defined).await?);
+        }
+        hook::sort(&mut hooks);
+        if again {
+            self.keep_dropped(before, &mut manifests).await?;
+        }
+        let mut record = Record {
+            format: FORMAT,
+            release: release.clone(),
+            apis: apis.filter(|_| rendered.repeatable).map(str::to_owned),
+            progress: if again { before.progress.clone() } else { self.first_step(release, before) },
+            stored: before.stored.clone(),
+            ..Record::default()
+        };
+        (record.inventory, record.hooks) = inventory(before, rendered, &mut manifests, &hooks);
 
+        let contents =
+            |record: &Record| record.inventory.iter().map(|it| it.content.clone()).collect::<Vec<_>>();
+        if again && contents(&record) == contents(before) {
+            // Not worth a write: at worst it is rendered once more after a restart.
+            self.record.iter_mut().for_each(|known| known.apis.clone_from(&record.apis));
+            return Ok(());
+        }
+        self.check(&mut record.inventory).await?;
+        let objects = Objects { manifests: manifests.into_values().collect(), hooks };
+        record.objects = off_thread(move || objects.pack()).await;
+        self.store(&mut record).await?;
+        *self.record = Some(record);
+        Ok(())
+    }
+
+    fn first_step(&self, release: &Release, before: &Record) -> Progress {
+        let attempt = digest(&(&self.owner, &before.stored, &before.progress.attempt));
+        Progress { upgrade: self.is_upgrade(release), attempt, ..Progress::default() }
+    }
+
+    /// Looks at the place of each wanted object. It is an error if someone else's is there.
+    async fn check(&mut self, inventory: &mut [Entry]) -> Result<(), Failure> {
         let mut served = Vec::new();
         for (place, entry) in inventory.iter().enumerate().filter(|(_, entry)| entry.content.is_some()) {
             // An object may exist under an older version of a CRD that this release upgrades.
@@ -30,38 +80,48 @@ impl<W: Watches> Delivery<'_, W> {
             served.extend(kind.map(|kind| (place, kind)));
         }
         let reads =
-            served.iter().map(|(at, kind)| self.observe(kind, &inventory[*at].id, inventory[*at].seen));
-        let reads = bounded(reads.collect()).await;
-        let mut just_read = HashMap::new();
-        for ((place, _), live) in served.into_iter().zip(reads) {
+            bounded(served.iter().map(|(at, kind)| self.observe(kind, &inventory[*at])).collect()).await;
+        let (mut just_read, mut refusal) = (HashMap::new(), None);
+        for ((place, kind), live) in served.into_iter().zip(reads) {
             let (entry, live) = (&mut inventory[place], live?);
-            entry.borrowed |= need(entry, live.as_ref(), &self.manager)? == Need::Borrow;
+            // Even our own claim does not show who made a Namespace, once the record that knew is lost.
+            let found = entry.id.kind.pair() == NAMESPACE && entry.uid.is_none() && live.is_some();
+            match self.need(entry, live.as_ref()) {
+                Ok(need) => entry.borrowed |= found || need == Need::Borrow,
+                // All are looked at, so that every shared object has our intent.
+                Err(failure) => drop(refusal.get_or_insert((failure, kind, entry.id.clone()))),
+            }
             just_read.insert(entry.id.clone(), live);
         }
-
-        let manifests: Vec<_> = manifests.into_values().collect();
-        let (owner, release, revision) = (self.owner.clone(), digest(release), release.revision.clone());
-        let mut record = off_thread(move || Record::new(owner, release, revision, &manifests)).await;
-        record.inventory = inventory;
-        record.hooks = rendered.hooks;
-        record.stored = self.record.as_ref().and_then(|before| before.stored.clone());
-        self.store(&mut record).await?;
-        (*self.record, self.just_read) = (Some(record), just_read);
+        if let Some((failure, kind, id)) = refusal {
+            self.watches.follow(&kind, vec![id.clone()]).await;
+            self.obstacle = Some(id);
+            return Err(failure);
+        }
+        self.just_read = just_read;
         Ok(())
     }
 
-    /// Gives each manifest its namespace, which takes knowing the scope of its kind.
-    async fn place(&self, manifests: &[Manifest]) -> Result<BTreeMap<ObjectId, Manifest>, Failure> {
-        let defined: HashMap<_, _> = manifests.iter().filter_map(Manifest::defines).collect();
+    /// Only a new release removes objects. An API that has gone takes its own along.
+    async fn keep_dropped(&self, before: &Record, manifests: &mut Manifests) -> Result<(), Failure> {
+        for manifest in before.unpack(&self.record_id)?.manifests {
+            if let btree_map::Entry::Vacant(dropped) = manifests.entry(manifest.id())
+                && self.cluster.discovery.ask(&dropped.key().kind, manifest.version()).await?.is_some()
+            {
+                dropped.insert(manifest);
+            }
+        }
+        Ok(())
+    }
+
+    async fn place_all(
+        &self,
+        manifests: &[Manifest],
+        defined: &HashMap<GroupKind, bool>,
+    ) -> Result<Manifests, Failure> {
         let mut placed = BTreeMap::new();
         for manifest in manifests {
-            let id = manifest.id();
-            let namespaced = match defined.get(&id.kind) {
-                Some(namespaced) => *namespaced,
-                None => self.served(&id, manifest.version()).await?.namespaced,
-            };
-            let mut manifest = manifest.clone();
-            manifest.place(namespaced, &self.owner.namespace);
+            let manifest = self.place(manifest, defined).await?;
             match placed.entry(manifest.id()) {
                 btree_map::Entry::Vacant(free) => drop(free.insert(manifest)),
                 btree_map::Entry::Occupied(twin) if *twin.get() == manifest => {}
@@ -74,26 +134,71 @@ impl<W: Watches> Delivery<'_, W> {
         }
         Ok(placed)
     }
+
+    /// Gives a manifest its namespace, which takes knowing the scope of its kind.
+    async fn place(
+        &self,
+        manifest: &Manifest,
+        defined: &HashMap<GroupKind, bool>,
+    ) -> Result<Manifest, Failure> {
+        let (id, mut placed) = (manifest.id(), manifest.clone());
+        let namespaced = match defined.get(&id.kind) {
+            Some(namespaced) => *namespaced,
+            None => self.served(&id, manifest.version()).await?.namespaced,
+        };
+        placed.place(namespaced, &self.owner.namespace);
+        Ok(placed)
+    }
 }
 
-/// The objects of the new release, then those that only earlier ones had.
-fn inventory(before: &[Entry], manifests: &BTreeMap<ObjectId, Manifest>) -> Vec<Entry> {
-    let known: HashMap<_, _> = before.iter().map(|entry| (&entry.id, entry)).collect();
-    let wanted = manifests.iter().map(|(id, manifest)| {
-        let (before, content) = (known.get(id), Some(digest(manifest)));
+/// The objects of the new release followed by those that only earlier ones had, and the new hooks.
+fn inventory(
+    before: &Record,
+    rendered: &Rendered,
+    manifests: &mut Manifests,
+    hooks: &[Manifest],
+) -> (Vec<Entry>, Vec<Hook>) {
+    let earlier = before.hooks.iter().map(|hook| &hook.entry).chain(&before.inventory);
+    let known: BTreeMap<_, _> = earlier.map(|entry| (&entry.id, entry)).collect();
+    let mut hashes = workload::stamp(manifests, |id| known.get(id)?.config.as_ref());
+    let new_entry = |manifest: &Manifest| {
+        let id = manifest.id();
         Entry {
-            id: id.clone(),
             version: manifest.version().to_owned(),
-            fields: before
-                .filter(|before| before.content == content)
-                .and_then(|before| before.fields.clone()),
-            content,
-            uid: before.and_then(|before| before.uid.clone()),
+            uid: known.get(&id).and_then(|before| before.uid.clone()),
+            borrowed: known.get(&id).is_some_and(|before| before.borrowed),
             keep: asks_to_be_kept(|key| manifest.annotation(key)),
-            borrowed: before.is_some_and(|before| before.borrowed),
-            seen: before.and_then(|before| before.seen),
+            expires: manifest.expires(),
+            id,
+            ..Entry::default()
         }
+    };
+    let wanted = manifests.iter().map(|(id, manifest)| {
+        let applies =
+            |kind: &str, name: Option<&String>| kind == id.kind.kind && name.is_none_or(|it| *it == id.name);
+        let ignored = rendered.ignore.iter().filter(|rule| applies(&rule.kind, rule.name.as_ref()));
+        let mut entry = Entry {
+            content: Some(digest(manifest)),
+            ignore: ignored.flat_map(|rule| rule.paths.clone()).chain(manifest.placeholders()).collect(),
+            health: rendered.health.iter().find(|rule| applies(&rule.kind, None)).cloned(),
+            config: hashes.remove(id),
+            ..new_entry(manifest)
+        };
+        match known.get(id) {
+            Some(before) if (&before.content, &before.ignore) == (&entry.content, &entry.ignore) => {
+                (entry.fields, entry.replicas) = (before.fields.clone(), before.replicas);
+                (entry.failed, entry.memory) = (before.failed.clone(), before.memory.clone());
+            }
+            Some(before) => entry.memory.seen = before.memory.seen,
+            None => {}
+        }
+        entry
     });
-    let left = before.iter().filter(|entry| !manifests.contains_key(&entry.id));
-    wanted.chain(left.map(|entry| Entry { content: None, fields: None, ..entry.clone() })).collect()
+    let mut inventory: Vec<_> = wanted.collect();
+    let hooks: Vec<_> = hooks.iter().map(|manifest| Hook::new(new_entry(manifest), manifest)).collect();
+    let is_left =
+        |id: &ObjectId| !manifests.contains_key(id) && hooks.iter().all(|hook| hook.entry.id != *id);
+    let left = known.values().filter(|entry| is_left(&entry.id));
+    inventory.extend(left.map(|entry| Entry { content: None, fields: None, ..(*entry).clone() }));
+    (inventory, hooks)
 }

@@ -11,11 +11,14 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Delivery, Outcome, Watches, bounded,
-    decide::{Need, need},
+    decide::{Need, expired},
+    write::Written,
 };
 use crate::{
     Failure, Kind, Manifest, ObjectId, Observed,
+    fields::REPLICAS,
     health::Health,
+    hook::Phase,
     object::Stage,
     record::{Entry, Record, damaged},
 };
@@ -25,176 +28,195 @@ const CRD_WAIT: Duration = Duration::from_secs(15);
 
 /// What one pass has found so far.
 #[derive(Default)]
-struct Progress {
+struct Findings {
     /// Unpacked only when something must be written.
     manifests: Option<HashMap<ObjectId, Manifest>>,
-    /// Until when a kind that is not served is waited for.
-    crds_due: Option<Instant>,
     has_namespace: bool,
     failures: Vec<Verdict>,
+    /// They hold nothing else up.
+    fights: Vec<Verdict>,
     health: Vec<Verdict>,
     repaired: Vec<ObjectId>,
+    kept: Vec<String>,
+    apis_changed: bool,
 }
 
 /// One object to write.
 struct Write {
     place: usize,
     kind: Arc<Kind>,
-    /// The UID of the object that is there.
-    live: Option<String>,
+    live: Option<Observed>,
 }
 
 impl<W: Watches> Delivery<'_, W> {
-    /// Applies what differs, prunes what earlier releases left, and checks health. It writes nothing if
-    /// nothing differs, and gives `None` if there is no record.
+    /// Runs the hooks that are due, applies what differs, prunes what earlier releases left, and checks
+    /// health. It writes nothing if nothing differs, and gives `None` if the record holds no release.
     pub async fn converge(&mut self) -> Option<Outcome> {
         // Taken, so that a pass that is cut short leaves nothing half-changed in memory.
-        let mut record = self.record.take()?;
-        let mut progress = Progress::default();
-        for stage in Stage::ALL {
-            if let Err(failure) = self.stage(stage, &mut record, &mut progress).await {
-                progress.failures.push(failure.0);
-            }
+        let mut record = self.record.take_if(|record| record.progress.phase <= Phase::Done)?;
+        let mut found = Findings::default();
+        // At install, hooks may need the Namespaces and CRDs. At upgrade, they expect the old ones.
+        let first = usize::from(!record.progress.upgrade);
+        self.stages(&Stage::ALL[..first], &mut record, &mut found).await;
+        if found.failures.is_empty() && record.progress.phase == Phase::Before {
+            found.note(self.run_hooks(&mut record, Phase::Before, Phase::Applying).await);
+            // Hooks may have made or removed what `begin` saw.
+            self.just_read.retain(|id, _| record.hooks.iter().all(|hook| hook.entry.id != *id));
         }
-        let mut kept = Vec::new();
-        if progress.failures.is_empty() {
+        self.stages(&Stage::ALL[first..], &mut record, &mut found).await;
+        if found.failures.is_empty() {
             let before = record.inventory.len();
-            progress.failures.extend(self.prune(&mut record.inventory, &mut kept).await.err().map(|it| it.0));
+            found.apis_changed |=
+                record.inventory.iter().any(|it| it.content.is_none() && it.id.kind.defines_apis());
+            let pruned = self.prune(&mut record.inventory, &mut found.kept).await;
+            found.note(pruned);
             record.unsaved |= record.inventory.len() != before;
         }
-        if (record.unsaved || record.owner.seed != self.owner.seed)
-            && let Err(failure) = self.store(&mut record).await
-        {
-            progress.failures.push(failure.0);
+        if found.failures.is_empty() {
+            if record.progress.phase == Phase::Applying {
+                record.progress.enter(Phase::After);
+            }
+            found.note(self.run_hooks(&mut record, Phase::After, Phase::Done).await);
         }
-        let followed: HashSet<_> = record.inventory.iter().map(|entry| &entry.id).collect();
-        self.watches.retain(&|id| *id == self.record_id || followed.contains(id));
+        let is_restored =
+            record.owner.uid == self.owner.uid && record.owner.generation > self.owner.generation;
+        if record.unsaved || is_restored || record.owner.seed != self.owner.seed {
+            found.note(self.store(&mut record).await);
+        }
 
-        let outcome = outcome(&record, progress, kept);
+        let hooks =
+            record.hooks.iter().filter(|_| record.progress.phase < Phase::Done).map(|hook| &hook.entry);
+        let followed = record.inventory.iter().chain(hooks).map(|entry| &entry.id);
+        let followed: HashSet<_> = followed.chain([&self.record_id]).chain(&self.obstacle).collect();
+        self.watches.retain(&|id| followed.contains(id));
+
+        let outcome = outcome(&record, found);
         *self.record = Some(record);
         Some(outcome)
     }
 
-    async fn stage(&self, stage: Stage, record: &mut Record, progress: &mut Progress) -> Result<(), Failure> {
-        let writes = self.inspect(stage, record, progress).await;
-        if writes.is_empty() {
-            return Ok(());
-        }
-        let creates = |write: &Write| write.live.is_none();
-        let target = |write: &Write| record.inventory[write.place].id.namespace == self.owner.namespace;
-        if !progress.has_namespace && writes.iter().any(|write| creates(write) && target(write)) {
-            self.cluster.ensure_namespace(&self.owner.namespace).await?;
-            progress.has_namespace = true;
-        }
-        let manifests = match progress.manifests.take() {
-            Some(manifests) => manifests,
-            None => (record.manifests().map_err(|why| damaged(&self.record_id, &why))?.into_iter())
-                .map(|manifest| (manifest.id(), manifest))
-                .collect(),
-        };
-        let applies =
-            writes.iter().map(|write| self.apply(write, &record.inventory[write.place], &manifests));
-        let results = bounded(applies.collect()).await;
-        progress.manifests = Some(manifests);
-        if stage == Stage::Foundation {
-            progress.crds_due = Some(Instant::now() + CRD_WAIT);
-        }
-
-        for (write, result) in writes.iter().zip(results) {
-            let entry = &mut record.inventory[write.place];
-            match result {
-                Ok(applied) => {
-                    progress.repaired.extend(entry.fields.is_some().then(|| entry.id.clone()));
-                    let fields = applied.claim(&self.manager).map(|claim| claim.fields.clone());
-                    // A new UID alone waits for the record's next write: our claim marks the object too.
-                    record.unsaved |= entry.fields != fields;
-                    entry.fields = fields;
-                    progress.saw(entry, applied);
-                }
-                Err(failure) => progress.failures.push(failure.0),
+    async fn stages(&self, stages: &[Stage], record: &mut Record, found: &mut Findings) {
+        for stage in stages {
+            let writes = self.inspect(*stage, record, found).await;
+            if !writes.is_empty() {
+                let written = self.write_all(&writes, record, found).await;
+                found.note(written);
             }
         }
-        Ok(())
     }
 
     /// Looks at the wanted objects of `stage`, and returns those that must be written.
-    async fn inspect(&self, stage: Stage, record: &mut Record, progress: &mut Progress) -> Vec<Write> {
+    async fn inspect(&self, stage: Stage, record: &mut Record, found: &mut Findings) -> Vec<Write> {
         // After a failure nothing new is applied, since it may need what failed. Repairs go on.
-        let repairs_only = !progress.failures.is_empty();
+        let repairs_only = !found.failures.is_empty();
+        let crds_due = Instant::now() + if found.apis_changed { CRD_WAIT } else { Duration::ZERO };
         let mut served = Vec::new();
         for (place, entry) in record.inventory.iter().enumerate() {
-            if entry.id.kind.stage() != stage
-                || entry.content.is_none()
-                || (repairs_only && entry.fields.is_none())
+            if entry.id.kind.stage() == stage
+                && entry.content.is_some()
+                && !(repairs_only && entry.fields.is_none())
             {
-                continue;
-            }
-            match self.served_by(entry, progress.crds_due).await {
-                Ok(kind) => served.push((place, kind)),
-                Err(failure) => progress.failures.push(failure.0),
+                served.extend(found.note(self.served_by(entry, crds_due).await).map(|kind| (place, kind)));
             }
         }
         let inventory = &record.inventory;
         self.follow(served.iter().map(|(place, kind)| (kind, &inventory[*place].id))).await;
         let reads =
-            served.iter().map(|(at, kind)| self.observe(kind, &inventory[*at].id, inventory[*at].seen));
-        let reads = bounded(reads.collect()).await;
+            bounded(served.iter().map(|(at, kind)| self.observe(kind, &inventory[*at])).collect()).await;
 
-        let mut writes = Vec::new();
+        let (mut writes, now) = (Vec::new(), Instant::now());
         for ((place, kind), live) in served.into_iter().zip(reads) {
             let entry = &mut record.inventory[place];
-            match live.and_then(|live| Ok((need(entry, live.as_ref(), &self.manager)?, live))) {
-                Ok((Need::Nothing, Some(live))) => progress.saw(entry, live),
-                Ok((need, live)) => {
-                    if need == Need::Borrow && !entry.borrowed {
-                        // Someone made it after `begin` looked. The record must say so before we claim it.
-                        entry.borrowed = true;
-                        if let Err(failure) = self.store(record).await {
-                            record.inventory[place].borrowed = false;
-                            progress.failures.push(failure.0);
-                            continue;
-                        }
-                    }
-                    writes.push(Write { place, kind, live: live.map(|live| live.uid) });
+            let Some(live) = found.note(live) else { continue };
+            let Some(need) = found.note(self.need(entry, live.as_ref())) else { continue };
+            let ended = expired(entry, self.watches.last(&entry.id).as_ref()).filter(|_| live.is_none());
+            let rival = live.as_ref().and_then(|live| live.last_writer.as_deref());
+            match (need, &live, ended) {
+                (Need::Nothing, Some(live), _) => record.unsaved |= found.saw(entry, live),
+                (_, _, Some(ended)) => record.unsaved |= found.judge(entry, ended),
+                _ if entry.fields.is_some() && !entry.memory.strife.allows_repair(rival, now) => {
+                    live.iter().for_each(|live| drop(found.judge(entry, live.health.clone())));
                 }
-                Err(failure) => progress.failures.push(failure.0),
+                (Need::Borrow, ..) if !entry.borrowed => {
+                    // Someone made it after `begin` looked. The record must say so before we claim it.
+                    (entry.borrowed, record.unsaved) = (true, true);
+                    if found.note(self.store(record).await).is_some() {
+                        writes.push(Write { place, kind, live });
+                    }
+                }
+                _ => writes.push(Write { place, kind, live }),
             }
+            let entry = &record.inventory[place];
+            found.fights.extend(entry.memory.strife.verdict(&entry.id, now));
         }
         writes
     }
 
-    async fn apply(
+    async fn write_all(
+        &self,
+        writes: &[Write],
+        record: &mut Record,
+        found: &mut Findings,
+    ) -> Result<(), Failure> {
+        let target = |write: &Write| record.inventory[write.place].id.namespace == self.owner.namespace;
+        if !found.has_namespace && writes.iter().any(|write| write.live.is_none() && target(write)) {
+            self.cluster.ensure_namespace(&self.owner.namespace).await?;
+            found.has_namespace = true;
+        }
+        let manifests = match found.manifests.take() {
+            Some(manifests) => manifests,
+            None => record.unpack(&self.record_id)?.manifests.into_iter().map(|it| (it.id(), it)).collect(),
+        };
+        let results = bounded(
+            writes.iter().map(|it| self.write_one(it, &record.inventory[it.place], &manifests)).collect(),
+        );
+        for (write, result) in writes.iter().zip(results.await) {
+            let Some(Written { observed, content, fields, changed }) = found.note(result) else { continue };
+            let entry = &mut record.inventory[write.place];
+            if changed && entry.fields.is_some() {
+                entry.memory.strife.repaired(Instant::now());
+                found.repaired.push(entry.id.clone());
+            }
+            found.apis_changed |= changed && entry.id.kind.defines_apis();
+            let claim = observed.claim(&self.manager);
+            let replicas =
+                claim.is_some_and(|it| it.holds_replicas) && !entry.ignore.iter().any(|it| it == REPLICAS);
+            let now = (Some(content), fields, if changed { replicas } else { entry.replicas });
+            // A new UID alone waits for the record's next write: our claim marks the object too.
+            record.unsaved |= (&entry.content, &entry.fields, entry.replicas) != (&now.0, &now.1, now.2);
+            (entry.content, entry.fields, entry.replicas) = now;
+            entry.memory.accepted = claim.map(|claim| claim.fields.clone());
+            record.unsaved |= found.saw(entry, &observed);
+            if entry.health.is_some() {
+                // Its own rule is applied in the pass that this write brings about.
+                found.judge(entry, Health::Progressing("it has just been applied".into()));
+            }
+        }
+        found.manifests = Some(manifests);
+        Ok(())
+    }
+
+    async fn write_one(
         &self,
         write: &Write,
         entry: &Entry,
-        manifests: &HashMap<ObjectId, Manifest>,
-    ) -> Result<Observed, Failure> {
-        let lacking = || damaged(&self.record_id, &format!("it lacks {}", entry.id));
-        let mut body = manifests.get(&entry.id).ok_or_else(lacking)?.marked(self.cluster.label());
-        if let Some(uid) = &write.live {
-            // The decision was about this object, not about one that has taken its name since.
-            body["metadata"]["uid"] = uid.clone().into();
-        }
-        let repairs = write.live.is_some() && entry.fields.is_some();
-        // Without force, whatever appeared since we looked keeps its fields. So does a borrowed Namespace.
-        let force = repairs || (write.live.is_some() && !entry.borrowed);
-        let remote = self.cluster.object(&write.kind, &entry.id);
-        let applied = match remote.apply(&body, &self.manager, force).await {
-            Err(Failure(why)) if repairs && why.reason == "Rejected" => {
-                remote.overwrite(&body, &self.manager).await
-            }
-            applied => applied,
-        };
-        Ok(Observed::new(&entry.id.kind, &applied?))
+        all: &HashMap<ObjectId, Manifest>,
+    ) -> Result<Written, Failure> {
+        let manifest =
+            all.get(&entry.id).ok_or_else(|| damaged(&self.record_id, &format!("it lacks {}", entry.id)))?;
+        self.write(&write.kind, entry, manifest, write.live.as_ref()).await
+    }
+
+    /// The kind of `entry`, whose CRD may have been applied a moment ago.
+    pub(super) async fn served_soon(&self, entry: &Entry) -> Result<Arc<Kind>, Failure> {
+        self.served_by(entry, Instant::now() + CRD_WAIT).await
     }
 
     /// The kind of `entry`. One that is not served is waited for until `due`.
-    async fn served_by(&self, entry: &Entry, due: Option<Instant>) -> Result<Arc<Kind>, Failure> {
+    async fn served_by(&self, entry: &Entry, due: Instant) -> Result<Arc<Kind>, Failure> {
         loop {
             match self.served(&entry.id, &entry.version).await {
-                Err(_) if due.is_some_and(|due| Instant::now() < due) => {
-                    sleep(Duration::from_millis(50)).await;
-                }
+                Err(_) if Instant::now() < due => sleep(Duration::from_millis(50)).await,
                 result => return result,
             }
         }
@@ -210,34 +232,52 @@ impl<W: Watches> Delivery<'_, W> {
     }
 }
 
-impl Progress {
-    fn saw(&mut self, entry: &mut Entry, live: Observed) {
-        (entry.uid, entry.seen) = (Some(live.uid), live.version);
-        self.health.extend(match live.health {
-            Health::Healthy => None,
+impl Findings {
+    fn note<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
+        result.map_err(|Failure(verdict)| self.failures.push(verdict)).ok()
+    }
+
+    /// Returns whether `entry` now has something that must be stored.
+    fn saw(&mut self, entry: &mut Entry, live: &Observed) -> bool {
+        (entry.uid, entry.memory.seen) = (Some(live.uid.clone()), live.version);
+        match live.terminating && !entry.expires {
+            true => self.judge(
+                entry,
+                Health::Progressing("it is being deleted, and is made again once it is gone".into()),
+            ),
+            false => self.judge(entry, live.health.clone()),
+        }
+    }
+
+    /// Returns whether `entry` now has something that must be stored.
+    fn judge(&mut self, entry: &mut Entry, health: Health) -> bool {
+        let before = entry.failed.take();
+        match health {
+            Health::Healthy => {}
             Health::Progressing(why) => {
-                Some(Verdict::reconciling("Progressing", format!("{}: {why}", entry.id)))
+                self.health.push(Verdict::reconciling("Progressing", format!("{}: {why}", entry.id)))
             }
-            Health::Failed(why) => Some(Verdict::stalled("Unhealthy", format!("{}: {why}", entry.id))),
-        });
+            Health::Failed(why) => {
+                self.health.push(Verdict::stalled("Unhealthy", format!("{}: {why}", entry.id)));
+                // The Job will not be there to ask.
+                entry.failed = Some(why).filter(|_| entry.expires);
+            }
+        }
+        entry.failed != before
     }
 }
 
-fn outcome(record: &Record, progress: Progress, kept: Vec<String>) -> Outcome {
-    let Progress { failures, health, repaired, .. } = progress;
+fn outcome(record: &Record, found: Findings) -> Outcome {
+    let Findings { failures, fights, health, repaired, kept, apis_changed, .. } = found;
     let objects = match record.inventory.iter().filter(|entry| entry.content.is_some()).count() {
         1 => "1 object".to_owned(),
         count => format!("{count} objects"),
     };
-    let hooks = match record.hooks {
-        0 => String::new(),
-        count => format!("; Helm hooks are not run, and the chart has {count}"),
-    };
-    let failure = Verdict::worst(failures);
-    let healthy = Verdict::worst(health).unwrap_or_else(|| match failure {
-        Some(_) => Verdict::reconciling("NotApplied", "not every object could be checked"),
-        None => Verdict::ready("Healthy", format!("{objects} healthy")),
+    let healthy = Verdict::worst(health).unwrap_or_else(|| match failures.is_empty() {
+        true => Verdict::ready("Healthy", format!("{objects} healthy")),
+        false => Verdict::reconciling("NotApplied", "not every object could be checked"),
     });
-    let applied = failure.unwrap_or_else(|| Verdict::ready("Applied", format!("{objects} applied{hooks}")));
-    Outcome { applied, healthy, revision: record.revision.clone(), repaired, kept }
+    let applied = Verdict::worst(failures.into_iter().chain(fights));
+    let applied = applied.unwrap_or_else(|| Verdict::ready("Applied", format!("{objects} applied")));
+    Outcome { applied, healthy, revision: record.release.revision.clone(), repaired, kept, apis_changed }
 }

@@ -1,10 +1,13 @@
 //! What to do with one object. No I/O.
 
 use kube::api::DynamicObject;
+use sower_proto::names;
 
 use crate::{
-    Failure, ObjectId, Observed,
-    object::{CRD, MANAGER_PREFIX, NAMESPACE, asks_to_be_kept},
+    Failure, Manifest, ObjectId, Observed,
+    health::Health,
+    object::{CLAIM, CRD, JOB, KEPT, MANAGER_PREFIX, NAMESPACE, asks_to_be_kept},
+    observed::Claim,
     record::Entry,
 };
 
@@ -19,30 +22,63 @@ pub(super) enum Need {
 }
 
 /// Decides for an object that the release has. It is an error if the live object is someone else's.
-pub(super) fn need(entry: &Entry, live: Option<&Observed>, manager: &str) -> Result<Need, Failure> {
+/// `agrees` says whether another Installation, named by its manager, wants the same change.
+pub(super) fn need(
+    entry: &Entry,
+    live: Option<&Observed>,
+    manager: &str,
+    agrees: impl Fn(&str) -> bool,
+) -> Result<Need, Failure> {
     let Some(live) = live else { return Ok(Need::Create) };
     let same_content = live.content == entry.content;
     let claim = live.claim(manager);
-    if same_content && claim.is_some_and(|claim| Some(&claim.fields) == entry.fields.as_ref()) {
+    let is_intact = |claim: &Claim| {
+        [&entry.fields, &entry.memory.accepted].iter().any(|known| known.as_ref() == Some(&claim.fields))
+            && (claim.holds_replicas || live.scaled || !entry.replicas)
+    };
+    if same_content && claim.is_some_and(is_intact) {
         return Ok(Need::Nothing);
     }
-    let rival = live.others(manager).find(|other| other.holds_content);
-    if let (Some(rival), false) = (rival, same_content) {
+    let holders = || live.others(manager).filter(|other| other.holds_content);
+    if let Some(rival) = holders().find(|other| !same_content && !agrees(&other.manager)) {
         return Err(conflict(&entry.id, manager, &rival.manager));
     }
     // An edit can strip our claim, and `kubectl replace --force` the UID too; then the digest is left.
     let ours =
         claim.is_some() || entry.uid.as_ref() == Some(&live.uid) || (same_content && entry.uid.is_some());
+    let left_behind = live.content.as_deref() == Some(KEPT) && !live.claims.is_empty();
     match (ours, entry.id.kind.pair()) {
         (true, _) if live.terminating => Ok(Need::Nothing),
         (true, _) => Ok(Need::Update),
         (false, NAMESPACE) => Ok(Need::Borrow),
-        (false, _) if rival.is_some() => Ok(Need::Update),
+        (false, _) if left_behind || holders().next().is_some() => Ok(Need::Update),
         (false, _) => Err(Failure::stalled(
             "ObjectExists",
             format!("{} exists and sower did not make it; delete it, or rename one of the two", entry.id),
         )),
     }
+}
+
+/// How a Job that deletes itself ended, now that it is gone. `None` means that it must be made again.
+/// `last` is what a watch showed of it as it went.
+pub(super) fn expired(entry: &Entry, last: Option<&Observed>) -> Option<Health> {
+    match (&entry.failed, last.filter(|last| Some(&last.uid) == entry.uid.as_ref())) {
+        _ if !entry.expires || entry.fields.is_none() => None,
+        (Some(why), _) => Some(Health::Failed(why.clone())),
+        (None, Some(Observed { health: Health::Progressing(_), .. })) => None,
+        (None, Some(last)) => Some(last.health.clone()),
+        // It went unseen, which it can only have done by finishing.
+        (None, None) => Some(Health::Healthy),
+    }
+}
+
+/// Whether an object may be deleted and made anew because a field of it cannot change.
+pub(super) fn may_recreate(entry: &Entry, manifest: &Manifest, live: &DynamicObject, manager: &str) -> bool {
+    let annotation = |key: &str| names::annotation(&live.metadata, key);
+    let asked = manifest.annotation("sower.dev/recreate").or(annotation("sower.dev/recreate"));
+    let shared = Observed::new(&entry.id.kind, live).others(manager).any(|other| other.holds_content);
+    let kept = entry.keep || entry.borrowed || asks_to_be_kept(annotation);
+    (matches!(asked, Some("true" | "")) || entry.id.kind.pair() == JOB) && !shared && !kept
 }
 
 fn conflict(id: &ObjectId, ours: &str, theirs: &str) -> Failure {
@@ -60,7 +96,7 @@ pub(super) enum Fate {
     /// Someone else needs it. Give up our fields.
     LetGo,
     Keep(&'static str),
-    /// A CRD: deleting it would take its objects along.
+    /// A CRD or a Namespace: deleting it would take other objects along.
     DeleteIfUnused,
     Delete,
 }
@@ -68,7 +104,7 @@ pub(super) enum Fate {
 /// `home` is the namespace of the records.
 pub(super) fn fate(entry: &Entry, live: &DynamicObject, manager: &str, home: &str) -> Fate {
     let observed = Observed::new(&entry.id.kind, live);
-    let annotation = |key: &str| live.metadata.annotations.as_ref()?.get(key).map(String::as_str);
+    let annotation = |key: &str| names::annotation(&live.metadata, key);
     let claimed = observed.claim(manager).is_some();
     // Labels and annotations prove nothing here: anyone can copy them.
     if !claimed && entry.uid.as_ref() != Some(&observed.uid) {
@@ -83,7 +119,8 @@ pub(super) fn fate(entry: &Entry, live: &DynamicObject, manager: &str, home: &st
     let permitted = matches!(annotation("sower.dev/delete"), Some("true" | ""));
     match entry.id.kind.pair() {
         NAMESPACE if entry.id.name == home => Fate::Keep("it holds sower's records"),
-        NAMESPACE | ("", "PersistentVolumeClaim") if !permitted => Fate::Keep("it may hold data"),
+        NAMESPACE | CLAIM if !permitted => Fate::Keep("it may hold data"),
+        NAMESPACE => Fate::DeleteIfUnused,
         CRD if !permitted => Fate::DeleteIfUnused,
         _ => Fate::Delete,
     }
@@ -114,19 +151,19 @@ mod tests {
         let fields =
             Observed::new(&id.kind, &live("", &[US], &json!({}))).claims.pop().map(|claim| claim.fields);
         let (content, uid) = (Some("c".into()), Some("ours".into()));
-        Entry { id, version: "v1".into(), content, fields, uid, keep: false, borrowed: false, seen: None }
+        Entry { id, version: "v1".into(), content, fields, uid, ..Entry::default() }
     }
 
     fn need_of(entry: &Entry, uid: &str, managers: &[&str], content: &str) -> Result<Need, String> {
         let live =
             Observed::new(&entry.id.kind, &live(uid, managers, &json!({"sower.dev/content": content})));
-        need(entry, Some(&live), US).map_err(|failure| failure.0.reason)
+        need(entry, Some(&live), US, |other| other == "sower:ally").map_err(|failure| failure.0.reason)
     }
 
     #[test]
     fn our_object_is_written_only_when_it_differs() {
         let entry = applied(CONFIG_MAP);
-        assert_eq!(need(&entry, None, US), Ok(Need::Create));
+        assert_eq!(need(&entry, None, US, |_| false), Ok(Need::Create));
         assert_eq!(need_of(&entry, "ours", &[US], "c"), Ok(Need::Nothing));
         assert_eq!(need_of(&entry, "ours", &[US], "old"), Ok(Need::Update));
         assert_eq!(need_of(&entry, "ours", &["kubectl"], ""), Ok(Need::Update));
@@ -142,7 +179,20 @@ mod tests {
         assert_eq!(need_of(&new(CONFIG_MAP), "x", &["kubectl"], "c"), Err("ObjectExists".into()));
         assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:them"], "other"), Err("ObjectConflict".into()));
         assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:them"], "c"), Ok(Need::Update));
+        assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:ally"], "other"), Ok(Need::Update));
         assert_eq!(need_of(&new(NAMESPACE), "x", &[], ""), Ok(Need::Borrow));
+    }
+
+    #[test]
+    fn a_job_that_is_gone_is_made_again_only_if_it_was_seen_unfinished() {
+        let job = Entry { expires: true, ..applied(JOB) };
+        let last =
+            |health| Observed { health, ..Observed::new(&job.id.kind, &live("ours", &[], &json!({}))) };
+        assert_eq!(expired(&job, None), Some(Health::Healthy));
+        assert_eq!(expired(&job, Some(&last(Health::Failed("x".into())))), Some(Health::Failed("x".into())));
+        assert_eq!(expired(&job, Some(&last(Health::Progressing("x".into())))), None);
+        assert_eq!(expired(&Entry { fields: None, ..job.clone() }, None), None);
+        assert_eq!(expired(&applied(JOB), None), None);
     }
 
     #[test]
@@ -165,7 +215,7 @@ mod tests {
         for entry in [applied(NAMESPACE), applied(("", "PersistentVolumeClaim"))] {
             assert!(matches!(fate_of(&entry, json!({}), ""), Fate::Keep(_)));
             assert!(matches!(fate_of(&entry, json!({"sower.dev/delete": "no"}), ""), Fate::Keep(_)));
-            assert_eq!(fate_of(&entry, delete(), ""), Fate::Delete);
+            assert!(matches!(fate_of(&entry, delete(), ""), Fate::Delete | Fate::DeleteIfUnused));
         }
         assert_eq!(fate_of(&applied(CRD), json!({}), ""), Fate::DeleteIfUnused);
         assert!(matches!(fate_of(&applied(NAMESPACE), delete(), "a"), Fate::Keep(_)));

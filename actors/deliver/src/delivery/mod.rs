@@ -3,16 +3,24 @@
 mod begin;
 mod converge;
 mod decide;
+mod hooks;
+mod intents;
 mod prune;
+mod strife;
+mod write;
 
 use std::{collections::HashMap, sync::Arc};
 
-use sower_proto::{condition::Verdict, digest, names};
+use sower_proto::{Release, condition::Verdict, digest, names};
 
+use self::decide::Need;
+pub(crate) use self::{intents::Intents, strife::Strife};
 use crate::{
-    Cluster, Failure, Kind, ObjectId, Observed, Owner,
+    Cluster, Failure, Kind, ObjectId, Observed, Owner, health,
+    hook::Phase,
     object::{MANAGER_PREFIX, SECRET},
-    record::Record,
+    off_thread,
+    record::{Entry, Record},
 };
 
 /// Requests in flight for one Installation.
@@ -24,11 +32,26 @@ pub trait Watches: Sync {
     /// has failed.
     fn follow(&self, kind: &Kind, objects: Vec<ObjectId>) -> impl Future<Output = ()> + Send;
 
+    /// Asks for a wake-up at every change of an object that is followed, however slight.
+    fn follow_closely(&self, id: &ObjectId);
+
     /// Withdraws the request for objects that are not `wanted`.
     fn retain(&self, wanted: &dyn Fn(&ObjectId) -> bool);
 
     /// The object, if a working watch shows it. It may be out of date.
     fn get(&self, id: &ObjectId) -> Option<Observed>;
+
+    /// An object that is followed, as it was when a watch saw it go.
+    fn last(&self, id: &ObjectId) -> Option<Observed>;
+}
+
+/// What a user has allowed for one Installation.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Pass over its Helm hooks.
+    pub skip_hooks: bool,
+    /// Go on under a record of this generation, though the hub's is earlier.
+    pub confirmed_generation: Option<i64>,
 }
 
 /// What is kept of one Installation between passes. Losing it costs only reads.
@@ -48,6 +71,8 @@ pub struct Outcome {
     pub repaired: Vec<ObjectId>,
     /// Objects that are no longer wanted but were left in place, each with the reason.
     pub kept: Vec<String>,
+    /// Whether the cluster's set of kinds may have changed.
+    pub apis_changed: bool,
 }
 
 /// One pass over one Installation on one cluster.
@@ -60,6 +85,9 @@ pub struct Delivery<'a, W> {
     record: &'a mut Option<Record>,
     /// What `begin` has just read, so that `converge` need not read it again.
     just_read: HashMap<ObjectId, Option<Observed>>,
+    /// Someone else's object that is in the way of a release.
+    obstacle: Option<ObjectId>,
+    options: Options,
 }
 
 impl<'a, W: Watches> Delivery<'a, W> {
@@ -68,6 +96,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
         cluster: &'a Cluster,
         watches: &'a W,
         owner: Owner,
+        options: Options,
         Memory(record): &'a mut Memory,
     ) -> Result<Self, Failure> {
         // Without the Seed's name, so that a cluster registered again under a new one keeps its objects.
@@ -92,16 +121,30 @@ impl<'a, W: Watches> Delivery<'a, W> {
         if let Some(Record { owner: written, .. }) = record
             && written.uid == owner.uid
             && written.generation > owner.generation
+            && options.confirmed_generation != Some(written.generation)
         {
             let message = format!(
-                "the seed has generation {} of this Installation and the hub only {}, as after a restore; \
-                 to go on from the hub's state, delete the Installation",
-                written.generation, owner.generation
+                "the seed has generation {0} of this Installation and the hub only {1}, as after a restore; \
+                 to go on from the hub's state, annotate the Installation {2}={0}",
+                written.generation,
+                owner.generation,
+                names::CONFIRMED_ANNOTATION,
             );
             return Err(Failure::stalled("HubBehind", message));
         }
         let manager = format!("{MANAGER_PREFIX}{name}");
-        Ok(Self { cluster, watches, owner, manager, record_id, record, just_read: HashMap::new() })
+        cluster.intents.clear(&manager);
+        Ok(Self {
+            cluster,
+            watches,
+            owner,
+            manager,
+            record_id,
+            record,
+            just_read: HashMap::new(),
+            obstacle: None,
+            options,
+        })
     }
 
     /// The Installation.
@@ -114,18 +157,46 @@ impl<'a, W: Watches> Delivery<'a, W> {
         self.record.as_ref().map(|record| &*record.owner.seed).filter(|seed| *seed != self.owner.seed)
     }
 
-    /// The digest of the release that the record holds.
-    pub fn release(&self) -> Option<&str> {
-        self.record.as_ref().map(|record| &*record.release)
+    /// Whether the record holds `release`. One that is being uninstalled holds none.
+    pub fn holds(&self, release: &Release) -> bool {
+        self.record.as_ref().is_some_and(|it| it.release == *release && it.progress.phase <= Phase::Done)
+    }
+
+    /// Whether `release` is an upgrade to helm, and not an install.
+    pub fn is_upgrade(&self, release: &Release) -> bool {
+        self.record.as_ref().is_some_and(|Record { progress, .. }| match self.holds(release) {
+            true => progress.upgrade,
+            false => progress.is_installed() && progress.phase <= Phase::Done,
+        })
+    }
+
+    /// The digest of the capabilities that the release was rendered for, if it is fully delivered and
+    /// may be rendered again for others.
+    pub fn rendered_for(&self) -> Option<&str> {
+        self.record.as_ref().filter(|record| record.progress.phase == Phase::Done)?.apis.as_deref()
+    }
+
+    /// What `entry` needs. A conflict is noted, so that the other side can see if both want one change.
+    fn need(&self, entry: &Entry, live: Option<&Observed>) -> Result<Need, Failure> {
+        let intents = &self.cluster.intents;
+        let need = decide::need(entry, live, &self.manager, |other| intents.agrees(other, entry));
+        need.inspect_err(|_| intents.note(&self.manager, entry))
     }
 
     /// The object as a watch shows it, unless the watch is behind `seen`. Otherwise as the cluster has it.
-    async fn observe(
-        &self,
-        kind: &Kind,
-        id: &ObjectId,
-        seen: Option<u64>,
-    ) -> Result<Option<Observed>, Failure> {
+    async fn observe(&self, kind: &Kind, entry: &Entry) -> Result<Option<Observed>, Failure> {
+        let (id, seen) = (&entry.id, entry.memory.seen);
+        if let Some(rule) = &entry.health {
+            // Watches keep no fields, so a rule of the Package's own needs the object itself.
+            self.watches.follow_closely(id);
+            let (live, rule, kind) =
+                (self.cluster.object(kind, id).get().await?, rule.clone(), id.kind.clone());
+            let judge = move |live| Observed {
+                health: health::rule::health(&rule, &live),
+                ..Observed::new(&kind, &live)
+            };
+            return Ok(off_thread(move || live.map(judge)).await);
+        }
         if let Some(read) = self.just_read.get(id) {
             return Ok(read.clone());
         }

@@ -1,27 +1,55 @@
-//! Deleting objects. This is the only place that does, and it knows only what the record names.
+//! Removing objects. It knows only what the record names.
 
 use std::collections::HashSet;
 
 use kube::api::{DynamicObject, GroupVersionKind};
+use sower_proto::names;
 
 use super::{
     Delivery, Watches, bounded,
     decide::{Fate, fate},
 };
-use crate::{Failure, Kind, object::Stage, record::Entry};
+use crate::{
+    Failure, Kind,
+    hook::Phase,
+    object::{CLAIM, CONTENT_ANNOTATION, KEPT, NAMESPACE, Stage},
+    record::{Entry, Record},
+};
 
 impl<W: Watches> Delivery<'_, W> {
-    /// Removes every object of the record, then the record. `kept` is told of those that stay.
+    /// Removes every object of the record, between the chart's hooks for that, and then the record.
+    /// `kept` is told of the objects that stay.
     pub async fn uninstall(&mut self, kept: &mut Vec<String>) -> Result<(), Failure> {
-        if let Some(record) = self.record.as_ref() {
-            // The record stays whole until the end, so that an Installation wanted again can go on from it.
-            let unwanted = record.inventory.iter().map(|entry| Entry { content: None, ..entry.clone() });
-            self.prune(&mut unwanted.collect(), kept).await?;
-            record.delete(self.cluster, &self.record_id).await?;
+        if let Some(mut record) = self.record.take() {
+            let removed = self.remove_all(&mut record, kept).await;
+            *self.record = Some(record).filter(|_| removed.is_err());
+            removed?;
         }
-        *self.record = None;
         self.watches.retain(&|_| false);
         Ok(())
+    }
+
+    async fn remove_all(&self, record: &mut Record, kept: &mut Vec<String>) -> Result<(), Failure> {
+        if record.progress.phase < Phase::BeforeRemoval {
+            // What was never whole has nothing for its hooks to act on.
+            let whole = record.progress.is_installed();
+            record.hooks.iter_mut().filter(|_| !whole).for_each(|hook| hook.events.clear());
+            record.progress.enter(Phase::BeforeRemoval);
+        }
+        self.run_hooks(record, Phase::BeforeRemoval, Phase::Removing).await?;
+        if record.progress.phase == Phase::Removing {
+            // The inventory stays whole until the end, so that an Installation wanted again knows its objects.
+            let unwanted = record.inventory.iter().map(|entry| Entry { content: None, ..entry.clone() });
+            self.prune(&mut unwanted.collect(), kept).await?;
+            record.progress.enter(Phase::AfterRemoval);
+        }
+        self.run_hooks(record, Phase::AfterRemoval, Phase::Removed).await?;
+        self.prune(
+            &mut record.hooks.iter().map(|hook| Entry { content: None, ..hook.entry.clone() }).collect(),
+            kept,
+        )
+        .await?;
+        record.delete(self.cluster, &self.record_id).await
     }
 
     /// Removes the unwanted objects of `inventory`, last stage first, and drops each once it is dealt with.
@@ -36,14 +64,24 @@ impl<W: Watches> Delivery<'_, W> {
             .filter(|entry| entry.content.is_some())
             .filter_map(|it| it.uid.clone())
             .collect();
+        let mut sheltering: HashSet<_> = inventory
+            .iter()
+            .filter(|entry| entry.content.is_some())
+            .map(|it| it.id.namespace.clone())
+            .collect();
         for stage in Stage::ALL.into_iter().rev() {
             let due = |entry: &mut Entry| entry.content.is_none() && entry.id.kind.stage() == stage;
             let entries: Vec<_> = inventory.extract_if(.., due).collect();
-            let results = bounded(entries.iter().map(|entry| self.remove(entry, &wanted)).collect()).await;
+            let results =
+                bounded(entries.iter().map(|entry| self.remove(entry, &wanted, &sheltering)).collect()).await;
             let mut unfinished = None;
             for (entry, result) in entries.into_iter().zip(results) {
                 match result {
-                    Ok(why) => kept.extend(why.map(|why| format!("{} ({why})", entry.id))),
+                    Ok(None) => {}
+                    Ok(Some(why)) => {
+                        kept.push(format!("{} ({why})", entry.id));
+                        sheltering.insert(entry.id.namespace);
+                    }
                     Err(failure) => {
                         unfinished.get_or_insert(failure);
                         inventory.push(entry);
@@ -56,7 +94,13 @@ impl<W: Watches> Delivery<'_, W> {
     }
 
     /// Returns why the object was kept, if it was. It is an error if the object is still going.
-    async fn remove(&self, entry: &Entry, wanted: &HashSet<String>) -> Result<Option<&'static str>, Failure> {
+    /// `wanted` are the UIDs of objects that stay, and `sheltering` the namespaces that have some.
+    pub(super) async fn remove(
+        &self,
+        entry: &Entry,
+        wanted: &HashSet<String>,
+        sheltering: &HashSet<String>,
+    ) -> Result<Option<&'static str>, Failure> {
         let Some(kind) = self.cluster.discovery.find_any(&entry.id.kind, &entry.version).await? else {
             return Ok(None);
         };
@@ -65,34 +109,67 @@ impl<W: Watches> Delivery<'_, W> {
         if live.metadata.uid.as_ref().is_some_and(|uid| wanted.contains(uid)) {
             return Ok(None);
         }
-        match fate(entry, &live, &self.manager, &self.cluster.namespace) {
+        let kept = match fate(entry, &live, &self.manager, &self.cluster.namespace) {
             Fate::Forget => return Ok(None),
             Fate::LetGo => return remote.let_go(&live, &self.manager).await.map(|()| None),
-            Fate::Keep(why) => return Ok(Some(why)),
-            _ if live.metadata.deletion_timestamp.is_some() => {}
-            Fate::DeleteIfUnused if self.in_use(&live).await? => return Ok(Some("it still has objects")),
-            Fate::DeleteIfUnused | Fate::Delete => remote.delete(&live).await?,
-        }
-        let Some(going) = remote.get().await?.filter(|now| now.metadata.uid == live.metadata.uid) else {
-            return Ok(None);
+            Fate::Keep(why) => Some(why),
+            _ if live.metadata.deletion_timestamp.is_some() => None,
+            Fate::DeleteIfUnused if self.in_use(entry, &live, sheltering).await? => {
+                Some("it still has objects")
+            }
+            Fate::DeleteIfUnused | Fate::Delete => remote.delete(&live).await.map(|()| None)?,
         };
-        self.watches.follow(&kind, vec![entry.id.clone()]).await;
+        if kept.is_some() {
+            if names::annotation(&live.metadata, CONTENT_ANNOTATION) != Some(KEPT) {
+                remote.mark_kept(&live).await?;
+            }
+            return Ok(kept);
+        }
+        self.await_deletion(&kind, entry, &live, "Removing").await.map(|()| None)
+    }
+
+    /// An error, with `reason`, while `deleted` is still there.
+    pub(super) async fn await_deletion(
+        &self,
+        kind: &Kind,
+        entry: &Entry,
+        deleted: &DynamicObject,
+        reason: &str,
+    ) -> Result<(), Failure> {
+        // Followed first, or it could go between the read and the watch.
+        self.watches.follow(kind, vec![entry.id.clone()]).await;
+        let now = self.cluster.object(kind, &entry.id).get().await?;
+        let Some(going) = now.filter(|now| now.metadata.uid == deleted.metadata.uid) else { return Ok(()) };
         let held_by = match going.metadata.finalizers.unwrap_or_default().join(", ") {
             none if none.is_empty() => none,
             finalizers => format!(", which waits for its finalizers: {finalizers}"),
         };
-        Err(Failure::passing("Removing", format!("waiting for the deletion of {}{held_by}", entry.id)))
+        Err(Failure::passing(reason, format!("waiting for the deletion of {}{held_by}", entry.id)))
     }
 
-    /// Whether the CRD has objects. One that serves no version cannot be asked, and may have.
-    async fn in_use(&self, crd: &DynamicObject) -> Result<bool, Failure> {
-        let spec = &crd.data["spec"];
+    /// Whether deleting a Namespace or a CRD would take along what is not this Installation's to delete.
+    async fn in_use(
+        &self,
+        entry: &Entry,
+        live: &DynamicObject,
+        sheltering: &HashSet<String>,
+    ) -> Result<bool, Failure> {
+        if entry.id.kind.pair() == NAMESPACE {
+            let (name, claims) = (&entry.id.name, Kind::core(CLAIM.1, "persistentvolumeclaims", true));
+            return Ok(sheltering.contains(name)
+                || self.cluster.has_any(&claims, Some(name)).await?
+                || Record::any_uses(self.cluster, name, &self.record_id).await?);
+        }
+        let spec = &live.data["spec"];
         let served = spec["versions"].as_array().into_iter().flatten().filter(|it| it["served"] == true);
-        // The stored version needs no conversion webhook, which is gone by now.
+        // The stored version needs no conversion webhook, which is gone by now. With none served,
+        // there is no way to ask.
         let Some(version) = served.max_by_key(|it| it["storage"] == true) else { return Ok(true) };
         let [group, version, kind, plural] =
             [&spec["group"], &version["name"], &spec["names"]["kind"], &spec["names"]["plural"]]
                 .map(|text| text.as_str().unwrap_or_default());
-        self.cluster.has_any(&Kind::new(&GroupVersionKind::gvk(group, version, kind), plural, false)).await
+        self.cluster
+            .has_any(&Kind::new(&GroupVersionKind::gvk(group, version, kind), plural, false), None)
+            .await
     }
 }

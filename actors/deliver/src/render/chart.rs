@@ -2,13 +2,16 @@
 
 use std::io::{self, Read};
 
-use flate2::read::GzDecoder;
 use serde::Deserialize;
 
-use crate::yaml;
+use super::invalid;
+use crate::{Failure, gzip, limits, yaml};
 
-/// Helm's own limit on an unpacked chart.
-const LARGEST_UNPACKED: u64 = 100 << 20;
+pub(super) struct Chart {
+    /// Its name and version.
+    pub(super) title: String,
+    pub(super) reads_capabilities: bool,
+}
 
 #[derive(Deserialize)]
 struct Metadata {
@@ -16,28 +19,35 @@ struct Metadata {
     version: String,
 }
 
-/// The name and version of the chart in a .tgz file. It is an error if the file is not whole.
-pub fn describe(archive: &[u8]) -> Result<String, String> {
-    let chart_file =
-        chart_file(archive).map_err(|error| format!("it is not a chart's .tgz file ({error})"))?;
-    let chart_file = chart_file.ok_or("it has no Chart.yaml in its top folder")?;
+/// It is an error if the file is not whole.
+pub(super) fn describe(archive: &[u8]) -> Result<Chart, Failure> {
+    limits::ARCHIVE.check(archive.len())?;
+    let not_a_chart = || invalid("the archive is not a chart's .tgz file");
+    let tar = gzip::unpack(archive, limits::UNPACKED_CHART);
+    let tar = tar.map_err(|failure| if failure.is(limits::TOO_LARGE) { failure } else { not_a_chart() })?;
+    let (chart_file, reads_capabilities) = scan(&tar).map_err(|_| not_a_chart())?;
+    let chart_file = chart_file.ok_or_else(|| invalid("the archive has no Chart.yaml in its top folder"))?;
     let options = serde_saphyr::options! { with_snippet: false };
     let Metadata { name, version } = yaml::text(&chart_file)
         .and_then(|text| {
             serde_saphyr::from_str_with_options(&text, options).map_err(|error| error.to_string())
         })
-        .map_err(|why| format!("Chart.yaml: {why}"))?;
-    Ok(format!("{name} {version}"))
+        .map_err(|why| invalid(format!("Chart.yaml: {why}")))?;
+    Ok(Chart { title: format!("{name} {version}"), reads_capabilities })
 }
 
-fn chart_file(archive: &[u8]) -> io::Result<Option<Vec<u8>>> {
-    let mut found = None;
-    for entry in tar::Archive::new(GzDecoder::new(archive).take(LARGEST_UNPACKED)).entries()? {
-        let mut entry = entry?;
+/// Chart.yaml, and whether any file may mention the cluster's capabilities.
+fn scan(tar: &[u8]) -> io::Result<(Option<Vec<u8>>, bool)> {
+    let (mut chart_file, mut mentioned) = (None, false);
+    for entry in tar::Archive::new(tar).entries()? {
+        let (mut entry, mut content) = (entry?, Vec::new());
+        entry.read_to_end(&mut content)?;
+        // A packed subchart is not opened, so it is taken to.
+        mentioned |= gzip::is_packed(&content) || String::from_utf8_lossy(&content).contains("Capabilities");
         let path = entry.path()?;
         if path.components().count() == 2 && path.ends_with("Chart.yaml") {
-            entry.read_to_end(found.insert(Vec::new()))?;
+            chart_file = Some(content);
         }
     }
-    Ok(found)
+    Ok((chart_file, mentioned))
 }

@@ -2,90 +2,162 @@
 
 use std::{io, path::PathBuf, process::Stdio, time::Duration};
 
-use serde_json::Value;
+use serde_json::json;
 use tokio::{
+    fs,
     io::{AsyncRead, AsyncReadExt},
-    process::Command,
+    process::{Child, Command},
 };
 
-use crate::{Capabilities, Failure, Owner};
+use super::{invalid, window::Window};
+use crate::{Failure, limits, yaml};
 
-const DEADLINE: Duration = Duration::from_mins(1);
-const LARGEST_OUTPUT: u64 = 32 << 20;
+pub(super) const TOO_SLOW: &str = "TooSlow";
+/// Showing helm one kind can make a chart print another.
+const ROUNDS: usize = 4;
 
-/// Where `helm` is.
+/// Where `helm` is, and how long it may take.
 #[derive(Clone, Debug)]
-pub struct Helm(pub PathBuf);
+pub struct Helm {
+    /// Helm 4 or later.
+    pub program: PathBuf,
+    /// For one run.
+    pub deadline: Duration,
+}
 
 impl Default for Helm {
     /// The one on `PATH`.
     fn default() -> Self {
-        Self("helm".into())
+        Self { program: "helm".into(), deadline: Duration::from_secs(30) }
     }
 }
 
+pub(super) struct Job<'a> {
+    pub(super) archive: &'a [u8],
+    /// The last wins.
+    pub(super) values: &'a [yaml::Object],
+    pub(super) name: &'a str,
+    pub(super) namespace: &'a str,
+    pub(super) upgrade: bool,
+}
+
 impl Helm {
-    /// The chart's output, or helm's complaint about it. The outer error is for a helm that did not run.
-    pub(super) async fn template(
-        &self,
-        archive: &[u8],
-        values: &[Value],
-        owner: &Owner,
-        capabilities: &Capabilities,
-    ) -> Result<Result<String, String>, Failure> {
-        match tokio::time::timeout(DEADLINE, self.run(archive, values, owner, capabilities)).await {
-            Ok(Ok(output)) => Ok(output),
-            Ok(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
-                Err(Failure::stalled("HelmMissing", "there is no helm program; install it on sower's PATH"))
+    /// The chart's output. A fault of the chart has the reason `InvalidPackage`.
+    pub(super) async fn template(&self, job: &Job<'_>, window: Option<&Window>) -> Result<String, Failure> {
+        for round in 1.. {
+            let complaint = match tokio::time::timeout(self.deadline, self.run(job, window)).await {
+                Ok(Ok(Ok(output))) => {
+                    limits::RENDERED.check(output.len())?;
+                    return String::from_utf8(output).map_err(|_| invalid("its output is not UTF-8 text"));
+                }
+                Ok(Ok(Err(complaint))) => complaint,
+                Ok(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
+                    return Err(Failure::stalled(
+                        "HelmMissing",
+                        "there is no helm program; install Helm 4 on sower's PATH",
+                    ));
+                }
+                Ok(Err(error)) => {
+                    return Err(Failure::passing("HelmFailed", format!("cannot run helm: {error}")));
+                }
+                Err(_) => {
+                    let message =
+                        format!("helm did not finish within {:?}; see --render-timeout", self.deadline);
+                    return Err(Failure::stalled(TOO_SLOW, message));
+                }
+            };
+            if complaint.contains("fatal error: ") && complaint.contains(" memory") {
+                return Err(limits::HELM_MEMORY.exceeded());
             }
-            Ok(Err(error)) => Err(Failure::passing("HelmFailed", format!("cannot run helm: {error}"))),
-            Err(_) => Err(Failure::stalled("HelmFailed", format!("helm did not finish within {DEADLINE:?}"))),
+            // Such a kind is the chart's own, which `helm install` would see too, or is refused later by name.
+            let unserved = unserved_kinds(&complaint);
+            match window.filter(|_| !unserved.is_empty() && round < ROUNDS) {
+                Some(window) => {
+                    unserved.into_iter().for_each(|(api_version, kind)| window.foresee(api_version, kind))
+                }
+                None => return Err(invalid(error_line(&complaint))),
+            }
         }
+        unreachable!("the loop ends by its last round")
     }
 
-    async fn run(
-        &self,
-        archive: &[u8],
-        values: &[Value],
-        owner: &Owner,
-        capabilities: &Capabilities,
-    ) -> io::Result<Result<String, String>> {
+    /// What helm printed, or its complaint.
+    async fn run(&self, job: &Job<'_>, window: Option<&Window>) -> io::Result<Result<Vec<u8>, String>> {
         let folder = tempfile::Builder::new().prefix("sower-helm-").tempdir().map_err(io::Error::other)?;
-        tokio::fs::write(folder.path().join("chart.tgz"), archive).await?;
-        let mut helm = Command::new(&self.0);
+        fs::write(folder.path().join("chart.tgz"), job.archive).await?;
+        let mut helm = Command::new(&self.program);
         helm.args(["template", "--include-crds", "--skip-tests"])
-            .arg(format!("--namespace={}", owner.namespace))
-            .arg(format!("--kube-version={}", capabilities.version))
-            .args(capabilities.apis.iter().map(|api| format!("--api-versions={api}")));
-        for (place, values) in values.iter().enumerate() {
+            .arg(format!("--namespace={}", job.namespace));
+        helm.args(job.upgrade.then_some("--is-upgrade"));
+        for (place, values) in job.values.iter().enumerate() {
             let file = format!("values-{place}.json");
-            tokio::fs::write(folder.path().join(&file), values.to_string()).await?;
+            fs::write(folder.path().join(&file), serde_json::to_vec(values)?).await?;
             helm.arg(format!("--values={file}"));
+        }
+        let mut _server = None;
+        if let Some(window) = window {
+            let (address, server) = window.open().await?;
+            let kubeconfig = json!({
+                "current-context": "seed",
+                "contexts": [{"name": "seed", "context": {"cluster": "seed"}}],
+                "clusters": [{"name": "seed", "cluster": {"server": address}}],
+            });
+            fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string()).await?;
+            // Only in this mode does helm look things up, and leave out APIs that it merely knows of.
+            helm.args(["--kubeconfig=kubeconfig", "--dry-run=server", "--disable-openapi-validation"]);
+            helm.args(["--take-ownership", "--qps=1000", "--burst-limit=1000"]);
+            _server = Some(server);
         }
         // Paths are relative so that an error reads the same each time. The environment is empty so
         // that helm finds neither the hub's credentials nor anyone's plugins.
-        helm.args(["--", &owner.name, "./chart.tgz"]).current_dir(folder.path());
+        helm.args(["--", job.name, "./chart.tgz"]).current_dir(folder.path());
         helm.env_clear().env("HOME", folder.path()).envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         helm.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
 
         let mut helm = helm.spawn()?;
+        limit_memory(&helm);
         let (output, complaint) = tokio::try_join!(read(helm.stdout.take()), read(helm.stderr.take()))?;
-        if output.len() as u64 >= LARGEST_OUTPUT {
-            return Ok(Err(format!("its output is over {} MiB", LARGEST_OUTPUT >> 20)));
+        if output.len() > limits::RENDERED.most {
+            return Ok(Ok(output));
         }
-        let status = helm.wait().await?;
-        match status.code() {
-            Some(0) => Ok(String::from_utf8(output).map_err(|_| "its output is not UTF-8 text".to_owned())),
-            Some(_) => Ok(Err(error_line(&String::from_utf8_lossy(&complaint)))),
-            None => Err(io::Error::other(format!("it ended with {status}"))),
+        match helm.wait().await? {
+            status if status.success() => Ok(Ok(output)),
+            status if status.code().is_some() => Ok(Err(String::from_utf8_lossy(&complaint).into_owned())),
+            status => Err(io::Error::other(format!("it ended with {status}"))),
         }
     }
 }
 
+#[cfg(target_os = "linux")]
+fn limit_memory(helm: &Child) {
+    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    let most = Some(limits::HELM_MEMORY.most as u64);
+    if let Some(pid) = helm.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        // It fails only if the limit is lower already.
+        let _ = prlimit(Some(pid), Resource::Data, Rlimit { current: most, maximum: most });
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn limit_memory(_: &Child) {}
+
 async fn read(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    pipe.ok_or(io::ErrorKind::BrokenPipe)?.take(LARGEST_OUTPUT).read_to_end(&mut bytes).await?;
+    pipe.ok_or(io::ErrorKind::BrokenPipe)?
+        .take(limits::RENDERED.most as u64 + 1)
+        .read_to_end(&mut bytes)
+        .await?;
     Ok(bytes)
+}
+
+/// The `apiVersion` and kind of each object that helm found no API for.
+fn unserved_kinds(complaint: &str) -> Vec<(&str, &str)> {
+    let mentions = complaint.split("no matches for kind \"").skip(1);
+    let kinds = mentions.filter_map(|rest| {
+        let (kind, rest) = rest.split_once("\" in version \"")?;
+        Some((rest.split_once('"')?.0, kind))
+    });
+    kinds.collect()
 }
 
 /// Helm's error on one line, without the warnings before it and the advice on flags after it.

@@ -1,24 +1,31 @@
 //! Turns a package into objects.
 
-pub mod chart;
+mod chart;
 mod helm;
+mod renderer;
+mod window;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
 use sower_proto::{
-    PackageSource, PackageSpec, Release, Values,
+    Fetched, HealthRule, IgnoreRule, PackageSpec, Values,
     placeholder::{self, Placeholder},
 };
 
-pub use self::helm::Helm;
-use crate::{Capabilities, Failure, Manifest, Owner, off_thread, yaml};
+pub use self::{
+    helm::Helm,
+    renderer::{Order, Renderer},
+};
+use crate::{Failure, Manifest, gzip, health, limits, yaml};
 
 /// The objects of one release on one seed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rendered {
     pub(crate) manifests: Vec<Manifest>,
-    /// How many Helm hooks were left out.
-    pub(crate) hooks: usize,
+    pub(crate) hooks: Vec<Manifest>,
+    pub(crate) ignore: Vec<IgnoreRule>,
+    pub(crate) health: Vec<HealthRule>,
+    /// Whether the same inputs would give it again.
+    pub(crate) repeatable: bool,
 }
 
 /// What a sound package holds.
@@ -28,71 +35,84 @@ pub struct Inspected {
     pub summary: String,
     /// The placeholders in its manifests or values.
     pub placeholders: Vec<String>,
+    /// Whether its chart asks about the cluster's version or APIs.
+    pub reads_capabilities: bool,
 }
 
-/// Checks all that can be checked of a package without a seed.
-pub fn inspect(package: &PackageSpec) -> Result<Inspected, String> {
-    let (summary, objects) = match &package.source {
-        PackageSource { helm: Some(helm), manifests: None } => {
-            let chart =
-                chart::describe(&archive(&helm.archive)?).map_err(|why| format!("helm.archive: {why}"))?;
-            (format!("chart {chart}"), vec![package.values.0.clone()])
+/// What is rendered, wherever it came from.
+enum Content {
+    Chart(Vec<u8>),
+    Manifests(String),
+}
+
+impl Content {
+    fn of(package: &PackageSpec, fetched: Option<&Fetched>) -> Result<Self, Failure> {
+        let source = &package.source;
+        if let Some(text) = &source.manifests {
+            return Ok(Self::Manifests(text.clone()));
         }
-        PackageSource { helm: None, manifests: Some(text) } => {
-            let objects = yaml::objects(text).map_err(|why| format!("manifests: {why}"))?;
-            match objects.len() {
-                _ if !package.values.is_empty() => {
-                    return Err("plain manifests take no values; remove them".into());
-                }
-                // More likely a failed pipeline than a wish to delete everything that the package had.
-                0 => return Err("manifests: there is no object in them".into()),
-                1 => ("1 manifest".to_owned(), objects),
-                count => (format!("{count} manifests"), objects),
+        let inline = source.helm.as_ref().and_then(|helm| helm.archive.as_ref());
+        let encoded =
+            inline.or(fetched.map(|fetched| &fetched.content)).ok_or_else(|| invalid("it has no source"))?;
+        let bytes = BASE64_STANDARD.decode(encoded.split_whitespace().collect::<String>());
+        let bytes = bytes.map_err(|_| invalid("helm.archive is not base64; `sower package` makes it"))?;
+        match source.helm {
+            Some(_) => Ok(Self::Chart(bytes)),
+            None => {
+                yaml::text(&gzip::unpack(&bytes, limits::RENDERED)?).map(Self::Manifests).map_err(invalid)
             }
         }
-        _ => return Err("give exactly one of manifests and helm".into()),
-    };
-    Ok(Inspected { summary, placeholders: placeholder::find(&objects)? })
-}
-
-/// Renders `package` as `release`, for `owner` on a cluster with `capabilities`.
-pub async fn render(
-    helm: &Helm,
-    package: &PackageSpec,
-    release: &Release,
-    owner: &Owner,
-    capabilities: &Capabilities,
-) -> Result<Rendered, Failure> {
-    let failed = |why: String| render_failed(release, &why);
-    let Some(chart) = &package.source.helm else {
-        let (text, substitutions) =
-            (package.source.manifests.clone().unwrap_or_default(), release.substitutions.clone());
-        return off_thread(move || from_manifests(&text, &substitutions)).await.map_err(failed);
-    };
-    let values =
-        [expand(&package.values.0, &release.substitutions).map_err(failed)?, release.values.0.clone()];
-    let archive = archive(&chart.archive).map_err(failed)?;
-    let output =
-        helm.template(&archive, &values.map(Value::Object), owner, capabilities).await?.map_err(failed)?;
-    off_thread(move || from_chart(&output)).await.map_err(failed)
-}
-
-fn from_manifests(text: &str, substitutions: &Values) -> Result<Rendered, String> {
-    let objects = yaml::objects(text)?;
-    let manifests = objects.iter().map(|object| Manifest::new(expand(object, substitutions)?));
-    Ok(Rendered { manifests: manifests.collect::<Result<_, _>>()?, hooks: 0 })
-}
-
-fn from_chart(output: &str) -> Result<Rendered, String> {
-    let mut rendered = Rendered::default();
-    for object in yaml::objects(output)? {
-        if object["metadata"]["annotations"].get("helm.sh/hook").is_some() {
-            rendered.hooks += 1;
-        } else {
-            rendered.manifests.push(Manifest::new(object)?);
-        }
     }
-    Ok(rendered)
+}
+
+/// Checks all that can be checked of a package without a seed and without helm.
+pub fn inspect(package: &PackageSpec, fetched: Option<&Fetched>) -> Result<Inspected, Failure> {
+    package.health.iter().try_for_each(health::rule::check).map_err(invalid)?;
+    let (summary, objects, reads_capabilities) = match Content::of(package, fetched)? {
+        Content::Chart(archive) => {
+            let chart = chart::describe(&archive)?;
+            (format!("chart {}", chart.title), vec![package.values.0.clone()], chart.reads_capabilities)
+        }
+        Content::Manifests(text) => {
+            let objects = objects(&text).map_err(|failure| failure.about("manifests"))?;
+            match objects.len() {
+                _ if !package.values.is_empty() => {
+                    return Err(invalid("plain manifests take no values; remove them"));
+                }
+                // More likely a failed pipeline than a wish to delete everything that the package had.
+                0 => return Err(invalid("manifests: there is no object in them")),
+                1 => ("1 manifest".to_owned(), objects, false),
+                count => (format!("{count} manifests"), objects, false),
+            }
+        }
+    };
+    Ok(Inspected { summary, placeholders: placeholder::find(&objects).map_err(invalid)?, reads_capabilities })
+}
+
+fn invalid(why: impl Into<String>) -> Failure {
+    Failure::stalled("InvalidPackage", why)
+}
+
+fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
+    let reason =
+        |why: &str| if why.starts_with(yaml::OVER_LIMIT) { limits::TOO_LARGE } else { "InvalidPackage" };
+    let objects = yaml::objects(text).map_err(|why| Failure::stalled(reason(&why), why))?;
+    limits::OBJECTS.check(objects.len()).map(|()| objects)
+}
+
+impl Rendered {
+    fn from_manifests(text: &str, substitutions: &Values) -> Result<Self, Failure> {
+        let objects = objects(text)?;
+        let manifests = objects.iter().map(|object| Manifest::new(expand(object, substitutions)?));
+        Ok(Self { manifests: manifests.collect::<Result<_, _>>().map_err(invalid)?, ..Self::default() })
+    }
+
+    fn from_chart(output: &str) -> Result<Self, Failure> {
+        let manifests: Result<Vec<_>, _> = objects(output)?.into_iter().map(Manifest::new).collect();
+        let is_hook = |manifest: &Manifest| manifest.annotation("helm.sh/hook").is_some();
+        let (hooks, manifests) = manifests.map_err(invalid)?.into_iter().partition(is_hook);
+        Ok(Self { manifests, hooks, ..Self::default() })
+    }
 }
 
 fn expand(object: &yaml::Object, substitutions: &Values) -> Result<yaml::Object, String> {
@@ -100,19 +120,4 @@ fn expand(object: &yaml::Object, substitutions: &Values) -> Result<yaml::Object,
         let value = substitutions.0.get(placeholder.text).cloned();
         value.ok_or_else(|| format!("the release gives no value for {}", placeholder.text))
     })
-}
-
-fn render_failed(release: &Release, why: &str) -> Failure {
-    let package = &release.package;
-    Failure::stalled(
-        "RenderFailed",
-        format!("Package {package} does not render: {why}; correct it or its values"),
-    )
-}
-
-fn archive(encoded: &str) -> Result<Vec<u8>, String> {
-    let compact: String = encoded.split_whitespace().collect();
-    BASE64_STANDARD
-        .decode(compact)
-        .map_err(|_| "helm.archive is not base64; `sower package` makes it".to_owned())
 }

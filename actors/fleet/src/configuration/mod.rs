@@ -20,6 +20,11 @@ impl ActorType for Configurations {
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> anyhow::Result<Next> {
         tokio::time::sleep(PAUSE).await;
         let Shared { hub, settings, .. } = &*self.0;
+        if let Some(unknown) = hub.blind_spot() {
+            return unless_stale(
+                hub.report_by_name::<Configuration>(pass.key(), &unknown).await.map(|()| Next::Idle),
+            );
+        }
         let summed = hub.view(|index| {
             let entry = index.configurations.get(pass.key())?.clone();
             Some(entry.map(|it| (summary::configuration(&it, &settings.planner, index), it)))
@@ -31,7 +36,7 @@ impl ActorType for Configurations {
             }
             Some(Ok(((verdict, seeds), configuration))) => {
                 let fields = ConfigurationStatus { seeds: Some(seeds), ..ConfigurationStatus::default() };
-                hub.report(&*configuration, &verdict, &[], fields).await
+                hub.report(&*configuration, &verdict, &[], fields).await.map(drop)
             }
         };
         unless_stale(reported.map(|()| Next::Idle))

@@ -7,19 +7,23 @@ mod setup;
 mod watcher;
 mod write;
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use kube::{Client, Resource};
 use parking_lot::RwLock;
-use sower_plan::{Entry, Index};
-use sower_proto::ObjectMeta;
+use sower_plan::{Entry, Index, Store};
+use sower_proto::{ObjectMeta, condition::Verdict};
 use tokio::sync::watch;
 
 pub(crate) use self::{
-    events::Severity,
-    setup::prepare,
+    events::{Severity, record_event},
+    setup::{install_crd, prepare},
     watcher::Watcher,
-    write::{Stale, is_stale, unless_stale},
+    write::{Stale, by_sower, finalizer_patch, is_stale, unless_stale},
 };
 
 /// The kinds that are watched.
@@ -37,10 +41,12 @@ pub(crate) struct Hub {
 #[derive(Default)]
 struct State {
     index: Index,
-    /// The `resourceVersion` of each Secret in sower's namespace. Their data is never watched.
-    secrets: HashMap<String, String>,
+    /// The Secrets in sower's namespace. Their data is never watched.
+    secrets: Store<ObjectMeta>,
     /// The kinds that have been listed in full, and whether their watch still works.
     listed: HashMap<&'static str, bool>,
+    /// The kinds whose list the hub refuses, and why.
+    refused: BTreeMap<&'static str, String>,
 }
 
 impl State {
@@ -65,8 +71,16 @@ impl Hub {
         state.is_complete().then(|| read(&state.index))
     }
 
-    pub(crate) fn secret_version(&self, name: &str) -> Option<String> {
-        self.state.read().secrets.get(name).cloned()
+    pub(crate) fn secret(&self, name: &str) -> Option<Arc<ObjectMeta>> {
+        self.state.read().secrets.get(name)?.clone().ok()
+    }
+
+    /// What cannot be known for now, if the hub refuses to list a kind.
+    pub(crate) fn blind_spot(&self) -> Option<Verdict> {
+        let state = self.state.read();
+        let (kind, why) = state.refused.first_key_value()?;
+        let message = format!("cannot list {kind}s on the hub: {why}; nothing is removed until sower can");
+        Some(Verdict::stalled("InputUnknown", message))
     }
 
     pub(crate) fn is_current(&self) -> bool {
@@ -75,7 +89,7 @@ impl Hub {
     }
 
     /// Waits for the index to show a write, so that the next pass does not make it again.
-    async fn catch_up<K: Resource<DynamicType = ()>>(&self, version: Option<&str>) {
+    pub(crate) async fn catch_up<K: Resource<DynamicType = ()>>(&self, version: Option<&str>) {
         let version = version.and_then(|version| version.parse::<u64>().ok());
         if let Some((version, newest)) = version.zip(self.newest.get(&*K::kind(&()))) {
             let mut newest = newest.subscribe();

@@ -3,9 +3,10 @@
 use std::{fmt::Debug, sync::Arc};
 
 use anyhow::anyhow;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Resource, ResourceExt, api::ListParams};
 use serde::de::DeserializeOwned;
-use sower_deliver::explain;
+use sower_deliver::{explain, fetch::SecretData};
 use sower_plan::{Entry, Store, Unreadable};
 use sower_runtime::Decoded;
 
@@ -21,6 +22,18 @@ impl Hub {
         let found =
             found.map_err(|error| anyhow!("cannot read {} {name}: {}", K::kind(&()), explain(&error)))?;
         Ok(found.map(|object| entry(object, slim)))
+    }
+
+    /// The data of a Secret, or `None` if there is none.
+    pub(crate) async fn secret_data(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> anyhow::Result<Option<SecretData>> {
+        let found = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await;
+        let found =
+            found.map_err(|error| anyhow!("cannot read Secret {namespace}/{name}: {}", explain(&error)))?;
+        Ok(found.map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()))
     }
 
     /// The objects that match the field selector `fields`, as they are now.

@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use kube::{Resource, ResourceExt};
+use kube::{Resource, ResourceExt, runtime::watcher};
+use sower_deliver::explain;
 use sower_plan::{Baseline, Entry, Index, Installations, PackageInfo, RevisionInfo, Store};
 use sower_proto::{Configuration, Installation, ObjectMeta, Seed};
 use sower_runtime::{Cause, Change, Family};
@@ -20,6 +21,7 @@ struct Wake {
     seeds: Actors,
     packages: Actors,
     configurations: Actors,
+    secrets: Actors,
 }
 
 #[derive(Default)]
@@ -50,7 +52,9 @@ pub(super) fn observe(shared: &Shared, event: Event) {
         Event::Package(change) => take(shared, *change, |package| PackageInfo::from(&package), package),
         Event::Revision(change) => take(shared, *change, |revision| RevisionInfo::from(&revision), revision),
         Event::Installation(change) => take(shared, *change, slim, installation),
-        Event::Secret(change) => take(shared, *change, |secret| secret.resource_version(), secret),
+        Event::Secret(change) => {
+            take(shared, *change, |secret| ObjectMeta { annotations: None, ..slim(secret).metadata }, secret)
+        }
     }
 }
 
@@ -72,7 +76,12 @@ fn take<K: Resource<DynamicType = ()>, T>(
         Change::Synced => return listed(shared, kind),
         Change::Failed(error) => {
             tracing::warn!(kind, %error, "a watch on the hub broke; it lists again");
-            shared.hub.state.write().listed.entry(kind).and_modify(|works| *works = false);
+            let mut state = shared.hub.state.write();
+            state.listed.entry(kind).and_modify(|works| *works = false);
+            if let watcher::Error::InitialListFailed(error @ kube::Error::Api(_)) = &error {
+                state.refused.insert(kind, explain(error));
+                wake_configurations(shared, &state, "a list was refused");
+            }
             return;
         }
     };
@@ -90,6 +99,9 @@ fn take<K: Resource<DynamicType = ()>, T>(
 
 fn listed(shared: &Shared, kind: &'static str) {
     let mut state = shared.hub.state.write();
+    if state.refused.remove(kind).is_some() {
+        wake_configurations(shared, &state, "a list works again");
+    }
     if state.listed.insert(kind, true).is_some() || !state.is_complete() {
         return;
     }
@@ -102,8 +114,14 @@ fn listed(shared: &Shared, kind: &'static str) {
         seeds: everyone(&mut seeds.keys().chain(installations.all().map(|it| &it.spec.seed_name))),
         packages: everyone(&mut packages.keys().chain(revisions.values().flatten().map(|it| &it.package))),
         configurations: everyone(&mut configurations.keys()),
+        secrets: everyone(&mut state.secrets.keys()),
     };
     send(shared, &state.index, wake, || "the hub was read".to_owned());
+}
+
+fn wake_configurations(shared: &Shared, state: &State, why: &str) {
+    let configurations = Actors { all: false, named: state.index.configurations.keys().cloned().collect() };
+    send(shared, &state.index, Wake { configurations, ..Wake::default() }, || why.to_owned());
 }
 
 /// Wakes only what is this worker's.
@@ -116,11 +134,15 @@ fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl FnOnce() -> S
     if !shared.is_unnamed() {
         wake = Wake { seeds: wake.seeds, ..Wake::default() };
     }
-    if !(wake.seeds.is_empty() && wake.packages.is_empty() && wake.configurations.is_empty()) {
+    let all = [
+        (wake.seeds, &shared.seeds),
+        (wake.packages, &shared.packages),
+        (wake.configurations, &shared.configurations),
+        (wake.secrets, &shared.secrets),
+    ];
+    if all.iter().any(|(actors, _)| !actors.is_empty()) {
         let cause = Cause::observed(what());
-        wake.seeds.wake(&shared.seeds, &cause);
-        wake.packages.wake(&shared.packages, &cause);
-        wake.configurations.wake(&shared.configurations, &cause);
+        all.iter().for_each(|(actors, family)| actors.wake(family, &cause));
     }
 }
 
@@ -134,8 +156,8 @@ fn put<T>(store: &mut Store<T>, name: &str, now: Option<&Entry<T>>) -> Option<En
 /// Whether more than the status differs.
 fn edited<K: Resource>(before: Option<&Entry<K>>, now: Option<&Entry<K>>) -> bool {
     let [before, now] = [before, now].map(|entry| {
-        let ObjectMeta { uid, generation, labels, finalizers, .. } = metadata(entry?);
-        Some((uid, generation, labels, finalizers))
+        let ObjectMeta { uid, generation, labels, annotations, finalizers, .. } = metadata(entry?);
+        Some((uid, generation, labels, annotations, finalizers))
     });
     before != now
 }
@@ -143,7 +165,19 @@ fn edited<K: Resource>(before: Option<&Entry<K>>, now: Option<&Entry<K>>) -> boo
 fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> Wake {
     let before = put(&mut state.index.seeds, name, now);
     let mut wake = Wake::default();
-    wake.seeds.named.extend(edited(before.as_ref(), now).then(|| name.to_owned()));
+    // These parts of the status are planned from.
+    let [learnt_before, learnt] = [before.as_ref(), now].map(|entry| {
+        entry?
+            .as_ref()
+            .ok()?
+            .status
+            .as_ref()
+            .map(|status| (&status.cluster_id, &status.claims, &status.detached))
+    });
+    let edited = edited(before.as_ref(), now);
+    wake.seeds.named.extend((edited || learnt_before != learnt).then(|| name.to_owned()));
+    let secrets = before.iter().chain(now).flatten().filter_map(|seed| seed.spec.kubeconfig.as_ref());
+    wake.secrets.named.extend(secrets.filter(|_| edited).map(|it| it.secret_name.clone()));
     wake.configurations.all = before.as_ref() != now;
     wake
 }
@@ -198,18 +232,15 @@ fn installation(state: &mut State, name: &str, now: Option<&Entry<Installation>>
     wake
 }
 
-fn secret(state: &mut State, name: &str, now: Option<&Entry<Option<String>>>) -> Wake {
-    let now = now.and_then(|version| (**version.as_ref().ok()?).clone());
-    let before = match now.clone() {
-        Some(version) => state.secrets.insert(name.to_owned(), version),
-        None => state.secrets.remove(name),
-    };
+fn secret(state: &mut State, name: &str, now: Option<&Entry<ObjectMeta>>) -> Wake {
     let mut wake = Wake::default();
-    if before != now && state.is_complete() {
+    if put(&mut state.secrets, name, now).as_ref() != now && state.is_complete() {
         let uses = |seed: &&Arc<Seed>| seed.spec.kubeconfig.as_ref().is_some_and(|it| it.secret_name == name);
         wake.seeds
             .named
             .extend(state.index.seeds.values().flatten().filter(uses).map(|seed| seed.name_any()));
+        let is_held = now.is_some_and(|it| it.as_ref().is_ok_and(|it| it.finalizers.is_some()));
+        wake.secrets.named.extend((is_held || !wake.seeds.is_empty()).then(|| name.to_owned()));
     }
     wake
 }

@@ -6,8 +6,8 @@ use anyhow::{Context, anyhow};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
-    runtime::wait::{await_condition, conditions::is_crd_established},
+    api::{ObjectMeta, Patch, PatchParams},
+    runtime::wait::{Condition, await_condition, conditions::is_crd_established},
 };
 use semver::Version;
 use sower_deliver::{Cluster, explain};
@@ -18,22 +18,28 @@ const ESTABLISHED_WITHIN: Duration = Duration::from_secs(30);
 /// Writes only what is missing or older.
 pub(crate) async fn prepare(hub: &Client, namespace: &str) -> anyhow::Result<()> {
     let api = Api::all(hub.clone());
-    futures::future::try_join_all(sower_proto::crds().into_iter().map(|crd| install(&api, crd))).await?;
+    futures::future::try_join_all(sower_proto::crds().into_iter().map(|crd| install_crd(&api, crd))).await?;
     Ok(Cluster::new(hub.clone(), namespace).ensure_namespace(namespace).await?)
 }
 
-async fn install(
+/// Gives the metadata of the CRD once it is established.
+pub(crate) async fn install_crd(
     api: &Api<CustomResourceDefinition>,
     mut ours: CustomResourceDefinition,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<ObjectMeta> {
     let name = ours.name_any();
     let failed = |error| {
         let fix = "let sower's account manage CRDs, or apply the output of `sower crds` as an administrator";
         anyhow!("cannot install the CRD {name}: {}; {fix}", explain(&error))
     };
-    while let live = api.get_opt(&name).await.map_err(failed)?
-        && live.as_ref().is_none_or(|live| replaces(&ours, live))
-    {
+    loop {
+        let live = api.get_opt(&name).await.map_err(failed)?;
+        if let Some(live) = live.as_ref().filter(|live| !replaces(&ours, live)) {
+            if is_crd_established().matches_object(Some(live)) {
+                return Ok(live.metadata.clone());
+            }
+            break;
+        }
         // A newer sower may write between our read and our write.
         ours.metadata.resource_version = live.and_then(|live| live.metadata.resource_version);
         match api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&ours)).await {
@@ -47,8 +53,9 @@ async fn install(
     }
     let established = await_condition(api.clone(), &name, is_crd_established());
     let established = tokio::time::timeout(ESTABLISHED_WITHIN, established).await;
-    established.with_context(|| format!("the CRD {name} is not established; see its status"))??;
-    Ok(())
+    let established =
+        established.with_context(|| format!("the CRD {name} is not established; see its status"))??;
+    Ok(established.unwrap_or_default().metadata)
 }
 
 fn replaces(ours: &CustomResourceDefinition, live: &CustomResourceDefinition) -> bool {

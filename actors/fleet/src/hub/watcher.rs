@@ -33,9 +33,10 @@ impl ActorType for Watcher {
 
         let (client, all) = (|| self.0.hub.client.clone(), Config::default);
         // No selector can say "absent or empty", and the unnamed worker sums up all seeds anyway.
+        // Copies are there if this cluster is also a seed of another hub.
         let seeds = match &*shared.settings.worker_name {
-            "" => all(),
-            worker => all().labels(&format!("{}={worker}", names::WORKER_LABEL)),
+            "" => all().labels(&format!("!{}", names::COPY_LABEL)),
+            worker => all().labels(&format!("{}={worker},!{}", names::WORKER_LABEL, names::COPY_LABEL)),
         };
         let secrets = Api::namespaced(client(), &shared.settings.namespace);
         // Packages carry whole charts.

@@ -10,7 +10,7 @@ use kube::{
     core::{Request, request},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::json;
+use serde_json::{Value, json};
 use sower_deliver::explain;
 use sower_proto::{
     ObjectMeta, Reported,
@@ -68,20 +68,42 @@ fn name(metadata: &ObjectMeta) -> &str {
     metadata.name.as_deref().unwrap_or_default()
 }
 
-fn by_sower() -> PostParams {
+pub(crate) fn by_sower() -> PatchParams {
+    PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() }
+}
+
+fn posted_by_sower() -> PostParams {
     PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() }
+}
+
+/// The merge patch that puts sower's finalizer on or takes it off, if one is needed and allowed.
+pub(crate) fn finalizer_patch(metadata: &ObjectMeta, wanted: bool) -> Option<Value> {
+    let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
+    if finalizers.iter().any(|it| it == FINALIZER) == wanted
+        || (wanted && metadata.deletion_timestamp.is_some())
+    {
+        return None;
+    }
+    finalizers.retain(|it| it != FINALIZER);
+    finalizers.extend(wanted.then(|| FINALIZER.to_owned()));
+    // The patch replaces the whole list, so the version keeps it from dropping one that was just added.
+    Some(json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}}))
 }
 
 impl Hub {
     pub(crate) async fn create<K: Reported + Serialize>(&self, object: &K) -> anyhow::Result<()> {
-        let request = path::<K>().create(&by_sower(), serde_json::to_vec(object)?);
+        let request = path::<K>().create(&posted_by_sower(), serde_json::to_vec(object)?);
         self.write::<K>("create", name(object.meta()), request).await
     }
 
     pub(crate) async fn replace<K: Reported + Serialize>(&self, object: &K) -> anyhow::Result<()> {
         let name = name(object.meta());
-        self.write::<K>("update", name, path::<K>().replace(name, &by_sower(), serde_json::to_vec(object)?))
-            .await
+        self.write::<K>(
+            "update",
+            name,
+            path::<K>().replace(name, &posted_by_sower(), serde_json::to_vec(object)?),
+        )
+        .await
     }
 
     /// Deletes the object, provided that it is still as `metadata` has it.
@@ -102,30 +124,20 @@ impl Hub {
     }
 
     async fn set_finalizer<K: Reported>(&self, metadata: &ObjectMeta, wanted: bool) -> anyhow::Result<()> {
-        let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
-        if finalizers.iter().any(|it| it == FINALIZER) == wanted
-            || (wanted && metadata.deletion_timestamp.is_some())
-        {
-            return Ok(());
-        }
-        finalizers.retain(|it| it != FINALIZER);
-        finalizers.extend(wanted.then(|| FINALIZER.to_owned()));
-        // The patch replaces the whole list, so the version keeps it from dropping one that was just added.
-        let patch =
-            json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}});
-        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
-        let request = path::<K>().patch(name(metadata), &params, &Patch::Merge(patch));
+        let Some(patch) = finalizer_patch(metadata, wanted) else { return Ok(()) };
+        let request = path::<K>().patch(name(metadata), &by_sower(), &Patch::Merge(patch));
         self.write::<K>("set the finalizers of", name(metadata), request).await
     }
 
     /// Gives `object` the status `fields`, with conditions from `overall` and `parts`, if it lacks that.
+    /// Returns whether that was news, and so an event.
     pub(crate) async fn report<K: Reported>(
         &self,
         object: &K,
         overall: &Verdict,
         parts: &[(&str, &Verdict)],
         mut fields: K::Status,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<bool> {
         let generation = object.meta().generation;
         let conditions =
             condition::conditions(overall, parts, object.conditions(), generation, Timestamp::now());
@@ -149,7 +161,7 @@ impl Hub {
         conditions.extend(others.cloned().collect::<Vec<_>>());
         K::observe(&mut status, generation, conditions);
         let metadata = ObjectMeta { name: Some(name.to_owned()), uid, generation, ..ObjectMeta::default() };
-        self.write_status::<K>(&metadata, before.as_ref(), &status).await
+        self.write_status::<K>(&metadata, before.as_ref(), &status).await.map(drop)
     }
 
     pub(crate) async fn report_crash<K: Reported>(&self, crash: &Crash) -> anyhow::Result<()> {
@@ -162,18 +174,17 @@ impl Hub {
         metadata: &ObjectMeta,
         before: Option<&K::Status>,
         status: &K::Status,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<bool> {
         if before == Some(status) {
-            return Ok(());
+            return Ok(false);
         }
         // The UID keeps an old object's status off a new one of the same name.
         let patch = json!([
             {"op": "test", "path": "/metadata/uid", "value": metadata.uid},
             {"op": "add", "path": "/status", "value": status},
         ]);
-        let params = PatchParams { field_manager: Some(MANAGER.to_owned()), ..PatchParams::default() };
         let patch = Patch::Json::<()>(serde_json::from_value(patch)?);
-        let request = path::<K>().patch_subresource("status", name(metadata), &params, &patch);
+        let request = path::<K>().patch_subresource("status", name(metadata), &by_sower(), &patch);
         self.write::<K>("write the status of", name(metadata), request).await?;
 
         let verdict = |status| Verdict::read(K::conditions_in(status), metadata.generation);
@@ -183,8 +194,9 @@ impl Hub {
         if let Some(now) = now.filter(|now| now.phase != Phase::Reconciling).filter(is_news) {
             let severity = if now.phase == Phase::Ready { Severity::Normal } else { Severity::Warning };
             self.announce::<K>(metadata, severity, &now).await;
+            return Ok(true);
         }
-        Ok(())
+        Ok(false)
     }
 
     async fn write<K: Reported>(&self, verb: &str, name: &str, request: HttpRequest) -> anyhow::Result<()> {

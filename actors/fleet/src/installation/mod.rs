@@ -2,14 +2,20 @@
 
 mod release;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use sower_deliver::{Cluster, Delivery, Failure, Memory, Outcome, Owner, Watches};
+use sower_deliver::{Cluster, Delivery, Failure, Memory, Options, Outcome, Owner, Watches};
+use sower_plan::{Entry, summary};
 use sower_proto::{
     Installation, InstallationStatus, Seed,
     condition::{APPLIED, HEALTHY, Phase, Verdict},
+    names,
 };
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
@@ -29,8 +35,26 @@ pub(crate) struct Installations {
     seed: String,
     cluster: Arc<Cluster>,
     watches: Arc<SeedWatches>,
+    clearances: Arc<Mutex<HashMap<String, Clearance>>>,
     /// Outlives the actors. A pass takes its entry out, so a panic leaves nothing half-changed.
     memories: Mutex<HashMap<String, Memory>>,
+}
+
+/// The seed actor's word that it has planned one state of an Installation. Without it, no release begins.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Clearance {
+    of: (Option<String>, Option<i64>, BTreeMap<String, String>),
+    /// Why it may not take a new release, or go.
+    hold: Option<Verdict>,
+}
+
+impl Clearance {
+    pub(crate) fn new(installation: &Installation, hold: Option<Verdict>) -> Self {
+        Self {
+            of: (installation.uid(), installation.metadata.generation, installation.annotations().clone()),
+            hold,
+        }
+    }
 }
 
 impl ActorType for Installations {
@@ -69,8 +93,9 @@ impl Installations {
         seed: String,
         cluster: Arc<Cluster>,
         watches: Arc<SeedWatches>,
+        clearances: Arc<Mutex<HashMap<String, Clearance>>>,
     ) -> Self {
-        Self { shared, seed, cluster, watches, memories: Mutex::default() }
+        Self { shared, seed, cluster, watches, clearances, memories: Mutex::default() }
     }
 
     async fn work(
@@ -80,8 +105,24 @@ impl Installations {
         memory: &mut Memory,
         attempt: &mut Attempt,
     ) -> anyhow::Result<Next> {
-        let deleting = installation.metadata.deletion_timestamp.is_some();
-        self.shared.hub.hold::<Installation>(&installation.metadata).await?;
+        let (hub, name, metadata) = (&self.shared.hub, installation.name_any(), &installation.metadata);
+        let cleared = self
+            .clearances
+            .lock()
+            .get(&name)
+            .filter(|it| it.of == Clearance::new(installation, None).of)
+            .cloned();
+        // The seed actor is about to look at this state of it, and wakes this actor then.
+        let Some(Clearance { hold, .. }) = cleared else { return Ok(Next::After(Duration::from_secs(5))) };
+        if let Some(paused) = summary::paused(metadata) {
+            return hub.report_by_name::<Installation>(&name, &paused).await.map(|()| Next::Stop);
+        }
+        hub.hold::<Installation>(metadata).await?;
+        let options = Options {
+            skip_hooks: names::is_set(metadata, names::SKIP_HOOKS_ANNOTATION),
+            confirmed_generation: names::annotation(metadata, names::CONFIRMED_ANNOTATION)
+                .and_then(|it| it.parse().ok()),
+        };
         let owner = Owner {
             seed: self.seed.clone(),
             name: installation.spec.name.clone(),
@@ -89,30 +130,42 @@ impl Installations {
             uid: installation.uid().unwrap_or_default(),
             generation: installation.metadata.generation.unwrap_or_default(),
         };
-        let mut delivery = match Delivery::open(&self.cluster, following, owner, memory).await {
+        let mut delivery = match Delivery::open(&self.cluster, following, owner, options, memory).await {
             Ok(delivery) => delivery,
             Err(failure) => return self.report(installation, Some(failure), None).await,
         };
         let rival = self.rival(&delivery).await?;
         // One that was deleted while it has reasons is still wanted: the seed actor makes it anew.
-        if deleting && installation.spec.reasons.is_empty() {
+        let going = metadata.deletion_timestamp.is_some() && installation.spec.reasons.is_empty();
+        if going && hold.is_none() {
             return self.uninstall(installation, rival.is_none().then_some(delivery)).await;
         }
         if rival.is_some() {
             return self.report(installation, rival, None).await;
         }
-        let refusal = self.take_on(installation, &mut delivery, attempt).await.err();
+        let refusal = match hold.clone().filter(|_| going) {
+            Some(hold) => Some(Failure(hold)),
+            None => self.take_on(installation, hold, &mut delivery, attempt).await.err(),
+        };
         // Whatever became of a new release, the one in the record is kept in repair.
         let outcome = delivery.converge().await;
+        if outcome.as_ref().is_some_and(|outcome| outcome.apis_changed) {
+            self.watches.apis_changed();
+        }
         self.report(installation, refusal, outcome).await
     }
 
     /// Refuses a record that another Seed, which still exists, has written.
     async fn rival(&self, delivery: &Delivery<'_, Following<'_>>) -> anyhow::Result<Option<Failure>> {
         let Some(other) = delivery.other_seed() else { return Ok(None) };
-        let fix = "delete one of the two Seeds with deletionPolicy Orphan";
+        let fix = "remove one of the two with `sower seed remove --orphan`";
         let message = format!("Seed {other} has the same cluster and namespace, and installed this; {fix}");
-        let exists = self.shared.hub.get::<Seed>(other).await?.is_some();
+        let (ours, theirs) =
+            futures::try_join!(self.shared.hub.get::<Seed>(&self.seed), self.shared.hub.get::<Seed>(other))?;
+        let place = |seed: Option<Entry<Seed>>| {
+            seed?.ok().map(|it| (it.cluster_id().map(str::to_owned), it.spec.namespace.clone()))
+        };
+        let exists = place(theirs).is_some_and(|theirs| Some(theirs) == place(ours));
         Ok(exists.then(|| Failure(Verdict::stalled("RegisteredTwice", message))))
     }
 
@@ -131,6 +184,7 @@ impl Installations {
             return self.report(&live, Some(failure), None).await;
         }
         hub.release::<Installation>(&live.metadata).await?;
+        self.watches.apis_changed();
         // The Installation is gone, so the news goes on its Seed.
         if let Some(Some(seed)) = hub.view(|index| index.seeds.get(&self.seed).cloned()) {
             let kept = if kept.is_empty() { String::new() } else { format!("; kept {}", kept.join(", ")) };
@@ -141,7 +195,7 @@ impl Installations {
         Ok(Next::Stop)
     }
 
-    /// Writes the status. Anything that is not applied is an error, so that it is tried again.
+    /// Writes the status. What went wrong is an error too, so that it is tried again.
     async fn report(
         &self,
         installation: &Installation,
@@ -170,7 +224,16 @@ impl Installations {
             _ => applied.clone(),
         };
         hub.report(installation, &overall, &[(APPLIED, &applied), (HEALTHY, &healthy)], fields).await?;
-        if applied.phase == Phase::Ready { Ok(Next::Stop) } else { Err(Failure(applied).into()) }
+        match Failure(applied) {
+            Failure(applied) if applied.phase == Phase::Ready => Ok(Next::Stop),
+            // A watch or the seed actor says when that is over. The timer is for a watch that is refused.
+            failure
+                if failure.is_waiting() || failure.is("WaitingForDependency") || failure.is("Pending") =>
+            {
+                Ok(Next::After(Duration::from_mins(1)))
+            }
+            failure => Err(failure.into()),
+        }
     }
 
     async fn announce_changes(&self, installation: &Installation, outcome: &Outcome) {

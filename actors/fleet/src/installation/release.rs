@@ -4,55 +4,77 @@ use std::sync::Arc;
 
 use sower_deliver::{
     Capabilities, Delivery, Failure,
-    render::{Rendered, render},
+    render::{Order, Rendered},
 };
-use sower_proto::{Installation, PackageRevision, Release, condition::Verdict, digest};
+use sower_proto::{Installation, PackageRevision, Release, condition::Verdict};
 
 use super::Installations;
 use crate::seed::watches::Following;
 
-/// The last render, by a digest of its inputs, so that the retries of a refused release do not run helm.
+/// A render that the seed has refused, by a digest of its inputs, so that retries do not run helm.
 #[derive(Default)]
-pub(crate) struct Attempt(Option<(String, Result<Rendered, Failure>)>);
+pub(crate) struct Attempt(Option<(String, Arc<Rendered>)>);
 
 impl Installations {
-    /// Renders the release and writes it to the record, unless the record has it.
+    /// Renders the release and writes it to the record, unless the record has it as the cluster's present
+    /// APIs would have it rendered. `hold` is why a new release must wait.
     pub(super) async fn take_on(
         &self,
         installation: &Installation,
+        hold: Option<Verdict>,
         delivery: &mut Delivery<'_, Following<'_>>,
         Attempt(last): &mut Attempt,
     ) -> Result<(), Failure> {
         // What nothing wants is kept as it is until it goes.
-        let wanted = installation.spec.release.as_ref().filter(|_| !installation.spec.reasons.is_empty());
-        let Some(release) = wanted.filter(|release| delivery.release() != Some(&digest(release))) else {
+        let Some(release) =
+            installation.spec.release.as_ref().filter(|_| !installation.spec.reasons.is_empty())
+        else {
             return Ok(());
         };
-        let is_chart = self.shared.hub.view(|index| {
-            index
-                .revisions
-                .get(&release.revision)
-                .is_none_or(|it| it.as_ref().is_ok_and(|it| it.takes_values))
-        });
-        let capabilities = match is_chart {
-            Some(false) => Capabilities::default(),
-            _ => self.cluster.capabilities().await?,
+        match (delivery.holds(release), delivery.rendered_for(), hold) {
+            (false, _, Some(hold)) => return Err(Failure(hold)),
+            (false, _, None) => {}
+            (true, Some(apis), None) if self.current_apis().await? != apis => {}
+            (true, ..) => return Ok(()),
+        }
+
+        let info =
+            self.shared.hub.view(|index| index.revisions.get(&release.revision)?.clone().ok()).flatten();
+        let (is_chart, reads_capabilities) =
+            info.map_or((true, true), |it| (it.takes_values, it.reads_capabilities));
+        let capabilities =
+            if is_chart { self.cluster.capabilities().await? } else { Capabilities::default() };
+        let (owner, upgrade) = (delivery.owner().clone(), delivery.is_upgrade(release));
+        let order =
+            Order { release, owner: &owner, upgrade, capabilities: &capabilities, reads_capabilities };
+        let inputs = order.inputs();
+        let remembered = last.take().filter(|(before, _)| *before == inputs).map(|(_, rendered)| rendered);
+        let rendered = match remembered.map(Ok).or_else(|| self.shared.renderer.shared(&order)) {
+            Some(rendered) => rendered?,
+            None => self.render(&order).await?,
         };
-        let inputs = digest(&(release, &capabilities));
-        let rendered = if let Some((_, rendered)) = last.take().filter(|(before, _)| *before == inputs) {
-            rendered
-        } else {
-            let package = self.revision(release).await?.spec.content.clone();
-            let _turn = self.shared.renders.acquire(&self.seed).await;
-            render(&self.shared.settings.helm, &package, release, delivery.owner(), &capabilities).await
-        };
-        match &last.insert((inputs, rendered)).1 {
-            Ok(rendered) => delivery.begin(release, rendered).await,
-            Err(failure) => {
-                let failure = failure.clone();
-                // Only the package's own faults are sure to happen again.
-                last.take_if(|_| failure.0.reason != "RenderFailed");
-                Err(failure)
+        let begun =
+            delivery.begin(release, &rendered, reads_capabilities.then(|| capabilities.digest())).await;
+        *last = begun.is_err().then_some((inputs, rendered));
+        begun
+    }
+
+    async fn current_apis(&self) -> Result<String, Failure> {
+        match self.cluster.known_apis() {
+            Some(known) => Ok(known),
+            None => Ok(self.cluster.capabilities().await?.digest().to_owned()),
+        }
+    }
+
+    async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
+        let _turn = self.shared.renders.acquire(&self.seed).await;
+        match self.shared.renderer.shared(order) {
+            Some(rendered) => rendered,
+            None => {
+                self.shared
+                    .renderer
+                    .render(&self.revision(order.release).await?.spec, order, self.cluster.client())
+                    .await
             }
         }
     }

@@ -1,12 +1,12 @@
 //! The actor for a Package: it makes revisions, and deletes those that nothing needs.
 
+mod snapshot;
+
 use std::{collections::BTreeSet, sync::Arc};
 
-use sower_deliver::render::inspect;
+use sower_deliver::Failure;
 use sower_plan::{PackageInfo, Store};
-use sower_proto::{
-    Installation, Package, PackageRevision, PackageRevisionSpec, PackageStatus, condition::Verdict,
-};
+use sower_proto::{Installation, ObjectMeta, Package, PackageRevision, PackageStatus, condition::Verdict};
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
 use crate::{
@@ -51,10 +51,10 @@ impl Packages {
         }
         match hub.get::<Package>(name).await? {
             None => return self.collect(name, &[]).await.map(|()| Next::Stop),
-            Some(Err(unreadable)) => hub.report_by_name::<Package>(name, &unreadable.verdict()).await?,
-            Some(Ok(package)) if package.metadata.deletion_timestamp.is_some() => {
-                self.finalize(name, &package).await?;
+            Some(package) if metadata(&package).deletion_timestamp.is_some() => {
+                self.finalize(name, metadata(&package)).await?
             }
+            Some(Err(unreadable)) => hub.report_by_name::<Package>(name, &unreadable.verdict()).await?,
             Some(Ok(package)) => {
                 hub.hold::<Package>(&package.metadata).await?;
                 if let Some(snapshot) = self.snapshot(name, &package).await? {
@@ -66,39 +66,35 @@ impl Packages {
     }
 
     /// Makes the revision of the present spec, if that is sound, and says so in the status.
-    async fn snapshot(&self, name: &str, package: &Arc<Package>) -> anyhow::Result<Option<Snapshot>> {
+    async fn snapshot(&self, name: &str, package: &Package) -> anyhow::Result<Option<Snapshot>> {
         let (hub, before) = (&self.0.hub, package.status.clone().unwrap_or_default());
-        let content = package.spec.clone();
-        let (inspected, content) = tokio::task::spawn_blocking(move || (inspect(&content), content)).await?;
-        let inspected = match inspected {
-            Ok(inspected) => inspected,
-            Err(why) => {
-                let verdict =
-                    Verdict::stalled("InvalidPackage", format!("{why}; what is installed stays as it is"));
-                return hub.report(&**package, &verdict, &[], before).await.map(|()| None);
+        let (revision, verdict) = match snapshot::snapshot(&self.0, name, package).await {
+            Ok(made) => made,
+            Err(error) => {
+                let failure: Failure = error.downcast()?;
+                let verdict = Verdict::stalled(
+                    &failure.0.reason,
+                    format!("{failure}. What is installed stays as it is"),
+                );
+                hub.report(package, &verdict, &[], before).await?;
+                // Only these can pass without a change to the Package.
+                let may_pass =
+                    failure.is("FetchFailed") || failure.is("SecretMissing") || failure.is("TooSlow");
+                return if may_pass { Err(failure.into()) } else { Ok(None) };
             }
         };
-        let spec =
-            PackageRevisionSpec { package: name.to_owned(), content, placeholders: inspected.placeholders };
-        let revision = spec.name();
-        if hub.view(|index| index.revisions.contains_key(&revision)) != Some(true) {
-            hub.create(&PackageRevision::new(&revision, spec)).await?;
-        }
-        let verdict = Verdict::ready("Snapshotted", inspected.summary);
-        hub.report_by_name::<PackageRevision>(&revision, &verdict).await?;
-
         let earlier = before.history.into_iter().filter(|earlier| *earlier != revision);
         let history: Vec<_> = std::iter::once(revision.clone()).chain(earlier).take(HISTORY).collect();
         let fields = PackageStatus { revision: Some(revision.clone()), history: history.clone(), ..before };
-        hub.report(&**package, &verdict, &[], fields).await?;
+        hub.report(package, &verdict, &[], fields).await?;
         Ok(Some(Snapshot {
-            of: PackageInfo { revision: Ok(revision), ..PackageInfo::from(&**package) },
+            of: PackageInfo { revision: Ok(revision), ..PackageInfo::from(package) },
             history,
         }))
     }
 
     /// Lets a deleted Package go after its last Installation.
-    async fn finalize(&self, name: &str, package: &Package) -> anyhow::Result<()> {
+    async fn finalize(&self, name: &str, package: &ObjectMeta) -> anyhow::Result<()> {
         let users = self.users(name).await?;
         if let Some(first) = users.keys().next() {
             let message = format!(
@@ -106,11 +102,10 @@ impl Packages {
                  take it out of the Configurations that name it",
                 users.len()
             );
-            let fields = package.status.clone().unwrap_or_default();
-            return self.0.hub.report(package, &Verdict::reconciling("InUse", message), &[], fields).await;
+            return self.0.hub.report_by_name::<Package>(name, &Verdict::reconciling("InUse", message)).await;
         }
         self.collect(name, &[]).await?;
-        self.0.hub.release::<Package>(&package.metadata).await
+        self.0.hub.release::<Package>(package).await
     }
 
     /// Deletes the revisions of `package` that are neither in `history` nor in use.

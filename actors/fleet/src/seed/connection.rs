@@ -1,33 +1,39 @@
-//! Reaching a seed: its credentials, and the probe that says whether it answers.
+//! Reaching a seed: its credentials, and when to probe it.
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client, ResourceExt};
-use sower_deliver::{connect, explain};
-use sower_proto::{KubeconfigRef, Seed, condition::Verdict, digest};
+use kube::{Client, ResourceExt};
+use sower_deliver::connect;
+use sower_proto::{KubeconfigRef, Seed, condition::Verdict, digest, names};
 use sower_runtime::{Backoff, Scope};
 use tokio::time::Instant;
 
-use super::link::Link;
+use super::{
+    link::Link,
+    probe::{Facts, probe},
+};
 use crate::Shared;
 
-const PROBE_DEADLINE: Duration = Duration::from_secs(10);
-const PROBE_EVERY: Backoff = Backoff { first: Duration::from_mins(1), most: Duration::from_mins(1) };
+const PROBE: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_mins(1) };
 const RECONNECT: Backoff = Backoff { first: Duration::from_millis(500), most: Duration::from_secs(30) };
 
-/// A seed has a link only while it answers. A new link reads everything afresh, as after a restart.
+/// A seed has a link only while it answers as the cluster that it is pinned to. A new link reads
+/// everything afresh, as after a restart.
 #[derive(Default)]
 pub(crate) struct Connection {
     /// With the digest of the Seed's UID and kubeconfig.
     link: Option<(Link, String)>,
     last: Option<Check>,
     failures: u32,
+    /// Probes still to be made at short intervals: a server lists a new API a moment after it has it.
+    soon: u32,
 }
 
 struct Check {
     of: Origin,
     verdict: Verdict,
+    /// The ID of a cluster that answered, but is not the pinned one.
+    stranger: Option<String>,
     next: Instant,
 }
 
@@ -37,11 +43,16 @@ struct Origin {
     seed_uid: Option<String>,
     kubeconfig: Option<KubeconfigRef>,
     secret_version: Option<String>,
+    confirmed: Option<String>,
 }
 
 impl Connection {
     pub(super) fn link(&mut self) -> Option<&mut Link> {
         self.link.as_mut().map(|(link, _)| link)
+    }
+
+    pub(super) fn stranger(&self) -> Option<String> {
+        self.last.as_ref()?.stranger.clone()
     }
 
     pub(super) fn next_check(&self) -> Duration {
@@ -56,11 +67,17 @@ impl Connection {
         seed: &Seed,
     ) -> anyhow::Result<Verdict> {
         let kubeconfig = seed.spec.kubeconfig.clone();
-        let secret_version = kubeconfig.as_ref().and_then(|it| shared.hub.secret_version(&it.secret_name));
-        let origin = Origin { seed_uid: seed.uid(), kubeconfig, secret_version };
-        let in_doubt = self.link().is_some_and(|link| link.watches.take_doubt());
+        let secret = kubeconfig.as_ref().and_then(|it| shared.hub.secret(&it.secret_name));
+        let confirmed = names::annotation(&seed.metadata, names::CONFIRMED_ANNOTATION).map(str::to_owned);
+        let secret_version = secret.as_ref().and_then(|secret| secret.resource_version.clone());
+        let origin = Origin { seed_uid: seed.uid(), kubeconfig, secret_version, confirmed };
+        let news = self.link().map(|link| link.watches.take_news()).unwrap_or_default();
+        if news.apis_changed {
+            self.soon = 3;
+        }
         let same_origin = self.last.as_ref().filter(|last| last.of == origin);
-        if let Some(last) = same_origin.filter(|last| !in_doubt && Instant::now() < last.next) {
+        let is_due = news.in_doubt || news.apis_changed;
+        if let Some(last) = same_origin.filter(|last| !is_due && Instant::now() < last.next) {
             return Ok(last.verdict.clone());
         }
 
@@ -69,29 +86,59 @@ impl Connection {
             _ => self.client(shared, seed).await?,
         };
         let probed = match reached {
-            Ok((client, credentials)) => probe(&client).await.map(|version| (client, credentials, version)),
+            Ok((client, credentials)) => probe(&client).await.map(|facts| (client, credentials, facts)),
             Err(verdict) => Err(verdict),
         };
-        let (verdict, pause) = match probed {
-            Ok((client, credentials, version)) => {
-                self.link.take_if(|(_, present)| *present != credentials);
+        let is_stranger = |facts: &Facts| {
+            seed.cluster_id().is_some_and(|id| id != facts.id) && !seed.has_confirmed(&facts.id)
+        };
+        let stranger = probed
+            .as_ref()
+            .ok()
+            .map(|(.., facts)| facts)
+            .filter(|it| is_stranger(it))
+            .map(|it| it.id.clone());
+        let verdict = match probed {
+            Ok(_) if stranger.is_some() => another_cluster(seed),
+            Ok((client, credentials, facts)) => {
+                self.link.take_if(|(link, present)| *present != credentials || link.facts.id != facts.id);
                 match self.link() {
-                    Some(link) => link.version = version,
+                    Some(link) => link.refresh(facts).await,
                     None => {
-                        self.link =
-                            Some((Link::open(shared, scope, seed, client, version).await?, credentials));
+                        self.link = Some((Link::open(shared, scope, seed, client, facts).await?, credentials))
                     }
                 }
-                self.failures = 0;
-                (Verdict::ready("Connected", "its API server answers"), PROBE_EVERY.delay(1))
+                match secret.filter(|secret| secret.deletion_timestamp.is_some()) {
+                    Some(_) => Verdict::ready(
+                        "Connected",
+                        "its Secret was deleted, and stays while the Seed names it",
+                    ),
+                    None => Verdict::ready("Connected", "its API server answers"),
+                }
             }
-            Err(verdict) => {
-                (self.link, self.failures) = (None, self.failures.saturating_add(1));
-                (verdict, RECONNECT.delay(self.failures))
-            }
+            Err(verdict) => verdict,
         };
-        self.last = Some(Check { of: origin, verdict: verdict.clone(), next: Instant::now() + pause });
+        self.soon = self.soon.saturating_sub(1);
+        let pause = PROBE.delay(if self.soon > 0 { 3 - self.soon } else { u32::MAX });
+        self.last =
+            Some(Check { of: origin, verdict: verdict.clone(), stranger, next: Instant::now() + pause });
+        if verdict.reason != "Connected" {
+            self.refuse(verdict.clone());
+        }
         Ok(verdict)
+    }
+
+    /// Ends the link, and has checks give `verdict` until the next attempt is due.
+    pub(super) fn refuse(&mut self, verdict: Verdict) {
+        (self.link, self.failures) = (None, self.failures.saturating_add(1));
+        if let Some(last) = &mut self.last {
+            (last.verdict, last.next) = (verdict, Instant::now() + RECONNECT.delay(self.failures));
+        }
+    }
+
+    /// The link has proved usable, so the next failure is the first.
+    pub(super) fn accept(&mut self) {
+        self.failures = 0;
     }
 
     /// A client and the digest of its credentials, or what is wrong with them. The outer error is the hub's.
@@ -105,11 +152,7 @@ impl Connection {
         };
         let namespace = &shared.settings.namespace;
         let place = format!("Secret {namespace}/{secret_name}");
-        let secret =
-            Api::<Secret>::namespaced(shared.hub.client.clone(), namespace).get_opt(secret_name).await;
-        let Some(secret) =
-            secret.map_err(|error| anyhow::anyhow!("cannot read {place}: {}", explain(&error)))?
-        else {
+        let Some(mut secret) = shared.hub.secret_data(namespace, secret_name).await? else {
             let fix =
                 format!("kubectl -n {namespace} create secret generic {secret_name} --from-file={key}=FILE");
             return Ok(Err(Verdict::stalled(
@@ -117,7 +160,7 @@ impl Connection {
                 format!("there is no {place}; make it with `{fix}`"),
             )));
         };
-        let Some(kubeconfig) = secret.data.unwrap_or_default().remove(key) else {
+        let Some(kubeconfig) = secret.remove(key) else {
             let message = format!("{place} has no key {key}; add it, or set spec.kubeconfig.key");
             return Ok(Err(Verdict::stalled("SecretMissing", message)));
         };
@@ -125,23 +168,18 @@ impl Connection {
         if let Some((link, _)) = self.link.as_ref().filter(|(_, present)| *present == credentials) {
             return Ok(Ok((link.cluster.client().clone(), credentials)));
         }
-        Ok(connect::seed_client(&kubeconfig.0).map(|client| (client, credentials)).map_err(|why| {
+        let allowed = |command: &str| shared.settings.allow_exec.iter().any(|allowed| allowed == command);
+        Ok(connect::seed_client(&kubeconfig, &allowed).map(|client| (client, credentials)).map_err(|why| {
             Verdict::stalled("KubeconfigInvalid", format!("correct the kubeconfig in {place}: {why}"))
         }))
     }
 }
 
-/// The cluster's version, or why it gave none.
-async fn probe(client: &Client) -> Result<String, Verdict> {
-    let cause = match tokio::time::timeout(PROBE_DEADLINE, client.apiserver_version()).await {
-        Ok(Ok(version)) => return Ok(version.git_version),
-        Ok(Err(kube::Error::Api(status))) if matches!(status.code, 401 | 403) => {
-            let message = "the cluster refuses the kubeconfig's credentials; put working ones in its Secret";
-            return Err(Verdict::stalled("Unauthorized", message));
-        }
-        Ok(Err(error)) => explain(&error),
-        Err(_) => format!("no answer within {PROBE_DEADLINE:?}"),
-    };
-    let fix = "check that it is up, and the server and certificate authority in its kubeconfig";
-    Err(Verdict::stalled("Unreachable", format!("cannot reach the cluster: {cause}; {fix}")))
+fn another_cluster(seed: &Seed) -> Verdict {
+    let fix =
+        format!("correct it, or accept the new cluster with `sower confirm --seed {}`", seed.name_any());
+    Verdict::stalled(
+        "ClusterChanged",
+        format!("its kubeconfig now leads to another cluster, which is left alone; {fix}"),
+    )
 }

@@ -6,25 +6,40 @@ use std::{
 };
 
 use kube::{Client, ResourceExt};
-use sower_deliver::{Cluster, Failure};
+use parking_lot::Mutex;
+use sower_deliver::Cluster;
 use sower_plan::{Plan, Store};
-use sower_proto::{Installation, Seed};
+use sower_proto::{Installation, ObjectMeta, Seed, SeedSpec, condition::Verdict};
 use sower_runtime::{Cause, Family, Scope, Supervised};
 
-use super::watches::SeedWatches;
-use crate::{Shared, installation::Installations};
+use super::{
+    copy::{self, Copy},
+    probe::{Facts, node_claims},
+    watches::SeedWatches,
+};
+use crate::{
+    Shared,
+    installation::{Clearance, Installations},
+};
 
 /// Dropping it ends every watch and every delivery to the seed.
 pub(super) struct Link {
     pub(super) cluster: Arc<Cluster>,
     pub(super) watches: Arc<SeedWatches>,
-    pub(super) version: String,
+    pub(super) facts: Facts,
+    pub(super) node_claims: Vec<(&'static str, String)>,
+    /// The Seed's copy, for events.
+    pub(super) copy: Option<Box<ObjectMeta>>,
     installations: Family,
-    _parent: Supervised,
-    /// The UID and generation for which each installation actor was last woken.
-    dispatched: HashMap<String, (Option<String>, Option<i64>)>,
+    /// `None` once deliveries have been stopped.
+    parent: Option<Supervised>,
+    clearances: Arc<Mutex<HashMap<String, Clearance>>>,
+    /// The digest of the capabilities for which the installation actors were last woken.
+    apis: Option<String>,
     /// The labels that the sower namespace was last given, and whether earlier ones were left on it.
     home: Option<(BTreeMap<String, String>, bool)>,
+    /// What the copy was last made from. `None` inside means that it has been removed.
+    copied: Option<Option<(SeedSpec, BTreeMap<String, String>)>>,
 }
 
 impl Link {
@@ -33,57 +48,126 @@ impl Link {
         scope: &Scope,
         seed: &Seed,
         client: Client,
-        version: String,
+        facts: Facts,
     ) -> anyhow::Result<Self> {
-        let (name, installations) = (seed.name_any(), Family::default());
+        let (name, installations, clearances) = (seed.name_any(), Family::default(), Arc::default());
+        let node_claims = node_claims(&client).await;
         let cluster = Arc::new(Cluster::new(client, &seed.spec.namespace));
-        let watches = SeedWatches::start(scope, &cluster, &name, &shared.seeds, &installations).await?;
-        let watches = Arc::new(watches);
-        let actor_type = Installations::new(shared.clone(), name, cluster.clone(), watches.clone());
-        let parent = scope.spawn(&installations, actor_type).await?;
+        let watches =
+            Arc::new(SeedWatches::start(scope, &cluster, &name, &shared.seeds, &installations).await?);
+        let actor_type = Installations::new(
+            shared.clone(),
+            name,
+            cluster.clone(),
+            watches.clone(),
+            Arc::clone(&clearances),
+        );
+        let parent = Some(scope.spawn(&installations, actor_type).await?);
+        let (copy, apis, home, copied) = (None, None, None, None);
         Ok(Self {
             cluster,
             watches,
-            version,
+            facts,
+            node_claims,
+            copy,
             installations,
-            _parent: parent,
-            dispatched: HashMap::new(),
-            home: None,
+            parent,
+            clearances,
+            apis,
+            home,
+            copied,
         })
     }
 
-    /// Keeps the seed's sower namespace, and its labels, as planned.
-    pub(super) async fn keep_home(&mut self, plan: &Plan) -> Result<(), Failure> {
-        let (labels, keep_others) = (&plan.namespace_labels, plan.keep_other_labels);
-        let holds = self.home.as_ref().is_some_and(|home| home.0 == *labels && (keep_others || !home.1));
-        if self.watches.take_home_change() || !holds {
-            self.home = None;
-            self.watches.follow_home(self.cluster.home()).await;
-            self.cluster.keep_home(labels, keep_others).await?;
-            self.home = Some((labels.clone(), keep_others));
+    /// Takes in a probe, and wakes every installation actor if the cluster's APIs have changed.
+    pub(super) async fn refresh(&mut self, facts: Facts) {
+        self.facts = facts;
+        // If this fails, the APIs count as unchanged until the next probe.
+        if self.cluster.known_apis().is_some() && self.cluster.capabilities().await.is_ok() {
+            let before = std::mem::replace(&mut self.apis, self.cluster.known_apis());
+            if before != self.apis {
+                let cause = Cause::new("the cluster's APIs changed");
+                self.clearances.lock().keys().for_each(|name| self.installations.wake(name, &cause));
+            }
+        }
+    }
+
+    /// Ends every delivery at once, for good.
+    pub(super) fn stop_deliveries(&mut self) {
+        self.parent = None;
+    }
+
+    pub(super) fn delivers(&self) -> bool {
+        self.parent.is_some()
+    }
+
+    /// Keeps the seed's sower namespace, and its labels, as planned. Gives the name of another Seed if
+    /// that one has claimed the namespace first.
+    pub(super) async fn keep_home(
+        &mut self,
+        shared: &Shared,
+        seed: &Seed,
+        plan: &Plan,
+    ) -> anyhow::Result<Option<String>> {
+        if self.watches.take_own_change() {
+            (self.home, self.copied) = (None, None);
+        }
+        let (labels, keep_others) = (&plan.namespace_labels, plan.keep_other_labels || seed.is_leaving());
+        if self.home.as_ref().is_some_and(|home| home.0 == *labels && (keep_others || !home.1)) {
+            return Ok(None);
+        }
+        self.home = None;
+        self.watches.follow_for_seed(self.cluster.home()).await;
+        let (name, home) = (seed.name_any(), self.cluster.read_home().await?);
+        if let Some(other) = home.seed().filter(|other| *other != name && sower_proto::names::is_name(other))
+            && let Some(Ok(other)) = shared.hub.get::<Seed>(other).await?
+            && other.spec.namespace == seed.spec.namespace
+            && other.cluster_id().is_none_or(|id| id == self.facts.id)
+        {
+            return Ok(Some(other.name_any()));
+        }
+        self.cluster.keep_home(&home, &name, labels, keep_others).await?;
+        self.home = Some((labels.clone(), keep_others));
+        Ok(None)
+    }
+
+    /// Keeps the Seed's copy. Gives its UID if someone has deleted it.
+    pub(super) async fn keep_copy(&mut self, seed: &Seed) -> anyhow::Result<Option<String>> {
+        let from = Some(Some((seed.spec.clone(), seed.labels().clone())));
+        if self.copied != from {
+            match copy::keep(&self.cluster, &self.watches, seed).await? {
+                Copy::Deleted(uid) => return Ok(Some(uid)),
+                Copy::Kept(metadata) => self.copy = Some(metadata),
+                Copy::Itself => {}
+            }
+            self.copied = from;
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn remove_copy(&mut self, seed: &Seed) -> anyhow::Result<()> {
+        if self.copied != Some(None) {
+            copy::remove(&self.cluster, seed).await?;
+            (self.copy, self.copied) = (None, Some(None));
         }
         Ok(())
     }
 
-    /// Wakes the actor of each Installation that is new, changed or gone.
-    pub(super) fn dispatch(&mut self, plan: &Plan, present: &Store<Installation>) {
-        let cause = Cause::new("the seed was planned");
-        for (name, _) in self.dispatched.extract_if(|name, _| !present.contains_key(name)) {
+    /// Wakes the actor of each Installation that is new, changed, gone, held or no longer held.
+    pub(super) fn dispatch(&self, plan: &Plan, present: &Store<Installation>) {
+        let (cause, mut clearances) = (Cause::new("the seed was planned"), self.clearances.lock());
+        for (name, _) in clearances.extract_if(|name, _| !present.contains_key(name)) {
             self.installations.wake(&name, &cause);
         }
         for (name, installation) in
             present.iter().filter_map(|(name, entry)| Some((name, entry.as_ref().ok()?)))
         {
             // One whose update is still to be written would deliver a release that is out of date.
-            if plan
-                .installations
-                .get(name)
-                .is_some_and(|planned| planned.release != installation.spec.release)
-            {
-                continue;
-            }
-            let now = (installation.uid(), installation.metadata.generation);
-            if self.dispatched.insert(name.clone(), now.clone()) != Some(now) {
+            let outdated =
+                plan.installations.get(name).is_some_and(|it| it.release != installation.spec.release);
+            let pending = outdated.then(|| Verdict::reconciling("Pending", "a newer release is on its way"));
+            let now = Clearance::new(installation, pending.or_else(|| plan.holds.get(name).cloned()));
+            if clearances.insert(name.clone(), now.clone()) != Some(now) {
                 self.installations.wake(name, &cause);
             }
         }

@@ -3,21 +3,16 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use sower_plan::{Index, PackageInfo};
+use sower_plan::{Index, PackageInfo, summary};
 use sower_proto::{
-    Configuration, DeletionPolicy, Installation, Package, Seed,
+    Configuration, Installation, Package, Seed,
     condition::{Phase, Verdict},
 };
 
 use crate::{
     Shared,
-    hub::{Stale, metadata},
+    hub::{Severity, Stale, metadata},
 };
-
-/// Whether the Seed is being deleted, and its add-ons are to stay.
-pub(crate) fn orphans(seed: &Seed) -> bool {
-    seed.metadata.deletion_timestamp.is_some() && seed.spec.deletion_policy == DeletionPolicy::Orphan
-}
 
 /// Plans again from live reads, and gives the Installation as it is now if it is still unwanted.
 /// The index can lag, and nothing is removed on its word alone.
@@ -26,16 +21,21 @@ pub(crate) async fn confirm_unwanted(
     unwanted: &Installation,
 ) -> anyhow::Result<Arc<Installation>> {
     let (hub, planner, name) = (&shared.hub, &shared.settings.planner, unwanted.name_any());
-    let (seed, live, configurations) = futures::try_join!(
+    let of_the_seed = format!("spec.seedName={}", unwanted.spec.seed_name);
+    let (seed, installations, configurations) = futures::try_join!(
         hub.get::<Seed>(&unwanted.spec.seed_name),
-        hub.get::<Installation>(&name),
+        hub.list::<Installation>(&of_the_seed),
         hub.list::<Configuration>(""),
     )?;
-    let (Some(Ok(seed)), Some(Ok(live))) = (seed, live) else { return Err(Stale.into()) };
+    let (Some(Ok(seed)), Some(Ok(live))) = (seed, installations.get(&name).cloned()) else {
+        return Err(Stale.into());
+    };
 
     let mut index = Index { configurations, ..Index::default() };
     index.seeds.insert(seed.name_any(), Ok(seed.clone()));
-    index.installations.set(&name, Some(Ok(live.clone())));
+    for (name, installation) in installations {
+        index.installations.set(&name, Some(installation));
+    }
     for package in planner.packages(&seed, &index) {
         let Some(entry) = hub.get::<Package>(&package).await? else { continue };
         let entry = entry.map(|package| Arc::new(PackageInfo::from(&*package)));
@@ -47,47 +47,72 @@ pub(crate) async fn confirm_unwanted(
         index.packages.insert(package, entry);
     }
     let plan = planner.plan(&seed, &index);
-    let agrees = plan.installations.get(&name).is_some_and(|planned| planned.reasons.is_empty());
+    let agrees = plan.installations.get(&name).is_some_and(|planned| planned.reasons.is_empty())
+        && !plan.holds.contains_key(&name);
+    let paused = [&seed.metadata, &live.metadata].into_iter().find_map(summary::paused).is_some();
     let same = live.metadata.uid == unwanted.metadata.uid && live.spec == unwanted.spec;
-    if agrees && same && shared.serves(&seed.metadata) && !orphans(&seed) {
+    if agrees && same && !paused && shared.serves(&seed.metadata) && !seed.orphans() {
         Ok(live)
     } else {
         Err(Stale.into())
     }
 }
 
-/// Lets a deleted Seed go if it has no Installation left, or is to orphan them. Returns whether it did.
-pub(super) async fn finish_seed(shared: &Shared, seed: &Seed) -> anyhow::Result<bool> {
+/// Whether a Seed that is leaving has no Installation left. With `orphan`, they are taken off the hub
+/// without being uninstalled.
+pub(super) async fn is_cleared(shared: &Shared, seed: &Seed, orphan: bool) -> anyhow::Result<bool> {
     let (hub, name) = (&shared.hub, seed.name_any());
-    if !orphans(seed) && hub.view(|index| index.installations.on(&name).is_empty()) != Some(true) {
-        return Ok(false);
+    let is_empty = hub.view(|index| index.installations.on(&name).is_empty()) == Some(true);
+    let is_deleted = seed.metadata.deletion_timestamp.is_some();
+    match (is_empty, orphan) {
+        (true, _) if !is_deleted => return Ok(true),
+        (false, false) => return Ok(false),
+        _ => {}
     }
     // Only this actor makes the Seed's Installations, so none can appear after this list.
     let left = hub.list::<Installation>(&format!("spec.seedName={name}")).await?;
-    if left.is_empty() {
-        return hub.release::<Seed>(&seed.metadata).await.map(|()| true);
+    let untouched = left.values().flatten().filter(|it| it.metadata.deletion_timestamp.is_none());
+    let delivered =
+        untouched.filter(|it| it.status.as_ref().is_some_and(|status| status.applied_revision.is_some()));
+    let names: Vec<_> = delivered.map(|it| format!("{} in {}", it.spec.name, it.spec.namespace)).collect();
+    if orphan && !names.is_empty() {
+        let news = format!(
+            "left on the cluster, with their records in {}: {}",
+            seed.spec.namespace,
+            names.join(", ")
+        );
+        hub.announce::<Seed>(&seed.metadata, Severity::Warning, &Verdict::ready("Orphaned", news)).await;
     }
-    if !orphans(seed) {
-        return Ok(false);
-    }
-    for installation in left.values().map(metadata) {
+    // Each of these writes wakes the actor again, for the next step.
+    for installation in left.values().map(metadata).filter(|_| orphan) {
         match installation.deletion_timestamp {
             Some(_) => hub.release::<Installation>(installation).await?,
             None => hub.delete::<Installation>(installation).await?,
         }
     }
-    // Each of those writes wakes the actor again, for the next step.
-    Ok(true)
+    Ok(left.is_empty())
 }
 
-/// What a Seed that is being deleted says, given how it otherwise stands.
-pub(super) fn waiting(standing: &Verdict) -> Verdict {
-    let way_out = "to finish without uninstalling, set spec.deletionPolicy to Orphan";
+/// What a Seed says that would otherwise say `standing`.
+pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, standing: Verdict) -> Verdict {
+    let name = seed.name_any();
+    let what = match (seed.metadata.deletion_timestamp.is_some(), detached) {
+        (true, _) => "the deletion waits",
+        (false, false) => return standing,
+        (false, true) if is_cleared && standing.phase != Phase::Stalled => {
+            let fix = format!("to attach it again, run `sower confirm --seed {name}`");
+            return Verdict::stalled("Detached", format!("its copy on the cluster was deleted; {fix}"));
+        }
+        (false, true) => "its copy on the cluster was deleted, and the detachment waits",
+    };
+    let way_out = format!(
+        "to finish without uninstalling, run `sower seed remove {name} --orphan`, or set spec.deletionPolicy to Orphan"
+    );
     match standing.phase {
         Phase::Stalled => Verdict::stalled(&standing.reason, format!("{}; {way_out}", standing.message)),
         _ => Verdict::reconciling("Uninstalling", &standing.message),
     }
-    .about("the deletion waits")
+    .about(what)
 }
 
 /// Installations whose Seed is missing stay, since it may come back. They can be deleted by hand.

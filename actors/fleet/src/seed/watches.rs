@@ -29,7 +29,7 @@ struct Event {
 
 #[derive(Clone, PartialEq, Eq)]
 enum Follower {
-    /// The seed actor, which follows its sower namespace.
+    /// The seed actor, which follows its sower namespace and its copy.
     Seed,
     Installation(Arc<str>),
 }
@@ -39,11 +39,27 @@ struct Table {
     seeds: Family,
     installations: Family,
     kinds: HashMap<GroupKind, Watched>,
-    followers: HashMap<ObjectId, Vec<Follower>>,
+    followed: HashMap<ObjectId, Followed>,
     watches_started: u64,
+    news: News,
+    own_changed: bool,
+}
+
+#[derive(Default)]
+struct Followed {
+    by: Vec<Follower>,
+    /// Whether every change matters, and not only those that `Observed` shows.
+    closely: bool,
+    /// The object as it was when it went.
+    last: Option<Box<Observed>>,
+}
+
+/// Reasons to probe the cluster now.
+#[derive(Default)]
+pub(super) struct News {
     /// A watch broke in a way that suggests that the cluster is gone.
-    in_doubt: bool,
-    home_changed: bool,
+    pub(super) in_doubt: bool,
+    pub(super) apis_changed: bool,
 }
 
 struct Watched {
@@ -74,10 +90,10 @@ impl SeedWatches {
             seeds: seeds.clone(),
             installations: installations.clone(),
             kinds: HashMap::new(),
-            followers: HashMap::new(),
+            followed: HashMap::new(),
             watches_started: 0,
-            in_doubt: false,
-            home_changed: false,
+            news: News::default(),
+            own_changed: false,
         }));
         let fed = table.clone();
         let feed = scope.feed(move |event| fed.lock().observe(event)).await?;
@@ -89,16 +105,26 @@ impl SeedWatches {
         Following { watches: self, follower: Follower::Installation(installation.into()) }
     }
 
-    pub(super) async fn follow_home(&self, (kind, id): (Kind, ObjectId)) {
-        Following { watches: self, follower: Follower::Seed }.follow(&kind, vec![id]).await;
+    pub(super) async fn follow_for_seed(&self, (kind, id): (Kind, ObjectId)) {
+        let following = Following { watches: self, follower: Follower::Seed };
+        following.follow(&kind, vec![id.clone()]).await;
+        following.follow_closely(&id);
     }
 
-    pub(super) fn take_doubt(&self) -> bool {
-        mem::take(&mut self.table.lock().in_doubt)
+    /// Has the seed actor look at the cluster's APIs.
+    pub(crate) fn apis_changed(&self) {
+        let mut table = self.table.lock();
+        table.news.apis_changed = true;
+        table.seeds.wake(&table.seed, &Cause::new("a CRD or an APIService was written"));
     }
 
-    pub(super) fn take_home_change(&self) -> bool {
-        mem::take(&mut self.table.lock().home_changed)
+    pub(super) fn take_news(&self) -> News {
+        mem::take(&mut self.table.lock().news)
+    }
+
+    /// Whether something that the seed actor follows has changed.
+    pub(super) fn take_own_change(&self) -> bool {
+        mem::take(&mut self.table.lock().own_changed)
     }
 
     fn watch(&self, table: &mut Table, kind: &Kind) -> watch::Receiver<Listing> {
@@ -141,13 +167,23 @@ impl Table {
                 let (id, now) = (id(&object.metadata), Observed::new(&kind, &object));
                 let matters = watched.objects.get(&id).is_none_or(|before| now.differs_from(before));
                 watched.objects.insert(id.clone(), now);
+                self.followed.entry(id.clone()).and_modify(|followed| followed.last = None);
                 // Whoever follows it is still waiting for the first list, and reads it then.
                 if *watched.listing.borrow() != Listing::Pending {
                     self.wake(&id, matters, "changed");
                 }
             }
-            Change::Applied(unreadable) => self.forget(&id(unreadable.meta()), "changed"),
-            Change::Deleted(metadata) => self.forget(&id(&metadata), "was deleted"),
+            Change::Applied(unreadable) => {
+                watched.objects.remove(&id(unreadable.meta()));
+                self.wake(&id(unreadable.meta()), true, "changed");
+            }
+            Change::Deleted(metadata) => {
+                let id = id(&metadata);
+                // After a relist, what was last seen of it may be old.
+                let last = watched.objects.remove(&id).filter(|_| metadata.resource_version.is_some());
+                self.followed.entry(id.clone()).and_modify(|followed| followed.last = last.map(Box::new));
+                self.wake(&id, true, "was deleted");
+            }
             Change::Synced => {
                 if watched.listing.send_replace(Listing::Complete) == Listing::Broken {
                     self.wake_kind(&kind, "can be watched again");
@@ -178,29 +214,23 @@ impl Table {
             }
             _ => {
                 tracing::debug!(seed = self.seed, kind = kind.kind, %error, "a watch broke");
-                self.in_doubt = true;
+                self.news.in_doubt = true;
                 self.seeds.wake(&self.seed, &Cause::observed(format!("a watch on {} broke", self.seed)));
             }
         }
     }
 
-    fn forget(&mut self, id: &ObjectId, what: &str) {
-        self.kinds.get_mut(&id.kind).map(|watched| watched.objects.remove(id));
-        self.wake(id, true, what);
-    }
-
     fn wake_kind(&mut self, kind: &GroupKind, what: &str) {
-        let mut followers: Vec<_> =
-            self.followers.iter().filter(|(id, _)| id.kind == *kind).flat_map(|(_, it)| it.clone()).collect();
-        followers.dedup();
+        let followed = self.followed.iter().filter(|(id, _)| id.kind == *kind);
+        let followers: Vec<_> = followed.flat_map(|(_, followed)| followed.by.clone()).collect();
         self.tell(&followers, || format!("{} {what}", kind.kind));
     }
 
-    /// The seed actor cares for labels, which `matters` does not cover.
     fn wake(&mut self, id: &ObjectId, matters: bool, what: &str) {
-        let followers = self.followers.get(id).into_iter().flatten();
-        let followers: Vec<_> = followers.filter(|it| matters || **it == Follower::Seed).cloned().collect();
-        self.tell(&followers, || format!("{id} {what}"));
+        let followed = self.followed.get(id).filter(|followed| matters || followed.closely);
+        self.tell(&followed.map(|followed| followed.by.clone()).unwrap_or_default(), || {
+            format!("{id} {what}")
+        });
     }
 
     fn tell(&mut self, followers: &[Follower], what: impl FnOnce() -> String) {
@@ -212,7 +242,7 @@ impl Table {
             match follower {
                 Follower::Installation(name) => self.installations.wake(name, &cause),
                 Follower::Seed => {
-                    self.home_changed = true;
+                    self.own_changed = true;
                     self.seeds.wake(&self.seed, &cause);
                 }
             }
@@ -231,7 +261,7 @@ impl Watches for Following<'_> {
         let mut listing = {
             let mut table = self.watches.table.lock();
             for id in objects {
-                let followers = table.followers.entry(id).or_default();
+                let followers = &mut table.followed.entry(id).or_default().by;
                 if !followers.contains(&self.follower) {
                     followers.push(self.follower.clone());
                 }
@@ -242,13 +272,21 @@ impl Watches for Following<'_> {
         let _ = listing.wait_for(|listing| *listing != Listing::Pending).await;
     }
 
+    fn follow_closely(&self, id: &ObjectId) {
+        self.watches.table.lock().followed.entry(id.clone()).and_modify(|followed| followed.closely = true);
+    }
+
+    fn last(&self, id: &ObjectId) -> Option<Observed> {
+        self.watches.table.lock().followed.get(id)?.last.as_deref().cloned()
+    }
+
     fn retain(&self, wanted: &dyn Fn(&ObjectId) -> bool) {
-        let Table { followers, kinds, .. } = &mut *self.watches.table.lock();
-        followers.retain(|id, followers| {
-            followers.retain(|follower| *follower != self.follower || wanted(id));
-            !followers.is_empty()
+        let Table { followed, kinds, .. } = &mut *self.watches.table.lock();
+        followed.retain(|id, Followed { by, .. }| {
+            by.retain(|follower| *follower != self.follower || wanted(id));
+            !by.is_empty()
         });
-        let used: HashSet<_> = followers.keys().map(|id| &id.kind).collect();
+        let used: HashSet<_> = followed.keys().map(|id| &id.kind).collect();
         kinds.retain(|kind, _| used.contains(kind));
     }
 

@@ -1,5 +1,7 @@
 //! Whether an object is healthy, by the rules of kstatus.
 
+pub(crate) mod rule;
+
 use serde_json::Value;
 
 use crate::object::{CRD, GroupKind};
@@ -20,8 +22,8 @@ pub(crate) fn health(kind: &GroupKind, generation: Option<i64>, body: &Value) ->
     let observed = body["status"]["observedGeneration"].as_i64();
     // These controllers always report a generation, so none means that they have not looked yet.
     let observed = observed.or((kind.group == "apps").then_some(0));
-    if observed.zip(generation).is_some_and(|(observed, generation)| observed < generation) {
-        return Progressing("its controller has not seen the latest change".into());
+    if let Some(unseen) = unseen(generation, observed) {
+        return unseen;
     }
     let unhealthy = match kind.pair() {
         ("apps", "Deployment") => object.deployment(),
@@ -35,6 +37,11 @@ pub(crate) fn health(kind: &GroupKind, generation: Option<i64>, body: &Value) ->
         _ => object.standard(),
     };
     unhealthy.unwrap_or(Healthy)
+}
+
+fn unseen(generation: Option<i64>, observed: Option<i64>) -> Option<Health> {
+    let behind = observed.zip(generation).is_some_and(|(observed, generation)| observed < generation);
+    waiting(behind, "its controller has not seen the latest change")
 }
 
 fn waiting(holds: bool, why: &str) -> Option<Health> {

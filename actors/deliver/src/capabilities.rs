@@ -1,0 +1,102 @@
+//! What a chart may ask about its cluster.
+
+use std::collections::BTreeSet;
+
+use kube::{Client, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
+use serde_json::{Value, json};
+use sower_proto::digest;
+
+use crate::Failure;
+
+/// A cluster's version and APIs at one moment, in the API server's own words.
+#[derive(Clone, Debug, Default)]
+pub struct Capabilities {
+    pub(crate) version: String,
+    /// Changes with the version and with the set of kinds, but not when an API merely stops answering.
+    pub(crate) digest: String,
+    pub(crate) about: Value,
+    pub(crate) core: Value,
+    pub(crate) groups: Value,
+}
+
+impl Capabilities {
+    /// The server answers from its own memory, so an aggregated API that is down fails nothing.
+    pub(crate) async fn read(client: &Client) -> Result<Self, Failure> {
+        let get = async |path: &str, accept: &str| {
+            let request = http::Request::get(path).header(http::header::ACCEPT, accept).body(Vec::new());
+            client.request::<Value>(request.map_err(kube::Error::HttpError)?).await
+        };
+        let (about, core, mut groups) = futures::try_join!(
+            get("/version", "application/json"),
+            get("/api", ACCEPT_AGGREGATED_DISCOVERY_V2),
+            get("/apis", ACCEPT_AGGREGATED_DISCOVERY_V2),
+        )
+        .map_err(|error| Failure::request("discover the cluster's APIs", &error))?;
+        if !groups["items"].is_array() {
+            return Err(Failure::stalled(
+                "ClusterTooOld",
+                "charts need a cluster of Kubernetes 1.30 or later",
+            ));
+        }
+        // helm leaves out an API that is down. What a chart makes for it would then be pruned.
+        let all = groups["items"].as_array_mut().into_iter().flatten();
+        let versions = all.filter_map(|group| group.get_mut("versions")?.as_array_mut()).flatten();
+        versions.filter_map(|served| served.get_mut("freshness")).for_each(|it| *it = "Current".into());
+        let mut kinds = BTreeSet::new();
+        for group in list(&core, "items").chain(list(&groups, "items")) {
+            for served in list(group, "versions") {
+                let api = format!("{}/{}", group["metadata"]["name"], served["version"]);
+                kinds.extend(
+                    list(served, "resources").map(|it| format!("{api}/{}", it["responseKind"]["kind"])),
+                );
+            }
+        }
+        let version = about["gitVersion"].as_str().unwrap_or_default().to_owned();
+        Ok(Self { digest: digest(&(&version, kinds)), version, about, core, groups })
+    }
+
+    /// Changes with the version and with the set of kinds.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// Adds a kind to what helm is shown.
+    pub(crate) fn foresee(&mut self, api_version: &str, kind: &str) {
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let document = if group.is_empty() { &mut self.core } else { &mut self.groups };
+        let is_group = |it: &Value| it["metadata"]["name"].as_str().unwrap_or_default() == group;
+        let Some(entry) = find_or_add(document, "items", is_group, json!({"metadata": {"name": group}}))
+        else {
+            return;
+        };
+        let is_version = |it: &Value| it["version"] == version;
+        let Some(served) = find_or_add(entry, "versions", is_version, json!({"version": version})) else {
+            return;
+        };
+        served["freshness"] = "Current".into();
+        let resource = json!({
+            "resource": format!("{}s", kind.to_lowercase()),
+            "responseKind": {"group": group, "version": version, "kind": kind},
+            "scope": "Namespaced",
+            "verbs": ["get"],
+        });
+        find_or_add(served, "resources", |it| it["responseKind"]["kind"] == kind, resource);
+    }
+}
+
+fn list<'a>(parent: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    parent[key].as_array().into_iter().flatten()
+}
+
+fn find_or_add<'a>(
+    parent: &'a mut Value,
+    key: &str,
+    is_it: impl Fn(&Value) -> bool,
+    new: Value,
+) -> Option<&'a mut Value> {
+    let items = parent.as_object_mut()?.entry(key).or_insert(json!([])).as_array_mut()?;
+    if !items.iter().any(&is_it) {
+        items.push(new);
+    }
+    items.iter_mut().find(|item| is_it(item) && item.is_object())
+}

@@ -1,0 +1,102 @@
+//! Fetches a package's source from a registry or a chart repository.
+
+mod layer;
+mod registry;
+mod repository;
+
+use std::{collections::BTreeMap, error::Error, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+use sower_proto::{Fetched, HelmSource, PackageSource};
+
+use crate::{Failure, limits};
+
+const DEADLINE: Duration = Duration::from_mins(2);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+
+/// The data of a Secret.
+pub type SecretData = BTreeMap<String, Vec<u8>>;
+
+/// The Secrets that a source names.
+#[derive(Default)]
+pub struct Secrets {
+    /// Its `pullSecret`.
+    pub pull: Option<SecretData>,
+    /// Its `caSecret`.
+    pub authority: Option<SecretData>,
+}
+
+/// Downloads what `source` names, and checks it against its digest. No error quotes a credential.
+pub async fn fetch(source: &PackageSource, secrets: &Secrets) -> Result<Fetched, Failure> {
+    let plain_http = source.access().is_some_and(|access| access.plain_http);
+    let download = async {
+        match (&source.helm, &source.oci) {
+            (Some(HelmSource { oci: Some(reference), .. }), _) => {
+                registry::layer(reference, Some(registry::CHART), plain_http, secrets).await
+            }
+            (
+                Some(HelmSource {
+                    repository: Some(url), chart: Some(chart), version: Some(version), ..
+                }),
+                _,
+            ) => repository::chart(url, chart, version, secrets).await,
+            (_, Some(oci)) => {
+                let (digest, layer) = registry::layer(&oci.reference, None, plain_http, secrets).await?;
+                Ok((digest, crate::off_thread(move || layer::manifests(&layer)).await?))
+            }
+            _ => Err(failed("the source names no registry or repository")),
+        }
+    };
+    let late = |_| Err(failed(format!("the download did not finish within {DEADLINE:?}")));
+    let (digest, content) = tokio::time::timeout(DEADLINE, download).await.unwrap_or_else(late)?;
+    limits::ARCHIVE.check(content.len())?;
+    Ok(Fetched { digest, content: BASE64_STANDARD.encode(content) })
+}
+
+fn failed(message: impl Into<String>) -> Failure {
+    Failure::stalled("FetchFailed", message)
+}
+
+fn unreachable(what: &str, error: &(dyn Error + 'static)) -> Failure {
+    let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    failed(format!("cannot fetch {what}: {cause}; check the address, pullSecret and caSecret"))
+}
+
+impl Secrets {
+    /// The user name and password for `host`.
+    fn login(&self, host: &str) -> Result<Option<(String, String)>, Failure> {
+        let Some(data) = &self.pull else { return Ok(None) };
+        let text = |key: &str| data.get(key).map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
+        let Some(config) = text(".dockerconfigjson") else {
+            let lacking = || failed("the pullSecret needs .dockerconfigjson, or username and password");
+            return text("username").zip(text("password")).map(Some).ok_or_else(lacking);
+        };
+        let config: Value = serde_json::from_str(&config).unwrap_or_default();
+        let is_host =
+            |server: &str| server.rsplit("://").next().and_then(|it| it.split('/').next()) == Some(host);
+        let entry = config["auths"].as_object().into_iter().flatten().find(|(server, _)| is_host(server));
+        let login = entry.and_then(|(_, entry)| {
+            let apart = || Some(format!("{}:{}", entry["username"].as_str()?, entry["password"].as_str()?));
+            let joined = || String::from_utf8(BASE64_STANDARD.decode(entry["auth"].as_str()?).ok()?).ok();
+            apart()
+                .or_else(joined)?
+                .split_once(':')
+                .map(|(user, password)| (user.to_owned(), password.to_owned()))
+        });
+        login
+            .map(Some)
+            .ok_or_else(|| failed(format!("the pullSecret's .dockerconfigjson has no login for {host}")))
+    }
+
+    /// The certificates to trust, in DER.
+    fn authorities(&self) -> Result<Vec<Vec<u8>>, Failure> {
+        let Some(data) = &self.authority else { return Ok(Vec::new()) };
+        let found = crate::connect::certificates(data.get("ca.crt").map(Vec::as_slice).unwrap_or_default());
+        if found.is_empty() {
+            Err(failed("the caSecret needs PEM certificates in ca.crt"))
+        } else {
+            Ok(found)
+        }
+    }
+}

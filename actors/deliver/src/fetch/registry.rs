@@ -1,0 +1,69 @@
+//! OCI registries.
+
+use futures::TryStreamExt;
+use oci_client::{
+    Client, Reference,
+    client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
+    secrets::RegistryAuth,
+};
+
+use super::{CONNECT_DEADLINE, Secrets, failed, unreachable};
+use crate::{Failure, limits};
+
+pub(super) const CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+
+/// The digest of an artifact, and its one layer, or its one of `media_type`.
+pub(super) async fn layer(
+    text: &str,
+    media_type: Option<&str>,
+    plain_http: bool,
+    secrets: &Secrets,
+) -> Result<(String, Vec<u8>), Failure> {
+    let reference = parse(text)?;
+    let trust = |data| Certificate { encoding: CertificateEncoding::Der, data };
+    let config = ClientConfig {
+        protocol: if plain_http { ClientProtocol::Http } else { ClientProtocol::Https },
+        extra_root_certificates: secrets.authorities()?.into_iter().map(trust).collect(),
+        connect_timeout: Some(CONNECT_DEADLINE),
+        ..ClientConfig::default()
+    };
+    let login = secrets.login(reference.resolve_registry())?;
+    let auth = login.map_or(RegistryAuth::Anonymous, |(user, password)| RegistryAuth::Basic(user, password));
+    let client = Client::try_from(config).map_err(|error| unreachable(text, &error))?;
+    let pulled = client.pull_image_manifest(&reference, &auth).await;
+    let (manifest, digest) = pulled.map_err(|error| unreachable(text, &error))?;
+
+    let fitting = manifest.layers.iter().filter(|layer| media_type.is_none_or(|it| layer.media_type == it));
+    let layer = match (&*fitting.collect::<Vec<_>>(), media_type) {
+        ([layer], None) if layer.media_type == CHART => {
+            return Err(failed(format!("{text} is a chart; name it in helm.oci")));
+        }
+        ([layer], _) => *layer,
+        (_, Some(_)) => return Err(failed(format!("{text} is not a Helm chart"))),
+        (layers, None) => {
+            return Err(failed(format!("{text} has {} layers, and must have one", layers.len())));
+        }
+    };
+    let limit = if media_type.is_some() { limits::ARCHIVE } else { limits::RENDERED };
+    limit.check(layer.size.try_into().unwrap_or(usize::MAX))?;
+    // The stream fails at its end if the content is not what the digest says.
+    let mut stream =
+        client.pull_blob_stream(&reference, layer).await.map_err(|error| unreachable(text, &error))?;
+    let mut content = Vec::new();
+    while let Some(chunk) = stream.try_next().await.map_err(|error| unreachable(text, &error))? {
+        content.extend_from_slice(&chunk);
+        limit.check(content.len())?;
+    }
+    Ok((digest, content))
+}
+
+fn parse(text: &str) -> Result<Reference, Failure> {
+    // A tag cannot hold the `+` of a version, so helm pushes it as `_`.
+    let bare = text.trim_start_matches("oci://").replace('+', "_");
+    let has_version = bare.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+    let has_host =
+        bare.split_once('/').is_some_and(|(host, _)| host.contains(['.', ':']) || host == "localhost");
+    let reference = bare.parse().ok().filter(|_| has_version && has_host);
+    // Not quoted: people do put a password in front of the host.
+    reference.ok_or_else(|| failed("the reference must be HOST/PATH:TAG or HOST/PATH@sha256:DIGEST"))
+}

@@ -1,0 +1,116 @@
+//! Which fields of an object are ours, and which are left to others.
+//!
+//! The API server takes a field away from its manager when anyone else changes or removes it. So the
+//! digest of our set of fields shows drift, with no dry run and no guessing at defaults.
+
+use serde_json::Value;
+use sower_proto::digest;
+
+/// Watched by itself, because an autoscaler may take it.
+pub(crate) const REPLICAS: &str = "/spec/replicas";
+
+/// The digest of `claim`, a `fieldsV1` set on `object`, without replicas and without the `ignored` paths.
+pub(crate) fn fingerprint(claim: &Value, object: &Value, ignored: &[String]) -> String {
+    let mut claim = claim.clone();
+    for path in ignored.iter().map(String::as_str).chain([REPLICAS]) {
+        strike(&mut claim, object, &steps(path));
+    }
+    digest(&claim)
+}
+
+/// Gives the `ignored` paths of `body` the values that they have in `live`.
+pub(crate) fn carry_over<'a>(body: &mut Value, live: &Value, ignored: impl IntoIterator<Item = &'a str>) {
+    for path in ignored {
+        carry(body, live, &steps(path));
+    }
+}
+
+fn steps(pointer: &str) -> Vec<String> {
+    pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
+}
+
+fn chooses(step: &str, place: usize) -> bool {
+    step == "*" || step.parse() == Ok(place)
+}
+
+/// Removes a path, and each parent that has nothing else. A path into a value that is owned as a whole
+/// removes that whole.
+fn strike(claim: &mut Value, object: &Value, path: &[String]) {
+    let (Some(children), Some((step, rest))) = (claim.as_object_mut(), path.split_first()) else { return };
+    children.retain(|key, child| {
+        let below = match key.split_once(':') {
+            Some(("f", name)) if name == step => Some(&object[name]),
+            Some(("k", identity)) => {
+                let identity: Value = serde_json::from_str(identity).unwrap_or_default();
+                let is_it = |item: &Value| {
+                    identity.as_object().is_some_and(|it| it.iter().all(|(k, v)| item[k] == *v))
+                };
+                let mut items = object.as_array().into_iter().flatten().enumerate();
+                let item =
+                    items.find(|(place, item)| chooses(step, *place) && is_it(item)).map(|(_, item)| item);
+                item.or((step == "*").then_some(&Value::Null))
+            }
+            _ => None,
+        };
+        let Some(below) = below else { return true };
+        strike(child, below, rest);
+        !rest.is_empty() && child.as_object().is_some_and(|left| !left.is_empty())
+    });
+}
+
+fn carry(body: &mut Value, live: &Value, path: &[String]) {
+    let Some((step, rest)) = path.split_first() else { return body.clone_from(live) };
+    match (body, live) {
+        (Value::Object(fields), Value::Object(live)) => match (fields.get_mut(step), live.get(step)) {
+            (Some(field), Some(live)) => carry(field, live, rest),
+            // Inside a list that is replaced as a whole, leaving it out would remove it.
+            (None, Some(live)) if rest.is_empty() => drop(fields.insert(step.clone(), live.clone())),
+            _ => {}
+        },
+        (Value::Array(items), Value::Array(live)) => {
+            for (place, item) in items.iter_mut().enumerate().filter(|(place, _)| chooses(step, *place)) {
+                let same = match item.get("name") {
+                    Some(name) => live.iter().find(|other| other["name"] == *name),
+                    None => live.get(place),
+                };
+                same.into_iter().for_each(|live| carry(item, live, rest));
+            }
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn losing_an_ignored_field_is_no_drift_and_losing_another_is() {
+        let object = json!({"data": {"a/b": 1}, "hooks": [{"name": "x"}, {"name": "y"}]});
+        let item = |fields: &[&str]| fields.iter().map(|it| ((*it).to_owned(), json!({}))).collect::<Value>();
+        let claim = |data: bool, x: &[&str], y: &[&str]| {
+            let mut claim = json!({"f:hooks": {r#"k:{"name":"x"}"#: item(x), r#"k:{"name":"y"}"#: item(y)}});
+            if data {
+                claim["f:data"] = item(&["f:a/b"]);
+            }
+            fingerprint(&claim, &object, &["/data/a~1b".into(), "/hooks/1/ca".into(), "/hooks/*/url".into()])
+        };
+        let all = [".", "f:ca", "f:url"];
+        assert_eq!(claim(false, &[".", "f:ca"], &["."]), claim(true, &all, &all));
+        assert_ne!(claim(true, &[".", "f:url"], &all), claim(true, &all, &all));
+    }
+
+    #[test]
+    fn ignored_fields_keep_their_live_values() {
+        let mut body =
+            json!({"n": 1, "new": 1, "other": 1, "list": [{"name": "a", "ca": ""}, {"name": "b"}]});
+        let live = json!({"n": 5, "other": 5, "list": [{"name": "b", "ca": "B"}, {"name": "a", "ca": "A"}]});
+        carry_over(&mut body, &live, ["/n", "/new", "/list/*/ca", "/absent/x"]);
+        assert_eq!(
+            body,
+            json!({"n": 5, "new": 1, "other": 1, "list": [{"name": "a", "ca": "A"}, {"name": "b", "ca": "B"}]})
+        );
+    }
+}

@@ -1,0 +1,47 @@
+//! How large a package may be. Each limit is well above what the largest common charts need.
+
+use crate::Failure;
+
+/// The reason of every refusal for size.
+pub(crate) const TOO_LARGE: &str = "TooLarge";
+
+#[derive(Clone, Copy)]
+pub(crate) struct Limit {
+    what: &'static str,
+    pub(crate) most: usize,
+    in_bytes: bool,
+}
+
+/// In base64 it must fit a PackageRevision, and etcd takes 1.5 MiB.
+pub(crate) const ARCHIVE: Limit = Limit::bytes("the archive", 1 << 20);
+pub(crate) const UNPACKED_CHART: Limit = Limit::bytes("the unpacked chart", 32 << 20);
+pub(crate) const RENDERED: Limit = Limit::bytes("the text of the manifests", 32 << 20);
+pub(crate) const INDEX: Limit = Limit::bytes("the repository's index", 64 << 20);
+/// A Secret holds 1 MiB.
+pub(crate) const RECORD: Limit = Limit::bytes("the release, compressed for its record,", 1000 << 10);
+/// A seed must not be able to fill the hub's memory with a record that unpacks without end.
+pub(crate) const UNPACKED_RECORD: Limit = Limit::bytes("the record", 64 << 20);
+pub(crate) const OBJECTS: Limit = Limit { what: "the number of objects", most: 5000, in_bytes: false };
+pub(crate) const HELM_MEMORY: Limit = Limit::bytes("the memory that helm needs", 1 << 30);
+
+impl Limit {
+    const fn bytes(what: &'static str, most: usize) -> Self {
+        Self { what, most, in_bytes: true }
+    }
+
+    pub(crate) fn check(self, size: usize) -> Result<(), Failure> {
+        if size > self.most { Err(self.exceeded()) } else { Ok(()) }
+    }
+
+    pub(crate) fn exceeded(self) -> Failure {
+        let most = match self.most {
+            count if !self.in_bytes => count.to_string(),
+            bytes if bytes % (1 << 20) == 0 => format!("{} MiB", bytes >> 20),
+            bytes => format!("{} KiB", bytes >> 10),
+        };
+        Failure::stalled(
+            TOO_LARGE,
+            format!("{} is over the limit of {most}; make it smaller, or split it", self.what),
+        )
+    }
+}

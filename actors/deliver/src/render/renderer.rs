@@ -1,0 +1,242 @@
+//! Renders releases, and shares a render among seeds where that is safe.
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use kube::Client;
+use parking_lot::Mutex;
+use serde_json::Value;
+use sower_proto::{PackageRevisionSpec, Release, digest};
+
+use super::{
+    Content, Helm, Rendered, expand,
+    helm::{self, Job},
+    invalid,
+    window::Window,
+};
+use crate::{Capabilities, Failure, Owner, limits, off_thread, record::Objects};
+
+const FAILED: &str = "RenderFailed";
+/// A render is kept for the seeds that follow in the same rollout, not for good.
+const KEPT: usize = 24;
+const KEPT_FOR: Duration = Duration::from_mins(5);
+/// Shorter values are words of the error more often than they are secrets.
+const SHORTEST_SECRET: usize = 8;
+
+/// One release to render for one seed.
+pub struct Order<'a> {
+    /// The release.
+    pub release: &'a Release,
+    /// Its Installation.
+    pub owner: &'a Owner,
+    /// Whether an earlier release has been installed.
+    pub upgrade: bool,
+    /// The seed's version and APIs. Manifests need none.
+    pub capabilities: &'a Capabilities,
+    /// Whether the chart asks about them.
+    pub reads_capabilities: bool,
+}
+
+impl Order<'_> {
+    /// The digest of all that a repeatable render depends on.
+    pub fn inputs(&self) -> String {
+        let Self { release, owner, upgrade, capabilities, reads_capabilities } = self;
+        // helm checks the version even for a chart that does not ask.
+        let cluster = if *reads_capabilities { &capabilities.digest } else { &capabilities.version };
+        digest(&(release, &owner.name, &owner.namespace, upgrade, cluster))
+    }
+}
+
+/// What the first seed with some inputs has found out.
+#[derive(Clone)]
+enum Found {
+    Repeatable(Arc<Rendered>),
+    /// It fails on every seed alike.
+    Refused(Failure),
+    /// It makes things up, or looks things up.
+    PerSeed,
+}
+
+impl Found {
+    fn result(&self) -> Option<Result<Arc<Rendered>, Failure>> {
+        match self {
+            Self::Repeatable(rendered) => Some(Ok(rendered.clone())),
+            Self::Refused(failure) => Some(Err(failure.clone())),
+            Self::PerSeed => None,
+        }
+    }
+}
+
+type Slot = Arc<tokio::sync::Mutex<Option<Found>>>;
+
+/// Renders for all seeds of one process.
+pub struct Renderer {
+    helm: Helm,
+    /// By the digest of the inputs, the last used last.
+    recent: Mutex<VecDeque<(String, Instant, Slot)>>,
+}
+
+impl Renderer {
+    /// Charts are rendered by `helm`.
+    pub fn new(helm: Helm) -> Self {
+        Self { helm, recent: Mutex::default() }
+    }
+
+    /// The result for `order`, if an earlier render has given one that serves.
+    pub fn shared(&self, order: &Order<'_>) -> Option<Result<Arc<Rendered>, Failure>> {
+        self.slot(order).try_lock().ok()?.as_ref()?.result()
+    }
+
+    /// Renders `revision` for `order`. A chart's lookups are answered by `seed`.
+    pub async fn render(
+        &self,
+        revision: &PackageRevisionSpec,
+        order: &Order<'_>,
+        seed: &Client,
+    ) -> Result<Arc<Rendered>, Failure> {
+        // Others with these inputs wait here. Nothing under this lock asks a seed, so none can hang it.
+        let slot = self.slot(order);
+        let mut found = slot.lock().await;
+        if found.is_none() {
+            let window = Window::new(order.capabilities, None);
+            let first = self.once(revision, order, &window).await;
+            if window.was_asked() {
+                *found = Some(Found::PerSeed);
+            } else {
+                let result = self.compare(first, revision, order, &window).await;
+                *found = match &result {
+                    Ok(rendered) if rendered.repeatable => Some(Found::Repeatable(rendered.clone())),
+                    Ok(_) => Some(Found::PerSeed),
+                    Err(failure) if failure.is(FAILED) || failure.is(limits::TOO_LARGE) => {
+                        Some(Found::Refused(failure.clone()))
+                    }
+                    Err(_) => None,
+                };
+                return result;
+            }
+        }
+        if let Some(result) = found.as_ref().and_then(Found::result) {
+            return result;
+        }
+        drop(found);
+        let window = Window::new(order.capabilities, Some(seed.clone()));
+        let rendered = self.once(revision, order, &window).await;
+        // A chart that could not read its password would make up a new one.
+        window.failure().map_or(rendered.map(Arc::new), Err)
+    }
+
+    /// Finds out whether a render that looked nothing up is repeatable, by making it again.
+    async fn compare(
+        &self,
+        first: Result<Rendered, Failure>,
+        revision: &PackageRevisionSpec,
+        order: &Order<'_>,
+        window: &Window,
+    ) -> Result<Arc<Rendered>, Failure> {
+        let first = first?;
+        let repeatable =
+            revision.content.source.helm.is_none() || self.once(revision, order, window).await? == first;
+        Ok(Arc::new(Rendered { repeatable, ..first }))
+    }
+
+    async fn once(
+        &self,
+        revision: &PackageRevisionSpec,
+        order: &Order<'_>,
+        window: &Window,
+    ) -> Result<Rendered, Failure> {
+        let (package, release) = (&revision.content, order.release);
+        let rendered = async {
+            let substitutions = release.substitutions.clone();
+            let archive = match Content::of(package, revision.fetched.as_ref())? {
+                Content::Chart(archive) => archive,
+                Content::Manifests(text) => {
+                    return off_thread(move || Rendered::from_manifests(&text, &substitutions)).await;
+                }
+            };
+            let values =
+                [expand(&package.values.0, &substitutions).map_err(invalid)?, release.values.0.clone()];
+            let (name, namespace) = (&*order.owner.name, &*order.owner.namespace);
+            let job = Job { archive: &archive, values: &values, name, namespace, upgrade: order.upgrade };
+            let output = self.helm.template(&job, Some(window)).await?;
+            off_thread(move || Rendered::from_chart(&output)).await
+        };
+        match rendered.await {
+            Ok(rendered) => {
+                Ok(Rendered { ignore: package.ignore.clone(), health: package.health.clone(), ..rendered })
+            }
+            Err(failure) if failure.is("InvalidPackage") => {
+                let mut secrets = window.secrets();
+                for value in package.values.0.values().chain(release.values.0.values()) {
+                    strings(value, &mut secrets);
+                }
+                let (package, why) = (&release.package, redact(&failure.0.message, secrets));
+                Err(Failure::stalled(
+                    FAILED,
+                    format!("Package {package} does not render: {why}; correct it or its values"),
+                ))
+            }
+            Err(failure) => Err(failure),
+        }
+    }
+
+    /// Renders a chart once without a seed, and refuses it if it passes a limit. Other faults are let
+    /// through, since they may go away with an install's values or on a real cluster.
+    pub async fn try_out(&self, revision: &PackageRevisionSpec) -> Result<(), Failure> {
+        let Ok(Content::Chart(archive)) = Content::of(&revision.content, revision.fetched.as_ref()) else {
+            return Ok(());
+        };
+        let values = [revision.content.values.0.clone()];
+        let job =
+            Job { archive: &archive, values: &values, name: "trial", namespace: "default", upgrade: false };
+        let tried = async {
+            let output = self.helm.template(&job, None).await?;
+            off_thread(move || {
+                let Rendered { manifests, hooks, .. } = Rendered::from_chart(&output)?;
+                limits::RECORD.check(Objects { manifests, hooks }.pack().len())
+            })
+            .await
+        };
+        match tried.await {
+            Err(failure) if failure.is(limits::TOO_LARGE) || failure.is(helm::TOO_SLOW) => Err(failure),
+            _ => Ok(()),
+        }
+    }
+
+    fn slot(&self, order: &Order<'_>) -> Slot {
+        let (inputs, mut recent) = (order.inputs(), self.recent.lock());
+        let known = recent.iter().position(|it| it.0 == inputs).and_then(|place| recent.remove(place));
+        let slot = known.map(|(_, _, slot)| slot).unwrap_or_default();
+        while recent.len() >= KEPT || recent.front().is_some_and(|it| it.1.elapsed() > KEPT_FOR) {
+            recent.pop_front();
+        }
+        recent.push_back((inputs, Instant::now(), slot.clone()));
+        slot
+    }
+}
+
+fn strings(value: &Value, found: &mut Vec<String>) {
+    match value {
+        Value::String(text) => found.push(text.clone()),
+        Value::Array(items) => items.iter().for_each(|item| strings(item, found)),
+        Value::Object(fields) => fields.values().for_each(|field| strings(field, found)),
+        _ => {}
+    }
+}
+
+/// helm quotes values in its errors, and any of them may be a password. It may have reflowed or
+/// escaped one, so each word is looked for by itself.
+fn redact(message: &str, secrets: Vec<String>) -> String {
+    use base64::{Engine, prelude::BASE64_STANDARD};
+    let forms = secrets.into_iter().filter(|it| it.len() >= SHORTEST_SECRET).flat_map(|secret| {
+        let words = secret.split(|c: char| c.is_whitespace() || "\\\"'".contains(c)).map(str::to_owned);
+        let words: Vec<_> = words.filter(|word| word.len() >= SHORTEST_SECRET).collect();
+        words.into_iter().chain([BASE64_STANDARD.encode(&secret), secret])
+    });
+    let mut forms: Vec<_> = forms.collect();
+    forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
+    forms.iter().fold(message.to_owned(), |message, form| message.replace(form, "[value]"))
+}

@@ -1,0 +1,168 @@
+//! What helm sees of a seed: a read-only server on loopback, for the length of one run.
+//!
+//! So helm holds no credentials, its capabilities are exactly those that the render is filed under, and
+//! sower learns whether the chart looked anything up.
+
+use std::{convert::Infallible, io, net::Ipv4Addr, sync::Arc, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use bytes::Bytes;
+use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
+use http_body_util::Full;
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use kube::Client;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{net::TcpListener, task::JoinSet};
+
+use crate::{Capabilities, Failure, failure::status};
+
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(10);
+const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+
+#[derive(Clone)]
+pub(super) struct Window(Arc<Inner>);
+
+struct Inner {
+    /// Without it, every lookup finds nothing.
+    seed: Option<Client>,
+    state: Mutex<State>,
+}
+
+struct State {
+    capabilities: Capabilities,
+    asked: bool,
+    secrets: Vec<String>,
+    failure: Option<Failure>,
+}
+
+impl Window {
+    pub(super) fn new(capabilities: &Capabilities, seed: Option<Client>) -> Self {
+        let state =
+            State { capabilities: capabilities.clone(), asked: false, secrets: Vec::new(), failure: None };
+        Self(Arc::new(Inner { seed, state: Mutex::new(state) }))
+    }
+
+    /// Whether the chart has called `lookup`.
+    pub(super) fn was_asked(&self) -> bool {
+        self.0.state.lock().asked
+    }
+
+    /// The values of the Secrets that it has read.
+    pub(super) fn secrets(&self) -> Vec<String> {
+        self.0.state.lock().secrets.clone()
+    }
+
+    /// A request that the seed did not answer.
+    pub(super) fn failure(&self) -> Option<Failure> {
+        self.0.state.lock().failure.clone()
+    }
+
+    /// Shows helm a kind that the cluster does not serve yet, which it would otherwise refuse to print.
+    pub(super) fn foresee(&self, api_version: &str, kind: &str) {
+        self.0.state.lock().capabilities.foresee(api_version, kind);
+    }
+
+    /// Serves until the set is dropped. The address has a secret path, since anyone can reach loopback.
+    pub(super) async fn open(&self) -> io::Result<(String, JoinSet<()>)> {
+        let mut secret = [0; 16];
+        getrandom::fill(&mut secret).map_err(io::Error::other)?;
+        let prefix = format!("/{}", hex::encode(secret));
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let (address, window) = (format!("http://{}{prefix}", listener.local_addr()?), self.clone());
+        let mut server = JoinSet::new();
+        server.spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                let (window, prefix) = (window.clone(), prefix.clone());
+                let service = service_fn(move |request| {
+                    let (window, path) = (window.clone(), path_below(&request, &prefix));
+                    async move { Ok::<_, Infallible>(window.answer(path).await) }
+                });
+                connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+            }
+        });
+        Ok((address, server))
+    }
+
+    async fn answer(&self, path_and_query: Option<String>) -> Response<Full<Bytes>> {
+        let Some(target) = path_and_query else { return refusal(StatusCode::FORBIDDEN) };
+        let path = target.split('?').next().unwrap_or_default();
+        {
+            let mut state = self.0.state.lock();
+            let known = &state.capabilities;
+            match *path.split('/').skip(1).collect::<Vec<_>>() {
+                ["version"] => return respond(StatusCode::OK, "application/json", &known.about),
+                ["api"] => return respond(StatusCode::OK, AGGREGATED, &known.core),
+                ["apis"] => return respond(StatusCode::OK, AGGREGATED, &known.groups),
+                // A lookup begins by asking for its group. helm's other reads only check who owns what.
+                ["api", _] | ["apis", _, _] => state.asked = true,
+                ["api" | "apis", ..] if state.asked => {}
+                _ => return refusal(StatusCode::NOT_FOUND),
+            }
+        }
+        let (Some(seed), Ok(request)) = (&self.0.seed, Request::get(&target).body(Vec::new())) else {
+            return refusal(StatusCode::NOT_FOUND);
+        };
+        let failure = match tokio::time::timeout(LOOKUP_DEADLINE, seed.request::<Value>(request)).await {
+            Ok(Ok(found)) => {
+                if path.contains("/secrets") {
+                    self.0.state.lock().secrets.extend(secret_values(&found));
+                }
+                return respond(StatusCode::OK, "application/json", &found);
+            }
+            Ok(Err(error)) if status(&error).is_some_and(|it| it.code == 404) => {
+                return refusal(StatusCode::NOT_FOUND);
+            }
+            Ok(Err(error)) => Failure::request(&format!("look up {path}"), &error),
+            Err(_) => Failure::passing("RequestFailed", format!("cannot look up {path}: no answer in time")),
+        };
+        self.0.state.lock().failure.get_or_insert(failure);
+        refusal(StatusCode::BAD_GATEWAY)
+    }
+}
+
+/// What a GET below `prefix` asks for.
+fn path_below<B>(request: &Request<B>, prefix: &str) -> Option<String> {
+    let target = request.uri().path_and_query()?.as_str().strip_prefix(prefix)?;
+    (request.method() == Method::GET && target.starts_with('/')).then(|| target.to_owned())
+}
+
+fn secret_values(found: &Value) -> Vec<String> {
+    let secrets = found["items"].as_array().map_or(std::slice::from_ref(found), Vec::as_slice);
+    let encoded =
+        secrets.iter().filter_map(|secret| secret["data"].as_object()).flat_map(|data| data.values());
+    encoded
+        .filter_map(|value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok())
+        .collect()
+}
+
+fn refusal(code: StatusCode) -> Response<Full<Bytes>> {
+    let reason = code.canonical_reason().unwrap_or_default().replace(' ', "");
+    let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "reason": reason, "code": code.as_u16()});
+    respond(code, "application/json", &status)
+}
+
+fn respond(code: StatusCode, content_type: &'static str, body: &Value) -> Response<Full<Bytes>> {
+    let mut response = Response::new(Full::from(body.to_string()));
+    *response.status_mut() = code;
+    response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(content_type));
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_read_under_the_secret_path_gets_through() {
+        let below =
+            |method, uri| path_below(&Request::builder().method(method).uri(uri).body(()).unwrap(), "/s");
+        assert_eq!(below("GET", "/s/api/v1?a=b").as_deref(), Some("/api/v1?a=b"));
+        assert_eq!(
+            [below("DELETE", "/s/api/v1"), below("GET", "/api/v1"), below("GET", "/sx/api")],
+            [None, None, None]
+        );
+    }
+}

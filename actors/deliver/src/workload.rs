@@ -1,0 +1,83 @@
+//! Rolls a workload when a ConfigMap or Secret that it uses changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sower_proto::digest;
+
+use crate::{Manifest, ObjectId, object::SECRET};
+
+const ANNOTATION: &str = "sower.dev/config-hash";
+
+/// The digest of the settings that a workload uses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ConfigHash {
+    digest: String,
+    /// Whether it is in the pod template. It is not until it first changes, so that a workload that is
+    /// taken over is not restarted.
+    stamped: bool,
+}
+
+/// The hash of each workload among `manifests`, which get it in their pod templates where that is due.
+pub(crate) fn stamp<'a>(
+    manifests: &mut BTreeMap<ObjectId, Manifest>,
+    before: impl Fn(&ObjectId) -> Option<&'a ConfigHash>,
+) -> BTreeMap<ObjectId, ConfigHash> {
+    let mut hashes = BTreeMap::new();
+    for (id, workload) in &*manifests {
+        if !matches!(id.kind.pair(), ("apps", "Deployment" | "StatefulSet" | "DaemonSet")) {
+            continue;
+        }
+        let mut used = BTreeSet::new();
+        references(&workload.json()["spec"]["template"]["spec"], &id.namespace, &mut used);
+        let shipped = used.iter().filter_map(|used| Some((used, manifests.get(used)?.json())));
+        let settings: Vec<_> = shipped.map(|(used, it)| (used, &it["data"], &it["binaryData"])).collect();
+        let (digest, before) = (digest(&settings), before(id));
+        let stamped = before.is_some_and(|before| before.stamped || before.digest != digest);
+        hashes.insert(id.clone(), ConfigHash { digest, stamped });
+    }
+    for (id, hash) in hashes.iter().filter(|(_, hash)| hash.stamped) {
+        manifests.entry(id.clone()).and_modify(|workload| workload.annotate_pods(ANNOTATION, &hash.digest));
+    }
+    hashes
+}
+
+/// Volumes, projected volumes, `env` and `envFrom` all name their object under one of these keys.
+fn references(value: &Value, namespace: &str, found: &mut BTreeSet<ObjectId>) {
+    value.as_array().into_iter().flatten().for_each(|item| references(item, namespace, found));
+    for (key, field) in value.as_object().into_iter().flatten() {
+        let kind = match key.as_str() {
+            "configMap" | "configMapRef" | "configMapKeyRef" => ("", "ConfigMap"),
+            "secret" | "secretRef" | "secretKeyRef" => SECRET,
+            _ => {
+                references(field, namespace, found);
+                continue;
+            }
+        };
+        let name = field["name"].as_str().or(field["secretName"].as_str());
+        found.extend(name.map(|name| ObjectId::new(kind, namespace, name)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_way_of_using_a_setting_is_found() {
+        let pod = crate::yaml::documents(
+            "volumes: [{configMap: {name: a}}, {secret: {secretName: b}}, {projected: {sources: [{secret: {name: c}}]}}]
+initContainers: [{envFrom: [{configMapRef: {name: d}}, {secretRef: {name: e}}]}]
+containers: [{env: [{name: x, valueFrom: {configMapKeyRef: {name: f}}}, {valueFrom: {secretKeyRef: {name: g}}}]}]
+imagePullSecrets: [{name: pull}]",
+        );
+        let mut found = BTreeSet::new();
+        references(&pod.unwrap()[0], "", &mut found);
+        let found: Vec<_> = found.iter().map(ToString::to_string).collect();
+        assert_eq!(
+            found,
+            ["ConfigMap a", "ConfigMap d", "ConfigMap f", "Secret b", "Secret c", "Secret e", "Secret g"]
+        );
+    }
+}

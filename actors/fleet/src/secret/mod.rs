@@ -1,0 +1,50 @@
+//! The actor for a kubeconfig Secret. It holds the Secret while a Seed names it, so that the two can be
+//! deleted in either order.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, ResourceExt, api::Patch};
+use sower_deliver::explain;
+use sower_plan::Store;
+use sower_proto::Seed;
+use sower_runtime::{ActorType, Next, Pass};
+
+use crate::{
+    Shared,
+    hub::{by_sower, finalizer_patch},
+};
+
+pub(crate) struct Secrets(pub(crate) Arc<Shared>);
+
+impl ActorType for Secrets {
+    const NAME: &str = "secret";
+    type State = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> anyhow::Result<Next> {
+        let (hub, name) = (&self.0.hub, pass.key());
+        let (Some(secret), Some(used)) = (hub.secret(name), hub.view(|index| is_used(name, &index.seeds)))
+        else {
+            return Ok(Next::Stop);
+        };
+        let Some(patch) = finalizer_patch(&secret, used) else { return Ok(Next::Stop) };
+        if !used && is_used(name, &hub.list::<Seed>("").await?) {
+            return Ok(Next::Stop);
+        }
+        let secrets = Api::<Secret>::namespaced(hub.client.clone(), &self.0.settings.namespace);
+        match secrets.patch_metadata(name, &by_sower(), &Patch::Merge(patch)).await {
+            Ok(written) => hub.catch_up::<Secret>(written.resource_version().as_deref()).await,
+            // The change that came first wakes this actor again.
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
+            Err(error) => anyhow::bail!("cannot set the finalizers of Secret {name}: {}", explain(&error)),
+        }
+        Ok(Next::Stop)
+    }
+}
+
+fn is_used(secret: &str, seeds: &Store<Seed>) -> bool {
+    seeds
+        .values()
+        .flatten()
+        .any(|seed| seed.spec.kubeconfig.as_ref().is_some_and(|it| it.secret_name == secret))
+}

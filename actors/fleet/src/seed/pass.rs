@@ -1,0 +1,213 @@
+//! One pass of a seed's actor.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use sower_deliver::Failure;
+use sower_plan::{Plan, Step, Steps, Store, steps, summary};
+use sower_proto::{
+    Installation, InstallationSpec, Seed, SeedStatus,
+    condition::{Phase, REACHABLE, Verdict},
+    names,
+};
+use sower_runtime::{Next, Scope};
+
+use super::{connection::Connection, probe, removal};
+use crate::{
+    Shared,
+    hub::{Severity, is_stale, record_event},
+};
+
+const REGISTERED_TWICE: &str = "RegisteredTwice";
+
+pub(super) struct SeedPass<'a> {
+    shared: &'a Arc<Shared>,
+    seed: &'a Seed,
+    connection: &'a mut Connection,
+    /// What went wrong without stopping the pass.
+    errors: Vec<anyhow::Error>,
+    /// The UID of a copy that was found deleted.
+    deleted_copy: Option<String>,
+}
+
+impl<'a> SeedPass<'a> {
+    pub(super) fn new(shared: &'a Arc<Shared>, seed: &'a Seed, connection: &'a mut Connection) -> Self {
+        Self { shared, seed, connection, errors: Vec::new(), deleted_copy: None }
+    }
+
+    pub(super) async fn run(mut self, scope: &Scope) -> anyhow::Result<Next> {
+        let (shared, seed) = (self.shared, self.seed);
+        shared.hub.hold::<Seed>(&seed.metadata).await?;
+        match self.connection.link() {
+            Some(link) if seed.orphans() => link.stop_deliveries(),
+            Some(link) if !link.delivers() => *self.connection = Connection::default(),
+            _ => {}
+        }
+
+        // Planning comes first: it needs no connection, and nothing is delivered from a stale plan.
+        let Some((plan, present)) = self.plan() else { return Ok(Next::Idle) };
+        let grace = if seed.is_leaving() { Duration::ZERO } else { shared.settings.removal_grace };
+        let Steps { now, next_in } =
+            if seed.orphans() { Steps::default() } else { steps(&plan, &present, Timestamp::now(), grace) };
+        let (removals, edits): (Vec<_>, Vec<_>) =
+            now.into_iter().partition(|it| matches!(it, Step::Remove(_)));
+        self.write(edits).await;
+
+        let mut reachable = self.connection.check(shared, scope, seed).await?;
+        let admitted = self.admit(&plan).await.unwrap_or_else(|refusal| {
+            self.connection.refuse(refusal.clone());
+            reachable = refusal;
+            false
+        });
+        if admitted {
+            self.write(removals).await;
+        }
+        // A Seed that was never reached, or that doubles another, has put nothing on any cluster.
+        let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
+        if seed.is_leaving() && self.leave(never_reached || reachable.reason == REGISTERED_TWICE).await? {
+            return Ok(Next::Stop);
+        }
+        let Some((plan, present)) = self.plan() else { return Ok(Next::Idle) };
+        if let Some(link) = self.connection.link().filter(|_| admitted && !seed.orphans()) {
+            link.dispatch(&plan, &present);
+        }
+        self.report(&reachable, &plan, &present).await?;
+
+        let next_check = self.connection.next_check();
+        let next = Next::After(next_in.map_or(next_check, |grace_ends| grace_ends.min(next_check)));
+        self.errors.into_iter().min_by_key(is_stale).map_or(Ok(next), Err)
+    }
+
+    fn plan(&self) -> Option<(Plan, Store<Installation>)> {
+        let (Shared { hub, settings, .. }, seed) = (&**self.shared, self.seed);
+        hub.view(|index| {
+            (settings.planner.plan(seed, index), index.installations.on(&seed.name_any()).clone())
+        })
+    }
+
+    /// Whether the cluster may be written to: the hub has its ID, and no other Seed has its namespace.
+    /// An error says why the link must go.
+    async fn admit(&mut self, plan: &Plan) -> Result<bool, Verdict> {
+        let seed = self.seed;
+        let Some(link) = self.connection.link().filter(|link| seed.cluster_id() == Some(&link.facts.id))
+        else {
+            return Ok(false);
+        };
+        match link.keep_home(self.shared, seed, plan).await {
+            Ok(None) => {}
+            Ok(Some(other)) => {
+                let fix = "delete this Seed, which uninstalls nothing, or register it with another namespace";
+                let message = format!("Seed {other} has the same cluster and namespace; {fix}");
+                return Err(Verdict::stalled(REGISTERED_TWICE, message));
+            }
+            Err(error) => {
+                self.errors.push(error);
+                return Ok(false);
+            }
+        }
+        if !seed.is_leaving() {
+            match link.keep_copy(seed).await {
+                Ok(deleted) => self.deleted_copy = deleted,
+                Err(error) => self.errors.push(error),
+            }
+        }
+        self.connection.accept();
+        Ok(self.deleted_copy.is_none())
+    }
+
+    /// Takes the next step of a deletion or a detachment. Returns whether the Seed is gone.
+    async fn leave(&mut self, owns_nothing: bool) -> anyhow::Result<bool> {
+        let (shared, seed) = (self.shared, self.seed);
+        if !removal::is_cleared(shared, seed, seed.orphans() || owns_nothing).await? {
+            return Ok(false);
+        }
+        let removed = match self.connection.link() {
+            Some(link) => link.remove_copy(seed).await,
+            None => Ok(()),
+        };
+        if seed.metadata.deletion_timestamp.is_none() {
+            self.errors.extend(removed.err());
+            return Ok(false);
+        }
+        // The copy must not keep a deletion from finishing.
+        removed.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        shared.hub.release::<Seed>(&seed.metadata).await.map(|()| true)
+    }
+
+    async fn report(
+        &mut self,
+        reachable: &Verdict,
+        plan: &Plan,
+        present: &Store<Installation>,
+    ) -> anyhow::Result<()> {
+        let seed = self.seed;
+        let failed =
+            self.errors.iter().find(|error| !is_stale(error)).map(|error| match error.downcast_ref() {
+                Some(Failure(on_the_seed)) => on_the_seed.clone(),
+                None => Verdict::stalled("HubRequestFailed", format!("{error:#}")),
+            });
+        let (installed, installations) = summary::seed(plan, present);
+        let found_cluster_id = self.connection.stranger();
+        let link = self.connection.link().map(|link| &*link);
+        let is_new = link.is_some_and(|link| seed.cluster_id() != Some(&link.facts.id));
+        let unpinned = is_new.then(|| Verdict::reconciling("Pending", "the cluster has just been reached"));
+        let standing = Verdict::worst([reachable.clone()]).or(failed).or(unpinned).unwrap_or(installed);
+        let detached = self.deleted_copy.clone().or(seed.detached().filter(|_| !is_new).map(str::to_owned));
+        let overall = removal::leaving(seed, detached.is_some(), present.is_empty(), standing);
+
+        let before = seed.status.clone().unwrap_or_default();
+        let fields = SeedStatus {
+            kubernetes_version: link.map(|link| link.facts.version.clone()).or(before.kubernetes_version),
+            cluster_id: link.map(|link| link.facts.id.clone()).or(before.cluster_id),
+            claims: probe::claims(seed, link.map(|link| (&link.facts, &*link.node_claims))),
+            installations: Some(installations),
+            found_cluster_id,
+            detached,
+            ..SeedStatus::default()
+        };
+        let is_news = self.shared.hub.report(seed, &overall, &[(REACHABLE, reachable)], fields).await?;
+        // The cluster's owner may not be able to see the hub.
+        if let Some((link, copy)) = link.and_then(|link| Some((link, link.copy.as_ref()?)))
+            && is_news
+            && overall.phase == Phase::Stalled
+        {
+            record_event::<Seed>(link.cluster.client(), copy, Severity::Warning, &overall).await;
+        }
+        Ok(())
+    }
+
+    /// Takes all of `steps`, whichever of them fail.
+    async fn write(&mut self, steps: Vec<Step>) {
+        let (shared, seed) = (self.shared, self.seed);
+        let hub = &shared.hub;
+        let writes = steps.into_iter().map(|step| async move {
+            let _turn = shared.hub_writes.acquire(&seed.name_any()).await;
+            match step {
+                Step::Create(spec) => hub.create(&new_installation(spec)).await,
+                Step::Update(present, spec) => {
+                    hub.replace(&Installation { spec, ..(*present).clone() }).await
+                }
+                Step::Release(present) => {
+                    hub.release::<Installation>(&present.metadata).await?;
+                    // At once: a later plan may not want it, and then nothing would uninstall it.
+                    hub.create(&new_installation(present.spec.clone())).await
+                }
+                Step::Remove(present) => {
+                    let live = removal::confirm_unwanted(shared, &present).await?;
+                    hub.delete::<Installation>(&live.metadata).await
+                }
+            }
+        });
+        self.errors.extend(futures::future::join_all(writes).await.into_iter().filter_map(Result::err));
+    }
+}
+
+fn new_installation(spec: InstallationSpec) -> Installation {
+    let seed = spec.seed_name.clone();
+    let mut installation = Installation::new(&spec.object_name(), spec);
+    // No owner reference: the garbage collector must never decide that an add-on goes.
+    installation.labels_mut().insert(names::SEED_LABEL.to_owned(), seed);
+    installation.finalizers_mut().push(names::FINALIZER.to_owned());
+    installation
+}

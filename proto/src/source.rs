@@ -1,0 +1,101 @@
+//! Where a package's objects come from.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::names;
+
+/// Where a package's objects come from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)",
+    "message": "give exactly one of manifests, helm and oci",
+}]))]
+pub struct PackageSource {
+    /// Kubernetes objects as YAML documents. Strings may hold `${seed...}` placeholders.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<String>,
+    /// A Helm chart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub helm: Option<HelmSource>,
+    /// Manifests in an OCI registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oci: Option<OciSource>,
+}
+
+/// A Helm chart: exactly one of `archive`, `oci` and `repository`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.archive), has(self.oci), has(self.repository)].exists_one(given, given)",
+    "message": "give exactly one of archive, oci and repository",
+}, {
+    "rule": "has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)",
+    "message": "repository, chart and version go together",
+}]))]
+pub struct HelmSource {
+    /// The chart's .tgz file in base64. `sower package` makes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<String>,
+    /// The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^oci://"))]
+    pub oci: Option<String>,
+    /// The URL of a chart repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^https?://[^@/]+(/|$)"))]
+    pub repository: Option<String>,
+    /// The chart's name in that repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<String>,
+    /// Its exact version there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// How to reach the registry or repository.
+    #[serde(flatten)]
+    pub access: Access,
+}
+
+/// An OCI artifact whose one layer is YAML, or a tar archive of YAML files; either may be gzipped.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct OciSource {
+    /// `HOST/PATH:TAG` or `HOST/PATH@sha256:...`.
+    #[serde(rename = "ref")]
+    pub reference: String,
+    /// How to reach the registry.
+    #[serde(flatten)]
+    pub access: Access,
+}
+
+/// How to reach a registry or a repository. Secrets are in sower's namespace on the hub.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Access {
+    /// A Secret with `.dockerconfigjson`, or with `username` and `password`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(names::DNS_NAME))]
+    pub pull_secret: Option<String>,
+    /// A Secret whose `ca.crt` is trusted besides the system's authorities.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(names::DNS_NAME))]
+    pub ca_secret: Option<String>,
+    /// Speak to the registry without TLS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plain_http: bool,
+}
+
+/// What a registry or repository gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Fetched {
+    /// The digest of the OCI manifest, or of the repository's archive.
+    pub digest: String,
+    /// The chart's archive, or the manifests gzipped, in base64.
+    pub content: String,
+}
+
+impl PackageSource {
+    /// How to reach it, if it is not inline.
+    pub fn access(&self) -> Option<&Access> {
+        let helm = self.helm.as_ref().filter(|helm| helm.archive.is_none());
+        helm.map(|helm| &helm.access).or(self.oci.as_ref().map(|oci| &oci.access))
+    }
+}

@@ -1,0 +1,127 @@
+//! `sower seed remove`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, bail};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, ListParams, Preconditions},
+};
+use serde_json::json;
+use sower_deliver::explain;
+use sower_proto::{DeletionPolicy, Installation, Reported, Seed, names};
+
+use super::{
+    HubArgs, hub,
+    output::{self, Report},
+};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The Seed's name
+    #[arg(value_parser = super::parse_name)]
+    name: String,
+    /// Leave the add-ons on the cluster. This needs no connection, and also ends a removal that is stuck
+    #[arg(long)]
+    orphan: bool,
+    /// Print what would be deleted, and delete nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// How long to wait; the removal goes on afterwards
+    #[arg(long, default_value = "5m", value_name = "TIME", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    format: Report,
+}
+
+pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
+    let (client, name) = (hub.connect().await?, &args.name);
+    let (seeds, secrets) =
+        (Api::all(client.clone()), Api::<Secret>::namespaced(client.clone(), hub.namespace()));
+    let seed = hub::seed(&seeds, name).await?;
+    let failed = |error| anyhow!("cannot remove Seed {name}: {}", explain(&error));
+    let secret = own_secret(&seeds, &secrets, &seed).await.map_err(failed)?;
+    let add_ons = add_ons(&client, name).await.map_err(failed)?;
+    let by_policy = seed.spec.deletion_policy == DeletionPolicy::Orphan
+        || names::is_set(&seed.metadata, names::ORPHAN_ANNOTATION);
+    let orphan = args.orphan || by_policy;
+
+    if !args.dry_run {
+        if args.orphan {
+            hub::annotate(&seeds, &seed, names::ORPHAN_ANNOTATION, "true").await?;
+        }
+        let same = |uid| DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
+        match seeds.delete(name, &same(seed.uid())).await {
+            // The annotation alone can finish a deletion that was waiting.
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            deleted => drop(deleted.map_err(failed)?),
+        }
+        await_removal(&seeds, &seed, args.timeout).await?;
+        if let Some(secret) = &secret {
+            match secrets.delete(&secret.name_any(), &same(secret.uid())).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                deleted => drop(deleted.map_err(failed)?),
+            }
+        }
+    }
+    let (deleted, fate) = match (args.dry_run, orphan) {
+        (true, true) => ("would be deleted", "would stay on the cluster"),
+        (true, false) => ("would be deleted", "would be uninstalled"),
+        (false, true) => ("deleted", "left on the cluster"),
+        (false, false) => ("deleted", "uninstalled"),
+    };
+    let secret = secret.map(|secret| secret.name_any());
+    let mut lines = vec![format!("Seed {name} {deleted}")];
+    lines.extend(secret.iter().map(|secret| format!("Secret {}/{secret} {deleted}", hub.namespace())));
+    lines.extend(add_ons.iter().map(|add_on| format!("{add_on} {fate}")));
+    let report =
+        json!({"seed": name, "secret": secret, "addOns": add_ons, "orphan": orphan, "dryRun": args.dry_run});
+    output::print(&args.format.either(&lines.join("\n"), &report))
+}
+
+/// The Seed's Secret, if `seed add` made it and no other Seed names it.
+async fn own_secret(seeds: &Api<Seed>, secrets: &Api<Secret>, seed: &Seed) -> kube::Result<Option<Secret>> {
+    let secret_of = |seed: &Seed| seed.spec.kubeconfig.as_ref().map(|it| it.secret_name.clone());
+    let Some(name) = secret_of(seed) else { return Ok(None) };
+    let users = seeds
+        .list(&ListParams::default())
+        .await?
+        .into_iter()
+        .filter(|it| secret_of(it).as_ref() == Some(&name));
+    let is_alone = users.count() == 1;
+    let is_ours = |secret: &Secret| secret.labels().get(names::SEED_LABEL) == seed.metadata.name.as_ref();
+    Ok(secrets.get_opt(&name).await?.filter(|secret| is_alone && is_ours(secret)))
+}
+
+async fn add_ons(hub: &Client, seed: &str) -> kube::Result<Vec<String>> {
+    let of_seed = ListParams::default().fields(&format!("spec.seedName={seed}"));
+    let listed = Api::<sower_runtime::Decoded<Installation>>::all(hub.clone()).list(&of_seed).await?;
+    let name = |it: sower_runtime::Decoded<Installation>| match &it.0 {
+        Ok(Installation { spec, .. }) => format!("{}/{}", spec.namespace, spec.name),
+        Err(_) => it.name_any(),
+    };
+    Ok(listed.into_iter().map(name).collect())
+}
+
+/// Says on standard error what the removal waits for, each time that changes.
+async fn await_removal(seeds: &Api<Seed>, seed: &Seed, timeout: Duration) -> anyhow::Result<()> {
+    let (name, started, mut said) = (seed.name_any(), Instant::now(), String::new());
+    loop {
+        let now = seeds
+            .get_opt(&name)
+            .await
+            .map_err(|error| anyhow!("cannot read Seed {name}: {}", explain(&error)))?;
+        let Some(now) = now.filter(|now| now.uid() == seed.uid()) else { return Ok(()) };
+        let waits = now.verdict().map(|verdict| output::plain(&verdict.message));
+        if started.elapsed() >= timeout {
+            let waits = waits.unwrap_or_else(|| "sower has not acted on it; check that it runs".to_owned());
+            bail!("Seed {name} is not gone yet: {waits}. Run this command again to go on waiting");
+        }
+        if let Some(waits) = waits.filter(|waits| *waits != said) {
+            output::note(&waits);
+            said = waits;
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}

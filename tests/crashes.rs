@@ -1,0 +1,159 @@
+//! Restarts at the worst moments, and records that are not as sower left them.
+
+use std::{
+    io::{Read, Write},
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+};
+
+use axum::{Router, body::Body, extract::Request};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+use sower::sandbox::{Signal, User};
+use tokio::sync::Notify;
+
+use crate::rig::{Rig, config_map, hook, mentions, serve, succeeded, workload};
+
+#[tokio::test]
+async fn an_upgrade_that_is_killed_after_any_of_its_writes_converges_and_leaks_nothing() {
+    let mut rig = Rig::idle().await;
+    // The hub is its own seed, so this way to it sees every write. It swallows the answer to the last.
+    let (writes_left, struck) = (Arc::new(AtomicI64::new(i64::MAX)), Arc::new(Notify::new()));
+    let (hub, left, strike) =
+        (rig.hub.cluster.client(User::Sower).unwrap(), writes_left.clone(), struck.clone());
+    let forward = async move |request: Request| {
+        let (head, body) = request.into_parts();
+        let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+        let after = if head.method == "GET" { 1 } else { left.fetch_sub(1, Ordering::SeqCst) - 1 };
+        if after < 0 {
+            std::future::pending::<()>().await;
+        }
+        let response = hub.send(Request::from_parts(head, body.into())).await.unwrap();
+        if after == 0 {
+            strike.notify_one();
+            std::future::pending::<()>().await;
+        }
+        response.map(Body::new)
+    };
+    let server = serve(Router::new().fallback(forward)).await;
+    let kubeconfig = json!({
+        "current-context": "hub",
+        "contexts": [{"name": "hub", "context": {"cluster": "hub"}}],
+        "clusters": [{"name": "hub", "cluster": {"server": server}}],
+    });
+    rig.start_against(&kubeconfig.to_string()).await;
+    rig.hub.put("Seed", "hub", json!({"namespace": rig.ns})).await;
+    let chart = |n: i64| {
+        let cleanup = r#", "helm.sh/hook-delete-policy": "hook-succeeded""#;
+        let migrate = hook(&workload("Job", "migrate", "job:1"), "pre-upgrade", cleanup);
+        config_map("stays", &n.to_string()) + &config_map(&format!("only-{n}"), "") + &migrate
+    };
+    rig.chart_package("app", &chart(0)).await;
+    rig.install(&["app"]).await;
+    let uid = rig.hub.uid("ConfigMap", "stays").await;
+
+    for n in 1.. {
+        rig.stop().await;
+        rig.chart_package("app", &chart(n)).await;
+        writes_left.store(n, Ordering::SeqCst);
+        rig.start_against(&kubeconfig.to_string()).await;
+        let killed = tokio::select! {
+            () = struck.notified() => true,
+            () = rig.settled() => false,
+        };
+        rig.sower().signal(Signal::KILL).unwrap();
+        rig.start(&[]).await;
+        rig.settled().await;
+
+        let maps = rig.hub.list("ConfigMap").await;
+        let names: Vec<_> = maps.iter().map(|it| it["metadata"]["name"].as_str().unwrap()).collect();
+        assert_eq!((names, rig.hub.list("Job").await), (vec![&*format!("only-{n}"), "stays"], vec![]));
+        assert_eq!((&maps[1]["data"]["key"], &maps[1]["metadata"]["uid"]), (&n.to_string().into(), &uid));
+        let migrations =
+            rig.hub.writes().iter().filter(|it| it.verb == "patch" && it.uri.contains("/jobs/")).count();
+        assert_eq!(i64::try_from(migrations), Ok(n));
+        if !killed {
+            return assert!(n > 12, "only {n} writes were tried");
+        }
+    }
+}
+
+/// Changes the one record on the first seed.
+async fn edit_record(rig: &Rig, edit: impl FnOnce(&mut Value)) {
+    let secret = rig.seeds[0].list("Secret").await.remove(0);
+    let (packed, mut text) =
+        (BASE64_STANDARD.decode(secret["data"]["record.json.gz"].as_str().unwrap()).unwrap(), String::new());
+    flate2::read::GzDecoder::new(&*packed).read_to_string(&mut text).unwrap();
+    let mut record = text.parse().unwrap();
+    edit(&mut record);
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    packer.write_all(record.to_string().as_bytes()).unwrap();
+    let data = json!({"record.json.gz": BASE64_STANDARD.encode(packer.finish().unwrap())});
+    rig.seeds[0].patch("Secret", secret["metadata"]["name"].as_str().unwrap(), json!({"data": data})).await;
+}
+
+#[tokio::test]
+async fn a_restart_with_altered_stored_hashes_changes_no_object() {
+    let mut rig = Rig::with_seeds(1).await;
+    let migrate = hook(&config_map("migrate", ""), "pre-upgrade", "");
+    rig.chart_package("app", &(config_map("{{ .Release.Name }}", "{{ randAlpha 20 }}") + &migrate)).await;
+    rig.configure(json!({"components": [{"package": "app", "name": "app-${seed.name}"}]})).await;
+    rig.settled().await;
+    let before = rig.seeds[0].list("ConfigMap").await;
+    rig.stop().await;
+    edit_record(&rig, |record| {
+        (record["inventory"][0]["content"], record["inventory"][0]["fields"]) =
+            ("other".into(), "other".into());
+    })
+    .await;
+    let status = r#"{"status": {"revision": "app-other"}}"#;
+    succeeded(
+        rig.hub
+            .kubectl(&["patch", "package", "app", "--subresource=status", "--type=merge", "-p", status], "")
+            .await,
+    );
+
+    rig.start(&[]).await;
+    rig.all_passed().await;
+    rig.settled().await;
+    assert_eq!(
+        (rig.seeds[0].list("ConfigMap").await, rig.seeds[0].deletes(), rig.hub.deletes()),
+        (before, vec![], vec![])
+    );
+}
+
+#[tokio::test]
+async fn a_record_that_is_ahead_stops_upgrade_and_removal_until_that_is_confirmed() {
+    let mut rig = Rig::with_seeds(1).await;
+    let name = rig.installation("a", "app");
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    rig.stop().await;
+    edit_record(&rig, |record| record["owner"]["generation"] = 9.into()).await;
+    rig.want(&[]).await;
+    rig.start(&[]).await;
+    rig.hub.shows("Installation", &name, "/metadata/generation", 3).await;
+    mentions(&rig.hub.stalled("Installation", &name, "HubBehind").await, &["sower.dev/confirmed=9"]);
+    assert_eq!(rig.seeds[0].deletes(), [""; 0]);
+    rig.hub
+        .patch("Installation", &name, json!({"metadata": {"annotations": {"sower.dev/confirmed": "9"}}}))
+        .await;
+    rig.seeds[0].gone("ConfigMap", "app").await;
+}
+
+#[tokio::test]
+async fn a_lost_record_does_not_make_someones_namespace_ours() {
+    let mut rig = Rig::with_seeds(1).await;
+    let theirs = format!("{}-theirs", rig.ns);
+    rig.seeds[0].create_namespace(&theirs).await;
+    rig.package("app", &format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {theirs}, annotations: {{sower.dev/delete: 'true'}}}}}}")).await;
+    rig.install(&["app"]).await;
+    rig.stop().await;
+    succeeded(rig.seeds[0].kubectl(&["delete", "secrets", "--all"], "").await);
+    rig.start(&[]).await;
+    rig.all_passed().await;
+    rig.install(&[]).await;
+    assert!(rig.seeds[0].deletes().iter().all(|path| path.contains("/secrets/")));
+}

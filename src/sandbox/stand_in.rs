@@ -101,6 +101,8 @@ fn status(kind: &str, object: &DynamicObject) -> Option<Value> {
 
 fn completed() -> Value {
     let now = json!(sower_proto::Time(jiff::Timestamp::now()));
-    let conditions = ["SuccessCriteriaMet", "Complete"].map(|type_| json!({"type": type_, "status": "True"}));
+    // A Job expires from the time of its condition.
+    let condition = |type_| json!({"type": type_, "status": "True", "lastTransitionTime": now});
+    let conditions = ["SuccessCriteriaMet", "Complete"].map(condition);
     json!({"startTime": now, "completionTime": now, "succeeded": 1, "conditions": conditions})
 }

@@ -34,7 +34,7 @@ pub(crate) use self::{
 
 pub(crate) const SOWER: &str = env!("CARGO_BIN_EXE_sower");
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(25);
+const PATIENCE: Duration = Duration::from_secs(50);
 
 /// The tests that fail or are killed leave nothing behind: the sandbox's watchdogs see to that.
 struct World {

@@ -11,6 +11,9 @@ pub type Object = Map<String, Value>;
 /// An error about nesting, aliases or size begins with this.
 pub(crate) const OVER_LIMIT: &str = "the YAML is over a limit";
 
+pub(crate) const DEEPEST: usize = 100;
+const STACK: usize = 16 << 20;
+
 /// Whether a file in a folder or an archive is read as manifests.
 pub fn is_manifest_file(path: &Path) -> bool {
     let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
@@ -43,13 +46,18 @@ pub fn documents(text: &str) -> Result<Vec<Value>, serde_saphyr::Error> {
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         legacy_octal_numbers: true,
         budget: serde_saphyr::budget! {
-            max_depth: 100,
+            max_depth: DEEPEST,
             max_documents: 20_000,
             max_nodes: 2_000_000,
             max_events: 4_000_000,
         },
     };
-    serde_saphyr::from_str_multiple_with_options(text, options)
+    with_room(|| serde_saphyr::from_str_multiple_with_options(text, options))
+}
+
+/// Runs a parser on a stack that holds the deepest YAML that is allowed. A thread's usual one does not.
+pub(crate) fn with_room<T>(parse: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(STACK, STACK, parse)
 }
 
 /// The Kubernetes objects in `text`, with the items of each `List` in its place.

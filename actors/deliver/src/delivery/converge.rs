@@ -135,7 +135,8 @@ impl<W: Watches> Delivery<'_, W> {
                 (Need::Nothing, Some(live), _) => record.unsaved |= found.saw(entry, live),
                 (_, _, Some(ended)) => record.unsaved |= found.judge(entry, ended),
                 _ if entry.fields.is_some() && !entry.memory.strife.allows_repair(rival, now) => {
-                    live.iter().for_each(|live| drop(found.judge(entry, live.health.clone())));
+                    record.unsaved |=
+                        live.as_ref().is_some_and(|live| found.judge(entry, live.health.clone()));
                 }
                 (Need::Borrow, ..) if !entry.borrowed => {
                     // Someone made it after `begin` looked. The record must say so before we claim it.

@@ -10,7 +10,7 @@ use super::{CONNECT_DEADLINE, Secrets, failed, unreachable};
 use crate::{
     Failure,
     limits::{self, Limit},
-    off_thread,
+    off_thread, yaml,
 };
 
 #[derive(Deserialize)]
@@ -80,9 +80,9 @@ fn find(index: &[u8], chart: &str, version: &str) -> Result<Listed, String> {
     let options = serde_saphyr::options! {
         with_snippet: false,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::FirstWins,
-        budget: serde_saphyr::budget! { max_nodes: 20_000_000, max_events: 40_000_000 },
+        budget: serde_saphyr::budget! { max_depth: yaml::DEEPEST, max_nodes: 20_000_000, max_events: 40_000_000 },
     };
-    let index = serde_saphyr::from_slice_with_options::<Index>(index, options);
+    let index = yaml::with_room(|| serde_saphyr::from_slice_with_options::<Index>(index, options));
     let mut charts = index.map_err(|_| "it is not the index of a chart repository")?.entries;
     let mut versions = charts.remove(chart).ok_or_else(|| format!("it has no chart {chart}"))?;
     let place =

@@ -6,7 +6,9 @@
 
 pub mod cli;
 mod http;
+mod import;
 mod input;
+mod offline;
 mod register;
 #[cfg(feature = "sandbox")]
 pub mod sandbox;

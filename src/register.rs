@@ -8,12 +8,12 @@ use kube::{Api, Client, ResourceExt, api::PostParams};
 use sower_deliver::explain;
 use sower_proto::{KubeconfigRef, ObjectMeta, Seed, SeedSpec, names};
 
-pub(crate) struct Registration {
+pub(crate) struct NewSeed {
     pub(crate) secret: Secret,
     pub(crate) seed: Seed,
 }
 
-impl Registration {
+impl NewSeed {
     /// `hub_namespace` is sower's namespace on the hub, and `seed_namespace` that on the cluster.
     pub(crate) fn new(
         name: &str,

@@ -1,12 +1,12 @@
 //! The Installation kind.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt, ops::Not};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Time, Values, condition, names};
+use crate::{Condition, HealthRule, Provided, Time, Values, condition, names};
 
 /// What the seed should run under this name, and why.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +20,7 @@ use crate::{Condition, Time, Values, condition, names};
     doc = "One name in one namespace of one seed, written by sower.",
     selectable = ".spec.seedName",
     selectable = ".spec.release.package",
+    selectable = ".spec.consumer.name",
     printcolumn(name = "Seed", type_ = "string", json_path = ".spec.seedName"),
     printcolumn(name = "Namespace", type_ = "string", json_path = ".spec.namespace"),
     printcolumn(
@@ -56,6 +57,12 @@ pub struct InstallationSpec {
     /// What the seed should run now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
+    /// The Registrations that it runs for, or did. It stays while what they provide is in use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extensions: Vec<Extension>,
+    /// The Shoot, BackupBucket or BackupEntry whose object it delivers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consumer: Option<Reason>,
     /// When it lost its last reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unwanted_since: Option<Time>,
@@ -66,6 +73,28 @@ impl InstallationSpec {
     pub fn object_name(&self) -> String {
         names::installation(&self.seed_name, &self.namespace, &self.name)
     }
+
+    /// Whether the Registration `name` wants it.
+    pub fn is_for(&self, registration: &str) -> bool {
+        self.reasons.iter().any(|it| it.kind == Reason::REGISTRATION && it.name == registration)
+    }
+
+    /// The kinds and types that it looks after.
+    pub fn provides(&self) -> impl Iterator<Item = &Provided> {
+        self.extensions.iter().flat_map(|extension| &extension.resources)
+    }
+}
+
+/// What an Installation is to one Registration.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Extension {
+    /// The Registration's name.
+    pub registration: String,
+    /// What it provides.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub resources: Vec<Provided>,
+    /// The digest of the Seed's spec, the Registration's spec and the release.
+    pub hash: String,
 }
 
 /// An object that wants an Installation.
@@ -73,23 +102,50 @@ impl InstallationSpec {
 pub struct Reason {
     /// Its kind.
     pub kind: String,
+    /// Its namespace, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// Its name.
     pub name: String,
 }
 
+impl Reason {
+    /// The kind of the reasons that Registrations give.
+    pub const REGISTRATION: &str = "Registration";
+
+    /// A cluster-scoped object.
+    pub fn new(kind: &str, name: &str) -> Self {
+        Self { kind: kind.to_owned(), namespace: None, name: name.to_owned() }
+    }
+
+    /// The object of type `K` with this metadata.
+    pub fn of<K: kube::Resource<DynamicType = ()>>(metadata: &crate::ObjectMeta) -> Self {
+        let name = metadata.name.clone().unwrap_or_default();
+        Self { kind: K::kind(&()).into_owned(), namespace: metadata.namespace.clone(), name }
+    }
+}
+
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.kind, self.name)
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind, self.name),
+            None => write!(f, "{} {}", self.kind, self.name),
+        }
     }
 }
 
 /// Everything on the hub that decides which objects are delivered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Release {
-    /// The Package's name.
+    /// The Package's name. A consumer's object has none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub package: String,
     /// The PackageRevision's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
+    /// In place of a package: what a consumer has asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<ConsumerObject>,
     /// Helm values, over those of the revision.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,
@@ -101,6 +157,20 @@ pub struct Release {
     pub depends_on: Vec<String>,
 }
 
+/// The object for one requirement of a Shoot, BackupBucket or BackupEntry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ConsumerObject {
+    /// The object, without its namespace.
+    pub manifest: Values,
+    /// Whether its kind may be cluster-scoped.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub any_scope: bool,
+    /// The rule that its extension's Package has for that kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<HealthRule>,
+}
+
 /// What the seed runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -109,11 +179,14 @@ pub struct InstallationStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling, Stalled, Applied and Healthy.
+    /// Ready, Reconciling, Stalled, Applied and Healthy; for an extension also Required.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "condition::schema")]
     pub conditions: Vec<Condition>,
     /// The last PackageRevision that was applied in full.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_revision: Option<String>,
+    /// By Registration: the hash at which it was last healthy, and its consumers were told so.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub announced: BTreeMap<String, String>,
 }

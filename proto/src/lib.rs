@@ -1,35 +1,50 @@
 //! The kinds of group `sower.dev`, and the rules that every reader of them shares. No client, no I/O.
 //!
 //! ```text
-//! Configuration ──names──> Package ──snapshot──> PackageRevision
-//!       │ selects                                      ^
-//!       v                                              │ release
-//!      Seed <──────────── seedName ───────────── Installation
+//! Shoot, BackupBucket, BackupEntry
+//!       │ require
+//!       v
+//! Registration, Configuration ──name──> Package ──snapshot──> PackageRevision
+//!       │ select                                                    ^
+//!       v                                                           │ release
+//!      Seed <──────────────────── seedName ─────────────────── Installation
 //! ```
 
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
 
 pub mod condition;
 mod configuration;
+mod consumer;
 mod digest;
+mod expression;
 mod install;
 mod installation;
 pub mod names;
 mod package;
 pub mod placeholder;
+mod registration;
 mod seed;
 mod selector;
 mod source;
 mod status;
 
 pub use configuration::{Component, Configuration, ConfigurationSpec, ConfigurationStatus};
+pub use consumer::{
+    BackupBucket, BackupBucketSpec, BackupEntry, BackupEntrySpec, ConsumerStatus, Request, Shoot, ShootSpec,
+};
 pub use digest::digest;
+pub use expression::Expression;
 pub use install::{Install, Values};
-pub use installation::{Installation, InstallationSpec, InstallationStatus, Reason, Release};
+pub use installation::{
+    ConsumerObject, Extension, Installation, InstallationSpec, InstallationStatus, Reason, Release,
+};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
 pub use package::{
     HealthRule, IgnoreRule, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
     PackageSpec, PackageStatus,
+};
+pub use registration::{
+    Need, Policy, Provided, Registration, RegistrationSpec, RegistrationStatus, Resource, Validation,
 };
 pub use seed::{Counts, DeletionPolicy, KubeconfigRef, Seed, SeedSpec, SeedStatus};
 pub use selector::{LabelSelector, Operator, Requirement};
@@ -41,8 +56,17 @@ use kube::CustomResourceExt;
 
 /// The definition of every kind, stamped with this version and with a digest of its spec.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds =
-        vec![Seed::crd(), Package::crd(), PackageRevision::crd(), Installation::crd(), Configuration::crd()];
+    let mut crds = vec![
+        Seed::crd(),
+        Package::crd(),
+        PackageRevision::crd(),
+        Installation::crd(),
+        Configuration::crd(),
+        Registration::crd(),
+        Shoot::crd(),
+        BackupBucket::crd(),
+        BackupEntry::crd(),
+    ];
     for crd in &mut crds {
         crd.metadata.annotations.get_or_insert_default().extend([
             (names::VERSION_ANNOTATION.to_owned(), env!("CARGO_PKG_VERSION").to_owned()),

@@ -20,6 +20,15 @@ pub const CONFIRMED_ANNOTATION: &str = "sower.dev/confirmed";
 pub const ORPHAN_ANNOTATION: &str = "sower.dev/orphan";
 /// On an Installation, with the value `true`: its Helm hooks are passed over.
 pub const SKIP_HOOKS_ANNOTATION: &str = "sower.dev/skip-hooks";
+/// On the Installation of a consumer's object: its generation and the consumer's, when someone
+/// confirmed that the consumer has left that seed.
+pub const LEFT_ANNOTATION: &str = "sower.dev/left";
+/// On a consumer's object: its type.
+pub const TYPE_LABEL: &str = "sower.dev/type";
+/// On a consumer's object: changes when its extension has, and is healthy again.
+pub const EXTENSION_ANNOTATION: &str = "sower.dev/extension-hash";
+/// On a delivered object: it is never deleted.
+pub const KEEP_ANNOTATION: &str = "sower.dev/keep";
 /// On the copy of a Seed that lives on its cluster: the UID of the original.
 pub const COPY_LABEL: &str = "sower.dev/copy-of";
 /// On a CRD: the version of sower that wrote it.
@@ -51,7 +60,22 @@ pub fn installation(seed: &str, namespace: &str, name: &str) -> String {
 /// A name that fits a label value: as much of `readable` as there is room for, then ten digits of
 /// `digest`, which must cover all that `readable` does.
 pub fn derived(readable: &str, digest: &str) -> String {
-    let suffix: String = digest.chars().take(10).collect();
+    suffixed(readable, digest, 10)
+}
+
+/// The namespace of the Shoot `name` of the hub's `namespace`, on a seed whose sower namespace is `home`.
+pub fn tenant_namespace(home: &str, namespace: &str, name: &str) -> String {
+    // Tenants choose their names, and must not be able to search for one that gives another's namespace.
+    suffixed(&format!("{namespace}-{name}").replace('.', "-"), &digest(&[home, namespace, name]), 16)
+}
+
+/// Whether sower's finalizer is on an object.
+pub fn is_held(metadata: &ObjectMeta) -> bool {
+    metadata.finalizers.iter().flatten().any(|it| it == FINALIZER)
+}
+
+fn suffixed(readable: &str, digest: &str, digits: usize) -> String {
+    let suffix: String = digest.chars().take(digits).collect();
     let prefix: String = readable.chars().take(LONGEST - 1 - suffix.len()).collect();
     format!("{}-{suffix}", prefix.trim_end_matches(['-', '.']))
 }
@@ -105,6 +129,15 @@ mod tests {
         ];
         assert!(names.iter().all(|name| is_name(name)), "{names:?}");
         assert_eq!(names.iter().collect::<std::collections::HashSet<_>>().len(), names.len());
+    }
+
+    #[test]
+    fn no_two_tenants_have_one_namespace() {
+        let all =
+            [("a-b", "c"), ("a", "b-c"), ("a", "b.c"), ("a", &*"x".repeat(253)), ("a", &*"x".repeat(252))]
+                .map(|(namespace, name)| tenant_namespace("home", namespace, name));
+        assert!(all.iter().all(|name| is_dns_label(name)), "{all:?}");
+        assert_eq!(all.iter().collect::<std::collections::HashSet<_>>().len(), all.len());
     }
 
     #[test]

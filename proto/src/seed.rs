@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, condition, names};
+use crate::{Condition, Need, condition, names};
 
 /// How to reach the cluster, and facts about it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -46,6 +46,16 @@ pub struct SeedSpec {
         "message": "claims under sower.dev/ are discovered, and cannot be set",
     }]))]
     pub claims: BTreeMap<String, String>,
+    /// What the seed itself needs of Registrations.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requires: Vec<Need>,
+    /// What every Shoot on it needs, besides its own list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shoots_require: Vec<Need>,
+    /// The hub's namespaces, besides sower's own, whose Shoots and BackupEntries may be on it; `*` for all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(pattern(r"^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$")))]
+    pub shoots_from: Vec<String>,
     /// What deleting the Seed does to its add-ons. It may be changed during the deletion.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
@@ -70,7 +80,7 @@ impl Seed {
         self.status.as_ref()?.detached.as_deref().filter(|copy| !self.has_confirmed(copy))
     }
 
-    /// Whether it is being deleted or is detached. Either way nothing is wanted on it.
+    /// Whether it is being deleted or is detached. Either way it keeps only what Shoots, buckets and entries need.
     pub fn is_leaving(&self) -> bool {
         self.metadata.deletion_timestamp.is_some() || self.detached().is_some()
     }
@@ -88,6 +98,9 @@ impl Default for SeedSpec {
             kubeconfig: None,
             namespace: default_namespace(),
             claims: BTreeMap::new(),
+            requires: Vec::new(),
+            shoots_require: Vec::new(),
+            shoots_from: Vec::new(),
             deletion_policy: DeletionPolicy::default(),
         }
     }

@@ -4,8 +4,9 @@ use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Condition, Configuration, ConfigurationStatus, Installation, InstallationStatus, Package,
-    PackageRevision, PackageRevisionStatus, PackageStatus, Seed, SeedStatus, condition::Verdict,
+    BackupBucket, BackupEntry, Condition, Configuration, ConfigurationStatus, ConsumerStatus, Installation,
+    InstallationStatus, Package, PackageRevision, PackageRevisionStatus, PackageStatus, Registration,
+    RegistrationStatus, Seed, SeedStatus, Shoot, condition::Verdict,
 };
 
 /// A kind whose status has `observedGeneration` and kstatus conditions.
@@ -58,5 +59,9 @@ reported!(
     Package: PackageStatus,
     PackageRevision: PackageRevisionStatus,
     Installation: InstallationStatus,
-    Configuration: ConfigurationStatus
+    Configuration: ConfigurationStatus,
+    Registration: RegistrationStatus,
+    Shoot: ConsumerStatus,
+    BackupBucket: ConsumerStatus,
+    BackupEntry: ConsumerStatus
 );

@@ -1,13 +1,14 @@
 //! Finding the hub, as kubectl would.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt::Debug, path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow};
 use kube::{
-    Api, Client, Config, ResourceExt,
+    Api, Client, Config, Resource, ResourceExt,
     api::{Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use sower_deliver::{connect, explain};
 use sower_proto::{Seed, names};
@@ -84,10 +85,13 @@ pub(super) async fn seed(seeds: &Api<Seed>, name: &str) -> anyhow::Result<Seed> 
     found.with_context(|| format!("the hub has no Seed {name}; `sower status` lists them"))
 }
 
-/// Annotates `seed`, unless another has taken its name.
-pub(super) async fn annotate(seeds: &Api<Seed>, seed: &Seed, key: &str, value: &str) -> anyhow::Result<()> {
+/// Annotates `object`, unless another has taken its name.
+pub(super) async fn annotate<K>(api: &Api<K>, object: &K, key: &str, value: &str) -> anyhow::Result<()>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
     let (name, patch) =
-        (seed.name_any(), json!({"metadata": {"uid": seed.uid(), "annotations": {key: value}}}));
-    let patched = seeds.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await;
-    patched.map(drop).map_err(|error| anyhow!("cannot annotate Seed {name}: {}", explain(&error)))
+        (object.name_any(), json!({"metadata": {"uid": object.uid(), "annotations": {key: value}}}));
+    let patched = api.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await;
+    patched.map(drop).map_err(|error| anyhow!("cannot annotate {} {name}: {}", K::kind(&()), explain(&error)))
 }

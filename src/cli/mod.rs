@@ -2,8 +2,10 @@
 
 mod confirm;
 mod hub;
+mod import;
 mod output;
 mod package;
+mod plan;
 mod retire;
 mod run;
 #[cfg(feature = "sandbox")]
@@ -43,7 +45,11 @@ enum Command {
     Package(package::Args),
     /// Show the fleet, problems first
     Status(status::Args),
-    /// Release a seed that is held because its cluster changed or it was detached
+    /// Show which Installations the objects in files call for
+    Plan(plan::Args),
+    /// Print sower's objects for those of Gardener
+    Import(import::Args),
+    /// Release what is held on a seed: a changed cluster, a detachment, or the objects of Shoots that have left
     Confirm(confirm::Args),
     /// Print the CustomResourceDefinitions
     Crds(Objects),
@@ -61,6 +67,8 @@ pub fn main() -> ExitCode {
         Command::Seed(command) => block_on(seed::run(command, &hub)),
         Command::Package(args) => package::run(args, &hub),
         Command::Status(args) => block_on(status::run(&args, &hub)),
+        Command::Plan(args) => plan::run(&args, &hub),
+        Command::Import(args) => import::run(&args),
         Command::Confirm(args) => block_on(confirm::run(&args, &hub)),
         Command::Crds(format) => format.print(&sower_proto::crds()),
     };

@@ -10,7 +10,7 @@ use super::{
     output::{self, Format, Objects},
     retire,
 };
-use crate::{input, register::Registration};
+use crate::{input, register::NewSeed};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -56,12 +56,12 @@ async fn add(add: Add, hub: &HubArgs) -> anyhow::Result<()> {
     let Add { name, from, from_context, labels, seed_namespace, dry_run, format } = add;
     let kubeconfig = input::kubeconfig::for_seed(&from, from_context.as_deref())?;
     let labels = labels.into_iter().collect();
-    let registration = Registration::new(&name, labels, kubeconfig, hub.namespace(), &seed_namespace);
+    let new = NewSeed::new(&name, labels, kubeconfig, hub.namespace(), &seed_namespace);
     if dry_run {
-        return format.print(&[json!(registration.secret), json!(registration.seed)]);
+        return format.print(&[json!(new.secret), json!(new.seed)]);
     }
-    match (registration.create(&hub.connect().await?).await?, format.output) {
-        (_, Format::Json) => format.print(&[registration.seed]),
+    match (new.create(&hub.connect().await?).await?, format.output) {
+        (_, Format::Json) => format.print(&[new.seed]),
         (true, _) => output::print(&format!("Seed {name} added; `sower status` shows how it is doing\n")),
         (false, _) => output::print(&format!("Seed {name} was already there\n")),
     }

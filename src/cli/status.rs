@@ -8,7 +8,8 @@ use serde::{Serialize, Serializer, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sower_deliver::explain;
 use sower_proto::{
-    Configuration, Counts, Installation, Package, Reported, Seed,
+    BackupBucket, BackupEntry, Configuration, Counts, Installation, Package, Registration, Reported, Seed,
+    Shoot,
     condition::{Phase, Verdict},
 };
 use sower_runtime::Decoded;
@@ -19,7 +20,7 @@ use super::{
     output::{self, plain},
 };
 
-/// The table shows this many of the Installations that are not ready.
+/// The table shows this many of the Installations that are not ready, and likewise of each kind of consumer.
 const SAMPLE: usize = 20;
 
 #[derive(clap::Args)]
@@ -35,12 +36,17 @@ enum Format {
     Json,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Fleet {
     seeds: Vec<Row>,
     configurations: Vec<Row>,
     packages: Vec<Row>,
     installations: Vec<Row>,
+    registrations: Vec<Row>,
+    shoots: Vec<Row>,
+    backup_buckets: Vec<Row>,
+    backup_entries: Vec<Row>,
 }
 
 #[derive(Serialize)]
@@ -77,7 +83,28 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             "appliedRevision": status.and_then(|status| status.applied_revision),
         })),
     )?;
-    let fleet = Fleet { seeds, configurations, packages, installations };
+    let (registrations, shoots, backup_buckets, backup_entries) = futures::try_join!(
+        rows(
+            &hub,
+            |it: Registration| json!({"policy": it.spec.policy, "seeds": it.status.and_then(|it| it.seeds)})
+        ),
+        rows(&hub, |it: Shoot| json!({"namespace": it.metadata.namespace, "seedName": it.spec.seed_name})),
+        rows(&hub, |it: BackupBucket| json!({"seedName": it.spec.seed_name})),
+        rows(
+            &hub,
+            |it: BackupEntry| json!({"namespace": it.metadata.namespace, "seedName": it.spec.seed_name})
+        ),
+    )?;
+    let fleet = Fleet {
+        seeds,
+        configurations,
+        packages,
+        installations,
+        registrations,
+        shoots,
+        backup_buckets,
+        backup_entries,
+    };
     output::print(&match args.output {
         Format::Json => serde_json::to_string_pretty(&fleet)? + "\n",
         Format::Table => tables(&fleet)?,
@@ -112,15 +139,38 @@ where
 }
 
 fn tables(fleet: &Fleet) -> anyhow::Result<String> {
-    let unready: Vec<_> = fleet.installations.iter().filter(|row| row.state != Phase::Ready).collect();
     let mut out = TabWriter::new(Vec::new()).padding(3);
-    table(&mut out, "INSTALLATION", &[("NAMESPACE", "namespace")], unready.iter().take(SAMPLE).copied())?;
-    if unready.len() > SAMPLE {
-        writeln!(out, "{} more Installations are not ready; -o json lists all\n", unready.len() - SAMPLE)?;
+    let (namespace, seed) = (("NAMESPACE", "namespace"), ("SEED", "seedName"));
+    for (kind, columns, rows) in [
+        ("INSTALLATION", &[namespace][..], &fleet.installations),
+        ("SHOOT", &[namespace, seed], &fleet.shoots),
+        ("BUCKET", &[seed], &fleet.backup_buckets),
+        ("ENTRY", &[namespace, seed], &fleet.backup_entries),
+    ] {
+        let unready: Vec<_> = rows.iter().filter(|row| row.state != Phase::Ready).collect();
+        table(&mut out, kind, columns, unready.iter().take(SAMPLE).copied())?;
+        if unready.len() > SAMPLE {
+            writeln!(out, "{} more of these are not ready; -o json lists all\n", unready.len() - SAMPLE)?;
+        }
     }
     table(&mut out, "SEED", &[("VERSION", "kubernetesVersion"), ("ADD-ONS", "installations")], &fleet.seeds)?;
     table(&mut out, "CONFIGURATION", &[("SEEDS", "seeds")], &fleet.configurations)?;
+    table(&mut out, "REGISTRATION", &[("POLICY", "policy"), ("SEEDS", "seeds")], &fleet.registrations)?;
     table(&mut out, "PACKAGE", &[("REVISION", "revision")], &fleet.packages)?;
+    for (kinds, rows) in [
+        ("Shoots", &fleet.shoots),
+        ("BackupBuckets", &fleet.backup_buckets),
+        ("BackupEntries", &fleet.backup_entries),
+    ] {
+        if !rows.is_empty() {
+            writeln!(
+                out,
+                "{kinds}: {} of {} ready",
+                rows.iter().filter(|row| row.state == Phase::Ready).count(),
+                rows.len()
+            )?;
+        }
+    }
     if fleet.seeds.is_empty() {
         writeln!(out, "There are no seeds; `sower seed add` registers one.")?;
     }
@@ -164,7 +214,7 @@ mod tests {
         let message = "a\nb\x1b[2J".to_owned();
         let seeds =
             vec![Row { name: "eu".into(), state: Phase::Stalled, reason: String::new(), message, details }];
-        let fleet = Fleet { seeds, configurations: vec![], packages: vec![], installations: vec![] };
+        let fleet = Fleet { seeds, ..Fleet::default() };
         assert_eq!(
             tables(&fleet).unwrap(),
             "SEED   STATE     VERSION   ADD-ONS   STATUS\neu     Stalled   v1 x      1/2       a b [2J\n"

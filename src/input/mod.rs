@@ -2,12 +2,13 @@
 
 mod chart;
 pub(crate) mod kubeconfig;
+pub(crate) mod objects;
 pub(crate) mod package;
 
 use std::{
     fs,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, anyhow};
@@ -24,6 +25,14 @@ fn bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
 fn text(path: &Path, bytes: &[u8]) -> anyhow::Result<String> {
     let text = yaml::text(bytes).map_err(|why| anyhow!("{}: {why}", label(path)))?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The YAML and JSON files below `folder`, hidden ones aside.
+fn manifest_files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    chart::files(folder, |path, is_folder| {
+        let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+        if is_folder { !hidden } else { yaml::is_manifest_file(path) }
+    })
 }
 
 fn label(path: &Path) -> String {

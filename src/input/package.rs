@@ -8,7 +8,7 @@ use serde_json::Value;
 use sower_deliver::yaml::{self, Object};
 use sower_proto::{HelmSource, PackageSource, Values};
 
-use super::{bytes, chart, label, text};
+use super::{bytes, chart, label, manifest_files, text};
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
@@ -21,7 +21,7 @@ pub(crate) fn source(path: &Path) -> anyhow::Result<PackageSource> {
     let manifests = if path.join("Chart.yaml").is_file() {
         return chart::pack(path).map(helm);
     } else if path.is_dir() {
-        let files = chart::files(path, may_hold_manifests)?;
+        let files = manifest_files(path)?;
         let texts = files.iter().map(|file| manifests(file, &bytes(file)?));
         texts.collect::<anyhow::Result<Vec<_>>>()?.join("---\n")
     } else {
@@ -31,11 +31,6 @@ pub(crate) fn source(path: &Path) -> anyhow::Result<PackageSource> {
         }
     };
     Ok(PackageSource { manifests: Some(manifests), ..PackageSource::default() })
-}
-
-fn may_hold_manifests(path: &Path, is_folder: bool) -> bool {
-    let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    if is_folder { !hidden } else { yaml::is_manifest_file(path) }
 }
 
 /// The file's own text, comments and all, once it is known to be sound.

@@ -14,7 +14,7 @@ use kube::{
 use sower_proto::{Configuration, Package, PackageSpec, Reported, Seed, condition::Phase, names};
 
 use super::{Cluster, User};
-use crate::{input, register::Registration};
+use crate::{input, register::NewSeed};
 
 macro_rules! files {
     ($($path:literal),*) => { [$(($path, include_str!(concat!("../../examples/fleet/", $path)))),*] };
@@ -76,7 +76,7 @@ pub(crate) async fn register(hub: &Client, namespace: &str, seeds: &[Cluster]) -
     for (place, seed) in seeds.iter().enumerate() {
         let labels = [("env".to_owned(), if place == 0 { "canary" } else { "prod" }.to_owned())].into();
         let kubeconfig = seed.kubeconfig(User::Sower);
-        Registration::new(seed.name(), labels, kubeconfig, namespace, names::DEFAULT_NAMESPACE)
+        NewSeed::new(seed.name(), labels, kubeconfig, namespace, names::DEFAULT_NAMESPACE)
             .create(hub)
             .await?;
     }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use kube::{Client, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
+use kube::{Client, api::GroupVersionKind, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
 use serde_json::{Value, json};
 use sower_proto::digest;
 
-use crate::Failure;
+use crate::{Failure, Kind};
 
 /// A cluster's version and APIs at one moment, in the API server's own words.
 #[derive(Clone, Debug, Default)]
@@ -58,6 +58,29 @@ impl Capabilities {
     /// Changes with the version and with the set of kinds.
     pub fn digest(&self) -> &str {
         &self.digest
+    }
+
+    /// The custom kinds that can be listed, each in its most preferred version.
+    pub(crate) fn custom_kinds(&self) -> impl Iterator<Item = Kind> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let all = list(&self.groups, "items").flat_map(move |group| {
+            list(group, "versions").flat_map(move |served| {
+                list(served, "resources").filter(|it| list(it, "verbs").any(|verb| verb == "watch")).map(
+                    move |it| {
+                        let [group, version, kind] =
+                            [&group["metadata"]["name"], &served["version"], &it["responseKind"]["kind"]]
+                                .map(text);
+                        Kind::new(
+                            &GroupVersionKind { group, version, kind },
+                            &text(&it["resource"]),
+                            it["scope"] == "Namespaced",
+                        )
+                    },
+                )
+            })
+        });
+        let mut seen = BTreeSet::new();
+        all.filter(move |kind| kind.group_kind().is_custom() && seen.insert(kind.group_kind()))
     }
 
     /// Adds a kind to what helm is shown.

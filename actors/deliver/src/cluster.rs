@@ -1,18 +1,21 @@
 //! Requests for single objects on one cluster.
 
+use std::sync::Arc;
+
 use kube::{
     Api, Client,
     api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sower_proto::{Provided, digest, names};
 
 use crate::{
-    Capabilities, Failure, Kind, ObjectId,
+    Capabilities, Failure, GroupKind, Kind, ObjectId,
     delivery::Intents,
     discovery::Discovery,
     failure::{has_code, is_immutable, status, without_values},
-    object::{CONTENT_ANNOTATION, KEPT, SECRET},
+    object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET},
 };
 
 pub(crate) const IMMUTABLE: &str = "ImmutableField";
@@ -27,6 +30,7 @@ pub struct Cluster {
     label: String,
     /// The digest of the capabilities, as last read.
     apis: Mutex<Option<String>>,
+    custom_kinds: Mutex<Vec<Arc<Kind>>>,
     pub(crate) intents: Intents,
 }
 
@@ -40,6 +44,7 @@ impl Cluster {
             discovery,
             label,
             apis: Mutex::default(),
+            custom_kinds: Mutex::default(),
             intents: Intents::default(),
         }
     }
@@ -54,9 +59,41 @@ impl Cluster {
         &self.label
     }
 
+    /// The field manager of the Installation of `name` in `namespace`.
+    pub fn manager(&self, namespace: &str, name: &str) -> String {
+        // Without the Seed's name, so that a cluster registered again under a new one keeps its objects.
+        format!("{MANAGER_PREFIX}{}", names::derived(name, &digest(&[&self.namespace, namespace, name])))
+    }
+
+    /// The kinds that objects of `provided` can be of: the one that it names, or else every custom kind
+    /// of that name. Unless `afresh`, the answer may be as old as the last reading of the capabilities.
+    pub async fn kinds_of(&self, provided: &Provided, afresh: bool) -> Result<Vec<Arc<Kind>>, Failure> {
+        if afresh || self.known_apis().is_none() {
+            self.capabilities().await?;
+        }
+        let name = &provided.need.kind;
+        let Some(api_version) = &provided.api_version else {
+            return Ok(self
+                .custom_kinds
+                .lock()
+                .iter()
+                .filter(|it| it.resource.kind == *name)
+                .cloned()
+                .collect());
+        };
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let kind = GroupKind::new((group, name));
+        let is_listed = self.custom_kinds.lock().iter().any(|it| it.group_kind() == kind);
+        if afresh || (kind.is_custom() && !is_listed) {
+            self.discovery.ask(&kind, version).await?;
+        }
+        Ok(self.discovery.find_any(&kind, version).await?.into_iter().collect())
+    }
+
     /// The cluster's version and APIs, as they are now.
     pub async fn capabilities(&self) -> Result<Capabilities, Failure> {
         let capabilities = Capabilities::read(&self.client).await?;
+        *self.custom_kinds.lock() = capabilities.custom_kinds().map(Arc::new).collect();
         *self.apis.lock() = Some(capabilities.digest.clone());
         Ok(capabilities)
     }

@@ -37,7 +37,7 @@ impl Failure {
     }
 
     /// A request for `action`, such as "apply Secret a/b", failed.
-    pub(crate) fn request(action: &str, error: &kube::Error) -> Self {
+    pub fn request(action: &str, error: &kube::Error) -> Self {
         let message = format!("cannot {action}: {}", explain(error));
         match status(error).map(|status| status.code) {
             Some(403) => Self::stalled("Forbidden", message),

@@ -40,6 +40,32 @@ impl GroupKind {
         (&self.group, &self.kind)
     }
 
+    /// Whether an add-on defines it, and not Kubernetes itself.
+    pub fn is_custom(&self) -> bool {
+        let built_in = [
+            "admissionregistration",
+            "apiextensions",
+            "apiregistration",
+            "authentication",
+            "authorization",
+            "certificates",
+            "coordination",
+            "discovery",
+            "events",
+            "flowcontrol.apiserver",
+            "internal.apiserver",
+            "networking",
+            "node",
+            "rbac.authorization",
+            "resource",
+            "scheduling",
+            "storage",
+            "storagemigration",
+        ];
+        self.group.contains('.')
+            && !self.group.strip_suffix(".k8s.io").is_some_and(|it| built_in.contains(&it))
+    }
+
     /// Whether its objects add kinds to a cluster.
     pub(crate) fn defines_apis(&self) -> bool {
         matches!(self.pair(), CRD | ("apiregistration.k8s.io", "APIService"))
@@ -252,7 +278,7 @@ impl Manifest {
 
 /// Whether annotations forbid deleting their object.
 pub(crate) fn asks_to_be_kept<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
-    annotation("sower.dev/keep").is_some_and(|value| value != "false")
+    annotation(names::KEEP_ANNOTATION).is_some_and(|value| value != "false")
         || annotation("helm.sh/resource-policy")
             .is_some_and(|value| value.trim().eq_ignore_ascii_case("keep"))
 }

@@ -9,13 +9,17 @@
 //! │     └─ installation/NAME, while there is work for it: renders, applies, prunes
 //! ├─ packages        package/NAME makes revisions
 //! ├─ secrets         secret/NAME, while there is work for it: holds a kubeconfig for its Seed
+//! ├─ registrations   registration/NAME sums up its seeds, and lets go after its last Installation
+//! ├─ consumers       one for a Shoot, bucket or entry while there is work for it: its status and finalizer
 //! └─ configurations  configuration/NAME sums up its seeds
 //! ```
 
 mod configuration;
+mod consumer;
 mod hub;
 mod installation;
 mod package;
+mod registration;
 mod secret;
 mod seed;
 mod shared;
@@ -35,7 +39,7 @@ pub struct Settings {
     /// sower's namespace on the hub.
     pub namespace: String,
     /// Only Seeds whose `sower.dev/worker-name` label has this value are served. The worker without a
-    /// name also serves Packages and Configurations.
+    /// name also serves all other kinds.
     pub worker_name: String,
     /// How long an unwanted Installation stays.
     pub removal_grace: Duration,
@@ -73,6 +77,8 @@ impl Fleet {
         runtime.register(&shared.packages, package::Packages(shared.clone())).await?;
         runtime.register(&shared.secrets, secret::Secrets(shared.clone())).await?;
         runtime.register(&shared.configurations, configuration::Configurations(shared.clone())).await?;
+        runtime.register(&shared.registrations, registration::Registrations(shared.clone())).await?;
+        runtime.register(&shared.consumers, consumer::Consumers(shared.clone())).await?;
 
         let hub = Family::default();
         runtime.register(&hub, hub::Watcher(shared.clone())).await?;

@@ -16,6 +16,8 @@ pub(crate) struct Shared {
     pub(crate) packages: Family,
     pub(crate) configurations: Family,
     pub(crate) secrets: Family,
+    pub(crate) registrations: Family,
+    pub(crate) consumers: Family,
     pub(crate) renderer: Renderer,
     /// Turns at delivering an Installation, by seed.
     pub(crate) deliveries: Limiter,
@@ -23,6 +25,11 @@ pub(crate) struct Shared {
     pub(crate) renders: Limiter,
     /// Turns at writing Installations to the hub, by seed.
     pub(crate) hub_writes: Limiter,
+    /// Turns at writing consumers' statuses, by their namespace. They hold up no Installation.
+    pub(crate) reports: Limiter,
+    /// A seed reads it from its plan until that is written. Whoever writes it knows that no Installation
+    /// is about to be made from an older state of the hub.
+    pub(crate) planning: tokio::sync::RwLock<()>,
 }
 
 impl Shared {
@@ -34,6 +41,8 @@ impl Shared {
             settings,
             secrets: Family::default(),
             seeds: Family::default(),
+            registrations: Family::default(),
+            consumers: Family::default(),
             packages: Family::default(),
             configurations: Family::default(),
             // A frozen seed holds its turns until their deadlines.
@@ -41,6 +50,8 @@ impl Shared {
             // One each, since a lookup on a seed that has just frozen holds its turn for a while.
             renders: Limiter::new(cores.max(2), 1),
             hub_writes: Limiter::new(64, 8),
+            reports: Limiter::new(16, 8),
+            planning: tokio::sync::RwLock::default(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Configurations as a source of wants.
 
-use sower_proto::{Component, ConfigurationSpec, Seed, condition::Verdict};
+use sower_proto::{Component, ConfigurationSpec, Reason, Seed, condition::Verdict};
 
 use crate::{Answer, Index, Source, Wants};
 
@@ -13,14 +13,14 @@ impl Baseline {
 }
 
 impl Source for Baseline {
-    fn kind(&self) -> &'static str {
-        Self::KIND
+    fn kinds(&self) -> &[&str] {
+        &[Self::KIND]
     }
 
-    fn answers(&self, seed: &Seed, index: &Index) -> Vec<(String, Answer)> {
+    fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
         let mut answers = Vec::new();
         for (name, entry) in &index.configurations {
-            let mut answer = |answer| answers.push((name.clone(), answer));
+            let mut answer = |answer| answers.push((Reason::new(Self::KIND, name), answer));
             let spec = match entry {
                 Ok(configuration) => &configuration.spec,
                 Err(unreadable) => {
@@ -48,7 +48,7 @@ pub(crate) fn broken_selector(why: &str) -> Verdict {
 
 /// What `spec` wants on a seed that it selects, and the components that it leaves in doubt.
 pub(crate) fn wants(spec: &ConfigurationSpec) -> (Wants, Vec<Verdict>) {
-    let mut wants = Wants { installs: Vec::new(), namespace_labels: spec.namespace_labels.clone() };
+    let mut wants = Wants { namespace_labels: spec.namespace_labels.clone(), ..Wants::default() };
     let mut doubts = Vec::new();
     for Component { install, feature_gate } in &spec.components {
         match feature_gate.as_ref().map(|gate| (gate, spec.feature_gates.get(gate))) {

@@ -1,12 +1,17 @@
 //! What is known of the hub.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use sower_proto::{
-    Configuration, Installation, ObjectMeta, Package, PackageRevision, Reported, Seed,
+    Configuration, HealthRule, Installation, ObjectMeta, Package, PackageRevision, Reason, Reported, Seed,
     condition::{Phase, Verdict},
     names,
 };
+
+use crate::{Consumers, RegistrationInfo};
 
 /// An object as last seen, or why it could not be read.
 pub type Entry<T> = Result<Arc<T>, Arc<Unreadable>>;
@@ -14,12 +19,14 @@ pub type Entry<T> = Result<Arc<T>, Arc<Unreadable>>;
 pub type Store<T> = BTreeMap<String, Entry<T>>;
 
 /// An object that exists but does not fit its type.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unreadable {
     /// Its metadata.
     pub metadata: ObjectMeta,
     /// What did not fit.
     pub error: String,
+    /// The Seeds that its spec and status name.
+    pub seeds: Vec<String>,
 }
 
 impl Unreadable {
@@ -31,7 +38,10 @@ impl Unreadable {
 
 /// The hub's objects, without their bulky parts.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Index {
+    /// sower's namespace on the hub.
+    pub namespace: String,
     /// Seeds.
     pub seeds: Store<Seed>,
     /// Configurations.
@@ -42,6 +52,17 @@ pub struct Index {
     pub revisions: Store<RevisionInfo>,
     /// Installations.
     pub installations: Installations,
+    /// Registrations.
+    pub registrations: Store<RegistrationInfo>,
+    /// Shoots, BackupBuckets and BackupEntries.
+    pub consumers: Consumers,
+}
+
+impl Index {
+    /// An empty hub on which sower has this namespace.
+    pub fn new(namespace: &str) -> Self {
+        Self { namespace: namespace.to_owned(), ..Self::default() }
+    }
 }
 
 /// What planning needs of a Package.
@@ -96,6 +117,8 @@ pub struct RevisionInfo {
     pub reads_capabilities: bool,
     /// The names that it depends on.
     pub depends_on: Vec<String>,
+    /// Its rules of health.
+    pub health: Vec<HealthRule>,
 }
 
 impl From<&PackageRevision> for RevisionInfo {
@@ -107,15 +130,17 @@ impl From<&PackageRevision> for RevisionInfo {
             takes_values: spec.content.source.helm.is_some(),
             reads_capabilities: spec.reads_capabilities,
             depends_on: spec.content.depends_on.clone(),
+            health: spec.content.health.clone(),
         }
     }
 }
 
-/// Installations, found by name or by seed.
+/// Installations, found by name, by seed or by consumer.
 #[derive(Clone, Debug, Default)]
 pub struct Installations {
     by_seed: BTreeMap<String, Store<Installation>>,
     seeds: BTreeMap<String, String>,
+    by_consumer: Links<Reason, String>,
 }
 
 impl Installations {
@@ -123,6 +148,13 @@ impl Installations {
     pub fn on(&self, seed: &str) -> &Store<Installation> {
         static NONE: Store<Installation> = Store::new();
         self.by_seed.get(seed).unwrap_or(&NONE)
+    }
+
+    /// Those that deliver the objects of `consumer`, on any seed.
+    pub fn of(&self, consumer: &Reason) -> impl Iterator<Item = &Arc<Installation>> {
+        self.by_consumer
+            .get(consumer)
+            .filter_map(|name| self.on(self.seeds.get(name)?).get(name)?.as_ref().ok())
     }
 
     /// Every readable Installation.
@@ -148,11 +180,50 @@ impl Installations {
             }
             before
         });
+        let consumer =
+            |entry: &Option<Entry<Installation>>| entry.as_ref()?.as_ref().ok()?.spec.consumer.clone();
+        self.by_consumer.relink(&name.to_owned(), consumer(&before), consumer(&entry));
         if let Some(entry) = entry {
             let seed = Self::seed_of(&entry).cloned().unwrap_or_default();
             self.seeds.insert(name.to_owned(), seed.clone());
             self.by_seed.entry(seed).or_default().insert(name.to_owned(), entry);
         }
         before
+    }
+}
+
+/// Finds values by a key that they have.
+#[derive(Clone, Debug)]
+pub(crate) struct Links<K, V>(BTreeMap<K, BTreeSet<V>>);
+
+impl<K, V> Default for Links<K, V> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<K: Ord, V: Ord + Clone> Links<K, V> {
+    pub(crate) fn get<Q: Ord + ?Sized>(&self, key: &Q) -> impl Iterator<Item = &V> + use<'_, K, V, Q>
+    where
+        K: std::borrow::Borrow<Q>,
+    {
+        self.0.get(key).into_iter().flatten()
+    }
+
+    /// Moves `value` from the keys that it had to those that it has.
+    pub(crate) fn relink(
+        &mut self,
+        value: &V,
+        had: impl IntoIterator<Item = K>,
+        has: impl IntoIterator<Item = K>,
+    ) {
+        for key in had {
+            if self.0.get_mut(&key).is_some_and(|values| values.remove(value) && values.is_empty()) {
+                self.0.remove(&key);
+            }
+        }
+        for key in has {
+            self.0.entry(key).or_default().insert(value.clone());
+        }
     }
 }

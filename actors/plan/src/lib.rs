@@ -2,12 +2,14 @@
 //!
 //! ```text
 //! Index ──Source──> Answer per source object ──Planner──> Plan ──steps──> writes to Installations
-//!                                                          └──summary──> Seed and Configuration status
+//!                                                          └──summary──> the status of each object
 //! ```
 //!
 //! Unknown never means unwanted: a source object that cannot say all it wants keeps what it has.
 
 mod baseline;
+mod demand;
+mod draft;
 mod index;
 mod order;
 mod planner;
@@ -17,6 +19,7 @@ mod steps;
 pub mod summary;
 
 pub use baseline::Baseline;
+pub use demand::{Consumer, Consumers, OnDemand, RegistrationInfo};
 pub use index::{Entry, Index, Installations, PackageInfo, RevisionInfo, Store, Unreadable};
 pub use planner::{Plan, Planner, Problem};
 pub use source::{Answer, Source, Wants};

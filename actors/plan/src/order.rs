@@ -1,32 +1,67 @@
-//! What must wait for what: a dependency is healthy first and removed last, and a successor is healthy
-//! before what it replaces goes.
+//! What must wait for what: a dependency is healthy first and removed last, a successor is healthy
+//! before what it replaces goes, and an extension stays while it is in use.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use sower_proto::{
-    Installation, InstallationSpec,
-    condition::{Phase, Verdict},
+    Installation, InstallationSpec, Provided, Reported,
+    condition::{self, Phase, Verdict},
 };
 
 use crate::{Index, Plan, Store, summary};
 
-pub(crate) fn holds(plan: &Plan, present: &Store<Installation>, index: &Index) -> BTreeMap<String, Verdict> {
-    let graph = Graph { plan, present, index };
-    let held = plan.installations.iter().filter_map(|(name, spec)| {
+/// The holds of `plan`, and the extensions that are replaced.
+pub(crate) fn holds(
+    plan: &Plan,
+    present: &Store<Installation>,
+    index: &Index,
+) -> (BTreeMap<String, Verdict>, BTreeSet<String>) {
+    let (mut by_name, mut by_need) = (Lookup::new(), Lookup::new());
+    for (name, spec) in &plan.installations {
+        by_name.entry(&spec.name).or_default().push((name, spec));
+        needs(spec).iter().for_each(|need| by_need.entry(need).or_default().push((name, spec)));
+    }
+    let graph = Graph { plan, present, index, by_name, by_need };
+    let (mut holds, mut replaced) = (BTreeMap::new(), BTreeSet::new());
+    for (name, spec) in &plan.installations {
         let hold = if spec.reasons.is_empty() {
-            graph.dependent(spec).or_else(|| graph.successor(name, spec))
+            let is_replaced = graph.is_replaced(spec);
+            replaced.extend(is_replaced.then(|| name.clone()));
+            let extension = present.get(name).and_then(|it| it.as_ref().ok()).filter(|_| !is_replaced);
+            (extension.and_then(|it| summary::in_use(it)))
+                .or_else(|| graph.dependent(spec))
+                .or_else(|| graph.successor(name, spec))
+                .or_else(|| extension.and_then(|it| unchecked(it)))
         } else {
             graph.dependency(spec)
         };
-        Some((name.clone(), hold?))
-    });
-    held.collect()
+        holds.extend(hold.map(|hold| (name.clone(), hold)));
+    }
+    (holds, replaced)
 }
+
+/// Installations, each with the name of its object.
+type Lookup<'a> = BTreeMap<&'a str, Vec<(&'a String, &'a InstallationSpec)>>;
 
 struct Graph<'a> {
     plan: &'a Plan,
     present: &'a Store<Installation>,
     index: &'a Index,
+    by_name: Lookup<'a>,
+    by_need: Lookup<'a>,
+}
+
+/// An extension that has just lost its last reason waits for a look at the seed.
+fn unchecked(installation: &Installation) -> Option<Verdict> {
+    let Installation { metadata, spec, .. } = installation;
+    let required = condition::find(installation.conditions(), condition::REQUIRED);
+    let is_checked =
+        spec.reasons.is_empty() && required.is_some_and(|it| it.observed_generation == metadata.generation);
+    // The uninstall looks once more, so one that is being deleted has no need to wait.
+    let matters =
+        spec.release.is_some() && spec.provides().next().is_some() && metadata.deletion_timestamp.is_none();
+    (matters && !is_checked)
+        .then(|| Verdict::reconciling(Plan::UNCHECKED, "nothing wants it; it goes unless it is in use"))
 }
 
 fn needs(spec: &InstallationSpec) -> &[String] {
@@ -61,8 +96,7 @@ impl<'a> Graph<'a> {
 
     /// Why an unwanted Installation must stay.
     fn dependent(&self, spec: &'a InstallationSpec) -> Option<Verdict> {
-        let mut dependents =
-            self.plan.installations.values().filter(|other| needs(other).contains(&spec.name));
+        let mut dependents = self.by_need.get(&*spec.name).into_iter().flatten().map(|(_, other)| other);
         // A circle that is going has no last member.
         let user =
             dependents.find(|other| !other.reasons.is_empty() || self.path(spec, &other.name).is_none())?;
@@ -72,16 +106,45 @@ impl<'a> Graph<'a> {
         ))
     }
 
+    /// Whether others that are wanted and ready look after all that this extension did.
+    fn is_replaced(&self, spec: &InstallationSpec) -> bool {
+        let heirs = || {
+            self.plan.installations.iter().filter(|(name, other)| {
+                !other.extensions.is_empty()
+                    && (other.release.is_some() || spec.release.is_none())
+                    && self.is_ready(name, other)
+            })
+        };
+        let is_taken_over = |registration: &String, old: &Provided| {
+            let wanted = heirs()
+                .flat_map(|(_, other)| other.extensions.iter().filter(|it| other.is_for(&it.registration)));
+            let api =
+                |it: &Provided| it.api_version.as_ref().map(|it| it.split('/').next().map(str::to_owned));
+            wanted.into_iter().any(|heir| {
+                let same = |new: &&Provided| new.need.folded() == old.need.folded() && api(new) == api(old);
+                heir.resources
+                    .iter()
+                    .filter(same)
+                    .any(|new| heir.registration == *registration || (new.primary && old.primary))
+            })
+        };
+        spec.provides().next().is_some()
+            && spec
+                .extensions
+                .iter()
+                .all(|it| it.resources.iter().all(|old| is_taken_over(&it.registration, old)))
+    }
+
     /// A new name or namespace must not cost an add-on that works for one that does not.
     fn successor(&self, name: &str, spec: &InstallationSpec) -> Option<Verdict> {
-        let package =
-            |spec: &'_ InstallationSpec| spec.release.as_ref().map(|release| release.package.clone());
+        let package = &spec.release.as_ref().filter(|release| release.object.is_none())?.package;
+        let is_same =
+            |other: &InstallationSpec| other.release.as_ref().is_some_and(|it| it.package == *package);
         let deleted =
             self.present.get(name)?.as_ref().is_ok_and(|it| it.metadata.deletion_timestamp.is_some());
         let mut wanted =
             self.plan.installations.iter().filter(|(_, other)| !other.reasons.is_empty() && !deleted);
-        let (_, next) =
-            wanted.find(|(name, other)| package(other) == package(spec) && !self.is_ready(name, other))?;
+        let (_, next) = wanted.find(|(name, other)| is_same(other) && !self.is_ready(name, other))?;
         let message = format!(
             "it stays in {} until {} is ready in {}; to remove it now, delete Installation {name}",
             spec.namespace, next.name, next.namespace
@@ -95,12 +158,12 @@ impl<'a> Graph<'a> {
         let about_to_upgrade = matches!(revision, Some(Err(verdict)) if verdict.phase == Phase::Reconciling);
         let Some(Ok(present)) = self.present.get(name) else { return false };
         !about_to_upgrade
-            && present.spec.release == planned.release
+            && summary::is_as_planned(present, planned)
             && summary::installation(present).phase == Phase::Ready
     }
 
     fn named(&self, name: &'a str) -> impl Iterator<Item = (&'a String, &'a InstallationSpec)> {
-        self.plan.installations.iter().filter(move |(_, spec)| spec.name == name)
+        self.by_name.get(name).into_iter().flatten().copied()
     }
 
     /// The shortest chain of dependencies from `from` to `to`, with both ends.

@@ -70,9 +70,19 @@ pub(crate) fn installation(
         values: Values(placeholder::expand(&install.values.0, resolve).map_err(unresolved)?),
         substitutions: Values(substitutions.map_err(unresolved)?),
         depends_on: revision.depends_on.clone(),
+        object: None,
     };
-    let seed_name = seed.metadata.name.clone().unwrap_or_default();
-    Ok(InstallationSpec { seed_name, name, namespace, release: Some(release), ..InstallationSpec::default() })
+    Ok(InstallationSpec { namespace, release: Some(release), ..bare(&name, seed) })
+}
+
+/// An Installation without a release, in the seed's sower namespace.
+pub(crate) fn bare(name: &str, seed: &Seed) -> InstallationSpec {
+    InstallationSpec {
+        seed_name: seed.metadata.name.clone().unwrap_or_default(),
+        name: name.to_owned(),
+        namespace: seed.spec.namespace.clone(),
+        ..InstallationSpec::default()
+    }
 }
 
 /// The value of a namespace label on `seed`.

@@ -1,28 +1,37 @@
 //! What a source of wants implements.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use sower_proto::{Install, Seed, condition::Verdict};
+use sower_proto::{Extension, Install, InstallationSpec, Reason, Seed, condition::Verdict};
 
 use crate::Index;
 
 /// A way of saying what belongs on a seed.
 pub trait Source: Send + Sync + 'static {
-    /// The `kind` of the reasons that it gives.
-    fn kind(&self) -> &'static str;
+    /// The kinds of the reasons that it gives.
+    fn kinds(&self) -> &[&str];
 
-    /// One answer for each source object that concerns `seed`, with that object's name.
-    /// An object that is left out wants nothing there.
-    fn answers(&self, seed: &Seed, index: &Index) -> Vec<(String, Answer)>;
+    /// The answers of the source objects that concern `seed`. One that is left out wants nothing there.
+    fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)>;
+
+    /// Whether it is asked about a seed that is being deleted or is detached.
+    fn outlasts_seeds(&self) -> bool {
+        false
+    }
 }
 
-/// What one source object says of one seed.
+/// What one source object says of one seed. It may give several answers, which add up.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Answer {
-    /// It wants exactly this.
+    /// It wants this.
     Known(Wants),
-    /// It cannot say, and keeps its present reasons. It may stand beside a `Known` for the part it can say.
+    /// It cannot say all that it wants, and keeps its present reasons.
     Unknown(Verdict),
+    /// It keeps its present reasons, and nothing is wrong.
+    Keep,
+    /// Something is wrong that holds nothing.
+    Problem(Verdict),
 }
 
 /// What a source object wants on a seed. Placeholders are still in it.
@@ -32,4 +41,17 @@ pub struct Wants {
     pub installs: Vec<Install>,
     /// Labels on the seed's sower namespace.
     pub namespace_labels: BTreeMap<String, String>,
+    /// What the installs are an extension for. With no install, it makes an Installation without a release.
+    pub(crate) extension: Option<Extension>,
+    /// The Installations of a consumer's objects, each with the Registrations that it needs, primary first.
+    pub(crate) objects: Vec<(InstallationSpec, Vec<String>)>,
+    /// The names of Installations that stay as they are.
+    pub(crate) keeps: BTreeSet<String>,
+}
+
+impl Wants {
+    /// These packages, and nothing else.
+    pub fn new(installs: Vec<Install>) -> Self {
+        Self { installs, ..Self::default() }
+    }
 }

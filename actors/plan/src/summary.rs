@@ -1,4 +1,4 @@
-//! How a seed or a baseline stands, from its plan and its Installations.
+//! How each object stands, from the plan and the Installations.
 
 use sower_proto::{
     Configuration, Counts, Installation, InstallationSpec, ObjectMeta, Reason, Reported, Seed,
@@ -6,7 +6,8 @@ use sower_proto::{
     names::{self, PAUSED_ANNOTATION},
 };
 
-use crate::{Baseline, Index, Plan, Planner, Store, baseline, resolve};
+pub use crate::demand::standing::{ConsumerStanding, consumer, registration};
+use crate::{Baseline, Consumer, Index, Plan, Planner, Store, baseline, resolve};
 
 /// What an Installation's status says of its present spec.
 pub fn installation(installation: &Installation) -> Verdict {
@@ -20,8 +21,30 @@ pub fn paused(metadata: &ObjectMeta) -> Option<Verdict> {
     names::is_set(metadata, PAUSED_ANNOTATION).then(|| Verdict::reconciling("Paused", message))
 }
 
-fn pending() -> Verdict {
+pub(crate) fn pending() -> Verdict {
     Verdict::reconciling("Pending", "waiting to be delivered")
+}
+
+pub(crate) fn removing() -> Verdict {
+    Verdict::reconciling("Removing", "nothing wants it; it is removed after the grace period")
+}
+
+/// Why an extension that nothing wants must stay, if it was in use when the seed was last looked at.
+pub fn in_use(installation: &Installation) -> Option<Verdict> {
+    let required =
+        condition::find(installation.conditions(), condition::REQUIRED).filter(|it| it.status == "True")?;
+    Some(Verdict::reconciling("Required", format!("nothing wants it, but it stays: {}", required.message)))
+}
+
+/// Why nothing is delivered to `seed` for now.
+pub(crate) fn out_of_reach(seed: &Seed) -> Option<Verdict> {
+    paused(&seed.metadata).or_else(|| match condition::find(seed.conditions(), condition::REACHABLE) {
+        None => Some(Verdict::reconciling("Pending", "waiting for its worker to reach it")),
+        Some(reachable) if reachable.status != "True" => {
+            Some(Verdict::stalled(&reachable.reason, &reachable.message))
+        }
+        Some(_) => None,
+    })
 }
 
 /// How far the seed is from `planned`.
@@ -35,26 +58,32 @@ fn progress(name: &str, planned: &InstallationSpec, plan: &Plan, present: &Store
             verdict if verdict.phase == Phase::Ready => pending(),
             verdict => verdict,
         },
-        Some(Ok(_)) if planned.reasons.is_empty() => {
-            let waits =
-                || Verdict::reconciling("Removing", "nothing wants it; it is removed after the grace period");
-            plan.holds.get(name).cloned().unwrap_or_else(waits)
-        }
-        Some(Ok(present)) if present.spec.release == planned.release => installation(present),
+        Some(Ok(_)) if planned.reasons.is_empty() => plan.holds.get(name).cloned().unwrap_or_else(removing),
+        Some(Ok(present)) if is_as_planned(present, planned) => installation(present),
         _ => pending(),
     };
     verdict.about(&planned.name)
 }
 
-/// How a reachable seed stands.
-pub fn seed(plan: &Plan, present: &Store<Installation>) -> (Verdict, Counts) {
-    let planned = plan.installations.iter().map(|(name, spec)| progress(name, spec, plan, present));
+/// Whether what `present` says of its health is about `planned`.
+pub(crate) fn is_as_planned(present: &Installation, planned: &InstallationSpec) -> bool {
+    (&present.spec.release, &present.spec.extensions) == (&planned.release, &planned.extensions)
+}
+
+/// How a reachable seed stands. What its consumers ask for is their own affair, until it is leaving.
+pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>) -> (Verdict, Counts) {
+    let planned = plan.installations.iter().filter(|(_, spec)| spec.consumer.is_none() || seed.is_leaving());
+    let planned = planned.map(|(name, spec)| progress(name, spec, plan, present));
     let unreadable = present.iter().filter_map(|(name, entry)| {
         entry.as_ref().err().map(|unreadable| unreadable.verdict().about(&format!("Installation {name}")))
     });
     let installations: Vec<_> = planned.chain(unreadable).collect();
     let counts = count(&installations);
-    let problems = plan.problems.iter().map(|problem| problem.verdict.about(&problem.of.to_string()));
+    let problems = plan.problems.iter().filter_map(|problem| match &*problem.of.kind {
+        Consumer::SHOOT | Consumer::BUCKET | Consumer::ENTRY => None,
+        "Seed" => Some(problem.verdict.clone()),
+        _ => Some(problem.verdict.about(&problem.of.to_string())),
+    });
     let verdict = Verdict::worst(problems.chain(installations)).unwrap_or_else(|| {
         Verdict::ready("Installed", format!("{0} of {0} installations ready", counts.total))
     });
@@ -67,8 +96,7 @@ pub fn configuration(configuration: &Configuration, planner: &Planner, index: &I
     if let Err(why) = spec.seed_selector.check() {
         return (baseline::broken_selector(&why), Counts::default());
     }
-    let name = configuration.metadata.name.clone().unwrap_or_default();
-    let reason = Reason { kind: Baseline::KIND.to_owned(), name };
+    let reason = Reason::new(Baseline::KIND, configuration.metadata.name.as_deref().unwrap_or_default());
     let selected = index.seeds.iter().filter_map(|(name, entry)| {
         let metadata = entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |seed| &seed.metadata);
         if spec.seed_selector.matches(metadata.labels.as_ref()) != Ok(true) {
@@ -96,15 +124,8 @@ pub fn configuration(configuration: &Configuration, planner: &Planner, index: &I
 
 /// How the part of `plan` that `reason` wants stands.
 fn share(reason: &Reason, seed: &Seed, plan: &Plan, present: &Store<Installation>) -> Verdict {
-    if let Some(paused) = paused(&seed.metadata) {
-        return paused;
-    }
-    match condition::find(seed.conditions(), condition::REACHABLE) {
-        None => return Verdict::reconciling("Pending", "waiting for its worker to reach it"),
-        Some(reachable) if reachable.status != "True" => {
-            return Verdict::stalled(&reachable.reason, &reachable.message);
-        }
-        Some(_) => {}
+    if let Some(away) = out_of_reach(seed) {
+        return away;
     }
     let problems = plan.problems.iter().filter(|problem| problem.of == *reason);
     let installations = plan.installations.iter().filter(|(_, spec)| spec.reasons.contains(reason));
@@ -116,7 +137,7 @@ fn share(reason: &Reason, seed: &Seed, plan: &Plan, present: &Store<Installation
         .unwrap_or_else(|| Verdict::ready("Installed", ""))
 }
 
-fn count(verdicts: &[Verdict]) -> Counts {
+pub(crate) fn count(verdicts: &[Verdict]) -> Counts {
     let ready = verdicts.iter().filter(|verdict| verdict.phase == Phase::Ready).count();
     Counts { total: verdicts.len(), ready }
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sower_proto::{
-    Configuration, Installation, InstallationSpec, ObjectMeta, Reason, Seed, Time,
+    Configuration, Installation, InstallationSpec, Reason, Seed, Time,
     condition::{Phase, Verdict},
 };
 
@@ -186,7 +186,7 @@ fn a_configuration_that_cannot_say_all_it_wants_keeps_what_it_has() {
 #[test]
 fn an_unreadable_configuration_keeps_what_it_has_and_stops_no_other() {
     let mut hub = Hub::with_a_installed();
-    let unreadable = Unreadable { metadata: ObjectMeta::default(), error: "odd".into() };
+    let unreadable = Unreadable::default();
     hub.index.configurations.insert("base".into(), Err(Arc::new(unreadable)));
     hub.configure("other", json!({"components": [{"package": "missing"}, {"package": "b"}]}));
     assert_eq!(hub.settle(), ["sower-system/a for base", "sower-system/b for other"]);
@@ -195,7 +195,7 @@ fn an_unreadable_configuration_keeps_what_it_has_and_stops_no_other() {
 #[test]
 fn a_reason_of_an_unknown_kind_is_kept_until_the_seed_goes() {
     let mut hub = Hub::with_a_installed();
-    hub.edit_only(|it| it.spec.reasons = vec![Reason { kind: "Future".into(), name: "f".into() }]);
+    hub.edit_only(|it| it.spec.reasons = vec![Reason::new("Future", "f")]);
     hub.index.configurations.clear();
     assert_eq!(hub.settle(), ["sower-system/a for f"]);
     hub.seed.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
@@ -245,7 +245,7 @@ fn namespace_labels_merge_and_a_disputed_one_is_left_alone() {
 fn health_at_an_earlier_release_does_not_make_a_seed_ready() {
     let mut hub = Hub::with_a_installed();
     hub.make_all_ready();
-    let phase = |hub: &Hub| summary::seed(&hub.plan(), hub.index.installations.on("eu")).0.phase;
+    let phase = |hub: &Hub| summary::seed(&hub.seed, &hub.plan(), hub.index.installations.on("eu")).0.phase;
     assert_eq!(phase(&hub), Phase::Ready);
     hub.configure("base", json!({"components": [{"package": "a", "values": {"x": 1}}]}));
     assert_eq!(phase(&hub), Phase::Reconciling);

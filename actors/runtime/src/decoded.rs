@@ -22,6 +22,8 @@ pub struct Undecodable {
     pub metadata: ObjectMeta,
     /// What did not fit.
     pub error: String,
+    /// The object as JSON, from which single fields may still be read.
+    pub text: Box<str>,
 }
 
 #[derive(Deserialize)]
@@ -45,7 +47,7 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Decoded<K> {
         let metadata = metadata.map_err(D::Error::custom)?;
         // The position moves with every write to the object, and would make each look like a new fault.
         let error = error.rsplit_once(" at line ").map_or(&*error, |(what, _)| what).to_owned();
-        Ok(Self(Err(Box::new(Undecodable { metadata, error }))))
+        Ok(Self(Err(Box::new(Undecodable { metadata, error, text: raw.into() }))))
     }
 }
 

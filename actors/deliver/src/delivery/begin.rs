@@ -33,6 +33,15 @@ impl<W: Watches> Delivery<'_, W> {
         let defined =
             rendered.manifests.iter().chain(&rendered.hooks).filter_map(Manifest::defines).collect();
         let mut manifests = self.place_all(&rendered.manifests, &defined).await?;
+        if let Some(outside) =
+            manifests.keys().find(|id| rendered.confined && id.namespace != self.owner.namespace)
+        {
+            let message = format!(
+                "{} is cluster-scoped, and a Shoot may have only namespaced objects",
+                outside.kind.kind
+            );
+            return Err(Failure::stalled("NotNamespaced", message));
+        }
         let mut hooks = Vec::new();
         for hook in &rendered.hooks {
             hooks.push(self.place(hook, &defined).await?);

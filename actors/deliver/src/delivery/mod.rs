@@ -11,7 +11,7 @@ mod write;
 
 use std::{collections::HashMap, sync::Arc};
 
-use sower_proto::{Release, condition::Verdict, digest, names};
+use sower_proto::{Release, condition::Verdict, names};
 
 use self::decide::Need;
 pub(crate) use self::{intents::Intents, strife::Strife};
@@ -99,9 +99,9 @@ impl<'a, W: Watches> Delivery<'a, W> {
         options: Options,
         Memory(record): &'a mut Memory,
     ) -> Result<Self, Failure> {
-        // Without the Seed's name, so that a cluster registered again under a new one keeps its objects.
-        let name = names::derived(&owner.name, &digest(&[&cluster.namespace, &owner.namespace, &owner.name]));
-        let record_id = ObjectId::new(SECRET, &cluster.namespace, &format!("sower.{name}"));
+        let manager = cluster.manager(&owner.namespace, &owner.name);
+        let record_id =
+            ObjectId::new(SECRET, &cluster.namespace, &manager.replacen(MANAGER_PREFIX, "sower.", 1));
         watches.follow(&Kind::core("Secret", "secrets", true), vec![record_id.clone()]).await;
 
         let watched = watches.get(&record_id).and_then(|secret| secret.version).map(|it| it.to_string());
@@ -132,7 +132,6 @@ impl<'a, W: Watches> Delivery<'a, W> {
             );
             return Err(Failure::stalled("HubBehind", message));
         }
-        let manager = format!("{MANAGER_PREFIX}{name}");
         cluster.intents.clear(&manager);
         Ok(Self {
             cluster,

@@ -7,7 +7,7 @@ mod window;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sower_proto::{
-    Fetched, HealthRule, IgnoreRule, PackageSpec, Values,
+    ConsumerObject, Fetched, HealthRule, IgnoreRule, PackageSpec, Values,
     placeholder::{self, Placeholder},
 };
 
@@ -26,6 +26,8 @@ pub struct Rendered {
     pub(crate) health: Vec<HealthRule>,
     /// Whether the same inputs would give it again.
     pub(crate) repeatable: bool,
+    /// Whether it is a tenant's, and must stay inside its namespace.
+    pub(crate) confined: bool,
 }
 
 /// What a sound package holds.
@@ -101,6 +103,14 @@ fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
 }
 
 impl Rendered {
+    /// A consumer's object. Nothing in it is replaced.
+    pub fn from_object(object: &ConsumerObject) -> Result<Self, Failure> {
+        let manifest =
+            Manifest::new(object.manifest.0.clone()).map_err(|why| Failure::stalled("Rejected", why))?;
+        let health = object.health.iter().cloned().collect();
+        Ok(Self { manifests: vec![manifest], health, confined: !object.any_scope, ..Self::default() })
+    }
+
     fn from_manifests(text: &str, substitutions: &Values) -> Result<Self, Failure> {
         let objects = objects(text)?;
         let manifests = objects.iter().map(|object| Manifest::new(expand(object, substitutions)?));

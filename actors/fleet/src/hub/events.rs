@@ -1,13 +1,14 @@
 //! Kubernetes events. They mark changes only, so a fleet at rest has none.
 
+use anyhow::anyhow;
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, Client, Resource, api::PostParams};
 use sower_deliver::explain;
-use sower_proto::{ObjectMeta, Reported, condition::Verdict};
+use sower_proto::{ObjectMeta, Reason, Reported, Seed, condition::Verdict, digest, names};
 
 use super::Hub;
 
@@ -20,12 +21,38 @@ pub(crate) enum Severity {
 impl Hub {
     /// Logs `news` and records it as an event.
     pub(crate) async fn announce<K: Reported>(&self, about: &ObjectMeta, severity: Severity, news: &Verdict) {
-        let (kind, name) = (K::kind(&()), about.name.as_deref().unwrap_or_default());
+        let (kind, namespace, name) = (K::kind(&()), about.namespace.as_deref(), about.name.as_deref());
         match severity {
-            Severity::Normal => tracing::info!(%kind, name, reason = news.reason, "{}", news.message),
-            Severity::Warning => tracing::warn!(%kind, name, reason = news.reason, "{}", news.message),
+            Severity::Normal => {
+                tracing::info!(%kind, namespace, name, reason = news.reason, "{}", news.message)
+            }
+            Severity::Warning => {
+                tracing::warn!(%kind, namespace, name, reason = news.reason, "{}", news.message)
+            }
         }
         record_event::<K>(&self.client, about, severity, news).await;
+    }
+
+    /// Records an event on a consumer, unless it has one for this `occasion`.
+    pub(crate) async fn announce_once(
+        &self,
+        about: &Reason,
+        uid: Option<&str>,
+        occasion: &str,
+        news: &Verdict,
+    ) -> anyhow::Result<()> {
+        let name = names::derived(&about.name, &digest(&(uid, occasion)));
+        let event = Event {
+            metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+            ..event(about, uid, Severity::Normal, news)
+        };
+        match create(&self.client, about, &event).await {
+            // It exists, or its namespace is going or refuses it. That must hold up no other tenant's.
+            Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 404 | 409 | 422) => Ok(()),
+            created => {
+                created.map_err(|error| anyhow!("cannot record an event on {about}: {}", explain(&error)))
+            }
+        }
     }
 }
 
@@ -37,28 +64,36 @@ pub(crate) async fn record_event<K: Reported>(
     severity: Severity,
     news: &Verdict,
 ) {
-    let (kind, name) = (K::kind(&()), about.name.as_deref().unwrap_or_default());
-    let event = Event {
-        metadata: ObjectMeta { generate_name: Some(format!("{name}-")), ..ObjectMeta::default() },
+    let id = Reason::of::<K>(about);
+    if let Err(error) = create(cluster, &id, &event(&id, about.uid.as_deref(), severity, news)).await {
+        tracing::warn!("cannot record an event: {}", explain(&error));
+    }
+}
+
+async fn create(cluster: &Client, about: &Reason, event: &Event) -> kube::Result<()> {
+    // Kubernetes keeps the events of cluster-scoped objects in `default`.
+    let events = Api::namespaced(cluster.clone(), about.namespace.as_deref().unwrap_or("default"));
+    events.create(&PostParams::default(), event).await.map(drop)
+}
+
+fn event(about: &Reason, uid: Option<&str>, severity: Severity, news: &Verdict) -> Event {
+    Event {
+        metadata: ObjectMeta { generate_name: Some(format!("{}-", about.name)), ..ObjectMeta::default() },
         event_time: Some(MicroTime(Timestamp::now())),
         type_: Some(format!("{severity:?}")),
         action: Some("Reconcile".to_owned()),
         reason: Some(news.reason.clone()),
         note: Some(news.message.clone()),
         regarding: Some(ObjectReference {
-            api_version: Some(K::api_version(&()).into_owned()),
-            kind: Some(kind.into_owned()),
-            name: about.name.clone(),
-            uid: about.uid.clone(),
+            api_version: Some(Seed::api_version(&()).into_owned()),
+            kind: Some(about.kind.clone()),
+            namespace: about.namespace.clone(),
+            name: Some(about.name.clone()),
+            uid: uid.map(str::to_owned),
             ..ObjectReference::default()
         }),
         reporting_controller: Some("sower.dev/sower".to_owned()),
         reporting_instance: Some("sower".to_owned()),
         ..Event::default()
-    };
-    // Kubernetes keeps the events of cluster-scoped objects in `default`.
-    let events = Api::<Event>::namespaced(cluster.clone(), "default");
-    if let Err(error) = events.create(&PostParams::default(), &event).await {
-        tracing::warn!("cannot record an event: {}", explain(&error));
     }
 }

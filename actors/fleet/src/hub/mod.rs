@@ -1,5 +1,6 @@
 //! The hub: its index, the watches that feed it, and writes to it.
 
+mod concern;
 mod events;
 mod read;
 mod route;
@@ -23,11 +24,22 @@ pub(crate) use self::{
     events::{Severity, record_event},
     setup::{install_crd, prepare},
     watcher::Watcher,
-    write::{Stale, by_sower, finalizer_patch, is_stale, unless_stale},
+    write::{Stale, by_sower, crashing, finalizer_patch, is_stale, unless_stale},
 };
 
 /// The kinds that are watched.
-const KINDS: [&str; 6] = ["Seed", "Configuration", "Package", "PackageRevision", "Installation", "Secret"];
+const KINDS: [&str; 10] = [
+    "Seed",
+    "Configuration",
+    "Package",
+    "PackageRevision",
+    "Installation",
+    "Secret",
+    "Registration",
+    "Shoot",
+    "BackupBucket",
+    "BackupEntry",
+];
 /// How long a write waits to be seen in the index.
 const CATCH_UP: Duration = Duration::from_secs(5);
 

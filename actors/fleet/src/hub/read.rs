@@ -5,9 +5,10 @@ use std::{fmt::Debug, sync::Arc};
 use anyhow::anyhow;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Resource, ResourceExt, api::ListParams};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use sower_deliver::{explain, fetch::SecretData};
-use sower_plan::{Entry, Store, Unreadable};
+use sower_plan::{Consumer, Entry, Store, Unreadable};
+use sower_proto::{BackupBucket, BackupEntry, Reason, Shoot};
 use sower_runtime::Decoded;
 
 use super::Hub;
@@ -41,19 +42,65 @@ impl Hub {
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
     {
-        let listed =
-            Api::<Decoded<K>>::all(self.client.clone()).list(&ListParams::default().fields(fields)).await;
-        let listed =
-            listed.map_err(|error| anyhow!("cannot list {}: {}", K::plural(&()), explain(&error)))?;
-        Ok(listed.into_iter().map(|object| (object.name_any(), entry(object, slim))).collect())
+        Ok(self
+            .items::<K>(fields)
+            .await?
+            .into_iter()
+            .map(|object| (object.name_any(), entry(object, slim)))
+            .collect())
+    }
+
+    /// Likewise for one kind of consumer, in all namespaces.
+    pub(crate) async fn list_consumers(
+        &self,
+        kind: &str,
+        fields: &str,
+    ) -> anyhow::Result<Vec<(Reason, Entry<Consumer>)>> {
+        fn project<K: Resource<DynamicType = ()> + Into<Consumer>>(
+            items: Vec<Decoded<K>>,
+        ) -> Vec<(Reason, Entry<Consumer>)> {
+            items.into_iter().map(|it| (Reason::of::<K>(it.meta()), entry(it, K::into))).collect()
+        }
+        Ok(match kind {
+            Consumer::SHOOT => project::<Shoot>(self.items(fields).await?),
+            Consumer::BUCKET => project::<BackupBucket>(self.items(fields).await?),
+            _ => project::<BackupEntry>(self.items(fields).await?),
+        })
+    }
+
+    async fn items<K>(&self, fields: &str) -> anyhow::Result<Vec<Decoded<K>>>
+    where
+        K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+    {
+        let listed = Api::all(self.client.clone()).list(&ListParams::default().fields(fields)).await;
+        Ok(listed.map_err(|error| anyhow!("cannot list {}: {}", K::plural(&()), explain(&error)))?.items)
     }
 }
 
 pub(super) fn entry<K, T>(Decoded(object): Decoded<K>, project: impl FnOnce(K) -> T) -> Entry<T> {
     match object {
         Ok(object) => Ok(Arc::new(project(object))),
-        Err(bad) => Err(Arc::new(Unreadable { metadata: bad.metadata, error: bad.error })),
+        Err(bad) => {
+            Err(Arc::new(Unreadable { seeds: seeds_in(&bad.text), metadata: bad.metadata, error: bad.error }))
+        }
     }
+}
+
+/// Other fields are skipped unread, however deeply they nest.
+fn seeds_in(object: &str) -> Vec<String> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Parts {
+        spec: Part,
+        status: Part,
+    }
+    #[derive(Default, Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Part {
+        seed_name: Option<String>,
+    }
+    let Parts { spec, status } = serde_json::from_str(object).unwrap_or_default();
+    spec.seed_name.into_iter().chain(status.seed_name).collect()
 }
 
 pub(super) fn slim<K: Resource>(mut object: K) -> K {

@@ -1,49 +1,21 @@
 //! Puts each watch event into the index, and wakes those whom it concerns.
 
-use std::{collections::BTreeSet, sync::Arc};
-
-use kube::{Resource, ResourceExt, runtime::watcher};
+use kube::{Resource, runtime::watcher};
 use sower_deliver::explain;
-use sower_plan::{Baseline, Entry, Index, Installations, PackageInfo, RevisionInfo, Store};
-use sower_proto::{Configuration, Installation, ObjectMeta, Seed};
-use sower_runtime::{Cause, Change, Family};
+use sower_plan::{Consumer, Entry, Index, PackageInfo, RegistrationInfo, RevisionInfo};
+use sower_proto::{ObjectMeta, Reason};
+use sower_runtime::{Cause, Change};
 
 use super::{
-    KINDS, State, metadata,
+    KINDS, State,
+    concern::{
+        self, Actors, Wake, configuration, installation, package, registration, revision, secret, seed,
+    },
+    metadata,
     read::{entry, slim},
     watcher::Event,
 };
-use crate::Shared;
-
-/// Who must look at the index again.
-#[derive(Default)]
-struct Wake {
-    seeds: Actors,
-    packages: Actors,
-    configurations: Actors,
-    secrets: Actors,
-}
-
-#[derive(Default)]
-struct Actors {
-    all: bool,
-    named: BTreeSet<String>,
-}
-
-impl Actors {
-    fn is_empty(&self) -> bool {
-        !self.all && self.named.is_empty()
-    }
-
-    fn wake(&self, family: &Family, cause: &Cause) {
-        if self.all {
-            family.enqueue_all(cause);
-        }
-        for name in &self.named {
-            family.wake(name, cause);
-        }
-    }
-}
+use crate::{Shared, consumer::key};
 
 pub(super) fn observe(shared: &Shared, event: Event) {
     match event {
@@ -52,10 +24,25 @@ pub(super) fn observe(shared: &Shared, event: Event) {
         Event::Package(change) => take(shared, *change, |package| PackageInfo::from(&package), package),
         Event::Revision(change) => take(shared, *change, |revision| RevisionInfo::from(&revision), revision),
         Event::Installation(change) => take(shared, *change, slim, installation),
+        Event::Registration(change) => take(shared, *change, RegistrationInfo::from, registration),
+        Event::Shoot(change) => take_consumer(shared, *change),
+        Event::Bucket(change) => take_consumer(shared, *change),
+        Event::Entry(change) => take_consumer(shared, *change),
         Event::Secret(change) => {
             take(shared, *change, |secret| ObjectMeta { annotations: None, ..slim(secret).metadata }, secret)
         }
     }
+}
+
+fn take_consumer<K: Resource<DynamicType = ()> + Into<Consumer>>(shared: &Shared, change: Change<K>) {
+    let namespace = match &change {
+        Change::Applied(object) => object.meta().namespace.clone(),
+        Change::Deleted(metadata) => metadata.namespace.clone(),
+        Change::Synced | Change::Failed(_) => None,
+    };
+    take(shared, change, K::into, |state, name, now| {
+        concern::consumer(state, &Reason { namespace, ..Reason::new(&K::kind(&()), name) }, now)
+    });
 }
 
 /// `update` stores the projection of an object, or `None` for one that is gone.
@@ -80,7 +67,7 @@ fn take<K: Resource<DynamicType = ()>, T>(
             state.listed.entry(kind).and_modify(|works| *works = false);
             if let watcher::Error::InitialListFailed(error @ kube::Error::Api(_)) = &error {
                 state.refused.insert(kind, explain(error));
-                wake_configurations(shared, &state, "a list was refused");
+                wake_sources(shared, &state, "a list was refused");
             }
             return;
         }
@@ -100,13 +87,14 @@ fn take<K: Resource<DynamicType = ()>, T>(
 fn listed(shared: &Shared, kind: &'static str) {
     let mut state = shared.hub.state.write();
     if state.refused.remove(kind).is_some() {
-        wake_configurations(shared, &state, "a list works again");
+        wake_sources(shared, &state, "a list works again");
     }
     if state.listed.insert(kind, true).is_some() || !state.is_complete() {
         return;
     }
     tracing::info!(seeds = state.index.seeds.len(), "read the hub");
-    let Index { seeds, configurations, packages, revisions, installations } = &state.index;
+    let Index { seeds, configurations, packages, revisions, installations, registrations, consumers, .. } =
+        &state.index;
     // `all` reaches the actors whose objects went while the index was being built anew.
     let everyone =
         |named: &mut dyn Iterator<Item = &String>| Actors { all: true, named: named.cloned().collect() };
@@ -115,13 +103,18 @@ fn listed(shared: &Shared, kind: &'static str) {
         packages: everyone(&mut packages.keys().chain(revisions.values().flatten().map(|it| &it.package))),
         configurations: everyone(&mut configurations.keys()),
         secrets: everyone(&mut state.secrets.keys()),
+        registrations: everyone(&mut registrations.keys()),
+        consumers: Actors { all: true, named: consumers.all().map(|(id, _)| key(id)).collect() },
     };
     send(shared, &state.index, wake, || "the hub was read".to_owned());
 }
 
-fn wake_configurations(shared: &Shared, state: &State, why: &str) {
-    let configurations = Actors { all: false, named: state.index.configurations.keys().cloned().collect() };
-    send(shared, &state.index, Wake { configurations, ..Wake::default() }, || why.to_owned());
+/// They say when the hub cannot be read.
+fn wake_sources(shared: &Shared, state: &State, why: &str) {
+    let mut wake = Wake::default();
+    wake.configurations.named.extend(state.index.configurations.keys().cloned());
+    wake.registrations.named.extend(state.index.registrations.keys().cloned());
+    send(shared, &state.index, wake, || why.to_owned());
 }
 
 /// Wakes only what is this worker's.
@@ -139,108 +132,18 @@ fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl FnOnce() -> S
         (wake.packages, &shared.packages),
         (wake.configurations, &shared.configurations),
         (wake.secrets, &shared.secrets),
+        (wake.registrations, &shared.registrations),
+        (wake.consumers, &shared.consumers),
     ];
     if all.iter().any(|(actors, _)| !actors.is_empty()) {
         let cause = Cause::observed(what());
-        all.iter().for_each(|(actors, family)| actors.wake(family, &cause));
+        for (Actors { all, named }, family) in all {
+            if all {
+                family.enqueue_all(&cause);
+            }
+            for name in named {
+                family.wake(&name, &cause);
+            }
+        }
     }
-}
-
-fn put<T>(store: &mut Store<T>, name: &str, now: Option<&Entry<T>>) -> Option<Entry<T>> {
-    match now {
-        Some(now) => store.insert(name.to_owned(), now.clone()),
-        None => store.remove(name),
-    }
-}
-
-/// Whether more than the status differs.
-fn edited<K: Resource>(before: Option<&Entry<K>>, now: Option<&Entry<K>>) -> bool {
-    let [before, now] = [before, now].map(|entry| {
-        let ObjectMeta { uid, generation, labels, annotations, finalizers, .. } = metadata(entry?);
-        Some((uid, generation, labels, annotations, finalizers))
-    });
-    before != now
-}
-
-fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> Wake {
-    let before = put(&mut state.index.seeds, name, now);
-    let mut wake = Wake::default();
-    // These parts of the status are planned from.
-    let [learnt_before, learnt] = [before.as_ref(), now].map(|entry| {
-        entry?
-            .as_ref()
-            .ok()?
-            .status
-            .as_ref()
-            .map(|status| (&status.cluster_id, &status.claims, &status.detached))
-    });
-    let edited = edited(before.as_ref(), now);
-    wake.seeds.named.extend((edited || learnt_before != learnt).then(|| name.to_owned()));
-    let secrets = before.iter().chain(now).flatten().filter_map(|seed| seed.spec.kubeconfig.as_ref());
-    wake.secrets.named.extend(secrets.filter(|_| edited).map(|it| it.secret_name.clone()));
-    wake.configurations.all = before.as_ref() != now;
-    wake
-}
-
-fn configuration(state: &mut State, name: &str, now: Option<&Entry<Configuration>>) -> Wake {
-    let before = put(&mut state.index.configurations, name, now);
-    let mut wake = Wake::default();
-    if edited(before.as_ref(), now) {
-        // It may conflict with any other.
-        (wake.seeds.all, wake.configurations.all) = (true, true);
-        wake.configurations.named.insert(name.to_owned());
-    }
-    wake
-}
-
-fn package(state: &mut State, name: &str, now: Option<&Entry<PackageInfo>>) -> Wake {
-    let mut wake = Wake::default();
-    if put(&mut state.index.packages, name, now).as_ref() != now {
-        (wake.seeds.all, wake.configurations.all) = (true, true);
-        wake.packages.named.insert(name.to_owned());
-    }
-    wake
-}
-
-fn revision(state: &mut State, name: &str, now: Option<&Entry<RevisionInfo>>) -> Wake {
-    let before = put(&mut state.index.revisions, name, now);
-    let mut wake = Wake::default();
-    if before.as_ref() != now {
-        let is_current = |package: &Arc<PackageInfo>| package.revision.as_deref() == Ok(name);
-        let current = state.index.packages.values().flatten().any(is_current);
-        (wake.seeds.all, wake.configurations.all) = (current, current);
-        wake.packages.named.extend(before.iter().chain(now).flatten().map(|it| it.package.clone()));
-    }
-    wake
-}
-
-fn installation(state: &mut State, name: &str, now: Option<&Entry<Installation>>) -> Wake {
-    let before = state.index.installations.set(name, now.cloned());
-    let mut wake = Wake::default();
-    if before.as_ref() == now {
-        return wake;
-    }
-    wake.seeds.named.extend(before.iter().chain(now).filter_map(Installations::seed_of).cloned());
-    let reasons = before.iter().chain(now).flatten().flat_map(|it| &it.spec.reasons);
-    wake.configurations
-        .named
-        .extend(reasons.filter(|it| it.kind == Baseline::KIND).map(|it| it.name.clone()));
-    let [left, used] = [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.spec.release.as_ref());
-    // Its Package may be waiting for it, or keeping a revision for it.
-    let left = left.filter(|left| used.is_none_or(|used| used.revision != left.revision));
-    wake.packages.named.extend(left.map(|release| release.package.clone()));
-    wake
-}
-
-fn secret(state: &mut State, name: &str, now: Option<&Entry<ObjectMeta>>) -> Wake {
-    let mut wake = Wake::default();
-    if put(&mut state.secrets, name, now).as_ref() != now && state.is_complete() {
-        let uses = |seed: &&Arc<Seed>| seed.spec.kubeconfig.as_ref().is_some_and(|it| it.secret_name == name);
-        wake.seeds
-            .named
-            .extend(state.index.seeds.values().flatten().filter(uses).map(|seed| seed.name_any()));
-        let is_held = now.is_some_and(|it| it.as_ref().is_ok_and(|it| it.finalizers.is_some()));
-        wake.secrets.named.extend((is_held || !wake.seeds.is_empty()).then(|| name.to_owned()));
-    }
-    wake
 }

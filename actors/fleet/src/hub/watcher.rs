@@ -4,10 +4,14 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, core::PartialObjectMeta, runtime::watcher::Config};
-use sower_proto::{Configuration, Installation, Package, PackageRevision, Seed, names};
+use sower_plan::Index;
+use sower_proto::{
+    BackupBucket, BackupEntry, Configuration, Installation, Package, PackageRevision, Registration, Seed,
+    Shoot, names,
+};
 use sower_runtime::{ActorType, Change, Feed, Next, Pass, Watch};
 
-use super::{State, route};
+use super::{KINDS, State, route};
 use crate::Shared;
 
 pub(crate) struct Watcher(pub(crate) Arc<Shared>);
@@ -18,18 +22,23 @@ pub(crate) enum Event {
     Package(Box<Change<Package>>),
     Revision(Box<Change<PackageRevision>>),
     Installation(Box<Change<Installation>>),
+    Registration(Box<Change<Registration>>),
+    Shoot(Box<Change<Shoot>>),
+    Bucket(Box<Change<BackupBucket>>),
+    Entry(Box<Change<BackupEntry>>),
     Secret(Box<Change<PartialObjectMeta<Secret>>>),
 }
 
 impl ActorType for Watcher {
     const NAME: &str = "hub";
-    type State = Option<(Feed<Event>, [Watch; 6])>;
+    type State = Option<(Feed<Event>, [Watch; KINDS.len()])>;
 
     async fn reconcile(&self, pass: &Pass, watches: &mut Self::State) -> anyhow::Result<Next> {
         let shared = self.0.clone();
         // After a restart the index has missed an event, so it is built anew.
         *watches = None;
-        *shared.hub.state.write() = State::default();
+        *shared.hub.state.write() =
+            State { index: Index::new(&shared.settings.namespace), ..State::default() };
 
         let (client, all) = (|| self.0.hub.client.clone(), Config::default);
         // No selector can say "absent or empty", and the unnamed worker sums up all seeds anyway.
@@ -48,6 +57,10 @@ impl ActorType for Watcher {
             feed.watch(Api::all(client()), bulky(), |change| Event::Package(change.into())),
             feed.watch(Api::all(client()), bulky(), |change| Event::Revision(change.into())),
             feed.watch(Api::all(client()), all(), |change| Event::Installation(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Registration(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Shoot(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Bucket(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Entry(change.into())),
             feed.watch(secrets, all(), |change| Event::Secret(change.into())),
         ];
         *watches = Some((feed, started));

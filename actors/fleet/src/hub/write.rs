@@ -60,8 +60,8 @@ struct Identity {
 
 type HttpRequest = Result<http::Request<Vec<u8>>, request::Error>;
 
-fn path<K: Resource<DynamicType = ()>>() -> Request {
-    Request::new(K::url_path(&(), None))
+fn path<K: Resource<DynamicType = ()>>(metadata: &ObjectMeta) -> Request {
+    Request::new(K::url_path(&(), metadata.namespace.as_deref()))
 }
 
 fn name(metadata: &ObjectMeta) -> &str {
@@ -90,9 +90,16 @@ pub(crate) fn finalizer_patch(metadata: &ObjectMeta, wanted: bool) -> Option<Val
     Some(json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}}))
 }
 
+pub(crate) fn crashing(crash: &Crash) -> Verdict {
+    Verdict::stalled(
+        "ActorCrashing",
+        format!("its actor keeps panicking, which is a bug in sower: {}", crash.message),
+    )
+}
+
 impl Hub {
     pub(crate) async fn create<K: Reported + Serialize>(&self, object: &K) -> anyhow::Result<()> {
-        let request = path::<K>().create(&posted_by_sower(), serde_json::to_vec(object)?);
+        let request = path::<K>(object.meta()).create(&posted_by_sower(), serde_json::to_vec(object)?);
         self.write::<K>("create", name(object.meta()), request).await
     }
 
@@ -101,7 +108,7 @@ impl Hub {
         self.write::<K>(
             "update",
             name,
-            path::<K>().replace(name, &posted_by_sower(), serde_json::to_vec(object)?),
+            path::<K>(object.meta()).replace(name, &posted_by_sower(), serde_json::to_vec(object)?),
         )
         .await
     }
@@ -110,7 +117,7 @@ impl Hub {
     pub(crate) async fn delete<K: Reported>(&self, metadata: &ObjectMeta) -> anyhow::Result<()> {
         let (uid, resource_version) = (metadata.uid.clone(), metadata.resource_version.clone());
         let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid });
-        self.write::<K>("delete", name(metadata), path::<K>().delete(name(metadata), &params)).await
+        self.write::<K>("delete", name(metadata), path::<K>(metadata).delete(name(metadata), &params)).await
     }
 
     /// Puts sower's finalizer on an object that lacks it and is not being deleted.
@@ -125,7 +132,7 @@ impl Hub {
 
     async fn set_finalizer<K: Reported>(&self, metadata: &ObjectMeta, wanted: bool) -> anyhow::Result<()> {
         let Some(patch) = finalizer_patch(metadata, wanted) else { return Ok(()) };
-        let request = path::<K>().patch(name(metadata), &by_sower(), &Patch::Merge(patch));
+        let request = path::<K>(metadata).patch(name(metadata), &by_sower(), &Patch::Merge(patch));
         self.write::<K>("set the finalizers of", name(metadata), request).await
     }
 
@@ -136,13 +143,53 @@ impl Hub {
         object: &K,
         overall: &Verdict,
         parts: &[(&str, &Verdict)],
+        fields: K::Status,
+    ) -> anyhow::Result<bool> {
+        self.report_on::<K>(object.meta(), object.status(), overall, parts, fields).await
+    }
+
+    /// As `report`, for an object of which only the metadata and the status are at hand.
+    pub(crate) async fn report_on<K: Reported>(
+        &self,
+        metadata: &ObjectMeta,
+        before: Option<&K::Status>,
+        overall: &Verdict,
+        parts: &[(&str, &Verdict)],
         mut fields: K::Status,
     ) -> anyhow::Result<bool> {
-        let generation = object.meta().generation;
-        let conditions =
-            condition::conditions(overall, parts, object.conditions(), generation, Timestamp::now());
-        K::observe(&mut fields, generation, conditions);
-        self.write_status::<K>(object.meta(), object.status(), &fields).await
+        let (generation, previous) = (metadata.generation, before.map(K::conditions_in).unwrap_or_default());
+        K::observe(
+            &mut fields,
+            generation,
+            condition::conditions(overall, parts, previous, generation, Timestamp::now()),
+        );
+        self.write_status::<K>(metadata, before, &fields).await
+    }
+
+    /// Replaces one field of a status that exists.
+    pub(crate) async fn set_status_field<K: Reported>(
+        &self,
+        metadata: &ObjectMeta,
+        field: &str,
+        value: &impl Serialize,
+    ) -> anyhow::Result<()> {
+        self.patch_status::<K>(metadata, &format!("/status/{field}"), json!(value)).await
+    }
+
+    async fn patch_status<K: Reported>(
+        &self,
+        metadata: &ObjectMeta,
+        at: &str,
+        value: Value,
+    ) -> anyhow::Result<()> {
+        // The UID keeps an old object's status off a new one of the same name.
+        let patch = json!([
+            {"op": "test", "path": "/metadata/uid", "value": metadata.uid},
+            {"op": "add", "path": at, "value": value},
+        ]);
+        let patch = Patch::Json::<()>(serde_json::from_value(patch)?);
+        let request = path::<K>(metadata).patch_subresource("status", name(metadata), &by_sower(), &patch);
+        self.write::<K>("write the status of", name(metadata), request).await
     }
 
     /// Sets the kstatus conditions of an object that is not at hand, or whose spec cannot be read.
@@ -151,7 +198,22 @@ impl Hub {
         name: &str,
         overall: &Verdict,
     ) -> anyhow::Result<()> {
-        let request = path::<K>().get(name, &GetParams::default());
+        self.report_in::<K>(None, name, overall).await
+    }
+
+    /// As `report_by_name`, for a kind that may have a namespace.
+    pub(crate) async fn report_in<K: Reported>(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+        overall: &Verdict,
+    ) -> anyhow::Result<()> {
+        let metadata = ObjectMeta {
+            name: Some(name.to_owned()),
+            namespace: namespace.map(str::to_owned),
+            ..ObjectMeta::default()
+        };
+        let request = path::<K>(&metadata).get(name, &GetParams::default());
         let Answer { metadata: Identity { uid, generation, .. }, status: before } =
             self.send::<K, K::Status>("read", name, request).await?;
         let mut status = before.clone().unwrap_or_default();
@@ -160,13 +222,12 @@ impl Hub {
         let others = previous.iter().filter(|it| condition::find(&conditions, &it.type_).is_none());
         conditions.extend(others.cloned().collect::<Vec<_>>());
         K::observe(&mut status, generation, conditions);
-        let metadata = ObjectMeta { name: Some(name.to_owned()), uid, generation, ..ObjectMeta::default() };
+        let metadata = ObjectMeta { uid, generation, ..metadata };
         self.write_status::<K>(&metadata, before.as_ref(), &status).await.map(drop)
     }
 
     pub(crate) async fn report_crash<K: Reported>(&self, crash: &Crash) -> anyhow::Result<()> {
-        let message = format!("its actor keeps panicking, which is a bug in sower: {}", crash.message);
-        self.report_by_name::<K>(&crash.key, &Verdict::stalled("ActorCrashing", message)).await
+        self.report_by_name::<K>(&crash.key, &crashing(crash)).await
     }
 
     async fn write_status<K: Reported>(
@@ -178,14 +239,7 @@ impl Hub {
         if before == Some(status) {
             return Ok(false);
         }
-        // The UID keeps an old object's status off a new one of the same name.
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": metadata.uid},
-            {"op": "add", "path": "/status", "value": status},
-        ]);
-        let patch = Patch::Json::<()>(serde_json::from_value(patch)?);
-        let request = path::<K>().patch_subresource("status", name(metadata), &by_sower(), &patch);
-        self.write::<K>("write the status of", name(metadata), request).await?;
+        self.patch_status::<K>(metadata, "/status", json!(status)).await?;
 
         let verdict = |status| Verdict::read(K::conditions_in(status), metadata.generation);
         let (before, now) = (before.and_then(verdict), verdict(status));

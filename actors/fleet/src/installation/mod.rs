@@ -1,6 +1,8 @@
 //! The actor for an Installation. It lives only while there is work, and makes no choices about what belongs.
 
+mod announce;
 mod release;
+mod report;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -10,11 +12,11 @@ use std::{
 
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use sower_deliver::{Cluster, Delivery, Failure, Memory, Options, Outcome, Owner, Watches};
+use sower_deliver::{Cluster, Delivery, Failure, Memory, Options, Owner, Watches};
 use sower_plan::{Entry, summary};
 use sower_proto::{
-    Installation, InstallationStatus, Seed,
-    condition::{APPLIED, HEALTHY, Phase, Verdict},
+    Installation, Seed,
+    condition::{Phase, Verdict},
     names,
 };
 use sower_runtime::{ActorType, Crash, Next, Pass};
@@ -24,7 +26,8 @@ use crate::{
     Shared,
     hub::{Severity, metadata, unless_stale},
     seed::{
-        removal,
+        census::Census,
+        second_look::SecondLook,
         watches::{Following, SeedWatches},
     },
 };
@@ -35,6 +38,7 @@ pub(crate) struct Installations {
     seed: String,
     cluster: Arc<Cluster>,
     watches: Arc<SeedWatches>,
+    census: Census,
     clearances: Arc<Mutex<HashMap<String, Clearance>>>,
     /// Outlives the actors. A pass takes its entry out, so a panic leaves nothing half-changed.
     memories: Mutex<HashMap<String, Memory>>,
@@ -75,6 +79,7 @@ impl ActorType for Installations {
         let mut memory = self.memories.lock().remove(name).unwrap_or_default();
         let Some(installation) = found else {
             following.retain(&|_| false);
+            self.census.keep_following(name, &[]);
             return Ok(Next::Stop);
         };
         let next = self.work(&installation, &following, &mut memory, attempt).await;
@@ -93,9 +98,10 @@ impl Installations {
         seed: String,
         cluster: Arc<Cluster>,
         watches: Arc<SeedWatches>,
+        census: Census,
         clearances: Arc<Mutex<HashMap<String, Clearance>>>,
     ) -> Self {
-        Self { shared, seed, cluster, watches, clearances, memories: Mutex::default() }
+        Self { shared, seed, cluster, watches, census, clearances, memories: Mutex::default() }
     }
 
     async fn work(
@@ -116,6 +122,10 @@ impl Installations {
         let Some(Clearance { hold, .. }) = cleared else { return Ok(Next::After(Duration::from_secs(5))) };
         if let Some(paused) = summary::paused(metadata) {
             return hub.report_by_name::<Installation>(&name, &paused).await.map(|()| Next::Stop);
+        }
+        // A release is never taken away, so one without has nothing on the seed.
+        if installation.spec.release.is_none() {
+            return self.report(installation, None, None).await;
         }
         hub.hold::<Installation>(metadata).await?;
         let options = Options {
@@ -176,7 +186,18 @@ impl Installations {
         delivery: Option<Delivery<'_, Following<'_>>>,
     ) -> anyhow::Result<Next> {
         let hub = &self.shared.hub;
-        let live = removal::confirm_unwanted(&self.shared, installation).await?;
+        let second_look = SecondLook::take(&self.shared, &self.seed).await?;
+        let live = second_look.confirm(installation)?;
+        if delivery.is_some() && !second_look.is_replaced(installation) {
+            let refusal = match self.census.required(&live, true).await {
+                Ok(required) if required.phase != Phase::Ready => None,
+                Ok(required) => Some(Failure(Verdict::reconciling("Required", required.message))),
+                Err(failure) => Some(failure),
+            };
+            if refusal.is_some() {
+                return self.report(&live, refusal, None).await;
+            }
+        }
         let mut kept = Vec::new();
         if let Some(mut delivery) = delivery
             && let Err(failure) = delivery.uninstall(&mut kept).await
@@ -193,61 +214,5 @@ impl Installations {
                 .await;
         }
         Ok(Next::Stop)
-    }
-
-    /// Writes the status. What went wrong is an error too, so that it is tried again.
-    async fn report(
-        &self,
-        installation: &Installation,
-        refusal: Option<Failure>,
-        outcome: Option<Outcome>,
-    ) -> anyhow::Result<Next> {
-        let hub = &self.shared.hub;
-        let mut fields: InstallationStatus = installation.status.clone().unwrap_or_default();
-        let mut applied = Verdict::ready("NothingToApply", "it has no release on the seed");
-        let mut healthy = Verdict::reconciling("NotApplied", "its objects were not checked");
-        match outcome {
-            Some(outcome) => {
-                self.announce_changes(installation, &outcome).await;
-                if outcome.applied.phase == Phase::Ready {
-                    fields.applied_revision = Some(outcome.revision);
-                }
-                (applied, healthy) = (outcome.applied, outcome.healthy);
-            }
-            None if refusal.is_none() => healthy = applied.clone(),
-            None => {}
-        }
-        let applied = refusal.map_or(applied, |Failure(verdict)| verdict);
-        let overall = match (applied.phase, healthy.phase) {
-            (Phase::Ready, Phase::Ready) => Verdict::ready("Installed", &applied.message),
-            (Phase::Ready, _) => healthy.clone(),
-            _ => applied.clone(),
-        };
-        hub.report(installation, &overall, &[(APPLIED, &applied), (HEALTHY, &healthy)], fields).await?;
-        match Failure(applied) {
-            Failure(applied) if applied.phase == Phase::Ready => Ok(Next::Stop),
-            // A watch or the seed actor says when that is over. The timer is for a watch that is refused.
-            failure
-                if failure.is_waiting() || failure.is("WaitingForDependency") || failure.is("Pending") =>
-            {
-                Ok(Next::After(Duration::from_mins(1)))
-            }
-            failure => Err(failure.into()),
-        }
-    }
-
-    async fn announce_changes(&self, installation: &Installation, outcome: &Outcome) {
-        let repaired: Vec<_> = outcome.repaired.iter().map(ToString::to_string).collect();
-        for (reason, what, objects) in
-            [("DriftRepaired", "restored", &repaired), ("Kept", "left in place", &outcome.kept)]
-        {
-            if !objects.is_empty() {
-                let news = Verdict::ready(reason, format!("{what}: {}", objects.join(", ")));
-                self.shared
-                    .hub
-                    .announce::<Installation>(&installation.metadata, Severity::Normal, &news)
-                    .await;
-            }
-        }
     }
 }

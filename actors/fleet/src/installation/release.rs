@@ -38,6 +38,9 @@ impl Installations {
             (true, ..) => return Ok(()),
         }
 
+        if let Some(object) = &release.object {
+            return delivery.begin(release, &Rendered::from_object(object)?, None).await;
+        }
         let info =
             self.shared.hub.view(|index| index.revisions.get(&release.revision)?.clone().ok()).flatten();
         let (is_chart, reads_capabilities) =

@@ -13,6 +13,7 @@ use sower_proto::{Installation, ObjectMeta, Seed, SeedSpec, condition::Verdict};
 use sower_runtime::{Cause, Family, Scope, Supervised};
 
 use super::{
+    census::Census,
     copy::{self, Copy},
     probe::{Facts, node_claims},
     watches::SeedWatches,
@@ -55,11 +56,13 @@ impl Link {
         let cluster = Arc::new(Cluster::new(client, &seed.spec.namespace));
         let watches =
             Arc::new(SeedWatches::start(scope, &cluster, &name, &shared.seeds, &installations).await?);
+        let census = Census::start(scope, cluster.clone(), installations.clone()).await?;
         let actor_type = Installations::new(
             shared.clone(),
             name,
             cluster.clone(),
             watches.clone(),
+            census,
             Arc::clone(&clearances),
         );
         let parent = Some(scope.spawn(&installations, actor_type).await?);

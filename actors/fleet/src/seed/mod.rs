@@ -1,11 +1,13 @@
 //! The actor for a Seed: it plans, writes Installations, and keeps the link that delivers them.
 
+pub(crate) mod census;
 mod connection;
 mod copy;
 mod link;
 mod pass;
 mod probe;
 pub(crate) mod removal;
+pub(crate) mod second_look;
 pub(crate) mod watches;
 
 use std::sync::Arc;

@@ -12,8 +12,9 @@ use sower_proto::{
     names,
 };
 use sower_runtime::{Next, Scope};
+use tokio::sync::OnceCell;
 
-use super::{connection::Connection, probe, removal};
+use super::{connection::Connection, probe, removal, second_look::SecondLook};
 use crate::{
     Shared,
     hub::{Severity, is_stale, record_event},
@@ -46,13 +47,15 @@ impl<'a> SeedPass<'a> {
         }
 
         // Planning comes first: it needs no connection, and nothing is delivered from a stale plan.
+        let planning = shared.planning.read().await;
         let Some((plan, present)) = self.plan() else { return Ok(Next::Idle) };
         let grace = if seed.is_leaving() { Duration::ZERO } else { shared.settings.removal_grace };
         let Steps { now, next_in } =
             if seed.orphans() { Steps::default() } else { steps(&plan, &present, Timestamp::now(), grace) };
-        let (removals, edits): (Vec<_>, Vec<_>) =
+        let (mut removals, edits): (Vec<_>, Vec<_>) =
             now.into_iter().partition(|it| matches!(it, Step::Remove(_)));
         self.write(edits).await;
+        drop(planning);
 
         let mut reachable = self.connection.check(shared, scope, seed).await?;
         let admitted = self.admit(&plan).await.unwrap_or_else(|refusal| {
@@ -60,12 +63,14 @@ impl<'a> SeedPass<'a> {
             reachable = refusal;
             false
         });
-        if admitted {
-            self.write(removals).await;
-        }
+        // One without a release has nothing on the cluster, and goes without it.
+        removals.retain(|step| admitted || matches!(step, Step::Remove(it) if it.spec.release.is_none()));
+        self.write(removals).await;
         // A Seed that was never reached, or that doubles another, has put nothing on any cluster.
         let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
-        if seed.is_leaving() && self.leave(never_reached || reachable.reason == REGISTERED_TWICE).await? {
+        let is_unused = plan.installations.values().all(|spec| spec.reasons.is_empty());
+        let owns_nothing = is_unused && (never_reached || reachable.reason == REGISTERED_TWICE);
+        if seed.is_leaving() && self.leave(owns_nothing).await? {
             return Ok(Next::Stop);
         }
         let Some((plan, present)) = self.plan() else { return Ok(Next::Idle) };
@@ -147,7 +152,7 @@ impl<'a> SeedPass<'a> {
                 Some(Failure(on_the_seed)) => on_the_seed.clone(),
                 None => Verdict::stalled("HubRequestFailed", format!("{error:#}")),
             });
-        let (installed, installations) = summary::seed(plan, present);
+        let (installed, installations) = summary::seed(seed, plan, present);
         let found_cluster_id = self.connection.stranger();
         let link = self.connection.link().map(|link| &*link);
         let is_new = link.is_some_and(|link| seed.cluster_id() != Some(&link.facts.id));
@@ -181,6 +186,7 @@ impl<'a> SeedPass<'a> {
     async fn write(&mut self, steps: Vec<Step>) {
         let (shared, seed) = (self.shared, self.seed);
         let hub = &shared.hub;
+        let second_look = &OnceCell::new();
         let writes = steps.into_iter().map(|step| async move {
             let _turn = shared.hub_writes.acquire(&seed.name_any()).await;
             match step {
@@ -194,7 +200,8 @@ impl<'a> SeedPass<'a> {
                     hub.create(&new_installation(present.spec.clone())).await
                 }
                 Step::Remove(present) => {
-                    let live = removal::confirm_unwanted(shared, &present).await?;
+                    let take = || SecondLook::take(shared, &present.spec.seed_name);
+                    let live = second_look.get_or_try_init(take).await?.confirm(&present)?;
                     hub.delete::<Installation>(&live.metadata).await
                 }
             }
@@ -208,6 +215,7 @@ fn new_installation(spec: InstallationSpec) -> Installation {
     let mut installation = Installation::new(&spec.object_name(), spec);
     // No owner reference: the garbage collector must never decide that an add-on goes.
     installation.labels_mut().insert(names::SEED_LABEL.to_owned(), seed);
-    installation.finalizers_mut().push(names::FINALIZER.to_owned());
+    installation.metadata.finalizers =
+        installation.spec.release.as_ref().map(|_| vec![names::FINALIZER.to_owned()]);
     installation
 }

@@ -1,62 +1,15 @@
 //! The ways in which Installations and Seeds leave the hub.
 
-use std::sync::Arc;
-
 use kube::ResourceExt;
-use sower_plan::{Index, PackageInfo, summary};
 use sower_proto::{
-    Configuration, Installation, Package, Seed,
+    Installation, Seed,
     condition::{Phase, Verdict},
 };
 
 use crate::{
     Shared,
-    hub::{Severity, Stale, metadata},
+    hub::{Severity, metadata},
 };
-
-/// Plans again from live reads, and gives the Installation as it is now if it is still unwanted.
-/// The index can lag, and nothing is removed on its word alone.
-pub(crate) async fn confirm_unwanted(
-    shared: &Shared,
-    unwanted: &Installation,
-) -> anyhow::Result<Arc<Installation>> {
-    let (hub, planner, name) = (&shared.hub, &shared.settings.planner, unwanted.name_any());
-    let of_the_seed = format!("spec.seedName={}", unwanted.spec.seed_name);
-    let (seed, installations, configurations) = futures::try_join!(
-        hub.get::<Seed>(&unwanted.spec.seed_name),
-        hub.list::<Installation>(&of_the_seed),
-        hub.list::<Configuration>(""),
-    )?;
-    let (Some(Ok(seed)), Some(Ok(live))) = (seed, installations.get(&name).cloned()) else {
-        return Err(Stale.into());
-    };
-
-    let mut index = Index { configurations, ..Index::default() };
-    index.seeds.insert(seed.name_any(), Ok(seed.clone()));
-    for (name, installation) in installations {
-        index.installations.set(&name, Some(installation));
-    }
-    for package in planner.packages(&seed, &index) {
-        let Some(entry) = hub.get::<Package>(&package).await? else { continue };
-        let entry = entry.map(|package| Arc::new(PackageInfo::from(&*package)));
-        // A revision never changes, so the index is right about any that it has.
-        let revision = entry.as_ref().ok().and_then(|info| info.revision.clone().ok());
-        let revision =
-            revision.and_then(|it| hub.view(|cached| Some((cached.revisions.get(&it)?.clone(), it)))?);
-        index.revisions.extend(revision.map(|(info, name)| (name, info)));
-        index.packages.insert(package, entry);
-    }
-    let plan = planner.plan(&seed, &index);
-    let agrees = plan.installations.get(&name).is_some_and(|planned| planned.reasons.is_empty())
-        && !plan.holds.contains_key(&name);
-    let paused = [&seed.metadata, &live.metadata].into_iter().find_map(summary::paused).is_some();
-    let same = live.metadata.uid == unwanted.metadata.uid && live.spec == unwanted.spec;
-    if agrees && same && !paused && shared.serves(&seed.metadata) && !seed.orphans() {
-        Ok(live)
-    } else {
-        Err(Stale.into())
-    }
-}
 
 /// Whether a Seed that is leaving has no Installation left. With `orphan`, they are taken off the hub
 /// without being uninstalled.
@@ -72,8 +25,9 @@ pub(super) async fn is_cleared(shared: &Shared, seed: &Seed, orphan: bool) -> an
     // Only this actor makes the Seed's Installations, so none can appear after this list.
     let left = hub.list::<Installation>(&format!("spec.seedName={name}")).await?;
     let untouched = left.values().flatten().filter(|it| it.metadata.deletion_timestamp.is_none());
-    let delivered =
-        untouched.filter(|it| it.status.as_ref().is_some_and(|status| status.applied_revision.is_some()));
+    let delivered = untouched.filter(|it| {
+        it.spec.release.is_some() && it.status.as_ref().is_some_and(|it| !it.conditions.is_empty())
+    });
     let names: Vec<_> = delivered.map(|it| format!("{} in {}", it.spec.name, it.spec.namespace)).collect();
     if orphan && !names.is_empty() {
         let news = format!(

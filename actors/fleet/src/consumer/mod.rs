@@ -1,0 +1,114 @@
+//! The actor for a Shoot, a BackupBucket or a BackupEntry: its status and its finalizer. It lives only
+//! while there is work. Its seed does the installing.
+
+use std::{sync::Arc, time::Duration};
+
+use sower_plan::{Consumer, summary};
+use sower_proto::{
+    BackupBucket, BackupEntry, ConsumerStatus, Installation, ObjectMeta, Reason, Reported, Shoot,
+    condition::{EXTENSIONS_READY, Verdict},
+    names,
+};
+use sower_runtime::{ActorType, Crash, Next, Pass};
+
+use crate::{
+    Shared,
+    hub::{Stale, crashing, unless_stale},
+};
+
+/// Folds the steps of a quick delivery into one write.
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Consumers(pub(crate) Arc<Shared>);
+
+/// The key of a consumer's actor: `KIND/NAMESPACE/NAME`.
+pub(crate) fn key(id: &Reason) -> String {
+    format!("{}/{}/{}", id.kind, id.namespace.as_deref().unwrap_or_default(), id.name)
+}
+
+fn id(key: &str) -> Reason {
+    let mut parts = key.splitn(3, '/').map(str::to_owned);
+    let [kind, namespace, name] = std::array::from_fn(|_| parts.next().unwrap_or_default());
+    Reason { kind, namespace: Some(namespace).filter(|it| !it.is_empty()), name }
+}
+
+impl ActorType for Consumers {
+    const NAME: &str = "consumer";
+    type State = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> anyhow::Result<Next> {
+        unless_stale(self.of_any_kind(&id(pass.key()), None).await.map(|()| Next::Stop))
+    }
+
+    async fn keeps_crashing(&self, crash: &Crash) -> anyhow::Result<()> {
+        self.of_any_kind(&id(&crash.key), Some(crashing(crash))).await
+    }
+}
+
+impl Consumers {
+    async fn of_any_kind(&self, id: &Reason, only_say: Option<Verdict>) -> anyhow::Result<()> {
+        match &*id.kind {
+            Consumer::SHOOT => self.pass::<Shoot>(id, only_say).await,
+            Consumer::BUCKET => self.pass::<BackupBucket>(id, only_say).await,
+            _ => self.pass::<BackupEntry>(id, only_say).await,
+        }
+    }
+
+    async fn pass<K: Reported<Status = ConsumerStatus>>(
+        &self,
+        id: &Reason,
+        only_say: Option<Verdict>,
+    ) -> anyhow::Result<()> {
+        let (hub, namespace) = (&self.0.hub, id.namespace.as_deref());
+        if let Some(verdict) = only_say {
+            return hub.report_in::<K>(namespace, &id.name, &verdict).await;
+        }
+        tokio::time::sleep(PAUSE).await;
+        let _turn = self.0.reports.acquire(namespace.unwrap_or_default()).await;
+        let found = hub.view(|index| {
+            Some(index.consumers.get(id)?.clone().map(|it| (summary::consumer(id, &it, index), it)))
+        });
+        let (standing, consumer) = match found.flatten() {
+            None => return Ok(()),
+            Some(Err(unreadable)) if unreadable.metadata.deletion_timestamp.is_some() => {
+                return self.finalize::<K>(id, &unreadable.metadata).await;
+            }
+            Some(Err(unreadable)) => {
+                return hub.report_in::<K>(namespace, &id.name, &unreadable.verdict()).await;
+            }
+            Some(Ok(found)) => found,
+        };
+        let has_installations = hub.view(|index| index.installations.of(id).next().is_some()) != Some(false);
+        if consumer.is_deleting() && !has_installations {
+            return self.finalize::<K>(id, &consumer.metadata).await;
+        }
+        if standing.has_objects {
+            hub.hold::<K>(&consumer.metadata).await?;
+        }
+        let fields = ConsumerStatus {
+            seed_name: standing.seed,
+            namespace: standing.namespace,
+            ..ConsumerStatus::default()
+        };
+        let parts = [(EXTENSIONS_READY, &standing.extensions)];
+        hub.report_on::<K>(&consumer.metadata, consumer.status.as_ref(), &standing.overall, &parts, fields)
+            .await
+            .map(drop)
+    }
+
+    async fn finalize<K: Reported>(&self, id: &Reason, consumer: &ObjectMeta) -> anyhow::Result<()> {
+        let hub = &self.0.hub;
+        // The last of them to go wakes this actor.
+        if !names::is_held(consumer)
+            || hub.view(|index| index.installations.of(id).next().is_some()) != Some(false)
+        {
+            return Ok(());
+        }
+        let _no_plan_in_flight = self.0.planning.write().await;
+        let live = hub.list::<Installation>(&format!("spec.consumer.name={}", id.name)).await?;
+        if live.values().flatten().any(|it| it.spec.consumer.as_ref() == Some(id)) {
+            return Err(Stale.into());
+        }
+        hub.release::<K>(consumer).await
+    }
+}

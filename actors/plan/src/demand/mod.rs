@@ -1,0 +1,290 @@
+//! Registrations as a source of wants, and the consumers that call for them.
+//!
+//! ```text
+//! Seed, Shoots, buckets, entries ──require──> kind/type ──provided by──> Registrations ──> extensions
+//!                                                 └──with an apiVersion──> one object for each requirement
+//! ```
+
+mod catalog;
+mod consumers;
+mod requirement;
+pub(crate) mod standing;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use sower_proto::{
+    Extension, Installation, Need, Policy, Reason, Registration, Seed, condition::Verdict, digest, names,
+};
+
+pub use self::{
+    catalog::RegistrationInfo,
+    consumers::{Consumer, Consumers},
+};
+use self::{
+    catalog::{Catalog, Standing},
+    consumers::Asks,
+    requirement::{Requirement, object_of},
+};
+use crate::{Answer, Entry, Index, Source, Wants, baseline::broken_selector};
+
+/// An extension runs on the seeds where something needs it.
+pub struct OnDemand;
+
+impl Source for OnDemand {
+    fn kinds(&self) -> &[&str] {
+        &[Reason::REGISTRATION, Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY]
+    }
+
+    fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
+        Survey::of(&Catalog::new(seed, index)).answers
+    }
+
+    fn outlasts_seeds(&self) -> bool {
+        true
+    }
+}
+
+impl OnDemand {
+    /// The consumers on `seed` that one of `registrations` serves.
+    pub fn dependents<'a>(
+        seed: &'a Seed,
+        registrations: &[&str],
+        index: &'a Index,
+    ) -> Vec<(&'a Reason, &'a Arc<Consumer>)> {
+        let catalog = Catalog::new(seed, index);
+        let serves = |it: &Requirement| {
+            let mut offers = catalog.offers(&it.need).iter();
+            !it.doubtful
+                && offers.any(|it| it.standing == Standing::Serves && registrations.contains(&it.by.name()))
+        };
+        let here = index.consumers.on(catalog.seed_name());
+        let here = here.filter_map(|id| Some((id, index.consumers.get(id)?.as_ref().ok()?)));
+        here.filter(|(id, consumer)| catalog.hosts(id, consumer) && !consumer.is_deleting())
+            .filter(|(id, consumer)| {
+                catalog.requirements(id, consumer).is_ok_and(|all| all.iter().any(serves))
+            })
+            .collect()
+    }
+
+    /// Whether a change to `registration` can matter to `consumer`.
+    pub fn concerns(registration: &Registration, consumer: &Consumer, index: &Index) -> bool {
+        registration.spec.resources.iter().any(|resource| {
+            let provided = resource.provided.need.folded();
+            let Asks::Shoot { requires, .. } = &consumer.asks else {
+                return [Consumer::BUCKET, Consumer::ENTRY].contains(&&*provided.kind);
+            };
+            let seed = consumer.seed.as_ref().and_then(|seed| index.seeds.get(seed)?.as_ref().ok());
+            let of_seed = seed.iter().flat_map(|seed| &seed.spec.shoots_require);
+            requires.iter().map(|it| &it.need).chain(of_seed).any(|need| need.folded() == provided)
+                || resource
+                    .auto_enable
+                    .iter()
+                    .any(|it| it.matches(consumer.metadata.labels.as_ref()) != Ok(false))
+        })
+    }
+
+    /// For the object of a consumer that has left its seed or is no longer granted there: the value of
+    /// the annotation that lets it go. The value fits only this state of both, so it cannot be used twice.
+    pub fn confirmation(object: &Installation, index: &Index) -> Option<String> {
+        let id = object.spec.consumer.as_ref().filter(|_| !object.spec.reasons.is_empty())?;
+        let seed = index.seeds.get(&object.spec.seed_name)?.as_ref().ok()?;
+        let consumer = index.consumers.get(id)?.as_ref().ok()?;
+        (!Catalog::new(seed, index).hosts(id, consumer)).then(|| confirmation(object, consumer))
+    }
+}
+
+fn confirmation(object: &Installation, consumer: &Consumer) -> String {
+    let [ours, theirs] = [&object.metadata, &consumer.metadata].map(|it| it.generation.unwrap_or_default());
+    format!("{ours}/{theirs}")
+}
+
+impl Catalog<'_> {
+    /// Whether this is the seed that `consumer` should be on.
+    fn hosts(&self, id: &Reason, consumer: &Consumer) -> bool {
+        consumer.seed.as_deref() == Some(self.seed_name()) && self.grants(id.namespace.as_ref())
+    }
+}
+
+/// The demand on one seed, and the answers that follow.
+#[derive(Default)]
+struct Survey {
+    /// Folded, as are the next.
+    demanded: BTreeSet<Need>,
+    doubted: BTreeSet<Need>,
+    /// Something could not be read, and might require anything.
+    is_partial: bool,
+    consumers: Vec<Reason>,
+    answers: Vec<(Reason, Answer)>,
+}
+
+impl Survey {
+    fn of(catalog: &Catalog<'_>) -> Self {
+        let (&Catalog { seed, index, .. }, name) = (catalog, catalog.seed_name());
+        let (mut survey, own) = (Self::default(), Reason::new("Seed", name));
+        for need in seed.spec.requires.iter().filter(|_| !seed.is_leaving()) {
+            survey.demanded.insert(need.folded());
+            survey
+                .answers
+                .extend(catalog.providers(need).err().map(|why| (own.clone(), Answer::Problem(why))));
+        }
+        let with_objects =
+            index.installations.on(name).values().flatten().filter_map(|it| it.spec.consumer.as_ref());
+        for id in index.consumers.on(name).chain(with_objects).collect::<BTreeSet<_>>() {
+            index.consumers.get(id).into_iter().for_each(|entry| survey.consumer(catalog, id, entry));
+        }
+        match (seed.is_leaving(), &*survey.consumers) {
+            (true, []) => return survey,
+            (true, [first, others @ ..]) => {
+                let others =
+                    if others.is_empty() { String::new() } else { format!(", with {} more", others.len()) };
+                let message = format!("{first} is still on it{others}; delete or move what is");
+                survey.answers.push((own, Answer::Problem(Verdict::reconciling("InUse", message))));
+            }
+            (false, _) => {}
+        }
+        for (name, entry) in &index.registrations {
+            let answer = entry.as_ref().map_or(Some(Answer::Keep), |it| survey.registration(catalog, it));
+            survey.answers.extend(answer.map(|answer| (Reason::new(Reason::REGISTRATION, name), answer)));
+        }
+        survey
+    }
+
+    fn consumer(&mut self, catalog: &Catalog<'_>, id: &Reason, entry: &Entry<Consumer>) {
+        let (index, seed) = (catalog.index, catalog.seed_name());
+        let objects = index.installations.of(id).filter(|it| it.spec.seed_name == seed);
+        let objects: Vec<_> = objects.filter(|it| !it.spec.reasons.is_empty()).collect();
+        let counts = !objects.is_empty() || Consumer::seeds(entry).contains(seed);
+        let mut answer = |answer| self.answers.push((id.clone(), answer));
+        let is_granted = catalog.grants(id.namespace.as_ref());
+        if !is_granted && entry.as_ref().is_ok_and(|it| it.seed.as_deref() == Some(seed)) {
+            answer(Answer::Problem(standing::not_granted(id, seed)));
+        }
+        if !counts || (!is_granted && objects.is_empty()) {
+            return;
+        }
+        self.consumers.push(id.clone());
+        let consumer = match entry {
+            Ok(consumer) => consumer,
+            Err(unreadable) => {
+                self.is_partial = true;
+                // A deletion says enough, whatever the spec does.
+                return unreadable
+                    .metadata
+                    .deletion_timestamp
+                    .is_none()
+                    .then_some(Answer::Keep)
+                    .into_iter()
+                    .for_each(answer);
+            }
+        };
+        // One that cannot be read may have had an `autoEnable`.
+        let is_partial = index.registrations.values().any(Result::is_err);
+        let requirements = catalog.requirements(id, consumer);
+        self.is_partial |= is_partial || requirements.as_ref().is_err_and(|why| why.reason == "Undecodable");
+        for Requirement { need, doubtful, .. } in requirements.iter().flatten() {
+            // One that has lost its grant keeps what it has, and gets no more.
+            (if *doubtful || !is_granted { &mut self.doubted } else { &mut self.demanded })
+                .insert(need.folded());
+        }
+        match requirements {
+            // Deleting a bucket's object deletes the backups of its entries.
+            _ if consumer.is_deleting() && index.consumers.entries(id).next().is_some() => {
+                answer(Answer::Keep)
+            }
+            _ if consumer.is_deleting() => {}
+            _ if !catalog.hosts(id, consumer) => {
+                let confirmed = |it: &Installation| {
+                    names::annotation(&it.metadata, names::LEFT_ANNOTATION)
+                        == Some(&confirmation(it, consumer))
+                };
+                let keeps =
+                    objects.iter().filter(|it| !confirmed(it)).map(|it| it.spec.object_name()).collect();
+                answer(Answer::Known(Wants { keeps, ..Wants::default() }));
+            }
+            Err(why) => answer(Answer::Unknown(why)),
+            Ok(requirements) => {
+                let (mut wants, problems) = wanted_objects(catalog, id, &requirements, &objects);
+                problems.into_iter().map(Answer::Problem).for_each(&mut answer);
+                // Without its finalizer, it could vanish before its objects do.
+                let is_held = names::is_held(&consumer.metadata);
+                wants.objects.retain(|_| is_held);
+                answer(Answer::Known(wants));
+                if is_partial || !is_held {
+                    answer(Answer::Keep);
+                }
+            }
+        }
+    }
+
+    fn registration(&self, catalog: &Catalog<'_>, info: &RegistrationInfo) -> Option<Answer> {
+        let (seed, Registration { metadata, spec, .. }) = (catalog.seed, &info.registration);
+        let (mut needed, mut keeps) = (false, self.is_partial);
+        for need in spec.resources.iter().map(|it| it.provided.need.folded()) {
+            let is_outranked = (catalog.offers(&need).iter())
+                .any(|it| it.by.name() == info.name() && it.standing == Standing::Outranked);
+            let is_demanded = self.demanded.contains(&need);
+            needed |= is_demanded && !is_outranked;
+            // Which of two primaries is the older can change, as when a hub is rebuilt. That removes nothing.
+            keeps |= self.doubted.contains(&need) || (is_demanded && !info.is_deleting());
+        }
+        let by_policy = !info.is_deleting()
+            && match spec.policy {
+                Policy::OnDemand => false,
+                Policy::Always => !seed.is_leaving(),
+                Policy::AlwaysExceptNoShoots => self.consumers.iter().any(|it| it.kind == Consumer::SHOOT),
+            };
+        Some(match info.selects(seed) {
+            Ok(false) => return None,
+            _ if !needed && !by_policy => return keeps.then_some(Answer::Keep),
+            Err(why) => Answer::Unknown(broken_selector(&why)),
+            Ok(true) if info.is_deleting() => Answer::Keep,
+            Ok(true) if !names::is_held(metadata) => Answer::Unknown(Verdict::reconciling(
+                "Pending",
+                "waiting for the sower without --worker-name to put its finalizer on it",
+            )),
+            Ok(true) => {
+                let extension = Extension {
+                    registration: info.name().to_owned(),
+                    resources: spec.resources.iter().map(|it| it.provided.clone()).collect(),
+                    hash: digest(&(&seed.spec, &info.spec_digest)),
+                };
+                Answer::Known(Wants {
+                    extension: Some(extension),
+                    ..Wants::new(spec.install.iter().cloned().collect())
+                })
+            }
+        })
+    }
+}
+
+/// What a consumer wants on its own seed, where it has `present`, and what it cannot have.
+fn wanted_objects(
+    catalog: &Catalog<'_>,
+    id: &Reason,
+    requirements: &[Requirement],
+    present: &[&Arc<Installation>],
+) -> (Wants, Vec<Verdict>) {
+    let (mut wants, mut problems) = (Wants::default(), Vec::new());
+    for requirement in requirements {
+        let provision = (!requirement.doubtful).then(|| catalog.provide(id, requirement, requirements));
+        let any_kind = match provision {
+            Some(Ok(requirement::Provision { providers, object: Some(object) })) => {
+                wants.objects.push((object, providers.iter().map(|it| it.by.name().to_owned()).collect()));
+                continue;
+            }
+            Some(Err(why)) => {
+                // So that a typo in a kind does not cost the object.
+                let is_unknown = why.reason == "NoProvider";
+                problems.push(why);
+                is_unknown
+            }
+            _ => false,
+        };
+        let is_meant = |(kind, name): (&str, &str)| {
+            (any_kind || kind == requirement.need.kind) && Some(name) == requirement.name.as_deref()
+        };
+        let meant = present.iter().filter(|it| object_of(&it.spec).is_some_and(is_meant));
+        wants.keeps.extend(meant.map(|it| it.spec.object_name()));
+    }
+    (wants, problems)
+}

@@ -1,0 +1,169 @@
+//! What one consumer requires on one seed, and the objects that follow.
+
+use serde_json::{Value, json};
+use sower_proto::{
+    ConsumerObject, InstallationSpec, Need, Reason, Release, Values, condition::Verdict, digest, names,
+};
+
+use super::{
+    Consumer,
+    catalog::{Catalog, Offer},
+    consumers::Asks,
+};
+use crate::resolve;
+
+/// An Installation holds the object further down than its consumer does, and must stay readable.
+const DEEPEST: usize = 32;
+
+/// One thing that a consumer requires.
+pub(crate) struct Requirement {
+    pub(crate) need: Need,
+    /// The name of its object. `None` if it never has one.
+    pub(crate) name: Option<String>,
+    spec: Option<Values>,
+    /// It comes from an `autoEnable` selector that is broken, so it may or may not hold.
+    pub(crate) doubtful: bool,
+}
+
+/// How a requirement is met.
+pub(crate) struct Provision<'a> {
+    /// The primary first.
+    pub(crate) providers: Vec<Offer<'a>>,
+    /// The Installation of its object, still without what it takes from its providers.
+    pub(crate) object: Option<InstallationSpec>,
+}
+
+impl Requirement {
+    fn new(need: Need, name: Option<String>, spec: Option<Values>) -> Self {
+        Self { need, name, spec, doubtful: false }
+    }
+}
+
+impl<'a> Catalog<'a> {
+    /// All that `consumer` requires. It is an error if it is an entry whose bucket is not known.
+    pub(crate) fn requirements(&self, id: &Reason, consumer: &Consumer) -> Result<Vec<Requirement>, Verdict> {
+        let (requires, disabled) = match &consumer.asks {
+            Asks::Shoot { requires, disabled } => (requires, disabled),
+            Asks::Bucket { type_, spec } => {
+                return Ok(vec![Requirement::new(
+                    Need::new(Consumer::BUCKET, type_),
+                    Some(id.name.clone()),
+                    spec.clone(),
+                )]);
+            }
+            Asks::Entry { bucket, spec } => {
+                return self.of_entry(id, bucket, spec.as_ref()).map(|it| vec![it]);
+            }
+        };
+        let named = requires.iter().map(|it| {
+            let name = it.name.clone().unwrap_or_else(|| it.need.type_name());
+            Requirement::new(it.need.clone(), Some(name), it.spec.clone())
+        });
+        let mut all: Vec<_> = named.collect();
+        let of_seed = self.seed.spec.shoots_require.iter().map(|need| (need, Ok(true)));
+        let enabled = self.automatic.iter().filter(|it| !disabled.contains(&it.provided.need.folded()));
+        let enabled = enabled.filter_map(|it| {
+            Some((&it.provided.need, it.auto_enable.as_ref()?.matches(consumer.metadata.labels.as_ref())))
+        });
+        for (need, applies) in of_seed.chain(enabled).filter(|(_, applies)| *applies != Ok(false)) {
+            match all.iter_mut().find(|it| it.need.folded() == need.folded()) {
+                Some(same) => same.doubtful &= applies.is_err(),
+                None => {
+                    // Those objects come from buckets and entries. A Shoot needs only their extension.
+                    let is_backup = [Consumer::BUCKET, Consumer::ENTRY].contains(&&*need.kind);
+                    let plain = Requirement::new(need.clone(), (!is_backup).then(|| need.type_name()), None);
+                    all.push(Requirement { doubtful: applies.is_err(), ..plain });
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    fn of_entry(&self, id: &Reason, bucket: &str, spec: Option<&Values>) -> Result<Requirement, Verdict> {
+        let type_ = match self.index.consumers.get(&Reason::new(Consumer::BUCKET, bucket)) {
+            Some(Ok(found)) if let Asks::Bucket { type_, .. } = &found.asks => type_,
+            Some(Err(unreadable)) => {
+                return Err(unreadable.verdict().about(&format!("BackupBucket {bucket}")));
+            }
+            _ => {
+                let message = format!("there is no BackupBucket {bucket}; create it, or correct bucketName");
+                return Err(Verdict::stalled("BucketMissing", message));
+            }
+        };
+        let mut spec = spec.cloned().unwrap_or_default();
+        spec.0.insert("bucketName".to_owned(), bucket.into());
+        // Its kind may be cluster-scoped, so the name must tell the entries of all namespaces apart.
+        Ok(Requirement::new(Need::new(Consumer::ENTRY, type_), Some(self.namespace_of(id)), Some(spec)))
+    }
+
+    /// The namespace of a consumer's objects.
+    pub(crate) fn namespace_of(&self, id: &Reason) -> String {
+        let home = &self.seed.spec.namespace;
+        id.namespace.as_ref().map_or_else(|| home.clone(), |it| names::tenant_namespace(home, it, &id.name))
+    }
+
+    /// How `requirement`, which is one of `all`, is met, or why it is not.
+    pub(crate) fn provide(
+        &self,
+        id: &Reason,
+        requirement: &Requirement,
+        all: &[Requirement],
+    ) -> Result<Provision<'a>, Verdict> {
+        let Requirement { need, name, spec, .. } = requirement;
+        let providers = self.providers(need)?;
+        let Offer { by, resource, .. } = providers[0];
+        let api_version = resource.provided.api_version.as_ref().filter(|_| resource.provided.primary);
+        let (Some(api_version), Some(name)) = (api_version, name) else {
+            return Ok(Provision { providers, object: None });
+        };
+        let refuse =
+            |reason, why: String| Err(Verdict::stalled(reason, why).about(&format!("{} {name}", need.kind)));
+        if all.iter().filter(|it| it.need.kind == need.kind && it.name == requirement.name).count() > 1 {
+            return refuse("DuplicateRequirement", "it is asked for twice; give each its own name".into());
+        }
+        let metadata = json!({"name": name, "labels": {names::TYPE_LABEL: need.type_name()}});
+        let mut object = json!({"apiVersion": api_version, "kind": need.kind, "metadata": metadata});
+        if let Some(spec) = spec {
+            object["spec"] = json!(spec);
+        }
+        if depth(&object["spec"]) > DEEPEST {
+            return refuse("TooLarge", format!("its spec nests more than {DEEPEST} levels"));
+        }
+        if let Err(why) = by.validate(&resource.validate, &object) {
+            return refuse("Refused", format!("Registration {} refuses it: {why}", by.name()));
+        }
+        if resource.retain {
+            object["metadata"]["annotations"][names::KEEP_ANNOTATION] = "true".into();
+        }
+        let manifest = Values(object.as_object_mut().map(std::mem::take).unwrap_or_default());
+        let object = ConsumerObject { manifest, any_scope: id.kind != Consumer::SHOOT, health: None };
+        let readable = format!("{}-{name}", need.kind.to_lowercase());
+        let installation = InstallationSpec {
+            namespace: self.namespace_of(id),
+            reasons: vec![id.clone()],
+            consumer: Some(id.clone()),
+            release: Some(Release { object: Some(object), ..Release::default() }),
+            ..resolve::bare(&names::derived(&readable, &digest(&[&id.kind, &need.kind, name])), self.seed)
+        };
+        Ok(Provision { providers, object: Some(installation) })
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// The manifest of the object that an Installation delivers for a consumer.
+pub(crate) fn manifest(spec: &InstallationSpec) -> Option<&serde_json::Map<String, Value>> {
+    Some(&spec.release.as_ref()?.object.as_ref()?.manifest.0)
+}
+
+/// The kind and name of that object.
+pub(crate) fn object_of(spec: &InstallationSpec) -> Option<(&str, &str)> {
+    let manifest = manifest(spec)?;
+    Some((manifest.get("kind")?.as_str()?, manifest.get("metadata")?["name"].as_str()?))
+}

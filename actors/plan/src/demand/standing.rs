@@ -1,0 +1,273 @@
+//! How a Registration or a consumer stands.
+
+use std::sync::Arc;
+
+use sower_proto::{
+    Counts, Installation, InstallationSpec, Reason, Resource,
+    condition::{Phase, Verdict},
+    digest,
+};
+
+use super::{
+    Consumer, RegistrationInfo, Survey,
+    catalog::Catalog,
+    requirement::{Provision, manifest, object_of},
+};
+use crate::{Answer, Index, baseline::broken_selector, resolve, summary};
+
+/// What a consumer's status should say.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ConsumerStanding {
+    /// Its `Ready`.
+    pub overall: Verdict,
+    /// Its `ExtensionsReady`.
+    pub extensions: Verdict,
+    /// The Seed where it still is.
+    pub seed: Option<String>,
+    /// The namespace of its objects.
+    pub namespace: Option<String>,
+    /// Whether it has objects or is about to, and so needs a finalizer.
+    pub has_objects: bool,
+}
+
+/// How a Shoot, BackupBucket or BackupEntry stands.
+pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerStanding {
+    let objects: Vec<_> = index.installations.of(id).collect();
+    let catalog = host(id, consumer, index);
+    let (extensions, wants_objects) = match &catalog {
+        Ok(catalog) => requirements(catalog, id, consumer),
+        Err(why) => (why.clone(), false),
+    };
+    // Where it was before stays first, however often it has moved since.
+    let before = consumer.status.as_ref().and_then(|status| status.seed_name.as_ref());
+    let hosted = catalog.as_ref().ok().map(Catalog::seed_name);
+    let elsewhere = objects.iter().filter(|it| Some(&*it.spec.seed_name) != hosted);
+    let left = elsewhere.min_by_key(|it| Some(&it.spec.seed_name) != before);
+    let overall = match (index.consumers.entries(id).next(), objects.first(), left) {
+        (Some(entry), Some(_), _) if consumer.is_deleting() => {
+            Verdict::reconciling("InUse", format!("the deletion waits for its entries, such as {entry}"))
+        }
+        (_, Some(object), _) if consumer.is_deleting() => going(object, index).about("the deletion waits"),
+        (.., Some(left)) if extensions.phase == Phase::Stalled => Verdict::stalled(
+            &extensions.reason,
+            format!("{}; {}", extensions.message, moving(left, index).message),
+        ),
+        (.., Some(left)) => moving(left, index),
+        _ => extensions.clone(),
+    };
+    ConsumerStanding {
+        overall,
+        extensions,
+        seed: left.map(|it| it.spec.seed_name.clone()).or(hosted.map(str::to_owned)),
+        namespace: catalog.ok().map(|catalog| catalog.namespace_of(id)),
+        has_objects: wants_objects || !objects.is_empty(),
+    }
+}
+
+pub(super) fn not_granted(id: &Reason, seed: &str) -> Verdict {
+    let namespace = id.namespace.as_deref().unwrap_or_default();
+    let message =
+        format!("Seed {seed} takes nothing from namespace {namespace}; have that added to its shootsFrom");
+    Verdict::stalled("NotGranted", message)
+}
+
+fn host<'a>(id: &Reason, consumer: &Consumer, index: &'a Index) -> Result<Catalog<'a>, Verdict> {
+    let name = consumer
+        .seed
+        .as_ref()
+        .ok_or_else(|| Verdict::stalled("NoSeed", "it is on no seed; set spec.seedName"))?;
+    let missing =
+        || Verdict::stalled("SeedMissing", format!("there is no Seed {name}; add it, or correct seedName"));
+    let seed = index.seeds.get(name).ok_or_else(missing)?.as_ref();
+    let seed = seed.map_err(|unreadable| unreadable.verdict().about(&format!("Seed {name}")))?;
+    let catalog = Catalog::new(seed, index);
+    if catalog.grants(id.namespace.as_ref()) { Ok(catalog) } else { Err(not_granted(id, name)) }
+}
+
+/// What is waited for, and whether any requirement has an object.
+fn requirements(catalog: &Catalog<'_>, id: &Reason, consumer: &Consumer) -> (Verdict, bool) {
+    let all = match catalog.requirements(id, consumer) {
+        Ok(all) => all,
+        Err(why) => return (why, false),
+    };
+    let (mut verdicts, mut has_objects) = (Vec::new(), false);
+    for requirement in all.iter().filter(|it| !it.doubtful) {
+        verdicts.push(match catalog.provide(id, requirement, &all) {
+            Ok(Provision { providers, object }) => {
+                has_objects |= object.is_some();
+                let extensions = providers.iter().map(|it| extension(catalog, it.by));
+                let waited_for = Verdict::worst(extensions).map(|it| it.about(&requirement.need.to_string()));
+                let unmet =
+                    waited_for.or_else(|| Verdict::worst(object.map(|it| delivery(&it, catalog.index))));
+                // Nothing changes there meanwhile, so that is what is waited for.
+                unmet.map(|it| summary::out_of_reach(catalog.seed).map_or(it, |why| unreached(catalog, &why)))
+            }
+            Err(why) => Some(why),
+        });
+    }
+    let met = || Verdict::ready("ExtensionsReady", format!("{0} of {0} requirements met", verdicts.len()));
+    (Verdict::worst(verdicts.iter().flatten().cloned()).unwrap_or_else(met), has_objects)
+}
+
+/// A tenant is told that its seed is out of reach, and not the details of why.
+fn unreached(catalog: &Catalog<'_>, why: &Verdict) -> Verdict {
+    Verdict::reconciling(
+        "WaitingForSeed",
+        format!("waiting for Seed {} ({})", catalog.seed_name(), why.reason),
+    )
+}
+
+fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
+    let (name, install) = (by.name(), by.registration.spec.install.as_ref());
+    let present = catalog.index.installations.on(catalog.seed_name()).values().flatten();
+    let verdict = match present
+        .filter(|it| it.spec.is_for(name))
+        .map(|it| summary::installation(it))
+        .max_by_key(|it| it.phase)
+    {
+        Some(verdict) => verdict,
+        None => (install.and_then(|it| resolve::installation(it, catalog.seed, catalog.index).err()))
+            .unwrap_or_else(summary::pending),
+    };
+    let message = format!("waiting for the extension {name}: {}", verdict.message);
+    match verdict.phase {
+        Phase::Ready => verdict,
+        Phase::Reconciling => Verdict::reconciling("WaitingForExtension", message),
+        Phase::Stalled => Verdict::stalled("ExtensionFailed", message),
+    }
+}
+
+fn delivery(wanted: &InstallationSpec, index: &Index) -> Verdict {
+    let present = index.installations.on(&wanted.seed_name).get(&wanted.object_name());
+    let asked =
+        |spec: &'_ InstallationSpec| manifest(spec).map(|it| digest(&(it.get("apiVersion"), it.get("spec"))));
+    let verdict = match present {
+        Some(Ok(present)) if asked(&present.spec) == asked(wanted) && !present.spec.reasons.is_empty() => {
+            summary::installation(present)
+        }
+        _ => summary::pending(),
+    };
+    verdict.about(&title(wanted))
+}
+
+fn title(object: &InstallationSpec) -> String {
+    object_of(object).map_or_else(|| object.name.clone(), |(kind, name)| format!("{kind} {name}"))
+}
+
+fn moving(left: &Installation, index: &Index) -> Verdict {
+    let (seed, object) = (&left.spec.seed_name, title(&left.spec));
+    let mut objects = left.spec.consumer.iter().flat_map(|id| index.installations.of(id));
+    if objects.all(|it| it.spec.seed_name != *seed || it.spec.reasons.is_empty()) {
+        return going(left, index);
+    }
+    let message =
+        format!("its objects on Seed {seed}, such as {object}, stay until `sower confirm --seed {seed}`");
+    Verdict::reconciling("Moving", message)
+}
+
+/// Why an object that is not wanted is still there.
+fn going(object: &Installation, index: &Index) -> Verdict {
+    let seed = &object.spec.seed_name;
+    let away = index.seeds.get(seed).and_then(|it| summary::out_of_reach(it.as_ref().ok()?));
+    let why = match (away, summary::installation(object)) {
+        (Some(away), _) => format!("the seed is out of reach ({})", away.reason),
+        (None, verdict) if verdict.phase != Phase::Ready && verdict.reason != "Pending" => verdict.message,
+        (None, _) => "it goes after the grace period".to_owned(),
+    };
+    Verdict::reconciling("Removing", format!("{} is still on Seed {seed}: {why}", title(&object.spec)))
+}
+
+/// How a Registration stands over all seeds.
+pub fn registration(info: &RegistrationInfo, index: &Index) -> (Verdict, Counts) {
+    let name = info.name();
+    let is_ours = |it: &&Arc<Installation>| it.spec.extensions.iter().any(|it| it.registration == name);
+    let installations: Vec<_> = index.installations.all().filter(is_ours).collect();
+    let on_seed = |it: &Installation, verdict: Verdict| verdict.about(&format!("Seed {}", it.spec.seed_name));
+    let verdicts: Vec<_> = installations.iter().map(|it| on_seed(it, installed(it, index))).collect();
+    let counts = summary::count(&verdicts);
+    if info.is_deleting() {
+        let why = installations.first().map(|first| match first.spec.is_for(name) {
+            true => on_seed(first, Verdict::reconciling("InUse", "what it provides is still required there")),
+            false => verdicts[0].clone(),
+        });
+        let why = why.map(|why| format!(", {} in all; {}", counts.total, why.message)).unwrap_or_default();
+        return (
+            Verdict::reconciling("InUse", format!("the deletion waits for its Installations{why}")),
+            counts,
+        );
+    }
+    let verdict = fault(info, index)
+        .or_else(|| Verdict::worst(unresolved(info, index).chain(verdicts)))
+        .unwrap_or_else(|| Verdict::ready("Installed", format!("{0} of {0} seeds ready", counts.total)));
+    (verdict, counts)
+}
+
+fn installed(installation: &Installation, index: &Index) -> Verdict {
+    let seed = index.seeds.get(&installation.spec.seed_name).and_then(|seed| seed.as_ref().ok());
+    let release = installation.spec.release.as_ref();
+    let is_current = |it: &sower_proto::Release| {
+        resolve::revision(&it.package, index).is_ok_and(|now| *now.0 == it.revision)
+    };
+    match seed.and_then(|seed| summary::out_of_reach(seed)) {
+        Some(away) => away,
+        None if installation.spec.reasons.is_empty() => {
+            summary::in_use(installation).unwrap_or_else(summary::removing)
+        }
+        None if !release.is_none_or(is_current) => summary::pending(),
+        None => summary::installation(installation),
+    }
+}
+
+/// What is wrong with it on every seed.
+fn fault(info: &RegistrationInfo, index: &Index) -> Option<Verdict> {
+    let spec = &info.registration.spec;
+    let automatic = spec.resources.iter().find_map(|it| it.auto_enable.as_ref()?.check().err());
+    (spec.seed_selector.check().err().map(|why| broken_selector(&why)))
+        .or_else(|| automatic.map(|why| Verdict::stalled("InvalidSelector", format!("autoEnable: {why}"))))
+        .or_else(|| info.broken_rule().map(|why| Verdict::stalled("InvalidRule", format!("validate: {why}"))))
+        .or_else(|| spec.resources.iter().find_map(|resource| outranked(info, resource, index)))
+        .or_else(|| resolve::revision(&spec.install.as_ref()?.package, index).err())
+}
+
+fn outranked(info: &RegistrationInfo, resource: &Resource, index: &Index) -> Option<Verdict> {
+    let need = Some(resource.provided.need.folded()).filter(|_| resource.provided.primary)?;
+    let claims = |other: &RegistrationInfo| {
+        other
+            .registration
+            .spec
+            .resources
+            .iter()
+            .any(|it| it.provided.primary && it.provided.need.folded() == need)
+    };
+    let overlaps = |other: &RegistrationInfo| {
+        other.registration.spec.seed_selector == info.registration.spec.seed_selector
+            || index
+                .seeds
+                .values()
+                .flatten()
+                .any(|seed| [info, other].iter().all(|it| it.selects(seed) == Ok(true)))
+    };
+    let mut others = index.registrations.values().flatten();
+    let first = others.find(|other| other.rank() < info.rank() && claims(other) && overlaps(other))?;
+    let fix = "set primary to false, or select other seeds";
+    let message =
+        format!("Registration {} is already the primary for {}; {fix}", first.name(), resource.provided.need);
+    Some(Verdict::stalled("PrimaryConflict", message))
+}
+
+/// Why its install cannot be worked out for seeds that need it.
+fn unresolved(info: &RegistrationInfo, index: &Index) -> impl Iterator<Item = Verdict> {
+    index.seeds.iter().filter_map(move |(name, seed)| {
+        let seed = seed.as_ref().ok()?;
+        let why = resolve::installation(info.registration.spec.install.as_ref()?, seed, index).err()?;
+        let is_wanted = |(of, answer): &(Reason, Answer)| {
+            of.kind == Reason::REGISTRATION && of.name == info.name() && matches!(answer, Answer::Known(_))
+        };
+        Survey::of(&Catalog::new(seed, index))
+            .answers
+            .iter()
+            .any(is_wanted)
+            .then(|| why.about(&format!("Seed {name}")))
+    })
+}

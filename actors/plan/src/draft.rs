@@ -1,0 +1,195 @@
+//! Merges the answers of all sources with what is installed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sower_proto::{
+    Extension, Installation, InstallationSpec, Reason, Seed, condition::Verdict, digest,
+    names::EXTENSION_ANNOTATION,
+};
+
+use crate::{Answer, Index, OnDemand, Plan, Problem, Source, Store, Wants, resolve};
+
+/// The wants so far, each with all who voiced it.
+pub(crate) struct Draft<'a> {
+    seed: &'a Seed,
+    index: &'a Index,
+    present: &'a Store<Installation>,
+    installs: BTreeMap<String, Vec<(Reason, InstallationSpec)>>,
+    objects: Vec<(InstallationSpec, Vec<String>)>,
+    labels: BTreeMap<String, Vec<(Reason, String)>>,
+    /// Source objects that keep their present reasons.
+    keeping: BTreeSet<Reason>,
+    /// Installations that keep theirs.
+    kept: BTreeSet<String>,
+    plan: Plan,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(seed: &'a Seed, index: &'a Index) -> Self {
+        Self {
+            seed,
+            index,
+            present: index.installations.on(seed.metadata.name.as_deref().unwrap_or_default()),
+            installs: BTreeMap::new(),
+            objects: Vec::new(),
+            labels: BTreeMap::new(),
+            keeping: BTreeSet::new(),
+            kept: BTreeSet::new(),
+            plan: Plan::default(),
+        }
+    }
+
+    pub(crate) fn add(&mut self, reason: &Reason, answer: Answer) {
+        match answer {
+            Answer::Known(wants) => self.want(reason, wants),
+            Answer::Unknown(why) => {
+                self.plan.keep_other_labels |= !OnDemand.kinds().contains(&&*reason.kind);
+                self.add(reason, Answer::Keep);
+                self.add(reason, Answer::Problem(why));
+            }
+            Answer::Keep => drop(self.keeping.insert(reason.clone())),
+            Answer::Problem(verdict) => self.plan.problems.push(Problem { of: reason.clone(), verdict }),
+        }
+    }
+
+    fn want(&mut self, reason: &Reason, wants: Wants) {
+        let Wants { installs, namespace_labels, extension, objects, keeps } = wants;
+        let (seed, index) = (self.seed, self.index);
+        let bare = extension
+            .iter()
+            .filter(|_| installs.is_empty())
+            .map(|it| Ok(resolve::bare(&it.registration, seed)));
+        for resolved in installs.iter().map(|install| resolve::installation(install, seed, index)).chain(bare)
+        {
+            match resolved {
+                Ok(spec) => {
+                    let spec = InstallationSpec { extensions: extension.iter().cloned().collect(), ..spec };
+                    self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));
+                }
+                // Which Installation was meant is unknown, so it could be any that this object has.
+                Err(why) => self.add(reason, Answer::Unknown(why)),
+            }
+        }
+        for (key, value) in namespace_labels {
+            match resolve::label(&key, &value, seed) {
+                Ok(value) => self.labels.entry(key).or_default().push((reason.clone(), value)),
+                Err(why) => self.add(reason, Answer::Unknown(why)),
+            }
+        }
+        self.objects.extend(objects);
+        self.kept.extend(keeps);
+    }
+
+    /// Reasons that are `foreign` are kept.
+    pub(crate) fn finish(mut self, foreign: impl Fn(&Reason) -> bool) -> Plan {
+        for (name, installation) in self.present {
+            let Ok(installation) = installation else { continue };
+            let mut spec = InstallationSpec { unwanted_since: None, ..installation.spec.clone() };
+            spec.reasons.retain(|it| self.kept.contains(name) || self.keeping.contains(it) || foreign(it));
+            self.plan.installations.insert(name.clone(), spec);
+        }
+        for (name, voices) in std::mem::take(&mut self.installs) {
+            if !self.present.get(&name).is_some_and(Result::is_err) {
+                self.merge(name, &voices);
+            }
+        }
+        for spec in self.plan.installations.values_mut().filter(|spec| !spec.reasons.is_empty()) {
+            // What others want must not keep the deletion of a Registration from finishing.
+            let is_live = |name: &String| {
+                self.index
+                    .registrations
+                    .get(name)
+                    .is_some_and(|it| !it.as_ref().is_ok_and(|it| it.is_deleting()))
+            };
+            let stays = |it: &&Extension| spec.is_for(&it.registration) || is_live(&it.registration);
+            spec.extensions = spec.extensions.iter().filter(stays).cloned().collect();
+        }
+        self.add_objects();
+        let mut plan = self.plan;
+        for (key, voices) in self.labels {
+            match agree(&voices, &format!("namespace label {key}"), &mut plan.problems) {
+                Some(value) => drop(plan.namespace_labels.insert(key, value)),
+                None => plan.keep_other_labels = true,
+            }
+        }
+        plan
+    }
+
+    /// A voice without a release agrees with any, and takes none away.
+    fn merge(&mut self, name: String, voices: &[(Reason, InstallationSpec)]) {
+        let first = &voices[0].1;
+        let releases =
+            voices.iter().filter_map(|(reason, spec)| Some((reason.clone(), spec.release.as_ref()?)));
+        let releases: Vec<_> = releases.collect();
+        let agreed =
+            agree(&releases, &format!("{} in {}", first.name, first.namespace), &mut self.plan.problems);
+        let new = || (agreed.is_some() || releases.is_empty()).then(|| first.clone());
+        let Some(mut spec) = self.plan.installations.remove(&name).or_else(new) else { return };
+        spec.release = agreed.cloned().or(spec.release);
+        for (reason, voice) in voices {
+            spec.reasons.push(reason.clone());
+            for extension in &voice.extensions {
+                spec.extensions.retain(|it| it.registration != extension.registration);
+                let hash = digest(&(&extension.hash, &spec.release));
+                spec.extensions.push(Extension { hash, ..extension.clone() });
+            }
+        }
+        spec.reasons.sort();
+        spec.reasons.dedup();
+        spec.extensions.sort_by(|a, b| a.registration.cmp(&b.registration));
+        self.plan.installations.insert(name, spec);
+    }
+
+    /// An object depends on its extensions, and carries their hashes. So a new hash reaches it once they
+    /// are healthy at that hash.
+    fn add_objects(&mut self) {
+        let mut providers = BTreeMap::<_, Vec<_>>::new();
+        for spec in self.plan.installations.values() {
+            let revision =
+                spec.release.as_ref().and_then(|it| self.index.revisions.get(&it.revision)?.as_ref().ok());
+            for extension in spec.extensions.iter().filter(|it| spec.is_for(&it.registration)) {
+                let provider = (spec.name.clone(), extension.hash.clone(), revision);
+                providers.entry(extension.registration.clone()).or_default().push(provider);
+            }
+        }
+        for (mut spec, registrations) in std::mem::take(&mut self.objects) {
+            let (name, needed) = (spec.object_name(), registrations.iter().map(|it| providers.get(it)));
+            match (needed.collect::<Option<Vec<_>>>(), self.present.get(&name), spec.release.as_mut()) {
+                (_, Some(Err(_)), _) | (None, None, _) | (.., None) => continue,
+                (None, Some(Ok(present)), _) => spec.release.clone_from(&present.spec.release),
+                (Some(needed), _, Some(release)) => {
+                    let all = || needed.iter().copied().flatten();
+                    release.depends_on =
+                        Vec::from_iter(all().map(|it| it.0.clone()).collect::<BTreeSet<_>>());
+                    if let Some(object) = &mut release.object {
+                        let mut rules = all().filter_map(|it| it.2).flat_map(|revision| &revision.health);
+                        object.health = rules.find(|rule| object.manifest.0["kind"] == rule.kind).cloned();
+                        let hashes: Vec<_> = all().map(|it| &it.1).collect();
+                        object.manifest.0["metadata"]["annotations"][EXTENSION_ANNOTATION] =
+                            digest(&hashes).into();
+                    }
+                }
+            }
+            self.plan.installations.insert(name, spec);
+        }
+    }
+}
+
+/// What all voices ask for. If they differ, each of them gets a problem that names them all.
+fn agree<T: Clone + PartialEq>(
+    voices: &[(Reason, T)],
+    subject: &str,
+    problems: &mut Vec<Problem>,
+) -> Option<T> {
+    let (_, first) = voices.first()?;
+    if voices.iter().all(|(_, other)| other == first) {
+        return Some(first.clone());
+    }
+    let who: BTreeSet<_> = voices.iter().map(|(reason, _)| reason).collect();
+    let names = who.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
+    let message =
+        format!("{subject} is asked for in different ways by {names}; it stays as it is until they agree");
+    let verdict = Verdict::stalled("ConflictingWants", message);
+    problems.extend(who.into_iter().map(|of| Problem { of: of.clone(), verdict: verdict.clone() }));
+    None
+}

@@ -1,0 +1,43 @@
+//! `sower import`.
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+
+use super::output::{self, Objects, plain};
+use crate::{import, input};
+
+#[derive(clap::Args)]
+#[command(after_help = "What is not carried over is listed on standard error.\n\n\
+    Example:\n  sower import gardener/ | kubectl apply --server-side -f -")]
+pub(super) struct Args {
+    /// Files or folders, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    format: Objects,
+}
+
+pub(super) fn run(args: &Args) -> anyhow::Result<()> {
+    let (mut objects, mut faults) = (Vec::new(), 0);
+    for found in input::objects::read(&args.files)? {
+        match import::convert(&found) {
+            Ok((object, notes)) => {
+                objects.extend(object);
+                notes.iter().for_each(|note| output::note(&plain(&format!("{found}: {note}"))));
+            }
+            Err(why) => {
+                faults += 1;
+                output::note(&plain(&format!("error: {found}: {why}")));
+            }
+        }
+    }
+    // Applied, a part of a fleet's objects could remove what the rest needs.
+    if faults > 0 {
+        bail!("nothing was printed, because of the errors above");
+    }
+    if objects.is_empty() {
+        bail!("there is nothing to import; sower reads {}", import::KINDS);
+    }
+    args.format.print(&objects)
+}

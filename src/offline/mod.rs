@@ -1,0 +1,129 @@
+//! A hub that exists only as files.
+
+pub(crate) mod outcome;
+pub(crate) mod schema;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::anyhow;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use sower_deliver::render::inspect;
+use sower_plan::{Consumer, Index, PackageInfo, RegistrationInfo, RevisionInfo};
+use sower_proto::{
+    BackupBucket, BackupEntry, Installation, Package, PackageRevision, PackageRevisionSpec, Reason,
+    Registration, Shoot, condition::Verdict, names, placeholder,
+};
+
+use crate::input::objects::Found;
+
+pub(crate) const API_VERSION: &str = "sower.dev/v1alpha1";
+
+/// The hub as it would be with sower's objects among `found` on it. `home` is sower's namespace, and
+/// `default` that of objects which name none.
+pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Result<Index> {
+    let (mut index, mut seen) = (Index::new(home), BTreeMap::new());
+    for item in found.iter().filter(|it| it.kind().0 == "sower.dev") {
+        let (kind, mut object) = (item.kind().1, item.object.clone());
+        let namespace = Some(item.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
+        let namespace = [Consumer::SHOOT, Consumer::ENTRY].contains(&kind).then(|| namespace.to_owned());
+        let id = Reason { namespace, ..Reason::new(kind, item.text("/metadata/name")) };
+        if let Some(first) = seen.insert(id.clone(), item).filter(|first| first.object != item.object) {
+            return Err(anyhow!("{item}: it is also in {}, with other content", first.file));
+        }
+        // sower would put its finalizer on it.
+        object["metadata"]["finalizers"] = json!([names::FINALIZER]);
+        object["metadata"]["namespace"] = json!(id.namespace);
+        add(&mut index, &id, object).map_err(|why| anyhow!("{item}: {why}"))?;
+    }
+    Ok(index)
+}
+
+/// Says what the hub would refuse in one of sower's objects.
+pub(crate) fn check(object: &mut Value) -> Result<(), String> {
+    if object["apiVersion"] != API_VERSION {
+        return Err(format!("its apiVersion must be {API_VERSION}"));
+    }
+    let (metadata, is_short) =
+        (&object["metadata"], ["Seed", "Package", "Registration"].iter().any(|it| object["kind"] == *it));
+    let name = metadata["name"].as_str().unwrap_or_default();
+    let longest = if is_short { 63 } else { 253 };
+    let is_word = |part: &str| !part.is_empty() && part.trim_matches('-') == part;
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    if name.len() > longest || !name.chars().all(allowed) || !name.split('.').all(is_word) {
+        return Err(format!("its name must be at most {longest} lower-case letters, digits, '-' and '.'"));
+    }
+    if !metadata["namespace"].is_null() && !metadata["namespace"].as_str().is_some_and(names::is_dns_label) {
+        return Err("its namespace must be at most 63 lower-case letters, digits and '-'".to_owned());
+    }
+    for (key, value) in metadata["labels"].as_object().into_iter().flatten() {
+        names::check_label(
+            key,
+            value.as_str().ok_or_else(|| format!("label {key} must be a string; put it in quotes"))?,
+        )?;
+    }
+    schema::check(object)
+}
+
+fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> {
+    fn typed<K: DeserializeOwned>(object: Value) -> Result<K, String> {
+        serde_json::from_value(object).map_err(|error| error.to_string())
+    }
+    check(&mut object)?;
+    let (name, consumer) = (id.name.clone(), |it: Consumer| Some(Ok(Arc::new(it))));
+    match &*id.kind {
+        "Seed" => drop(index.seeds.insert(name, Ok(typed::<sower_proto::Seed>(object)?.into()))),
+        "Configuration" => {
+            drop(index.configurations.insert(name, Ok(typed::<sower_proto::Configuration>(object)?.into())))
+        }
+        "Package" => add_package(index, name, typed(object)?),
+        "PackageRevision" => drop(
+            index.revisions.insert(name, Ok(RevisionInfo::from(&typed::<PackageRevision>(object)?).into())),
+        ),
+        "Registration" => drop(
+            index
+                .registrations
+                .insert(name, Ok(RegistrationInfo::from(typed::<Registration>(object)?).into())),
+        ),
+        "Installation" => {
+            let mut installation: Installation = typed(object)?;
+            // The planner knows an Installation by the name that its spec gives it.
+            let name = installation.metadata.name.insert(installation.spec.object_name()).clone();
+            index.installations.set(&name, Some(Ok(Arc::new(installation))));
+        }
+        Consumer::SHOOT => drop(index.consumers.set(id, consumer(typed::<Shoot>(object)?.into()))),
+        Consumer::BUCKET => drop(index.consumers.set(id, consumer(typed::<BackupBucket>(object)?.into()))),
+        _ => drop(index.consumers.set(id, consumer(typed::<BackupEntry>(object)?.into()))),
+    }
+    Ok(())
+}
+
+/// Nothing is fetched. A remote source takes the revision in the Package's status, if it has one.
+fn add_package(index: &mut Index, name: String, package: Package) {
+    let (known, content) = (PackageInfo::from(&package), package.spec);
+    let is_remote = content.source.access().is_some();
+    let inspected = match is_remote {
+        true => placeholder::find([&content.values.0])
+            .map(|it| (it, true))
+            .map_err(|why| Verdict::stalled("InvalidPackage", why)),
+        false => inspect(&content, None)
+            .map(|it| (it.placeholders, it.reads_capabilities))
+            .map_err(|failure| failure.0),
+    };
+    let revision = inspected.map(|(placeholders, reads_capabilities)| {
+        let spec = PackageRevisionSpec {
+            package: name.clone(),
+            content,
+            placeholders,
+            fetched: None,
+            reads_capabilities,
+        };
+        let revision = known.revision.clone().ok().filter(|_| is_remote).unwrap_or_else(|| spec.name());
+        index
+            .revisions
+            .insert(revision.clone(), Ok(RevisionInfo::from(&PackageRevision::new(&revision, spec)).into()));
+        revision
+    });
+    let revision = if known.deleting { known.revision.clone() } else { revision };
+    index.packages.insert(name, Ok(Arc::new(PackageInfo { revision, ..known })));
+}

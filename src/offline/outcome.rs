@@ -1,0 +1,112 @@
+//! What planning every seed comes to.
+
+use serde::Serialize;
+use sower_plan::{Index, Plan, Planner, summary};
+use sower_proto::{
+    InstallationSpec, Reason,
+    condition::{Phase, Verdict},
+};
+
+#[derive(Default, Serialize)]
+pub(crate) struct Outcome {
+    pub(crate) installations: Vec<Planned>,
+    pub(crate) problems: Vec<Problem>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Planned {
+    #[serde(flatten)]
+    pub(crate) spec: InstallationSpec,
+    /// `create`, `update`, `keep` or `delete`.
+    pub(crate) action: &'static str,
+    /// Why one that nothing wants is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) held_by: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Problem {
+    #[serde(flatten)]
+    pub(crate) of: Reason,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) seed_name: Option<String>,
+    pub(crate) reason: String,
+    pub(crate) message: String,
+}
+
+impl Outcome {
+    pub(crate) fn of(planner: &Planner, index: &Index) -> Self {
+        let mut outcome = Self::default();
+        for (name, seed) in index.seeds.iter().filter_map(|(name, seed)| Some((name, seed.as_ref().ok()?))) {
+            outcome.add_seed(name, planner.plan(seed, index), index);
+        }
+        for stray in index.installations.all().filter(|it| !index.seeds.contains_key(&it.spec.seed_name)) {
+            let held_by = Some(format!("there is no Seed {}", stray.spec.seed_name));
+            outcome.installations.push(Planned { spec: stray.spec.clone(), action: "keep", held_by });
+        }
+        // These hold without any seed.
+        for (name, package) in &index.packages {
+            let unsound = package.iter().filter(|it| !it.deleting).filter_map(|it| it.revision.clone().err());
+            unsound.for_each(|why| outcome.add_problem(Reason::new("Package", name), None, why));
+        }
+        let registrations = index.registrations.iter().flat_map(|(name, entry)| {
+            entry
+                .iter()
+                .map(|it| (Reason::new(Reason::REGISTRATION, name), summary::registration(it, index).0))
+        });
+        let configurations = index.configurations.iter().flat_map(|(name, entry)| {
+            entry
+                .iter()
+                .map(|it| (Reason::new("Configuration", name), summary::configuration(it, planner, index).0))
+        });
+        let consumers = index.consumers.all().flat_map(|(id, entry)| {
+            entry.iter().map(|it| (id.clone(), summary::consumer(id, it, index).overall))
+        });
+        for (of, verdict) in registrations.chain(configurations).chain(consumers) {
+            let is_said = |it: &Problem| it.of == of && it.reason == verdict.reason;
+            if verdict.phase == Phase::Stalled && !outcome.problems.iter().any(is_said) {
+                outcome.add_problem(of, None, verdict);
+            }
+        }
+        outcome
+    }
+
+    fn add_seed(&mut self, seed: &str, mut plan: Plan, index: &Index) {
+        for problem in plan.problems {
+            self.add_problem(problem.of, Some(seed), problem.verdict);
+        }
+        // What is held only by what goes too, goes after it.
+        let wanted: Vec<_> =
+            plan.installations.values().filter(|it| !it.reasons.is_empty()).cloned().collect();
+        for (name, spec) in plan.installations {
+            let present = index.installations.on(seed).get(&name).and_then(|it| it.as_ref().ok());
+            let hold = plan.holds.remove(&name);
+            let is_needed =
+                wanted.iter().flat_map(|it| &it.release).any(|it| it.depends_on.contains(&spec.name));
+            let lasts = |hold: &Verdict| {
+                hold.reason == "Required"
+                    && (is_needed || present.is_some_and(|it| summary::in_use(it).is_some()))
+            };
+            let held_by = hold
+                .as_ref()
+                .filter(|hold| spec.reasons.is_empty() && lasts(hold))
+                .map(|it| it.message.clone());
+            if let Some(hold) = hold.filter(|hold| hold.phase == Phase::Stalled) {
+                self.add_problem(Reason::new("Installation", &name), Some(seed), hold);
+            }
+            let action = match present {
+                None => "create",
+                Some(_) if spec.reasons.is_empty() && held_by.is_none() => "delete",
+                Some(present) if spec.reasons.is_empty() || present.spec == spec => "keep",
+                Some(_) => "update",
+            };
+            self.installations.push(Planned { spec, action, held_by });
+        }
+    }
+
+    fn add_problem(&mut self, of: Reason, seed: Option<&str>, Verdict { reason, message, .. }: Verdict) {
+        self.problems.push(Problem { of, seed_name: seed.map(str::to_owned), reason, message });
+    }
+}

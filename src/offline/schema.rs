@@ -1,0 +1,112 @@
+//! Checks an object against its CRD, as the hub would. Rules in CEL are left to the hub.
+
+use std::{collections::HashMap, sync::LazyLock};
+
+use regex::Regex;
+use serde_json::{Value, json};
+
+/// By kind.
+static SCHEMAS: LazyLock<HashMap<String, Value>> = LazyLock::new(|| {
+    let crds = sower_proto::crds().into_iter();
+    crds.map(|crd| {
+        (crd.spec.names.kind.clone(), json!(crd.spec.versions[0].schema)["openAPIV3Schema"].take())
+    })
+    .collect()
+});
+static PATTERNS: LazyLock<parking_lot::Mutex<HashMap<String, Option<Regex>>>> =
+    LazyLock::new(Default::default);
+
+/// Says what is wrong with the spec of `object`, and drops the nulls in it as the hub does.
+pub(crate) fn check(object: &mut Value) -> Result<(), String> {
+    let kind = object["kind"].as_str().unwrap_or_default();
+    let schema = SCHEMAS.get(kind).ok_or_else(|| format!("sower has no kind {kind}"))?;
+    let known = ["apiVersion", "kind", "metadata", "spec", "status"];
+    if let Some(key) =
+        object.as_object().into_iter().flatten().map(|(key, _)| key).find(|key| !known.contains(&&***key))
+    {
+        return Err(format!("there is no field {key}"));
+    }
+    if object["spec"].is_null() {
+        object["spec"] = json!({});
+    }
+    walk("spec", &mut object["spec"], &schema["properties"]["spec"])
+}
+
+fn walk(path: &str, value: &mut Value, schema: &Value) -> Result<(), String> {
+    let size = match (schema["type"].as_str().unwrap_or_default(), &mut *value) {
+        ("object", Value::Object(_)) if schema["x-kubernetes-preserve-unknown-fields"] == true => 0,
+        ("object", Value::Object(fields)) => {
+            fields.retain(|_, field| !field.is_null());
+            for (key, field) in &mut *fields {
+                let below = schema["properties"].get(key).or(schema.get("additionalProperties"));
+                walk(
+                    &format!("{path}.{key}"),
+                    field,
+                    below.ok_or_else(|| format!("there is no field {path}.{key}"))?,
+                )?;
+            }
+            let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            if let Some(missing) = required.find(|key| !fields.contains_key(*key)) {
+                return Err(format!("{path}.{missing} is missing"));
+            }
+            fields.len()
+        }
+        ("array", Value::Array(items)) => {
+            for (place, item) in items.iter_mut().enumerate() {
+                walk(&format!("{path}[{place}]"), item, &schema["items"])?;
+            }
+            items.len()
+        }
+        ("string", Value::String(text)) => {
+            if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !fits(pattern, text)) {
+                return Err(format!("{path} must match {pattern}"));
+            }
+            text.chars().count()
+        }
+        ("boolean", Value::Bool(_)) | ("integer" | "number", Value::Number(_)) | ("", _) => 0,
+        ("string", _) => return Err(format!("{path} must be a string; put it in quotes")),
+        (type_, _) => return Err(format!("{path} must be of type {type_}")),
+    };
+    if let Some(allowed) = schema["enum"].as_array().filter(|allowed| !allowed.contains(value)) {
+        return Err(format!("{path} must be one of {}", json!(allowed)));
+    }
+    let bound = |keys: [&str; 3]| keys.iter().find_map(|key| usize::try_from(schema[key].as_u64()?).ok());
+    match (
+        bound(["minLength", "minItems", "minProperties"]),
+        bound(["maxLength", "maxItems", "maxProperties"]),
+    ) {
+        (Some(least), _) if size < least => Err(format!("{path} must have a length of at least {least}")),
+        (_, Some(most)) if size > most => Err(format!("{path} may have a length of at most {most}")),
+        _ => Ok(()),
+    }
+}
+
+fn fits(pattern: &str, text: &str) -> bool {
+    let mut patterns = PATTERNS.lock();
+    let regex = patterns.entry(pattern.to_owned()).or_insert_with(|| Regex::new(pattern).ok());
+    regex.as_ref().is_some_and(|regex| regex.is_match(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_hub_would_refuse_is_named_by_its_path() {
+        let check = |spec| check(&mut json!({"kind": "Registration", "spec": spec}));
+        assert_eq!(
+            check(json!({"install": {"package": "a", "values": {"any": [1]}}, "resources": null})),
+            Ok(())
+        );
+        for (spec, error) in [
+            (json!({"seedSelecter": {}}), "there is no field spec.seedSelecter"),
+            (json!({"resources": [{"kind": "A"}]}), "spec.resources[0].type is missing"),
+            (json!({"resources": [{"kind": "A", "type": 1}]}), "must be a string"),
+            (json!({"resources": [{"kind": "A", "type": ""}]}), "at least 1"),
+            (json!({"resources": [{"kind": "A b", "type": "a"}]}), "must match"),
+            (json!({"policy": "always"}), "must be one of"),
+        ] {
+            assert!(check(spec.clone()).unwrap_err().contains(error), "{spec}");
+        }
+    }
+}

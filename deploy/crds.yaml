@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 2c2d59cb375e2f6676eb2caf6b5b6527
+    sower.dev/schema: 393fb69dfb06b2fb06835105772e4492
     sower.dev/version: "0.1.0"
   name: seeds.sower.dev
 spec:
@@ -40,8 +40,12 @@ spec:
               claims:
                 additionalProperties:
                   type: string
-                description: Facts about the cluster, for `${seed.claims.KEY}`.
+                description: Facts about the cluster, for `${seed.claims.KEY}`. Keys under `sower.dev/` are discovered.
+                maxProperties: 256
                 type: object
+                x-kubernetes-validations:
+                - message: claims under sower.dev/ are discovered, and cannot be set
+                  rule: self.all(key, !key.startsWith('sower.dev/'))
               deletionPolicy:
                 default: Delete
                 description: What deleting the Seed does to its add-ons. It may be changed during the deletion.
@@ -78,6 +82,52 @@ spec:
                 x-kubernetes-validations:
                 - message: namespace is immutable
                   rule: self == oldSelf
+              requires:
+                description: What the seed itself needs of Registrations.
+                items:
+                  description: A kind and a type of it, such as a Cluster of postgres.
+                  properties:
+                    kind:
+                      description: The kind, such as Cluster.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][A-Za-z0-9]*$
+                      type: string
+                    type:
+                      description: The type, such as postgres. Types compare without regard to case.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  - type
+                  type: object
+                type: array
+              shootsFrom:
+                description: The hub's namespaces, besides sower's own, whose Shoots and BackupEntries may be on it; `*` for all.
+                items:
+                  pattern: ^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$
+                  type: string
+                type: array
+              shootsRequire:
+                description: What every Shoot on it needs, besides its own list.
+                items:
+                  description: A kind and a type of it, such as a Cluster of postgres.
+                  properties:
+                    kind:
+                      description: The kind, such as Cluster.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][A-Za-z0-9]*$
+                      type: string
+                    type:
+                      description: The type, such as postgres. Types compare without regard to case.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  - type
+                  type: object
+                type: array
             type: object
           status:
             default:
@@ -85,6 +135,15 @@ spec:
             description: What sower last saw of the cluster.
             nullable: true
             properties:
+              claims:
+                additionalProperties:
+                  type: string
+                description: The claims of the spec, and those discovered on the cluster, which are under `sower.dev/`.
+                type: object
+              clusterId:
+                description: The UID of the cluster's kube-system namespace. sower acts on no other cluster under this name.
+                nullable: true
+                type: string
               conditions:
                 description: Ready, Reconciling, Stalled and Reachable.
                 items:
@@ -121,6 +180,14 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              detached:
+                description: The UID of the Seed's copy, which was deleted on the cluster. `sower confirm --seed` attaches it again.
+                nullable: true
+                type: string
+              foundClusterId:
+                description: The ID of another cluster that the kubeconfig now leads to. `sower confirm --seed` accepts it.
+                nullable: true
+                type: string
               installations:
                 description: The cluster's Installations.
                 nullable: true
@@ -163,7 +230,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 4c0d1b54f1e0dbcdf0ccecbbb73a6fdc
+    sower.dev/schema: 46de39c6d5cadb079dd98580354e9bd2
     sower.dev/version: "0.1.0"
   name: packages.sower.dev
 spec:
@@ -192,17 +259,72 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "An add-on: a Helm chart or plain manifests. It is installed where a Configuration names it."
+        description: "An add-on: a Helm chart or plain manifests. It is installed where a Configuration or a Registration names it."
         properties:
           spec:
             description: What to install, and its defaults.
             properties:
+              dependsOn:
+                description: |-
+                  Names of Installations on the same seed. They are healthy before this is installed or upgraded,
+                  and are removed after it.
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                type: array
+              health:
+                description: Rules of health, in place of the built-in ones.
+                items:
+                  description: When objects of one kind are healthy, in CEL over `metadata`, `spec`, `status` and `self`.
+                  properties:
+                    failed:
+                      description: True when one has failed.
+                      maxLength: 1024
+                      nullable: true
+                      type: string
+                    kind:
+                      description: The kind of the objects.
+                      type: string
+                    ready:
+                      description: True when one is healthy.
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - kind
+                  - ready
+                  type: object
+                type: array
+              ignore:
+                description: Fields that are set when their object is made, and then left as they are.
+                items:
+                  description: Fields that are left to others.
+                  properties:
+                    kind:
+                      description: The kind of the objects.
+                      type: string
+                    name:
+                      description: "The name of one of them. Default: all."
+                      nullable: true
+                      type: string
+                    paths:
+                      description: JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list.
+                      items:
+                        pattern: ^/.+
+                        type: string
+                      minItems: 1
+                      type: array
+                  required:
+                  - kind
+                  - paths
+                  type: object
+                type: array
               namespace:
                 description: The namespace to install into, unless the install names one. It may hold `${seed...}` placeholders.
                 nullable: true
                 type: string
               source:
-                description: "Where the objects come from: exactly one of `manifests` and `helm`."
+                description: "Where the objects come from: exactly one of `manifests`, `helm` and `oci`."
                 properties:
                   helm:
                     description: A Helm chart.
@@ -210,18 +332,76 @@ spec:
                     properties:
                       archive:
                         description: The chart's .tgz file in base64. `sower package` makes it.
+                        nullable: true
                         type: string
-                    required:
-                    - archive
+                      caSecret:
+                        description: A Secret whose `ca.crt` is trusted besides the system's authorities.
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      chart:
+                        description: The chart's name in that repository.
+                        nullable: true
+                        type: string
+                      oci:
+                        description: "The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`."
+                        nullable: true
+                        pattern: ^oci://
+                        type: string
+                      plainHttp:
+                        description: Speak to the registry without TLS.
+                        type: boolean
+                      pullSecret:
+                        description: A Secret with `.dockerconfigjson`, or with `username` and `password`.
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      repository:
+                        description: The URL of a chart repository.
+                        nullable: true
+                        pattern: ^https?://[^@/]+(/|$)
+                        type: string
+                      version:
+                        description: Its exact version there.
+                        nullable: true
+                        type: string
                     type: object
+                    x-kubernetes-validations:
+                    - message: give exactly one of archive, oci and repository
+                      rule: "[has(self.archive), has(self.oci), has(self.repository)].exists_one(given, given)"
+                    - message: repository, chart and version go together
+                      rule: has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)
                   manifests:
                     description: Kubernetes objects as YAML documents. Strings may hold `${seed...}` placeholders.
                     nullable: true
                     type: string
+                  oci:
+                    description: Manifests in an OCI registry.
+                    nullable: true
+                    properties:
+                      caSecret:
+                        description: A Secret whose `ca.crt` is trusted besides the system's authorities.
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      plainHttp:
+                        description: Speak to the registry without TLS.
+                        type: boolean
+                      pullSecret:
+                        description: A Secret with `.dockerconfigjson`, or with `username` and `password`.
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      ref:
+                        description: "`HOST/PATH:TAG` or `HOST/PATH@sha256:...`."
+                        type: string
+                    required:
+                    - ref
+                    type: object
                 type: object
                 x-kubernetes-validations:
-                - message: give exactly one of manifests and helm
-                  rule: has(self.manifests) != has(self.helm)
+                - message: give exactly one of manifests, helm and oci
+                  rule: "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)"
               values:
                 description: Helm values, over the chart's own. Strings may hold `${seed...}` placeholders.
                 type: object
@@ -303,7 +483,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 9f9225be965534c7c2eb00ffe75e5998
+    sower.dev/schema: eb1f3e4ed55ee6af94251d7ff1df9691
     sower.dev/version: "0.1.0"
   name: packagerevisions.sower.dev
 spec:
@@ -337,12 +517,67 @@ spec:
               content:
                 description: The Package's spec.
                 properties:
+                  dependsOn:
+                    description: |-
+                      Names of Installations on the same seed. They are healthy before this is installed or upgraded,
+                      and are removed after it.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    type: array
+                  health:
+                    description: Rules of health, in place of the built-in ones.
+                    items:
+                      description: When objects of one kind are healthy, in CEL over `metadata`, `spec`, `status` and `self`.
+                      properties:
+                        failed:
+                          description: True when one has failed.
+                          maxLength: 1024
+                          nullable: true
+                          type: string
+                        kind:
+                          description: The kind of the objects.
+                          type: string
+                        ready:
+                          description: True when one is healthy.
+                          maxLength: 1024
+                          type: string
+                      required:
+                      - kind
+                      - ready
+                      type: object
+                    type: array
+                  ignore:
+                    description: Fields that are set when their object is made, and then left as they are.
+                    items:
+                      description: Fields that are left to others.
+                      properties:
+                        kind:
+                          description: The kind of the objects.
+                          type: string
+                        name:
+                          description: "The name of one of them. Default: all."
+                          nullable: true
+                          type: string
+                        paths:
+                          description: JSON pointers, such as `/spec/replicas`. `*` stands for every item of a list.
+                          items:
+                            pattern: ^/.+
+                            type: string
+                          minItems: 1
+                          type: array
+                      required:
+                      - kind
+                      - paths
+                      type: object
+                    type: array
                   namespace:
                     description: The namespace to install into, unless the install names one. It may hold `${seed...}` placeholders.
                     nullable: true
                     type: string
                   source:
-                    description: "Where the objects come from: exactly one of `manifests` and `helm`."
+                    description: "Where the objects come from: exactly one of `manifests`, `helm` and `oci`."
                     properties:
                       helm:
                         description: A Helm chart.
@@ -350,18 +585,76 @@ spec:
                         properties:
                           archive:
                             description: The chart's .tgz file in base64. `sower package` makes it.
+                            nullable: true
                             type: string
-                        required:
-                        - archive
+                          caSecret:
+                            description: A Secret whose `ca.crt` is trusted besides the system's authorities.
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          chart:
+                            description: The chart's name in that repository.
+                            nullable: true
+                            type: string
+                          oci:
+                            description: "The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`."
+                            nullable: true
+                            pattern: ^oci://
+                            type: string
+                          plainHttp:
+                            description: Speak to the registry without TLS.
+                            type: boolean
+                          pullSecret:
+                            description: A Secret with `.dockerconfigjson`, or with `username` and `password`.
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          repository:
+                            description: The URL of a chart repository.
+                            nullable: true
+                            pattern: ^https?://[^@/]+(/|$)
+                            type: string
+                          version:
+                            description: Its exact version there.
+                            nullable: true
+                            type: string
                         type: object
+                        x-kubernetes-validations:
+                        - message: give exactly one of archive, oci and repository
+                          rule: "[has(self.archive), has(self.oci), has(self.repository)].exists_one(given, given)"
+                        - message: repository, chart and version go together
+                          rule: has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)
                       manifests:
                         description: Kubernetes objects as YAML documents. Strings may hold `${seed...}` placeholders.
                         nullable: true
                         type: string
+                      oci:
+                        description: Manifests in an OCI registry.
+                        nullable: true
+                        properties:
+                          caSecret:
+                            description: A Secret whose `ca.crt` is trusted besides the system's authorities.
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          plainHttp:
+                            description: Speak to the registry without TLS.
+                            type: boolean
+                          pullSecret:
+                            description: A Secret with `.dockerconfigjson`, or with `username` and `password`.
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          ref:
+                            description: "`HOST/PATH:TAG` or `HOST/PATH@sha256:...`."
+                            type: string
+                        required:
+                        - ref
+                        type: object
                     type: object
                     x-kubernetes-validations:
-                    - message: give exactly one of manifests and helm
-                      rule: has(self.manifests) != has(self.helm)
+                    - message: give exactly one of manifests, helm and oci
+                      rule: "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)"
                   values:
                     description: Helm values, over the chart's own. Strings may hold `${seed...}` placeholders.
                     type: object
@@ -369,6 +662,20 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                 required:
                 - source
+                type: object
+              fetched:
+                description: What the registry or repository gave. With it, no delivery needs either.
+                nullable: true
+                properties:
+                  content:
+                    description: The chart's archive, or the manifests gzipped, in base64.
+                    type: string
+                  digest:
+                    description: The digest of the OCI manifest, or of the repository's archive.
+                    type: string
+                required:
+                - content
+                - digest
                 type: object
               package:
                 description: The Package's name.
@@ -378,6 +685,9 @@ spec:
                 items:
                   type: string
                 type: array
+              readsCapabilities:
+                description: Whether its chart asks about the cluster's version or APIs.
+                type: boolean
             required:
             - content
             - package
@@ -446,7 +756,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 128e7dc65d740e51ab85437593656604
+    sower.dev/schema: 6ce29a0fbc00cfbbbdf28665851c2079
     sower.dev/version: "0.1.0"
   name: installations.sower.dev
 spec:
@@ -486,6 +796,70 @@ spec:
           spec:
             description: What the seed should run under this name, and why.
             properties:
+              consumer:
+                description: The Shoot, BackupBucket or BackupEntry whose object it delivers.
+                nullable: true
+                properties:
+                  kind:
+                    description: Its kind.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace, if it has one.
+                    nullable: true
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              extensions:
+                description: The Registrations that it runs for, or did. It stays while what they provide is in use.
+                items:
+                  description: What an Installation is to one Registration.
+                  properties:
+                    hash:
+                      description: The digest of the Seed's spec, the Registration's spec and the release.
+                      type: string
+                    registration:
+                      description: The Registration's name.
+                      type: string
+                    resources:
+                      description: What it provides.
+                      items:
+                        description: A kind and type that an extension looks after.
+                        properties:
+                          apiVersion:
+                            description: The API of the kind. If a primary resource has one, each requirement becomes such an object on the seed.
+                            maxLength: 317
+                            nullable: true
+                            pattern: ^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$
+                            type: string
+                          kind:
+                            description: The kind, such as Cluster.
+                            maxLength: 63
+                            pattern: ^[A-Za-z][A-Za-z0-9]*$
+                            type: string
+                          primary:
+                            default: true
+                            description: Whether this extension is the one responsible for it. A seed has one such; others run beside it.
+                            type: boolean
+                          type:
+                            description: The type, such as postgres. Types compare without regard to case.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - kind
+                        - type
+                        type: object
+                      type: array
+                  required:
+                  - hash
+                  - registration
+                  type: object
+                type: array
               name:
                 description: The name on the seed, and of the Helm release.
                 maxLength: 63
@@ -508,6 +882,10 @@ spec:
                     name:
                       description: Its name.
                       type: string
+                    namespace:
+                      description: Its namespace, if it has one.
+                      nullable: true
+                      type: string
                   required:
                   - kind
                   - name
@@ -517,8 +895,48 @@ spec:
                 description: What the seed should run now.
                 nullable: true
                 properties:
+                  dependsOn:
+                    description: The names, on the same seed, that must be healthy first and are removed last.
+                    items:
+                      type: string
+                    type: array
+                  object:
+                    description: "In place of a package: what a consumer has asked for."
+                    nullable: true
+                    properties:
+                      anyScope:
+                        description: Whether its kind may be cluster-scoped.
+                        type: boolean
+                      health:
+                        description: The rule that its extension's Package has for that kind.
+                        nullable: true
+                        properties:
+                          failed:
+                            description: True when one has failed.
+                            maxLength: 1024
+                            nullable: true
+                            type: string
+                          kind:
+                            description: The kind of the objects.
+                            type: string
+                          ready:
+                            description: True when one is healthy.
+                            maxLength: 1024
+                            type: string
+                        required:
+                        - kind
+                        - ready
+                        type: object
+                      manifest:
+                        description: The object, without its namespace.
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - manifest
+                    type: object
                   package:
-                    description: The Package's name.
+                    description: The Package's name. A consumer's object has none.
                     type: string
                   revision:
                     description: The PackageRevision's name.
@@ -533,9 +951,6 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
-                required:
-                - package
-                - revision
                 type: object
               seedName:
                 description: The Seed's name.
@@ -561,12 +976,21 @@ spec:
             description: What the seed runs.
             nullable: true
             properties:
+              announced:
+                additionalProperties:
+                  type: string
+                description: "By Registration: the hash at which it was last healthy, and its consumers were told so."
+                type: object
               appliedRevision:
                 description: The last PackageRevision that was applied in full.
                 nullable: true
                 type: string
+              clusterId:
+                description: The cluster that this status describes.
+                nullable: true
+                type: string
               conditions:
-                description: Ready, Reconciling, Stalled, Applied and Healthy.
+                description: Ready, Reconciling, Stalled, Applied and Healthy; for an extension also Required.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -601,6 +1025,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              dependsOn:
+                description: What the objects on the seed depend on. It differs from the release's until that is applied in full.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -614,6 +1043,7 @@ spec:
     selectableFields:
     - jsonPath: .spec.seedName
     - jsonPath: .spec.release.package
+    - jsonPath: .spec.consumer.name
     served: true
     storage: true
     subresources:
@@ -805,6 +1235,704 @@ spec:
         - spec
         title: Configuration
         type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 57762a24cb3f9e69ce9248b3c50a25af
+    sower.dev/version: "0.1.0"
+  name: registrations.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Registration
+    plural: registrations
+    singular: registration
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.policy
+      name: Policy
+      type: string
+    - jsonPath: .status.seeds.total
+      name: Seeds
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An extension, which is installed on the seeds where something needs what it provides.
+        properties:
+          spec:
+            description: What the extension provides, and how to install it.
+            properties:
+              install:
+                description: What to install. Without it, the Installations have no release.
+                nullable: true
+                properties:
+                  name:
+                    description: "The name on the seed, and of the Helm release. Default: the Package's name."
+                    nullable: true
+                    type: string
+                  namespace:
+                    description: "The namespace on the seed. Default: the Package's, else the Seed's."
+                    nullable: true
+                    type: string
+                  package:
+                    description: The name of a Package.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  values:
+                    description: Helm values, over those of the Package.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - package
+                type: object
+              policy:
+                default: OnDemand
+                description: "Where it is installed besides the seeds that need it: OnDemand, Always or AlwaysExceptNoShoots."
+                enum:
+                - OnDemand
+                - Always
+                - AlwaysExceptNoShoots
+                type: string
+              resources:
+                description: What it provides.
+                items:
+                  description: One thing that an extension provides.
+                  properties:
+                    apiVersion:
+                      description: The API of the kind. If a primary resource has one, each requirement becomes such an object on the seed.
+                      maxLength: 317
+                      nullable: true
+                      pattern: ^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$
+                      type: string
+                    autoEnable:
+                      description: "The Shoots that match require it without listing it. Default: none."
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: Further requirements.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: At least one for In and NotIn; none for the other operators.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          type: object
+                      type: object
+                    kind:
+                      description: The kind, such as Cluster.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][A-Za-z0-9]*$
+                      type: string
+                    primary:
+                      default: true
+                      description: Whether this extension is the one responsible for it. A seed has one such; others run beside it.
+                      type: boolean
+                    retain:
+                      description: Whether its objects stay on the seed when nothing asks for them any more.
+                      type: boolean
+                    type:
+                      description: The type, such as postgres. Types compare without regard to case.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    validate:
+                      description: Rules for what may be asked for. All must be true.
+                      items:
+                        description: A rule for what may be asked for.
+                        properties:
+                          message:
+                            description: "What the asker is told if it is false. Default: the rule."
+                            nullable: true
+                            type: string
+                          rule:
+                            description: CEL over the `spec` and `metadata` of the object to be. A missing field makes it false.
+                            maxLength: 1024
+                            type: string
+                        required:
+                        - rule
+                        type: object
+                      maxItems: 32
+                      type: array
+                  required:
+                  - kind
+                  - type
+                  type: object
+                  x-kubernetes-validations:
+                  - message: validate and retain are for a primary resource with an apiVersion
+                    rule: (has(self.apiVersion) && self.primary) || !(has(self.validate) || (has(self.retain) && self.retain))
+                maxItems: 64
+                type: array
+              seedSelector:
+                default: {}
+                description: "The Seeds that may get it. Default: all."
+                properties:
+                  matchExpressions:
+                    description: Further requirements.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: At least one for In and NotIn; none for the other operators.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have these values.
+                    type: object
+                type: object
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Where the extension is.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled. The message describes one seed that is not ready, and counts the rest.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              seeds:
+                description: The seeds that have an Installation of it.
+                nullable: true
+                properties:
+                  ready:
+                    description: Those that are ready.
+                    format: int64
+                    type: integer
+                  total:
+                    description: All of them.
+                    format: int64
+                    type: integer
+                required:
+                - ready
+                - total
+                type: object
+            type: object
+        required:
+        - spec
+        title: Registration
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: db6d7520a714570930f17a025398e339
+    sower.dev/version: "0.1.0"
+  name: shoots.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Shoot
+    plural: shoots
+    singular: shoot
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.seedName
+      name: Seed
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A tenant on a seed, with a namespace of its own there.
+        properties:
+          spec:
+            description: Where the tenant is, and what it needs there.
+            properties:
+              disabled:
+                description: What it does not want, though a Registration's `autoEnable` matches it.
+                items:
+                  description: A kind and a type of it, such as a Cluster of postgres.
+                  properties:
+                    kind:
+                      description: The kind, such as Cluster.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][A-Za-z0-9]*$
+                      type: string
+                    type:
+                      description: The type, such as postgres. Types compare without regard to case.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  - type
+                  type: object
+                maxItems: 128
+                type: array
+              requires:
+                description: What it needs.
+                items:
+                  description: One thing that a Shoot needs.
+                  properties:
+                    kind:
+                      description: The kind, such as Cluster.
+                      maxLength: 63
+                      pattern: ^[A-Za-z][A-Za-z0-9]*$
+                      type: string
+                    name:
+                      description: "The name of its object on the seed, if it has one. Default: the type, in lower case."
+                      maxLength: 253
+                      nullable: true
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    spec:
+                      description: The spec of that object. Placeholders in it are not replaced.
+                      nullable: true
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
+                    type:
+                      description: The type, such as postgres. Types compare without regard to case.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  - type
+                  type: object
+                maxItems: 128
+                type: array
+              seedName:
+                description: The Seed that it is on. Changing it begins a move.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What it has on its seed.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled and ExtensionsReady.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              namespace:
+                description: The namespace of its objects on the Seed that the spec names. It is made with the first of them.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              seedName:
+                description: The Seed where it is. During a move, that is still the old one.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Shoot
+        type: object
+    selectableFields:
+    - jsonPath: .spec.seedName
+    - jsonPath: .status.seedName
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 9d786b4bd84d60b6590a0121958e5377
+    sower.dev/version: "0.1.0"
+  name: backupbuckets.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: BackupBucket
+    plural: backupbuckets
+    singular: backupbucket
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.seedName
+      name: Seed
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A store for backups. It requires BackupBucket of its type.
+        properties:
+          spec:
+            description: Where the bucket is looked after, and by what.
+            properties:
+              seedName:
+                description: The Seed that it is on. Changing it begins a move.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              spec:
+                description: The spec of its object on the seed, if it has one.
+                nullable: true
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+              type:
+                description: Its type, such as aws.
+                maxLength: 253
+                minLength: 1
+                type: string
+            required:
+            - type
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What it has on its seed.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled and ExtensionsReady.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              namespace:
+                description: The namespace of its objects on the Seed that the spec names. It is made with the first of them.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              seedName:
+                description: The Seed where it is. During a move, that is still the old one.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: BackupBucket
+        type: object
+    selectableFields:
+    - jsonPath: .spec.seedName
+    - jsonPath: .status.seedName
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: e45a2643a12881ce5b23c858a1c9709e
+    sower.dev/version: "0.1.0"
+  name: backupentries.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: BackupEntry
+    plural: backupentries
+    singular: backupentry
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.seedName
+      name: Seed
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A part of a BackupBucket. It requires BackupEntry of its bucket's type.
+        properties:
+          spec:
+            description: Where the entry is looked after, and which bucket holds it.
+            properties:
+              bucketName:
+                description: The name of its BackupBucket, which may be on any seed.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              seedName:
+                description: The Seed that it is on. Changing it begins a move.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              spec:
+                description: The spec of its object on the seed, if it has one. `bucketName` is added.
+                nullable: true
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - bucketName
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What it has on its seed.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled and ExtensionsReady.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              namespace:
+                description: The namespace of its objects on the Seed that the spec names. It is made with the first of them.
+                nullable: true
+                type: string
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              seedName:
+                description: The Seed where it is. During a move, that is still the old one.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: BackupEntry
+        type: object
+    selectableFields:
+    - jsonPath: .spec.seedName
+    - jsonPath: .status.seedName
+    - jsonPath: .spec.bucketName
     served: true
     storage: true
     subresources:

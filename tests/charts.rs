@@ -1,17 +1,17 @@
 //! Real charts. They are not in the repository, so these tests run only with `--include-ignored`, and
-//! with `SOWER_TEST_ADDONS` naming a folder that has them in `charts/` and `manifests/`.
+//! with `SOWER_TEST_DATA` naming a folder that has them in `addons/charts/` and `addons/manifests/`.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
 use serde_json::{Value, json};
 use sower::sandbox::User;
 
-use crate::rig::{Kube, Rig, eventually, succeeded};
+use crate::rig::{Kube, Rig, data, eventually, mentions, succeeded};
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 fn addon(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("SOWER_TEST_ADDONS").expect("SOWER_TEST_ADDONS is not set")).join(path)
+    data("addons").join(path)
 }
 
 fn chart(file: &str) -> PathBuf {
@@ -19,7 +19,7 @@ fn chart(file: &str) -> PathBuf {
 }
 
 #[tokio::test]
-#[ignore = "needs SOWER_TEST_ADDONS"]
+#[ignore = "needs SOWER_TEST_DATA"]
 async fn real_charts_reach_every_seed_upgrade_follow_their_gate_and_then_rest() {
     let mut rig = Rig::with_seeds(3).await;
     for (name, file) in [
@@ -176,7 +176,7 @@ async fn damage(cluster: &Kube, manifests: &str) {
                         "-n",
                         &namespace,
                         "--ignore-not-found",
-                        "-o=jsonpath={.metadata.uid}",
+                        "-o=jsonpath={..metadata.uid}",
                         "-f",
                         "-",
                     ],
@@ -194,7 +194,7 @@ async fn damage(cluster: &Kube, manifests: &str) {
 }
 
 #[tokio::test]
-#[ignore = "needs SOWER_TEST_ADDONS"]
+#[ignore = "needs SOWER_TEST_DATA"]
 async fn every_real_chart_equals_what_helm_installs_is_repaired_upgrades_rests_and_goes() {
     let mut rig = Rig::with_seeds(0).await;
     let (ours, helms) = tokio::join!(lab(&rig, "ours"), lab(&rig, "helms"));
@@ -279,7 +279,7 @@ async fn every_real_chart_equals_what_helm_installs_is_repaired_upgrades_rests_a
 }
 
 #[tokio::test]
-#[ignore = "needs SOWER_TEST_ADDONS"]
+#[ignore = "needs SOWER_TEST_DATA"]
 async fn real_manifests_with_jobs_that_delete_themselves_install_are_repaired_upgrade_rest_and_go() {
     let mut rig = Rig::with_seeds(1).await;
     let jobs_made = |rig: &Rig| {
@@ -310,4 +310,61 @@ async fn real_manifests_with_jobs_that_delete_themselves_install_are_repaired_up
     rig.hub.gone("Installation", &rig.installation("a", "nginx")).await;
     let left: Vec<_> = live(&rig.seeds[0], &text).await.iter().map(|it| it["kind"].clone()).collect();
     assert_eq!(left, ["Namespace"]);
+}
+
+#[tokio::test]
+#[ignore = "needs SOWER_TEST_DATA"]
+async fn a_team_asks_for_a_postgres_the_operator_comes_first_and_goes_after_the_last_database() {
+    let rig = Rig::with_seeds(1).await;
+    let (lab, example) =
+        (rig.own_cluster("lab").await, PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("examples/postgres"));
+    rig.add_seed("seed-1", &lab.cluster.kubeconfig(User::Sower)).await;
+    rig.hub.patch("Seed", "seed-1", json!({"spec": {"shootsFrom": ["team-a"]}})).await;
+    let values = example.join("sandbox-values.yaml");
+    rig.package_from(
+        "cloudnative-pg",
+        &chart("cloudnative-pg-0.29.0.tgz"),
+        &["-f", values.to_str().unwrap()],
+    )
+    .await;
+    rig.hub.apply(&std::fs::read_to_string(example.join("registration.yaml")).unwrap()).await;
+    rig.hub.ready("Registration", "postgres").await;
+    assert_eq!(rig.hub.list("Installation").await, [Value::Null; 0]);
+
+    rig.hub.apply(&std::fs::read_to_string(example.join("shoot.yaml")).unwrap()).await;
+    let database = "clusters.postgresql.cnpg.io/db";
+    rig.hub.ready("Shoot", "team-a/shop").await;
+    let namespace =
+        rig.hub.get("Shoot", "team-a/shop").await["status"]["namespace"].as_str().unwrap().to_owned();
+    let instances =
+        lab.kubectl(&["get", "-n", &namespace, database, "-o=jsonpath={.spec.instances}"], "").await;
+    assert_eq!(succeeded(instances), "3");
+    let six = json!([{"kind": "Cluster", "type": "postgres", "name": "db", "spec": {"instances": 6}}]);
+    rig.hub.patch("Shoot", "team-a/shop", json!({"spec": {"requires": six}})).await;
+    mentions(&rig.hub.stalled("Shoot", "team-a/shop", "Refused").await, &["at most five"]);
+
+    rig.hub.delete("Shoot", "team-a/shop").await;
+    rig.no_installations().await;
+    rig.hub.gone("Shoot", "team-a/shop").await;
+    let (writes, operator) = (lab.writes(), "/deployments/cloudnative-pg");
+    let at = |verb: &str, part: &str| {
+        writes.iter().position(|it| it.verb == verb && it.uri.contains(part)).unwrap()
+    };
+    assert!(
+        [
+            at("patch", operator),
+            at("patch", "/clusters/db"),
+            at("delete", "/clusters/db"),
+            at("delete", operator)
+        ]
+        .is_sorted()
+    );
+    assert_eq!(
+        rig.seeds[0]
+            .list_everywhere("Deployment")
+            .await
+            .iter()
+            .find(|it| it["metadata"]["name"] == "cloudnative-pg"),
+        None
+    );
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, config_map, eventually, mentions, succeeded, widget, widget_crd, workload};
+use crate::rig::{Rig, config_map, eventually, mentions, widget, widget_crd, workload};
 
 #[tokio::test]
 async fn an_edited_or_deleted_object_comes_back_wherever_it_is_and_only_it_is_written() {
@@ -128,9 +128,11 @@ async fn a_wanted_installation_that_is_deleted_comes_back_and_its_objects_are_no
     rig.install(&["app"]).await;
     let (uid, before) = (rig.hub.uid("Installation", &name).await, rig.seeds[0].writes());
 
-    succeeded(rig.hub.kubectl(&["delete", "installation", &name], "").await);
+    rig.hub.delete("Installation", &name).await;
+    let is_new = |found: &serde_json::Value| found["metadata"]["uid"] != uid;
+    eventually(async || rig.hub.find("Installation", &name).await.filter(is_new).ok_or("it is not back"))
+        .await;
     rig.hub.ready("Installation", &name).await;
-    assert_ne!(rig.hub.uid("Installation", &name).await, uid);
     assert_eq!(rig.seeds[0].writes(), before);
 }
 

@@ -30,7 +30,7 @@ async fn each_hook_runs_at_its_own_event_in_order_of_weight_and_repair_runs_none
         [
             config_map("app", &state),
             hook(&workload("Job", "a-late", "job:1"), "pre-install", &(weight(10) + ON_SUCCESS)),
-            hook(&config_map("z-early", ""), "pre-install,pre-upgrade", &weight(-5)),
+            hook(&config_map("z-early", version), "pre-install,pre-upgrade", &weight(-5)),
             hook(&config_map("installed", ""), "post-install", ON_SUCCESS),
             hook(&workload("Job", "upgraded", "job:1"), "post-upgrade", ""),
             hook(&workload("Job", "going", "job:1"), "pre-delete", ON_SUCCESS),

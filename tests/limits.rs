@@ -10,7 +10,8 @@ async fn each_limit_refuses_the_package_and_what_is_installed_stays() {
     let mut rig = Rig::with_seeds(1).await;
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
-    let before = rig.seeds[0].writes();
+    let delivered = |rig: &Rig| rig.seeds[0].writes().iter().filter(|it| !it.uri.contains("/events")).count();
+    let before = delivered(&rig);
 
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9));
     let many: String = (0..5001).map(|n| config_map(&format!("c{n}"), "")).collect();
@@ -44,5 +45,5 @@ async fn each_limit_refuses_the_package_and_what_is_installed_stays() {
     rig.start(&["--render-timeout=1s"]).await;
     rig.chart_package("app", "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}").await;
     mentions(&rig.hub.stalled("Package", "app", "TooSlow").await, &["within 1s", "--render-timeout"]);
-    assert_eq!((rig.seeds[0].writes(), rig.hub.list("PackageRevision").await.len()), (before, 1));
+    assert_eq!((delivered(&rig), rig.hub.list("PackageRevision").await.len()), (before, 1));
 }

@@ -157,11 +157,11 @@ async fn a_call_to_a_frozen_server_ends_at_its_deadline() {
 struct Buggy(Arc<AtomicBool>);
 
 impl Source for Buggy {
-    fn kind(&self) -> &'static str {
-        "Buggy"
+    fn kinds(&self) -> &[&str] {
+        &["Buggy"]
     }
 
-    fn answers(&self, seed: &Seed, _: &Index) -> Vec<(String, Answer)> {
+    fn answers(&self, seed: &Seed, _: &Index) -> Vec<(sower::proto::Reason, Answer)> {
         assert!(!(self.0.load(Ordering::SeqCst) && seed.name_any() == "a"), "a planted bug");
         Vec::new()
     }

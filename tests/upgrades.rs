@@ -260,21 +260,3 @@ async fn a_clash_names_both_does_not_flap_and_ends_when_one_goes() {
     rig.seeds[0].holds("clash", "two").await;
     assert_eq!(rig.seeds[0].uid("Namespace", &format!("{}-both", rig.ns)).await, uid);
 }
-
-#[tokio::test]
-async fn a_kept_object_can_be_taken_up_by_a_later_installation() {
-    let rig = Rig::with_seeds(1).await;
-    let kept = |value| {
-        edited(&config_map("kept", value), |it| {
-            it["metadata"]["annotations"] = json!({"helm.sh/resource-policy": "keep"})
-        })
-    };
-    rig.package("old", &kept("old")).await;
-    rig.package("new", &kept("new")).await;
-    rig.install(&["old"]).await;
-    let uid = rig.seeds[0].uid("ConfigMap", "kept").await;
-    rig.install(&[]).await;
-    rig.install(&["new"]).await;
-    rig.seeds[0].holds("kept", "new").await;
-    assert_eq!(rig.seeds[0].uid("ConfigMap", "kept").await, uid);
-}

@@ -186,6 +186,12 @@ pub struct InstallationStatus {
     /// The last PackageRevision that was applied in full.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_revision: Option<String>,
+    /// What the objects on the seed depend on. It differs from the release's until that is applied in full.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<String>,
+    /// The cluster that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_id: Option<String>,
     /// By Registration: the hash at which it was last healthy, and its consumers were told so.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub announced: BTreeMap<String, String>,

@@ -30,7 +30,9 @@ impl Kube {
     fn api<'a>(&self, kind: &str, name: &'a str) -> (Api<DynamicObject>, &'a str) {
         let widgets = format!("{}.example.com", self.ns);
         let (group, namespaced) = match kind {
-            "Seed" | "Package" | "PackageRevision" | "Installation" | "Configuration" => ("sower.dev", false),
+            "Seed" | "Package" | "PackageRevision" | "Installation" | "Configuration" | "Registration"
+            | "BackupBucket" => ("sower.dev", false),
+            "Shoot" | "BackupEntry" => ("sower.dev", true),
             "Namespace" => ("", false),
             "CustomResourceDefinition" => ("apiextensions.k8s.io", false),
             "ClusterRole" | "ClusterRoleBinding" => ("rbac.authorization.k8s.io", false),
@@ -44,7 +46,7 @@ impl Kube {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
         let (namespace, name) =
             name.split_once('/').map_or((None, name), |(namespace, name)| (Some(namespace), name));
-        if namespaced {
+        if namespaced && namespace != Some("*") {
             (Api::namespaced_with(self.client.clone(), namespace.unwrap_or(&self.ns), &resource), name)
         } else {
             (Api::all_with(self.client.clone(), &resource), name)
@@ -64,9 +66,17 @@ impl Kube {
         self.get(kind, name).await["metadata"]["uid"].take()
     }
 
-    /// Of an object that is too deep to decode, only the metadata.
     pub(crate) async fn list(&self, kind: &str) -> Vec<Value> {
-        let (api, _) = self.api(kind, "");
+        self.list_in(kind, &self.ns).await
+    }
+
+    pub(crate) async fn list_everywhere(&self, kind: &str) -> Vec<Value> {
+        self.list_in(kind, "*").await
+    }
+
+    /// Of an object that is too deep to decode, only the metadata.
+    pub(crate) async fn list_in(&self, kind: &str, namespace: &str) -> Vec<Value> {
+        let (api, _) = self.api(kind, &format!("{namespace}/"));
         let request = kube::core::Request::new(api.resource_url()).list(&ListParams::default()).unwrap();
         let list: Option<kube::api::ObjectList<sower::runtime::Decoded<DynamicObject>>> =
             unless_missing(self.client.request(request).await);
@@ -78,7 +88,12 @@ impl Kube {
 
     /// Applies one of sower's kinds.
     pub(crate) async fn put(&self, kind: &str, name: &str, spec: Value) {
-        let object = json!({"apiVersion": "sower.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        let metadata = match name.split_once('/') {
+            Some((namespace, name)) => json!({"namespace": namespace, "name": name}),
+            None => json!({"name": name}),
+        };
+        let object =
+            json!({"apiVersion": "sower.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec});
         self.apply(&object.to_string()).await;
     }
 
@@ -154,13 +169,29 @@ impl Kube {
         self.condition(kind, name, "Stalled", reason).await
     }
 
+    /// Waits until the object is `Reconciling` with a message that has `part`.
+    pub(crate) async fn waits_for(&self, kind: &str, name: &str, part: &str) {
+        eventually(async || {
+            let message = has(&self.find(kind, name).await.unwrap_or_default(), "Reconciling", "")?;
+            message.contains(part).then_some(()).ok_or(message)
+        })
+        .await;
+    }
+
     /// Waits for an event about the object with `uid`, and gives its type and message.
     pub(crate) async fn event(&self, uid: &Value, reason: &str) -> String {
-        let (api, _) = self.api("Event", "default/");
+        let (api, _) = self.api("Event", "*/");
         let about = ListParams::default()
             .fields(&format!("involvedObject.uid={},reason={reason}", uid.as_str().unwrap()));
         let event = eventually(async || api.list(&about).await.unwrap().items.pop().ok_or(reason)).await.data;
         format!("{}: {}", event["type"].as_str().unwrap(), event["message"].as_str().unwrap())
+    }
+
+    /// How many events with `reason` the object has.
+    pub(crate) async fn count_events(&self, kind: &str, name: &str, reason: &str) -> usize {
+        let uid = self.uid(kind, name).await;
+        let about = format!("involvedObject.uid={},reason={reason}", uid.as_str().unwrap());
+        self.api("Event", "*/").0.list(&ListParams::default().fields(&about)).await.unwrap().items.len()
     }
 
     pub(crate) async fn kubectl(&self, arguments: &[&str], input: &str) -> Output {

@@ -1,40 +1,36 @@
 //! One test's use of the shared clusters.
 
 mod collector;
+mod demand;
+mod helpers;
 mod kube;
 mod objects;
 mod relay;
 
 use std::{
-    fmt::Debug,
     fs,
     path::{Path, PathBuf},
-    process::{Output, Stdio},
+    process::Output,
     sync::{
         LazyLock,
         atomic::{AtomicU32, Ordering},
     },
-    time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
 use sower::sandbox::{Binaries, Cluster, Folder, Request, Service, Signal, User};
 use tokio::{
-    io::AsyncWriteExt,
     process::Command,
     sync::{Mutex, MutexGuard},
 };
 
 pub(crate) use self::{
     collector::Collector,
+    helpers::{SOWER, data, eventually, failed, mentions, offline, run, serve, succeeded, write_files},
     kube::Kube,
     objects::{config_map, hook, widget, widget_crd, workload},
     relay::{Flow, Relay},
 };
-
-pub(crate) const SOWER: &str = env!("CARGO_BIN_EXE_sower");
-/// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(50);
 
 /// The tests that fail or are killed leave nothing behind: the sandbox's watchdogs see to that.
 struct World {
@@ -76,9 +72,21 @@ impl Rig {
         let turn = TURN.lock().await;
         let ns = format!("t{}", NUMBER.fetch_add(1, Ordering::Relaxed));
         let [hub, a, b, c] = std::array::from_fn(|n| Kube::new(&WORLD.clusters[n], &ns));
-        for kind in ["Configuration", "Seed", "Installation", "Package", "PackageRevision"] {
-            for object in hub.list(kind).await {
-                let name = object["metadata"]["name"].as_str().unwrap();
+        for kind in [
+            "Configuration",
+            "Registration",
+            "Shoot",
+            "BackupEntry",
+            "BackupBucket",
+            "Seed",
+            "Installation",
+            "Package",
+            "PackageRevision",
+        ] {
+            for object in hub.list_everywhere(kind).await {
+                let [namespace, name] =
+                    ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
+                let name = &format!("{namespace}/{name}");
                 hub.patch(kind, name, json!({"metadata": {"finalizers": null}})).await;
                 hub.delete(kind, name).await;
             }
@@ -295,9 +303,16 @@ impl Rig {
 
     /// Waits for each object on the hub to have had a pass since sower started.
     pub(crate) async fn all_passed(&self) {
-        for kind in ["Package", "Configuration", "Seed", "Installation"] {
+        for kind in ["Package", "Configuration", "Registration", "Seed", "Installation"] {
             for object in self.hub.list(kind).await {
                 self.passed(&kind.to_lowercase(), object["metadata"]["name"].as_str().unwrap(), "").await;
+            }
+        }
+        for kind in ["Shoot", "BackupBucket", "BackupEntry"] {
+            for object in self.hub.list_everywhere(kind).await {
+                let [namespace, name] =
+                    ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
+                self.passed("consumer", &format!("{kind}/{namespace}/{name}"), "").await;
             }
         }
     }
@@ -325,62 +340,4 @@ impl Drop for Rig {
                 .for_each(|line| eprintln!("{line}"));
         }
     }
-}
-
-/// Tries `check` until it succeeds. If it never does, its last error is the test's message.
-pub(crate) async fn eventually<T, E: Debug>(mut check: impl AsyncFnMut() -> Result<T, E>) -> T {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        match check().await {
-            Ok(value) => return value,
-            Err(error) => assert!(Instant::now() < deadline, "still {error:?}"),
-        }
-        tokio::time::sleep(Duration::from_millis(25)).await;
-    }
-}
-
-/// Serves `routes` on loopback until the test ends, and gives their URL.
-pub(crate) async fn serve(routes: axum::Router) -> String {
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, routes).into_future());
-    url
-}
-
-pub(crate) async fn run(command: &mut Command, input: &str) -> Output {
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    // A command that fails early does not read its input.
-    let _ = child.stdin.take().unwrap().write_all(input.as_bytes()).await;
-    child.wait_with_output().await.unwrap()
-}
-
-/// The standard output of a command that must have succeeded.
-#[track_caller]
-pub(crate) fn succeeded(output: Output) -> String {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
-
-/// The standard error of a command that must have ended with `code`.
-#[track_caller]
-pub(crate) fn failed(output: Output, code: i32) -> String {
-    let error = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(output.status.code(), Some(code), "{error}");
-    error
-}
-
-#[track_caller]
-pub(crate) fn mentions(text: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(text.contains(part), "{part:?} is not in {text:?}");
-    }
-}
-
-pub(crate) fn write_files(folder: &Path, files: &[(&str, &str)]) -> PathBuf {
-    for (name, content) in files {
-        fs::create_dir_all(folder.join(name).parent().unwrap()).unwrap();
-        fs::write(folder.join(name), content).unwrap();
-    }
-    folder.to_owned()
 }

@@ -60,10 +60,10 @@ impl Capabilities {
         &self.digest
     }
 
-    /// The custom kinds that can be listed, each in its most preferred version.
-    pub(crate) fn custom_kinds(&self) -> impl Iterator<Item = Kind> {
+    /// The kinds that can be watched, each in its most preferred version.
+    pub(crate) fn kinds(&self) -> impl Iterator<Item = Kind> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let all = list(&self.groups, "items").flat_map(move |group| {
+        let all = list(&self.core, "items").chain(list(&self.groups, "items")).flat_map(move |group| {
             list(group, "versions").flat_map(move |served| {
                 list(served, "resources").filter(|it| list(it, "verbs").any(|verb| verb == "watch")).map(
                     move |it| {
@@ -80,7 +80,7 @@ impl Capabilities {
             })
         });
         let mut seen = BTreeSet::new();
-        all.filter(move |kind| kind.group_kind().is_custom() && seen.insert(kind.group_kind()))
+        all.filter(move |kind| seen.insert(kind.group_kind()))
     }
 
     /// Adds a kind to what helm is shown.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kube::{
     Api, Client,
     api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    core::response::StatusCause,
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -15,7 +16,7 @@ use crate::{
     delivery::Intents,
     discovery::Discovery,
     failure::{has_code, is_immutable, status, without_values},
-    object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET},
+    object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET, asks_to_be_kept},
 };
 
 pub(crate) const IMMUTABLE: &str = "ImmutableField";
@@ -31,7 +32,7 @@ pub struct Cluster {
     /// The digest of the capabilities, as last read.
     apis: Mutex<Option<String>>,
     custom_kinds: Mutex<Vec<Arc<Kind>>>,
-    pub(crate) intents: Intents,
+    pub(crate) intents: Arc<Intents>,
 }
 
 impl Cluster {
@@ -45,8 +46,14 @@ impl Cluster {
             label,
             apis: Mutex::default(),
             custom_kinds: Mutex::default(),
-            intents: Intents::default(),
+            intents: Arc::default(),
         }
+    }
+
+    /// Seeds that share a cluster must share `intents` too, to change an object that they both ship.
+    #[must_use]
+    pub fn with_intents(self, intents: Arc<Intents>) -> Self {
+        Self { intents, ..self }
     }
 
     /// The connection.
@@ -93,7 +100,8 @@ impl Cluster {
     /// The cluster's version and APIs, as they are now.
     pub async fn capabilities(&self) -> Result<Capabilities, Failure> {
         let capabilities = Capabilities::read(&self.client).await?;
-        *self.custom_kinds.lock() = capabilities.custom_kinds().map(Arc::new).collect();
+        *self.custom_kinds.lock() =
+            capabilities.kinds().filter(|it| it.group_kind().is_custom()).map(Arc::new).collect();
         *self.apis.lock() = Some(capabilities.digest.clone());
         Ok(capabilities)
     }
@@ -112,6 +120,25 @@ impl Cluster {
         let listed =
             listed.map_err(|error| Failure::request(&format!("list {}", kind.resource.plural), &error))?;
         Ok(!listed.items.is_empty() || listed.metadata.continue_.is_some_and(|token| !token.is_empty()))
+    }
+
+    /// Whether any object in `namespace`, whoever made it, is annotated to be kept.
+    pub(crate) async fn has_kept(&self, namespace: &str) -> Result<bool, Failure> {
+        let kinds: Vec<_> = self
+            .capabilities()
+            .await?
+            .kinds()
+            .filter(|it| it.namespaced && it.resource.kind != "Event")
+            .collect();
+        for kind in kinds {
+            let listed = self.api(&kind, namespace).list_metadata(&ListParams::default()).await;
+            let listed = listed
+                .map_err(|error| Failure::request(&format!("list {}", kind.resource.plural), &error))?;
+            if listed.iter().any(|it| asks_to_be_kept(|key| names::annotation(&it.metadata, key))) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn api(&self, kind: &Kind, namespace: &str) -> Api<DynamicObject> {
@@ -183,6 +210,48 @@ impl Remote<'_> {
         let annotations = json!({CONTENT_ANNOTATION: KEPT});
         let metadata = json!({"resourceVersion": live.metadata.resource_version, "annotations": annotations});
         self.merge(&json!({"metadata": metadata})).await.map(drop)
+    }
+
+    /// Gives `manager` the fields of an object that was left behind, so that applying it is an upgrade,
+    /// and no earlier Installation counts as a sharer.
+    pub(crate) async fn take_up(&self, uid: &str, manager: &str) -> Result<(), Failure> {
+        let is_left = |it: &DynamicObject| names::annotation(&it.metadata, CONTENT_ANNOTATION) == Some(KEPT);
+        let Some(live) =
+            self.get().await?.filter(|it| it.metadata.uid.as_deref() == Some(uid) && is_left(it))
+        else {
+            return Ok(());
+        };
+        let (mut claims, mut heir) =
+            (live.metadata.managed_fields.unwrap_or_default(), Some(manager.to_owned()));
+        claims.retain_mut(|claim| match claim.manager.as_deref().unwrap_or_default() {
+            OVERWRITER => false,
+            earlier if earlier.starts_with(MANAGER_PREFIX) => {
+                claim.manager = heir.take();
+                claim.manager.is_some()
+            }
+            _ => true,
+        });
+        let metadata = json!({"resourceVersion": live.metadata.resource_version, "managedFields": claims});
+        self.merge(&json!({"metadata": metadata})).await.map(drop)
+    }
+
+    /// Applies `body`, and takes fields from sower's own managers only.
+    pub(crate) async fn add(&self, body: &Value, manager: &str) -> Result<DynamicObject, Failure> {
+        let is_ours = |it: &StatusCause| {
+            let rival = it.message.split('"').nth(1).unwrap_or_default();
+            rival.starts_with(MANAGER_PREFIX) || rival == OVERWRITER
+        };
+        let applied = self.api.patch(&self.id.name, &PatchParams::apply(manager), &Patch::Apply(body)).await;
+        let causes = applied
+            .as_ref()
+            .err()
+            .and_then(status)
+            .filter(|it| it.code == 409)
+            .and_then(|it| it.details.as_ref());
+        match causes.is_some_and(|it| !it.causes.is_empty() && it.causes.iter().all(is_ours)) {
+            true => self.apply(body, manager, true).await,
+            false => applied.map_err(|error| self.failure("apply", error)),
+        }
     }
 
     async fn merge(&self, patch: &Value) -> Result<DynamicObject, Failure> {

@@ -33,7 +33,7 @@ impl Failure {
 
     /// Something on the cluster is under way, and a watch will tell when it is over.
     pub fn is_waiting(&self) -> bool {
-        ["Removing", "Recreating", "HookRunning"].iter().any(|reason| self.is(reason))
+        ["Removing", "Recreating", "HookRunning", "HookSlow"].iter().any(|reason| self.is(reason))
     }
 
     /// A request for `action`, such as "apply Secret a/b", failed.
@@ -94,8 +94,14 @@ pub fn explain(error: &kube::Error) -> String {
 pub(crate) fn without_values(error: kube::Error) -> kube::Error {
     let kube::Error::Api(mut status) = error else { return error };
     // These answers are given before the body is read, or name only the object.
-    let harmless = matches!(status.code, 401 | 404 | 409 | 413 | 429)
-        || (status.code == 403 && status.message.contains(" is forbidden: "));
+    let before_admission = [
+        " is forbidden: User ",
+        " is forbidden: exceeded quota",
+        " is forbidden: unable to create new content",
+    ];
+    let harmless = !status.message.contains(" denied ")
+        && (matches!(status.code, 401 | 404 | 409 | 413 | 429)
+            || (status.code == 403 && before_admission.iter().any(|words| status.message.contains(words))));
     if !harmless {
         let causes = status.details.iter().flat_map(|details| &details.causes);
         let fields: Vec<_> = causes.map(|cause| format!("{} {}", cause.field, cause.reason)).collect();

@@ -5,7 +5,7 @@ use std::ops::Not;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Manifest, record::Entry};
+use crate::{Manifest, object::JOB, record::Entry};
 
 /// An object that is made at an event, and is not kept in repair.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +33,11 @@ impl Hook {
             policies.push(BEFORE_CREATION.to_owned());
         }
         Self { entry, events: list("helm.sh/hook"), policies }
+    }
+
+    /// Whether it has anything to finish.
+    pub(crate) fn runs(&self) -> bool {
+        matches!(self.entry.id.kind.pair(), JOB | ("", "Pod"))
     }
 
     pub(crate) fn has(&self, policy: &str) -> bool {
@@ -75,6 +80,9 @@ pub(crate) struct Progress {
     pub(crate) attempt: String,
     /// How many hooks of this phase have succeeded.
     pub(crate) done: usize,
+    /// When the last hook was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) started: Option<Timestamp>,
     /// Why the next one failed, and when.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) failed: Option<(String, Timestamp)>,

@@ -29,7 +29,7 @@ pub mod yaml;
 
 pub use capabilities::Capabilities;
 pub use cluster::Cluster;
-pub use delivery::{Delivery, Memory, Options, Outcome, Watches};
+pub use delivery::{Delivery, Intents, Memory, Options, Outcome, Watches};
 pub use discovery::Kind;
 pub use failure::{Failure, explain};
 pub use namespace::Home;

@@ -7,7 +7,7 @@ use crate::{
     GroupKind,
     fields::fingerprint,
     health::{Health, health},
-    object::{CONTENT_ANNOTATION, MANAGER_PREFIX},
+    object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX},
 };
 
 /// A slim view of a live object. It holds none of the object's data.
@@ -91,6 +91,11 @@ impl Observed {
                 before.scaled,
                 &before.health,
             )
+    }
+
+    /// Whether it has outlived the Installation that made it.
+    pub(crate) fn is_left_behind(&self) -> bool {
+        self.content.as_deref() == Some(KEPT) && !self.claims.is_empty()
     }
 
     pub(crate) fn claim(&self, manager: &str) -> Option<&Claim> {

@@ -1,9 +1,14 @@
 //! What all actors of one process share.
 
-use std::num::NonZero;
+use std::{
+    collections::HashMap,
+    num::NonZero,
+    sync::{Arc, Weak},
+};
 
 use kube::Client;
-use sower_deliver::render::Renderer;
+use parking_lot::Mutex;
+use sower_deliver::{Intents, render::Renderer};
 use sower_proto::{ObjectMeta, names};
 use sower_runtime::{Family, Limiter};
 
@@ -30,6 +35,8 @@ pub(crate) struct Shared {
     /// A seed reads it from its plan until that is written. Whoever writes it knows that no Installation
     /// is about to be made from an older state of the hub.
     pub(crate) planning: tokio::sync::RwLock<()>,
+    /// By cluster ID.
+    intents: Mutex<HashMap<String, Weak<Intents>>>,
 }
 
 impl Shared {
@@ -52,7 +59,17 @@ impl Shared {
             hub_writes: Limiter::new(64, 8),
             reports: Limiter::new(16, 8),
             planning: tokio::sync::RwLock::default(),
+            intents: Mutex::default(),
         }
+    }
+
+    /// What all Seeds on one cluster share.
+    pub(crate) fn intents(&self, cluster_id: &str) -> Arc<Intents> {
+        let mut all = self.intents.lock();
+        all.retain(|_, intents| intents.strong_count() > 0);
+        let intents = all.get(cluster_id).and_then(Weak::upgrade).unwrap_or_default();
+        all.insert(cluster_id.to_owned(), Arc::downgrade(&intents));
+        intents
     }
 
     /// Whether the Seed with this metadata is this worker's.

@@ -19,7 +19,13 @@ pub(crate) fn holds(
     let (mut by_name, mut by_need) = (Lookup::new(), Lookup::new());
     for (name, spec) in &plan.installations {
         by_name.entry(&spec.name).or_default().push((name, spec));
-        needs(spec).iter().for_each(|need| by_need.entry(need).or_default().push((name, spec)));
+        // A release that has not been applied yet does not speak for what runs.
+        let status = present.get(name).and_then(|it| it.as_ref().ok()?.status.as_ref());
+        let running = status.into_iter().flat_map(|status| &status.depends_on);
+        needs(spec)
+            .iter()
+            .chain(running)
+            .for_each(|need| by_need.entry(need).or_default().push((name, spec)));
     }
     let graph = Graph { plan, present, index, by_name, by_need };
     let (mut holds, mut replaced) = (BTreeMap::new(), BTreeSet::new());
@@ -29,7 +35,7 @@ pub(crate) fn holds(
             replaced.extend(is_replaced.then(|| name.clone()));
             let extension = present.get(name).and_then(|it| it.as_ref().ok()).filter(|_| !is_replaced);
             (extension.and_then(|it| summary::in_use(it)))
-                .or_else(|| graph.dependent(spec))
+                .or_else(|| graph.dependent(name, spec))
                 .or_else(|| graph.successor(name, spec))
                 .or_else(|| extension.and_then(|it| unchecked(it)))
         } else {
@@ -95,7 +101,12 @@ impl<'a> Graph<'a> {
     }
 
     /// Why an unwanted Installation must stay.
-    fn dependent(&self, spec: &'a InstallationSpec) -> Option<Verdict> {
+    fn dependent(&self, name: &str, spec: &'a InstallationSpec) -> Option<Verdict> {
+        // When it moves, its successor has its name and its dependents.
+        let mut successors = self.named(&spec.name).filter(|(_, other)| !other.reasons.is_empty());
+        if successors.any(|(next, other)| self.is_deleted(name) || self.is_ready(next, other)) {
+            return None;
+        }
         let mut dependents = self.by_need.get(&*spec.name).into_iter().flatten().map(|(_, other)| other);
         // A circle that is going has no last member.
         let user =
@@ -140,8 +151,7 @@ impl<'a> Graph<'a> {
         let package = &spec.release.as_ref().filter(|release| release.object.is_none())?.package;
         let is_same =
             |other: &InstallationSpec| other.release.as_ref().is_some_and(|it| it.package == *package);
-        let deleted =
-            self.present.get(name)?.as_ref().is_ok_and(|it| it.metadata.deletion_timestamp.is_some());
+        let deleted = self.is_deleted(name);
         let mut wanted =
             self.plan.installations.iter().filter(|(_, other)| !other.reasons.is_empty() && !deleted);
         let (_, next) = wanted.find(|(name, other)| is_same(other) && !self.is_ready(name, other))?;
@@ -152,18 +162,28 @@ impl<'a> Graph<'a> {
         Some(Verdict::reconciling("Moving", message))
     }
 
+    fn is_deleted(&self, name: &str) -> bool {
+        self.present.get(name).into_iter().flatten().any(|it| it.metadata.deletion_timestamp.is_some())
+    }
+
     fn is_ready(&self, name: &str, planned: &InstallationSpec) -> bool {
         let package = planned.release.as_ref().and_then(|release| self.index.packages.get(&release.package));
         let revision = package.and_then(|package| package.as_ref().ok()).map(|package| &package.revision);
         let about_to_upgrade = matches!(revision, Some(Err(verdict)) if verdict.phase == Phase::Reconciling);
         let Some(Ok(present)) = self.present.get(name) else { return false };
+        let seed = self.index.seeds.get(&planned.seed_name).and_then(|seed| seed.as_ref().ok());
+        let looked_at = present.status.as_ref().and_then(|status| status.cluster_id.as_deref());
         !about_to_upgrade
+            && looked_at == seed.and_then(|seed| seed.cluster_id())
             && summary::is_as_planned(present, planned)
             && summary::installation(present).phase == Phase::Ready
     }
 
+    /// Those of this name that are wanted, or else all of them.
     fn named(&self, name: &'a str) -> impl Iterator<Item = (&'a String, &'a InstallationSpec)> {
-        self.by_name.get(name).into_iter().flatten().copied()
+        let all = self.by_name.get(name).into_iter().flatten().copied();
+        let any_wanted = all.clone().any(|(_, spec)| !spec.reasons.is_empty());
+        all.filter(move |(_, spec)| !any_wanted || !spec.reasons.is_empty())
     }
 
     /// The shortest chain of dependencies from `from` to `to`, with both ends.

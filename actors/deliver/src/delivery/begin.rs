@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, btree_map};
 
-use sower_proto::{Release, digest};
+use sower_proto::{Release, digest, names};
 
 use super::{Delivery, Watches, bounded, decide::Need};
 use crate::{
@@ -68,6 +68,9 @@ impl<W: Watches> Delivery<'_, W> {
             return Ok(());
         }
         self.check(&mut record.inventory).await?;
+        if self.record.is_none() && !rendered.repeatable && !self.options.render_anew {
+            self.check_nothing_is_lost(&record.inventory)?;
+        }
         let objects = Objects { manifests: manifests.into_values().collect(), hooks };
         record.objects = off_thread(move || objects.pack()).await;
         self.store(&mut record).await?;
@@ -109,6 +112,24 @@ impl<W: Watches> Delivery<'_, W> {
         }
         self.just_read = just_read;
         Ok(())
+    }
+
+    /// Objects of ours without a record may hold passwords that only the lost render had.
+    fn check_nothing_is_lost(&self, inventory: &[Entry]) -> Result<(), Failure> {
+        let would_change = |entry: &&Entry| {
+            let live = self.just_read.get(&entry.id).and_then(Option::as_ref);
+            live.is_some_and(|it| {
+                it.claim(&self.manager).is_some() && !it.is_left_behind() && it.content != entry.content
+            })
+        };
+        let Some(entry) = inventory.iter().find(would_change) else { return Ok(()) };
+        let message = format!(
+            "its record is gone, and its chart may make things up, so rendering it anew would change {}; to allow \
+             that, annotate the Installation {}=render",
+            entry.id,
+            names::CONFIRMED_ANNOTATION,
+        );
+        Err(Failure::stalled("RecordLost", message))
     }
 
     /// Only a new release removes objects. An API that has gone takes its own along.
@@ -204,7 +225,15 @@ fn inventory(
         entry
     });
     let mut inventory: Vec<_> = wanted.collect();
-    let hooks: Vec<_> = hooks.iter().map(|manifest| Hook::new(new_entry(manifest), manifest)).collect();
+    let mut hooks: Vec<_> = hooks.iter().map(|manifest| Hook::new(new_entry(manifest), manifest)).collect();
+    // As under helm, what a hook has left stays when a later render lacks it: it may be a password.
+    let is_dropped = |old: &&Hook| {
+        !manifests.contains_key(&old.entry.id) && hooks.iter().all(|it| it.entry.id != old.entry.id)
+    };
+    let lasting =
+        before.hooks.iter().filter(is_dropped).filter(|old| !old.runs() && !old.has(hook::ON_SUCCESS));
+    let lasting: Vec<_> = lasting.map(|old| Hook { events: Vec::new(), ..old.clone() }).collect();
+    hooks.extend(lasting);
     let is_left =
         |id: &ObjectId| !manifests.contains_key(id) && hooks.iter().all(|hook| hook.entry.id != *id);
     let left = known.values().filter(|entry| is_left(&entry.id));

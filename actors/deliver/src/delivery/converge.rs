@@ -280,5 +280,6 @@ fn outcome(record: &Record, found: Findings) -> Outcome {
     });
     let applied = Verdict::worst(failures.into_iter().chain(fights));
     let applied = applied.unwrap_or_else(|| Verdict::ready("Applied", format!("{objects} applied")));
-    Outcome { applied, healthy, revision: record.release.revision.clone(), repaired, kept, apis_changed }
+    let (revision, depends_on) = (record.release.revision.clone(), record.release.depends_on.clone());
+    Outcome { applied, healthy, revision, depends_on, repaired, kept, apis_changed }
 }

@@ -6,7 +6,7 @@ use sower_proto::names;
 use crate::{
     Failure, Manifest, ObjectId, Observed,
     health::Health,
-    object::{CLAIM, CRD, JOB, KEPT, MANAGER_PREFIX, NAMESPACE, asks_to_be_kept},
+    object::{CLAIM, CRD, JOB, MANAGER_PREFIX, NAMESPACE, asks_to_be_kept},
     observed::Claim,
     record::Entry,
 };
@@ -46,12 +46,11 @@ pub(super) fn need(
     // An edit can strip our claim, and `kubectl replace --force` the UID too; then the digest is left.
     let ours =
         claim.is_some() || entry.uid.as_ref() == Some(&live.uid) || (same_content && entry.uid.is_some());
-    let left_behind = live.content.as_deref() == Some(KEPT) && !live.claims.is_empty();
     match (ours, entry.id.kind.pair()) {
         (true, _) if live.terminating => Ok(Need::Nothing),
         (true, _) => Ok(Need::Update),
         (false, NAMESPACE) => Ok(Need::Borrow),
-        (false, _) if left_behind || holders().next().is_some() => Ok(Need::Update),
+        (false, _) if live.is_left_behind() || holders().next().is_some() => Ok(Need::Update),
         (false, _) => Err(Failure::stalled(
             "ObjectExists",
             format!("{} exists and sower did not make it; delete it, or rename one of the two", entry.id),

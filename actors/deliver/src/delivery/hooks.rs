@@ -14,11 +14,23 @@ use crate::{
     Failure, Manifest, ObjectId, Observed,
     health::Health,
     hook::{BEFORE_CREATION, ON_FAILURE, ON_SUCCESS, Phase},
-    object::{CRD, JOB},
+    object::CRD,
     record::{Record, damaged},
 };
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_mins(10);
+/// As helm's own timeout. The hook is not ended: it may be a migration.
+const SLOW_AFTER: SignedDuration = SignedDuration::from_mins(5);
+
+fn running(id: &ObjectId, event: &str, started: Option<Timestamp>, now: Timestamp) -> Failure {
+    let waiting = format!("waiting for the {event} hook {id}");
+    if started.is_none_or(|started| started.duration_until(now) < SLOW_AFTER) {
+        return Failure::passing("HookRunning", waiting);
+    }
+    let way_out =
+        format!("to pass over the {event} hooks, annotate the Installation {SKIP_HOOKS_ANNOTATION}=true");
+    Failure::stalled("HookSlow", format!("{waiting}, which has run for over 5 minutes; {way_out}"))
+}
 
 impl<W: Watches> Delivery<'_, W> {
     /// If the record is in `phase`, runs that phase's hooks and then enters `next`.
@@ -46,10 +58,7 @@ impl<W: Watches> Delivery<'_, W> {
                 match self.run_hook(record, place, manifest).await? {
                     Health::Healthy => record.progress.done += 1,
                     Health::Progressing(_) => {
-                        return Err(Failure::passing(
-                            "HookRunning",
-                            format!("waiting for the {event} hook {id}"),
-                        ));
+                        return Err(running(&id, event, record.progress.started, Timestamp::now()));
                     }
                     Health::Failed(why) => {
                         record.progress.failed =
@@ -103,9 +112,13 @@ impl<W: Watches> Delivery<'_, W> {
         place: usize,
         manifest: &Manifest,
     ) -> Result<Health, Failure> {
-        let content = digest(&(manifest, &record.progress.attempt, record.progress.event()));
         let (hook, mut entry) = (&record.hooks[place], record.hooks[place].entry.clone());
-        let runs = matches!(entry.id.kind.pair(), JOB | ("", "Pod"));
+        let runs = hook.runs();
+        // Making an equal ServiceAccount or Secret anew would do nothing, and others may share it.
+        let content = match runs || entry.id.kind.is_custom() {
+            true => digest(&(manifest, &record.progress.attempt, record.progress.event())),
+            false => digest(manifest),
+        };
         let is_ordinary = record.inventory.iter().any(|it| it.id == entry.id && it.content.is_some());
         let kind = self.served_soon(&entry).await?;
         if runs {
@@ -122,7 +135,11 @@ impl<W: Watches> Delivery<'_, W> {
         let observed = live.as_ref().map(|live| Observed::new(&entry.id.kind, live));
         let started = entry.content.replace(content.clone()).as_ref() == Some(&content);
         match (&live, &observed) {
-            (Some(live), Some(observed)) if observed.content == entry.content => return Ok(outcome(live)),
+            (Some(live), Some(seen))
+                if seen.content == entry.content && (runs || seen.claim(&self.manager).is_some()) =>
+            {
+                return Ok(outcome(live));
+            }
             // Helm would delete the release's own object here.
             (Some(_), _) if is_ordinary && record.progress.phase <= Phase::Done => {
                 return Ok(Health::Healthy);
@@ -143,9 +160,18 @@ impl<W: Watches> Delivery<'_, W> {
             Need::Borrow => return Ok(Health::Healthy),
             Need::Create => {}
             _ if entry.id.kind.pair() != CRD && (runs || hook.has(BEFORE_CREATION)) => {
-                self.remove(&entry, &HashSet::new(), &HashSet::new()).await?;
+                if self.remove(&entry, &HashSet::new(), &HashSet::new()).await?.is_some() && runs {
+                    let message = format!(
+                        "the hook {} is annotated to be kept, and cannot run again until you delete it",
+                        entry.id
+                    );
+                    return Err(Failure::stalled("HookFailed", message));
+                }
             }
             _ => {}
+        }
+        if let Some(left) = observed.filter(Observed::is_left_behind) {
+            remote.take_up(&left.uid, &self.manager).await?;
         }
         let applied = remote
             .apply(&manifest.marked(self.cluster.label(), &content), &self.manager, live.is_some())
@@ -155,6 +181,7 @@ impl<W: Watches> Delivery<'_, W> {
         (entry.uid, entry.fields, entry.memory.seen) = (Some(uid), Some(content), version);
         record.hooks[place].entry = entry;
         if runs {
+            record.progress.started = Some(Timestamp::now());
             self.store(record).await?;
         }
         Ok(health)
@@ -172,5 +199,28 @@ impl<W: Watches> Delivery<'_, W> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hook_that_does_not_end_stalls_and_names_the_way_out() {
+        let after = |second| {
+            running(
+                &ObjectId::default(),
+                "pre-delete",
+                Some(Timestamp::UNIX_EPOCH),
+                Timestamp::from_second(second).unwrap(),
+            )
+        };
+        assert!(after(299).is("HookRunning"));
+        assert!(
+            after(300).is("HookSlow")
+                && after(300).is_waiting()
+                && after(300).0.message.contains("skip-hooks")
+        );
     }
 }

@@ -8,7 +8,7 @@ use crate::{ObjectId, record::Entry};
 
 /// By field manager: the content that it would give each object that it was refused.
 #[derive(Default)]
-pub(crate) struct Intents(Mutex<HashMap<String, HashMap<ObjectId, Option<String>>>>);
+pub struct Intents(Mutex<HashMap<String, HashMap<ObjectId, Option<String>>>>);
 
 impl Intents {
     pub(super) fn note(&self, manager: &str, entry: &Entry) {

@@ -14,7 +14,8 @@ use std::{collections::HashMap, sync::Arc};
 use sower_proto::{Release, condition::Verdict, names};
 
 use self::decide::Need;
-pub(crate) use self::{intents::Intents, strife::Strife};
+pub use self::intents::Intents;
+pub(crate) use self::strife::Strife;
 use crate::{
     Cluster, Failure, Kind, ObjectId, Observed, Owner, health,
     hook::Phase,
@@ -52,6 +53,8 @@ pub struct Options {
     pub skip_hooks: bool,
     /// Go on under a record of this generation, though the hub's is earlier.
     pub confirmed_generation: Option<i64>,
+    /// Go on without a record, though that replaces what the chart made up.
+    pub render_anew: bool,
 }
 
 /// What is kept of one Installation between passes. Losing it costs only reads.
@@ -67,6 +70,8 @@ pub struct Outcome {
     pub healthy: Verdict,
     /// The revision of that release.
     pub revision: String,
+    /// What that release depends on.
+    pub depends_on: Vec<String>,
     /// Objects that had been edited or deleted, and were put back.
     pub repaired: Vec<ObjectId>,
     /// Objects that are no longer wanted but were left in place, each with the reason.

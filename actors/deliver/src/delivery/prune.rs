@@ -158,7 +158,8 @@ impl<W: Watches> Delivery<'_, W> {
             let (name, claims) = (&entry.id.name, Kind::core(CLAIM.1, "persistentvolumeclaims", true));
             return Ok(sheltering.contains(name)
                 || self.cluster.has_any(&claims, Some(name)).await?
-                || Record::any_uses(self.cluster, name, &self.record_id).await?);
+                || Record::any_uses(self.cluster, name, &self.record_id).await?
+                || self.cluster.has_kept(name).await?);
         }
         let spec = &live.data["spec"];
         let served = spec["versions"].as_array().into_iter().flatten().filter(|it| it["served"] == true);

@@ -46,6 +46,9 @@ impl<W: Watches> Delivery<'_, W> {
             return Ok(written(&remote.apply(&fresh, &self.manager, false).await?, true));
         };
 
+        if live.is_left_behind() {
+            remote.take_up(&live.uid, &self.manager).await?;
+        }
         let mut body = fresh.clone();
         // The decision was about this object, not about one that has taken its name since.
         body["metadata"]["uid"] = live.uid.clone().into();
@@ -68,8 +71,11 @@ impl<W: Watches> Delivery<'_, W> {
             body["metadata"]["resourceVersion"] = json!(now.metadata.resource_version);
         }
         let repairs = entry.fields.is_some();
-        // A borrowed Namespace is only added to.
-        let applied = match remote.apply(&body, &self.manager, repairs || !entry.borrowed).await {
+        let applied = match entry.borrowed && !repairs {
+            true => remote.add(&body, &self.manager).await,
+            false => remote.apply(&body, &self.manager, true).await,
+        };
+        let applied = match applied {
             Err(failure) if failure.is("Rejected") && repairs => {
                 body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
                 remote.overwrite(&body, &self.manager).await?

@@ -2,6 +2,7 @@
 
 mod chart;
 mod helm;
+mod redact;
 mod renderer;
 mod window;
 

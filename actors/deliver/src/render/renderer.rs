@@ -8,13 +8,13 @@ use std::{
 
 use kube::Client;
 use parking_lot::Mutex;
-use serde_json::Value;
 use sower_proto::{PackageRevisionSpec, Release, digest};
 
 use super::{
     Content, Helm, Rendered, expand,
     helm::{self, Job},
     invalid,
+    redact::{redact, strings},
     window::Window,
 };
 use crate::{Capabilities, Failure, Owner, limits, off_thread, record::Objects};
@@ -23,8 +23,6 @@ const FAILED: &str = "RenderFailed";
 /// A render is kept for the seeds that follow in the same rollout, not for good.
 const KEPT: usize = 24;
 const KEPT_FOR: Duration = Duration::from_mins(5);
-/// Shorter values are words of the error more often than they are secrets.
-const SHORTEST_SECRET: usize = 8;
 
 /// One release to render for one seed.
 pub struct Order<'a> {
@@ -173,7 +171,7 @@ impl Renderer {
                 for value in package.values.0.values().chain(release.values.0.values()) {
                     strings(value, &mut secrets);
                 }
-                let (package, why) = (&release.package, redact(&failure.0.message, secrets));
+                let (package, why) = (&release.package, redact(&failure.0.message, &secrets));
                 Err(Failure::stalled(
                     FAILED,
                     format!("Package {package} does not render: {why}; correct it or its values"),
@@ -216,27 +214,4 @@ impl Renderer {
         recent.push_back((inputs, Instant::now(), slot.clone()));
         slot
     }
-}
-
-fn strings(value: &Value, found: &mut Vec<String>) {
-    match value {
-        Value::String(text) => found.push(text.clone()),
-        Value::Array(items) => items.iter().for_each(|item| strings(item, found)),
-        Value::Object(fields) => fields.values().for_each(|field| strings(field, found)),
-        _ => {}
-    }
-}
-
-/// helm quotes values in its errors, and any of them may be a password. It may have reflowed or
-/// escaped one, so each word is looked for by itself.
-fn redact(message: &str, secrets: Vec<String>) -> String {
-    use base64::{Engine, prelude::BASE64_STANDARD};
-    let forms = secrets.into_iter().filter(|it| it.len() >= SHORTEST_SECRET).flat_map(|secret| {
-        let words = secret.split(|c: char| c.is_whitespace() || "\\\"'".contains(c)).map(str::to_owned);
-        let words: Vec<_> = words.filter(|word| word.len() >= SHORTEST_SECRET).collect();
-        words.into_iter().chain([BASE64_STANDARD.encode(&secret), secret])
-    });
-    let mut forms: Vec<_> = forms.collect();
-    forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
-    forms.iter().fold(message.to_owned(), |message, form| message.replace(form, "[value]"))
 }

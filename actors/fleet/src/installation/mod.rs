@@ -36,6 +36,7 @@ use crate::{
 pub(crate) struct Installations {
     shared: Arc<Shared>,
     seed: String,
+    cluster_id: String,
     cluster: Arc<Cluster>,
     watches: Arc<SeedWatches>,
     census: Census,
@@ -96,12 +97,13 @@ impl Installations {
     pub(crate) fn new(
         shared: Arc<Shared>,
         seed: String,
+        cluster_id: String,
         cluster: Arc<Cluster>,
         watches: Arc<SeedWatches>,
         census: Census,
         clearances: Arc<Mutex<HashMap<String, Clearance>>>,
     ) -> Self {
-        Self { shared, seed, cluster, watches, census, clearances, memories: Mutex::default() }
+        Self { shared, seed, cluster_id, cluster, watches, census, clearances, memories: Mutex::default() }
     }
 
     async fn work(
@@ -132,6 +134,7 @@ impl Installations {
             skip_hooks: names::is_set(metadata, names::SKIP_HOOKS_ANNOTATION),
             confirmed_generation: names::annotation(metadata, names::CONFIRMED_ANNOTATION)
                 .and_then(|it| it.parse().ok()),
+            render_anew: names::annotation(metadata, names::CONFIRMED_ANNOTATION) == Some("render"),
         };
         let owner = Owner {
             seed: self.seed.clone(),

@@ -24,15 +24,21 @@ impl Installations {
         outcome: Option<Outcome>,
     ) -> anyhow::Result<Next> {
         let hub = &self.shared.hub;
-        let mut fields: InstallationStatus = installation.status.clone().unwrap_or_default();
+        let cluster_id = Some(self.cluster_id.clone());
+        let before = installation.status.clone().filter(|status| status.cluster_id == cluster_id);
+        let mut fields = InstallationStatus { cluster_id, ..before.unwrap_or_default() };
         let mut applied = Verdict::ready("NothingToApply", "it has no release on the seed");
         let mut healthy = Verdict::reconciling("NotApplied", "its objects were not checked");
         match outcome {
             Some(outcome) => {
                 self.announce_changes(installation, &outcome).await;
                 if outcome.applied.phase == Phase::Ready {
+                    fields.depends_on.clear();
                     fields.applied_revision = Some(outcome.revision).filter(|it| !it.is_empty());
                 }
+                fields.depends_on.extend(outcome.depends_on);
+                fields.depends_on.sort();
+                fields.depends_on.dedup();
                 (applied, healthy) = (outcome.applied, outcome.healthy);
             }
             None if refusal.is_none() => healthy = applied.clone(),

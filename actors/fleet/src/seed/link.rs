@@ -53,13 +53,15 @@ impl Link {
     ) -> anyhow::Result<Self> {
         let (name, installations, clearances) = (seed.name_any(), Family::default(), Arc::default());
         let node_claims = node_claims(&client).await;
-        let cluster = Arc::new(Cluster::new(client, &seed.spec.namespace));
+        let cluster =
+            Arc::new(Cluster::new(client, &seed.spec.namespace).with_intents(shared.intents(&facts.id)));
         let watches =
             Arc::new(SeedWatches::start(scope, &cluster, &name, &shared.seeds, &installations).await?);
         let census = Census::start(scope, cluster.clone(), installations.clone()).await?;
         let actor_type = Installations::new(
             shared.clone(),
             name,
+            facts.id.clone(),
             cluster.clone(),
             watches.clone(),
             census,

@@ -9,6 +9,8 @@ mod catalog;
 mod consumers;
 mod requirement;
 pub(crate) mod standing;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::BTreeSet, sync::Arc};
 

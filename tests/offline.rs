@@ -1,0 +1,140 @@
+//! `sower import` and `sower plan --offline`, which need no hub.
+
+use serde_json::{Value, json};
+use sower::deliver::yaml;
+
+use crate::rig::{failed, mentions, offline, succeeded};
+
+const GARDEN: &str = "
+apiVersion: core.gardener.cloud/v1beta1
+kind: Seed
+metadata: {name: eu, labels: {env: prod}}
+spec:
+  provider: {type: aws, region: eu-1}
+  backup: {provider: gcp}
+  taints: [{key: protected}]
+---
+apiVersion: core.gardener.cloud/v1beta1
+kind: Shoot
+metadata: {name: shop, namespace: team, annotations: {note: mine}}
+spec:
+  seedName: eu
+  provider: {type: aws}
+  extensions: [{type: audit, disabled: true}, {type: certs, providerConfig: {issuer: x}}]
+status: {seedName: us}
+---
+apiVersion: core.gardener.cloud/v1beta1
+kind: ControllerRegistration
+metadata: {name: certs}
+spec:
+  resources: [{kind: Extension, type: Certs}]
+  deployment: {deploymentRefs: [{name: chart}]}
+---
+apiVersion: core.gardener.cloud/v1
+kind: ControllerDeployment
+metadata: {name: chart}
+helm:
+  ociRepository: {repository: registry.example/certs, tag: v1}
+  values: {text: '${seed.name}'}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: hunter2}}
+";
+
+async fn plan(objects: &str) -> Value {
+    serde_json::from_str(&succeeded(offline(&["plan", "--offline", "-f", "-", "-o=json"], objects).await))
+        .unwrap()
+}
+
+#[tokio::test]
+async fn import_keeps_names_and_seeds_and_lists_what_it_leaves_out() {
+    let output = offline(&["import", "-"], GARDEN).await;
+    let notes = String::from_utf8(output.stderr.clone()).unwrap();
+    mentions(
+        &notes,
+        &[
+            "Seed eu: not carried over: spec.taints",
+            "metadata.annotations.note",
+            "spec.extensions[1].providerConfig",
+            "Secret login: not carried",
+        ],
+    );
+    let printed = succeeded(output);
+    assert!(!(notes + &printed).contains("hunter2"));
+    let objects = yaml::objects(&printed).unwrap();
+    assert_eq!(objects[0]["spec"]["kubeconfig"]["secretName"], "eu");
+    assert_eq!(objects[1]["status"], json!({"seedName": "us"}));
+    assert_eq!(objects[1]["spec"]["disabled"], json!([{"kind": "Extension", "type": "audit"}]));
+    assert_eq!(objects[3]["spec"]["source"]["helm"], json!({"oci": "oci://registry.example/certs:v1"}));
+    assert_eq!(objects[3]["spec"]["values"]["text"], "$${seed.name}");
+
+    let planned = plan(&printed).await;
+    let [certs] = &**planned["installations"].as_array().unwrap() else { panic!("{planned}") };
+    assert_eq!(
+        [&certs["action"], &certs["seedName"], &certs["namespace"]],
+        ["create", "eu", "extension-certs"]
+    );
+    assert_eq!(certs["release"]["substitutions"]["${seed.claims.platform:-}"], "aws");
+    let of_shoot = planned["problems"].as_array().unwrap().iter().filter(|it| it["kind"] == "Shoot");
+    mentions(&of_shoot.map(Value::to_string).collect::<String>(), &["ControlPlane/aws", "BackupEntry/gcp"]);
+}
+
+#[tokio::test]
+async fn import_prints_nothing_if_any_object_is_unsound() {
+    for (from, to, says) in [
+        ("provider: {type: aws, region: eu-1}", "provider: {}", "Seed eu: spec.provider.type is missing"),
+        ("disabled: true", "disabled: 'no'", "spec.extensions[0].disabled must be true or false"),
+        ("{name: certs}", "{name: Certs}", "its name must be"),
+        ("deploymentRefs: [{name: chart}]", "policy: Sometimes", "spec.policy must be one of"),
+        (
+            "ociRepository: {repository: registry.example/certs, tag: v1}",
+            "rawChart: AAAA",
+            "its chart cannot be read",
+        ),
+        ("kind: Shoot", "kind: [Shoot", "line"),
+    ] {
+        let output = offline(&["import", "-"], &GARDEN.replace(from, to)).await;
+        assert!(output.stdout.is_empty());
+        mentions(&failed(output, 1), &["standard input", says]);
+    }
+    mentions(&failed(offline(&["import", "-"], "").await, 1), &["nothing to import"]);
+}
+
+#[tokio::test]
+async fn plan_compares_with_the_installations_among_the_files_and_refuses_a_typo() {
+    let object = |kind: &str, name: &str, spec: &Value| {
+        format!(
+            "---\n{}\n",
+            json!({"apiVersion": "sower.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+        )
+    };
+    let hub = |names: [&str; 3], changed: &str| {
+        let registrations = names.map(|name| {
+            let resources = if name == changed { json!([{"kind": "A", "type": "a"}]) } else { json!([]) };
+            object("Registration", name, &json!({"policy": "Always", "resources": resources}))
+        });
+        object("Seed", "eu", &json!({})) + &registrations.concat()
+    };
+    let mut files = hub(["a", "b", "d"], "b");
+    for mut spec in plan(&hub(["a", "b", "c"], "")).await["installations"].as_array().unwrap().clone() {
+        spec.as_object_mut().unwrap().remove("action");
+        files += &object("Installation", spec["name"].as_str().unwrap(), &spec);
+    }
+    let planned = plan(&files).await;
+    let actions: Vec<_> =
+        planned["installations"].as_array().unwrap().iter().map(|it| &it["action"]).collect();
+    assert_eq!(actions, ["keep", "update", "delete", "create"]);
+    let text = succeeded(offline(&["plan", "--offline", "-f", "-"], &files).await);
+    mentions(
+        &text,
+        &["Registration d", "nothing wants it", "1 to create, 1 to update, 1 to delete, 1 to keep"],
+    );
+
+    for (wrong, says) in [
+        (files.replace("policy", "polcy"), "Registration a: there is no field spec.polcy"),
+        (files.clone() + &object("Seed", "eu", &json!({"namespace": "other"})), "with other content"),
+        (GARDEN.to_owned(), "`sower import`"),
+    ] {
+        mentions(&failed(offline(&["plan", "--offline", "-f", "-"], &wrong).await, 1), &[says]);
+    }
+    failed(offline(&["plan", "-f", "-"], &files).await, 2);
+}

@@ -756,7 +756,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 6ce29a0fbc00cfbbbdf28665851c2079
+    sower.dev/schema: 6fdf60daaa727f245416160e41569ae1
     sower.dev/version: "0.1.0"
   name: installations.sower.dev
 spec:
@@ -952,6 +952,9 @@ spec:
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
+              retain:
+                description: Whether its object stays on the seed when it goes.
+                type: boolean
               seedName:
                 description: The Seed's name.
                 maxLength: 63

@@ -9,6 +9,7 @@ async fn an_object_follows_its_shoot_is_repaired_and_survives_every_mistake() {
     let mut rig = Rig::with_seeds(1).await;
     let object = format!("{}/w", rig.tenant("shop"));
     rig.offer_widgets(json!({"validate": [{"rule": "spec.size <= 5", "message": "at most five"}]})).await;
+    rig.hub.put("Registration", "large", json!({"resources": [{"kind": "Widget", "type": "large"}]})).await;
     rig.ask_for_widget("shop", "a", 1).await;
     rig.hub.condition("Shoot", "shop", "ExtensionsReady", "").await;
     assert_eq!(rig.hub.get("Shoot", "shop").await["status"]["namespace"], rig.tenant("shop"));
@@ -22,6 +23,8 @@ async fn an_object_follows_its_shoot_is_repaired_and_survives_every_mistake() {
         (vec![ask("Widget", "small", json!({"size": 6}))], "Refused", "at most five"),
         (vec![ask("Widget", "small", json!({}))], "Refused", "at most five"),
         (vec![ask("Widget", "smal", json!({"size": 1}))], "NoProvider", "Widget/smal"),
+        (vec![json!({"kind": "Widget", "type": "smal"})], "NoProvider", "Widget/smal"),
+        (vec![ask("Widget", "small", json!({"size": 1, "type": "Large"}))], "Refused", "Widget/Large"),
         (vec![ask("Wiget", "small", json!({"size": 1}))], "NoProvider", "Wiget/small"),
         (vec![ask("Widget", "small", json!({"size": 1})); 2], "DuplicateRequirement", "twice"),
         (vec![ask("Widget", "small", deep)], "TooLarge", "32 levels"),
@@ -63,9 +66,12 @@ async fn an_object_follows_its_shoot_is_repaired_and_survives_every_mistake() {
 async fn a_retained_object_outlives_its_shoot_holds_its_extension_and_is_taken_up_again() {
     let rig = Rig::with_seeds(1).await;
     let object = format!("{}/w", rig.tenant("shop"));
-    rig.offer_widgets(json!({"retain": true})).await;
+    rig.offer_widgets(json!({})).await;
     rig.ask_for_widget("shop", "a", 1).await;
     rig.hub.ready("Shoot", "shop").await;
+    // It counts though it cannot reach the object.
+    rig.offer_widgets(json!({"retain": true, "validate": [{"rule": "spec.size > 1"}]})).await;
+    rig.hub.stalled("Shoot", "shop", "Refused").await;
     let uid = rig.seeds[0].uid("Widget", &object).await;
     rig.hub.delete("Shoot", "shop").await;
     rig.hub.gone("Shoot", "shop").await;
@@ -164,7 +170,9 @@ async fn a_tenant_reaches_no_other_kind_namespace_or_seed() {
     rig.ask_for_widget(&shoot, "a", 2).await;
     rig.hub.stalled("Shoot", &shoot, "NotGranted").await;
     assert_eq!(rig.seeds[0].get("Widget", &format!("{own}/w")).await["spec"]["size"], 1);
-    succeeded(rig.cli(&["confirm", "--seed", "a"], "").await);
+    let named = format!("--consumer shoot/{shoot}");
+    mentions(&succeeded(rig.cli(&["confirm", "--seed", "a"], "").await), &["no other seed has it", &named]);
+    succeeded(rig.cli(&["confirm", "--seed", "a", &named.replace(' ', "=")], "").await);
     rig.no_installations().await;
 }
 
@@ -206,6 +214,15 @@ async fn an_entry_finds_its_bucket_on_any_seed_and_both_may_be_cluster_scoped() 
     assert_eq!(specs(0, "backupbuckets").await, r#"{"region":"eu"}"#);
     assert_eq!(specs(1, "backupentries").await, r#"{"bucketName":"backups"}"#);
 
+    rig.hub
+        .put(
+            "Shoot",
+            "greedy",
+            json!({"seedName": "b", "requires": [{"kind": "BackupBucket", "type": "aws"}]}),
+        )
+        .await;
+    mentions(&rig.hub.stalled("Shoot", "greedy", "Refused").await, &["a Shoot cannot ask for that"]);
+    rig.hub.put("BackupEntry", "default/stranger", json!({"seedName": "a", "bucketName": "backups"})).await;
     rig.hub.delete("BackupBucket", "backups").await;
     mentions(&rig.hub.condition("BackupBucket", "backups", "Reconciling", "InUse").await, &["BackupEntry"]);
     assert_eq!(rig.seeds[0].deletes(), [""; 0]);
@@ -213,4 +230,46 @@ async fn an_entry_finds_its_bucket_on_any_seed_and_both_may_be_cluster_scoped() 
     rig.hub.gone("BackupBucket", "backups").await;
     rig.extensions_are(&["backup on b"]).await;
     assert_eq!(specs(1, "backupentries").await, "");
+}
+
+#[tokio::test]
+async fn an_object_is_not_traded_for_one_of_another_api_and_a_secondary_alone_makes_none() {
+    let rig = Rig::with_seeds(2).await;
+    rig.offer_widgets(json!({})).await;
+    rig.hub.label("Seed", "a", json!({"widgets": "yes"})).await;
+    rig.hub
+        .patch(
+            "Registration",
+            "widgets",
+            json!({"spec": {"seedSelector": {"matchLabels": {"widgets": "yes"}}}}),
+        )
+        .await;
+    rig.hub
+        .put(
+            "Registration",
+            "beside",
+            json!({"resources": [{"kind": "Widget", "type": "small", "primary": false}]}),
+        )
+        .await;
+    for seed in ["a", "b"] {
+        rig.ask_for_widget(seed, seed, 1).await;
+    }
+    rig.hub.ready("Shoot", "a").await;
+    mentions(
+        &rig.hub.stalled("Shoot", "b", "NoProvider").await,
+        &["widgets provides Widget/small, but not on Seed b"],
+    );
+
+    let group = format!("other{}", rig.ns);
+    rig.package("other", &widget_crd(&group)).await;
+    let resource =
+        json!({"kind": "Widget", "type": "small", "apiVersion": format!("{group}.example.com/v1")});
+    rig.hub
+        .put("Registration", "younger", json!({"resources": [resource], "install": {"package": "other"}}))
+        .await;
+    rig.hub.delete("Registration", "widgets").await;
+    mentions(&rig.hub.stalled("Shoot", "a", "ApiChanged").await, &[&group, "stays"]);
+    rig.hub.ready("Installation", &rig.installation("a", "other")).await;
+    rig.hub.waits_for("Registration", "widgets", "/w needs it").await;
+    assert_eq!(rig.seeds[0].deletes(), [""; 0]);
 }

@@ -82,7 +82,9 @@ async fn an_extension_stays_while_an_object_needs_it_and_names_that_object() {
     rig.hub.patch("Seed", "a", json!({"spec": {"requires": [{"kind": "Widget", "type": "small"}]}})).await;
     rig.hub.ready("Installation", &name).await;
     seed.apply(&(widget(&rig.ns, "by-hand") + &widget(&rig.ns, "other-type"))).await;
-    seed.patch("Widget", "by-hand", json!({"metadata": {"finalizers": ["example.com/operator"]}})).await;
+    rig.hub.put("Registration", "large", json!({"resources": [{"kind": "Widget", "type": "large"}]})).await;
+    let by_hand = json!({"metadata": {"finalizers": ["example.com/operator"]}, "spec": {"type": "means something else"}});
+    seed.patch("Widget", "by-hand", by_hand).await;
     seed.patch("Widget", "other-type", json!({"spec": {"type": "large"}})).await;
     seed.delete("Widget", "by-hand").await;
 

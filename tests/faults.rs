@@ -225,8 +225,9 @@ async fn an_undecodable_object_harms_only_itself_and_keeps_what_it_had() {
 
 /// Lets an account of this test do everything on the hub, but only `verbs` with `resource`.
 async fn restrict(rig: &Rig, resource: &str, verbs: &str) {
-    let all = ["seeds", "packages", "packagerevisions", "installations", "configurations", "'*/status'"];
-    let (ns, others) = (&rig.ns, all.into_iter().filter(|it| *it != resource).collect::<Vec<_>>().join(","));
+    let all =
+        sower::proto::crds().into_iter().map(|crd| crd.spec.names.plural).chain(["'*/status'".to_owned()]);
+    let (ns, others) = (&rig.ns, all.filter(|it| it != resource).collect::<Vec<_>>().join(","));
     rig.hub
         .apply(&format!(
             "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {ns}}}, rules: [

@@ -199,3 +199,18 @@ async fn the_real_calico_registration_installs_its_chart_on_the_shoots_seed_alon
     rig.want(&[]).await;
     rig.no_installations().await;
 }
+
+#[tokio::test]
+#[ignore = "needs SOWER_TEST_DATA"]
+async fn gardeners_own_examples_import_to_objects_that_the_hub_accepts() {
+    let rig = Rig::with_seeds(0).await;
+    let imported = succeeded(offline(&["import", data("addons/gardener").to_str().unwrap()], "").await);
+    for namespace in ["garden-dev", "garden-local"] {
+        rig.hub.create_namespace(namespace).await;
+    }
+    let applied = rig
+        .hub
+        .kubectl(&["--namespace=", "apply", "--server-side", "--dry-run=server", "-f", "-"], &imported)
+        .await;
+    assert_eq!(succeeded(applied).lines().count(), 9);
+}

@@ -63,6 +63,9 @@ pub struct InstallationSpec {
     /// The Shoot, BackupBucket or BackupEntry whose object it delivers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consumer: Option<Reason>,
+    /// Whether its object stays on the seed when it goes.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub retain: bool,
     /// When it lost its last reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unwanted_since: Option<Time>,

@@ -3,6 +3,7 @@
 mod confirm;
 mod hub;
 mod import;
+mod moves;
 mod output;
 mod package;
 mod plan;

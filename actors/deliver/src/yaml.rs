@@ -42,6 +42,8 @@ pub fn text(bytes: &[u8]) -> Result<String, String> {
 pub fn documents(text: &str) -> Result<Vec<Value>, serde_saphyr::Error> {
     let options = serde_saphyr::options! {
         with_snippet: false,
+        // Long runs of comments would pass the parser's limit on what it buffers.
+        emit_comments: false,
         // As in kubectl. Charts rely on both: they repeat labels, and write file modes as 0644.
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         legacy_octal_numbers: true,
@@ -123,6 +125,12 @@ mod tests {
         let text =
             format!("---\n# note\n---\n{THING}\n---\n{{kind: List, items: [{THING}, {THING}]}}\n---\n");
         assert_eq!(objects(&text).unwrap().len(), 3);
+    }
+
+    #[test]
+    fn any_number_of_comments_may_stand_anywhere() {
+        let text = format!("a:\n{0}  b:\n{0}  - c\n{0}", "  # note\n".repeat(500));
+        assert_eq!(documents(&text).unwrap(), [json!({"a": {"b": ["c"]}})]);
     }
 
     #[test]

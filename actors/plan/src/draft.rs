@@ -7,7 +7,9 @@ use sower_proto::{
     names::EXTENSION_ANNOTATION,
 };
 
-use crate::{Answer, Index, OnDemand, Plan, Problem, Source, Store, Wants, resolve};
+use crate::{
+    Answer, Index, OnDemand, Plan, Problem, Source, Store, Wants, demand::objects::is_retained, resolve,
+};
 
 /// The wants so far, each with all who voiced it.
 pub(crate) struct Draft<'a> {
@@ -105,6 +107,10 @@ impl<'a> Draft<'a> {
             spec.extensions = spec.extensions.iter().filter(stays).cloned().collect();
         }
         self.add_objects();
+        for (name, spec) in &mut self.plan.installations {
+            spec.retain = self.present.get(name).into_iter().flatten().any(|it| it.spec.retain);
+            spec.retain = is_retained(spec, self.index);
+        }
         let mut plan = self.plan;
         for (key, voices) in self.labels {
             match agree(&voices, &format!("namespace label {key}"), &mut plan.problems) {

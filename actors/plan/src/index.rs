@@ -6,7 +6,8 @@ use std::{
 };
 
 use sower_proto::{
-    Configuration, HealthRule, Installation, ObjectMeta, Package, PackageRevision, Reason, Reported, Seed,
+    Configuration, HealthRule, Installation, Need, ObjectMeta, Package, PackageRevision, Reason, Reported,
+    Seed,
     condition::{Phase, Verdict},
     names,
 };
@@ -27,6 +28,8 @@ pub struct Unreadable {
     pub error: String,
     /// The Seeds that its spec and status name.
     pub seeds: Vec<String>,
+    /// The kinds and types that its spec requires.
+    pub needs: Vec<Need>,
 }
 
 impl Unreadable {

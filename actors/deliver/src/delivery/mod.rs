@@ -53,6 +53,8 @@ pub struct Options {
     pub skip_hooks: bool,
     /// Go on under a record of this generation, though the hub's is earlier.
     pub confirmed_generation: Option<i64>,
+    /// Uninstall by leaving every object in place.
+    pub retain: bool,
     /// Go on without a record, though that replaces what the chart made up.
     pub render_anew: bool,
 }

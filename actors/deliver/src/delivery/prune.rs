@@ -39,7 +39,11 @@ impl<W: Watches> Delivery<'_, W> {
         self.run_hooks(record, Phase::BeforeRemoval, Phase::Removing).await?;
         if record.progress.phase == Phase::Removing {
             // The inventory stays whole until the end, so that an Installation wanted again knows its objects.
-            let unwanted = record.inventory.iter().map(|entry| Entry { content: None, ..entry.clone() });
+            let unwanted = record.inventory.iter().map(|entry| Entry {
+                content: None,
+                keep: entry.keep || self.options.retain,
+                ..entry.clone()
+            });
             self.prune(&mut unwanted.collect(), kept).await?;
             record.progress.enter(Phase::AfterRemoval);
         }

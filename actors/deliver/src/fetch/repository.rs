@@ -79,6 +79,7 @@ pub(super) async fn chart(
 fn find(index: &[u8], chart: &str, version: &str) -> Result<Listed, String> {
     let options = serde_saphyr::options! {
         with_snippet: false,
+        emit_comments: false,
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::FirstWins,
         budget: serde_saphyr::budget! { max_depth: yaml::DEEPEST, max_nodes: 20_000_000, max_events: 40_000_000 },
     };

@@ -27,7 +27,7 @@ pub(super) fn describe(archive: &[u8]) -> Result<Chart, Failure> {
     let tar = tar.map_err(|failure| if failure.is(limits::TOO_LARGE) { failure } else { not_a_chart() })?;
     let (chart_file, reads_capabilities) = scan(&tar).map_err(|_| not_a_chart())?;
     let chart_file = chart_file.ok_or_else(|| invalid("the archive has no Chart.yaml in its top folder"))?;
-    let options = serde_saphyr::options! { with_snippet: false, budget: serde_saphyr::budget! { max_depth: yaml::DEEPEST } };
+    let options = serde_saphyr::options! { with_snippet: false, emit_comments: false, budget: serde_saphyr::budget! { max_depth: yaml::DEEPEST } };
     let Metadata { name, version } = yaml::text(&chart_file)
         .and_then(|text| {
             yaml::with_room(|| serde_saphyr::from_str_with_options(&text, options))

@@ -159,6 +159,14 @@ pub(super) fn installation(state: &mut State, name: &str, now: Option<&Entry<Ins
         let registrations: Vec<_> = spec.extensions.iter().map(|it| &*it.registration).collect();
         wake.registrations.named.extend(registrations.iter().map(|it| (*it).to_owned()));
         wake.consumers.named.extend(spec.consumer.iter().map(key));
+        // A bucket that is being deleted may have waited for this.
+        let consumer =
+            spec.consumer.as_ref().and_then(|id| state.index.consumers.get(id)).filter(|_| now.is_none());
+        if let Some(bucket) = consumer.into_iter().flatten().find_map(|entry| entry.bucket()) {
+            wake.seeds
+                .named
+                .extend(state.index.installations.of(&bucket).map(|it| it.spec.seed_name.clone()));
+        }
         if let Some(Ok(seed)) =
             state.index.seeds.get(&spec.seed_name).filter(|_| said != says && !registrations.is_empty())
         {

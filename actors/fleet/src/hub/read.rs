@@ -8,8 +8,8 @@ use kube::{Api, Resource, ResourceExt, api::ListParams};
 use serde::{Deserialize, de::DeserializeOwned};
 use sower_deliver::{explain, fetch::SecretData};
 use sower_plan::{Consumer, Entry, Store, Unreadable};
-use sower_proto::{BackupBucket, BackupEntry, Reason, Shoot};
-use sower_runtime::Decoded;
+use sower_proto::{BackupBucket, BackupEntry, Need, Reason, Shoot};
+use sower_runtime::{Decoded, Undecodable};
 
 use super::Hub;
 
@@ -80,14 +80,12 @@ impl Hub {
 pub(super) fn entry<K, T>(Decoded(object): Decoded<K>, project: impl FnOnce(K) -> T) -> Entry<T> {
     match object {
         Ok(object) => Ok(Arc::new(project(object))),
-        Err(bad) => {
-            Err(Arc::new(Unreadable { seeds: seeds_in(&bad.text), metadata: bad.metadata, error: bad.error }))
-        }
+        Err(bad) => Err(Arc::new(unreadable(*bad))),
     }
 }
 
-/// Other fields are skipped unread, however deeply they nest.
-fn seeds_in(object: &str) -> Vec<String> {
+/// Reads whom it concerns. Other fields are skipped unread, however deeply they nest.
+fn unreadable(Undecodable { metadata, error, text }: Undecodable) -> Unreadable {
     #[derive(Default, Deserialize)]
     #[serde(default)]
     struct Parts {
@@ -95,12 +93,18 @@ fn seeds_in(object: &str) -> Vec<String> {
         status: Part,
     }
     #[derive(Default, Deserialize)]
-    #[serde(rename_all = "camelCase")]
+    #[serde(default, rename_all = "camelCase")]
     struct Part {
         seed_name: Option<String>,
+        requires: Vec<Need>,
     }
-    let Parts { spec, status } = serde_json::from_str(object).unwrap_or_default();
-    spec.seed_name.into_iter().chain(status.seed_name).collect()
+    let Parts { spec, status } = serde_json::from_str(&text).unwrap_or_default();
+    Unreadable {
+        metadata,
+        error,
+        seeds: spec.seed_name.into_iter().chain(status.seed_name).collect(),
+        needs: spec.requires,
+    }
 }
 
 pub(super) fn slim<K: Resource>(mut object: K) -> K {

@@ -134,6 +134,7 @@ impl Installations {
             skip_hooks: names::is_set(metadata, names::SKIP_HOOKS_ANNOTATION),
             confirmed_generation: names::annotation(metadata, names::CONFIRMED_ANNOTATION)
                 .and_then(|it| it.parse().ok()),
+            retain: installation.spec.retain,
             render_anew: names::annotation(metadata, names::CONFIRMED_ANNOTATION) == Some("render"),
         };
         let owner = Owner {
@@ -192,7 +193,7 @@ impl Installations {
         let second_look = SecondLook::take(&self.shared, &self.seed).await?;
         let live = second_look.confirm(installation)?;
         if delivery.is_some() && !second_look.is_replaced(installation) {
-            let refusal = match self.census.required(&live, true).await {
+            let refusal = match self.required(&live, true).await {
                 Ok(required) if required.phase != Phase::Ready => None,
                 Ok(required) => Some(Failure(Verdict::reconciling("Required", required.message))),
                 Err(failure) => Some(failure),

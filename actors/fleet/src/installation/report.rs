@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sower_deliver::{Failure, Outcome};
 use sower_proto::{
-    Installation, InstallationStatus,
+    Installation, InstallationStatus, Need,
     condition::{APPLIED, HEALTHY, Phase, REQUIRED, Verdict},
 };
 use sower_runtime::Next;
@@ -50,7 +50,7 @@ impl Installations {
             (Phase::Ready, _) => healthy.clone(),
             _ => applied.clone(),
         };
-        let checked = self.census.required(installation, false).await;
+        let checked = self.required(installation, false).await;
         let required = checked.clone().unwrap_or_else(|failure| {
             Verdict::ready("MayBeInUse", format!("it is not known whether it is in use: {failure}"))
         });
@@ -70,6 +70,19 @@ impl Installations {
             }
             failure => Err(failure.into()),
         }
+    }
+
+    pub(super) async fn required(
+        &self,
+        installation: &Installation,
+        afresh: bool,
+    ) -> Result<Verdict, Failure> {
+        let registered = self.shared.hub.view(|index| {
+            let all = index.registrations.values().flatten().flat_map(|it| &it.registration.spec.resources);
+            let is_ours = |need: &&Need| installation.spec.provides().any(|it| it.need.kind == need.kind);
+            all.map(|it| &it.provided.need).filter(is_ours).cloned().collect::<Vec<_>>()
+        });
+        self.census.required(installation, &registered.unwrap_or_default(), afresh).await
     }
 
     async fn announce_changes(&self, installation: &Installation, outcome: &Outcome) {

@@ -45,6 +45,8 @@ struct Counted {
 struct User {
     /// As `Need::type_name` has it.
     type_: Option<String>,
+    /// Whether that is from its label, and not from a `spec.type` that may mean something else.
+    is_labelled: bool,
     /// The field managers that have applied it.
     appliers: Vec<String>,
 }
@@ -62,10 +64,11 @@ impl Census {
     }
 
     /// The `Required` condition of `installation`, which is woken when that may have changed.
-    /// With `afresh`, it comes from live reads alone.
+    /// With `afresh`, it comes from live reads alone. `registered` is all that any Registration provides.
     pub(crate) async fn required(
         &self,
         installation: &Installation,
+        registered: &[Need],
         afresh: bool,
     ) -> Result<Verdict, Failure> {
         let (spec, name) = (&installation.spec, installation.name_any());
@@ -74,7 +77,7 @@ impl Census {
         for provided in spec.provides() {
             for kind in self.cluster.kinds_of(provided, afresh && kinds.is_empty()).await? {
                 let holding = |users: &Users| {
-                    let holding = users.iter().filter(|(_, user)| user.holds(provided, &own));
+                    let holding = users.iter().filter(|(_, user)| user.holds(provided, registered, &own));
                     holding.map(|(id, _)| id.clone()).collect::<Vec<_>>()
                 };
                 let watched = self.follow(&name, &kind, holding).filter(|_| !afresh);
@@ -185,15 +188,17 @@ impl User {
         let applied = object.managed_fields().iter().filter(|it| it.operation.as_deref() == Some("Apply"));
         Self {
             type_: type_.map(|it| Need::new("", it).type_name()),
+            is_labelled: object.labels().contains_key(TYPE_LABEL),
             appliers: applied.filter_map(|it| it.manager.clone()).collect(),
         }
     }
 
-    /// One without a type counts for every type, unless its kind was only guessed from its name. What the
-    /// extension ships itself, as the manager `own`, does not count.
-    fn holds(&self, provided: &Provided, own: &str) -> bool {
-        let fits =
-            self.type_.as_ref().map_or(provided.api_version.is_some(), |it| *it == provided.need.type_name());
+    /// One that is not known to be of another type counts, unless its kind was only guessed from its name.
+    /// What the extension ships itself, as the manager `own`, does not.
+    fn holds(&self, provided: &Provided, registered: &[Need], own: &str) -> bool {
+        let is_of = |need: &Need| need.kind == provided.need.kind && self.type_ == Some(need.type_name());
+        let is_another = self.is_labelled || registered.iter().any(is_of);
+        let fits = is_of(&provided.need) || (provided.api_version.is_some() && !is_another);
         fits && !self.appliers.iter().any(|it| it == own)
     }
 }

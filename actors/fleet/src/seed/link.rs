@@ -168,8 +168,10 @@ impl Link {
             present.iter().filter_map(|(name, entry)| Some((name, entry.as_ref().ok()?)))
         {
             // One whose update is still to be written would deliver a release that is out of date.
-            let outdated =
-                plan.installations.get(name).is_some_and(|it| it.release != installation.spec.release);
+            let outdated = plan.installations.get(name).is_some_and(|it| {
+                it.release != installation.spec.release
+                    || it.reasons.is_empty() != installation.spec.reasons.is_empty()
+            });
             let pending = outdated.then(|| Verdict::reconciling("Pending", "a newer release is on its way"));
             let now = Clearance::new(installation, pending.or_else(|| plan.holds.get(name).cloned()));
             if clearances.insert(name.clone(), now.clone()) != Some(now) {

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use kube::ResourceExt;
 use sower_plan::{Consumer, Index, PackageInfo, Plan, RegistrationInfo, Store, summary};
-use sower_proto::{Configuration, Installation, Package, Registration, Seed};
+use sower_proto::{Configuration, Installation, InstallationSpec, Package, Registration, Seed};
 
 use crate::{
     Shared,
@@ -61,8 +61,10 @@ impl SecondLook {
     pub(crate) fn confirm(&self, unwanted: &Installation) -> Result<Arc<Installation>, Stale> {
         let name = unwanted.name_any();
         let live = self.present.get(&name).cloned().and_then(Result::ok).ok_or(Stale)?;
-        let agrees = self.plan.installations.get(&name).is_some_and(|planned| planned.reasons.is_empty())
-            && !self.plan.holds.contains_key(&name);
+        let agrees = self.plan.installations.get(&name).is_some_and(|planned| {
+            planned.reasons.is_empty()
+                && *planned == InstallationSpec { unwanted_since: None, ..live.spec.clone() }
+        }) && !self.plan.holds.contains_key(&name);
         let same = live.metadata.uid == unwanted.metadata.uid && live.spec == unwanted.spec;
         if agrees && same && summary::paused(&live.metadata).is_none() { Ok(live) } else { Err(Stale) }
     }
@@ -90,6 +92,11 @@ async fn read_consumers(hub: &Hub, seed: &str, index: &mut Index) -> anyhow::Res
                 for (id, entry) in
                     hub.list_consumers(Consumer::ENTRY, &format!("spec.bucketName={}", id.name)).await?
                 {
+                    for (name, object) in
+                        hub.list::<Installation>(&format!("spec.consumer.name={}", id.name)).await?
+                    {
+                        index.installations.set(&name, Some(object));
+                    }
                     index.consumers.set(&id, Some(entry));
                 }
             }

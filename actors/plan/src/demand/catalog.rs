@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use sower_proto::{Expression, Need, Registration, Resource, Seed, Validation, condition::Verdict, digest};
+use sower_proto::{
+    Expression, Need, Reason, Registration, Resource, Seed, Validation, condition::Verdict, digest,
+};
 
-use crate::Index;
+use crate::{Consumer, Index};
 
 /// A Registration, with what is costly to work out from it.
 #[derive(Debug)]
@@ -146,6 +148,15 @@ impl<'a> Catalog<'a> {
             }
         };
         Err(Verdict::stalled("NoProvider", why))
+    }
+
+    /// All that a consumer which cannot be read may require, folded. A Shoot has `listed` some.
+    pub(crate) fn possible_needs(&self, id: &Reason, listed: &[Need]) -> Vec<Need> {
+        if id.kind != Consumer::SHOOT {
+            return self.offers.keys().filter(|need| need.kind == id.kind).cloned().collect();
+        }
+        let automatic = self.automatic.iter().map(|it| &it.provided.need);
+        listed.iter().chain(&self.seed.spec.shoots_require).chain(automatic).map(Need::folded).collect()
     }
 
     /// Whether the seed takes consumers from the hub's `namespace`.

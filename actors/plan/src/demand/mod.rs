@@ -7,6 +7,7 @@
 
 mod catalog;
 mod consumers;
+pub(crate) mod objects;
 mod requirement;
 pub(crate) mod standing;
 #[cfg(test)]
@@ -25,7 +26,7 @@ pub use self::{
 use self::{
     catalog::{Catalog, Standing},
     consumers::Asks,
-    requirement::{Requirement, object_of},
+    requirement::Requirement,
 };
 use crate::{Answer, Entry, Index, Source, Wants, baseline::broken_selector};
 
@@ -113,7 +114,7 @@ struct Survey {
     /// Folded, as are the next.
     demanded: BTreeSet<Need>,
     doubted: BTreeSet<Need>,
-    /// Something could not be read, and might require anything.
+    /// A Registration could not be read, and might have any consumer require anything.
     is_partial: bool,
     consumers: Vec<Reason>,
     answers: Vec<(Reason, Answer)>,
@@ -168,21 +169,21 @@ impl Survey {
         let consumer = match entry {
             Ok(consumer) => consumer,
             Err(unreadable) => {
-                self.is_partial = true;
+                self.doubted.extend(catalog.possible_needs(id, &unreadable.needs));
                 // A deletion says enough, whatever the spec does.
-                return unreadable
-                    .metadata
-                    .deletion_timestamp
-                    .is_none()
-                    .then_some(Answer::Keep)
-                    .into_iter()
-                    .for_each(answer);
+                if unreadable.metadata.deletion_timestamp.is_none() {
+                    answer(Answer::Keep);
+                }
+                return;
             }
         };
         // One that cannot be read may have had an `autoEnable`.
         let is_partial = index.registrations.values().any(Result::is_err);
         let requirements = catalog.requirements(id, consumer);
-        self.is_partial |= is_partial || requirements.as_ref().is_err_and(|why| why.reason == "Undecodable");
+        self.is_partial |= is_partial;
+        if requirements.as_ref().is_err_and(|why| why.reason == "Undecodable") {
+            self.doubted.extend(catalog.possible_needs(id, &[]));
+        }
         for Requirement { need, doubtful, .. } in requirements.iter().flatten() {
             // One that has lost its grant keeps what it has, and gets no more.
             (if *doubtful || !is_granted { &mut self.doubted } else { &mut self.demanded })
@@ -190,7 +191,7 @@ impl Survey {
         }
         match requirements {
             // Deleting a bucket's object deletes the backups of its entries.
-            _ if consumer.is_deleting() && index.consumers.entries(id).next().is_some() => {
+            _ if consumer.is_deleting() && objects::entry_with_object(id, index).is_some() => {
                 answer(Answer::Keep)
             }
             _ if consumer.is_deleting() => {}
@@ -205,7 +206,7 @@ impl Survey {
             }
             Err(why) => answer(Answer::Unknown(why)),
             Ok(requirements) => {
-                let (mut wants, problems) = wanted_objects(catalog, id, &requirements, &objects);
+                let (mut wants, problems) = objects::wanted(catalog, id, &requirements, &objects);
                 problems.into_iter().map(Answer::Problem).for_each(&mut answer);
                 // Without its finalizer, it could vanish before its objects do.
                 let is_held = names::is_held(&consumer.metadata);
@@ -257,36 +258,4 @@ impl Survey {
             }
         })
     }
-}
-
-/// What a consumer wants on its own seed, where it has `present`, and what it cannot have.
-fn wanted_objects(
-    catalog: &Catalog<'_>,
-    id: &Reason,
-    requirements: &[Requirement],
-    present: &[&Arc<Installation>],
-) -> (Wants, Vec<Verdict>) {
-    let (mut wants, mut problems) = (Wants::default(), Vec::new());
-    for requirement in requirements {
-        let provision = (!requirement.doubtful).then(|| catalog.provide(id, requirement, requirements));
-        let any_kind = match provision {
-            Some(Ok(requirement::Provision { providers, object: Some(object) })) => {
-                wants.objects.push((object, providers.iter().map(|it| it.by.name().to_owned()).collect()));
-                continue;
-            }
-            Some(Err(why)) => {
-                // So that a typo in a kind does not cost the object.
-                let is_unknown = why.reason == "NoProvider";
-                problems.push(why);
-                is_unknown
-            }
-            _ => false,
-        };
-        let is_meant = |(kind, name): (&str, &str)| {
-            (any_kind || kind == requirement.need.kind) && Some(name) == requirement.name.as_deref()
-        };
-        let meant = present.iter().filter(|it| object_of(&it.spec).is_some_and(is_meant));
-        wants.keeps.extend(meant.map(|it| it.spec.object_name()));
-    }
-    (wants, problems)
 }

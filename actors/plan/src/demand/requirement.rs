@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 use sower_proto::{
-    ConsumerObject, InstallationSpec, Need, Reason, Release, Values, condition::Verdict, digest, names,
+    ConsumerObject, InstallationSpec, Need, Reason, Release, Reported, Values, condition::Verdict, digest,
+    names,
 };
 
 use super::{
@@ -70,8 +71,8 @@ impl<'a> Catalog<'a> {
                 Some(same) => same.doubtful &= applies.is_err(),
                 None => {
                     // Those objects come from buckets and entries. A Shoot needs only their extension.
-                    let is_backup = [Consumer::BUCKET, Consumer::ENTRY].contains(&&*need.kind);
-                    let plain = Requirement::new(need.clone(), (!is_backup).then(|| need.type_name()), None);
+                    let plain =
+                        Requirement::new(need.clone(), (!is_backup(need)).then(|| need.type_name()), None);
                     all.push(Requirement { doubtful: applies.is_err(), ..plain });
                 }
             }
@@ -114,7 +115,24 @@ impl<'a> Catalog<'a> {
         let Offer { by, resource, .. } = providers[0];
         let api_version = resource.provided.api_version.as_ref().filter(|_| resource.provided.primary);
         let (Some(api_version), Some(name)) = (api_version, name) else {
-            return Ok(Provision { providers, object: None });
+            let makes_objects =
+                |it: &&Offer<'_>| it.resource.provided.primary && it.resource.provided.api_version.is_some();
+            return match self
+                .offers(need)
+                .iter()
+                .find(makes_objects)
+                .filter(|_| name.is_some() && !resource.provided.primary)
+            {
+                Some(Offer { by, .. }) => {
+                    let message = format!(
+                        "Registration {} provides {need}, but not on Seed {}",
+                        by.name(),
+                        self.seed_name()
+                    );
+                    Err(Verdict::stalled("NoProvider", message))
+                }
+                None => Ok(Provision { providers, object: None }),
+            };
         };
         let refuse =
             |reason, why: String| Err(Verdict::stalled(reason, why).about(&format!("{} {name}", need.kind)));
@@ -128,6 +146,17 @@ impl<'a> Catalog<'a> {
         }
         if depth(&object["spec"]) > DEEPEST {
             return refuse("TooLarge", format!("its spec nests more than {DEEPEST} levels"));
+        }
+        if id.kind == Consumer::SHOOT && is_backup(need) {
+            return refuse(
+                "Refused",
+                format!("a Shoot cannot ask for that; create a {} on the hub", need.kind),
+            );
+        }
+        // An extension may go by that field, and the other type has rules of its own.
+        let other = object["spec"]["type"].as_str().map(|it| Need::new(&need.kind, it));
+        if let Some(other) = other.filter(|it| it.folded() != need.folded() && !self.offers(it).is_empty()) {
+            return refuse("Refused", format!("its spec.type names {other}; require that instead"));
         }
         if let Err(why) = by.validate(&resource.validate, &object) {
             return refuse("Refused", format!("Registration {} refuses it: {why}", by.name()));
@@ -145,8 +174,29 @@ impl<'a> Catalog<'a> {
             release: Some(Release { object: Some(object), ..Release::default() }),
             ..resolve::bare(&names::derived(&readable, &digest(&[&id.kind, &need.kind, name])), self.seed)
         };
+        // To the seed that is another object, and the one before would be pruned.
+        let present = self.index.installations.on(self.seed_name()).get(&installation.object_name());
+        let present = present
+            .into_iter()
+            .flatten()
+            .filter(|it| it.verdict().is_none_or(|it| it.reason != "UnknownKind"));
+        let mut before = present.filter_map(|it| self::manifest(&it.spec)?.get("apiVersion")?.as_str());
+        if let Some(before) = before.find(|before| group(before) != group(api_version)) {
+            let why = format!(
+                "it is of {before}, and would now be of {api_version}; it stays until it is renamed or dropped"
+            );
+            return refuse("ApiChanged", why);
+        }
         Ok(Provision { providers, object: Some(installation) })
     }
+}
+
+fn is_backup(need: &Need) -> bool {
+    [Consumer::BUCKET, Consumer::ENTRY].contains(&&*need.kind)
+}
+
+fn group(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
 fn depth(value: &Value) -> usize {

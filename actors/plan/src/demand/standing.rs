@@ -11,6 +11,7 @@ use sower_proto::{
 use super::{
     Consumer, RegistrationInfo, Survey,
     catalog::Catalog,
+    objects::entry_with_object,
     requirement::{Provision, manifest, object_of},
 };
 use crate::{Answer, Index, baseline::broken_selector, resolve, summary};
@@ -44,7 +45,7 @@ pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerStan
     let hosted = catalog.as_ref().ok().map(Catalog::seed_name);
     let elsewhere = objects.iter().filter(|it| Some(&*it.spec.seed_name) != hosted);
     let left = elsewhere.min_by_key(|it| Some(&it.spec.seed_name) != before);
-    let overall = match (index.consumers.entries(id).next(), objects.first(), left) {
+    let overall = match (entry_with_object(id, index), objects.first(), left) {
         (Some(entry), Some(_), _) if consumer.is_deleting() => {
             Verdict::reconciling("InUse", format!("the deletion waits for its entries, such as {entry}"))
         }

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 393fb69dfb06b2fb06835105772e4492
+    sower.dev/schema: 27e2b886fb44e2d9c2ba474d5ac4c3e0
     sower.dev/version: "0.1.0"
   name: seeds.sower.dev
 spec:
@@ -82,6 +82,13 @@ spec:
                 x-kubernetes-validations:
                 - message: namespace is immutable
                   rule: self == oldSelf
+              observe:
+                default: Watch
+                description: "How sower learns of changes on the cluster: Watch, or Push for no standing watches."
+                enum:
+                - Watch
+                - Push
+                type: string
               requires:
                 description: What the seed itself needs of Registrations.
                 items:
@@ -230,7 +237,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 46de39c6d5cadb079dd98580354e9bd2
+    sower.dev/schema: 0d80358472157c6d7ef78fb4031fac45
     sower.dev/version: "0.1.0"
   name: packages.sower.dev
 spec:
@@ -259,7 +266,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "An add-on: a Helm chart or plain manifests. It is installed where a Configuration or a Registration names it."
+        description: "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration or a ModuleTemplate names it."
         properties:
           spec:
             description: What to install, and its defaults.
@@ -384,6 +391,11 @@ spec:
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
+                      layer:
+                        description: The digest of the layer with the manifests, if the artifact has several.
+                        nullable: true
+                        pattern: ^sha(256|512):[0-9a-f]+$
+                        type: string
                       plainHttp:
                         description: Speak to the registry without TLS.
                         type: boolean
@@ -483,7 +495,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: eb1f3e4ed55ee6af94251d7ff1df9691
+    sower.dev/schema: 14b24b255543dd7dbf555c4cc11685e0
     sower.dev/version: "0.1.0"
   name: packagerevisions.sower.dev
 spec:
@@ -637,6 +649,11 @@ spec:
                             nullable: true
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
+                          layer:
+                            description: The digest of the layer with the manifests, if the artifact has several.
+                            nullable: true
+                            pattern: ^sha(256|512):[0-9a-f]+$
+                            type: string
                           plainHttp:
                             description: Speak to the registry without TLS.
                             type: boolean
@@ -756,7 +773,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 6fdf60daaa727f245416160e41569ae1
+    sower.dev/schema: 03e3f096c5ca0a67f134d930c4a3da65
     sower.dev/version: "0.1.0"
   name: installations.sower.dev
 spec:
@@ -860,6 +877,50 @@ spec:
                   - registration
                   type: object
                 type: array
+              module:
+                description: The module that it is, or whose default resource it delivers.
+                nullable: true
+                properties:
+                  channel:
+                    description: The channel that led to that template.
+                    nullable: true
+                    type: string
+                  defaultResource:
+                    description: Whether this Installation delivers the default resource, and not the module itself.
+                    type: boolean
+                  mandatory:
+                    description: Whether the template is mandatory.
+                    type: boolean
+                  name:
+                    description: The module's name.
+                    type: string
+                  purge:
+                    description: Set while the ModuleSet is being deleted, if it has a purge.
+                    nullable: true
+                    properties:
+                      at:
+                        description: From when.
+                        format: date-time
+                        type: string
+                      skip:
+                        description: The CRDs whose objects keep theirs.
+                        items:
+                          type: string
+                        type: array
+                    required:
+                    - at
+                    type: object
+                  set:
+                    description: The ModuleSet's name.
+                    type: string
+                  template:
+                    description: The ModuleTemplate's name.
+                    type: string
+                required:
+                - name
+                - set
+                - template
+                type: object
               name:
                 description: The name on the seed, and of the Helm release.
                 maxLength: 63
@@ -870,6 +931,9 @@ spec:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                 type: string
+              orphan:
+                description: Whether it goes without uninstalling anything. Only one without reasons does.
+                type: boolean
               reasons:
                 default: []
                 description: Each object that wants it. With none left, it is removed after a grace period.
@@ -901,7 +965,7 @@ spec:
                       type: string
                     type: array
                   object:
-                    description: "In place of a package: what a consumer has asked for."
+                    description: "In place of a package: what a consumer has asked for, or a module's default resource."
                     nullable: true
                     properties:
                       anyScope:
@@ -932,12 +996,81 @@ spec:
                         type: object
                         x-kubernetes-map-type: atomic
                         x-kubernetes-preserve-unknown-fields: true
+                      once:
+                        description: "Whether it is only created: never updated, repaired or made again."
+                        type: boolean
                     required:
                     - manifest
                     type: object
                   package:
-                    description: The Package's name. A consumer's object has none.
+                    description: The Package's name, unless it has `object` or `reporter`.
                     type: string
+                  reporter:
+                    description: "In place of a package: the seed's reporter."
+                    nullable: true
+                    properties:
+                      authority:
+                        description: The digest of the authority that issues its certificate.
+                        type: string
+                      image:
+                        description: The image that runs `sower watch`.
+                        type: string
+                      url:
+                        description: The listener's URL.
+                        type: string
+                      watches:
+                        default: []
+                        description: What it watches.
+                        items:
+                          description: Some objects on a seed.
+                          properties:
+                            field:
+                              description: A part of an object.
+                              enum:
+                              - spec
+                              - status
+                              nullable: true
+                              type: string
+                            group:
+                              default: ""
+                              description: Its API group; empty for the core group.
+                              pattern: ^[-.a-z0-9]*$
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that they have.
+                              type: object
+                            manager:
+                              description: "Who is told. Default: sower."
+                              nullable: true
+                              type: string
+                            name:
+                              description: The name of the only one.
+                              nullable: true
+                              type: string
+                            namespace:
+                              description: "Their namespace. Default: all."
+                              nullable: true
+                              type: string
+                            resource:
+                              description: Its plural.
+                              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                              type: string
+                            version:
+                              description: Its version, or `*` for the one that the seed prefers.
+                              pattern: ^(\*|[a-z0-9]+)$
+                              type: string
+                          required:
+                          - resource
+                          - version
+                          type: object
+                        type: array
+                    required:
+                    - authority
+                    - image
+                    - url
+                    type: object
                   revision:
                     description: The PackageRevision's name.
                     type: string
@@ -951,6 +1084,10 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  version:
+                    description: The version of the module that it is.
+                    nullable: true
+                    type: string
                 type: object
               retain:
                 description: Whether its object stays on the seed when it goes.
@@ -993,7 +1130,7 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: Ready, Reconciling, Stalled, Applied and Healthy; for an extension also Required.
+                description: Ready, Reconciling, Stalled, Applied and Healthy; for an extension, and a module that is going, also Required.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1028,6 +1165,53 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              delivered:
+                description: "On a seed with `observe: Push`: what the reporter must watch for it."
+                items:
+                  description: Some objects on a seed.
+                  properties:
+                    field:
+                      description: A part of an object.
+                      enum:
+                      - spec
+                      - status
+                      nullable: true
+                      type: string
+                    group:
+                      default: ""
+                      description: Its API group; empty for the core group.
+                      pattern: ^[-.a-z0-9]*$
+                      type: string
+                    labels:
+                      additionalProperties:
+                        type: string
+                      description: Labels that they have.
+                      type: object
+                    manager:
+                      description: "Who is told. Default: sower."
+                      nullable: true
+                      type: string
+                    name:
+                      description: The name of the only one.
+                      nullable: true
+                      type: string
+                    namespace:
+                      description: "Their namespace. Default: all."
+                      nullable: true
+                      type: string
+                    resource:
+                      description: Its plural.
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    version:
+                      description: Its version, or `*` for the one that the seed prefers.
+                      pattern: ^(\*|[a-z0-9]+)$
+                      type: string
+                  required:
+                  - resource
+                  - version
+                  type: object
+                type: array
               dependsOn:
                 description: What the objects on the seed depend on. It differs from the release's until that is applied in full.
                 items:
@@ -1038,6 +1222,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              version:
+                description: The version of the module that has been applied, in whole or in part.
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -1936,6 +2124,697 @@ spec:
     - jsonPath: .spec.seedName
     - jsonPath: .status.seedName
     - jsonPath: .spec.bucketName
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 89fe854975a3ec133d1ea271deb224ae
+    sower.dev/version: "0.1.0"
+  name: moduletemplates.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: ModuleTemplate
+    plural: moduletemplates
+    singular: moduletemplate
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.module
+      name: Module
+      type: string
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .spec.channels
+      name: Channels
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One version of a module, which ModuleSets get by channel or by version.
+        properties:
+          spec:
+            description: Which version it is, who gets it, and how to install it.
+            properties:
+              audience:
+                default: General
+                description: General, or Beta or Internal for only the ModuleSets that list that audience.
+                enum:
+                - General
+                - Beta
+                - Internal
+                type: string
+              channels:
+                description: A channel serves the highest version that lists it.
+                items:
+                  pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                  type: string
+                type: array
+              defaultResource:
+                description: |-
+                  An object that is created once the module is healthy, and is never updated. Its name and namespace
+                  default to the module's.
+                nullable: true
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
+              install:
+                description: What to install.
+                properties:
+                  name:
+                    description: "The name on the seed, and of the Helm release. Default: the Package's name."
+                    nullable: true
+                    type: string
+                  namespace:
+                    description: "The namespace on the seed. Default: the Package's, else the Seed's."
+                    nullable: true
+                    type: string
+                  package:
+                    description: The name of a Package.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  values:
+                    description: Helm values, over those of the Package.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - package
+                type: object
+              mandatory:
+                default: false
+                description: Whether every seed with a ModuleSet gets the module, whatever its channel and audiences.
+                type: boolean
+              module:
+                description: The module's name, and that of its Installations. It cannot change.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              version:
+                description: Its semantic version.
+                maxLength: 128
+                pattern: ^v?(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)(-[-.0-9A-Za-z]+)?(\+[-.0-9A-Za-z]+)?$
+                type: string
+            required:
+            - install
+            - module
+            - version
+            type: object
+            x-kubernetes-validations:
+            - message: a module is installed under its own name; remove install.name
+              rule: "!has(self.install.name)"
+            - message: module is immutable
+              rule: self.module == oldSelf.module
+          status:
+            default:
+              observedGeneration: -1
+            description: Where this version is.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              seeds:
+                description: The seeds that have it.
+                nullable: true
+                properties:
+                  ready:
+                    description: Those that are ready.
+                    format: int64
+                    type: integer
+                  total:
+                    description: All of them.
+                    format: int64
+                    type: integer
+                required:
+                - ready
+                - total
+                type: object
+            type: object
+        required:
+        - spec
+        title: ModuleTemplate
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 0c589e42916c6c99da9aa4f456d6b863
+    sower.dev/version: "0.1.0"
+  name: modulesets.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: ModuleSet
+    plural: modulesets
+    singular: moduleset
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.seedName
+      name: Seed
+      type: string
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.activeChannel
+      name: Channel
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The modules that one seed subscribes to, by channel. A seed has at most one.
+        properties:
+          spec:
+            description: Which modules the seed gets.
+            properties:
+              audiences:
+                description: The audiences, besides General, whose versions it may have.
+                items:
+                  description: Who may have a version.
+                  enum:
+                  - General
+                  - Beta
+                  - Internal
+                  type: string
+                type: array
+              channel:
+                default: regular
+                description: The channel of the modules that name neither a channel nor a version.
+                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                type: string
+              modules:
+                description: The modules.
+                items:
+                  description: One module of a set.
+                  properties:
+                    channel:
+                      description: "Its channel. Default: the set's."
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                      type: string
+                    customResourcePolicy:
+                      default: CreateAndDelete
+                      description: CreateAndDelete, or Ignore to neither create nor delete its default resource.
+                      enum:
+                      - CreateAndDelete
+                      - Ignore
+                      type: string
+                    managed:
+                      default: true
+                      description: With false, sower lets go of the module and leaves it on the seed.
+                      type: boolean
+                    name:
+                      description: The module's name.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    version:
+                      description: Exactly this version, in place of a channel.
+                      maxLength: 128
+                      nullable: true
+                      pattern: ^v?(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)(-[-.0-9A-Za-z]+)?(\+[-.0-9A-Za-z]+)?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give a channel or a version, not both
+                    rule: "!(has(self.channel) && has(self.version))"
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              purge:
+                description: "Ends a deletion that finalizers on the seed block. Default: they are never stripped."
+                nullable: true
+                properties:
+                  after:
+                    default: 5m
+                    description: How long after the set's deletion began, such as `5m` or `1h30m`.
+                    minLength: 2
+                    pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,6}s)?$
+                    type: string
+                  skip:
+                    description: CRDs whose objects keep their finalizers, each as `NAME.GROUP`. NAME is the plural, the kind or `*`.
+                    items:
+                      pattern: ^[^.]+\..+$
+                      type: string
+                    type: array
+                type: object
+              seedName:
+                description: The Seed's name. It cannot change.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+                x-kubernetes-validations:
+                - message: seedName is immutable
+                  rule: self == oldSelf
+              selfService:
+                default: false
+                description: Whether a copy named `default`, in the seed's sower namespace, owns the channel and the modules.
+                type: boolean
+            required:
+            - seedName
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: How its modules are doing.
+            nullable: true
+            properties:
+              activeChannel:
+                description: The channel, as of when the state was last Ready or Warning.
+                nullable: true
+                type: string
+              choice:
+                description: "With `selfService`: what the copy on the seed last chose. The seed is planned from this."
+                nullable: true
+                properties:
+                  channel:
+                    default: regular
+                    description: The channel of the modules that name neither a channel nor a version.
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    type: string
+                  modules:
+                    description: The modules.
+                    items:
+                      description: One module of a set.
+                      properties:
+                        channel:
+                          description: "Its channel. Default: the set's."
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                          type: string
+                        customResourcePolicy:
+                          default: CreateAndDelete
+                          description: CreateAndDelete, or Ignore to neither create nor delete its default resource.
+                          enum:
+                          - CreateAndDelete
+                          - Ignore
+                          type: string
+                        managed:
+                          default: true
+                          description: With false, sower lets go of the module and leaves it on the seed.
+                          type: boolean
+                        name:
+                          description: The module's name.
+                          maxLength: 63
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                        version:
+                          description: Exactly this version, in place of a channel.
+                          maxLength: 128
+                          nullable: true
+                          pattern: ^v?(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)(-[-.0-9A-Za-z]+)?(\+[-.0-9A-Za-z]+)?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give a channel or a version, not both
+                        rule: "!(has(self.channel) && has(self.version))"
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                type: object
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              modules:
+                description: The modules that it lists or is still removing, by name.
+                items:
+                  description: How one module is doing.
+                  properties:
+                    channel:
+                      description: The channel that this version came from.
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why.
+                      type: string
+                    name:
+                      description: The module's name.
+                      type: string
+                    state:
+                      description: Ready, Unmanaged, Deleting, Processing, Warning or Error.
+                      enum:
+                      - Ready
+                      - Unmanaged
+                      - Deleting
+                      - Processing
+                      - Warning
+                      - Error
+                      type: string
+                    version:
+                      description: The version on the seed, or on its way there.
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  - state
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              state:
+                description: How a module or a set is doing. Worse sorts later.
+                enum:
+                - Ready
+                - Unmanaged
+                - Deleting
+                - Processing
+                - Warning
+                - Error
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: ModuleSet
+        type: object
+    selectableFields:
+    - jsonPath: .spec.seedName
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 9c1fda2c4412439bb422918618f8d0c0
+    sower.dev/version: "0.1.0"
+  name: watchers.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Watcher
+    plural: watchers
+    singular: watcher
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.manager
+      name: Manager
+      type: string
+    - jsonPath: .spec.resourceToWatch.resource
+      name: Resource
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Objects whose changes seeds report, and the route that leads the reports to their manager.
+        properties:
+          spec:
+            description: What to report, and to whom.
+            properties:
+              field:
+                default: spec
+                description: "The part whose changes are reported: spec or status."
+                enum:
+                - spec
+                - status
+                type: string
+              gateway:
+                description: The gateways that the route is for. Without it, there is no route.
+                nullable: true
+                properties:
+                  kind:
+                    default: Istio
+                    description: Istio for a VirtualService, GatewayAPI for an HTTPRoute.
+                    enum:
+                    - Istio
+                    - GatewayAPI
+                    type: string
+                  selector:
+                    default: {}
+                    description: "Chooses them by their labels, in all namespaces. Default: all."
+                    properties:
+                      matchExpressions:
+                        description: Further requirements.
+                        items:
+                          description: A requirement on one label.
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: At least one for In and NotIn; none for the other operators.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have these values.
+                        type: object
+                    type: object
+                type: object
+              labelsToWatch:
+                additionalProperties:
+                  type: string
+                description: Labels that they must have.
+                type: object
+              manager:
+                default: sower
+                description: Reports go to `/v2/MANAGER/event`.
+                pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                type: string
+              resourceToWatch:
+                description: The kind of the objects.
+                properties:
+                  group:
+                    default: ""
+                    description: Its API group; empty for the core group.
+                    pattern: ^[-.a-z0-9]*$
+                    type: string
+                  resource:
+                    description: Its plural.
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    type: string
+                  version:
+                    description: Its version, or `*` for the one that the seed prefers.
+                    pattern: ^(\*|[a-z0-9]+)$
+                    type: string
+                required:
+                - resource
+                - version
+                type: object
+              serviceInfo:
+                description: The Service on the hub that the route leads to.
+                nullable: true
+                properties:
+                  name:
+                    description: The Service's name.
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    type: string
+                  namespace:
+                    description: Its namespace, and that of the route.
+                    pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                    type: string
+                  port:
+                    description: The port's number.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - name
+                - namespace
+                - port
+                type: object
+            required:
+            - resourceToWatch
+            type: object
+            x-kubernetes-validations:
+            - message: a gateway needs serviceInfo
+              rule: "!has(self.gateway) || has(self.serviceInfo)"
+          status:
+            default:
+              observedGeneration: -1
+            description: Whether its route is in place.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Watcher
+        type: object
     served: true
     storage: true
     subresources:

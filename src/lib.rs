@@ -10,6 +10,7 @@ mod import;
 mod input;
 mod offline;
 mod register;
+mod reporter;
 #[cfg(feature = "sandbox")]
 pub mod sandbox;
 mod telemetry;

@@ -368,3 +368,34 @@ async fn a_team_asks_for_a_postgres_the_operator_comes_first_and_goes_after_the_
         None
     );
 }
+
+#[tokio::test]
+#[ignore = "needs SOWER_TEST_DATA"]
+async fn two_channels_of_a_real_chart_upgrade_one_seed_and_refuse_to_go_back() {
+    let rig = Rig::with_seeds(2).await;
+    for (version, channel) in [("3.12.2", "regular"), ("3.13.1", "fast")] {
+        let name = format!("metrics-server-{version}");
+        rig.package_from(&name, &chart(&format!("{name}.tgz")), &[]).await;
+        rig.template("metrics-server", version, json!({"channels": [channel]})).await;
+    }
+    let (modules, mut uids) = (json!([{"name": "metrics-server"}]), Vec::new());
+    for (seed, channel, shown, image) in [
+        (1, "regular", "Ready: metrics-server 3.12.2 Ready", "v0.7.2"),
+        (0, "regular", "Ready: metrics-server 3.12.2 Ready", "v0.7.2"),
+        (0, "fast", "Ready: metrics-server 3.13.1 Ready", "v0.8.1"),
+        (0, "regular", "Warning: metrics-server 3.13.1 Warning", "v0.8.1"),
+        (1, "regular", "Ready: metrics-server 3.12.2 Ready", "v0.7.2"),
+    ] {
+        let name = rig.seeds[seed].cluster.name();
+        rig.subscribe(name, json!({"channel": channel, "modules": modules})).await;
+        rig.set_shows(name, shown).await;
+        let mut deployment = rig.seeds[seed].get("Deployment", "metrics-server").await;
+        mentions(&deployment.pointer(IMAGE).unwrap().to_string(), &[image]);
+        uids.push(deployment["metadata"]["uid"].take());
+    }
+    assert_eq!(uids[1], uids[3]);
+    for seed in ["a", "b"] {
+        rig.hub.delete("ModuleSet", seed).await;
+    }
+    rig.no_installations().await;
+}

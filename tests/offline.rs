@@ -1,9 +1,9 @@
-//! `sower import` and `sower plan --offline`, which need no hub.
+//! `sower import` and `sower plan --offline`.
 
 use serde_json::{Value, json};
 use sower::deliver::yaml;
 
-use crate::rig::{failed, mentions, offline, succeeded};
+use crate::rig::{Rig, data, failed, mentions, offline, succeeded};
 
 const GARDEN: &str = "
 apiVersion: core.gardener.cloud/v1beta1
@@ -137,4 +137,80 @@ async fn plan_compares_with_the_installations_among_the_files_and_refuses_a_typo
         mentions(&failed(offline(&["plan", "--offline", "-f", "-"], &wrong).await, 1), &[says]);
     }
     failed(offline(&["plan", "-f", "-"], &files).await, 2);
+}
+
+#[tokio::test]
+#[ignore = "needs SOWER_TEST_DATA"]
+async fn kymas_samples_import_to_objects_that_the_hub_accepts_and_that_plan_as_kyma_would() {
+    let rig = Rig::with_seeds(0).await;
+    let import = async |files: &[&str]| {
+        let paths: Vec<_> =
+            files.iter().map(|file| data("samples/kyma").join(file).display().to_string()).collect();
+        succeeded(offline(&[vec!["import"], paths.iter().map(String::as_str).collect()].concat(), "").await)
+    };
+    let applied = rig
+        .hub
+        .kubectl(&["apply", "--server-side", "--dry-run=server", "-f", "-"], &import(&[""]).await)
+        .await;
+    assert_eq!(succeeded(applied).lines().count(), 11);
+
+    let seed = "---\n{apiVersion: sower.dev/v1alpha1, kind: Seed, metadata: {name: default-kyma}}";
+    for (files, version) in [
+        (&["kyma.yaml", "modulereleasemeta.yaml", "moduletemplate-versioned.yaml"], "1.0.5"),
+        (
+            &["kyma.yaml", "moduletemplate-fast-2024.yaml", "moduletemplate-regular-2024.yaml"],
+            "1.1.1-e2e-test",
+        ),
+    ] {
+        let planned = plan(&(import(files).await + seed)).await;
+        let [module, default] = [1, 0].map(|place| &planned["installations"][place]);
+        let (module, default) =
+            if module["name"] == "template-operator" { (module, default) } else { (default, module) };
+        assert_eq!([&module["release"]["version"], &module["namespace"]], [version, "kyma-system"]);
+        assert_eq!(
+            (&default["release"]["object"]["manifest"]["kind"], &planned["problems"]),
+            (&json!("Sample"), &json!([]))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_kyma_template_takes_its_channels_from_the_meta_that_comes_with_it() {
+    let api = "apiVersion: operator.kyma-project.io/v1beta2";
+    let template = format!(
+        "{api}
+kind: ModuleTemplate
+metadata: {{name: m-1, namespace: kcp, labels: {{operator.kyma-project.io/beta: 'True'}}}}
+spec:
+  moduleName: m
+  version: 1.0.0
+  requiresDowntime: true
+  descriptor:
+    component:
+      name: example.com/module/m
+      version: 1.0.0
+      repositoryContexts: [{{baseUrl: 'https://registry.example', subPath: team}}]
+      resources: [{{name: raw-manifest, access: {{localReference: 'sha256:ab'}}}}]
+---
+"
+    );
+    let channels = "[{channel: fast, version: 1.0.0}, {channel: regular, version: 0.9.0}]";
+    let meta = format!(
+        "{api}\nkind: ModuleReleaseMeta\nmetadata: {{name: m}}\nspec: {{moduleName: m, channels: {channels}}}\n"
+    );
+    let output = offline(&["import", "-"], &(template.clone() + &meta)).await;
+    mentions(
+        &String::from_utf8_lossy(&output.stderr),
+        &["spec.requiresDowntime", "that 0.9.0 is in channel regular"],
+    );
+    let objects = yaml::objects(&succeeded(output)).unwrap();
+    let source = json!({"ref": "registry.example/team/component-descriptors/example.com/module/m:1.0.0", "layer": "sha256:ab"});
+    assert_eq!(objects[0]["spec"]["source"]["oci"], source);
+    assert_eq!(
+        [&objects[1]["spec"]["channels"], &objects[1]["spec"]["audience"]],
+        [&json!(["fast"]), &json!("Beta")]
+    );
+
+    let twin = template.replace("namespace: kcp", "namespace: other").replace("1.0.0", "2.0.0");
+    mentions(&failed(offline(&["import", "-"], &(template + &twin)).await, 1), &["the same name"]);
 }

@@ -16,7 +16,7 @@ pub const REACHABLE: &str = "Reachable";
 pub const APPLIED: &str = "Applied";
 /// On an Installation: every delivered object is healthy.
 pub const HEALTHY: &str = "Healthy";
-/// On an extension's Installation: objects of a kind and type that it provides are on the seed.
+/// On the Installation of an extension or a module: objects that need it are on the seed.
 pub const REQUIRED: &str = "Required";
 /// On a Shoot, BackupBucket or BackupEntry: all that it requires is healthy on its seed.
 pub const EXTENSIONS_READY: &str = "ExtensionsReady";

@@ -6,7 +6,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, HealthRule, Provided, Time, Values, condition, names};
+use crate::{
+    Condition, HealthRule, Provided, Time, Values, condition, names,
+    push::{Reporter, Subject},
+};
 
 /// What the seed should run under this name, and why.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +69,12 @@ pub struct InstallationSpec {
     /// Whether its object stays on the seed when it goes.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub retain: bool,
+    /// The module that it is, or whose default resource it delivers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<ModuleUse>,
+    /// Whether it goes without uninstalling anything. Only one without reasons does.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub orphan: bool,
     /// When it lost its last reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unwanted_since: Option<Time>,
@@ -82,10 +91,54 @@ impl InstallationSpec {
         self.reasons.iter().any(|it| it.kind == Reason::REGISTRATION && it.name == registration)
     }
 
+    /// The module that it is. The Installation of a default resource is none.
+    pub fn as_module(&self) -> Option<&ModuleUse> {
+        self.module.as_ref().filter(|module| !module.default_resource)
+    }
+
+    /// Whether objects on the seed can keep it from being removed.
+    pub fn can_be_in_use(&self) -> bool {
+        !self.orphan && (self.provides().next().is_some() || self.as_module().is_some())
+    }
+
     /// The kinds and types that it looks after.
     pub fn provides(&self) -> impl Iterator<Item = &Provided> {
         self.extensions.iter().flat_map(|extension| &extension.resources)
     }
+}
+
+/// What an Installation is to a ModuleSet.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ModuleUse {
+    /// The module's name.
+    pub name: String,
+    /// The ModuleSet's name.
+    pub set: String,
+    /// The ModuleTemplate's name.
+    pub template: String,
+    /// The channel that led to that template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<String>,
+    /// Whether the template is mandatory.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub mandatory: bool,
+    /// Whether this Installation delivers the default resource, and not the module itself.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub default_resource: bool,
+    /// Set while the ModuleSet is being deleted, if it has a purge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purge: Option<Purging>,
+}
+
+/// When and where finalizers are stripped.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Purging {
+    /// From when.
+    pub at: Time,
+    /// The CRDs whose objects keep theirs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skip: Vec<String>,
 }
 
 /// What an Installation is to one Registration.
@@ -140,15 +193,21 @@ impl fmt::Display for Reason {
 /// Everything on the hub that decides which objects are delivered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Release {
-    /// The Package's name. A consumer's object has none.
+    /// The Package's name, unless it has `object` or `reporter`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub package: String,
     /// The PackageRevision's name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
-    /// In place of a package: what a consumer has asked for.
+    /// The version of the module that it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub object: Option<ConsumerObject>,
+    pub version: Option<String>,
+    /// In place of a package: the seed's reporter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reporter: Option<Reporter>,
+    /// In place of a package: what a consumer has asked for, or a module's default resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<SingleObject>,
     /// Helm values, over those of the revision.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,
@@ -160,15 +219,18 @@ pub struct Release {
     pub depends_on: Vec<String>,
 }
 
-/// The object for one requirement of a Shoot, BackupBucket or BackupEntry.
+/// The object for one requirement of a consumer, or the default resource of a module.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct ConsumerObject {
+pub struct SingleObject {
     /// The object, without its namespace.
     pub manifest: Values,
     /// Whether its kind may be cluster-scoped.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub any_scope: bool,
+    /// Whether it is only created: never updated, repaired or made again.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub once: bool,
     /// The rule that its extension's Package has for that kind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub health: Option<HealthRule>,
@@ -182,7 +244,7 @@ pub struct InstallationStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling, Stalled, Applied and Healthy; for an extension also Required.
+    /// Ready, Reconciling, Stalled, Applied and Healthy; for an extension, and a module that is going, also Required.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "condition::schema")]
     pub conditions: Vec<Condition>,
@@ -192,6 +254,12 @@ pub struct InstallationStatus {
     /// What the objects on the seed depend on. It differs from the release's until that is applied in full.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,
+    /// The version of the module that has been applied, in whole or in part.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// On a seed with `observe: Push`: what the reporter must watch for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delivered: Vec<Subject>,
     /// The cluster that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_id: Option<String>,

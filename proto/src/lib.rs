@@ -1,13 +1,11 @@
 //! The kinds of group `sower.dev`, and the rules that every reader of them shares. No client, no I/O.
 //!
 //! ```text
-//! Shoot, BackupBucket, BackupEntry
-//!       │ require
-//!       v
-//! Registration, Configuration ──name──> Package ──snapshot──> PackageRevision
-//!       │ select                                                    ^
-//!       v                                                           │ release
-//!      Seed <──────────────────── seedName ─────────────────── Installation
+//! Shoot, BackupBucket, BackupEntry ──> Registration ──┐
+//!                        ModuleSet ──> ModuleTemplate ┼──> Package ──snapshot──> PackageRevision
+//!                                      Configuration ─┘                                ^
+//!                                                                                      │ release
+//!                                              Seed <────────── seedName ───────── Installation
 //! ```
 
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
@@ -19,14 +17,18 @@ mod digest;
 mod expression;
 mod install;
 mod installation;
+mod module_set;
 pub mod names;
 mod package;
 pub mod placeholder;
+pub mod push;
 mod registration;
 mod seed;
 mod selector;
 mod source;
 mod status;
+mod template;
+mod watcher;
 
 pub use configuration::{Component, Configuration, ConfigurationSpec, ConfigurationStatus};
 pub use consumer::{
@@ -36,9 +38,13 @@ pub use digest::digest;
 pub use expression::Expression;
 pub use install::{Install, Values};
 pub use installation::{
-    ConsumerObject, Extension, Installation, InstallationSpec, InstallationStatus, Reason, Release,
+    Extension, Installation, InstallationSpec, InstallationStatus, ModuleUse, Purging, Reason, Release,
+    SingleObject,
 };
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
+pub use module_set::{
+    Choice, Module, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleStatus, Purge, ResourcePolicy, State,
+};
 pub use package::{
     HealthRule, IgnoreRule, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
     PackageSpec, PackageStatus,
@@ -46,10 +52,14 @@ pub use package::{
 pub use registration::{
     Need, Policy, Provided, Registration, RegistrationSpec, RegistrationStatus, Resource, Validation,
 };
-pub use seed::{Counts, DeletionPolicy, KubeconfigRef, Seed, SeedSpec, SeedStatus};
+pub use seed::{Counts, DeletionPolicy, KubeconfigRef, Observe, Seed, SeedSpec, SeedStatus};
 pub use selector::{LabelSelector, Operator, Requirement};
 pub use source::{Access, Fetched, HelmSource, OciSource, PackageSource};
 pub use status::Reported;
+pub use template::{Audience, ModuleTemplate, ModuleTemplateSpec, ModuleTemplateStatus, version};
+pub use watcher::{
+    Gateway, GatewayKind, ServiceInfo, WatchedField, WatchedResource, Watcher, WatcherSpec, WatcherStatus,
+};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -66,6 +76,9 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         Shoot::crd(),
         BackupBucket::crd(),
         BackupEntry::crd(),
+        ModuleTemplate::crd(),
+        ModuleSet::crd(),
+        Watcher::crd(),
     ];
     for crd in &mut crds {
         crd.metadata.annotations.get_or_insert_default().extend([

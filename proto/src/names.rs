@@ -29,7 +29,9 @@ pub const TYPE_LABEL: &str = "sower.dev/type";
 pub const EXTENSION_ANNOTATION: &str = "sower.dev/extension-hash";
 /// On a delivered object: it is never deleted.
 pub const KEEP_ANNOTATION: &str = "sower.dev/keep";
-/// On the copy of a Seed that lives on its cluster: the UID of the original.
+/// On a Seed: a certificate with this alternative name belongs to it.
+pub const DOMAIN_ANNOTATION: &str = "sower.dev/domain";
+/// On a copy, on a seed, of one of the hub's objects: the UID of the original.
 pub const COPY_LABEL: &str = "sower.dev/copy-of";
 /// On a CRD: the version of sower that wrote it.
 pub const VERSION_ANNOTATION: &str = "sower.dev/version";
@@ -41,6 +43,11 @@ pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 /// The pattern of most other names.
 pub(crate) const DNS_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 const LONGEST: usize = 63;
+
+/// The key of the label on everything that a seed with the sower namespace `home` is given.
+pub fn delivered_label(home: &str) -> String {
+    format!("seed.sower.dev/{home}")
+}
 
 /// The value of an annotation.
 pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {

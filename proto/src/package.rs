@@ -15,7 +15,7 @@ use crate::{Condition, Fetched, PackageSource, Values, condition, digest, names}
     category = "sower",
     status = "PackageStatus",
     derive = "PartialEq",
-    doc = "An add-on: a Helm chart or plain manifests. It is installed where a Configuration or a Registration names it.",
+    doc = "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration or a ModuleTemplate names it.",
     validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"),

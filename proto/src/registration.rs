@@ -120,7 +120,7 @@ pub struct Provided {
     pub api_version: Option<String>,
 }
 
-fn yes() -> bool {
+pub(crate) fn yes() -> bool {
     true
 }
 

@@ -56,6 +56,9 @@ pub struct SeedSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(pattern(r"^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$")))]
     pub shoots_from: Vec<String>,
+    /// How sower learns of changes on the cluster: Watch, or Push for no standing watches.
+    #[serde(default)]
+    pub observe: Observe,
     /// What deleting the Seed does to its add-ons. It may be changed during the deletion.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
@@ -101,6 +104,7 @@ impl Default for SeedSpec {
             requires: Vec::new(),
             shoots_require: Vec::new(),
             shoots_from: Vec::new(),
+            observe: Observe::default(),
             deletion_policy: DeletionPolicy::default(),
         }
     }
@@ -108,6 +112,16 @@ impl Default for SeedSpec {
 
 fn default_namespace() -> String {
     names::DEFAULT_NAMESPACE.to_owned()
+}
+
+/// How sower learns of changes on a cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Observe {
+    /// It watches the cluster.
+    #[default]
+    Watch,
+    /// A reporter on the cluster tells it, and a slow resync backs that up.
+    Push,
 }
 
 /// One key of a Secret.

@@ -55,12 +55,16 @@ pub struct HelmSource {
     pub access: Access,
 }
 
-/// An OCI artifact whose one layer is YAML, or a tar archive of YAML files; either may be gzipped.
+/// An OCI artifact with a layer that is YAML, or a tar archive of YAML files; either may be gzipped.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct OciSource {
     /// `HOST/PATH:TAG` or `HOST/PATH@sha256:...`.
     #[serde(rename = "ref")]
     pub reference: String,
+    /// The digest of the layer with the manifests, if the artifact has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^sha(256|512):[0-9a-f]+$"))]
+    pub layer: Option<String>,
     /// How to reach the registry.
     #[serde(flatten)]
     pub access: Access,

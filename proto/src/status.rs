@@ -5,8 +5,9 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     BackupBucket, BackupEntry, Condition, Configuration, ConfigurationStatus, ConsumerStatus, Installation,
-    InstallationStatus, Package, PackageRevision, PackageRevisionStatus, PackageStatus, Registration,
-    RegistrationStatus, Seed, SeedStatus, Shoot, condition::Verdict,
+    InstallationStatus, ModuleSet, ModuleSetStatus, ModuleTemplate, ModuleTemplateStatus, Package,
+    PackageRevision, PackageRevisionStatus, PackageStatus, Registration, RegistrationStatus, Seed,
+    SeedStatus, Shoot, Watcher, WatcherStatus, condition::Verdict,
 };
 
 /// A kind whose status has `observedGeneration` and kstatus conditions.
@@ -63,5 +64,8 @@ reported!(
     Registration: RegistrationStatus,
     Shoot: ConsumerStatus,
     BackupBucket: ConsumerStatus,
-    BackupEntry: ConsumerStatus
+    BackupEntry: ConsumerStatus,
+    ModuleTemplate: ModuleTemplateStatus,
+    ModuleSet: ModuleSetStatus,
+    Watcher: WatcherStatus
 );

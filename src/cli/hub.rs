@@ -35,20 +35,25 @@ impl HubArgs {
 
     /// A client for a hub that has answered.
     pub(super) async fn connect(&self) -> anyhow::Result<Client> {
-        let fix = "name the hub with --kubeconfig and --context, or try `sower sandbox`";
+        self.connect_to("hub").await
+    }
+
+    /// Likewise for any cluster. `role` is what errors call it.
+    pub(super) async fn connect_to(&self, role: &str) -> anyhow::Result<Client> {
+        let fix = format!("name the {role} with --kubeconfig and --context, or try `sower sandbox`");
         let config =
-            self.config().await.map_err(|why| anyhow!("cannot use the hub's kubeconfig: {why}; {fix}"))?;
+            self.config().await.map_err(|why| anyhow!("cannot use the {role}'s kubeconfig: {why}; {fix}"))?;
         let address = config.cluster_url.clone();
         let client = connect::client(config, connect::CALL_DEADLINE)
             .map_err(|error| anyhow!(explain(&error)))
-            .context("cannot use the credentials in the hub's kubeconfig")?;
+            .with_context(|| format!("cannot use the credentials in the {role}'s kubeconfig"))?;
         let cause = match tokio::time::timeout(FIRST_ANSWER, client.apiserver_version()).await {
             Ok(Ok(_)) => return Ok(client),
             Ok(Err(error)) => explain(&error),
             Err(_) => format!("no answer within {FIRST_ANSWER:?}"),
         };
         Err(anyhow!(
-            "cannot reach the hub at {address}: {cause}; check that it is up, and that --kubeconfig and --context \
+            "cannot reach the {role} at {address}: {cause}; check that it is up, and that --kubeconfig and --context \
              name it with working credentials"
         ))
     }

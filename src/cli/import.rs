@@ -1,6 +1,6 @@
 //! `sower import`.
 
-use std::path::PathBuf;
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::bail;
 
@@ -20,10 +20,26 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args) -> anyhow::Result<()> {
     let (mut objects, mut faults) = (Vec::new(), 0);
-    for found in input::objects::read(&args.files)? {
-        match import::convert(&found) {
-            Ok((object, notes)) => {
-                objects.extend(object);
+    let (all, mut seen) = (input::objects::read(&args.files)?, HashMap::new());
+    for found in &all {
+        // Kinds that had namespaces may have none here, and one must not replace another when applied.
+        let converted = import::convert(found, &all).and_then(|(made, notes)| {
+            for object in &made {
+                let key =
+                    ["/kind", "/metadata/namespace", "/metadata/name"].map(|it| object.pointer(it).cloned());
+                if let Some((first, _)) =
+                    seen.insert(key, (found, object.clone())).filter(|(_, other)| other != object)
+                {
+                    return Err(format!(
+                        "it would have the same name as what comes of {first}; rename one of the two"
+                    ));
+                }
+            }
+            Ok((made, notes))
+        });
+        match converted {
+            Ok((made, notes)) => {
+                objects.extend(made);
                 notes.iter().for_each(|note| output::note(&plain(&format!("{found}: {note}"))));
             }
             Err(why) => {

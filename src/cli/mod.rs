@@ -3,6 +3,7 @@
 mod confirm;
 mod hub;
 mod import;
+mod listen;
 mod moves;
 mod output;
 mod package;
@@ -13,6 +14,7 @@ mod run;
 mod sandbox;
 mod seed;
 mod status;
+mod watch;
 
 use std::{io, process::ExitCode};
 
@@ -48,10 +50,12 @@ enum Command {
     Status(status::Args),
     /// Show which Installations the objects in files call for
     Plan(plan::Args),
-    /// Print sower's objects for those of Gardener
+    /// Print sower's objects for those of Gardener and Kyma
     Import(import::Args),
     /// Release what is held on a seed: a changed cluster, a detachment, or the objects of Shoots that have left
     Confirm(confirm::Args),
+    /// Report changes on a seed to the hub's listener
+    Watch(watch::Args),
     /// Print the CustomResourceDefinitions
     Crds(Objects),
 }
@@ -71,6 +75,7 @@ pub fn main() -> ExitCode {
         Command::Plan(args) => plan::run(&args, &hub),
         Command::Import(args) => import::run(&args),
         Command::Confirm(args) => block_on(confirm::run(&args, &hub)),
+        Command::Watch(args) => watch::run(&args, &hub),
         Command::Crds(format) => format.print(&sower_proto::crds()),
     };
     match result {

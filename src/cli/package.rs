@@ -77,7 +77,7 @@ impl Remote {
                 bail!("{address} is a local path, and the flags for registries and repositories do not apply")
             }
             (Some(("oci", reference)), None, None, true) => {
-                source.oci = Some(OciSource { reference: reference.to_owned(), access });
+                source.oci = Some(OciSource { reference: reference.to_owned(), layer: None, access });
             }
             (Some(("oci", _)), None, None, false) => {
                 source.helm =

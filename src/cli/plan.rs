@@ -33,8 +33,8 @@ pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let found = input::objects::read(&args.files)?;
     let (ours, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.kind().0 == "sower.dev");
     for other in &others {
-        let hint = if other.kind().0.ends_with("gardener.cloud") {
-            "; `sower import` converts Gardener's"
+        let hint = if ["gardener.cloud", "kyma-project.io"].iter().any(|it| other.kind().0.ends_with(it)) {
+            "; `sower import` converts it"
         } else {
             ""
         };

@@ -9,7 +9,7 @@ use sower_proto::names;
 use sower_runtime::Runtime;
 use tokio::{net::TcpListener, sync::watch};
 
-use super::HubArgs;
+use super::{HubArgs, listen};
 use crate::telemetry::{LogFormat, Telemetry};
 
 #[derive(clap::Args)]
@@ -32,6 +32,14 @@ pub(super) struct Args {
     /// How long work in flight may take to finish after SIGTERM
     #[arg(long, env = "SOWER_DRAIN_TIMEOUT", default_value = "20s", value_name = "TIME", value_parser = humantime::parse_duration)]
     drain_timeout: Duration,
+    #[command(flatten)]
+    logs: Logs,
+    #[command(flatten, next_help_heading = "Pushed events")]
+    push: listen::Args,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Logs {
     /// The form of the logs on standard error
     #[arg(long, env = "SOWER_LOG_FORMAT", value_enum, default_value = "auto", value_name = "FORMAT")]
     log_format: LogFormat,
@@ -40,13 +48,19 @@ pub(super) struct Args {
     log_level: tracing::Level,
 }
 
+impl Logs {
+    pub(super) fn install(&self) -> anyhow::Result<Telemetry> {
+        Telemetry::install(self.log_format, self.log_level)
+    }
+}
+
 pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let _telemetry = Telemetry::install(args.log_format, args.log_level)?;
+    let _telemetry = args.logs.install()?;
     super::block_on(serve(args, hub))
 }
 
 async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let Args { http, worker_name, removal_grace, allow_exec, render_timeout, drain_timeout, .. } = args;
+    let Args { http, worker_name, removal_grace, allow_exec, render_timeout, drain_timeout, push, .. } = args;
     let mut stop = pin!(super::stop_signal()?);
     let listener = TcpListener::bind(http).await;
     let listener =
@@ -63,6 +77,8 @@ async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
         removal_grace,
         allow_exec,
         helm,
+        resync: push.resync,
+        listen: push.bind()?,
         ..Settings::default()
     };
     let work = async {
@@ -83,7 +99,7 @@ async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+pub(super) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
     let address = match text.split_once(':') {
         Some(("", port)) => format!("0.0.0.0:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),

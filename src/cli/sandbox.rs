@@ -56,7 +56,13 @@ async fn serve(args: &Args, namespace: &str, folder: &Path, binaries: &Binaries)
         symlink(program, bin.join(name))?;
     }
     let mut command = Service::command(&sower, binaries, hub);
-    command.args(["--namespace", namespace, "--removal-grace=3s", "--log-format=text"]);
+    command.args([
+        "--namespace",
+        namespace,
+        "--removal-grace=3s",
+        "--log-format=text",
+        "--listen=127.0.0.1:0",
+    ]);
     let service = Service::start(command, &folder.join("sower.log")).await?;
 
     let client = hub.client(User::Admin)?;

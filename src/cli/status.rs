@@ -8,8 +8,8 @@ use serde::{Serialize, Serializer, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sower_deliver::explain;
 use sower_proto::{
-    BackupBucket, BackupEntry, Configuration, Counts, Installation, Package, Registration, Reported, Seed,
-    Shoot,
+    BackupBucket, BackupEntry, Configuration, Counts, Installation, ModuleSet, ModuleTemplate, Package,
+    Registration, Reported, Seed, Shoot, Watcher,
     condition::{Phase, Verdict},
 };
 use sower_runtime::Decoded;
@@ -47,6 +47,9 @@ struct Fleet {
     shoots: Vec<Row>,
     backup_buckets: Vec<Row>,
     backup_entries: Vec<Row>,
+    module_sets: Vec<Row>,
+    module_templates: Vec<Row>,
+    watchers: Vec<Row>,
 }
 
 #[derive(Serialize)]
@@ -95,8 +98,22 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             |it: BackupEntry| json!({"namespace": it.metadata.namespace, "seedName": it.spec.seed_name})
         ),
     )?;
+    let (module_sets, module_templates, watchers) = futures::try_join!(
+        rows(&hub, |it: ModuleSet| {
+            let status = it.status.unwrap_or_default();
+            json!({"seedName": it.spec.seed_name, "activeChannel": status.active_channel, "modules": status.modules})
+        }),
+        rows(
+            &hub,
+            |it: ModuleTemplate| json!({"module": it.spec.module, "version": it.spec.version, "seeds": it.status.and_then(|it| it.seeds)})
+        ),
+        rows(&hub, |it: Watcher| json!({"manager": it.spec.manager})),
+    )?;
     let fleet = Fleet {
         seeds,
+        module_sets,
+        module_templates,
+        watchers,
         configurations,
         packages,
         installations,
@@ -156,6 +173,14 @@ fn tables(fleet: &Fleet) -> anyhow::Result<String> {
     table(&mut out, "SEED", &[("VERSION", "kubernetesVersion"), ("ADD-ONS", "installations")], &fleet.seeds)?;
     table(&mut out, "CONFIGURATION", &[("SEEDS", "seeds")], &fleet.configurations)?;
     table(&mut out, "REGISTRATION", &[("POLICY", "policy"), ("SEEDS", "seeds")], &fleet.registrations)?;
+    table(&mut out, "MODULESET", &[seed, ("CHANNEL", "activeChannel")], &fleet.module_sets)?;
+    table(
+        &mut out,
+        "TEMPLATE",
+        &[("MODULE", "module"), ("VERSION", "version"), ("SEEDS", "seeds")],
+        &fleet.module_templates,
+    )?;
+    table(&mut out, "WATCHER", &[("MANAGER", "manager")], &fleet.watchers)?;
     table(&mut out, "PACKAGE", &[("REVISION", "revision")], &fleet.packages)?;
     for (kinds, rows) in [
         ("Shoots", &fleet.shoots),

@@ -22,7 +22,8 @@ impl<'a> Field<'a> {
         path.split('.').fold(self.clone(), |field, key| field.key(key))
     }
 
-    fn key(&self, key: &str) -> Self {
+    /// The place below this one at a key that may hold dots.
+    pub(super) fn key(&self, key: &str) -> Self {
         let dot = if self.path.is_empty() { "" } else { "." };
         Self { value: &self.value[key], path: format!("{}{dot}{key}", self.path), taken: self.taken.clone() }
     }
@@ -74,8 +75,15 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// The note on what was not taken, if anything was not.
+    pub(super) fn left_out(&self) -> Option<String> {
+        Some(self.left())
+            .filter(|left| !left.is_empty())
+            .map(|left| format!("not carried over: {}", left.join(", ")))
+    }
+
     /// The paths of what holds a value and was not taken, each as short as it can be.
-    pub(super) fn left(&self) -> Vec<String> {
+    fn left(&self) -> Vec<String> {
         let children = match self.value {
             _ if self.taken.borrow().contains(&self.path) => return Vec::new(),
             Value::Object(fields) => fields.keys().map(|key| self.key(key)).collect(),

@@ -1,26 +1,31 @@
-//! Turns other systems' objects into sower's. Each is converted by itself, without looking at the others.
+//! Turns other systems' objects into sower's. Only Kyma's templates need others to be converted.
 
 mod extensions;
 mod fields;
 mod gardener;
+mod kyma;
 
 use serde_json::{Value, json};
 
 use self::fields::Field;
 use crate::{input::objects::Found, offline};
 
-pub(crate) const KINDS: &str =
-    "Gardener's Seed, Shoot, BackupBucket, BackupEntry, ControllerRegistration and ControllerDeployment";
+pub(crate) const KINDS: &str = "Gardener's Seed, Shoot, BackupBucket, BackupEntry, ControllerRegistration and \
+    ControllerDeployment, and Kyma's Kyma, ModuleTemplate, ModuleReleaseMeta and Watcher";
 
 /// One of sower's objects in the making.
 struct Import<'a> {
     from: Field<'a>,
     object: Value,
+    /// What it needs beside itself.
+    further: Vec<Value>,
+    /// All that is being imported.
+    all: &'a [Found],
     notes: Vec<String>,
 }
 
-/// The object that `found` becomes, if any, and what its user should know.
-pub(crate) fn convert(found: &Found) -> Result<(Option<Value>, Vec<String>), String> {
+/// The objects that `found`, which is one of `all`, becomes, and what its user should know.
+pub(crate) fn convert(found: &Found, all: &[Found]) -> Result<(Vec<Value>, Vec<String>), String> {
     type Converter = fn(&mut Import<'_>) -> Result<Value, String>;
     let (kind, namespaced, converter): (_, _, Converter) = match found.kind() {
         ("core.gardener.cloud", "Seed") => ("Seed", false, gardener::seed),
@@ -31,25 +36,33 @@ pub(crate) fn convert(found: &Found) -> Result<(Option<Value>, Vec<String>), Str
             ("Registration", false, extensions::registration)
         }
         ("core.gardener.cloud", "ControllerDeployment") => ("Package", false, extensions::deployment),
+        (kyma::GROUP, "Kyma") => ("ModuleSet", false, kyma::set),
+        (kyma::GROUP, "ModuleTemplate") => ("ModuleTemplate", false, kyma::template),
+        (kyma::GROUP, "Watcher") => ("Watcher", false, kyma::watcher),
+        (kyma::GROUP, "ModuleReleaseMeta") => {
+            return kyma::release_meta(found, all).map(|notes| (Vec::new(), notes));
+        }
         _ => {
             let why = format!(
                 "not carried over: sower imports no {} of {}",
                 found.kind().1,
                 found.text("/apiVersion")
             );
-            return Ok((None, vec![why]));
+            return Ok((Vec::new(), vec![why]));
         }
     };
     let object = json!({"apiVersion": offline::API_VERSION, "kind": kind});
-    let mut import = Import { from: Field::root(&found.object), object, notes: Vec::new() };
+    let mut import =
+        Import { from: Field::root(&found.object), object, further: Vec::new(), all, notes: Vec::new() };
     import.metadata(namespaced)?;
     import.object["spec"] = converter(&mut import)?;
-    offline::check(&mut import.object).map_err(|why| format!("as a {kind} of sower, {why}"))?;
-    match import.from.left() {
-        none if none.is_empty() => {}
-        left => import.notes.push(format!("not carried over: {}", left.join(", "))),
+    import.further.push(import.object);
+    for object in &mut import.further {
+        let kind = object["kind"].as_str().unwrap_or_default().to_owned();
+        offline::check(object).map_err(|why| format!("as a {kind} of sower, {why}"))?;
     }
-    Ok((Some(import.object), import.notes))
+    import.notes.extend(import.from.left_out());
+    Ok((import.further, import.notes))
 }
 
 impl Import<'_> {

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use sower_deliver::render::inspect;
 use sower_plan::{Consumer, Index, PackageInfo, RegistrationInfo, RevisionInfo};
 use sower_proto::{
-    BackupBucket, BackupEntry, Installation, Package, PackageRevision, PackageRevisionSpec, Reason,
-    Registration, Shoot, condition::Verdict, names, placeholder,
+    BackupBucket, BackupEntry, Installation, ModuleSet, ModuleTemplate, Package, PackageRevision,
+    PackageRevisionSpec, Reason, Registration, Shoot, Watcher, condition::Verdict, names, placeholder,
 };
 
 use crate::input::objects::Found;
@@ -23,6 +23,11 @@ pub(crate) const API_VERSION: &str = "sower.dev/v1alpha1";
 /// `default` that of objects which name none.
 pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Result<Index> {
     let (mut index, mut seen) = (Index::new(home), BTreeMap::new());
+    // The files do not say how sower is run, unless a reporter's Installation is among them.
+    let reporters = found
+        .iter()
+        .filter_map(|it| serde_json::from_value(it.object["spec"]["release"]["reporter"].clone()).ok());
+    index.listener = Some(reporters.last().unwrap_or_default());
     for item in found.iter().filter(|it| it.kind().0 == "sower.dev") {
         let (kind, mut object) = (item.kind().1, item.object.clone());
         let namespace = Some(item.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
@@ -85,6 +90,14 @@ fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> 
                 .registrations
                 .insert(name, Ok(RegistrationInfo::from(typed::<Registration>(object)?).into())),
         ),
+        "ModuleTemplate" => drop(index.templates.insert(name, Ok(typed::<ModuleTemplate>(object)?.into()))),
+        "Watcher" => drop(index.watchers.insert(name, Ok(typed::<Watcher>(object)?.into()))),
+        "ModuleSet" => {
+            let mut set: ModuleSet = typed(object)?;
+            // A seed's first choice is that of the spec.
+            set.status.get_or_insert_default().choice.get_or_insert_with(|| set.spec.choice.clone());
+            index.sets.set(&name, Some(Ok(Arc::new(set))));
+        }
         "Installation" => {
             let mut installation: Installation = typed(object)?;
             // The planner knows an Installation by the name that its spec gives it.

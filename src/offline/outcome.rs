@@ -1,7 +1,7 @@
 //! What planning every seed comes to.
 
 use serde::Serialize;
-use sower_plan::{Index, Plan, Planner, summary};
+use sower_plan::{Index, Modules, Plan, Planner, summary};
 use sower_proto::{
     InstallationSpec, Reason,
     condition::{Phase, Verdict},
@@ -18,7 +18,7 @@ pub(crate) struct Outcome {
 pub(crate) struct Planned {
     #[serde(flatten)]
     pub(crate) spec: InstallationSpec,
-    /// `create`, `update`, `keep` or `delete`.
+    /// `create`, `update`, `keep`, `delete` or `orphan`.
     pub(crate) action: &'static str,
     /// Why one that nothing wants is kept.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +64,14 @@ impl Outcome {
         let consumers = index.consumers.all().flat_map(|(id, entry)| {
             entry.iter().map(|it| (id.clone(), summary::consumer(id, it, index).overall))
         });
-        for (of, verdict) in registrations.chain(configurations).chain(consumers) {
+        let templates = index.templates.iter().flat_map(|(name, entry)| {
+            entry.iter().map(|it| (Reason::new(Modules::TEMPLATE, name), summary::template(it, index).0))
+        });
+        let sets = index.sets.all().iter().flat_map(|(name, entry)| {
+            entry.iter().map(|it| (Reason::new(Modules::SET, name), summary::set(it, planner, index).0))
+        });
+        for (of, verdict) in registrations.chain(configurations).chain(consumers).chain(templates).chain(sets)
+        {
             let is_said = |it: &Problem| it.of == of && it.reason == verdict.reason;
             if verdict.phase == Phase::Stalled && !outcome.problems.iter().any(is_said) {
                 outcome.add_problem(of, None, verdict);
@@ -98,6 +105,7 @@ impl Outcome {
             }
             let action = match present {
                 None => "create",
+                Some(_) if spec.orphan => "orphan",
                 Some(_) if spec.reasons.is_empty() && held_by.is_none() => "delete",
                 Some(present) if spec.reasons.is_empty() || present.spec == spec => "keep",
                 Some(_) => "update",

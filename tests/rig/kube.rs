@@ -32,6 +32,10 @@ impl Kube {
         let (group, namespaced) = match kind {
             "Seed" | "Package" | "PackageRevision" | "Installation" | "Configuration" | "Registration"
             | "BackupBucket" => ("sower.dev", false),
+            "Watcher" => ("sower.dev", false),
+            "ModuleSet" | "ModuleTemplate" => ("sower.dev", self.cluster.name() != "hub"),
+            "VirtualService" => ("networking.istio.io", true),
+            "HTTPRoute" => ("gateway.networking.k8s.io", true),
             "Shoot" | "BackupEntry" => ("sower.dev", true),
             "Namespace" => ("", false),
             "CustomResourceDefinition" => ("apiextensions.k8s.io", false),

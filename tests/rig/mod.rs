@@ -4,8 +4,10 @@ mod collector;
 mod demand;
 mod helpers;
 mod kube;
+mod modules;
 mod objects;
 mod relay;
+mod reporter;
 
 use std::{
     fs,
@@ -74,6 +76,9 @@ impl Rig {
         let [hub, a, b, c] = std::array::from_fn(|n| Kube::new(&WORLD.clusters[n], &ns));
         for kind in [
             "Configuration",
+            "ModuleSet",
+            "ModuleTemplate",
+            "Watcher",
             "Registration",
             "Shoot",
             "BackupEntry",
@@ -303,7 +308,16 @@ impl Rig {
 
     /// Waits for each object on the hub to have had a pass since sower started.
     pub(crate) async fn all_passed(&self) {
-        for kind in ["Package", "Configuration", "Registration", "Seed", "Installation"] {
+        for kind in [
+            "Package",
+            "Configuration",
+            "Registration",
+            "ModuleSet",
+            "ModuleTemplate",
+            "Watcher",
+            "Seed",
+            "Installation",
+        ] {
             for object in self.hub.list(kind).await {
                 self.passed(&kind.to_lowercase(), object["metadata"]["name"].as_str().unwrap(), "").await;
             }
@@ -315,6 +329,12 @@ impl Rig {
                 self.passed("consumer", &format!("{kind}/{namespace}/{name}"), "").await;
             }
         }
+    }
+
+    /// The address on which sower takes pushed events.
+    pub(crate) fn listener(&self) -> String {
+        let line = self.log().into_iter().find(|it| it["message"] == "listening for pushed events").unwrap();
+        line["address"].as_str().unwrap().to_owned()
     }
 
     /// Each whole line that sower has logged.

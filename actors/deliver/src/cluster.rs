@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use kube::{
     Api, Client,
-    api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{
+        DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
+        Preconditions,
+    },
     core::response::StatusCause,
 };
 use parking_lot::Mutex;
@@ -12,11 +15,11 @@ use serde_json::{Value, json};
 use sower_proto::{Provided, digest, names};
 
 use crate::{
-    Capabilities, Failure, GroupKind, Kind, ObjectId,
+    Capabilities, Failure, GroupKind, Kind, ObjectId, Observed,
     delivery::Intents,
     discovery::Discovery,
     failure::{has_code, is_immutable, status, without_values},
-    object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET, asks_to_be_kept},
+    object::{CONTENT_ANNOTATION, CRD, KEPT, MANAGER_PREFIX, SECRET, asks_to_be_kept},
 };
 
 pub(crate) const IMMUTABLE: &str = "ImmutableField";
@@ -38,7 +41,7 @@ pub struct Cluster {
 impl Cluster {
     /// `namespace` holds the records. Seeds that share a cluster each have their own.
     pub fn new(client: Client, namespace: &str) -> Self {
-        let (discovery, label) = (Discovery::new(client.clone()), format!("seed.sower.dev/{namespace}"));
+        let (discovery, label) = (Discovery::new(client.clone()), names::delivered_label(namespace));
         Self {
             client,
             namespace: namespace.to_owned(),
@@ -95,6 +98,29 @@ impl Cluster {
             self.discovery.ask(&kind, version).await?;
         }
         Ok(self.discovery.find_any(&kind, version).await?.into_iter().collect())
+    }
+
+    /// The kinds that the CRDs with these names now define.
+    pub async fn kinds_defined_by(&self, crds: &[String]) -> Result<Vec<Arc<Kind>>, Failure> {
+        if crds.is_empty() {
+            return Ok(Vec::new());
+        }
+        let kinds = self
+            .capabilities()
+            .await?
+            .kinds()
+            .filter(|kind| crds.contains(&kind.crd_name()))
+            .map(Arc::new)
+            .collect();
+        Ok(kinds)
+    }
+
+    /// Whether the Installation with this `manager`, and no other, has applied the CRD of `kind`.
+    pub async fn has_defined_alone(&self, manager: &str, kind: &Kind) -> Result<bool, Failure> {
+        let crds = Kind::new(&GroupVersionKind::gvk(CRD.0, "v1", CRD.1), "customresourcedefinitions", false);
+        let id = ObjectId::new(CRD, "", &kind.crd_name());
+        let live = self.object(&crds, &id).get().await?.map(|live| Observed::new(&id.kind, &live));
+        Ok(live.is_some_and(|live| live.claim(manager).is_some() && live.others(manager).next().is_none()))
     }
 
     /// The cluster's version and APIs, as they are now.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
 use kube::{
     Client,
     api::{ApiResource, GroupVersionKind},
@@ -28,6 +28,11 @@ impl Kind {
     /// A kind that is known without asking.
     pub fn new(gvk: &GroupVersionKind, plural: &str, namespaced: bool) -> Self {
         Self { resource: ApiResource::from_gvk_with_plural(gvk, plural), namespaced }
+    }
+
+    /// The name that its CRD has, if it has one.
+    pub fn crd_name(&self) -> String {
+        format!("{}.{}", self.resource.plural, self.resource.group)
     }
 
     /// The kind, without its version.
@@ -60,16 +65,10 @@ impl Discovery {
     /// As `find`, but from the cluster and not from memory.
     pub(crate) async fn ask(&self, kind: &GroupKind, version: &str) -> Result<Option<Arc<Kind>>, Failure> {
         let gvk = GroupVersionKind::gvk(&kind.group, version, &kind.kind);
-        let listed = match &*kind.group {
-            "" => self.client.list_core_api_resources(version).await,
-            _ => self.client.list_api_group_resources(&gvk.api_version()).await,
-        };
-        let resources = match listed {
-            Ok(list) => list.resources,
-            Err(error) if has_code(&error, 404) => Vec::new(),
-            Err(error) => return Err(Failure::request(&format!("discover {}", gvk.api_version()), &error)),
-        };
-        let found = resources.iter().find(|it| it.kind == kind.kind && !it.name.contains('/'));
+        let resources = resources(&self.client, &kind.group, version).await;
+        let resources = resources
+            .map_err(|error| Failure::request(&format!("discover {}", gvk.api_version()), &error))?;
+        let found = resources.iter().find(|it| it.kind == kind.kind);
         let found = found.map(|it| Arc::new(Kind::new(&gvk, &it.name, it.namespaced)));
         let key = (kind.clone(), version.to_owned());
         match &found {
@@ -89,19 +88,59 @@ impl Discovery {
         if found.is_some() || kind.group.is_empty() {
             return Ok(found);
         }
-        let failed = |error: &kube::Error| Failure::request(&format!("discover {}", kind.group), error);
-        let request = http::Request::get(format!("/apis/{}", kind.group)).body(Vec::new());
-        let request = request.map_err(|error| failed(&kube::Error::HttpError(error)))?;
-        let group: APIGroup = match self.client.request(request).await {
-            Ok(group) => group,
-            Err(error) if has_code(&error, 404) => return Ok(None),
-            Err(error) => return Err(failed(&error)),
-        };
-        for other in group.versions.iter().filter(|other| other.version != version) {
-            if let Some(found) = self.ask(kind, &other.version).await? {
+        for other in versions(&self.client, &kind.group).await?.iter().filter(|other| *other != version) {
+            if let Some(found) = self.ask(kind, other).await? {
                 return Ok(Some(found));
             }
         }
         Ok(None)
+    }
+}
+
+/// The resource of `group` that `is_it` picks, in `version`, or with `*` in the most preferred that has it.
+pub async fn served(
+    client: &Client,
+    group: &str,
+    version: &str,
+    is_it: impl Fn(&ApiResource) -> bool,
+) -> Result<Option<ApiResource>, Failure> {
+    let failed = |error: &kube::Error| Failure::request(&format!("discover {group}"), error);
+    let versions = match (group, version) {
+        ("", "*") => vec!["v1".to_owned()],
+        (_, "*") => versions(client, group).await?,
+        _ => vec![version.to_owned()],
+    };
+    for version in versions {
+        let resources = resources(client, group, &version).await.map_err(|error| failed(&error))?;
+        let all = resources.iter().map(|it| {
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, &version, &it.kind), &it.name)
+        });
+        if let Some(found) = all.into_iter().find(&is_it) {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+/// The versions of a named group, the most preferred first.
+async fn versions(client: &Client, group: &str) -> Result<Vec<String>, Failure> {
+    let failed = |error: &kube::Error| Failure::request(&format!("discover {group}"), error);
+    let request = http::Request::get(format!("/apis/{group}")).body(Vec::new());
+    match client.request::<APIGroup>(request.map_err(|error| failed(&kube::Error::HttpError(error)))?).await {
+        Ok(group) => Ok(group.versions.into_iter().map(|it| it.version).collect()),
+        Err(error) if has_code(&error, 404) => Ok(Vec::new()),
+        Err(error) => Err(failed(&error)),
+    }
+}
+
+/// The resources of one version of a group, subresources aside.
+async fn resources(client: &Client, group: &str, version: &str) -> kube::Result<Vec<APIResource>> {
+    let listed = match group {
+        "" => client.list_core_api_resources(version).await,
+        _ => client.list_api_group_resources(&format!("{group}/{version}")).await,
+    };
+    match listed {
+        Err(error) if has_code(&error, 404) => Ok(Vec::new()),
+        listed => Ok(listed?.resources.into_iter().filter(|it| !it.name.contains('/')).collect()),
     }
 }

@@ -30,7 +30,7 @@ pub mod yaml;
 pub use capabilities::Capabilities;
 pub use cluster::Cluster;
 pub use delivery::{Delivery, Intents, Memory, Options, Outcome, Watches};
-pub use discovery::Kind;
+pub use discovery::{Kind, served};
 pub use failure::{Failure, explain};
 pub use namespace::Home;
 pub use object::{GroupKind, Manifest, ObjectId};

@@ -102,7 +102,10 @@ pub(crate) struct Entry {
     /// Its manifest says never to delete it.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) keep: bool,
-    /// A Namespace that was there before.
+    /// It is only created. Once it has `fields`, it has been.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) once: bool,
+    /// A Namespace, or an object that is only created, that was there before.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) borrowed: bool,
     /// A Job that deletes itself.

@@ -11,6 +11,10 @@
 //! ├─ secrets         secret/NAME, while there is work for it: holds a kubeconfig for its Seed
 //! ├─ registrations   registration/NAME sums up its seeds, and lets go after its last Installation
 //! ├─ consumers       one for a Shoot, bucket or entry while there is work for it: its status and finalizer
+//! ├─ templates       moduletemplate/NAME sums up its seeds, and lets go after its last Installation
+//! ├─ module sets     moduleset/NAME, while there is work for it: its status and finalizer
+//! ├─ watchers        watcher/NAME keeps its route
+//! ├─ listener        takes the events that seeds push, and keeps their certificate authority
 //! └─ configurations  configuration/NAME sums up its seeds
 //! ```
 
@@ -18,11 +22,15 @@ mod configuration;
 mod consumer;
 mod hub;
 mod installation;
+mod listener;
+mod module_set;
 mod package;
 mod registration;
 mod secret;
 mod seed;
 mod shared;
+mod template;
+mod watcher;
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,6 +40,7 @@ use sower_plan::Planner;
 use sower_proto::names;
 use sower_runtime::{Cause, Family, Runtime};
 
+pub use crate::listener::Listen;
 use crate::shared::Shared;
 
 /// How a fleet is run.
@@ -45,6 +54,10 @@ pub struct Settings {
     pub removal_grace: Duration,
     /// The credential plugins that a seed's kubeconfig may run, each exactly as it names them.
     pub allow_exec: Vec<String>,
+    /// Where seeds push events to, if anywhere.
+    pub listen: Option<Listen>,
+    /// How often everything on a seed that is not watched is read, in case an event was lost.
+    pub resync: Duration,
     /// Renders charts.
     pub helm: Helm,
     /// The sources of wants.
@@ -58,6 +71,8 @@ impl Default for Settings {
             worker_name: String::new(),
             removal_grace: Duration::from_secs(30),
             allow_exec: Vec::new(),
+            listen: None,
+            resync: Duration::from_mins(10),
             helm: Helm::default(),
             planner: Planner::default(),
         }
@@ -79,6 +94,16 @@ impl Fleet {
         runtime.register(&shared.configurations, configuration::Configurations(shared.clone())).await?;
         runtime.register(&shared.registrations, registration::Registrations(shared.clone())).await?;
         runtime.register(&shared.consumers, consumer::Consumers(shared.clone())).await?;
+        runtime.register(&shared.templates, template::Templates(shared.clone())).await?;
+        runtime.register(&shared.sets, module_set::ModuleSets(shared.clone())).await?;
+        runtime.register(&shared.watchers, watcher::Watchers(shared.clone())).await?;
+        let listener = listener::Listener(shared.clone());
+        if let Some(listen) = &shared.settings.listen {
+            // Before any seed is planned, so that none takes the listener for absent.
+            listener.read_authority(listen).await?;
+            shared.listener.wake("listener", &Cause::new("sower started"));
+        }
+        runtime.register(&shared.listener, listener).await?;
 
         let hub = Family::default();
         runtime.register(&hub, hub::Watcher(shared.clone())).await?;

@@ -9,10 +9,15 @@ use std::{
 use kube::Client;
 use parking_lot::Mutex;
 use sower_deliver::{Intents, render::Renderer};
-use sower_proto::{ObjectMeta, names};
-use sower_runtime::{Family, Limiter};
+use sower_proto::{Installation, InstallationSpec, ObjectMeta, Reported, names, push::Event};
+use sower_runtime::{Cause, Family, Limiter};
 
-use crate::{Settings, hub::Hub};
+use crate::{
+    Settings,
+    hub::{Hub, Stale},
+    listener::Authority,
+    seed::watches::SeedWatches,
+};
 
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
@@ -23,6 +28,12 @@ pub(crate) struct Shared {
     pub(crate) secrets: Family,
     pub(crate) registrations: Family,
     pub(crate) consumers: Family,
+    pub(crate) templates: Family,
+    pub(crate) sets: Family,
+    pub(crate) watchers: Family,
+    pub(crate) listener: Family,
+    /// Set while this worker has a listener.
+    pub(crate) authority: Mutex<Option<Arc<Authority>>>,
     pub(crate) renderer: Renderer,
     /// Turns at delivering an Installation, by seed.
     pub(crate) deliveries: Limiter,
@@ -35,6 +46,8 @@ pub(crate) struct Shared {
     /// A seed reads it from its plan until that is written. Whoever writes it knows that no Installation
     /// is about to be made from an older state of the hub.
     pub(crate) planning: tokio::sync::RwLock<()>,
+    /// By Seed: where its pushed events go.
+    links: Mutex<HashMap<String, Weak<SeedWatches>>>,
     /// By cluster ID.
     intents: Mutex<HashMap<String, Weak<Intents>>>,
 }
@@ -48,6 +61,12 @@ impl Shared {
             settings,
             secrets: Family::default(),
             seeds: Family::default(),
+            templates: Family::default(),
+            sets: Family::default(),
+            watchers: Family::default(),
+            listener: Family::default(),
+            authority: Mutex::default(),
+            links: Mutex::default(),
             registrations: Family::default(),
             consumers: Family::default(),
             packages: Family::default(),
@@ -61,6 +80,38 @@ impl Shared {
             planning: tokio::sync::RwLock::default(),
             intents: Mutex::default(),
         }
+    }
+
+    pub(crate) fn introduce(&self, seed: &str, watches: &Arc<SeedWatches>) {
+        let mut all = self.links.lock();
+        all.retain(|_, watches| watches.strong_count() > 0);
+        all.insert(seed.to_owned(), Arc::downgrade(watches));
+    }
+
+    /// A seed without a link loses nothing by this: a new link reads everything.
+    pub(crate) fn pushed(&self, seed: &str, event: Event) {
+        let watches = self.links.lock().get(seed).and_then(Weak::upgrade);
+        match watches {
+            Some(watches) => watches.pushed(event),
+            None => self.seeds.wake(seed, &Cause::observed(format!("an event was pushed on {seed}"))),
+        }
+    }
+
+    /// Takes the finalizer off an object, unless one of the Installations that match `fields` is its own.
+    pub(crate) async fn release_after_last<K: Reported>(
+        &self,
+        object: &ObjectMeta,
+        fields: &str,
+        is_own: impl Fn(&InstallationSpec) -> bool,
+    ) -> anyhow::Result<()> {
+        if !names::is_held(object) {
+            return Ok(());
+        }
+        let _no_plan_in_flight = self.planning.write().await;
+        if self.hub.list::<Installation>(fields).await?.values().flatten().any(|it| is_own(&it.spec)) {
+            return Err(Stale.into());
+        }
+        self.hub.release::<K>(object).await
     }
 
     /// What all Seeds on one cluster share.

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{
-    Extension, Installation, InstallationSpec, Reason, Seed, condition::Verdict, digest,
+    Extension, Installation, InstallationSpec, Purging, Reason, Release, Seed, condition::Verdict, digest,
     names::EXTENSION_ANNOTATION,
 };
 
 use crate::{
-    Answer, Index, OnDemand, Plan, Problem, Source, Store, Wants, demand::objects::is_retained, resolve,
+    Answer, Index, Modules, OnDemand, Plan, Problem, Reporting, Source, Store, Wants,
+    demand::objects::is_retained, resolve,
 };
 
 /// The wants so far, each with all who voiced it.
@@ -17,12 +18,15 @@ pub(crate) struct Draft<'a> {
     index: &'a Index,
     present: &'a Store<Installation>,
     installs: BTreeMap<String, Vec<(Reason, InstallationSpec)>>,
-    objects: Vec<(InstallationSpec, Vec<String>)>,
+    objects: Vec<(InstallationSpec, Vec<Reason>)>,
     labels: BTreeMap<String, Vec<(Reason, String)>>,
     /// Source objects that keep their present reasons.
     keeping: BTreeSet<Reason>,
     /// Installations that keep theirs.
     kept: BTreeSet<String>,
+    orphans: BTreeSet<String>,
+    /// By ModuleSet.
+    purges: BTreeMap<String, Purging>,
     plan: Plan,
 }
 
@@ -37,6 +41,8 @@ impl<'a> Draft<'a> {
             labels: BTreeMap::new(),
             keeping: BTreeSet::new(),
             kept: BTreeSet::new(),
+            orphans: BTreeSet::new(),
+            purges: BTreeMap::new(),
             plan: Plan::default(),
         }
     }
@@ -45,7 +51,8 @@ impl<'a> Draft<'a> {
         match answer {
             Answer::Known(wants) => self.want(reason, wants),
             Answer::Unknown(why) => {
-                self.plan.keep_other_labels |= !OnDemand.kinds().contains(&&*reason.kind);
+                let without_labels = [OnDemand.kinds(), Modules.kinds(), Reporting.kinds()];
+                self.plan.keep_other_labels |= !without_labels.concat().contains(&&*reason.kind);
                 self.add(reason, Answer::Keep);
                 self.add(reason, Answer::Problem(why));
             }
@@ -55,7 +62,12 @@ impl<'a> Draft<'a> {
     }
 
     fn want(&mut self, reason: &Reason, wants: Wants) {
-        let Wants { installs, namespace_labels, extension, objects, keeps } = wants;
+        let Wants { installs, namespace_labels, extension, resolved, objects, orphans, purge, keeps } = wants;
+        for spec in resolved {
+            self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));
+        }
+        self.orphans.extend(orphans);
+        self.purges.extend(purge.map(|purge| (reason.name.clone(), purge)));
         let (seed, index) = (self.seed, self.index);
         let bare = extension
             .iter()
@@ -110,6 +122,13 @@ impl<'a> Draft<'a> {
         for (name, spec) in &mut self.plan.installations {
             spec.retain = self.present.get(name).into_iter().flatten().any(|it| it.spec.retain);
             spec.retain = is_retained(spec, self.index);
+            spec.orphan = spec.reasons.is_empty() && (spec.orphan || self.orphans.contains(name));
+            let is_for_others =
+                !spec.reasons.is_empty() && spec.reasons.iter().all(|it| it.kind != Modules::SET);
+            spec.module.take_if(|_| is_for_others);
+            if let Some(module) = &mut spec.module {
+                module.purge = self.purges.get(&module.set).filter(|_| spec.reasons.is_empty()).cloned();
+            }
         }
         let mut plan = self.plan;
         for (key, voices) in self.labels {
@@ -124,14 +143,20 @@ impl<'a> Draft<'a> {
     /// A voice without a release agrees with any, and takes none away.
     fn merge(&mut self, name: String, voices: &[(Reason, InstallationSpec)]) {
         let first = &voices[0].1;
-        let releases =
-            voices.iter().filter_map(|(reason, spec)| Some((reason.clone(), spec.release.as_ref()?)));
+        // Other sources may want a module's package too, and know nothing of its version.
+        let version = voices.iter().find_map(|(_, spec)| spec.release.as_ref()?.version.as_ref());
+        let releases = voices.iter().filter_map(|(reason, spec)| {
+            Some((reason.clone(), Release { version: version.cloned(), ..spec.release.clone()? }))
+        });
         let releases: Vec<_> = releases.collect();
         let agreed =
             agree(&releases, &format!("{} in {}", first.name, first.namespace), &mut self.plan.problems);
         let new = || (agreed.is_some() || releases.is_empty()).then(|| first.clone());
         let Some(mut spec) = self.plan.installations.remove(&name).or_else(new) else { return };
-        spec.release = agreed.cloned().or(spec.release);
+        if agreed.is_some() {
+            spec.module = voices.iter().find_map(|(_, spec)| spec.module.clone()).or(spec.module);
+            spec.release = agreed;
+        }
         for (reason, voice) in voices {
             spec.reasons.push(reason.clone());
             for extension in &voice.extensions {
@@ -146,20 +171,24 @@ impl<'a> Draft<'a> {
         self.plan.installations.insert(name, spec);
     }
 
-    /// An object depends on its extensions, and carries their hashes. So a new hash reaches it once they
+    /// An object depends on what provides it. A consumer's carries its extensions' hashes. So a new hash reaches it once they
     /// are healthy at that hash.
     fn add_objects(&mut self) {
         let mut providers = BTreeMap::<_, Vec<_>>::new();
         for spec in self.plan.installations.values() {
             let revision =
                 spec.release.as_ref().and_then(|it| self.index.revisions.get(&it.revision)?.as_ref().ok());
-            for extension in spec.extensions.iter().filter(|it| spec.is_for(&it.registration)) {
-                let provider = (spec.name.clone(), extension.hash.clone(), revision);
-                providers.entry(extension.registration.clone()).or_default().push(provider);
+            let extensions = spec.extensions.iter().filter(|it| spec.is_for(&it.registration));
+            let extensions =
+                extensions.map(|it| (Reason::new(Reason::REGISTRATION, &it.registration), it.hash.clone()));
+            let module = spec.as_module().filter(|_| !spec.reasons.is_empty());
+            for (key, hash) in extensions.chain(module.map(|it| (Modules::provider(&it.name), String::new())))
+            {
+                providers.entry(key).or_default().push((spec.name.clone(), hash, revision));
             }
         }
-        for (mut spec, registrations) in std::mem::take(&mut self.objects) {
-            let (name, needed) = (spec.object_name(), registrations.iter().map(|it| providers.get(it)));
+        for (mut spec, keys) in std::mem::take(&mut self.objects) {
+            let (name, needed) = (spec.object_name(), keys.iter().map(|it| providers.get(it)));
             match (needed.collect::<Option<Vec<_>>>(), self.present.get(&name), spec.release.as_mut()) {
                 (_, Some(Err(_)), _) | (None, None, _) | (.., None) => continue,
                 (None, Some(Ok(present)), _) => spec.release.clone_from(&present.spec.release),
@@ -170,9 +199,10 @@ impl<'a> Draft<'a> {
                     if let Some(object) = &mut release.object {
                         let mut rules = all().filter_map(|it| it.2).flat_map(|revision| &revision.health);
                         object.health = rules.find(|rule| object.manifest.0["kind"] == rule.kind).cloned();
-                        let hashes: Vec<_> = all().map(|it| &it.1).collect();
-                        object.manifest.0["metadata"]["annotations"][EXTENSION_ANNOTATION] =
-                            digest(&hashes).into();
+                        if spec.consumer.is_some() {
+                            let hash = digest(&all().map(|it| &it.1).collect::<Vec<_>>());
+                            object.manifest.0["metadata"]["annotations"][EXTENSION_ANNOTATION] = hash.into();
+                        }
                     }
                 }
             }

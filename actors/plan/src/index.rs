@@ -6,13 +6,14 @@ use std::{
 };
 
 use sower_proto::{
-    Configuration, HealthRule, Installation, Need, ObjectMeta, Package, PackageRevision, Reason, Reported,
-    Seed,
+    Configuration, HealthRule, Installation, ModuleTemplate, Need, ObjectMeta, Package, PackageRevision,
+    Reason, Reported, Seed, Watcher,
     condition::{Phase, Verdict},
     names,
+    push::Reporter,
 };
 
-use crate::{Consumers, RegistrationInfo};
+use crate::{Consumers, RegistrationInfo, Sets};
 
 /// An object as last seen, or why it could not be read.
 pub type Entry<T> = Result<Arc<T>, Arc<Unreadable>>;
@@ -30,6 +31,8 @@ pub struct Unreadable {
     pub seeds: Vec<String>,
     /// The kinds and types that its spec requires.
     pub needs: Vec<Need>,
+    /// The module that its spec names.
+    pub module: Option<String>,
 }
 
 impl Unreadable {
@@ -59,6 +62,14 @@ pub struct Index {
     pub registrations: Store<RegistrationInfo>,
     /// Shoots, BackupBuckets and BackupEntries.
     pub consumers: Consumers,
+    /// ModuleTemplates.
+    pub templates: Store<ModuleTemplate>,
+    /// ModuleSets.
+    pub sets: Sets,
+    /// Watchers.
+    pub watchers: Store<Watcher>,
+    /// If this worker has a listener: what every reporter is given, besides its own watches.
+    pub listener: Option<Reporter>,
 }
 
 impl Index {
@@ -151,6 +162,11 @@ impl Installations {
     pub fn on(&self, seed: &str) -> &Store<Installation> {
         static NONE: Store<Installation> = Store::new();
         self.by_seed.get(seed).unwrap_or(&NONE)
+    }
+
+    /// The seed of the Installation `name`.
+    pub fn seed_named(&self, name: &str) -> Option<&String> {
+        self.seeds.get(name)
     }
 
     /// Those that deliver the objects of `consumer`, on any seed.

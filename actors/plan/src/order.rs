@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use sower_proto::{
-    Installation, InstallationSpec, Provided, Reported,
+    Installation, InstallationSpec, ModuleUse, Provided, Reported,
     condition::{self, Phase, Verdict},
 };
 
@@ -30,13 +30,16 @@ pub(crate) fn holds(
     let graph = Graph { plan, present, index, by_name, by_need };
     let (mut holds, mut replaced) = (BTreeMap::new(), BTreeSet::new());
     for (name, spec) in &plan.installations {
-        let hold = if spec.reasons.is_empty() {
+        let hold = if spec.orphan {
+            None
+        } else if spec.reasons.is_empty() {
             let is_replaced = graph.is_replaced(spec);
             replaced.extend(is_replaced.then(|| name.clone()));
             let extension = present.get(name).and_then(|it| it.as_ref().ok()).filter(|_| !is_replaced);
             (extension.and_then(|it| summary::in_use(it)))
                 .or_else(|| graph.dependent(name, spec))
                 .or_else(|| graph.successor(name, spec))
+                .or_else(|| graph.users_of_module(name, spec))
                 .or_else(|| extension.and_then(|it| unchecked(it)))
         } else {
             graph.dependency(spec)
@@ -64,8 +67,7 @@ fn unchecked(installation: &Installation) -> Option<Verdict> {
     let is_checked =
         spec.reasons.is_empty() && required.is_some_and(|it| it.observed_generation == metadata.generation);
     // The uninstall looks once more, so one that is being deleted has no need to wait.
-    let matters =
-        spec.release.is_some() && spec.provides().next().is_some() && metadata.deletion_timestamp.is_none();
+    let matters = spec.release.is_some() && spec.can_be_in_use() && metadata.deletion_timestamp.is_none();
     (matters && !is_checked)
         .then(|| Verdict::reconciling(Plan::UNCHECKED, "nothing wants it; it goes unless it is in use"))
 }
@@ -117,6 +119,18 @@ impl<'a> Graph<'a> {
         ))
     }
 
+    /// A default resource stays while users' own resources hold its module.
+    fn users_of_module(&self, name: &str, spec: &'a InstallationSpec) -> Option<Verdict> {
+        let module = spec.module.as_ref().filter(|it| it.default_resource && !self.is_deleted(name))?;
+        let (own, _) =
+            self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
+        let own = self.present.get(own)?.as_ref().ok()?;
+        // What the default resource has brought about goes only after it.
+        let is_users =
+            condition::find(own.conditions(), condition::REQUIRED).is_some_and(|it| it.reason != Plan::OWNED);
+        summary::in_use(own).filter(|_| is_users).or_else(|| unchecked(own))
+    }
+
     /// Whether others that are wanted and ready look after all that this extension did.
     fn is_replaced(&self, spec: &InstallationSpec) -> bool {
         let heirs = || {
@@ -139,7 +153,14 @@ impl<'a> Graph<'a> {
                     .any(|new| heir.registration == *registration || (new.primary && old.primary))
             })
         };
-        spec.provides().next().is_some()
+        let has_moved = |module: &ModuleUse| {
+            let mut same = self.by_name.get(&*module.name).into_iter().flatten();
+            same.any(|(name, other)| {
+                other.as_module().is_some() && !other.reasons.is_empty() && self.is_ready(name, other)
+            })
+        };
+        spec.can_be_in_use()
+            && spec.as_module().is_none_or(has_moved)
             && spec
                 .extensions
                 .iter()
@@ -148,9 +169,12 @@ impl<'a> Graph<'a> {
 
     /// A new name or namespace must not cost an add-on that works for one that does not.
     fn successor(&self, name: &str, spec: &InstallationSpec) -> Option<Verdict> {
-        let package = &spec.release.as_ref().filter(|release| release.object.is_none())?.package;
-        let is_same =
-            |other: &InstallationSpec| other.release.as_ref().is_some_and(|it| it.package == *package);
+        let package = &spec.release.as_ref().filter(|release| !release.package.is_empty())?.package;
+        let is_same = |other: &InstallationSpec| {
+            let [ours, theirs] = [spec, other].map(|it| it.as_module().map(|it| it.name.clone()));
+            (ours.is_some() && ours == theirs)
+                || other.release.as_ref().is_some_and(|it| it.package == *package)
+        };
         let deleted = self.is_deleted(name);
         let mut wanted =
             self.plan.installations.iter().filter(|(_, other)| !other.reasons.is_empty() && !deleted);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{InstallationSpec, Reason, Seed, condition::Verdict};
 
-use crate::{Answer, Baseline, Index, OnDemand, Source, draft::Draft, order};
+use crate::{Answer, Baseline, Index, Modules, OnDemand, Reporting, Source, draft::Draft, order};
 
 /// The sources that a hub is planned from. The default has the built-in ones.
 pub struct Planner {
@@ -13,7 +13,7 @@ pub struct Planner {
 
 impl Default for Planner {
     fn default() -> Self {
-        Self { sources: vec![Box::new(Baseline), Box::new(OnDemand)] }
+        Self { sources: vec![Box::new(Baseline), Box::new(OnDemand), Box::new(Modules), Box::new(Reporting)] }
     }
 }
 
@@ -38,6 +38,8 @@ pub struct Plan {
 impl Plan {
     /// The reason of a hold that lasts only until the seed has been looked at.
     pub const UNCHECKED: &str = "CheckingUse";
+    /// The reason of `Required` on a module that is held only by objects that have owners.
+    pub const OWNED: &str = "InUseByOwnedObjects";
 }
 
 /// Why a source object does not get all it asks for.
@@ -77,7 +79,7 @@ impl Planner {
             Answer::Known(wants) => wants.installs,
             _ => Vec::new(),
         });
-        installs.map(|install| install.package).collect()
+        installs.map(|install| install.package).chain(Modules::packages(seed, index)).collect()
     }
 
     fn answers(&self, seed: &Seed, index: &Index) -> impl Iterator<Item = (Reason, Answer)> {

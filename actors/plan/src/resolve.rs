@@ -70,7 +70,7 @@ pub(crate) fn installation(
         values: Values(placeholder::expand(&install.values.0, resolve).map_err(unresolved)?),
         substitutions: Values(substitutions.map_err(unresolved)?),
         depends_on: revision.depends_on.clone(),
-        object: None,
+        ..Release::default()
     };
     Ok(InstallationSpec { namespace, release: Some(release), ..bare(&name, seed) })
 }
@@ -83,6 +83,13 @@ pub(crate) fn bare(name: &str, seed: &Seed) -> InstallationSpec {
         namespace: seed.spec.namespace.clone(),
         ..InstallationSpec::default()
     }
+}
+
+/// `object` with its placeholders replaced.
+pub(crate) fn object(object: &Values, seed: &Seed) -> Result<Values, Verdict> {
+    let expanded =
+        placeholder::expand(&object.0, &mut |placeholder: &Placeholder<'_>| lookup(seed, placeholder));
+    expanded.map(Values).map_err(|why| unresolved("SubstitutionFailed", why))
 }
 
 /// The value of a namespace label on `seed`.

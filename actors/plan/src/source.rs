@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sower_proto::{Extension, Install, InstallationSpec, Reason, Seed, condition::Verdict};
+use sower_proto::{Extension, Install, InstallationSpec, Purging, Reason, Seed, condition::Verdict};
 
 use crate::Index;
 
@@ -43,8 +43,14 @@ pub struct Wants {
     pub namespace_labels: BTreeMap<String, String>,
     /// What the installs are an extension for. With no install, it makes an Installation without a release.
     pub(crate) extension: Option<Extension>,
-    /// The Installations of a consumer's objects, each with the Registrations that it needs, primary first.
-    pub(crate) objects: Vec<(InstallationSpec, Vec<String>)>,
+    /// Installations that the source has worked out itself.
+    pub(crate) resolved: Vec<InstallationSpec>,
+    /// The Installations of single objects, each with the Registrations or the module that it needs.
+    pub(crate) objects: Vec<(InstallationSpec, Vec<Reason>)>,
+    /// The names of Installations that go without being uninstalled, if nothing else wants them.
+    pub(crate) orphans: BTreeSet<String>,
+    /// For the modules of the ModuleSet that answers.
+    pub(crate) purge: Option<Purging>,
     /// The names of Installations that stay as they are.
     pub(crate) keeps: BTreeSet<String>,
 }

@@ -52,7 +52,7 @@ pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: 
             (Some(_), false) if plan.holds.contains_key(name) => {}
             (Some(Time(since)), false) => {
                 let due = since.checked_add(grace).unwrap_or(Timestamp::MAX);
-                if grace.is_zero() || due <= now {
+                if grace.is_zero() || spec.orphan || due <= now {
                     steps.now.push(Step::Remove(installation.clone()));
                 } else {
                     let left = now.duration_until(due).unsigned_abs();

@@ -1,13 +1,16 @@
 //! How each object stands, from the plan and the Installations.
 
 use sower_proto::{
-    Configuration, Counts, Installation, InstallationSpec, ObjectMeta, Reason, Reported, Seed,
+    Configuration, Counts, Installation, InstallationSpec, ObjectMeta, Reason, Release, Reported, Seed,
     condition::{self, Phase, Verdict},
     names::{self, PAUSED_ANNOTATION},
 };
 
-pub use crate::demand::standing::{ConsumerStanding, consumer, registration};
 use crate::{Baseline, Consumer, Index, Plan, Planner, Store, baseline, resolve};
+pub use crate::{
+    demand::standing::{ConsumerStanding, consumer, registration},
+    modules::standing::{set, template},
+};
 
 /// What an Installation's status says of its present spec.
 pub fn installation(installation: &Installation) -> Verdict {
@@ -48,7 +51,12 @@ pub(crate) fn out_of_reach(seed: &Seed) -> Option<Verdict> {
 }
 
 /// How far the seed is from `planned`.
-fn progress(name: &str, planned: &InstallationSpec, plan: &Plan, present: &Store<Installation>) -> Verdict {
+pub(crate) fn progress(
+    name: &str,
+    planned: &InstallationSpec,
+    plan: &Plan,
+    present: &Store<Installation>,
+) -> Verdict {
     let verdict = match present.get(name) {
         Some(Ok(present)) if present.metadata.deletion_timestamp.is_some() => match installation(present) {
             _ if !planned.reasons.is_empty() => Verdict::reconciling(
@@ -140,4 +148,33 @@ fn share(reason: &Reason, seed: &Seed, plan: &Plan, present: &Store<Installation
 pub(crate) fn count(verdicts: &[Verdict]) -> Counts {
     let ready = verdicts.iter().filter(|verdict| verdict.phase == Phase::Ready).count();
     Counts { total: verdicts.len(), ready }
+}
+
+/// How an Installation stands, without a plan of its seed.
+pub(crate) fn installed(installation: &Installation, index: &Index) -> Verdict {
+    let seed = index.seeds.get(&installation.spec.seed_name).and_then(|seed| seed.as_ref().ok());
+    let release = installation.spec.release.as_ref();
+    let is_current =
+        |it: &Release| resolve::revision(&it.package, index).is_ok_and(|now| *now.0 == it.revision);
+    match seed.and_then(|seed| out_of_reach(seed)) {
+        Some(away) => away,
+        None if installation.spec.reasons.is_empty() => in_use(installation).unwrap_or_else(removing),
+        None if !release.is_none_or(is_current) => pending(),
+        None => self::installation(installation),
+    }
+}
+
+/// What an object says whose deletion waits for Installations that stand like this.
+pub(crate) fn deletion_waits(installations: &[Verdict]) -> Verdict {
+    let why =
+        installations.first().map(|first| format!(", {} in all; {}", installations.len(), first.message));
+    Verdict::reconciling(
+        "InUse",
+        format!("the deletion waits for its Installations{}", why.unwrap_or_default()),
+    )
+}
+
+/// Nothing is installed for an object that could vanish before its Installations do.
+pub(crate) fn unheld() -> Verdict {
+    Verdict::reconciling("Pending", "waiting for the sower without --worker-name to put its finalizer on it")
 }

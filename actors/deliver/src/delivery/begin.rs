@@ -42,6 +42,12 @@ impl<W: Watches> Delivery<'_, W> {
             );
             return Err(Failure::stalled("NotNamespaced", message));
         }
+        // Whatever a later version calls it, it has been made.
+        if before.inventory.iter().any(|it| it.once && it.fields.is_some() && !manifests.contains_key(&it.id))
+        {
+            manifests =
+                before.unpack(&self.record_id)?.manifests.into_iter().map(|it| (it.id(), it)).collect();
+        }
         let mut hooks = Vec::new();
         for hook in &rendered.hooks {
             hooks.push(self.place(hook, &defined).await?);
@@ -212,10 +218,13 @@ fn inventory(
             ignore: ignored.flat_map(|rule| rule.paths.clone()).chain(manifest.placeholders()).collect(),
             health: rendered.health.iter().find(|rule| applies(&rule.kind, None)).cloned(),
             config: hashes.remove(id),
+            once: rendered.once,
             ..new_entry(manifest)
         };
         match known.get(id) {
-            Some(before) if (&before.content, &before.ignore) == (&entry.content, &entry.ignore) => {
+            Some(before)
+                if entry.once || (&before.content, &before.ignore) == (&entry.content, &entry.ignore) =>
+            {
                 (entry.fields, entry.replicas) = (before.fields.clone(), before.replicas);
                 (entry.failed, entry.memory) = (before.failed.clone(), before.memory.clone());
             }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use sower_proto::condition::Verdict;
+use sower_proto::{Release, condition::Verdict};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -132,6 +132,19 @@ impl<W: Watches> Delivery<'_, W> {
             let ended = expired(entry, self.watches.last(&entry.id).as_ref()).filter(|_| live.is_none());
             let rival = live.as_ref().and_then(|live| live.last_writer.as_deref());
             match (need, &live, ended) {
+                (Need::Nothing, Some(live), _) if entry.once => {
+                    // Someone else's, made before ours or in its place, is looked at and never deleted.
+                    let is_ours =
+                        live.claim(&self.manager).is_some() || entry.uid.as_ref() == Some(&live.uid);
+                    let is_new = entry.fields.is_none() || entry.uid.as_ref() != Some(&live.uid);
+                    entry.borrowed |= !is_ours;
+                    entry.fields.get_or_insert_default();
+                    record.unsaved |= found.saw(entry, live) | is_new;
+                }
+                (Need::Nothing, None, _) => {
+                    let message = format!("{} was deleted, and is made only once", entry.id);
+                    found.health.push(Verdict::stalled("ResourceGone", message));
+                }
                 (Need::Nothing, Some(live), _) => record.unsaved |= found.saw(entry, live),
                 (_, _, Some(ended)) => record.unsaved |= found.judge(entry, ended),
                 _ if entry.fields.is_some() && !entry.memory.strife.allows_repair(rival, now) => {
@@ -188,7 +201,7 @@ impl<W: Watches> Delivery<'_, W> {
             (entry.content, entry.fields, entry.replicas) = now;
             entry.memory.accepted = claim.map(|claim| claim.fields.clone());
             record.unsaved |= found.saw(entry, &observed);
-            if entry.health.is_some() {
+            if entry.health.is_some() || entry.once {
                 // Its own rule is applied in the pass that this write brings about.
                 found.judge(entry, Health::Progressing("it has just been applied".into()));
             }
@@ -258,6 +271,9 @@ impl Findings {
             Health::Progressing(why) => {
                 self.health.push(Verdict::reconciling("Progressing", format!("{}: {why}", entry.id)))
             }
+            Health::Warning(why) => {
+                self.health.push(Verdict::stalled("Warning", format!("{}: {why}", entry.id)))
+            }
             Health::Failed(why) => {
                 self.health.push(Verdict::stalled("Unhealthy", format!("{}: {why}", entry.id)));
                 // The Job will not be there to ask.
@@ -280,6 +296,6 @@ fn outcome(record: &Record, found: Findings) -> Outcome {
     });
     let applied = Verdict::worst(failures.into_iter().chain(fights));
     let applied = applied.unwrap_or_else(|| Verdict::ready("Applied", format!("{objects} applied")));
-    let (revision, depends_on) = (record.release.revision.clone(), record.release.depends_on.clone());
-    Outcome { applied, healthy, revision, depends_on, repaired, kept, apis_changed }
+    let Release { revision, depends_on, version, .. } = record.release.clone();
+    Outcome { applied, healthy, revision, depends_on, version, repaired, kept, apis_changed }
 }

@@ -29,6 +29,9 @@ pub(super) fn need(
     manager: &str,
     agrees: impl Fn(&str) -> bool,
 ) -> Result<Need, Failure> {
+    if entry.once {
+        return Ok(if live.is_none() && entry.fields.is_none() { Need::Create } else { Need::Nothing });
+    }
     let Some(live) = live else { return Ok(Need::Create) };
     let same_content = live.content == entry.content;
     let claim = live.claim(manager);

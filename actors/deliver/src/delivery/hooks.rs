@@ -60,7 +60,7 @@ impl<W: Watches> Delivery<'_, W> {
                     Health::Progressing(_) => {
                         return Err(running(&id, event, record.progress.started, Timestamp::now()));
                     }
-                    Health::Failed(why) => {
+                    Health::Failed(why) | Health::Warning(why) => {
                         record.progress.failed =
                             Some((format!("the {event} hook {id} failed: {why}"), Timestamp::now()));
                         self.store(record).await?;

@@ -5,19 +5,22 @@ mod converge;
 mod decide;
 mod hooks;
 mod intents;
+mod inventory;
 mod prune;
 mod strife;
 mod write;
 
 use std::{collections::HashMap, sync::Arc};
 
+use kube::api::DynamicObject;
 use sower_proto::{Release, condition::Verdict, names};
 
 use self::decide::Need;
 pub use self::intents::Intents;
 pub(crate) use self::strife::Strife;
 use crate::{
-    Cluster, Failure, Kind, ObjectId, Observed, Owner, health,
+    Cluster, Failure, Kind, ObjectId, Observed, Owner,
+    health::{self, Health},
     hook::Phase,
     object::{MANAGER_PREFIX, SECRET},
     off_thread,
@@ -74,6 +77,8 @@ pub struct Outcome {
     pub revision: String,
     /// What that release depends on.
     pub depends_on: Vec<String>,
+    /// The version of the module that it is.
+    pub version: Option<String>,
     /// Objects that had been edited or deleted, and were put back.
     pub repaired: Vec<ObjectId>,
     /// Objects that are no longer wanted but were left in place, each with the reason.
@@ -192,14 +197,19 @@ impl<'a, W: Watches> Delivery<'a, W> {
     /// The object as a watch shows it, unless the watch is behind `seen`. Otherwise as the cluster has it.
     async fn observe(&self, kind: &Kind, entry: &Entry) -> Result<Option<Observed>, Failure> {
         let (id, seen) = (&entry.id, entry.memory.seen);
-        if let Some(rule) = &entry.health {
+        if entry.health.is_some() || entry.once {
             // Watches keep no fields, so a rule of the Package's own needs the object itself.
             self.watches.follow_closely(id);
-            let (live, rule, kind) =
-                (self.cluster.object(kind, id).get().await?, rule.clone(), id.kind.clone());
-            let judge = move |live| Observed {
-                health: health::rule::health(&rule, &live),
-                ..Observed::new(&kind, &live)
+            let live = self.cluster.object(kind, id).get().await?;
+            let (rule, kind, has_state) = (entry.health.clone(), id.kind.clone(), entry.once);
+            let judge = move |live: DynamicObject| {
+                let observed = Observed::new(&kind, &live);
+                let by_rule = rule.map(|rule| health::rule::health(&rule, &live));
+                let health = match (by_rule, health::by_state(&live.data).filter(|_| has_state)) {
+                    (Some(settled @ (Health::Healthy | Health::Failed(_))), _) => settled,
+                    (by_rule, by_state) => by_state.or(by_rule).unwrap_or(observed.health),
+                };
+                Observed { health, ..observed }
             };
             return Ok(off_thread(move || live.map(judge)).await);
         }

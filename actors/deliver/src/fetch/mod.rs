@@ -33,7 +33,7 @@ pub async fn fetch(source: &PackageSource, secrets: &Secrets) -> Result<Fetched,
     let download = async {
         match (&source.helm, &source.oci) {
             (Some(HelmSource { oci: Some(reference), .. }), _) => {
-                registry::layer(reference, Some(registry::CHART), plain_http, secrets).await
+                registry::layer(reference, Some(registry::CHART), None, plain_http, secrets).await
             }
             (
                 Some(HelmSource {
@@ -42,7 +42,8 @@ pub async fn fetch(source: &PackageSource, secrets: &Secrets) -> Result<Fetched,
                 _,
             ) => repository::chart(url, chart, version, secrets).await,
             (_, Some(oci)) => {
-                let (digest, layer) = registry::layer(&oci.reference, None, plain_http, secrets).await?;
+                let (digest, layer) =
+                    registry::layer(&oci.reference, None, oci.layer.as_deref(), plain_http, secrets).await?;
                 Ok((digest, crate::off_thread(move || layer::manifests(&layer)).await?))
             }
             _ => Err(failed("the source names no registry or repository")),

@@ -12,10 +12,11 @@ use crate::{Failure, limits};
 
 pub(super) const CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
 
-/// The digest of an artifact, and its one layer, or its one of `media_type`.
+/// The digest of an artifact, and its one layer, or its one with `media_type` or `digest`.
 pub(super) async fn layer(
     text: &str,
     media_type: Option<&str>,
+    digest: Option<&str>,
     plain_http: bool,
     secrets: &Secrets,
 ) -> Result<(String, Vec<u8>), Failure> {
@@ -31,17 +32,24 @@ pub(super) async fn layer(
     let auth = login.map_or(RegistryAuth::Anonymous, |(user, password)| RegistryAuth::Basic(user, password));
     let client = Client::try_from(config).map_err(|error| unreachable(text, &error))?;
     let pulled = client.pull_image_manifest(&reference, &auth).await;
-    let (manifest, digest) = pulled.map_err(|error| unreachable(text, &error))?;
+    let (manifest, whole) = pulled.map_err(|error| unreachable(text, &error))?;
 
     let fitting = manifest.layers.iter().filter(|layer| media_type.is_none_or(|it| layer.media_type == it));
+    let fitting = fitting.filter(|layer| digest.is_none_or(|it| layer.digest == it));
     let layer = match (&*fitting.collect::<Vec<_>>(), media_type) {
         ([layer], None) if layer.media_type == CHART => {
             return Err(failed(format!("{text} is a chart; name it in helm.oci")));
         }
         ([layer], _) => *layer,
         (_, Some(_)) => return Err(failed(format!("{text} is not a Helm chart"))),
+        ([], None) if digest.is_some() => {
+            return Err(failed(format!("{text} has no layer with that digest")));
+        }
         (layers, None) => {
-            return Err(failed(format!("{text} has {} layers, and must have one", layers.len())));
+            return Err(failed(format!(
+                "{text} has {} layers, and must have one; or name one in `layer`",
+                layers.len()
+            )));
         }
     };
     let limit = if media_type.is_some() { limits::ARCHIVE } else { limits::RENDERED };
@@ -54,7 +62,7 @@ pub(super) async fn layer(
         content.extend_from_slice(&chunk);
         limit.check(content.len())?;
     }
-    Ok((digest, content))
+    Ok((whole, content))
 }
 
 fn parse(text: &str) -> Result<Reference, Failure> {

@@ -11,6 +11,7 @@ use crate::object::{CRD, GroupKind};
 pub(crate) enum Health {
     Healthy,
     Progressing(String),
+    Warning(String),
     Failed(String),
 }
 
@@ -37,6 +38,18 @@ pub(crate) fn health(kind: &GroupKind, generation: Option<i64>, body: &Value) ->
         _ => object.standard(),
     };
     unhealthy.unwrap_or(Healthy)
+}
+
+/// What a module's default resource says of itself in `status.state`, unless that is nothing or Ready.
+pub(crate) fn by_state(body: &Value) -> Option<Health> {
+    let state = body["status"]["state"].as_str().filter(|state| !state.is_empty())?;
+    let why = format!("its state is {}", state.chars().take(63).collect::<String>());
+    match &*state.to_lowercase() {
+        "ready" => None,
+        "processing" | "deleting" => Some(Progressing(why)),
+        "error" => Some(Failed(why)),
+        _ => Some(Health::Warning(why)),
+    }
 }
 
 fn unseen(generation: Option<i64>, observed: Option<i64>) -> Option<Health> {

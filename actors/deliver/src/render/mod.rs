@@ -8,7 +8,7 @@ mod window;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sower_proto::{
-    ConsumerObject, Fetched, HealthRule, IgnoreRule, PackageSpec, Values,
+    Fetched, HealthRule, IgnoreRule, PackageSpec, SingleObject, Values,
     placeholder::{self, Placeholder},
 };
 
@@ -29,6 +29,8 @@ pub struct Rendered {
     pub(crate) repeatable: bool,
     /// Whether it is a tenant's, and must stay inside its namespace.
     pub(crate) confined: bool,
+    /// Whether its objects are only created.
+    pub(crate) once: bool,
 }
 
 /// What a sound package holds.
@@ -104,12 +106,25 @@ fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
 }
 
 impl Rendered {
-    /// A consumer's object. Nothing in it is replaced.
-    pub fn from_object(object: &ConsumerObject) -> Result<Self, Failure> {
+    /// Objects that sower has made up itself, and may make up again.
+    pub fn from_own(objects: impl IntoIterator<Item = yaml::Object>) -> Result<Self, Failure> {
+        let manifests = objects.into_iter().map(Manifest::new).collect::<Result<_, _>>().map_err(invalid)?;
+        Ok(Self { manifests, repeatable: true, ..Self::default() })
+    }
+
+    /// A consumer's object, or a module's default resource. Nothing in it is replaced.
+    pub fn from_object(object: &SingleObject) -> Result<Self, Failure> {
         let manifest =
             Manifest::new(object.manifest.0.clone()).map_err(|why| Failure::stalled("Rejected", why))?;
         let health = object.health.iter().cloned().collect();
-        Ok(Self { manifests: vec![manifest], health, confined: !object.any_scope, ..Self::default() })
+        Ok(Self {
+            manifests: vec![manifest],
+            health,
+            confined: !object.any_scope,
+            once: object.once,
+            repeatable: true,
+            ..Self::default()
+        })
     }
 
     fn from_manifests(text: &str, substitutions: &Values) -> Result<Self, Failure> {

@@ -5,15 +5,14 @@ use std::{sync::Arc, time::Duration};
 
 use sower_plan::{Consumer, summary};
 use sower_proto::{
-    BackupBucket, BackupEntry, ConsumerStatus, Installation, ObjectMeta, Reason, Reported, Shoot,
+    BackupBucket, BackupEntry, ConsumerStatus, ObjectMeta, Reason, Reported, Shoot,
     condition::{EXTENSIONS_READY, Verdict},
-    names,
 };
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
 use crate::{
     Shared,
-    hub::{Stale, crashing, unless_stale},
+    hub::{crashing, unless_stale},
 };
 
 /// Folds the steps of a quick delivery into one write.
@@ -97,18 +96,11 @@ impl Consumers {
     }
 
     async fn finalize<K: Reported>(&self, id: &Reason, consumer: &ObjectMeta) -> anyhow::Result<()> {
-        let hub = &self.0.hub;
         // The last of them to go wakes this actor.
-        if !names::is_held(consumer)
-            || hub.view(|index| index.installations.of(id).next().is_some()) != Some(false)
-        {
+        if self.0.hub.view(|index| index.installations.of(id).next().is_none()) != Some(true) {
             return Ok(());
         }
-        let _no_plan_in_flight = self.0.planning.write().await;
-        let live = hub.list::<Installation>(&format!("spec.consumer.name={}", id.name)).await?;
-        if live.values().flatten().any(|it| it.spec.consumer.as_ref() == Some(id)) {
-            return Err(Stale.into());
-        }
-        hub.release::<K>(consumer).await
+        let fields = format!("spec.consumer.name={}", id.name);
+        self.0.release_after_last::<K>(consumer, &fields, |it| it.consumer.as_ref() == Some(id)).await
     }
 }

@@ -17,7 +17,7 @@ use std::{
 use kube::{Client, Resource};
 use parking_lot::RwLock;
 use sower_plan::{Entry, Index, Store};
-use sower_proto::{ObjectMeta, condition::Verdict};
+use sower_proto::{ObjectMeta, condition::Verdict, push::Reporter};
 use tokio::sync::watch;
 
 pub(crate) use self::{
@@ -28,7 +28,7 @@ pub(crate) use self::{
 };
 
 /// The kinds that are watched.
-const KINDS: [&str; 10] = [
+const KINDS: [&str; 13] = [
     "Seed",
     "Configuration",
     "Package",
@@ -39,6 +39,9 @@ const KINDS: [&str; 10] = [
     "Shoot",
     "BackupBucket",
     "BackupEntry",
+    "ModuleTemplate",
+    "ModuleSet",
+    "Watcher",
 ];
 /// How long a write waits to be seen in the index.
 const CATCH_UP: Duration = Duration::from_secs(5);
@@ -81,6 +84,11 @@ impl Hub {
     pub(crate) fn view<R>(&self, read: impl FnOnce(&Index) -> R) -> Option<R> {
         let state = self.state.read();
         state.is_complete().then(|| read(&state.index))
+    }
+
+    /// Returns whether that is a change.
+    pub(crate) fn set_listener(&self, listener: Reporter) -> bool {
+        self.state.write().index.listener.replace(listener.clone()) != Some(listener)
     }
 
     pub(crate) fn secret(&self, name: &str) -> Option<Arc<ObjectMeta>> {

@@ -97,6 +97,7 @@ fn unreadable(Undecodable { metadata, error, text }: Undecodable) -> Unreadable 
     struct Part {
         seed_name: Option<String>,
         requires: Vec<Need>,
+        module: Option<String>,
     }
     let Parts { spec, status } = serde_json::from_str(&text).unwrap_or_default();
     Unreadable {
@@ -104,6 +105,7 @@ fn unreadable(Undecodable { metadata, error, text }: Undecodable) -> Unreadable 
         error,
         seeds: spec.seed_name.into_iter().chain(status.seed_name).collect(),
         needs: spec.requires,
+        module: spec.module,
     }
 }
 

@@ -8,9 +8,7 @@ use sower_runtime::{Cause, Change};
 
 use super::{
     KINDS, State,
-    concern::{
-        self, Actors, Wake, configuration, installation, package, registration, revision, secret, seed,
-    },
+    concern::{Actors, Wake, configuration, demand, installation, modules, package, revision, secret, seed},
     metadata,
     read::{entry, slim},
     watcher::Event,
@@ -24,10 +22,13 @@ pub(super) fn observe(shared: &Shared, event: Event) {
         Event::Package(change) => take(shared, *change, |package| PackageInfo::from(&package), package),
         Event::Revision(change) => take(shared, *change, |revision| RevisionInfo::from(&revision), revision),
         Event::Installation(change) => take(shared, *change, slim, installation),
-        Event::Registration(change) => take(shared, *change, RegistrationInfo::from, registration),
+        Event::Registration(change) => take(shared, *change, RegistrationInfo::from, demand::registration),
         Event::Shoot(change) => take_consumer(shared, *change),
         Event::Bucket(change) => take_consumer(shared, *change),
         Event::Entry(change) => take_consumer(shared, *change),
+        Event::Template(change) => take(shared, *change, slim, modules::template),
+        Event::Set(change) => take(shared, *change, slim, modules::set),
+        Event::Watcher(change) => take(shared, *change, slim, modules::watcher),
         Event::Secret(change) => {
             take(shared, *change, |secret| ObjectMeta { annotations: None, ..slim(secret).metadata }, secret)
         }
@@ -41,7 +42,7 @@ fn take_consumer<K: Resource<DynamicType = ()> + Into<Consumer>>(shared: &Shared
         Change::Synced | Change::Failed(_) => None,
     };
     take(shared, change, K::into, |state, name, now| {
-        concern::consumer(state, &Reason { namespace, ..Reason::new(&K::kind(&()), name) }, now)
+        demand::consumer(state, &Reason { namespace, ..Reason::new(&K::kind(&()), name) }, now)
     });
 }
 
@@ -103,6 +104,10 @@ fn listed(shared: &Shared, kind: &'static str) {
         packages: everyone(&mut packages.keys().chain(revisions.values().flatten().map(|it| &it.package))),
         configurations: everyone(&mut configurations.keys()),
         secrets: everyone(&mut state.secrets.keys()),
+        templates: everyone(&mut state.index.templates.keys()),
+        sets: everyone(&mut state.index.sets.all().keys()),
+        watchers: everyone(&mut state.index.watchers.keys()),
+        listener: Actors { all: true, ..Actors::default() },
         registrations: everyone(&mut registrations.keys()),
         consumers: Actors { all: true, named: consumers.all().map(|(id, _)| key(id)).collect() },
     };
@@ -125,13 +130,17 @@ fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl FnOnce() -> S
         serves || shared.seeds.stats(name).is_some()
     });
     if !shared.is_unnamed() {
-        wake = Wake { seeds: wake.seeds, ..Wake::default() };
+        wake = Wake { seeds: wake.seeds, listener: wake.listener, ..Wake::default() };
     }
     let all = [
         (wake.seeds, &shared.seeds),
         (wake.packages, &shared.packages),
         (wake.configurations, &shared.configurations),
         (wake.secrets, &shared.secrets),
+        (wake.templates, &shared.templates),
+        (wake.sets, &shared.sets),
+        (wake.watchers, &shared.watchers),
+        (wake.listener, &shared.listener),
         (wake.registrations, &shared.registrations),
         (wake.consumers, &shared.consumers),
     ];

@@ -7,7 +7,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{
     Api, Client, ResourceExt,
     api::{ObjectMeta, Patch, PatchParams},
-    runtime::wait::{Condition, await_condition, conditions::is_crd_established},
+    runtime::wait::{Condition, conditions::is_crd_established},
 };
 use semver::Version;
 use sower_deliver::{Cluster, explain};
@@ -40,6 +40,11 @@ pub(crate) async fn install_crd(
             }
             break;
         }
+        if live.as_ref().is_some_and(|live| live.spec.scope != ours.spec.scope) {
+            anyhow::bail!(
+                "this cluster has the CRD {name} as a self-service seed has it, and cannot be a hub too"
+            );
+        }
         // A newer sower may write between our read and our write.
         ours.metadata.resource_version = live.and_then(|live| live.metadata.resource_version);
         match api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&ours)).await {
@@ -51,11 +56,17 @@ pub(crate) async fn install_crd(
             }
         }
     }
-    let established = await_condition(api.clone(), &name, is_crd_established());
+    // Not a watch: a seed may be promised that it has none.
+    let established = async {
+        loop {
+            match api.get(&name).await.map_err(failed)? {
+                live if is_crd_established().matches_object(Some(&live)) => return Ok(live.metadata),
+                _ => tokio::time::sleep(Duration::from_millis(25)).await,
+            }
+        }
+    };
     let established = tokio::time::timeout(ESTABLISHED_WITHIN, established).await;
-    let established =
-        established.with_context(|| format!("the CRD {name} is not established; see its status"))??;
-    Ok(established.unwrap_or_default().metadata)
+    established.with_context(|| format!("the CRD {name} is not established; see its status"))?
 }
 
 fn replaces(ours: &CustomResourceDefinition, live: &CustomResourceDefinition) -> bool {

@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, core::PartialObjectMeta, runtime::watcher::Config};
 use sower_plan::Index;
 use sower_proto::{
-    BackupBucket, BackupEntry, Configuration, Installation, Package, PackageRevision, Registration, Seed,
-    Shoot, names,
+    BackupBucket, BackupEntry, Configuration, Installation, ModuleSet, ModuleTemplate, Package,
+    PackageRevision, Registration, Seed, Shoot, names,
 };
 use sower_runtime::{ActorType, Change, Feed, Next, Pass, Watch};
 
@@ -26,6 +26,9 @@ pub(crate) enum Event {
     Shoot(Box<Change<Shoot>>),
     Bucket(Box<Change<BackupBucket>>),
     Entry(Box<Change<BackupEntry>>),
+    Template(Box<Change<ModuleTemplate>>),
+    Set(Box<Change<ModuleSet>>),
+    Watcher(Box<Change<sower_proto::Watcher>>),
     Secret(Box<Change<PartialObjectMeta<Secret>>>),
 }
 
@@ -37,8 +40,11 @@ impl ActorType for Watcher {
         let shared = self.0.clone();
         // After a restart the index has missed an event, so it is built anew.
         *watches = None;
-        *shared.hub.state.write() =
-            State { index: Index::new(&shared.settings.namespace), ..State::default() };
+        {
+            let (mut state, mut index) = (shared.hub.state.write(), Index::new(&shared.settings.namespace));
+            index.listener = state.index.listener.take();
+            *state = State { index, ..State::default() };
+        }
 
         let (client, all) = (|| self.0.hub.client.clone(), Config::default);
         // No selector can say "absent or empty", and the unnamed worker sums up all seeds anyway.
@@ -61,6 +67,9 @@ impl ActorType for Watcher {
             feed.watch(Api::all(client()), all(), |change| Event::Shoot(change.into())),
             feed.watch(Api::all(client()), all(), |change| Event::Bucket(change.into())),
             feed.watch(Api::all(client()), all(), |change| Event::Entry(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Template(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Set(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Watcher(change.into())),
             feed.watch(secrets, all(), |change| Event::Secret(change.into())),
         ];
         *watches = Some((feed, started));

@@ -12,6 +12,7 @@ use kube::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sower_deliver::explain;
+use sower_plan::Modules;
 use sower_proto::{
     ObjectMeta, Reported,
     condition::{self, Phase, Verdict},
@@ -183,11 +184,15 @@ impl Hub {
         value: Value,
     ) -> anyhow::Result<()> {
         // The UID keeps an old object's status off a new one of the same name.
-        let patch = json!([
-            {"op": "test", "path": "/metadata/uid", "value": metadata.uid},
-            {"op": "add", "path": at, "value": value},
-        ]);
-        let patch = Patch::Json::<()>(serde_json::from_value(patch)?);
+        let mut patch = vec![
+            json!({"op": "test", "path": "/metadata/uid", "value": metadata.uid}),
+            json!({"op": "add", "path": at, "value": value}),
+        ];
+        // Its seed saves the choice there, which a status from before that must not undo.
+        if K::kind(&()) == Modules::SET && at == "/status" {
+            patch.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": metadata.resource_version}));
+        }
+        let patch = Patch::Json::<()>(serde_json::from_value(patch.into())?);
         let request = path::<K>(metadata).patch_subresource("status", name(metadata), &by_sower(), &patch);
         self.write::<K>("write the status of", name(metadata), request).await
     }
@@ -214,7 +219,7 @@ impl Hub {
             ..ObjectMeta::default()
         };
         let request = path::<K>(&metadata).get(name, &GetParams::default());
-        let Answer { metadata: Identity { uid, generation, .. }, status: before } =
+        let Answer { metadata: Identity { uid, generation, resource_version }, status: before } =
             self.send::<K, K::Status>("read", name, request).await?;
         let mut status = before.clone().unwrap_or_default();
         let previous = K::conditions_in(&status);
@@ -222,7 +227,7 @@ impl Hub {
         let others = previous.iter().filter(|it| condition::find(&conditions, &it.type_).is_none());
         conditions.extend(others.cloned().collect::<Vec<_>>());
         K::observe(&mut status, generation, conditions);
-        let metadata = ObjectMeta { uid, generation, ..metadata };
+        let metadata = ObjectMeta { uid, generation, resource_version, ..metadata };
         self.write_status::<K>(&metadata, before.as_ref(), &status).await.map(drop)
     }
 

@@ -1,8 +1,11 @@
 //! The actor for an Installation. It lives only while there is work, and makes no choices about what belongs.
 
 mod announce;
+mod purge;
 mod release;
 mod report;
+mod uninstall;
+mod usage;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -14,20 +17,15 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, Delivery, Failure, Memory, Options, Owner, Watches};
 use sower_plan::{Entry, summary};
-use sower_proto::{
-    Installation, Seed,
-    condition::{Phase, Verdict},
-    names,
-};
+use sower_proto::{Installation, Seed, condition::Verdict, names};
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
-use self::release::Attempt;
+use self::{release::Attempt, report::Seen};
 use crate::{
     Shared,
-    hub::{Severity, metadata, unless_stale},
+    hub::{metadata, unless_stale},
     seed::{
         census::Census,
-        second_look::SecondLook,
         watches::{Following, SeedWatches},
     },
 };
@@ -40,6 +38,8 @@ pub(crate) struct Installations {
     cluster: Arc<Cluster>,
     watches: Arc<SeedWatches>,
     census: Census,
+    /// Whether the seed is not watched.
+    pushes: bool,
     clearances: Arc<Mutex<HashMap<String, Clearance>>>,
     /// Outlives the actors. A pass takes its entry out, so a panic leaves nothing half-changed.
     memories: Mutex<HashMap<String, Memory>>,
@@ -103,7 +103,18 @@ impl Installations {
         census: Census,
         clearances: Arc<Mutex<HashMap<String, Clearance>>>,
     ) -> Self {
-        Self { shared, seed, cluster_id, cluster, watches, census, clearances, memories: Mutex::default() }
+        let pushes = watches.pushes();
+        Self {
+            shared,
+            seed,
+            cluster_id,
+            cluster,
+            watches,
+            census,
+            pushes,
+            clearances,
+            memories: Mutex::default(),
+        }
     }
 
     async fn work(
@@ -127,7 +138,13 @@ impl Installations {
         }
         // A release is never taken away, so one without has nothing on the seed.
         if installation.spec.release.is_none() {
-            return self.report(installation, None, None).await;
+            return self.report(installation, None, None, &Seen::default()).await;
+        }
+        if installation.spec.orphan {
+            return match metadata.deletion_timestamp {
+                Some(_) => self.uninstall(installation, None).await,
+                None => Ok(Next::Stop),
+            };
         }
         hub.hold::<Installation>(metadata).await?;
         let options = Options {
@@ -146,16 +163,20 @@ impl Installations {
         };
         let mut delivery = match Delivery::open(&self.cluster, following, owner, options, memory).await {
             Ok(delivery) => delivery,
-            Err(failure) => return self.report(installation, Some(failure), None).await,
+            Err(failure) => return self.report(installation, Some(failure), None, &Seen::default()).await,
         };
         let rival = self.rival(&delivery).await?;
+        if rival.is_none() {
+            self.purge(installation, &self.purged_kinds(installation, &delivery.crds()).await?, false)
+                .await?;
+        }
         // One that was deleted while it has reasons is still wanted: the seed actor makes it anew.
         let going = metadata.deletion_timestamp.is_some() && installation.spec.reasons.is_empty();
         if going && hold.is_none() {
             return self.uninstall(installation, rival.is_none().then_some(delivery)).await;
         }
         if rival.is_some() {
-            return self.report(installation, rival, None).await;
+            return self.report(installation, rival, None, &Seen::default()).await;
         }
         let refusal = match hold.clone().filter(|_| going) {
             Some(hold) => Some(Failure(hold)),
@@ -166,7 +187,7 @@ impl Installations {
         if outcome.as_ref().is_some_and(|outcome| outcome.apis_changed) {
             self.watches.apis_changed();
         }
-        self.report(installation, refusal, outcome).await
+        self.report(installation, refusal, outcome, &self.seen(installation, &delivery).await).await
     }
 
     /// Refuses a record that another Seed, which still exists, has written.
@@ -183,40 +204,13 @@ impl Installations {
         Ok(exists.then(|| Failure(Verdict::stalled("RegisteredTwice", message))))
     }
 
-    /// Without a `delivery`, what is on the seed is not this Installation's to remove.
-    async fn uninstall(
-        &self,
-        installation: &Installation,
-        delivery: Option<Delivery<'_, Following<'_>>>,
-    ) -> anyhow::Result<Next> {
-        let hub = &self.shared.hub;
-        let second_look = SecondLook::take(&self.shared, &self.seed).await?;
-        let live = second_look.confirm(installation)?;
-        if delivery.is_some() && !second_look.is_replaced(installation) {
-            let refusal = match self.required(&live, true).await {
-                Ok(required) if required.phase != Phase::Ready => None,
-                Ok(required) => Some(Failure(Verdict::reconciling("Required", required.message))),
-                Err(failure) => Some(failure),
-            };
-            if refusal.is_some() {
-                return self.report(&live, refusal, None).await;
-            }
+    async fn seen(&self, installation: &Installation, delivery: &Delivery<'_, Following<'_>>) -> Seen {
+        Seen {
+            crds: delivery.crds(),
+            has_unwatched: delivery.has_unwatched(),
+            // If this fails, the status keeps what it has.
+            delivered: if self.pushes { delivery.subjects().await.ok() } else { Some(Vec::new()) },
+            renew_at: installation.spec.release.as_ref().and_then(|it| release::renewal(it, delivery)),
         }
-        let mut kept = Vec::new();
-        if let Some(mut delivery) = delivery
-            && let Err(failure) = delivery.uninstall(&mut kept).await
-        {
-            return self.report(&live, Some(failure), None).await;
-        }
-        hub.release::<Installation>(&live.metadata).await?;
-        self.watches.apis_changed();
-        // The Installation is gone, so the news goes on its Seed.
-        if let Some(Some(seed)) = hub.view(|index| index.seeds.get(&self.seed).cloned()) {
-            let kept = if kept.is_empty() { String::new() } else { format!("; kept {}", kept.join(", ")) };
-            let news = format!("removed {} from {}{kept}", live.spec.name, live.spec.namespace);
-            hub.announce::<Seed>(metadata(&seed), Severity::Normal, &Verdict::ready("Uninstalled", news))
-                .await;
-        }
-        Ok(Next::Stop)
     }
 }

@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use sower_deliver::{
     Capabilities, Delivery, Failure,
     render::{Order, Rendered},
 };
-use sower_proto::{Installation, PackageRevision, Release, condition::Verdict};
+use sower_proto::{Installation, PackageRevision, Release, condition::Verdict, version};
 
 use super::Installations;
-use crate::seed::watches::Following;
+use crate::{listener, seed::watches::Following};
 
 /// A render that the seed has refused, by a digest of its inputs, so that retries do not run helm.
 #[derive(Default)]
 pub(crate) struct Attempt(Option<(String, Arc<Rendered>)>);
+
+/// When the certificate in a reporter's record is due. It is filed where a chart has its cluster's APIs,
+/// as both say when to render again.
+pub(super) fn renewal(release: &Release, delivery: &Delivery<'_, Following<'_>>) -> Option<Timestamp> {
+    release.reporter.as_ref().and(delivery.rendered_for())?.parse().ok()
+}
 
 impl Installations {
     /// Renders the release and writes it to the record, unless the record has it as the cluster's present
@@ -34,10 +41,29 @@ impl Installations {
         match (delivery.holds(release), delivery.rendered_for(), hold) {
             (false, _, Some(hold)) => return Err(Failure(hold)),
             (false, _, None) => {}
+            (true, _, None) if release.reporter.is_some() => {
+                if renewal(release, delivery).is_none_or(|at| Timestamp::now() < at) {
+                    return Ok(());
+                }
+            }
             (true, Some(apis), None) if self.current_apis().await? != apis => {}
             (true, ..) => return Ok(()),
         }
 
+        // The hub can have forgotten the version, as when the module was unmanaged for a while.
+        if let (Some(running), Some(asked)) = (delivery.version(), &release.version)
+            && version(asked).ok() < version(running).ok()
+        {
+            let message = format!(
+                "{asked} is asked for, and the seed has {running}, which stays: a module is never downgraded"
+            );
+            return Err(Failure(Verdict::stalled("DowngradeRefused", message)));
+        }
+        if let Some(reporter) = &release.reporter {
+            let (rendered, renew_at) =
+                listener::reporter::render(&self.shared, reporter, &installation.spec)?;
+            return delivery.begin(release, &rendered, Some(&renew_at.to_string())).await;
+        }
         if let Some(object) = &release.object {
             return delivery.begin(release, &Rendered::from_object(object)?, None).await;
         }

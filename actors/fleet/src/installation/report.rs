@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use sower_deliver::{Failure, Outcome};
 use sower_proto::{
-    Installation, InstallationStatus, Need,
-    condition::{APPLIED, HEALTHY, Phase, REQUIRED, Verdict},
+    Installation, InstallationStatus, Reported,
+    condition::{self, APPLIED, HEALTHY, Phase, READY, REQUIRED, Verdict},
+    push::Subject,
 };
 use sower_runtime::Next;
 
@@ -13,7 +15,19 @@ use super::Installations;
 use crate::hub::Severity;
 
 /// A watch or the seed actor says when these are over.
-const WAITS: [&str; 3] = ["WaitingForDependency", "Pending", "Required"];
+const WAITS: [&str; 4] = ["WaitingForDependency", "Pending", "Required", "DowngradeRefused"];
+
+/// What a pass has learnt from the record.
+#[derive(Default)]
+pub(super) struct Seen {
+    /// The names of the CRDs in it.
+    pub(super) crds: Vec<String>,
+    pub(super) has_unwatched: bool,
+    /// For the status, if that is known.
+    pub(super) delivered: Option<Vec<Subject>>,
+    /// When a reporter's certificate is due.
+    pub(super) renew_at: Option<Timestamp>,
+}
 
 impl Installations {
     /// Writes the status. What went wrong is an error too, so that it is tried again.
@@ -22,6 +36,7 @@ impl Installations {
         installation: &Installation,
         refusal: Option<Failure>,
         outcome: Option<Outcome>,
+        seen: &Seen,
     ) -> anyhow::Result<Next> {
         let hub = &self.shared.hub;
         let cluster_id = Some(self.cluster_id.clone());
@@ -36,6 +51,7 @@ impl Installations {
                     fields.depends_on.clear();
                     fields.applied_revision = Some(outcome.revision).filter(|it| !it.is_empty());
                 }
+                fields.version = outcome.version;
                 fields.depends_on.extend(outcome.depends_on);
                 fields.depends_on.sort();
                 fields.depends_on.dedup();
@@ -50,39 +66,54 @@ impl Installations {
             (Phase::Ready, _) => healthy.clone(),
             _ => applied.clone(),
         };
-        let checked = self.required(installation, false).await;
+        let checked = self.required(installation, &seen.crds, false).await;
         let required = checked.clone().unwrap_or_else(|failure| {
-            Verdict::ready("MayBeInUse", format!("it is not known whether it is in use: {failure}"))
+            Some(Verdict::ready("MayBeInUse", format!("it is not known whether it is in use: {failure}")))
         });
         let mut parts = vec![(APPLIED, &applied), (HEALTHY, &healthy)];
-        parts.extend(installation.spec.provides().next().map(|_| (REQUIRED, &required)));
+        parts.extend(required.iter().map(|required| (REQUIRED, required)));
+        if let Some(delivered) = &seen.delivered {
+            fields.delivered.clone_from(delivered);
+        }
         let news = (overall.phase == Phase::Ready).then(|| self.news(installation, &mut fields)).flatten();
         hub.report(installation, &overall, &parts, fields).await?;
         if let Some(news) = news {
             self.tell(installation, news).await?;
         }
         checked?;
+        let timer = self.timer(installation, &overall, seen);
         match Failure(applied) {
-            Failure(applied) if applied.phase == Phase::Ready => Ok(Next::Stop),
+            Failure(applied) if applied.phase == Phase::Ready => Ok(timer.map_or(Next::Stop, Next::After)),
             // The timer is for a watch that is refused.
             failure if failure.is_waiting() || WAITS.iter().any(|reason| failure.is(reason)) => {
-                Ok(Next::After(Duration::from_mins(1)))
+                Ok(Next::After(timer.unwrap_or(Duration::MAX).min(Duration::from_mins(1))))
             }
             failure => Err(failure.into()),
         }
     }
 
-    pub(super) async fn required(
-        &self,
-        installation: &Installation,
-        afresh: bool,
-    ) -> Result<Verdict, Failure> {
-        let registered = self.shared.hub.view(|index| {
-            let all = index.registrations.values().flatten().flat_map(|it| &it.registration.spec.resources);
-            let is_ours = |need: &&Need| installation.spec.provides().any(|it| it.need.kind == need.kind);
-            all.map(|it| &it.provided.need).filter(is_ours).cloned().collect::<Vec<_>>()
+    /// How long until something is due that no watch will tell of.
+    fn timer(&self, installation: &Installation, overall: &Verdict, seen: &Seen) -> Option<Duration> {
+        let (spec, now) = (&installation.spec, Timestamp::now());
+        let purge = spec.as_module().and_then(|module| module.purge.as_ref()).map(|purge| purge.at.0);
+        let due = purge
+            .into_iter()
+            .chain(seen.renew_at)
+            .filter(|at| *at > now)
+            .map(|at| now.duration_until(at).unsigned_abs());
+        let is_unsettled = overall.phase != Phase::Ready || spec.reasons.is_empty();
+        // The reporter may not run yet, or no longer. The longer a wait has lasted, the less often it is looked at.
+        let poll = (seen.has_unwatched || (self.pushes && is_unsettled)).then(|| {
+            let ready = condition::find(installation.conditions(), READY)
+                .filter(|it| it.observed_generation == installation.metadata.generation);
+            let same = ready.filter(|it| (it.status == "True") == (overall.phase == Phase::Ready));
+            let since = same
+                .map(|it| it.last_transition_time.0)
+                .max(same.and(spec.unwanted_since.as_ref()).map(|it| it.0));
+            (since.unwrap_or(now).duration_until(now).unsigned_abs() / 4)
+                .clamp(Duration::from_millis(500), Duration::from_mins(1))
         });
-        self.census.required(installation, &registered.unwrap_or_default(), afresh).await
+        due.chain(poll).min()
     }
 
     async fn announce_changes(&self, installation: &Installation, outcome: &Outcome) {

@@ -99,7 +99,7 @@ impl Packages {
         if let Some(first) = users.keys().next() {
             let message = format!(
                 "the deletion waits for the Installations that use it, {} in all, such as {first}; \
-                 take it out of the Configurations and Registrations that name it",
+                 take it out of the Configurations, Registrations and ModuleTemplates that name it",
                 users.len()
             );
             return self.0.hub.report_by_name::<Package>(name, &Verdict::reconciling("InUse", message)).await;

@@ -3,13 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use sower_plan::summary;
-use sower_proto::{Installation, ObjectMeta, Registration, RegistrationStatus};
+use sower_proto::{InstallationSpec, Registration, RegistrationStatus};
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
-use crate::{
-    Shared,
-    hub::{Stale, unless_stale},
-};
+use crate::{Shared, hub::unless_stale};
 
 /// Every Installation's progress wakes this actor. The pause folds a burst of them into one write.
 const PAUSE: Duration = Duration::from_millis(100);
@@ -49,21 +46,18 @@ impl Registrations {
             Some(Ok(((verdict, seeds), info))) => {
                 let registration = &info.registration;
                 if registration.metadata.deletion_timestamp.is_some() && seeds.total == 0 {
-                    return self.finalize(name, &registration.metadata).await.map(|()| Next::Stop);
+                    let is_own =
+                        |it: &InstallationSpec| it.extensions.iter().any(|it| it.registration == name);
+                    return self
+                        .0
+                        .release_after_last::<Registration>(&registration.metadata, "", is_own)
+                        .await
+                        .map(|()| Next::Stop);
                 }
                 let fields = RegistrationStatus { seeds: Some(seeds), ..RegistrationStatus::default() };
                 hub.report(registration, &verdict, &[], fields).await?;
             }
         }
         Ok(Next::Idle)
-    }
-
-    async fn finalize(&self, name: &str, registration: &ObjectMeta) -> anyhow::Result<()> {
-        let _no_plan_in_flight = self.0.planning.write().await;
-        let live = self.0.hub.list::<Installation>("").await?;
-        if live.values().flatten().flat_map(|it| &it.spec.extensions).any(|it| it.registration == name) {
-            return Err(Stale.into());
-        }
-        self.0.hub.release::<Registration>(registration).await
     }
 }

@@ -1,7 +1,7 @@
-//! Which objects on a seed keep an extension in use.
+//! The objects on a seed that may keep an extension or a module in use.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
 
@@ -12,20 +12,21 @@ use kube::{
 };
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, Failure, GroupKind, Kind, ObjectId};
-use sower_proto::{Installation, Need, ObjectMeta, Provided, condition::Verdict, names::TYPE_LABEL};
+use sower_proto::{Need, ObjectMeta, names::TYPE_LABEL};
 use sower_runtime::{Cause, Change, Decoded, Family, Feed, Scope, Watch};
 
-/// One watch for each kind that an extension on the seed provides. Unlike the watches on what was
+/// One watch for each kind that an extension on the seed provides, or a module that is going. Unlike the watches on what was
 /// delivered, they see everyone's objects.
 pub(crate) struct Census {
     cluster: Arc<Cluster>,
     feed: Feed<Event>,
     table: Arc<Mutex<Table>>,
+    watches: bool,
 }
 
 /// The number of a watch, and what it saw.
 type Event = (u64, Change<DynamicObject>);
-type Users = BTreeMap<ObjectId, User>;
+pub(crate) type Users = BTreeMap<ObjectId, User>;
 
 #[derive(Default)]
 struct Table {
@@ -42,13 +43,17 @@ struct Counted {
 }
 
 #[derive(Clone, PartialEq)]
-struct User {
+pub(crate) struct User {
+    pub(crate) uid: Option<String>,
     /// As `Need::type_name` has it.
-    type_: Option<String>,
+    pub(crate) type_: Option<String>,
     /// Whether that is from its label, and not from a `spec.type` that may mean something else.
-    is_labelled: bool,
+    pub(crate) is_labelled: bool,
     /// The field managers that have applied it.
-    appliers: Vec<String>,
+    pub(crate) appliers: Vec<String>,
+    pub(crate) finalizers: Vec<String>,
+    pub(crate) is_owned: bool,
+    pub(crate) is_deleting: bool,
 }
 
 impl Census {
@@ -56,46 +61,27 @@ impl Census {
         scope: &Scope,
         cluster: Arc<Cluster>,
         installations: Family,
+        watches: bool,
     ) -> anyhow::Result<Self> {
         let table = Arc::new(Mutex::new(Table::default()));
         let fed = table.clone();
         let feed = scope.feed(move |event| fed.lock().observe(event, &installations)).await?;
-        Ok(Self { cluster, feed, table })
+        Ok(Self { cluster, feed, table, watches })
     }
 
-    /// The `Required` condition of `installation`, which is woken when that may have changed.
-    /// With `afresh`, it comes from live reads alone. `registered` is all that any Registration provides.
-    pub(crate) async fn required(
+    /// What `read` makes of the objects of `kind`. `installation` is woken when they change, unless the
+    /// seed is not watched. With `afresh`, they come from a live read.
+    pub(crate) async fn count<R>(
         &self,
-        installation: &Installation,
-        registered: &[Need],
+        installation: &str,
+        kind: &Arc<Kind>,
         afresh: bool,
-    ) -> Result<Verdict, Failure> {
-        let (spec, name) = (&installation.spec, installation.name_any());
-        let own = self.cluster.manager(&spec.namespace, &spec.name);
-        let (mut holders, mut kinds) = (BTreeSet::new(), Vec::new());
-        for provided in spec.provides() {
-            for kind in self.cluster.kinds_of(provided, afresh && kinds.is_empty()).await? {
-                let holding = |users: &Users| {
-                    let holding = users.iter().filter(|(_, user)| user.holds(provided, registered, &own));
-                    holding.map(|(id, _)| id.clone()).collect::<Vec<_>>()
-                };
-                let watched = self.follow(&name, &kind, holding).filter(|_| !afresh);
-                holders.extend(match watched {
-                    Some(watched) => watched,
-                    None => holding(&self.list(&kind).await?),
-                });
-                kinds.push(kind);
-            }
+        read: impl Fn(&Users) -> R,
+    ) -> Result<R, Failure> {
+        match self.watches.then(|| self.follow(installation, kind, &read)).flatten().filter(|_| !afresh) {
+            Some(watched) => Ok(watched),
+            None => Ok(read(&self.list(kind).await?)),
         }
-        self.keep_following(&name, &kinds);
-        Ok(match (holders.first(), holders.len()) {
-            (None, _) => {
-                Verdict::reconciling("Unused", "the seed has no object of a kind and type that it provides")
-            }
-            (Some(only), 1) => Verdict::ready("InUse", format!("{only} needs it")),
-            (Some(first), all) => Verdict::ready("InUse", format!("{first} and {} more need it", all - 1)),
-        })
     }
 
     /// Ends the watches that only `installation` had, but for those on `kinds`.
@@ -188,17 +174,12 @@ impl User {
         let applied = object.managed_fields().iter().filter(|it| it.operation.as_deref() == Some("Apply"));
         Self {
             type_: type_.map(|it| Need::new("", it).type_name()),
+            uid: object.uid(),
+            finalizers: object.finalizers().to_vec(),
+            is_owned: !object.owner_references().is_empty(),
+            is_deleting: object.meta().deletion_timestamp.is_some(),
             is_labelled: object.labels().contains_key(TYPE_LABEL),
             appliers: applied.filter_map(|it| it.manager.clone()).collect(),
         }
-    }
-
-    /// One that is not known to be of another type counts, unless its kind was only guessed from its name.
-    /// What the extension ships itself, as the manager `own`, does not.
-    fn holds(&self, provided: &Provided, registered: &[Need], own: &str) -> bool {
-        let is_of = |need: &Need| need.kind == provided.need.kind && self.type_ == Some(need.type_name());
-        let is_another = self.is_labelled || registered.iter().any(is_of);
-        let fits = is_of(&provided.need) || (provided.api_version.is_some() && !is_another);
-        fits && !self.appliers.iter().any(|it| it == own)
     }
 }

@@ -3,19 +3,21 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 use sower_deliver::Cluster;
 use sower_plan::{Plan, Store};
-use sower_proto::{Installation, ObjectMeta, Seed, SeedSpec, condition::Verdict};
+use sower_proto::{Installation, ObjectMeta, Observe, Seed, SeedSpec, condition::Verdict};
 use sower_runtime::{Cause, Family, Scope, Supervised};
 
 use super::{
     census::Census,
     copy::{self, Copy},
     probe::{Facts, node_claims},
+    storefront::Storefront,
     watches::SeedWatches,
 };
 use crate::{
@@ -41,6 +43,9 @@ pub(super) struct Link {
     home: Option<(BTreeMap<String, String>, bool)>,
     /// What the copy was last made from. `None` inside means that it has been removed.
     copied: Option<Option<(SeedSpec, BTreeMap<String, String>)>>,
+    pub(super) storefront: Storefront,
+    /// When everything was last read.
+    resynced: Instant,
 }
 
 impl Link {
@@ -52,12 +57,15 @@ impl Link {
         facts: Facts,
     ) -> anyhow::Result<Self> {
         let (name, installations, clearances) = (seed.name_any(), Family::default(), Arc::default());
+        let pushes = seed.spec.observe == Observe::Push;
         let node_claims = node_claims(&client).await;
         let cluster =
             Arc::new(Cluster::new(client, &seed.spec.namespace).with_intents(shared.intents(&facts.id)));
-        let watches =
-            Arc::new(SeedWatches::start(scope, &cluster, &name, &shared.seeds, &installations).await?);
-        let census = Census::start(scope, cluster.clone(), installations.clone()).await?;
+        let watches = Arc::new(
+            SeedWatches::start(scope, &cluster, &name, &shared.seeds, &installations, pushes).await?,
+        );
+        shared.introduce(&name, &watches);
+        let census = Census::start(scope, cluster.clone(), installations.clone(), !pushes).await?;
         let actor_type = Installations::new(
             shared.clone(),
             name,
@@ -81,6 +89,8 @@ impl Link {
             apis,
             home,
             copied,
+            storefront: Storefront::default(),
+            resynced: Instant::now(),
         })
     }
 
@@ -95,6 +105,19 @@ impl Link {
                 self.clearances.lock().keys().for_each(|name| self.installations.wake(name, &cause));
             }
         }
+    }
+
+    /// Has everything read again if the seed has asked for that, or if it is not watched and that is due.
+    /// Gives the time until it next is.
+    pub(super) fn resync(&mut self, every: Duration) -> Option<Duration> {
+        let is_due = self.watches.pushes() && self.resynced.elapsed() >= every;
+        if self.watches.take_all_changed() || is_due {
+            (self.resynced, self.home, self.copied) = (Instant::now(), None, None);
+            self.storefront.forget();
+            let cause = Cause::new("a resync");
+            self.clearances.lock().keys().for_each(|name| self.installations.wake(name, &cause));
+        }
+        self.watches.pushes().then(|| every.saturating_sub(self.resynced.elapsed()))
     }
 
     /// Ends every delivery at once, for good.
@@ -116,6 +139,7 @@ impl Link {
     ) -> anyhow::Result<Option<String>> {
         if self.watches.take_own_change() {
             (self.home, self.copied) = (None, None);
+            self.storefront.forget();
         }
         let (labels, keep_others) = (&plan.namespace_labels, plan.keep_other_labels || seed.is_leaving());
         if self.home.as_ref().is_some_and(|home| home.0 == *labels && (keep_others || !home.1)) {
@@ -152,6 +176,7 @@ impl Link {
 
     pub(super) async fn remove_copy(&mut self, seed: &Seed) -> anyhow::Result<()> {
         if self.copied != Some(None) {
+            self.storefront.close(&self.cluster, &self.watches, seed).await?;
             copy::remove(&self.cluster, seed).await?;
             (self.copy, self.copied) = (None, Some(None));
         }
@@ -170,6 +195,7 @@ impl Link {
             // One whose update is still to be written would deliver a release that is out of date.
             let outdated = plan.installations.get(name).is_some_and(|it| {
                 it.release != installation.spec.release
+                    || it.orphan != installation.spec.orphan
                     || it.reasons.is_empty() != installation.spec.reasons.is_empty()
             });
             let pending = outdated.then(|| Verdict::reconciling("Pending", "a newer release is on its way"));

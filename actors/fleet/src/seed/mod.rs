@@ -8,6 +8,7 @@ mod pass;
 mod probe;
 pub(crate) mod removal;
 pub(crate) mod second_look;
+mod storefront;
 pub(crate) mod watches;
 
 use std::sync::Arc;

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use sower_deliver::Failure;
 use sower_plan::{Plan, Step, Steps, Store, steps, summary};
 use sower_proto::{
-    Installation, InstallationSpec, Seed, SeedStatus,
+    Installation, InstallationSpec, Observe, Seed, SeedStatus,
     condition::{Phase, REACHABLE, Verdict},
     names,
 };
@@ -42,7 +42,11 @@ impl<'a> SeedPass<'a> {
         shared.hub.hold::<Seed>(&seed.metadata).await?;
         match self.connection.link() {
             Some(link) if seed.orphans() => link.stop_deliveries(),
-            Some(link) if !link.delivers() => *self.connection = Connection::default(),
+            Some(link)
+                if !link.delivers() || link.watches.pushes() != (seed.spec.observe == Observe::Push) =>
+            {
+                *self.connection = Connection::default()
+            }
             _ => {}
         }
 
@@ -58,6 +62,7 @@ impl<'a> SeedPass<'a> {
         drop(planning);
 
         let mut reachable = self.connection.check(shared, scope, seed).await?;
+        let resync = self.connection.link().and_then(|link| link.resync(shared.settings.resync));
         let admitted = self.admit(&plan).await.unwrap_or_else(|refusal| {
             self.connection.refuse(refusal.clone());
             reachable = refusal;
@@ -77,10 +82,13 @@ impl<'a> SeedPass<'a> {
         if let Some(link) = self.connection.link().filter(|_| admitted && !seed.orphans()) {
             link.dispatch(&plan, &present);
         }
+        if let Some(link) = self.connection.link().filter(|_| admitted && !seed.is_leaving()) {
+            self.errors.extend(link.storefront.keep(shared, &link.cluster, &link.watches, seed).await.err());
+        }
         self.report(&reachable, &plan, &present).await?;
 
         let next_check = self.connection.next_check();
-        let next = Next::After(next_in.map_or(next_check, |grace_ends| grace_ends.min(next_check)));
+        let next = Next::After(next_in.into_iter().chain(resync).fold(next_check, Duration::min));
         self.errors.into_iter().min_by_key(is_stale).map_or(Ok(next), Err)
     }
 

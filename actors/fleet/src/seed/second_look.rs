@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use kube::ResourceExt;
 use sower_plan::{Consumer, Index, PackageInfo, Plan, RegistrationInfo, Store, summary};
-use sower_proto::{Configuration, Installation, InstallationSpec, Package, Registration, Seed};
+use sower_proto::{
+    Configuration, Installation, InstallationSpec, ModuleSet, Package, Registration, Seed, Watcher,
+};
 
 use crate::{
     Shared,
@@ -34,6 +36,16 @@ impl SecondLook {
         let found = found.and_then(Result::ok).filter(may_remove).ok_or(Stale)?;
         index.seeds.insert(seed.to_owned(), Ok(found.clone()));
         index.configurations = configurations;
+        index.listener = hub.view(|cached| cached.listener.clone()).ok_or(Stale)?;
+        let (sets, watchers) =
+            futures::try_join!(hub.list::<ModuleSet>(&of_the_seed), hub.list::<Watcher>(""))?;
+        index.watchers = watchers;
+        if !sets.is_empty() {
+            index.templates = hub.list("").await?;
+        }
+        for (name, set) in sets {
+            index.sets.set(&name, Some(set));
+        }
         for (name, entry) in registrations {
             index.registrations.insert(name, entry.map(|it| Arc::new(RegistrationInfo::from((*it).clone()))));
         }

@@ -9,13 +9,15 @@ use std::{
 use kube::{Api, Client, Resource, api::DynamicObject, runtime::watcher};
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, GroupKind, Kind, ObjectId, Observed, Watches};
-use sower_proto::ObjectMeta;
+use sower_proto::{ObjectMeta, push};
 use sower_runtime::{Cause, Change, Decoded, Family, Feed, Scope, Watch};
 use tokio::sync::watch;
 
 pub(crate) struct SeedWatches {
     client: Client,
     label: String,
+    /// Then nothing is watched: the seed reports, and its objects are read when they are needed.
+    pushes: bool,
     feed: Feed<Event>,
     table: Arc<Mutex<Table>>,
 }
@@ -29,7 +31,7 @@ struct Event {
 
 #[derive(Clone, PartialEq, Eq)]
 enum Follower {
-    /// The seed actor, which follows its sower namespace and its copy.
+    /// The seed actor, which follows its sower namespace and the copies there.
     Seed,
     Installation(Arc<str>),
 }
@@ -43,6 +45,7 @@ struct Table {
     watches_started: u64,
     news: News,
     own_changed: bool,
+    all_changed: bool,
 }
 
 #[derive(Default)]
@@ -84,6 +87,7 @@ impl SeedWatches {
         seed: &str,
         seeds: &Family,
         installations: &Family,
+        pushes: bool,
     ) -> anyhow::Result<Self> {
         let table = Arc::new(Mutex::new(Table {
             seed: seed.to_owned(),
@@ -94,15 +98,43 @@ impl SeedWatches {
             watches_started: 0,
             news: News::default(),
             own_changed: false,
+            all_changed: false,
         }));
         let fed = table.clone();
         let feed = scope.feed(move |event| fed.lock().observe(event)).await?;
-        Ok(Self { client: cluster.client().clone(), label: cluster.label().to_owned(), feed, table })
+        Ok(Self { client: cluster.client().clone(), label: cluster.label().to_owned(), pushes, feed, table })
+    }
+
+    pub(crate) fn pushes(&self) -> bool {
+        self.pushes
+    }
+
+    /// Wakes those whom an event from the seed concerns.
+    pub(crate) fn pushed(&self, push::Event { watched, kind, .. }: push::Event) {
+        let kind = GroupKind { group: kind.group, kind: kind.kind };
+        let (id, mut table) =
+            (ObjectId { kind, namespace: watched.namespace, name: watched.name }, self.table.lock());
+        table.all_changed |= id.name.is_empty();
+        match table.followed.contains_key(&id) {
+            true => table.wake(&id, true, "was reported"),
+            // The seed chooses these words, so they stay out of logs and traces.
+            false => table.tell(&[Follower::Seed], || "an event was pushed".to_owned()),
+        }
+    }
+
+    /// Whether the seed has said that anything may have changed.
+    pub(super) fn take_all_changed(&self) -> bool {
+        mem::take(&mut self.table.lock().all_changed)
     }
 
     /// The watches as one Installation uses them.
     pub(crate) fn of(&self, installation: &str) -> Following<'_> {
         Following { watches: self, follower: Follower::Installation(installation.into()) }
+    }
+
+    /// Ends the seed actor's interest in the objects that are not `wanted`.
+    pub(super) fn retain_for_seed(&self, wanted: &dyn Fn(&ObjectId) -> bool) {
+        Following { watches: self, follower: Follower::Seed }.retain(wanted);
     }
 
     pub(super) async fn follow_for_seed(&self, (kind, id): (Kind, ObjectId)) {
@@ -265,6 +297,9 @@ impl Watches for Following<'_> {
                 if !followers.contains(&self.follower) {
                     followers.push(self.follower.clone());
                 }
+            }
+            if self.watches.pushes {
+                return;
             }
             self.watches.watch(&mut table, kind)
         };

@@ -28,7 +28,7 @@ use self::{
     consumers::Asks,
     requirement::Requirement,
 };
-use crate::{Answer, Entry, Index, Source, Wants, baseline::broken_selector};
+use crate::{Answer, Entry, Index, Source, Wants, baseline::broken_selector, summary};
 
 /// An extension runs on the seeds where something needs it.
 pub struct OnDemand;
@@ -241,10 +241,7 @@ impl Survey {
             _ if !needed && !by_policy => return keeps.then_some(Answer::Keep),
             Err(why) => Answer::Unknown(broken_selector(&why)),
             Ok(true) if info.is_deleting() => Answer::Keep,
-            Ok(true) if !names::is_held(metadata) => Answer::Unknown(Verdict::reconciling(
-                "Pending",
-                "waiting for the sower without --worker-name to put its finalizer on it",
-            )),
+            Ok(true) if !names::is_held(metadata) => Answer::Unknown(summary::unheld()),
             Ok(true) => {
                 let extension = Extension {
                     registration: info.name().to_owned(),

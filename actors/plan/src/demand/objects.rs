@@ -22,7 +22,10 @@ pub(super) fn wanted(
         let provision = (!requirement.doubtful).then(|| catalog.provide(id, requirement, requirements));
         let is_unmet = match provision {
             Some(Ok(Provision { providers, object: Some(object) })) => {
-                wants.objects.push((object, providers.iter().map(|it| it.by.name().to_owned()).collect()));
+                wants.objects.push((
+                    object,
+                    providers.iter().map(|it| Reason::new(Reason::REGISTRATION, it.by.name())).collect(),
+                ));
                 continue;
             }
             Some(Err(why)) => {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use sower_proto::{
-    ConsumerObject, InstallationSpec, Need, Reason, Release, Reported, Values, condition::Verdict, digest,
+    InstallationSpec, Need, Reason, Release, Reported, SingleObject, Values, condition::Verdict, digest,
     names,
 };
 
@@ -165,7 +165,8 @@ impl<'a> Catalog<'a> {
             object["metadata"]["annotations"][names::KEEP_ANNOTATION] = "true".into();
         }
         let manifest = Values(object.as_object_mut().map(std::mem::take).unwrap_or_default());
-        let object = ConsumerObject { manifest, any_scope: id.kind != Consumer::SHOOT, health: None };
+        let object =
+            SingleObject { manifest, any_scope: id.kind != Consumer::SHOOT, once: false, health: None };
         let readable = format!("{}-{name}", need.kind.to_lowercase());
         let installation = InstallationSpec {
             namespace: self.namespace_of(id),

@@ -185,39 +185,19 @@ pub fn registration(info: &RegistrationInfo, index: &Index) -> (Verdict, Counts)
     let is_ours = |it: &&Arc<Installation>| it.spec.extensions.iter().any(|it| it.registration == name);
     let installations: Vec<_> = index.installations.all().filter(is_ours).collect();
     let on_seed = |it: &Installation, verdict: Verdict| verdict.about(&format!("Seed {}", it.spec.seed_name));
-    let verdicts: Vec<_> = installations.iter().map(|it| on_seed(it, installed(it, index))).collect();
+    let verdicts: Vec<_> =
+        installations.iter().map(|it| on_seed(it, summary::installed(it, index))).collect();
     let counts = summary::count(&verdicts);
     if info.is_deleting() {
-        let why = installations.first().map(|first| match first.spec.is_for(name) {
-            true => on_seed(first, Verdict::reconciling("InUse", "what it provides is still required there")),
-            false => verdicts[0].clone(),
-        });
-        let why = why.map(|why| format!(", {} in all; {}", counts.total, why.message)).unwrap_or_default();
-        return (
-            Verdict::reconciling("InUse", format!("the deletion waits for its Installations{why}")),
-            counts,
-        );
+        let required = Verdict::reconciling("InUse", "what it provides is still required there");
+        let first = installations.first().filter(|it| it.spec.is_for(name)).map(|it| on_seed(it, required));
+        let others = verdicts.into_iter().skip(usize::from(first.is_some()));
+        return (summary::deletion_waits(&first.into_iter().chain(others).collect::<Vec<_>>()), counts);
     }
     let verdict = fault(info, index)
         .or_else(|| Verdict::worst(unresolved(info, index).chain(verdicts)))
         .unwrap_or_else(|| Verdict::ready("Installed", format!("{0} of {0} seeds ready", counts.total)));
     (verdict, counts)
-}
-
-fn installed(installation: &Installation, index: &Index) -> Verdict {
-    let seed = index.seeds.get(&installation.spec.seed_name).and_then(|seed| seed.as_ref().ok());
-    let release = installation.spec.release.as_ref();
-    let is_current = |it: &sower_proto::Release| {
-        resolve::revision(&it.package, index).is_ok_and(|now| *now.0 == it.revision)
-    };
-    match seed.and_then(|seed| summary::out_of_reach(seed)) {
-        Some(away) => away,
-        None if installation.spec.reasons.is_empty() => {
-            summary::in_use(installation).unwrap_or_else(summary::removing)
-        }
-        None if !release.is_none_or(is_current) => summary::pending(),
-        None => summary::installation(installation),
-    }
 }
 
 /// What is wrong with it on every seed.

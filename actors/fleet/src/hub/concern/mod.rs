@@ -1,16 +1,16 @@
 //! Stores one change in the index, and says whom it concerns.
 
+pub(super) mod demand;
+pub(super) mod modules;
+
 use std::{collections::BTreeSet, sync::Arc};
 
 use kube::{Resource, ResourceExt};
-use sower_plan::{
-    Baseline, Consumer, Entry, Index, Installations, OnDemand, PackageInfo, RegistrationInfo, RevisionInfo,
-    Store,
-};
-use sower_proto::{Configuration, Installation, ObjectMeta, Reason, Registration, Reported, Seed, condition};
+use sower_plan::{Baseline, Entry, Index, Installations, OnDemand, PackageInfo, RevisionInfo, Store};
+use sower_proto::{Configuration, Installation, ObjectMeta, Registration, Reported, Seed, condition};
 
 use super::{State, metadata};
-use crate::consumer::key;
+use crate::{consumer::key, listener};
 
 /// Who must look at the index again.
 #[derive(Default)]
@@ -21,6 +21,10 @@ pub(super) struct Wake {
     pub(super) secrets: Actors,
     pub(super) registrations: Actors,
     pub(super) consumers: Actors,
+    pub(super) templates: Actors,
+    pub(super) sets: Actors,
+    pub(super) watchers: Actors,
+    pub(super) listener: Actors,
 }
 
 #[derive(Default)]
@@ -88,8 +92,12 @@ pub(super) fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> 
         condition::find(entry?.as_ref().ok()?.conditions(), condition::REACHABLE)
             .map(|it| (&it.reason, &it.message))
     });
+    // A set shows what its Seed says of its copy.
+    if before.as_ref() != now {
+        wake.sets.named.extend(state.index.sets.on(name).map(|(name, _)| name.clone()));
+    }
     if edited || was_reachable != is_reachable || learnt_before != learnt {
-        wake.registrations.all = true;
+        (wake.registrations.all, wake.templates.all) = (true, true);
         let with_objects =
             state.index.installations.on(name).values().flatten().flat_map(|it| &it.spec.consumer);
         wake.consumers.named.extend(state.index.consumers.on(name).chain(with_objects).map(key));
@@ -125,6 +133,10 @@ fn users_of(package: &str, index: &Index) -> Wake {
     let users: Vec<_> = all.filter(|it| it.spec.install.iter().any(|it| it.package == package)).collect();
     wake.registrations.named.extend(users.iter().map(|it| it.name_any()));
     wake.add_consumers_of(&users, index);
+    for template in index.templates.values().flatten().filter(|it| it.spec.install.package == package) {
+        wake.templates.named.insert(template.name_any());
+        wake.sets.named.extend(index.sets.asking_for(&template.spec.module).cloned());
+    }
     wake
 }
 
@@ -159,6 +171,8 @@ pub(super) fn installation(state: &mut State, name: &str, now: Option<&Entry<Ins
         let registrations: Vec<_> = spec.extensions.iter().map(|it| &*it.registration).collect();
         wake.registrations.named.extend(registrations.iter().map(|it| (*it).to_owned()));
         wake.consumers.named.extend(spec.consumer.iter().map(key));
+        wake.sets.named.extend(spec.module.iter().map(|module| module.set.clone()));
+        wake.templates.named.extend(spec.as_module().map(|module| module.template.clone()));
         // A bucket that is being deleted may have waited for this.
         let consumer =
             spec.consumer.as_ref().and_then(|id| state.index.consumers.get(id)).filter(|_| now.is_none());
@@ -176,8 +190,8 @@ pub(super) fn installation(state: &mut State, name: &str, now: Option<&Entry<Ins
     }
     let [left, used] = [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.spec.release.as_ref());
     // Its Package may be waiting for it, or keeping a revision for it.
-    let left =
-        left.filter(|left| left.object.is_none() && used.is_none_or(|used| used.revision != left.revision));
+    let left = left
+        .filter(|left| !left.package.is_empty() && used.is_none_or(|used| used.revision != left.revision));
     wake.packages.named.extend(left.map(|release| release.package.clone()));
     wake
 }
@@ -189,47 +203,9 @@ pub(super) fn secret(state: &mut State, name: &str, now: Option<&Entry<ObjectMet
         wake.seeds
             .named
             .extend(state.index.seeds.values().flatten().filter(uses).map(|seed| seed.name_any()));
+        wake.listener.all = name == listener::AUTHORITY;
         let is_held = now.is_some_and(|it| it.as_ref().is_ok_and(|it| it.finalizers.is_some()));
         wake.secrets.named.extend((is_held || !wake.seeds.is_empty()).then(|| name.to_owned()));
-    }
-    wake
-}
-
-pub(super) fn registration(state: &mut State, name: &str, now: Option<&Entry<RegistrationInfo>>) -> Wake {
-    let before = put(&mut state.index.registrations, name, now);
-    let mut wake = Wake::default();
-    let [was, is] = [before.as_ref(), now].map(|entry| {
-        entry.map(|it| edits(it.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.registration.metadata)))
-    });
-    if was != is {
-        // It may outrank any other.
-        (wake.seeds.all, wake.registrations.all, wake.configurations.all) = (true, true, true);
-        wake.registrations.named.insert(name.to_owned());
-        let both: Vec<_> = before.iter().chain(now).flatten().map(|it| &it.registration).collect();
-        wake.add_consumers_of(&both, &state.index);
-    }
-    wake
-}
-
-pub(super) fn consumer(state: &mut State, id: &Reason, now: Option<&Entry<Consumer>>) -> Wake {
-    let before = state.index.consumers.set(id, now.cloned());
-    let (index, mut wake) = (&state.index, Wake::default());
-    let [was, is] = [before.as_ref(), now].map(|entry| {
-        entry.map(|it| {
-            (edits(it.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.metadata)), Consumer::seeds(it))
-        })
-    });
-    if was == is {
-        return wake;
-    }
-    wake.seeds.named.extend(was.into_iter().chain(is).flat_map(|(_, seeds)| seeds));
-    // A bucket gives its entries their type, and one that is being deleted waits for them.
-    let buckets: Vec<_> = before.iter().chain(now).flatten().filter_map(|it| it.bucket()).collect();
-    let is_deleting = |id: &&Reason| index.consumers.get(id).into_iter().flatten().any(|it| it.is_deleting());
-    for id in [id].into_iter().chain(index.consumers.entries(id)).chain(buckets.iter().filter(is_deleting)) {
-        wake.seeds.named.extend(index.consumers.get(id).into_iter().flat_map(Consumer::seeds));
-        wake.seeds.named.extend(index.installations.of(id).map(|it| it.spec.seed_name.clone()));
-        wake.consumers.named.insert(key(id));
     }
     wake
 }

@@ -1,0 +1,61 @@
+//! The end of an Installation.
+
+use sower_deliver::{Delivery, Failure};
+use sower_proto::{
+    Installation, Seed,
+    condition::{Phase, Verdict},
+};
+use sower_runtime::Next;
+
+use super::Installations;
+use crate::{
+    hub::{Severity, metadata},
+    seed::{second_look::SecondLook, watches::Following},
+};
+
+impl Installations {
+    /// Without a `delivery`, what is on the seed is not this Installation's to remove.
+    pub(super) async fn uninstall(
+        &self,
+        installation: &Installation,
+        delivery: Option<Delivery<'_, Following<'_>>>,
+    ) -> anyhow::Result<Next> {
+        let hub = &self.shared.hub;
+        let second_look = SecondLook::take(&self.shared, &self.seed).await?;
+        let (live, mut kept) = (second_look.confirm(installation)?, Vec::new());
+        if let Some(mut delivery) = delivery {
+            let seen = self.seen(&live, &delivery).await;
+            let removed = async {
+                let required =
+                    self.required(&live, &seen.crds, true).await?.filter(|_| !second_look.is_replaced(&live));
+                if let Some(required) = required.filter(|it| it.phase == Phase::Ready) {
+                    return Err(Failure(Verdict::reconciling("Required", required.message)));
+                }
+                let purged = self.purged_kinds(&live, &seen.crds).await?;
+                delivery.uninstall(&mut kept).await?;
+                // With the record gone, this could not be tried again. It holds nothing up.
+                for kind in purged {
+                    let swept = self.purge(&live, &[kind], true).await;
+                    swept.unwrap_or_else(|failure| tracing::debug!(%failure, "a kind was not purged"));
+                }
+                Ok(())
+            };
+            if let Err(failure) = removed.await {
+                return self.report(&live, Some(failure), None, &seen).await;
+            }
+        }
+        hub.release::<Installation>(&live.metadata).await?;
+        self.watches.apis_changed();
+        // The Installation is gone, so the news goes on its Seed.
+        if let Some(Some(seed)) = hub.view(|index| index.seeds.get(&self.seed).cloned()) {
+            let (name, namespace) = (&live.spec.name, &live.spec.namespace);
+            let kept = if kept.is_empty() { String::new() } else { format!("; kept {}", kept.join(", ")) };
+            let news = match live.spec.orphan {
+                true => Verdict::ready("Orphaned", format!("left {name} in {namespace}, with its record")),
+                false => Verdict::ready("Uninstalled", format!("removed {name} from {namespace}{kept}")),
+            };
+            hub.announce::<Seed>(metadata(&seed), Severity::Normal, &news).await;
+        }
+        Ok(Next::Stop)
+    }
+}

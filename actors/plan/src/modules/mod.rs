@@ -1,0 +1,168 @@
+//! ModuleSets as a source of wants.
+//!
+//! ```text
+//! ModuleSet ──channel or version──> ModuleTemplate ──> the module, and its default resource after it
+//! ```
+
+mod choose;
+mod sets;
+pub(crate) mod standing;
+#[cfg(test)]
+mod tests;
+
+use sower_proto::{
+    InstallationSpec, ModuleSet, ModuleTemplate, ModuleUse, Purging, Reason, Seed, condition::Verdict, names,
+};
+
+use self::choose::{Chosen, Decision, choose, is_deleting};
+pub use self::sets::Sets;
+use crate::{Answer, Index, Source, Wants, summary};
+
+/// A seed gets the modules that its set lists, and the mandatory ones.
+pub struct Modules;
+
+impl Modules {
+    /// The kind of the reason that every module has.
+    pub const SET: &str = "ModuleSet";
+    /// The kind of the further reason of a mandatory one.
+    pub const TEMPLATE: &str = "ModuleTemplate";
+
+    /// The reason in the status of a Seed on which the copy of its set cannot be kept.
+    pub const SELF_SERVICE_FAILED: &str = "SelfServiceFailed";
+
+    /// What a default resource names as its provider.
+    pub(crate) fn provider(module: &str) -> Reason {
+        Reason::new("module", module)
+    }
+
+    /// The Packages of all versions of the modules that `seed` asks for or must have.
+    pub(crate) fn packages(seed: &Seed, index: &Index) -> Vec<String> {
+        let Some(set) = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default()) else {
+            return Vec::new();
+        };
+        let is_listed = |name: &str| set.choice().iter().flat_map(|it| &it.modules).any(|it| it.name == name);
+        let templates =
+            index.templates.values().flatten().filter(|it| it.spec.mandatory || is_listed(&it.spec.module));
+        templates.map(|it| it.spec.install.package.clone()).collect()
+    }
+
+    /// The templates that `set` may choose from.
+    pub fn catalog<'a>(set: &ModuleSet, index: &'a Index) -> Vec<&'a ModuleTemplate> {
+        let all = index.templates.values().flatten().map(|it| &**it);
+        all.filter(|it| !it.spec.mandatory && !is_deleting(it) && set.admits(it.spec.audience)).collect()
+    }
+}
+
+impl Source for Modules {
+    fn kinds(&self) -> &[&str] {
+        &[Self::SET, Self::TEMPLATE]
+    }
+
+    fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
+        let seed_name = seed.metadata.name.as_deref().unwrap_or_default();
+        let mut answers = Vec::new();
+        for (name, entry) in index.sets.on(seed_name) {
+            let reason = Reason::new(Self::SET, name);
+            let of_the_set = |mandatory_too: bool| {
+                let is_ours =
+                    |module: &ModuleUse| module.set == *name && (mandatory_too || !module.mandatory);
+                let present = index.installations.on(seed_name).iter();
+                let ours = present.filter(|(_, it)| it.iter().flat_map(|it| &it.spec.module).any(is_ours));
+                Answer::Known(Wants {
+                    keeps: ours.map(|(name, _)| name.clone()).collect(),
+                    ..Wants::default()
+                })
+            };
+            let mut answer = |answer| answers.push((reason.clone(), answer));
+            let metadata = entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |set| &set.metadata);
+            let serves = index.sets.serving(seed_name).is_some_and(|it| it.metadata.name == metadata.name);
+            match entry {
+                _ if summary::paused(metadata).is_some() && !seed.is_leaving() => answer(of_the_set(true)),
+                _ if metadata.deletion_timestamp.is_some() || seed.is_leaving() => {
+                    let purge = |set: &ModuleSet| {
+                        Some(Purging { at: set.purge_at()?, skip: set.spec.purge.as_ref()?.skip.clone() })
+                    };
+                    answer(Answer::Known(Wants {
+                        purge: entry.iter().find_map(|set| purge(set)),
+                        ..Wants::default()
+                    }));
+                }
+                Ok(set) if serves && names::is_held(metadata) => {
+                    if set.choice().is_none() {
+                        answer(of_the_set(false));
+                        answer(Answer::Problem(unknown_choice()));
+                    }
+                    for chosen in choose(set, seed, index) {
+                        answers.extend(wants(&reason, chosen));
+                    }
+                }
+                _ => {
+                    answer(of_the_set(true));
+                    answers.extend(serves.then(|| (reason, Answer::Problem(summary::unheld()))));
+                }
+            }
+        }
+        answers
+    }
+
+    /// Only so that a purge can end a Seed's deletion too.
+    fn outlasts_seeds(&self) -> bool {
+        true
+    }
+}
+
+fn unknown_choice() -> Verdict {
+    Verdict::reconciling("WaitingForSeed", "waiting to read the choice in the copy on the seed")
+}
+
+fn wants(
+    set: &Reason,
+    Chosen { name, makes_default, decision, present, .. }: Chosen<'_>,
+) -> Vec<(Reason, Answer)> {
+    let (mut wants, mut answers) = (Wants::default(), Vec::new());
+    let specs: Vec<_> = match decision {
+        Decision::Install { module, default } => [*module].into_iter().chain(default.map(|it| *it)).collect(),
+        Decision::Keep(why) => {
+            answers.push((set.clone(), Answer::Problem(why.about(name))));
+            // Of a module that is moving, the old one is still to go.
+            let any_wanted = present.iter().any(|it| !it.spec.reasons.is_empty());
+            let staying =
+                present.iter().filter(|it| !it.spec.orphan && (!any_wanted || !it.spec.reasons.is_empty()));
+            staying.map(|it| it.spec.clone()).collect()
+        }
+        Decision::Withhold(why) => return vec![(set.clone(), Answer::Problem(why.about(name)))],
+        Decision::Unmanaged => {
+            wants.orphans.extend(present.iter().map(|it| it.spec.object_name()));
+            Vec::new()
+        }
+    };
+    for spec in specs {
+        let module = spec.module.map(|it| ModuleUse { set: set.name.clone(), ..it });
+        let template =
+            module.iter().find(|it| it.mandatory).map(|it| Reason::new(Modules::TEMPLATE, &it.template));
+        let spec = InstallationSpec {
+            module,
+            reasons: Vec::new(),
+            extensions: Vec::new(),
+            unwanted_since: None,
+            ..spec
+        };
+        if spec.as_module().is_some() {
+            answers.extend(
+                template.map(|it| {
+                    (it, Answer::Known(Wants { resolved: vec![spec.clone()], ..Wants::default() }))
+                }),
+            );
+            wants.resolved.push(spec);
+        } else if makes_default {
+            wants.objects.push((
+                InstallationSpec { reasons: vec![set.clone()], ..spec },
+                vec![Modules::provider(name)],
+            ));
+        } else {
+            wants.orphans.insert(spec.object_name());
+        }
+    }
+    answers.push((set.clone(), Answer::Known(wants)));
+    answers
+}

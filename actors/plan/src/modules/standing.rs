@@ -1,0 +1,194 @@
+//! How a ModuleSet or a ModuleTemplate stands.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use sower_proto::{
+    Counts, Installation, ModuleSet, ModuleSetStatus, ModuleStatus, ModuleTemplate, ModuleUse, Reported,
+    Seed, State,
+    condition::{Phase, Verdict},
+    version,
+};
+
+use super::{
+    Modules,
+    choose::{Chosen, Decision, WARNINGS, check_default, choose, is_deleting},
+    unknown_choice,
+};
+use crate::{Index, Plan, Planner, Store, resolve, summary};
+
+/// How a ModuleSet stands, and its status but for the conditions.
+pub fn set(set: &ModuleSet, planner: &Planner, index: &Index) -> (Verdict, ModuleSetStatus) {
+    let (name, seed_name) = (set.metadata.name.as_deref().unwrap_or_default(), &set.spec.seed_name);
+    let before = set.status.clone().unwrap_or_default();
+    let mut status =
+        ModuleSetStatus { choice: before.choice.clone().filter(|_| set.spec.self_service), ..before };
+    if let Some(paused) = summary::paused(&set.metadata) {
+        return (paused, status);
+    }
+    let is_deleting = set.metadata.deletion_timestamp.is_some();
+    let (modules, own) = match seed(set, index) {
+        Ok(seed) => {
+            let serving = index.sets.serving(seed_name).and_then(|it| it.metadata.name.as_deref());
+            let taken = serving.filter(|it| *it != name && !is_deleting).map(|it| {
+                Verdict::stalled(
+                    "SeedTaken",
+                    format!("Seed {seed_name} has the ModuleSet {it}, and may have only one"),
+                )
+            });
+            let leaving = (seed.is_leaving() && !is_deleting)
+                .then(|| Verdict::reconciling("SeedLeaving", format!("Seed {seed_name} is leaving")));
+            let wants = taken.is_none() && leaving.is_none() && !is_deleting;
+            let chosen = if wants { choose(set, seed, index) } else { Vec::new() };
+            let away = summary::out_of_reach(seed).map(|it| it.about(&format!("Seed {seed_name}")));
+            let unknown = (wants && set.choice().is_none()).then(|| unread(seed));
+            (modules(set, &chosen, &planner.plan(seed, index), index), taken.or(away).or(leaving).or(unknown))
+        }
+        Err(why) => (Vec::new(), Some(why)),
+    };
+    let own = own.map(|it| (state(&it), it));
+    let all = own.into_iter().chain(modules.iter().map(|(it, verdict)| (it.state, verdict.about(&it.name))));
+    let mut all: Vec<_> = all.filter(|(state, _)| *state > State::Unmanaged).collect();
+    all.sort_by_key(|(state, _)| std::cmp::Reverse(*state));
+    let worst = all.first().map_or(State::Ready, |(state, _)| State::Processing.max(*state));
+    let verdict = Verdict::worst(all.into_iter().map(|(_, verdict)| verdict));
+    let verdict = match verdict {
+        Some(verdict) if is_deleting => verdict.about("the deletion waits"),
+        Some(verdict) => verdict,
+        None => Verdict::ready("Installed", format!("{0} of {0} modules ready", modules.len())),
+    };
+    if matches!(worst, State::Ready | State::Warning) && !is_deleting {
+        status.active_channel = set.choice().map(|choice| choice.channel.clone());
+    }
+    status.state = Some(if is_deleting { State::Deleting } else { worst });
+    status.modules = modules.into_iter().map(|(module, _)| module).collect();
+    (verdict, status)
+}
+
+fn seed<'a>(set: &ModuleSet, index: &'a Index) -> Result<&'a Arc<Seed>, Verdict> {
+    let name = &set.spec.seed_name;
+    let seed = index
+        .seeds
+        .get(name)
+        .ok_or_else(|| Verdict::stalled("SeedMissing", format!("there is no Seed {name}; add it")))?;
+    seed.as_ref().map_err(|unreadable| unreadable.verdict().about(&format!("Seed {name}")))
+}
+
+/// Why the seed's choice is not known. The Seed's status has it if its copy cannot be kept.
+fn unread(seed: &Seed) -> Verdict {
+    seed.verdict().filter(|it| it.reason == Modules::SELF_SERVICE_FAILED).unwrap_or_else(unknown_choice)
+}
+
+fn state(verdict: &Verdict) -> State {
+    match verdict.phase {
+        Phase::Ready => State::Ready,
+        Phase::Reconciling => State::Processing,
+        Phase::Stalled if WARNINGS.contains(&&*verdict.reason) => State::Warning,
+        Phase::Stalled => State::Error,
+    }
+}
+
+/// The modules that the set lists, and those of its own that are still on the seed.
+fn modules(
+    set: &ModuleSet,
+    chosen: &[Chosen<'_>],
+    plan: &Plan,
+    index: &Index,
+) -> Vec<(ModuleStatus, Verdict)> {
+    let present = index.installations.on(&set.spec.seed_name);
+    let mut all = BTreeMap::<&str, Vec<_>>::new();
+    for (name, spec) in &plan.installations {
+        let is_shown = |it: &&ModuleUse| {
+            set.metadata.name.as_ref() == Some(&it.set)
+                && (!it.mandatory
+                    || spec.reasons.is_empty()
+                    || chosen.iter().any(|c| c.name == it.name && c.listed.is_some()))
+        };
+        spec.module.iter().filter(is_shown).for_each(|it| all.entry(&it.name).or_default().push(name));
+    }
+    for chosen in chosen.iter().filter(|it| it.listed.is_some()) {
+        all.entry(chosen.name).or_default();
+    }
+    let one = |(name, installations): (&str, Vec<&String>)| {
+        let decision = chosen.iter().find(|it| it.name == name).map(|it| &it.decision);
+        let (state, verdict) = module(decision, &installations, plan, present);
+        let own = installations.iter().filter(|it| plan.installations[**it].as_module().is_some());
+        let own = own
+            .max_by_key(|it| !plan.installations[**it].reasons.is_empty())
+            .filter(|_| state != State::Unmanaged);
+        let spec = own.map(|it| &plan.installations[*it]);
+        let running = own.and_then(|it| present.get(*it)?.as_ref().ok()?.status.as_ref()?.version.clone());
+        let status = ModuleStatus {
+            name: name.to_owned(),
+            version: running.or_else(|| spec?.release.as_ref()?.version.clone()),
+            channel: spec.and_then(|it| it.module.as_ref()?.channel.clone()),
+            state,
+            message: if state == State::Ready { String::new() } else { verdict.message.clone() },
+        };
+        (status, verdict)
+    };
+    all.into_iter().map(one).collect()
+}
+
+fn module(
+    decision: Option<&Decision>,
+    installations: &[&String],
+    plan: &Plan,
+    present: &Store<Installation>,
+) -> (State, Verdict) {
+    let mut installations = installations.to_vec();
+    // The default resource waits for the module, and going it is the other way round.
+    installations.sort_by_key(|it| {
+        plan.installations[*it].as_module().is_some() == plan.installations[*it].reasons.is_empty()
+    });
+    let is_wanted = installations.iter().any(|it| !plan.installations[*it].reasons.is_empty());
+    let progress =
+        installations.iter().map(|name| summary::progress(name, &plan.installations[*name], plan, present));
+    let conflict = match decision {
+        Some(Decision::Install { module, .. })
+            if plan
+                .installations
+                .get(&module.object_name())
+                .is_none_or(|it| it.release != module.release) =>
+        {
+            let subject = format!("{} in {} ", module.name, module.namespace);
+            let problem = plan.problems.iter().find(|it| it.verdict.message.starts_with(&subject));
+            Some(problem.map_or_else(summary::pending, |it| it.verdict.clone()))
+        }
+        Some(Decision::Keep(why) | Decision::Withhold(why)) => Some(why.clone()),
+        Some(Decision::Unmanaged) if installations.is_empty() => {
+            return (State::Unmanaged, Verdict::ready("Unmanaged", "sower has let go of it"));
+        }
+        _ => None,
+    };
+    let all = conflict.into_iter().chain(progress).map(|it| (state(&it), it));
+    let worst = all.reduce(|worst, next| if next.0 > worst.0 { next } else { worst });
+    match worst.unwrap_or_else(|| (State::Processing, summary::pending())) {
+        (State::Processing, why) if decision.is_none() && !is_wanted => (State::Deleting, why),
+        worst => worst,
+    }
+}
+
+/// How a ModuleTemplate stands over all seeds.
+pub fn template(template: &ModuleTemplate, index: &Index) -> (Verdict, Counts) {
+    let (name, spec) = (template.metadata.name.as_deref().unwrap_or_default(), &template.spec);
+    let users =
+        index.installations.all().filter(|it| it.spec.as_module().is_some_and(|it| it.template == name));
+    let verdicts = users.map(|it| {
+        let verdict = match (is_deleting(template), it.spec.reasons.is_empty()) {
+            (true, false) => Verdict::reconciling("InUse", "it has no later version to go on to"),
+            _ => summary::installed(it, index),
+        };
+        verdict.about(&format!("Seed {}", it.spec.seed_name))
+    });
+    let verdicts: Vec<_> = verdicts.collect();
+    let counts = summary::count(&verdicts);
+    if is_deleting(template) {
+        return (summary::deletion_waits(&verdicts), counts);
+    }
+    let verdict = (version(&spec.version).err().map(|why| Verdict::stalled("InvalidTemplate", why)))
+        .or_else(|| check_default(&spec.default_resource.as_ref().filter(|it| !it.is_empty())?.0).err())
+        .or_else(|| resolve::revision(&spec.install.package, index).err())
+        .or_else(|| Verdict::worst(verdicts))
+        .unwrap_or_else(|| Verdict::ready("Published", format!("{0} of {0} seeds ready", counts.total)));
+    (verdict, counts)
+}

@@ -1,0 +1,37 @@
+//! `sower watch`.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use sower_runtime::Runtime;
+
+use super::{HubArgs, run::Logs};
+use crate::reporter;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Here --kubeconfig, --context and --namespace name the seed and sower's namespace on it.\n\
+    What to watch, where to report and with which certificate is read from there."
+)]
+pub(super) struct Args {
+    #[command(flatten)]
+    logs: Logs,
+}
+
+pub(super) fn run(args: &Args, seed: &HubArgs) -> anyhow::Result<()> {
+    let _telemetry = args.logs.install()?;
+    super::block_on(async {
+        let (stop, runtime) = (super::stop_signal()?, Runtime::start().await?);
+        let work = async {
+            reporter::start(&runtime, seed.connect_to("seed").await?, seed.namespace()).await?;
+            runtime.failed().await;
+            bail!("the root actor has stopped, which is a bug in sower")
+        };
+        tokio::select! {
+            failure = work => return failure,
+            () = stop => {}
+        }
+        runtime.drain(Duration::from_secs(2)).await;
+        Ok(())
+    })
+}

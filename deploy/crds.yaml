@@ -773,7 +773,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 03e3f096c5ca0a67f134d930c4a3da65
+    sower.dev/schema: 2ee63f314aadbdc3f96ab10f6239cff5
     sower.dev/version: "0.1.0"
   name: installations.sower.dev
 spec:
@@ -1090,7 +1090,7 @@ spec:
                     type: string
                 type: object
               retain:
-                description: Whether its object stays on the seed when it goes.
+                description: Whether its objects stay on the seed when it and its record go.
                 type: boolean
               seedName:
                 description: The Seed's name.

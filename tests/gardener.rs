@@ -68,7 +68,7 @@ async fn every_recorded_step_gives_the_installations_that_gardener_chose() {
                 match &*key.0 {
                     "Seed" | "Registration" => {
                         hub.get_mut(&key).unwrap()["metadata"]["deletionTimestamp"] =
-                            "2026-01-01T00:00:00Z".into()
+                            "2026-01-01T00:00:00Z".into();
                     }
                     _ => drop(hub.remove(&key)),
                 }

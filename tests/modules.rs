@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Rig, config_map, mentions, succeeded, widget, widget_crd};
+use crate::rig::{Rig, config_map, eventually, mentions, succeeded, widget, widget_crd};
 
 #[tokio::test]
 async fn a_module_follows_its_channel_upwards_in_place_and_never_down() {
@@ -224,4 +224,90 @@ async fn a_blocked_deletion_ends_by_purge_which_touches_only_the_modules_own_kin
         rig.seeds[1].get("Widget", "mine").await["metadata"]["finalizers"],
         held["metadata"]["finalizers"]
     );
+}
+
+#[tokio::test]
+async fn what_a_set_lets_go_of_as_it_is_deleted_stays() {
+    let mut rig = Rig::with_seeds(1).await;
+    rig.publish("m", "1.0.0", json!({})).await;
+    rig.publish_widgets("1.0.0", 1).await;
+    rig.subscribe("a", json!({"modules": [{"name": "m"}, {"name": "widgets"}]})).await;
+    rig.set_shows("a", "Ready: m 1.0.0 Ready, widgets 1.0.0 Ready").await;
+    rig.stop().await;
+    let modules =
+        json!([{"name": "m", "managed": false}, {"name": "widgets", "customResourcePolicy": "Ignore"}]);
+    rig.subscribe("a", json!({"modules": modules})).await;
+    rig.hub.delete("ModuleSet", "a").await;
+    rig.start(&[]).await;
+    eventually(async || {
+        Some(rig.hub.list("Installation").await).filter(|all| all.len() == 1).ok_or("more are left")
+    })
+    .await;
+    rig.hub.waits_for("ModuleSet", "a", "/default needs it").await;
+    rig.seeds[0].get("ConfigMap", "m").await;
+
+    // Nothing is left that would keep a later install from making it.
+    rig.seeds[0].delete("Widget", "default").await;
+    rig.hub.gone("ModuleSet", "a").await;
+    rig.subscribe("a", json!({"modules": [{"name": "widgets"}]})).await;
+    rig.seeds[0].shows("Widget", "default", "/spec/size", 1).await;
+}
+
+#[tokio::test]
+async fn a_version_that_never_arrived_can_be_withdrawn_and_a_bad_module_holds_up_no_other() {
+    let rig = Rig::with_seeds(1).await;
+    rig.publish("m", "1.0.0", json!({})).await;
+    rig.chart_package("m-2.0.0", "{{ fail `no` }}").await;
+    rig.template("m", "2.0.0", json!({})).await;
+    rig.subscribe("a", json!({"modules": [{"name": "m"}, {"name": "typo"}]})).await;
+    rig.set_shows("a", "Error: m 2.0.0 Error, typo - Warning").await;
+    rig.hub.delete("ModuleTemplate", "m-2.0.0").await;
+    rig.set_shows("a", "Warning: m 1.0.0 Ready, typo - Warning").await;
+    rig.hub.gone("ModuleTemplate", "m-2.0.0").await;
+
+    let name = rig.installation("a", "m");
+    let uid = rig.hub.uid("Installation", &name).await;
+    rig.hub.delete("Installation", &name).await;
+    eventually(async || {
+        rig.hub.find("Installation", &name).await.filter(|it| it["metadata"]["uid"] != uid).ok_or("not back")
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_module_that_others_depend_on_is_not_purged_and_two_that_share_a_kind_both_go() {
+    let rig = Rig::with_seeds(2).await;
+    rig.publish_widgets("1.0.0", 1).await;
+    rig.package("twin-1.0.0", &widget_crd(&rig.ns)).await;
+    rig.template(
+        "twin",
+        "1.0.0",
+        json!({"defaultResource": {"apiVersion": format!("{}.example.com/v1", rig.ns), "kind": "Widget"}}),
+    )
+    .await;
+    rig.package_with("app", &config_map("app", "1"), json!({"dependsOn": ["widgets"]})).await;
+    rig.hub.label("Seed", "a", json!({"app": "yes"})).await;
+    rig.configure(
+        json!({"seedSelector": {"matchLabels": {"app": "yes"}}, "components": [{"package": "app"}]}),
+    )
+    .await;
+    rig.subscribe("a", json!({"modules": [{"name": "widgets"}], "purge": {"after": "0s"}})).await;
+    rig.subscribe("b", json!({"modules": [{"name": "widgets"}, {"name": "twin"}]})).await;
+    rig.set_shows("a", "Ready: widgets 1.0.0 Ready").await;
+    rig.set_shows("b", "Ready: twin 1.0.0 Ready, widgets 1.0.0 Ready").await;
+    rig.seeds[0].holds("app", "1").await;
+    for seed in ["a", "b"] {
+        rig.hub.delete("ModuleSet", seed).await;
+    }
+    rig.hub.gone("ModuleSet", "b").await;
+    rig.hub.waits_for("ModuleSet", "a", "until app is gone").await;
+
+    rig.seeds[0]
+        .apply(&widget(&rig.ns, "w").replace("name: w", "name: w, finalizers: [example.com/cleanup]"))
+        .await;
+    rig.seeds[0].delete("Widget", "w").await;
+    rig.hub.waits_for("ModuleSet", "a", "/w needs it").await;
+    assert_eq!(rig.hub.count_events("ModuleSet", "a", "Purged").await, 0);
+    rig.want(&[]).await;
+    rig.hub.gone("ModuleSet", "a").await;
 }

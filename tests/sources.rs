@@ -73,7 +73,7 @@ async fn a_chart_comes_from_a_repository_and_its_outage_stops_nothing() {
     };
     let url = PathBuf::from(serve(Router::new().fallback(files)).await + "/charts");
     let package = async |rig: &Rig, version: &str| {
-        rig.package_from("app", &url, &["--chart=test", "--version", version, "--pull-secret=login"]).await
+        rig.package_from("app", &url, &["--chart=test", "--version", version, "--pull-secret=login"]).await;
     };
 
     rig.package_from("app", &url, &["--chart=test", "--version=1.0.0"]).await;
@@ -180,7 +180,18 @@ async fn charts_and_manifests_come_from_a_registry_and_are_pinned_to_their_diges
         rig.package_from(name, format!("oci://{reference}").as_ref(), &[access[0], access[1], "--manifests"])
             .await;
     }
-    rig.install(&["app", "plain", "packed"]).await;
+    let layers = ["first", "second"]
+        .map(|it| ImageLayer::new(config_map("layered", it), "application/x-yaml".into(), None));
+    let (reference, auth) =
+        (format!("{host}/layered:1"), RegistryAuth::Basic(LOGIN.0.into(), LOGIN.1.into()));
+    client
+        .push(&reference.parse().unwrap(), &layers, Config::oci_v1(b"{}".to_vec(), None), &auth, None)
+        .await
+        .unwrap();
+    let source = json!({"ref": reference, "layer": layers[1].sha256_digest(), "caSecret": "ca", "pullSecret": "login"});
+    rig.hub.put("Package", "layered", json!({"source": {"oci": source}})).await;
+    rig.install(&["app", "plain", "packed", "layered"]).await;
+    rig.seeds[0].holds("layered", "second").await;
 
     drop(registry);
     rig.start(&[]).await;

@@ -66,7 +66,7 @@ pub struct InstallationSpec {
     /// The Shoot, BackupBucket or BackupEntry whose object it delivers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consumer: Option<Reason>,
-    /// Whether its object stays on the seed when it goes.
+    /// Whether its objects stay on the seed when it and its record go.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub retain: bool,
     /// The module that it is, or whose default resource it delivers.

@@ -40,7 +40,9 @@ pub(super) fn run(args: &Args) -> anyhow::Result<()> {
         match converted {
             Ok((made, notes)) => {
                 objects.extend(made);
-                notes.iter().for_each(|note| output::note(&plain(&format!("{found}: {note}"))));
+                for note in notes {
+                    output::note(&plain(&format!("{found}: {note}")));
+                }
             }
             Err(why) => {
                 faults += 1;

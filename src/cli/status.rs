@@ -111,9 +111,6 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     )?;
     let fleet = Fleet {
         seeds,
-        module_sets,
-        module_templates,
-        watchers,
         configurations,
         packages,
         installations,
@@ -121,6 +118,9 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         shoots,
         backup_buckets,
         backup_entries,
+        module_sets,
+        module_templates,
+        watchers,
     };
     output::print(&match args.output {
         Format::Json => serde_json::to_string_pretty(&fleet)? + "\n",

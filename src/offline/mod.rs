@@ -24,10 +24,10 @@ pub(crate) const API_VERSION: &str = "sower.dev/v1alpha1";
 pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Result<Index> {
     let (mut index, mut seen) = (Index::new(home), BTreeMap::new());
     // The files do not say how sower is run, unless a reporter's Installation is among them.
-    let reporters = found
+    let mut reporters = found
         .iter()
         .filter_map(|it| serde_json::from_value(it.object["spec"]["release"]["reporter"].clone()).ok());
-    index.listener = Some(reporters.last().unwrap_or_default());
+    index.listener = Some(reporters.next_back().unwrap_or_default());
     for item in found.iter().filter(|it| it.kind().0 == "sower.dev") {
         let (kind, mut object) = (item.kind().1, item.object.clone());
         let namespace = Some(item.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
@@ -79,7 +79,7 @@ fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> 
     match &*id.kind {
         "Seed" => drop(index.seeds.insert(name, Ok(typed::<sower_proto::Seed>(object)?.into()))),
         "Configuration" => {
-            drop(index.configurations.insert(name, Ok(typed::<sower_proto::Configuration>(object)?.into())))
+            drop(index.configurations.insert(name, Ok(typed::<sower_proto::Configuration>(object)?.into())));
         }
         "Package" => add_package(index, name, typed(object)?),
         "PackageRevision" => drop(

@@ -112,7 +112,7 @@ async fn send(listener: Option<(Client, String)>, manager: &str, event: &Event) 
         code if code.is_success() => {}
         // Sending it again would not help.
         code @ (StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE) => {
-            tracing::warn!(manager, %code, "an event was refused")
+            tracing::warn!(manager, %code, "an event was refused");
         }
         code => bail!("the listener answered {code}"),
     }

@@ -31,8 +31,7 @@ impl Kube {
         let widgets = format!("{}.example.com", self.ns);
         let (group, namespaced) = match kind {
             "Seed" | "Package" | "PackageRevision" | "Installation" | "Configuration" | "Registration"
-            | "BackupBucket" => ("sower.dev", false),
-            "Watcher" => ("sower.dev", false),
+            | "Watcher" | "BackupBucket" => ("sower.dev", false),
             "ModuleSet" | "ModuleTemplate" => ("sower.dev", self.cluster.name() != "hub"),
             "VirtualService" => ("networking.istio.io", true),
             "HTTPRoute" => ("gateway.networking.k8s.io", true),

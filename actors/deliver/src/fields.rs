@@ -73,7 +73,9 @@ fn carry(body: &mut Value, live: &Value, path: &[String]) {
                     Some(name) => live.iter().find(|other| other["name"] == *name),
                     None => live.get(place),
                 };
-                same.into_iter().for_each(|live| carry(item, live, rest));
+                if let Some(live) = same {
+                    carry(item, live, rest);
+                }
             }
         }
         _ => {}

@@ -25,6 +25,7 @@ pub(crate) struct Draft<'a> {
     /// Installations that keep theirs.
     kept: BTreeSet<String>,
     orphans: BTreeSet<String>,
+    retains: BTreeSet<String>,
     /// By ModuleSet.
     purges: BTreeMap<String, Purging>,
     plan: Plan,
@@ -42,6 +43,7 @@ impl<'a> Draft<'a> {
             keeping: BTreeSet::new(),
             kept: BTreeSet::new(),
             orphans: BTreeSet::new(),
+            retains: BTreeSet::new(),
             purges: BTreeMap::new(),
             plan: Plan::default(),
         }
@@ -62,11 +64,22 @@ impl<'a> Draft<'a> {
     }
 
     fn want(&mut self, reason: &Reason, wants: Wants) {
-        let Wants { installs, namespace_labels, extension, resolved, objects, orphans, purge, keeps } = wants;
+        let Wants {
+            installs,
+            namespace_labels,
+            extension,
+            resolved,
+            objects,
+            orphans,
+            retains,
+            purge,
+            keeps,
+        } = wants;
         for spec in resolved {
             self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));
         }
         self.orphans.extend(orphans);
+        self.retains.extend(retains);
         self.purges.extend(purge.map(|purge| (reason.name.clone(), purge)));
         let (seed, index) = (self.seed, self.index);
         let bare = extension
@@ -100,6 +113,7 @@ impl<'a> Draft<'a> {
             let Ok(installation) = installation else { continue };
             let mut spec = InstallationSpec { unwanted_since: None, ..installation.spec.clone() };
             spec.reasons.retain(|it| self.kept.contains(name) || self.keeping.contains(it) || foreign(it));
+            self.plan.held_over.extend((!spec.reasons.is_empty()).then(|| name.clone()));
             self.plan.installations.insert(name.clone(), spec);
         }
         for (name, voices) in std::mem::take(&mut self.installs) {
@@ -119,15 +133,20 @@ impl<'a> Draft<'a> {
             spec.extensions = spec.extensions.iter().filter(stays).cloned().collect();
         }
         self.add_objects();
+        let needed = self.needed();
         for (name, spec) in &mut self.plan.installations {
             spec.retain = self.present.get(name).into_iter().flatten().any(|it| it.spec.retain);
-            spec.retain = is_retained(spec, self.index);
+            spec.retain = match spec.consumer {
+                Some(_) => is_retained(spec, self.index),
+                None => spec.reasons.is_empty() && (spec.retain || self.retains.contains(name)),
+            };
             spec.orphan = spec.reasons.is_empty() && (spec.orphan || self.orphans.contains(name));
             let is_for_others =
                 !spec.reasons.is_empty() && spec.reasons.iter().all(|it| it.kind != Modules::SET);
             spec.module.take_if(|_| is_for_others);
             if let Some(module) = &mut spec.module {
-                module.purge = self.purges.get(&module.set).filter(|_| spec.reasons.is_empty()).cloned();
+                // One that is staying must go on finalizing its objects.
+                module.purge = self.purges.get(&module.set).filter(|_| !needed.contains(&spec.name)).cloned();
             }
         }
         let mut plan = self.plan;
@@ -138,6 +157,29 @@ impl<'a> Draft<'a> {
             }
         }
         plan
+    }
+
+    /// The names of what is wanted, and of all that it depends on.
+    fn needed(&self) -> BTreeSet<String> {
+        let (all, mut needed) = (&self.plan.installations, BTreeSet::new());
+        if self.purges.is_empty() {
+            return needed;
+        }
+        let mut open: Vec<_> = all.values().filter(|it| !it.reasons.is_empty()).map(|it| &it.name).collect();
+        while let Some(next) = open.pop() {
+            if needed.insert(next.clone()) {
+                for (name, spec) in all.iter().filter(|(_, it)| it.name == *next) {
+                    let statuses = self.present.get(name).into_iter().flatten().flat_map(|it| &it.status);
+                    open.extend(
+                        spec.release
+                            .iter()
+                            .flat_map(|it| &it.depends_on)
+                            .chain(statuses.flat_map(|it| &it.depends_on)),
+                    );
+                }
+            }
+        }
+        needed
     }
 
     /// A voice without a release agrees with any, and takes none away.
@@ -153,6 +195,10 @@ impl<'a> Draft<'a> {
             agree(&releases, &format!("{} in {}", first.name, first.namespace), &mut self.plan.problems);
         let new = || (agreed.is_some() || releases.is_empty()).then(|| first.clone());
         let Some(mut spec) = self.plan.installations.remove(&name).or_else(new) else { return };
+        match (agreed.is_some() || releases.is_empty()) && !self.kept.contains(&name) {
+            true => self.plan.held_over.remove(&name),
+            false => self.plan.held_over.insert(name.clone()),
+        };
         if agreed.is_some() {
             spec.module = voices.iter().find_map(|(_, spec)| spec.module.clone()).or(spec.module);
             spec.release = agreed;
@@ -191,8 +237,14 @@ impl<'a> Draft<'a> {
             let (name, needed) = (spec.object_name(), keys.iter().map(|it| providers.get(it)));
             match (needed.collect::<Option<Vec<_>>>(), self.present.get(&name), spec.release.as_mut()) {
                 (_, Some(Err(_)), _) | (None, None, _) | (.., None) => continue,
-                (None, Some(Ok(present)), _) => spec.release.clone_from(&present.spec.release),
+                (None, Some(Ok(present)), _) => {
+                    spec.release.clone_from(&present.spec.release);
+                    self.plan.held_over.insert(name.clone());
+                }
                 (Some(needed), _, Some(release)) => {
+                    if spec.consumer.is_some() {
+                        self.plan.held_over.remove(&name);
+                    }
                     let all = || needed.iter().copied().flatten();
                     release.depends_on =
                         Vec::from_iter(all().map(|it| it.0.clone()).collect::<BTreeSet<_>>());

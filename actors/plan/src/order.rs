@@ -121,7 +121,10 @@ impl<'a> Graph<'a> {
 
     /// A default resource stays while users' own resources hold its module.
     fn users_of_module(&self, name: &str, spec: &'a InstallationSpec) -> Option<Verdict> {
-        let module = spec.module.as_ref().filter(|it| it.default_resource && !self.is_deleted(name))?;
+        let module = spec
+            .module
+            .as_ref()
+            .filter(|it| it.default_resource && !spec.retain && !self.is_deleted(name))?;
         let (own, _) =
             self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
         let own = self.present.get(own)?.as_ref().ok()?;

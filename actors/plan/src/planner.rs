@@ -31,6 +31,8 @@ pub struct Plan {
     pub holds: BTreeMap<String, Verdict>,
     /// The unwanted extensions that may go though they are in use, as another has taken their place.
     pub replaced: BTreeSet<String>,
+    /// The wanted Installations that stay only because they are there: no source could make them anew.
+    pub held_over: BTreeSet<String>,
     /// What could not be decided.
     pub problems: Vec<Problem>,
 }

@@ -23,6 +23,7 @@ pub trait Source: Send + Sync + 'static {
 /// What one source object says of one seed. It may give several answers, which add up.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "most answers are the large one")]
 pub enum Answer {
     /// It wants this.
     Known(Wants),
@@ -49,6 +50,8 @@ pub struct Wants {
     pub(crate) objects: Vec<(InstallationSpec, Vec<Reason>)>,
     /// The names of Installations that go without being uninstalled, if nothing else wants them.
     pub(crate) orphans: BTreeSet<String>,
+    /// Likewise those that go with their records, and leave their objects.
+    pub(crate) retains: BTreeSet<String>,
     /// For the modules of the ModuleSet that answers.
     pub(crate) purge: Option<Purging>,
     /// The names of Installations that stay as they are.

@@ -43,23 +43,21 @@ pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: 
         let deleting = installation.metadata.deletion_timestamp.is_some();
         match (&spec.unwanted_since, deleting) {
             _ if spec != installation.spec => steps.now.push(Step::Update(installation.clone(), spec)),
-            (None, true) => {
-                // A reason that is only being held could not make it again.
-                if plan.problems.iter().all(|problem| !spec.reasons.contains(&problem.of)) {
-                    steps.now.push(Step::Release(installation.clone()));
-                }
+            (None, true) if !plan.held_over.contains(name) => {
+                steps.now.push(Step::Release(installation.clone()));
             }
             (Some(_), false) if plan.holds.contains_key(name) => {}
             (Some(Time(since)), false) => {
                 let due = since.checked_add(grace).unwrap_or(Timestamp::MAX);
-                if grace.is_zero() || spec.orphan || due <= now {
+                let is_let_go = spec.orphan || (spec.retain && spec.module.is_some());
+                if grace.is_zero() || is_let_go || due <= now {
                     steps.now.push(Step::Remove(installation.clone()));
                 } else {
                     let left = now.duration_until(due).unsigned_abs();
                     steps.next_in = Some(steps.next_in.map_or(left, |other| other.min(left)));
                 }
             }
-            (None, false) | (Some(_), true) => {}
+            (None, _) | (Some(_), true) => {}
         }
     }
     steps

@@ -269,10 +269,10 @@ impl Findings {
         match health {
             Health::Healthy => {}
             Health::Progressing(why) => {
-                self.health.push(Verdict::reconciling("Progressing", format!("{}: {why}", entry.id)))
+                self.health.push(Verdict::reconciling("Progressing", format!("{}: {why}", entry.id)));
             }
             Health::Warning(why) => {
-                self.health.push(Verdict::stalled("Warning", format!("{}: {why}", entry.id)))
+                self.health.push(Verdict::stalled("Warning", format!("{}: {why}", entry.id)));
             }
             Health::Failed(why) => {
                 self.health.push(Verdict::stalled("Unhealthy", format!("{}: {why}", entry.id)));

@@ -160,7 +160,8 @@ impl<W: Watches> Delivery<'_, W> {
             Need::Borrow => return Ok(Health::Healthy),
             Need::Create => {}
             _ if entry.id.kind.pair() != CRD && (runs || hook.has(BEFORE_CREATION)) => {
-                if self.remove(&entry, &HashSet::new(), &HashSet::new()).await?.is_some() && runs {
+                let kept = self.remove(&entry, &HashSet::new(), &HashSet::new()).await?;
+                if kept.is_some() && runs {
                     let message = format!(
                         "the hook {} is annotated to be kept, and cannot run again until you delete it",
                         entry.id

@@ -17,13 +17,19 @@ use crate::{
 };
 
 impl<W: Watches> Delivery<'_, W> {
-    /// Removes every object of the record, between the chart's hooks for that, and then the record.
-    /// `kept` is told of the objects that stay.
+    /// Removes every object of the record, between the chart's hooks for that. `kept` is told of the
+    /// objects that stay.
     pub async fn uninstall(&mut self, kept: &mut Vec<String>) -> Result<(), Failure> {
-        if let Some(mut record) = self.record.take() {
-            let removed = self.remove_all(&mut record, kept).await;
-            *self.record = Some(record).filter(|_| removed.is_err());
-            removed?;
+        let Some(mut record) = self.record.take() else { return Ok(()) };
+        let removed = self.remove_all(&mut record, kept).await;
+        *self.record = Some(record);
+        removed
+    }
+
+    /// Deletes the record of what has been uninstalled.
+    pub async fn close(self) -> Result<(), Failure> {
+        if let Some(record) = self.record.take_if(|record| record.progress.phase == Phase::Removed) {
+            record.delete(self.cluster, &self.record_id).await?;
         }
         self.watches.retain(&|_| false);
         Ok(())
@@ -52,8 +58,7 @@ impl<W: Watches> Delivery<'_, W> {
             &mut record.hooks.iter().map(|hook| Entry { content: None, ..hook.entry.clone() }).collect(),
             kept,
         )
-        .await?;
-        record.delete(self.cluster, &self.record_id).await
+        .await
     }
 
     /// Removes the unwanted objects of `inventory`, last stage first, and drops each once it is dealt with.

@@ -73,7 +73,9 @@ impl Helm {
             let unserved = unserved_kinds(&complaint);
             match window.filter(|_| !unserved.is_empty() && round < ROUNDS) {
                 Some(window) => {
-                    unserved.into_iter().for_each(|(api_version, kind)| window.foresee(api_version, kind))
+                    for (api_version, kind) in unserved {
+                        window.foresee(api_version, kind);
+                    }
                 }
                 None => return Err(invalid(error_line(&complaint))),
             }

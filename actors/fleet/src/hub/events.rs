@@ -24,10 +24,10 @@ impl Hub {
         let (kind, namespace, name) = (K::kind(&()), about.namespace.as_deref(), about.name.as_deref());
         match severity {
             Severity::Normal => {
-                tracing::info!(%kind, namespace, name, reason = news.reason, "{}", news.message)
+                tracing::info!(%kind, namespace, name, reason = news.reason, "{}", news.message);
             }
             Severity::Warning => {
-                tracing::warn!(%kind, namespace, name, reason = news.reason, "{}", news.message)
+                tracing::warn!(%kind, namespace, name, reason = news.reason, "{}", news.message);
             }
         }
         record_event::<K>(&self.client, about, severity, news).await;

@@ -30,7 +30,7 @@ pub(super) fn observe(shared: &Shared, event: Event) {
         Event::Set(change) => take(shared, *change, slim, modules::set),
         Event::Watcher(change) => take(shared, *change, slim, modules::watcher),
         Event::Secret(change) => {
-            take(shared, *change, |secret| ObjectMeta { annotations: None, ..slim(secret).metadata }, secret)
+            take(shared, *change, |secret| ObjectMeta { annotations: None, ..slim(secret).metadata }, secret);
         }
     }
 }

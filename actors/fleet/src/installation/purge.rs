@@ -17,6 +17,9 @@ use crate::{
     seed::census::Users,
 };
 
+/// Without it, the garbage collector would delete the dependents that someone has asked it to spare.
+const ORPHAN: &str = "orphan";
+
 impl Installations {
     /// The kinds whose objects are to lose their finalizers now: those that the module alone has defined
     /// with `crds`, less the skip list.
@@ -50,9 +53,9 @@ impl Installations {
     ) -> Result<(), Failure> {
         for kind in kinds {
             let read = |users: &Users| {
-                let held = users
-                    .iter()
-                    .filter(|(_, it)| !it.finalizers.is_empty() && (it.is_deleting || module_is_gone));
+                let held = users.iter().filter(|(_, it)| {
+                    it.finalizers.iter().any(|it| it != ORPHAN) && (it.is_deleting || module_is_gone)
+                });
                 held.map(|(id, user)| (id.clone(), user.clone())).collect::<Vec<_>>()
             };
             for (id, user) in self.census.count(&installation.name_any(), kind, true, read).await? {
@@ -62,7 +65,10 @@ impl Installations {
                         Api::namespaced_with(self.cluster.client().clone(), namespace, &kind.resource)
                     }
                 };
-                let patch = Patch::Merge(json!({"metadata": {"uid": user.uid, "finalizers": null}}));
+                let (staying, stripped): (Vec<_>, Vec<_>) =
+                    user.finalizers.into_iter().partition(|it| it == ORPHAN);
+                let staying = Some(staying).filter(|it| !it.is_empty());
+                let patch = Patch::Merge(json!({"metadata": {"uid": user.uid, "finalizers": staying}}));
                 match api.patch_metadata(&id.name, &by_sower(), &patch).await {
                     Err(kube::Error::Api(status)) if status.code == 404 => continue,
                     patched => patched.map_err(|error| {
@@ -73,10 +79,8 @@ impl Installations {
                     self.shared.hub.view(|index| index.sets.all().get(&module.set).cloned())?
                 });
                 if let Some(set) = set {
-                    let news = Verdict::ready(
-                        "Purged",
-                        format!("stripped {} from {id}", user.finalizers.join(", ")),
-                    );
+                    let news =
+                        Verdict::ready("Purged", format!("stripped {} from {id}", stripped.join(", ")));
                     self.shared.hub.announce::<ModuleSet>(metadata(&set), Severity::Warning, &news).await;
                 }
             }

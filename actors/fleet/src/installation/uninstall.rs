@@ -31,14 +31,9 @@ impl Installations {
                 if let Some(required) = required.filter(|it| it.phase == Phase::Ready) {
                     return Err(Failure(Verdict::reconciling("Required", required.message)));
                 }
-                let purged = self.purged_kinds(&live, &seen.crds).await?;
                 delivery.uninstall(&mut kept).await?;
-                // With the record gone, this could not be tried again. It holds nothing up.
-                for kind in purged {
-                    let swept = self.purge(&live, &[kind], true).await;
-                    swept.unwrap_or_else(|failure| tracing::debug!(%failure, "a kind was not purged"));
-                }
-                Ok(())
+                self.purge(&live, &self.purged_kinds(&live, &seen.crds).await?, true).await?;
+                delivery.close().await
             };
             if let Err(failure) = removed.await {
                 return self.report(&live, Some(failure), None, &seen).await;

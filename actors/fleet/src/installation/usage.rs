@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::{Failure, ObjectId};
 use sower_plan::{Index, Plan};
-use sower_proto::{Installation, InstallationSpec, Need, Provided, condition::Verdict};
+use sower_proto::{Installation, InstallationSpec, ModuleUse, Need, Provided, condition::Verdict};
 
 use super::Installations;
 use crate::seed::census::{User, Users};
@@ -60,12 +60,15 @@ impl Installations {
         Ok(Some(verdict(&holders, going_module.is_some())))
     }
 
-    /// The field managers of a module's default resource, which goes by itself.
+    /// The field managers of the default resources that go by themselves: a module's own, and any other that is going.
     fn defaults(&self, spec: &InstallationSpec, index: &Index) -> Vec<String> {
         let Some(module) = spec.as_module() else { return Vec::new() };
         let all = index.installations.on(&self.seed).values().flatten().map(|it| &it.spec);
         let defaults = all.filter(|it| {
-            !it.orphan && it.module.iter().any(|it| it.default_resource && it.name == module.name)
+            let goes = |default: &ModuleUse| {
+                default.default_resource && (default.name == module.name || it.reasons.is_empty())
+            };
+            !it.orphan && !it.retain && it.module.iter().any(goes)
         });
         defaults.map(|it| self.cluster.manager(&it.namespace, &it.name)).collect()
     }

@@ -1,7 +1,8 @@
-//! Accepts connections. Nobody can crowd another out: one too many ends the oldest of its own holder.
+//! Accepts connections. Nobody can crowd another out: one too many ends the oldest of the address
+//! that has the most.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     convert::Infallible,
     net::IpAddr,
     sync::{Arc, Weak},
@@ -21,28 +22,44 @@ use tokio::{
 use super::request::{Door, PATIENCE, Peer};
 use crate::Shared;
 
-/// For all who have not shown a good certificate, together.
+/// For all who have sent nothing, and again for all who have not shown a good certificate.
 const STRANGERS: usize = 256;
 const EACH_SEED: usize = 32;
 /// Room for the certificate header at its longest.
 const LONGEST_HEAD: usize = 64 << 10;
 
-/// The open connections, by their seed.
+/// How far a connection has got.
+#[derive(PartialEq, Eq, Hash)]
+enum Room {
+    Silent,
+    Stranger,
+    Seed(String),
+}
+
+type Seat = (IpAddr, Weak<Notify>);
+
+/// The open connections, the oldest first.
 #[derive(Default)]
-struct Seats(Mutex<HashMap<Option<String>, VecDeque<Weak<Notify>>>>);
+struct Seats(Mutex<HashMap<Room, Vec<Seat>>>);
 
 impl Seats {
     /// The seat lasts as long as the value, which is notified if it must go.
-    fn take(&self, seed: Option<String>) -> Arc<Notify> {
-        let (seat, most) = (Arc::new(Notify::new()), if seed.is_some() { EACH_SEED } else { STRANGERS });
+    fn take(&self, room: Room, from: IpAddr) -> Arc<Notify> {
+        let (seat, most) =
+            (Arc::new(Notify::new()), if matches!(room, Room::Seed(_)) { EACH_SEED } else { STRANGERS });
         let mut all = self.0.lock();
-        let taken = all.entry(seed).or_default();
-        taken.retain(|it| it.strong_count() > 0);
-        taken.push_back(Arc::downgrade(&seat));
-        if taken.len() > most
-            && let Some(oldest) = taken.pop_front().and_then(|it| it.upgrade())
-        {
-            oldest.notify_one();
+        let taken = all.entry(room).or_default();
+        taken.retain(|(_, seat)| seat.strong_count() > 0);
+        taken.push((from, Arc::downgrade(&seat)));
+        if taken.len() > most {
+            let mut counts = HashMap::<_, usize>::new();
+            for (from, _) in &*taken {
+                *counts.entry(*from).or_default() += 1;
+            }
+            let greediest = (0..taken.len()).rev().max_by_key(|place| counts[&taken[*place].0]);
+            if let Some(evicted) = greediest.and_then(|place| taken.remove(place).1.upgrade()) {
+                evicted.notify_one();
+            }
         }
         seat
     }
@@ -74,7 +91,11 @@ async fn connection(door: Arc<Door>, seats: Arc<Seats>, stream: TcpStream, from:
     if proxies.iter().any(|proxy| proxy.contains(&from)) {
         return talk(&door, stream, Peer::Proxy).await;
     }
-    let seat = seats.take(None);
+    let silent = seats.take(Room::Silent, from);
+    while_seated(&silent, async { tokio::time::timeout(PATIENCE, stream.peek(&mut [0])).await.ok()?.ok() })
+        .await?;
+    drop(silent);
+    let seat = seats.take(Room::Stranger, from);
     if !proxies.is_empty() {
         return while_seated(&seat, talk(&door, stream, Peer::NoProxy)).await;
     }
@@ -85,7 +106,7 @@ async fn connection(door: Arc<Door>, seats: Arc<Seats>, stream: TcpStream, from:
     let seat = match door.holder(&peer) {
         Some(seed) => {
             drop(seat);
-            seats.take(Some(seed))
+            seats.take(Room::Seed(seed), from)
         }
         None => seat,
     };
@@ -106,4 +127,21 @@ async fn talk(door: &Door, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Pe
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LONGEST_HEAD);
     http.serve_connection(TokioIo::new(stream), service).await.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_flood_costs_only_the_oldest_of_its_own_address_and_room() {
+        let (seats, [quiet, flooding]) = (Seats::default(), [1, 2].map(|n| IpAddr::from([127, 0, 0, n])));
+        let spared = [seats.take(Room::Silent, quiet), seats.take(Room::Stranger, flooding)];
+        let flood: Vec<_> = (0..STRANGERS * 2).map(|_| seats.take(Room::Silent, flooding)).collect();
+        let is_evicted = |seat: &Arc<Notify>| seat.notified().now_or_never().is_some();
+        assert!(!spared.iter().any(is_evicted));
+        assert_eq!(flood.iter().take_while(|seat| is_evicted(seat)).count(), STRANGERS + 1);
+    }
 }

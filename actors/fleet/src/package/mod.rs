@@ -52,7 +52,7 @@ impl Packages {
         match hub.get::<Package>(name).await? {
             None => return self.collect(name, &[]).await.map(|()| Next::Stop),
             Some(package) if metadata(&package).deletion_timestamp.is_some() => {
-                self.finalize(name, metadata(&package)).await?
+                self.finalize(name, metadata(&package)).await?;
             }
             Some(Err(unreadable)) => hub.report_by_name::<Package>(name, &unreadable.verdict()).await?,
             Some(Ok(package)) => {

@@ -105,7 +105,8 @@ impl Connection {
                 match self.link() {
                     Some(link) => link.refresh(facts).await,
                     None => {
-                        self.link = Some((Link::open(shared, scope, seed, client, facts).await?, credentials))
+                        self.link =
+                            Some((Link::open(shared, scope, seed, client, facts).await?, credentials));
                     }
                 }
                 match secret.filter(|secret| secret.deletion_timestamp.is_some()) {

@@ -41,11 +41,18 @@ pub(super) struct Link {
     apis: Option<String>,
     /// The labels that the sower namespace was last given, and whether earlier ones were left on it.
     home: Option<(BTreeMap<String, String>, bool)>,
-    /// What the copy was last made from. `None` inside means that it has been removed.
-    copied: Option<Option<(SeedSpec, BTreeMap<String, String>)>>,
+    /// What was last done about the copy.
+    copied: Option<Copied>,
     pub(super) storefront: Storefront,
     /// When everything was last read.
     resynced: Instant,
+}
+
+#[derive(PartialEq)]
+enum Copied {
+    /// From this spec and these labels.
+    From(Box<SeedSpec>, BTreeMap<String, String>),
+    Removed,
 }
 
 impl Link {
@@ -162,7 +169,7 @@ impl Link {
 
     /// Keeps the Seed's copy. Gives its UID if someone has deleted it.
     pub(super) async fn keep_copy(&mut self, seed: &Seed) -> anyhow::Result<Option<String>> {
-        let from = Some(Some((seed.spec.clone(), seed.labels().clone())));
+        let from = Some(Copied::From(seed.spec.clone().into(), seed.labels().clone()));
         if self.copied != from {
             match copy::keep(&self.cluster, &self.watches, seed).await? {
                 Copy::Deleted(uid) => return Ok(Some(uid)),
@@ -175,10 +182,10 @@ impl Link {
     }
 
     pub(super) async fn remove_copy(&mut self, seed: &Seed) -> anyhow::Result<()> {
-        if self.copied != Some(None) {
+        if self.copied != Some(Copied::Removed) {
             self.storefront.close(&self.cluster, &self.watches, seed).await?;
             copy::remove(&self.cluster, seed).await?;
-            (self.copy, self.copied) = (None, Some(None));
+            (self.copy, self.copied) = (None, Some(Copied::Removed));
         }
         Ok(())
     }

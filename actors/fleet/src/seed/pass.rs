@@ -45,7 +45,7 @@ impl<'a> SeedPass<'a> {
             Some(link)
                 if !link.delivers() || link.watches.pushes() != (seed.spec.observe == Observe::Push) =>
             {
-                *self.connection = Connection::default()
+                *self.connection = Connection::default();
             }
             _ => {}
         }

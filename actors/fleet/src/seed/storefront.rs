@@ -202,7 +202,7 @@ impl Place<'_> {
                 Some(Some(present)) if present.spec == wanted.spec && is_labelled(present) => continue,
                 // The module cannot be changed in place.
                 Some(Some(present)) if present.spec.module != wanted.spec.module => {
-                    self.remove::<ModuleTemplate>(&present.metadata).await?
+                    self.remove::<ModuleTemplate>(&present.metadata).await?;
                 }
                 _ => wanted.metadata.resource_version = present.and_then(|it| it.resource_version()),
             }

@@ -192,7 +192,7 @@ impl Survey {
         match requirements {
             // Deleting a bucket's object deletes the backups of its entries.
             _ if consumer.is_deleting() && objects::entry_with_object(id, index).is_some() => {
-                answer(Answer::Keep)
+                answer(Answer::Keep);
             }
             _ if consumer.is_deleting() => {}
             _ if !catalog.hosts(id, consumer) => {

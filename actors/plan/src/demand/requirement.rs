@@ -67,14 +67,13 @@ impl<'a> Catalog<'a> {
             Some((&it.provided.need, it.auto_enable.as_ref()?.matches(consumer.metadata.labels.as_ref())))
         });
         for (need, applies) in of_seed.chain(enabled).filter(|(_, applies)| *applies != Ok(false)) {
-            match all.iter_mut().find(|it| it.need.folded() == need.folded()) {
-                Some(same) => same.doubtful &= applies.is_err(),
-                None => {
-                    // Those objects come from buckets and entries. A Shoot needs only their extension.
-                    let plain =
-                        Requirement::new(need.clone(), (!is_backup(need)).then(|| need.type_name()), None);
-                    all.push(Requirement { doubtful: applies.is_err(), ..plain });
-                }
+            if let Some(same) = all.iter_mut().find(|it| it.need.folded() == need.folded()) {
+                same.doubtful &= applies.is_err();
+            } else {
+                // Those objects come from buckets and entries. A Shoot needs only their extension.
+                let plain =
+                    Requirement::new(need.clone(), (!is_backup(need)).then(|| need.type_name()), None);
+                all.push(Requirement { doubtful: applies.is_err(), ..plain });
             }
         }
         Ok(all)

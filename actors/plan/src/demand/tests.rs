@@ -97,7 +97,7 @@ fn apply(index: &mut Index, (id, object): &Event) {
     };
     match (&*id.kind, object.clone()) {
         ("Seed", Some(seed)) => {
-            drop(index.seeds.insert(id.name.clone(), Ok(Arc::new(from_value(seed).unwrap()))))
+            drop(index.seeds.insert(id.name.clone(), Ok(Arc::new(from_value(seed).unwrap()))));
         }
         ("Registration", Some(object)) => {
             let info = RegistrationInfo::from(from_value::<Registration>(object).unwrap());
@@ -139,9 +139,15 @@ fn take(index: &mut Index, step: Step) {
     };
 }
 
+fn write_all(index: &mut Index) {
+    for step in writes(index) {
+        take(index, step);
+    }
+}
+
 fn settle(index: &mut Index, world: u64) {
     for _ in 0..10 {
-        writes(index).into_iter().for_each(|step| take(index, step));
+        write_all(index);
     }
     assert_eq!(writes(index), [], "world {world}");
 }
@@ -153,11 +159,15 @@ fn the_plan_does_not_depend_on_the_order_of_events() {
         let mut rng = Rng::with_seed(world);
         let history: Vec<_> = (0..60).map(|_| event(&mut rng)).collect();
         let (mut in_order, mut from_the_last) = (hub(), hub());
-        history.iter().for_each(|event| apply(&mut in_order, event));
+        for event in &history {
+            apply(&mut in_order, event);
+        }
         // As after a restart: only how each object ended, in any order.
         let mut last = Vec::from_iter(history.into_iter().collect::<std::collections::BTreeMap<_, _>>());
         rng.shuffle(&mut last);
-        last.iter().for_each(|event| apply(&mut from_the_last, event));
+        for event in &last {
+            apply(&mut from_the_last, event);
+        }
         assert_eq!(plans(&in_order), plans(&from_the_last), "world {world}");
         planned += writes(&in_order).len();
     }
@@ -171,7 +181,7 @@ fn planning_twice_changes_nothing_and_no_object_is_without_its_extension() {
         let (mut rng, mut index) = (Rng::with_seed(world), hub());
         for _ in 0..6 {
             (0..10).for_each(|_| apply(&mut index, &event(&mut rng)));
-            writes(&index).into_iter().for_each(|step| take(&mut index, step));
+            write_all(&mut index);
             let again: Vec<_> =
                 writes(&index).into_iter().filter(|step| !matches!(step, Step::Remove(_))).collect();
             // Only what stayed for a consumer's object may follow that object.

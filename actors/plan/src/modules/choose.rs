@@ -94,12 +94,22 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
         let listed = listed.iter().find(|module| module.name == name);
         // A set has no say in a mandatory module.
         let asked = listed.filter(|_| !versions.iter().any(|it| it.spec.mandatory && !is_deleting(it)));
-        let present: Vec<_> = installed.iter().filter(|(_, it)| it.name == name).map(|(it, _)| *it).collect();
+        let mut present: Vec<_> =
+            installed.iter().filter(|(_, it)| it.name == name).map(|(it, _)| *it).collect();
         let decision = match unreadable.get(name) {
             _ if asked.is_some_and(|module| !module.managed) => Decision::Unmanaged,
             Some(why) => Decision::Keep(why.clone()),
             None => chooser.decide(name, asked, versions, &present).unwrap_or_else(Decision::Keep),
         };
+        // Nor can it hold on to one that no longer is, by listing it.
+        let unpublished = ["NoTemplate", "NotPermitted", "TemplateDeleting", "DowngradeRefused"];
+        let is_over = match &decision {
+            Decision::Keep(why) => unpublished.contains(&&*why.reason),
+            decision => matches!(decision, Decision::Unmanaged),
+        };
+        if is_over && asked.is_some() {
+            present.retain(|it| it.spec.module.iter().all(|it| !it.mandatory));
+        }
         let makes_default =
             asked.is_none_or(|it| it.custom_resource_policy == ResourcePolicy::CreateAndDelete);
         Chosen { name, listed, makes_default, decision, present }
@@ -145,27 +155,30 @@ impl Chooser<'_> {
         let running =
             present.iter().filter(|it| it.spec.as_module().is_some()).filter_map(|it| running(it)).max();
         let Some((number, template)) = usable.next() else {
-            return match (offered.iter().find(|(_, it)| is_admitted(it)), offered.first()) {
-                (Some((_, going)), _) => Err(Verdict::stalled(
+            let why = match (offered.iter().find(|(_, it)| is_admitted(it)), offered.first()) {
+                (Some((_, going)), _) => Verdict::stalled(
                     "TemplateDeleting",
                     format!("ModuleTemplate {} is being deleted, and {source} has no other", name_of(going)),
-                )),
-                (None, Some((_, gated))) => {
-                    let message = format!(
+                ),
+                (None, Some((_, gated))) => Verdict::stalled(
+                    "NotPermitted",
+                    format!(
                         "{source} of it is only for the audience {:?}, which the set lacks",
                         gated.spec.audience
-                    );
-                    let verdict = Verdict::stalled("NotPermitted", message);
-                    // Asking for what it may not have does not cost the set what it may.
-                    let is_running = |it: &&ModuleTemplate| version(&it.spec.version).ok() == running;
-                    let mut in_use = versions.iter().copied().filter(is_running).peekable();
-                    let is_revoked = in_use.peek().is_some() && !in_use.any(is_admitted);
-                    if is_revoked { Ok(Decision::Withhold(verdict)) } else { Err(verdict) }
-                }
+                    ),
+                ),
                 (None, None) => {
-                    Err(Verdict::stalled("NoTemplate", format!("no ModuleTemplate has {name} in {source}")))
+                    Verdict::stalled("NoTemplate", format!("no ModuleTemplate has {name} in {source}"))
                 }
             };
+            // What counts is whether the set may have what it runs, whatever it asks for.
+            let mut in_use = versions
+                .iter()
+                .copied()
+                .filter(|it| running.is_some() && version(&it.spec.version).ok() == running)
+                .peekable();
+            let is_revoked = in_use.peek().is_some() && !in_use.any(is_admitted);
+            return if is_revoked { Ok(Decision::Withhold(why)) } else { Err(why) };
         };
         let content = |it: &'_ ModuleTemplate| digest(&(&it.spec.install, &it.spec.default_resource));
         if let Some((_, twin)) =
@@ -229,7 +242,7 @@ fn running(module: &Installation) -> Option<semver::Version> {
     let status =
         module.status.as_ref().filter(|status| status.observed_generation == module.metadata.generation);
     let planned = module.spec.release.as_ref()?.version.as_ref();
-    version(status.and_then(|status| status.version.as_ref()).or(planned)?).ok()
+    version(status.map_or(planned, |status| status.version.as_ref())?).ok()
 }
 
 fn default_resource(

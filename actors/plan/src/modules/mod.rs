@@ -11,7 +11,8 @@ pub(crate) mod standing;
 mod tests;
 
 use sower_proto::{
-    InstallationSpec, ModuleSet, ModuleTemplate, ModuleUse, Purging, Reason, Seed, condition::Verdict, names,
+    InstallationSpec, ModuleSet, ModuleTemplate, ModuleUse, Purging, Reason, ResourcePolicy, Seed,
+    condition::Verdict, names,
 };
 
 use self::choose::{Chosen, Decision, choose, is_deleting};
@@ -79,13 +80,7 @@ impl Source for Modules {
             match entry {
                 _ if summary::paused(metadata).is_some() && !seed.is_leaving() => answer(of_the_set(true)),
                 _ if metadata.deletion_timestamp.is_some() || seed.is_leaving() => {
-                    let purge = |set: &ModuleSet| {
-                        Some(Purging { at: set.purge_at()?, skip: set.spec.purge.as_ref()?.skip.clone() })
-                    };
-                    answer(Answer::Known(Wants {
-                        purge: entry.iter().find_map(|set| purge(set)),
-                        ..Wants::default()
-                    }));
+                    answer(Answer::Known(entry.as_ref().map(|set| ending(set, index)).unwrap_or_default()));
                 }
                 Ok(set) if serves && names::is_held(metadata) => {
                     if set.choice().is_none() {
@@ -111,6 +106,31 @@ impl Source for Modules {
     }
 }
 
+/// What a set that is going still says. A change to it may have come together with its deletion.
+fn ending(set: &ModuleSet, index: &Index) -> Wants {
+    let purge =
+        set.purge_at().zip(set.spec.purge.as_ref()).map(|(at, it)| Purging { at, skip: it.skip.clone() });
+    let mut wants = Wants { purge, ..Wants::default() };
+    let listed = set.choice().map(|choice| &*choice.modules).unwrap_or_default();
+    for (name, entry) in index.installations.on(&set.spec.seed_name) {
+        let own = entry
+            .iter()
+            .flat_map(|it| &it.spec.module)
+            .find(|it| set.metadata.name.as_ref() == Some(&it.set) && !it.mandatory);
+        let Some((own, asked)) =
+            own.and_then(|own| Some((own, listed.iter().find(|it| it.name == own.name)?)))
+        else {
+            continue;
+        };
+        if !asked.managed {
+            wants.orphans.insert(name.clone());
+        } else if own.default_resource && asked.custom_resource_policy == ResourcePolicy::Ignore {
+            wants.retains.insert(name.clone());
+        }
+    }
+    wants
+}
+
 fn unknown_choice() -> Verdict {
     Verdict::reconciling("WaitingForSeed", "waiting to read the choice in the copy on the seed")
 }
@@ -128,7 +148,9 @@ fn wants(
             let any_wanted = present.iter().any(|it| !it.spec.reasons.is_empty());
             let staying =
                 present.iter().filter(|it| !it.spec.orphan && (!any_wanted || !it.spec.reasons.is_empty()));
-            staying.map(|it| it.spec.clone()).collect()
+            let staying: Vec<_> = staying.map(|it| it.spec.clone()).collect();
+            wants.keeps.extend(staying.iter().map(InstallationSpec::object_name));
+            staying
         }
         Decision::Withhold(why) => return vec![(set.clone(), Answer::Problem(why.about(name)))],
         Decision::Unmanaged => {
@@ -160,7 +182,8 @@ fn wants(
                 vec![Modules::provider(name)],
             ));
         } else {
-            wants.orphans.insert(spec.object_name());
+            wants.keeps.remove(&spec.object_name());
+            wants.retains.insert(spec.object_name());
         }
     }
     answers.push((set.clone(), Answer::Known(wants)));

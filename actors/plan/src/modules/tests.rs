@@ -110,9 +110,10 @@ fn no_error_in_between_disarms_the_check_for_a_downgrade() {
 
 #[test]
 fn a_set_that_loses_an_audience_loses_only_what_it_has_no_other_way_to() {
-    for (channel, after) in [("next", "m - Error"), ("fast", "m 2.0.0-rc.1 Warning")] {
+    for (channel, after) in [("next", "m - Error"), ("typo", "m - Warning"), ("fast", "m 2.0.0-rc.1 Warning")]
+    {
         let mut hub = Hub::new();
-        hub.ask(json!({"channel": channel, "modules": [{"name": "m"}], "audiences": ["Beta"]}));
+        hub.ask(json!({"channel": "next", "modules": [{"name": "m"}], "audiences": ["Beta"]}));
         assert_eq!(hub.ask(json!({"channel": channel, "modules": [{"name": "m"}]})), after);
     }
 }
@@ -128,13 +129,13 @@ fn a_bad_template_keeps_its_module_as_it_is_and_harms_no_other() {
                 "m",
                 "1.9.0",
                 json!({"channels": ["regular"], "install": {"package": "p", "namespace": "x"}}),
-            )
+            );
         },
         |hub| {
             drop(hub.0.templates.insert(
                 "x".into(),
                 Err(Arc::new(Unreadable { module: Some("m".into()), ..Unreadable::default() })),
-            ))
+            ));
         },
     ];
     for fault in faults {
@@ -156,4 +157,7 @@ fn a_set_has_no_say_in_a_mandatory_module() {
     assert_eq!(hub.ask(json!({"selfService": true})), "");
     assert_eq!(hub.0.installations.all().count(), 1);
     assert_eq!(hub.ask(json!({"modules": [{"name": "n", "managed": false}]})), "n 0.1.0 Ready");
+    hub.0.templates.retain(|name, _| !name.starts_with('n'));
+    assert_eq!(hub.ask(json!({"modules": [{"name": "n"}]})), "n - Warning");
+    assert_eq!(hub.0.installations.all().count(), 0);
 }

@@ -40,8 +40,10 @@ pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         };
         output::note(&plain(&format!("note: {other}: left out, as it is not one of sower's kinds{hint}")));
     }
-    if ours.is_empty() && !others.is_empty() {
-        bail!("the files have none of sower's objects");
+    match (ours.is_empty(), others.is_empty()) {
+        (true, false) => bail!("the files have none of sower's objects"),
+        (true, true) => output::note("note: the files are empty"),
+        (false, _) => {}
     }
     let index = offline::index(&ours, hub.namespace(), hub.namespace.as_deref().unwrap_or("default"))?;
     let outcome = Outcome::of(&Planner::default(), &index);

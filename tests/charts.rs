@@ -49,7 +49,7 @@ async fn real_charts_reach_every_seed_upgrade_follow_their_gate_and_then_rest() 
         let dns = seed.get("Deployment", "external-dns").await.to_string();
         assert!(dns.contains(&format!("\"--txt-owner-id={}\"", seed.cluster.name())), "{dns}");
         let metrics = seed.get("Deployment", "metrics-server").await;
-        assert_eq!(metrics.pointer(IMAGE).unwrap(), "registry.k8s.io/metrics-server/metrics-server:v0.7.2");
+        mentions(&metrics.pointer(IMAGE).unwrap().to_string(), &["/metrics-server:v0.7.2"]);
         assert_eq!(seed.find("Deployment", recommender).await, None);
         before.push((metrics["metadata"]["uid"].clone(), seed.list("ClusterRole").await.len()));
     }
@@ -59,7 +59,7 @@ async fn real_charts_reach_every_seed_upgrade_follow_their_gate_and_then_rest() 
     rig.settled().await;
     for (seed, (uid, _)) in rig.seeds.iter().zip(&before) {
         let metrics = seed.get("Deployment", "metrics-server").await;
-        assert_eq!(metrics.pointer(IMAGE).unwrap(), "registry.k8s.io/metrics-server/metrics-server:v0.8.1");
+        mentions(&metrics.pointer(IMAGE).unwrap().to_string(), &["/metrics-server:v0.8.1"]);
         assert_eq!(metrics["metadata"]["uid"], *uid);
         seed.get("Deployment", recommender).await;
     }

@@ -63,7 +63,9 @@ pub(crate) fn progress(
                 "Recreating",
                 "it was deleted while wanted, and is made again once it can be",
             ),
-            verdict if verdict.phase == Phase::Ready => pending(),
+            verdict if verdict.phase == Phase::Ready || verdict == pending() => {
+                Verdict::reconciling("Removing", "it is being uninstalled")
+            }
             verdict => verdict,
         },
         Some(Ok(_)) if planned.reasons.is_empty() => plan.holds.get(name).cloned().unwrap_or_else(removing),

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 27e2b886fb44e2d9c2ba474d5ac4c3e0
+    sower.dev/schema: 04c60442536861d4f8b9613b723d91e3
     sower.dev/version: "0.1.0"
   name: seeds.sower.dev
 spec:
@@ -37,6 +37,12 @@ spec:
           spec:
             description: How to reach the cluster, and facts about it.
             properties:
+              assignableFrom:
+                description: The hub's namespaces, besides sower's own, whose Placements see it; `*` for all.
+                items:
+                  pattern: ^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$
+                  type: string
+                type: array
               claims:
                 additionalProperties:
                   type: string
@@ -52,6 +58,12 @@ spec:
                 enum:
                 - Delete
                 - Orphan
+                type: string
+              hostedOn:
+                description: The Seed that runs its control plane. Assignments install for it there.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
               kubeconfig:
                 description: |-
@@ -71,6 +83,42 @@ spec:
                 required:
                 - secretName
                 type: object
+              maintenance:
+                description: "When Packages with `requiresDowntime` may be upgraded on it. Default: at any time."
+                items:
+                  description: A time of the week in which a seed may be disrupted.
+                  properties:
+                    begin:
+                      description: When it opens, as HH:MM.
+                      pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    days:
+                      description: "The days on which it begins. Default: all."
+                      items:
+                        description: A day of the week.
+                        enum:
+                        - Mon
+                        - Tue
+                        - Wed
+                        - Thu
+                        - Fri
+                        - Sat
+                        - Sun
+                        type: string
+                      type: array
+                    end:
+                      description: When it closes, as HH:MM. Unless that is later than `begin`, it is on the next day.
+                      pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                      type: string
+                    timeZone:
+                      description: "A name such as Europe/Berlin. Default: UTC."
+                      nullable: true
+                      type: string
+                  required:
+                  - begin
+                  - end
+                  type: object
+                type: array
               namespace:
                 default: sower-system
                 description: |-
@@ -134,6 +182,37 @@ spec:
                   - kind
                   - type
                   type: object
+                type: array
+              taints:
+                description: They keep Placements off it.
+                items:
+                  description: Keeps Placements off a seed.
+                  properties:
+                    effect:
+                      default: NoSelect
+                      description: NoSelect; NoSelectIfNew, which spares Placements that have chosen the seed; or PreferNoSelect.
+                      enum:
+                      - NoSelect
+                      - NoSelectIfNew
+                      - PreferNoSelect
+                      type: string
+                    key:
+                      description: What it is about.
+                      maxLength: 316
+                      minLength: 1
+                      type: string
+                    timeAdded:
+                      description: "From when `tolerationSeconds` counts. Default: when sower first saw the taint."
+                      format: date-time
+                      nullable: true
+                      type: string
+                    value:
+                      description: Its value.
+                      type: string
+                  required:
+                  - key
+                  type: object
+                maxItems: 64
                 type: array
             type: object
           status:
@@ -220,6 +299,36 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              taints:
+                description: The taints of the spec, each with the time at which it was added.
+                items:
+                  description: Keeps Placements off a seed.
+                  properties:
+                    effect:
+                      default: NoSelect
+                      description: NoSelect; NoSelectIfNew, which spares Placements that have chosen the seed; or PreferNoSelect.
+                      enum:
+                      - NoSelect
+                      - NoSelectIfNew
+                      - PreferNoSelect
+                      type: string
+                    key:
+                      description: What it is about.
+                      maxLength: 316
+                      minLength: 1
+                      type: string
+                    timeAdded:
+                      description: "From when `tolerationSeconds` counts. Default: when sower first saw the taint."
+                      format: date-time
+                      nullable: true
+                      type: string
+                    value:
+                      description: Its value.
+                      type: string
+                  required:
+                  - key
+                  type: object
+                type: array
             type: object
         required:
         - spec
@@ -228,6 +337,10 @@ spec:
         x-kubernetes-validations:
         - message: the name may have at most 63 characters
           rule: size(self.metadata.name) <= 63
+        - message: a seed cannot be hosted on itself
+          rule: "!has(self.spec.hostedOn) || self.spec.hostedOn != self.metadata.name"
+    selectableFields:
+    - jsonPath: .spec.hostedOn
     served: true
     storage: true
     subresources:
@@ -237,7 +350,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 0d80358472157c6d7ef78fb4031fac45
+    sower.dev/schema: 95719720b1c489636b593af105c3ef0e
     sower.dev/version: "0.1.0"
   name: packages.sower.dev
 spec:
@@ -266,11 +379,17 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration or a ModuleTemplate names it."
+        description: "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration, a ModuleTemplate or an Assignment names it."
         properties:
           spec:
             description: What to install, and its defaults.
             properties:
+              assignableFrom:
+                description: The hub's namespaces, besides sower's own, whose Assignments may use it; `*` for all.
+                items:
+                  pattern: ^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$
+                  type: string
+                type: array
               dependsOn:
                 description: |-
                   Names of Installations on the same seed. They are healthy before this is installed or upgraded,
@@ -330,6 +449,116 @@ spec:
                 description: The namespace to install into, unless the install names one. It may hold `${seed...}` placeholders.
                 nullable: true
                 type: string
+              overridable:
+                description: JSON pointers to the values that those Assignments may set, with all below them.
+                items:
+                  pattern: ^/.+
+                  type: string
+                type: array
+              removal:
+                description: What happens where nothing wants it any more.
+                nullable: true
+                properties:
+                  holdAbove:
+                    default: 10
+                    description: When more seeds than this would lose it within ten minutes, none does until `sower confirm`.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  policy:
+                    default: Delete
+                    description: Delete; Confirm, to wait for `sower confirm` each time; or Orphan, to leave the objects in place.
+                    enum:
+                    - Delete
+                    - Confirm
+                    - Orphan
+                    type: string
+                type: object
+              requiresDowntime:
+                description: Whether a seed that has maintenance windows is upgraded only inside them.
+                type: boolean
+              rollout:
+                description: "How a change goes through the fleet. Default: to all seeds at once, without rollback."
+                nullable: true
+                properties:
+                  maxFailures:
+                    description: "How many seeds may fail without the rollout failing: a number, or a share such as 10%. Default: 0."
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
+                  onFailure:
+                    default: Rollback
+                    description: Rollback, or Pause to leave every seed as it is.
+                    enum:
+                    - Rollback
+                    - Pause
+                    type: string
+                  progressDeadline:
+                    default: 10m
+                    description: How long a seed may be unhealthy at the new release before it has failed.
+                    pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
+                    type: string
+                  waves:
+                    description: In order. A seed is in the first wave that selects it, and the rest come last.
+                    items:
+                      description: Seeds that take a change together.
+                      properties:
+                        manual:
+                          default: false
+                          description: Whether the rollout then waits for `sower rollout promote`.
+                          type: boolean
+                        maxConcurrent:
+                          description: "How many of them may be changing at once: a number, or a share such as 25%. Default: all."
+                          minimum: 1.0
+                          nullable: true
+                          pattern: ^(100|[1-9][0-9]?)%$
+                          x-kubernetes-int-or-string: true
+                        seedSelector:
+                          default: {}
+                          description: "Its seeds. Default: all that are in no earlier wave."
+                          properties:
+                            matchExpressions:
+                              description: Further requirements.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: In, NotIn, Exists or DoesNotExist.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: At least one for In and NotIn; none for the other operators.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that must have these values.
+                              type: object
+                          type: object
+                        soak:
+                          description: How long they must all stay healthy before the rollout goes on.
+                          nullable: true
+                          pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
+                          type: string
+                      type: object
+                    maxItems: 20
+                    type: array
+                type: object
               source:
                 description: "Where the objects come from: exactly one of `manifests`, `helm` and `oci`."
                 properties:
@@ -419,17 +648,42 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
+              valuesFrom:
+                description: Helm values from Secrets in sower's namespace on the hub, over `values`. The last wins.
+                items:
+                  description: One key of a Secret that holds Helm values as YAML.
+                  properties:
+                    key:
+                      default: values.yaml
+                      description: The key in its data.
+                      maxLength: 253
+                      pattern: ^[-._a-zA-Z0-9]+$
+                      type: string
+                    optional:
+                      default: false
+                      description: Whether the Secret or the key may be missing.
+                      type: boolean
+                    secretName:
+                      description: The Secret's name. It may hold `${seed...}` placeholders.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                  required:
+                  - secretName
+                  type: object
+                maxItems: 16
+                type: array
             required:
             - source
             type: object
           status:
             default:
               observedGeneration: -1
-            description: The package's snapshots.
+            description: The package's snapshots, and what the gate has done with it.
             nullable: true
             properties:
               conditions:
-                description: Ready, Reconciling and Stalled.
+                description: Ready, Reconciling, Stalled and Snapshotted. It is not Ready during a rollout, or after a rollback.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -464,20 +718,195 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              heldRemovals:
+                description: The seeds on which its removal waits for `sower confirm`.
+                nullable: true
+                properties:
+                  count:
+                    description: All of them.
+                    format: int64
+                    type: integer
+                  seeds:
+                    description: At most ten names.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - count
+                - seeds
+                type: object
               history:
                 description: The last ten revisions, newest first. These are kept, with any others in use.
                 items:
                   type: string
                 type: array
+              lastOrder:
+                description: The last order of `sower rollout`, and what came of it.
+                nullable: true
+                properties:
+                  order:
+                    description: The digest of the annotation `sower.dev/order`.
+                    type: string
+                  refused:
+                    description: Why it was not carried out.
+                    nullable: true
+                    type: string
+                required:
+                - order
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
                 nullable: true
                 type: integer
+              recentRemovals:
+                description: The seeds that lost it lately, by minute. They count towards `holdAbove` for ten minutes.
+                items:
+                  description: Seeds whose removal was approved within one minute.
+                  properties:
+                    at:
+                      description: When the last of them was.
+                      format: date-time
+                      type: string
+                    others:
+                      default: 0
+                      description: How many more.
+                      format: int64
+                      type: integer
+                    seeds:
+                      default: []
+                      description: Some by name, so that one seed counts once.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - at
+                  type: object
+                type: array
+              rejected:
+                description: Releases that failed or were undone, newest first. They are not tried again.
+                items:
+                  description: Releases that were given up together.
+                  properties:
+                    at:
+                      description: When.
+                      format: date-time
+                      type: string
+                    cause:
+                      description: Why.
+                      type: string
+                    goodRevision:
+                      description: The one that the seeds returned to.
+                      type: string
+                    releases:
+                      description: The digests of the releases, as in `rollout.releases`.
+                      items:
+                        type: string
+                      type: array
+                    revision:
+                      description: The PackageRevision that was tried.
+                      type: string
+                  required:
+                  - at
+                  - cause
+                  - goodRevision
+                  - releases
+                  - revision
+                  type: object
+                type: array
               revision:
                 description: The PackageRevision of the last spec that was sound.
                 nullable: true
                 type: string
+              rollout:
+                description: The present rollout, or else the last.
+                nullable: true
+                properties:
+                  acceptedFailures:
+                    default: 0
+                    description: How many failed seeds `sower rollout resume` has accepted.
+                    format: int64
+                    type: integer
+                  catchUp:
+                    description: Whether it only brings seeds that missed a complete rollout up to date.
+                    type: boolean
+                  cause:
+                    description: Why it failed.
+                    type: string
+                  id:
+                    description: The Installations that it has touched have this in `spec.trial.rollout`.
+                    type: string
+                  passed:
+                    description: How many waves it has passed.
+                    format: int64
+                    type: integer
+                  releases:
+                    description: The digests of the releases that it brings, without what differs from seed to seed.
+                    items:
+                      type: string
+                    type: array
+                  selectors:
+                    description: The digest of the waves' selectors.
+                    type: string
+                  startedAt:
+                    description: When it began, or last took on another release.
+                    format: date-time
+                    type: string
+                  state:
+                    description: Progressing, Failed, RollingBack, Undoing, RolledBack or Complete.
+                    enum:
+                    - Progressing
+                    - Failed
+                    - RollingBack
+                    - Undoing
+                    - RolledBack
+                    - Complete
+                    type: string
+                  waves:
+                    description: How each wave stands. The last has the seeds that no other selects.
+                    items:
+                      description: The seeds of one wave. Each is in one of the counts below `seeds`.
+                      properties:
+                        away:
+                          description: Unreachable or paused. They catch up later.
+                          format: int64
+                          type: integer
+                        done:
+                          description: Healthy at the new release, or not affected.
+                          format: int64
+                          type: integer
+                        failed:
+                          description: They failed at it.
+                          format: int64
+                          type: integer
+                        seeds:
+                          description: All that have the package.
+                          format: int64
+                          type: integer
+                        updating:
+                          description: They have been given it, and are not healthy yet.
+                          format: int64
+                          type: integer
+                        waiting:
+                          description: They have not been given it.
+                          format: int64
+                          type: integer
+                      required:
+                      - away
+                      - done
+                      - failed
+                      - seeds
+                      - updating
+                      - waiting
+                      type: object
+                    type: array
+                required:
+                - id
+                - passed
+                - selectors
+                - startedAt
+                - state
+                type: object
             type: object
         required:
         - spec
@@ -495,7 +924,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 14b24b255543dd7dbf555c4cc11685e0
+    sower.dev/schema: 5e908cc542e46d3a90c8f306a686b28d
     sower.dev/version: "0.1.0"
   name: packagerevisions.sower.dev
 spec:
@@ -527,8 +956,14 @@ spec:
             description: The snapshot. It cannot change.
             properties:
               content:
-                description: The Package's spec.
+                description: The Package's spec, without its policies.
                 properties:
+                  assignableFrom:
+                    description: The hub's namespaces, besides sower's own, whose Assignments may use it; `*` for all.
+                    items:
+                      pattern: ^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$
+                      type: string
+                    type: array
                   dependsOn:
                     description: |-
                       Names of Installations on the same seed. They are healthy before this is installed or upgraded,
@@ -588,6 +1023,116 @@ spec:
                     description: The namespace to install into, unless the install names one. It may hold `${seed...}` placeholders.
                     nullable: true
                     type: string
+                  overridable:
+                    description: JSON pointers to the values that those Assignments may set, with all below them.
+                    items:
+                      pattern: ^/.+
+                      type: string
+                    type: array
+                  removal:
+                    description: What happens where nothing wants it any more.
+                    nullable: true
+                    properties:
+                      holdAbove:
+                        default: 10
+                        description: When more seeds than this would lose it within ten minutes, none does until `sower confirm`.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      policy:
+                        default: Delete
+                        description: Delete; Confirm, to wait for `sower confirm` each time; or Orphan, to leave the objects in place.
+                        enum:
+                        - Delete
+                        - Confirm
+                        - Orphan
+                        type: string
+                    type: object
+                  requiresDowntime:
+                    description: Whether a seed that has maintenance windows is upgraded only inside them.
+                    type: boolean
+                  rollout:
+                    description: "How a change goes through the fleet. Default: to all seeds at once, without rollback."
+                    nullable: true
+                    properties:
+                      maxFailures:
+                        description: "How many seeds may fail without the rollout failing: a number, or a share such as 10%. Default: 0."
+                        minimum: 0.0
+                        nullable: true
+                        pattern: ^(100|[1-9]?[0-9])%$
+                        x-kubernetes-int-or-string: true
+                      onFailure:
+                        default: Rollback
+                        description: Rollback, or Pause to leave every seed as it is.
+                        enum:
+                        - Rollback
+                        - Pause
+                        type: string
+                      progressDeadline:
+                        default: 10m
+                        description: How long a seed may be unhealthy at the new release before it has failed.
+                        pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
+                        type: string
+                      waves:
+                        description: In order. A seed is in the first wave that selects it, and the rest come last.
+                        items:
+                          description: Seeds that take a change together.
+                          properties:
+                            manual:
+                              default: false
+                              description: Whether the rollout then waits for `sower rollout promote`.
+                              type: boolean
+                            maxConcurrent:
+                              description: "How many of them may be changing at once: a number, or a share such as 25%. Default: all."
+                              minimum: 1.0
+                              nullable: true
+                              pattern: ^(100|[1-9][0-9]?)%$
+                              x-kubernetes-int-or-string: true
+                            seedSelector:
+                              default: {}
+                              description: "Its seeds. Default: all that are in no earlier wave."
+                              properties:
+                                matchExpressions:
+                                  description: Further requirements.
+                                  items:
+                                    description: A requirement on one label.
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        type: string
+                                      operator:
+                                        description: In, NotIn, Exists or DoesNotExist.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: At least one for In and NotIn; none for the other operators.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Labels that must have these values.
+                                  type: object
+                              type: object
+                            soak:
+                              description: How long they must all stay healthy before the rollout goes on.
+                              nullable: true
+                              pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
+                              type: string
+                          type: object
+                        maxItems: 20
+                        type: array
+                    type: object
                   source:
                     description: "Where the objects come from: exactly one of `manifests`, `helm` and `oci`."
                     properties:
@@ -677,6 +1222,31 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: Helm values from Secrets in sower's namespace on the hub, over `values`. The last wins.
+                    items:
+                      description: One key of a Secret that holds Helm values as YAML.
+                      properties:
+                        key:
+                          default: values.yaml
+                          description: The key in its data.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                        optional:
+                          default: false
+                          description: Whether the Secret or the key may be missing.
+                          type: boolean
+                        secretName:
+                          description: The Secret's name. It may hold `${seed...}` placeholders.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - secretName
+                      type: object
+                    maxItems: 16
+                    type: array
                 required:
                 - source
                 type: object
@@ -773,7 +1343,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 2ee63f314aadbdc3f96ab10f6239cff5
+    sower.dev/schema: d692ec9ab13ecadf59bb8bbfc11952b2
     sower.dev/version: "0.1.0"
   name: installations.sower.dev
 spec:
@@ -877,6 +1447,170 @@ spec:
                   - registration
                   type: object
                 type: array
+              guest:
+                description: The hosted Seed that it is for. Placeholders, waves and windows are that Seed's.
+                nullable: true
+                type: string
+              lastGood:
+                description: The release that a rollback returns to, or has.
+                nullable: true
+                properties:
+                  dependsOn:
+                    description: The names, on the same seed, that must be healthy first and are removed last.
+                    items:
+                      type: string
+                    type: array
+                  object:
+                    description: "In place of a package: what a consumer has asked for, or a module's default resource."
+                    nullable: true
+                    properties:
+                      anyScope:
+                        description: Whether its kind may be cluster-scoped.
+                        type: boolean
+                      health:
+                        description: The rule that its extension's Package has for that kind.
+                        nullable: true
+                        properties:
+                          failed:
+                            description: True when one has failed.
+                            maxLength: 1024
+                            nullable: true
+                            type: string
+                          kind:
+                            description: The kind of the objects.
+                            type: string
+                          ready:
+                            description: True when one is healthy.
+                            maxLength: 1024
+                            type: string
+                        required:
+                        - kind
+                        - ready
+                        type: object
+                      manifest:
+                        description: The object, without its namespace.
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
+                      once:
+                        description: "Whether it is only created: never updated, repaired or made again."
+                        type: boolean
+                    required:
+                    - manifest
+                    type: object
+                  package:
+                    description: The Package's name, unless it has `object` or `reporter`.
+                    type: string
+                  reporter:
+                    description: "In place of a package: the seed's reporter."
+                    nullable: true
+                    properties:
+                      authority:
+                        description: The digest of the authority that issues its certificate.
+                        type: string
+                      image:
+                        description: The image that runs `sower watch`.
+                        type: string
+                      url:
+                        description: The listener's URL.
+                        type: string
+                      watches:
+                        default: []
+                        description: What it watches.
+                        items:
+                          description: Some objects on a seed.
+                          properties:
+                            field:
+                              description: A part of an object.
+                              enum:
+                              - spec
+                              - status
+                              nullable: true
+                              type: string
+                            group:
+                              default: ""
+                              description: Its API group; empty for the core group.
+                              pattern: ^[-.a-z0-9]*$
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that they have.
+                              type: object
+                            manager:
+                              description: "Who is told. Default: sower."
+                              nullable: true
+                              type: string
+                            name:
+                              description: The name of the only one.
+                              nullable: true
+                              type: string
+                            namespace:
+                              description: "Their namespace. Default: all."
+                              nullable: true
+                              type: string
+                            resource:
+                              description: Its plural.
+                              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                              type: string
+                            version:
+                              description: Its version, or `*` for the one that the seed prefers.
+                              pattern: ^(\*|[a-z0-9]+)$
+                              type: string
+                          required:
+                          - resource
+                          - version
+                          type: object
+                        type: array
+                    required:
+                    - authority
+                    - image
+                    - url
+                    type: object
+                  revision:
+                    description: The PackageRevision's name.
+                    type: string
+                  substitutions:
+                    description: What each placeholder of the revision stands for on this seed.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  values:
+                    description: Helm values, over all others.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: The Secret values, over those of the revision.
+                    items:
+                      description: What one entry of `valuesFrom` gave.
+                      properties:
+                        entry:
+                          description: Which entry, from 0.
+                          format: int64
+                          type: integer
+                        perSeed:
+                          description: Whether the entry names another Secret for each seed.
+                          type: boolean
+                        snapshot:
+                          description: The immutable Secret, in sower's namespace on the hub, that has the values.
+                          type: string
+                      required:
+                      - entry
+                      - snapshot
+                      type: object
+                    type: array
+                  version:
+                    description: The version of the module that it is.
+                    nullable: true
+                    type: string
+                  writtenValues:
+                    description: Its values as their source has them, if there are placeholders in them.
+                    nullable: true
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
               module:
                 description: The module that it is, or whose default resource it delivers.
                 nullable: true
@@ -934,6 +1668,166 @@ spec:
               orphan:
                 description: Whether it goes without uninstalling anything. Only one without reasons does.
                 type: boolean
+              pending:
+                description: The release that is asked for, while it waits at the gate or is rejected.
+                nullable: true
+                properties:
+                  dependsOn:
+                    description: The names, on the same seed, that must be healthy first and are removed last.
+                    items:
+                      type: string
+                    type: array
+                  object:
+                    description: "In place of a package: what a consumer has asked for, or a module's default resource."
+                    nullable: true
+                    properties:
+                      anyScope:
+                        description: Whether its kind may be cluster-scoped.
+                        type: boolean
+                      health:
+                        description: The rule that its extension's Package has for that kind.
+                        nullable: true
+                        properties:
+                          failed:
+                            description: True when one has failed.
+                            maxLength: 1024
+                            nullable: true
+                            type: string
+                          kind:
+                            description: The kind of the objects.
+                            type: string
+                          ready:
+                            description: True when one is healthy.
+                            maxLength: 1024
+                            type: string
+                        required:
+                        - kind
+                        - ready
+                        type: object
+                      manifest:
+                        description: The object, without its namespace.
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        x-kubernetes-preserve-unknown-fields: true
+                      once:
+                        description: "Whether it is only created: never updated, repaired or made again."
+                        type: boolean
+                    required:
+                    - manifest
+                    type: object
+                  package:
+                    description: The Package's name, unless it has `object` or `reporter`.
+                    type: string
+                  reporter:
+                    description: "In place of a package: the seed's reporter."
+                    nullable: true
+                    properties:
+                      authority:
+                        description: The digest of the authority that issues its certificate.
+                        type: string
+                      image:
+                        description: The image that runs `sower watch`.
+                        type: string
+                      url:
+                        description: The listener's URL.
+                        type: string
+                      watches:
+                        default: []
+                        description: What it watches.
+                        items:
+                          description: Some objects on a seed.
+                          properties:
+                            field:
+                              description: A part of an object.
+                              enum:
+                              - spec
+                              - status
+                              nullable: true
+                              type: string
+                            group:
+                              default: ""
+                              description: Its API group; empty for the core group.
+                              pattern: ^[-.a-z0-9]*$
+                              type: string
+                            labels:
+                              additionalProperties:
+                                type: string
+                              description: Labels that they have.
+                              type: object
+                            manager:
+                              description: "Who is told. Default: sower."
+                              nullable: true
+                              type: string
+                            name:
+                              description: The name of the only one.
+                              nullable: true
+                              type: string
+                            namespace:
+                              description: "Their namespace. Default: all."
+                              nullable: true
+                              type: string
+                            resource:
+                              description: Its plural.
+                              pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                              type: string
+                            version:
+                              description: Its version, or `*` for the one that the seed prefers.
+                              pattern: ^(\*|[a-z0-9]+)$
+                              type: string
+                          required:
+                          - resource
+                          - version
+                          type: object
+                        type: array
+                    required:
+                    - authority
+                    - image
+                    - url
+                    type: object
+                  revision:
+                    description: The PackageRevision's name.
+                    type: string
+                  substitutions:
+                    description: What each placeholder of the revision stands for on this seed.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  values:
+                    description: Helm values, over all others.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: The Secret values, over those of the revision.
+                    items:
+                      description: What one entry of `valuesFrom` gave.
+                      properties:
+                        entry:
+                          description: Which entry, from 0.
+                          format: int64
+                          type: integer
+                        perSeed:
+                          description: Whether the entry names another Secret for each seed.
+                          type: boolean
+                        snapshot:
+                          description: The immutable Secret, in sower's namespace on the hub, that has the values.
+                          type: string
+                      required:
+                      - entry
+                      - snapshot
+                      type: object
+                    type: array
+                  version:
+                    description: The version of the module that it is.
+                    nullable: true
+                    type: string
+                  writtenValues:
+                    description: Its values as their source has them, if there are placeholders in them.
+                    nullable: true
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
               reasons:
                 default: []
                 description: Each object that wants it. With none left, it is removed after a grace period.
@@ -954,6 +1848,11 @@ spec:
                   - kind
                   - name
                   type: object
+                type: array
+              rejected:
+                description: The digests of the last releases that were given up for it alone. It is not given them again.
+                items:
+                  type: string
                 type: array
               release:
                 description: What the seed should run now.
@@ -1080,15 +1979,42 @@ spec:
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   values:
-                    description: Helm values, over those of the revision.
+                    description: Helm values, over all others.
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
+                  valuesFrom:
+                    description: The Secret values, over those of the revision.
+                    items:
+                      description: What one entry of `valuesFrom` gave.
+                      properties:
+                        entry:
+                          description: Which entry, from 0.
+                          format: int64
+                          type: integer
+                        perSeed:
+                          description: Whether the entry names another Secret for each seed.
+                          type: boolean
+                        snapshot:
+                          description: The immutable Secret, in sower's namespace on the hub, that has the values.
+                          type: string
+                      required:
+                      - entry
+                      - snapshot
+                      type: object
+                    type: array
                   version:
                     description: The version of the module that it is.
                     nullable: true
                     type: string
                 type: object
+              removal:
+                description: What the gate says of a removal.
+                enum:
+                - Approved
+                - Held
+                nullable: true
+                type: string
               retain:
                 description: Whether its objects stay on the seed when it and its record go.
                 type: boolean
@@ -1097,11 +2023,32 @@ spec:
                 maxLength: 63
                 minLength: 1
                 type: string
+              trial:
+                description: The rollout that gave it its release.
+                nullable: true
+                properties:
+                  rollout:
+                    description: The `status.rollout.id` of the release's Package. The trial lasts while that rollout is open.
+                    type: string
+                  since:
+                    description: When.
+                    format: date-time
+                    type: string
+                required:
+                - rollout
+                - since
+                type: object
               unwantedSince:
                 description: When it lost its last reason.
                 format: date-time
                 nullable: true
                 type: string
+              writtenValues:
+                description: The values of that release as their source has them, if there are placeholders in them.
+                nullable: true
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
             required:
             - name
             - namespace
@@ -1217,6 +2164,21 @@ spec:
                 items:
                   type: string
                 type: array
+              healthy:
+                description: Set while it is Ready. A rollout counts no other health.
+                nullable: true
+                properties:
+                  release:
+                    description: The release's digest.
+                    type: string
+                  since:
+                    description: Since when.
+                    format: date-time
+                    type: string
+                required:
+                - release
+                - since
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -1234,6 +2196,9 @@ spec:
     selectableFields:
     - jsonPath: .spec.seedName
     - jsonPath: .spec.release.package
+    - jsonPath: .spec.pending.package
+    - jsonPath: .spec.lastGood.package
+    - jsonPath: .spec.guest
     - jsonPath: .spec.consumer.name
     served: true
     storage: true
@@ -2814,6 +3779,543 @@ spec:
         required:
         - spec
         title: Watcher
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 393fa285431307f81e42ca2e127a9a65
+    sower.dev/version: "0.1.0"
+  name: placements.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Placement
+    plural: placements
+    singular: placement
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.numberOfSeeds
+      name: Seeds
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A choice among the seeds that grant its namespace. Assignments install where it decides.
+        properties:
+          spec:
+            description: Which seeds to choose.
+            properties:
+              numberOfSeeds:
+                description: "How many to choose. Default: all."
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
+              predicates:
+                description: "A seed must match one of them. Default: all seeds do."
+                items:
+                  description: Two selectors, which must both match.
+                  properties:
+                    claimSelector:
+                      description: On its claims.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: Further requirements.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: At least one for In and NotIn; none for the other operators.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          type: object
+                      type: object
+                    labelSelector:
+                      description: On the Seed's labels.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: Further requirements.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operator:
+                                description: In, NotIn, Exists or DoesNotExist.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: At least one for In and NotIn; none for the other operators.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Labels that must have these values.
+                          type: object
+                      type: object
+                  type: object
+                type: array
+              tolerations:
+                description: The taints that do not keep a seed from being chosen.
+                items:
+                  description: Lets a Placement choose seeds with some taints.
+                  properties:
+                    effect:
+                      description: What a taint does to a Placement that does not tolerate it.
+                      enum:
+                      - NoSelect
+                      - NoSelectIfNew
+                      - PreferNoSelect
+                      nullable: true
+                      type: string
+                    key:
+                      description: The taint's key. Without one, the operator must be Exists, and every taint matches.
+                      type: string
+                    operator:
+                      default: Equal
+                      description: Equal, or Exists for any value.
+                      enum:
+                      - Equal
+                      - Exists
+                      type: string
+                    tolerationSeconds:
+                      description: "For how long after the taint was added. Default: for good."
+                      format: int64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    value:
+                      description: The taint's value.
+                      type: string
+                  type: object
+                type: array
+              within:
+                description: Choose only among the decisions of this Placement, in the same namespace.
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What it has chosen.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              decisions:
+                description: The names of the chosen seeds, sorted. While the Placement is broken, they stay as they were.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              numberOfSeeds:
+                description: How many those are.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Placement
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 1b4d2b14792ce79940c33f7c82bdad54
+    sower.dev/version: "0.1.0"
+  name: assignments.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Assignment
+    plural: assignments
+    singular: assignment
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.placement
+      name: Placement
+      type: string
+    - jsonPath: .spec.install.package
+      name: Package
+      type: string
+    - jsonPath: .status.seeds.total
+      name: Seeds
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Installs a Package where a Placement decides.
+        properties:
+          spec:
+            description: What to install, and where.
+            properties:
+              install:
+                description: |-
+                  What to install. Outside sower's namespace, it may have only `package` and that Package's
+                  `overridable` values.
+                properties:
+                  name:
+                    description: "The name on the seed, and of the Helm release. Default: the Package's name."
+                    nullable: true
+                    type: string
+                  namespace:
+                    description: "The namespace on the seed. Default: the Package's, else the Seed's."
+                    nullable: true
+                    type: string
+                  package:
+                    description: The name of a Package.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  values:
+                    description: Helm values, over those of the Package.
+                    type: object
+                    x-kubernetes-map-type: atomic
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - package
+                type: object
+              placement:
+                description: The name of a Placement in the same namespace.
+                maxLength: 240
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              strategies:
+                default:
+                - Direct
+                - Hosted
+                description: Direct installs on the chosen seeds that are not hosted. Hosted installs for the others, on their hosts.
+                items:
+                  description: A way to reach a chosen seed.
+                  enum:
+                  - Direct
+                  - Hosted
+                  type: string
+                maxItems: 2
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: set
+            required:
+            - install
+            - placement
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: How far it has got.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled, and Applied, which is true when that of every Strategy is.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              seeds:
+                description: The chosen seeds. One is ready when the package is applied and healthy for it.
+                nullable: true
+                properties:
+                  ready:
+                    description: Those that are ready.
+                    format: int64
+                    type: integer
+                  total:
+                    description: All of them.
+                    format: int64
+                    type: integer
+                required:
+                - ready
+                - total
+                type: object
+              strategies:
+                description: What each of its Strategies says.
+                items:
+                  description: One Strategy, as its Assignment shows it.
+                  properties:
+                    applied:
+                      description: Whether its `Applied` is true.
+                      type: boolean
+                    message:
+                      description: That condition's message.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    reason:
+                      description: That condition's reason.
+                      type: string
+                  required:
+                  - applied
+                  - message
+                  - name
+                  - reason
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: Assignment
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have at most 240 characters
+          rule: size(self.metadata.name) <= 240
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: a3ec4793b6d5330bcb30f5979edb9f8a
+    sower.dev/version: "0.1.0"
+  name: strategies.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Strategy
+    plural: strategies
+    singular: strategy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .status.placement
+      name: Placement
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One way to reach the seeds of an Assignment, written by sower.
+        properties:
+          spec:
+            description: Which of an Assignment's seeds it is for.
+            properties:
+              type:
+                description: Direct or Hosted.
+                enum:
+                - Direct
+                - Hosted
+                type: string
+            required:
+            - type
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What it has derived.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled and Applied.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              placement:
+                description: The derived Placement, which it shares with all Strategies that need the same one.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Strategy
         type: object
     served: true
     storage: true

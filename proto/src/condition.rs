@@ -12,7 +12,10 @@ pub const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 /// On a Seed: its API server answers.
 pub const REACHABLE: &str = "Reachable";
-/// On an Installation: the seed has every object of the release, and none of an earlier one.
+/// On a Package: `status.revision` is the snapshot of its present spec.
+pub const SNAPSHOTTED: &str = "Snapshotted";
+/// On an Installation: the seed has every object of the release, and none of an earlier one. On a Strategy
+/// and its Assignment: the derived Placement is as it should be, and has decided.
 pub const APPLIED: &str = "Applied";
 /// On an Installation: every delivered object is healthy.
 pub const HEALTHY: &str = "Healthy";

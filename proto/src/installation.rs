@@ -7,8 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, HealthRule, Provided, Time, Values, condition, names,
-    push::{Reporter, Subject},
+    Candidate, Condition, Origin, Provided, Release, Time, Values, condition, digest, names, push::Subject,
 };
 
 /// What the seed should run under this name, and why.
@@ -23,6 +22,9 @@ use crate::{
     doc = "One name in one namespace of one seed, written by sower.",
     selectable = ".spec.seedName",
     selectable = ".spec.release.package",
+    selectable = ".spec.pending.package",
+    selectable = ".spec.lastGood.package",
+    selectable = ".spec.guest",
     selectable = ".spec.consumer.name",
     printcolumn(name = "Seed", type_ = "string", json_path = ".spec.seedName"),
     printcolumn(name = "Namespace", type_ = "string", json_path = ".spec.namespace"),
@@ -60,6 +62,24 @@ pub struct InstallationSpec {
     /// What the seed should run now.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub release: Option<Release>,
+    /// The values of that release as their source has them, if there are placeholders in them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written_values: Option<Values>,
+    /// The release that is asked for, while it waits at the gate or is rejected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<Candidate>,
+    /// The release that a rollback returns to, or has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_good: Option<Candidate>,
+    /// The rollout that gave it its release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+    /// The digests of the last releases that were given up for it alone. It is not given them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<String>,
+    /// The hosted Seed that it is for. Placeholders, waves and windows are that Seed's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guest: Option<String>,
     /// The Registrations that it runs for, or did. It stays while what they provide is in use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub extensions: Vec<Extension>,
@@ -78,12 +98,90 @@ pub struct InstallationSpec {
     /// When it lost its last reason.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unwanted_since: Option<Time>,
+    /// What the gate says of its removal: Approved, or Held until `sower confirm`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub removal: Option<Approval>,
+}
+
+/// When and by which rollout an Installation was given its release.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Trial {
+    /// The `status.rollout.id` of the release's Package. The trial lasts while that rollout is open.
+    pub rollout: String,
+    /// When.
+    pub since: Time,
+}
+
+/// What the gate says of a removal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Approval {
+    /// It may go.
+    Approved,
+    /// It stays until someone confirms.
+    Held,
+}
+
+/// For how long a release has been applied and healthy without a break.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HealthySince {
+    /// The release's digest.
+    pub release: String,
+    /// Since when.
+    pub since: Time,
+}
+
+impl Installation {
+    /// Since when it has been healthy at the release of its present spec, if it is.
+    pub fn healthy_since(&self) -> Option<&Time> {
+        let healthy = self.status.as_ref()?.healthy.as_ref()?;
+        (healthy.release == digest(self.spec.release.as_ref()?)).then_some(&healthy.since)
+    }
 }
 
 impl InstallationSpec {
     /// The name of the Installation with this spec.
     pub fn object_name(&self) -> String {
         names::installation(&self.seed_name, &self.namespace, &self.name)
+    }
+
+    /// The Package of its release, if that has one.
+    pub fn package(&self) -> Option<&str> {
+        self.release.as_ref().map(|it| &*it.package).filter(|it| !it.is_empty())
+    }
+
+    /// The Seed that it is for: its guest, or else the one that it is on.
+    pub fn subject(&self) -> &str {
+        self.guest.as_ref().unwrap_or(&self.seed_name)
+    }
+
+    /// The release that its sources ask for.
+    pub fn wanted(&self) -> Option<&Release> {
+        self.pending.as_ref().map(|it| &it.release).or(self.release.as_ref())
+    }
+
+    /// Each release that it runs, waits for or may return to.
+    pub fn releases(&self) -> impl Iterator<Item = &Release> {
+        self.release.iter().chain(self.pending.iter().chain(&self.last_good).map(|it| &it.release))
+    }
+
+    /// Its release, in the form of `pending` and `lastGood`.
+    pub fn running(&self) -> Option<Candidate> {
+        Some(Candidate { release: self.release.clone()?, written_values: self.written_values.clone() })
+    }
+
+    /// What its release has in common with the same change on other seeds.
+    pub fn origin(&self) -> Option<Origin<'_>> {
+        Some(Origin::new(self.release.as_ref()?, self.written_values.as_ref()))
+    }
+
+    /// Makes `candidate` its release.
+    pub fn run(&mut self, candidate: Candidate) {
+        (self.release, self.written_values) = (Some(candidate.release), candidate.written_values);
+    }
+
+    /// Whether the gate has returned it to its release.
+    pub fn is_rolled_back(&self) -> bool {
+        self.last_good.as_ref().is_some_and(|good| Some(&good.release) == self.release.as_ref())
     }
 
     /// Whether the Registration `name` wants it.
@@ -190,52 +288,6 @@ impl fmt::Display for Reason {
     }
 }
 
-/// Everything on the hub that decides which objects are delivered.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Release {
-    /// The Package's name, unless it has `object` or `reporter`.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub package: String,
-    /// The PackageRevision's name.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub revision: String,
-    /// The version of the module that it is.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    /// In place of a package: the seed's reporter.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reporter: Option<Reporter>,
-    /// In place of a package: what a consumer has asked for, or a module's default resource.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub object: Option<SingleObject>,
-    /// Helm values, over those of the revision.
-    #[serde(default, skip_serializing_if = "Values::is_empty")]
-    pub values: Values,
-    /// What each placeholder of the revision stands for on this seed.
-    #[serde(default, skip_serializing_if = "Values::is_empty")]
-    pub substitutions: Values,
-    /// The names, on the same seed, that must be healthy first and are removed last.
-    #[serde(default, rename = "dependsOn", skip_serializing_if = "Vec::is_empty")]
-    pub depends_on: Vec<String>,
-}
-
-/// The object for one requirement of a consumer, or the default resource of a module.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct SingleObject {
-    /// The object, without its namespace.
-    pub manifest: Values,
-    /// Whether its kind may be cluster-scoped.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub any_scope: bool,
-    /// Whether it is only created: never updated, repaired or made again.
-    #[serde(default, skip_serializing_if = "Not::not")]
-    pub once: bool,
-    /// The rule that its extension's Package has for that kind.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub health: Option<HealthRule>,
-}
-
 /// What the seed runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -251,6 +303,9 @@ pub struct InstallationStatus {
     /// The last PackageRevision that was applied in full.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_revision: Option<String>,
+    /// Set while it is Ready. A rollout counts no other health.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub healthy: Option<HealthySince>,
     /// What the objects on the seed depend on. It differs from the release's until that is applied in full.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<String>,

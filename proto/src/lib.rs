@@ -3,13 +3,15 @@
 //! ```text
 //! Shoot, BackupBucket, BackupEntry ──> Registration ──┐
 //!                        ModuleSet ──> ModuleTemplate ┼──> Package ──snapshot──> PackageRevision
-//!                                      Configuration ─┘                                ^
+//!                                      Configuration ─┤                                ^
+//!              Placement <── Strategy <── Assignment ─┘                                │
 //!                                                                                      │ release
 //!                                              Seed <────────── seedName ───────── Installation
 //! ```
 
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
 
+mod assignment;
 pub mod condition;
 mod configuration;
 mod consumer;
@@ -21,8 +23,13 @@ mod module_set;
 pub mod names;
 mod package;
 pub mod placeholder;
+mod placement;
+mod policy;
 pub mod push;
+mod quantity;
 mod registration;
+mod release;
+mod rollout;
 mod seed;
 mod selector;
 mod source;
@@ -30,6 +37,10 @@ mod status;
 mod template;
 mod watcher;
 
+pub use assignment::{
+    Assignment, AssignmentSpec, AssignmentStatus, Strategy, StrategySpec, StrategyStatus, StrategySummary,
+    StrategyType,
+};
 pub use configuration::{Component, Configuration, ConfigurationSpec, ConfigurationStatus};
 pub use consumer::{
     BackupBucket, BackupBucketSpec, BackupEntry, BackupEntrySpec, ConsumerStatus, Request, Shoot, ShootSpec,
@@ -38,19 +49,26 @@ pub use digest::digest;
 pub use expression::Expression;
 pub use install::{Install, Values};
 pub use installation::{
-    Extension, Installation, InstallationSpec, InstallationStatus, ModuleUse, Purging, Reason, Release,
-    SingleObject,
+    Approval, Extension, HealthySince, Installation, InstallationSpec, InstallationStatus, ModuleUse,
+    Purging, Reason, Trial,
 };
-pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference, Time};
 pub use module_set::{
     Choice, Module, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleStatus, Purge, ResourcePolicy, State,
 };
 pub use package::{
     HealthRule, IgnoreRule, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
-    PackageSpec, PackageStatus,
+    PackageSpec, PackageStatus, ValuesFrom,
 };
+pub use placement::{Effect, Match, Placement, PlacementSpec, PlacementStatus, Predicate, Taint, Toleration};
+pub use policy::{Day, OnFailure, Policies, Removal, RemovalPolicy, RolloutPolicy, Wave, Window};
+pub use quantity::{Amount, Period};
 pub use registration::{
     Need, Policy, Provided, Registration, RegistrationSpec, RegistrationStatus, Resource, Validation,
+};
+pub use release::{Candidate, Origin, Release, SecretValues, SingleObject};
+pub use rollout::{
+    Action, GateStatus, Order, Receipt, Rejection, Removed, Rollout, RolloutState, Sample, WaveStatus,
 };
 pub use seed::{Counts, DeletionPolicy, KubeconfigRef, Observe, Seed, SeedSpec, SeedStatus};
 pub use selector::{LabelSelector, Operator, Requirement};
@@ -79,6 +97,9 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         ModuleTemplate::crd(),
         ModuleSet::crd(),
         Watcher::crd(),
+        Placement::crd(),
+        Assignment::crd(),
+        Strategy::crd(),
     ];
     for crd in &mut crds {
         crd.metadata.annotations.get_or_insert_default().extend([

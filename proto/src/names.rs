@@ -12,7 +12,8 @@ pub const FINALIZER: &str = "sower.dev/cleanup";
 pub const WORKER_LABEL: &str = "sower.dev/worker-name";
 /// On an Installation: its Seed.
 pub const SEED_LABEL: &str = "sower.dev/seed";
-/// On a Seed or an Installation, with the value `true`: sower does no work on it.
+/// On a Seed, ModuleSet or Installation, with the value `true`: sower does no work on it. On a Package: no
+/// seed gets another release.
 pub const PAUSED_ANNOTATION: &str = "sower.dev/paused";
 /// On a Seed: the ID that `sower confirm --seed` has confirmed.
 pub const CONFIRMED_ANNOTATION: &str = "sower.dev/confirmed";
@@ -33,6 +34,18 @@ pub const KEEP_ANNOTATION: &str = "sower.dev/keep";
 pub const DOMAIN_ANNOTATION: &str = "sower.dev/domain";
 /// On a copy, on a seed, of one of the hub's objects: the UID of the original.
 pub const COPY_LABEL: &str = "sower.dev/copy-of";
+/// On a Package: the last order of `sower rollout`.
+pub const ORDER_ANNOTATION: &str = "sower.dev/order";
+/// On an Installation whose removal is held: its generation, when someone confirmed that.
+pub const REMOVE_ANNOTATION: &str = "sower.dev/remove";
+/// On a Placement that Strategies have derived: their type.
+pub const STRATEGY_LABEL: &str = "sower.dev/strategy";
+/// On a Secret that is a snapshot of values: the Package that it was made for.
+pub const VALUES_LABEL: &str = "sower.dev/values-of";
+/// On such a snapshot: the name, the key and the version of the Secret in which it was last found, parted by `/`.
+pub const SOURCE_ANNOTATION: &str = "sower.dev/source";
+/// On such a snapshot: why it has no values.
+pub const FAULT_ANNOTATION: &str = "sower.dev/fault";
 /// On a CRD: the version of sower that wrote it.
 pub const VERSION_ANNOTATION: &str = "sower.dev/version";
 /// On a CRD: the digest of its spec.
@@ -42,6 +55,8 @@ pub const SCHEMA_ANNOTATION: &str = "sower.dev/schema";
 pub(crate) const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$";
 /// The pattern of most other names.
 pub(crate) const DNS_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
+/// The pattern of a namespace's name, or `*`.
+pub(crate) const GRANT: &str = r"^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$";
 const LONGEST: usize = 63;
 
 /// The key of the label on everything that a seed with the sower namespace `home` is given.
@@ -74,6 +89,16 @@ pub fn derived(readable: &str, digest: &str) -> String {
 pub fn tenant_namespace(home: &str, namespace: &str, name: &str) -> String {
     // Tenants choose their names, and must not be able to search for one that gives another's namespace.
     suffixed(&format!("{namespace}-{name}").replace('.', "-"), &digest(&[home, namespace, name]), 16)
+}
+
+/// The namespace of the hosted Seed `guest`, on a host whose sower namespace is `home`.
+pub fn guest_namespace(home: &str, guest: &str) -> String {
+    derived(&format!("hosted-{guest}").replace('.', "-"), &digest(&[home, guest]))
+}
+
+/// Whether a list such as `assignableFrom` lets in the hub's `namespace`. sower's own, `home`, always is.
+pub fn grants(list: &[String], home: &str, namespace: &str) -> bool {
+    namespace == home || list.iter().any(|it| it == "*" || it == namespace)
 }
 
 /// Whether sower's finalizer is on an object.

@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Fetched, PackageSource, Values, condition, digest, names};
+use crate::{Condition, Fetched, GateStatus, PackageSource, Policies, Values, condition, digest, names};
 
 /// What to install, and its defaults.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -15,7 +15,7 @@ use crate::{Condition, Fetched, PackageSource, Values, condition, digest, names}
     category = "sower",
     status = "PackageStatus",
     derive = "PartialEq",
-    doc = "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration or a ModuleTemplate names it.",
+    doc = "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration, a ModuleTemplate or an Assignment names it.",
     validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"),
@@ -31,6 +31,10 @@ pub struct PackageSpec {
     /// Helm values, over the chart's own. Strings may hold `${seed...}` placeholders.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,
+    /// Helm values from Secrets in sower's namespace on the hub, over `values`. The last wins.
+    #[serde(default, rename = "valuesFrom", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub values_from: Vec<ValuesFrom>,
     /// Names of Installations on the same seed. They are healthy before this is installed or upgraded,
     /// and are removed after it.
     #[serde(default, rename = "dependsOn", skip_serializing_if = "Vec::is_empty")]
@@ -42,6 +46,37 @@ pub struct PackageSpec {
     /// Rules of health, in place of the built-in ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub health: Vec<HealthRule>,
+    /// How it is changed and removed, and by whom.
+    #[serde(flatten)]
+    pub policies: Policies,
+}
+
+impl PackageSpec {
+    /// What a revision has of it. So a change of policy is no new release.
+    #[must_use]
+    pub fn content(&self) -> Self {
+        Self { policies: Policies::default(), ..self.clone() }
+    }
+}
+
+/// One key of a Secret that holds Helm values as YAML.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ValuesFrom {
+    /// The Secret's name. It may hold `${seed...}` placeholders.
+    #[schemars(length(min = 1, max = 1024))]
+    pub secret_name: String,
+    /// The key in its data.
+    #[serde(default = "default_key")]
+    #[schemars(pattern("^[-._a-zA-Z0-9]+$"), length(max = 253))]
+    pub key: String,
+    /// Whether the Secret or the key may be missing.
+    #[serde(default)]
+    pub optional: bool,
+}
+
+fn default_key() -> String {
+    "values.yaml".to_owned()
 }
 
 /// Fields that are left to others.
@@ -71,7 +106,7 @@ pub struct HealthRule {
     pub failed: Option<String>,
 }
 
-/// The package's snapshots.
+/// The package's snapshots, and what the gate has done with it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("default" = {"observedGeneration": -1}))]
@@ -79,7 +114,7 @@ pub struct PackageStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling and Stalled.
+    /// Ready, Reconciling, Stalled and Snapshotted. It is not Ready during a rollout, or after a rollback.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "condition::schema")]
     pub conditions: Vec<Condition>,
@@ -89,6 +124,9 @@ pub struct PackageStatus {
     /// The last ten revisions, newest first. These are kept, with any others in use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<String>,
+    /// Rollouts and removals.
+    #[serde(flatten)]
+    pub gate: GateStatus,
 }
 
 /// The snapshot. It cannot change.
@@ -116,7 +154,7 @@ pub struct PackageStatus {
 pub struct PackageRevisionSpec {
     /// The Package's name.
     pub package: String,
-    /// The Package's spec.
+    /// The Package's spec, without its policies.
     pub content: PackageSpec,
     /// The `${seed...}` placeholders in its manifests and values.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Need, condition, names};
+use crate::{Condition, Need, Taint, Window, condition, names};
 
 /// How to reach the cluster, and facts about it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,8 +17,10 @@ use crate::{Condition, Need, condition, names};
     category = "sower",
     status = "SeedStatus",
     derive = "PartialEq",
+    selectable = ".spec.hostedOn",
     doc = "A cluster on which sower keeps add-ons.",
     validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
+    validation = Rule::new("!has(self.spec.hostedOn) || self.spec.hostedOn != self.metadata.name").message("a seed cannot be hosted on itself"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.kubernetesVersion"),
     printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
@@ -54,8 +56,23 @@ pub struct SeedSpec {
     pub shoots_require: Vec<Need>,
     /// The hub's namespaces, besides sower's own, whose Shoots and BackupEntries may be on it; `*` for all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(inner(pattern(r"^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$")))]
+    #[schemars(inner(pattern(names::GRANT)))]
     pub shoots_from: Vec<String>,
+    /// The hub's namespaces, besides sower's own, whose Placements see it; `*` for all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(pattern(names::GRANT)))]
+    pub assignable_from: Vec<String>,
+    /// They keep Placements off it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub taints: Vec<Taint>,
+    /// The Seed that runs its control plane. Assignments install for it there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(names::DNS_NAME), length(max = 63))]
+    pub hosted_on: Option<String>,
+    /// When Packages with `requiresDowntime` may be upgraded on it. Default: at any time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub maintenance: Vec<Window>,
     /// How sower learns of changes on the cluster: Watch, or Push for no standing watches.
     #[serde(default)]
     pub observe: Observe,
@@ -67,6 +84,9 @@ pub struct SeedSpec {
 impl Seed {
     /// The prefix of the claims that sower discovers.
     pub const DISCOVERED: &str = "sower.dev/";
+
+    /// The claim that has `spec.hostedOn`.
+    pub const HOSTED_ON: &str = "sower.dev/hosted-on";
 
     /// The cluster that it is pinned to. Nothing is delivered before it is.
     pub fn cluster_id(&self) -> Option<&str> {
@@ -104,6 +124,10 @@ impl Default for SeedSpec {
             requires: Vec::new(),
             shoots_require: Vec::new(),
             shoots_from: Vec::new(),
+            assignable_from: Vec::new(),
+            taints: Vec::new(),
+            hosted_on: None,
+            maintenance: Vec::new(),
             observe: Observe::default(),
             deletion_policy: DeletionPolicy::default(),
         }
@@ -184,6 +208,9 @@ pub struct SeedStatus {
     /// The UID of the Seed's copy, which was deleted on the cluster. `sower confirm --seed` attaches it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detached: Option<String>,
+    /// The taints of the spec, each with the time at which it was added.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<Taint>,
     /// The cluster's Installations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub installations: Option<Counts>,

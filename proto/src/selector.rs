@@ -48,9 +48,16 @@ impl LabelSelector {
     /// Says what Kubernetes would refuse in this selector.
     pub fn check(&self) -> Result<(), String> {
         self.match_labels.iter().try_for_each(|(key, value)| check_label(key, value))?;
-        for Requirement { key, operator, values } in &self.match_expressions {
+        for Requirement { key, values, .. } in &self.match_expressions {
             check_label(key, "")?;
             values.iter().try_for_each(|value| check_label(key, value))?;
+        }
+        self.check_operators()
+    }
+
+    /// As `check`, for a selector on claims, whose keys and values may be any text.
+    pub fn check_operators(&self) -> Result<(), String> {
+        for Requirement { key, operator, values } in &self.match_expressions {
             match (matches!(operator, Operator::In | Operator::NotIn), values.is_empty()) {
                 (true, true) => return Err(format!("{operator:?} on {key} needs at least one value")),
                 (false, false) => return Err(format!("{operator:?} on {key} takes no values")),
@@ -62,15 +69,23 @@ impl LabelSelector {
 
     /// Whether `labels` match. A broken selector is an error, because "no match" would remove things.
     pub fn matches(&self, labels: Option<&BTreeMap<String, String>>) -> Result<bool, String> {
-        self.check()?;
-        let label = |key: &str| labels.and_then(|labels| labels.get(key));
-        Ok(self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
+        self.check().map(|()| self.accepts(|key| labels?.get(key)))
+    }
+
+    /// Whether it matches what `label` gives for each key. It must have been checked.
+    pub fn accepts<'a>(&self, label: impl Fn(&str) -> Option<&'a String>) -> bool {
+        self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(|Requirement { key, operator, values }| match operator {
                 Operator::In => label(key).is_some_and(|value| values.contains(value)),
                 Operator::NotIn => label(key).is_none_or(|value| !values.contains(value)),
                 Operator::Exists => label(key).is_some(),
                 Operator::DoesNotExist => label(key).is_none(),
-            }))
+            })
+    }
+
+    /// The keys that it asks about.
+    pub fn keys(&self) -> impl Iterator<Item = &String> {
+        self.match_labels.keys().chain(self.match_expressions.iter().map(|it| &it.key))
     }
 }
 

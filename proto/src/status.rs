@@ -4,10 +4,11 @@ use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    BackupBucket, BackupEntry, Condition, Configuration, ConfigurationStatus, ConsumerStatus, Installation,
-    InstallationStatus, ModuleSet, ModuleSetStatus, ModuleTemplate, ModuleTemplateStatus, Package,
-    PackageRevision, PackageRevisionStatus, PackageStatus, Registration, RegistrationStatus, Seed,
-    SeedStatus, Shoot, Watcher, WatcherStatus, condition::Verdict,
+    Assignment, AssignmentStatus, BackupBucket, BackupEntry, Condition, Configuration, ConfigurationStatus,
+    ConsumerStatus, Installation, InstallationStatus, ModuleSet, ModuleSetStatus, ModuleTemplate,
+    ModuleTemplateStatus, Package, PackageRevision, PackageRevisionStatus, PackageStatus, Placement,
+    PlacementStatus, Registration, RegistrationStatus, Seed, SeedStatus, Shoot, Strategy, StrategyStatus,
+    Watcher, WatcherStatus, condition::Verdict,
 };
 
 /// A kind whose status has `observedGeneration` and kstatus conditions.
@@ -67,5 +68,8 @@ reported!(
     BackupEntry: ConsumerStatus,
     ModuleTemplate: ModuleTemplateStatus,
     ModuleSet: ModuleSetStatus,
-    Watcher: WatcherStatus
+    Watcher: WatcherStatus,
+    Placement: PlacementStatus,
+    Assignment: AssignmentStatus,
+    Strategy: StrategyStatus
 );

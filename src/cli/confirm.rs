@@ -8,13 +8,18 @@ use super::{
     HubArgs, hub,
     moves::{self, Left},
     output::{self, Report},
+    removals,
 };
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").args(["package", "seed"]).required(true).multiple(true))]
 pub(super) struct Args {
+    /// Let this Package be uninstalled where its removal is held; with --seed, only there
+    #[arg(value_parser = super::parse_name, conflicts_with = "consumer")]
+    package: Option<String>,
     /// The Seed's name. After a move, that is the old one
     #[arg(long, value_name = "NAME", value_parser = super::parse_name)]
-    seed: String,
+    seed: Option<String>,
     /// Let only this consumer's objects go, even if no other seed has them; may be repeated
     #[arg(long, value_name = "KIND/[NAMESPACE/]NAME")]
     consumer: Vec<String>,
@@ -30,7 +35,18 @@ fn path(consumer: &Reason) -> String {
 }
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let (Args { seed: name, consumer: named, dry_run, format }, client) = (args, hub.connect().await?);
+    let (Args { package, seed, consumer: named, dry_run, format }, client) = (args, hub.connect().await?);
+    let (None, Some(name)) = (package, seed) else {
+        let (mut lines, removals) =
+            removals::confirm(&client, package.as_deref(), seed.as_deref(), *dry_run).await?;
+        lines.extend(
+            lines.is_empty().then(|| {
+                format!("Package {} has nothing to confirm", package.as_deref().unwrap_or_default())
+            }),
+        );
+        let report = json!({"package": package, "seed": seed, "removals": removals, "dryRun": dry_run});
+        return output::print(&format.either(&lines.join("\n"), &report));
+    };
     let seeds = Api::all(client.clone());
     let seed = hub::seed(&seeds, name).await?;
     let stranger = seed.status.as_ref().and_then(|status| status.found_cluster_id.as_deref());
@@ -64,7 +80,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         for Left { object, consumer, confirmation, risk } in left {
             let risk = risk.filter(|_| named.is_empty());
             if !dry_run && risk.is_none() {
-                hub::annotate(&Api::all(client.clone()), &*object, names::LEFT_ANNOTATION, &confirmation)
+                hub::annotate(&Api::all(client.clone()), &*object, names::LEFT_ANNOTATION, &*confirmation)
                     .await?;
             }
             let fate = risk.map_or_else(
@@ -79,7 +95,12 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
                 .push(json!({"consumer": consumer, "installation": object.name_any(), "staysBecause": risk}));
         }
     }
+    let mut removals = Vec::new();
+    if lines.is_empty() {
+        (lines, removals) = removals::confirm(&client, None, Some(name), *dry_run).await?;
+    }
     lines.extend(lines.is_empty().then(|| format!("Seed {name} has nothing to confirm")));
-    let report = json!({"seed": name, "confirmed": id, "objects": objects, "dryRun": dry_run});
+    let report =
+        json!({"seed": name, "confirmed": id, "objects": objects, "removals": removals, "dryRun": dry_run});
     output::print(&format.either(&lines.join("\n"), &report))
 }

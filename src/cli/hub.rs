@@ -5,13 +5,14 @@ use std::{fmt::Debug, path::PathBuf, time::Duration};
 use anyhow::{Context, anyhow};
 use kube::{
     Api, Client, Config, Resource, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{ListParams, Patch, PatchParams},
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use sower_deliver::{connect, explain};
-use sower_proto::{Seed, names};
+use sower_proto::{Package, Seed, names};
+use sower_runtime::Decoded;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 
@@ -90,13 +91,37 @@ pub(super) async fn seed(seeds: &Api<Seed>, name: &str) -> anyhow::Result<Seed> 
     found.with_context(|| format!("the hub has no Seed {name}; `sower status` lists them"))
 }
 
-/// Annotates `object`, unless another has taken its name.
-pub(super) async fn annotate<K>(api: &Api<K>, object: &K, key: &str, value: &str) -> anyhow::Result<()>
+/// Annotates `object`, or with `None` takes the annotation off, unless another has taken its name.
+pub(super) async fn annotate<'a, K>(
+    api: &Api<K>,
+    object: &K,
+    key: &str,
+    value: impl Into<Option<&'a str>>,
+) -> anyhow::Result<()>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
     let (name, patch) =
-        (object.name_any(), json!({"metadata": {"uid": object.uid(), "annotations": {key: value}}}));
+        (object.name_any(), json!({"metadata": {"uid": object.uid(), "annotations": {key: value.into()}}}));
     let patched = api.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await;
     patched.map(drop).map_err(|error| anyhow!("cannot annotate {} {name}: {}", K::kind(&()), explain(&error)))
+}
+
+/// The Package `name`, which must exist.
+pub(super) async fn package(packages: &Api<Package>, name: &str) -> anyhow::Result<Package> {
+    let found = packages
+        .get_opt(name)
+        .await
+        .map_err(|error| anyhow!("cannot read Package {name}: {}", explain(&error)))?;
+    found.with_context(|| format!("the hub has no Package {name}; `sower status` lists them"))
+}
+
+/// The objects that match the field selector `fields` and can be read.
+pub(super) async fn list<K>(hub: &Client, fields: &str) -> anyhow::Result<Vec<K>>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    let listed = Api::<Decoded<K>>::all(hub.clone()).list(&ListParams::default().fields(fields)).await;
+    let listed = listed.map_err(|error| anyhow!("cannot list {}: {}", K::plural(&()), explain(&error)))?;
+    Ok(listed.into_iter().filter_map(|it| it.0.ok()).collect())
 }

@@ -8,7 +8,9 @@ mod moves;
 mod output;
 mod package;
 mod plan;
+mod removals;
 mod retire;
+mod rollout;
 mod run;
 #[cfg(feature = "sandbox")]
 mod sandbox;
@@ -50,9 +52,12 @@ enum Command {
     Status(status::Args),
     /// Show which Installations the objects in files call for
     Plan(plan::Args),
-    /// Print sower's objects for those of Gardener and Kyma
+    /// Print sower's objects for those of Gardener, Kyma, identitatem and Open Cluster Management
     Import(import::Args),
-    /// Release what is held on a seed: a changed cluster, a detachment, or the objects of Shoots that have left
+    /// Follow or steer the rollout of a Package
+    #[command(subcommand)]
+    Rollout(rollout::Command),
+    /// Release what is held: a Package's removals, or a seed's changed cluster, detachment or left objects
     Confirm(confirm::Args),
     /// Report changes on a seed to the hub's listener
     Watch(watch::Args),
@@ -74,6 +79,7 @@ pub fn main() -> ExitCode {
         Command::Status(args) => block_on(status::run(&args, &hub)),
         Command::Plan(args) => plan::run(&args, &hub),
         Command::Import(args) => import::run(&args),
+        Command::Rollout(command) => block_on(rollout::run(&command, &hub)),
         Command::Confirm(args) => block_on(confirm::run(&args, &hub)),
         Command::Watch(args) => watch::run(&args, &hub),
         Command::Crds(format) => format.print(&sower_proto::crds()),

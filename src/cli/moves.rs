@@ -2,16 +2,15 @@
 
 use std::{fmt::Debug, sync::Arc, time::Duration};
 
-use anyhow::anyhow;
-use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
+use kube::{Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use sower_deliver::explain;
 use sower_plan::{Consumer, Index, OnDemand, summary};
 use sower_proto::{
     BackupBucket, BackupEntry, Installation, Reason, Reported, Seed, Shoot,
     condition::{self, APPLIED, Phase},
 };
-use sower_runtime::Decoded;
+
+use super::hub::list;
 
 /// An object shows on its new seed a moment before the hub says so.
 const LOOKS: usize = 6;
@@ -79,13 +78,4 @@ async fn read(hub: &Client, seed: &Seed, home: &str) -> anyhow::Result<Index> {
     consumers::<BackupBucket>(hub, &mut index).await?;
     consumers::<BackupEntry>(hub, &mut index).await?;
     Ok(index)
-}
-
-async fn list<K>(hub: &Client, fields: &str) -> anyhow::Result<Vec<K>>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
-{
-    let listed = Api::<Decoded<K>>::all(hub.clone()).list(&ListParams::default().fields(fields)).await;
-    let listed = listed.map_err(|error| anyhow!("cannot list {}: {}", K::plural(&()), explain(&error)))?;
-    Ok(listed.into_iter().filter_map(|it| it.0.ok()).collect())
 }

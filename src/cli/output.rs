@@ -63,8 +63,12 @@ pub(super) struct Report {
 }
 
 impl Report {
+    pub(super) fn is_json(&self) -> bool {
+        self.output == "json"
+    }
+
     pub(super) fn either(&self, text: &str, json: &Value) -> String {
-        if self.output == "json" { format!("{json:#}\n") } else { format!("{text}\n") }
+        if self.is_json() { format!("{json:#}\n") } else { format!("{text}\n") }
     }
 }
 

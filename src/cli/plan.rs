@@ -33,7 +33,10 @@ pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let found = input::objects::read(&args.files)?;
     let (ours, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| it.kind().0 == "sower.dev");
     for other in &others {
-        let hint = if ["gardener.cloud", "kyma-project.io"].iter().any(|it| other.kind().0.ends_with(it)) {
+        let hint = if ["gardener.cloud", "kyma-project.io", "identitatem.io", "open-cluster-management.io"]
+            .iter()
+            .any(|it| other.kind().0.ends_with(it))
+        {
             "; `sower import` converts it"
         } else {
             ""
@@ -59,7 +62,8 @@ fn text(Outcome { installations, problems }: &Outcome, seeds: usize) -> anyhow::
         let reasons: Vec<_> = it.spec.reasons.iter().map(ToString::to_string).collect();
         let unwanted =
             reasons.is_empty().then(|| it.held_by.as_deref().unwrap_or("nothing wants it").to_owned());
-        let (spec, why) = (&it.spec, plain(&unwanted.unwrap_or_else(|| reasons.join(", "))));
+        let gated = if it.spec.pending.is_some() { "; through the gate" } else { "" };
+        let (spec, why) = (&it.spec, plain(&unwanted.unwrap_or_else(|| reasons.join(", ") + gated)));
         writeln!(out, "{}\t{}\t{}\t{}\t{why}", spec.seed_name, it.action, spec.namespace, spec.name)?;
     }
     let mut lines = vec![String::from_utf8(out.into_inner()?)?];

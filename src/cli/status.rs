@@ -7,9 +7,10 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde::{Serialize, Serializer, de::DeserializeOwned};
 use serde_json::{Value, json};
 use sower_deliver::explain;
+use sower_plan::placing::is_derived;
 use sower_proto::{
-    BackupBucket, BackupEntry, Configuration, Counts, Installation, ModuleSet, ModuleTemplate, Package,
-    Registration, Reported, Seed, Shoot, Watcher,
+    Assignment, BackupBucket, BackupEntry, Configuration, Counts, Installation, ModuleSet, ModuleTemplate,
+    Package, Placement, Registration, Reported, Seed, Shoot, Watcher,
     condition::{Phase, Verdict},
 };
 use sower_runtime::Decoded;
@@ -50,6 +51,8 @@ struct Fleet {
     module_sets: Vec<Row>,
     module_templates: Vec<Row>,
     watchers: Vec<Row>,
+    placements: Vec<Row>,
+    assignments: Vec<Row>,
 }
 
 #[derive(Serialize)]
@@ -109,6 +112,16 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         ),
         rows(&hub, |it: Watcher| json!({"manager": it.spec.manager})),
     )?;
+    let (placements, assignments) = futures::try_join!(
+        rows(
+            &hub,
+            |it: Placement| json!({"namespace": it.metadata.namespace, "derived": is_derived(&it.metadata), "decisions": it.decisions()})
+        ),
+        rows(
+            &hub,
+            |it: Assignment| json!({"namespace": it.metadata.namespace, "placement": it.spec.placement, "seeds": it.status.and_then(|it| it.seeds)})
+        ),
+    )?;
     let fleet = Fleet {
         seeds,
         configurations,
@@ -121,6 +134,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         module_sets,
         module_templates,
         watchers,
+        placements,
+        assignments,
     };
     output::print(&match args.output {
         Format::Json => serde_json::to_string_pretty(&fleet)? + "\n",
@@ -179,6 +194,18 @@ fn tables(fleet: &Fleet) -> anyhow::Result<String> {
         "TEMPLATE",
         &[("MODULE", "module"), ("VERSION", "version"), ("SEEDS", "seeds")],
         &fleet.module_templates,
+    )?;
+    table(
+        &mut out,
+        "ASSIGNMENT",
+        &[namespace, ("PLACEMENT", "placement"), ("SEEDS", "seeds")],
+        &fleet.assignments,
+    )?;
+    table(
+        &mut out,
+        "PLACEMENT",
+        &[namespace],
+        fleet.placements.iter().filter(|it| it.details["derived"] != true),
     )?;
     table(&mut out, "WATCHER", &[("MANAGER", "manager")], &fleet.watchers)?;
     table(&mut out, "PACKAGE", &[("REVISION", "revision")], &fleet.packages)?;

@@ -1,9 +1,11 @@
-//! Turns other systems' objects into sower's. Only Kyma's templates need others to be converted.
+//! Turns other systems' objects into sower's.
 
 mod extensions;
 mod fields;
 mod gardener;
 mod kyma;
+mod ocm;
+mod realm;
 
 use serde_json::{Value, json};
 
@@ -11,7 +13,8 @@ use self::fields::Field;
 use crate::{input::objects::Found, offline};
 
 pub(crate) const KINDS: &str = "Gardener's Seed, Shoot, BackupBucket, BackupEntry, ControllerRegistration and \
-    ControllerDeployment, and Kyma's Kyma, ModuleTemplate, ModuleReleaseMeta and Watcher";
+    ControllerDeployment; Kyma's Kyma, ModuleTemplate, ModuleReleaseMeta and Watcher; identitatem's AuthRealm and \
+    Strategy; and Open Cluster Management's Placement and ManagedCluster";
 
 /// One of sower's objects in the making.
 struct Import<'a> {
@@ -41,6 +44,24 @@ pub(crate) fn convert(found: &Found, all: &[Found]) -> Result<(Vec<Value>, Vec<S
         (kyma::GROUP, "Watcher") => ("Watcher", false, kyma::watcher),
         (kyma::GROUP, "ModuleReleaseMeta") => {
             return kyma::release_meta(found, all).map(|notes| (Vec::new(), notes));
+        }
+        (ocm::GROUP, "ManagedCluster") => ("Seed", false, ocm::cluster),
+        (ocm::GROUP, "Placement") if !realm::is_derived(found) => ("Placement", true, ocm::placement),
+        (ocm::GROUP, "ManagedClusterSetBinding") => {
+            return ocm::binding(found, all).map(|note| (Vec::new(), vec![note]));
+        }
+        (realm::GROUP, "AuthRealm") => ("Assignment", true, realm::realm),
+        (realm::GROUP, "Strategy") if !realm::has_realm(found, all) => ("Strategy", true, realm::strategy),
+        (realm::GROUP, "Strategy") | (ocm::GROUP, "Placement") => {
+            realm::type_of(found).transpose()?;
+            return Ok((
+                Vec::new(),
+                vec!["not carried over: sower makes its own for the AuthRealm's Assignment".into()],
+            ));
+        }
+        ("", "Namespace") if ocm::is_needed(found, all) => {
+            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": found.text("/metadata/name")}});
+            return Ok((vec![namespace], vec!["only its name is carried over".into()]));
         }
         _ => {
             let why = format!(
@@ -89,6 +110,11 @@ impl Import<'_> {
             self.from.at(field).take();
         }
         Ok(())
+    }
+
+    /// That of an object which names none is kubectl's default.
+    fn namespace(&self) -> &str {
+        self.object["metadata"]["namespace"].as_str().unwrap_or("default")
     }
 
     fn name(&self) -> String {

@@ -1,6 +1,7 @@
 //! A hub that exists only as files.
 
 pub(crate) mod outcome;
+mod placing;
 pub(crate) mod schema;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -11,8 +12,9 @@ use serde_json::{Value, json};
 use sower_deliver::render::inspect;
 use sower_plan::{Consumer, Index, PackageInfo, RegistrationInfo, RevisionInfo};
 use sower_proto::{
-    BackupBucket, BackupEntry, Installation, ModuleSet, ModuleTemplate, Package, PackageRevision,
-    PackageRevisionSpec, Reason, Registration, Shoot, Watcher, condition::Verdict, names, placeholder,
+    Assignment, BackupBucket, BackupEntry, Installation, ModuleSet, ModuleTemplate, Package, PackageRevision,
+    PackageRevisionSpec, Placement, Reason, Registration, Shoot, Strategy, Watcher, condition::Verdict,
+    names, placeholder,
 };
 
 use crate::input::objects::Found;
@@ -31,7 +33,9 @@ pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Resul
     for item in found.iter().filter(|it| it.kind().0 == "sower.dev") {
         let (kind, mut object) = (item.kind().1, item.object.clone());
         let namespace = Some(item.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
-        let namespace = [Consumer::SHOOT, Consumer::ENTRY].contains(&kind).then(|| namespace.to_owned());
+        let namespace = [Consumer::SHOOT, Consumer::ENTRY, "Placement", "Assignment", "Strategy"]
+            .contains(&kind)
+            .then(|| namespace.to_owned());
         let id = Reason { namespace, ..Reason::new(kind, item.text("/metadata/name")) };
         if let Some(first) = seen.insert(id.clone(), item).filter(|first| first.object != item.object) {
             return Err(anyhow!("{item}: it is also in {}, with other content", first.file));
@@ -41,6 +45,7 @@ pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Resul
         object["metadata"]["namespace"] = json!(id.namespace);
         add(&mut index, &id, object).map_err(|why| anyhow!("{item}: {why}"))?;
     }
+    placing::settle(&mut index, jiff::Timestamp::now());
     Ok(index)
 }
 
@@ -76,12 +81,13 @@ fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> 
     }
     check(&mut object)?;
     let (name, consumer) = (id.name.clone(), |it: Consumer| Some(Ok(Arc::new(it))));
+    let key = sower_plan::placing::key(id.namespace.as_deref().unwrap_or_default(), &name);
     match &*id.kind {
         "Seed" => drop(index.seeds.insert(name, Ok(typed::<sower_proto::Seed>(object)?.into()))),
         "Configuration" => {
             drop(index.configurations.insert(name, Ok(typed::<sower_proto::Configuration>(object)?.into())));
         }
-        "Package" => add_package(index, name, typed(object)?),
+        "Package" => add_package(index, name, &typed(object)?),
         "PackageRevision" => drop(
             index.revisions.insert(name, Ok(RevisionInfo::from(&typed::<PackageRevision>(object)?).into())),
         ),
@@ -92,6 +98,9 @@ fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> 
         ),
         "ModuleTemplate" => drop(index.templates.insert(name, Ok(typed::<ModuleTemplate>(object)?.into()))),
         "Watcher" => drop(index.watchers.insert(name, Ok(typed::<Watcher>(object)?.into()))),
+        "Placement" => drop(index.placements.insert(key, Ok(typed::<Placement>(object)?.into()))),
+        "Assignment" => drop(index.assignments.insert(key, Ok(typed::<Assignment>(object)?.into()))),
+        "Strategy" => drop(index.strategies.insert(key, Ok(typed::<Strategy>(object)?.into()))),
         "ModuleSet" => {
             let mut set: ModuleSet = typed(object)?;
             // A seed's first choice is that of the spec.
@@ -112,8 +121,8 @@ fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> 
 }
 
 /// Nothing is fetched. A remote source takes the revision in the Package's status, if it has one.
-fn add_package(index: &mut Index, name: String, package: Package) {
-    let (known, content) = (PackageInfo::from(&package), package.spec);
+fn add_package(index: &mut Index, name: String, package: &Package) {
+    let (known, content) = (PackageInfo::from(package), package.spec.content());
     let is_remote = content.source.access().is_some();
     let inspected = match is_remote {
         true => placeholder::find([&content.values.0])
@@ -137,6 +146,6 @@ fn add_package(index: &mut Index, name: String, package: Package) {
             .insert(revision.clone(), Ok(RevisionInfo::from(&PackageRevision::new(&revision, spec)).into()));
         revision
     });
-    let revision = if known.deleting { known.revision.clone() } else { revision };
+    let revision = if known.is_deleting() { known.revision.clone() } else { revision };
     index.packages.insert(name, Ok(Arc::new(PackageInfo { revision, ..known })));
 }

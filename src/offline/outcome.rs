@@ -1,9 +1,11 @@
 //! What planning every seed comes to.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::Serialize;
-use sower_plan::{Index, Modules, Plan, Planner, summary};
+use sower_plan::{Index, Modules, Plan, Planner, gate, summary};
 use sower_proto::{
-    InstallationSpec, Reason,
+    Assignment, InstallationSpec, Placement, Reason, Reported,
     condition::{Phase, Verdict},
 };
 
@@ -20,7 +22,7 @@ pub(crate) struct Planned {
     pub(crate) spec: InstallationSpec,
     /// `create`, `update`, `keep`, `delete` or `orphan`.
     pub(crate) action: &'static str,
-    /// Why one that nothing wants is kept.
+    /// Why one that nothing wants is kept, or is not deleted at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) held_by: Option<String>,
 }
@@ -46,9 +48,11 @@ impl Outcome {
             let held_by = Some(format!("there is no Seed {}", stray.spec.seed_name));
             outcome.installations.push(Planned { spec: stray.spec.clone(), action: "keep", held_by });
         }
+        outcome.add_brakes(index);
         // These hold without any seed.
         for (name, package) in &index.packages {
-            let unsound = package.iter().filter(|it| !it.deleting).filter_map(|it| it.revision.clone().err());
+            let unsound =
+                package.iter().filter(|it| !it.is_deleting()).filter_map(|it| it.revision.clone().err());
             unsound.for_each(|why| outcome.add_problem(Reason::new("Package", name), None, why));
         }
         let registrations = index.registrations.iter().flat_map(|(name, entry)| {
@@ -70,8 +74,17 @@ impl Outcome {
         let sets = index.sets.all().iter().flat_map(|(name, entry)| {
             entry.iter().map(|it| (Reason::new(Modules::SET, name), summary::set(it, planner, index).0))
         });
-        for (of, verdict) in registrations.chain(configurations).chain(consumers).chain(templates).chain(sets)
-        {
+        let placements = index
+            .placements
+            .values()
+            .flatten()
+            .filter_map(|it| Some((Reason::of::<Placement>(&it.metadata), it.verdict()?)));
+        let assignments =
+            index.assignments.values().flatten().map(|it| {
+                (Reason::of::<Assignment>(&it.metadata), summary::assignment(it, planner, index).0)
+            });
+        let all = registrations.chain(configurations).chain(consumers).chain(templates).chain(sets);
+        for (of, verdict) in all.chain(placements).chain(assignments) {
             let is_said = |it: &Problem| it.of == of && it.reason == verdict.reason;
             if verdict.phase == Phase::Stalled && !outcome.problems.iter().any(is_said) {
                 outcome.add_problem(of, None, verdict);
@@ -111,6 +124,28 @@ impl Outcome {
                 Some(_) => "update",
             };
             self.installations.push(Planned { spec, action, held_by });
+        }
+    }
+
+    /// Marks the deletions that would wait for `sower confirm`.
+    fn add_brakes(&mut self, index: &Index) {
+        let is_gated = |it: &Planned| {
+            gate::needs_approval(&it.spec)
+                && index.seed(&it.spec.seed_name).is_some_and(|it| !it.is_leaving())
+        };
+        let mut losing = BTreeMap::<_, BTreeSet<_>>::new();
+        for it in self.installations.iter().filter(|it| is_gated(it)) {
+            losing
+                .entry(it.spec.package().unwrap_or_default().to_owned())
+                .or_default()
+                .insert(it.spec.subject().to_owned());
+        }
+        for it in self.installations.iter_mut().filter(|it| it.action == "delete" && is_gated(it)) {
+            let package = it.spec.package().unwrap_or_default();
+            let removal = index.package(package).and_then(|it| it.policies.removal).unwrap_or_default();
+            let is_held = it.spec.removal.is_some() || removal.holds(losing[package].len());
+            it.held_by =
+                is_held.then(|| format!("nothing wants it, but it stays until `sower confirm {package}`"));
         }
     }
 

@@ -57,13 +57,19 @@ fn walk(path: &str, value: &mut Value, schema: &Value) -> Result<(), String> {
             }
             items.len()
         }
-        ("string", Value::String(text)) => {
+        ("string" | "", Value::String(text)) => {
             if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !fits(pattern, text)) {
                 return Err(format!("{path} must match {pattern}"));
             }
             text.chars().count()
         }
-        ("boolean", Value::Bool(_)) | ("integer" | "number", Value::Number(_)) | ("", _) => 0,
+        ("integer" | "number" | "", Value::Number(number)) => match schema["minimum"].as_f64() {
+            Some(least) if number.as_f64() < Some(least) => {
+                return Err(format!("{path} must be at least {least}"));
+            }
+            _ => 0,
+        },
+        ("boolean", Value::Bool(_)) | ("", _) => 0,
         ("string", _) => return Err(format!("{path} must be a string; put it in quotes")),
         (type_, _) => return Err(format!("{path} must be of type {type_}")),
     };

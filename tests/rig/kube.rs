@@ -35,7 +35,7 @@ impl Kube {
             "ModuleSet" | "ModuleTemplate" => ("sower.dev", self.cluster.name() != "hub"),
             "VirtualService" => ("networking.istio.io", true),
             "HTTPRoute" => ("gateway.networking.k8s.io", true),
-            "Shoot" | "BackupEntry" => ("sower.dev", true),
+            "Shoot" | "BackupEntry" | "Placement" | "Assignment" | "Strategy" => ("sower.dev", true),
             "Namespace" => ("", false),
             "CustomResourceDefinition" => ("apiextensions.k8s.io", false),
             "ClusterRole" | "ClusterRoleBinding" => ("rbac.authorization.k8s.io", false),
@@ -136,6 +136,16 @@ impl Kube {
         let (api, name) = self.api(kind, name);
         let request = kube::core::Request::new(api.resource_url()).delete(name, &DeleteParams::background());
         unless_missing(self.client.request_text(request.unwrap()).await);
+    }
+
+    /// Deletes an object whatever its finalizers. The garbage collector may have been first.
+    pub(crate) async fn wipe(&self, kind: &str, name: &str) {
+        let (api, own) = self.api(kind, name);
+        let patch = Patch::Merge(json!({"metadata": {"finalizers": null}}));
+        let request =
+            kube::core::Request::new(api.resource_url()).patch(own, &PatchParams::default(), &patch);
+        unless_missing(self.client.request_text(request.unwrap()).await);
+        self.delete(kind, name).await;
     }
 
     /// Waits until the object has `value` at the JSON pointer `at`.

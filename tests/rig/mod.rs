@@ -75,6 +75,9 @@ impl Rig {
         let ns = format!("t{}", NUMBER.fetch_add(1, Ordering::Relaxed));
         let [hub, a, b, c] = std::array::from_fn(|n| Kube::new(&WORLD.clusters[n], &ns));
         for kind in [
+            "Assignment",
+            "Strategy",
+            "Placement",
             "Configuration",
             "ModuleSet",
             "ModuleTemplate",
@@ -92,8 +95,7 @@ impl Rig {
                 let [namespace, name] =
                     ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
                 let name = &format!("{namespace}/{name}");
-                hub.patch(kind, name, json!({"metadata": {"finalizers": null}})).await;
-                hub.delete(kind, name).await;
+                hub.wipe(kind, name).await;
             }
         }
         let folder = WORLD.folder.path().join(&ns);
@@ -320,6 +322,13 @@ impl Rig {
         ] {
             for object in self.hub.list(kind).await {
                 self.passed(&kind.to_lowercase(), object["metadata"]["name"].as_str().unwrap(), "").await;
+            }
+        }
+        for kind in ["Placement", "Assignment", "Strategy"] {
+            for object in self.hub.list_everywhere(kind).await {
+                let [namespace, name] =
+                    ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap());
+                self.passed(&kind.to_lowercase(), &format!("{namespace}/{name}"), "").await;
             }
         }
         for kind in ["Shoot", "BackupBucket", "BackupEntry"] {

@@ -76,6 +76,9 @@ pub(crate) struct Progress {
     /// Whether an earlier release had been installed.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) upgrade: bool,
+    /// Whether the gate has returned the seed to it.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) rollback: bool,
     /// Tells the hook objects of this attempt from those of any other.
     pub(crate) attempt: String,
     /// How many hooks of this phase have succeeded.
@@ -102,8 +105,10 @@ impl Progress {
     pub(crate) fn event(&self) -> &'static str {
         match (self.phase, self.upgrade) {
             (Phase::Before, false) => "pre-install",
+            (Phase::Before, true) if self.rollback => "pre-rollback",
             (Phase::Before, true) => "pre-upgrade",
             (Phase::After, false) => "post-install",
+            (Phase::After, true) if self.rollback => "post-rollback",
             (Phase::After, true) => "post-upgrade",
             (Phase::BeforeRemoval, _) => "pre-delete",
             (Phase::AfterRemoval, _) => "post-delete",

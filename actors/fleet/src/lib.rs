@@ -7,17 +7,21 @@
 //! │  └─ seed/NAME    plans, and writes Installations. While the cluster answers it has a link:
 //! │     ├─ watches on everything delivered there
 //! │     └─ installation/NAME, while there is work for it: renders, applies, prunes
-//! ├─ packages        package/NAME makes revisions
+//! ├─ packages        package/NAME makes revisions, and is the gate: rollouts, rollbacks, removals
 //! ├─ secrets         secret/NAME, while there is work for it: holds a kubeconfig for its Seed
 //! ├─ registrations   registration/NAME sums up its seeds, and lets go after its last Installation
 //! ├─ consumers       one for a Shoot, bucket or entry while there is work for it: its status and finalizer
 //! ├─ templates       moduletemplate/NAME sums up its seeds, and lets go after its last Installation
 //! ├─ module sets     moduleset/NAME, while there is work for it: its status and finalizer
+//! ├─ placements      placement/NS/NAME chooses seeds
+//! ├─ assignments     assignment/NS/NAME keeps its Strategies, and sums up its seeds
+//! ├─ strategies      strategy/NS/NAME keeps its derived Placement
 //! ├─ watchers        watcher/NAME keeps its route
 //! ├─ listener        takes the events that seeds push, and keeps their certificate authority
 //! └─ configurations  configuration/NAME sums up its seeds
 //! ```
 
+mod assignment;
 mod configuration;
 mod consumer;
 mod hub;
@@ -25,10 +29,12 @@ mod installation;
 mod listener;
 mod module_set;
 mod package;
+mod placement;
 mod registration;
 mod secret;
 mod seed;
 mod shared;
+mod strategy;
 mod template;
 mod watcher;
 
@@ -97,6 +103,9 @@ impl Fleet {
         runtime.register(&shared.templates, template::Templates(shared.clone())).await?;
         runtime.register(&shared.sets, module_set::ModuleSets(shared.clone())).await?;
         runtime.register(&shared.watchers, watcher::Watchers(shared.clone())).await?;
+        runtime.register(&shared.placements, placement::Placements::new(shared.clone())).await?;
+        runtime.register(&shared.assignments, assignment::Assignments(shared.clone())).await?;
+        runtime.register(&shared.strategies, strategy::Strategies(shared.clone())).await?;
         let listener = listener::Listener(shared.clone());
         if let Some(listen) = &shared.settings.listen {
             // Before any seed is planned, so that none takes the listener for absent.

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{
-    Extension, Installation, InstallationSpec, Purging, Reason, Release, Seed, condition::Verdict, digest,
-    names::EXTENSION_ANNOTATION,
+    Candidate, Extension, Installation, InstallationSpec, Purging, Reason, Release, Seed, condition::Verdict,
+    digest, names::EXTENSION_ANNOTATION,
 };
 
 use crate::{
-    Answer, Index, Modules, OnDemand, Plan, Problem, Reporting, Source, Store, Wants,
-    demand::objects::is_retained, resolve,
+    Answer, Assigned, Index, Modules, OnDemand, Plan, Problem, Reporting, Source, Store, Wants,
+    demand::objects::is_retained, gate, placing, resolve,
 };
 
 /// The wants so far, each with all who voiced it.
@@ -24,6 +24,8 @@ pub(crate) struct Draft<'a> {
     keeping: BTreeSet<Reason>,
     /// Installations that keep theirs.
     kept: BTreeSet<String>,
+    /// Installations that keep one.
+    staying: BTreeSet<(String, Reason)>,
     orphans: BTreeSet<String>,
     retains: BTreeSet<String>,
     /// By ModuleSet.
@@ -42,6 +44,7 @@ impl<'a> Draft<'a> {
             labels: BTreeMap::new(),
             keeping: BTreeSet::new(),
             kept: BTreeSet::new(),
+            staying: BTreeSet::new(),
             orphans: BTreeSet::new(),
             retains: BTreeSet::new(),
             purges: BTreeMap::new(),
@@ -53,7 +56,7 @@ impl<'a> Draft<'a> {
         match answer {
             Answer::Known(wants) => self.want(reason, wants),
             Answer::Unknown(why) => {
-                let without_labels = [OnDemand.kinds(), Modules.kinds(), Reporting.kinds()];
+                let without_labels = [OnDemand.kinds(), Modules.kinds(), Reporting.kinds(), Assigned.kinds()];
                 self.plan.keep_other_labels |= !without_labels.concat().contains(&&*reason.kind);
                 self.add(reason, Answer::Keep);
                 self.add(reason, Answer::Problem(why));
@@ -74,6 +77,7 @@ impl<'a> Draft<'a> {
             retains,
             purge,
             keeps,
+            stays,
         } = wants;
         for spec in resolved {
             self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));
@@ -105,6 +109,7 @@ impl<'a> Draft<'a> {
         }
         self.objects.extend(objects);
         self.kept.extend(keeps);
+        self.staying.extend(stays.into_iter().map(|name| (name, reason.clone())));
     }
 
     /// Reasons that are `foreign` are kept.
@@ -112,7 +117,9 @@ impl<'a> Draft<'a> {
         for (name, installation) in self.present {
             let Ok(installation) = installation else { continue };
             let mut spec = InstallationSpec { unwanted_since: None, ..installation.spec.clone() };
-            spec.reasons.retain(|it| self.kept.contains(name) || self.keeping.contains(it) || foreign(it));
+            let stays =
+                |it: &Reason| self.keeping.contains(it) || self.staying.contains(&(name.clone(), it.clone()));
+            spec.reasons.retain(|it| self.kept.contains(name) || stays(it) || foreign(it));
             self.plan.held_over.extend((!spec.reasons.is_empty()).then(|| name.clone()));
             self.plan.installations.insert(name.clone(), spec);
         }
@@ -150,6 +157,7 @@ impl<'a> Draft<'a> {
             }
         }
         let mut plan = self.plan;
+        gate::removal::prepare(&mut plan.installations, self.index);
         for (key, voices) in self.labels {
             match agree(&voices, &format!("namespace label {key}"), &mut plan.problems) {
                 Some(value) => drop(plan.namespace_labels.insert(key, value)),
@@ -185,26 +193,35 @@ impl<'a> Draft<'a> {
     /// A voice without a release agrees with any, and takes none away.
     fn merge(&mut self, name: String, voices: &[(Reason, InstallationSpec)]) {
         let first = &voices[0].1;
+        let subject = format!("{} in {}", first.name, first.namespace);
         // Other sources may want a module's package too, and know nothing of its version.
         let version = voices.iter().find_map(|(_, spec)| spec.release.as_ref()?.version.as_ref());
         let releases = voices.iter().filter_map(|(reason, spec)| {
             Some((reason.clone(), Release { version: version.cloned(), ..spec.release.clone()? }))
         });
         let releases: Vec<_> = releases.collect();
-        let agreed =
-            agree(&releases, &format!("{} in {}", first.name, first.namespace), &mut self.plan.problems);
-        let new = || (agreed.is_some() || releases.is_empty()).then(|| first.clone());
+        let silent = self.plan.installations.get(&name).map(|it| &*it.reasons).unwrap_or_default();
+        let (deciding, overruled) = placing::precedence(&releases, silent, &subject, &self.index.namespace);
+        self.plan.problems.extend(overruled);
+        let agreed = agree(&deciding, &subject, &mut self.plan.problems);
+        let is_known = agreed.is_some() || releases.is_empty();
+        let new =
+            || is_known.then(|| InstallationSpec { release: None, written_values: None, ..first.clone() });
         let Some(mut spec) = self.plan.installations.remove(&name).or_else(new) else { return };
-        match (agreed.is_some() || releases.is_empty()) && !self.kept.contains(&name) {
+        match is_known && !self.kept.contains(&name) {
             true => self.plan.held_over.remove(&name),
             false => self.plan.held_over.insert(name.clone()),
         };
-        if agreed.is_some() {
+        spec.reasons.extend(voices.iter().map(|(reason, _)| reason.clone()));
+        if let Some((release, (_, voice))) =
+            agreed.zip(voices.iter().find(|it| deciding.first().is_some_and(|by| by.0 == it.0)))
+        {
             spec.module = voices.iter().find_map(|(_, spec)| spec.module.clone()).or(spec.module);
-            spec.release = agreed;
+            spec.guest.clone_from(&voice.guest);
+            let wanted = Candidate { release, written_values: voice.written_values.clone() };
+            gate::admit(&mut spec, wanted, self.seed, self.index);
         }
-        for (reason, voice) in voices {
-            spec.reasons.push(reason.clone());
+        for (_, voice) in voices {
             for extension in &voice.extensions {
                 spec.extensions.retain(|it| it.registration != extension.registration);
                 let hash = digest(&(&extension.hash, &spec.release));

@@ -6,18 +6,15 @@ use std::{
 };
 
 use sower_proto::{
-    Configuration, HealthRule, Installation, ModuleTemplate, Need, ObjectMeta, Package, PackageRevision,
-    Reason, Reported, Seed, Watcher,
-    condition::{Phase, Verdict},
-    names,
-    push::Reporter,
+    Assignment, Configuration, Installation, ModuleTemplate, Need, ObjectMeta, Placement, Reason, Seed,
+    Strategy, Watcher, condition::Verdict, names, push::Reporter,
 };
 
-use crate::{Consumers, RegistrationInfo, Sets};
+use crate::{Consumers, PackageInfo, RegistrationInfo, RevisionInfo, Secrets, Sets};
 
 /// An object as last seen, or why it could not be read.
 pub type Entry<T> = Result<Arc<T>, Arc<Unreadable>>;
-/// The objects of one kind, by name.
+/// The objects of one kind, by name, or by `NAMESPACE/NAME`.
 pub type Store<T> = BTreeMap<String, Entry<T>>;
 
 /// An object that exists but does not fit its type.
@@ -68,6 +65,14 @@ pub struct Index {
     pub sets: Sets,
     /// Watchers.
     pub watchers: Store<Watcher>,
+    /// Placements.
+    pub placements: Store<Placement>,
+    /// Assignments.
+    pub assignments: Store<Assignment>,
+    /// Strategies.
+    pub strategies: Store<Strategy>,
+    /// The Secrets in sower's namespace, without their data. `None` for a hub that exists only as files.
+    pub secrets: Option<Secrets>,
     /// If this worker has a listener: what every reporter is given, besides its own watches.
     pub listener: Option<Reporter>,
 }
@@ -77,84 +82,25 @@ impl Index {
     pub fn new(namespace: &str) -> Self {
         Self { namespace: namespace.to_owned(), ..Self::default() }
     }
-}
 
-/// What planning needs of a Package.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PackageInfo {
-    /// Its generation.
-    pub generation: Option<i64>,
-    /// Whether it is being deleted.
-    pub deleting: bool,
-    /// The revision of its present spec, or why there is none.
-    pub revision: Result<String, Verdict>,
-}
+    /// The Seed `name`, if it can be read.
+    pub fn seed(&self, name: &str) -> Option<&Arc<Seed>> {
+        self.seeds.get(name)?.as_ref().ok()
+    }
 
-impl From<&Package> for PackageInfo {
-    fn from(package: &Package) -> Self {
-        let ObjectMeta { generation, ref deletion_timestamp, .. } = package.metadata;
-        let revision = package.status.as_ref().and_then(|status| status.revision.clone());
-        let revision = match (package.verdict(), revision) {
-            _ if deletion_timestamp.is_some() => Err(Verdict::stalled(
-                "PackageDeleting",
-                "it is being deleted; stop naming it to uninstall it and let the deletion finish",
-            )),
-            (Some(verdict), Some(revision)) if verdict.phase == Phase::Ready => Ok(revision),
-            (Some(verdict), _) => Err(verdict),
-            (None, _) => Err(Self::no_revision()),
-        };
-        Self { generation, deleting: deletion_timestamp.is_some(), revision }
+    /// The Package `name`, if it can be read.
+    pub fn package(&self, name: &str) -> Option<&Arc<PackageInfo>> {
+        self.packages.get(name)?.as_ref().ok()
     }
 }
 
-impl PackageInfo {
-    pub(crate) fn no_revision() -> Verdict {
-        Verdict::reconciling(
-            "WaitingForRevision",
-            "waiting for the sower without --worker-name to snapshot it",
-        )
-    }
-}
-
-/// What planning needs of a PackageRevision.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct RevisionInfo {
-    /// The Package's name.
-    pub package: String,
-    /// The default target namespace.
-    pub namespace: Option<String>,
-    /// The placeholders that a release must resolve.
-    pub placeholders: Vec<String>,
-    /// Whether it is a chart.
-    pub takes_values: bool,
-    /// Whether what it renders can depend on the cluster's APIs.
-    pub reads_capabilities: bool,
-    /// The names that it depends on.
-    pub depends_on: Vec<String>,
-    /// Its rules of health.
-    pub health: Vec<HealthRule>,
-}
-
-impl From<&PackageRevision> for RevisionInfo {
-    fn from(PackageRevision { spec, .. }: &PackageRevision) -> Self {
-        Self {
-            package: spec.package.clone(),
-            namespace: spec.content.namespace.clone(),
-            placeholders: spec.placeholders.clone(),
-            takes_values: spec.content.source.helm.is_some(),
-            reads_capabilities: spec.reads_capabilities,
-            depends_on: spec.content.depends_on.clone(),
-            health: spec.content.health.clone(),
-        }
-    }
-}
-
-/// Installations, found by name, by seed or by consumer.
+/// Installations, found by name, by seed, by consumer or by Package.
 #[derive(Clone, Debug, Default)]
 pub struct Installations {
     by_seed: BTreeMap<String, Store<Installation>>,
     seeds: BTreeMap<String, String>,
     by_consumer: Links<Reason, String>,
+    by_package: Links<String, String>,
 }
 
 impl Installations {
@@ -171,9 +117,17 @@ impl Installations {
 
     /// Those that deliver the objects of `consumer`, on any seed.
     pub fn of(&self, consumer: &Reason) -> impl Iterator<Item = &Arc<Installation>> {
-        self.by_consumer
-            .get(consumer)
-            .filter_map(|name| self.on(self.seeds.get(name)?).get(name)?.as_ref().ok())
+        self.by_consumer.get(consumer).filter_map(|name| self.get(name))
+    }
+
+    /// Those that run a release of `package`, wait for one, or may return to one.
+    pub fn using(&self, package: &str) -> impl Iterator<Item = &Arc<Installation>> {
+        self.by_package.get(package).filter_map(|name| self.get(name))
+    }
+
+    /// The one of this name, if it can be read.
+    pub fn get(&self, name: &str) -> Option<&Arc<Installation>> {
+        self.on(self.seeds.get(name)?).get(name)?.as_ref().ok()
     }
 
     /// Every readable Installation.
@@ -202,6 +156,11 @@ impl Installations {
         let consumer =
             |entry: &Option<Entry<Installation>>| entry.as_ref()?.as_ref().ok()?.spec.consumer.clone();
         self.by_consumer.relink(&name.to_owned(), consumer(&before), consumer(&entry));
+        let packages = |entry: &Option<Entry<Installation>>| {
+            let releases = entry.iter().flatten().flat_map(|it| it.spec.releases());
+            releases.map(|it| it.package.clone()).filter(|it| !it.is_empty()).collect::<Vec<_>>()
+        };
+        self.by_package.relink(&name.to_owned(), packages(&before), packages(&entry));
         if let Some(entry) = entry {
             let seed = Self::seed_of(&entry).cloned().unwrap_or_default();
             self.seeds.insert(name.to_owned(), seed.clone());

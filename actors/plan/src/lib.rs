@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! Index ──Source──> Answer per source object ──Planner──> Plan ──steps──> writes to Installations
+//!                                                          ├──gate───> promotions, rollbacks, approvals
 //!                                                          └──summary──> the status of each object
 //! ```
 //!
@@ -10,24 +11,31 @@
 mod baseline;
 mod demand;
 mod draft;
+pub mod gate;
 mod index;
 mod modules;
 mod order;
+mod package;
+pub mod placing;
 mod planner;
 mod reporting;
 mod resolve;
+mod secrets;
 mod source;
 mod steps;
 pub mod summary;
 
 pub use baseline::Baseline;
 pub use demand::{Consumer, Consumers, OnDemand, RegistrationInfo};
-pub use index::{Entry, Index, Installations, PackageInfo, RevisionInfo, Store, Unreadable};
+pub use index::{Entry, Index, Installations, Store, Unreadable};
 pub use modules::{Modules, Sets};
+pub use package::{PackageInfo, RevisionInfo};
+pub use placing::Assigned;
 pub use planner::{Plan, Planner, Problem};
 pub use reporting::Reporting;
+pub use secrets::{Secrets, ValuesSource};
 pub use source::{Answer, Source, Wants};
-pub use steps::{Step, Steps, steps};
+pub use steps::{Step, Steps, steps, to_the_second};
 
 #[cfg(test)]
 mod tests;

@@ -4,18 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use sower_proto::{
-    Installation, InstallationSpec, ModuleUse, Provided, Reported,
+    Approval, Installation, InstallationSpec, ModuleUse, Provided, Release, Reported, Seed,
     condition::{self, Phase, Verdict},
 };
 
-use crate::{Index, Plan, Store, summary};
+use crate::{Index, Plan, Store, gate, summary};
 
-/// The holds of `plan`, and the extensions that are replaced.
-pub(crate) fn holds(
-    plan: &Plan,
-    present: &Store<Installation>,
-    index: &Index,
-) -> (BTreeMap<String, Verdict>, BTreeSet<String>) {
+/// Fills in what `plan` holds, what it has replaced, and what its pending releases wait for.
+pub(crate) fn hold(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, index: &Index) {
     let (mut by_name, mut by_need) = (Lookup::new(), Lookup::new());
     for (name, spec) in &plan.installations {
         by_name.entry(&spec.name).or_default().push((name, spec));
@@ -28,7 +24,7 @@ pub(crate) fn holds(
             .for_each(|need| by_need.entry(need).or_default().push((name, spec)));
     }
     let graph = Graph { plan, present, index, by_name, by_need };
-    let (mut holds, mut replaced) = (BTreeMap::new(), BTreeSet::new());
+    let (mut holds, mut replaced, mut awaited) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
     for (name, spec) in &plan.installations {
         let hold = if spec.orphan {
             None
@@ -36,17 +32,29 @@ pub(crate) fn holds(
             let is_replaced = graph.is_replaced(spec);
             replaced.extend(is_replaced.then(|| name.clone()));
             let extension = present.get(name).and_then(|it| it.as_ref().ok()).filter(|_| !is_replaced);
-            (extension.and_then(|it| summary::in_use(it)))
+            let approval = gate::removal::hold(spec, graph.is_deleted(name), seed, index);
+            (approval.clone().filter(|_| spec.removal == Some(Approval::Held)))
+                .or_else(|| extension.and_then(|it| summary::in_use(it)))
                 .or_else(|| graph.dependent(name, spec))
                 .or_else(|| graph.successor(name, spec))
                 .or_else(|| graph.users_of_module(name, spec))
                 .or_else(|| extension.and_then(|it| unchecked(it)))
+                .or(approval)
+                .or_else(|| graph.approval_of_module(name, spec, seed))
         } else {
-            graph.dependency(spec)
+            let next = spec
+                .pending
+                .as_ref()
+                .and_then(|it| graph.dependency(spec, &it.release, spec.release.is_some()));
+            awaited.extend(next.map(|why| (name.clone(), why)));
+            // A first install and a rollback have no use for a dependency's next release.
+            let status = present.get(name).and_then(|it| it.as_ref().ok()?.status.as_ref());
+            let is_upgrade = spec.pending.is_none() && status.is_some_and(|it| it.applied_revision.is_some());
+            spec.release.as_ref().and_then(|it| graph.dependency(spec, it, is_upgrade))
         };
         holds.extend(hold.map(|hold| (name.clone(), hold)));
     }
-    (holds, replaced)
+    (plan.holds, plan.replaced, plan.awaited) = (holds, replaced, awaited);
 }
 
 /// Installations, each with the name of its object.
@@ -72,22 +80,33 @@ fn unchecked(installation: &Installation) -> Option<Verdict> {
         .then(|| Verdict::reconciling(Plan::UNCHECKED, "nothing wants it; it goes unless it is in use"))
 }
 
+/// Whether `dependency` can be the one that `dependent` means. A guest's serves that guest alone.
+fn serves(dependency: &InstallationSpec, dependent: &InstallationSpec) -> bool {
+    dependency.guest.is_none() || dependency.guest == dependent.guest
+}
+
 fn needs(spec: &InstallationSpec) -> &[String] {
     spec.release.as_ref().map(|release| &*release.depends_on).unwrap_or_default()
 }
 
 impl<'a> Graph<'a> {
-    /// Why a wanted Installation must wait.
-    fn dependency(&self, spec: &'a InstallationSpec) -> Option<Verdict> {
-        if let Some(cycle) = self.path(spec, &spec.name) {
+    /// Why `release` of `spec` must wait. An upgrade also waits for those of its dependencies.
+    fn dependency(
+        &self,
+        spec: &'a InstallationSpec,
+        release: &'a Release,
+        is_upgrade: bool,
+    ) -> Option<Verdict> {
+        if let Some(cycle) = self.path(&spec.name, &release.depends_on, &spec.name) {
             let message = format!(
                 "dependsOn goes in a circle: {}; break it in one of the Packages",
                 cycle.join(" -> ")
             );
             return Some(Verdict::stalled("DependencyCycle", message));
         }
-        needs(spec).iter().find_map(|need| {
-            let mut found = self.named(need).peekable();
+        release.depends_on.iter().find_map(|need| {
+            let serving = || self.named(need).filter(|(_, it)| serves(it, spec));
+            let mut found = serving().peekable();
             // Something that could not be planned just yet may turn out to be it.
             let is_settled = self.plan.problems.iter().all(|it| it.verdict.phase == Phase::Stalled);
             if found.peek().is_none() && is_settled {
@@ -96,23 +115,37 @@ impl<'a> Graph<'a> {
                 return Some(Verdict::stalled("DependencyMissing", message));
             }
             let ready = found.peek().is_some() && found.all(|(name, planned)| self.is_ready(name, planned));
-            (!ready).then(|| {
-                Verdict::reconciling("WaitingForDependency", format!("waiting for {need} to be ready"))
-            })
+            let is_at_the_gate =
+                |(name, _)| self.plan.gated.get(name).is_some_and(|it| it.phase != Phase::Stalled);
+            let what = match ready {
+                false => "be ready",
+                true if is_upgrade && serving().any(is_at_the_gate) => "be upgraded",
+                true => return None,
+            };
+            Some(Verdict::reconciling("WaitingForDependency", format!("waiting for {need} to {what}")))
         })
     }
 
     /// Why an unwanted Installation must stay.
     fn dependent(&self, name: &str, spec: &'a InstallationSpec) -> Option<Verdict> {
         // When it moves, its successor has its name and its dependents.
-        let mut successors = self.named(&spec.name).filter(|(_, other)| !other.reasons.is_empty());
+        let mut successors = self
+            .named(&spec.name)
+            .filter(|(_, other)| !other.reasons.is_empty() && other.guest == spec.guest);
         if successors.any(|(next, other)| self.is_deleted(name) || self.is_ready(next, other)) {
             return None;
         }
-        let mut dependents = self.by_need.get(&*spec.name).into_iter().flatten().map(|(_, other)| other);
+        let mut dependents = self
+            .by_need
+            .get(&*spec.name)
+            .into_iter()
+            .flatten()
+            .map(|(_, other)| other)
+            .filter(|other| serves(spec, other));
         // A circle that is going has no last member.
-        let user =
-            dependents.find(|other| !other.reasons.is_empty() || self.path(spec, &other.name).is_none())?;
+        let user = dependents.find(|other| {
+            !other.reasons.is_empty() || self.path(&spec.name, needs(spec), &other.name).is_none()
+        })?;
         Some(Verdict::reconciling(
             "Required",
             format!("nothing wants it, but it stays until {} is gone", user.name),
@@ -132,6 +165,17 @@ impl<'a> Graph<'a> {
         let is_users =
             condition::find(own.conditions(), condition::REQUIRED).is_some_and(|it| it.reason != Plan::OWNED);
         summary::in_use(own).filter(|_| is_users).or_else(|| unchecked(own))
+    }
+
+    /// Deleting a default resource takes down what its module runs, so it needs the same approval.
+    fn approval_of_module(&self, name: &str, spec: &'a InstallationSpec, seed: &Seed) -> Option<Verdict> {
+        let module = spec
+            .module
+            .as_ref()
+            .filter(|it| it.default_resource && !spec.retain && !self.is_deleted(name))?;
+        let (own, planned) =
+            self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
+        gate::removal::hold(planned, self.is_deleted(own), seed, self.index)
     }
 
     /// Whether others that are wanted and ready look after all that this extension did.
@@ -181,7 +225,9 @@ impl<'a> Graph<'a> {
         let deleted = self.is_deleted(name);
         let mut wanted =
             self.plan.installations.iter().filter(|(_, other)| !other.reasons.is_empty() && !deleted);
-        let (_, next) = wanted.find(|(name, other)| is_same(other) && !self.is_ready(name, other))?;
+        let (_, next) = wanted.find(|(name, other)| {
+            is_same(other) && other.guest == spec.guest && !self.is_ready(name, other)
+        })?;
         let message = format!(
             "it stays in {} until {} is ready in {}; to remove it now, delete Installation {name}",
             spec.namespace, next.name, next.namespace
@@ -201,6 +247,7 @@ impl<'a> Graph<'a> {
         let seed = self.index.seeds.get(&planned.seed_name).and_then(|seed| seed.as_ref().ok());
         let looked_at = present.status.as_ref().and_then(|status| status.cluster_id.as_deref());
         !about_to_upgrade
+            && (planned.release.is_some() || planned.pending.is_none())
             && looked_at == seed.and_then(|seed| seed.cluster_id())
             && summary::is_as_planned(present, planned)
             && summary::installation(present).phase == Phase::Ready
@@ -214,15 +261,15 @@ impl<'a> Graph<'a> {
     }
 
     /// The shortest chain of dependencies from `from` to `to`, with both ends.
-    fn path(&self, from: &'a InstallationSpec, to: &str) -> Option<Vec<&'a str>> {
-        let (mut open, mut seen) = (VecDeque::from([(from, vec![&*from.name])]), BTreeSet::new());
-        while let Some((spec, path)) = open.pop_front() {
-            for need in needs(spec).iter().filter(|need| seen.insert(*need)) {
+    fn path(&self, from: &'a str, its_needs: &'a [String], to: &str) -> Option<Vec<&'a str>> {
+        let (mut open, mut seen) = (VecDeque::from([(its_needs, vec![from])]), BTreeSet::new());
+        while let Some((further, path)) = open.pop_front() {
+            for need in further.iter().filter(|need| seen.insert(*need)) {
                 let path = [&*path, &[need.as_str()]].concat();
                 if need == to {
                     return Some(path);
                 }
-                open.extend(self.named(need).map(|(_, next)| (next, path.clone())));
+                open.extend(self.named(need).map(|(_, next)| (needs(next), path.clone())));
             }
         }
         None

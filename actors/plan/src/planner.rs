@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{InstallationSpec, Reason, Seed, condition::Verdict};
 
-use crate::{Answer, Baseline, Index, Modules, OnDemand, Reporting, Source, draft::Draft, order};
+use crate::{
+    Answer, Assigned, Baseline, Index, Modules, OnDemand, Reporting, Source, draft::Draft, gate, order,
+    placing,
+};
 
 /// The sources that a hub is planned from. The default has the built-in ones.
 pub struct Planner {
@@ -13,7 +16,15 @@ pub struct Planner {
 
 impl Default for Planner {
     fn default() -> Self {
-        Self { sources: vec![Box::new(Baseline), Box::new(OnDemand), Box::new(Modules), Box::new(Reporting)] }
+        Self {
+            sources: vec![
+                Box::new(Baseline),
+                Box::new(OnDemand),
+                Box::new(Modules),
+                Box::new(Assigned),
+                Box::new(Reporting),
+            ],
+        }
     }
 }
 
@@ -29,6 +40,10 @@ pub struct Plan {
     pub keep_other_labels: bool,
     /// By object name: why a wanted Installation may not take a new release yet, or an unwanted one not go.
     pub holds: BTreeMap<String, Verdict>,
+    /// By object name: why one does not have the release that is asked for.
+    pub gated: BTreeMap<String, Verdict>,
+    /// By object name: the dependency that a pending release waits for.
+    pub awaited: BTreeMap<String, Verdict>,
     /// The unwanted extensions that may go though they are in use, as another has taken their place.
     pub replaced: BTreeSet<String>,
     /// The wanted Installations that stay only because they are there: no source could make them anew.
@@ -71,17 +86,29 @@ impl Planner {
         let foreign = |reason: &Reason| self.sources.iter().all(|it| !it.kinds().contains(&&*reason.kind));
         let mut plan = draft.finish(|reason| !seed.is_leaving() && foreign(reason));
         let present = index.installations.on(seed.metadata.name.as_deref().unwrap_or_default());
-        (plan.holds, plan.replaced) = order::holds(&plan, present, index);
+        let gated = plan
+            .installations
+            .iter()
+            .filter_map(|(name, spec)| Some((name.clone(), gate::standing(spec, index)?)));
+        plan.gated = gated.collect();
+        order::hold(&mut plan, seed, present, index);
+        plan.problems.extend(gate::window::fault(seed).into_iter().chain(placing::still_hosted(seed, index)));
         plan
     }
 
     /// The Packages that planning `seed` reads.
     pub fn packages(&self, seed: &Seed, index: &Index) -> BTreeSet<String> {
-        let installs = self.answers(seed, index).flat_map(|(_, answer)| match answer {
-            Answer::Known(wants) => wants.installs,
-            _ => Vec::new(),
+        let named = self.answers(seed, index).flat_map(|(reason, answer)| match answer {
+            Answer::Known(wants) => {
+                let resolved = wants.resolved.into_iter().filter_map(|it| it.package().map(str::to_owned));
+                wants.installs.into_iter().map(|it| it.package).chain(resolved).collect()
+            }
+            _ => Vec::from_iter(Assigned::package(&reason, index)),
         });
-        installs.map(|install| install.package).chain(Modules::packages(seed, index)).collect()
+        let present =
+            index.installations.on(seed.metadata.name.as_deref().unwrap_or_default()).values().flatten();
+        let installed = present.filter_map(|it| it.spec.package().map(str::to_owned));
+        named.chain(Modules::packages(seed, index)).chain(installed).collect()
     }
 
     fn answers(&self, seed: &Seed, index: &Index) -> impl Iterator<Item = (Reason, Answer)> {

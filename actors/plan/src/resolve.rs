@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 use sower_proto::{
-    Install, InstallationSpec, Release, Seed, Values,
+    Candidate, Install, InstallationSpec, Origin, Release, Seed, Values,
     condition::Verdict,
     names,
     placeholder::{self, Placeholder, Variable},
 };
 
-use crate::{Index, PackageInfo, RevisionInfo};
+use crate::{Index, PackageInfo, RevisionInfo, secrets};
 
 /// The current revision of `package`.
 pub(crate) fn revision<'a>(
@@ -38,41 +38,103 @@ pub(crate) fn installation(
     seed: &Seed,
     index: &Index,
 ) -> Result<InstallationSpec, Verdict> {
+    place(install, seed, None, index)
+}
+
+/// Likewise, but on `host` if there is one, for `seed` as its guest.
+pub(crate) fn place(
+    install: &Install,
+    seed: &Seed,
+    host: Option<&Seed>,
+    index: &Index,
+) -> Result<InstallationSpec, Verdict> {
     let (revision_name, revision) = revision(&install.package, index)?;
     let invalid = |why: String| Verdict::stalled("InvalidInstall", why).about(&install.package);
-    let unresolved = |why: String| unresolved("SubstitutionFailed", why).about(&install.package);
-    let resolve = &mut |placeholder: &Placeholder<'_>| lookup(seed, placeholder);
+    let text = |written: &str| text(written, seed).map_err(|why| why.about(&install.package));
 
-    let name = install.name.as_ref().unwrap_or(&install.package);
-    let name = placeholder::expand_text(name, resolve).map_err(unresolved)?;
+    let name = text(install.name.as_ref().unwrap_or(&install.package))?;
     if !names::is_name(&name) {
         return Err(invalid(format!(
             "name {name:?} must be at most 63 lower-case letters, digits, '-' and '.'"
         )));
     }
-    let namespace =
-        install.namespace.as_ref().or(revision.namespace.as_ref()).unwrap_or(&seed.spec.namespace);
-    let namespace = placeholder::expand_text(namespace, resolve).map_err(unresolved)?;
+    let written = install.namespace.as_ref().or(revision.namespace.as_ref()).unwrap_or(&seed.spec.namespace);
+    let guest = host.and(seed.metadata.name.clone());
+    let namespace = match host.zip(guest.as_ref()) {
+        // Any other could be the same for two guests.
+        Some((host, guest)) if !written.contains("${seed.name}") => {
+            names::guest_namespace(&host.spec.namespace, guest)
+        }
+        _ => text(written)?,
+    };
     if !names::is_dns_label(&namespace) {
         return Err(invalid(format!(
             "namespace {namespace:?} must be at most 63 lower-case letters, digits and '-'"
         )));
     }
-    if !revision.takes_values && !install.values.is_empty() {
-        return Err(invalid("plain manifests take no values; remove them".into()));
+    let origin = Origin {
+        package: &install.package,
+        revision: revision_name,
+        version: None,
+        values: &install.values,
+        secrets: Vec::new(),
+    };
+    let mut spec = InstallationSpec { namespace, guest, ..bare(&name, host.unwrap_or(seed)) };
+    spec.run(release(&origin, Shared::Now, seed, index)?);
+    Ok(spec)
+}
+
+/// Which Secret values a release gets, of those that all seeds share.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Shared {
+    Now,
+    AsInOrigin,
+}
+
+/// What `origin` comes to on `seed`.
+pub(crate) fn release(
+    origin: &Origin<'_>,
+    shared: Shared,
+    seed: &Seed,
+    index: &Index,
+) -> Result<Candidate, Verdict> {
+    let about = |why: Verdict| why.about(origin.package);
+    let unresolved = |why: String| about(unresolved("SubstitutionFailed", why));
+    let revision = index.revisions.get(origin.revision).and_then(|it| it.as_ref().ok());
+    let revision = revision.ok_or_else(|| about(PackageInfo::no_revision()))?;
+    if !revision.takes_values && !origin.values.is_empty() {
+        return Err(about(Verdict::stalled("InvalidInstall", "plain manifests take no values; remove them")));
     }
     let substitutions = (revision.placeholders.iter().filter_map(|text| Placeholder::parse(text)))
         .map(|placeholder| Ok((placeholder.text.to_owned(), lookup(seed, &placeholder)?)))
         .collect::<Result<_, String>>();
+    let mut values_from = Vec::new();
+    for (place, entry) in revision.values_from.iter().enumerate() {
+        values_from.extend(match shared == Shared::Now || secrets::is_per_seed(entry) {
+            true => secrets::values(origin.package, (place, entry), seed, index).map_err(about)?,
+            false => origin.secrets.iter().copied().find(|it| it.entry == place).cloned(),
+        });
+    }
     let release = Release {
-        package: install.package.clone(),
-        revision: revision_name.clone(),
-        values: Values(placeholder::expand(&install.values.0, resolve).map_err(unresolved)?),
+        package: origin.package.to_owned(),
+        revision: origin.revision.to_owned(),
+        version: origin.version.cloned(),
+        values: object(origin.values, seed).map_err(about)?,
         substitutions: Values(substitutions.map_err(unresolved)?),
         depends_on: revision.depends_on.clone(),
+        values_from,
         ..Release::default()
     };
-    Ok(InstallationSpec { namespace, release: Some(release), ..bare(&name, seed) })
+    Ok(Candidate {
+        written_values: (release.values != *origin.values).then(|| origin.values.clone()),
+        release,
+    })
+}
+
+/// `written` with its placeholders replaced.
+pub(crate) fn text(written: &str, seed: &Seed) -> Result<String, Verdict> {
+    placeholder::expand_text(written, &mut |placeholder: &Placeholder<'_>| lookup(seed, placeholder))
+        .map_err(|why| unresolved("SubstitutionFailed", why))
 }
 
 /// An Installation without a release, in the seed's sower namespace.
@@ -118,6 +180,10 @@ fn lookup(seed: &Seed, placeholder: &Placeholder<'_>) -> Result<Value, String> {
         Variable::Name => seed.metadata.name.clone().unwrap_or_default(),
         Variable::Namespace => seed.spec.namespace.clone(),
         Variable::Label(key) => from(seed.metadata.labels.as_ref(), "label", key)?,
+        Variable::Claim(Seed::HOSTED_ON) => {
+            let own = seed.spec.hosted_on.iter().map(|host| (Seed::HOSTED_ON.to_owned(), host.clone()));
+            from(Some(&own.collect()), "claim", Seed::HOSTED_ON)?
+        }
         Variable::Claim(key) if key.starts_with(Seed::DISCOVERED) => {
             // Before that, a default would be delivered only to be replaced.
             let status =

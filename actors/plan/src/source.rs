@@ -56,6 +56,8 @@ pub struct Wants {
     pub(crate) purge: Option<Purging>,
     /// The names of Installations that stay as they are.
     pub(crate) keeps: BTreeSet<String>,
+    /// The names of those that keep this object's reason, though it cannot say what it wants of them.
+    pub(crate) stays: BTreeSet<String>,
 }
 
 impl Wants {

@@ -49,7 +49,7 @@ pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: 
             (Some(_), false) if plan.holds.contains_key(name) => {}
             (Some(Time(since)), false) => {
                 let due = since.checked_add(grace).unwrap_or(Timestamp::MAX);
-                let is_let_go = spec.orphan || (spec.retain && spec.module.is_some());
+                let is_let_go = (spec.orphan || spec.retain) && spec.module.is_some();
                 if grace.is_zero() || is_let_go || due <= now {
                     steps.now.push(Step::Remove(installation.clone()));
                 } else {
@@ -63,7 +63,7 @@ pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: 
     steps
 }
 
-/// The hub stores whole seconds. Rounding up keeps the grace period from being cut short.
-fn to_the_second(now: Timestamp) -> Time {
+/// The hub stores whole seconds. Rounding up keeps a wait that begins `now` from being cut short.
+pub fn to_the_second(now: Timestamp) -> Time {
     Time(Timestamp::from_second(now.as_second() + i64::from(now.subsec_nanosecond() > 0)).unwrap_or(now))
 }

@@ -6,10 +6,11 @@ use sower_proto::{
     names::{self, PAUSED_ANNOTATION},
 };
 
-use crate::{Baseline, Consumer, Index, Plan, Planner, Store, baseline, resolve};
+use crate::{Baseline, Consumer, Index, Plan, Planner, Store, baseline, gate, resolve};
 pub use crate::{
     demand::standing::{ConsumerStanding, consumer, registration},
     modules::standing::{set, template},
+    placing::standing::assignment,
 };
 
 /// What an Installation's status says of its present spec.
@@ -50,13 +51,23 @@ pub(crate) fn out_of_reach(seed: &Seed) -> Option<Verdict> {
     })
 }
 
-/// How far the seed is from `planned`.
+/// How far the seed is from what the sources of `planned` ask for.
 pub(crate) fn progress(
     name: &str,
     planned: &InstallationSpec,
     plan: &Plan,
     present: &Store<Installation>,
 ) -> Verdict {
+    let gated = plan.gated.get(name).map(|it| it.about(&planned.name));
+    or_gated(delivery(name, planned, plan, present), gated)
+}
+
+fn or_gated(delivered: Verdict, gated: Option<Verdict>) -> Verdict {
+    gated.filter(|gated| gated.phase >= delivered.phase).unwrap_or(delivered)
+}
+
+/// How far the seed is from the release that it is to run now.
+fn delivery(name: &str, planned: &InstallationSpec, plan: &Plan, present: &Store<Installation>) -> Verdict {
     let verdict = match present.get(name) {
         Some(Ok(present)) if present.metadata.deletion_timestamp.is_some() => match installation(present) {
             _ if !planned.reasons.is_empty() => Verdict::reconciling(
@@ -83,7 +94,8 @@ pub(crate) fn is_as_planned(present: &Installation, planned: &InstallationSpec) 
 /// How a reachable seed stands. What its consumers ask for is their own affair, until it is leaving.
 pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>) -> (Verdict, Counts) {
     let planned = plan.installations.iter().filter(|(_, spec)| spec.consumer.is_none() || seed.is_leaving());
-    let planned = planned.map(|(name, spec)| progress(name, spec, plan, present));
+    // A seed that is healthy at what the gate has given it has nothing to answer for.
+    let planned = planned.map(|(name, spec)| delivery(name, spec, plan, present));
     let unreadable = present.iter().filter_map(|(name, entry)| {
         entry.as_ref().err().map(|unreadable| unreadable.verdict().about(&format!("Installation {name}")))
     });
@@ -134,11 +146,24 @@ pub fn configuration(configuration: &Configuration, planner: &Planner, index: &I
 
 /// How the part of `plan` that `reason` wants stands.
 fn share(reason: &Reason, seed: &Seed, plan: &Plan, present: &Store<Installation>) -> Verdict {
+    share_for(reason, None, seed, plan, present)
+}
+
+/// Likewise for one guest, or for the seed itself.
+pub(crate) fn share_for(
+    reason: &Reason,
+    guest: Option<&str>,
+    seed: &Seed,
+    plan: &Plan,
+    present: &Store<Installation>,
+) -> Verdict {
     if let Some(away) = out_of_reach(seed) {
         return away;
     }
     let problems = plan.problems.iter().filter(|problem| problem.of == *reason);
-    let installations = plan.installations.iter().filter(|(_, spec)| spec.reasons.contains(reason));
+    let installations = plan.installations.iter().filter(|(_, spec)| {
+        spec.reasons.contains(reason) && (reason.namespace.is_none() || spec.guest.as_deref() == guest)
+    });
     let verdicts = problems
         .map(|problem| problem.verdict.clone())
         .chain(installations.map(|(name, spec)| progress(name, spec, plan, present)));
@@ -155,14 +180,16 @@ pub(crate) fn count(verdicts: &[Verdict]) -> Counts {
 /// How an Installation stands, without a plan of its seed.
 pub(crate) fn installed(installation: &Installation, index: &Index) -> Verdict {
     let seed = index.seeds.get(&installation.spec.seed_name).and_then(|seed| seed.as_ref().ok());
-    let release = installation.spec.release.as_ref();
+    let release = installation.spec.wanted();
     let is_current =
         |it: &Release| resolve::revision(&it.package, index).is_ok_and(|now| *now.0 == it.revision);
     match seed.and_then(|seed| out_of_reach(seed)) {
         Some(away) => away,
-        None if installation.spec.reasons.is_empty() => in_use(installation).unwrap_or_else(removing),
+        None if installation.spec.reasons.is_empty() => (gate::removal::held(&installation.spec))
+            .or_else(|| in_use(installation))
+            .unwrap_or_else(removing),
         None if !release.is_none_or(is_current) => pending(),
-        None => self::installation(installation),
+        None => or_gated(self::installation(installation), gate::standing(&installation.spec, index)),
     }
 }
 

@@ -35,7 +35,7 @@ impl Hub {
     }
 
     fn package(&mut self, name: &str, revision: RevisionInfo) {
-        let info = PackageInfo { generation: None, deleting: false, revision: Ok(format!("{name}-1")) };
+        let info = PackageInfo { revision: Ok(format!("{name}-1")), ..PackageInfo::default() };
         self.index.packages.insert(name.into(), Ok(Arc::new(info)));
         self.index.revisions.insert(format!("{name}-1"), Ok(Arc::new(revision)));
     }
@@ -289,7 +289,7 @@ fn a_dependent_waits_from_the_moment_that_its_dependency_is_about_to_change() {
     hub.make_all_ready();
     assert_eq!(hub.holds(), [""; 0]);
 
-    let unseen = PackageInfo { generation: None, deleting: false, revision: Err(PackageInfo::no_revision()) };
+    let unseen = PackageInfo { revision: Err(PackageInfo::no_revision()), ..PackageInfo::default() };
     let seen = hub.index.packages.insert("a".into(), Ok(Arc::new(unseen))).unwrap();
     assert_eq!(hub.holds(), ["waiting for a to be ready"]);
     hub.index.packages.insert("a".into(), seen);

@@ -86,7 +86,12 @@ impl<W: Watches> Delivery<'_, W> {
 
     fn first_step(&self, release: &Release, before: &Record) -> Progress {
         let attempt = digest(&(&self.owner, &before.stored, &before.progress.attempt));
-        Progress { upgrade: self.is_upgrade(release), attempt, ..Progress::default() }
+        Progress {
+            upgrade: self.is_upgrade(release),
+            rollback: self.options.rollback,
+            attempt,
+            ..Progress::default()
+        }
     }
 
     /// Looks at the place of each wanted object. It is an error if someone else's is there.

@@ -49,8 +49,9 @@ pub trait Watches: Sync {
     fn last(&self, id: &ObjectId) -> Option<Observed>;
 }
 
-/// What a user has allowed for one Installation.
+/// What is allowed or asked for one Installation.
 #[derive(Clone, Copy, Debug, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]
 pub struct Options {
     /// Pass over its Helm hooks.
     pub skip_hooks: bool,
@@ -60,6 +61,8 @@ pub struct Options {
     pub retain: bool,
     /// Go on without a record, though that replaces what the chart made up.
     pub render_anew: bool,
+    /// Its release is one that the gate has returned it to, so rollback hooks run in place of upgrade hooks.
+    pub rollback: bool,
 }
 
 /// What is kept of one Installation between passes. Losing it costs only reads.

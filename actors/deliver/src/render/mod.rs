@@ -81,7 +81,7 @@ pub fn inspect(package: &PackageSpec, fetched: Option<&Fetched>) -> Result<Inspe
         Content::Manifests(text) => {
             let objects = objects(&text).map_err(|failure| failure.about("manifests"))?;
             match objects.len() {
-                _ if !package.values.is_empty() => {
+                _ if !package.values.is_empty() || !package.values_from.is_empty() => {
                     return Err(invalid("plain manifests take no values; remove them"));
                 }
                 // More likely a failed pipeline than a wish to delete everything that the package had.

@@ -8,7 +8,7 @@ use std::{
 
 use kube::Client;
 use parking_lot::Mutex;
-use sower_proto::{PackageRevisionSpec, Release, digest};
+use sower_proto::{PackageRevisionSpec, Release, Values, digest};
 
 use super::{
     Content, Helm, Rendered, expand,
@@ -25,9 +25,12 @@ const KEPT: usize = 24;
 const KEPT_FOR: Duration = Duration::from_mins(5);
 
 /// One release to render for one seed.
+#[derive(Clone, Copy)]
 pub struct Order<'a> {
     /// The release.
     pub release: &'a Release,
+    /// What the snapshots in its `valuesFrom` hold. Only `render` reads that.
+    pub secret_values: &'a [Values],
     /// Its Installation.
     pub owner: &'a Owner,
     /// Whether an earlier release has been installed.
@@ -41,7 +44,7 @@ pub struct Order<'a> {
 impl Order<'_> {
     /// The digest of all that a repeatable render depends on.
     pub fn inputs(&self) -> String {
-        let Self { release, owner, upgrade, capabilities, reads_capabilities } = self;
+        let Self { release, owner, upgrade, capabilities, reads_capabilities, .. } = self;
         // helm checks the version even for a chart that does not ask.
         let cluster = if *reads_capabilities { &capabilities.digest } else { &capabilities.version };
         digest(&(release, &owner.name, &owner.namespace, upgrade, cluster))
@@ -155,8 +158,9 @@ impl Renderer {
                     return off_thread(move || Rendered::from_manifests(&text, &substitutions)).await;
                 }
             };
-            let values =
-                [expand(&package.values.0, &substitutions).map_err(invalid)?, release.values.0.clone()];
+            let own = expand(&package.values.0, &substitutions).map_err(invalid)?;
+            let further = order.secret_values.iter().chain([&release.values]).map(|it| it.0.clone());
+            let values: Vec<_> = std::iter::once(own).chain(further).collect();
             let (name, namespace) = (&*order.owner.name, &*order.owner.namespace);
             let job = Job { archive: &archive, values: &values, name, namespace, upgrade: order.upgrade };
             let output = self.helm.template(&job, Some(window)).await?;
@@ -168,7 +172,8 @@ impl Renderer {
             }
             Err(failure) if failure.is("InvalidPackage") => {
                 let mut secrets = window.secrets();
-                for value in package.values.0.values().chain(release.values.0.values()) {
+                let given = order.secret_values.iter().chain([&package.values, &release.values]);
+                for value in given.flat_map(|it| it.0.values()) {
                     strings(value, &mut secrets);
                 }
                 let (package, why) = (&release.package, redact(&failure.0.message, &secrets));

@@ -14,9 +14,10 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use kube::{Client, Resource};
 use parking_lot::RwLock;
-use sower_plan::{Entry, Index, Store};
+use sower_plan::{Entry, Index};
 use sower_proto::{ObjectMeta, condition::Verdict, push::Reporter};
 use tokio::sync::watch;
 
@@ -24,11 +25,11 @@ pub(crate) use self::{
     events::{Severity, record_event},
     setup::{install_crd, prepare},
     watcher::Watcher,
-    write::{Stale, by_sower, crashing, finalizer_patch, is_stale, unless_stale},
+    write::{Stale, by_sower, crashing, finalizer_patch, is_stale, refusal, unless_stale},
 };
 
 /// The kinds that are watched.
-const KINDS: [&str; 13] = [
+const KINDS: [&str; 16] = [
     "Seed",
     "Configuration",
     "Package",
@@ -42,6 +43,9 @@ const KINDS: [&str; 13] = [
     "ModuleTemplate",
     "ModuleSet",
     "Watcher",
+    "Placement",
+    "Assignment",
+    "Strategy",
 ];
 /// How long a write waits to be seen in the index.
 const CATCH_UP: Duration = Duration::from_secs(5);
@@ -56,12 +60,13 @@ pub(crate) struct Hub {
 #[derive(Default)]
 struct State {
     index: Index,
-    /// The Secrets in sower's namespace. Their data is never watched.
-    secrets: Store<ObjectMeta>,
+
     /// The kinds that have been listed in full, and whether their watch still works.
     listed: HashMap<&'static str, bool>,
     /// The kinds whose list the hub refuses, and why.
     refused: BTreeMap<&'static str, String>,
+    /// When a list last ended. Statuses from before that may be out of date.
+    listed_at: Timestamp,
 }
 
 impl State {
@@ -92,7 +97,7 @@ impl Hub {
     }
 
     pub(crate) fn secret(&self, name: &str) -> Option<Arc<ObjectMeta>> {
-        self.state.read().secrets.get(name)?.clone().ok()
+        self.state.read().index.secrets.as_ref()?.all().get(name)?.clone().ok()
     }
 
     /// What cannot be known for now, if the hub refuses to list a kind.
@@ -101,6 +106,11 @@ impl Hub {
         let (kind, why) = state.refused.first_key_value()?;
         let message = format!("cannot list {kind}s on the hub: {why}; nothing is removed until sower can");
         Some(Verdict::stalled("InputUnknown", message))
+    }
+
+    /// Since when every watch has been working; `None` while one is not.
+    pub(crate) fn current_since(&self) -> Option<Timestamp> {
+        self.is_current().then(|| self.state.read().listed_at)
     }
 
     pub(crate) fn is_current(&self) -> bool {

@@ -4,11 +4,11 @@ use std::{fmt::Debug, sync::Arc};
 
 use anyhow::anyhow;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Resource, ResourceExt, api::ListParams};
+use kube::{Api, Resource, api::ListParams};
 use serde::{Deserialize, de::DeserializeOwned};
 use sower_deliver::{explain, fetch::SecretData};
-use sower_plan::{Consumer, Entry, Store, Unreadable};
-use sower_proto::{BackupBucket, BackupEntry, Need, Reason, Shoot};
+use sower_plan::{Consumer, Entry, Store, Unreadable, placing};
+use sower_proto::{BackupBucket, BackupEntry, Need, ObjectMeta, Reason, Shoot};
 use sower_runtime::{Decoded, Undecodable};
 
 use super::Hub;
@@ -46,7 +46,7 @@ impl Hub {
             .items::<K>(fields)
             .await?
             .into_iter()
-            .map(|object| (object.name_any(), entry(object, slim)))
+            .map(|object| (key(object.meta()), entry(object, slim)))
             .collect())
     }
 
@@ -75,6 +75,12 @@ impl Hub {
         let listed = Api::all(self.client.clone()).list(&ListParams::default().fields(fields)).await;
         Ok(listed.map_err(|error| anyhow!("cannot list {}: {}", K::plural(&()), explain(&error)))?.items)
     }
+}
+
+/// What the index knows an object by.
+pub(crate) fn key(metadata: &ObjectMeta) -> String {
+    let name = metadata.name.clone().unwrap_or_default();
+    metadata.namespace.as_ref().map(|namespace| placing::key(namespace, &name)).unwrap_or(name)
 }
 
 pub(super) fn entry<K, T>(Decoded(object): Decoded<K>, project: impl FnOnce(K) -> T) -> Entry<T> {

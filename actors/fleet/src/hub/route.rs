@@ -1,14 +1,15 @@
 //! Puts each watch event into the index, and wakes those whom it concerns.
 
-use kube::{Resource, runtime::watcher};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Resource, core::PartialObjectMeta, runtime::watcher};
 use sower_deliver::explain;
-use sower_plan::{Consumer, Entry, Index, PackageInfo, RegistrationInfo, RevisionInfo};
-use sower_proto::{ObjectMeta, Reason};
+use sower_plan::{Consumer, Entry, Index, PackageInfo, RegistrationInfo, RevisionInfo, Secrets};
+use sower_proto::{ObjectMeta, Reason, StrategyType};
 use sower_runtime::{Cause, Change};
 
 use super::{
     KINDS, State,
-    concern::{Actors, Wake, configuration, demand, installation, modules, package, revision, secret, seed},
+    concern::{Actors, Wake, configuration, demand, installation, modules, packages, placing, seed},
     metadata,
     read::{entry, slim},
     watcher::Event,
@@ -19,8 +20,12 @@ pub(super) fn observe(shared: &Shared, event: Event) {
     match event {
         Event::Seed(change) => take(shared, *change, slim, seed),
         Event::Configuration(change) => take(shared, *change, slim, configuration),
-        Event::Package(change) => take(shared, *change, |package| PackageInfo::from(&package), package),
-        Event::Revision(change) => take(shared, *change, |revision| RevisionInfo::from(&revision), revision),
+        Event::Package(change) => {
+            take(shared, *change, |package| PackageInfo::from(&package), packages::package);
+        }
+        Event::Revision(change) => {
+            take(shared, *change, |revision| RevisionInfo::from(&revision), packages::revision);
+        }
         Event::Installation(change) => take(shared, *change, slim, installation),
         Event::Registration(change) => take(shared, *change, RegistrationInfo::from, demand::registration),
         Event::Shoot(change) => take_consumer(shared, *change),
@@ -29,18 +34,44 @@ pub(super) fn observe(shared: &Shared, event: Event) {
         Event::Template(change) => take(shared, *change, slim, modules::template),
         Event::Set(change) => take(shared, *change, slim, modules::set),
         Event::Watcher(change) => take(shared, *change, slim, modules::watcher),
+        Event::Placement(change) => take_namespaced(shared, *change, placing::placement),
+        Event::Assignment(change) => take_namespaced(shared, *change, placing::assignment),
+        Event::Strategy(change) => take_namespaced(shared, *change, placing::strategy),
         Event::Secret(change) => {
-            take(shared, *change, |secret| ObjectMeta { annotations: None, ..slim(secret).metadata }, secret);
+            let project = |secret| {
+                let mut metadata = slim::<PartialObjectMeta<Secret>>(secret).metadata;
+                // Another's annotation, such as kubectl's, can repeat the data.
+                metadata
+                    .annotations
+                    .iter_mut()
+                    .for_each(|all| all.retain(|key, _| key.starts_with("sower.dev/")));
+                metadata
+            };
+            take(shared, *change, project, packages::secret);
         }
     }
 }
 
-fn take_consumer<K: Resource<DynamicType = ()> + Into<Consumer>>(shared: &Shared, change: Change<K>) {
-    let namespace = match &change {
+fn namespace<K: Resource>(change: &Change<K>) -> Option<String> {
+    match change {
         Change::Applied(object) => object.meta().namespace.clone(),
         Change::Deleted(metadata) => metadata.namespace.clone(),
         Change::Synced | Change::Failed(_) => None,
-    };
+    }
+}
+
+/// `update` is given the namespace and the name.
+fn take_namespaced<K: Resource<DynamicType = ()>>(
+    shared: &Shared,
+    change: Change<K>,
+    update: fn(&mut State, &str, &str, Option<&Entry<K>>) -> Wake,
+) {
+    let namespace = namespace(&change).unwrap_or_default();
+    take(shared, change, slim, |state, name, now| update(state, &namespace, name, now));
+}
+
+fn take_consumer<K: Resource<DynamicType = ()> + Into<Consumer>>(shared: &Shared, change: Change<K>) {
+    let namespace = namespace(&change);
     take(shared, change, K::into, |state, name, now| {
         demand::consumer(state, &Reason { namespace, ..Reason::new(&K::kind(&()), name) }, now)
     });
@@ -90,6 +121,7 @@ fn listed(shared: &Shared, kind: &'static str) {
     if state.refused.remove(kind).is_some() {
         wake_sources(shared, &state, "a list works again");
     }
+    state.listed_at = jiff::Timestamp::now();
     if state.listed.insert(kind, true).is_some() || !state.is_complete() {
         return;
     }
@@ -99,11 +131,24 @@ fn listed(shared: &Shared, kind: &'static str) {
     // `all` reaches the actors whose objects went while the index was being built anew.
     let everyone =
         |named: &mut dyn Iterator<Item = &String>| Actors { all: true, named: named.cloned().collect() };
+    let secrets = || state.index.secrets.iter().flat_map(Secrets::all);
+    let installed = installations.all().flat_map(|it| &it.spec.release).filter(|it| !it.package.is_empty());
+    let owners: Vec<_> =
+        state.index.strategies.keys().filter_map(|it| Some(StrategyType::split(it)?.0.to_owned())).collect();
     let wake = Wake {
         seeds: everyone(&mut seeds.keys().chain(installations.all().map(|it| &it.spec.seed_name))),
-        packages: everyone(&mut packages.keys().chain(revisions.values().flatten().map(|it| &it.package))),
+        packages: everyone(
+            &mut packages
+                .keys()
+                .chain(revisions.values().flatten().map(|it| &it.package))
+                .chain(installed.map(|it| &it.package))
+                .chain(secrets().filter_map(|(_, it)| Secrets::package_of(it.as_ref().ok()?))),
+        ),
+        placements: everyone(&mut state.index.placements.keys()),
+        strategies: everyone(&mut state.index.strategies.keys()),
+        assignments: everyone(&mut state.index.assignments.keys().chain(&owners)),
         configurations: everyone(&mut configurations.keys()),
-        secrets: everyone(&mut state.secrets.keys()),
+        secrets: everyone(&mut secrets().map(|(name, _)| name)),
         templates: everyone(&mut state.index.templates.keys()),
         sets: everyone(&mut state.index.sets.all().keys()),
         watchers: everyone(&mut state.index.watchers.keys()),
@@ -143,6 +188,9 @@ fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl FnOnce() -> S
         (wake.listener, &shared.listener),
         (wake.registrations, &shared.registrations),
         (wake.consumers, &shared.consumers),
+        (wake.placements, &shared.placements),
+        (wake.assignments, &shared.assignments),
+        (wake.strategies, &shared.strategies),
     ];
     if all.iter().any(|(actors, _)| !actors.is_empty()) {
         let cause = Cause::observed(what());

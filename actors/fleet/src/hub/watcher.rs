@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, core::PartialObjectMeta, runtime::watcher::Config};
-use sower_plan::Index;
+use sower_plan::{Index, Secrets};
 use sower_proto::{
-    BackupBucket, BackupEntry, Configuration, Installation, ModuleSet, ModuleTemplate, Package,
-    PackageRevision, Registration, Seed, Shoot, names,
+    Assignment, BackupBucket, BackupEntry, Configuration, Installation, ModuleSet, ModuleTemplate, Package,
+    PackageRevision, Placement, Registration, Seed, Shoot, Strategy, names,
 };
 use sower_runtime::{ActorType, Change, Feed, Next, Pass, Watch};
 
@@ -29,6 +29,9 @@ pub(crate) enum Event {
     Template(Box<Change<ModuleTemplate>>),
     Set(Box<Change<ModuleSet>>),
     Watcher(Box<Change<sower_proto::Watcher>>),
+    Placement(Box<Change<Placement>>),
+    Assignment(Box<Change<Assignment>>),
+    Strategy(Box<Change<Strategy>>),
     Secret(Box<Change<PartialObjectMeta<Secret>>>),
 }
 
@@ -42,7 +45,7 @@ impl ActorType for Watcher {
         *watches = None;
         {
             let (mut state, mut index) = (shared.hub.state.write(), Index::new(&shared.settings.namespace));
-            index.listener = state.index.listener.take();
+            (index.listener, index.secrets) = (state.index.listener.take(), Some(Secrets::default()));
             *state = State { index, ..State::default() };
         }
 
@@ -70,6 +73,9 @@ impl ActorType for Watcher {
             feed.watch(Api::all(client()), all(), |change| Event::Template(change.into())),
             feed.watch(Api::all(client()), all(), |change| Event::Set(change.into())),
             feed.watch(Api::all(client()), all(), |change| Event::Watcher(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Placement(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Assignment(change.into())),
+            feed.watch(Api::all(client()), all(), |change| Event::Strategy(change.into())),
             feed.watch(secrets, all(), |change| Event::Secret(change.into())),
         ];
         *watches = Some((feed, started));

@@ -32,6 +32,12 @@ pub(crate) fn is_stale(error: &anyhow::Error) -> bool {
     error.is::<Stale>()
 }
 
+/// What an object says whose actor could not make its writes.
+pub(crate) fn refusal(written: &anyhow::Result<()>) -> Option<Verdict> {
+    let error = written.as_ref().err().filter(|error| !is_stale(error))?;
+    Some(Verdict::stalled("HubRequestFailed", format!("{error:#}")))
+}
+
 /// Losing a race is no error: the change that won wakes the actor, and a timer backs that up.
 pub(crate) fn unless_stale(result: anyhow::Result<Next>) -> anyhow::Result<Next> {
     match result {
@@ -188,8 +194,8 @@ impl Hub {
             json!({"op": "test", "path": "/metadata/uid", "value": metadata.uid}),
             json!({"op": "add", "path": at, "value": value}),
         ];
-        // Its seed saves the choice there, which a status from before that must not undo.
-        if K::kind(&()) == Modules::SET && at == "/status" {
+        // These statuses hold what cannot be worked out again, which one from an old read must not undo.
+        if [Modules::SET, "Package", "Placement"].contains(&&*K::kind(&())) && at == "/status" {
             patch.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": metadata.resource_version}));
         }
         let patch = Patch::Json::<()>(serde_json::from_value(patch.into())?);
@@ -197,13 +203,16 @@ impl Hub {
         self.write::<K>("write the status of", name(metadata), request).await
     }
 
-    /// Sets the kstatus conditions of an object that is not at hand, or whose spec cannot be read.
+    /// Sets the kstatus conditions of an object that is not at hand, or whose spec cannot be read. `name`
+    /// may be `NAMESPACE/NAME`.
     pub(crate) async fn report_by_name<K: Reported>(
         &self,
         name: &str,
         overall: &Verdict,
     ) -> anyhow::Result<()> {
-        self.report_in::<K>(None, name, overall).await
+        let (namespace, name) =
+            name.split_once('/').map_or((None, name), |(namespace, name)| (Some(namespace), name));
+        self.report_in::<K>(namespace, name, overall).await
     }
 
     /// As `report_by_name`, for a kind that may have a namespace.
@@ -235,7 +244,8 @@ impl Hub {
         self.report_by_name::<K>(&crash.key, &crashing(crash)).await
     }
 
-    async fn write_status<K: Reported>(
+    /// Gives the object `status`, unless it had that `before`. Returns whether that was news.
+    pub(crate) async fn write_status<K: Reported>(
         &self,
         metadata: &ObjectMeta,
         before: Option<&K::Status>,

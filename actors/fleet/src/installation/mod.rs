@@ -138,7 +138,12 @@ impl Installations {
         }
         // A release is never taken away, so one without has nothing on the seed.
         if installation.spec.release.is_none() {
-            return self.report(installation, None, None, &Seen::default()).await;
+            let waits = installation
+                .spec
+                .pending
+                .as_ref()
+                .map(|_| Failure(Verdict::reconciling("Pending", "its first release waits at the gate")));
+            return self.report(installation, waits, None, &Seen::default()).await;
         }
         if installation.spec.orphan {
             return match metadata.deletion_timestamp {
@@ -152,6 +157,7 @@ impl Installations {
             confirmed_generation: names::annotation(metadata, names::CONFIRMED_ANNOTATION)
                 .and_then(|it| it.parse().ok()),
             retain: installation.spec.retain,
+            rollback: installation.spec.is_rolled_back(),
             render_anew: names::annotation(metadata, names::CONFIRMED_ANNOTATION) == Some("render"),
         };
         let owner = Owner {

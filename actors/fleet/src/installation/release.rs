@@ -10,7 +10,7 @@ use sower_deliver::{
 use sower_proto::{Installation, PackageRevision, Release, condition::Verdict, version};
 
 use super::Installations;
-use crate::{listener, seed::watches::Following};
+use crate::{listener, package::values, seed::watches::Following};
 
 /// A render that the seed has refused, by a digest of its inputs, so that retries do not run helm.
 #[derive(Default)]
@@ -52,6 +52,7 @@ impl Installations {
 
         // The hub can have forgotten the version, as when the module was unmanaged for a while.
         if let (Some(running), Some(asked)) = (delivery.version(), &release.version)
+            && !installation.spec.is_rolled_back()
             && version(asked).ok() < version(running).ok()
         {
             let message = format!(
@@ -74,8 +75,14 @@ impl Installations {
         let capabilities =
             if is_chart { self.cluster.capabilities().await? } else { Capabilities::default() };
         let (owner, upgrade) = (delivery.owner().clone(), delivery.is_upgrade(release));
-        let order =
-            Order { release, owner: &owner, upgrade, capabilities: &capabilities, reads_capabilities };
+        let order = Order {
+            release,
+            secret_values: &[],
+            owner: &owner,
+            upgrade,
+            capabilities: &capabilities,
+            reads_capabilities,
+        };
         let inputs = order.inputs();
         let remembered = last.take().filter(|(before, _)| *before == inputs).map(|(_, rendered)| rendered);
         let rendered = match remembered.map(Ok).or_else(|| self.shared.renderer.shared(&order)) {
@@ -97,15 +104,13 @@ impl Installations {
 
     async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
         let _turn = self.shared.renders.acquire(&self.seed).await;
-        match self.shared.renderer.shared(order) {
-            Some(rendered) => rendered,
-            None => {
-                self.shared
-                    .renderer
-                    .render(&self.revision(order.release).await?.spec, order, self.cluster.client())
-                    .await
-            }
+        if let Some(rendered) = self.shared.renderer.shared(order) {
+            return rendered;
         }
+        let (revision, secret_values) =
+            futures::try_join!(self.revision(order.release), values::read(&self.shared, order.release))?;
+        let order = Order { secret_values: &secret_values, ..*order };
+        self.shared.renderer.render(&revision.spec, &order, self.cluster.client()).await
     }
 
     async fn revision(

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sower_deliver::{Failure, Outcome};
+use sower_plan::to_the_second;
 use sower_proto::{
-    Installation, InstallationStatus, Reported,
+    HealthySince, Installation, InstallationStatus, Reported,
     condition::{self, APPLIED, HEALTHY, Phase, READY, REQUIRED, Verdict},
+    digest,
     push::Subject,
 };
 use sower_runtime::Next;
@@ -66,6 +68,15 @@ impl Installations {
             (Phase::Ready, _) => healthy.clone(),
             _ => applied.clone(),
         };
+        let wanted = installation
+            .spec
+            .release
+            .as_ref()
+            .filter(|it| !it.package.is_empty() && !installation.spec.reasons.is_empty());
+        fields.healthy = wanted.filter(|_| overall.phase == Phase::Ready).map(digest).map(|release| {
+            let unbroken = fields.healthy.take().filter(|it| it.release == release);
+            unbroken.unwrap_or_else(|| HealthySince { release, since: to_the_second(Timestamp::now()) })
+        });
         let checked = self.required(installation, &seen.crds, false).await;
         let required = checked.clone().unwrap_or_else(|failure| {
             Some(Verdict::ready("MayBeInUse", format!("it is not known whether it is in use: {failure}")))

@@ -1,35 +1,47 @@
-//! The actor for a Package: it makes revisions, and deletes those that nothing needs.
+//! The actor for a Package: it makes revisions, keeps the gate, and deletes what nothing needs.
 
+mod collect;
+mod gate;
 mod snapshot;
+pub(crate) mod values;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use sower_deliver::Failure;
-use sower_plan::{PackageInfo, Store};
-use sower_proto::{Installation, ObjectMeta, Package, PackageRevision, PackageStatus, condition::Verdict};
-use sower_runtime::{ActorType, Crash, Next, Pass};
+use sower_plan::{Entry, PackageInfo};
+use sower_proto::{
+    ObjectMeta, Package, PackageStatus, Reported,
+    condition::{self, Phase, SNAPSHOTTED, Verdict},
+};
+use sower_runtime::{ActorType, Backoff, Crash, Next, Pass};
 
 use crate::{
     Shared,
-    hub::{metadata, unless_stale},
+    hub::{Stale, unless_stale},
 };
 
 const HISTORY: usize = 10;
+const FETCH_AGAIN: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_mins(1) };
 
 pub(crate) struct Packages(pub(crate) Arc<Shared>);
 
-/// The last snapshot, so that a wake-up by an Installation need not read the whole chart again.
-pub(crate) struct Snapshot {
-    of: PackageInfo,
-    history: Vec<String>,
+/// The last snapshot that failed. Every Installation wakes this actor, and must not have it fetch again.
+pub(crate) struct Setback {
+    of: (Option<String>, Option<i64>),
+    in_a_row: u32,
+    /// `None` if only a change to the Package can help.
+    again_at: Option<Instant>,
 }
 
 impl ActorType for Packages {
     const NAME: &str = "package";
-    type State = Option<Snapshot>;
+    type State = Option<Setback>;
 
-    async fn reconcile(&self, pass: &Pass, last: &mut Option<Snapshot>) -> anyhow::Result<Next> {
-        unless_stale(self.pass(pass.key(), last).await)
+    async fn reconcile(&self, pass: &Pass, setback: &mut Option<Setback>) -> anyhow::Result<Next> {
+        unless_stale(self.pass(pass.key(), setback).await)
     }
 
     async fn keeps_crashing(&self, crash: &Crash) -> anyhow::Result<()> {
@@ -38,111 +50,139 @@ impl ActorType for Packages {
 }
 
 impl Packages {
-    async fn pass(&self, name: &str, last: &mut Option<Snapshot>) -> anyhow::Result<Next> {
+    async fn pass(&self, name: &str, setback: &mut Option<Setback>) -> anyhow::Result<Next> {
         let hub = &self.0.hub;
-        let unchanged = hub.view(|index| {
-            let (last, now) = (last.as_ref()?, index.packages.get(name)?.as_ref().ok()?);
-            (last.of == **now && index.revisions.contains_key(now.revision.as_ref().ok()?)).then_some(last)
-        });
-        match unchanged {
-            None => return Ok(Next::Stop),
-            Some(Some(last)) => return self.collect(name, &last.history).await.map(|()| Next::Idle),
-            Some(None) => *last = None,
-        }
-        match hub.get::<Package>(name).await? {
-            None => return self.collect(name, &[]).await.map(|()| Next::Stop),
-            Some(package) if metadata(&package).deletion_timestamp.is_some() => {
-                self.finalize(name, metadata(&package)).await?;
-            }
-            Some(Err(unreadable)) => hub.report_by_name::<Package>(name, &unreadable.verdict()).await?,
-            Some(Ok(package)) => {
-                hub.hold::<Package>(&package.metadata).await?;
-                if let Some(snapshot) = self.snapshot(name, &package).await? {
-                    self.collect(name, &last.insert(snapshot).history).await?;
+        let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
+        let next_in = match entry {
+            None => {
+                if hub.get::<Package>(name).await?.is_some() {
+                    return Err(Stale.into());
                 }
+                // Its Installations must still be able to go.
+                let next_in = self.keep_gate(name).await?;
+                self.collect(name, None).await?;
+                return Ok(next_in.map_or(Next::Stop, Next::After));
             }
-        }
-        Ok(Next::Idle)
-    }
-
-    /// Makes the revision of the present spec, if that is sound, and says so in the status.
-    async fn snapshot(&self, name: &str, package: &Package) -> anyhow::Result<Option<Snapshot>> {
-        let (hub, before) = (&self.0.hub, package.status.clone().unwrap_or_default());
-        let (revision, verdict) = match snapshot::snapshot(&self.0, name, package).await {
-            Ok(made) => made,
-            Err(error) => {
-                let failure: Failure = error.downcast()?;
-                let verdict = Verdict::stalled(
-                    &failure.0.reason,
-                    format!("{failure}. What is installed stays as it is"),
-                );
-                hub.report(package, &verdict, &[], before).await?;
-                // Only these can pass without a change to the Package.
-                let may_pass =
-                    failure.is("FetchFailed") || failure.is("SecretMissing") || failure.is("TooSlow");
-                return if may_pass { Err(failure.into()) } else { Ok(None) };
+            Some(Err(unreadable)) if unreadable.metadata.deletion_timestamp.is_none() => {
+                hub.report_by_name::<Package>(name, &unreadable.verdict()).await?;
+                None
+            }
+            Some(Err(unreadable)) => self.finalize(name, &unreadable.metadata).await.map(|()| None)?,
+            Some(Ok(info)) if info.is_deleting() => {
+                let next_in = self.keep_gate(name).await?;
+                self.finalize(name, &info.metadata).await?;
+                next_in
+            }
+            Some(Ok(info)) => {
+                hub.hold::<Package>(&info.metadata).await?;
+                // A rollback must not wait for these to work.
+                let prepared = self
+                    .snapshot_if_due(name, &info, setback)
+                    .await
+                    .and(values::snapshot(&self.0, name).await);
+                let next_in = self.keep_gate(name).await?;
+                prepared?;
+                let history =
+                    self.read(name).flatten().and_then(|it| Some(it.ok()?.status.as_ref()?.history.clone()));
+                self.collect(name, Some(&history.ok_or(Stale)?)).await?;
+                let again_at = setback.as_ref().and_then(|it| it.again_at);
+                next_in
+                    .into_iter()
+                    .chain(again_at.map(|at| at.saturating_duration_since(Instant::now())))
+                    .min()
             }
         };
-        let earlier = before.history.into_iter().filter(|earlier| *earlier != revision);
-        let history: Vec<_> = std::iter::once(revision.clone()).chain(earlier).take(HISTORY).collect();
-        let fields = PackageStatus { revision: Some(revision.clone()), history: history.clone(), ..before };
-        hub.report(package, &verdict, &[], fields).await?;
-        Ok(Some(Snapshot {
-            of: PackageInfo { revision: Ok(revision), ..PackageInfo::from(package) },
-            history,
-        }))
+        Ok(next_in.map_or(Next::Idle, Next::After))
+    }
+
+    #[allow(clippy::option_option, reason = "the index may be incomplete, and the Package missing from it")]
+    fn read(&self, name: &str) -> Option<Option<Entry<PackageInfo>>> {
+        self.0.hub.view(|index| index.packages.get(name).cloned())
+    }
+
+    async fn snapshot_if_due(
+        &self,
+        name: &str,
+        info: &PackageInfo,
+        setback: &mut Option<Setback>,
+    ) -> anyhow::Result<()> {
+        let (hub, of) = (&self.0.hub, (info.metadata.uid.clone(), info.metadata.generation));
+        let is_done =
+            info.revision.iter().any(|it| hub.view(|index| index.revisions.contains_key(it)) == Some(true));
+        setback.take_if(|it| it.of != of || is_done);
+        if is_done || setback.as_ref().is_some_and(|it| it.again_at.is_none_or(|at| Instant::now() < at)) {
+            return Ok(());
+        }
+        let package = hub.get::<Package>(name).await?.and_then(Result::ok);
+        let package = package.filter(|it| it.metadata.generation == of.1).ok_or(Stale)?;
+        let failure = self.snapshot(name, &package).await?;
+        let in_a_row = setback.as_ref().map_or(0, |it| it.in_a_row) + 1;
+        *setback = failure.map(|failure| {
+            let may_pass = ["FetchFailed", "SecretMissing", "TooSlow"].iter().any(|it| failure.is(it));
+            Setback { of, in_a_row, again_at: may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(in_a_row)) }
+        });
+        Ok(())
+    }
+
+    /// Makes the revision of the present spec, and says so in the status. Gives why that is not sound, if it is not.
+    async fn snapshot(&self, name: &str, package: &Package) -> anyhow::Result<Option<Failure>> {
+        let (hub, mut fields) = (&self.0.hub, package.status.clone().unwrap_or_default());
+        let (verdict, failure) = match snapshot::snapshot(&self.0, name, package).await {
+            Ok((revision, verdict)) => {
+                fields.history.retain(|earlier| *earlier != revision);
+                fields.history.insert(0, revision.clone());
+                fields.history.truncate(HISTORY);
+                fields.revision = Some(revision);
+                (verdict, None)
+            }
+            Err(error) => {
+                let failure: Failure = error.downcast()?;
+                (
+                    Verdict::stalled(
+                        &failure.0.reason,
+                        format!("{failure}. What is installed stays as it is"),
+                    ),
+                    Some(failure),
+                )
+            }
+        };
+        // It must not be Ready for a moment before the gate has seen what the change means.
+        let is_gates = PackageInfo::from(package).is_gated()
+            || fields.gate.held_removals.is_some()
+            || !fields.gate.rejected.is_empty();
+        let unseen = (is_gates && failure.is_none())
+            .then(|| Verdict::reconciling("Pending", "waiting for the seeds to be planned"));
+        hub.report(package, unseen.as_ref().unwrap_or(&verdict), &[(SNAPSHOTTED, &verdict)], fields).await?;
+        Ok(failure)
     }
 
     /// Lets a deleted Package go after its last Installation.
     async fn finalize(&self, name: &str, package: &ObjectMeta) -> anyhow::Result<()> {
-        let users = self.users(name).await?;
-        if let Some(first) = users.keys().next() {
-            let message = format!(
-                "the deletion waits for the Installations that use it, {} in all, such as {first}; \
-                 take it out of the Configurations, Registrations and ModuleTemplates that name it",
-                users.len()
-            );
-            return self.0.hub.report_by_name::<Package>(name, &Verdict::reconciling("InUse", message)).await;
-        }
-        self.collect(name, &[]).await?;
-        self.0.hub.release::<Package>(package).await
-    }
-
-    /// Deletes the revisions of `package` that are neither in `history` nor in use.
-    async fn collect(&self, package: &str, history: &[String]) -> anyhow::Result<()> {
-        let hub = &self.0.hub;
-        let spare = hub.view(|index| {
-            let own =
-                index.revisions.iter().filter(|(_, it)| it.as_ref().is_ok_and(|it| it.package == package));
-            let mut spare: BTreeSet<_> =
-                own.map(|(name, _)| name.clone()).filter(|it| !history.contains(it)).collect();
-            if !spare.is_empty() {
-                spare_unless_used(&mut spare, index.installations.all());
-            }
-            spare
-        });
-        let Some(mut spare) = spare.filter(|spare| !spare.is_empty()) else { return Ok(()) };
-        let users = self.users(package).await?;
-        // One that cannot be read might use any of them.
-        if users.values().any(Result::is_err) {
-            return Ok(());
-        }
-        spare_unless_used(&mut spare, users.values().flatten());
-        for name in spare {
-            if let Some(revision) = hub.get::<PackageRevision>(&name).await? {
-                hub.delete::<PackageRevision>(metadata(&revision)).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn users(&self, package: &str) -> anyhow::Result<Store<Installation>> {
-        self.0.hub.list(&format!("spec.release.package={package}")).await
+        let (hub, users) = (&self.0.hub, self.needed_by(name).await?);
+        let Some(first) = users.first() else {
+            self.collect(name, None).await?;
+            return hub.release::<Package>(package).await;
+        };
+        let is_held = self
+            .read(name)
+            .flatten()
+            .is_some_and(|it| it.iter().any(|it| it.gate().is_some_and(|it| it.held_removals.is_some())));
+        let fix = match is_held {
+            true => format!("their removal is held until `sower confirm {name}`"),
+            false => "take it out of the Configurations, Registrations, ModuleTemplates and Assignments that name it".to_owned(),
+        };
+        let message = format!(
+            "the deletion waits for the Installations that use it, {} in all, such as {first}; {fix}",
+            users.len()
+        );
+        hub.report_by_name::<Package>(name, &Verdict::reconciling("InUse", message)).await
     }
 }
 
-fn spare_unless_used<'a>(spare: &mut BTreeSet<String>, users: impl Iterator<Item = &'a Arc<Installation>>) {
-    for release in users.filter_map(|user| user.spec.release.as_ref()) {
-        spare.remove(&release.revision);
-    }
+/// What the status says of the snapshot of the present spec, if it has caught up with that.
+fn snapshotted(status: &PackageStatus, generation: Option<i64>) -> Option<Verdict> {
+    let found = condition::find(Package::conditions_in(status), SNAPSHOTTED)
+        .filter(|it| it.observed_generation == generation)?;
+    let phase = if found.status == "True" { Phase::Ready } else { Phase::Stalled };
+    Some(Verdict { phase, reason: found.reason.clone(), message: found.message.clone() })
 }

@@ -28,8 +28,9 @@ pub(super) async fn snapshot(
             None => None,
         };
     let last = last.filter(|last| last.spec.package == name);
-    // So a restart fetches nothing and runs no helm.
-    if let Some(last) = last.as_ref().filter(|last| last.spec.content == package.spec)
+    let content = package.spec.content();
+    // So a change of policy fetches nothing and runs no helm.
+    if let Some(last) = last.as_ref().filter(|last| last.spec.content == content)
         && let Some(verdict) = last.verdict().filter(|verdict| verdict.phase == Phase::Ready)
     {
         return Ok((last.metadata.name.clone().unwrap_or_default(), verdict));
@@ -40,7 +41,6 @@ pub(super) async fn snapshot(
         Some(last) => last.spec.fetched.clone(),
         None => fetch(shared, &package.spec.source).await?,
     };
-    let content = package.spec.clone();
     let inspect = move || inspect(&content, fetched.as_ref()).map(|inspected| (inspected, content, fetched));
     let (inspected, content, fetched) = tokio::task::spawn_blocking(inspect).await??;
     let from = fetched.as_ref().map(|fetched| format!(" at {}", fetched.digest)).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
-use sower_plan::{Plan, Step, Steps, Store, steps, summary};
+use sower_plan::{Plan, Step, Steps, Store, placing, steps, summary};
 use sower_proto::{
     Installation, InstallationSpec, Observe, Seed, SeedStatus,
     condition::{Phase, REACHABLE, Verdict},
@@ -132,7 +132,8 @@ impl<'a> SeedPass<'a> {
     /// Takes the next step of a deletion or a detachment. Returns whether the Seed is gone.
     async fn leave(&mut self, owns_nothing: bool) -> anyhow::Result<bool> {
         let (shared, seed) = (self.shared, self.seed);
-        if !removal::is_cleared(shared, seed, seed.orphans() || owns_nothing).await? {
+        let is_hosted = shared.hub.view(|index| placing::still_hosted(seed, index).is_some()) != Some(false);
+        if !removal::is_cleared(shared, seed, seed.orphans() || owns_nothing).await? || is_hosted {
             return Ok(false);
         }
         let removed = match self.connection.link() {
@@ -175,6 +176,7 @@ impl<'a> SeedPass<'a> {
             cluster_id: link.map(|link| link.facts.id.clone()).or(before.cluster_id),
             claims: probe::claims(seed, link.map(|link| (&link.facts, &*link.node_claims))),
             installations: Some(installations),
+            taints: placing::taints(seed, Timestamp::now()),
             found_cluster_id,
             detached,
             ..SeedStatus::default()

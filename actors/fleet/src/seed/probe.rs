@@ -66,7 +66,8 @@ pub(super) async fn node_claims(client: &Client) -> Vec<(&'static str, String)> 
 pub(super) fn claims(seed: &Seed, found: Option<(&Facts, &[(&str, String)])>) -> BTreeMap<String, String> {
     let mut claims = seed.status.as_ref().map(|status| status.claims.clone()).unwrap_or_default();
     let same_cluster = found.is_none_or(|(facts, _)| seed.cluster_id() == Some(&facts.id));
-    claims.retain(|key, _| key.starts_with(Seed::DISCOVERED) && same_cluster);
+    claims.retain(|key, _| key.starts_with(Seed::DISCOVERED) && key != Seed::HOSTED_ON && same_cluster);
+    claims.extend(seed.spec.hosted_on.clone().map(|host| (Seed::HOSTED_ON.to_owned(), host)));
     if let Some((facts, of_nodes)) = found {
         let own = [("cluster-id", facts.id.clone()), ("kubernetes-version", facts.version.clone())];
         claims.extend(

@@ -5,12 +5,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use kube::ResourceExt;
 use sower_plan::{Consumer, Index, PackageInfo, Plan, RegistrationInfo, Store, summary};
 use sower_proto::{
-    Configuration, Installation, InstallationSpec, ModuleSet, Package, Registration, Seed, Watcher,
+    Configuration, Installation, InstallationSpec, ModuleSet, Package, Registration, Seed, Watcher, names,
 };
 
 use crate::{
     Shared,
-    hub::{Hub, Stale},
+    hub::{Hub, Stale, metadata},
 };
 
 pub(crate) struct SecondLook {
@@ -56,6 +56,11 @@ impl SecondLook {
         {
             read_consumers(hub, seed, &mut index).await?;
         }
+        index.assignments = hub.list("").await?;
+        if !index.assignments.is_empty() {
+            index.placements = hub.list("").await?;
+            read_guests(hub, seed, &mut index).await?;
+        }
         for package in planner.packages(&found, &index) {
             let Some(entry) = hub.get::<Package>(&package).await? else { continue };
             let entry = entry.map(|package| Arc::new(PackageInfo::from(&*package)));
@@ -65,6 +70,9 @@ impl SecondLook {
                 revision.and_then(|it| hub.view(|cached| Some((cached.revisions.get(&it)?.clone(), it)))?);
             index.revisions.extend(revision.map(|(info, name)| (name, info)));
             index.packages.insert(package, entry);
+        }
+        if index.revisions.values().flatten().any(|it| !it.values_from.is_empty()) {
+            index.secrets = hub.view(|cached| cached.secrets.clone()).ok_or(Stale)?;
         }
         Ok(Self { plan: planner.plan(&found, &index), present })
     }
@@ -85,6 +93,24 @@ impl SecondLook {
     pub(crate) fn is_replaced(&self, unwanted: &Installation) -> bool {
         self.plan.replaced.contains(&unwanted.name_any())
     }
+}
+
+/// Reads the Seeds that `host` has, and those that it still has Installations for.
+async fn read_guests(hub: &Hub, host: &str, index: &mut Index) -> anyhow::Result<()> {
+    let mut guests = hub.list::<Seed>(&format!("spec.hostedOn={host}")).await?;
+    guests.retain(|_, it| metadata(it).labels.iter().all(|it| !it.contains_key(names::COPY_LABEL)));
+    let former: BTreeSet<_> = index
+        .installations
+        .all()
+        .flat_map(|it| &it.spec.guest)
+        .filter(|it| !guests.contains_key(*it))
+        .cloned()
+        .collect();
+    for name in former {
+        guests.extend(hub.get(&name).await?.map(|seed| (name, seed)));
+    }
+    index.seeds.extend(guests);
+    Ok(())
 }
 
 /// Reads every consumer that the plan of `seed` looks at.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use sower_proto::{
-    Expression, Need, Reason, Registration, Resource, Seed, Validation, condition::Verdict, digest,
+    Expression, Need, Reason, Registration, Resource, Seed, Validation, condition::Verdict, digest, names,
 };
 
 use crate::{Consumer, Index};
@@ -161,9 +161,6 @@ impl<'a> Catalog<'a> {
 
     /// Whether the seed takes consumers from the hub's `namespace`.
     pub(crate) fn grants(&self, namespace: Option<&String>) -> bool {
-        namespace.is_none_or(|namespace| {
-            *namespace == self.index.namespace
-                || self.seed.spec.shoots_from.iter().any(|it| it == "*" || it == namespace)
-        })
+        namespace.is_none_or(|it| names::grants(&self.seed.spec.shoots_from, &self.index.namespace, it))
     }
 }

@@ -80,7 +80,7 @@ fn event(rng: &mut Rng) -> Event {
 fn hub() -> Index {
     let mut index = Index::new("home");
     for package in ["p", "q"] {
-        let info = PackageInfo { generation: None, deleting: false, revision: Ok(package.into()) };
+        let info = PackageInfo { revision: Ok(package.into()), ..PackageInfo::default() };
         index.packages.insert(package.into(), Ok(Arc::new(info)));
         index.revisions.insert(package.into(), Ok(Arc::new(RevisionInfo::default())));
     }

@@ -148,7 +148,7 @@ fn module(
             if plan
                 .installations
                 .get(&module.object_name())
-                .is_none_or(|it| it.release != module.release) =>
+                .is_none_or(|it| it.wanted() != module.release.as_ref()) =>
         {
             let subject = format!("{} in {} ", module.name, module.namespace);
             let problem = plan.problems.iter().find(|it| it.verdict.message.starts_with(&subject));

@@ -28,7 +28,7 @@ impl Hub {
         hub.0.seeds.insert("eu".into(), Ok(Arc::new(seed)));
         hub.0.packages.insert(
             "p".into(),
-            Ok(Arc::new(PackageInfo { generation: None, deleting: false, revision: Ok("p".into()) })),
+            Ok(Arc::new(PackageInfo { revision: Ok("p".into()), ..PackageInfo::default() })),
         );
         hub.0.revisions.insert("p".into(), Ok(Arc::new(RevisionInfo::default())));
         hub.template("m", "v1.9.0", json!({"channels": ["regular", "fast"]}));

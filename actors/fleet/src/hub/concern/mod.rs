@@ -2,15 +2,17 @@
 
 pub(super) mod demand;
 pub(super) mod modules;
+pub(super) mod packages;
+pub(super) mod placing;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
-use kube::{Resource, ResourceExt};
-use sower_plan::{Baseline, Entry, Index, Installations, OnDemand, PackageInfo, RevisionInfo, Store};
+use kube::Resource;
+use sower_plan::{Assigned, Baseline, Entry, Index, Installations, OnDemand, Store};
 use sower_proto::{Configuration, Installation, ObjectMeta, Registration, Reported, Seed, condition};
 
 use super::{State, metadata};
-use crate::{consumer::key, listener};
+use crate::consumer::key;
 
 /// Who must look at the index again.
 #[derive(Default)]
@@ -25,6 +27,9 @@ pub(super) struct Wake {
     pub(super) sets: Actors,
     pub(super) watchers: Actors,
     pub(super) listener: Actors,
+    pub(super) placements: Actors,
+    pub(super) assignments: Actors,
+    pub(super) strategies: Actors,
 }
 
 #[derive(Default)]
@@ -85,6 +90,8 @@ pub(super) fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> 
     });
     let edited = edited(before.as_ref(), now);
     wake.seeds.named.extend((edited || learnt_before != learnt).then(|| name.to_owned()));
+    let hosts = before.iter().chain(now).flatten().flat_map(|seed| &seed.spec.hosted_on);
+    wake.seeds.named.extend(hosts.filter(|_| edited || learnt_before != learnt).cloned());
     let secrets = before.iter().chain(now).flatten().filter_map(|seed| seed.spec.kubeconfig.as_ref());
     wake.secrets.named.extend(secrets.filter(|_| edited).map(|it| it.secret_name.clone()));
     wake.configurations.all = before.as_ref() != now;
@@ -92,12 +99,16 @@ pub(super) fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> 
         condition::find(entry?.as_ref().ok()?.conditions(), condition::REACHABLE)
             .map(|it| (&it.reason, &it.message))
     });
+    let [had_taints, has_taints] =
+        [before.as_ref(), now].map(|entry| Some(&entry?.as_ref().ok()?.status.as_ref()?.taints));
+    wake.placements.all = had_taints != has_taints;
     // A set shows what its Seed says of its copy.
     if before.as_ref() != now {
         wake.sets.named.extend(state.index.sets.on(name).map(|(name, _)| name.clone()));
     }
     if edited || was_reachable != is_reachable || learnt_before != learnt {
         (wake.registrations.all, wake.templates.all) = (true, true);
+        (wake.placements.all, wake.assignments.all, wake.packages.all) = (true, true, true);
         let with_objects =
             state.index.installations.on(name).values().flatten().flat_map(|it| &it.spec.consumer);
         wake.consumers.named.extend(state.index.consumers.on(name).chain(with_objects).map(key));
@@ -116,44 +127,6 @@ pub(super) fn configuration(state: &mut State, name: &str, now: Option<&Entry<Co
     wake
 }
 
-pub(super) fn package(state: &mut State, name: &str, now: Option<&Entry<PackageInfo>>) -> Wake {
-    let mut wake = Wake::default();
-    if put(&mut state.index.packages, name, now).as_ref() != now {
-        wake = users_of(name, &state.index);
-        wake.packages.named.insert(name.to_owned());
-    }
-    wake
-}
-
-/// Whom it concerns that `package` has another revision, or none.
-fn users_of(package: &str, index: &Index) -> Wake {
-    let mut wake = Wake::default();
-    (wake.seeds.all, wake.configurations.all) = (true, true);
-    let all = index.registrations.values().flatten().map(|it| &it.registration);
-    let users: Vec<_> = all.filter(|it| it.spec.install.iter().any(|it| it.package == package)).collect();
-    wake.registrations.named.extend(users.iter().map(|it| it.name_any()));
-    wake.add_consumers_of(&users, index);
-    for template in index.templates.values().flatten().filter(|it| it.spec.install.package == package) {
-        wake.templates.named.insert(template.name_any());
-        wake.sets.named.extend(index.sets.asking_for(&template.spec.module).cloned());
-    }
-    wake
-}
-
-pub(super) fn revision(state: &mut State, name: &str, now: Option<&Entry<RevisionInfo>>) -> Wake {
-    let before = put(&mut state.index.revisions, name, now);
-    let mut wake = Wake::default();
-    if before.as_ref() != now {
-        let is_current =
-            |package: &Entry<PackageInfo>| package.iter().any(|it| it.revision.as_deref() == Ok(name));
-        if let Some((package, _)) = state.index.packages.iter().find(|(_, package)| is_current(package)) {
-            wake = users_of(package, &state.index);
-        }
-        wake.packages.named.extend(before.iter().chain(now).flatten().map(|it| it.package.clone()));
-    }
-    wake
-}
-
 pub(super) fn installation(state: &mut State, name: &str, now: Option<&Entry<Installation>>) -> Wake {
     let before = state.index.installations.set(name, now.cloned());
     let mut wake = Wake::default();
@@ -162,9 +135,15 @@ pub(super) fn installation(state: &mut State, name: &str, now: Option<&Entry<Ins
     }
     wake.seeds.named.extend(before.iter().chain(now).filter_map(Installations::seed_of).cloned());
     let reasons = before.iter().chain(now).flatten().flat_map(|it| &it.spec.reasons);
-    wake.configurations
-        .named
-        .extend(reasons.filter(|it| it.kind == Baseline::KIND).map(|it| it.name.clone()));
+    for reason in reasons {
+        match (&*reason.kind, &reason.namespace) {
+            (Baseline::KIND, _) => wake.configurations.named.insert(reason.name.clone()),
+            (Assigned::KIND, Some(namespace)) => {
+                wake.assignments.named.insert(sower_plan::placing::key(namespace, &reason.name))
+            }
+            _ => false,
+        };
+    }
     let [said, says] =
         [before.as_ref(), now].map(|entry| entry?.as_ref().ok().map(|it| (it.verdict(), &it.spec.reasons)));
     for spec in before.iter().chain(now).flatten().map(|it| &it.spec) {
@@ -173,6 +152,11 @@ pub(super) fn installation(state: &mut State, name: &str, now: Option<&Entry<Ins
         wake.consumers.named.extend(spec.consumer.iter().map(key));
         wake.sets.named.extend(spec.module.iter().map(|module| module.set.clone()));
         wake.templates.named.extend(spec.as_module().map(|module| module.template.clone()));
+        // A Package's gate may be waiting for it, or the Package keeping a revision for it.
+        wake.packages.named.extend(spec.releases().map(|it| it.package.clone()).filter(|it| !it.is_empty()));
+        wake.seeds
+            .named
+            .extend(spec.guest.clone().filter(|it| state.index.seed(it).is_some_and(|it| it.is_leaving())));
         // A bucket that is being deleted may have waited for this.
         let consumer =
             spec.consumer.as_ref().and_then(|id| state.index.consumers.get(id)).filter(|_| now.is_none());
@@ -187,25 +171,6 @@ pub(super) fn installation(state: &mut State, name: &str, now: Option<&Entry<Ins
             let dependents = OnDemand::dependents(seed, &registrations, &state.index);
             wake.consumers.named.extend(dependents.into_iter().map(|(id, _)| key(id)));
         }
-    }
-    let [left, used] = [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.spec.release.as_ref());
-    // Its Package may be waiting for it, or keeping a revision for it.
-    let left = left
-        .filter(|left| !left.package.is_empty() && used.is_none_or(|used| used.revision != left.revision));
-    wake.packages.named.extend(left.map(|release| release.package.clone()));
-    wake
-}
-
-pub(super) fn secret(state: &mut State, name: &str, now: Option<&Entry<ObjectMeta>>) -> Wake {
-    let mut wake = Wake::default();
-    if put(&mut state.secrets, name, now).as_ref() != now && state.is_complete() {
-        let uses = |seed: &&Arc<Seed>| seed.spec.kubeconfig.as_ref().is_some_and(|it| it.secret_name == name);
-        wake.seeds
-            .named
-            .extend(state.index.seeds.values().flatten().filter(uses).map(|seed| seed.name_any()));
-        wake.listener.all = name == listener::AUTHORITY;
-        let is_held = now.is_some_and(|it| it.as_ref().is_ok_and(|it| it.finalizers.is_some()));
-        wake.secrets.named.extend((is_held || !wake.seeds.is_empty()).then(|| name.to_owned()));
     }
     wake
 }

@@ -1,0 +1,110 @@
+//! Carries out what the gate decides. Whatever changes a seed, or ends a wave, is decided from live reads.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use sower_plan::{
+    PackageInfo,
+    gate::{self, Clock, Decision},
+};
+use sower_proto::{
+    GateStatus, Installation, Package, PackageStatus, Rollout,
+    condition::{Phase, SNAPSHOTTED, Verdict},
+};
+
+use super::{Packages, snapshotted};
+use crate::hub::{Stale, is_stale};
+
+/// Every Installation's progress wakes the gate. The pause folds a burst of them into one look.
+const PAUSE: Duration = Duration::from_millis(50);
+
+impl Packages {
+    /// Gives the time until something is due.
+    pub(super) async fn keep_gate(&self, name: &str) -> anyhow::Result<Option<Duration>> {
+        let hub = &self.0.hub;
+        tokio::time::sleep(PAUSE).await;
+        let mut package = self.read(name).ok_or(Stale)?.transpose().map_err(|_| Stale)?;
+        let cached: Vec<_> =
+            hub.view(|index| index.installations.using(name).cloned().collect()).ok_or(Stale)?;
+        let mut decision = self.decide(name, package.as_deref(), &cached)?;
+        let before = package.as_ref().and_then(|it| it.gate()).map(milestones).unwrap_or_default();
+        if !decision.moves.is_empty() || (package.is_some() && milestones(&decision.status) != before) {
+            // With a watch down, the plans may lack the very change that a canary is to get first.
+            hub.current_since().ok_or(Stale)?;
+            let live = hub
+                .get::<Package>(name)
+                .await?
+                .transpose()
+                .map_err(|_| Stale)?
+                .map(|it| Arc::new(PackageInfo::from(&*it)));
+            let [read, seen] =
+                [&live, &package].map(|it| it.as_ref().map(|it| (&it.metadata.uid, it.metadata.generation)));
+            if read != seen {
+                return Err(Stale.into());
+            }
+            let users = self.users(name, &["pending", "release"]).await?;
+            decision =
+                self.decide(name, live.as_deref(), &users.into_values().flatten().collect::<Vec<_>>())?;
+            package = live;
+        }
+        let Decision { status, moves, verdict, due } = decision;
+        if let Some(package) = package {
+            self.record(&package, status, verdict).await?;
+        }
+        let writes = moves.into_iter().map(|(present, spec)| async move {
+            let _turn = self.0.hub_writes.acquire(&format!("package/{name}")).await;
+            hub.replace(&Installation { spec, ..(*present).clone() }).await
+        });
+        let errors = futures::future::join_all(writes).await.into_iter().filter_map(Result::err);
+        errors.min_by_key(is_stale).map_or(Ok(()), Err)?;
+        Ok(due.map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default()))
+    }
+
+    /// A Package that is missing has the default policies.
+    fn decide(
+        &self,
+        name: &str,
+        package: Option<&PackageInfo>,
+        installations: &[Arc<Installation>],
+    ) -> Result<Decision, Stale> {
+        let (hub, settings, now) = (&self.0.hub, &self.0.settings, Timestamp::now());
+        let clock = Clock { now, started: hub.current_since().unwrap_or(now), grace: settings.removal_grace };
+        let missing = PackageInfo::default();
+        hub.view(|index| {
+            gate::decide(name, package.unwrap_or(&missing), installations, &settings.planner, index, clock)
+        })
+        .ok_or(Stale)
+    }
+
+    async fn record(
+        &self,
+        package: &PackageInfo,
+        gate: GateStatus,
+        verdict: Option<Verdict>,
+    ) -> anyhow::Result<()> {
+        let (hub, metadata) = (&self.0.hub, &package.metadata);
+        let fields = PackageStatus { gate, ..package.status.clone().unwrap_or_default() };
+        let Some(snapshot) = snapshotted(&fields, metadata.generation).filter(|_| !package.is_deleting())
+        else {
+            // The conditions are for the snapshot or the deletion to write.
+            return hub.write_status::<Package>(metadata, package.status.as_ref(), &fields).await.map(drop);
+        };
+        let overall = verdict.filter(|_| snapshot.phase == Phase::Ready);
+        let overall = overall.as_ref().unwrap_or(&snapshot);
+        hub.report_on::<Package>(
+            metadata,
+            package.status.as_ref(),
+            overall,
+            &[(SNAPSHOTTED, &snapshot)],
+            fields,
+        )
+        .await
+        .map(drop)
+    }
+}
+
+/// `status` without its counts.
+fn milestones(status: &GateStatus) -> GateStatus {
+    let rollout = status.rollout.clone().map(|it| Rollout { waves: Vec::new(), ..it });
+    GateStatus { rollout, held_removals: None, ..status.clone() }
+}

@@ -1,0 +1,132 @@
+//! Snapshots of the Secrets in `valuesFrom`. Each is an immutable Secret whose name comes from its content.
+
+use std::collections::BTreeSet;
+
+use anyhow::anyhow;
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
+};
+use serde_json::Value;
+use sower_deliver::{Failure, explain, yaml};
+use sower_plan::{Index, Secrets, ValuesSource};
+use sower_proto::{ObjectMeta, Release, Values, condition::Verdict, digest, names};
+
+use crate::Shared;
+
+const KEY: &str = "values.json";
+
+fn api(shared: &Shared) -> Api<Secret> {
+    Api::namespaced(shared.hub.client.clone(), &shared.settings.namespace)
+}
+
+/// Makes the snapshots that `package` lacks.
+pub(super) async fn snapshot(shared: &Shared, package: &str) -> anyhow::Result<()> {
+    let due = shared.hub.view(|index| {
+        let secrets = index.secrets.as_ref()?;
+        Some(
+            secrets
+                .sources(package, index)
+                .into_iter()
+                .filter(|it| secrets.snapshot(package, it).is_none())
+                .collect::<Vec<_>>(),
+        )
+    });
+    let each = due.flatten().unwrap_or_default().into_iter().map(|source| async move {
+        let _turn = shared.hub_writes.acquire(&format!("package/{package}")).await;
+        snapshot_one(shared, package, source).await
+    });
+    futures::future::join_all(each).await.into_iter().collect()
+}
+
+async fn snapshot_one(shared: &Shared, package: &str, source: ValuesSource) -> anyhow::Result<()> {
+    // The server's own words could quote the data.
+    let failed = |error: kube::Error| match &error {
+        kube::Error::Api(status) => {
+            anyhow!("cannot snapshot Secret {}: {} ({})", source.secret, status.reason, status.code)
+        }
+        _ => anyhow!("cannot snapshot Secret {}: {}", source.secret, explain(&error)),
+    };
+    let found = api(shared).get_opt(&source.secret).await.map_err(failed)?;
+    // If it has changed again, that wakes this actor.
+    let Some(found) = found.filter(|it| it.resource_version().as_ref() == Some(&source.version)) else {
+        return Ok(());
+    };
+    let content = found
+        .data
+        .as_ref()
+        .and_then(|it| it.get(&source.key))
+        .ok_or(Secrets::NO_SUCH_KEY)
+        .and_then(|it| parse(&it.0));
+    let name = format!("{package}.values.{}", digest(&(&source.secret, &source.key, &content)));
+    let fault = content.as_ref().err().map(|why| (names::FAULT_ANNOTATION.to_owned(), (*why).to_owned()));
+    let snapshot = Secret {
+        metadata: ObjectMeta {
+            name: Some(name.clone()),
+            labels: Some([(names::VALUES_LABEL.to_owned(), package.to_owned())].into()),
+            annotations: Some(
+                [(names::SOURCE_ANNOTATION.to_owned(), source.text())].into_iter().chain(fault).collect(),
+            ),
+            ..ObjectMeta::default()
+        },
+        type_: Some("sower.dev/values".to_owned()),
+        immutable: Some(true),
+        data: content.ok().map(|it| [(KEY.to_owned(), ByteString(it.to_string().into()))].into()),
+        ..Secret::default()
+    };
+    let params = PatchParams::apply(names::MANAGER).force();
+    let written = api(shared).patch(&name, &params, &Patch::Apply(snapshot)).await.map_err(failed)?;
+    shared.hub.catch_up::<Secret>(written.resource_version().as_deref()).await;
+    Ok(())
+}
+
+/// The values, with sorted keys, so that a change of comments or order is no new release.
+fn parse(bytes: &[u8]) -> Result<Value, &'static str> {
+    let documents =
+        yaml::text(bytes).ok().and_then(|text| yaml::documents(&text).ok()).ok_or("is not valid YAML")?;
+    let mut values = match <[_; 1]>::try_from(documents) {
+        Ok([values @ Value::Object(_)]) => values,
+        Err(none) if none.is_empty() => Value::Object(serde_json::Map::new()),
+        _ => return Err("must hold one map of values"),
+    };
+    values.sort_all_objects();
+    Ok(values)
+}
+
+/// The names of the snapshots of `package` that its Secrets no longer match.
+pub(super) fn outdated(package: &str, index: &Index) -> BTreeSet<String> {
+    let Some(secrets) = &index.secrets else { return BTreeSet::new() };
+    let mut all: BTreeSet<_> = secrets.snapshots(package).filter_map(|it| it.name.clone()).collect();
+    for source in secrets.sources(package, index) {
+        all.remove(secrets.snapshot(package, &source).and_then(|it| it.name.as_deref()).unwrap_or_default());
+    }
+    all
+}
+
+pub(super) async fn delete(shared: &Shared, name: &str) -> anyhow::Result<()> {
+    let Some(snapshot) = shared.hub.secret(name) else { return Ok(()) };
+    let unchanged =
+        Preconditions { uid: snapshot.uid.clone(), resource_version: snapshot.resource_version.clone() };
+    match api(shared).delete(name, &DeleteParams::default().preconditions(unchanged)).await {
+        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
+        deleted => {
+            deleted.map(drop).map_err(|error| anyhow!("cannot delete Secret {name}: {}", explain(&error)))
+        }
+    }
+}
+
+/// What the snapshots of `release` hold, in its order.
+pub(crate) async fn read(shared: &Shared, release: &Release) -> Result<Vec<Values>, Failure> {
+    let (namespace, mut all) = (&shared.settings.namespace, Vec::new());
+    for name in release.values_from.iter().map(|it| &it.snapshot) {
+        let data = shared.hub.secret_data(namespace, name).await;
+        let data =
+            data.map_err(|error| Failure(Verdict::reconciling("RequestFailed", format!("{error:#}"))))?;
+        all.push(data.and_then(|it| serde_json::from_slice(it.get(KEY)?).ok()).ok_or_else(|| {
+            let why = format!("the snapshot of its values, Secret {namespace}/{name}, is gone; put those values in their Secret again");
+            Failure(Verdict::stalled("SecretMissing", why))
+        })?);
+    }
+    Ok(all)
+}

@@ -1,0 +1,137 @@
+//! The planner's side of the gate: whether a wanted release is run at once, or becomes pending.
+
+use sower_proto::{Candidate, InstallationSpec, Origin, Rejection, Seed, condition::Verdict, digest};
+
+use crate::{
+    Index, PackageInfo,
+    resolve::{self, Shared},
+};
+
+/// Has `spec`, on `seed`, run `wanted` or wait for it.
+pub(crate) fn admit(spec: &mut InstallationSpec, wanted: Candidate, seed: &Seed, index: &Index) {
+    spec.pending = None;
+    if spec.release.as_ref() == Some(&wanted.release) {
+        spec.written_values = wanted.written_values;
+        return;
+    }
+    let package = index.package(&wanted.release.package);
+    let Some(package) = package.filter(|it| it.is_gated() || is_refused(spec, &wanted, it)) else {
+        (spec.last_good, spec.trial) = (None, None);
+        return spec.run(wanted);
+    };
+    if spec.release.is_none() {
+        let subject = spec.guest.as_ref().and_then(|it| index.seed(it)).map_or(seed, |it| it);
+        match first_release(spec, &wanted, package, subject, index) {
+            Some(first) if first.release == wanted.release => return spec.run(wanted),
+            Some(first) => spec.run(first),
+            None => {}
+        }
+    }
+    spec.pending = Some(wanted);
+}
+
+/// Why `spec` does not have the release that is asked for, if it does not.
+pub(crate) fn standing(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
+    let pending = spec.pending.as_ref()?;
+    let name = &pending.release.package;
+    Some(match index.package(name).is_some_and(|it| is_refused(spec, pending, it)) {
+        true => Verdict::stalled(
+            "ReleaseRejected",
+            format!("the release that is asked for was rolled back; see `sower rollout status {name}`"),
+        ),
+        false => Verdict::reconciling(
+            "WaitingForRollout",
+            format!("its next release waits at the gate; see `sower rollout status {name}`"),
+        ),
+    })
+}
+
+fn is_refused(spec: &InstallationSpec, wanted: &Candidate, package: &PackageInfo) -> bool {
+    rejection(&wanted.origin(), package).is_some()
+        || (!spec.rejected.is_empty() && spec.rejected.contains(&digest(&wanted.release)))
+}
+
+fn rejection<'a>(origin: &Origin<'_>, package: &'a PackageInfo) -> Option<&'a Rejection> {
+    let all = Some(package.rejected()).filter(|all| !all.is_empty())?;
+    let digest = origin.digest();
+    all.iter().find(|it| it.releases.contains(&digest))
+}
+
+/// Whether the rollout that gave `spec` its release is still open.
+pub fn is_on_trial(spec: &InstallationSpec, index: &Index) -> bool {
+    let rollout = spec.package().and_then(|it| index.package(it)?.gate()?.rollout.as_ref());
+    rollout
+        .zip(spec.trial.as_ref())
+        .is_some_and(|(rollout, trial)| rollout.is_open() && rollout.id == trial.rollout)
+}
+
+/// The last release of `spec` that is not in doubt.
+fn good<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<Origin<'a>> {
+    if is_on_trial(spec, index) { spec.last_good.as_ref().map(Candidate::origin) } else { spec.origin() }
+}
+
+/// What an Installation that has no release begins with: `wanted`, unless that is in doubt and the other
+/// seeds show what came before it. `None` leaves it to the gate.
+fn first_release(
+    spec: &InstallationSpec,
+    wanted: &Candidate,
+    package: &PackageInfo,
+    subject: &Seed,
+    index: &Index,
+) -> Option<Candidate> {
+    let (origin, on_seed) = (wanted.origin(), |origin: &Origin<'_>, shared| {
+        resolve::release(origin, shared, subject, index).ok()
+    });
+    let rejected = rejection(&origin, package);
+    if rejected.is_none() && package.policies.rollout.is_none() && !package.is_paused() {
+        return Some(wanted.clone());
+    }
+    let others = || {
+        let all = index
+            .installations
+            .using(origin.package)
+            .filter_map(|it| Some((&it.spec, good(&it.spec, index)?)));
+        all.filter(|(_, good)| rejection(good, package).is_none())
+    };
+    if others().any(|(_, good)| good == origin) {
+        return Some(wanted.clone());
+    }
+    let asks_the_same = |other: &InstallationSpec| {
+        other.pending.as_ref().map(Candidate::origin).or_else(|| other.origin()).as_ref() == Some(&origin)
+    };
+    // Its plan may be the first to see the change, and then only its place shows who is like it.
+    let is_in_the_same_place = |other: &InstallationSpec| {
+        let is_default = |it: &InstallationSpec| {
+            it.guest.is_some()
+                || index.seed(&it.seed_name).is_some_and(|on| on.spec.namespace == it.namespace)
+        };
+        other.name == spec.name
+            && other.reasons.iter().any(|it| spec.reasons.contains(it))
+            && (other.namespace == spec.namespace || (is_default(other) && is_default(spec)))
+    };
+    if let Some((_, good)) = others()
+        .find(|(it, _)| asks_the_same(it))
+        .or_else(|| others().find(|(it, _)| is_in_the_same_place(it)))
+    {
+        return on_seed(&good, Shared::AsInOrigin);
+    }
+    // Its values are new, so only the rest can be taken from others.
+    let with_own_values = others()
+        .filter(|(_, good)| good.package == origin.package)
+        .map(|(_, good)| Origin { values: origin.values, version: origin.version, ..good });
+    let age = |it: &Origin<'_>| {
+        package.status.iter().flat_map(|it| &it.history).position(|name| name == it.revision)
+    };
+    let newest = with_own_values
+        .filter(|it| rejection(it, package).is_none())
+        .min_by_key(|it| (*it != origin, age(it).unwrap_or(usize::MAX)));
+    match (newest, rejected) {
+        (Some(good), _) => on_seed(&good, Shared::AsInOrigin),
+        (None, None) => Some(wanted.clone()),
+        (None, Some(Rejection { good_revision: revision, .. })) => {
+            let is_own = index.revisions.get(revision)?.as_ref().ok()?.package == origin.package;
+            on_seed(&Origin { revision, ..origin }, Shared::Now)
+                .filter(|it| is_own && rejection(&it.origin(), package).is_none())
+        }
+    }
+}

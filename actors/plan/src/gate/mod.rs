@@ -1,0 +1,105 @@
+//! The gate: which seeds get a pending release now, which return from one, and which may lose a package.
+//!
+//! ```text
+//!            planner                 gate                        gate
+//! a change ─────────> spec.pending ───────> spec.release, on trial ──┬─ every wave passes: it is the good one
+//!                                                                    └─ too many fail: back to spec.lastGood
+//! ```
+//!
+//! All of its state is in the Package's status and the Installations' specs. The status is written before
+//! the moves that follow from it, so a restart at any point goes on from there.
+
+mod admit;
+mod member;
+mod moves;
+pub(crate) mod removal;
+mod rollback;
+mod rollout;
+#[cfg(test)]
+mod tests;
+mod waves;
+pub(crate) mod window;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use sower_proto::{GateStatus, Installation, InstallationSpec, condition::Verdict};
+
+pub use self::admit::is_on_trial;
+pub(crate) use self::admit::{admit, standing};
+use self::member::Survey;
+pub use self::removal::needs_approval;
+use crate::{Index, PackageInfo, Plan, Planner};
+
+/// The time, as the gate needs it.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    /// Now.
+    pub now: Timestamp,
+    /// Since when this process has been watching the fleet.
+    pub started: Timestamp,
+    /// How long an unwanted Installation stays.
+    pub grace: Duration,
+}
+
+/// What the gate of one Package does now.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Decision {
+    /// To be written first.
+    pub status: GateStatus,
+    /// Each an Installation as it was read, and the spec that it gets unless it has changed since.
+    pub moves: Vec<(Arc<Installation>, InstallationSpec)>,
+    /// What the Package should say of that, if anything.
+    pub verdict: Option<Verdict>,
+    /// When something is due that no change on the hub will tell of.
+    pub due: Option<Timestamp>,
+}
+
+impl Decision {
+    fn wake_at(&mut self, at: Timestamp) {
+        self.due = Some(self.due.map_or(at, |other| other.min(at)));
+    }
+}
+
+fn after(from: Timestamp, length: Duration) -> Timestamp {
+    from.checked_add(length).unwrap_or(Timestamp::MAX)
+}
+
+/// Decides for the Package `name`, whose Installations are `installations`. They and `package` may be
+/// newer than the index, from which it is planned what each seed is to have.
+pub fn decide(
+    name: &str,
+    package: &PackageInfo,
+    installations: &[Arc<Installation>],
+    planner: &Planner,
+    index: &Index,
+    clock: Clock,
+) -> Decision {
+    let mut decision =
+        Decision { status: package.gate().cloned().unwrap_or_default(), ..Decision::default() };
+    let is_busy = |it: &Arc<Installation>| it.spec.pending.is_some() || it.spec.reasons.is_empty();
+    let is_open = decision.status.rollout.as_ref().is_some_and(sower_proto::Rollout::is_open);
+    let has_work = package.is_gated()
+        || is_open
+        || rollout::order(package).is_some()
+        || installations.iter().any(is_busy);
+
+    // A seed that has not written its plan yet would look as if the change did not concern it.
+    let mut plans = BTreeMap::<&str, Plan>::new();
+    let (survey, mut members, mut unwanted) =
+        (Survey { name, package, index, clock }, Vec::new(), Vec::new());
+    for installation in installations.iter().filter(|_| has_work) {
+        let Some(seed) = index.seed(&installation.spec.seed_name).filter(|it| !it.is_leaving()) else {
+            continue;
+        };
+        let plan = plans.entry(&installation.spec.seed_name).or_insert_with(|| planner.plan(seed, index));
+        members.extend(survey.member(installation, seed, plan));
+        let planned = installation.metadata.name.as_ref().and_then(|it| plan.installations.get(it));
+        if installation.spec.package() == Some(name) && planned.is_some_and(removal::needs_approval) {
+            unwanted.push(installation);
+        }
+    }
+    rollout::decide(name, package, &members, clock.now, &mut decision);
+    removal::decide(name, package, &unwanted, clock, &mut decision);
+    decision
+}

@@ -1,0 +1,166 @@
+//! Removal: the three policies, and the brake on losing a package from many seeds at once.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use sower_proto::{
+    Approval, Installation, InstallationSpec, RemovalPolicy, Removed, Sample, Seed,
+    condition::{Phase, Verdict},
+    names,
+};
+
+use super::{Clock, Decision, after, rollout::seeds};
+use crate::{Index, PackageInfo, summary, to_the_second};
+
+/// For how long a removal counts towards the brake.
+const MEMORY: Duration = Duration::from_mins(10);
+/// How many of the seeds that lost it lately are known by name, and how many of those that are held.
+const NAMED: usize = 50;
+const SAMPLE: usize = 10;
+
+/// Applies to planned Installations what needs no count: the policy Orphan, and a guest's own departure.
+pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, index: &Index) {
+    let mut orphaned_modules = BTreeSet::new();
+    for spec in planned.values_mut() {
+        if !spec.reasons.is_empty() {
+            spec.removal = None;
+            continue;
+        }
+        spec.pending = None;
+        let policy =
+            spec.package().and_then(|it| index.package(it)?.policies.removal).unwrap_or_default().policy;
+        let guest = spec.guest.as_ref().and_then(|it| index.seed(it)).filter(|it| it.is_leaving());
+        if policy == RemovalPolicy::Orphan || guest.is_some_and(|it| it.orphans()) {
+            spec.orphan = true;
+            orphaned_modules.extend(spec.as_module().map(|it| it.name.clone()));
+        }
+        spec.removal = guest.map(|_| Approval::Approved).or(spec.removal).filter(|_| !spec.orphan);
+    }
+    for spec in planned.values_mut().filter(|it| it.reasons.is_empty()) {
+        spec.orphan |=
+            spec.module.as_ref().is_some_and(|it| it.default_resource && orphaned_modules.contains(&it.name));
+    }
+}
+
+/// Whether `spec` is unwanted, and cannot go before the gate has approved that.
+pub fn needs_approval(spec: &InstallationSpec) -> bool {
+    spec.reasons.is_empty()
+        && !spec.orphan
+        && spec.package().is_some()
+        && spec.removal != Some(Approval::Approved)
+}
+
+/// What an Installation says whose removal the gate has held.
+pub(crate) fn held(spec: &InstallationSpec) -> Option<Verdict> {
+    let package = spec.package().filter(|_| spec.removal == Some(Approval::Held))?;
+    Some(Verdict::reconciling(
+        "RemovalHeld",
+        format!("nothing wants it, but it stays until `sower confirm {package}`"),
+    ))
+}
+
+/// Why the gate keeps `spec`, which is unwanted, on `seed`. Deleting it or its Seed is approval enough.
+pub(crate) fn hold(spec: &InstallationSpec, is_deleted: bool, seed: &Seed, index: &Index) -> Option<Verdict> {
+    let package = spec.package().filter(|_| needs_approval(spec) && !is_deleted)?;
+    match index.packages.get(package) {
+        // Its policy may be Orphan.
+        Some(Err(unreadable)) => Some(unreadable.verdict().about(&format!("Package {package}"))),
+        _ if seed.is_leaving() => None,
+        _ => held(spec).or_else(|| Some(summary::removing())),
+    }
+}
+
+/// Approves or holds those of `unwanted` whose grace period is over. The others count too, so that a
+/// change which reaches the seeds one by one loses not even the first.
+pub(super) fn decide(
+    name: &str,
+    package: &PackageInfo,
+    unwanted: &[&Arc<Installation>],
+    clock: Clock,
+    out: &mut Decision,
+) {
+    let (removal, now) = (package.policies.removal.unwrap_or_default(), clock.now);
+    let is_confirmed = |it: &Installation| {
+        let generation = it.metadata.generation.unwrap_or_default().to_string();
+        it.spec.removal == Some(Approval::Held)
+            && names::annotation(&it.metadata, names::REMOVE_ANNOTATION) == Some(&generation)
+    };
+    let going = unwanted
+        .iter()
+        .filter(|it| it.metadata.deletion_timestamp.is_none() && it.spec.removal != Some(Approval::Approved));
+    let mut recent = out.status.recent_removals.clone();
+    recent.retain(|it| after(it.at.0, MEMORY) > now);
+    let losing = going.clone().filter(|it| !is_confirmed(it)).map(|it| it.spec.subject());
+    let losing: BTreeSet<_> =
+        losing.chain(recent.iter().flat_map(|it| &it.seeds).map(String::as_str)).collect();
+    let holds = removal.holds(losing.len() + recent.iter().map(|it| it.others).sum::<usize>());
+
+    let (mut approved, mut held) = (BTreeSet::new(), BTreeSet::new());
+    for installation in going {
+        let spec = &installation.spec;
+        let Some(since) = spec.unwanted_since.as_ref().filter(|_| spec.reasons.is_empty()) else { continue };
+        let due = if clock.grace.is_zero() { now } else { after(since.0, clock.grace) };
+        let approval = match spec.removal {
+            Some(_) if is_confirmed(installation) => Approval::Approved,
+            Some(held) => held,
+            None if due > now => {
+                out.wake_at(due);
+                continue;
+            }
+            None if holds => Approval::Held,
+            None => {
+                approved.insert(spec.subject());
+                Approval::Approved
+            }
+        };
+        held.extend((approval == Approval::Held).then(|| spec.subject()));
+        let is_moved = out.moves.iter().any(|(it, _)| it.metadata.name == installation.metadata.name);
+        if spec.removal != Some(approval) && !is_moved {
+            out.moves.push((
+                (*installation).clone(),
+                InstallationSpec { removal: Some(approval), ..spec.clone() },
+            ));
+        }
+    }
+    // What has run out is dropped only now, so that a fleet at rest has no write for it.
+    if !approved.is_empty() {
+        remember(&mut recent, &approved, now);
+        out.status.recent_removals = recent;
+    }
+    out.status.held_removals = (!held.is_empty()).then(|| Sample {
+        count: held.len(),
+        seeds: held.iter().take(SAMPLE).map(|it| (*it).to_owned()).collect(),
+    });
+    if let Some(first) =
+        held.first().filter(|_| out.verdict.as_ref().is_none_or(|it| it.phase != Phase::Stalled))
+    {
+        let why = match removal.policy {
+            RemovalPolicy::Confirm => "its removal policy is Confirm".to_owned(),
+            _ => format!("more than {} would have lost it within ten minutes", removal.hold_above),
+        };
+        let fix = format!("if that is meant, run `sower confirm {name}`");
+        out.verdict = Some(Verdict::stalled(
+            "RemovalHeld",
+            format!(
+                "nothing wants it on {}, such as {first}, but it stays, as {why}; {fix}",
+                seeds(held.len())
+            ),
+        ));
+    }
+}
+
+fn remember(recent: &mut Vec<Removed>, approved: &BTreeSet<&str>, now: Timestamp) {
+    recent.retain_mut(|it| {
+        it.seeds.retain(|seed| !approved.contains(&**seed));
+        !it.seeds.is_empty() || it.others > 0
+    });
+    let (at, room) = (to_the_second(now), NAMED.saturating_sub(recent.iter().map(|it| it.seeds.len()).sum()));
+    let same_minute = recent.pop_if(|last| last.at.0.as_second() / 60 == at.0.as_second() / 60);
+    let (mut seeds, others) = same_minute.map(|it| (it.seeds, it.others)).unwrap_or_default();
+    seeds.extend(approved.iter().take(room).map(|it| (*it).to_owned()));
+    recent.push(Removed { at, seeds, others: others + approved.len().saturating_sub(room) });
+}

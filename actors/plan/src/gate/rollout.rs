@@ -1,0 +1,248 @@
+//! The life of a rollout: when it begins, what it carries, and the orders that steer it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use sower_proto::{
+    Action, Order, Receipt, Rollout, RolloutPolicy, RolloutState, Time, condition::Verdict, digest, names,
+};
+
+use super::{
+    Decision,
+    member::{Health, Member, Next},
+};
+use crate::PackageInfo;
+
+/// One look at one Package's rollout.
+pub(super) struct Steering<'a> {
+    pub(super) name: &'a str,
+    pub(super) package: &'a PackageInfo,
+    /// That of a Package without one has a single wave.
+    pub(super) policy: RolloutPolicy,
+    pub(super) members: &'a [Member],
+    /// The origins that some member has as its good one.
+    pub(super) proven: BTreeSet<&'a String>,
+    pub(super) now: Timestamp,
+    pub(super) out: &'a mut Decision,
+}
+
+/// The annotation with an order that has no receipt.
+pub(super) fn order(package: &PackageInfo) -> Option<&str> {
+    let last = package.gate().and_then(|it| it.last_order.as_ref());
+    names::annotation(&package.metadata, names::ORDER_ANNOTATION)
+        .filter(|text| last.is_none_or(|it| it.order != digest(text)))
+}
+
+pub(super) fn decide(
+    name: &str,
+    package: &PackageInfo,
+    members: &[Member],
+    now: Timestamp,
+    out: &mut Decision,
+) {
+    let (policy, proven) = (
+        package.policies.rollout.clone().unwrap_or_default(),
+        members.iter().flat_map(|it| &it.good).collect(),
+    );
+    let mut rollout = out.status.rollout.take();
+    let verdict = Steering { name, package, policy, members, proven, now, out }.steer(&mut rollout);
+    (out.status.rollout, out.verdict) = (rollout, verdict);
+}
+
+impl<'a> Steering<'a> {
+    fn steer(&mut self, rollout: &mut Option<Rollout>) -> Option<Verdict> {
+        self.obey(rollout.as_mut());
+        if !self.out.moves.is_empty() {
+            return Some(Verdict::reconciling(
+                "RollingOut",
+                "the rejected release is about to be tried again",
+            ));
+        }
+        if let Some(going_back) = rollout.as_mut().and_then(|it| self.roll_back(it)) {
+            return Some(going_back);
+        }
+        let broken = self
+            .policy
+            .waves
+            .iter()
+            .enumerate()
+            .find_map(|(place, it)| Some((place, it.seed_selector.check().err()?)));
+        if let Some((place, why)) = broken {
+            let why = format!(
+                "rollout.waves[{place}].seedSelector: {why}; no seed gets another release until that is corrected"
+            );
+            return Some(Verdict::stalled("InvalidSelector", why));
+        }
+        if rollout.as_ref().is_none_or(|it| !it.is_open())
+            && self.members.iter().any(|it| self.calls_for_rollout(it))
+        {
+            *rollout = Some(self.begin(rollout.as_ref()));
+        }
+        if let Some(open) = rollout.as_mut().filter(|it| it.is_open()) {
+            self.take_on(open);
+            if let Some(verdict) = self.advance(open) {
+                return Some(verdict);
+            }
+            open.state = RolloutState::Complete;
+        }
+        self.at_rest(rollout.as_ref())
+    }
+
+    /// Its next release, unless that is rejected.
+    pub(super) fn next(&self, member: &'a Member) -> Option<&'a Next> {
+        member.next.as_ref().filter(|it| !it.is_marked && !self.is_rejected(&it.origin))
+    }
+
+    pub(super) fn is_rejected(&self, origin: &String) -> bool {
+        self.out.status.rejected.iter().any(|it| it.releases.contains(origin))
+    }
+
+    /// Whether it has missed a change that others have proven, and cannot take it now either.
+    pub(super) fn is_straggler(&self, member: &'a Member) -> bool {
+        (member.is_away || member.doubt.is_some())
+            && self.next(member).is_some_and(|it| self.proven.contains(&it.origin))
+    }
+
+    fn calls_for_rollout(&self, member: &'a Member) -> bool {
+        self.next(member).is_some() && !self.is_straggler(member)
+    }
+
+    fn begin(&self, last: Option<&Rollout>) -> Rollout {
+        let has_missed = |last: &&Rollout| {
+            let mut waiting = self.members.iter().filter(|it| self.calls_for_rollout(it));
+            last.state == RolloutState::Complete
+                && waiting.all(|it| {
+                    it.next.iter().all(|next| {
+                        last.releases.contains(&next.origin) && it.running.as_ref() != Some(&next.origin)
+                    })
+                })
+        };
+        let (missed, own) = (last.filter(has_missed), &digest(&(self.now, last.map(|it| &it.id)))[..10]);
+        Rollout {
+            // An undo covers a rollout together with those that caught up with it.
+            id: missed.map_or_else(|| own.to_owned(), |last| format!("{}+{own}", family(&last.id))),
+            state: RolloutState::Progressing,
+            started_at: self.second(),
+            releases: missed.map(|it| it.releases.clone()).unwrap_or_default(),
+            selectors: self.selectors(),
+            passed: 0,
+            waves: Vec::new(),
+            catch_up: missed.is_some(),
+            accepted_failures: 0,
+            cause: String::new(),
+        }
+    }
+
+    pub(super) fn second(&self) -> Time {
+        Time(Timestamp::from_second(self.now.as_second()).unwrap_or(self.now))
+    }
+
+    fn selectors(&self) -> String {
+        digest(&self.policy.waves.iter().map(|it| &it.seed_selector).collect::<Vec<_>>())
+    }
+
+    /// Notes what the rollout carries now. Anything new begins at the first wave.
+    fn take_on(&self, rollout: &mut Rollout) {
+        let carried = self.members.iter().filter_map(|it| match self.next(it) {
+            Some(next) => (!it.is_asked_back(&rollout.id) && !self.is_straggler(it)).then_some(&next.origin),
+            None => it.running.as_ref().filter(|_| it.trial() == Some(&rollout.id)),
+        });
+        let carried: BTreeSet<_> = carried.cloned().collect();
+        let is_new = carried.iter().any(|it| !rollout.releases.contains(it));
+        if is_new {
+            *rollout = Rollout { id: rollout.id.clone(), ..self.begin(None) };
+        }
+        if rollout.selectors != self.selectors() {
+            (rollout.passed, rollout.selectors) = (0, self.selectors());
+        }
+        if !rollout.catch_up {
+            rollout.releases = carried.into_iter().collect();
+        }
+    }
+
+    /// The seeds that have failed at what `rollout` gave them, each with the cause. A tenant's own change is not counted.
+    pub(super) fn failures(&self, rollout: &Rollout) -> Vec<(&'a str, &'a String)> {
+        let tried = self.members.iter().filter(|it| it.trial() == Some(&rollout.id) && !it.is_away);
+        let failed = tried.filter(|it| self.next(it).is_none() && !it.is_tenants_change).filter_map(|it| {
+            match &it.health {
+                Health::Failed(why) => Some((it.seed(), why)),
+                _ => None,
+            }
+        });
+        failed.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
+    }
+
+    fn obey(&mut self, rollout: Option<&mut Rollout>) {
+        let Some(text) = order(self.package) else { return };
+        let result = match (serde_json::from_str::<Order>(text), rollout) {
+            (Err(_), _) => Err("it is not an order of `sower rollout`"),
+            (Ok(order), Some(rollout)) if order.rollout == rollout.identity() => {
+                self.carry_out(&order, rollout)
+            }
+            _ => Err("the rollout has changed since"),
+        };
+        // Until its moves are made, it is carried out again.
+        if self.out.moves.is_empty() {
+            self.out.status.last_order =
+                Some(Receipt { order: digest(&text), refused: result.err().map(str::to_owned) });
+        }
+    }
+
+    fn carry_out(&mut self, order: &Order, rollout: &mut Rollout) -> Result<(), &'static str> {
+        match (order.action, rollout.state) {
+            (Action::Resume, RolloutState::Failed) => {
+                (rollout.state, rollout.accepted_failures) =
+                    (RolloutState::Progressing, self.failures(rollout).len());
+                rollout.cause.clear();
+            }
+            (Action::Resume, _) => return Err("the rollout has not stopped at a failure"),
+            (Action::Promote, RolloutState::Progressing) if order.passed == rollout.passed => {
+                rollout.passed = (rollout.passed + 1).min(self.policy.waves.len() + 1);
+            }
+            (Action::Promote, RolloutState::Progressing) => return Err("that wave has passed meanwhile"),
+            (Action::Promote, RolloutState::Failed) => {
+                return Err("the rollout has failed; resume or undo it");
+            }
+            (Action::Promote, _) => return Err("no rollout is under way"),
+            (Action::Undo, _) => return self.undo(rollout),
+            (Action::Retry, RolloutState::RollingBack | RolloutState::Undoing) => {
+                return Err("the rollback is not over yet");
+            }
+            (Action::Retry, _) => self.retry(),
+        }
+        Ok(())
+    }
+
+    /// What the Package says while no rollout is open.
+    fn at_rest(&self, last: Option<&Rollout>) -> Option<Verdict> {
+        let mut refused = self.members.iter().filter(|it| !it.is_tenants_change && self.next(it).is_none());
+        if let Some(next) = refused.find_map(|it| it.next.as_ref()) {
+            let rejection = self.out.status.rejected.iter().find(|it| it.releases.contains(&next.origin));
+            let cause =
+                rejection.map(|it| &it.cause).or(last.map(|it| &it.cause)).filter(|it| !it.is_empty());
+            let (revision, cause) =
+                (&next.candidate.release.revision, cause.map(|it| format!(": {it}")).unwrap_or_default());
+            let fix = format!("publish another release, or run `sower rollout resume {} --retry`", self.name);
+            return Some(Verdict::stalled(
+                "RolledBack",
+                format!("the release of {revision} that is asked for was rolled back{cause}; {fix}"),
+            ));
+        }
+        let last = last.filter(|it| it.state == RolloutState::Complete && self.package.is_gated())?;
+        let behind: BTreeSet<_> =
+            self.members.iter().filter(|it| self.next(it).is_some()).map(Member::seed).collect();
+        let notes = [(behind.len(), "to catch up"), (self.failures(last).len(), "unhealthy")];
+        let notes =
+            notes.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("; {} {what}", seeds(*count)));
+        Some(Verdict::ready("RolledOut", format!("the rollout is complete{}", notes.collect::<String>())))
+    }
+}
+
+/// What the ID of a rollout has in common with those of the rollouts that catch up with it.
+pub(super) fn family(id: &str) -> &str {
+    id.split('+').next().unwrap_or(id)
+}
+
+pub(super) fn seeds(count: usize) -> String {
+    if count == 1 { "1 seed".to_owned() } else { format!("{count} seeds") }
+}

@@ -1,0 +1,124 @@
+//! What planning needs of Packages and their revisions.
+
+use sower_proto::{
+    GateStatus, HealthRule, ObjectMeta, Package, PackageRevision, PackageStatus, Policies, Rejection,
+    Reported, ValuesFrom,
+    condition::{self, Phase, SNAPSHOTTED, Verdict},
+    names,
+};
+
+/// A Package without its content.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PackageInfo {
+    /// Its metadata, with only sower's own annotations.
+    pub metadata: ObjectMeta,
+    /// The revision of its present spec, or why there is none.
+    pub revision: Result<String, Verdict>,
+    /// How it is changed and removed, and by whom.
+    pub policies: Policies,
+    /// Its status.
+    pub status: Option<PackageStatus>,
+}
+
+impl From<&Package> for PackageInfo {
+    fn from(package: &Package) -> Self {
+        let mut metadata = ObjectMeta { managed_fields: None, ..package.metadata.clone() };
+        metadata.annotations.iter_mut().for_each(|all| all.retain(|key, _| key.starts_with("sower.dev/")));
+        let snapshotted = condition::find(package.conditions(), SNAPSHOTTED)
+            .filter(|it| it.observed_generation == metadata.generation);
+        let revision = match (snapshotted, package.status.as_ref().and_then(|it| it.revision.clone())) {
+            _ if metadata.deletion_timestamp.is_some() => Err(Verdict::stalled(
+                "PackageDeleting",
+                "it is being deleted; stop naming it to uninstall it and let the deletion finish",
+            )),
+            (Some(it), Some(revision)) if it.status == "True" => Ok(revision),
+            (Some(it), _) => Err(Verdict::stalled(&it.reason, &it.message)),
+            (None, _) => Err(package
+                .verdict()
+                .filter(|it| it.phase == Phase::Stalled)
+                .unwrap_or_else(Self::no_revision)),
+        };
+        Self { metadata, revision, policies: package.spec.policies.clone(), status: package.status.clone() }
+    }
+}
+
+impl Default for PackageInfo {
+    fn default() -> Self {
+        Self::from(&Package::new("", sower_proto::PackageSpec::default()))
+    }
+}
+
+impl PackageInfo {
+    pub(crate) fn no_revision() -> Verdict {
+        Verdict::reconciling(
+            "WaitingForRevision",
+            "waiting for the sower without --worker-name to snapshot it",
+        )
+    }
+
+    /// Whether it is being deleted.
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether someone has paused its rollouts.
+    pub fn is_paused(&self) -> bool {
+        names::is_set(&self.metadata, names::PAUSED_ANNOTATION)
+    }
+
+    /// Whether a change to it may have to wait at the gate.
+    pub fn is_gated(&self) -> bool {
+        self.policies.rollout.is_some() || self.policies.requires_downtime || self.is_paused()
+    }
+
+    /// What the gate has recorded.
+    pub fn gate(&self) -> Option<&GateStatus> {
+        self.status.as_ref().map(|status| &status.gate)
+    }
+
+    pub(crate) fn rejected(&self) -> &[Rejection] {
+        self.gate().map(|it| &*it.rejected).unwrap_or_default()
+    }
+
+    /// Whether the two give every seed the same plan. The progress of a rollout concerns no seed.
+    pub fn plans_like(&self, other: &Self) -> bool {
+        (&self.revision, &self.policies, self.is_paused(), self.rejected())
+            == (&other.revision, &other.policies, other.is_paused(), other.rejected())
+    }
+}
+
+/// What planning needs of a PackageRevision.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RevisionInfo {
+    /// The Package's name.
+    pub package: String,
+    /// The default target namespace.
+    pub namespace: Option<String>,
+    /// The placeholders that a release must resolve.
+    pub placeholders: Vec<String>,
+    /// The Secrets that it takes values from.
+    pub values_from: Vec<ValuesFrom>,
+    /// Whether it is a chart.
+    pub takes_values: bool,
+    /// Whether what it renders can depend on the cluster's APIs.
+    pub reads_capabilities: bool,
+    /// The names that it depends on.
+    pub depends_on: Vec<String>,
+    /// Its rules of health.
+    pub health: Vec<HealthRule>,
+}
+
+impl From<&PackageRevision> for RevisionInfo {
+    fn from(PackageRevision { spec, .. }: &PackageRevision) -> Self {
+        Self {
+            package: spec.package.clone(),
+            namespace: spec.content.namespace.clone(),
+            placeholders: spec.placeholders.clone(),
+            values_from: spec.content.values_from.clone(),
+            takes_values: spec.content.source.helm.is_some(),
+            reads_capabilities: spec.reads_capabilities,
+            depends_on: spec.content.depends_on.clone(),
+            health: spec.content.health.clone(),
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Which seeds a Placement chooses.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::{SignedDuration, Timestamp};
+use sower_proto::{
+    Effect, Match, Placement, PlacementSpec, Predicate, Reported, Seed, Taint, Time, Toleration,
+    condition::{self, REACHABLE, Verdict},
+};
+
+use super::{grants, is_derived, key, place};
+use crate::{Index, to_the_second};
+
+/// What a Placement comes to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Schedule {
+    /// Sorted. Those of a broken Placement are its last; `None` if it has never had any.
+    pub decisions: Option<Vec<String>>,
+    /// What its status should say.
+    pub verdict: Verdict,
+    /// How long until a toleration runs out.
+    pub next_in: Option<Duration>,
+}
+
+/// The reason of a sound Placement that has found too few seeds.
+pub(super) const TOO_FEW: &str = "NotEnoughSeeds";
+
+/// Chooses for `placement`. A seed that was chosen stays so while it qualifies. Free places go to the
+/// seeds that the fewest other Placements have chosen, and among equals by name.
+pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedule {
+    let (spec, last) = (&placement.spec, placement.decisions());
+    let among = match check(spec).and_then(|()| within(placement, index)) {
+        Ok(among) => among,
+        Err(verdict) => {
+            let kept = if last.is_some() { "; its last decisions stand" } else { "" };
+            let verdict = Verdict { message: format!("{}{kept}", verdict.message), ..verdict };
+            return Schedule { decisions: last.map(<[_]>::to_vec), verdict, next_in: None };
+        }
+    };
+    let (namespace, mut expiry, mut fit) = (place(&placement.metadata).0, None, Vec::new());
+    let load = if spec.number_of_seeds.is_some() { load(placement, index) } else { BTreeMap::new() };
+    for (name, entry) in
+        index.seeds.iter().filter(|(name, _)| among.is_none_or(|it| it.binary_search(name).is_ok()))
+    {
+        let is_new = last.is_none_or(|last| last.binary_search(name).is_err());
+        let mut judge = Judge { spec, is_new, now, expiry: &mut expiry };
+        let is_shunned = match entry {
+            Ok(seed) if seed.is_leaving() || !grants(seed, namespace, index) => None,
+            Ok(seed) => judge.matches(seed).then(|| judge.taints(seed)).flatten(),
+            Err(_) => (!is_new).then_some(false),
+        };
+        fit.extend(
+            is_shunned.map(|is_shunned| (is_new, is_shunned, load.get(name).copied().unwrap_or(0), name)),
+        );
+    }
+    fit.sort_unstable();
+    let mut chosen: Vec<_> =
+        fit.iter().take(spec.number_of_seeds.unwrap_or(usize::MAX)).map(|it| it.3.clone()).collect();
+    chosen.sort();
+    let hint = match index.seeds.values().flatten().any(|seed| grants(seed, namespace, index)) {
+        false if namespace != index.namespace => format!("; no Seed has {namespace} in its assignableFrom"),
+        _ => String::new(),
+    };
+    let verdict = match (chosen.len(), spec.number_of_seeds) {
+        (found, Some(asked)) if found < asked => {
+            Verdict::stalled(TOO_FEW, format!("only {found} of {asked} seeds qualify{hint}"))
+        }
+        (1, _) => Verdict::ready("Scheduled", "1 seed chosen"),
+        (found, _) => Verdict::ready("Scheduled", format!("{found} seeds chosen{hint}")),
+    };
+    Schedule {
+        decisions: Some(chosen),
+        verdict,
+        next_in: expiry.map(|at| now.duration_until(at).unsigned_abs()),
+    }
+}
+
+fn check(spec: &PlacementSpec) -> Result<(), Verdict> {
+    let invalid = |field: &str, place: usize, why: &str| {
+        Verdict::stalled("InvalidPlacement", format!("{field}[{place}]: {why}"))
+    };
+    for (place, Predicate { label_selector, claim_selector }) in spec.predicates.iter().enumerate() {
+        let checks = label_selector.iter().map(sower_proto::LabelSelector::check);
+        let mut checks = checks.chain(claim_selector.iter().map(sower_proto::LabelSelector::check_operators));
+        checks.try_for_each(|it| it.map_err(|why| invalid("predicates", place, &why)))?;
+    }
+    spec.tolerations.iter().enumerate().try_for_each(|(place, it)| match it.operator {
+        Match::Equal if it.key.is_empty() => {
+            Err(invalid("tolerations", place, "without a key, the operator must be Exists"))
+        }
+        Match::Exists if !it.value.is_empty() => Err(invalid("tolerations", place, "Exists takes no value")),
+        _ => Ok(()),
+    })
+}
+
+/// The seeds that `placement` is confined to, if it is.
+fn within<'a>(placement: &Placement, index: &'a Index) -> Result<Option<&'a [String]>, Verdict> {
+    let ((namespace, own), Some(name)) = (place(&placement.metadata), &placement.spec.within) else {
+        return Ok(None);
+    };
+    let find = |name: &str| index.placements.get(&key(namespace, name));
+    let mut chain = vec![own, name];
+    while let Some((last, earlier)) = chain.split_last() {
+        if earlier.contains(last) {
+            return Err(Verdict::stalled(
+                "InvalidPlacement",
+                format!("within goes in a circle: {}", chain.join(" -> ")),
+            ));
+        }
+        match find(last).and_then(|it| it.as_ref().ok()?.spec.within.as_deref()) {
+            Some(next) => chain.push(next),
+            None => break,
+        }
+    }
+    match find(name) {
+        None => Err(Verdict::stalled(
+            "PlacementMissing",
+            format!("within: there is no Placement {name} in {namespace}"),
+        )),
+        Some(Err(unreadable)) => Err(unreadable.verdict().about(&format!("within: Placement {name}"))),
+        Some(Ok(outer)) => outer.decisions().map(Some).ok_or_else(|| {
+            Verdict::reconciling(
+                "WaitingForPlacement",
+                format!("within: waiting for Placement {name} to decide"),
+            )
+        }),
+    }
+}
+
+/// How many of the other Placements have chosen each seed. A derived one only repeats a choice.
+fn load<'a>(own: &Placement, index: &'a Index) -> BTreeMap<&'a String, usize> {
+    let mut load = BTreeMap::new();
+    let others = index.placements.values().flatten().filter(|it| place(&it.metadata) != place(&own.metadata));
+    for seed in
+        others.filter(|it| !is_derived(&it.metadata)).flat_map(|it| it.decisions().unwrap_or_default())
+    {
+        *load.entry(seed).or_default() += 1;
+    }
+    load
+}
+
+/// The taints for the status of `seed`: those of its spec, each with the time at which it was first seen.
+pub fn taints(seed: &Seed, now: Timestamp) -> Vec<Taint> {
+    let dated = |taint: &Taint| Taint {
+        time_added: Some(added(taint, seed).unwrap_or_else(|| to_the_second(now))),
+        ..taint.clone()
+    };
+    seed.spec.taints.iter().map(dated).collect()
+}
+
+fn added(taint: &Taint, seed: &Seed) -> Option<Time> {
+    let seen = || seed.status.as_ref()?.taints.iter().find(|it| it.is_like(taint))?.time_added.clone();
+    taint.time_added.clone().or_else(seen)
+}
+
+/// Holds one seed against a Placement.
+struct Judge<'a> {
+    spec: &'a PlacementSpec,
+    /// Whether the Placement has not chosen it.
+    is_new: bool,
+    now: Timestamp,
+    /// The earliest end of a toleration that has been relied on.
+    expiry: &'a mut Option<Timestamp>,
+}
+
+impl Judge<'_> {
+    fn matches(&self, seed: &Seed) -> bool {
+        let is_discovered = |key: &str| key.starts_with(Seed::DISCOVERED) && key != Seed::HOSTED_ON;
+        let claim = |key: &str| match key {
+            Seed::HOSTED_ON => seed.spec.hosted_on.as_ref(),
+            _ if is_discovered(key) => seed.status.as_ref()?.claims.get(key),
+            _ => seed.spec.claims.get(key),
+        };
+        let holds = |Predicate { label_selector, claim_selector }: &Predicate| {
+            label_selector.iter().all(|it| it.accepts(|key| seed.metadata.labels.as_ref()?.get(key)))
+                && claim_selector.iter().all(|it| match seed.cluster_id() {
+                    // Not known yet is neither a match nor a mismatch.
+                    None if it.keys().any(|key| is_discovered(key)) => !self.is_new,
+                    _ => it.accepts(claim),
+                })
+        };
+        self.spec.predicates.is_empty() || self.spec.predicates.iter().any(holds)
+    }
+
+    /// Whether the seed is to be chosen last, or `None` if it is not to be at all.
+    fn taints(&mut self, seed: &Seed) -> Option<bool> {
+        let mut is_shunned = false;
+        for taint in &seed.spec.taints {
+            match (self.tolerates(self.spec.tolerations.iter(), taint, added(taint, seed)), taint.effect) {
+                (true, _) => {}
+                (false, Effect::PreferNoSelect) => is_shunned = true,
+                (false, Effect::NoSelectIfNew) if !self.is_new => {}
+                (false, _) => return None,
+            }
+        }
+        if let Some(lost) = condition::find(seed.conditions(), REACHABLE).filter(|it| it.status == "False") {
+            // Only a toleration that names it, and runs out, evicts a seed for that.
+            let mut named = self.spec.tolerations.iter().filter(|it| it.key == Taint::UNREACHABLE).peekable();
+            let taint = Taint { key: Taint::UNREACHABLE.to_owned(), ..Taint::default() };
+            let evicts = named.peek().is_some() && named.clone().all(|it| it.toleration_seconds.is_some());
+            let since = to_the_second(lost.last_transition_time.0 + SignedDuration::from_nanos(1));
+            let any_effect: Vec<_> =
+                named.map(|it| Toleration { effect: None, operator: Match::Exists, ..it.clone() }).collect();
+            if evicts && !self.tolerates(any_effect.iter(), &taint, Some(since)) {
+                return None;
+            }
+            is_shunned = true;
+        }
+        Some(is_shunned)
+    }
+
+    fn tolerates<'t>(
+        &mut self,
+        tolerations: impl Iterator<Item = &'t Toleration>,
+        taint: &Taint,
+        added: Option<Time>,
+    ) -> bool {
+        let matching = tolerations.filter(|it| {
+            it.effect.is_none_or(|effect| effect == taint.effect)
+                && (it.key.is_empty() || it.key == taint.key)
+                && (it.operator == Match::Exists || it.value == taint.value)
+        });
+        // A taint whose time is not known yet has only just been added.
+        let from = added.map(|it| it.0);
+        let ends = matching.map(|it| {
+            let end = from
+                .zip(it.toleration_seconds)
+                .and_then(|(from, seconds)| from.checked_add(SignedDuration::from_secs(seconds)).ok());
+            end.unwrap_or(Timestamp::MAX)
+        });
+        let Some(end) = ends.max().filter(|end| *end > self.now) else { return false };
+        if end < self.expiry.unwrap_or(Timestamp::MAX) {
+            *self.expiry = Some(end);
+        }
+        true
+    }
+}

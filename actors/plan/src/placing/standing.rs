@@ -1,0 +1,123 @@
+//! How an Assignment stands.
+
+use std::collections::BTreeMap;
+
+use sower_proto::{
+    Assignment, AssignmentStatus, Reason, Reported, Seed, StrategySummary, StrategyType,
+    condition::{Phase, Verdict},
+    names,
+};
+
+use super::{decided, grants, key, owner, place, tenancy};
+use crate::{Index, Plan, Planner, resolve, summary};
+
+/// How `assignment` stands in all; whether it is applied; and its status but for the conditions.
+pub fn assignment(
+    assignment: &Assignment,
+    planner: &Planner,
+    index: &Index,
+) -> (Verdict, Verdict, AssignmentStatus) {
+    let ((namespace, name), spec) = (place(&assignment.metadata), &assignment.spec);
+    let strategies: Vec<_> =
+        spec.strategies.iter().map(|it| (it.name(name), strategy(assignment, *it, index))).collect();
+    let unapplied = Verdict::worst(strategies.iter().map(|(name, it)| it.about(&format!("Strategy {name}"))));
+
+    let (reason, mut plans, mut seeds) =
+        (Reason::of::<Assignment>(&assignment.metadata), BTreeMap::new(), Vec::new());
+    for type_ in &spec.strategies {
+        let chosen = decided(assignment, *type_, index).unwrap_or_default();
+        for (name, seed) in chosen.iter().filter_map(|name| Some((name, index.seed(name)?))) {
+            let verdict = host(seed, namespace, index).map_or_else(std::convert::identity, |(on, host)| {
+                let plan: &Plan = plans.entry(on).or_insert_with(|| planner.plan(host, index));
+                let guest = seed.spec.hosted_on.as_ref().map(|_| &**name);
+                match summary::out_of_reach(host) {
+                    // A tenant is not told the details.
+                    Some(away) if namespace != index.namespace => Verdict::reconciling(
+                        "WaitingForSeed",
+                        format!("it is out of reach ({})", away.reason),
+                    ),
+                    _ => summary::share_for(&reason, guest, host, plan, index.installations.on(on)),
+                }
+            });
+            seeds.push(verdict.about(&format!("Seed {name}")));
+        }
+    }
+    let counts = summary::count(&seeds);
+    let too_few = || {
+        let placement = index.placements.get(&key(namespace, &spec.placement))?.as_ref().ok()?;
+        Verdict::worst([placement
+            .verdict()
+            .unwrap_or_else(summary::pending)
+            .about(&format!("Placement {}", spec.placement))])
+    };
+    let overall = (tenancy::check(assignment, index).err())
+        .or_else(|| unapplied.clone())
+        .or_else(|| resolve::revision(&spec.install.package, index).err())
+        .or_else(|| Verdict::worst(seeds))
+        .or_else(too_few)
+        .or_else(|| is_behind(assignment, index).then(summary::pending))
+        .unwrap_or_else(|| Verdict::ready("Installed", format!("{0} of {0} seeds ready", counts.total)));
+
+    let summarize = |(name, Verdict { phase, reason, message })| StrategySummary {
+        name,
+        applied: phase == Phase::Ready,
+        reason,
+        message,
+    };
+    let strategies = strategies.into_iter().map(summarize).collect();
+    let applied = unapplied.unwrap_or_else(|| Verdict::ready("Applied", "every Strategy is applied"));
+    (overall, applied, AssignmentStatus { strategies, seeds: Some(counts), ..AssignmentStatus::default() })
+}
+
+/// Whether a derived Placement has yet to follow the user's.
+fn is_behind(assignment: &Assignment, index: &Index) -> bool {
+    let outer = index.placements.get(&key(place(&assignment.metadata).0, &assignment.spec.placement));
+    let outer = outer.and_then(|it| it.as_ref().ok()?.decisions()).unwrap_or_default();
+    assignment.spec.strategies.iter().any(|type_| {
+        let is_of_type = |seed: &Seed| seed.spec.hosted_on.is_some() == (*type_ == StrategyType::Hosted);
+        let due = outer.iter().filter(|name| index.seed(name).is_some_and(|it| is_of_type(it)));
+        decided(assignment, *type_, index)
+            .is_none_or(|it| due.ne(it.iter().filter(|name| index.seed(name).is_some())))
+    })
+}
+
+/// What the Strategy of `type_` says.
+fn strategy(assignment: &Assignment, type_: StrategyType, index: &Index) -> Verdict {
+    let (namespace, name) = place(&assignment.metadata);
+    let pending = || Verdict::reconciling("Pending", "waiting for it to be applied");
+    match index.strategies.get(&key(namespace, &type_.name(name))) {
+        Some(Err(unreadable)) => unreadable.verdict(),
+        Some(Ok(it)) if owner(&it.metadata).is_none() => {
+            Verdict::stalled("StrategyExists", "it exists and sower did not make it; rename or delete it")
+        }
+        Some(Ok(it)) => {
+            let derived = it.status.as_ref().and_then(|status| status.placement.as_ref());
+            // Its generation does not change when the Assignment names another Placement.
+            let is_current = derived.is_none_or(|it| *it == type_.name(&assignment.spec.placement));
+            it.verdict().filter(|_| is_current).unwrap_or_else(pending)
+        }
+        None => pending(),
+    }
+}
+
+/// The seed on which the install for `seed` is, with its name.
+fn host<'a>(seed: &'a Seed, namespace: &str, index: &'a Index) -> Result<(&'a str, &'a Seed), Verdict> {
+    let Some(name) = &seed.spec.hosted_on else { return Ok((place(&seed.metadata).1, seed)) };
+    let refuse = |reason, why: &str| Verdict::stalled(reason, format!("its host, Seed {name}, {why}"));
+    let host = index
+        .seed(name)
+        .filter(|it| !it.is_leaving())
+        .ok_or_else(|| refuse("HostMissing", "is missing or leaving"))?;
+    let worker =
+        |seed: &'a Seed| seed.metadata.labels.as_ref()?.get(names::WORKER_LABEL).filter(|it| !it.is_empty());
+    if !grants(host, namespace, index) {
+        return Err(refuse("NotGranted", &format!("does not have {namespace} in its assignableFrom")));
+    }
+    if worker(host).is_some_and(|it| Some(it) != worker(seed)) {
+        return Err(refuse(
+            "HostOfOtherWorker",
+            "has a worker that does not see it; give both one sower.dev/worker-name",
+        ));
+    }
+    Ok((name, host))
+}

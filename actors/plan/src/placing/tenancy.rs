@@ -1,0 +1,83 @@
+//! What an Assignment outside sower's namespace may do.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value};
+use sower_proto::{Assignment, Reason, condition::Verdict, names};
+
+use super::place;
+use crate::{Index, Problem};
+
+/// Whether `reason` is an object in a namespace other than sower's own, `home`.
+pub(crate) fn is_tenant(reason: &Reason, home: &str) -> bool {
+    reason.namespace.as_ref().is_some_and(|it| it != home)
+}
+
+/// Says why `assignment` may not have what it asks for.
+pub(super) fn check(assignment: &Assignment, index: &Index) -> Result<(), Verdict> {
+    let (namespace, install) = (place(&assignment.metadata).0, &assignment.spec.install);
+    if namespace == index.namespace {
+        return Ok(());
+    }
+    let (name, refuse) = (&install.package, |reason, why: String| Err(Verdict::stalled(reason, why)));
+    // A tenant is told no more of a Package that it may not use than of one that does not exist.
+    let granting = index
+        .package(name)
+        .filter(|it| names::grants(&it.policies.assignable_from, &index.namespace, namespace));
+    let Some(package) = granting else {
+        return refuse(
+            "NotGranted",
+            format!("there is no Package {name} that has {namespace} in its assignableFrom"),
+        );
+    };
+    if install.name.is_some() || install.namespace.is_some() {
+        let why = format!(
+            "only an Assignment in {} may set install.name or install.namespace; remove that",
+            index.namespace
+        );
+        return refuse("NotOverridable", why);
+    }
+    let allowed = &package.policies.overridable;
+    let Some(path) = forbidden(&install.values.0, "", allowed) else { return Ok(()) };
+    let list = if allowed.is_empty() { "none".to_owned() } else { allowed.join(", ") };
+    refuse(
+        "NotOverridable",
+        format!("the value {path} is not among the overridable ones of Package {name}, which are: {list}"),
+    )
+}
+
+/// The pointer to the first of `values` that is neither `allowed` nor below one that is.
+fn forbidden(values: &Map<String, Value>, above: &str, allowed: &[String]) -> Option<String> {
+    values.iter().find_map(|(key, value)| {
+        let path = format!("{above}/{}", key.replace('~', "~0").replace('/', "~1"));
+        match value {
+            _ if allowed.contains(&path) => None,
+            Value::Object(below) if !below.is_empty() => forbidden(below, &path, allowed),
+            _ => Some(path),
+        }
+    })
+}
+
+/// Of `voices` on one `subject`, those that decide it, and a problem for each of the others that differs.
+/// Cluster-scoped sources rank first, then those in sower's namespace. The `silent` keep their rank,
+/// though they cannot say what they want.
+pub(crate) fn precedence<T: Clone + PartialEq>(
+    voices: &[(Reason, T)],
+    silent: &[Reason],
+    subject: &str,
+    home: &str,
+) -> (Vec<(Reason, T)>, Vec<Problem>) {
+    let rank = |reason: &Reason| (reason.namespace.is_some(), is_tenant(reason, home));
+    let Some(first) = voices.iter().map(|it| &it.0).chain(silent).min_by_key(|it| rank(it)) else {
+        return Default::default();
+    };
+    let (deciding, others): (Vec<_>, Vec<_>) =
+        voices.iter().cloned().partition(|it| rank(&it.0) == rank(first));
+    let differ = others.into_iter().filter(|(_, asked)| deciding.first().is_some_and(|it| it.1 != *asked));
+    let overruled = differ.map(|it| it.0).collect::<BTreeSet<_>>().into_iter().map(|of| Problem {
+        of,
+        verdict: Verdict::stalled("Overruled", format!("{subject} is as {first} asks, which ranks higher")),
+    });
+    let overruled = overruled.collect();
+    (deciding, overruled)
+}

@@ -1,0 +1,123 @@
+//! Releases: what one seed should run under one name.
+
+use std::ops::Not;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{HealthRule, Values, digest, push::Reporter};
+
+/// Everything on the hub that decides which objects are delivered.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Release {
+    /// The Package's name, unless it has `object` or `reporter`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub package: String,
+    /// The PackageRevision's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub revision: String,
+    /// The version of the module that it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// In place of a package: the seed's reporter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reporter: Option<Reporter>,
+    /// In place of a package: what a consumer has asked for, or a module's default resource.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object: Option<SingleObject>,
+    /// The Secret values, over those of the revision.
+    #[serde(default, rename = "valuesFrom", skip_serializing_if = "Vec::is_empty")]
+    pub values_from: Vec<SecretValues>,
+    /// Helm values, over all others.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub values: Values,
+    /// What each placeholder of the revision stands for on this seed.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub substitutions: Values,
+    /// The names, on the same seed, that must be healthy first and are removed last.
+    #[serde(default, rename = "dependsOn", skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<String>,
+}
+
+/// The object for one requirement of a consumer, or the default resource of a module.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SingleObject {
+    /// The object, without its namespace.
+    pub manifest: Values,
+    /// Whether its kind may be cluster-scoped.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub any_scope: bool,
+    /// Whether it is only created: never updated, repaired or made again.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub once: bool,
+    /// The rule that its extension's Package has for that kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<HealthRule>,
+}
+
+/// What one entry of `valuesFrom` gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SecretValues {
+    /// Which entry, from 0.
+    #[schemars(with = "i64")]
+    pub entry: usize,
+    /// The immutable Secret, in sower's namespace on the hub, that has the values.
+    pub snapshot: String,
+    /// Whether the entry names another Secret for each seed.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub per_seed: bool,
+}
+
+/// A release that the seed is not to run now: one that is to come, or one to return to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Candidate {
+    /// The release.
+    #[serde(flatten)]
+    pub release: Release,
+    /// Its values as their source has them, if there are placeholders in them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written_values: Option<Values>,
+}
+
+impl Candidate {
+    /// What it has in common with the same change on other seeds.
+    pub fn origin(&self) -> Origin<'_> {
+        Origin::new(&self.release, self.written_values.as_ref())
+    }
+}
+
+/// A release without what differs from seed to seed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Origin<'a> {
+    /// The Package's name.
+    pub package: &'a str,
+    /// The PackageRevision's name.
+    pub revision: &'a str,
+    /// The version of the module that it is.
+    pub version: Option<&'a String>,
+    /// The values of the install, with their placeholders.
+    pub values: &'a Values,
+    /// The Secret values that all seeds share.
+    pub secrets: Vec<&'a SecretValues>,
+}
+
+impl<'a> Origin<'a> {
+    pub(crate) fn new(release: &'a Release, written: Option<&'a Values>) -> Self {
+        Self {
+            package: &release.package,
+            revision: &release.revision,
+            version: release.version.as_ref(),
+            values: written.unwrap_or(&release.values),
+            secrets: release.values_from.iter().filter(|it| !it.per_seed).collect(),
+        }
+    }
+
+    /// What a Package's status knows it by. That is stored, so the method must never change.
+    pub fn digest(&self) -> String {
+        let snapshots: Vec<_> = self.secrets.iter().map(|it| &it.snapshot).collect();
+        digest(&(self.package, self.revision, self.version, self.values, snapshots))
+    }
+}

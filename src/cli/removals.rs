@@ -1,0 +1,55 @@
+//! Confirms the removals that the gate holds.
+
+use futures::{StreamExt, TryStreamExt};
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Value, json};
+use sower_plan::gate::needs_approval;
+use sower_proto::{Approval, Installation, names};
+
+use super::hub;
+
+/// Confirms those of `package`, on `seed`, or both. Gives what to say of them, as text and as JSON.
+pub(super) async fn confirm(
+    client: &Client,
+    package: Option<&str>,
+    seed: Option<&str>,
+    dry_run: bool,
+) -> anyhow::Result<(Vec<String>, Vec<Value>)> {
+    let fields = [("spec.release.package", package), ("spec.seedName", seed)];
+    let fields: Vec<_> =
+        fields.iter().filter_map(|(field, value)| Some(format!("{field}={}", (*value)?))).collect();
+    let all = hub::list::<Installation>(client, &fields.join(",")).await?;
+    if all.is_empty() {
+        if let Some(name) = package {
+            hub::package(&Api::all(client.clone()), name).await?;
+        }
+        if let Some(name) = seed {
+            hub::seed(&Api::all(client.clone()), name).await?;
+        }
+    }
+    let unwanted =
+        all.iter().filter(|it| needs_approval(&it.spec) && it.metadata.deletion_timestamp.is_none());
+    let (held, early): (Vec<_>, Vec<_>) = unwanted.partition(|it| it.spec.removal == Some(Approval::Held));
+
+    // The generation ties each confirmation to what was listed, so that it cannot release anything later.
+    let api = &Api::all(client.clone());
+    let writes = held.iter().filter(|_| !dry_run).map(async |it| {
+        hub::annotate(
+            api,
+            *it,
+            names::REMOVE_ANNOTATION,
+            &*it.metadata.generation.unwrap_or_default().to_string(),
+        )
+        .await
+    });
+    futures::stream::iter(writes).buffered(16).try_collect::<()>().await?;
+
+    let fate = if dry_run { "would be uninstalled" } else { "is uninstalled" };
+    let line = |it: &&Installation| {
+        format!("{}/{} {fate} from Seed {}", it.spec.namespace, it.spec.name, it.spec.seed_name)
+    };
+    let later = (package.is_some() && !early.is_empty())
+        .then(|| format!("Not confirmed, as their grace period is not over: {}", early.len()));
+    let report = |it: &&Installation| json!({"installation": it.name_any(), "seedName": it.spec.seed_name, "namespace": it.spec.namespace, "name": it.spec.name});
+    Ok((held.iter().map(line).chain(later).collect(), held.iter().map(report).collect()))
+}

@@ -3789,7 +3789,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 393fa285431307f81e42ca2e127a9a65
+    sower.dev/schema: 9218499df7657f692521abdf583a6e13
     sower.dev/version: "0.1.0"
   name: placements.sower.dev
 spec:
@@ -3830,6 +3830,7 @@ spec:
                 nullable: true
                 type: integer
               predicates:
+                default: []
                 description: "A seed must match one of them. Default: all seeds do."
                 items:
                   description: Two selectors, which must both match.

@@ -134,7 +134,7 @@ async fn a_record_that_is_ahead_stops_upgrade_and_removal_until_that_is_confirme
     edit_record(&rig, |record| record["owner"]["generation"] = 9.into()).await;
     rig.want(&[]).await;
     rig.start(&[]).await;
-    rig.hub.shows("Installation", &name, "/metadata/generation", 3).await;
+    rig.hub.shows("Installation", &name, "/metadata/generation", 4).await;
     mentions(&rig.hub.stalled("Installation", &name, "HubBehind").await, &["sower.dev/confirmed=9"]);
     assert_eq!(rig.seeds[0].deletes(), [""; 0]);
     rig.hub

@@ -33,7 +33,8 @@ use crate::{Condition, LabelSelector, Time, condition, names};
 #[serde(rename_all = "camelCase")]
 pub struct PlacementSpec {
     /// A seed must match one of them. Default: all seeds do.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    // Always stored: a server-side apply that takes the last field out of a spec is refused.
+    #[serde(default)]
     pub predicates: Vec<Predicate>,
     /// How many to choose. Default: all.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -2,6 +2,7 @@
 
 mod collector;
 mod demand;
+mod gate;
 mod helpers;
 mod kube;
 mod modules;
@@ -28,6 +29,7 @@ use tokio::{
 
 pub(crate) use self::{
     collector::Collector,
+    gate::canary,
     helpers::{SOWER, data, eventually, failed, mentions, offline, run, serve, succeeded, write_files},
     kube::Kube,
     objects::{config_map, hook, widget, widget_crd, workload},

@@ -57,6 +57,8 @@ impl Hub {
 
     /// Writes the plan, checks that planning again changes nothing, and says what is there and why.
     fn settle(&mut self) -> Vec<String> {
+        self.index.seeds.insert("eu".into(), Ok(Arc::new(self.seed.clone())));
+        crate::gate::tests::pass(&mut self.index, Timestamp::from_second(self.second).unwrap(), GRACE);
         for step in self.steps().now {
             let (name, entry) = match step {
                 Step::Create(spec) => {
@@ -208,7 +210,7 @@ fn removal_waits_out_the_grace_period_which_starts_over_if_it_is_wanted_meanwhil
     let base = hub.index.configurations.remove("base").unwrap();
     assert_eq!(hub.settle(), ["sower-system/a for "]);
     hub.second = 29;
-    assert_eq!(hub.steps(), Steps { now: vec![], next_in: Some(Duration::from_secs(1)) });
+    assert_eq!(hub.settle(), ["sower-system/a for "]);
 
     hub.index.configurations.insert("base".into(), base);
     assert_eq!(hub.settle(), ["sower-system/a for base"]);
@@ -307,7 +309,9 @@ fn a_circle_is_named_and_can_still_be_removed() {
     let holds = hub.holds();
     assert!(holds[0].contains("a -> b -> a") && holds[1].contains("b -> a -> b"), "{holds:?}");
     hub.index.configurations.clear();
-    assert_eq!(hub.holds(), [""; 0]);
+    hub.settle();
+    hub.second = 30;
+    assert_eq!(hub.settle(), [""; 0]);
 }
 
 #[test]

@@ -143,6 +143,7 @@ fn write_all(index: &mut Index) {
     for step in writes(index) {
         take(index, step);
     }
+    crate::gate::tests::pass(index, Timestamp::UNIX_EPOCH, Duration::ZERO);
 }
 
 fn settle(index: &mut Index, world: u64) {

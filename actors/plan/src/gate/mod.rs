@@ -16,7 +16,7 @@ pub(crate) mod removal;
 mod rollback;
 mod rollout;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod waves;
 pub(crate) mod window;
 

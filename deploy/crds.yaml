@@ -350,7 +350,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 95719720b1c489636b593af105c3ef0e
+    sower.dev/schema: 69c687fff64b8e1d0debb8bce89b9741
     sower.dev/version: "0.1.0"
   name: packages.sower.dev
 spec:
@@ -827,6 +827,11 @@ spec:
                     description: How many failed seeds `sower rollout resume` has accepted.
                     format: int64
                     type: integer
+                  behind:
+                    description: Seeds that missed the last complete rollout, at most 100. They catch up without a soak or a manual step.
+                    items:
+                      type: string
+                    type: array
                   catchUp:
                     description: Whether it only brings seeds that missed a complete rollout up to date.
                     type: boolean

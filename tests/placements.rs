@@ -131,6 +131,12 @@ async fn strategies_share_a_derived_placement_follow_every_edit_and_the_last_del
     rig.hub.gone("Placement", "q-direct").await;
     rig.hub.stalled("Assignment", "y", "PlacementMissing").await;
     rig.hub.shows("Assignment", "y", "/status/strategies/0/applied", false).await;
+    // A Configuration has each seed plan again.
+    rig.install(&[]).await;
+    for seed in rig.hub.list("Seed").await {
+        rig.passed("seed", seed["metadata"]["name"].as_str().unwrap(), "Configuration base").await;
+    }
+    assert!(rig.hub.list("Installation").await.iter().all(|it| it["spec"]["reasons"] != json!([])));
     assert!(rig.seeds.iter().all(|it| it.deletes().is_empty()));
     rig.hub.delete("Assignment", "y").await;
     rig.no_installations().await;

@@ -94,3 +94,17 @@ async fn each_seed_reads_its_own_secret_and_a_faulty_one_changes_nothing() {
     rig.settled().await;
     rig.assert_at_rest(&[]).await;
 }
+
+#[tokio::test]
+async fn a_seed_that_refuses_a_secret_value_is_not_quoted() {
+    let rig = Rig::with_seeds(1).await;
+    let labelled =
+        "{apiVersion: v1, kind: ConfigMap, metadata: {name: app, labels: {key: '{{ .Values.password }}'}}}";
+    rig.chart_package("app", labelled).await;
+    rig.hub.patch("Package", "app", json!({"spec": {"valuesFrom": [{"secretName": "login"}]}})).await;
+    secret(&rig, "login", "password: not a label-marker").await;
+    rig.want(&["app"]).await;
+    let message = rig.hub.stalled("Installation", &rig.installation("a", "app"), "Rejected").await;
+    mentions(&message, &["ConfigMap", "metadata.labels"]);
+    assert!(!message.contains("-marker") && !rig.sower().output().contains("-marker"));
+}

@@ -52,6 +52,9 @@ pub struct Rollout {
     /// Whether it only brings seeds that missed a complete rollout up to date.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub catch_up: bool,
+    /// Seeds that missed the last complete rollout, at most 100. They catch up without a soak or a manual step.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behind: Vec<String>,
     /// How many failed seeds `sower rollout resume` has accepted.
     #[serde(default)]
     #[schemars(with = "i64")]

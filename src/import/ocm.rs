@@ -39,7 +39,11 @@ fn members(name: &str, all: &[Found]) -> Value {
         .map(|it| &it.object["spec"]["clusterSelector"])
         .filter(|it| it["selectorType"] == "LabelSelector")
     {
-        Some(selector) => selector["labelSelector"].as_object().map_or_else(|| json!({}), |it| json!(it)),
+        Some(selector) if selector["labelSelector"].is_object() => selector["labelSelector"].clone(),
+        // A selector that is absent matches nothing.
+        Some(_) => {
+            json!({"matchExpressions": (["Exists", "DoesNotExist"].map(|it| json!({"key": SET_LABEL, "operator": it})))})
+        }
         None if name == GLOBAL => json!({}),
         None => json!({"matchLabels": {SET_LABEL: name}}),
     }
@@ -169,7 +173,9 @@ fn tolerations(import: &mut Import<'_>, spec: &Field<'_>) -> Result<Vec<Value>, 
         let made = json!({"key": key, "operator": operator?, "value": value?, "effect": effect?, "tolerationSeconds": seconds});
         all.extend((!all.contains(&made)).then_some(made));
     }
-    if all.iter().all(|it| it["key"] != Taint::UNREACHABLE && !it["key"].is_null()) {
+    if all.iter().all(|it| {
+        it["key"] != Taint::UNREACHABLE && (!it["key"].is_null() || !it["tolerationSeconds"].is_null())
+    }) {
         let fix = format!("tolerate {} with tolerationSeconds", Taint::UNREACHABLE);
         import
             .notes

@@ -175,7 +175,13 @@ impl Cluster {
     }
 
     pub(crate) fn object<'a>(&'a self, kind: &'a Kind, id: &'a ObjectId) -> Remote<'a> {
-        Remote { cluster: self, kind, id, api: self.api(kind, &id.namespace) }
+        Remote {
+            cluster: self,
+            kind,
+            id,
+            api: self.api(kind, &id.namespace),
+            is_secret: id.kind.pair() == SECRET,
+        }
     }
 }
 
@@ -185,6 +191,8 @@ pub(crate) struct Remote<'a> {
     kind: &'a Kind,
     id: &'a ObjectId,
     api: Api<DynamicObject>,
+    /// Whether the server's words about it are withheld.
+    pub(crate) is_secret: bool,
 }
 
 impl Remote<'_> {
@@ -320,7 +328,7 @@ impl Remote<'_> {
 
     fn failure(&self, verb: &str, error: kube::Error) -> Failure {
         let immutable = is_immutable(&error);
-        let error = if self.id.kind.pair() == SECRET { without_values(error) } else { error };
+        let error = if self.is_secret { without_values(error) } else { error };
         let failure = Failure::request(&format!("{verb} {}", self.id), &error);
         let fix =
             "undo that change, or annotate the object sower.dev/recreate to have it deleted and made anew";

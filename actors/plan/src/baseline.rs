@@ -1,6 +1,6 @@
 //! Configurations as a source of wants.
 
-use sower_proto::{Component, ConfigurationSpec, Reason, Seed, condition::Verdict};
+use sower_proto::{Component, ConfigurationSpec, InstallationSpec, Reason, Seed, condition::Verdict};
 
 use crate::{Answer, Index, Source, Wants};
 
@@ -39,6 +39,19 @@ impl Source for Baseline {
             }
         }
         answers
+    }
+
+    fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, _: &Seed, index: &Index) -> bool {
+        index.configurations.get(&of.name).into_iter().flatten().any(|configuration| {
+            let spec = &configuration.spec;
+            let is_off =
+                |it: &Component| it.feature_gate.iter().any(|it| spec.feature_gates.get(it) == Some(&false));
+            unwanted.guest.is_none()
+                && spec
+                    .components
+                    .iter()
+                    .any(|it| !is_off(it) && unwanted.package() == Some(&it.install.package))
+        })
     }
 }
 

@@ -58,11 +58,12 @@ impl<'a> Draft<'a> {
             Answer::Unknown(why) => {
                 let without_labels = [OnDemand.kinds(), Modules.kinds(), Reporting.kinds(), Assigned.kinds()];
                 self.plan.keep_other_labels |= !without_labels.concat().contains(&&*reason.kind);
+                self.plan.unsure.insert(reason.clone());
                 self.add(reason, Answer::Keep);
                 self.add(reason, Answer::Problem(why));
             }
             Answer::Keep => drop(self.keeping.insert(reason.clone())),
-            Answer::Problem(verdict) => self.plan.problems.push(Problem { of: reason.clone(), verdict }),
+            Answer::Problem(verdict) => self.plan.problems.push(Problem::new(reason.clone(), verdict)),
         }
     }
 
@@ -78,7 +79,13 @@ impl<'a> Draft<'a> {
             purge,
             keeps,
             stays,
+            is_unsure,
+            guest_problems,
         } = wants;
+        self.plan.unsure.extend(is_unsure.then(|| reason.clone()));
+        for (guest, verdict) in guest_problems {
+            self.plan.problems.push(Problem { of: reason.clone(), verdict, guest: Some(guest) });
+        }
         for spec in resolved {
             self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));
         }
@@ -201,7 +208,11 @@ impl<'a> Draft<'a> {
         });
         let releases: Vec<_> = releases.collect();
         let silent = self.plan.installations.get(&name).map(|it| &*it.reasons).unwrap_or_default();
-        let (deciding, overruled) = placing::precedence(&releases, silent, &subject, &self.index.namespace);
+        let (mut deciding, overruled) =
+            placing::precedence(&releases, silent, &subject, &self.index.namespace);
+        if let Some(present) = self.plan.installations.get(&name) {
+            deciding.extend(placing::silent_equal(&deciding, present, &self.index.namespace));
+        }
         self.plan.problems.extend(overruled);
         let agreed = agree(&deciding, &subject, &mut self.plan.problems);
         let is_known = agreed.is_some() || releases.is_empty();
@@ -295,6 +306,6 @@ fn agree<T: Clone + PartialEq>(
     let message =
         format!("{subject} is asked for in different ways by {names}; it stays as it is until they agree");
     let verdict = Verdict::stalled("ConflictingWants", message);
-    problems.extend(who.into_iter().map(|of| Problem { of: of.clone(), verdict: verdict.clone() }));
+    problems.extend(who.into_iter().map(|of| Problem::new(of.clone(), verdict.clone())));
     None
 }

@@ -4,14 +4,20 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use sower_proto::{
-    Approval, Installation, InstallationSpec, ModuleUse, Provided, Release, Reported, Seed,
+    Approval, Installation, InstallationSpec, ModuleUse, Provided, Reason, Release, Reported, Seed,
     condition::{self, Phase, Verdict},
 };
 
 use crate::{Index, Plan, Store, gate, summary};
 
 /// Fills in what `plan` holds, what it has replaced, and what its pending releases wait for.
-pub(crate) fn hold(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, index: &Index) {
+pub(crate) fn hold(
+    plan: &mut Plan,
+    seed: &Seed,
+    heirs: &BTreeMap<String, Reason>,
+    present: &Store<Installation>,
+    index: &Index,
+) {
     let (mut by_name, mut by_need) = (Lookup::new(), Lookup::new());
     for (name, spec) in &plan.installations {
         by_name.entry(&spec.name).or_default().push((name, spec));
@@ -23,7 +29,7 @@ pub(crate) fn hold(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
             .chain(running)
             .for_each(|need| by_need.entry(need).or_default().push((name, spec)));
     }
-    let graph = Graph { plan, present, index, by_name, by_need };
+    let graph = Graph { plan, heirs, present, index, by_name, by_need };
     let (mut holds, mut replaced, mut awaited) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
     for (name, spec) in &plan.installations {
         let hold = if spec.orphan {
@@ -34,6 +40,7 @@ pub(crate) fn hold(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
             let extension = present.get(name).and_then(|it| it.as_ref().ok()).filter(|_| !is_replaced);
             let approval = gate::removal::hold(spec, graph.is_deleted(name), seed, index);
             (approval.clone().filter(|_| spec.removal == Some(Approval::Held)))
+                .or_else(|| graph.heir(name))
                 .or_else(|| extension.and_then(|it| summary::in_use(it)))
                 .or_else(|| graph.dependent(name, spec))
                 .or_else(|| graph.successor(name, spec))
@@ -47,10 +54,15 @@ pub(crate) fn hold(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
                 .as_ref()
                 .and_then(|it| graph.dependency(spec, &it.release, spec.release.is_some()));
             awaited.extend(next.map(|why| (name.clone(), why)));
-            // A first install and a rollback have no use for a dependency's next release.
+            // A first install has no use for a dependency's next release, and a rollback waits for nothing.
             let status = present.get(name).and_then(|it| it.as_ref().ok()?.status.as_ref());
             let is_upgrade = spec.pending.is_none() && status.is_some_and(|it| it.applied_revision.is_some());
-            spec.release.as_ref().and_then(|it| graph.dependency(spec, it, is_upgrade))
+            let is_going_back =
+                spec.is_rolled_back() && status.is_some_and(|it| it.applied_revision.is_some());
+            spec.release
+                .as_ref()
+                .filter(|_| !is_going_back)
+                .and_then(|it| graph.dependency(spec, it, is_upgrade))
         };
         holds.extend(hold.map(|hold| (name.clone(), hold)));
     }
@@ -62,6 +74,7 @@ type Lookup<'a> = BTreeMap<&'a str, Vec<(&'a String, &'a InstallationSpec)>>;
 
 struct Graph<'a> {
     plan: &'a Plan,
+    heirs: &'a BTreeMap<String, Reason>,
     present: &'a Store<Installation>,
     index: &'a Index,
     by_name: Lookup<'a>,
@@ -126,6 +139,16 @@ impl<'a> Graph<'a> {
         })
     }
 
+    /// An add-on that passes to another source must not be lost while that one cannot speak.
+    fn heir(&self, name: &str) -> Option<Verdict> {
+        let heir = self.heirs.get(name).filter(|_| !self.is_deleted(name))?;
+        let message = format!(
+            "it stays until {heir}, which names its package, can say what it wants; to remove it now, delete \
+             Installation {name}"
+        );
+        Some(Verdict::reconciling("MayBeWanted", message))
+    }
+
     /// Why an unwanted Installation must stay.
     fn dependent(&self, name: &str, spec: &'a InstallationSpec) -> Option<Verdict> {
         // When it moves, its successor has its name and its dependents.
@@ -175,7 +198,7 @@ impl<'a> Graph<'a> {
             .filter(|it| it.default_resource && !spec.retain && !self.is_deleted(name))?;
         let (own, planned) =
             self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
-        gate::removal::hold(planned, self.is_deleted(own), seed, self.index)
+        self.heir(own).or_else(|| gate::removal::hold(planned, self.is_deleted(own), seed, self.index))
     }
 
     /// Whether others that are wanted and ready look after all that this extension did.

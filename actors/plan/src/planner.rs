@@ -50,6 +50,8 @@ pub struct Plan {
     pub held_over: BTreeSet<String>,
     /// What could not be decided.
     pub problems: Vec<Problem>,
+    /// The source objects that may want more than they could say.
+    pub(crate) unsure: BTreeSet<Reason>,
 }
 
 impl Plan {
@@ -66,6 +68,14 @@ pub struct Problem {
     pub of: Reason,
     /// The cause and the fix.
     pub verdict: Verdict,
+    /// The guest that it concerns, if it is not the whole seed.
+    pub guest: Option<String>,
+}
+
+impl Problem {
+    pub(crate) fn new(of: Reason, verdict: Verdict) -> Self {
+        Self { of, verdict, guest: None }
+    }
 }
 
 impl Planner {
@@ -91,7 +101,8 @@ impl Planner {
             .iter()
             .filter_map(|(name, spec)| Some((name.clone(), gate::standing(spec, index)?)));
         plan.gated = gated.collect();
-        order::hold(&mut plan, seed, present, index);
+        let heirs = self.heirs(&plan, seed, index);
+        order::hold(&mut plan, seed, &heirs, present, index);
         plan.problems.extend(gate::window::fault(seed).into_iter().chain(placing::still_hosted(seed, index)));
         plan
     }
@@ -109,6 +120,19 @@ impl Planner {
             index.installations.on(seed.metadata.name.as_deref().unwrap_or_default()).values().flatten();
         let installed = present.filter_map(|it| it.spec.package().map(str::to_owned));
         named.chain(Modules::packages(seed, index)).chain(installed).collect()
+    }
+
+    /// By object name: the source object that may be about to take an unwanted Installation over.
+    fn heirs(&self, plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reason> {
+        let heir = |spec: &InstallationSpec| {
+            plan.unsure.iter().find(|of| {
+                let mut sources = self.sources.iter().filter(|it| it.kinds().contains(&&*of.kind));
+                sources.any(|it| it.may_want(of, spec, seed, index))
+            })
+        };
+        let unwanted =
+            plan.installations.iter().filter(|(_, it)| it.reasons.is_empty() && !seed.is_leaving());
+        unwanted.filter_map(|(name, spec)| Some((name.clone(), heir(spec)?.clone()))).collect()
     }
 
     fn answers(&self, seed: &Seed, index: &Index) -> impl Iterator<Item = (Reason, Answer)> {

@@ -14,6 +14,11 @@ pub trait Source: Send + Sync + 'static {
     /// The answers of the source objects that concern `seed`. One that is left out wants nothing there.
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)>;
 
+    /// Whether `of`, which cannot say all that it wants, may turn out to want `unwanted`. That then stays.
+    fn may_want(&self, _of: &Reason, _unwanted: &InstallationSpec, _seed: &Seed, _index: &Index) -> bool {
+        false
+    }
+
     /// Whether it is asked about a seed that is being deleted or is detached.
     fn outlasts_seeds(&self) -> bool {
         false
@@ -58,6 +63,10 @@ pub struct Wants {
     pub(crate) keeps: BTreeSet<String>,
     /// The names of those that keep this object's reason, though it cannot say what it wants of them.
     pub(crate) stays: BTreeSet<String>,
+    /// Whether it may want more than this.
+    pub(crate) is_unsure: bool,
+    /// What is wrong for one of the seed's guests, by its name.
+    pub(crate) guest_problems: Vec<(String, Verdict)>,
 }
 
 impl Wants {

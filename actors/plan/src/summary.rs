@@ -6,7 +6,7 @@ use sower_proto::{
     names::{self, PAUSED_ANNOTATION},
 };
 
-use crate::{Baseline, Consumer, Index, Plan, Planner, Store, baseline, gate, resolve};
+use crate::{Baseline, Consumer, Index, Plan, Planner, Store, baseline, gate, placing::is_tenant, resolve};
 pub use crate::{
     demand::standing::{ConsumerStanding, consumer, registration},
     modules::standing::{set, template},
@@ -42,8 +42,10 @@ pub fn in_use(installation: &Installation) -> Option<Verdict> {
 
 /// Why nothing is delivered to `seed` for now.
 pub(crate) fn out_of_reach(seed: &Seed) -> Option<Verdict> {
+    let unreached = || Verdict::reconciling("Pending", "waiting for its worker to reach it");
     paused(&seed.metadata).or_else(|| match condition::find(seed.conditions(), condition::REACHABLE) {
-        None => Some(Verdict::reconciling("Pending", "waiting for its worker to reach it")),
+        None => Some(unreached()),
+        Some(reachable) if reachable.status == "Unknown" => Some(unreached()),
         Some(reachable) if reachable.status != "True" => {
             Some(Verdict::stalled(&reachable.reason, &reachable.message))
         }
@@ -91,23 +93,29 @@ pub(crate) fn is_as_planned(present: &Installation, planned: &InstallationSpec) 
     (&present.spec.release, &present.spec.extensions) == (&planned.release, &planned.extensions)
 }
 
-/// How a reachable seed stands. What its consumers ask for is their own affair, until it is leaving.
-pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>) -> (Verdict, Counts) {
+/// How a reachable seed stands. What its consumers and the tenants outside `home` ask for is their own
+/// affair, until it is leaving.
+pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, home: &str) -> (Verdict, Counts) {
+    let is_tenants = |spec: &InstallationSpec| {
+        !spec.reasons.is_empty() && spec.reasons.iter().all(|it| is_tenant(it, home))
+    };
     let planned = plan.installations.iter().filter(|(_, spec)| spec.consumer.is_none() || seed.is_leaving());
     // A seed that is healthy at what the gate has given it has nothing to answer for.
-    let planned = planned.map(|(name, spec)| delivery(name, spec, plan, present));
+    let planned = planned.map(|(name, spec)| (delivery(name, spec, plan, present), is_tenants(spec)));
     let unreadable = present.iter().filter_map(|(name, entry)| {
-        entry.as_ref().err().map(|unreadable| unreadable.verdict().about(&format!("Installation {name}")))
+        Some((entry.as_ref().err()?.verdict().about(&format!("Installation {name}")), false))
     });
-    let installations: Vec<_> = planned.chain(unreadable).collect();
+    let (installations, of_tenants): (Vec<_>, Vec<_>) = planned.chain(unreadable).unzip();
     let counts = count(&installations);
+    let own = installations.into_iter().zip(of_tenants).filter(|it| !it.1).map(|it| it.0);
     let problems = plan.problems.iter().filter_map(|problem| match &*problem.of.kind {
         Consumer::SHOOT | Consumer::BUCKET | Consumer::ENTRY => None,
+        _ if is_tenant(&problem.of, home) => None,
         "Seed" => Some(problem.verdict.clone()),
         _ => Some(problem.verdict.about(&problem.of.to_string())),
     });
-    let verdict = Verdict::worst(problems.chain(installations)).unwrap_or_else(|| {
-        Verdict::ready("Installed", format!("{0} of {0} installations ready", counts.total))
+    let verdict = Verdict::worst(problems.chain(own)).unwrap_or_else(|| {
+        Verdict::ready("Installed", format!("{} of {} installations ready", counts.ready, counts.total))
     });
     (verdict, counts)
 }
@@ -160,7 +168,10 @@ pub(crate) fn share_for(
     if let Some(away) = out_of_reach(seed) {
         return away;
     }
-    let problems = plan.problems.iter().filter(|problem| problem.of == *reason);
+    let problems = plan
+        .problems
+        .iter()
+        .filter(|it| it.of == *reason && (it.guest.is_none() || it.guest.as_deref() == guest));
     let installations = plan.installations.iter().filter(|(_, spec)| {
         spec.reasons.contains(reason) && (reason.namespace.is_none() || spec.guest.as_deref() == guest)
     });

@@ -247,7 +247,8 @@ fn namespace_labels_merge_and_a_disputed_one_is_left_alone() {
 fn health_at_an_earlier_release_does_not_make_a_seed_ready() {
     let mut hub = Hub::with_a_installed();
     hub.make_all_ready();
-    let phase = |hub: &Hub| summary::seed(&hub.seed, &hub.plan(), hub.index.installations.on("eu")).0.phase;
+    let phase =
+        |hub: &Hub| summary::seed(&hub.seed, &hub.plan(), hub.index.installations.on("eu"), "").0.phase;
     assert_eq!(phase(&hub), Phase::Ready);
     hub.configure("base", json!({"components": [{"package": "a", "values": {"x": 1}}]}));
     assert_eq!(phase(&hub), Phase::Reconciling);

@@ -124,7 +124,7 @@ impl<W: Watches> Delivery<'_, W> {
         if runs {
             self.watches.follow(&kind, vec![entry.id.clone()]).await;
         }
-        let remote = self.cluster.object(&kind, &entry.id);
+        let remote = self.remote(&kind, &entry.id);
         let outcome = |live: &DynamicObject| match live.data["status"]["phase"].as_str() {
             _ if !runs => Health::Healthy,
             // A ready Pod is healthy, but has not finished.

@@ -20,6 +20,7 @@ pub use self::intents::Intents;
 pub(crate) use self::strife::Strife;
 use crate::{
     Cluster, Failure, Kind, ObjectId, Observed, Owner,
+    cluster::Remote,
     health::{self, Health},
     hook::Phase,
     object::{MANAGER_PREFIX, SECRET},
@@ -63,6 +64,8 @@ pub struct Options {
     pub render_anew: bool,
     /// Its release is one that the gate has returned it to, so rollback hooks run in place of upgrade hooks.
     pub rollback: bool,
+    /// Any of its objects may hold a Secret's values, so the server's words about them are withheld.
+    pub secret_values: bool,
 }
 
 /// What is kept of one Installation between passes. Losing it costs only reads.
@@ -195,6 +198,12 @@ impl<'a, W: Watches> Delivery<'a, W> {
         let intents = &self.cluster.intents;
         let need = decide::need(entry, live, &self.manager, |other| intents.agrees(other, entry));
         need.inspect_err(|_| intents.note(&self.manager, entry))
+    }
+
+    fn remote<'r>(&'r self, kind: &'r Kind, id: &'r ObjectId) -> Remote<'r> {
+        let mut remote = self.cluster.object(kind, id);
+        remote.is_secret |= self.options.secret_values;
+        remote
     }
 
     /// The object as a watch shows it, unless the watch is behind `seen`. Otherwise as the cluster has it.

@@ -32,7 +32,7 @@ impl<W: Watches> Delivery<'_, W> {
         manifest: &Manifest,
         live: Option<&Observed>,
     ) -> Result<Written, Failure> {
-        let (remote, content) = (self.cluster.object(kind, &entry.id), digest(manifest));
+        let (remote, content) = (self.remote(kind, &entry.id), digest(manifest));
         let fresh = manifest.marked(self.cluster.label(), &content);
         let written = |object: &DynamicObject, changed| Written {
             observed: Observed::new(&entry.id.kind, object),
@@ -97,7 +97,7 @@ impl<W: Watches> Delivery<'_, W> {
         body: &Value,
         observed: &Observed,
     ) -> Result<Option<DynamicObject>, Failure> {
-        let remote = self.cluster.object(kind, &entry.id);
+        let remote = self.remote(kind, &entry.id);
         let live = remote.get().await?.filter(|live| live.metadata.uid.as_ref() == Some(&observed.uid));
         let Some(live) = live.filter(|live| may_recreate(entry, manifest, live, &self.manager)) else {
             return Ok(None);

@@ -222,6 +222,17 @@ impl Hub {
         name: &str,
         overall: &Verdict,
     ) -> anyhow::Result<()> {
+        self.report_and_edit::<K>(namespace, name, overall, |_| {}).await
+    }
+
+    /// As `report_in`, with one more change to the status.
+    pub(crate) async fn report_and_edit<K: Reported>(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+        overall: &Verdict,
+        edit: impl FnOnce(&mut K::Status),
+    ) -> anyhow::Result<()> {
         let metadata = ObjectMeta {
             name: Some(name.to_owned()),
             namespace: namespace.map(str::to_owned),
@@ -236,6 +247,7 @@ impl Hub {
         let others = previous.iter().filter(|it| condition::find(&conditions, &it.type_).is_none());
         conditions.extend(others.cloned().collect::<Vec<_>>());
         K::observe(&mut status, generation, conditions);
+        edit(&mut status);
         let metadata = ObjectMeta { uid, generation, resource_version, ..metadata };
         self.write_status::<K>(&metadata, before.as_ref(), &status).await.map(drop)
     }

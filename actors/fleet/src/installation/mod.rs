@@ -158,6 +158,7 @@ impl Installations {
                 .and_then(|it| it.parse().ok()),
             retain: installation.spec.retain,
             rollback: installation.spec.is_rolled_back(),
+            secret_values: installation.spec.releases().any(|it| !it.values_from.is_empty()),
             render_anew: names::annotation(metadata, names::CONFIRMED_ANNOTATION) == Some("render"),
         };
         let owner = Owner {

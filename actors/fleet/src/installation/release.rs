@@ -32,12 +32,13 @@ impl Installations {
         delivery: &mut Delivery<'_, Following<'_>>,
         Attempt(last): &mut Attempt,
     ) -> Result<(), Failure> {
-        // What nothing wants is kept as it is until it goes.
-        let Some(release) =
-            installation.spec.release.as_ref().filter(|_| !installation.spec.reasons.is_empty())
-        else {
-            return Ok(());
+        let (spec, is_wanted) = (&installation.spec, !installation.spec.reasons.is_empty());
+        // What nothing wants is kept as it is until it goes, unless it is to return from a bad release.
+        let is_due = |it: &&Release| {
+            is_wanted || (spec.is_rolled_back() && delivery.is_upgrade(it) && !delivery.holds(it))
         };
+        let Some(release) = spec.release.as_ref().filter(is_due) else { return Ok(()) };
+        let hold = hold.filter(|_| is_wanted);
         match (delivery.holds(release), delivery.rendered_for(), hold) {
             (false, _, Some(hold)) => return Err(Failure(hold)),
             (false, _, None) => {}

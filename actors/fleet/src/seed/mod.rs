@@ -14,7 +14,10 @@ pub(crate) mod watches;
 use std::sync::Arc;
 
 use sower_plan::summary;
-use sower_proto::Seed;
+use sower_proto::{
+    Seed, SeedStatus, Time,
+    condition::{REACHABLE, Verdict},
+};
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
 use self::{connection::Connection, pass::SeedPass};
@@ -47,12 +50,24 @@ impl ActorType for Seeds {
         };
         *connection = Connection::default();
         unless_stale(match idle_because {
-            Some(verdict) => shared.hub.report_by_name::<Seed>(name, &verdict).await.map(|()| Next::Idle),
+            Some(verdict) => {
+                let edit = |status: &mut SeedStatus| unwatched(status, &verdict);
+                shared.hub.report_and_edit::<Seed>(None, name, &verdict, edit).await.map(|()| Next::Idle)
+            }
             None => removal::report_strays(shared, name).await.map(|()| Next::Stop),
         })
     }
 
     async fn keeps_crashing(&self, crash: &Crash) -> anyhow::Result<()> {
         self.0.hub.report_crash::<Seed>(crash).await
+    }
+}
+
+/// Without a link it is not known whether the cluster answers, and the gate must not count that time.
+fn unwatched(status: &mut SeedStatus, because: &Verdict) {
+    for condition in status.conditions.iter_mut().filter(|it| it.type_ == REACHABLE && it.status == "True") {
+        (condition.status, condition.reason) = ("Unknown".to_owned(), because.reason.clone());
+        "it is not being looked at".clone_into(&mut condition.message);
+        condition.last_transition_time = Time(jiff::Timestamp::now());
     }
 }

@@ -132,8 +132,9 @@ impl<'a> SeedPass<'a> {
     /// Takes the next step of a deletion or a detachment. Returns whether the Seed is gone.
     async fn leave(&mut self, owns_nothing: bool) -> anyhow::Result<bool> {
         let (shared, seed) = (self.shared, self.seed);
-        let is_hosted = shared.hub.view(|index| placing::still_hosted(seed, index).is_some()) != Some(false);
-        if !removal::is_cleared(shared, seed, seed.orphans() || owns_nothing).await? || is_hosted {
+        if !removal::is_cleared(shared, seed, seed.orphans() || owns_nothing).await?
+            || removal::is_hosted(shared, seed).await?
+        {
             return Ok(false);
         }
         let removed = match self.connection.link() {
@@ -161,7 +162,7 @@ impl<'a> SeedPass<'a> {
                 Some(Failure(on_the_seed)) => on_the_seed.clone(),
                 None => Verdict::stalled("HubRequestFailed", format!("{error:#}")),
             });
-        let (installed, installations) = summary::seed(seed, plan, present);
+        let (installed, installations) = summary::seed(seed, plan, present, &self.shared.settings.namespace);
         let found_cluster_id = self.connection.stranger();
         let link = self.connection.link().map(|link| &*link);
         let is_new = link.is_some_and(|link| seed.cluster_id() != Some(&link.facts.id));

@@ -1,6 +1,9 @@
 //! The ways in which Installations and Seeds leave the hub.
 
+use std::collections::BTreeSet;
+
 use kube::ResourceExt;
+use sower_plan::placing;
 use sower_proto::{
     Installation, Seed,
     condition::{Phase, Verdict},
@@ -8,7 +11,7 @@ use sower_proto::{
 
 use crate::{
     Shared,
-    hub::{Severity, metadata},
+    hub::{Severity, Stale, metadata},
 };
 
 /// Whether a Seed that is leaving has no Installation left. With `orphan`, they are taken off the hub
@@ -45,6 +48,20 @@ pub(super) async fn is_cleared(shared: &Shared, seed: &Seed, orphan: bool) -> an
         }
     }
     Ok(left.is_empty())
+}
+
+/// Whether a host has yet to learn how to let go of what it runs for a Seed that is leaving.
+pub(super) async fn is_hosted(shared: &Shared, seed: &Seed) -> anyhow::Result<bool> {
+    let hosts =
+        shared.hub.view(|index| placing::awaited(seed, index).map(|it| it.seed_name.clone()).collect());
+    let hosts: BTreeSet<_> = hosts.ok_or(Stale)?;
+    for host in hosts {
+        // The index lacks the Seeds of other workers.
+        if shared.hub.get::<Seed>(&host).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// What a Seed says that would otherwise say `standing`.

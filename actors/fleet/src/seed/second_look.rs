@@ -95,7 +95,7 @@ impl SecondLook {
     }
 }
 
-/// Reads the Seeds that `host` has, and those that it still has Installations for.
+/// Reads the Seeds that `host` has, those that it still has Installations for, and the hosts of all.
 async fn read_guests(hub: &Hub, host: &str, index: &mut Index) -> anyhow::Result<()> {
     let mut guests = hub.list::<Seed>(&format!("spec.hostedOn={host}")).await?;
     guests.retain(|_, it| metadata(it).labels.iter().all(|it| !it.contains_key(names::COPY_LABEL)));
@@ -110,6 +110,13 @@ async fn read_guests(hub: &Hub, host: &str, index: &mut Index) -> anyhow::Result
         guests.extend(hub.get(&name).await?.map(|seed| (name, seed)));
     }
     index.seeds.extend(guests);
+    let hosts: BTreeSet<_> =
+        index.seeds.values().flatten().filter_map(|it| it.spec.hosted_on.clone()).collect();
+    for name in hosts {
+        if !index.seeds.contains_key(&name) {
+            index.seeds.extend(hub.get(&name).await?.map(|seed| (name, seed)));
+        }
+    }
     Ok(())
 }
 

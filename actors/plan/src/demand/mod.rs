@@ -38,6 +38,22 @@ impl Source for OnDemand {
         &[Reason::REGISTRATION, Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY]
     }
 
+    fn may_want(
+        &self,
+        of: &Reason,
+        unwanted: &sower_proto::InstallationSpec,
+        _: &Seed,
+        index: &Index,
+    ) -> bool {
+        let found = index.registrations.get(&of.name).filter(|_| of.kind == Reason::REGISTRATION);
+        let mut installs = found
+            .into_iter()
+            .flatten()
+            .filter(|it| !it.is_deleting())
+            .flat_map(|it| &it.registration.spec.install);
+        unwanted.guest.is_none() && installs.any(|it| unwanted.package() == Some(&it.package))
+    }
+
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
         Survey::of(&Catalog::new(seed, index)).answers
     }

@@ -25,8 +25,6 @@ const REFUSALS: [&str; 8] = [
 ];
 /// An object that says it has failed may still be speaking of the release before.
 const UNHEALTHY_FOR: Duration = Duration::from_secs(30);
-/// A status from before sower started is given this long to be brought up to date.
-const AFTER_START: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug)]
 #[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
@@ -43,6 +41,8 @@ pub(super) struct Member {
     pub(super) can_return: bool,
     pub(super) next: Option<Next>,
     pub(super) health: Health,
+    /// Whether it has been failing since the deadline for its release, or since its first install.
+    pub(super) has_never_worked: bool,
     /// Unreachable, paused or unwanted.
     pub(super) is_away: bool,
     /// Why its sources cannot say what they want.
@@ -131,7 +131,9 @@ impl Survey<'_> {
         let doubt = plan.held_over.contains(name).then(|| doubt(planned, plan));
         let waves = self.package.policies.rollout.as_ref().map(|it| &*it.waves).unwrap_or_default();
         let labels = subject.metadata.labels.as_ref();
+        let health = self.health(installation, on);
         Some(Member {
+            has_never_worked: matches!(health, Health::Failed(_)) && self.broke_early(installation),
             wave: waves
                 .iter()
                 .position(|it| it.seed_selector.matches(labels) == Ok(true))
@@ -145,7 +147,7 @@ impl Survey<'_> {
             good: good.map(|it| it.digest()),
             can_return: !spec.is_rolled_back()
                 && spec.last_good.iter().any(|it| index.revisions.contains_key(&it.release.revision)),
-            health: self.health(installation, on),
+            health,
             installation: installation.clone(),
             running,
             is_in_doubt,
@@ -163,14 +165,38 @@ impl Survey<'_> {
         }
     }
 
+    fn broke_early(&self, installation: &Installation) -> bool {
+        let given = installation
+            .spec
+            .trial
+            .as_ref()
+            .map(|it| &it.since)
+            .or(installation.metadata.creation_timestamp.as_ref());
+        let deadline =
+            self.package.policies.rollout.as_ref().map(|it| it.progress_deadline.get()).unwrap_or_default();
+        let broke = condition::find(installation.conditions(), READY);
+        given
+            .zip(broke)
+            .is_some_and(|(given, broke)| broke.last_transition_time.0 <= super::after(given.0, deadline))
+    }
+
     fn health(&self, installation: &Installation, on: &Seed) -> Health {
         let given = installation.spec.trial.as_ref().map_or(Timestamp::MIN, |it| it.since.0);
         let is_of_this_cluster =
             installation.status.as_ref().and_then(|it| it.cluster_id.as_deref()) == on.cluster_id();
-        if let Some(since) = installation.healthy_since().filter(|_| is_of_this_cluster) {
-            return Health::Since(since.0.max(given));
+        let changes =
+            [condition::find(installation.conditions(), READY), condition::find(on.conditions(), REACHABLE)];
+        // Time in which nobody could look at it counts neither for it nor against it.
+        let from =
+            changes.into_iter().flatten().map(|it| it.last_transition_time.0).fold(given, Timestamp::max);
+        let verdict = installation.verdict();
+        if !is_of_this_cluster || verdict.as_ref().is_some_and(|it| it.reason == "Paused") {
+            return Health::NotYet(None);
         }
-        let verdict = installation.verdict().filter(|it| it.phase != Phase::Ready && is_of_this_cluster);
+        if let Some(since) = installation.healthy_since() {
+            return Health::Since(since.0.max(from));
+        }
+        let verdict = verdict.filter(|it| it.phase != Phase::Ready);
         let Some((verdict, RolloutPolicy { progress_deadline, .. })) =
             verdict.zip(self.package.policies.rollout.as_ref())
         else {
@@ -181,12 +207,7 @@ impl Survey<'_> {
         }
         let says_so = verdict.reason == "Unhealthy";
         let patience = progress_deadline.get().min(if says_so { UNHEALTHY_FOR } else { Duration::MAX });
-        let changes =
-            [condition::find(installation.conditions(), READY), condition::find(on.conditions(), REACHABLE)];
-        let from =
-            changes.into_iter().flatten().map(|it| it.last_transition_time.0).fold(given, Timestamp::max);
-        let due =
-            super::after(from, patience).max(super::after(self.clock.started, patience.min(AFTER_START)));
+        let due = self.clock.due(from, patience);
         match (due <= self.clock.now, says_so) {
             (false, _) => Health::NotYet(Some(due)),
             (true, true) => Health::Failed(verdict.message),

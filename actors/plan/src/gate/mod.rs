@@ -42,6 +42,16 @@ pub struct Clock {
     pub grace: Duration,
 }
 
+impl Clock {
+    /// A status from before sower started is given this long to be brought up to date.
+    const AFTER_START: Duration = Duration::from_mins(1);
+
+    /// When a wait of `length` that began `from` is over.
+    fn due(self, from: Timestamp, length: Duration) -> Timestamp {
+        after(from, length).max(after(self.started, length.min(Self::AFTER_START)))
+    }
+}
+
 /// What the gate of one Package does now.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
@@ -99,7 +109,7 @@ pub fn decide(
             unwanted.push(installation);
         }
     }
-    rollout::decide(name, package, &members, clock.now, &mut decision);
+    rollout::decide(name, package, &members, clock, &mut decision);
     removal::decide(name, package, &unwanted, clock, &mut decision);
     decision
 }

@@ -29,7 +29,7 @@ impl Member {
     /// Gives it its pending release, on trial.
     pub(super) fn promote(&self, rollout: &str, now: Timestamp) -> Move {
         self.edit(|spec| {
-            if !self.is_in_doubt {
+            if !self.is_in_doubt && (!self.has_never_worked || spec.last_good.is_none()) {
                 spec.last_good = spec.running();
             }
             if let Some(pending) = spec.pending.take() {

@@ -38,7 +38,10 @@ pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, index: &
             spec.orphan = true;
             orphaned_modules.extend(spec.as_module().map(|it| it.name.clone()));
         }
-        spec.removal = guest.map(|_| Approval::Approved).or(spec.removal).filter(|_| !spec.orphan);
+        // The policy of a Package that cannot be read may be Orphan.
+        let is_known = !spec.package().and_then(|it| index.packages.get(it)).is_some_and(Result::is_err);
+        spec.removal =
+            guest.filter(|_| is_known).map(|_| Approval::Approved).or(spec.removal).filter(|_| !spec.orphan);
     }
     for spec in planned.values_mut().filter(|it| it.reasons.is_empty()) {
         spec.orphan |=

@@ -108,11 +108,13 @@ impl<'a> Steering<'a> {
         let needs_mark = |origin: &String| rollout.releases.contains(origin) && !self.is_rejected(origin);
         let returns: Vec<_> =
             self.touched(rollout).filter_map(|it| it.give_back(it.running.iter().any(needs_mark))).collect();
+        let is_behind =
+            |it: &'a Member| self.is_straggler(it) && rollout.behind.iter().any(|seed| seed == it.seed());
         let marks = self.members.iter().filter(|it| {
             self.next(it).is_some_and(|next| needs_mark(&next.origin))
                 && returns.iter().all(|(returned, _)| returned.metadata.name != it.installation.metadata.name)
-                // Another seed's failure to catch up says nothing against a proven release.
-                && !(rollout.catch_up && rollout.state == RolloutState::RollingBack)
+                // Another seed's failure says nothing against a proven release that this one has only missed.
+                && !(rollout.state == RolloutState::RollingBack && (rollout.catch_up || is_behind(it)))
         });
         let marks: Vec<_> = marks.map(Member::refuse).collect();
         let returning = returns.iter().map(|(it, _)| it.spec.subject()).collect::<BTreeSet<_>>().len();

@@ -8,10 +8,13 @@ use sower_proto::{
 };
 
 use super::{
-    Decision,
+    Clock, Decision,
     member::{Health, Member, Next},
 };
 use crate::PackageInfo;
+
+/// How many seeds are remembered as behind. Any others get a rollout of their own.
+const BEHIND: usize = 100;
 
 /// One look at one Package's rollout.
 pub(super) struct Steering<'a> {
@@ -22,7 +25,9 @@ pub(super) struct Steering<'a> {
     pub(super) members: &'a [Member],
     /// The origins that some member has as its good one.
     pub(super) proven: BTreeSet<&'a String>,
-    pub(super) now: Timestamp,
+    /// The origins that have been through every wave, though the seeds that ask for them were away.
+    pub(super) passed: Vec<String>,
+    pub(super) clock: Clock,
     pub(super) out: &'a mut Decision,
 }
 
@@ -37,15 +42,17 @@ pub(super) fn decide(
     name: &str,
     package: &PackageInfo,
     members: &[Member],
-    now: Timestamp,
+    clock: Clock,
     out: &mut Decision,
 ) {
     let (policy, proven) = (
         package.policies.rollout.clone().unwrap_or_default(),
-        members.iter().flat_map(|it| &it.good).collect(),
+        members.iter().filter(|it| it.is_in_doubt || !it.has_never_worked).flat_map(|it| &it.good).collect(),
     );
     let mut rollout = out.status.rollout.take();
-    let verdict = Steering { name, package, policy, members, proven, now, out }.steer(&mut rollout);
+    let passed = rollout.iter().filter(|it| it.state == RolloutState::Complete || it.catch_up);
+    let passed = passed.flat_map(|it| it.releases.clone()).collect();
+    let verdict = Steering { name, package, policy, members, proven, passed, clock, out }.steer(&mut rollout);
     (out.status.rollout, out.verdict) = (rollout, verdict);
 }
 
@@ -76,14 +83,21 @@ impl<'a> Steering<'a> {
         if rollout.as_ref().is_none_or(|it| !it.is_open())
             && self.members.iter().any(|it| self.calls_for_rollout(it))
         {
-            *rollout = Some(self.begin(rollout.as_ref()));
+            let begun = self.begin(rollout.as_ref());
+            if !begun.catch_up {
+                self.passed.clear();
+            }
+            *rollout = Some(begun);
         }
         if let Some(open) = rollout.as_mut().filter(|it| it.is_open()) {
             self.take_on(open);
             if let Some(verdict) = self.advance(open) {
                 return Some(verdict);
             }
-            open.state = RolloutState::Complete;
+            let behind: BTreeSet<_> =
+                self.members.iter().filter(|it| self.next(it).is_some()).map(Member::seed).collect();
+            (open.state, open.behind) =
+                (RolloutState::Complete, behind.into_iter().take(BEHIND).map(str::to_owned).collect());
         }
         self.at_rest(rollout.as_ref())
     }
@@ -100,7 +114,9 @@ impl<'a> Steering<'a> {
     /// Whether it has missed a change that others have proven, and cannot take it now either.
     pub(super) fn is_straggler(&self, member: &'a Member) -> bool {
         (member.is_away || member.doubt.is_some())
-            && self.next(member).is_some_and(|it| self.proven.contains(&it.origin))
+            && self
+                .next(member)
+                .is_some_and(|it| self.proven.contains(&it.origin) || self.passed.contains(&it.origin))
     }
 
     fn calls_for_rollout(&self, member: &'a Member) -> bool {
@@ -112,12 +128,14 @@ impl<'a> Steering<'a> {
             let mut waiting = self.members.iter().filter(|it| self.calls_for_rollout(it));
             last.state == RolloutState::Complete
                 && waiting.all(|it| {
-                    it.next.iter().all(|next| {
-                        last.releases.contains(&next.origin) && it.running.as_ref() != Some(&next.origin)
-                    })
+                    last.behind.iter().any(|seed| seed == it.seed())
+                        && it.next.iter().all(|next| {
+                            last.releases.contains(&next.origin) && it.running.as_ref() != Some(&next.origin)
+                        })
                 })
         };
-        let (missed, own) = (last.filter(has_missed), &digest(&(self.now, last.map(|it| &it.id)))[..10]);
+        let (missed, own) =
+            (last.filter(has_missed), &digest(&(self.clock.now, last.map(|it| &it.id)))[..10]);
         Rollout {
             // An undo covers a rollout together with those that caught up with it.
             id: missed.map_or_else(|| own.to_owned(), |last| format!("{}+{own}", family(&last.id))),
@@ -128,13 +146,14 @@ impl<'a> Steering<'a> {
             passed: 0,
             waves: Vec::new(),
             catch_up: missed.is_some(),
+            behind: last.map(|it| it.behind.clone()).unwrap_or_default(),
             accepted_failures: 0,
             cause: String::new(),
         }
     }
 
     pub(super) fn second(&self) -> Time {
-        Time(Timestamp::from_second(self.now.as_second()).unwrap_or(self.now))
+        Time(Timestamp::from_second(self.clock.now.as_second()).unwrap_or(self.clock.now))
     }
 
     fn selectors(&self) -> String {
@@ -150,7 +169,7 @@ impl<'a> Steering<'a> {
         let carried: BTreeSet<_> = carried.cloned().collect();
         let is_new = carried.iter().any(|it| !rollout.releases.contains(it));
         if is_new {
-            *rollout = Rollout { id: rollout.id.clone(), ..self.begin(None) };
+            *rollout = Rollout { id: rollout.id.clone(), behind: rollout.behind.clone(), ..self.begin(None) };
         }
         if rollout.selectors != self.selectors() {
             (rollout.passed, rollout.selectors) = (0, self.selectors());

@@ -8,7 +8,6 @@ use sower_proto::{
 };
 
 use super::{
-    after,
     member::{Health, Member},
     rollout::{Steering, seeds},
 };
@@ -53,9 +52,7 @@ impl<'a> Steering<'a> {
     /// Takes the next step. Gives `None` once every wave has passed.
     pub(super) fn advance(&mut self, rollout: &mut Rollout) -> Option<Verdict> {
         let staged: Vec<_> = self.members.iter().map(|it| (it, self.stage(it, rollout))).collect();
-        rollout.waves = (0..=self.policy.waves.len())
-            .map(|wave| count(staged.iter().filter(|it| it.0.wave == wave)))
-            .collect();
+        rollout.waves = self.count_waves(&staged);
         if self.package.is_paused() {
             return Some(Verdict::reconciling(
                 "Paused",
@@ -82,6 +79,11 @@ impl<'a> Steering<'a> {
             ));
         }
         let verdict = self.walk(rollout, &staged);
+        let promoted: BTreeSet<_> = self.out.moves.iter().map(|(it, _)| &it.metadata.name).collect();
+        let now = staged.iter().map(|&(it, stage)| {
+            (it, if promoted.contains(&it.installation.metadata.name) { Stage::Updating } else { stage })
+        });
+        rollout.waves = self.count_waves(&now.collect::<Vec<_>>());
         // One that has failed must not stay so while the release that supersedes it waits for its turn.
         let superseded = staged.iter().filter(|(it, stage)| {
             matches!((stage, &it.health), (Stage::Ready | Stage::Waiting, Health::Failed(_)))
@@ -96,6 +98,12 @@ impl<'a> Steering<'a> {
         let returns: Vec<_> = superseded.filter_map(|(it, _)| it.give_back(false)).collect();
         self.out.moves.extend(returns);
         verdict
+    }
+
+    fn count_waves(&self, staged: &[(&'a Member, Stage)]) -> Vec<WaveStatus> {
+        (0..=self.policy.waves.len())
+            .map(|wave| count(staged.iter().filter(|it| it.0.wave == wave)))
+            .collect()
     }
 
     /// Fails the rollout if too many seeds have failed, and otherwise returns those that go back alone.
@@ -197,10 +205,15 @@ impl<'a> Steering<'a> {
         let mut ready: Vec<_> = of(Stage::Ready).collect();
         // Those that are unwell at an earlier release have the least to lose.
         ready.sort_by_key(|it| (!it.is_in_doubt || matches!(it.health, Health::Since(_)), it.seed()));
+        // One that is still changing to a release that has been superseded keeps its slot.
+        let superseded = of(Stage::Ready).chain(of(Stage::Waiting));
+        let superseded = superseded.filter(|it| it.is_in_doubt && matches!(it.health, Health::NotYet(_)));
+        let mut taken: BTreeSet<_> = superseded.map(Member::seed).chain(changing.clone()).collect();
         for member in ready {
-            if changing.contains(member.seed()) || changing.len() < slots {
+            if taken.contains(member.seed()) || taken.len() < slots {
+                taken.insert(member.seed());
                 changing.insert(member.seed());
-                self.out.moves.push(member.promote(&rollout.id, self.now));
+                self.out.moves.push(member.promote(&rollout.id, self.clock.now));
             }
         }
         let (done, all) = (counts.done, seeds(counts.seeds));
@@ -231,10 +244,13 @@ impl<'a> Steering<'a> {
                 && !self.is_straggler(it)
                 && (self.next(it).is_some() || it.trial() == Some(&rollout.id))
         };
-        // A seed that has refused other values for the revision that it runs says nothing against this change.
+        // A seed that has refused other values of its own, and nothing that seeds share, says nothing against this change.
         let keeps_revision = |it: &Member| {
-            let both = it.next.as_ref().zip(it.installation.spec.release.as_ref());
-            both.is_some_and(|(next, running)| next.candidate.release.revision == running.revision)
+            let both = it.next.as_ref().zip(it.installation.spec.origin());
+            both.is_some_and(|(next, running)| {
+                let next = next.candidate.origin();
+                (next.revision, next.secrets) == (running.revision, running.secrets)
+            })
         };
         let is_bystander = |(it, stage): &(&Member, Stage)| {
             *stage == Stage::Unaffected || (*stage == Stage::Refused && keeps_revision(it))
@@ -275,7 +291,7 @@ impl<'a> Steering<'a> {
         });
         let since = healthy.max()?;
         if let Some(until) =
-            wave.soak.as_ref().map(|soak| after(since, soak.get())).filter(|it| *it > self.now)
+            wave.soak.as_ref().map(|soak| self.clock.due(since, soak.get())).filter(|it| *it > self.clock.now)
         {
             self.out.wake_at(until);
             return Some(Verdict::reconciling("Soaking", format!("it is healthy, and soaks until {until}")));

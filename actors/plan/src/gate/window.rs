@@ -24,7 +24,7 @@ pub(crate) fn fault(seed: &Seed) -> Option<Problem> {
     let why = format!(
         "maintenance: there is no time zone {unknown:?}, so that window never opens; write a name such as Europe/Berlin"
     );
-    Some(Problem { of: Reason::of::<Seed>(&seed.metadata), verdict: Verdict::stalled("InvalidWindow", why) })
+    Some(Problem::new(Reason::of::<Seed>(&seed.metadata), Verdict::stalled("InvalidWindow", why)))
 }
 
 fn zone(window: &Window) -> Option<TimeZone> {

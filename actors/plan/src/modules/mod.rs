@@ -71,6 +71,7 @@ impl Source for Modules {
                 let ours = present.filter(|(_, it)| it.iter().flat_map(|it| &it.spec.module).any(is_ours));
                 Answer::Known(Wants {
                     keeps: ours.map(|(name, _)| name.clone()).collect(),
+                    is_unsure: true,
                     ..Wants::default()
                 })
             };
@@ -98,6 +99,12 @@ impl Source for Modules {
             }
         }
         answers
+    }
+
+    fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, seed: &Seed, index: &Index) -> bool {
+        unwanted.guest.is_none()
+            && unwanted.module.as_ref().is_none_or(|it| it.set != of.name)
+            && Self::packages(seed, index).into_iter().any(|it| unwanted.package() == Some(&it))
     }
 
     /// Only so that a purge can end a Seed's deletion too.
@@ -144,6 +151,7 @@ fn wants(
         Decision::Install { module, default } => [*module].into_iter().chain(default.map(|it| *it)).collect(),
         Decision::Keep(why) => {
             answers.push((set.clone(), Answer::Problem(why.about(name))));
+            wants.is_unsure = true;
             // Of a module that is moving, the old one is still to go.
             let any_wanted = present.iter().any(|it| !it.spec.reasons.is_empty());
             let staying =

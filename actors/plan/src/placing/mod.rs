@@ -15,17 +15,18 @@ mod tests;
 use std::collections::BTreeSet;
 
 use sower_proto::{
-    Assignment, InstallationSpec, ObjectMeta, Reason, Seed, StrategyType, condition::Verdict, names,
+    Assignment, Installation, InstallationSpec, ObjectMeta, Reason, Seed, StrategyType, condition::Verdict,
+    names,
 };
 
-pub(crate) use self::tenancy::{is_tenant, precedence};
+pub(crate) use self::tenancy::{is_tenant, precedence, silent_equal};
 pub use self::{
     schedule::{Schedule, schedule, taints},
     strategy::{
         Derivation, PlacementWrite, decided, derive, derived, is_derived, new_strategy, owner, withdrawals,
     },
 };
-use crate::{Answer, Index, Problem, Source, Wants, resolve};
+use crate::{Answer, Index, Problem, Source, Wants, gate::needs_approval, resolve};
 
 /// A seed gets what Assignments place on it, and on the seeds that it hosts.
 pub struct Assigned;
@@ -43,16 +44,17 @@ impl Assigned {
     }
 }
 
-/// Why a hosted seed that is leaving must not go yet: its host has to learn from it how to let go.
-pub fn still_hosted(seed: &Seed, index: &Index) -> Option<Problem> {
-    let host = seed.spec.hosted_on.as_ref().filter(|it| seed.is_leaving() && index.seed(it).is_some())?;
-    let mut there = index.installations.on(host).values().flatten().map(|it| &it.spec);
-    let first = there.find(|it| it.guest == seed.metadata.name && !it.reasons.is_empty())?;
-    let verdict = Verdict::reconciling(
-        "InUse",
-        format!("its host, Seed {host}, has yet to give up {} for it", first.name),
-    );
-    Some(Problem { of: Reason::of::<Seed>(&seed.metadata), verdict })
+/// The Installations for a seed that is leaving whose hosts have yet to learn from it how to let go.
+pub fn awaited<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &'a InstallationSpec> {
+    let all = seed.is_leaving().then(|| index.installations.all()).into_iter().flatten().map(|it| &it.spec);
+    all.filter(|it| it.guest == seed.metadata.name && (!it.reasons.is_empty() || needs_approval(it)))
+}
+
+/// Why a hosted seed that is leaving must not go yet.
+pub(crate) fn still_hosted(seed: &Seed, index: &Index) -> Option<Problem> {
+    let first = awaited(seed, index).find(|it| index.seeds.contains_key(&it.seed_name))?;
+    let message = format!("its host, Seed {}, has yet to give up {} for it", first.seed_name, first.name);
+    Some(Problem::new(Reason::of::<Seed>(&seed.metadata), Verdict::reconciling("InUse", message)))
 }
 
 /// The key, in the index, of the object `name` in `namespace`.
@@ -97,6 +99,20 @@ impl Source for Assigned {
         }
         answers
     }
+
+    fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, _: &Seed, index: &Index) -> bool {
+        let namespace = of.namespace.as_deref().unwrap_or_default();
+        let Some(Ok(assignment)) = index.assignments.get(&key(namespace, &of.name)) else { return false };
+        let type_ = if unwanted.guest.is_some() { StrategyType::Hosted } else { StrategyType::Direct };
+        unwanted.package() == Some(&assignment.spec.install.package)
+            && assignment.spec.strategies.contains(&type_)
+            && tenancy::check(assignment, index).is_ok()
+            && index
+                .seed(unwanted.subject())
+                .is_some_and(|it| !it.is_leaving() && grants(it, namespace, index))
+            && decided(assignment, type_, index)
+                .is_none_or(|all| all.iter().any(|it| it == unwanted.subject()))
+    }
 }
 
 struct Here<'a> {
@@ -107,26 +123,25 @@ struct Here<'a> {
 
 impl Here<'_> {
     fn answers(&self, reason: &Reason, assignment: &Assignment) -> Vec<Answer> {
-        let (mut wants, mut problems) = (Wants::default(), Vec::new());
+        let (mut wants, mut problem) = (Wants::default(), None);
         let namespace = place(&assignment.metadata).0;
         for type_ in &assignment.spec.strategies {
             let is_hosted = *type_ == StrategyType::Hosted;
+            let is_of_type = |it: &InstallationSpec| it.guest.is_some() == is_hosted;
             let Some(decided) = decided(assignment, *type_, self.index) else {
-                wants.stays.extend(self.present(reason, |it| it.guest.is_some() == is_hosted));
+                wants.stays.extend(self.present(reason, is_of_type));
+                wants.is_unsure = true;
                 continue;
             };
-            let is_decided = |name: &str| decided.binary_search_by(|it| (**it).cmp(name)).is_ok();
+            wants.stays.extend(self.present(reason, |it| is_of_type(it) && self.is_adrift(it, assignment)));
             let subjects = match is_hosted {
                 true => self.guests.clone(),
                 false => Vec::from_iter(self.seed.spec.hosted_on.is_none().then_some(self.seed)),
             };
-            // Of a guest that cannot be read, it is not known where it is hosted.
-            let is_unknown =
-                |guest: &String| is_hosted && is_decided(guest) && self.index.seed(guest).is_none();
-            wants.stays.extend(self.present(reason, |it| it.guest.as_ref().is_some_and(is_unknown)));
             for subject in subjects {
                 let name = place(&subject.metadata).1;
-                if !is_decided(name) || subject.is_leaving() || !grants(subject, namespace, self.index) {
+                let is_decided = decided.binary_search_by(|it| (**it).cmp(name)).is_ok();
+                if !is_decided || subject.is_leaving() || !grants(subject, namespace, self.index) {
                     continue;
                 }
                 let host = is_hosted.then_some(self.seed);
@@ -136,22 +151,47 @@ impl Here<'_> {
                     Ok(spec) => wants.resolved.push(spec),
                     Err(why) => {
                         wants.stays.extend(self.present(reason, |it| it.subject() == name));
-                        problems.push(if is_hosted { why.about(&format!("for Seed {name}")) } else { why });
+                        wants.is_unsure = true;
+                        match is_hosted {
+                            true => wants
+                                .guest_problems
+                                .push((name.to_owned(), why.about(&format!("for Seed {name}")))),
+                            false => problem = Some(why),
+                        }
                     }
                 }
             }
         }
-        problems.into_iter().map(Answer::Problem).chain([Answer::Known(wants)]).collect()
+        problem.into_iter().map(Answer::Problem).chain([Answer::Known(wants)]).collect()
     }
 
-    /// The Installations here that `reason` has, less those for guests that are leaving.
+    /// Whether it is not known where `spec` belongs: its guest is missing, or is chosen and names a host that is.
+    fn is_adrift(&self, spec: &InstallationSpec, assignment: &Assignment) -> bool {
+        let Some(subject) = self.subject(spec) else { return true };
+        let placement =
+            self.index.placements.get(&key(place(&assignment.metadata).0, &assignment.spec.placement));
+        let chosen = placement.and_then(|it| it.as_ref().ok()?.decisions()).unwrap_or_default();
+        subject.spec.hosted_on.as_ref().is_some_and(|host| self.index.seed(host).is_none())
+            && chosen.iter().any(|it| it == spec.subject())
+    }
+
+    fn subject(&self, spec: &InstallationSpec) -> Option<&Seed> {
+        spec.guest.as_ref().map_or(Some(self.seed), |guest| self.index.seed(guest).map(|it| &**it))
+    }
+
+    /// The Installations here that `reason` has, less those for guests that are leaving or no longer grant it.
     fn present(&self, reason: &Reason, is_meant: impl Fn(&InstallationSpec) -> bool) -> BTreeSet<String> {
-        let all =
-            self.index.installations.on(place(&self.seed.metadata).1).values().flatten().map(|it| &it.spec);
-        let is_leaving =
-            |spec: &InstallationSpec| self.index.seed(spec.subject()).is_some_and(|it| it.is_leaving());
-        all.filter(|it| it.reasons.contains(reason) && is_meant(it) && !is_leaving(it))
-            .map(InstallationSpec::object_name)
+        let all = self.index.installations.on(place(&self.seed.metadata).1).values().flatten();
+        let may_stay = |it: &Installation| match self.subject(&it.spec) {
+            Some(seed) => {
+                !seed.is_leaving()
+                    && grants(seed, reason.namespace.as_deref().unwrap_or_default(), self.index)
+            }
+            // Deleting it is the way to be rid of what a vanished guest has left.
+            None => it.metadata.deletion_timestamp.is_none(),
+        };
+        all.filter(|it| it.spec.reasons.contains(reason) && is_meant(&it.spec) && may_stay(it))
+            .map(|it| it.spec.object_name())
             .collect()
     }
 }

@@ -1,10 +1,14 @@
 //! Which seeds a Placement chooses.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::{SignedDuration, Timestamp};
 use sower_proto::{
-    Effect, Match, Placement, PlacementSpec, Predicate, Reported, Seed, Taint, Time, Toleration,
+    Assignment, Effect, Match, Placement, PlacementSpec, Predicate, Reason, Reported, Seed, Taint, Time,
+    Toleration,
     condition::{self, REACHABLE, Verdict},
 };
 
@@ -39,10 +43,11 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
     };
     let (namespace, mut expiry, mut fit) = (place(&placement.metadata).0, None, Vec::new());
     let load = if spec.number_of_seeds.is_some() { load(placement, index) } else { BTreeMap::new() };
+    let inherited = if last.is_none() { installed(placement, index) } else { Vec::new() };
     for (name, entry) in
         index.seeds.iter().filter(|(name, _)| among.is_none_or(|it| it.binary_search(name).is_ok()))
     {
-        let is_new = last.is_none_or(|last| last.binary_search(name).is_err());
+        let is_new = last.unwrap_or(&inherited).binary_search(name).is_err();
         let mut judge = Judge { spec, is_new, now, expiry: &mut expiry };
         let is_shunned = match entry {
             Ok(seed) if seed.is_leaving() || !grants(seed, namespace, index) => None,
@@ -73,6 +78,21 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
         verdict,
         next_in: expiry.map(|at| now.duration_until(at).unsigned_abs()),
     }
+}
+
+/// The seeds on which the Assignments that name `placement` have their installs, sorted. For a Placement
+/// that was made anew, those are its last decisions.
+fn installed(placement: &Placement, index: &Index) -> Vec<String> {
+    let (namespace, name) = place(&placement.metadata);
+    let mut seeds = BTreeSet::new();
+    for assignment in index.assignments.values().flatten() {
+        if place(&assignment.metadata).0 == namespace && assignment.spec.placement == name {
+            let reason = Reason::of::<Assignment>(&assignment.metadata);
+            let all = index.installations.using(&assignment.spec.install.package).map(|it| &it.spec);
+            seeds.extend(all.filter(|it| it.reasons.contains(&reason)).map(|it| it.subject().to_owned()));
+        }
+    }
+    seeds.into_iter().collect()
 }
 
 fn check(spec: &PlacementSpec) -> Result<(), Verdict> {

@@ -212,7 +212,9 @@ pub fn withdrawals(
         let mut left = (**placement).clone();
         let owners = left.metadata.owner_references.get_or_insert_default();
         owners.retain(|it| !is_own(it));
-        if owners.iter().any(exists) {
+        // Someone's copy of a derived Placement has its owners, under a name of their own.
+        let outer = StrategyType::split(place(&placement.metadata).1).map(|it| it.0);
+        if owners.iter().any(exists) || outer.is_none() || outer != placement.spec.within.as_deref() {
             PlacementWrite::Replace(left)
         } else {
             PlacementWrite::Delete(placement.clone())

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
-use sower_proto::{Assignment, Reason, condition::Verdict, names};
+use sower_proto::{Assignment, InstallationSpec, Reason, Release, condition::Verdict, names};
 
 use super::place;
 use crate::{Index, Problem};
@@ -74,10 +74,32 @@ pub(crate) fn precedence<T: Clone + PartialEq>(
     let (deciding, others): (Vec<_>, Vec<_>) =
         voices.iter().cloned().partition(|it| rank(&it.0) == rank(first));
     let differ = others.into_iter().filter(|(_, asked)| deciding.first().is_some_and(|it| it.1 != *asked));
-    let overruled = differ.map(|it| it.0).collect::<BTreeSet<_>>().into_iter().map(|of| Problem {
-        of,
-        verdict: Verdict::stalled("Overruled", format!("{subject} is as {first} asks, which ranks higher")),
+    let overruled = differ.map(|it| it.0).collect::<BTreeSet<_>>().into_iter().map(|of| {
+        Problem::new(
+            of,
+            Verdict::stalled("Overruled", format!("{subject} is as {first} asks, which ranks higher")),
+        )
     });
     let overruled = overruled.collect();
     (deciding, overruled)
+}
+
+/// An Assignment that ranks with those `deciding`, and keeps `present` though it cannot say what it wants,
+/// is taken to want the package and the values that are there.
+pub(crate) fn silent_equal(
+    deciding: &[(Reason, Release)],
+    present: &InstallationSpec,
+    home: &str,
+) -> Option<(Reason, Release)> {
+    let ((first, asked), there) = (deciding.first()?, present.wanted()?);
+    let silent = present.reasons.iter().find(|it| {
+        it.namespace.is_some()
+            && first.namespace.is_some()
+            && is_tenant(it, home) == is_tenant(first, home)
+            && deciding.iter().all(|(other, _)| other != *it)
+    })?;
+    Some((
+        silent.clone(),
+        Release { package: there.package.clone(), values: there.values.clone(), ..asked.clone() },
+    ))
 }

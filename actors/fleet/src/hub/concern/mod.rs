@@ -92,6 +92,11 @@ pub(super) fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> 
     wake.seeds.named.extend((edited || learnt_before != learnt).then(|| name.to_owned()));
     let hosts = before.iter().chain(now).flatten().flat_map(|seed| &seed.spec.hosted_on);
     wake.seeds.named.extend(hosts.filter(|_| edited || learnt_before != learnt).cloned());
+    if before.is_none() != now.is_none() && !state.index.assignments.is_empty() {
+        // What its guests have elsewhere stays while it is missing.
+        wake.seeds.all =
+            state.index.seeds.values().flatten().any(|it| it.spec.hosted_on.as_deref() == Some(name));
+    }
     let secrets = before.iter().chain(now).flatten().filter_map(|seed| seed.spec.kubeconfig.as_ref());
     wake.secrets.named.extend(secrets.filter(|_| edited).map(|it| it.secret_name.clone()));
     wake.configurations.all = before.as_ref() != now;

@@ -22,6 +22,8 @@ pub(super) struct Fleet {
     pub(super) index: Index,
     pub(super) second: i64,
     pub(super) grace: Duration,
+    /// The second at which sower last started.
+    pub(super) started: i64,
     /// What the gate last said.
     pub(super) verdict: Option<Verdict>,
     /// Each seed that the gate has given a release, in order, with that release.
@@ -39,6 +41,7 @@ impl Fleet {
             index: Index::new("home"),
             second: 0,
             grace: Duration::ZERO,
+            started: 0,
             verdict: None,
             given: Vec::new(),
         };
@@ -166,7 +169,9 @@ impl Fleet {
         for step in all {
             match step {
                 Step::Create(spec) => {
-                    self.update(&Installation::new(&spec.object_name(), spec.clone()), spec);
+                    let mut new = Installation::new(&spec.object_name(), spec.clone());
+                    new.metadata.creation_timestamp = Some(Time(self.now()));
+                    self.update(&new, spec);
                 }
                 Step::Update(old, spec) => self.update(&old, spec),
                 Step::Remove(old) | Step::Release(old) => {
@@ -203,7 +208,11 @@ impl Fleet {
             self.index.package("app").unwrap(),
             self.index.installations.using("app").cloned().collect::<Vec<_>>(),
         );
-        let clock = Clock { now: self.now(), started: Timestamp::UNIX_EPOCH, grace: self.grace };
+        let clock = Clock {
+            now: self.now(),
+            started: Timestamp::from_second(self.started).unwrap(),
+            grace: self.grace,
+        };
         let decision = decide("app", package, &users, &Planner::default(), &self.index, clock);
         let any =
             package.gate().cloned().unwrap_or_default() != decision.status || !decision.moves.is_empty();

@@ -1,6 +1,7 @@
 //! The gate, against an index that plays the hub and its seeds.
 
 mod fleet;
+mod outages;
 mod properties;
 mod scenarios;
 

@@ -18,6 +18,8 @@ enum Event {
     Join(usize),
     Publish(&'static str),
     Values(&'static str),
+    /// Gives each wave a Configuration of its own, and this one these values.
+    Stage(usize, &'static str),
 }
 
 fn passes() -> impl Strategy<Value = Event> {
@@ -66,6 +68,18 @@ impl Fleet {
             Event::Reach(seed, answers) => self.reach(seed % count, answers),
             Event::Join(wave) => self.add_seed(wave),
             Event::Publish(revision) => self.publish(revision),
+            Event::Stage(wave, x) => {
+                let mut all: Vec<_> =
+                    self.index.configurations.remove("base").map(|_| (0..3).collect()).unwrap_or_default();
+                all.push(wave);
+                for wave in all {
+                    self.configure(
+                        &format!("wave-{wave}"),
+                        &json!({"wave": wave.to_string()}),
+                        &json!({"x": x}),
+                    );
+                }
+            }
             Event::Values(x) => self.configure("base", &json!({}), &json!({"x": x})),
         }
     }
@@ -146,6 +160,27 @@ proptest! {
         fleet.take(&Event::Values("z"));
         fleet.recover();
         prop_assert!(fleet.all_at("last:z") && fleet.says() == "RolledOut", "{} {:?}", fleet.all_run(), fleet.verdict);
+    }
+
+    #[test]
+    fn waves_with_values_of_their_own_come_to_rest_whoever_is_away(
+        (waves, limit) in shapes(),
+        events in prop::collection::vec(prop_oneof![
+            20 => with_outages(),
+            1 => (0..3_usize, prop::sample::select(vec!["a", "b", "c"])).prop_map(|it| Event::Stage(it.0, it.1)),
+            1 => prop::sample::select(vec!["v2", "v3", "bad"]).prop_map(Event::Publish),
+        ], 0..300),
+    ) {
+        let mut fleet = fleet(&waves, &limit);
+        for event in &events {
+            fleet.take(event);
+        }
+        for _ in 0..4 {
+            fleet.wait(61);
+        }
+        fleet.publish("last");
+        fleet.recover();
+        prop_assert!(fleet.all_run().split(' ').all(|it| it.starts_with("last")), "{} {:?}", fleet.all_run(), fleet.verdict);
     }
 
     #[test]

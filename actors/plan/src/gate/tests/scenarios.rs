@@ -8,7 +8,7 @@ use sower_proto::{Action, Assignment, Placement, PlacementStatus, StrategyType, 
 use super::fleet::Fleet;
 
 /// A first wave with `more`, and a deadline of a minute.
-fn canary(mut more: Value) -> Value {
+pub(super) fn canary(mut more: Value) -> Value {
     more["seedSelector"] = json!({"matchLabels": {"wave": "0"}});
     json!({"rollout": {"waves": [more], "progressDeadline": "1m"}})
 }

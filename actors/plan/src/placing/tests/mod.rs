@@ -1,5 +1,7 @@
 //! The scheduler's rules and properties, and what Assignments may want.
 
+mod wants;
+
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;

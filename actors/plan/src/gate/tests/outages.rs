@@ -1,0 +1,102 @@
+//! Seeds that are away, and what they miss.
+
+use serde_json::json;
+
+use super::{fleet::Fleet, scenarios::canary};
+
+/// A canary from the Configuration `base`, and others from `prod`, whose wave is manual.
+fn staged(waves: &[usize]) -> Fleet {
+    let mut policies = canary(json!({}));
+    policies["rollout"]["waves"].as_array_mut().unwrap().push(json!({"manual": true}));
+    let mut fleet = Fleet::new(waves, policies);
+    fleet.configure("base", &json!({"wave": "0"}), &json!({}));
+    fleet.configure("prod", &json!({"wave": "1"}), &json!({}));
+    fleet.settle();
+    fleet
+}
+
+#[test]
+fn a_seed_that_is_away_with_values_of_its_own_lets_the_fleet_rest_and_catches_up() {
+    let mut fleet = Fleet::new(&[0, 1], canary(json!({})));
+    fleet.configure("base", &json!({"wave": "0"}), &json!({}));
+    fleet.configure("prod", &json!({"wave": "1"}), &json!({"x": "prod"}));
+    fleet.settle();
+    fleet.reach(1, false);
+    fleet.publish("v2");
+    fleet.wait(1);
+    assert_eq!((&*fleet.all_run(), fleet.says()), ("v2 v1:prod", "RolledOut"));
+    fleet.reach(1, true);
+    fleet.settle();
+    assert_eq!(fleet.all_run(), "v2 v2:prod");
+}
+
+#[test]
+fn a_soak_counts_no_time_in_which_nobody_looked() {
+    let mut fleet = Fleet::new(&[0, 1], canary(json!({"soak": "10m"})));
+    fleet.publish("v2");
+    fleet.wait(60);
+    fleet.reach(0, false);
+    fleet.wait(600);
+    fleet.reach(0, true);
+    fleet.wait(599);
+    assert_eq!(fleet.all_run(), "v2 v1");
+
+    fleet.second += 600;
+    fleet.started = fleet.second;
+    fleet.wait(59);
+    assert_eq!(fleet.all_run(), "v2 v1");
+    fleet.wait(1);
+    assert_eq!(fleet.all_run(), "v2 v2");
+}
+
+#[test]
+fn a_change_that_others_have_had_earlier_is_no_catch_up() {
+    let mut fleet = staged(&[0, 1]);
+    fleet.configure("base", &json!({"wave": "0"}), &json!({"x": "2"}));
+    fleet.wait(1);
+    fleet.configure("prod", &json!({"wave": "1"}), &json!({"x": "2"}));
+    fleet.wait(1);
+    assert_eq!(fleet.says(), "WaitingForPromotion");
+}
+
+#[test]
+fn a_seed_that_is_still_changing_keeps_its_slot_when_another_release_comes() {
+    let mut fleet = Fleet::new(&[0, 0], canary(json!({"maxConcurrent": 1})));
+    fleet.publish("v2");
+    for seed in 0..2 {
+        fleet.plan(seed);
+    }
+    fleet.gate(usize::MAX);
+    fleet.publish("v3");
+    fleet.plan(1);
+    fleet.gate(usize::MAX);
+    assert_eq!(fleet.all_run(), "v2 v1");
+    fleet.settle();
+    assert_eq!(fleet.all_run(), "v3 v3");
+}
+
+#[test]
+fn a_release_that_never_worked_on_a_seed_is_not_its_last_good_one() {
+    let policies = json!({"rollout": {"maxFailures": 1, "progressDeadline": "1m"}});
+    let mut fleet = Fleet::new(&[0, 0], policies);
+    fleet.label(0, "mood", "good");
+    fleet.label(1, "mood", "bad");
+    fleet.configure("base", &json!({}), &json!({"x": "${seed.labels.mood}"}));
+    fleet.wait(60);
+    assert_eq!((&*fleet.all_run(), fleet.says()), ("v1:good v1:bad", "RolledOut"));
+    fleet.publish("bad");
+    fleet.wait(60);
+    assert_eq!(fleet.all_run(), "v1:good v1");
+}
+
+#[test]
+fn an_add_on_stays_while_the_source_that_takes_it_over_cannot_say_so() {
+    let mut fleet = Fleet::new(&[0], json!({}));
+    fleet.index.configurations.clear();
+    fleet.configure("renamed", &json!({}), &json!({"x": "${seed.labels.missing}"}));
+    fleet.wait(9999);
+    assert_eq!(fleet.all_run(), "v1");
+    fleet.index.configurations.clear();
+    fleet.settle();
+    assert_eq!(fleet.all_run(), "-");
+}

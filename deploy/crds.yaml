@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 04c60442536861d4f8b9613b723d91e3
+    sower.dev/schema: e823e26c98a18e65c4ecca42244cc7d6
     sower.dev/version: "0.1.0"
   name: seeds.sower.dev
 spec:
@@ -22,6 +22,10 @@ spec:
       type: string
     - jsonPath: .status.kubernetesVersion
       name: Version
+      type: string
+    - jsonPath: .status.replica
+      name: Replica
+      priority: 1
       type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: Status
@@ -299,6 +303,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              replica:
+                description: The replica that serves it, or last did.
+                nullable: true
+                type: string
               taints:
                 description: The taints of the spec, each with the time at which it was added.
                 items:
@@ -1348,7 +1356,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: d692ec9ab13ecadf59bb8bbfc11952b2
+    sower.dev/schema: 0231b907cdcaf269a378040e79f99ffc
     sower.dev/version: "0.1.0"
   name: installations.sower.dev
 spec:
@@ -2184,6 +2192,11 @@ spec:
                 - release
                 - since
                 type: object
+              intents:
+                description: Digests of the changes to shared objects that it was refused. One is made once all who ship the object ask for it.
+                items:
+                  type: string
+                type: array
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -4322,6 +4335,212 @@ spec:
         required:
         - spec
         title: Strategy
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: db93f90382217ea95d47ac03bfee5a7e
+    sower.dev/version: "0.1.0"
+  name: inquiries.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Inquiry
+    plural: inquiries
+    singular: inquiry
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A question to the running replicas, from `sower tree` or `sower requeue`. It is answered once, if it is in sower's namespace, and deleted a minute later.
+        properties:
+          spec:
+            description: What is asked. Exactly one field is set.
+            properties:
+              requeue:
+                description: Wakes seeds.
+                nullable: true
+                properties:
+                  seed:
+                    description: "A Seed's name. Default: all."
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+              tree:
+                description: Asks for the live actors.
+                nullable: true
+                properties:
+                  key:
+                    default: ""
+                    description: Only those whose key has this in it, with all below them.
+                    maxLength: 320
+                    type: string
+                  limit:
+                    default: 10
+                    description: The most of one type on one replica.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 0.0
+                    type: integer
+                type: object
+            type: object
+            x-kubernetes-validations:
+            - message: give exactly one of tree and requeue
+              rule: has(self.tree) != has(self.requeue)
+            - message: the spec is immutable
+              rule: self == oldSelf
+          status:
+            default:
+              observedGeneration: -1
+            description: The answer.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready if every replica that was asked has answered, and otherwise Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              replicas:
+                description: The replicas that were asked.
+                items:
+                  description: What came of asking one replica.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    problem:
+                      description: Why there is no answer.
+                      nullable: true
+                      type: string
+                    role:
+                      description: Waiting, Ready or Leaving.
+                      type: string
+                    tree:
+                      description: Its actors.
+                      nullable: true
+                      properties:
+                        droppedMessages:
+                          description: How many messages on its mesh were unknown or corrupt.
+                          format: int64
+                          type: integer
+                        nodes:
+                          description: Each is followed by those below it.
+                          items:
+                            description: An actor, or the parent of all actors of one type.
+                            properties:
+                              busy:
+                                description: Whether it is in a pass, or about to be.
+                                type: boolean
+                              count:
+                                description: How many actors a parent has, or how many passes an actor has begun.
+                                format: int64
+                                type: integer
+                              depth:
+                                description: How many are above it. Parents have even depths.
+                                format: int64
+                                type: integer
+                              name:
+                                description: A parent's actor type, or an actor's key.
+                                type: string
+                              restarts:
+                                description: How often an actor has panicked.
+                                format: int64
+                                type: integer
+                            required:
+                            - busy
+                            - count
+                            - depth
+                            - name
+                            - restarts
+                            type: object
+                          type: array
+                        shards:
+                          description: How many shards it holds, of 256.
+                          format: int64
+                          type: integer
+                        version:
+                          description: The version of sower.
+                          type: string
+                      required:
+                      - droppedMessages
+                      - nodes
+                      - shards
+                      - version
+                      type: object
+                    woken:
+                      description: How many seeds it has woken.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    worker:
+                      description: Its worker's name.
+                      type: string
+                  required:
+                  - name
+                  - role
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: Inquiry
         type: object
     served: true
     storage: true

@@ -44,6 +44,7 @@ async fn an_upgrade_that_is_killed_after_any_of_its_writes_converges_and_leaks_n
         "clusters": [{"name": "hub", "cluster": {"server": server}}],
     });
     rig.start_against(&kubeconfig.to_string()).await;
+    rig.grant(&["hubIsSeed"]).await;
     rig.hub.put("Seed", "hub", json!({"namespace": rig.ns})).await;
     let chart = |n: i64| {
         let cleanup = r#", "helm.sh/hook-delete-policy": "hook-succeeded""#;

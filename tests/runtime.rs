@@ -174,7 +174,7 @@ async fn a_panic_in_one_seeds_actor_restarts_it_and_no_other() {
     let (runtime, armed) = (Runtime::start().await.unwrap(), Arc::new(AtomicBool::new(false)));
     let planner = Planner::default().with(Buggy(armed.clone()));
     let settings = Settings { namespace: rig.ns.clone(), planner, ..Settings::default() };
-    let fleet = Fleet::start(&runtime, rig.hub.cluster.client(User::Sower).unwrap(), settings).await.unwrap();
+    let fleet = Fleet::start(&runtime, rig.hub.config(), settings).await.unwrap();
     let relay = Relay::to(b.cluster).await;
     rig.add_seed("a", &a.cluster.kubeconfig(User::Sower)).await;
     rig.add_seed("b", &relay.kubeconfig).await;
@@ -182,7 +182,7 @@ async fn a_panic_in_one_seeds_actor_restarts_it_and_no_other() {
     rig.install(&["app"]).await;
 
     armed.store(true, Ordering::SeqCst);
-    fleet.seeds().enqueue_all(&Cause::new("a test"));
+    assert_eq!(fleet.enqueue_all_seeds("a test").await, 2);
     mentions(&rig.hub.stalled("Seed", "a", "ActorCrashing").await, &["a planted bug"]);
     rig.package("app", &config_map("app", "2")).await;
     b.holds("app", "2").await;

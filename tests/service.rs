@@ -63,13 +63,13 @@ async fn in_mid_delivery(drain_timeout: &str) -> (Rig, Relay) {
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
     relay.set(Flow::Frozen);
-    let reads = |rig: &Rig| {
-        rig.hub.requests().iter().filter(|it| it.verb == "get" && it.uri.contains("revisions/")).count()
-    };
-    let earlier = reads(&rig);
     rig.package("app", &config_map("app", "2")).await;
+    rig.hub.ready("Package", "app").await;
+    let revision = rig.hub.get("Package", "app").await["status"]["revision"].as_str().unwrap().to_owned();
+    let reads =
+        || rig.hub.requests().iter().filter(|it| it.verb == "get" && it.uri.contains(&revision)).count();
     // The package actor reads the new revision once, and then the installation actor does.
-    eventually(async || (reads(&rig) >= earlier + 2).then_some(()).ok_or("not begun")).await;
+    eventually(async || (reads() >= 2).then_some(()).ok_or("not begun")).await;
     (rig, relay)
 }
 

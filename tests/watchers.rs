@@ -29,6 +29,7 @@ async fn gateway(rig: &Rig, group: &str, spec: Value) {
 #[tokio::test]
 async fn a_watcher_owns_its_route_and_says_what_is_missing_for_it() {
     let mut rig = Rig::with_seeds(0).await;
+    rig.grant(&["gateways"]).await;
     let (ns, istio, standard) = (rig.ns.clone(), "networking.istio.io", "gateway.networking.k8s.io");
     let spec = |kind| {
         json!({

@@ -321,4 +321,7 @@ pub struct InstallationStatus {
     /// By Registration: the hash at which it was last healthy, and its consumers were told so.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub announced: BTreeMap<String, String>,
+    /// Digests of the changes to shared objects that it was refused. One is made once all who ship the object ask for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub intents: Vec<String>,
 }

@@ -17,8 +17,10 @@ mod configuration;
 mod consumer;
 mod digest;
 mod expression;
+mod inquiry;
 mod install;
 mod installation;
+pub mod mesh;
 mod module_set;
 pub mod names;
 mod package;
@@ -47,6 +49,9 @@ pub use consumer::{
 };
 pub use digest::digest;
 pub use expression::Expression;
+pub use inquiry::{
+    Inquiry, InquirySpec, InquiryStatus, Node, ReplicaAnswer, RequeueInquiry, Tree, TreeInquiry,
+};
 pub use install::{Install, Values};
 pub use installation::{
     Approval, Extension, HealthySince, Installation, InstallationSpec, InstallationStatus, ModuleUse,
@@ -100,6 +105,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         Placement::crd(),
         Assignment::crd(),
         Strategy::crd(),
+        Inquiry::crd(),
     ];
     for crd in &mut crds {
         crd.metadata.annotations.get_or_insert_default().extend([

@@ -5,10 +5,10 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Assignment, AssignmentStatus, BackupBucket, BackupEntry, Condition, Configuration, ConfigurationStatus,
-    ConsumerStatus, Installation, InstallationStatus, ModuleSet, ModuleSetStatus, ModuleTemplate,
-    ModuleTemplateStatus, Package, PackageRevision, PackageRevisionStatus, PackageStatus, Placement,
-    PlacementStatus, Registration, RegistrationStatus, Seed, SeedStatus, Shoot, Strategy, StrategyStatus,
-    Watcher, WatcherStatus, condition::Verdict,
+    ConsumerStatus, Inquiry, InquiryStatus, Installation, InstallationStatus, ModuleSet, ModuleSetStatus,
+    ModuleTemplate, ModuleTemplateStatus, Package, PackageRevision, PackageRevisionStatus, PackageStatus,
+    Placement, PlacementStatus, Registration, RegistrationStatus, Seed, SeedStatus, Shoot, Strategy,
+    StrategyStatus, Watcher, WatcherStatus, condition::Verdict,
 };
 
 /// A kind whose status has `observedGeneration` and kstatus conditions.
@@ -71,5 +71,6 @@ reported!(
     Watcher: WatcherStatus,
     Placement: PlacementStatus,
     Assignment: AssignmentStatus,
-    Strategy: StrategyStatus
+    Strategy: StrategyStatus,
+    Inquiry: InquiryStatus
 );

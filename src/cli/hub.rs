@@ -41,15 +41,20 @@ impl HubArgs {
 
     /// Likewise for any cluster. `role` is what errors call it.
     pub(super) async fn connect_to(&self, role: &str) -> anyhow::Result<Client> {
+        Ok(self.reach(role).await?.1)
+    }
+
+    /// Likewise, with the configuration that the client was made from.
+    pub(super) async fn reach(&self, role: &str) -> anyhow::Result<(Config, Client)> {
         let fix = format!("name the {role} with --kubeconfig and --context, or try `sower sandbox`");
         let config =
             self.config().await.map_err(|why| anyhow!("cannot use the {role}'s kubeconfig: {why}; {fix}"))?;
         let address = config.cluster_url.clone();
-        let client = connect::client(config, connect::CALL_DEADLINE)
+        let client = connect::client(config.clone(), connect::CALL_DEADLINE)
             .map_err(|error| anyhow!(explain(&error)))
             .with_context(|| format!("cannot use the credentials in the {role}'s kubeconfig"))?;
         let cause = match tokio::time::timeout(FIRST_ANSWER, client.apiserver_version()).await {
-            Ok(Ok(_)) => return Ok(client),
+            Ok(Ok(_)) => return Ok((config, client)),
             Ok(Err(error)) => explain(&error),
             Err(_) => format!("no answer within {FIRST_ANSWER:?}"),
         };

@@ -3,12 +3,15 @@
 mod confirm;
 mod hub;
 mod import;
+mod inquire;
 mod listen;
 mod moves;
 mod output;
 mod package;
 mod plan;
 mod removals;
+mod replica;
+mod requeue;
 mod retire;
 mod rollout;
 mod run;
@@ -16,6 +19,7 @@ mod run;
 mod sandbox;
 mod seed;
 mod status;
+mod tree;
 mod watch;
 
 use std::{io, process::ExitCode};
@@ -39,7 +43,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the service
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Start a local hub and seeds, with sower and an example fleet running
     #[cfg(feature = "sandbox")]
     Sandbox(sandbox::Args),
@@ -50,6 +54,10 @@ enum Command {
     Package(package::Args),
     /// Show the fleet, problems first
     Status(status::Args),
+    /// Show the live actors of all replicas
+    Tree(tree::Args),
+    /// Have seeds probed, read and planned now
+    Requeue(requeue::Args),
     /// Show which Installations the objects in files call for
     Plan(plan::Args),
     /// Print sower's objects for those of Gardener, Kyma, identitatem and Open Cluster Management
@@ -71,12 +79,14 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let Cli { command, hub } = Cli::parse();
     let result = match command {
-        Command::Run(args) => run::run(args, &hub),
+        Command::Run(args) => run::run(*args, &hub),
         #[cfg(feature = "sandbox")]
         Command::Sandbox(args) => sandbox::run(&args, &hub),
         Command::Seed(command) => block_on(seed::run(command, &hub)),
         Command::Package(args) => package::run(args, &hub),
         Command::Status(args) => block_on(status::run(&args, &hub)),
+        Command::Tree(args) => block_on(tree::run(&args, &hub)),
+        Command::Requeue(args) => block_on(requeue::run(&args, &hub)),
         Command::Plan(args) => plan::run(&args, &hub),
         Command::Import(args) => import::run(&args),
         Command::Rollout(command) => block_on(rollout::run(&command, &hub)),

@@ -1,20 +1,24 @@
 //! `sower run`.
 
-use std::{net::SocketAddr, pin::pin, time::Duration};
+use std::{
+    net::{Ipv6Addr, SocketAddr},
+    pin::pin,
+    time::Duration,
+};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use sower_deliver::render::Helm;
 use sower_fleet::{Fleet, Settings};
 use sower_proto::names;
 use sower_runtime::Runtime;
 use tokio::{net::TcpListener, sync::watch};
 
-use super::{HubArgs, listen};
+use super::{HubArgs, listen, replica};
 use crate::telemetry::{LogFormat, Telemetry};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Where to serve /healthz and /readyz; `:8080` means every interface
+    /// Where to serve /healthz, /readyz and /metrics; `:8080` means every interface
     #[arg(long, env = "SOWER_HTTP", default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = parse_address)]
     http: SocketAddr,
     /// Serve only the Seeds whose label sower.dev/worker-name has this value
@@ -34,6 +38,8 @@ pub(super) struct Args {
     drain_timeout: Duration,
     #[command(flatten)]
     logs: Logs,
+    #[command(flatten, next_help_heading = "Replicas")]
+    replica: replica::Args,
     #[command(flatten, next_help_heading = "Pushed events")]
     push: listen::Args,
 }
@@ -60,7 +66,17 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
 }
 
 async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let Args { http, worker_name, removal_grace, allow_exec, render_timeout, drain_timeout, push, .. } = args;
+    let Args {
+        http,
+        worker_name,
+        removal_grace,
+        allow_exec,
+        render_timeout,
+        drain_timeout,
+        replica,
+        push,
+        ..
+    } = args;
     let mut stop = pin!(super::stop_signal()?);
     let listener = TcpListener::bind(http).await;
     let listener =
@@ -71,7 +87,7 @@ async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
 
     let helm = Helm { deadline: render_timeout, ..Helm::default() };
     let runtime = Runtime::start().await?;
-    let settings = Settings {
+    let settings = replica.bind(Settings {
         namespace: hub.namespace().to_owned(),
         worker_name,
         removal_grace,
@@ -80,11 +96,10 @@ async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
         resync: push.resync,
         listen: push.bind()?,
         ..Settings::default()
-    };
+    })?;
     let work = async {
-        serving.send_replace(Some(Fleet::start(&runtime, hub.connect().await?, settings).await?));
-        runtime.failed().await;
-        bail!("the root actor has stopped, which is a bug in sower")
+        serving.send_replace(Some(Fleet::start(&runtime, hub.reach("hub").await?.0, settings).await?));
+        Err(runtime.failed().await)
     };
     tokio::select! {
         failure = work => return failure,
@@ -100,9 +115,11 @@ async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
 }
 
 pub(super) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let address = match text.split_once(':') {
+    let address = match text.rsplit_once(':') {
         Some(("", port)) => format!("0.0.0.0:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        // A pod is told its address without brackets.
+        Some((host, port)) if host.parse::<Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),
         _ => text.to_owned(),
     };
     address.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")

@@ -11,13 +11,16 @@ use anyhow::Context;
 use futures::future::try_join_all;
 
 use super::{HubArgs, output};
-use crate::sandbox::{Binaries, Cluster, Folder, Service, User, example};
+use crate::sandbox::{Binaries, Cluster, Folder, Replicas, User, example};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// How many seeds to start beside the hub; each takes about 400 MB of memory
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=20))]
     seeds: u8,
+    /// How many replicas of sower to run
+    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=9))]
+    replicas: u8,
     /// Keep kubeconfigs and logs here, after the end too [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
@@ -55,15 +58,7 @@ async fn serve(args: &Args, namespace: &str, folder: &Path, binaries: &Binaries)
     for (name, program) in [("sower", &sower), ("kubectl", &binaries.kubectl), ("helm", &binaries.helm)] {
         symlink(program, bin.join(name))?;
     }
-    let mut command = Service::command(&sower, binaries, hub);
-    command.args([
-        "--namespace",
-        namespace,
-        "--removal-grace=3s",
-        "--log-format=text",
-        "--listen=127.0.0.1:0",
-    ]);
-    let service = Service::start(command, &folder.join("sower.log")).await?;
+    let mut replicas = Replicas::start(args.replicas, &sower, binaries, hub, namespace, folder).await?;
 
     let client = hub.client(User::Admin)?;
     example::register(&client, namespace, seeds).await?;
@@ -71,16 +66,24 @@ async fn serve(args: &Args, namespace: &str, folder: &Path, binaries: &Binaries)
         example::install(&client, &folder.join("example")).await?;
     }
     example::await_ready(&client).await?;
-    output::print(&welcome(args, namespace, folder, &clusters)?)?;
+    output::print(&welcome(args, namespace, folder, &clusters, &replicas)?)?;
 
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        service.check()?;
+        for news in replicas.check().await? {
+            output::note(&news);
+        }
         clusters.iter().try_for_each(Cluster::check)?;
     }
 }
 
-fn welcome(args: &Args, namespace: &str, folder: &Path, clusters: &[Cluster]) -> anyhow::Result<String> {
+fn welcome(
+    args: &Args,
+    namespace: &str,
+    folder: &Path,
+    clusters: &[Cluster],
+    replicas: &Replicas,
+) -> anyhow::Result<String> {
     let path = |name: &str| anyhow::Ok(shlex::try_quote(&folder.join(name).to_string_lossy())?.into_owned());
     let mut lines =
         vec![format!("\nThe fleet is Ready. Each cluster is a real API server, and a context:\n")];
@@ -97,7 +100,19 @@ fn welcome(args: &Args, namespace: &str, folder: &Path, clusters: &[Cluster]) ->
         lines.extend(commands.iter().map(|command| format!("  {command}")));
         lines.push(String::new());
     }
+    if args.replicas > 1 {
+        lines.push(
+            "The replicas share the seeds. Stop or kill one, and it is started again after 20 s:\n"
+                .to_owned(),
+        );
+        lines.extend(replicas.all().map(|(name, id)| format!("  {name} is process {id}")));
+        lines.push("\n  sower tree\n  kubectl get seeds -o wide --watch\n".to_owned());
+    }
     lines.push("There are no nodes and no pods run: a stand-in marks workloads ready, unless an image is tagged `broken`.".into());
-    lines.push(format!("sower's log is {}. Ctrl-C stops everything.\n", path("sower.log")?));
+    lines.push(format!(
+        "sower's log is {}{}. Ctrl-C stops everything.\n",
+        path("sower.log")?,
+        if args.replicas > 1 { ", with the other replicas' beside it" } else { "" }
+    ));
     Ok(lines.join("\n"))
 }

@@ -15,7 +15,7 @@ use sower_deliver::connect::seed_client;
 use sower_runtime::Runtime;
 
 use super::{
-    Binaries, Process, Request, User, audit, credentials::Credentials, process::free_port, stand_in,
+    Binaries, Mark, Process, Request, User, audit, credentials::Credentials, process::free_port, stand_in,
 };
 
 /// The controllers that work without nodes and that add-ons count on.
@@ -79,7 +79,8 @@ impl Cluster {
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
              --service-cluster-ip-range=10.96.0.0/16 --endpoint-reconciler-type=none --allow-privileged
              --enable-aggregator-routing --profiling=false
-             --audit-policy-file=audit.yaml --audit-log-path=audit.log --audit-log-maxbackup=1"
+             --audit-policy-file=audit.yaml --audit-log-path=audit.log --audit-log-maxbackup=1
+             --audit-log-maxsize=1000"
         );
         let client = self.client(User::Admin)?;
         let ready = || async {
@@ -151,9 +152,19 @@ impl Cluster {
         format!("{kubeconfig:#}\n")
     }
 
-    /// Every request that [`User::Sower`] has made, from the API server's audit log.
-    pub fn requests(&self) -> anyhow::Result<Vec<Request>> {
-        audit::read(&self.folder.join("audit.log"))
+    /// The present end of the API server's audit log.
+    pub fn mark(&self) -> anyhow::Result<Mark> {
+        Mark::end_of(&self.folder.join("audit.log"))
+    }
+
+    /// Every request that sower has made since then, Leases aside.
+    pub fn requests(&self, since: Mark) -> anyhow::Result<Vec<Request>> {
+        audit::requests(&self.folder.join("audit.log"), since)
+    }
+
+    /// Every ConfigMap that [`User::Sower`] has applied since then, as it was sent, in order.
+    pub fn applied_config_maps(&self, since: Mark) -> anyhow::Result<Vec<Value>> {
+        audit::config_maps(&self.folder.join("audit.log"), since)
     }
 
     /// An error if one of its servers has ended.

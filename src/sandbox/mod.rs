@@ -11,13 +11,15 @@ mod credentials;
 pub(crate) mod example;
 mod folder;
 mod process;
+mod replicas;
 mod service;
 mod stand_in;
 
-pub use audit::Request;
+pub use audit::{Mark, Request};
 pub use binaries::Binaries;
 pub use cluster::Cluster;
 pub use credentials::User;
 pub use folder::Folder;
-pub use process::{Process, Signal};
+pub use process::{Process, Signal, free_port};
+pub(crate) use replicas::Replicas;
 pub use service::Service;

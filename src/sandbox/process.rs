@@ -126,7 +126,7 @@ impl Drop for Process {
 
 /// A loopback port that is free now. It is below the range that outgoing connections draw from, so only
 /// another server can take it before its own does.
-pub(super) fn free_port() -> anyhow::Result<u16> {
+pub fn free_port() -> anyhow::Result<u16> {
     static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
     let mut given = GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(10_000..30_000)).take(1000);

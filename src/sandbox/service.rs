@@ -42,10 +42,18 @@ impl Service {
 
     /// The status code of one of its routes, if it answers.
     pub async fn get(&self, route: &str) -> Option<u16> {
+        Some(self.read(route).await?.0)
+    }
+
+    /// Likewise, with the body.
+    pub async fn read(&self, route: &str) -> Option<(u16, String)> {
         let url = format!("http://{}{route}", self.http);
         let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
-        let response = tokio::task::spawn_blocking(move || agent.get(url).call()).await.ok()?.ok()?;
-        Some(response.status().as_u16())
+        let read = move || {
+            let mut response = agent.get(url).call().ok()?;
+            Some((response.status().as_u16(), response.body_mut().read_to_string().ok()?))
+        };
+        tokio::task::spawn_blocking(read).await.ok()?
     }
 }
 

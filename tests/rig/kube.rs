@@ -7,7 +7,7 @@ use kube::{
     api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use sower::sandbox::{Cluster, Request, User};
+use sower::sandbox::{Cluster, Mark, Request, User};
 use tokio::process::Command;
 
 use super::{WORLD, eventually, run};
@@ -17,14 +17,22 @@ pub(crate) struct Kube {
     pub(crate) cluster: &'static Cluster,
     pub(crate) client: Client,
     ns: String,
-    /// How many requests earlier tests have caused.
-    earlier: usize,
+    /// Where the requests of earlier tests end.
+    pub(super) earlier: Mark,
 }
 
 impl Kube {
     pub(super) fn new(cluster: &'static Cluster, ns: &str) -> Self {
-        let (client, earlier) = (cluster.client(User::Admin).unwrap(), cluster.requests().unwrap().len());
+        let (client, earlier) = (cluster.client(User::Admin).unwrap(), cluster.mark().unwrap());
         Self { cluster, client, ns: ns.to_owned(), earlier }
+    }
+
+    /// For a sower that runs within the test.
+    pub(crate) fn config(&self) -> kube::Config {
+        kube::config::Kubeconfig::from_yaml(&self.cluster.kubeconfig(User::Sower))
+            .unwrap()
+            .try_into()
+            .unwrap()
     }
 
     fn api<'a>(&self, kind: &str, name: &'a str) -> (Api<DynamicObject>, &'a str) {
@@ -35,7 +43,11 @@ impl Kube {
             "ModuleSet" | "ModuleTemplate" => ("sower.dev", self.cluster.name() != "hub"),
             "VirtualService" => ("networking.istio.io", true),
             "HTTPRoute" => ("gateway.networking.k8s.io", true),
-            "Shoot" | "BackupEntry" | "Placement" | "Assignment" | "Strategy" => ("sower.dev", true),
+            "Shoot" | "BackupEntry" | "Placement" | "Assignment" | "Strategy" | "Inquiry" => {
+                ("sower.dev", true)
+            }
+            "Lease" => ("coordination.k8s.io", true),
+            "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", true),
             "Namespace" => ("", false),
             "CustomResourceDefinition" => ("apiextensions.k8s.io", false),
             "ClusterRole" | "ClusterRoleBinding" => ("rbac.authorization.k8s.io", false),
@@ -215,7 +227,7 @@ impl Kube {
 
     /// What sower has asked of this cluster in this test.
     pub(crate) fn requests(&self) -> Vec<Request> {
-        self.cluster.requests().unwrap().split_off(self.earlier)
+        self.cluster.requests(self.earlier).unwrap()
     }
 
     pub(crate) fn writes(&self) -> Vec<Request> {
@@ -226,7 +238,7 @@ impl Kube {
     pub(crate) fn deletes(&self) -> Vec<String> {
         let deletes = self.requests().into_iter().filter(|request| request.verb.starts_with("delete"));
         let deletes = deletes.filter(|request| !request.uri.contains("/sower.dev/v1alpha1/seeds/"));
-        deletes.map(|request| request.uri.trim_end_matches('?').to_owned()).collect()
+        deletes.map(|request| request.uri.split('?').next().unwrap().to_owned()).collect()
     }
 }
 

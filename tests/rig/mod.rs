@@ -1,5 +1,6 @@
 //! One test's use of the shared clusters.
 
+mod account;
 mod collector;
 mod demand;
 mod gate;
@@ -8,6 +9,7 @@ mod kube;
 mod modules;
 mod objects;
 mod relay;
+mod replicas;
 mod reporter;
 
 use std::{
@@ -28,12 +30,14 @@ use tokio::{
 };
 
 pub(crate) use self::{
+    account::CHART,
     collector::Collector,
     gate::canary,
     helpers::{SOWER, data, eventually, failed, mentions, offline, run, serve, succeeded, write_files},
     kube::Kube,
     objects::{config_map, hook, widget, widget_crd, workload},
     relay::{Flow, Relay},
+    replicas::metric,
 };
 
 /// The tests that fail or are killed leave nothing behind: the sandbox's watchdogs see to that.
@@ -102,7 +106,10 @@ impl Rig {
         }
         let folder = WORLD.folder.path().join(&ns);
         fs::create_dir(&folder).unwrap();
-        Self { ns, hub, seeds: [a, b, c], binaries: &WORLD.binaries, folder, sower: None, _turn: turn }
+        let rig =
+            Self { ns, hub, seeds: [a, b, c], binaries: &WORLD.binaries, folder, sower: None, _turn: turn };
+        rig.grant(&[]).await;
+        rig
     }
 
     /// A running sower, with the first `seeds` of the Seeds `a`, `b` and `c`.
@@ -121,6 +128,7 @@ impl Rig {
         command
             .args(["--namespace", &self.ns, "--log-level=debug"])
             .args(arguments)
+            .env("KUBECONFIG", self.account())
             .env("SOWER_REMOVAL_GRACE", "0s");
         command
     }
@@ -170,10 +178,11 @@ impl Rig {
         let direct = (0..count).map(|n| self.seeds[n % 3].cluster.kubeconfig(User::Sower));
         for (n, kubeconfig) in direct.chain(relays.iter().map(|relay| relay.kubeconfig.clone())).enumerate() {
             let (name, namespace) = (format!("s{n}"), format!("{}-{n}", self.ns));
-            succeeded(
-                self.cli(&["seed", "add", &name, "--from=-", "--seed-namespace", &namespace], &kubeconfig)
-                    .await,
-            );
+            let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"kubeconfig": kubeconfig}});
+            self.hub.apply(&secret.to_string()).await;
+            self.hub
+                .put("Seed", &name, json!({"kubeconfig": {"secretName": name}, "namespace": namespace}))
+                .await;
         }
     }
 
@@ -369,6 +378,16 @@ impl Drop for Rig {
                 .lines()
                 .filter(|line| !line.contains("pass ended"))
                 .for_each(|line| eprintln!("{line}"));
+        }
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|it| it.path());
+        for log in
+            files.filter(|it| std::thread::panicking() && it.extension().is_some_and(|it| it == "replica"))
+        {
+            let text = fs::read_to_string(&log).unwrap_or_default();
+            let lines = text
+                .lines()
+                .filter(|it| !it.contains("pass ended") && (!it.contains("INFO") || it.contains("shards")));
+            lines.for_each(|line| eprintln!("{:?} {line}", log.file_stem()));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A way to a real API server that a test can cut or freeze.
+//! A way to a real server that a test can cut or freeze.
 
 use std::{
     net::SocketAddr,
@@ -25,6 +25,8 @@ pub(crate) enum Flow {
 
 /// It ends with the test's runtime.
 pub(crate) struct Relay {
+    pub(crate) address: String,
+    /// Empty unless it leads to a cluster.
     pub(crate) kubeconfig: String,
     flow: watch::Sender<Flow>,
     accepted: Arc<AtomicUsize>,
@@ -32,10 +34,21 @@ pub(crate) struct Relay {
 
 impl Relay {
     pub(crate) async fn to(cluster: &Cluster) -> Self {
-        let (listener, target) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), cluster.address());
+        let relay = Self::to_address(cluster.address()).await;
+        let kubeconfig =
+            cluster.kubeconfig(User::Sower).replace(&cluster.address().to_string(), &relay.address);
+        Self { kubeconfig, ..relay }
+    }
+
+    pub(crate) async fn to_address(target: SocketAddr) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let kubeconfig = cluster.kubeconfig(User::Sower).replace(&target.to_string(), &address);
-        let relay = Self { kubeconfig, flow: watch::Sender::new(Flow::Open), accepted: Arc::default() };
+        let relay = Self {
+            address,
+            kubeconfig: String::new(),
+            flow: watch::Sender::new(Flow::Open),
+            accepted: Arc::default(),
+        };
         let (flow, accepted) = (relay.flow.subscribe(), relay.accepted.clone());
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
@@ -62,7 +75,7 @@ impl Relay {
 }
 
 async fn carry(mut client: TcpStream, target: SocketAddr, mut flow: watch::Receiver<Flow>) {
-    let mut server = TcpStream::connect(target).await.unwrap();
+    let Ok(mut server) = TcpStream::connect(target).await else { return };
     let _ = (client.set_nodelay(true), server.set_nodelay(true));
     let mut copy = std::pin::pin!(tokio::io::copy_bidirectional(&mut client, &mut server));
     loop {

@@ -16,7 +16,6 @@ use sower_proto::{Provided, digest, names};
 
 use crate::{
     Capabilities, Failure, GroupKind, Kind, ObjectId, Observed,
-    delivery::Intents,
     discovery::Discovery,
     failure::{has_code, is_immutable, status, without_values},
     object::{CONTENT_ANNOTATION, CRD, KEPT, MANAGER_PREFIX, SECRET, asks_to_be_kept},
@@ -35,7 +34,6 @@ pub struct Cluster {
     /// The digest of the capabilities, as last read.
     apis: Mutex<Option<String>>,
     custom_kinds: Mutex<Vec<Arc<Kind>>>,
-    pub(crate) intents: Arc<Intents>,
 }
 
 impl Cluster {
@@ -49,14 +47,7 @@ impl Cluster {
             label,
             apis: Mutex::default(),
             custom_kinds: Mutex::default(),
-            intents: Arc::default(),
         }
-    }
-
-    /// Seeds that share a cluster must share `intents` too, to change an object that they both ship.
-    #[must_use]
-    pub fn with_intents(self, intents: Arc<Intents>) -> Self {
-        Self { intents, ..self }
     }
 
     /// The connection.
@@ -223,6 +214,35 @@ impl Remote<'_> {
         let params = PatchParams { force, ..PatchParams::apply(manager) };
         let applied = self.api.patch(&self.id.name, &params, &Patch::Apply(body)).await;
         applied.map_err(|error| self.failure("apply", error))
+    }
+
+    /// Applies `body` by force to the object that was seen as `live`, unless that has been given other
+    /// content since. So a request that is held up on its way cannot undo a later one.
+    pub(crate) async fn update(
+        &self,
+        body: &Value,
+        manager: &str,
+        live: &Observed,
+    ) -> Result<DynamicObject, Failure> {
+        const ATTEMPTS: usize = 5;
+        let (params, mut body) = (PatchParams::apply(manager).force(), body.clone());
+        // A version that is there already guards fields that were carried over.
+        let mut left = if body["metadata"]["resourceVersion"].is_null() { ATTEMPTS } else { 1 };
+        if left > 1 {
+            body["metadata"]["resourceVersion"] = json!(live.version.map(|it| it.to_string()));
+        }
+        loop {
+            let error = match self.api.patch(&self.id.name, &params, &Patch::Apply(&body)).await {
+                Ok(applied) => return Ok(applied),
+                Err(error) => error,
+            };
+            left -= 1;
+            let now = if left > 0 && has_code(&error, 409) { self.get().await? } else { None };
+            match now.filter(|it| Observed::new(&self.id.kind, it).content == live.content) {
+                Some(now) => body["metadata"]["resourceVersion"] = json!(now.metadata.resource_version),
+                None => return Err(self.failure("apply", error)),
+            }
+        }
     }
 
     /// Applies `body` after replacing its lists whole. Apply alone keeps list items that others added,

@@ -39,6 +39,9 @@ pub struct Owner {
     pub uid: String,
     /// Its generation.
     pub generation: i64,
+    /// The epoch under which the replica that delivers it has the Seed's shard.
+    #[serde(default)]
+    pub epoch: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -178,6 +181,19 @@ impl Record {
         }
         let record = unpack(&packed).map_err(|why| damaged(id, &why))?;
         Ok(Self { objects, stored: secret.metadata.uid.zip(secret.metadata.resource_version), ..record })
+    }
+
+    /// Fails if someone else has written the record since it was read.
+    pub(crate) async fn check_unchanged(&self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
+        let live =
+            secrets(cluster).get_metadata_opt(&id.name).await.map_err(|error| failed("read", id, error))?;
+        match live.and_then(|it| it.metadata.uid.zip(it.metadata.resource_version)) {
+            Some(live) if self.stored.as_ref() != Some(&live) => Err(Failure::passing(
+                "RequestFailed",
+                format!("the record, {id}, has changed since it was read"),
+            )),
+            _ => Ok(()),
+        }
     }
 
     /// Writes the record, unless someone else has since it was read.

@@ -3,6 +3,9 @@
 //! ```text
 //! root
 //! ├─ hub             one watch per kind feeds the index, and wakes those whom a change concerns
+//! ├─ membership      this replica's Lease and shards
+//! ├─ mesh            calls between replicas; credentials keeps its certificate
+//! ├─ inquiries       inquiry/NAME answers `sower tree` and `sower requeue`
 //! ├─ seeds           fans out EnqueueAllSeeds
 //! │  └─ seed/NAME    plans, and writes Installations. While the cluster answers it has a link:
 //! │     ├─ watches on everything delivered there
@@ -22,11 +25,14 @@
 //! ```
 
 mod assignment;
+mod authority;
 mod configuration;
 mod consumer;
 mod hub;
+mod inquiry;
 mod installation;
 mod listener;
+mod mesh;
 mod module_set;
 mod package;
 mod placement;
@@ -38,13 +44,20 @@ mod strategy;
 mod template;
 mod watcher;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    net::{Ipv4Addr, TcpListener},
+    sync::Arc,
+    time::Duration,
+};
 
-use kube::Client;
-use sower_deliver::render::Helm;
+use kube::Config;
+use sower_deliver::{connect, render::Helm};
 use sower_plan::Planner;
-use sower_proto::names;
-use sower_runtime::{Cause, Family, Runtime};
+use sower_proto::{
+    mesh::{Reply, Request},
+    names,
+};
+use sower_runtime::{Cause, Family, Membership, Mesh, Replica, Runtime};
 
 pub use crate::listener::Listen;
 use crate::shared::Shared;
@@ -56,6 +69,14 @@ pub struct Settings {
     /// Only Seeds whose `sower.dev/worker-name` label has this value are served. The worker without a
     /// name also serves all other kinds.
     pub worker_name: String,
+    /// The name of this replica among those of its worker. No two running processes may share one.
+    pub replica_name: String,
+    /// How long its Lease lasts.
+    pub lease: Duration,
+    /// Where other replicas connect. The default is a free port on loopback.
+    pub mesh: Option<TcpListener>,
+    /// The host and port at which they reach that. The default is its own address.
+    pub mesh_address: Option<String>,
     /// How long an unwanted Installation stays.
     pub removal_grace: Duration,
     /// The credential plugins that a seed's kubeconfig may run, each exactly as it names them.
@@ -75,6 +96,10 @@ impl Default for Settings {
         Self {
             namespace: names::DEFAULT_NAMESPACE.to_owned(),
             worker_name: String::new(),
+            replica_name: host_name(),
+            lease: Duration::from_secs(10),
+            mesh: None,
+            mesh_address: None,
             removal_grace: Duration::from_secs(30),
             allow_exec: Vec::new(),
             listen: None,
@@ -85,15 +110,29 @@ impl Default for Settings {
     }
 }
 
+/// This machine's name, as far as an object's name can have it.
+fn host_name() -> String {
+    let name = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
+    let name: String =
+        name.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '-' }).take(63).collect();
+    Some(name.trim_matches('-')).filter(|it| !it.is_empty()).unwrap_or("sower").to_owned()
+}
+
 /// A handle on the running actors. They live as long as their [`Runtime`].
 #[derive(Clone)]
-pub struct Fleet(Arc<Shared>);
+pub struct Fleet {
+    shared: Arc<Shared>,
+    membership: Membership,
+    mesh: Mesh,
+}
 
 impl Fleet {
-    /// Installs the CRDs and the namespace on the hub, and starts every actor type.
-    pub async fn start(runtime: &Runtime, hub: Client, settings: Settings) -> anyhow::Result<Self> {
-        hub::prepare(&hub, &settings.namespace).await?;
-        let shared = Arc::new(Shared::new(hub, settings));
+    /// Installs the CRDs and the namespace on the hub, joins the other replicas, and starts every actor type.
+    pub async fn start(runtime: &Runtime, hub: Config, settings: Settings) -> anyhow::Result<Self> {
+        // There is no Lease before there is a namespace, so this client has no guard.
+        hub::prepare(&connect::client(hub.clone(), connect::CALL_DEADLINE)?, &settings.namespace).await?;
+        let shared = Arc::new(Shared::new(runtime, hub.clone(), settings)?);
+        let fleet = Self::join(runtime, hub, shared.clone()).await?;
         runtime.register(&shared.seeds, seed::Seeds(shared.clone())).await?;
         runtime.register(&shared.packages, package::Packages(shared.clone())).await?;
         runtime.register(&shared.secrets, secret::Secrets(shared.clone())).await?;
@@ -106,27 +145,82 @@ impl Fleet {
         runtime.register(&shared.placements, placement::Placements::new(shared.clone())).await?;
         runtime.register(&shared.assignments, assignment::Assignments(shared.clone())).await?;
         runtime.register(&shared.strategies, strategy::Strategies(shared.clone())).await?;
-        let listener = listener::Listener(shared.clone());
+        runtime.register(&shared.inquiries, inquiry::Inquiries(shared.clone())).await?;
+
+        let (listener, started) = (listener::Listener(shared.clone()), Cause::new("sower started"));
         if let Some(listen) = &shared.settings.listen {
             // Before any seed is planned, so that none takes the listener for absent.
             listener.read_authority(listen).await?;
-            shared.listener.wake("listener", &Cause::new("sower started"));
+            shared.listener.wake("listener", &started);
         }
-        runtime.register(&shared.listener, listener).await?;
-
+        runtime.register_local(&shared.listener, listener).await?;
+        runtime.register_local(&shared.credentials, mesh::Credentials(shared.clone())).await?;
+        shared.credentials.wake("mesh", &started);
         let hub = Family::default();
-        runtime.register(&hub, hub::Watcher(shared.clone())).await?;
-        hub.wake("hub", &Cause::new("sower started"));
-        Ok(Self(shared))
+        runtime.register_local(&hub, hub::Watcher(shared)).await?;
+        hub.wake("hub", &started);
+        Ok(fleet)
     }
 
-    /// Whether every watch on the hub has listed its kind and is working.
-    pub fn is_ready(&self) -> bool {
-        self.0.hub.is_current()
+    async fn join(runtime: &Runtime, hub: Config, shared: Arc<Shared>) -> anyhow::Result<Self> {
+        let (settings, loaded, asked) = (&shared.settings, Arc::downgrade(&shared), Arc::downgrade(&shared));
+        let socket = settings
+            .mesh
+            .as_ref()
+            .map_or_else(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)), TcpListener::try_clone)?;
+        let load = move || {
+            let shared = loaded.upgrade().filter(|it| it.hub.is_current())?;
+            shared.hub.view(|index| {
+                let own = index.seeds.iter().filter(|(_, seed)| shared.serves(hub::metadata(seed)));
+                own.map(|(name, _)| name.clone()).collect()
+            })
+        };
+        let replica = Replica {
+            hub,
+            namespace: settings.namespace.clone(),
+            name: settings.replica_name.clone(),
+            worker: settings.worker_name.clone(),
+            address: settings.mesh_address.clone().unwrap_or(socket.local_addr()?.to_string()),
+            lease: settings.lease,
+            fence: shared.fence.clone(),
+            load: Box::new(load),
+        };
+        let membership = runtime.join(replica).await?;
+        let answer = move |version: &str, payload: &[u8]| mesh::answer(&*asked.upgrade()?, version, payload);
+        let mesh = Mesh::start(runtime, membership.clone(), socket, answer).await?;
+        shared.membership.get_or_init(|| membership.clone());
+        shared.mesh.get_or_init(|| mesh.clone());
+        Ok(Self { shared, membership, mesh })
     }
 
-    /// The seed actors, by Seed name. `enqueue_all` on them is EnqueueAllSeeds.
+    /// Why this replica is not ready, unless its Lease holds and every watch on the hub works.
+    pub fn check(&self) -> Result<(), &'static str> {
+        match (self.shared.fence.is_open(), self.shared.hub.is_current()) {
+            (false, _) => Err("the Lease of this replica has run out"),
+            (_, false) => Err("the watches on the hub are not current"),
+            _ => Ok(()),
+        }
+    }
+
+    /// The seed actors of this replica, by Seed name.
     pub fn seeds(&self) -> &Family {
-        &self.0.seeds
+        &self.shared.seeds
+    }
+
+    /// Sends EnqueueAllSeeds to every replica, within the current trace. Gives how many seeds were woken.
+    pub async fn enqueue_all_seeds(&self, cause: &str) -> u64 {
+        let request = Request::EnqueueAllSeeds { cause: cause.to_owned(), is_urgent: false };
+        let replies = mesh::call_all(&self.shared, &request, &Cause::new(cause)).await;
+        replies.into_iter().map(|it| if let Ok(Reply::Woken(count)) = it.1 { count } else { 0 }).sum()
+    }
+
+    /// This replica's view of the others.
+    pub fn membership(&self) -> &Membership {
+        &self.membership
+    }
+
+    /// Its way to them.
+    pub fn mesh(&self) -> &Mesh {
+        &self.mesh
     }
 }

@@ -3,21 +3,27 @@
 use std::{
     collections::HashMap,
     num::NonZero,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
 };
 
-use kube::Client;
+use kube::Config;
 use parking_lot::Mutex;
-use sower_deliver::{Intents, render::Renderer};
+use sower_deliver::{connect, explain, render::Renderer};
 use sower_proto::{Installation, InstallationSpec, ObjectMeta, Reported, names, push::Event};
-use sower_runtime::{Cause, Family, Limiter};
+use sower_runtime::{Branch, Cause, Family, Fence, Limiter, Membership, Mesh, Peer, Pruning, Runtime};
 
 use crate::{
     Settings,
     hub::{Hub, Stale},
-    listener::Authority,
+    listener,
     seed::watches::SeedWatches,
 };
+
+/// For how long a plan that another replica has made from an older state of the hub may be on its way.
+const PLANS_IN_FLIGHT: Duration = Duration::from_secs(2);
+
+type Inspector = dyn Fn(Pruning<'_>) -> Vec<Branch> + Send + Sync;
 
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
@@ -35,8 +41,16 @@ pub(crate) struct Shared {
     pub(crate) placements: Family,
     pub(crate) assignments: Family,
     pub(crate) strategies: Family,
+    pub(crate) inquiries: Family,
+    pub(crate) credentials: Family,
     /// Set while this worker has a listener.
-    pub(crate) authority: Mutex<Option<Arc<Authority>>>,
+    pub(crate) listener_tls: Mutex<Option<Arc<listener::Tls>>>,
+    /// Every client passes its writes through it.
+    pub(crate) fence: Fence,
+    /// Both are set before any actor is woken.
+    pub(crate) membership: OnceLock<Membership>,
+    pub(crate) mesh: OnceLock<Mesh>,
+    pub(crate) inspector: Box<Inspector>,
     pub(crate) renderer: Renderer,
     /// Turns at delivering an Installation, by seed.
     pub(crate) deliveries: Limiter,
@@ -46,19 +60,20 @@ pub(crate) struct Shared {
     pub(crate) hub_writes: Limiter,
     /// Turns at writing consumers' statuses, by their namespace. They hold up no Installation.
     pub(crate) reports: Limiter,
-    /// A seed reads it from its plan until that is written. Whoever writes it knows that no Installation
+    /// A seed reads it from its plan until that is written. Whoever writes it knows that, here, no Installation
     /// is about to be made from an older state of the hub.
     pub(crate) planning: tokio::sync::RwLock<()>,
     /// By Seed: where its pushed events go.
     links: Mutex<HashMap<String, Weak<SeedWatches>>>,
-    /// By cluster ID.
-    intents: Mutex<HashMap<String, Weak<Intents>>>,
 }
 
 impl Shared {
-    pub(crate) fn new(hub: Client, settings: Settings) -> Self {
+    pub(crate) fn new(runtime: &Runtime, hub: Config, settings: Settings) -> anyhow::Result<Self> {
+        let fence = Fence::default();
+        let hub =
+            connect::guarded_client(hub, guard(&fence)).map_err(|error| anyhow::anyhow!(explain(&error)))?;
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
-        Self {
+        Ok(Self {
             hub: Hub::new(hub),
             renderer: Renderer::new(settings.helm.clone()),
             settings,
@@ -71,7 +86,13 @@ impl Shared {
             placements: Family::default(),
             assignments: Family::default(),
             strategies: Family::default(),
-            authority: Mutex::default(),
+            inquiries: Family::default(),
+            credentials: Family::default(),
+            listener_tls: Mutex::default(),
+            fence,
+            membership: OnceLock::new(),
+            mesh: OnceLock::new(),
+            inspector: Box::new(runtime.inspector()),
             links: Mutex::default(),
             registrations: Family::default(),
             consumers: Family::default(),
@@ -84,8 +105,7 @@ impl Shared {
             hub_writes: Limiter::new(64, 8),
             reports: Limiter::new(16, 8),
             planning: tokio::sync::RwLock::default(),
-            intents: Mutex::default(),
-        }
+        })
     }
 
     pub(crate) fn introduce(&self, seed: &str, watches: &Arc<SeedWatches>) {
@@ -95,11 +115,11 @@ impl Shared {
     }
 
     /// A seed without a link loses nothing by this: a new link reads everything.
-    pub(crate) fn pushed(&self, seed: &str, event: Event) {
+    pub(crate) fn pushed(&self, seed: &str, event: Event, cause: &Cause) {
         let watches = self.links.lock().get(seed).and_then(Weak::upgrade);
         match watches {
-            Some(watches) => watches.pushed(event),
-            None => self.seeds.wake(seed, &Cause::observed(format!("an event was pushed on {seed}"))),
+            Some(watches) => watches.pushed(event, cause),
+            None => self.seeds.wake(seed, cause),
         }
     }
 
@@ -113,6 +133,14 @@ impl Shared {
         if !names::is_held(object) {
             return Ok(());
         }
+        let age = object
+            .deletion_timestamp
+            .as_ref()
+            .map(|it| it.0.duration_until(jiff::Timestamp::now()).unsigned_abs());
+        // The hub rounds the time down.
+        if self.others_plans().zip(age).is_some_and(|(wait, age)| age < wait + Duration::from_secs(1)) {
+            return Err(Stale.into());
+        }
         let _no_plan_in_flight = self.planning.write().await;
         if self.hub.list::<Installation>(fields).await?.values().flatten().any(|it| is_own(&it.spec)) {
             return Err(Stale.into());
@@ -120,13 +148,18 @@ impl Shared {
         self.hub.release::<K>(object).await
     }
 
-    /// What all Seeds on one cluster share.
-    pub(crate) fn intents(&self, cluster_id: &str) -> Arc<Intents> {
-        let mut all = self.intents.lock();
-        all.retain(|_, intents| intents.strong_count() > 0);
-        let intents = all.get(cluster_id).and_then(Weak::upgrade).unwrap_or_default();
-        all.insert(cluster_id.to_owned(), Arc::downgrade(&intents));
-        intents
+    /// How long to allow for the plans of other replicas, if there are any. No lock reaches them. One that
+    /// is later still makes an Installation that the next plan corrects.
+    pub(crate) fn others_plans(&self) -> Option<Duration> {
+        (self.peers().len() > 1).then_some(PLANS_IN_FLIGHT)
+    }
+
+    pub(crate) fn peers(&self) -> Vec<Peer> {
+        self.membership.get().map(Membership::peers).unwrap_or_default()
+    }
+
+    pub(crate) fn owner(&self, worker: &str, seed: &str) -> Option<Peer> {
+        self.membership.get()?.owner(worker, seed)
     }
 
     /// Whether the Seed with this metadata is this worker's.
@@ -139,4 +172,12 @@ impl Shared {
     pub(crate) fn is_unnamed(&self) -> bool {
         self.settings.worker_name.is_empty()
     }
+}
+
+pub(crate) fn guard(fence: &Fence) -> connect::Guard {
+    let fence = fence.clone();
+    Arc::new(move || {
+        let fence = fence.clone();
+        Box::pin(async move { fence.admit().await })
+    })
 }

@@ -9,8 +9,16 @@ pub trait ActorType: Send + Sync + 'static {
     /// Names the type in spans and logs.
     const NAME: &str;
 
+    /// Whether its passes go without spans, as suits those that a clock drives.
+    const IS_QUIET: bool = false;
+
     /// What one actor keeps between passes. It is lost on a restart, so clean up in `Drop`.
     type State: Default + Send + 'static;
+
+    /// Keys for which this gives the same text are served by the same replica.
+    fn shard_key(key: &str) -> &str {
+        key
+    }
 
     /// Brings one object to its wanted state. An error is logged and tried again with backoff.
     fn reconcile(

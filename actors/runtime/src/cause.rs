@@ -1,16 +1,24 @@
 //! Why an actor is woken.
 
-use std::{fmt, sync::Arc};
+use std::{collections::HashMap, fmt, sync::Arc};
 
-use opentelemetry::trace::{SpanContext, TraceContextExt};
+use opentelemetry::{
+    Context,
+    propagation::TextMapPropagator,
+    trace::{SpanContext, TraceContextExt},
+};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+const TRACEPARENT: &str = "traceparent";
 
 /// One reason for a wake-up, with the trace that it belongs to.
 #[derive(Clone, Debug)]
 pub struct Cause {
     what: Arc<str>,
     trace: SpanContext,
+    is_urgent: bool,
 }
 
 impl Cause {
@@ -25,13 +33,44 @@ impl Cause {
         Self::within(&tracing::info_span!(parent: None, "observe", change = &*what), what)
     }
 
+    /// A cause from another process, within the trace that its W3C `traceparent` names, if any.
+    pub fn received(what: impl Into<Arc<str>>, traceparent: &str) -> Self {
+        let (what, carrier) =
+            (what.into(), HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]));
+        let span = tracing::info_span!(parent: None, "receive", change = &*what);
+        // This fails only when no tracer is installed.
+        let _ =
+            span.set_parent(TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier));
+        Self::within(&span, what)
+    }
+
+    /// Its trace, for [`Cause::received`]. Empty if it has none.
+    pub fn traceparent(&self) -> String {
+        let mut carrier = HashMap::new();
+        let context = Context::new().with_remote_span_context(self.trace.clone());
+        TraceContextPropagator::new().inject_context(&context, &mut carrier);
+        carrier.remove(TRACEPARENT).unwrap_or_default()
+    }
+
+    /// The same cause in other words.
+    #[must_use]
+    pub fn saying(&self, what: impl Into<Arc<str>>) -> Self {
+        Self { what: what.into(), ..self.clone() }
+    }
+
+    /// Marks it as someone's request to look now, whatever the actor would wait for.
+    #[must_use]
+    pub fn urgent(self) -> Self {
+        Self { is_urgent: true, ..self }
+    }
+
     /// The runtime's own causes join no trace: a retry would keep one alive without end.
     pub(crate) fn untraced(what: &str) -> Self {
-        Self { what: what.into(), trace: SpanContext::NONE }
+        Self { what: what.into(), trace: SpanContext::NONE, is_urgent: false }
     }
 
     fn within(span: &Span, what: Arc<str>) -> Self {
-        Self { what, trace: span.context().span().span_context().clone() }
+        Self { what, trace: span.context().span().span_context().clone(), is_urgent: false }
     }
 }
 
@@ -40,6 +79,7 @@ impl Cause {
 pub struct Causes {
     kept: Vec<Cause>,
     count: u64,
+    is_urgent: bool,
 }
 
 impl Causes {
@@ -50,8 +90,14 @@ impl Causes {
         self.count
     }
 
+    /// Whether any of them was [urgent](Cause::urgent).
+    pub fn is_urgent(&self) -> bool {
+        self.is_urgent
+    }
+
     pub(crate) fn push(&mut self, cause: &Cause) {
         self.count += 1;
+        self.is_urgent |= cause.is_urgent;
         if self.kept.len() < Self::KEPT {
             self.kept.push(cause.clone());
         }
@@ -59,6 +105,7 @@ impl Causes {
 
     pub(crate) fn extend(&mut self, other: &Self) {
         self.count += other.count;
+        self.is_urgent |= other.is_urgent;
         self.kept.extend(other.kept.iter().take(Self::KEPT - self.kept.len()).cloned());
     }
 
@@ -67,7 +114,7 @@ impl Causes {
         let mut traces = self.kept.iter().map(|cause| cause.trace.clone()).filter(SpanContext::is_valid);
         if let Some(parent) = traces.next() {
             // This fails only when no tracer is installed.
-            let _ = span.set_parent(opentelemetry::Context::new().with_remote_span_context(parent));
+            let _ = span.set_parent(Context::new().with_remote_span_context(parent));
         }
         traces.for_each(|trace| span.add_link(trace));
     }

@@ -7,8 +7,8 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
-    ActorType, Backoff, Cause, Causes, Family, Next, Pass, Scope,
-    scope::{Shutdown, escalate},
+    ActorType, Backoff, Cause, Causes, Family, Next, Pass, Scope, scope::escalate, tenure::Tenure,
+    tree::Below,
 };
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_mins(1) };
@@ -16,11 +16,14 @@ const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Durati
 /// The causes wait in the family's table, where later ones can still join them.
 pub(crate) struct Wake;
 
+impl ractor::Message for Wake {}
+
 pub(crate) struct Child<T> {
     pub(crate) key: Arc<str>,
     pub(crate) actor_type: Arc<T>,
     pub(crate) family: Family,
-    pub(crate) shutdown: Shutdown,
+    pub(crate) tenure: Tenure,
+    pub(crate) below: Below,
 }
 
 #[derive(Default)]
@@ -46,18 +49,21 @@ impl<T: ActorType> Actor for Child<T> {
         Wake: Wake,
         running: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        let Some(_in_flight) = self.shutdown.admit() else { return Ok(()) };
+        let Some(_in_flight) = self.tenure.admit() else { return Ok(()) };
         running.timer = None;
         let pass = Pass {
             key: self.key.clone(),
             causes: self.family.begin_pass(&self.key),
-            scope: Scope::new(me.get_cell(), self.shutdown.clone()),
+            scope: Scope { owner: me.get_cell(), tenure: self.tenure.clone(), below: self.below.clone() },
         };
         let span = self.span(&pass.causes);
         let state = running.state.get_or_insert_default();
-        let result = self.actor_type.reconcile(&pass, state).instrument(span.clone()).await;
+        let work = self.actor_type.reconcile(&pass, state).instrument(span.clone());
+        let Some(result) = self.tenure.run(work).await else { return Ok(()) };
         self.family.end_pass(&self.key);
-        span.in_scope(|| tracing::debug!("pass ended"));
+        if !T::IS_QUIET {
+            span.in_scope(|| tracing::debug!("pass ended"));
+        }
 
         running.errors_in_a_row = if result.is_ok() { 0 } else { running.errors_in_a_row + 1 };
         match result {
@@ -91,6 +97,9 @@ impl<T: ActorType> Actor for Child<T> {
 
 impl<T: ActorType> Child<T> {
     fn span(&self, causes: &Causes) -> Span {
+        if T::IS_QUIET {
+            return Span::none();
+        }
         let span = tracing::info_span!(
             parent: None,
             "reconcile",

@@ -1,12 +1,23 @@
 //! The address of a parent and its children. Wake-ups coalesce here, before they reach a mailbox,
 //! because ractor's mailboxes are unbounded.
 
-use std::{collections::HashMap, mem, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    mem,
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
-use ractor::ActorRef;
+use ractor::{ActorId, ActorRef};
 
-use crate::{Cause, Causes, child::Wake, parent::ParentMessage};
+use crate::{
+    Cause, Causes,
+    child::Wake,
+    parent::ParentMessage,
+    shards::{Shards, shard_of},
+    tenure::Tenure,
+    tree::Below,
+};
 
 /// Wakes the actors of one type, by key. It can be used before the parent runs: wake-ups wait for it.
 #[derive(Clone, Default)]
@@ -25,12 +36,20 @@ pub struct ActorStats {
     pub busy: bool,
 }
 
+/// Where the actors of a family get their tenure.
+pub(crate) enum Home {
+    Fixed(Tenure),
+    Sharded(Arc<Shards>),
+}
+
 #[derive(Default)]
 struct Table {
     parent: Option<ActorRef<ParentMessage>>,
     slots: HashMap<Arc<str>, Slot>,
     /// Not empty while an `EnqueueAll` is in the parent's mailbox.
     for_all: Causes,
+    /// By shard: the keys that get a pass if this replica is given it.
+    dormant: HashMap<usize, HashSet<Arc<str>>>,
 }
 
 /// What outlives an actor's restart.
@@ -44,6 +63,9 @@ struct Slot {
     restarts: u64,
     in_pass: bool,
     panics_in_a_row: u32,
+    /// With the shard. `None` until the parent has looked at it.
+    tenure: Option<(Tenure, usize)>,
+    below: Below,
 }
 
 impl Slot {
@@ -54,9 +76,22 @@ impl Slot {
         }
         add(&mut self.waiting);
     }
+
+    fn stats(&self, for_all: &Causes) -> ActorStats {
+        let busy = self.in_pass || self.waiting.count() + for_all.count() > 0;
+        ActorStats { passes: self.passes, restarts: self.restarts, busy }
+    }
 }
 
 impl Table {
+    fn start(&mut self, key: Arc<str>, cause: &Cause) {
+        if let Some(slot) = self.slots.get_mut(&key) {
+            return slot.wake(|waiting| waiting.push(cause));
+        }
+        self.slots.entry(key.clone()).or_default().waiting.push(cause);
+        self.tell_parent(ParentMessage::Start(key));
+    }
+
     fn tell_parent(&self, message: ParentMessage) {
         if let Some(parent) = &self.parent {
             // A parent that has stopped has no use for it.
@@ -66,18 +101,27 @@ impl Table {
 }
 
 impl Family {
-    /// Has the actor for `key` run a pass soon, and starts it if there is none.
+    /// Has the actor for `key` run a pass soon, and starts it if there is none. If another replica has its
+    /// shard, that happens only once this one is given it.
     pub fn wake(&self, key: &str, cause: &Cause) {
         let mut table = self.table.lock();
-        if let Some(slot) = table.slots.get_mut(key) {
-            return slot.wake(|waiting| waiting.push(cause));
+        match table.slots.get_mut(key) {
+            Some(slot) => slot.wake(|waiting| waiting.push(cause)),
+            None => table.start(key.into(), cause),
         }
-        let key: Arc<str> = key.into();
-        table.slots.entry(key.clone()).or_default().waiting.push(cause);
-        table.tell_parent(ParentMessage::Start(key));
     }
 
-    /// Wakes every actor that exists, through one message to the parent.
+    /// Forgets the keys of other replicas' shards that do not `exist` any more. This only saves memory.
+    pub fn retain_dormant(&self, exists: impl Fn(&str) -> bool) {
+        self.table.lock().dormant.values_mut().for_each(|keys| keys.retain(|key| exists(key)));
+    }
+
+    /// How many actors it has on this replica.
+    pub fn count(&self) -> usize {
+        self.table.lock().slots.values().filter(|it| it.tenure.is_some()).count()
+    }
+
+    /// Wakes every actor that exists on this replica, through one message to the parent.
     pub fn enqueue_all(&self, cause: &Cause) {
         let mut table = self.table.lock();
         if table.for_all.count() == 0 {
@@ -89,11 +133,52 @@ impl Family {
     /// The figures of the actor for `key`, if there is one.
     pub fn stats(&self, key: &str) -> Option<ActorStats> {
         let table = self.table.lock();
-        table.slots.get(key).map(|slot| ActorStats {
-            passes: slot.passes,
-            restarts: slot.restarts,
-            busy: slot.in_pass || slot.waiting.count() + table.for_all.count() > 0,
-        })
+        table.slots.get(key).map(|slot| slot.stats(&table.for_all))
+    }
+
+    pub(crate) fn actors(&self) -> Vec<(Arc<str>, ActorStats, Below)> {
+        let table = self.table.lock();
+        let started = table.slots.iter().filter(|(_, slot)| slot.tenure.is_some());
+        started.map(|(key, slot)| (key.clone(), slot.stats(&table.for_all), slot.below.clone())).collect()
+    }
+
+    /// Starts the dormant keys of `shards`.
+    pub(crate) fn revive(&self, shards: impl Iterator<Item = usize>) {
+        let (mut table, cause) = (self.table.lock(), Cause::untraced("this replica was given its shard"));
+        for shard in shards {
+            for key in table.dormant.remove(&shard).unwrap_or_default() {
+                table.start(key, &cause);
+            }
+        }
+    }
+
+    /// Ends the actors whose tenure was cut, and leaves their keys dormant.
+    pub(crate) fn evict(&self) {
+        let Table { slots, dormant, .. } = &mut *self.table.lock();
+        slots.retain(|key, slot| {
+            let Some((_, shard)) = slot.tenure.as_ref().filter(|it| it.0.is_cut()) else { return true };
+            slot.actor.iter().for_each(|actor| actor.kill());
+            dormant.entry(*shard).or_default().insert(key.clone());
+            false
+        });
+    }
+
+    /// What the actor for `key` starts with, if it is to start. The lock keeps a key from being left
+    /// dormant just after its shard was revived.
+    pub(crate) fn admit(&self, key: &Arc<str>, shard_key: &str, home: &Home) -> Option<(Tenure, Below)> {
+        let Table { slots, dormant, .. } = &mut *self.table.lock();
+        let slot = slots.get_mut(key).filter(|slot| slot.actor.is_none())?;
+        let (tenure, shard) = match home {
+            Home::Fixed(tenure) => (Some(tenure.clone()), 0),
+            Home::Sharded(shards) => (shards.tenure(shard_key), shard_of(shard_key)),
+        };
+        let Some(tenure) = tenure else {
+            slots.remove(key);
+            dormant.entry(shard).or_default().insert(key.clone());
+            return None;
+        };
+        slot.tenure = Some((tenure.clone(), shard));
+        Some((tenure, slot.below.clone()))
     }
 
     pub(crate) fn parent_started(&self, parent: ActorRef<ParentMessage>) {
@@ -115,11 +200,16 @@ impl Family {
         }
     }
 
-    pub(crate) fn child_started(&self, key: &str, actor: ActorRef<Wake>) {
-        self.with_slot(key, |slot| {
-            let _ = actor.send_message(Wake);
-            slot.actor = Some(actor);
-        });
+    pub(crate) fn child_started(&self, key: &str, actor: ActorRef<Wake>, within: &Tenure) {
+        let mut table = self.table.lock();
+        match table.slots.get_mut(key).filter(|slot| slot.tenure.iter().any(|it| it.0.is(within))) {
+            Some(slot) => {
+                let _ = actor.send_message(Wake);
+                slot.actor = Some(actor);
+            }
+            // It was evicted while it started.
+            None => actor.kill(),
+        }
     }
 
     pub(crate) fn begin_pass(&self, key: &str) -> Causes {
@@ -141,15 +231,15 @@ impl Family {
         !woken && table.slots.remove(key).is_some()
     }
 
-    /// Returns how many times in a row the actor has now panicked.
-    pub(crate) fn child_panicked(&self, key: &str) -> u32 {
+    /// Returns how many times in a row the actor has now panicked, and its tenure, unless it was evicted.
+    pub(crate) fn child_panicked(&self, key: &str, child: ActorId) -> Option<(u32, Tenure)> {
         self.with_slot(key, |slot| {
-            slot.actor = None;
+            slot.actor.take_if(|actor| actor.get_id() == child)?;
             slot.in_pass = false;
             slot.waiting.push(&Cause::untraced("restarted after a panic"));
             slot.restarts += 1;
             slot.panics_in_a_row += 1;
-            slot.panics_in_a_row
+            Some((slot.panics_in_a_row, slot.tenure.clone()?.0))
         })
     }
 

@@ -2,16 +2,20 @@
 
 use std::{fmt::Debug, marker::PhantomData, sync::Arc};
 
-use kube::{Api, Resource, runtime::watcher};
+use kube::{Api, Resource, api::ListParams, runtime::watcher};
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use serde::de::DeserializeOwned;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Change, Decoded, Scope, Supervised, watch::Watcher};
+use crate::{
+    Change, Decoded, Scope, Supervised,
+    freshness::{Freshness, Gauge, Progress},
+    watch::Watcher,
+};
 
 /// Watches stop reading while this many events wait, which bounds the mailbox.
-const MAILBOX: usize = 256;
+pub(crate) const MAILBOX: u32 = 256;
 
 type Observe<E> = Box<dyn FnMut(E) + Send>;
 
@@ -19,6 +23,7 @@ type Observe<E> = Box<dyn FnMut(E) + Send>;
 pub struct Feed<E> {
     actor: Supervised,
     room: Arc<Semaphore>,
+    freshness: Option<Arc<Freshness>>,
     event: PhantomData<fn(E)>,
 }
 
@@ -31,7 +36,12 @@ pub struct Watch {
 impl<E: Send + 'static> Feed<E> {
     pub(crate) async fn start(scope: &Scope, observe: Observe<E>) -> anyhow::Result<Self> {
         let actor = scope.link(FeedActor(PhantomData), observe).await?;
-        Ok(Self { actor, room: Arc::new(Semaphore::new(MAILBOX)), event: PhantomData })
+        Ok(Self {
+            actor,
+            room: Arc::new(Semaphore::new(MAILBOX as usize)),
+            freshness: scope.tenure.freshness(),
+            event: PhantomData,
+        })
     }
 
     /// Lists and then watches `api`, and sends each change, as `into_event` makes it, to the feed.
@@ -45,14 +55,31 @@ impl<E: Send + 'static> Feed<E> {
         K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
     {
         let (actor, room) = (self.actor.cell().clone(), self.room.clone());
+        let mut watcher = Watcher::new(api.clone(), config.clone());
+        let gauged = self.freshness.as_ref().map(|freshness| {
+            let (reached, progress) = watch::channel(Progress::default());
+            let watcher::Config { label_selector, field_selector, .. } = config;
+            let gauge = Arc::new(Gauge {
+                path: api.resource_url().to_owned(),
+                client: api.into_client(),
+                selectors: ListParams { label_selector, field_selector, ..ListParams::default() },
+                progress,
+                hurry: watcher.hurry(),
+                room: room.clone(),
+            });
+            freshness.add(&gauge);
+            (reached, gauge)
+        });
         let task = tokio::spawn(async move {
-            let mut watcher = Watcher::new(api, config);
             loop {
                 let change = watcher.next().await;
                 let event = into_event(change);
                 let Ok(place) = room.clone().acquire_owned().await else { return };
                 if actor.send_message(Envelope { event, _room: place }).is_err() {
                     return;
+                }
+                if let Some((reached, _)) = &gauged {
+                    reached.send_replace(watcher.progress());
                 }
             }
         });
@@ -64,6 +91,8 @@ struct Envelope<E> {
     event: E,
     _room: OwnedSemaphorePermit,
 }
+
+impl<E: Send + 'static> ractor::Message for Envelope<E> {}
 
 struct FeedActor<E>(PhantomData<fn(E)>);
 

@@ -11,6 +11,10 @@
 //! A wake-up carries only its [`Cause`]. The actor rereads the state of the world on each pass, so
 //! start, restart and normal running share one path.
 //!
+//! Once a runtime has [joined](Runtime::join) others, each key is served by one of them. Every replica
+//! wakes every key that it hears of; the runtime keeps those of other replicas' shards until it is given
+//! them. So an actor type needs no code for that.
+//!
 //! ```
 //! use sower_runtime::{ActorType, Cause, Family, Next, Pass, Runtime};
 //!
@@ -44,10 +48,16 @@ mod child;
 mod decoded;
 mod family;
 mod feed;
+mod freshness;
 mod limiter;
+mod membership;
+mod mesh;
 mod parent;
 mod root;
 mod scope;
+mod shards;
+mod tenure;
+mod tree;
 mod watch;
 
 pub use actor_type::{ActorType, Crash, Next, Pass};
@@ -57,8 +67,11 @@ pub use decoded::{Decoded, Undecodable};
 pub use family::{ActorStats, Family};
 pub use feed::{Feed, Watch};
 pub use limiter::{Limiter, Permit};
+pub use membership::{Fence, Membership, Peer, Replica, Role};
+pub use mesh::{Mesh, MeshStats, Tls};
 pub use root::Runtime;
 pub use scope::{Scope, Supervised};
+pub use tree::{Branch, Pruning};
 pub use watch::Change;
 
 #[cfg(test)]

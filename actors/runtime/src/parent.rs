@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::task::JoinSet;
 
-use crate::{ActorType, Backoff, Crash, Family, child::Child, scope::Shutdown};
+use crate::{ActorType, Backoff, Crash, Family, child::Child, family::Home, tenure::Tenure};
 
 const RESTART: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_mins(2) };
 const PANICS_BEFORE_REPORT: u32 = 3;
@@ -15,10 +15,12 @@ pub(crate) enum ParentMessage {
     EnqueueAll,
 }
 
+impl ractor::Message for ParentMessage {}
+
 pub(crate) struct Parent<T> {
     pub(crate) actor_type: Arc<T>,
     pub(crate) family: Family,
-    pub(crate) shutdown: Shutdown,
+    pub(crate) home: Home,
 }
 
 #[derive(Default)]
@@ -46,15 +48,19 @@ impl<T: ActorType> Actor for Parent<T> {
         match message {
             ParentMessage::EnqueueAll => self.family.fan_out(),
             ParentMessage::Start(key) => {
+                let Some((tenure, below)) = self.family.admit(&key, T::shard_key(&key), &self.home) else {
+                    return Ok(());
+                };
                 let child = Child {
                     key: key.clone(),
                     actor_type: self.actor_type.clone(),
                     family: self.family.clone(),
-                    shutdown: self.shutdown.clone(),
+                    tenure: tenure.clone(),
+                    below,
                 };
                 let (actor, _) = Actor::spawn_linked(None, child, (), me.get_cell()).await?;
                 children.keys.insert(actor.get_id(), key.clone());
-                self.family.child_started(&key, actor);
+                self.family.child_started(&key, actor, &tenure);
             }
         }
         Ok(())
@@ -68,9 +74,16 @@ impl<T: ActorType> Actor for Parent<T> {
     ) -> Result<(), ActorProcessingErr> {
         match event {
             SupervisionEvent::ActorFailed(child, error) => {
-                if let Some(key) = children.keys.remove(&child.get_id()) {
+                if let Some(key) = children.keys.remove(&child.get_id())
+                    && let Some((panics, tenure)) = self.family.child_panicked(&key, child.get_id())
+                {
                     while children.restarts.try_join_next().is_some() {}
-                    children.restarts.spawn(self.restart(me, Crash { key, message: error.to_string() }));
+                    children.restarts.spawn(self.restart(
+                        me,
+                        Crash { key, message: error.to_string() },
+                        panics,
+                        tenure,
+                    ));
                 }
             }
             SupervisionEvent::ActorTerminated(child, ..) => drop(children.keys.remove(&child.get_id())),
@@ -81,17 +94,22 @@ impl<T: ActorType> Actor for Parent<T> {
 }
 
 impl<T: ActorType> Parent<T> {
-    fn restart(&self, me: ActorRef<ParentMessage>, crash: Crash) -> impl Future<Output = ()> + use<T> {
+    fn restart(
+        &self,
+        me: ActorRef<ParentMessage>,
+        crash: Crash,
+        panics: u32,
+        tenure: Tenure,
+    ) -> impl Future<Output = ()> + use<T> {
         let key = crash.key.clone();
-        let panics = self.family.child_panicked(&key);
         let delay = RESTART.delay(panics);
         tracing::error!(actor = T::NAME, %key, panic = crash.message, ?delay, "restarting an actor");
         let actor_type = self.actor_type.clone();
         async move {
-            if panics >= PANICS_BEFORE_REPORT {
+            if let Some(_in_flight) = tenure.admit().filter(|_| panics >= PANICS_BEFORE_REPORT) {
                 // In a task of its own, so that a panic in the report cannot cancel the restart.
-                let report = tokio::spawn(async move { actor_type.keeps_crashing(&crash).await });
-                if let Ok(Err(error)) = report.await {
+                let report = tokio::spawn(async move { tenure.run(actor_type.keeps_crashing(&crash)).await });
+                if let Ok(Some(Err(error))) = report.await {
                     tracing::warn!(actor = T::NAME, %key, "cannot report the panic: {error:#}");
                 }
             }

@@ -1,17 +1,17 @@
 //! Starting actors below another.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use ractor::{Actor, ActorCell, ActorProcessingErr, SupervisionEvent};
-use tokio_util::task::{TaskTracker, task_tracker::TaskTrackerToken};
 
-use crate::{ActorType, Family, Feed, parent::Parent};
+use crate::{ActorType, Family, Feed, family::Home, parent::Parent, tenure::Tenure, tree::Below};
 
 /// A place in the supervision tree. What is started here ends with the actor that owns the scope.
 #[derive(Clone)]
 pub struct Scope {
-    owner: ActorCell,
-    shutdown: Shutdown,
+    pub(crate) owner: ActorCell,
+    pub(crate) tenure: Tenure,
+    pub(crate) below: Below,
 }
 
 /// Ends an actor, and all below it, when dropped.
@@ -25,14 +25,21 @@ impl Drop for Supervised {
 }
 
 impl Scope {
-    pub(crate) fn new(owner: ActorCell, shutdown: Shutdown) -> Self {
-        Self { owner, shutdown }
+    /// Starts the parent of `family`, whose children are of `actor_type`. They run on this replica.
+    pub async fn spawn<T: ActorType>(&self, family: &Family, actor_type: T) -> anyhow::Result<Supervised> {
+        self.spawn_in(Home::Fixed(self.tenure.clone()), family, actor_type).await
     }
 
-    /// Starts the parent of `family`, whose children are of `actor_type`.
-    pub async fn spawn<T: ActorType>(&self, family: &Family, actor_type: T) -> anyhow::Result<Supervised> {
-        let (family, shutdown) = (family.clone(), self.shutdown.clone());
-        self.link(Parent { actor_type: Arc::new(actor_type), family, shutdown }, ()).await
+    pub(crate) async fn spawn_in<T: ActorType>(
+        &self,
+        home: Home,
+        family: &Family,
+        actor_type: T,
+    ) -> anyhow::Result<Supervised> {
+        let parent = Parent { actor_type: Arc::new(actor_type), family: family.clone(), home };
+        let parent = self.link(parent, ()).await?;
+        self.below.add(T::NAME, family, parent.cell());
+        Ok(parent)
     }
 
     /// Starts an actor that hands each event of its watches to `observe`, one at a time.
@@ -45,9 +52,15 @@ impl Scope {
         Feed::start(self, Box::new(observe)).await
     }
 
-    /// Whether the runtime is draining. A pass that has waited for its turn should not begin long work.
+    /// Whether the runtime is draining, or the shard moving. A pass that has waited for its turn should
+    /// not begin long work.
     pub fn is_stopping(&self) -> bool {
-        self.shutdown.passes.is_closed()
+        self.tenure.is_closed()
+    }
+
+    /// Grows each time that the actor's shard is given to a replica. It is 0 outside of shards.
+    pub fn epoch(&self) -> u64 {
+        self.tenure.epoch()
     }
 
     pub(crate) async fn link<A: Actor>(&self, actor: A, with: A::Arguments) -> anyhow::Result<Supervised> {
@@ -59,25 +72,6 @@ impl Scope {
 impl Supervised {
     pub(crate) fn cell(&self) -> &ActorCell {
         &self.0
-    }
-}
-
-/// Counts the passes in flight, so that a stop can wait for them.
-#[derive(Clone, Default)]
-pub(crate) struct Shutdown {
-    passes: TaskTracker,
-}
-
-impl Shutdown {
-    /// A token to hold during a pass, or `None` once draining has begun.
-    pub(crate) fn admit(&self) -> Option<TaskTrackerToken> {
-        // Counted before the check, or a drain could slip between the two.
-        Some(self.passes.token()).filter(|_| !self.passes.is_closed())
-    }
-
-    pub(crate) async fn drain(&self, deadline: Duration) -> bool {
-        self.passes.close();
-        tokio::time::timeout(deadline, self.passes.wait()).await.is_ok()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashSet, VecDeque},
     fmt::Debug,
+    sync::Arc,
     time::Duration,
 };
 
@@ -13,9 +14,9 @@ use kube::{
     runtime::watcher::{self, Event},
 };
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 
-use crate::{Backoff, Decoded};
+use crate::{Backoff, Decoded, freshness::Progress};
 
 const RELIST: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_secs(30) };
 /// A watch that lasted this long has its earlier failures forgotten. A good list is not enough: the
@@ -44,11 +45,34 @@ pub(crate) struct Watcher<K> {
     opened: Instant,
     failures: u32,
     ledger: Ledger<K>,
+    hurry: Arc<Notify>,
 }
 
 impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K> {
     pub(crate) fn new(api: Api<Decoded<K>>, config: watcher::Config) -> Self {
-        Self { api, config, events: None, opened: Instant::now(), failures: 0, ledger: Ledger::default() }
+        Self {
+            api,
+            config,
+            events: None,
+            opened: Instant::now(),
+            failures: 0,
+            ledger: Ledger::default(),
+            hurry: Arc::default(),
+        }
+    }
+
+    /// Ends a backoff when notified.
+    pub(crate) fn hurry(&self) -> Arc<Notify> {
+        self.hurry.clone()
+    }
+
+    pub(crate) fn progress(&self) -> Progress {
+        let Ledger { known, changes, newest, is_listing, has_listed, .. } = &self.ledger;
+        match has_listed {
+            false if self.failures > 0 => Progress::Blind,
+            true if !is_listing && changes.is_empty() => Progress::At { newest: *newest, count: known.len() },
+            _ => Progress::Between,
+        }
     }
 
     pub(crate) async fn next(&mut self) -> Change<K> {
@@ -72,7 +96,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K>
 
     async fn events(&mut self) -> &mut Events<K> {
         if self.events.is_none() && self.failures > 0 {
-            tokio::time::sleep(RELIST.delay(self.failures)).await;
+            let _ = tokio::time::timeout(RELIST.delay(self.failures), self.hurry.notified()).await;
         }
         self.events.get_or_insert_with(|| {
             self.opened = Instant::now();
@@ -89,19 +113,31 @@ struct Ledger<K> {
     /// The known objects that the list under way has not named yet.
     unlisted: HashSet<Name>,
     changes: VecDeque<Change<K>>,
+    /// The highest version since the last list began.
+    newest: u64,
+    is_listing: bool,
+    has_listed: bool,
 }
 
 impl<K> Default for Ledger<K> {
     fn default() -> Self {
-        Self { known: HashSet::new(), unlisted: HashSet::new(), changes: VecDeque::new() }
+        let (known, unlisted, changes) = Default::default();
+        Self { known, unlisted, changes, newest: 0, is_listing: false, has_listed: false }
     }
 }
 
 impl<K: Resource> Ledger<K> {
     fn take(&mut self, event: Event<Decoded<K>>) {
         let name = |object: &Decoded<K>| (object.meta().namespace.clone(), object.meta().name.clone());
+        if let Event::InitApply(object) | Event::Apply(object) | Event::Delete(object) = &event {
+            let version = object.meta().resource_version.as_ref().and_then(|it| it.parse().ok());
+            self.newest = self.newest.max(version.unwrap_or_default());
+        }
         match event {
-            Event::Init => self.unlisted.clone_from(&self.known),
+            Event::Init => {
+                self.unlisted.clone_from(&self.known);
+                (self.newest, self.is_listing) = (0, true);
+            }
             Event::InitApply(object) | Event::Apply(object) => {
                 let name = name(&object);
                 self.unlisted.remove(&name);
@@ -118,6 +154,7 @@ impl<K: Resource> Ledger<K> {
                     let metadata = ObjectMeta { namespace: gone.0, name: gone.1, ..ObjectMeta::default() };
                     self.changes.push_back(Change::Deleted(Box::new(metadata)));
                 }
+                (self.is_listing, self.has_listed) = (false, true);
                 self.changes.push_back(Change::Synced);
             }
         }

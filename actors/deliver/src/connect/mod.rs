@@ -18,9 +18,9 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder, filter::AsyncFilterLayer, retry::RetryLayer};
 
-pub use self::kubeconfig::KubeContext;
 pub(crate) use self::kubeconfig::certificates;
 use self::{deadline::DeadlineLayer, exec::Plugin, kubeconfig::seed_config};
+pub use self::{deadline::Guard, kubeconfig::KubeContext};
 
 /// The longest that a call may take, retries and body included. For a watch it ends at the headers.
 pub const CALL_DEADLINE: Duration = Duration::from_secs(30);
@@ -32,8 +32,17 @@ const PING: Duration = Duration::from_secs(15);
 /// A client for the cluster that a seed's kubeconfig names, or what is wrong with that. Only inline
 /// credentials and the plugins that `allow_exec` admits are accepted, and no error quotes a credential.
 pub fn seed_client(kubeconfig: &[u8], allow_exec: &dyn Fn(&str) -> bool) -> Result<Client, String> {
+    guarded_seed_client(kubeconfig, allow_exec, None)
+}
+
+/// As [`seed_client`], with a guard on its writes.
+pub fn guarded_seed_client(
+    kubeconfig: &[u8],
+    allow_exec: &dyn Fn(&str) -> bool,
+    guard: Option<Guard>,
+) -> Result<Client, String> {
     let (config, plugin) = seed_config(kubeconfig, allow_exec)?;
-    build(config, plugin, CALL_DEADLINE).map_err(|_| {
+    build(config, plugin, DeadlineLayer(CALL_DEADLINE, guard)).map_err(|_| {
         "its certificates or its key cannot be used; give each as PEM in base64, and a key that fits"
             .to_owned()
     })
@@ -41,13 +50,17 @@ pub fn seed_client(kubeconfig: &[u8], allow_exec: &dyn Fn(&str) -> bool) -> Resu
 
 /// A client whose calls and watches share one HTTP/2 connection, and whose calls all end by `deadline`.
 pub fn client(config: Config, deadline: Duration) -> Result<Client, kube::Error> {
-    build(config, None, deadline)
+    build(config, None, DeadlineLayer(deadline, None))
 }
 
-fn build(config: Config, plugin: Option<Plugin>, deadline: Duration) -> Result<Client, kube::Error> {
+/// As [`client`], with a guard on its writes.
+pub fn guarded_client(config: Config, guard: Guard) -> Result<Client, kube::Error> {
+    build(config, None, DeadlineLayer(CALL_DEADLINE, Some(guard)))
+}
+
+fn build(config: Config, plugin: Option<Plugin>, deadline: DeadlineLayer) -> Result<Client, kube::Error> {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let deadline = DeadlineLayer(deadline);
     if config.proxy_url.is_some() {
         // kube knows how to pass each sort of proxy. Only the hub can be behind one.
         return Ok(ClientBuilder::try_from(config)?.with_layer(&deadline).build());

@@ -172,6 +172,14 @@ impl<W: Watches> Delivery<'_, W> {
         record: &mut Record,
         found: &mut Findings,
     ) -> Result<(), Failure> {
+        // Other content may be a successor's, whose record a watch has yet to show.
+        let is_overtaken = |write: &Write| {
+            let entry = &record.inventory[write.place];
+            entry.fields.is_some() && write.live.as_ref().is_some_and(|it| it.content != entry.content)
+        };
+        if writes.iter().any(is_overtaken) {
+            record.check_unchanged(self.cluster, &self.record_id).await?;
+        }
         let target = |write: &Write| record.inventory[write.place].id.namespace == self.owner.namespace;
         if !found.has_namespace && writes.iter().any(|write| write.live.is_none() && target(write)) {
             self.cluster.ensure_namespace(&self.owner.namespace).await?;

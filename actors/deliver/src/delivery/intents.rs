@@ -1,25 +1,41 @@
 //! Lets Installations that share an object change it together. Without this, each would wait for the other.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
+use sower_proto::digest;
 
-use crate::{ObjectId, record::Entry};
+use crate::record::Entry;
 
-/// By field manager: the content that it would give each object that it was refused.
-#[derive(Default)]
-pub struct Intents(Mutex<HashMap<String, HashMap<ObjectId, Option<String>>>>);
+/// They go into a status, which must stay small.
+const MOST: usize = 500;
 
-impl Intents {
+/// The changes that one pass was refused, and a way to learn those of others on its cluster.
+pub struct Intents<'a> {
+    own: Mutex<BTreeSet<String>>,
+    is_voiced: &'a (dyn Fn(&str) -> bool + Sync),
+}
+
+impl<'a> Intents<'a> {
+    /// `is_voiced` says whether a digest is among those that other Installations have [`noted`](Self::noted).
+    pub fn new(is_voiced: &'a (dyn Fn(&str) -> bool + Sync)) -> Self {
+        Self { own: Mutex::default(), is_voiced }
+    }
+
+    /// Their digests.
+    pub fn noted(&self) -> Vec<String> {
+        self.own.lock().iter().take(MOST).cloned().collect()
+    }
+
     pub(super) fn note(&self, manager: &str, entry: &Entry) {
-        self.0.lock().entry(manager.to_owned()).or_default().insert(entry.id.clone(), entry.content.clone());
+        self.own.lock().insert(of(manager, entry));
     }
 
     pub(super) fn agrees(&self, manager: &str, entry: &Entry) -> bool {
-        self.0.lock().get(manager).and_then(|refused| refused.get(&entry.id)) == Some(&entry.content)
+        (self.is_voiced)(&of(manager, entry))
     }
+}
 
-    pub(super) fn clear(&self, manager: &str) {
-        self.0.lock().remove(manager);
-    }
+fn of(manager: &str, entry: &Entry) -> String {
+    digest(&(manager, &entry.id, &entry.content))
 }

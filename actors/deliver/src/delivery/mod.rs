@@ -106,6 +106,7 @@ pub struct Delivery<'a, W> {
     /// Someone else's object that is in the way of a release.
     obstacle: Option<ObjectId>,
     options: Options,
+    intents: &'a Intents<'a>,
 }
 
 impl<'a, W: Watches> Delivery<'a, W> {
@@ -115,6 +116,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
         watches: &'a W,
         owner: Owner,
         options: Options,
+        intents: &'a Intents<'a>,
         Memory(record): &'a mut Memory,
     ) -> Result<Self, Failure> {
         let manager = cluster.manager(&owner.namespace, &owner.name);
@@ -150,7 +152,6 @@ impl<'a, W: Watches> Delivery<'a, W> {
             );
             return Err(Failure::stalled("HubBehind", message));
         }
-        cluster.intents.clear(&manager);
         Ok(Self {
             cluster,
             watches,
@@ -161,12 +162,19 @@ impl<'a, W: Watches> Delivery<'a, W> {
             just_read: HashMap::new(),
             obstacle: None,
             options,
+            intents,
         })
     }
 
     /// The Installation.
     pub fn owner(&self) -> &Owner {
         &self.owner
+    }
+
+    /// The epoch that the record was written under, if that is later than the owner's. Then the owner may
+    /// have been replaced without knowing it, and must ask before it writes anything.
+    pub fn later_epoch(&self) -> Option<u64> {
+        self.record.as_ref().map(|record| record.owner.epoch).filter(|epoch| *epoch > self.owner.epoch)
     }
 
     /// The Seed that wrote the record, if that is not this one.
@@ -195,9 +203,13 @@ impl<'a, W: Watches> Delivery<'a, W> {
 
     /// What `entry` needs. A conflict is noted, so that the other side can see if both want one change.
     fn need(&self, entry: &Entry, live: Option<&Observed>) -> Result<Need, Failure> {
-        let intents = &self.cluster.intents;
+        let intents = self.intents;
         let need = decide::need(entry, live, &self.manager, |other| intents.agrees(other, entry));
-        need.inspect_err(|_| intents.note(&self.manager, entry))
+        need.inspect_err(|failure| {
+            if failure.is("ObjectConflict") {
+                intents.note(&self.manager, entry);
+            }
+        })
     }
 
     fn remote<'r>(&'r self, kind: &'r Kind, id: &'r ObjectId) -> Remote<'r> {

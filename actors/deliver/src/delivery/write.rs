@@ -73,7 +73,7 @@ impl<W: Watches> Delivery<'_, W> {
         let repairs = entry.fields.is_some();
         let applied = match entry.borrowed && !repairs {
             true => remote.add(&body, &self.manager).await,
-            false => remote.apply(&body, &self.manager, true).await,
+            false => remote.update(&body, &self.manager, live).await,
         };
         let applied = match applied {
             Err(failure) if failure.is("Rejected") && repairs => {

@@ -5,6 +5,7 @@ mod events;
 mod read;
 mod route;
 mod setup;
+mod wake;
 mod watcher;
 mod write;
 
@@ -67,6 +68,8 @@ struct State {
     refused: BTreeMap<&'static str, String>,
     /// When a list last ended. Statuses from before that may be out of date.
     listed_at: Timestamp,
+    /// How many objects have been deleted since the keys of other replicas were last swept.
+    deleted: usize,
 }
 
 impl State {

@@ -1,20 +1,23 @@
 //! Puts each watch event into the index, and wakes those whom it concerns.
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Resource, core::PartialObjectMeta, runtime::watcher};
+use kube::{Resource, ResourceExt, core::PartialObjectMeta, runtime::watcher};
 use sower_deliver::explain;
-use sower_plan::{Consumer, Entry, Index, PackageInfo, RegistrationInfo, RevisionInfo, Secrets};
-use sower_proto::{ObjectMeta, Reason, StrategyType};
+use sower_plan::{Consumer, Entry, PackageInfo, RegistrationInfo, RevisionInfo};
+use sower_proto::{ObjectMeta, Reason};
 use sower_runtime::{Cause, Change};
 
 use super::{
     KINDS, State,
-    concern::{Actors, Wake, configuration, demand, installation, modules, packages, placing, seed},
-    metadata,
+    concern::{Wake, configuration, demand, installation, modules, packages, placing, seed},
     read::{entry, slim},
+    wake::{everyone, send, sweep},
     watcher::Event,
 };
-use crate::{Shared, consumer::key};
+use crate::Shared;
+
+/// So many deletes.
+const SWEEP_AFTER: usize = 1000;
 
 pub(super) fn observe(shared: &Shared, event: Event) {
     match event {
@@ -37,6 +40,23 @@ pub(super) fn observe(shared: &Shared, event: Event) {
         Event::Placement(change) => take_namespaced(shared, *change, placing::placement),
         Event::Assignment(change) => take_namespaced(shared, *change, placing::assignment),
         Event::Strategy(change) => take_namespaced(shared, *change, placing::strategy),
+        Event::Inquiry(change) => match *change {
+            Change::Applied(inquiry) if shared.is_unnamed() => {
+                let name = inquiry.name_any();
+                shared.inquiries.wake(&name, &Cause::observed(format!("Inquiry {name} changed")));
+            }
+            Change::Deleted(gone) if shared.is_unnamed() => {
+                let name = gone.name.unwrap_or_default();
+                shared.inquiries.retain_dormant(|key| key != name);
+                if shared.inquiries.stats(&name).is_some() {
+                    shared.inquiries.wake(&name, &Cause::observed(format!("Inquiry {name} was deleted")));
+                }
+            }
+            Change::Failed(error) => {
+                tracing::warn!(kind = "Inquiry", %error, "a watch on the hub broke; it lists again");
+            }
+            _ => {}
+        },
         Event::Secret(change) => {
             let project = |secret| {
                 let mut metadata = slim::<PartialObjectMeta<Secret>>(secret).metadata;
@@ -109,6 +129,11 @@ fn take<K: Resource<DynamicType = ()>, T>(
     let wake = update(&mut state, &name, now.as_ref());
     if state.is_complete() {
         send(shared, &state.index, wake, || format!("{kind} {name} {what}"));
+        state.deleted += usize::from(now.is_none());
+        if state.deleted >= SWEEP_AFTER {
+            state.deleted = 0;
+            sweep(shared, &state.index);
+        }
     }
     drop(state);
     if let Some(version) = resource_version.and_then(|version| version.parse().ok()) {
@@ -126,37 +151,8 @@ fn listed(shared: &Shared, kind: &'static str) {
         return;
     }
     tracing::info!(seeds = state.index.seeds.len(), "read the hub");
-    let Index { seeds, configurations, packages, revisions, installations, registrations, consumers, .. } =
-        &state.index;
-    // `all` reaches the actors whose objects went while the index was being built anew.
-    let everyone =
-        |named: &mut dyn Iterator<Item = &String>| Actors { all: true, named: named.cloned().collect() };
-    let secrets = || state.index.secrets.iter().flat_map(Secrets::all);
-    let installed = installations.all().flat_map(|it| &it.spec.release).filter(|it| !it.package.is_empty());
-    let owners: Vec<_> =
-        state.index.strategies.keys().filter_map(|it| Some(StrategyType::split(it)?.0.to_owned())).collect();
-    let wake = Wake {
-        seeds: everyone(&mut seeds.keys().chain(installations.all().map(|it| &it.spec.seed_name))),
-        packages: everyone(
-            &mut packages
-                .keys()
-                .chain(revisions.values().flatten().map(|it| &it.package))
-                .chain(installed.map(|it| &it.package))
-                .chain(secrets().filter_map(|(_, it)| Secrets::package_of(it.as_ref().ok()?))),
-        ),
-        placements: everyone(&mut state.index.placements.keys()),
-        strategies: everyone(&mut state.index.strategies.keys()),
-        assignments: everyone(&mut state.index.assignments.keys().chain(&owners)),
-        configurations: everyone(&mut configurations.keys()),
-        secrets: everyone(&mut secrets().map(|(name, _)| name)),
-        templates: everyone(&mut state.index.templates.keys()),
-        sets: everyone(&mut state.index.sets.all().keys()),
-        watchers: everyone(&mut state.index.watchers.keys()),
-        listener: Actors { all: true, ..Actors::default() },
-        registrations: everyone(&mut registrations.keys()),
-        consumers: Actors { all: true, named: consumers.all().map(|(id, _)| key(id)).collect() },
-    };
-    send(shared, &state.index, wake, || "the hub was read".to_owned());
+    send(shared, &state.index, everyone(&state.index), || "the hub was read".to_owned());
+    shared.membership.get().inspect(|it| it.look());
 }
 
 /// They say when the hub cannot be read.
@@ -165,42 +161,4 @@ fn wake_sources(shared: &Shared, state: &State, why: &str) {
     wake.configurations.named.extend(state.index.configurations.keys().cloned());
     wake.registrations.named.extend(state.index.registrations.keys().cloned());
     send(shared, &state.index, wake, || why.to_owned());
-}
-
-/// Wakes only what is this worker's.
-fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl FnOnce() -> String) {
-    wake.seeds.named.retain(|name| {
-        let serves = index.seeds.get(name).map_or(shared.is_unnamed(), |seed| shared.serves(metadata(seed)));
-        // An actor that runs must learn that its Seed has gone, or gone to another worker.
-        serves || shared.seeds.stats(name).is_some()
-    });
-    if !shared.is_unnamed() {
-        wake = Wake { seeds: wake.seeds, listener: wake.listener, ..Wake::default() };
-    }
-    let all = [
-        (wake.seeds, &shared.seeds),
-        (wake.packages, &shared.packages),
-        (wake.configurations, &shared.configurations),
-        (wake.secrets, &shared.secrets),
-        (wake.templates, &shared.templates),
-        (wake.sets, &shared.sets),
-        (wake.watchers, &shared.watchers),
-        (wake.listener, &shared.listener),
-        (wake.registrations, &shared.registrations),
-        (wake.consumers, &shared.consumers),
-        (wake.placements, &shared.placements),
-        (wake.assignments, &shared.assignments),
-        (wake.strategies, &shared.strategies),
-    ];
-    if all.iter().any(|(actors, _)| !actors.is_empty()) {
-        let cause = Cause::observed(what());
-        for (Actors { all, named }, family) in all {
-            if all {
-                family.enqueue_all(&cause);
-            }
-            for name in named {
-                family.wake(&name, &cause);
-            }
-        }
-    }
 }

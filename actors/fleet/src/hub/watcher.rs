@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, core::PartialObjectMeta, runtime::watcher::Config};
 use sower_plan::{Index, Secrets};
 use sower_proto::{
-    Assignment, BackupBucket, BackupEntry, Configuration, Installation, ModuleSet, ModuleTemplate, Package,
-    PackageRevision, Placement, Registration, Seed, Shoot, Strategy, names,
+    Assignment, BackupBucket, BackupEntry, Configuration, Inquiry, Installation, ModuleSet, ModuleTemplate,
+    Package, PackageRevision, Placement, Registration, Seed, Shoot, Strategy, names,
 };
 use sower_runtime::{ActorType, Change, Feed, Next, Pass, Watch};
 
@@ -33,11 +33,12 @@ pub(crate) enum Event {
     Assignment(Box<Change<Assignment>>),
     Strategy(Box<Change<Strategy>>),
     Secret(Box<Change<PartialObjectMeta<Secret>>>),
+    Inquiry(Box<Change<PartialObjectMeta<Inquiry>>>),
 }
 
 impl ActorType for Watcher {
     const NAME: &str = "hub";
-    type State = Option<(Feed<Event>, [Watch; KINDS.len()])>;
+    type State = Option<(Feed<Event>, [Watch; KINDS.len() + 1])>;
 
     async fn reconcile(&self, pass: &Pass, watches: &mut Self::State) -> anyhow::Result<Next> {
         let shared = self.0.clone();
@@ -57,6 +58,7 @@ impl ActorType for Watcher {
             worker => all().labels(&format!("{}={worker},!{}", names::WORKER_LABEL, names::COPY_LABEL)),
         };
         let secrets = Api::namespaced(client(), &shared.settings.namespace);
+        let inquiries = Api::namespaced(client(), &shared.settings.namespace);
         // Packages carry whole charts.
         let bulky = || all().page_size(20);
         let feed = pass.scope().feed(move |event| route::observe(&shared, event)).await?;
@@ -77,6 +79,7 @@ impl ActorType for Watcher {
             feed.watch(Api::all(client()), all(), |change| Event::Assignment(change.into())),
             feed.watch(Api::all(client()), all(), |change| Event::Strategy(change.into())),
             feed.watch(secrets, all(), |change| Event::Secret(change.into())),
+            feed.watch(inquiries, all(), |change| Event::Inquiry(change.into())),
         ];
         *watches = Some((feed, started));
         Ok(Next::Idle)

@@ -173,6 +173,15 @@ impl Hub {
         self.write_status::<K>(metadata, before, &fields).await
     }
 
+    /// Replaces a status, and records no event.
+    pub(crate) async fn set_status<K: Reported>(
+        &self,
+        metadata: &ObjectMeta,
+        status: &K::Status,
+    ) -> anyhow::Result<()> {
+        self.patch_status::<K>(metadata, "/status", json!(status)).await
+    }
+
     /// Replaces one field of a status that exists.
     pub(crate) async fn set_status_field<K: Reported>(
         &self,

@@ -8,14 +8,15 @@ mod uninstall;
 mod usage;
 
 use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
+use anyhow::Context;
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use sower_deliver::{Cluster, Delivery, Failure, Memory, Options, Owner, Watches};
+use sower_deliver::{Cluster, Delivery, Failure, Intents, Memory, Options, Owner, Watches};
 use sower_plan::{Entry, summary};
 use sower_proto::{Installation, Seed, condition::Verdict, names};
 use sower_runtime::{ActorType, Crash, Next, Pass};
@@ -23,7 +24,7 @@ use sower_runtime::{ActorType, Crash, Next, Pass};
 use self::{release::Attempt, report::Seen};
 use crate::{
     Shared,
-    hub::{metadata, unless_stale},
+    hub::{Stale, metadata, unless_stale},
     seed::{
         census::Census,
         watches::{Following, SeedWatches},
@@ -83,7 +84,7 @@ impl ActorType for Installations {
             self.census.keep_following(name, &[]);
             return Ok(Next::Stop);
         };
-        let next = self.work(&installation, &following, &mut memory, attempt).await;
+        let next = self.work(&installation, pass.scope().epoch(), &following, &mut memory, attempt).await;
         self.memories.lock().insert(name.to_owned(), memory);
         unless_stale(next)
     }
@@ -120,6 +121,7 @@ impl Installations {
     async fn work(
         &self,
         installation: &Installation,
+        epoch: u64,
         following: &Following<'_>,
         memory: &mut Memory,
         attempt: &mut Attempt,
@@ -167,11 +169,21 @@ impl Installations {
             namespace: installation.spec.namespace.clone(),
             uid: installation.uid().unwrap_or_default(),
             generation: installation.metadata.generation.unwrap_or_default(),
+            epoch,
         };
-        let mut delivery = match Delivery::open(&self.cluster, following, owner, options, memory).await {
+        let voiced = OnceLock::new();
+        let is_voiced = |intent: &str| voiced.get_or_init(|| self.intents()).contains(intent);
+        let intents = Intents::new(&is_voiced);
+        let mut delivery = match Delivery::open(&self.cluster, following, owner, options, &intents, memory)
+            .await
+        {
             Ok(delivery) => delivery,
             Err(failure) => return self.report(installation, Some(failure), None, &Seen::default()).await,
         };
+        if let Some(later) = delivery.later_epoch() {
+            let context = || format!("its record has the epoch {later}, and this replica only {epoch}");
+            self.confirm(epoch).await.with_context(context)?;
+        }
         let rival = self.rival(&delivery).await?;
         if rival.is_none() {
             self.purge(installation, &self.purged_kinds(installation, &delivery.crds()).await?, false)
@@ -194,7 +206,29 @@ impl Installations {
         if outcome.as_ref().is_some_and(|outcome| outcome.apis_changed) {
             self.watches.apis_changed();
         }
-        self.report(installation, refusal, outcome, &self.seen(installation, &delivery).await).await
+        let seen = Seen { intents: intents.noted(), ..self.seen(installation, &delivery).await };
+        self.report(installation, refusal, outcome, &seen).await
+    }
+
+    /// Asks the hub whether the seed is still this replica's. It can be, under a record of a later epoch, if
+    /// it has come from another worker or the hub has been restored.
+    async fn confirm(&self, epoch: u64) -> anyhow::Result<()> {
+        let shared = &self.shared;
+        shared.membership.get().ok_or(Stale)?.confirm(&self.seed, epoch).await?;
+        let seed = shared.hub.get::<Seed>(&self.seed).await?;
+        Ok(seed.filter(|it| shared.serves(metadata(it))).map(drop).ok_or(Stale)?)
+    }
+
+    /// What the Installations on this cluster, of whichever Seed and replica, would do to the objects that they share.
+    fn intents(&self) -> HashSet<String> {
+        let all = self.shared.hub.view(|index| {
+            let current = index.installations.all().filter_map(|it| {
+                it.status.as_ref().filter(|status| status.observed_generation == it.metadata.generation)
+            });
+            let here = current.filter(|it| it.cluster_id.as_ref() == Some(&self.cluster_id));
+            here.flat_map(|it| it.intents.clone()).collect()
+        });
+        all.unwrap_or_default()
     }
 
     /// Refuses a record that another Seed, which still exists, has written.
@@ -214,6 +248,7 @@ impl Installations {
     async fn seen(&self, installation: &Installation, delivery: &Delivery<'_, Following<'_>>) -> Seen {
         Seen {
             crds: delivery.crds(),
+            intents: Vec::new(),
             has_unwatched: delivery.has_unwatched(),
             // If this fails, the status keeps what it has.
             delivered: if self.pushes { delivery.subjects().await.ok() } else { Some(Vec::new()) },

@@ -25,6 +25,7 @@ pub(super) struct Seen {
     /// The names of the CRDs in it.
     pub(super) crds: Vec<String>,
     pub(super) has_unwatched: bool,
+    pub(super) intents: Vec<String>,
     /// For the status, if that is known.
     pub(super) delivered: Option<Vec<Subject>>,
     /// When a reporter's certificate is due.
@@ -43,7 +44,8 @@ impl Installations {
         let hub = &self.shared.hub;
         let cluster_id = Some(self.cluster_id.clone());
         let before = installation.status.clone().filter(|status| status.cluster_id == cluster_id);
-        let mut fields = InstallationStatus { cluster_id, ..before.unwrap_or_default() };
+        let mut fields =
+            InstallationStatus { cluster_id, intents: seen.intents.clone(), ..before.unwrap_or_default() };
         let mut applied = Verdict::ready("NothingToApply", "it has no release on the seed");
         let mut healthy = Verdict::reconciling("NotApplied", "its objects were not checked");
         match outcome {

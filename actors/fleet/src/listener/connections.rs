@@ -99,7 +99,7 @@ async fn connection(door: Arc<Door>, seats: Arc<Seats>, stream: TcpStream, from:
     if !proxies.is_empty() {
         return while_seated(&seat, talk(&door, stream, Peer::NoProxy)).await;
     }
-    let acceptor = door.shared.authority.lock().as_ref()?.tls.acceptor.clone();
+    let acceptor = door.shared.listener_tls.lock().as_ref()?.acceptor.clone();
     let handshake = async { tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await.ok()?.ok() };
     let stream = while_seated(&seat, handshake).await?;
     let peer = Peer::Direct(stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec());

@@ -1,7 +1,6 @@
 //! The actor that takes the events which seeds push, and keeps the authority that they are known by.
 
 mod admit;
-mod authority;
 mod connections;
 pub(crate) mod reporter;
 mod request;
@@ -9,14 +8,16 @@ mod tls;
 
 use std::{net::TcpListener, sync::Arc, time::Duration};
 
-use anyhow::Context;
 use ipnet::IpNet;
 use sower_proto::push::Reporter;
 use sower_runtime::{ActorType, Cause, Next, Pass};
 use tokio::task::JoinSet;
 
-pub(crate) use self::authority::{AUTHORITY, Authority};
-use crate::Shared;
+pub(crate) use self::tls::Tls;
+use crate::{Shared, authority::Authority};
+
+/// The Secret with the authority of the listener and of the reporters.
+pub(crate) const AUTHORITY: &str = "sower-listener-ca";
 
 /// How pushed events are taken.
 #[derive(Debug)]
@@ -65,27 +66,23 @@ impl ActorType for Listener {
             server.spawn(connections::serve(self.0.clone(), socket.try_into()?));
         }
         // If this fails, the authority from before goes on.
-        self.read_authority(listen).await?;
-        Ok(Next::After((listen.certificate_lifetime / 2).min(Duration::from_hours(24))))
+        self.read_authority(listen).await.map(Next::After)
     }
 }
 
 impl Listener {
-    /// Reads the authority, and gives the listener a new certificate from it.
-    pub(crate) async fn read_authority(&self, listen: &Listen) -> anyhow::Result<()> {
+    /// Reads the authority, and gives the listener a new certificate from it. Gives the time until that is due again.
+    pub(crate) async fn read_authority(&self, listen: &Listen) -> anyhow::Result<Duration> {
         let shared = &self.0;
-        let place = format!(
-            "cannot use the listener's authority in Secret {}/{AUTHORITY}",
-            shared.settings.namespace
-        );
-        let authority = Authority::keep(shared, listen).await.context(place)?;
+        let authority = Authority::keep(shared, AUTHORITY, listen.certificate_lifetime).await?;
         let (url, image) =
             (listen.url.to_string().trim_end_matches('/').to_owned(), listen.reporter_image.clone());
         let reporter = Reporter { url, image, authority: authority.digest(), watches: Vec::new() };
-        *shared.authority.lock() = Some(Arc::new(authority));
+        let due_in = authority.due_in();
+        *shared.listener_tls.lock() = Some(Arc::new(Tls::new(authority, listen)?));
         if shared.hub.set_listener(reporter) {
             shared.seeds.enqueue_all(&Cause::observed("the listener's authority changed"));
         }
-        Ok(())
+        Ok(due_in)
     }
 }

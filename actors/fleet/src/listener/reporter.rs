@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
+use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
 use serde_json::{Value, json};
 use sower_deliver::{Failure, render::Rendered};
 use sower_proto::{
@@ -20,15 +21,15 @@ pub(crate) fn render(
     spec: &InstallationSpec,
 ) -> Result<(Rendered, Timestamp), Failure> {
     let stalled = |reason, why: String| Failure(Verdict::stalled(reason, why));
-    let (authority, listen) = (shared.authority.lock().clone(), shared.settings.listen.as_ref());
-    let (authority, listen) = authority.zip(listen).ok_or_else(|| {
+    let (tls, listen) = (shared.listener_tls.lock().clone(), shared.settings.listen.as_ref());
+    let (tls, listen) = tls.zip(listen).ok_or_else(|| {
         stalled("NoListener", "its certificate is due, but sower runs without --listen".into())
     })?;
-    let issued = authority.issue(&spec.seed_name, listen.certificate_lifetime);
+    let issued = tls.authority.issue(&spec.seed_name, Vec::new(), &[ClientAuth]);
     let issued =
         issued.map_err(|error| stalled("IssueFailed", format!("cannot issue its certificate: {error}")))?;
     let credentials =
-        json!({"tls.crt": issued.certificate, "tls.key": issued.key, "ca.crt": authority.trusted});
+        json!({"tls.crt": issued.certificate, "tls.key": issued.key, "ca.crt": tls.authority.trusted});
     let objects =
         objects(reporter, &spec.namespace, &credentials).into_iter().filter_map(|it| it.as_object().cloned());
     Ok((Rendered::from_own(objects)?, Timestamp::now() + listen.certificate_lifetime * 2 / 3))

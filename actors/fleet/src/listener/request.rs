@@ -12,7 +12,7 @@ use rustls::pki_types::CertificateDer;
 use sower_proto::push::{Event, Identity, forwarded_certificate};
 
 use super::admit::{self, Contract, Refusal};
-use crate::Shared;
+use crate::{Shared, mesh};
 
 /// For a handshake, for the head of a request, and for its body.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -91,8 +91,10 @@ impl Door {
         }
         let seed = seed.metadata.name.as_deref().unwrap_or_default();
         tracing::debug!(seed, "an event was pushed");
-        self.shared.pushed(seed, event);
-        Ok(())
+        mesh::push(&self.shared, seed, event).await.map_err(|error| {
+            tracing::debug!(seed, "cannot pass an event on: {error:#}");
+            (StatusCode::SERVICE_UNAVAILABLE, "the replica that serves this seed cannot be reached")
+        })
     }
 
     fn identify(&self, peer: &Peer, headers: &HeaderMap) -> Result<Identity, &'static str> {
@@ -104,8 +106,8 @@ impl Door {
                 Identity::read(&forwarded_certificate(header.as_bytes())?)?
             }
             Peer::Direct(chain) => {
-                let authority = self.shared.authority.lock().clone().ok_or("there is no authority")?;
-                Identity::read(authority.tls.verify(chain)?)?
+                let tls = self.shared.listener_tls.lock().clone().ok_or("there is no authority")?;
+                Identity::read(tls.verify(chain)?)?
             }
         };
         if identity.valid.contains(&Timestamp::now()) {

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
 use rustls::{
-    DigitallySignedStruct, DistinguishedName, Error, RootCertStore, ServerConfig, SignatureScheme,
+    DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
     client::danger::HandshakeSignatureValid,
     crypto::aws_lc_rs,
-    pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, UnixTime},
     server::{
         WebPkiClientVerifier,
         danger::{ClientCertVerified, ClientCertVerifier},
@@ -14,25 +15,36 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::authority::Issued;
+use super::Listen;
+use crate::authority::Authority;
 
-pub(super) struct Tls {
+pub(crate) struct Tls {
+    pub(super) authority: Authority,
     pub(super) acceptor: TlsAcceptor,
     verifier: Arc<dyn ClientCertVerifier>,
 }
 
 impl Tls {
-    pub(super) fn new(own: &Issued, trusted: &str) -> anyhow::Result<Self> {
-        let (provider, mut roots) = (Arc::new(aws_lc_rs::default_provider()), RootCertStore::empty());
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(trusted.as_bytes()).flatten());
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
-        let certificate = CertificateDer::from_pem_slice(own.certificate.as_bytes())?;
+    /// With a new certificate for the listener.
+    pub(super) fn new(authority: Authority, listen: &Listen) -> anyhow::Result<Self> {
+        let host = listen.url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let names = vec![
+            host,
+            listen.socket.local_addr()?.ip().to_string(),
+            "localhost".to_owned(),
+            "127.0.0.1".to_owned(),
+        ];
+        let (chain, key) = authority.issue("sower listener", names, &[ServerAuth])?.der()?;
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let verifier =
+            WebPkiClientVerifier::builder_with_provider(authority.roots().into(), provider.clone())
+                .build()?;
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(Arc::new(HoldsItsKey(verifier.clone())))
-            .with_single_cert(vec![certificate], PrivateKeyDer::from_pem_slice(own.key.as_bytes())?)?;
+            .with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self { acceptor: Arc::new(config).into(), verifier })
+        Ok(Self { authority, acceptor: Arc::new(config).into(), verifier })
     }
 
     /// The first certificate of `chain`, if a trusted authority vouches for it now.

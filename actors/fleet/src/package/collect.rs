@@ -62,6 +62,7 @@ impl Packages {
             return Ok(());
         };
         // A plan in flight may be about to name one of them.
+        tokio::time::sleep(self.0.others_plans().unwrap_or_default()).await;
         drop(self.0.planning.write().await);
         let users = self.users(package, &FIELDS).await?;
         // One that cannot be read might use any of them.

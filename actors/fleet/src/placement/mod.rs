@@ -19,6 +19,11 @@ impl ActorType for Placements {
     const NAME: &str = "placement";
     type State = ();
 
+    /// They are all on one replica, so that they can take turns.
+    fn shard_key(_: &str) -> &'static str {
+        "placements"
+    }
+
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> anyhow::Result<Next> {
         unless_stale(self.pass(pass.key()).await)
     }

@@ -12,7 +12,7 @@ use super::{
     link::Link,
     probe::{Facts, probe},
 };
-use crate::Shared;
+use crate::{Shared, shared::guard};
 
 const PROBE: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_mins(1) };
 const RECONNECT: Backoff = Backoff { first: Duration::from_millis(500), most: Duration::from_secs(30) };
@@ -57,6 +57,12 @@ impl Connection {
 
     pub(super) fn next_check(&self) -> Duration {
         self.last.as_ref().map_or(Duration::ZERO, |last| last.next.duration_since(Instant::now()))
+    }
+
+    /// Has the next pass probe the cluster and read everything on it.
+    pub(super) fn hurry(&mut self) {
+        self.last.iter_mut().for_each(|last| last.next = Instant::now());
+        self.link().inspect(|link| link.watches.doubt_all());
     }
 
     /// Says whether the seed is reachable. It connects or probes only if that is due.
@@ -170,9 +176,11 @@ impl Connection {
             return Ok(Ok((link.cluster.client().clone(), credentials)));
         }
         let allowed = |command: &str| shared.settings.allow_exec.iter().any(|allowed| allowed == command);
-        Ok(connect::seed_client(&kubeconfig, &allowed).map(|client| (client, credentials)).map_err(|why| {
-            Verdict::stalled("KubeconfigInvalid", format!("correct the kubeconfig in {place}: {why}"))
-        }))
+        Ok(connect::guarded_seed_client(&kubeconfig, &allowed, Some(guard(&shared.fence)))
+            .map(|client| (client, credentials))
+            .map_err(|why| {
+                Verdict::stalled("KubeconfigInvalid", format!("correct the kubeconfig in {place}: {why}"))
+            }))
     }
 }
 

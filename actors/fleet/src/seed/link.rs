@@ -66,8 +66,7 @@ impl Link {
         let (name, installations, clearances) = (seed.name_any(), Family::default(), Arc::default());
         let pushes = seed.spec.observe == Observe::Push;
         let node_claims = node_claims(&client).await;
-        let cluster =
-            Arc::new(Cluster::new(client, &seed.spec.namespace).with_intents(shared.intents(&facts.id)));
+        let cluster = Arc::new(Cluster::new(client, &seed.spec.namespace));
         let watches = Arc::new(
             SeedWatches::start(scope, &cluster, &name, &shared.seeds, &installations, pushes).await?,
         );

@@ -37,6 +37,9 @@ impl ActorType for Seeds {
         let Some(entry) = shared.hub.view(|index| index.seeds.get(name).cloned()) else {
             return Ok(Next::Idle);
         };
+        if pass.causes().is_urgent() {
+            connection.hurry();
+        }
         let idle_because = match entry {
             Some(entry) if !shared.serves(metadata(&entry)) => return Ok(Next::Stop),
             Some(Ok(seed)) => match summary::paused(&seed.metadata) {
@@ -51,7 +54,10 @@ impl ActorType for Seeds {
         *connection = Connection::default();
         unless_stale(match idle_because {
             Some(verdict) => {
-                let edit = |status: &mut SeedStatus| unwatched(status, &verdict);
+                let edit = |status: &mut SeedStatus| {
+                    status.replica = Some(shared.settings.replica_name.clone());
+                    unwatched(status, &verdict);
+                };
                 shared.hub.report_and_edit::<Seed>(None, name, &verdict, edit).await.map(|()| Next::Idle)
             }
             None => removal::report_strays(shared, name).await.map(|()| Next::Stop),

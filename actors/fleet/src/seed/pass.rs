@@ -178,6 +178,7 @@ impl<'a> SeedPass<'a> {
             claims: probe::claims(seed, link.map(|link| (&link.facts, &*link.node_claims))),
             installations: Some(installations),
             taints: placing::taints(seed, Timestamp::now()),
+            replica: Some(self.shared.settings.replica_name.clone()),
             found_cluster_id,
             detached,
             ..SeedStatus::default()

@@ -110,16 +110,22 @@ impl SeedWatches {
     }
 
     /// Wakes those whom an event from the seed concerns.
-    pub(crate) fn pushed(&self, push::Event { watched, kind, .. }: push::Event) {
+    pub(crate) fn pushed(&self, push::Event { watched, kind, .. }: push::Event, cause: &Cause) {
         let kind = GroupKind { group: kind.group, kind: kind.kind };
         let (id, mut table) =
             (ObjectId { kind, namespace: watched.namespace, name: watched.name }, self.table.lock());
         table.all_changed |= id.name.is_empty();
-        match table.followed.contains_key(&id) {
-            true => table.wake(&id, true, "was reported"),
+        let (followers, cause) = match table.followed.get(&id) {
+            Some(it) => (it.by.clone(), cause.saying(format!("{id} was reported on {}", table.seed))),
             // The seed chooses these words, so they stay out of logs and traces.
-            false => table.tell(&[Follower::Seed], || "an event was pushed".to_owned()),
-        }
+            None => (vec![Follower::Seed], cause.clone()),
+        };
+        table.tell_of(&followers, &cause);
+    }
+
+    /// Takes it that anything may have changed.
+    pub(super) fn doubt_all(&self) {
+        self.table.lock().all_changed = true;
     }
 
     /// Whether the seed has said that anything may have changed.
@@ -266,16 +272,18 @@ impl Table {
     }
 
     fn tell(&mut self, followers: &[Follower], what: impl FnOnce() -> String) {
-        if followers.is_empty() {
-            return;
+        if !followers.is_empty() {
+            self.tell_of(followers, &Cause::observed(format!("{} on {}", what(), self.seed)));
         }
-        let cause = Cause::observed(format!("{} on {}", what(), self.seed));
+    }
+
+    fn tell_of(&mut self, followers: &[Follower], cause: &Cause) {
         for follower in followers {
             match follower {
-                Follower::Installation(name) => self.installations.wake(name, &cause),
+                Follower::Installation(name) => self.installations.wake(name, cause),
                 Follower::Seed => {
                     self.own_changed = true;
-                    self.seeds.wake(&self.seed, &cause);
+                    self.seeds.wake(&self.seed, cause);
                 }
             }
         }

@@ -102,7 +102,9 @@ impl Source for Modules {
     }
 
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, seed: &Seed, index: &Index) -> bool {
-        unwanted.guest.is_none()
+        let serving = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default());
+        serving.is_some_and(|it| it.metadata.name.as_ref() == Some(&of.name))
+            && unwanted.guest.is_none()
             && unwanted.module.as_ref().is_none_or(|it| it.set != of.name)
             && Self::packages(seed, index).into_iter().any(|it| unwanted.package() == Some(&it))
     }

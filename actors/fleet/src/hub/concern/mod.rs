@@ -27,6 +27,7 @@ pub(super) struct Wake {
     pub(super) sets: Actors,
     pub(super) watchers: Actors,
     pub(super) listener: Actors,
+    pub(super) credentials: Actors,
     pub(super) placements: Actors,
     pub(super) assignments: Actors,
     pub(super) strategies: Actors,

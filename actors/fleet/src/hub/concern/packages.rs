@@ -7,7 +7,7 @@ use sower_plan::{Entry, Index, PackageInfo, RevisionInfo, Secrets};
 use sower_proto::{ObjectMeta, Seed};
 
 use super::{Wake, put};
-use crate::{hub::State, listener};
+use crate::{hub::State, listener, mesh};
 
 pub(in crate::hub) fn package(state: &mut State, name: &str, now: Option<&Entry<PackageInfo>>) -> Wake {
     let (before, mut wake) = (put(&mut state.index.packages, name, now), Wake::default());
@@ -60,7 +60,7 @@ pub(in crate::hub) fn secret(state: &mut State, name: &str, now: Option<&Entry<O
     let index = &state.index;
     let uses = |seed: &&Arc<Seed>| seed.spec.kubeconfig.as_ref().is_some_and(|it| it.secret_name == name);
     wake.seeds.named.extend(index.seeds.values().flatten().filter(uses).map(|seed| seed.name_any()));
-    wake.listener.all = name == listener::AUTHORITY;
+    (wake.listener.all, wake.credentials.all) = (name == listener::AUTHORITY, name == mesh::AUTHORITY);
     let is_held = now.is_some_and(|it| it.as_ref().is_ok_and(|it| it.finalizers.is_some()));
     wake.secrets.named.extend((is_held || !wake.seeds.is_empty()).then(|| name.to_owned()));
 

@@ -1,0 +1,101 @@
+//! Waking actors.
+
+use sower_plan::{Index, Secrets};
+use sower_proto::StrategyType;
+use sower_runtime::{Cause, Family};
+
+use super::{
+    concern::{Actors, Wake},
+    metadata,
+};
+use crate::{Shared, consumer::key};
+
+/// All who have anything to look after in `index`.
+pub(super) fn everyone(index: &Index) -> Wake {
+    let Index { seeds, configurations, packages, revisions, installations, registrations, consumers, .. } =
+        index;
+    // `all` reaches the actors whose objects went while the index was being built anew.
+    let everyone =
+        |named: &mut dyn Iterator<Item = &String>| Actors { all: true, named: named.cloned().collect() };
+    let secrets = || index.secrets.iter().flat_map(Secrets::all);
+    let installed = installations.all().flat_map(|it| &it.spec.release).filter(|it| !it.package.is_empty());
+    let owners: Vec<_> =
+        index.strategies.keys().filter_map(|it| Some(StrategyType::split(it)?.0.to_owned())).collect();
+    Wake {
+        seeds: everyone(&mut seeds.keys().chain(installations.all().map(|it| &it.spec.seed_name))),
+        packages: everyone(
+            &mut packages
+                .keys()
+                .chain(revisions.values().flatten().map(|it| &it.package))
+                .chain(installed.map(|it| &it.package))
+                .chain(secrets().filter_map(|(_, it)| Secrets::package_of(it.as_ref().ok()?))),
+        ),
+        placements: everyone(&mut index.placements.keys()),
+        strategies: everyone(&mut index.strategies.keys()),
+        assignments: everyone(&mut index.assignments.keys().chain(&owners)),
+        configurations: everyone(&mut configurations.keys()),
+        secrets: everyone(&mut secrets().map(|(name, _)| name)),
+        templates: everyone(&mut index.templates.keys()),
+        sets: everyone(&mut index.sets.all().keys()),
+        watchers: everyone(&mut index.watchers.keys()),
+        listener: Actors { all: true, ..Actors::default() },
+        credentials: Actors { all: true, ..Actors::default() },
+        registrations: everyone(&mut registrations.keys()),
+        consumers: Actors { all: true, named: consumers.all().map(|(id, _)| key(id)).collect() },
+    }
+}
+
+/// Wakes only what is this worker's.
+pub(super) fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl FnOnce() -> String) {
+    wake.seeds.named.retain(|name| {
+        let serves = index.seeds.get(name).map_or(shared.is_unnamed(), |seed| shared.serves(metadata(seed)));
+        // An actor that runs must learn that its Seed has gone, or gone to another worker.
+        serves || shared.seeds.stats(name).is_some()
+    });
+    if !shared.is_unnamed() {
+        wake = Wake {
+            seeds: wake.seeds,
+            listener: wake.listener,
+            credentials: wake.credentials,
+            ..Wake::default()
+        };
+    }
+    let all = by_family(shared, wake);
+    if all.iter().any(|(actors, _)| !actors.is_empty()) {
+        let cause = Cause::observed(what());
+        for (Actors { all, named }, family) in all {
+            if all {
+                family.enqueue_all(&cause);
+            }
+            for name in named {
+                family.wake(&name, &cause);
+            }
+        }
+    }
+}
+
+/// Forgets the keys that wait for another replica's shard, and that a fresh start would not wake.
+pub(super) fn sweep(shared: &Shared, index: &Index) {
+    for (actors, family) in by_family(shared, everyone(index)) {
+        family.retain_dormant(|key| actors.named.contains(key));
+    }
+}
+
+fn by_family(shared: &Shared, wake: Wake) -> [(Actors, &Family); 14] {
+    [
+        (wake.seeds, &shared.seeds),
+        (wake.packages, &shared.packages),
+        (wake.configurations, &shared.configurations),
+        (wake.secrets, &shared.secrets),
+        (wake.templates, &shared.templates),
+        (wake.sets, &shared.sets),
+        (wake.watchers, &shared.watchers),
+        (wake.listener, &shared.listener),
+        (wake.credentials, &shared.credentials),
+        (wake.registrations, &shared.registrations),
+        (wake.consumers, &shared.consumers),
+        (wake.placements, &shared.placements),
+        (wake.assignments, &shared.assignments),
+        (wake.strategies, &shared.strategies),
+    ]
+}

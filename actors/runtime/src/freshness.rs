@@ -1,0 +1,143 @@
+//! Making sure that watches have caught up. Without that, a replica that is given a shard could undo
+//! what the last owner did for a change that it has not heard of yet.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use kube::{Client, api::ListParams, core::Request};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::{Notify, Semaphore, watch};
+
+use crate::feed::MAILBOX;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+const PAGE: u32 = 2000;
+
+/// The watches that feed all shards.
+#[derive(Default)]
+pub(crate) struct Freshness(Mutex<Vec<Weak<Gauge>>>);
+
+/// How far a watch is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// It is listing, or has events in hand.
+    #[default]
+    Between,
+    /// It has failed, and has never listed. So nothing rests on what it has said.
+    Blind,
+    /// It has reported `count` objects, and every change up to the version `newest`.
+    At { newest: u64, count: usize },
+}
+
+/// What a server has, in short.
+#[derive(Clone, Copy, Debug, Default)]
+struct Listing {
+    version: u64,
+    /// The version of the object that was written last.
+    newest: u64,
+    count: usize,
+}
+
+impl Progress {
+    /// A watch that has seen the newest object can only have missed deletes, and those change the count.
+    fn covers(self, listing: Listing) -> bool {
+        match self {
+            Self::Between => false,
+            Self::Blind => true,
+            Self::At { newest, count } => {
+                newest >= listing.version || (newest >= listing.newest && count == listing.count)
+            }
+        }
+    }
+}
+
+/// Holds one watch against its server.
+pub(crate) struct Gauge {
+    pub(crate) client: Client,
+    pub(crate) path: String,
+    pub(crate) selectors: ListParams,
+    pub(crate) progress: watch::Receiver<Progress>,
+    /// Ends the watch's backoff.
+    pub(crate) hurry: Arc<Notify>,
+    /// The free places in its feed's mailbox.
+    pub(crate) room: Arc<Semaphore>,
+}
+
+impl Freshness {
+    pub(crate) fn add(&self, gauge: &Arc<Gauge>) {
+        let mut all = self.0.lock();
+        all.retain(|it| it.strong_count() > 0);
+        all.push(Arc::downgrade(gauge));
+    }
+
+    /// Resolves once every watch has reported all that happened before this call.
+    pub(crate) async fn caught_up(&self) {
+        let all: Vec<_> = self.0.lock().iter().filter_map(Weak::upgrade).collect();
+        futures::future::join_all(all.iter().map(|it| it.caught_up())).await;
+    }
+}
+
+impl Gauge {
+    async fn caught_up(&self) {
+        let mut progress = self.progress.clone();
+        while progress.has_changed().is_ok() && *progress.borrow() != Progress::Blind {
+            self.hurry.notify_waiters();
+            let listing = self
+                .list()
+                .await
+                .inspect_err(|error| tracing::debug!(self.path, "cannot list: {error:#}"))
+                .ok();
+            let covered = progress.wait_for(|it| listing.is_some_and(|listing| it.covers(listing)));
+            if tokio::time::timeout(PATIENCE, covered).await.is_ok() {
+                // With all places free, the feed has handled what was sent to it.
+                drop(self.room.acquire_many(MAILBOX).await);
+                return;
+            }
+        }
+    }
+
+    async fn list(&self) -> anyhow::Result<Listing> {
+        #[derive(Deserialize)]
+        struct Part {
+            metadata: Metadata,
+            #[serde(default)]
+            items: Option<Vec<Part>>,
+        }
+        #[derive(Deserialize)]
+        struct Metadata {
+            #[serde(rename = "resourceVersion")]
+            version: String,
+            #[serde(rename = "continue")]
+            more: Option<String>,
+        }
+        let (mut listing, mut page) = (Listing::default(), self.selectors.clone().limit(PAGE));
+        loop {
+            let Part { metadata, items } =
+                self.client.request(Request::new(&self.path).list_metadata(&page)?).await?;
+            listing.version = metadata.version.parse()?;
+            for item in items.unwrap_or_default() {
+                (listing.newest, listing.count) =
+                    (listing.newest.max(item.metadata.version.parse()?), listing.count + 1);
+            }
+            page.continue_token = metadata.more.filter(|it| !it.is_empty());
+            if page.continue_token.is_none() {
+                return Ok(listing);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_is_behind_if_it_lacks_the_newest_write_or_a_delete() {
+        let listing = Listing { version: 20, newest: 10, count: 2 };
+        let covers = |(newest, count)| Progress::At { newest, count }.covers(listing);
+        assert_eq!([(9, 2), (10, 3), (10, 2), (21, 3)].map(covers), [false, false, true, true]);
+    }
+}

@@ -1,0 +1,173 @@
+//! What the Leases say.
+
+use std::{collections::BTreeMap, fmt::Write, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
+};
+use kube::{ResourceExt, api::ObjectMeta};
+use sha2::{Digest, Sha256};
+
+use super::{Replica, table::Table};
+
+/// On every Lease of ours: `replica` or `shards`.
+pub(super) const KIND: &str = "sower.dev/lease";
+const WORKER: &str = "sower.dev/worker-name";
+const ROLE: &str = "sower.dev/role";
+const ADDRESS: &str = "sower.dev/mesh";
+const SHARDS: &str = "sower.dev/shards";
+
+/// What a replica says that it is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It keeps its shards, and is given more only if no other can be.
+    #[default]
+    Waiting,
+    /// It takes its share.
+    Ready,
+    /// It is handing its shards over.
+    Leaving,
+}
+
+/// A replica, of any worker, that has a Lease.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Peer {
+    /// The name of its Lease.
+    pub id: String,
+    /// Its name.
+    pub name: String,
+    /// The worker that it is a replica of.
+    pub worker: String,
+    /// Where its mesh is reached.
+    pub address: String,
+    /// What it is doing.
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Seat {
+    pub(super) peer: Peer,
+    pub(super) holder: String,
+    pub(super) length: Duration,
+    pub(super) lease: Lease,
+}
+
+/// All Leases, from one list.
+#[derive(Default)]
+pub(super) struct Roster {
+    /// By name.
+    pub(super) seats: Vec<Seat>,
+    /// By worker, each with its Lease.
+    pub(super) tables: BTreeMap<String, (Table, Lease)>,
+}
+
+impl Roster {
+    pub(super) fn new(leases: Vec<Lease>) -> Self {
+        let mut roster = Self::default();
+        for lease in leases {
+            roster.put(lease);
+        }
+        roster
+    }
+
+    pub(super) fn put(&mut self, lease: Lease) {
+        let text = |of: &BTreeMap<String, String>, key| of.get(key).cloned().unwrap_or_default();
+        let (id, worker) = (lease.name_any(), text(lease.labels(), WORKER));
+        if id == table_name(&worker) {
+            self.tables.insert(worker, (table_in(&lease), lease));
+        } else if let Some(name) = id.strip_prefix(&seat_name(&worker, "")).map(str::to_owned) {
+            let role = [Role::Ready, Role::Leaving]
+                .into_iter()
+                .find(|it| format!("{it:?}") == text(lease.annotations(), ROLE));
+            let peer = Peer {
+                id,
+                name,
+                worker,
+                address: text(lease.annotations(), ADDRESS),
+                role: role.unwrap_or_default(),
+            };
+            let spec = lease.spec.clone().unwrap_or_default();
+            let length =
+                Duration::from_secs(spec.lease_duration_seconds.unwrap_or_default().unsigned_abs().into());
+            self.seats.retain(|it| it.peer.id != peer.id);
+            self.seats.push(Seat { peer, holder: spec.holder_identity.unwrap_or_default(), length, lease });
+            self.seats.sort_by(|a, b| a.peer.id.cmp(&b.peer.id));
+        }
+    }
+
+    pub(super) fn table(&self, worker: &str) -> Table {
+        self.tables.get(worker).map_or_else(|| Table::read(""), |it| it.0.clone())
+    }
+
+    /// The Lease that holds `table`, to replace the one that was listed.
+    pub(super) fn table_lease(&self, worker: &str, table: &Table) -> Lease {
+        let before = self.tables.get(worker).map(|it| &it.1);
+        Lease {
+            metadata: metadata(before, table_name(worker), "shards", worker, [(SHARDS, table.text())]),
+            spec: None,
+        }
+    }
+}
+
+pub(super) fn table_in(lease: &Lease) -> Table {
+    Table::read(lease.annotations().get(SHARDS).map_or("", String::as_str))
+}
+
+/// A worker's name may have letters that a Lease's may not.
+fn prefix(worker: &str) -> String {
+    let mut prefix = "sower".to_owned();
+    if !worker.is_empty() {
+        prefix.push('-');
+        for byte in &Sha256::digest(worker)[..5] {
+            let _ = write!(prefix, "{byte:02x}");
+        }
+    }
+    prefix
+}
+
+pub(super) fn seat_name(worker: &str, replica: &str) -> String {
+    format!("{}.{replica}", prefix(worker))
+}
+
+pub(super) fn table_name(worker: &str) -> String {
+    format!("{}-shards", prefix(worker))
+}
+
+/// The Lease of `replica` as of now, to replace the one from `before`.
+pub(super) fn seat_lease(before: Option<&Seat>, replica: &Replica, holder: &str, role: Role) -> Lease {
+    let (name, now) = (seat_name(&replica.worker, &replica.name), MicroTime(Timestamp::now()));
+    let annotations = [(ROLE, format!("{role:?}")), (ADDRESS, replica.address.clone())];
+    let acquired = before.filter(|it| it.holder == holder).and_then(|it| it.lease.spec.clone()?.acquire_time);
+    Lease {
+        metadata: metadata(before.map(|it| &it.lease), name, "replica", &replica.worker, annotations),
+        spec: Some(LeaseSpec {
+            holder_identity: Some(holder.to_owned()),
+            lease_duration_seconds: Some(
+                replica.lease.as_millis().div_ceil(1000).try_into().unwrap_or(i32::MAX),
+            ),
+            acquire_time: acquired.or(Some(now.clone())),
+            renew_time: Some(now),
+            ..LeaseSpec::default()
+        }),
+    }
+}
+
+fn metadata<const N: usize>(
+    before: Option<&Lease>,
+    name: String,
+    kind: &str,
+    worker: &str,
+    annotations: [(&str, String); N],
+) -> ObjectMeta {
+    let mut metadata = before.map(|it| it.metadata.clone()).unwrap_or_default();
+    metadata.name = Some(name);
+    metadata
+        .labels
+        .get_or_insert_default()
+        .extend([(KIND, kind), (WORKER, worker)].map(|(key, value)| (key.into(), value.into())));
+    metadata.annotations.get_or_insert_default().extend(annotations.map(|(key, value)| (key.into(), value)));
+    metadata
+}

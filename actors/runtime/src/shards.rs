@@ -1,0 +1,70 @@
+//! The shards that this replica serves.
+
+use parking_lot::{Mutex, RwLock};
+use sha2::{Digest, Sha256};
+
+use crate::{Family, tenure::Tenure};
+
+/// Replicas of different versions must agree on this, and on `shard_of`.
+pub(crate) const SHARDS: usize = 256;
+
+pub(crate) fn shard_of(key: &str) -> usize {
+    Sha256::digest(key)[0].into()
+}
+
+pub(crate) struct Shards {
+    served: RwLock<Vec<Option<Tenure>>>,
+    families: Mutex<Vec<Family>>,
+}
+
+impl Shards {
+    /// All of them, as for a runtime that has joined no others.
+    pub(crate) fn all() -> Self {
+        Self { served: RwLock::new(vec![Some(Tenure::default()); SHARDS]), families: Mutex::default() }
+    }
+
+    pub(crate) fn govern(&self, family: &Family) {
+        self.families.lock().push(family.clone());
+    }
+
+    /// The tenure in which the actor for `key` may start now, if there is one.
+    pub(crate) fn tenure(&self, key: &str) -> Option<Tenure> {
+        self.served.read()[shard_of(key)].clone().filter(|it| !it.is_closed())
+    }
+
+    pub(crate) fn tenures(&self) -> Vec<Tenure> {
+        self.served.read().iter().flatten().cloned().collect()
+    }
+
+    /// Starts the actors of the keys that have waited for these shards.
+    pub(crate) fn serve(&self, gained: &[(usize, Tenure)]) {
+        let mut served = self.served.write();
+        let gained: Vec<_> = gained.iter().filter(|(_, tenure)| !tenure.is_closed()).collect();
+        for (shard, tenure) in &gained {
+            served[*shard] = Some(tenure.clone());
+        }
+        drop(served);
+        for family in &*self.families.lock() {
+            family.revive(gained.iter().map(|it| it.0));
+        }
+    }
+
+    /// Ends these tenures and their actors at once.
+    pub(crate) fn cut<'a>(&self, tenures: impl IntoIterator<Item = &'a Tenure>) {
+        let standing: Vec<_> = tenures.into_iter().filter(|it| !it.is_cut()).collect();
+        for tenure in &standing {
+            tenure.cut();
+        }
+        if !standing.is_empty() {
+            self.families.lock().iter().for_each(Family::evict);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_key_is_in_the_shard_of_the_first_byte_of_its_sha256() {
+        assert_eq!(["", "abc"].map(super::shard_of), [0xe3, 0xba]);
+    }
+}

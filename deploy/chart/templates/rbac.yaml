@@ -1,0 +1,109 @@
+{{- $name := include "sower.name" . }}
+{{- $wide := printf "%s:%s" .Release.Namespace $name }}
+{{- $users := list "assignments" "backupbuckets" "backupentries" "moduletemplates" "modulesets" "packages" "registrations" "seeds" "shoots" "watchers" }}
+{{- $own := list "installations" "placements" "strategies" }}
+{{- $kinds := concat $users $own (list "configurations" "packagerevisions") | sortAlpha -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "sower.metadata" (list . "") | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $wide }}
+  labels:
+    {{- include "sower.labels" . | nindent 4 }}
+rules:
+- apiGroups: [sower.dev]
+  resources: [{{ join ", " $kinds }}]
+  verbs: [get, list, watch]
+- apiGroups: [sower.dev]
+  resources: [{{ join "/status, " $kinds }}/status]
+  verbs: [patch]
+# For finalizers.
+- apiGroups: [sower.dev]
+  resources: [{{ join ", " $users }}, installations, strategies]
+  verbs: [patch]
+- apiGroups: [sower.dev]
+  resources: [{{ join ", " $own }}]
+  verbs: [create, update, delete]
+- apiGroups: [sower.dev]
+  resources: [packagerevisions]
+  verbs: [create, delete]
+# sower installs its own CRDs, so uninstalling this chart deletes none of their objects.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [{{ join ".sower.dev, " $kinds }}.sower.dev, inquiries.sower.dev]
+  verbs: [get, create, patch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- if .Values.rbac.gateways }}
+- apiGroups: [networking.istio.io, gateway.networking.k8s.io]
+  resources: [gateways]
+  verbs: [list, watch]
+- apiGroups: [networking.istio.io, gateway.networking.k8s.io]
+  resources: [virtualservices, httproutes]
+  verbs: [get, list, watch, create, patch, delete]
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "sower.metadata" (list . "") | nindent 2 }}
+rules:
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+# Kubeconfigs and values to read; snapshots of values and two authorities to keep.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [sower-listener-ca, sower-mesh-ca]
+  verbs: [update]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [sower.dev]
+  resources: [inquiries]
+  verbs: [get, list, watch, delete]
+- apiGroups: [sower.dev]
+  resources: [inquiries/status]
+  verbs: [patch]
+---
+# Bind it to those who may run `sower tree` and `sower requeue`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "sower.metadata" (list . "-inquirer") | nindent 2 }}
+rules:
+- apiGroups: [sower.dev]
+  resources: [inquiries]
+  verbs: [get, list, watch, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "sower.metadata" (list . "") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+- {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+{{- range ternary (list $wide "cluster-admin") (list $wide) .Values.rbac.hubIsSeed }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $wide }}{{ if ne . $wide }}:{{ . }}{{ end }}
+  labels:
+    {{- include "sower.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote . }}}
+subjects:
+- {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}

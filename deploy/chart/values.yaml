@@ -1,0 +1,65 @@
+# Every replica is active, and they share the seeds.
+replicas: 3
+
+# Built from deploy/Dockerfile. Seeds with `observe: Push` run it too.
+image:
+  repository: sower
+  tag: ""  # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# These set the flags of `sower run` of the same names.
+workerName: ""
+removalGrace: 30s
+leaseDuration: 10s
+logLevel: info
+allowExec: []
+extraArgs: []
+# Such as the OTEL_* variables.
+env: []
+
+# Takes the events that seeds push.
+listener:
+  enabled: true
+  # Where seeds reach it. The default is the Service's name, which only the hub can resolve.
+  url: ""
+  # The networks of proxies that end TLS for it.
+  proxies: []
+  service:
+    type: ClusterIP
+    port: 8082
+    annotations: {}
+
+rbac:
+  # A Seed without a kubeconfig is the hub itself. Delivering there takes cluster-admin.
+  hubIsSeed: false
+  # Lets Watchers have routes through Istio or the Gateway API.
+  gateways: false
+
+serviceAccount:
+  annotations: {}
+
+networkPolicy:
+  enabled: true
+  # Who may reach each port, as the `from` of a NetworkPolicy. Empty means anyone.
+  # The mesh is open to sower's own pods alone.
+  httpFrom: []
+  listenerFrom: []
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 2Gi
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,294 @@
+# Generated from the chart by deploy/generate.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: sower-system
+---
+# Source: sower/templates/network-policy.yaml
+# Egress is left open: sower connects to every seed and to the registries that Packages name.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: sower
+  namespace: "sower-system"
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: sower
+      app.kubernetes.io/instance: "sower"
+  policyTypes: [Ingress]
+  ingress:
+  - ports: [{port: mesh}]
+    from:
+    - podSelector:
+        matchLabels:
+          app.kubernetes.io/name: sower
+  - ports: [{port: http}]
+  - ports: [{port: listener}]
+
+---
+# Source: sower/templates/disruption-budget.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: sower
+  namespace: "sower-system"
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: sower
+      app.kubernetes.io/instance: "sower"
+
+---
+# Source: sower/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: sower
+  namespace: "sower-system"
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: sower/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: sower-system:sower
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- apiGroups: [sower.dev]
+  resources: [assignments, backupbuckets, backupentries, configurations, installations, modulesets, moduletemplates, packagerevisions, packages, placements, registrations, seeds, shoots, strategies, watchers]
+  verbs: [get, list, watch]
+- apiGroups: [sower.dev]
+  resources: [assignments/status, backupbuckets/status, backupentries/status, configurations/status, installations/status, modulesets/status, moduletemplates/status, packagerevisions/status, packages/status, placements/status, registrations/status, seeds/status, shoots/status, strategies/status, watchers/status]
+  verbs: [patch]
+# For finalizers.
+- apiGroups: [sower.dev]
+  resources: [assignments, backupbuckets, backupentries, moduletemplates, modulesets, packages, registrations, seeds, shoots, watchers, installations, strategies]
+  verbs: [patch]
+- apiGroups: [sower.dev]
+  resources: [installations, placements, strategies]
+  verbs: [create, update, delete]
+- apiGroups: [sower.dev]
+  resources: [packagerevisions]
+  verbs: [create, delete]
+# sower installs its own CRDs, so uninstalling this chart deletes none of their objects.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [assignments.sower.dev, backupbuckets.sower.dev, backupentries.sower.dev, configurations.sower.dev, installations.sower.dev, modulesets.sower.dev, moduletemplates.sower.dev, packagerevisions.sower.dev, packages.sower.dev, placements.sower.dev, registrations.sower.dev, seeds.sower.dev, shoots.sower.dev, strategies.sower.dev, watchers.sower.dev, inquiries.sower.dev]
+  verbs: [get, create, patch]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+---
+# Source: sower/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sower-system:sower
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "sower-system:sower"}
+subjects:
+- {kind: ServiceAccount, name: sower, namespace: "sower-system"}
+
+---
+# Source: sower/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: sower
+  namespace: "sower-system"
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+# Kubeconfigs and values to read; snapshots of values and two authorities to keep.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [sower-listener-ca, sower-mesh-ca]
+  verbs: [update]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [sower.dev]
+  resources: [inquiries]
+  verbs: [get, list, watch, delete]
+- apiGroups: [sower.dev]
+  resources: [inquiries/status]
+  verbs: [patch]
+---
+# Source: sower/templates/rbac.yaml
+# Bind it to those who may run `sower tree` and `sower requeue`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: sower-inquirer
+  namespace: "sower-system"
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- apiGroups: [sower.dev]
+  resources: [inquiries]
+  verbs: [get, list, watch, create, delete]
+---
+# Source: sower/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: sower
+  namespace: "sower-system"
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sower}
+subjects:
+- {kind: ServiceAccount, name: sower, namespace: "sower-system"}
+---
+# Source: sower/templates/listener.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: sower-listener
+  namespace: "sower-system"
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+  ports:
+  - {name: listener, port: 8082, targetPort: listener}
+
+---
+# Source: sower/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sower
+  namespace: "sower-system"
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 3
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: sower
+      app.kubernetes.io/instance: "sower"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: sower
+        app.kubernetes.io/name: sower
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: sower
+      # A Service's variables could be taken for sower's own, which begin with SOWER_ too.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: sower
+            app.kubernetes.io/instance: "sower"
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        matchLabelKeys: [pod-template-hash]
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: sower
+            app.kubernetes.io/instance: "sower"
+      containers:
+      - name: sower
+        image: "sower:0.1.0"
+        imagePullPolicy: IfNotPresent
+        command: [sower]
+        args:
+        - run
+        - --namespace=sower-system
+        - --replica-name=$(POD_NAME)
+        - --http=$(POD_IP):8080
+        - --mesh=$(POD_IP):8081
+        - --removal-grace=30s
+        - --lease-duration=10s
+        - --log-level=info
+        - --listen=$(POD_IP):8082
+        - "--listen-url=https://sower-listener.sower-system.svc:8082"
+        - "--reporter-image=sower:0.1.0"
+        env:
+        - name: POD_NAME
+          valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        - name: POD_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
+        ports:
+        - {name: http, containerPort: 8080}
+        - {name: mesh, containerPort: 8081}
+        - {name: listener, containerPort: 8082}
+        livenessProbe:
+          httpGet: {path: /healthz, port: http}
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {path: /readyz, port: http}
+          periodSeconds: 3
+          timeoutSeconds: 3
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        resources:
+          limits:
+            memory: 2Gi
+          requests:
+            cpu: 100m
+            memory: 256Mi
+        volumeMounts:
+        - {name: tmp, mountPath: /tmp}
+      volumes:
+      # helm renders here. In memory, so that values from Secrets reach no disk.
+      - name: tmp
+        emptyDir: {medium: Memory, sizeLimit: 256Mi}

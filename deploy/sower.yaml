@@ -292,3 +292,28 @@ spec:
       # helm renders here. In memory, so that values from Secrets reach no disk.
       - name: tmp
         emptyDir: {medium: Memory, sizeLimit: 256Mi}
+
+---
+# Source: sower/templates/flow-schema.yaml
+# A renewal must not queue behind sower's other requests.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: sower-system.sower
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration: {name: leader-election}
+  matchingPrecedence: 300
+  distinguisherMethod: {type: ByUser}
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount: {name: sower, namespace: "sower-system"}
+    resourceRules:
+    - apiGroups: [coordination.k8s.io]
+      resources: [leases]
+      namespaces: ["sower-system"]
+      verbs: [get, list, create, update, delete]

@@ -231,7 +231,7 @@ async fn restrict(rig: &Rig, resource: &str, verbs: &str) {
     rig.hub
         .apply(&format!(
             "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {ns}}}, rules: [
-               {{apiGroups: ['', events.k8s.io, apiextensions.k8s.io], resources: ['*'], verbs: ['*']}},
+               {{apiGroups: ['', coordination.k8s.io, events.k8s.io, apiextensions.k8s.io], resources: ['*'], verbs: ['*']}},
                {{apiGroups: [sower.dev], resources: [{others}], verbs: ['*']}},
                {{apiGroups: [sower.dev], resources: [{resource}], verbs: [{verbs}]}}]}}
 ---

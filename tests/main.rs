@@ -11,6 +11,7 @@ mod deploy;
 mod drift;
 mod faults;
 mod gardener;
+mod handover;
 mod helm;
 mod identity;
 mod keeping;

@@ -157,15 +157,22 @@ async fn a_rolling_restart_deletes_nothing_in_a_rollout_and_at_rest_changes_noth
         }
     };
 
-    // The manual step keeps the rollout open until all three have been replaced.
-    let policy = json!({"rollout": {"waves": [{"maxConcurrent": 10, "manual": true}]}});
+    // The first wave is under way as the restarts begin, and the second as they end.
+    for n in 0..SEEDS / 2 {
+        rig.hub.label("Seed", &format!("s{n}"), json!({"wave": "1"})).await;
+    }
+    let mut policy = crate::rig::canary(json!({"maxConcurrent": 5, "manual": true}));
+    policy["rollout"]["waves"].as_array_mut().unwrap().push(json!({"maxConcurrent": 10}));
     rig.package_with("app", &config_map("app", "2"), policy).await;
     rig.seeds[0].holds(&format!("{}-0/app", rig.ns), "2").await;
-    for number in 3..6 {
-        restart(number).await;
-    }
+    restart(3).await;
+    restart(4).await;
     rig.rollout_says("WaitingForPromotion").await;
+    let pending =
+        rig.hub.list("Installation").await.iter().filter(|it| it["spec"]["pending"].is_object()).count();
+    assert_eq!(pending, SEEDS / 2);
     rig.steer(&["promote"]).await;
+    restart(5).await;
     rig.settled().await;
     rig.many_hold(SEEDS, "app", "2").await;
     rig.assert_no_step_back("app", 2 * SEEDS);
@@ -220,6 +227,11 @@ async fn leases_that_are_lost_or_a_seed_from_another_worker_stop_nothing_for_goo
     eventually(async || metric(&named, "seeds").await.filter(|it| *it == 0).ok_or("it has the seed")).await;
     publish(&rig, 1, "2").await;
 
+    // Nor does a kind that can no longer be listed keep the new shards from being served.
+    let role = rig.hub.get("Role", "sower").await;
+    let rules: Vec<_> =
+        role["rules"].as_array().unwrap().iter().filter(|it| it["resources"][0] != "inquiries").collect();
+    rig.hub.patch("Role", "sower", json!({"rules": rules})).await;
     for lease in ["sower-shards", "sower.a"] {
         rig.hub.delete("Lease", lease).await;
     }

@@ -39,6 +39,10 @@ rbac:
 serviceAccount:
   annotations: {}
 
+# Gives the Leases the API server's priority for leader election.
+flowSchema:
+  enabled: true
+
 networkPolicy:
   enabled: true
   # Who may reach each port, as the `from` of a NetworkPolicy. Empty means anyone.

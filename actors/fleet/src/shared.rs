@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     num::NonZero,
     sync::{Arc, OnceLock, Weak},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use kube::Config;
@@ -63,6 +63,8 @@ pub(crate) struct Shared {
     /// A seed reads it from its plan until that is written. Whoever writes it knows that, here, no Installation
     /// is about to be made from an older state of the hub.
     pub(crate) planning: tokio::sync::RwLock<()>,
+    /// By UID: when an object that is being deleted was first found ready to go.
+    ending: Mutex<HashMap<Option<String>, Instant>>,
     /// By Seed: where its pushed events go.
     links: Mutex<HashMap<String, Weak<SeedWatches>>>,
 }
@@ -93,6 +95,7 @@ impl Shared {
             membership: OnceLock::new(),
             mesh: OnceLock::new(),
             inspector: Box::new(runtime.inspector()),
+            ending: Mutex::default(),
             links: Mutex::default(),
             registrations: Family::default(),
             consumers: Family::default(),
@@ -133,18 +136,20 @@ impl Shared {
         if !names::is_held(object) {
             return Ok(());
         }
-        let age = object
-            .deletion_timestamp
-            .as_ref()
-            .map(|it| it.0.duration_until(jiff::Timestamp::now()).unsigned_abs());
-        // The hub rounds the time down.
-        if self.others_plans().zip(age).is_some_and(|(wait, age)| age < wait + Duration::from_secs(1)) {
-            return Err(Stale.into());
+        if let Some(wait) = self.others_plans() {
+            let mut ending = self.ending.lock();
+            if ending.len().is_power_of_two() {
+                ending.retain(|_, since| since.elapsed() < Duration::from_mins(10));
+            }
+            if ending.entry(object.uid.clone()).or_insert_with(Instant::now).elapsed() < wait {
+                return Err(Stale.into());
+            }
         }
         let _no_plan_in_flight = self.planning.write().await;
         if self.hub.list::<Installation>(fields).await?.values().flatten().any(|it| is_own(&it.spec)) {
             return Err(Stale.into());
         }
+        self.ending.lock().remove(&object.uid);
         self.hub.release::<K>(object).await
     }
 

@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::{Notify, Semaphore, watch};
 
-use crate::feed::MAILBOX;
+use crate::{Backoff, feed::MAILBOX};
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_secs(10) };
 const PAGE: u32 = 2000;
 
 /// The watches that feed all shards.
@@ -82,16 +82,24 @@ impl Freshness {
 
 impl Gauge {
     async fn caught_up(&self) {
-        let mut progress = self.progress.clone();
+        let (mut progress, mut listings, mut attempts) = (self.progress.clone(), Vec::new(), 0);
         while progress.has_changed().is_ok() && *progress.borrow() != Progress::Blind {
             self.hurry.notify_waiters();
-            let listing = self
-                .list()
-                .await
-                .inspect_err(|error| tracing::debug!(self.path, "cannot list: {error:#}"))
-                .ok();
-            let covered = progress.wait_for(|it| listing.is_some_and(|listing| it.covers(listing)));
-            if tokio::time::timeout(PATIENCE, covered).await.is_ok() {
+            attempts += 1;
+            match self.list().await {
+                // The first is enough. A later one serves if a relist has passed over what the first had.
+                Ok(listing) => {
+                    listings.truncate(1);
+                    listings.push(listing);
+                }
+                // No replica can know more, and what must not rest on the index reads the server anyway.
+                Err(error) if error.downcast_ref().is_some_and(is_refusal) => return,
+                Err(error) => {
+                    tracing::warn!(self.path, "new shards wait until this can be listed: {error:#}");
+                }
+            }
+            let covered = progress.wait_for(|it| listings.iter().any(|listing| it.covers(*listing)));
+            if tokio::time::timeout(PATIENCE.delay(attempts), covered).await.is_ok() {
                 // With all places free, the feed has handled what was sent to it.
                 drop(self.room.acquire_many(MAILBOX).await);
                 return;
@@ -128,6 +136,10 @@ impl Gauge {
             }
         }
     }
+}
+
+fn is_refusal(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 403 | 404))
 }
 
 #[cfg(test)]

@@ -58,6 +58,11 @@ impl Scope {
         self.tenure.is_closed()
     }
 
+    /// Resolves once it [is stopping](Self::is_stopping). Work that only reads should not hold up a handover.
+    pub async fn stopping(&self) {
+        self.tenure.closed().await;
+    }
+
     /// Grows each time that the actor's shard is given to a replica. It is 0 outside of shards.
     pub fn epoch(&self) -> u64 {
         self.tenure.epoch()

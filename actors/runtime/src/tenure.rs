@@ -17,6 +17,7 @@ pub(crate) struct Tenure(Arc<Inner>);
 struct Inner {
     epoch: u64,
     passes: TaskTracker,
+    closed: CancellationToken,
     cut: CancellationToken,
     freshness: Option<Arc<Freshness>>,
 }
@@ -52,6 +53,11 @@ impl Tenure {
     /// Lets no more passes begin.
     pub(crate) fn close(&self) {
         self.0.passes.close();
+        self.0.closed.cancel();
+    }
+
+    pub(crate) async fn closed(&self) {
+        self.0.closed.cancelled().await;
     }
 
     pub(crate) fn is_closed(&self) -> bool {

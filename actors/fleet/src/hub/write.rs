@@ -203,8 +203,9 @@ impl Hub {
             json!({"op": "test", "path": "/metadata/uid", "value": metadata.uid}),
             json!({"op": "add", "path": at, "value": value}),
         ];
-        // These statuses hold what cannot be worked out again, which one from an old read must not undo.
-        if [Modules::SET, "Package", "Placement"].contains(&&*K::kind(&())) && at == "/status" {
+        // These statuses are not worked out again when they change, so one from an old read must not undo them.
+        if [Modules::SET, "Package", "Placement", "Installation"].contains(&&*K::kind(&())) && at == "/status"
+        {
             patch.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": metadata.resource_version}));
         }
         let patch = Patch::Json::<()>(serde_json::from_value(patch.into())?);

@@ -20,13 +20,13 @@ const PAUSE: Duration = Duration::from_millis(50);
 
 impl Packages {
     /// Gives the time until something is due.
-    pub(super) async fn keep_gate(&self, name: &str) -> anyhow::Result<Option<Duration>> {
+    pub(super) async fn keep_gate(&self, name: &str, begun: Timestamp) -> anyhow::Result<Option<Duration>> {
         let hub = &self.0.hub;
         tokio::time::sleep(PAUSE).await;
         let mut package = self.read(name).ok_or(Stale)?.transpose().map_err(|_| Stale)?;
         let cached: Vec<_> =
             hub.view(|index| index.installations.using(name).cloned().collect()).ok_or(Stale)?;
-        let mut decision = self.decide(name, package.as_deref(), &cached)?;
+        let mut decision = self.decide(name, begun, package.as_deref(), &cached)?;
         let before = package.as_ref().and_then(|it| it.gate()).map(milestones).unwrap_or_default();
         if !decision.moves.is_empty() || (package.is_some() && milestones(&decision.status) != before) {
             // With a watch down, the plans may lack the very change that a canary is to get first.
@@ -43,8 +43,12 @@ impl Packages {
                 return Err(Stale.into());
             }
             let users = self.users(name, &["pending", "release"]).await?;
-            decision =
-                self.decide(name, live.as_deref(), &users.into_values().flatten().collect::<Vec<_>>())?;
+            decision = self.decide(
+                name,
+                begun,
+                live.as_deref(),
+                &users.into_values().flatten().collect::<Vec<_>>(),
+            )?;
             package = live;
         }
         let Decision { status, moves, verdict, due } = decision;
@@ -64,11 +68,16 @@ impl Packages {
     fn decide(
         &self,
         name: &str,
+        begun: Timestamp,
         package: Option<&PackageInfo>,
         installations: &[Arc<Installation>],
     ) -> Result<Decision, Stale> {
         let (hub, settings, now) = (&self.0.hub, &self.0.settings, Timestamp::now());
-        let clock = Clock { now, started: hub.current_since().unwrap_or(now), grace: settings.removal_grace };
+        let clock = Clock {
+            now,
+            started: hub.current_since().unwrap_or(now).max(begun),
+            grace: settings.removal_grace,
+        };
         let missing = PackageInfo::default();
         hub.view(|index| {
             gate::decide(name, package.unwrap_or(&missing), installations, &settings.planner, index, clock)

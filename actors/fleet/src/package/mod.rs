@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use sower_deliver::Failure;
 use sower_plan::{Entry, PackageInfo};
 use sower_proto::{
@@ -29,19 +30,31 @@ const FETCH_AGAIN: Backoff = Backoff { first: Duration::from_millis(250), most: 
 pub(crate) struct Packages(pub(crate) Arc<Shared>);
 
 /// The last snapshot that failed. Every Installation wakes this actor, and must not have it fetch again.
-pub(crate) struct Setback {
+struct Setback {
     of: (Option<String>, Option<i64>),
     in_a_row: u32,
     /// `None` if only a change to the Package can help.
     again_at: Option<Instant>,
 }
 
+pub(crate) struct State {
+    setback: Option<Setback>,
+    /// Before that, the gate was another replica's, or nobody's.
+    begun: Timestamp,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self { setback: None, begun: Timestamp::now() }
+    }
+}
+
 impl ActorType for Packages {
     const NAME: &str = "package";
-    type State = Option<Setback>;
+    type State = State;
 
-    async fn reconcile(&self, pass: &Pass, setback: &mut Option<Setback>) -> anyhow::Result<Next> {
-        unless_stale(self.pass(pass.key(), setback).await)
+    async fn reconcile(&self, pass: &Pass, state: &mut State) -> anyhow::Result<Next> {
+        unless_stale(self.pass(pass.key(), &mut state.setback, state.begun).await)
     }
 
     async fn keeps_crashing(&self, crash: &Crash) -> anyhow::Result<()> {
@@ -50,7 +63,12 @@ impl ActorType for Packages {
 }
 
 impl Packages {
-    async fn pass(&self, name: &str, setback: &mut Option<Setback>) -> anyhow::Result<Next> {
+    async fn pass(
+        &self,
+        name: &str,
+        setback: &mut Option<Setback>,
+        begun: Timestamp,
+    ) -> anyhow::Result<Next> {
         let hub = &self.0.hub;
         let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
         let next_in = match entry {
@@ -59,7 +77,7 @@ impl Packages {
                     return Err(Stale.into());
                 }
                 // Its Installations must still be able to go.
-                let next_in = self.keep_gate(name).await?;
+                let next_in = self.keep_gate(name, begun).await?;
                 self.collect(name, None).await?;
                 return Ok(next_in.map_or(Next::Stop, Next::After));
             }
@@ -69,7 +87,7 @@ impl Packages {
             }
             Some(Err(unreadable)) => self.finalize(name, &unreadable.metadata).await.map(|()| None)?,
             Some(Ok(info)) if info.is_deleting() => {
-                let next_in = self.keep_gate(name).await?;
+                let next_in = self.keep_gate(name, begun).await?;
                 self.finalize(name, &info.metadata).await?;
                 next_in
             }
@@ -80,7 +98,7 @@ impl Packages {
                     .snapshot_if_due(name, &info, setback)
                     .await
                     .and(values::snapshot(&self.0, name).await);
-                let next_in = self.keep_gate(name).await?;
+                let next_in = self.keep_gate(name, begun).await?;
                 prepared?;
                 let history =
                     self.read(name).flatten().and_then(|it| Some(it.ok()?.status.as_ref()?.history.clone()));

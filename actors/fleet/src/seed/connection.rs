@@ -12,7 +12,7 @@ use super::{
     link::Link,
     probe::{Facts, probe},
 };
-use crate::{Shared, shared::guard};
+use crate::{Shared, hub::Stale, shared::guard};
 
 const PROBE: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_mins(1) };
 const RECONNECT: Backoff = Backoff { first: Duration::from_millis(500), most: Duration::from_secs(30) };
@@ -92,7 +92,10 @@ impl Connection {
             _ => self.client(shared, seed).await?,
         };
         let probed = match reached {
-            Ok((client, credentials)) => probe(&client).await.map(|facts| (client, credentials, facts)),
+            Ok((client, credentials)) => tokio::select! {
+                probed = probe(&client) => probed.map(|facts| (client, credentials, facts)),
+                () = scope.stopping() => return Err(Stale.into()),
+            },
             Err(verdict) => Err(verdict),
         };
         let is_stranger = |facts: &Facts| {

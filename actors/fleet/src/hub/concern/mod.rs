@@ -90,7 +90,11 @@ pub(super) fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> 
             .map(|status| (&status.cluster_id, &status.claims, &status.detached))
     });
     let edited = edited(before.as_ref(), now);
-    wake.seeds.named.extend((edited || learnt_before != learnt).then(|| name.to_owned()));
+    // A late write of its last owner may have named that one again.
+    let [owner_before, owner] =
+        [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.status.as_ref()?.replica.as_ref());
+    let is_renamed = owner_before.is_some() && owner_before != owner;
+    wake.seeds.named.extend((edited || is_renamed || learnt_before != learnt).then(|| name.to_owned()));
     let hosts = before.iter().chain(now).flatten().flat_map(|seed| &seed.spec.hosted_on);
     wake.seeds.named.extend(hosts.filter(|_| edited || learnt_before != learnt).cloned());
     if before.is_none() != now.is_none() && !state.index.assignments.is_empty() {

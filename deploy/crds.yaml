@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: e823e26c98a18e65c4ecca42244cc7d6
+    sower.dev/schema: 0bac9195d650a72e1760c7c4bb4ec2f6
     sower.dev/version: "0.1.0"
   name: seeds.sower.dev
 spec:
@@ -337,6 +337,10 @@ spec:
                   - key
                   type: object
                 type: array
+              traceparent:
+                description: "While sower is traced: the span that wrote this status."
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -358,7 +362,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 69c687fff64b8e1d0debb8bce89b9741
+    sower.dev/schema: 8000455129dc8c6ce99cb9b67901524e
     sower.dev/version: "0.1.0"
   name: packages.sower.dev
 spec:
@@ -920,6 +924,10 @@ spec:
                 - startedAt
                 - state
                 type: object
+              traceparent:
+                description: "While sower is traced: the span that wrote this status."
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -1356,7 +1364,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 0231b907cdcaf269a378040e79f99ffc
+    sower.dev/schema: af26d726ce5c20bf2eebc847f7f08431
     sower.dev/version: "0.1.0"
   name: installations.sower.dev
 spec:
@@ -2202,6 +2210,14 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              traceId:
+                description: "While sower is traced: the trace that brought, or tried to bring, its last release to the seed."
+                nullable: true
+                type: string
+              traceparent:
+                description: "While sower is traced: the span that wrote this status."
+                nullable: true
+                type: string
               version:
                 description: The version of the module that has been applied, in whole or in part.
                 nullable: true
@@ -3303,7 +3319,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 0c589e42916c6c99da9aa4f456d6b863
+    sower.dev/schema: 2da7ac6033ed543a07109525a870451d
     sower.dev/version: "0.1.0"
   name: modulesets.sower.dev
 spec:
@@ -3579,6 +3595,10 @@ spec:
                 - Error
                 nullable: true
                 type: string
+              traceparent:
+                description: "While sower is traced: the span that wrote this status."
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -3807,7 +3827,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 9218499df7657f692521abdf583a6e13
+    sower.dev/schema: 21f88878aba4656adfe65f7418312c5d
     sower.dev/version: "0.1.0"
   name: placements.sower.dev
 spec:
@@ -4026,6 +4046,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              traceparent:
+                description: "While sower is traced: the span that wrote this status."
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -4234,7 +4258,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: a3ec4793b6d5330bcb30f5979edb9f8a
+    sower.dev/schema: 4cfaa207c530307802832408ad8c38fc
     sower.dev/version: "0.1.0"
   name: strategies.sower.dev
 spec:
@@ -4329,6 +4353,10 @@ spec:
                 type: integer
               placement:
                 description: The derived Placement, which it shares with all Strategies that need the same one.
+                nullable: true
+                type: string
+              traceparent:
+                description: "While sower is traced: the span that wrote this status."
                 nullable: true
                 type: string
             type: object

@@ -1,15 +1,26 @@
 //! The service's HTTP routes.
 
-use std::{fmt::Write, sync::Arc};
+use std::sync::Arc;
 
-use axum::{Router, extract::State, http::StatusCode, routing::get};
+use axum::{
+    Router,
+    extract::State,
+    http::{StatusCode, header},
+    routing::get,
+};
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use sower_fleet::Fleet;
 use tokio::sync::watch;
 
 type Serving = State<Arc<watch::Receiver<Option<Fleet>>>>;
 
 /// `fleet` is `None` while the service starts and while it drains.
-pub(crate) fn routes(fleet: watch::Receiver<Option<Fleet>>) -> Router {
+pub(crate) fn routes(fleet: watch::Receiver<Option<Fleet>>, registry: Registry) -> Router {
+    let metrics = async move || {
+        let text = TextEncoder::new().encode_to_string(&registry.gather());
+        text.map(|text| ([(header::CONTENT_TYPE, TEXT_FORMAT)], text))
+            .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    };
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
@@ -22,20 +33,4 @@ async fn ready(State(fleet): Serving) -> (StatusCode, String) {
         Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
         Err(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("{why}\n")),
     }
-}
-
-async fn metrics(State(fleet): Serving) -> String {
-    let (Some(fleet), mut text) = (fleet.borrow().clone(), String::new()) else { return String::new() };
-    let mesh = fleet.mesh().stats();
-    for (name, value) in [
-        ("shards", fleet.membership().shards() as u64),
-        ("seeds", fleet.seeds().count() as u64),
-        ("mesh_peers", mesh.connected as u64),
-        ("mesh_dropped_messages_total", mesh.dropped),
-        ("mesh_refused_connections_total", mesh.refused),
-    ] {
-        let type_ = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let _ = writeln!(text, "# TYPE sower_{name} {type_}\nsower_{name} {value}");
-    }
-    text
 }

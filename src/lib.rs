@@ -5,15 +5,19 @@
 //! the actor types of the [`fleet`].
 
 pub mod cli;
+mod forecast;
 mod http;
 mod import;
 mod input;
+mod inquiry;
 mod offline;
 mod register;
 mod reporter;
 #[cfg(feature = "sandbox")]
 pub mod sandbox;
+mod suggest;
 mod telemetry;
+mod ui;
 
 pub use sower_deliver as deliver;
 pub use sower_fleet as fleet;

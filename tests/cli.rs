@@ -210,7 +210,18 @@ async fn status_puts_problems_first() {
     let broken = rig.installation("b", "app");
     assert_eq!(
         first_words,
-        ["INSTALLATION", &broken, "SEED", "b", "a", "CONFIGURATION", "base", "PACKAGE", "app"]
+        [
+            "Reconciling.",
+            "INSTALLATION",
+            &broken,
+            "SEED",
+            "b",
+            "a",
+            "CONFIGURATION",
+            "base",
+            "PACKAGE",
+            "app"
+        ]
     );
     let fleet: Value =
         serde_json::from_str(&succeeded(rig.cli(&["status", "-o", "json"], "").await)).unwrap();

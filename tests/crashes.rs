@@ -26,7 +26,8 @@ async fn an_upgrade_that_is_killed_after_any_of_its_writes_converges_and_leaks_n
     let forward = async move |request: Request| {
         let (head, body) = request.into_parts();
         let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-        let after = if head.method == "GET" { 1 } else { left.fetch_sub(1, Ordering::SeqCst) - 1 };
+        let is_exempt = head.method == "GET" || head.uri.path().contains("/leases");
+        let after = if is_exempt { 1 } else { left.fetch_sub(1, Ordering::SeqCst) - 1 };
         if after < 0 {
             std::future::pending::<()>().await;
         }

@@ -49,7 +49,12 @@ async fn an_edited_or_deleted_object_comes_back_wherever_it_is_and_only_it_is_wr
         seed.shows(kind, name, at, value).await;
         let written = seed.writes().split_off(earlier);
         let path = format!("/{}s/{}?", kind.to_lowercase(), name.rsplit('/').next().unwrap());
-        assert!(written.len() == 2 && written.iter().all(|write| write.uri.contains(&path)), "{written:?}");
+        // A repair is refused and sent again if the stand-in has written a status in between.
+        let most = if kind == "Deployment" { 3 } else { 2 };
+        assert!(
+            (2..=most).contains(&written.len()) && written.iter().all(|write| write.uri.contains(&path)),
+            "{written:?}"
+        );
     }
     let installation = rig.hub.uid("Installation", &rig.installation("a", "app")).await;
     mentions(&rig.hub.event(&installation, "DriftRepaired").await, &["Normal: restored: "]);

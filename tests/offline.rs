@@ -136,7 +136,7 @@ async fn plan_compares_with_the_installations_among_the_files_and_refuses_a_typo
     ] {
         mentions(&failed(offline(&["plan", "--offline", "-f", "-"], &wrong).await, 1), &[says]);
     }
-    failed(offline(&["plan", "-f", "-"], &files).await, 2);
+    failed(offline(&["plan", "--offline", "--diff", "-f", "-"], &files).await, 2);
 }
 
 #[tokio::test]

@@ -57,7 +57,7 @@ async fn the_example_fleet_is_ready_its_suggestions_work_and_ctrl_c_leaves_no_pr
             "baseline Ready 3/3",
             "deployment.apps/hello condition met",
             "seed-3-node-agent-",
-            "seed-1 Reconciling",
+            "hello in hello on seed-1: Waiting",
         ],
     );
 

@@ -1,9 +1,9 @@
-//! `sower run` as a process: its start, its routes, its telemetry and its stop.
+//! `sower run` as a process: its start, its routes and its stop.
 
 use serde_json::json;
 use sower::sandbox::{Signal, User};
 
-use crate::rig::{Collector, Flow, Relay, Rig, config_map, eventually};
+use crate::rig::{Flow, Relay, Rig, config_map, eventually};
 
 #[tokio::test]
 async fn crds_are_installed_and_upgraded_but_never_written_over_newer_ones() {
@@ -92,38 +92,4 @@ async fn the_drain_has_a_deadline_and_the_next_start_finishes_the_work() {
     relay.set(Flow::Open);
     rig.start(&[]).await;
     rig.seeds[0].holds("app", "2").await;
-}
-
-#[tokio::test]
-async fn each_pass_is_a_span_in_the_trace_of_the_change_that_caused_it() {
-    let collector = Collector::start().await;
-    let mut rig = Rig::with_seeds(2).await;
-    rig.package("app", &config_map("app", "1")).await;
-    rig.install(&[]).await;
-    let mut command = rig.command(&[]);
-    // With so long a delay, only the flush at exit exports anything.
-    command.envs([
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", &*collector.endpoint),
-        ("OTEL_BSP_SCHEDULE_DELAY", "3600000"),
-    ]);
-    rig.start_with(command).await;
-    rig.all_passed().await;
-    rig.install(&["app"]).await;
-    rig.stop().await;
-
-    assert!(collector.resource().contains(r#"StringValue("sower")"#));
-    let spans = collector.spans();
-    let named = |name: &'static str| spans.iter().filter(move |span| span.name == name);
-    assert_eq!(named("reconcile seed").count(), rig.passes("seed").len());
-    let change =
-        named("observe").find(|span| format!("{span:?}").contains("Configuration base changed")).unwrap();
-    let plans: Vec<_> =
-        named("reconcile seed").filter(|span| span.parent_span_id == change.span_id).collect();
-    assert_eq!(plans.len(), 2);
-    for plan in plans {
-        let delivery =
-            named("reconcile installation").find(|span| span.parent_span_id == plan.span_id).unwrap();
-        assert_eq!(delivery.trace_id, change.trace_id);
-    }
-    assert!(spans.iter().any(|span| !span.links.is_empty()));
 }

@@ -156,4 +156,7 @@ pub struct StrategyStatus {
     /// The derived Placement, which it shares with all Strategies that need the same one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<String>,
+    /// While sower is traced: the span that wrote this status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }

@@ -49,6 +49,11 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// For an object whose status is not of its present spec.
+    pub fn unseen() -> Self {
+        Self::reconciling("Pending", "sower has not acted on its latest change")
+    }
+
     /// All is well.
     pub fn ready(reason: &str, message: impl Into<String>) -> Self {
         Self::new(Phase::Ready, reason, message.into())

@@ -324,4 +324,10 @@ pub struct InstallationStatus {
     /// Digests of the changes to shared objects that it was refused. One is made once all who ship the object ask for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub intents: Vec<String>,
+    /// While sower is traced: the trace that brought, or tried to bring, its last release to the seed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+    /// While sower is traced: the span that wrote this status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }

@@ -173,6 +173,9 @@ pub struct ModuleSetStatus {
     /// With `selfService`: what the copy on the seed last chose. The seed is planned from this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub choice: Option<Choice>,
+    /// While sower is traced: the span that wrote this status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 /// How one module is doing.

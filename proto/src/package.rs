@@ -127,6 +127,9 @@ pub struct PackageStatus {
     /// Rollouts and removals.
     #[serde(flatten)]
     pub gate: GateStatus,
+    /// While sower is traced: the span that wrote this status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 /// The snapshot. It cannot change.

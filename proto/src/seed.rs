@@ -218,6 +218,9 @@ pub struct SeedStatus {
     /// The cluster's Installations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub installations: Option<Counts>,
+    /// While sower is traced: the span that wrote this status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 /// How many there are, and how many of them are ready.

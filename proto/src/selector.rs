@@ -1,6 +1,6 @@
 //! Label selectors.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -83,9 +83,77 @@ impl LabelSelector {
             })
     }
 
+    /// The first of its parts that what `label` gives does not match, in words.
+    pub fn objection<'a>(&self, label: impl Fn(&str) -> Option<&'a String>) -> Option<String> {
+        let labels = self.match_labels.iter().map(|(key, value)| Self {
+            match_labels: [(key.clone(), value.clone())].into(),
+            ..Self::default()
+        });
+        let expressions = self
+            .match_expressions
+            .iter()
+            .map(|it| Self { match_expressions: vec![it.clone()], ..Self::default() });
+        let part = labels.chain(expressions).find(|part| !part.accepts(&label))?;
+        let key = part.keys().next()?;
+        let has = label(key).map_or_else(|| format!("no {key}"), |value| format!("{key}={value}"));
+        Some(format!("asks for {part}, and the Seed has {has}"))
+    }
+
     /// The keys that it asks about.
     pub fn keys(&self) -> impl Iterator<Item = &String> {
         self.match_labels.keys().chain(self.match_expressions.iter().map(|it| &it.key))
+    }
+}
+
+/// As `kubectl --selector` takes it.
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions =
+            self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator {
+                Operator::In => format!("{key} in ({})", values.join(",")),
+                Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+            });
+        f.write_str(&labels.chain(expressions).collect::<Vec<_>>().join(","))
+    }
+}
+
+impl FromStr for LabelSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut depth = 0;
+        let is_between = |letter| {
+            depth += i32::from(letter == '(') - i32::from(letter == ')');
+            letter == ',' && depth == 0
+        };
+        let requirement = |part: &str| {
+            let one = |(key, value): (&str, &str), operator| {
+                (key.trim().to_owned(), operator, vec![value.trim().to_owned()])
+            };
+            let set = || {
+                let (head, values) = part.strip_suffix(')')?.split_once('(')?;
+                let (key, word) = head.trim().split_once(' ')?;
+                let operator = [("in", Operator::In), ("notin", Operator::NotIn)]
+                    .into_iter()
+                    .find(|it| it.0 == word.trim())?
+                    .1;
+                Some((key.to_owned(), operator, values.split(',').map(|it| it.trim().to_owned()).collect()))
+            };
+            let (key, operator, values) = (part.split_once("!=").map(|it| one(it, Operator::NotIn)))
+                .or_else(|| part.split_once("==").or(part.split_once('=')).map(|it| one(it, Operator::In)))
+                .or_else(set)
+                .or_else(|| {
+                    Some((part.strip_prefix('!')?.trim().to_owned(), Operator::DoesNotExist, Vec::new()))
+                })
+                .unwrap_or_else(|| (part.to_owned(), Operator::Exists, Vec::new()));
+            Requirement { key, operator, values }
+        };
+        let parts = text.split(is_between).map(str::trim).filter(|_| !text.trim().is_empty());
+        let selector = Self { match_expressions: parts.map(requirement).collect(), ..Self::default() };
+        selector.check().map(|()| selector)
     }
 }
 
@@ -114,6 +182,16 @@ mod tests {
             assert_eq!(expression(key, "Exists", &[]), Ok(present));
             assert_eq!(expression(key, "DoesNotExist", &[]), Ok(!present));
         }
+    }
+
+    #[test]
+    fn text_is_read_as_kubectl_reads_it() {
+        let read = |text: &str| text.parse::<LabelSelector>().map(|it| it.to_string());
+        assert_eq!(
+            read("a=1, b!=2,c in (3, 4),!d,e,f==5").unwrap(),
+            "a in (1),b notin (2),c in (3,4),!d,e,f in (5)"
+        );
+        assert!(["a b", "a=1,", "a in (1", "a>1"].into_iter().all(|it| read(it).is_err()));
     }
 
     #[test]

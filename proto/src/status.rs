@@ -25,6 +25,16 @@ pub trait Reported: Resource<DynamicType = ()> + Send + Sync {
     /// Sets the two common fields of `status`.
     fn observe(status: &mut Self::Status, generation: Option<i64>, conditions: Vec<Condition>);
 
+    /// The field that carries a trace on to those whom a change of `status` wakes, if it has one.
+    fn traceparent(_status: &mut Self::Status) -> Option<&mut Option<String>> {
+        None
+    }
+
+    /// What that field of its own status has.
+    fn trace(&self) -> Option<&str> {
+        None
+    }
+
     /// Its conditions, of whichever generation.
     fn conditions(&self) -> &[Condition] {
         self.status().map(Self::conditions_in).unwrap_or_default()
@@ -37,7 +47,7 @@ pub trait Reported: Resource<DynamicType = ()> + Send + Sync {
 }
 
 macro_rules! reported {
-    ($($kind:ty: $status:ty),*) => {$(
+    ($($kind:ty: $status:ty $([$trace:ident])?),*) => {$(
         impl Reported for $kind {
             type Status = $status;
 
@@ -52,25 +62,33 @@ macro_rules! reported {
             fn observe(status: &mut $status, generation: Option<i64>, conditions: Vec<Condition>) {
                 (status.observed_generation, status.conditions) = (generation, conditions);
             }
+
+            $(fn traceparent(status: &mut $status) -> Option<&mut Option<String>> {
+                Some(&mut status.$trace)
+            }
+
+            fn trace(&self) -> Option<&str> {
+                self.status.as_ref()?.$trace.as_deref()
+            })?
         }
     )*};
 }
 
 reported!(
-    Seed: SeedStatus,
-    Package: PackageStatus,
+    Seed: SeedStatus [traceparent],
+    Package: PackageStatus [traceparent],
     PackageRevision: PackageRevisionStatus,
-    Installation: InstallationStatus,
+    Installation: InstallationStatus [traceparent],
     Configuration: ConfigurationStatus,
     Registration: RegistrationStatus,
     Shoot: ConsumerStatus,
     BackupBucket: ConsumerStatus,
     BackupEntry: ConsumerStatus,
     ModuleTemplate: ModuleTemplateStatus,
-    ModuleSet: ModuleSetStatus,
+    ModuleSet: ModuleSetStatus [traceparent],
     Watcher: WatcherStatus,
-    Placement: PlacementStatus,
+    Placement: PlacementStatus [traceparent],
     Assignment: AssignmentStatus,
-    Strategy: StrategyStatus,
+    Strategy: StrategyStatus [traceparent],
     Inquiry: InquiryStatus
 );

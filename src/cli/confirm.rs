@@ -13,6 +13,7 @@ use super::{
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["package", "seed"]).required(true).multiple(true))]
+#[command(after_help = "Examples:\n  sower confirm ingress\n  sower confirm --seed eu-1")]
 pub(super) struct Args {
     /// Let this Package be uninstalled where its removal is held; with --seed, only there
     #[arg(value_parser = super::parse_name, conflicts_with = "consumer")]

@@ -11,8 +11,12 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use sower_deliver::{connect, explain};
+use sower_fleet::Mirror;
 use sower_proto::{Package, Seed, names};
 use sower_runtime::Decoded;
+
+use super::output::plain;
+use crate::suggest;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 
@@ -39,7 +43,12 @@ impl HubArgs {
         self.connect_to("hub").await
     }
 
-    /// Likewise for any cluster. `role` is what errors call it.
+    /// A live copy of the hub.
+    pub(super) async fn mirror(&self) -> anyhow::Result<Mirror> {
+        Mirror::start(self.connect().await?, self.namespace()).await
+    }
+
+    /// As [`Self::connect`], for any cluster. `role` is what errors call it.
     pub(super) async fn connect_to(&self, role: &str) -> anyhow::Result<Client> {
         Ok(self.reach(role).await?.1)
     }
@@ -93,7 +102,7 @@ pub(super) async fn seed(seeds: &Api<Seed>, name: &str) -> anyhow::Result<Seed> 
     let found =
         seeds.get_opt(name).await.map_err(|error| anyhow!("cannot read Seed {name}: {}", explain(&error)))?;
     let found = found.filter(|seed| !seed.labels().contains_key(names::COPY_LABEL));
-    found.with_context(|| format!("the hub has no Seed {name}; `sower status` lists them"))
+    or_missing(seeds, name, found).await
 }
 
 /// Annotates `object`, or with `None` takes the annotation off, unless another has taken its name.
@@ -118,7 +127,31 @@ pub(super) async fn package(packages: &Api<Package>, name: &str) -> anyhow::Resu
         .get_opt(name)
         .await
         .map_err(|error| anyhow!("cannot read Package {name}: {}", explain(&error)))?;
-    found.with_context(|| format!("the hub has no Package {name}; `sower status` lists them"))
+    or_missing(packages, name, found).await
+}
+
+async fn or_missing<K>(api: &Api<K>, name: &str, found: Option<K>) -> anyhow::Result<K>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
+{
+    if let Some(found) = found {
+        return Ok(found);
+    }
+    let listed = api.list_metadata(&ListParams::default().labels(&format!("!{}", names::COPY_LABEL))).await;
+    Err(missing(&K::kind(&()), name, listed.iter().flatten().map(ResourceExt::name_any)))
+}
+
+/// The error for a name that is none of `known`.
+pub(super) fn missing<S: AsRef<str>>(
+    kind: &str,
+    name: &str,
+    known: impl IntoIterator<Item = S>,
+) -> anyhow::Error {
+    anyhow!(
+        "the hub has no {kind} {}; {}",
+        plain(name),
+        suggest::or(name, known, "`sower status` lists them")
+    )
 }
 
 /// The objects that match the field selector `fields` and can be read.

@@ -1,4 +1,5 @@
-//! The command line. It exits with 0 on success, 1 on failure and 2 on wrong usage.
+//! The command line. It exits with 0 on success, 1 on failure and 2 on wrong usage, and with 3 for a plan
+//! that has what `--fail-on` names.
 
 mod confirm;
 mod hub;
@@ -17,14 +18,17 @@ mod rollout;
 mod run;
 #[cfg(feature = "sandbox")]
 mod sandbox;
+mod screen;
 mod seed;
 mod status;
 mod tree;
+mod ui;
 mod watch;
+mod why;
 
 use std::{io, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use sower_proto::names;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -54,11 +58,15 @@ enum Command {
     Package(package::Args),
     /// Show the fleet, problems first
     Status(status::Args),
+    /// Show why an add-on is on a seed, what it waits for, or why it is not there
+    Why(why::Args),
+    /// Serve a dashboard on loopback
+    Ui(ui::Args),
     /// Show the live actors of all replicas
     Tree(tree::Args),
     /// Have seeds probed, read and planned now
     Requeue(requeue::Args),
-    /// Show which Installations the objects in files call for
+    /// Show what applying files to the hub would change on which seeds
     Plan(plan::Args),
     /// Print sower's objects for those of Gardener, Kyma, identitatem and Open Cluster Management
     Import(import::Args),
@@ -70,7 +78,16 @@ enum Command {
     /// Report changes on a seed to the hub's listener
     Watch(watch::Args),
     /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  sower crds | kubectl apply --server-side -f -")]
     Crds(Objects),
+    /// Print completions for a shell
+    #[command(
+        after_help = "Examples:\n  source <(sower completions bash)\n  sower completions fish > ~/.config/fish/completions/sower.fish"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command that the process's arguments name.
@@ -85,20 +102,28 @@ pub fn main() -> ExitCode {
         Command::Seed(command) => block_on(seed::run(command, &hub)),
         Command::Package(args) => package::run(args, &hub),
         Command::Status(args) => block_on(status::run(&args, &hub)),
+        Command::Why(args) => block_on(why::run(&args, &hub)),
+        Command::Ui(args) => block_on(ui::run(args, &hub)),
         Command::Tree(args) => block_on(tree::run(&args, &hub)),
         Command::Requeue(args) => block_on(requeue::run(&args, &hub)),
-        Command::Plan(args) => plan::run(&args, &hub),
+        Command::Plan(args) => block_on(plan::run(&args, &hub)),
         Command::Import(args) => import::run(&args),
         Command::Rollout(command) => block_on(rollout::run(&command, &hub)),
         Command::Confirm(args) => block_on(confirm::run(&args, &hub)),
         Command::Watch(args) => watch::run(&args, &hub),
         Command::Crds(format) => format.print(&sower_proto::crds()),
+        Command::Completions { shell } => {
+            // The generator would panic on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "sower", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(&format!("error: {error:#}"));
-            ExitCode::FAILURE
+            if error.is::<plan::Unwelcome>() { ExitCode::from(3) } else { ExitCode::FAILURE }
         }
     }
 }
@@ -130,4 +155,33 @@ fn parse_name(text: &str) -> Result<String, &'static str> {
 fn parse_namespace(text: &str) -> Result<String, &'static str> {
     let valid = names::is_dns_label(text).then(|| text.to_owned());
     valid.ok_or("use at most 63 lower-case letters, digits and '-', with a letter or digit at each end")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(command: &clap::Command) {
+        if command.has_subcommands() {
+            return command.get_subcommands().for_each(check);
+        }
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<_> = help
+            .split(['\n', '|', '(', ')', '>'])
+            .filter(|it| it.trim_start().starts_with("sower "))
+            .collect();
+        assert!(!examples.is_empty(), "{} has no example", command.get_name());
+        for example in examples {
+            assert_eq!(
+                Cli::try_parse_from(example.split_whitespace()).err().map(|it| it.to_string()),
+                None,
+                "{example}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        check(&Cli::command());
+    }
 }

@@ -1,10 +1,16 @@
 //! Printing.
 
-use std::io::{self, Write};
+use std::{
+    fmt::Debug,
+    io::{self, IsTerminal, Write},
+    sync::LazyLock,
+};
 
 use clap::ValueEnum;
+use console::Style;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tabwriter::TabWriter;
 
 /// The flag of commands that print Kubernetes objects.
 #[derive(clap::Args)]
@@ -36,7 +42,7 @@ impl Objects {
 }
 
 /// Each document begins with a marker, so that the output of several commands can be joined.
-fn document(object: &Value) -> anyhow::Result<String> {
+pub(super) fn document(object: &Value) -> anyhow::Result<String> {
     let options = serde_saphyr::ser_options! {
         prefer_block_scalars: !has_leading_tab(object),
         folded_wrap_chars: usize::MAX,
@@ -77,12 +83,52 @@ pub(super) fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
+/// `text` in `style` on a terminal, unless NO_COLOR is set.
+pub(super) fn paint(style: Style, text: &str) -> String {
+    static IS_ON: LazyLock<bool> = LazyLock::new(|| {
+        let variable = |name| std::env::var_os(name).unwrap_or_default();
+        io::stdout().is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+    });
+    style.force_styling(*IS_ON).apply_to(text).to_string()
+}
+
+/// The name of a state, in its colour.
+pub(super) fn state(state: impl Debug) -> String {
+    let (name, style) = (format!("{state:?}"), Style::new());
+    let style = match &*name {
+        "Ready" => style.green(),
+        "Stalled" => style.red().bold(),
+        "Unwanted" => style.dim(),
+        _ => style.yellow(),
+    };
+    paint(style, &name)
+}
+
+/// Lines up the cells of `rows`, which are parted by tabs.
+pub(super) fn columns(rows: &[String]) -> anyhow::Result<String> {
+    let mut out = TabWriter::new(Vec::new()).padding(3).ansi(true);
+    out.write_all(rows.join("\n").as_bytes())?;
+    Ok(String::from_utf8(out.into_inner()?)?)
+}
+
+/// The first few of `names`, and how many more there are.
+pub(super) fn sample<S: AsRef<str>>(names: &[S]) -> String {
+    let shown: Vec<_> = names.iter().take(if names.len() > 4 { 3 } else { 4 }).map(AsRef::as_ref).collect();
+    let more = (shown.len() < names.len()).then(|| format!(" and {} more", names.len() - shown.len()));
+    plain(&(shown.join(", ") + &more.unwrap_or_default()))
+}
+
 /// Writes to standard output. A reader that has left, as `head` does, is no error.
 pub(super) fn print(text: &str) -> anyhow::Result<()> {
+    Ok(write(text).map(drop)?)
+}
+
+/// Returns whether there is still a reader.
+pub(super) fn write(text: &str) -> io::Result<bool> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+        written => Ok(written.is_ok()),
     }
 }
 

@@ -27,16 +27,19 @@ pub(super) struct Args {
 }
 
 impl Args {
+    pub(super) fn name(&self) -> String {
+        self.replica_name.clone().unwrap_or_else(|| Settings::default().replica_name)
+    }
+
     /// Adds to `settings`.
     pub(super) fn bind(self, settings: Settings) -> anyhow::Result<Settings> {
-        let Self { replica_name, mesh, mesh_advertise, lease_duration } = self;
+        let (replica_name, Self { mesh, mesh_advertise, lease_duration, .. }) = (self.name(), self);
         ensure!(
             mesh_advertise.is_some() || !mesh.ip().is_unspecified(),
             "--mesh {mesh} is no address that other replicas can reach; give that in --mesh-advertise"
         );
         let socket = TcpListener::bind(mesh)
             .with_context(|| format!("cannot listen on {mesh}; choose another address with --mesh"))?;
-        let replica_name = replica_name.unwrap_or(settings.replica_name);
         tracing::info!(replica = replica_name, address = %socket.local_addr()?, "listening for other replicas");
         Ok(Settings {
             replica_name,

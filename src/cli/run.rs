@@ -17,6 +17,9 @@ use super::{HubArgs, listen, replica};
 use crate::telemetry::{LogFormat, Telemetry};
 
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  sower run --context hub\n  sower run --http :8080 --removal-grace 5m\n\nThe OTEL_* variables say where traces and metrics go."
+)]
 pub(super) struct Args {
     /// Where to serve /healthz, /readyz and /metrics; `:8080` means every interface
     #[arg(long, env = "SOWER_HTTP", default_value = "127.0.0.1:8080", value_name = "ADDR", value_parser = parse_address)]
@@ -55,17 +58,17 @@ pub(super) struct Logs {
 }
 
 impl Logs {
-    pub(super) fn install(&self) -> anyhow::Result<Telemetry> {
-        Telemetry::install(self.log_format, self.log_level)
+    pub(super) fn install(&self, instance: Option<&str>) -> anyhow::Result<Telemetry> {
+        Telemetry::install(self.log_format, self.log_level, instance)
     }
 }
 
 pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let _telemetry = args.logs.install()?;
-    super::block_on(serve(args, hub))
+    let telemetry = args.logs.install(Some(&args.replica.name()))?;
+    super::block_on(serve(args, hub, &telemetry))
 }
 
-async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
+async fn serve(args: Args, hub: &HubArgs, telemetry: &Telemetry) -> anyhow::Result<()> {
     let Args {
         http,
         worker_name,
@@ -83,7 +86,7 @@ async fn serve(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
         listener.with_context(|| format!("cannot listen on {http}; choose another address with --http"))?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), http = %listener.local_addr()?, worker_name, "starting");
     let (serving, fleet) = watch::channel(None);
-    tokio::spawn(axum::serve(listener, crate::http::routes(fleet)).into_future());
+    tokio::spawn(axum::serve(listener, crate::http::routes(fleet, telemetry.registry.clone())).into_future());
 
     let helm = Helm { deadline: render_timeout, ..Helm::default() };
     let runtime = Runtime::start().await?;

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    net::SocketAddr,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     time::Duration,
@@ -9,11 +10,17 @@ use std::{
 
 use anyhow::Context;
 use futures::future::try_join_all;
+use sower_fleet::Mirror;
+use tokio::net::TcpListener;
 
 use super::{HubArgs, output};
-use crate::sandbox::{Binaries, Cluster, Folder, Replicas, User, example};
+use crate::{
+    sandbox::{Binaries, Cluster, Folder, Replicas, User, example},
+    ui::{self, Dashboard},
+};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  sower sandbox\n  sower sandbox --seeds 5 --replicas 3 --empty")]
 pub(super) struct Args {
     /// How many seeds to start beside the hub; each takes about 400 MB of memory
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=20))]
@@ -66,7 +73,11 @@ async fn serve(args: &Args, namespace: &str, folder: &Path, binaries: &Binaries)
         example::install(&client, &folder.join("example")).await?;
     }
     example::await_ready(&client).await?;
-    output::print(&welcome(args, namespace, folder, &clusters, &replicas)?)?;
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let (address, dashboard) =
+        (listener.local_addr()?, Dashboard::new(Mirror::start(client, namespace).await?, None));
+    tokio::spawn(axum::serve(listener, ui::routes(dashboard)).into_future());
+    output::print(&welcome(args, namespace, folder, &clusters, &replicas, address)?)?;
 
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -83,11 +94,13 @@ fn welcome(
     folder: &Path,
     clusters: &[Cluster],
     replicas: &Replicas,
+    dashboard: SocketAddr,
 ) -> anyhow::Result<String> {
     let path = |name: &str| anyhow::Ok(shlex::try_quote(&folder.join(name).to_string_lossy())?.into_owned());
     let mut lines =
         vec![format!("\nThe fleet is Ready. Each cluster is a real API server, and a context:\n")];
     lines.extend(clusters.iter().map(|cluster| format!("  {:8}{}", cluster.name(), cluster.address())));
+    lines.push(format!("\nThe dashboard is at http://{dashboard}/"));
     lines.push("\nTo reach them, in another terminal:\n".to_owned());
     lines.push(format!("  export KUBECONFIG={} PATH={}:$PATH", path("kubeconfig")?, path("bin")?));
     if namespace != sower_proto::names::DEFAULT_NAMESPACE {

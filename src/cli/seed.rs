@@ -18,6 +18,7 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  sower seed add eu-1 --from eu-1.kubeconfig --label env=prod")]
     Add(Add),
     /// Delete a Seed and the Secret that `seed add` made, and wait until its add-ons are uninstalled
+    #[command(after_help = "Examples:\n  sower seed remove eu-1\n  sower seed remove eu-1 --orphan")]
     Remove(retire::Args),
 }
 

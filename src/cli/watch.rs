@@ -11,7 +11,8 @@ use crate::reporter;
 #[derive(clap::Args)]
 #[command(
     after_help = "Here --kubeconfig, --context and --namespace name the seed and sower's namespace on it.\n\
-    What to watch, where to report and with which certificate is read from there."
+    What to watch, where to report and with which certificate is read from there.\n\n\
+    Example:\n  sower watch --context eu-1"
 )]
 pub(super) struct Args {
     #[command(flatten)]
@@ -19,7 +20,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, seed: &HubArgs) -> anyhow::Result<()> {
-    let _telemetry = args.logs.install()?;
+    let _telemetry = args.logs.install(None)?;
     super::block_on(async {
         let (stop, runtime) = (super::stop_signal()?, Runtime::start().await?);
         let work = async {

@@ -1,7 +1,7 @@
 //! A hub that exists only as files.
 
 pub(crate) mod outcome;
-mod placing;
+pub(crate) mod placing;
 pub(crate) mod schema;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -24,29 +24,36 @@ pub(crate) const API_VERSION: &str = "sower.dev/v1alpha1";
 /// The hub as it would be with sower's objects among `found` on it. `home` is sower's namespace, and
 /// `default` that of objects which name none.
 pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Result<Index> {
-    let (mut index, mut seen) = (Index::new(home), BTreeMap::new());
+    let mut index = Index::new(home);
     // The files do not say how sower is run, unless a reporter's Installation is among them.
     let mut reporters = found
         .iter()
         .filter_map(|it| serde_json::from_value(it.object["spec"]["release"]["reporter"].clone()).ok());
     index.listener = Some(reporters.next_back().unwrap_or_default());
+    for (id, item) in identify(found, default)? {
+        add(&mut index, &id, item.object.clone()).map_err(|why| anyhow!("{item}: {why}"))?;
+    }
+    placing::settle(&mut index, jiff::Timestamp::now());
+    Ok(index)
+}
+
+/// sower's objects among `found`, each once. `default` is the namespace of those which name none.
+pub(crate) fn identify<'a>(found: &'a [Found], default: &str) -> anyhow::Result<Vec<(Reason, &'a Found)>> {
+    let (mut all, mut seen) = (Vec::new(), BTreeMap::new());
     for item in found.iter().filter(|it| it.kind().0 == "sower.dev") {
-        let (kind, mut object) = (item.kind().1, item.object.clone());
+        let kind = item.kind().1;
         let namespace = Some(item.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
         let namespace = [Consumer::SHOOT, Consumer::ENTRY, "Placement", "Assignment", "Strategy"]
             .contains(&kind)
             .then(|| namespace.to_owned());
         let id = Reason { namespace, ..Reason::new(kind, item.text("/metadata/name")) };
-        if let Some(first) = seen.insert(id.clone(), item).filter(|first| first.object != item.object) {
-            return Err(anyhow!("{item}: it is also in {}, with other content", first.file));
+        match seen.insert(id.clone(), item) {
+            None => all.push((id, item)),
+            Some(first) if first.object == item.object => {}
+            Some(first) => return Err(anyhow!("{item}: it is also in {}, with other content", first.file)),
         }
-        // sower would put its finalizer on it.
-        object["metadata"]["finalizers"] = json!([names::FINALIZER]);
-        object["metadata"]["namespace"] = json!(id.namespace);
-        add(&mut index, &id, object).map_err(|why| anyhow!("{item}: {why}"))?;
     }
-    placing::settle(&mut index, jiff::Timestamp::now());
-    Ok(index)
+    Ok(all)
 }
 
 /// Says what the hub would refuse in one of sower's objects.
@@ -75,10 +82,14 @@ pub(crate) fn check(object: &mut Value) -> Result<(), String> {
     schema::check(object)
 }
 
-fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> {
+/// Checks `object`, and puts it into `index`.
+pub(crate) fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> {
     fn typed<K: DeserializeOwned>(object: Value) -> Result<K, String> {
         serde_json::from_value(object).map_err(|error| error.to_string())
     }
+    // sower would put its finalizer on it.
+    object["metadata"]["finalizers"] = json!([names::FINALIZER]);
+    object["metadata"]["namespace"] = json!(id.namespace);
     check(&mut object)?;
     let (name, consumer) = (id.name.clone(), |it: Consumer| Some(Ok(Arc::new(it))));
     let key = sower_plan::placing::key(id.namespace.as_deref().unwrap_or_default(), &name);
@@ -140,7 +151,19 @@ fn add_package(index: &mut Index, name: String, package: &Package) {
             fetched: None,
             reads_capabilities,
         };
-        let revision = known.revision.clone().ok().filter(|_| is_remote).unwrap_or_else(|| spec.name());
+        (known.revision.clone().ok().filter(|_| is_remote).unwrap_or_else(|| spec.name()), spec)
+    });
+    set_package(index, name, known, revision);
+}
+
+/// `revision` is the name and the spec of that Package's, or why it has none.
+pub(crate) fn set_package(
+    index: &mut Index,
+    name: String,
+    known: PackageInfo,
+    revision: Result<(String, PackageRevisionSpec), Verdict>,
+) {
+    let revision = revision.map(|(revision, spec)| {
         index
             .revisions
             .insert(revision.clone(), Ok(RevisionInfo::from(&PackageRevision::new(&revision, spec)).into()));

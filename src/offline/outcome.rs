@@ -25,6 +25,30 @@ pub(crate) struct Planned {
     /// Why one that nothing wants is kept, or is not deleted at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) held_by: Option<String>,
+    /// The Helm hooks that would run, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) hooks: Vec<String>,
+    /// What would become of its objects, if that was asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) objects: Option<Vec<Changed>>,
+}
+
+/// One object on a seed.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) struct Changed {
+    pub(crate) object: String,
+    /// `create`, `update`, `recreate`, `delete`, `keep` or `refuse`.
+    pub(crate) action: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) note: Option<String>,
+    /// A unified diff of its YAML, with Secret values masked.
+    pub(crate) diff: String,
+}
+
+impl Planned {
+    fn new(spec: InstallationSpec, action: &'static str, held_by: Option<String>) -> Self {
+        Self { spec, action, held_by, hooks: Vec::new(), objects: None }
+    }
 }
 
 #[derive(Serialize)]
@@ -46,7 +70,7 @@ impl Outcome {
         }
         for stray in index.installations.all().filter(|it| !index.seeds.contains_key(&it.spec.seed_name)) {
             let held_by = Some(format!("there is no Seed {}", stray.spec.seed_name));
-            outcome.installations.push(Planned { spec: stray.spec.clone(), action: "keep", held_by });
+            outcome.installations.push(Planned::new(stray.spec.clone(), "keep", held_by));
         }
         outcome.add_brakes(index);
         // These hold without any seed.
@@ -100,14 +124,22 @@ impl Outcome {
         // What is held only by what goes too, goes after it.
         let wanted: Vec<_> =
             plan.installations.values().filter(|it| !it.reasons.is_empty()).cloned().collect();
+        // A consumer's objects are what keeps its extension in use.
+        let going = plan
+            .installations
+            .values()
+            .filter(|it| it.reasons.is_empty() && it.consumer.is_some() && !it.retain);
+        let freed: BTreeSet<_> =
+            going.flat_map(|it| &it.release).flat_map(|it| it.depends_on.clone()).collect();
         for (name, spec) in plan.installations {
             let present = index.installations.on(seed).get(&name).and_then(|it| it.as_ref().ok());
             let hold = plan.holds.remove(&name);
             let is_needed =
                 wanted.iter().flat_map(|it| &it.release).any(|it| it.depends_on.contains(&spec.name));
             let lasts = |hold: &Verdict| {
-                hold.reason == "Required"
-                    && (is_needed || present.is_some_and(|it| summary::in_use(it).is_some()))
+                let is_in_use =
+                    present.is_some_and(|it| summary::in_use(it).is_some()) && !freed.contains(&spec.name);
+                hold.reason == "MayBeWanted" || (hold.reason == "Required" && (is_needed || is_in_use))
             };
             let held_by = hold
                 .as_ref()
@@ -123,7 +155,7 @@ impl Outcome {
                 Some(present) if spec.reasons.is_empty() || present.spec == spec => "keep",
                 Some(_) => "update",
             };
-            self.installations.push(Planned { spec, action, held_by });
+            self.installations.push(Planned::new(spec, action, held_by));
         }
     }
 
@@ -149,7 +181,12 @@ impl Outcome {
         }
     }
 
-    fn add_problem(&mut self, of: Reason, seed: Option<&str>, Verdict { reason, message, .. }: Verdict) {
+    pub(crate) fn add_problem(
+        &mut self,
+        of: Reason,
+        seed: Option<&str>,
+        Verdict { reason, message, .. }: Verdict,
+    ) {
         self.problems.push(Problem { of, seed_name: seed.map(str::to_owned), reason, message });
     }
 }

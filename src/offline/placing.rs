@@ -17,7 +17,7 @@ fn key(metadata: &ObjectMeta) -> String {
     )
 }
 
-pub(super) fn settle(index: &mut Index, now: Timestamp) {
+pub(crate) fn settle(index: &mut Index, now: Timestamp) {
     index.strategies.retain(|_, it| it.iter().all(|it| placing::owner(&it.metadata).is_none()));
     for (name, entry) in &mut index.assignments {
         let Some(assignment) = entry.as_mut().ok().filter(|it| it.metadata.deletion_timestamp.is_none())

@@ -51,7 +51,7 @@ pub(crate) const THINGS_TO_TRY: Tries = [
         "Give one seed a broken image, and ask what is wrong.",
         &[
             "kubectl label seed seed-1 hello-tag=broken",
-            "kubectl wait --for=condition=Ready=false seed/seed-1 && sower status",
+            "kubectl wait --for=condition=Ready=false seed/seed-1 && sower why seed-1 hello",
         ],
     ),
 ];

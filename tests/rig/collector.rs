@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use axum::{Router, body::Bytes, routing::post};
 use opentelemetry_proto::tonic::{
     collector::trace::v1::ExportTraceServiceRequest,
+    common::v1::any_value::Value,
     trace::v1::{ResourceSpans, Span},
 };
 use prost::Message;
@@ -36,5 +37,14 @@ impl Collector {
 
     pub(crate) fn resource(&self) -> String {
         format!("{:?}", self.exports.lock().unwrap()[0].resource)
+    }
+}
+
+/// Empty if `span` lacks it.
+pub(crate) fn attribute(span: &Span, key: &str) -> String {
+    match span.attributes.iter().find(|it| it.key == key).and_then(|it| it.value.as_ref()?.value.as_ref()) {
+        Some(Value::StringValue(text)) => text.clone(),
+        Some(Value::IntValue(number)) => number.to_string(),
+        _ => String::new(),
     }
 }

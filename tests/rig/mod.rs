@@ -1,6 +1,7 @@
 //! One test's use of the shared clusters.
 
 mod account;
+mod browser;
 mod collector;
 mod demand;
 mod gate;
@@ -31,7 +32,8 @@ use tokio::{
 
 pub(crate) use self::{
     account::CHART,
-    collector::Collector,
+    browser::Browser,
+    collector::{Collector, attribute},
     gate::canary,
     helpers::{SOWER, data, eventually, failed, mentions, offline, run, serve, succeeded, write_files},
     kube::Kube,
@@ -160,11 +162,21 @@ impl Rig {
 
     /// Runs a command of sower against the hub.
     pub(crate) async fn cli(&self, arguments: &[&str], input: &str) -> Output {
-        let mut command = Command::new(SOWER);
+        run(&mut Command::from(self.cli_command(arguments)), input).await
+    }
+
+    pub(crate) fn cli_command(&self, arguments: &[&str]) -> std::process::Command {
+        let mut command = std::process::Command::new(SOWER);
+        command.args(arguments).env("KUBECONFIG", self.hub.cluster.kubeconfig_file(User::Admin));
         command
-            .env("KUBECONFIG", self.hub.cluster.kubeconfig_file(User::Admin))
-            .env("SOWER_NAMESPACE", &self.ns);
-        run(command.args(arguments), input).await
+            .env("SOWER_NAMESPACE", &self.ns)
+            .envs(self.binaries.helm.parent().map(|folder| ("PATH", folder)));
+        command
+    }
+
+    /// What a command prints with `-o json`.
+    pub(crate) async fn json(&self, arguments: &[&str], input: &str) -> Value {
+        succeeded(self.cli(&[arguments, &["-o", "json"]].concat(), input).await).parse().unwrap()
     }
 
     pub(crate) async fn add_seed(&self, name: &str, kubeconfig: &str) {

@@ -6,10 +6,14 @@ use sower::sandbox::{Service, Signal};
 
 use super::{Rig, eventually};
 
-/// A figure from `/metrics`.
+/// A figure from `/metrics`, summed over its labels.
 pub(crate) async fn metric(replica: &Service, name: &str) -> Option<usize> {
     let (_, text) = replica.read("/metrics").await?;
-    text.lines().find_map(|line| line.strip_prefix(&format!("sower_{name} "))?.parse().ok())
+    let series = text
+        .lines()
+        .filter_map(|line| line.strip_prefix(&format!("sower_{name}")))
+        .filter(|it| it.starts_with([' ', '{']));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).reduce(|sum, it| sum + it)
 }
 
 impl Rig {

@@ -314,6 +314,22 @@ impl Remote<'_> {
         merged.map_err(|error| self.failure("patch", error))
     }
 
+    /// What applying `body` by force would make of the object. `None` if its namespace is not there yet.
+    pub(crate) async fn would_apply(
+        &self,
+        body: &Value,
+        manager: &str,
+    ) -> Result<Option<DynamicObject>, Failure> {
+        match self
+            .api
+            .patch(&self.id.name, &PatchParams::apply(manager).force().dry_run(), &Patch::Apply(body))
+            .await
+        {
+            Err(error) if has_code(&error, 404) => Ok(None),
+            tried => tried.map(Some).map_err(|error| self.failure("apply", error)),
+        }
+    }
+
     /// Whether the server would create `body`, were the name free. It checks the name last.
     pub(crate) async fn would_create(&self, body: &Value) -> Result<(), Failure> {
         let object = serde_json::from_value(body.clone());

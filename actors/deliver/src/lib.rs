@@ -29,7 +29,7 @@ pub mod yaml;
 
 pub use capabilities::Capabilities;
 pub use cluster::Cluster;
-pub use delivery::{Delivery, Intents, Memory, Options, Outcome, Watches};
+pub use delivery::{Delivery, Difference, Intents, Memory, Options, Outcome, Unwatched, Watches};
 pub use discovery::{Kind, served};
 pub use failure::{Failure, explain};
 pub use namespace::Home;

@@ -33,6 +33,7 @@ mod inquiry;
 mod installation;
 mod listener;
 mod mesh;
+mod metrics;
 mod module_set;
 mod package;
 mod placement;
@@ -59,8 +60,12 @@ use sower_proto::{
 };
 use sower_runtime::{Cause, Family, Membership, Mesh, Replica, Runtime};
 
-pub use crate::listener::Listen;
 use crate::shared::Shared;
+pub use crate::{
+    hub::Mirror,
+    listener::Listen,
+    package::values::{snapshot_values, values_snapshot},
+};
 
 /// How a fleet is run.
 pub struct Settings {
@@ -133,6 +138,7 @@ impl Fleet {
         hub::prepare(&connect::client(hub.clone(), connect::CALL_DEADLINE)?, &settings.namespace).await?;
         let shared = Arc::new(Shared::new(runtime, hub.clone(), settings)?);
         let fleet = Self::join(runtime, hub, shared.clone()).await?;
+        metrics::observe(&shared);
         runtime.register(&shared.seeds, seed::Seeds(shared.clone())).await?;
         runtime.register(&shared.packages, package::Packages(shared.clone())).await?;
         runtime.register(&shared.secrets, secret::Secrets(shared.clone())).await?;

@@ -1,8 +1,10 @@
 //! Configurations as a source of wants.
 
-use sower_proto::{Component, ConfigurationSpec, InstallationSpec, Reason, Seed, condition::Verdict};
+use sower_proto::{
+    Component, ConfigurationSpec, InstallationSpec, LabelSelector, Reason, Seed, condition::Verdict,
+};
 
-use crate::{Answer, Index, Source, Wants};
+use crate::{Answer, Index, Mention, Source, Wants};
 
 /// Every seed that a Configuration selects gets its components.
 pub struct Baseline;
@@ -41,6 +43,23 @@ impl Source for Baseline {
         answers
     }
 
+    fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<Mention> {
+        let mut all = Vec::new();
+        for (name, configuration) in
+            index.configurations.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?)))
+        {
+            let spec = &configuration.spec;
+            for Component { install, feature_gate } in &spec.components {
+                let off = feature_gate.as_ref().filter(|gate| spec.feature_gates.get(*gate) == Some(&false));
+                let why = selects(&spec.seed_selector, seed).and_then(|why| {
+                    off.map_or(Ok(why), |gate| Err(format!("its feature gate {gate} is off")))
+                });
+                all.push(Mention::new(Reason::new(Self::KIND, name), install, seed, why));
+            }
+        }
+        all
+    }
+
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, _: &Seed, index: &Index) -> bool {
         index.configurations.get(&of.name).into_iter().flatten().any(|configuration| {
             let spec = &configuration.spec;
@@ -52,6 +71,16 @@ impl Source for Baseline {
                     .iter()
                     .any(|it| !is_off(it) && unwanted.package() == Some(&it.install.package))
         })
+    }
+}
+
+/// In words, whether a source's `seedSelector` matches `seed`. One that is broken may.
+pub(crate) fn selects(selector: &LabelSelector, seed: &Seed) -> Result<String, String> {
+    match selector.objection(|key| seed.metadata.labels.as_ref()?.get(key)) {
+        _ if selector.check().is_err() => Ok("it may select the seed".to_owned()),
+        Some(objection) => Err(format!("its seedSelector {objection}")),
+        None if *selector == LabelSelector::default() => Ok("it selects every seed".to_owned()),
+        None => Ok(format!("it selects {selector}")),
     }
 }
 

@@ -71,7 +71,7 @@ pub struct Index {
     pub assignments: Store<Assignment>,
     /// Strategies.
     pub strategies: Store<Strategy>,
-    /// The Secrets in sower's namespace, without their data. `None` for a hub that exists only as files.
+    /// The Secrets in sower's namespace, without their data. `None` where they cannot be seen.
     pub secrets: Option<Secrets>,
     /// If this worker has a listener: what every reporter is given, besides its own watches.
     pub listener: Option<Reporter>,
@@ -108,6 +108,11 @@ impl Installations {
     pub fn on(&self, seed: &str) -> &Store<Installation> {
         static NONE: Store<Installation> = Store::new();
         self.by_seed.get(seed).unwrap_or(&NONE)
+    }
+
+    /// The seeds that have any.
+    pub fn seeds(&self) -> impl Iterator<Item = &String> {
+        self.by_seed.keys()
     }
 
     /// The seed of the Installation `name`.

@@ -24,6 +24,7 @@ mod secrets;
 mod source;
 mod steps;
 pub mod summary;
+pub mod why;
 
 pub use baseline::Baseline;
 pub use demand::{Consumer, Consumers, OnDemand, RegistrationInfo};
@@ -34,7 +35,7 @@ pub use placing::Assigned;
 pub use planner::{Plan, Planner, Problem};
 pub use reporting::Reporting;
 pub use secrets::{Secrets, ValuesSource};
-pub use source::{Answer, Source, Wants};
+pub use source::{Answer, Mention, Source, Wants};
 pub use steps::{Step, Steps, steps, to_the_second};
 
 #[cfg(test)]

@@ -56,6 +56,11 @@ impl PackageInfo {
         )
     }
 
+    /// What its status says of its present spec, if it has caught up with that.
+    pub fn verdict(&self) -> Option<Verdict> {
+        Verdict::read(&self.status.as_ref()?.conditions, self.metadata.generation)
+    }
+
     /// Whether it is being deleted.
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use sower_proto::{InstallationSpec, Reason, Seed, condition::Verdict};
 
 use crate::{
-    Answer, Assigned, Baseline, Index, Modules, OnDemand, Reporting, Source, draft::Draft, gate, order,
-    placing,
+    Answer, Assigned, Baseline, Index, Mention, Modules, OnDemand, Reporting, Source, draft::Draft, gate,
+    order, placing,
 };
 
 /// The sources that a hub is planned from. The default has the built-in ones.
@@ -120,6 +120,10 @@ impl Planner {
             index.installations.on(seed.metadata.name.as_deref().unwrap_or_default()).values().flatten();
         let installed = present.filter_map(|it| it.spec.package().map(str::to_owned));
         named.chain(Modules::packages(seed, index)).chain(installed).collect()
+    }
+
+    pub(crate) fn mentions(&self, seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<Mention> {
+        self.sources.iter().flat_map(|source| source.mentions(seed, index, now)).collect()
     }
 
     /// By object name: the source object that may be about to take an unwanted Installation over.

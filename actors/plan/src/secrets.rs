@@ -106,7 +106,18 @@ pub(crate) fn values(
     index: &Index,
 ) -> Result<Option<SecretValues>, Verdict> {
     let name = resolve::text(&entry.secret_name, seed)?;
-    let Some(secrets) = &index.secrets else { return Ok(None) };
+    let Some(secrets) = &index.secrets else {
+        // Who cannot see the Secrets takes them to be unchanged.
+        let present = index
+            .installations
+            .using(package)
+            .filter(|it| seed.metadata.name.as_deref() == Some(it.spec.subject()));
+        let mut read = present
+            .filter_map(|it| it.spec.wanted())
+            .filter(|it| it.package == package)
+            .flat_map(|it| &it.values_from);
+        return Ok(read.find(|it| it.entry == place).cloned());
+    };
     let secret = format!("Secret {}/{name}", index.namespace);
     let Some(source) = secrets.source(entry, name) else {
         let missing =

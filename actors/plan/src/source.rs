@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use sower_proto::{Extension, Install, InstallationSpec, Purging, Reason, Seed, condition::Verdict};
 
 use crate::Index;
@@ -17,6 +18,11 @@ pub trait Source: Send + Sync + 'static {
     /// Whether `of`, which cannot say all that it wants, may turn out to want `unwanted`. That then stays.
     fn may_want(&self, _of: &Reason, _unwanted: &InstallationSpec, _seed: &Seed, _index: &Index) -> bool {
         false
+    }
+
+    /// For `sower why`: each add-on that its objects name, and why they do or do not want it on `seed`.
+    fn mentions(&self, _seed: &Seed, _index: &Index, _now: Timestamp) -> Vec<Mention> {
+        Vec::new()
     }
 
     /// Whether it is asked about a seed that is being deleted or is detached.
@@ -73,5 +79,27 @@ impl Wants {
     /// These packages, and nothing else.
     pub fn new(installs: Vec<Install>) -> Self {
         Self { installs, ..Self::default() }
+    }
+}
+
+/// What one source object has to say of one add-on on one seed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mention {
+    /// The source object.
+    pub of: Reason,
+    /// The add-on's name.
+    pub name: String,
+    /// Its Package's name, if it has one.
+    pub package: String,
+    /// Why the object wants it there, or else why it does not.
+    pub why: Result<String, String>,
+}
+
+impl Mention {
+    /// Of what `install` would be on `seed`.
+    pub fn new(of: Reason, install: &Install, seed: &Seed, why: Result<String, String>) -> Self {
+        let written = install.name.as_ref().unwrap_or(&install.package);
+        let name = crate::resolve::text(written, seed).unwrap_or_else(|_| written.clone());
+        Self { of, name, package: install.package.clone(), why }
     }
 }

@@ -41,7 +41,7 @@ pub fn in_use(installation: &Installation) -> Option<Verdict> {
 }
 
 /// Why nothing is delivered to `seed` for now.
-pub(crate) fn out_of_reach(seed: &Seed) -> Option<Verdict> {
+pub fn out_of_reach(seed: &Seed) -> Option<Verdict> {
     let unreached = || Verdict::reconciling("Pending", "waiting for its worker to reach it");
     paused(&seed.metadata).or_else(|| match condition::find(seed.conditions(), condition::REACHABLE) {
         None => Some(unreached()),

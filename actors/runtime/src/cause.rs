@@ -1,17 +1,19 @@
 //! Why an actor is woken.
 
-use std::{collections::HashMap, fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use opentelemetry::{
     Context,
-    propagation::TextMapPropagator,
     trace::{SpanContext, TraceContextExt},
 };
-use opentelemetry_sdk::propagation::TraceContextPropagator;
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-const TRACEPARENT: &str = "traceparent";
+use crate::trace;
 
 /// One reason for a wake-up, with the trace that it belongs to.
 #[derive(Clone, Debug)]
@@ -33,23 +35,26 @@ impl Cause {
         Self::within(&tracing::info_span!(parent: None, "observe", change = &*what), what)
     }
 
+    /// A change that every replica sees. It is in the trace that `traceparent` names, or else begins the one
+    /// that follows from `identity`, such as the object's UID and version.
+    pub fn shared(what: impl Into<Arc<str>>, identity: &str, traceparent: &str) -> Self {
+        let what = what.into();
+        let span = tracing::info_span!(parent: None, "observe", change = &*what);
+        trace::resume(&span, traceparent);
+        Self { what, trace: trace::context_as(&span, identity), is_urgent: false }
+    }
+
     /// A cause from another process, within the trace that its W3C `traceparent` names, if any.
     pub fn received(what: impl Into<Arc<str>>, traceparent: &str) -> Self {
-        let (what, carrier) =
-            (what.into(), HashMap::from([(TRACEPARENT.to_owned(), traceparent.to_owned())]));
+        let what = what.into();
         let span = tracing::info_span!(parent: None, "receive", change = &*what);
-        // This fails only when no tracer is installed.
-        let _ =
-            span.set_parent(TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier));
+        trace::resume(&span, traceparent);
         Self::within(&span, what)
     }
 
     /// Its trace, for [`Cause::received`]. Empty if it has none.
     pub fn traceparent(&self) -> String {
-        let mut carrier = HashMap::new();
-        let context = Context::new().with_remote_span_context(self.trace.clone());
-        TraceContextPropagator::new().inject_context(&context, &mut carrier);
-        carrier.remove(TRACEPARENT).unwrap_or_default()
+        trace::text(&self.trace).unwrap_or_default()
     }
 
     /// The same cause in other words.
@@ -70,7 +75,7 @@ impl Cause {
     }
 
     fn within(span: &Span, what: Arc<str>) -> Self {
-        Self { what, trace: span.context().span().span_context().clone(), is_urgent: false }
+        Self { what, trace: trace::context(span), is_urgent: false }
     }
 }
 
@@ -79,6 +84,7 @@ impl Cause {
 pub struct Causes {
     kept: Vec<Cause>,
     count: u64,
+    first: Option<Instant>,
     is_urgent: bool,
 }
 
@@ -95,8 +101,13 @@ impl Causes {
         self.is_urgent
     }
 
+    pub(crate) fn waited(&self) -> Duration {
+        self.first.map(|it| it.elapsed()).unwrap_or_default()
+    }
+
     pub(crate) fn push(&mut self, cause: &Cause) {
         self.count += 1;
+        self.first.get_or_insert_with(Instant::now);
         self.is_urgent |= cause.is_urgent;
         if self.kept.len() < Self::KEPT {
             self.kept.push(cause.clone());
@@ -105,6 +116,7 @@ impl Causes {
 
     pub(crate) fn extend(&mut self, other: &Self) {
         self.count += other.count;
+        self.first = self.first.or(other.first);
         self.is_urgent |= other.is_urgent;
         self.kept.extend(other.kept.iter().take(Self::KEPT - self.kept.len()).cloned());
     }

@@ -1,13 +1,16 @@
 //! The actor that runs the passes for one key.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
-    ActorType, Backoff, Cause, Causes, Family, Next, Pass, Scope, scope::escalate, tenure::Tenure,
+    ActorType, Backoff, Cause, Causes, Family, Next, Pass, Scope, metrics, scope::escalate, tenure::Tenure,
     tree::Below,
 };
 
@@ -57,10 +60,12 @@ impl<T: ActorType> Actor for Child<T> {
             scope: Scope { owner: me.get_cell(), tenure: self.tenure.clone(), below: self.below.clone() },
         };
         let span = self.span(&pass.causes);
+        let (waited, begun) = (pass.causes.waited(), Instant::now());
         let state = running.state.get_or_insert_default();
         let work = self.actor_type.reconcile(&pass, state).instrument(span.clone());
         let Some(result) = self.tenure.run(work).await else { return Ok(()) };
         self.family.end_pass(&self.key);
+        metrics::pass(T::NAME, waited, begun.elapsed(), result.is_err());
         if !T::IS_QUIET {
             span.in_scope(|| tracing::debug!("pass ended"));
         }

@@ -116,6 +116,11 @@ impl Family {
         self.table.lock().dormant.values_mut().for_each(|keys| keys.retain(|key| exists(key)));
     }
 
+    /// The keys of its actors on this replica.
+    pub fn keys(&self) -> Vec<Arc<str>> {
+        self.table.lock().slots.iter().filter(|(_, it)| it.tenure.is_some()).map(|it| it.0.clone()).collect()
+    }
+
     /// How many actors it has on this replica.
     pub fn count(&self) -> usize {
         self.table.lock().slots.values().filter(|it| it.tenure.is_some()).count()

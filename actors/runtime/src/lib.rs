@@ -52,11 +52,13 @@ mod freshness;
 mod limiter;
 mod membership;
 mod mesh;
+mod metrics;
 mod parent;
 mod root;
 mod scope;
 mod shards;
 mod tenure;
+pub mod trace;
 mod tree;
 mod watch;
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::task::JoinSet;
 
-use crate::{ActorType, Backoff, Crash, Family, child::Child, family::Home, tenure::Tenure};
+use crate::{ActorType, Backoff, Crash, Family, child::Child, family::Home, metrics, tenure::Tenure};
 
 const RESTART: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_mins(2) };
 const PANICS_BEFORE_REPORT: u32 = 3;
@@ -35,6 +35,7 @@ impl<T: ActorType> Actor for Parent<T> {
     type Arguments = ();
 
     async fn pre_start(&self, me: ActorRef<ParentMessage>, (): ()) -> Result<Children, ActorProcessingErr> {
+        metrics::restarts(T::NAME, 0);
         self.family.parent_started(me);
         Ok(Children::default())
     }
@@ -102,6 +103,7 @@ impl<T: ActorType> Parent<T> {
         tenure: Tenure,
     ) -> impl Future<Output = ()> + use<T> {
         let key = crash.key.clone();
+        metrics::restarts(T::NAME, 1);
         let delay = RESTART.delay(panics);
         tracing::error!(actor = T::NAME, %key, panic = crash.message, ?delay, "restarting an actor");
         let actor_type = self.actor_type.clone();

@@ -20,10 +20,15 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Show the waves; on a terminal, follow them to the end
+    #[command(
+        after_help = "Examples:\n  sower rollout status ingress\n  sower rollout status ingress --wait --timeout 1h"
+    )]
     Status(progress::Args),
     /// Give no seed another release, and roll none back
+    #[command(after_help = "Example:\n  sower rollout pause ingress")]
     Pause(Target),
     /// Go on after a pause, or after a failure under `onFailure: Pause`
+    #[command(after_help = "Example:\n  sower rollout resume ingress --retry")]
     Resume {
         #[command(flatten)]
         target: Target,
@@ -32,8 +37,10 @@ pub(super) enum Command {
         retry: bool,
     },
     /// Pass the present wave: its soak, its manual step, or whatever else it waits for
+    #[command(after_help = "Example:\n  sower rollout promote ingress")]
     Promote(Target),
     /// Return the seeds that the present or last rollout has touched, and reject its release
+    #[command(after_help = "Example:\n  sower rollout undo ingress")]
     Undo(Target),
 }
 

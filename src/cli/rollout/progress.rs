@@ -3,15 +3,15 @@
 use std::{io::Write, time::Duration};
 
 use anyhow::{anyhow, bail};
-use console::Term;
 use futures::StreamExt;
 use kube::{
     Api, ResourceExt,
     runtime::{WatchStreamExt, watcher::watch_object},
 };
 use serde_json::{Value, json};
+use sower_plan::why;
 use sower_proto::{
-    LabelSelector, Package, Reported, RolloutState, Wave, WaveStatus,
+    Package, Reported, RolloutState, WaveStatus,
     condition::{Phase, Verdict},
 };
 use tabwriter::TabWriter;
@@ -20,6 +20,7 @@ use super::Target;
 use crate::cli::{
     hub,
     output::{self, plain},
+    screen::Screen,
 };
 
 const BAR: usize = 16;
@@ -37,32 +38,26 @@ pub(in crate::cli) struct Args {
 }
 
 pub(super) async fn run(args: &Args, api: Api<Package>) -> anyhow::Result<()> {
-    let (Target { package: name, format }, terminal) = (&args.target, Term::stdout());
-    let (package, redraws) = (hub::package(&api, name).await?, terminal.is_term() && !format.is_json());
+    let Target { package: name, format } = &args.target;
+    let (package, mut screen) = (hub::package(&api, name).await?, Screen::new(format.is_json()));
     let show = |package: &Package| anyhow::Ok(format.either(&text(package)?, &report(package)));
-    if !args.watch.unwrap_or(redraws || args.timeout.is_some()) {
+    if !args.watch.unwrap_or(screen.redraws() || args.timeout.is_some()) {
         return output::print(&show(&package)?);
     }
     let follow = async {
-        let (mut changes, mut shown) =
-            (std::pin::pin!(watch_object(api, name).default_backoff()), String::new());
+        let mut changes = std::pin::pin!(watch_object(api, name).default_backoff());
         while let Some(change) = changes.next().await {
             let package = match change {
                 Ok(package) => package.ok_or_else(|| anyhow!("Package {name} was deleted"))?,
                 Err(error) => {
                     output::note(&plain(&format!("cannot watch Package {name}, and trying again: {error}")));
-                    shown.clear();
+                    screen.forget();
                     continue;
                 }
             };
             let (now, phase) = (show(&package)?, verdict(&package).phase);
-            if now != shown && (!format.is_json() || phase != Phase::Reconciling) {
-                match redraws {
-                    true => terminal.clear_last_lines(rows(&shown, terminal.size().1.into()))?,
-                    false => output::print(if shown.is_empty() { "" } else { "\n" })?,
-                }
-                output::print(&now)?;
-                shown = now;
+            if !format.is_json() || phase != Phase::Reconciling {
+                screen.show(now)?;
             }
             match phase {
                 Phase::Ready => break,
@@ -76,15 +71,8 @@ pub(super) async fn run(args: &Args, api: Api<Package>) -> anyhow::Result<()> {
     followed.unwrap_or_else(|_| bail!("the rollout of Package {name} is not over yet"))
 }
 
-/// How many rows `text` takes on a terminal that is `width` wide.
-fn rows(text: &str, width: usize) -> usize {
-    text.lines().map(|line| console::measure_text_width(line).div_ceil(width.max(1)).max(1)).sum()
-}
-
 fn verdict(package: &Package) -> Verdict {
-    package
-        .verdict()
-        .unwrap_or_else(|| Verdict::reconciling("Pending", "sower has not acted on its latest change"))
+    package.verdict().unwrap_or_else(Verdict::unseen)
 }
 
 fn report(package: &Package) -> Value {
@@ -105,12 +93,14 @@ fn report(package: &Package) -> Value {
 fn text(package: &Package) -> anyhow::Result<String> {
     let (Verdict { phase, reason, message }, status) =
         (verdict(package), package.status.clone().unwrap_or_default());
-    let mut out = TabWriter::new(Vec::new()).padding(2);
+    let mut out = TabWriter::new(Vec::new()).padding(2).ansi(true);
     let revision = status.revision.map(|it| format!(" at {it}")).unwrap_or_default();
     writeln!(
         out,
-        "{}\n{}",
-        plain(&format!("Package {}{revision}: {phase:?} ({reason})", package.name_any())),
+        "{}: {} ({})\n{}",
+        plain(&format!("Package {}{revision}", package.name_any())),
+        output::state(phase),
+        plain(&reason),
         plain(&message)
     )?;
     let policy = package.spec.policies.rollout.as_ref();
@@ -123,7 +113,7 @@ fn text(package: &Package) -> anyhow::Result<String> {
                 let wave = policy.and_then(|it| it.waves.get(place));
                 let WaveStatus { seeds, done, updating, waiting, failed, away } = *counts;
                 if wave.is_some() || seeds > 0 {
-                    let (number, selects, bar) = (place + 1, plain(&selects(wave, place)), bar(counts));
+                    let (number, selects, bar) = (place + 1, plain(&why::selects(wave, place)), bar(counts));
                     writeln!(
                         out,
                         "{number}\t{selects}\t{bar}\t{done}/{seeds}\t{updating}\t{waiting}\t{failed}\t{away}"
@@ -143,19 +133,6 @@ fn text(package: &Package) -> anyhow::Result<String> {
         writeln!(out, "{}\t{}\t{}", plain(&it.revision), it.at.0, plain(&it.cause))?;
     }
     Ok(String::from_utf8(out.into_inner()?)?.trim_end().to_owned())
-}
-
-fn selects(wave: Option<&Wave>, place: usize) -> String {
-    match wave.map(|it| &it.seed_selector).filter(|it| **it != LabelSelector::default()) {
-        None => if place == 0 { "all" } else { "the rest" }.to_owned(),
-        Some(LabelSelector { match_labels, match_expressions }) => {
-            let labels = match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-            let expressions = match_expressions.iter().map(|it| {
-                format!("{} {:?} {}", it.key, it.operator, it.values.join("|")).trim_end().to_owned()
-            });
-            labels.chain(expressions).collect::<Vec<_>>().join(",")
-        }
-    }
 }
 
 fn bar(counts: &WaveStatus) -> String {
@@ -178,10 +155,5 @@ mod tests {
             bar(&WaveStatus { seeds: 4, done: 2, failed: 1, updating: 1, ..WaveStatus::default() }),
             "[########!!!!>>>>]"
         );
-    }
-
-    #[test]
-    fn a_redraw_covers_the_lines_that_wrapped() {
-        assert_eq!(rows("12345\n\n123456\n", 5), 4);
     }
 }

@@ -3,6 +3,7 @@
 mod deadline;
 mod exec;
 mod kubeconfig;
+mod observe;
 
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use kube::{
 use tower::{BoxError, ServiceBuilder, filter::AsyncFilterLayer, retry::RetryLayer};
 
 pub(crate) use self::kubeconfig::certificates;
-use self::{deadline::DeadlineLayer, exec::Plugin, kubeconfig::seed_config};
+use self::{deadline::DeadlineLayer, exec::Plugin, kubeconfig::seed_config, observe::ObserveLayer};
 pub use self::{deadline::Guard, kubeconfig::KubeContext};
 
 /// The longest that a call may take, retries and body included. For a watch it ends at the headers.
@@ -32,38 +33,46 @@ const PING: Duration = Duration::from_secs(15);
 /// A client for the cluster that a seed's kubeconfig names, or what is wrong with that. Only inline
 /// credentials and the plugins that `allow_exec` admits are accepted, and no error quotes a credential.
 pub fn seed_client(kubeconfig: &[u8], allow_exec: &dyn Fn(&str) -> bool) -> Result<Client, String> {
-    guarded_seed_client(kubeconfig, allow_exec, None)
+    guarded_seed_client("", kubeconfig, allow_exec, None)
 }
 
-/// As [`seed_client`], with a guard on its writes.
+/// As [`seed_client`], with a guard on its writes, and the name of its `seed` on its spans.
 pub fn guarded_seed_client(
+    seed: &str,
     kubeconfig: &[u8],
     allow_exec: &dyn Fn(&str) -> bool,
     guard: Option<Guard>,
 ) -> Result<Client, String> {
     let (config, plugin) = seed_config(kubeconfig, allow_exec)?;
-    build(config, plugin, DeadlineLayer(CALL_DEADLINE, guard)).map_err(|_| {
-        "its certificates or its key cannot be used; give each as PEM in base64, and a key that fits"
-            .to_owned()
-    })
+    build(config, plugin, DeadlineLayer(CALL_DEADLINE, guard), ObserveLayer(Some(seed.into()))).map_err(
+        |_| {
+            "its certificates or its key cannot be used; give each as PEM in base64, and a key that fits"
+                .to_owned()
+        },
+    )
 }
 
 /// A client whose calls and watches share one HTTP/2 connection, and whose calls all end by `deadline`.
 pub fn client(config: Config, deadline: Duration) -> Result<Client, kube::Error> {
-    build(config, None, DeadlineLayer(deadline, None))
+    build(config, None, DeadlineLayer(deadline, None), ObserveLayer(None))
 }
 
 /// As [`client`], with a guard on its writes.
 pub fn guarded_client(config: Config, guard: Guard) -> Result<Client, kube::Error> {
-    build(config, None, DeadlineLayer(CALL_DEADLINE, Some(guard)))
+    build(config, None, DeadlineLayer(CALL_DEADLINE, Some(guard)), ObserveLayer(None))
 }
 
-fn build(config: Config, plugin: Option<Plugin>, deadline: DeadlineLayer) -> Result<Client, kube::Error> {
+fn build(
+    config: Config,
+    plugin: Option<Plugin>,
+    deadline: DeadlineLayer,
+    observe: ObserveLayer,
+) -> Result<Client, kube::Error> {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     if config.proxy_url.is_some() {
         // kube knows how to pass each sort of proxy. Only the hub can be behind one.
-        return Ok(ClientBuilder::try_from(config)?.with_layer(&deadline).build());
+        return Ok(ClientBuilder::try_from(config)?.with_layer(&observe).with_layer(&deadline).build());
     }
 
     let mut tcp = HttpConnector::new();
@@ -95,6 +104,7 @@ fn build(config: Config, plugin: Option<Plugin>, deadline: DeadlineLayer) -> Res
         .option_layer(config.auth_layer()?)
         .option_layer(plugin.map(AsyncFilterLayer::new))
         .layer(config.extra_headers_layer()?)
+        .layer(observe)
         .map_err(BoxError::from)
         .service(http);
     Ok(Client::new(service, config.default_namespace))

@@ -155,7 +155,7 @@ impl<W: Watches> Delivery<'_, W> {
         Ok(())
     }
 
-    async fn place_all(
+    pub(super) async fn place_all(
         &self,
         manifests: &[Manifest],
         defined: &HashMap<GroupKind, bool>,
@@ -193,7 +193,7 @@ impl<W: Watches> Delivery<'_, W> {
 }
 
 /// The objects of the new release followed by those that only earlier ones had, and the new hooks.
-fn inventory(
+pub(super) fn inventory(
     before: &Record,
     rendered: &Rendered,
     manifests: &mut Manifests,

@@ -6,6 +6,8 @@ mod decide;
 mod hooks;
 mod intents;
 mod inventory;
+mod mask;
+mod preview;
 mod prune;
 mod strife;
 mod write;
@@ -16,8 +18,11 @@ use kube::api::DynamicObject;
 use sower_proto::{Release, condition::Verdict, names};
 
 use self::decide::Need;
-pub use self::intents::Intents;
 pub(crate) use self::strife::Strife;
+pub use self::{
+    intents::Intents,
+    preview::{Difference, Unwatched},
+};
 use crate::{
     Cluster, Failure, Kind, ObjectId, Observed, Owner,
     cluster::Remote,

@@ -17,7 +17,12 @@ use super::{
     redact::{redact, strings},
     window::Window,
 };
-use crate::{Capabilities, Failure, Owner, limits, off_thread, record::Objects};
+use crate::{
+    Capabilities, Failure, Owner,
+    hook::{self, Hook},
+    limits, off_thread,
+    record::{Entry, Objects},
+};
 
 const FAILED: &str = "RenderFailed";
 /// A render is kept for the seeds that follow in the same rollout, not for good.
@@ -103,7 +108,7 @@ impl Renderer {
         let mut found = slot.lock().await;
         if found.is_none() {
             let window = Window::new(order.capabilities, None);
-            let first = self.once(revision, order, &window).await;
+            let first = self.once(revision, order, Some(&window)).await;
             if window.was_asked() {
                 *found = Some(Found::PerSeed);
             } else {
@@ -124,7 +129,7 @@ impl Renderer {
         }
         drop(found);
         let window = Window::new(order.capabilities, Some(seed.clone()));
-        let rendered = self.once(revision, order, &window).await;
+        let rendered = self.once(revision, order, Some(&window)).await;
         // A chart that could not read its password would make up a new one.
         window.failure().map_or(rendered.map(Arc::new), Err)
     }
@@ -138,8 +143,8 @@ impl Renderer {
         window: &Window,
     ) -> Result<Arc<Rendered>, Failure> {
         let first = first?;
-        let repeatable =
-            revision.content.source.helm.is_none() || self.once(revision, order, window).await? == first;
+        let repeatable = revision.content.source.helm.is_none()
+            || self.once(revision, order, Some(window)).await? == first;
         Ok(Arc::new(Rendered { repeatable, ..first }))
     }
 
@@ -147,7 +152,7 @@ impl Renderer {
         &self,
         revision: &PackageRevisionSpec,
         order: &Order<'_>,
-        window: &Window,
+        window: Option<&Window>,
     ) -> Result<Rendered, Failure> {
         let (package, release) = (&revision.content, order.release);
         let rendered = async {
@@ -163,7 +168,7 @@ impl Renderer {
             let values: Vec<_> = std::iter::once(own).chain(further).collect();
             let (name, namespace) = (&*order.owner.name, &*order.owner.namespace);
             let job = Job { archive: &archive, values: &values, name, namespace, upgrade: order.upgrade };
-            let output = self.helm.template(&job, Some(window)).await?;
+            let output = self.helm.template(&job, window).await?;
             off_thread(move || Rendered::from_chart(&output)).await
         };
         match rendered.await {
@@ -171,7 +176,7 @@ impl Renderer {
                 Ok(Rendered { ignore: package.ignore.clone(), health: package.health.clone(), ..rendered })
             }
             Err(failure) if failure.is("InvalidPackage") => {
-                let mut secrets = window.secrets();
+                let mut secrets = window.map(Window::secrets).unwrap_or_default();
                 let given = order.secret_values.iter().chain([&package.values, &release.values]);
                 for value in given.flat_map(|it| it.0.values()) {
                     strings(value, &mut secrets);
@@ -184,6 +189,29 @@ impl Renderer {
             }
             Err(failure) => Err(failure),
         }
+    }
+
+    /// The hooks that would run at `events`, in order, as in "pre-upgrade Job migrate". No seed is asked, so
+    /// a hook that depends on what is there may be missed.
+    pub async fn hooks(
+        &self,
+        revision: &PackageRevisionSpec,
+        order: &Order<'_>,
+        events: [&str; 2],
+    ) -> Result<Vec<String>, Failure> {
+        if revision.content.source.helm.is_none() {
+            return Ok(Vec::new());
+        }
+        let mut hooks = self.once(revision, order, None).await?.hooks;
+        hook::sort(&mut hooks);
+        let hooks: Vec<_> =
+            hooks.iter().map(|it| Hook::new(Entry { id: it.id(), ..Entry::default() }, it)).collect();
+        let at = |event: &&str| {
+            let due = hooks.iter().filter(|it| it.events.iter().any(|it| it == event));
+            due.map(|it| format!("{event} {} {}", it.entry.id.kind.kind, it.entry.id.name))
+                .collect::<Vec<_>>()
+        };
+        Ok(events.iter().flat_map(at).collect())
     }
 
     /// Renders a chart once without a seed, and refuses it if it passes a limit. Other faults are let

@@ -2,6 +2,8 @@
 
 mod concern;
 mod events;
+mod mirror;
+pub(crate) mod origin;
 mod read;
 mod route;
 mod setup;
@@ -22,6 +24,7 @@ use sower_plan::{Entry, Index};
 use sower_proto::{ObjectMeta, condition::Verdict, push::Reporter};
 use tokio::sync::watch;
 
+pub use self::mirror::Mirror;
 pub(crate) use self::{
     events::{Severity, record_event},
     setup::{install_crd, prepare},
@@ -59,7 +62,7 @@ pub(crate) struct Hub {
 }
 
 #[derive(Default)]
-struct State {
+pub(crate) struct State {
     index: Index,
 
     /// The kinds that have been listed in full, and whether their watch still works.
@@ -70,6 +73,7 @@ struct State {
     listed_at: Timestamp,
     /// How many objects have been deleted since the keys of other replicas were last swept.
     deleted: usize,
+    origins: origin::Origins,
 }
 
 impl State {

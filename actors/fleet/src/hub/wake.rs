@@ -1,17 +1,81 @@
 //! Waking actors.
 
+use kube::{ResourceExt, core::PartialObjectMeta};
 use sower_plan::{Index, Secrets};
-use sower_proto::StrategyType;
-use sower_runtime::{Cause, Family};
+use sower_proto::{Inquiry, StrategyType};
+use sower_runtime::{Cause, Change, Family, trace};
 
 use super::{
+    Hub, State,
     concern::{Actors, Wake},
     metadata,
+    route::{Audience, News},
 };
 use crate::{Shared, consumer::key};
 
+/// So many deletes.
+const SWEEP_AFTER: usize = 1000;
+
+impl Audience for Shared {
+    fn hub(&self) -> &Hub {
+        &self.hub
+    }
+
+    fn scope(&self) -> (&str, &str) {
+        (&self.settings.namespace, &self.settings.worker_name)
+    }
+
+    fn hear(&self, State { index, origins, deleted, .. }: &mut State, news: News) {
+        match news {
+            News::Changed { wake, origin, what, is_gone } => {
+                send(self, index, *wake, || origins.cause(origin, what));
+                *deleted += usize::from(is_gone);
+                if *deleted >= SWEEP_AFTER {
+                    *deleted = 0;
+                    sweep(self, index);
+                }
+            }
+            News::Read => {
+                tracing::info!(seeds = index.seeds.len(), "read the hub");
+                send(self, index, everyone(index), || Cause::observed("the hub was read"));
+                self.membership.get().inspect(|it| it.look());
+            }
+            // These say when the hub cannot be read.
+            News::Access(why) => {
+                let mut wake = Wake::default();
+                wake.configurations.named.extend(index.configurations.keys().cloned());
+                wake.registrations.named.extend(index.registrations.keys().cloned());
+                send(self, index, wake, || Cause::observed(why));
+            }
+            News::Inquiry(change) if self.is_unnamed() => inquiry(&self.inquiries, *change),
+            News::Inquiry(_) => {}
+        }
+    }
+}
+
+fn inquiry(inquiries: &Family, change: Change<PartialObjectMeta<Inquiry>>) {
+    match change {
+        Change::Applied(inquiry) => {
+            let (name, parent) = (inquiry.name_any(), inquiry.annotations().get(trace::TRACEPARENT));
+            let (identity, parent) = (inquiry.uid().unwrap_or_default(), parent.map_or("", String::as_str));
+            inquiries.wake(&name, &Cause::shared(format!("Inquiry {name} changed"), &identity, parent));
+        }
+        Change::Deleted(gone) => {
+            let name = gone.name.unwrap_or_default();
+            inquiries.retain_dormant(|key| key != name);
+            if inquiries.stats(&name).is_some() {
+                inquiries.wake(&name, &Cause::observed(format!("Inquiry {name} was deleted")));
+            }
+        }
+        Change::Failed(error) => {
+            tracing::warn!(kind = "Inquiry", %error, "a watch on the hub broke; it lists again");
+        }
+        Change::Synced => {}
+    }
+}
+
 /// All who have anything to look after in `index`.
-pub(super) fn everyone(index: &Index) -> Wake {
+fn everyone(index: &Index) -> Wake {
     let Index { seeds, configurations, packages, revisions, installations, registrations, consumers, .. } =
         index;
     // `all` reaches the actors whose objects went while the index was being built anew.
@@ -46,7 +110,7 @@ pub(super) fn everyone(index: &Index) -> Wake {
 }
 
 /// Wakes only what is this worker's.
-pub(super) fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl FnOnce() -> String) {
+fn send(shared: &Shared, index: &Index, mut wake: Wake, cause: impl FnOnce() -> Cause) {
     wake.seeds.named.retain(|name| {
         let serves = index.seeds.get(name).map_or(shared.is_unnamed(), |seed| shared.serves(metadata(seed)));
         // An actor that runs must learn that its Seed has gone, or gone to another worker.
@@ -62,7 +126,7 @@ pub(super) fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl Fn
     }
     let all = by_family(shared, wake);
     if all.iter().any(|(actors, _)| !actors.is_empty()) {
-        let cause = Cause::observed(what());
+        let cause = cause();
         for (Actors { all, named }, family) in all {
             if all {
                 family.enqueue_all(&cause);
@@ -75,7 +139,7 @@ pub(super) fn send(shared: &Shared, index: &Index, mut wake: Wake, what: impl Fn
 }
 
 /// Forgets the keys that wait for another replica's shard, and that a fresh start would not wake.
-pub(super) fn sweep(shared: &Shared, index: &Index) {
+fn sweep(shared: &Shared, index: &Index) {
     for (actors, family) in by_family(shared, everyone(index)) {
         family.retain_dormant(|key| actors.named.contains(key));
     }

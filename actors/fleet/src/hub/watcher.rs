@@ -11,10 +11,12 @@ use sower_proto::{
 };
 use sower_runtime::{ActorType, Change, Feed, Next, Pass, Watch};
 
-use super::{KINDS, State, route};
-use crate::Shared;
+use super::{
+    KINDS, State,
+    route::{self, Audience},
+};
 
-pub(crate) struct Watcher(pub(crate) Arc<Shared>);
+pub(crate) struct Watcher(pub(crate) Arc<dyn Audience>);
 
 pub(crate) enum Event {
     Seed(Box<Change<Seed>>),
@@ -41,27 +43,27 @@ impl ActorType for Watcher {
     type State = Option<(Feed<Event>, [Watch; KINDS.len() + 1])>;
 
     async fn reconcile(&self, pass: &Pass, watches: &mut Self::State) -> anyhow::Result<Next> {
-        let shared = self.0.clone();
+        let (audience, hub, (namespace, worker)) = (self.0.clone(), self.0.hub(), self.0.scope());
         // After a restart the index has missed an event, so it is built anew.
         *watches = None;
         {
-            let (mut state, mut index) = (shared.hub.state.write(), Index::new(&shared.settings.namespace));
+            let (mut state, mut index) = (hub.state.write(), Index::new(namespace));
             (index.listener, index.secrets) = (state.index.listener.take(), Some(Secrets::default()));
             *state = State { index, ..State::default() };
         }
 
-        let (client, all) = (|| self.0.hub.client.clone(), Config::default);
+        let (client, all) = (|| hub.client.clone(), Config::default);
         // No selector can say "absent or empty", and the unnamed worker sums up all seeds anyway.
         // Copies are there if this cluster is also a seed of another hub.
-        let seeds = match &*shared.settings.worker_name {
+        let seeds = match worker {
             "" => all().labels(&format!("!{}", names::COPY_LABEL)),
             worker => all().labels(&format!("{}={worker},!{}", names::WORKER_LABEL, names::COPY_LABEL)),
         };
-        let secrets = Api::namespaced(client(), &shared.settings.namespace);
-        let inquiries = Api::namespaced(client(), &shared.settings.namespace);
+        let secrets = Api::namespaced(client(), namespace);
+        let inquiries = Api::namespaced(client(), namespace);
         // Packages carry whole charts.
         let bulky = || all().page_size(20);
-        let feed = pass.scope().feed(move |event| route::observe(&shared, event)).await?;
+        let feed = pass.scope().feed(move |event| route::observe(&*audience, event)).await?;
         let started = [
             feed.watch(Api::all(client()), seeds, |change| Event::Seed(change.into())),
             feed.watch(Api::all(client()), all(), |change| Event::Configuration(change.into())),

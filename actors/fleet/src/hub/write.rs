@@ -18,9 +18,9 @@ use sower_proto::{
     condition::{self, Phase, Verdict},
     names::{FINALIZER, MANAGER},
 };
-use sower_runtime::{Crash, Next};
+use sower_runtime::{Crash, Next, trace};
 
-use super::{Hub, Severity};
+use super::{Hub, Severity, origin};
 
 /// The object changed or went after it was read. Its watch event is on the way.
 #[derive(Debug, thiserror::Error)]
@@ -83,6 +83,12 @@ fn posted_by_sower() -> PostParams {
     PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() }
 }
 
+fn body<K: Resource + Serialize + Clone>(object: &K) -> serde_json::Result<Vec<u8>> {
+    let mut object = object.clone();
+    origin::carry(object.meta_mut());
+    serde_json::to_vec(&object)
+}
+
 /// The merge patch that puts sower's finalizer on or takes it off, if one is needed and allowed.
 pub(crate) fn finalizer_patch(metadata: &ObjectMeta, wanted: bool) -> Option<Value> {
     let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
@@ -105,17 +111,17 @@ pub(crate) fn crashing(crash: &Crash) -> Verdict {
 }
 
 impl Hub {
-    pub(crate) async fn create<K: Reported + Serialize>(&self, object: &K) -> anyhow::Result<()> {
-        let request = path::<K>(object.meta()).create(&posted_by_sower(), serde_json::to_vec(object)?);
+    pub(crate) async fn create<K: Reported + Serialize + Clone>(&self, object: &K) -> anyhow::Result<()> {
+        let request = path::<K>(object.meta()).create(&posted_by_sower(), body(object)?);
         self.write::<K>("create", name(object.meta()), request).await
     }
 
-    pub(crate) async fn replace<K: Reported + Serialize>(&self, object: &K) -> anyhow::Result<()> {
+    pub(crate) async fn replace<K: Reported + Serialize + Clone>(&self, object: &K) -> anyhow::Result<()> {
         let name = name(object.meta());
         self.write::<K>(
             "update",
             name,
-            path::<K>(object.meta()).replace(name, &posted_by_sower(), serde_json::to_vec(object)?),
+            path::<K>(object.meta()).replace(name, &posted_by_sower(), body(object)?),
         )
         .await
     }
@@ -273,10 +279,17 @@ impl Hub {
         before: Option<&K::Status>,
         status: &K::Status,
     ) -> anyhow::Result<bool> {
-        if before == Some(status) {
+        let with_trace = |status: &K::Status, traceparent| {
+            let mut status = status.clone();
+            if let Some(field) = K::traceparent(&mut status) {
+                *field = traceparent;
+            }
+            status
+        };
+        if before.map(|it| with_trace(it, None)) == Some(with_trace(status, None)) {
             return Ok(false);
         }
-        self.patch_status::<K>(metadata, "/status", json!(status)).await?;
+        self.patch_status::<K>(metadata, "/status", json!(with_trace(status, trace::current()))).await?;
 
         let verdict = |status| Verdict::read(K::conditions_in(status), metadata.generation);
         let (before, now) = (before.and_then(verdict), verdict(status));

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use jiff::Timestamp;
-use kube::{Api, ResourceExt};
+use kube::Api;
 use sower_deliver::explain;
 use sower_proto::{
     Inquiry, InquiryStatus, ReplicaAnswer, Reported, RequeueInquiry, Seed, TreeInquiry,
@@ -49,11 +49,7 @@ impl Inquiries {
                 Err(_) => hub.delete::<Inquiry>(&inquiry.metadata).await.map(|()| Next::Stop),
             };
         }
-        let what = format!("Inquiry {name}");
-        let cause = match inquiry.annotations().get("traceparent") {
-            Some(traceparent) => Cause::received(what, traceparent),
-            None => Cause::new(what),
-        };
+        let cause = Cause::new(format!("Inquiry {name}"));
         let replies = self.ask(&inquiry, &cause).await?;
         let replicas: Vec<_> = replies.iter().flatten().map(answer).collect();
         let silent =

@@ -20,11 +20,13 @@ use sower_deliver::{Cluster, Delivery, Failure, Intents, Memory, Options, Owner,
 use sower_plan::{Entry, summary};
 use sower_proto::{Installation, Seed, condition::Verdict, names};
 use sower_runtime::{ActorType, Crash, Next, Pass};
+use tracing::{Instrument, Span};
 
 use self::{release::Attempt, report::Seen};
 use crate::{
     Shared,
     hub::{Stale, metadata, unless_stale},
+    metrics,
     seed::{
         census::Census,
         watches::{Following, SeedWatches},
@@ -69,6 +71,8 @@ impl ActorType for Installations {
 
     async fn reconcile(&self, pass: &Pass, attempt: &mut Attempt) -> anyhow::Result<Next> {
         let name = pass.key();
+        metrics::tag("sower.seed", &self.seed);
+        metrics::tag("sower.installation", name);
         let _turn = self.shared.deliveries.acquire(&self.seed).await;
         let found = self.shared.hub.view(|index| {
             let serves = index.seeds.get(&self.seed).is_some_and(|seed| self.shared.serves(metadata(seed)));
@@ -84,6 +88,7 @@ impl ActorType for Installations {
             self.census.keep_following(name, &[]);
             return Ok(Next::Stop);
         };
+        installation.spec.package().inspect(|package| metrics::tag("sower.package", package));
         let next = self.work(&installation, pass.scope().epoch(), &following, &mut memory, attempt).await;
         self.memories.lock().insert(name.to_owned(), memory);
         unless_stale(next)
@@ -197,16 +202,17 @@ impl Installations {
         if rival.is_some() {
             return self.report(installation, rival, None, &Seen::default()).await;
         }
+        let is_new = hold.is_none() && installation.spec.release.iter().any(|it| !delivery.holds(it));
         let refusal = match hold.clone().filter(|_| going) {
             Some(hold) => Some(Failure(hold)),
             None => self.take_on(installation, hold, &mut delivery, attempt).await.err(),
         };
         // Whatever became of a new release, the one in the record is kept in repair.
-        let outcome = delivery.converge().await;
+        let outcome = delivery.converge().instrument(span("apply", installation)).await;
         if outcome.as_ref().is_some_and(|outcome| outcome.apis_changed) {
             self.watches.apis_changed();
         }
-        let seen = Seen { intents: intents.noted(), ..self.seen(installation, &delivery).await };
+        let seen = Seen { intents: intents.noted(), is_new, ..self.seen(installation, &delivery).await };
         self.report(installation, refusal, outcome, &seen).await
     }
 
@@ -249,10 +255,23 @@ impl Installations {
         Seen {
             crds: delivery.crds(),
             intents: Vec::new(),
+            is_new: false,
             has_unwatched: delivery.has_unwatched(),
             // If this fails, the status keeps what it has.
             delivered: if self.pushes { delivery.subjects().await.ok() } else { Some(Vec::new()) },
             renew_at: installation.spec.release.as_ref().and_then(|it| release::renewal(it, delivery)),
         }
     }
+}
+
+/// For one step of a pass.
+fn span(step: &'static str, installation: &Installation) -> Span {
+    tracing::info_span!(
+        "step",
+        otel.name = step,
+        sower.seed = installation.spec.seed_name,
+        sower.installation = installation.metadata.name,
+        sower.package = installation.spec.package(),
+        k8s.namespace.name = installation.spec.namespace,
+    )
 }

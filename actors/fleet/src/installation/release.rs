@@ -8,8 +8,9 @@ use sower_deliver::{
     render::{Order, Rendered},
 };
 use sower_proto::{Installation, PackageRevision, Release, condition::Verdict, version};
+use tracing::Instrument;
 
-use super::Installations;
+use super::{Installations, span};
 use crate::{listener, package::values, seed::watches::Following};
 
 /// A render that the seed has refused, by a digest of its inputs, so that retries do not run helm.
@@ -86,10 +87,13 @@ impl Installations {
         };
         let inputs = order.inputs();
         let remembered = last.take().filter(|(before, _)| *before == inputs).map(|(_, rendered)| rendered);
-        let rendered = match remembered.map(Ok).or_else(|| self.shared.renderer.shared(&order)) {
-            Some(rendered) => rendered?,
-            None => self.render(&order).await?,
+        let rendered = async {
+            match remembered.map(Ok).or_else(|| self.shared.renderer.shared(&order)) {
+                Some(rendered) => rendered,
+                None => self.render(&order).await,
+            }
         };
+        let rendered = rendered.instrument(span("render", installation)).await?;
         let begun =
             delivery.begin(release, &rendered, reads_capabilities.then(|| capabilities.digest())).await;
         *last = begun.is_err().then_some((inputs, rendered));

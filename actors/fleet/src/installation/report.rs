@@ -11,7 +11,7 @@ use sower_proto::{
     digest,
     push::Subject,
 };
-use sower_runtime::Next;
+use sower_runtime::{Next, trace};
 
 use super::Installations;
 use crate::hub::Severity;
@@ -26,6 +26,8 @@ pub(super) struct Seen {
     pub(super) crds: Vec<String>,
     pub(super) has_unwatched: bool,
     pub(super) intents: Vec<String>,
+    /// Whether the pass has brought a release that the record lacked, or has tried to.
+    pub(super) is_new: bool,
     /// For the status, if that is known.
     pub(super) delivered: Option<Vec<Subject>>,
     /// When a reporter's certificate is due.
@@ -89,7 +91,15 @@ impl Installations {
             fields.delivered.clone_from(delivered);
         }
         let news = (overall.phase == Phase::Ready).then(|| self.news(installation, &mut fields)).flatten();
-        hub.report(installation, &overall, &parts, fields).await?;
+        let (generation, before) = (installation.metadata.generation, installation.status.as_ref());
+        let conditions =
+            condition::conditions(&overall, &parts, installation.conditions(), generation, Timestamp::now());
+        Installation::observe(&mut fields, generation, conditions);
+        // Each retry has a trace of its own, which is not worth a write.
+        if seen.is_new && before != Some(&fields) {
+            fields.trace_id = trace::current_id();
+        }
+        hub.write_status::<Installation>(&installation.metadata, before, &fields).await?;
         if let Some(news) = news {
             self.tell(installation, news).await?;
         }
@@ -130,6 +140,7 @@ impl Installations {
     }
 
     async fn announce_changes(&self, installation: &Installation, outcome: &Outcome) {
+        crate::metrics::repaired(outcome.repaired.len());
         let repaired: Vec<_> = outcome.repaired.iter().map(ToString::to_string).collect();
         for (reason, what, objects) in
             [("DriftRepaired", "restored", &repaired), ("Kept", "left in place", &outcome.kept)]

@@ -6,8 +6,9 @@ use sower_proto::{
     condition::{Phase, Verdict},
 };
 use sower_runtime::Next;
+use tracing::Instrument;
 
-use super::Installations;
+use super::{Installations, span};
 use crate::{
     hub::{Severity, metadata},
     seed::{second_look::SecondLook, watches::Following},
@@ -35,7 +36,7 @@ impl Installations {
                 self.purge(&live, &self.purged_kinds(&live, &seen.crds).await?, true).await?;
                 delivery.close().await
             };
-            if let Err(failure) = removed.await {
+            if let Err(failure) = removed.instrument(span("uninstall", installation)).await {
                 return self.report(&live, Some(failure), None, &seen).await;
             }
         }

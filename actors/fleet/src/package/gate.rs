@@ -11,15 +11,20 @@ use sower_proto::{
     GateStatus, Installation, Package, PackageStatus, Rollout,
     condition::{Phase, SNAPSHOTTED, Verdict},
 };
+use tracing::Instrument;
 
 use super::{Packages, snapshotted};
-use crate::hub::{Stale, is_stale};
+use crate::{
+    hub::{Stale, is_stale, origin},
+    metrics,
+};
 
 /// Every Installation's progress wakes the gate. The pause folds a burst of them into one look.
 const PAUSE: Duration = Duration::from_millis(50);
 
 impl Packages {
     /// Gives the time until something is due.
+    #[tracing::instrument(name = "gate", skip_all, fields(sower.package = name))]
     pub(super) async fn keep_gate(&self, name: &str, begun: Timestamp) -> anyhow::Result<Option<Duration>> {
         let hub = &self.0.hub;
         tokio::time::sleep(PAUSE).await;
@@ -53,11 +58,29 @@ impl Packages {
         }
         let Decision { status, moves, verdict, due } = decision;
         if let Some(package) = package {
+            let [before, now] = [package.gate(), Some(&status)]
+                .map(|it| it?.rollout.as_ref().map(|it| (it.id.clone(), it.state)));
             self.record(&package, status, verdict).await?;
+            now.filter(|now| Some(now) != before.as_ref()).inspect(|(_, state)| metrics::rollout(*state, 1));
         }
         let writes = moves.into_iter().map(|(present, spec)| async move {
             let _turn = self.0.hub_writes.acquire(&format!("package/{name}")).await;
-            hub.replace(&Installation { spec, ..(*present).clone() }).await
+            let what = match (spec.release == present.spec.release, &spec.trial) {
+                (true, _) => "mark",
+                (false, Some(_)) => "promote",
+                (false, None) => "roll back",
+            };
+            let (seed, installation) = (&*spec.seed_name, present.metadata.name.as_deref());
+            let span = tracing::info_span!(
+                "move",
+                otel.name = what,
+                sower.package = name,
+                sower.seed = seed,
+                sower.installation = installation
+            );
+            // This pass may have been woken by a timer, or by another seed's health.
+            origin::resume(&span, &present.metadata);
+            hub.replace(&Installation { spec, ..(*present).clone() }).instrument(span).await
         });
         let errors = futures::future::join_all(writes).await.into_iter().filter_map(Result::err);
         errors.min_by_key(is_stale).map_or(Ok(()), Err)?;

@@ -2,7 +2,7 @@
 
 mod collect;
 mod gate;
-mod snapshot;
+pub(crate) mod snapshot;
 pub(crate) mod values;
 
 use std::{
@@ -54,6 +54,7 @@ impl ActorType for Packages {
     type State = State;
 
     async fn reconcile(&self, pass: &Pass, state: &mut State) -> anyhow::Result<Next> {
+        crate::metrics::tag("sower.package", pass.key());
         unless_stale(self.pass(pass.key(), &mut state.setback, state.begun).await)
     }
 

@@ -1,7 +1,5 @@
 //! Makes the revision of a Package's present spec.
 
-use std::sync::Arc;
-
 use sower_deliver::{
     Failure,
     fetch::{self, SecretData},
@@ -12,7 +10,16 @@ use sower_proto::{
     condition::{Phase, Verdict},
 };
 
-use crate::Shared;
+use crate::{Shared, hub::Hub};
+
+/// The revision of a Package's present spec.
+pub(crate) struct Draft {
+    pub(crate) spec: PackageRevisionSpec,
+    /// What the Package's status should say.
+    verdict: Verdict,
+    /// Whether the hub has it, whole.
+    is_made: bool,
+}
 
 /// The name of the revision, and what the Package's status should say. An error that is a [`Failure`] is
 /// the Package's own.
@@ -22,24 +29,45 @@ pub(super) async fn snapshot(
     package: &Package,
 ) -> anyhow::Result<(String, Verdict)> {
     let hub = &shared.hub;
-    let last: Option<Arc<PackageRevision>> =
-        match package.status.as_ref().and_then(|status| status.revision.as_ref()) {
-            Some(last) => hub.get(last).await?.and_then(Result::ok),
-            None => None,
-        };
+    let Draft { spec, verdict, is_made } = draft(hub, &shared.settings.namespace, name, package).await?;
+    let revision = spec.name();
+    if is_made {
+        return Ok((revision, verdict));
+    }
+    if hub.view(|index| index.revisions.contains_key(&revision)) != Some(true) {
+        let turn = shared.renders.acquire(&format!("package/{name}")).await;
+        shared.renderer.try_out(&spec).await?;
+        drop(turn);
+        hub.create(&PackageRevision::new(&revision, spec)).await?;
+    }
+    hub.report_by_name::<PackageRevision>(&revision, &verdict).await?;
+    Ok((revision, verdict))
+}
+
+/// It only reads. `namespace` is sower's.
+pub(crate) async fn draft(
+    hub: &Hub,
+    namespace: &str,
+    name: &str,
+    package: &Package,
+) -> anyhow::Result<Draft> {
+    let last = match package.status.as_ref().and_then(|status| status.revision.as_ref()) {
+        Some(last) => hub.get::<PackageRevision>(last).await?.and_then(Result::ok),
+        None => None,
+    };
     let last = last.filter(|last| last.spec.package == name);
     let content = package.spec.content();
     // So a change of policy fetches nothing and runs no helm.
     if let Some(last) = last.as_ref().filter(|last| last.spec.content == content)
         && let Some(verdict) = last.verdict().filter(|verdict| verdict.phase == Phase::Ready)
     {
-        return Ok((last.metadata.name.clone().unwrap_or_default(), verdict));
+        return Ok(Draft { spec: last.spec.clone(), verdict, is_made: true });
     }
 
     // A tag is resolved once for each change of source, so that a change of values cannot move it.
     let fetched = match last.filter(|last| last.spec.content.source == package.spec.source) {
         Some(last) => last.spec.fetched.clone(),
-        None => fetch(shared, &package.spec.source).await?,
+        None => fetch(hub, namespace, &package.spec.source).await?,
     };
     let inspect = move || inspect(&content, fetched.as_ref()).map(|inspected| (inspected, content, fetched));
     let (inspected, content, fetched) = tokio::task::spawn_blocking(inspect).await??;
@@ -47,33 +75,26 @@ pub(super) async fn snapshot(
     let (placeholders, reads_capabilities) = (inspected.placeholders, inspected.reads_capabilities);
     let spec =
         PackageRevisionSpec { package: name.to_owned(), content, placeholders, fetched, reads_capabilities };
-    let revision = spec.name();
-    if hub.view(|index| index.revisions.contains_key(&revision)) != Some(true) {
-        let turn = shared.renders.acquire(&format!("package/{name}")).await;
-        shared.renderer.try_out(&spec).await?;
-        drop(turn);
-        hub.create(&PackageRevision::new(&revision, spec)).await?;
-    }
-    let verdict = Verdict::ready("Snapshotted", inspected.summary + &from);
-    hub.report_by_name::<PackageRevision>(&revision, &verdict).await?;
-    Ok((revision, verdict))
+    Ok(Draft { spec, verdict: Verdict::ready("Snapshotted", inspected.summary + &from), is_made: false })
 }
 
-async fn fetch(shared: &Shared, source: &PackageSource) -> anyhow::Result<Option<Fetched>> {
+async fn fetch(hub: &Hub, namespace: &str, source: &PackageSource) -> anyhow::Result<Option<Fetched>> {
     let Some(access) = source.access() else { return Ok(None) };
-    let (pull, authority) =
-        (secret(shared, access.pull_secret.as_ref()), secret(shared, access.ca_secret.as_ref()));
+    let (pull, authority) = (
+        secret(hub, namespace, access.pull_secret.as_ref()),
+        secret(hub, namespace, access.ca_secret.as_ref()),
+    );
     let secrets = fetch::Secrets { pull: pull.await?, authority: authority.await? };
     Ok(Some(fetch::fetch(source, &secrets).await?))
 }
 
-async fn secret(shared: &Shared, name: Option<&String>) -> anyhow::Result<Option<SecretData>> {
-    let (Some(name), namespace) = (name, &shared.settings.namespace) else { return Ok(None) };
+async fn secret(hub: &Hub, namespace: &str, name: Option<&String>) -> anyhow::Result<Option<SecretData>> {
+    let Some(name) = name else { return Ok(None) };
     let missing = || {
         Failure(Verdict::stalled(
             "SecretMissing",
             format!("there is no Secret {namespace}/{name}; create it"),
         ))
     };
-    Ok(Some(shared.hub.secret_data(namespace, name).await?.ok_or_else(missing)?))
+    Ok(Some(hub.secret_data(namespace, name).await?.ok_or_else(missing)?))
 }

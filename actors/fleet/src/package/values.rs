@@ -13,7 +13,7 @@ use sower_deliver::{Failure, explain, yaml};
 use sower_plan::{Index, Secrets, ValuesSource};
 use sower_proto::{ObjectMeta, Release, Values, condition::Verdict, digest, names};
 
-use crate::Shared;
+use crate::{Shared, hub::origin};
 
 const KEY: &str = "values.json";
 
@@ -53,6 +53,17 @@ async fn snapshot_one(shared: &Shared, package: &str, source: ValuesSource) -> a
     let Some(found) = found.filter(|it| it.resource_version().as_ref() == Some(&source.version)) else {
         return Ok(());
     };
+    let mut snapshot = values_snapshot(package, &source, &found);
+    let name = snapshot.name_any();
+    origin::carry(&mut snapshot.metadata);
+    let params = PatchParams::apply(names::MANAGER).force();
+    let written = api(shared).patch(&name, &params, &Patch::Apply(snapshot)).await.map_err(failed)?;
+    shared.hub.catch_up::<Secret>(written.resource_version().as_deref()).await;
+    Ok(())
+}
+
+/// The snapshot that `package` gets of `source`, whose Secret is `found`.
+pub fn values_snapshot(package: &str, source: &ValuesSource, found: &Secret) -> Secret {
     let content = found
         .data
         .as_ref()
@@ -61,9 +72,9 @@ async fn snapshot_one(shared: &Shared, package: &str, source: ValuesSource) -> a
         .and_then(|it| parse(&it.0));
     let name = format!("{package}.values.{}", digest(&(&source.secret, &source.key, &content)));
     let fault = content.as_ref().err().map(|why| (names::FAULT_ANNOTATION.to_owned(), (*why).to_owned()));
-    let snapshot = Secret {
+    Secret {
         metadata: ObjectMeta {
-            name: Some(name.clone()),
+            name: Some(name),
             labels: Some([(names::VALUES_LABEL.to_owned(), package.to_owned())].into()),
             annotations: Some(
                 [(names::SOURCE_ANNOTATION.to_owned(), source.text())].into_iter().chain(fault).collect(),
@@ -74,11 +85,12 @@ async fn snapshot_one(shared: &Shared, package: &str, source: ValuesSource) -> a
         immutable: Some(true),
         data: content.ok().map(|it| [(KEY.to_owned(), ByteString(it.to_string().into()))].into()),
         ..Secret::default()
-    };
-    let params = PatchParams::apply(names::MANAGER).force();
-    let written = api(shared).patch(&name, &params, &Patch::Apply(snapshot)).await.map_err(failed)?;
-    shared.hub.catch_up::<Secret>(written.resource_version().as_deref()).await;
-    Ok(())
+    }
+}
+
+/// The values in a snapshot.
+pub fn snapshot_values(snapshot: &Secret) -> Option<Values> {
+    serde_json::from_slice(&snapshot.data.as_ref()?.get(KEY)?.0).ok()
 }
 
 /// The values, with sorted keys, so that a change of comments or order is no new release.

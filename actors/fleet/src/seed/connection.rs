@@ -179,7 +179,7 @@ impl Connection {
             return Ok(Ok((link.cluster.client().clone(), credentials)));
         }
         let allowed = |command: &str| shared.settings.allow_exec.iter().any(|allowed| allowed == command);
-        Ok(connect::guarded_seed_client(&kubeconfig, &allowed, Some(guard(&shared.fence)))
+        Ok(connect::guarded_seed_client(&seed.name_any(), &kubeconfig, &allowed, Some(guard(&shared.fence)))
             .map(|client| (client, credentials))
             .map_err(|why| {
                 Verdict::stalled("KubeconfigInvalid", format!("correct the kubeconfig in {place}: {why}"))

@@ -24,6 +24,7 @@ use self::{connection::Connection, pass::SeedPass};
 use crate::{
     Shared,
     hub::{metadata, unless_stale},
+    metrics,
 };
 
 pub(crate) struct Seeds(pub(crate) Arc<Shared>);
@@ -34,6 +35,7 @@ impl ActorType for Seeds {
 
     async fn reconcile(&self, pass: &Pass, connection: &mut Connection) -> anyhow::Result<Next> {
         let (shared, name) = (&self.0, pass.key());
+        metrics::tag("sower.seed", name);
         let Some(entry) = shared.hub.view(|index| index.seeds.get(name).cloned()) else {
             return Ok(Next::Idle);
         };

@@ -52,7 +52,8 @@ impl<'a> SeedPass<'a> {
 
         // Planning comes first: it needs no connection, and nothing is delivered from a stale plan.
         let planning = shared.planning.read().await;
-        let Some((plan, present)) = self.plan() else { return Ok(Next::Idle) };
+        let planned = tracing::info_span!("plan", sower.seed = seed.name_any()).in_scope(|| self.plan());
+        let Some((plan, present)) = planned else { return Ok(Next::Idle) };
         let grace = if seed.is_leaving() { Duration::ZERO } else { shared.settings.removal_grace };
         let Steps { now, next_in } =
             if seed.orphans() { Steps::default() } else { steps(&plan, &present, Timestamp::now(), grace) };

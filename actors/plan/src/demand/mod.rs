@@ -7,6 +7,7 @@
 
 mod catalog;
 mod consumers;
+mod mentions;
 pub(crate) mod objects;
 mod requirement;
 pub(crate) mod standing;
@@ -56,6 +57,10 @@ impl Source for OnDemand {
 
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
         Survey::of(&Catalog::new(seed, index)).answers
+    }
+
+    fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Mention> {
+        mentions::all(seed, index)
     }
 
     fn outlasts_seeds(&self) -> bool {

@@ -31,7 +31,7 @@ pub(crate) fn admit(spec: &mut InstallationSpec, wanted: Candidate, seed: &Seed,
 }
 
 /// Why `spec` does not have the release that is asked for, if it does not.
-pub(crate) fn standing(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
+pub fn standing(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
     let pending = spec.pending.as_ref()?;
     let name = &pending.release.package;
     Some(match index.package(name).is_some_and(|it| is_refused(spec, pending, it)) {

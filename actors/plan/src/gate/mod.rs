@@ -10,6 +10,7 @@
 //! the moves that follow from it, so a restart at any point goes on from there.
 
 mod admit;
+mod explain;
 mod member;
 mod moves;
 pub(crate) mod removal;
@@ -26,9 +27,10 @@ use jiff::Timestamp;
 use sower_proto::{GateStatus, Installation, InstallationSpec, condition::Verdict};
 
 pub use self::admit::is_on_trial;
-pub(crate) use self::admit::{admit, standing};
+pub use self::admit::standing;
 use self::member::Survey;
 pub use self::removal::needs_approval;
+pub(crate) use self::{admit::admit, explain::explain};
 use crate::{Index, PackageInfo, Plan, Planner};
 
 /// The time, as the gate needs it.

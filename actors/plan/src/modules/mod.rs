@@ -5,6 +5,7 @@
 //! ```
 
 mod choose;
+mod mentions;
 mod sets;
 pub(crate) mod standing;
 #[cfg(test)]
@@ -107,6 +108,10 @@ impl Source for Modules {
             && unwanted.guest.is_none()
             && unwanted.module.as_ref().is_none_or(|it| it.set != of.name)
             && Self::packages(seed, index).into_iter().any(|it| unwanted.package() == Some(&it))
+    }
+
+    fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Mention> {
+        mentions::all(seed, index)
     }
 
     /// Only so that a purge can end a Seed's deletion too.

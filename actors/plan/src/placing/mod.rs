@@ -5,6 +5,7 @@
 //!     └──> its install, on the seeds that P-direct decides, and on the hosts of those that P-hosted decides
 //! ```
 
+mod mentions;
 mod schedule;
 pub(crate) mod standing;
 mod strategy;
@@ -98,6 +99,10 @@ impl Source for Assigned {
             answers.extend(own.into_iter().map(|answer| (reason.clone(), answer)));
         }
         answers
+    }
+
+    fn mentions(&self, seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<crate::Mention> {
+        mentions::all(seed, index, now)
     }
 
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, _: &Seed, index: &Index) -> bool {

@@ -80,6 +80,60 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
     }
 }
 
+/// Why `placement` has not chosen `seed`, in words that follow its name. `None` if it has.
+pub(super) fn objection(placement: &Placement, seed: &Seed, index: &Index, now: Timestamp) -> Option<String> {
+    let (spec, name) = (&placement.spec, place(&seed.metadata).1);
+    let has = |all: &[String]| all.iter().any(|it| it == name);
+    if placement.decisions().is_some_and(has) {
+        return None;
+    }
+    let mut judge = Judge { spec, is_new: true, now, expiry: &mut None };
+    Some(match check(spec).and_then(|()| within(placement, index)) {
+        Err(broken) => format!("cannot choose: {}", broken.message),
+        Ok(Some(outer)) if !has(outer) => {
+            format!("is within {}, which has not chosen the Seed", spec.within.as_deref().unwrap_or_default())
+        }
+        _ if !judge.matches(seed) => {
+            let first = spec.predicates.first()?;
+            let label = first
+                .label_selector
+                .as_ref()
+                .and_then(|it| it.objection(|key| seed.metadata.labels.as_ref()?.get(key)));
+            let claim = || {
+                Some(format!(
+                    "{} among its claims",
+                    first.claim_selector.as_ref()?.objection(|key| claim(seed, key))?
+                ))
+            };
+            let others =
+                if spec.predicates.len() > 1 { "; its other predicates do not match either" } else { "" };
+            label.or_else(claim).unwrap_or_else(|| "waits for the Seed's claims to be discovered".to_owned())
+                + others
+        }
+        _ if judge.taints(seed).is_none() => {
+            let mut hard = seed.spec.taints.iter().filter(|it| it.effect != Effect::PreferNoSelect);
+            let taint = hard.find(|it| !judge.tolerates(spec.tolerations.iter(), it, added(it, seed)));
+            format!("does not tolerate the taint {}", taint.map_or(Taint::UNREACHABLE, |it| &it.key))
+        }
+        _ => match spec.number_of_seeds {
+            Some(number) => format!("has numberOfSeeds {number}, and has chosen others"),
+            None => "has yet to choose the Seed".to_owned(),
+        },
+    })
+}
+
+fn is_discovered(key: &str) -> bool {
+    key.starts_with(Seed::DISCOVERED) && key != Seed::HOSTED_ON
+}
+
+fn claim<'a>(seed: &'a Seed, key: &str) -> Option<&'a String> {
+    match key {
+        Seed::HOSTED_ON => seed.spec.hosted_on.as_ref(),
+        _ if is_discovered(key) => seed.status.as_ref()?.claims.get(key),
+        _ => seed.spec.claims.get(key),
+    }
+}
+
 /// The seeds on which the Assignments that name `placement` have their installs, sorted. For a Placement
 /// that was made anew, those are its last decisions.
 fn installed(placement: &Placement, index: &Index) -> Vec<String> {
@@ -185,18 +239,12 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn matches(&self, seed: &Seed) -> bool {
-        let is_discovered = |key: &str| key.starts_with(Seed::DISCOVERED) && key != Seed::HOSTED_ON;
-        let claim = |key: &str| match key {
-            Seed::HOSTED_ON => seed.spec.hosted_on.as_ref(),
-            _ if is_discovered(key) => seed.status.as_ref()?.claims.get(key),
-            _ => seed.spec.claims.get(key),
-        };
         let holds = |Predicate { label_selector, claim_selector }: &Predicate| {
             label_selector.iter().all(|it| it.accepts(|key| seed.metadata.labels.as_ref()?.get(key)))
                 && claim_selector.iter().all(|it| match seed.cluster_id() {
                     // Not known yet is neither a match nor a mismatch.
                     None if it.keys().any(|key| is_discovered(key)) => !self.is_new,
-                    _ => it.accepts(claim),
+                    _ => it.accepts(|key| claim(seed, key)),
                 })
         };
         self.spec.predicates.is_empty() || self.spec.predicates.iter().any(holds)

@@ -101,7 +101,11 @@ fn strategy(assignment: &Assignment, type_: StrategyType, index: &Index) -> Verd
 }
 
 /// The seed on which the install for `seed` is, with its name.
-fn host<'a>(seed: &'a Seed, namespace: &str, index: &'a Index) -> Result<(&'a str, &'a Seed), Verdict> {
+pub(super) fn host<'a>(
+    seed: &'a Seed,
+    namespace: &str,
+    index: &'a Index,
+) -> Result<(&'a str, &'a Seed), Verdict> {
     let Some(name) = &seed.spec.hosted_on else { return Ok((place(&seed.metadata).1, seed)) };
     let refuse = |reason, why: &str| Verdict::stalled(reason, format!("its host, Seed {name}, {why}"));
     let host = index

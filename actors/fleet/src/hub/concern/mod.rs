@@ -16,7 +16,7 @@ use crate::consumer::key;
 
 /// Who must look at the index again.
 #[derive(Default)]
-pub(super) struct Wake {
+pub(crate) struct Wake {
     pub(super) seeds: Actors,
     pub(super) packages: Actors,
     pub(super) configurations: Actors,

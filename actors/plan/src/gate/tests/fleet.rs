@@ -217,8 +217,19 @@ impl Fleet {
         let any =
             package.gate().cloned().unwrap_or_default() != decision.status || !decision.moves.is_empty();
         let Some(left) = writes.checked_sub(1) else { return any };
+        let conditions = decision
+            .verdict
+            .iter()
+            .flat_map(|it| condition::conditions(it, &[], &[], None, self.now()))
+            .collect();
         self.verdict = decision.verdict;
-        self.edit_package(|it| it.status.get_or_insert_default().gate = decision.status);
+        self.edit_package(|it| {
+            it.status = Some(sower_proto::PackageStatus {
+                gate: decision.status,
+                conditions,
+                ..it.status.take().unwrap_or_default()
+            });
+        });
         for (old, spec) in decision.moves.into_iter().take(left) {
             let (seed, is_given) = (
                 spec.seed_name[1..].parse().unwrap(),

@@ -4,6 +4,7 @@ mod fleet;
 mod outages;
 mod properties;
 mod scenarios;
+mod why;
 
 use std::{sync::Arc, time::Duration};
 

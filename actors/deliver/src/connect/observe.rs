@@ -1,0 +1,148 @@
+//! A span and a measurement for each request, as OpenTelemetry's conventions for HTTP clients have them.
+
+use std::{
+    sync::{Arc, LazyLock},
+    task::{Context, Poll},
+    time::Instant,
+};
+
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use opentelemetry::{KeyValue, global, metrics::Histogram, trace::TraceContextExt};
+use tower::{Layer, Service};
+use tracing::{Span, field::Empty};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+static DURATION: LazyLock<Histogram<f64>> = LazyLock::new(|| {
+    let meter = global::meter("sower");
+    let histogram = meter.f64_histogram("sower.request.duration").with_unit("s");
+    let histogram = histogram.with_description("How long an API server takes to begin its answer");
+    histogram.with_boundaries(vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0]).build()
+});
+
+/// With the Seed that the requests go to; `None` for the hub.
+pub(super) struct ObserveLayer(pub(super) Option<Arc<str>>);
+
+impl<S> Layer<S> for ObserveLayer {
+    type Service = Observe<S>;
+
+    fn layer(&self, inner: S) -> Observe<S> {
+        Observe { inner, seed: self.0.clone() }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Observe<S> {
+    inner: S,
+    seed: Option<Arc<str>>,
+}
+
+impl<S, In, Out> Service<Request<In>> for Observe<S>
+where
+    S: Service<Request<In>, Response = Response<Out>, Future: Send + 'static>,
+{
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, mut request: Request<In>) -> Self::Future {
+        let (span, method) = (span(&mut request, self.seed.as_deref()), request.method().to_string());
+        let mut ending =
+            Ending { span, method, is_seed: self.seed.is_some(), begun: Instant::now(), code: None };
+        let response = self.inner.call(request);
+        Box::pin(async move { response.await.inspect(|it| ending.answered(it.status().as_u16())) })
+    }
+}
+
+/// Gives `request` the span's `traceparent`. One that no trace has caused, as a watch's, gets neither.
+fn span<In>(request: &mut Request<In>, seed: Option<&str>) -> Span {
+    if !Span::current().context().span().span_context().is_valid() {
+        return Span::none();
+    }
+    let (uri, method) = (request.uri(), request.method().as_str());
+    let (namespace, resource) = target(uri.path());
+    let span = tracing::info_span!(
+        "request",
+        otel.name = format!("{method} {resource}"),
+        otel.kind = "client",
+        otel.status_code = Empty,
+        http.request.method = method,
+        http.response.status_code = Empty,
+        error.type = Empty,
+        url.full = %uri,
+        server.address = uri.host(),
+        server.port = uri.port_u16().map_or(443, i64::from),
+        k8s.cluster.name = seed.unwrap_or("hub"),
+        k8s.namespace.name = namespace,
+        sower.seed = seed,
+    );
+    let own = span.context().span().span_context().clone();
+    let traceparent = format!("00-{}-{}-{:02x}", own.trace_id(), own.span_id(), own.trace_flags());
+    request
+        .headers_mut()
+        .extend(traceparent.parse().ok().map(|it| (http::HeaderName::from_static("traceparent"), it)));
+    span
+}
+
+/// The namespace and the resource in a path of the Kubernetes API.
+fn target(path: &str) -> (Option<&str>, &str) {
+    // A gateway may put a prefix before it.
+    let parts: Vec<_> = path.split('/').skip_while(|it| !matches!(*it, "api" | "apis")).collect();
+    match *parts {
+        ["api", _, "namespaces", namespace, resource, ..]
+        | ["apis", _, _, "namespaces", namespace, resource, ..] => (Some(namespace), resource),
+        ["api", _, resource, ..] | ["apis", _, _, resource, ..] => (None, resource),
+        _ => (None, "discovery"),
+    }
+}
+
+/// It is dropped when the request ends in any way, a deadline included.
+struct Ending {
+    span: Span,
+    method: String,
+    is_seed: bool,
+    begun: Instant,
+    code: Option<u16>,
+}
+
+impl Ending {
+    fn answered(&mut self, code: u16) {
+        self.code = Some(code);
+    }
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        let code = self.code.map_or_else(|| "none".to_owned(), |it| it.to_string());
+        self.span.record("http.response.status_code", self.code.map(i64::from));
+        // To be told that something is absent, or was changed first by another, is part of the work.
+        if self.code.is_none_or(|code| code >= 400 && !matches!(code, 404 | 409)) {
+            self.span.record("error.type", &code).record("otel.status_code", "ERROR");
+        }
+        let labels = [
+            KeyValue::new("cluster", if self.is_seed { "seed" } else { "hub" }),
+            KeyValue::new("method", std::mem::take(&mut self.method)),
+            KeyValue::new("code", code),
+        ];
+        DURATION.record(self.begun.elapsed().as_secs_f64(), &labels);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_span_is_named_for_the_resource_and_not_for_the_object() {
+        let paths = [
+            "/api/v1/namespaces/a/secrets/b",
+            "/k8s/apis/x/v1/seeds/b/status",
+            "/api/v1/namespaces/a",
+            "/version",
+        ];
+        let expected = [(Some("a"), "secrets"), (None, "seeds"), (None, "namespaces"), (None, "discovery")];
+        assert_eq!(paths.map(super::target), expected);
+    }
+}

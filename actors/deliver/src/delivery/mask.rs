@@ -1,0 +1,113 @@
+//! Hides Secret values in objects that are shown to people. Each value has a number, so a change still shows.
+
+use std::cmp::Reverse;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::Value;
+use sower_proto::Values;
+
+/// A shorter value is hidden only where it is a whole field.
+const SHORTEST: usize = 4;
+
+pub(super) struct Mask {
+    /// The longest first.
+    secrets: Vec<String>,
+    /// In the order of their numbers.
+    seen: Vec<String>,
+}
+
+fn is_secret(object: &Value) -> bool {
+    object["kind"] == "Secret" && object["apiVersion"] == "v1"
+}
+
+fn leaves(value: &Value, found: &mut Vec<String>) {
+    match value {
+        Value::String(text) => found.push(text.clone()),
+        Value::Number(number) => found.push(number.to_string()),
+        Value::Array(items) => items.iter().for_each(|it| leaves(it, found)),
+        Value::Object(fields) => fields.values().for_each(|it| leaves(it, found)),
+        Value::Null | Value::Bool(_) => {}
+    }
+}
+
+impl Mask {
+    /// For `values`, and for the data of the Secrets among `objects`, wherever a chart may have put them.
+    pub(super) fn new<'a>(values: &[Values], objects: impl Iterator<Item = &'a Value>) -> Self {
+        let mut whole = Vec::new();
+        values.iter().flat_map(|it| it.0.values()).for_each(|it| leaves(it, &mut whole));
+        let data = objects
+            .filter(|it| is_secret(it))
+            .filter_map(|it| it["data"].as_object())
+            .flat_map(|it| it.values());
+        whole
+            .extend(data.filter_map(|it| String::from_utf8(BASE64_STANDARD.decode(it.as_str()?).ok()?).ok()));
+        let forms = |text: &String| {
+            let quoted = Value::from(&**text).to_string().trim_matches('"').to_owned();
+            let lines = text.lines().map(str::trim).filter(|it| it.len() >= 2 * SHORTEST).map(str::to_owned);
+            [text.clone(), BASE64_STANDARD.encode(text), quoted].into_iter().chain(lines).collect::<Vec<_>>()
+        };
+        let mut secrets: Vec<_> = whole.iter().flat_map(forms).filter(|it| !it.is_empty()).collect();
+        secrets.sort_by_cached_key(|it| (Reverse(it.len()), it.clone()));
+        secrets.dedup();
+        Self { secrets, seen: Vec::new() }
+    }
+
+    pub(super) fn hide(&mut self, object: &mut Value) {
+        let data = is_secret(object).then(|| object.as_object_mut()?.remove("data")).flatten();
+        self.walk(object);
+        if let Some(Value::Object(data)) = data {
+            object["data"] =
+                data.into_iter().map(|(key, value)| (key, self.token(&value.to_string()))).collect();
+            object.sort_all_objects();
+        }
+    }
+
+    fn walk(&mut self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.text(text),
+            Value::Number(number) if self.secrets.contains(&number.to_string()) => {
+                *value = self.token(&number.to_string()).into();
+            }
+            Value::Array(items) => items.iter_mut().for_each(|it| self.walk(it)),
+            Value::Object(fields) => fields.values_mut().for_each(|it| self.walk(it)),
+            _ => {}
+        }
+    }
+
+    fn text(&mut self, text: &str) -> String {
+        let is_in_it = |it: &&String| *it == text || (it.len() >= SHORTEST && text.contains(*it));
+        let Some(secret) = self.secrets.iter().find(is_in_it).cloned() else { return text.to_owned() };
+        let parts: Vec<_> = text.split(&secret).map(|part| self.text(part)).collect();
+        parts.join(&self.token(&secret))
+    }
+
+    fn token(&mut self, secret: &str) -> String {
+        if self.seen.iter().all(|it| it != secret) {
+            self.seen.push(secret.to_owned());
+        }
+        format!("<secret {}>", self.seen.iter().take_while(|it| *it != secret).count() + 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_hidden_whole_in_part_and_encoded_and_equal_ones_look_alike() {
+        let values = [serde_json::from_value(json!({"pin": 12, "login": {"password": "hunter2"}})).unwrap()];
+        let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "bWFkZS11cA==", "b": "bWFkZS11cA==", "c": "/w=="}});
+        let other = json!({"spec": ["db://u:hunter2@h", "aHVudGVyMg==", 12, "12", "port 1234", "made-up"]});
+        let mut mask = Mask::new(&values, [&secret, &other].into_iter());
+        let [secret, other] = [secret, other].map(|mut it| {
+            mask.hide(&mut it);
+            it
+        });
+        assert_eq!(secret["data"], json!({"a": "<secret 1>", "b": "<secret 1>", "c": "<secret 2>"}));
+        let expected =
+            ["db://u:<secret 3>@h", "<secret 4>", "<secret 5>", "<secret 5>", "port 1234", "<secret 6>"];
+        assert_eq!(other["spec"], json!(expected));
+    }
+}

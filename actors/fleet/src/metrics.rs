@@ -1,0 +1,113 @@
+//! What is counted of the fleet. Each replica counts what it serves, so sums over replicas are right.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use opentelemetry::{KeyValue, global, metrics::Counter};
+use sower_plan::{Index, summary};
+use sower_proto::{
+    Reported, RolloutState,
+    condition::{Phase, Verdict},
+};
+use sower_runtime::MeshStats;
+use tracing::Span;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+use crate::Shared;
+
+static REPAIRS: LazyLock<Counter<u64>> =
+    LazyLock::new(|| counter("sower.drift.repairs", "Objects that were put back"));
+static ROLLOUTS: LazyLock<Counter<u64>> =
+    LazyLock::new(|| counter("sower.rollouts", "Rollouts that have entered a state"));
+
+fn counter(name: &'static str, about: &'static str) -> Counter<u64> {
+    global::meter("sower").u64_counter(name).with_description(about).build()
+}
+
+pub(crate) fn repaired(objects: usize) {
+    REPAIRS.add(objects as u64, &[]);
+}
+
+pub(crate) fn rollout(state: RolloutState, count: u64) {
+    ROLLOUTS.add(count, &[KeyValue::new("state", format!("{state:?}"))]);
+}
+
+/// Says on the pass's span what it is about.
+pub(crate) fn tag(key: &'static str, value: &str) {
+    Span::current().set_attribute(key, value.to_owned());
+}
+
+/// Has the figures of `shared` read whenever metrics are collected.
+pub(crate) fn observe(shared: &Arc<Shared>) {
+    let meter = global::meter("sower");
+    repaired(0);
+    for state in
+        [RolloutState::Progressing, RolloutState::Failed, RolloutState::RolledBack, RolloutState::Complete]
+    {
+        rollout(state, 0);
+    }
+    let gauge = |name, about, read: fn(&Shared) -> usize| {
+        let (shared, gauge) =
+            (Arc::downgrade(shared), meter.u64_observable_gauge(name).with_description(about));
+        gauge
+            .with_callback(move |to| shared.upgrade().iter().for_each(|it| to.observe(read(it) as u64, &[])))
+            .build();
+    };
+    gauge("sower.shards", "Shards that this replica holds, of 256", |it| {
+        it.membership.get().map_or(0, sower_runtime::Membership::shards)
+    });
+    gauge("sower.replicas", "Replicas that have a Lease", |it| it.peers().len());
+    gauge("sower.ready", "1 while the Lease holds and the watches on the hub work", |it| {
+        (it.fence.is_open() && it.hub.is_current()).into()
+    });
+    gauge("sower.mesh.peers", "Replicas that the mesh is connected to", |it| {
+        it.mesh.get().map_or(0, |it| it.stats().connected)
+    });
+
+    let total = |name, about, read: fn(MeshStats) -> u64| {
+        let (shared, total) =
+            (Arc::downgrade(shared), meter.u64_observable_counter(name).with_description(about));
+        let stats = move || Some(shared.upgrade()?.mesh.get()?.stats());
+        total.with_callback(move |to| stats().into_iter().for_each(|it| to.observe(read(it), &[]))).build();
+    };
+    total("sower.mesh.dropped_messages", "Messages that were unknown or corrupt", |it| it.dropped);
+    total("sower.mesh.refused_connections", "Connections without a good certificate", |it| it.refused);
+
+    let by_state = |name, about, read: fn(&Shared, &Index) -> Vec<Option<Verdict>>| {
+        let (shared, gauge) =
+            (Arc::downgrade(shared), meter.u64_observable_gauge(name).with_description(about));
+        let verdicts = move || shared.upgrade().and_then(|it| it.hub.view(|index| read(&it, index)));
+        let counts = move || count(verdicts().unwrap_or_default());
+        gauge
+            .with_callback(move |to| counts().iter().for_each(|(labels, count)| to.observe(*count, labels)))
+            .build();
+    };
+    by_state("sower.seeds", "Seeds of this replica", |shared, index| {
+        shared.seeds.keys().iter().map(|name| index.seed(name)?.verdict()).collect()
+    });
+    by_state("sower.installations", "Installations on the seeds of this replica", |shared, index| {
+        let all =
+            shared.seeds.keys().into_iter().flat_map(|name| index.installations.on(&name).values().flatten());
+        all.map(|it| Some(summary::installation(it))).collect()
+    });
+    by_state("sower.packages", "Packages whose gate this replica keeps", |shared, index| {
+        shared.packages.keys().iter().filter_map(|name| Some(index.package(name)?.verdict())).collect()
+    });
+}
+
+/// Reasons are words in sower's own code, so there are only so many.
+fn count(verdicts: Vec<Option<Verdict>>) -> Vec<([KeyValue; 2], u64)> {
+    let mut counts =
+        BTreeMap::from([Phase::Ready, Phase::Reconciling, Phase::Stalled].map(|it| ((it, String::new()), 0)));
+    for verdict in verdicts {
+        *counts
+            .entry(verdict.map_or((Phase::Reconciling, "Pending".to_owned()), |it| (it.phase, it.reason)))
+            .or_default() += 1;
+    }
+    let labelled = |((phase, reason), count)| {
+        ([KeyValue::new("state", format!("{phase:?}")), KeyValue::new("reason", reason)], count)
+    };
+    counts.into_iter().map(labelled).collect()
+}

@@ -1,0 +1,55 @@
+//! Why each Registration does or does not want its extension on a seed.
+
+use sower_proto::{Install, Policy, Reason, Seed};
+
+use super::{Catalog, Consumer, OnDemand, RegistrationInfo, Standing, Survey};
+use crate::{Index, Mention, baseline};
+
+pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Mention> {
+    let catalog = Catalog::new(seed, index);
+    let survey = Survey::of(&catalog);
+    let mention = |info: &RegistrationInfo| {
+        let (spec, of) = (&info.registration.spec, Reason::new(Reason::REGISTRATION, info.name()));
+        let bare = Install { name: Some(info.name().to_owned()), ..Install::default() };
+        let why = baseline::selects(&spec.seed_selector, seed).and_then(|_| demand(info, &catalog, &survey));
+        Mention::new(of, spec.install.as_ref().unwrap_or(&bare), seed, why)
+    };
+    index.registrations.values().flatten().map(|it| mention(it)).collect()
+}
+
+fn demand(info: &RegistrationInfo, catalog: &Catalog<'_>, survey: &Survey) -> Result<String, String> {
+    let (seed, spec) = (catalog.seed, &info.registration.spec);
+    let needs = || spec.resources.iter().map(|it| &it.provided.need);
+    let demanded = needs().find(|it| survey.demanded.contains(&it.folded()));
+    let provides = needs().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
+    let has_shoots = survey.consumers.iter().any(|it| it.kind == Consumer::SHOOT);
+    match (&*OnDemand::dependents(seed, &[info.name()], catalog.index), demanded, spec.policy) {
+        ([(only, _)], Some(need), _) => Ok(format!("{only} requires {need}")),
+        ([(first, _), others @ ..], ..) => {
+            Ok(format!("{first} and {} more require {provides}", others.len()))
+        }
+        (_, _, Policy::Always) if !info.is_deleting() => Ok("its policy is Always".to_owned()),
+        (_, _, Policy::AlwaysExceptNoShoots) if has_shoots && !info.is_deleting() => {
+            Ok("its policy is AlwaysExceptNoShoots, and the seed has Shoots".to_owned())
+        }
+        (_, Some(need), _) => {
+            let offers = catalog.offers(&need.folded());
+            let is_outranked =
+                offers.iter().any(|it| it.by.name() == info.name() && it.standing == Standing::Outranked);
+            match offers.iter().find(|it| it.standing == Standing::Serves && it.resource.provided.primary) {
+                Some(primary) if is_outranked => {
+                    Err(format!("Registration {} is the primary for {need}", primary.by.name()))
+                }
+                _ if seed.spec.requires.iter().any(|it| it.folded() == need.folded()) => {
+                    Ok(format!("the Seed requires {need}"))
+                }
+                _ => Ok(format!("a consumer that is leaving still requires {need}")),
+            }
+        }
+        _ if info.is_deleting() => Err("it is being deleted".to_owned()),
+        (_, _, Policy::AlwaysExceptNoShoots) => {
+            Err("its policy is AlwaysExceptNoShoots, and the seed has no Shoot".to_owned())
+        }
+        _ => Err(format!("nothing on the seed requires {provides}")),
+    }
+}

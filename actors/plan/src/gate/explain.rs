@@ -1,0 +1,73 @@
+//! Where one Installation stands at the gate, in words.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use sower_proto::{
+    Installation, RolloutState, Seed,
+    condition::{Phase, Verdict},
+};
+
+use super::{Clock, admit, member::Survey, rollout::seeds};
+use crate::{Index, Plan, why};
+
+/// `None` if the gate has nothing to do with it now. `plan` is that of its seed, `on`.
+pub(crate) fn explain(
+    installation: &Arc<Installation>,
+    on: &Seed,
+    plan: &Plan,
+    index: &Index,
+    now: Timestamp,
+) -> Option<Verdict> {
+    let planned = plan.installations.get(installation.metadata.name.as_ref()?)?;
+    let name = &planned.wanted()?.package;
+    let (package, clock) = (index.package(name)?, Clock { now, started: now, grace: Duration::ZERO });
+    let member = Survey { name, package, index, clock }.member(installation, on, plan)?;
+    let wave = package.policies.rollout.as_ref().and_then(|it| it.waves.get(member.wave));
+    let place = format!("wave {} ({})", member.wave + 1, why::selects(wave, member.wave));
+    let (rollout, says) =
+        (package.gate().and_then(|it| it.rollout.as_ref()).filter(|it| it.is_open()), package.verdict());
+    let Some(next) = &member.next else {
+        return member
+            .is_in_doubt
+            .then(|| Verdict::ready("OnTrial", format!("it has the new release, in {place}")));
+    };
+    let (revision, says) = (&next.candidate.release.revision, says.map(|it| it.message).unwrap_or_default());
+    let waits = |reason, why: String| Some(Verdict::reconciling(reason, format!("{revision} waits {why}")));
+    if admit::standing(planned, index).is_some_and(|it| it.phase == Phase::Stalled) {
+        let cause =
+            package.rejected().iter().find(|it| it.releases.contains(&next.origin)).map(|it| &it.cause);
+        let cause = cause
+            .or(package.gate().and_then(|it| Some(&it.rollout.as_ref()?.cause)))
+            .cloned()
+            .unwrap_or_default();
+        let fix = format!("publish another release, or run `sower rollout resume {name} --retry`");
+        return Some(Verdict::stalled(
+            "ReleaseRejected",
+            format!("{revision} was rolled back: {cause}; {fix}"),
+        ));
+    }
+    match (rollout, &next.wait) {
+        _ if package.is_paused() => waits("Paused", format!("for `sower rollout resume {name}`")),
+        _ if member.is_away => {
+            waits("WaitingForSeed", "for the seed, which catches up when it is back".to_owned())
+        }
+        (Some(rollout), _) if rollout.state != RolloutState::Progressing => {
+            waits("WaitingForRollout", format!("while the rollout has stopped: {says}"))
+        }
+        (Some(rollout), _) if member.wave > rollout.passed => {
+            waits("WaitingForWave", format!("in {place}, behind {says}"))
+        }
+        (_, Some((why, Some(_)))) => {
+            Some(Verdict::reconciling("WaitingForWindow", format!("{revision} is {why}")))
+        }
+        (_, Some((why, None))) => {
+            Some(Verdict::reconciling("WaitingForRollout", format!("{revision}: {why}")))
+        }
+        (Some(rollout), None) => {
+            let updating = rollout.waves.get(member.wave).map_or(0, |it| it.updating);
+            waits("WaitingForSlot", format!("for a slot in {place}, which is updating {}", seeds(updating)))
+        }
+        (None, None) => waits("WaitingForRollout", "for its rollout to begin".to_owned()),
+    }
+}

@@ -1,0 +1,57 @@
+//! Why a seed does or does not get each module.
+
+use std::collections::BTreeMap;
+
+use sower_proto::{Reason, Seed};
+
+use super::{
+    Modules,
+    choose::{Chosen, Decision, choose},
+};
+use crate::{Index, Mention};
+
+pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Mention> {
+    let set = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default());
+    let of_set = set.map(|it| Reason::new(Modules::SET, it.metadata.name.as_deref().unwrap_or_default()));
+    let mut all = BTreeMap::new();
+    for (name, template) in
+        index.templates.iter().filter_map(|(name, it)| Some((name, &it.as_ref().ok()?.spec)))
+    {
+        let why = match set {
+            None => "the seed has no ModuleSet",
+            Some(set) if set.spec.self_service => "its copy on the seed does not list that module",
+            Some(_) => "it does not list that module",
+        };
+        let of = of_set.clone().unwrap_or_else(|| Reason::new(Modules::TEMPLATE, name));
+        let (name, package) = (template.module.clone(), template.install.package.clone());
+        all.insert(name.clone(), Mention { of, name, package, why: Err(why.to_owned()) });
+    }
+    let Some((set, of_set)) = set.zip(of_set) else { return all.into_values().collect() };
+    for Chosen { name, decision, .. } in choose(set, seed, index) {
+        let (mut of, mut package) =
+            (of_set.clone(), all.get(name).map(|it| it.package.clone()).unwrap_or_default());
+        let why = match decision {
+            Decision::Install { module, .. } => {
+                let (usage, release) =
+                    (module.module.unwrap_or_default(), module.release.unwrap_or_default());
+                let (version, template) = (release.version.unwrap_or_default(), &usage.template);
+                package = release.package;
+                Ok(match usage.channel {
+                    _ if usage.mandatory => {
+                        of = Reason::new(Modules::TEMPLATE, template);
+                        format!("version {version} is mandatory")
+                    }
+                    Some(channel) => format!(
+                        "it lists the module, and channel {channel} has {version} in ModuleTemplate {template}"
+                    ),
+                    None => format!("it pins the module to {version}, in ModuleTemplate {template}"),
+                })
+            }
+            Decision::Keep(_) => Ok("it asks for the module".to_owned()),
+            Decision::Withhold(why) => Err(why.message),
+            Decision::Unmanaged => Err("it lists the module with managed: false".to_owned()),
+        };
+        all.insert(name.to_owned(), Mention { of, name: name.to_owned(), package, why });
+    }
+    all.into_values().collect()
+}

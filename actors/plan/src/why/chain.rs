@@ -1,0 +1,239 @@
+//! The links of one story.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use sower_proto::{
+    Installation, InstallationSpec, Reason, Reported, Seed,
+    condition::{self, APPLIED, HEALTHY, Phase, SNAPSHOTTED, Verdict},
+};
+
+use super::{Link, State, Story};
+use crate::{Index, Mention, Plan, gate, resolve, summary};
+
+/// Tells of what is for `seed` on the seed `on`, which is that one or its host.
+pub(super) struct Teller<'a> {
+    pub(super) seed: &'a Seed,
+    pub(super) on: &'a Seed,
+    pub(super) plan: Plan,
+    pub(super) mentions: &'a [Mention],
+    pub(super) index: &'a Index,
+    pub(super) now: Timestamp,
+}
+
+fn unwanted(subject: &impl ToString, message: &str) -> Link {
+    Link { state: State::Unwanted, ..Link::new("source", subject, Verdict::ready("NotWanted", message)) }
+}
+
+fn conclusion(chain: &[Link]) -> Option<Link> {
+    [State::Stalled, State::Waiting]
+        .iter()
+        .find_map(|state| chain.iter().find(|it| it.state == *state))
+        .cloned()
+}
+
+impl Teller<'_> {
+    pub(super) fn installed(&self) -> Vec<Story> {
+        let is_meant = |spec: &InstallationSpec| {
+            self.on.metadata.name == self.seed.metadata.name || spec.guest == self.seed.metadata.name
+        };
+        self.plan
+            .installations
+            .iter()
+            .filter(|(_, spec)| is_meant(spec))
+            .map(|(name, spec)| self.story(name, spec))
+            .collect()
+    }
+
+    fn story(&self, name: &str, spec: &InstallationSpec) -> Story {
+        let (present, plan) = (self.index.installations.get(name), &self.plan);
+        let mut chain = self.sources(name, spec);
+        chain.extend(self.package(spec));
+        let gated = present
+            .and_then(|it| gate::explain(it, self.on, plan, self.index, self.now))
+            .or(plan.gated.get(name).cloned());
+        chain.extend(gated.map(|it| Link::new("gate", &"rollout", it)));
+        chain.extend(match (plan.holds.get(name).cloned(), spec.reasons.is_empty()) {
+            (hold, true) => {
+                Some(Link::new("removal", &"removal", hold.unwrap_or_else(|| going(spec, present))))
+            }
+            // It holds up only a release that has yet to be applied.
+            (hold, false) => hold
+                .filter(|_| present.is_none_or(|it| it.healthy_since().is_none()))
+                .map(|it| Link::new("order", &"dependsOn", it)),
+        });
+        chain.push(self.reach());
+        chain.extend(delivery(name, spec, present));
+        Story {
+            name: spec.name.clone(),
+            package: spec.wanted().map(|it| it.package.clone()).unwrap_or_default(),
+            namespace: Some(spec.namespace.clone()),
+            installation: Some(name.to_owned()),
+            trace_id: present.and_then(|it| it.status.as_ref()?.trace_id.clone()),
+            conclusion: conclusion(&chain).unwrap_or_else(|| {
+                let verdict = match spec.reasons.is_empty() {
+                    true => Verdict::reconciling("Removing", "it is being uninstalled"),
+                    false => Verdict::ready("Installed", "it is installed and healthy"),
+                };
+                Link::new("healthy", &name, verdict)
+            }),
+            chain,
+        }
+    }
+
+    fn sources(&self, name: &str, spec: &InstallationSpec) -> Vec<Link> {
+        let is_own = spec.subject() == self.seed.metadata.name.as_deref().unwrap_or_default();
+        let mentions = || self.mentions.iter().filter(|it| it.name == spec.name && is_own);
+        let mut links = Vec::new();
+        for reason in &spec.reasons {
+            let why = match (
+                mentions().filter(|it| it.of == *reason).min_by_key(|it| it.why.is_err()).map(|it| &it.why),
+                &spec.guest,
+            ) {
+                (Some(Ok(why)), _) => why.clone(),
+                (Some(Err(why)), _) => format!("it keeps the add-on for now, though {why}"),
+                (None, Some(guest)) => format!("it wants it for the hosted Seed {guest}"),
+                (None, None) => "it asks for it".to_owned(),
+            };
+            links.push(Link::new("source", reason, Verdict::ready("Wanted", why)));
+            // A fault in another of its add-ons is not this one's.
+            let problems = self.problems(reason, spec.guest.as_deref());
+            links
+                .extend(problems.filter(|it| self.plan.held_over.contains(name) || it.reason == "Overruled"));
+        }
+        if spec.reasons.is_empty() {
+            links.extend(mentions().filter_map(|it| Some(unwanted(&it.of, it.why.as_ref().err()?))));
+        }
+        if links.is_empty() {
+            let why = if self.seed.is_leaving() {
+                "the Seed is being deleted, or is detached"
+            } else {
+                "no source names it any more"
+            };
+            links.push(unwanted(&"sources", why));
+        }
+        links
+    }
+
+    fn problems<'a>(&'a self, of: &'a Reason, guest: Option<&'a str>) -> impl Iterator<Item = Link> + 'a {
+        let own = self
+            .plan
+            .problems
+            .iter()
+            .filter(move |it| it.of == *of && (it.guest.is_none() || it.guest.as_deref() == guest));
+        own.map(move |it| Link::new("source", of, it.verdict.clone()))
+    }
+
+    fn package(&self, spec: &InstallationSpec) -> Option<Link> {
+        let release = spec.wanted().filter(|it| !it.package.is_empty() && !spec.reasons.is_empty())?;
+        let status = self.index.package(&release.package).and_then(|it| it.status.as_ref());
+        let holds = status
+            .and_then(|it| condition::find(&it.conditions, SNAPSHOTTED))
+            .map(|it| format!(": {}", it.message));
+        let verdict = resolve::revision(&release.package, self.index).map(|(revision, _)| {
+            Verdict::ready("Snapshotted", format!("revision {revision}{}", holds.unwrap_or_default()))
+        });
+        Some(Link::new("package", &format!("Package {}", release.package), verdict.unwrap_or_else(|it| it)))
+    }
+
+    fn reach(&self) -> Link {
+        let replica = self.on.status.as_ref().and_then(|it| it.replica.as_ref());
+        let served = replica.map(|it| format!(", and replica {it} serves it")).unwrap_or_default();
+        let verdict = summary::out_of_reach(self.on)
+            .unwrap_or_else(|| Verdict::ready("Connected", format!("it answers{served}")));
+        Link::new("seed", &Reason::of::<Seed>(&self.on.metadata), verdict)
+    }
+}
+
+fn going(spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Verdict {
+    match present {
+        _ if spec.orphan => {
+            Verdict::reconciling("Removing", "nothing wants it; sower lets go of it, and leaves its objects")
+        }
+        Some(it) if it.metadata.deletion_timestamp.is_some() => {
+            Verdict::ready("Approved", "it is being uninstalled")
+        }
+        _ => summary::removing(),
+    }
+}
+
+fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Vec<Link> {
+    let (subject, only) = (format!("Installation {name}"), |it| {
+        vec![Link::new("applied", &format!("Installation {name}"), it)]
+    });
+    if let Some(paused) = present.and_then(|it| summary::paused(&it.metadata)) {
+        return only(paused);
+    }
+    let current =
+        present.filter(|it| summary::is_as_planned(it, spec)).and_then(|it| Some((it, it.verdict()?)));
+    let Some((present, overall)) = current else { return only(summary::pending()) };
+    let link = |stage, type_| {
+        let found = condition::find(present.conditions(), type_)
+            .filter(|it| it.observed_generation == present.metadata.generation)?;
+        let phase = match (found.status == "True", found.reason == overall.reason) {
+            (true, _) => Phase::Ready,
+            (false, true) => overall.phase,
+            (false, false) => Phase::Reconciling,
+        };
+        Some(Link::new(
+            stage,
+            &subject,
+            Verdict { phase, reason: found.reason.clone(), message: found.message.clone() },
+        ))
+    };
+    let links: Vec<_> = link("applied", APPLIED).into_iter().chain(link("healthy", HEALTHY)).collect();
+    // Something other than a delivery may have written its status, as when its actor keeps crashing.
+    if overall.phase == Phase::Ready || links.iter().any(|it| it.reason == overall.reason) {
+        links
+    } else {
+        only(overall)
+    }
+}
+
+/// The story of an add-on that has no Installation.
+pub(super) fn absent(name: String, mentions: &[&Mention], tellers: &[Teller<'_>]) -> Story {
+    let mut chain = Vec::new();
+    for Mention { of, why, package, .. } in mentions {
+        match why {
+            Err(why) => chain.push(unwanted(of, why)),
+            Ok(_) if tellers.iter().any(|it| it.seed.is_leaving()) => {
+                chain.push(unwanted(of, "the Seed is being deleted, or is detached"));
+            }
+            Ok(why) => {
+                chain.push(Link::new("source", of, Verdict::ready("Wanted", why)));
+                let mut problems: Vec<_> =
+                    tellers.iter().flat_map(|it| it.problems(of, it.seed.metadata.name.as_deref())).collect();
+                let is_about_it =
+                    |it: &Link| it.message.split([' ', ':', ';']).any(|word| word == name || word == package);
+                if problems.iter().any(is_about_it) {
+                    problems.retain(is_about_it);
+                }
+                let unseen = || {
+                    Link::new(
+                        "source",
+                        of,
+                        Verdict::reconciling(
+                            "Pending",
+                            "it has yet to say what it wants here; see its status",
+                        ),
+                    )
+                };
+                chain.extend(if problems.is_empty() { vec![unseen()] } else { problems });
+            }
+        }
+    }
+    let first = chain.first().cloned();
+    let first = first.unwrap_or_else(|| {
+        unwanted(&"sources", "no Configuration, Registration, ModuleTemplate or Assignment names it")
+    });
+    chain.extend(chain.is_empty().then(|| first.clone()));
+    Story {
+        package: mentions.first().map_or_else(|| name.clone(), |it| it.package.clone()),
+        name,
+        namespace: None,
+        installation: None,
+        trace_id: None,
+        conclusion: conclusion(&chain).unwrap_or(first),
+        chain,
+    }
+}

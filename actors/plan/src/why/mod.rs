@@ -1,0 +1,160 @@
+//! Why something is on a seed or is not, from its source to its health.
+
+mod chain;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use sower_proto::{
+    Installation, LabelSelector, Seed, Wave,
+    condition::{Phase, Verdict},
+};
+
+use self::chain::Teller;
+use crate::{Index, Planner, gate, summary};
+
+/// What there is to say of one add-on and one seed.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Story {
+    /// The add-on's name.
+    pub name: String,
+    /// Its Package's, if it has one.
+    pub package: String,
+    /// Its namespace, if it is or is to be installed.
+    pub namespace: Option<String>,
+    /// The name of its Installation, likewise.
+    pub installation: Option<String>,
+    /// The trace of its last delivery.
+    pub trace_id: Option<String>,
+    /// The link that matters most: the first that has failed, or else the first that waits.
+    pub conclusion: Link,
+    /// From its sources to its health.
+    pub chain: Vec<Link>,
+}
+
+/// One step on the way to a seed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Link {
+    /// `source`, `package`, `gate`, `order`, `removal`, `seed`, `applied` or `healthy`.
+    pub stage: &'static str,
+    /// How it stands.
+    pub state: State,
+    /// The object that it is about.
+    pub subject: String,
+    /// One word for programs.
+    pub reason: String,
+    /// What it says.
+    pub message: String,
+}
+
+/// How a link stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum State {
+    /// All is well.
+    Ready,
+    /// It waits for something.
+    Waiting,
+    /// Something must be fixed.
+    Stalled,
+    /// It does not want the add-on there.
+    Unwanted,
+}
+
+impl Link {
+    fn new(
+        stage: &'static str,
+        subject: &impl ToString,
+        Verdict { phase, reason, message }: Verdict,
+    ) -> Self {
+        let state = match phase {
+            Phase::Ready => State::Ready,
+            Phase::Reconciling => State::Waiting,
+            Phase::Stalled => State::Stalled,
+        };
+        Self { stage, state, subject: subject.to_string(), reason, message }
+    }
+}
+
+impl Story {
+    /// Whether a person who says `name` means this.
+    pub fn is_called(&self, name: &str) -> bool {
+        [Some(&self.name), Some(&self.package), self.installation.as_ref()]
+            .into_iter()
+            .flatten()
+            .any(|it| it == name)
+    }
+}
+
+/// One for each Installation that `seed` has or is to have, here or on its host, and then one for each other
+/// add-on that the hub knows of.
+pub fn stories(seed: &Seed, planner: &Planner, index: &Index, now: Timestamp) -> Vec<Story> {
+    let (name, mentions) = (seed.metadata.name.as_ref(), planner.mentions(seed, index, now));
+    let hosts =
+        index.installations.all().filter(|it| it.spec.guest.as_ref() == name).map(|it| &it.spec.seed_name);
+    let hosts: BTreeSet<_> = hosts.chain(&seed.spec.hosted_on).collect();
+    let hosts = hosts.into_iter().filter_map(|it| index.seed(it)).map(|it| &**it);
+    let tellers: Vec<_> = std::iter::once(seed)
+        .chain(hosts)
+        .map(|on| Teller { seed, on, plan: planner.plan(on, index), mentions: &mentions, index, now })
+        .collect();
+    let mut stories: Vec<_> = tellers.iter().flat_map(Teller::installed).collect();
+    stories.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
+
+    let mut absent = BTreeMap::<_, Vec<_>>::new();
+    for mention in mentions.iter().filter(|it| stories.iter().all(|story| story.name != it.name)) {
+        absent.entry(mention.name.clone()).or_default().push(mention);
+    }
+    let is_named = |package: &String| {
+        mentions.iter().any(|it| it.package == *package) || stories.iter().any(|it| it.is_called(package))
+    };
+    let in_templates: BTreeSet<_> =
+        index.templates.values().flatten().map(|it| &it.spec.install.package).collect();
+    for package in index.packages.keys().filter(|it| !is_named(it) && !in_templates.contains(it)) {
+        absent.entry(package.clone()).or_default();
+    }
+    stories.extend(absent.into_iter().map(|(name, mentions)| chain::absent(name, &mentions, &tellers)));
+    stories
+}
+
+/// How an Installation stands, at a glance. The worst is last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Glance {
+    /// Healthy at what is asked for.
+    Ready,
+    /// Its next release waits at the gate.
+    Gated,
+    /// Nothing wants it.
+    Removing,
+    /// It is being delivered, or is not healthy yet.
+    Progressing,
+    /// Its seed is unreachable or paused.
+    Away,
+    /// Something must be fixed.
+    Stalled,
+}
+
+/// It needs no plan, so it suits a whole fleet.
+pub fn glance(installation: &Installation, index: &Index) -> Glance {
+    let (spec, own) = (&installation.spec, summary::installation(installation).phase);
+    match gate::standing(spec, index).map(|it| it.phase) {
+        _ if index.seed(&spec.seed_name).is_none_or(|it| summary::out_of_reach(it).is_some()) => Glance::Away,
+        _ if own == Phase::Stalled => Glance::Stalled,
+        Some(Phase::Stalled) => Glance::Stalled,
+        _ if spec.reasons.is_empty() => Glance::Removing,
+        // Its generation has changed only by the release that waits.
+        Some(_) if installation.healthy_since().is_some() => Glance::Gated,
+        _ if own == Phase::Reconciling => Glance::Progressing,
+        _ => Glance::Ready,
+    }
+}
+
+/// Which seeds the wave at `place` has, in words. `None` is the one for all that are left.
+pub fn selects(wave: Option<&Wave>, place: usize) -> String {
+    match wave.map(|it| &it.seed_selector).filter(|it| **it != LabelSelector::default()) {
+        None => if place == 0 { "all" } else { "the rest" }.to_owned(),
+        Some(selector) => selector.to_string(),
+    }
+}

@@ -1,0 +1,213 @@
+//! A plan as text. What is alike on many seeds is said once.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use console::Style;
+use sower_plan::Index;
+use sower_proto::InstallationSpec;
+
+use crate::{
+    cli::output::{self, paint, plain, sample},
+    offline::outcome::{Changed, Outcome, Planned},
+};
+
+/// The most harmful first.
+const ACTIONS: [&str; 5] = ["delete", "orphan", "update", "create", "keep"];
+
+pub(super) fn text(
+    outcome: &Outcome,
+    index: &Index,
+    pruned: &[String],
+    wide: bool,
+) -> anyhow::Result<String> {
+    let mut parts = vec![
+        if wide { each(outcome)? } else { grouped(outcome, index) },
+        diffs(outcome),
+        problems(outcome, wide),
+    ];
+    parts.extend((!pruned.is_empty()).then(|| {
+        format!("Counted as deleted: {}.", if wide { plain(&pruned.join(", ")) } else { sample(pruned) })
+    }));
+    let count = |action| outcome.installations.iter().filter(|it| it.action == action).count();
+    let actions = ["create", "update", "delete", "orphan", "keep"]
+        .into_iter()
+        .filter(|it| *it != "orphan" || count(*it) > 0);
+    let counts: Vec<_> = actions.map(|action| format!("{} to {action}", count(action))).collect();
+    parts.push(format!(
+        "Seeds: {}. Installations: {}. Problems: {}.",
+        index.seeds.len(),
+        counts.join(", "),
+        outcome.problems.len()
+    ));
+    parts.retain(|it| !it.is_empty());
+    Ok(parts.join("\n\n"))
+}
+
+fn action(name: &str) -> String {
+    let style = match name {
+        "create" => Style::new().green(),
+        "delete" | "refuse" => Style::new().red().bold(),
+        "keep" => Style::new(),
+        _ => Style::new().yellow(),
+    };
+    paint(style, name)
+}
+
+fn why(it: &Planned) -> String {
+    let reasons: Vec<_> = it.spec.reasons.iter().map(ToString::to_string).collect();
+    if reasons.is_empty() {
+        it.held_by.as_deref().unwrap_or("nothing wants it").to_owned()
+    } else {
+        reasons.join(", ")
+    }
+}
+
+fn each(outcome: &Outcome) -> anyhow::Result<String> {
+    let row = |it: &Planned| {
+        let (spec, gated) = (&it.spec, if it.spec.pending.is_some() { "; through the gate" } else { "" });
+        format!(
+            "{}\t{}\t{}\t{}\t{}{gated}",
+            spec.seed_name,
+            action(it.action),
+            spec.namespace,
+            spec.name,
+            plain(&why(it))
+        )
+    };
+    let heading =
+        (!outcome.installations.is_empty()).then(|| "SEED\tACTION\tNAMESPACE\tNAME\tWHY".to_owned());
+    output::columns(&heading.into_iter().chain(outcome.installations.iter().map(row)).collect::<Vec<_>>())
+}
+
+/// In words, what is new in `now`.
+fn change(before: Option<&InstallationSpec>, now: &InstallationSpec) -> Option<String> {
+    let now = now.wanted().filter(|_| !now.reasons.is_empty())?;
+    let Some(before) = before.and_then(InstallationSpec::wanted) else {
+        return Some(now.revision.clone()).filter(|it| !it.is_empty());
+    };
+    let all = [
+        (before.revision != now.revision, format!("{} -> {}", before.revision, now.revision)),
+        (before.values != now.values, "other values".to_owned()),
+        (before.values_from != now.values_from, "other values from Secrets".to_owned()),
+        (before.substitutions != now.substitutions, "other values from the Seed".to_owned()),
+        (before.object != now.object, "another spec".to_owned()),
+        (before == now, "nothing on the seed".to_owned()),
+    ];
+    Some(all.into_iter().filter(|it| it.0).map(|it| it.1).collect::<Vec<_>>().join(", "))
+        .filter(|it| !it.is_empty())
+}
+
+fn grouped(outcome: &Outcome, index: &Index) -> String {
+    let mut groups = BTreeMap::<_, Vec<&InstallationSpec>>::new();
+    for it in outcome.installations.iter().filter(|it| it.action != "keep" || it.held_by.is_some()) {
+        let (spec, before) = (&it.spec, index.installations.get(&it.spec.object_name()));
+        // Each tenant has names of its own.
+        let (name, why) = match &spec.consumer {
+            Some(consumer) if !spec.reasons.is_empty() => ("", format!("their {}s", consumer.kind)),
+            Some(_) => ("", why(it)),
+            None => (&*spec.name, why(it)),
+        };
+        let gate =
+            sower_plan::gate::standing(spec, index).filter(|_| !spec.reasons.is_empty()).map(|it| it.message);
+        let hooks = (!it.hooks.is_empty()).then(|| it.hooks.join(", "));
+        let lines = [
+            ("change", change(before.map(|it| &it.spec), spec)),
+            ("why", Some(why)),
+            ("gate", gate),
+            ("hooks", hooks),
+        ];
+        groups
+            .entry((ACTIONS.iter().position(|action| *action == it.action), it.action, name, lines))
+            .or_default()
+            .push(spec);
+    }
+    let mut texts = Vec::new();
+    for ((_, verb, _, lines), specs) in groups {
+        let distinct = |of: fn(&InstallationSpec) -> &str| {
+            Vec::from_iter(specs.iter().map(|it| of(it)).collect::<BTreeSet<_>>())
+        };
+        let (names, namespaces, seeds) =
+            (distinct(|it| &it.name), distinct(|it| &it.namespace), distinct(InstallationSpec::subject));
+        let namespace = if let [only] = *namespaces {
+            only.to_owned()
+        } else {
+            format!("{} namespaces", namespaces.len())
+        };
+        let details =
+            lines.into_iter().filter_map(|(label, text)| Some(format!("\n  {label:8}{}", plain(&text?))));
+        texts.push(format!(
+            "{} {} in {namespace} on {}{}",
+            action(verb),
+            sample(&names),
+            on(&seeds),
+            details.collect::<String>()
+        ));
+    }
+    texts.join("\n\n")
+}
+
+fn on(seeds: &[&str]) -> String {
+    if seeds.len() == 1 { sample(seeds) } else { format!("{} seeds: {}", seeds.len(), sample(seeds)) }
+}
+
+fn diffs(outcome: &Outcome) -> String {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for it in &outcome.installations {
+        for object in it.objects.iter().flatten() {
+            groups.entry((&it.spec.name, object)).or_default().push(it.spec.subject());
+        }
+    }
+    let line = |text: &str| {
+        let style = match text.chars().next() {
+            Some('+') => Style::new().green(),
+            Some('-') => Style::new().red(),
+            Some('@') => Style::new().cyan(),
+            _ => Style::new(),
+        };
+        "\n".to_owned() + &paint(style, &plain(text))
+    };
+    let group =
+        |((name, Changed { object, action: verb, note, diff }), seeds): ((&String, &Changed), Vec<&str>)| {
+            let note = note.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+            format!(
+                "{name}: {} {}{}",
+                action(verb),
+                plain(&format!("{object} on {}{note}", on(&seeds))),
+                diff.lines().map(line).collect::<String>()
+            )
+        };
+    groups.into_iter().map(group).collect::<Vec<_>>().join("\n\n")
+}
+
+fn problems(outcome: &Outcome, wide: bool) -> String {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (place, it) in outcome.problems.iter().enumerate() {
+        // An object of these kinds is about one seed, or one tenant.
+        let is_one_of_many = ["Seed", "Installation", "ModuleSet", "Shoot", "BackupBucket", "BackupEntry"]
+            .contains(&&*it.of.kind);
+        let message =
+            it.seed_name.as_ref().filter(|_| !is_one_of_many).map(|seed| it.message.replace(seed, ""));
+        groups
+            .entry((
+                wide.then_some(place),
+                &it.of.kind,
+                (!is_one_of_many).then_some(&it.of),
+                &it.reason,
+                message,
+            ))
+            .or_default()
+            .push(it);
+    }
+    let mut lines = Vec::new();
+    for all in groups.into_values() {
+        for it in all.iter().take(if all.len() > 3 { 1 } else { 3 }) {
+            let place =
+                it.seed_name.iter().filter(|_| it.of.kind != "Seed").map(|seed| format!(" on {seed}")).next();
+            lines.push(plain(&format!("{}{}: {}", it.of, place.unwrap_or_default(), it.message)));
+        }
+        lines.extend((all.len() > 3).then(|| {
+            format!("  and {} more of {}; --wide lists them", all.len() - 1, plain(&all[0].reason))
+        }));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,89 @@
+//! `sower status`.
+
+mod rows;
+mod tables;
+
+use std::time::Duration;
+
+use anyhow::bail;
+use sower_proto::{LabelSelector, condition::Phase};
+use tokio::time::{Instant, sleep, timeout};
+
+use self::rows::{Fleet, Selection};
+use super::{HubArgs, output, screen::Screen};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  sower status\n  sower status -l env=prod --watch\n  sower status --package ingress --wait --timeout 15m"
+)]
+pub(super) struct Args {
+    /// Only the Seeds with these labels, and what is on them
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<LabelSelector>,
+    /// Only this Package, and its Installations
+    #[arg(short, long, value_name = "NAME")]
+    package: Option<String>,
+    /// Show every row, and not only the worst 20 of each kind
+    #[arg(short = 'A', long)]
+    all: bool,
+    /// Show it again whenever it changes
+    #[arg(short, long, group = "follow")]
+    watch: bool,
+    /// Return once all that is selected is Ready
+    #[arg(long, group = "follow")]
+    wait: bool,
+    /// How long to wait before failing [default: 10m], or to watch
+    #[arg(long, value_name = "TIME", requires = "follow", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// The format to print
+    #[arg(short, long, value_enum, default_value = "table", value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    #[value(alias = "text")]
+    Table,
+    Json,
+}
+
+pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
+    let (mirror, mut screen, begun) =
+        (hub.mirror().await?, Screen::new(args.output == Format::Json), Instant::now());
+    let selection = Selection { seeds: args.selector.as_ref(), package: args.package.as_deref() };
+    mirror.view(|index| selection.check(index))?;
+    let (mut changes, limit) =
+        (mirror.version(), args.timeout.or(args.wait.then_some(Duration::from_mins(10))));
+    loop {
+        let (fleet, is_current) = (mirror.view(|index| Fleet::of(index, selection)), mirror.is_current());
+        let is_ready = args.wait
+            && is_current
+            && fleet.state() == Phase::Ready
+            && mirror.view(|index| selection.is_settled(index));
+        let is_late = limit.is_some_and(|it| begun.elapsed() >= it);
+        let is_last = is_ready || is_late || !(args.watch || args.wait);
+        if is_last || args.watch || screen.redraws() {
+            let warning =
+                if is_current { "" } else { "The hub does not answer, so this may be out of date.\n" };
+            screen.show(match args.output {
+                Format::Json => serde_json::to_string_pretty(&fleet)? + "\n",
+                Format::Table => warning.to_owned() + &tables::text(&fleet, args.all)?,
+            })?;
+        }
+        match limit {
+            Some(limit) if args.wait && is_late && !is_ready => {
+                bail!(
+                    "not all is Ready after {}{}",
+                    humantime::format_duration(limit),
+                    output::plain(&fleet.worst().unwrap_or_default())
+                )
+            }
+            _ if is_last || (args.watch && screen.has_left()) => return Ok(()),
+            _ => {}
+        }
+        // A broken watch is no change, so it is looked for every second.
+        let _ = timeout(Duration::from_secs(1), changes.changed()).await;
+        sleep(Duration::from_millis(200)).await;
+        changes.mark_unchanged();
+    }
+}

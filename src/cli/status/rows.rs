@@ -1,0 +1,262 @@
+//! How each object on the hub stands.
+
+use std::{cmp::Reverse, time::Duration};
+
+use anyhow::bail;
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use sower_plan::{Consumer, Entry, Index, Planner, Step, Store, placing::is_derived, steps};
+use sower_proto::{
+    InstallationSpec, LabelSelector, Reported, Seed,
+    condition::{Phase, Verdict},
+};
+
+use crate::cli::hub;
+
+/// The part of the fleet that is asked about.
+#[derive(Clone, Copy)]
+pub(super) struct Selection<'a> {
+    pub(super) seeds: Option<&'a LabelSelector>,
+    pub(super) package: Option<&'a str>,
+}
+
+impl Selection<'_> {
+    pub(super) fn check(self, index: &Index) -> anyhow::Result<()> {
+        if let Some(package) = self.package.filter(|it| !index.packages.contains_key(*it)) {
+            return Err(hub::missing("Package", package, index.packages.keys()));
+        }
+        match self.seeds {
+            Some(selector) if !index.seeds.keys().any(|it| self.has_seed(it, index)) => {
+                bail!("no Seed matches {selector}")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn has_seed(self, name: &str, index: &Index) -> bool {
+        let Some(selector) = self.seeds else { return true };
+        let metadata = index
+            .seeds
+            .get(name)
+            .map(|it| it.as_ref().map_or_else(|bad| &bad.metadata, |seed| &seed.metadata));
+        metadata.is_some_and(|it| selector.accepts(|key| it.labels.as_ref()?.get(key)))
+    }
+
+    fn has(self, spec: &InstallationSpec, index: &Index) -> bool {
+        (self.has_seed(&spec.seed_name, index) || self.has_seed(spec.subject(), index))
+            && self.package.is_none_or(|name| spec.releases().any(|it| it.package == name))
+    }
+
+    /// Whether the hub has acted on all that it has been told. A status can be Ready for an earlier state of
+    /// another object.
+    pub(super) fn is_settled(self, index: &Index) -> bool {
+        let planner = Planner::default();
+        let is_settled = |(name, seed): (&String, &Seed)| {
+            let plan = planner.plan(seed, index);
+            let is_due = |step: &Step| match step {
+                Step::Create(spec) | Step::Update(_, spec) => self.has(spec, index),
+                Step::Remove(it) | Step::Release(it) => self.has(&it.spec, index),
+            };
+            !steps(&plan, index.installations.on(name), Timestamp::now(), Duration::ZERO)
+                .now
+                .iter()
+                .any(is_due)
+                && (self.package.is_some()
+                    || !self.has_seed(name, index)
+                    || plan.problems.iter().all(|it| it.verdict.phase != Phase::Reconciling))
+        };
+        let is_snapshotted =
+            self.package.and_then(|it| index.package(it)).is_none_or(|it| it.revision.is_ok());
+        is_snapshotted
+            && index.seeds.iter().filter_map(|(name, it)| Some((name, it.as_deref().ok()?))).all(is_settled)
+    }
+}
+
+/// Each kind has its worst first.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Fleet {
+    /// Whether nothing is left out by a selection.
+    #[serde(skip)]
+    pub(super) is_whole: bool,
+    pub(super) seeds: Vec<Row>,
+    pub(super) configurations: Vec<Row>,
+    pub(super) packages: Vec<Row>,
+    pub(super) installations: Vec<Row>,
+    pub(super) registrations: Vec<Row>,
+    pub(super) shoots: Vec<Row>,
+    pub(super) backup_buckets: Vec<Row>,
+    pub(super) backup_entries: Vec<Row>,
+    pub(super) module_sets: Vec<Row>,
+    pub(super) module_templates: Vec<Row>,
+    pub(super) watchers: Vec<Row>,
+    pub(super) placements: Vec<Row>,
+    pub(super) assignments: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Row {
+    pub(super) name: String,
+    #[serde(serialize_with = "by_name")]
+    pub(super) state: Phase,
+    pub(super) reason: String,
+    pub(super) message: String,
+    #[serde(flatten)]
+    pub(super) details: Value,
+}
+
+fn by_name<S: Serializer>(state: &impl std::fmt::Debug, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{state:?}"))
+}
+
+impl Fleet {
+    pub(super) fn of(index: &Index, selection: Selection<'_>) -> Self {
+        let names = index
+            .installations
+            .seeds()
+            .flat_map(|seed| index.installations.on(seed).iter().map(move |it| (seed, it)));
+        let selected = names.filter(|(seed, (_, entry))| match entry {
+            Ok(it) => selection.has(&it.spec, index),
+            Err(_) => selection.package.is_none() && selection.has_seed(seed, index),
+        });
+        let installations = rows(selected.map(|it| it.1), |it| {
+            let (spec, applied) = (&it.spec, it.status.as_ref().and_then(|it| it.applied_revision.as_ref()));
+            let details = json!({"seedName": spec.seed_name, "namespace": spec.namespace, "package": spec.package(), "appliedRevision": applied});
+            // Its own status speaks of the release that it has.
+            let own = it.verdict().unwrap_or_else(Verdict::unseen);
+            (
+                Some(
+                    sower_plan::gate::standing(spec, index).filter(|it| it.phase > own.phase).unwrap_or(own),
+                ),
+                details,
+            )
+        });
+        let is_whole = selection.package.is_none() && selection.seeds.is_none();
+        let mut fleet = Self { is_whole, installations, ..Self::default() };
+        // What covers other seeds too would keep a wait for these from ending.
+        if selection.seeds.is_none() {
+            let packages =
+                index.packages.iter().filter(|it| selection.package.is_none_or(|name| it.0 == name));
+            fleet.packages = rows(packages, |it| {
+                (it.verdict(), json!({"revision": it.status.as_ref().map(|it| &it.revision)}))
+            });
+        }
+        if selection.package.is_none() {
+            fleet.add_seeds(index, &|name| selection.has_seed(name, index));
+        }
+        if is_whole {
+            fleet.add_sources(index);
+        }
+        fleet
+    }
+
+    fn add_seeds(&mut self, index: &Index, is_selected: &dyn Fn(&str) -> bool) {
+        self.seeds = rows(index.seeds.iter().filter(|it| is_selected(it.0)), |it| {
+            let status = it.status.clone().unwrap_or_default();
+            (
+                it.verdict(),
+                json!({"kubernetesVersion": status.kubernetes_version, "installations": status.installations}),
+            )
+        });
+        let sets = index
+            .sets
+            .all()
+            .iter()
+            .filter(|it| is_selected(sower_plan::Sets::seed_of(it.1).map_or("", String::as_str)));
+        self.module_sets = rows(sets, |it| {
+            let status = it.status.clone().unwrap_or_default();
+            (
+                it.verdict(),
+                json!({"seedName": it.spec.seed_name, "activeChannel": status.active_channel, "modules": status.modules}),
+            )
+        });
+        [self.shoots, self.backup_buckets, self.backup_entries] =
+            [Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY].map(|kind| {
+                let is_on_them =
+                    |entry| is_selected("") || Consumer::seeds(entry).iter().any(|it| is_selected(it));
+                let all = index.consumers.all().filter(|(id, entry)| id.kind == kind && is_on_them(entry));
+                rows(all.map(|(id, entry)| (&id.name, entry)), |it| {
+                    let verdict = it
+                        .status
+                        .as_ref()
+                        .and_then(|status| Verdict::read(&status.conditions, it.metadata.generation));
+                    (verdict, json!({"namespace": it.metadata.namespace, "seedName": it.seed}))
+                })
+            });
+    }
+
+    fn add_sources(&mut self, index: &Index) {
+        self.configurations =
+            reported(&index.configurations, |it| json!({"seeds": it.status.as_ref().map(|it| &it.seeds)}));
+        self.registrations = rows(&index.registrations, |it| {
+            let it = &it.registration;
+            (it.verdict(), json!({"policy": it.spec.policy, "seeds": it.status.as_ref().map(|it| &it.seeds)}))
+        });
+        self.module_templates = reported(
+            &index.templates,
+            |it| json!({"module": it.spec.module, "version": it.spec.version, "seeds": it.status.as_ref().map(|it| &it.seeds)}),
+        );
+        self.watchers = reported(&index.watchers, |it| json!({"manager": it.spec.manager}));
+        self.placements = reported(
+            &index.placements,
+            |it| json!({"namespace": it.metadata.namespace, "derived": is_derived(&it.metadata), "decisions": it.decisions()}),
+        );
+        self.assignments = reported(
+            &index.assignments,
+            |it| json!({"namespace": it.metadata.namespace, "placement": it.spec.placement, "seeds": it.status.as_ref().map(|it| &it.seeds)}),
+        );
+    }
+
+    /// The worst of each kind.
+    fn firsts(&self) -> impl Iterator<Item = &Row> {
+        let own = [
+            &self.installations,
+            &self.seeds,
+            &self.shoots,
+            &self.backup_buckets,
+            &self.backup_entries,
+            &self.module_sets,
+        ];
+        let shared = [
+            &self.packages,
+            &self.configurations,
+            &self.registrations,
+            &self.module_templates,
+            &self.watchers,
+            &self.placements,
+            &self.assignments,
+        ];
+        own.into_iter().chain(shared).filter_map(|it| it.first())
+    }
+
+    pub(super) fn state(&self) -> Phase {
+        self.firsts().map(|it| it.state).max().unwrap_or(Phase::Ready)
+    }
+
+    /// The end of a sentence about what is not ready.
+    pub(super) fn worst(&self) -> Option<String> {
+        let worst =
+            self.firsts().find(|it| it.state == self.state()).filter(|it| it.state != Phase::Ready)?;
+        Some(format!("; {}: {}", worst.name, worst.message))
+    }
+}
+
+fn reported<K: Reported>(store: &Store<K>, details: impl Fn(&K) -> Value) -> Vec<Row> {
+    rows(store, |it| (it.verdict(), details(it)))
+}
+
+fn rows<'a, T: 'a>(
+    all: impl IntoIterator<Item = (&'a String, &'a Entry<T>)>,
+    read: impl Fn(&T) -> (Option<Verdict>, Value),
+) -> Vec<Row> {
+    let row = |(key, entry): (&String, &Entry<T>)| {
+        let (verdict, details) =
+            entry.as_ref().map_or_else(|bad| (Some(bad.verdict()), json!({})), |it| read(it));
+        let Verdict { phase, reason, message } = verdict.unwrap_or_else(Verdict::unseen);
+        Row { name: key.rsplit('/').next().unwrap_or(key).to_owned(), state: phase, reason, message, details }
+    };
+    let mut rows: Vec<_> = all.into_iter().map(row).collect();
+    rows.sort_by_key(|row| Reverse(row.state));
+    rows
+}

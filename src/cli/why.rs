@@ -1,0 +1,121 @@
+//! `sower why`.
+
+use anyhow::bail;
+use jiff::Timestamp;
+use serde_json::json;
+use sower_plan::{
+    Index, Planner,
+    why::{self, State, Story},
+};
+use sower_proto::{Reported, condition::Verdict};
+
+use super::{
+    HubArgs, hub,
+    output::{self, Report, plain},
+};
+use crate::suggest;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  sower why eu-1\n  sower why eu-1 cert-manager")]
+pub(super) struct Args {
+    /// The Seed
+    seed: String,
+    /// An add-on, its Package or its Installation [default: all, in one line each]
+    name: Option<String>,
+    #[command(flatten)]
+    format: Report,
+}
+
+pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
+    let (Verdict { phase, reason, message }, stories) =
+        hub.mirror().await?.view(|index| tell(args, index))?;
+    let text = match args.name {
+        Some(_) => {
+            stories.iter().map(|it| chain(it, &args.seed)).collect::<anyhow::Result<Vec<_>>>()?.join("\n\n")
+        }
+        None => format!(
+            "Seed {}: {} ({})\n{}\n\n{}",
+            args.seed,
+            output::state(phase),
+            plain(&reason),
+            plain(&message),
+            table(&stories)?
+        ),
+    };
+    let json = json!({"seed": args.seed, "state": format!("{phase:?}"), "reason": reason, "message": message, "addOns": stories});
+    output::print(&args.format.either(&text, &json))
+}
+
+fn tell(args: &Args, index: &Index) -> anyhow::Result<(Verdict, Vec<Story>)> {
+    let seed = match index.seeds.get(&args.seed) {
+        Some(Ok(seed)) => seed,
+        Some(Err(unreadable)) => bail!("Seed {}: {}", args.seed, plain(&unreadable.verdict().message)),
+        None => return Err(hub::missing("Seed", &args.seed, index.seeds.keys())),
+    };
+    let mut stories = why::stories(seed, &Planner::default(), index, Timestamp::now());
+    if let Some(name) = &args.name {
+        if !stories.iter().any(|it| it.is_called(name)) {
+            let known = stories.iter().flat_map(|it| [&it.name, &it.package]).filter(|it| !it.is_empty());
+            let hint =
+                suggest::or(name, known, &format!("`sower why {}` lists all that it knows", args.seed));
+            bail!("{}", plain(&format!("the hub knows no add-on or Package {name}; {hint}")));
+        }
+        stories.retain(|it| it.is_called(name));
+    }
+    let order = [State::Stalled, State::Waiting, State::Ready, State::Unwanted];
+    stories.sort_by_key(|story| order.iter().position(|it| *it == story.conclusion.state));
+    Ok((seed.verdict().unwrap_or_else(Verdict::unseen), stories))
+}
+
+fn table(stories: &[Story]) -> anyhow::Result<String> {
+    if stories.is_empty() {
+        return Ok("The hub has no add-ons.".to_owned());
+    }
+    let row = |story: &Story| {
+        // Of one that is well, the news is who wants it.
+        let link = story
+            .chain
+            .first()
+            .filter(|_| story.conclusion.state == State::Ready)
+            .unwrap_or(&story.conclusion);
+        let subject = if link.stage == "source" && link.subject != "sources" {
+            format!("{}: ", link.subject)
+        } else {
+            String::new()
+        };
+        let (namespace, state) =
+            (story.namespace.as_deref().unwrap_or("-"), output::state(story.conclusion.state));
+        format!(
+            "{}\t{}\t{state}\t{}",
+            plain(&story.name),
+            plain(namespace),
+            plain(&(subject + &link.message))
+        )
+    };
+    output::columns(
+        &std::iter::once("ADD-ON\tNAMESPACE\tSTATE\tWHY".to_owned())
+            .chain(stories.iter().map(row))
+            .collect::<Vec<_>>(),
+    )
+}
+
+fn chain(story: &Story, seed: &str) -> anyhow::Result<String> {
+    let (end, place) =
+        (&story.conclusion, story.namespace.as_ref().map(|it| format!(" in {it}")).unwrap_or_default());
+    let title = plain(&format!("{}{place} on {seed}", story.name));
+    let row = |it: &why::Link| {
+        format!("  {}\t{}\t{}\t{}", it.stage, output::state(it.state), plain(&it.subject), plain(&it.message))
+    };
+    let links = output::columns(&story.chain.iter().map(row).collect::<Vec<_>>())?;
+    let trace = story
+        .trace_id
+        .as_ref()
+        .map(|it| format!("\n\nIts last delivery is trace {}.", plain(it)))
+        .unwrap_or_default();
+    Ok(format!(
+        "{title}: {} ({})\n{}\n\n{links}{trace}",
+        output::state(end.state),
+        plain(&end.reason),
+        plain(&end.message)
+    ))
+}

@@ -1,0 +1,101 @@
+//! What applying a file makes of an object that the hub has. It is worked out here, so that a plan needs no
+//! right to write.
+
+use serde_json::{Map, Value, json};
+use sower_proto::names;
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// `live` with `file` applied by whoever applied it last: what that one set and `file` lacks goes, and what
+/// others have set, as with `kubectl label`, stays.
+pub(super) fn apply(live: &Value, file: &Value) -> Value {
+    let managers = || {
+        live["metadata"]["managedFields"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter(|it| it["subresource"].is_null())
+    };
+    let is_applier = |it: &&Value| it["operation"] == "Apply" && it["manager"] != names::MANAGER;
+    let last = live["metadata"]["annotations"][LAST_APPLIED]
+        .as_str()
+        .and_then(|it| it.parse().ok())
+        .map(|it| fields(&it));
+    let applied: Vec<_> = managers().filter(is_applier).map(|it| &it["fieldsV1"]).chain(&last).collect();
+    let others = managers().filter(|it| !is_applier(it) && it["manager"] != "kubectl-client-side-apply");
+    let others: Vec<_> = others.map(|it| &it["fieldsV1"]).collect();
+
+    let mut merged = live.clone();
+    for path in [&["metadata", "labels"][..], &["metadata", "annotations"], &["spec"], &["data"]] {
+        let owners = |all: &[&'_ Value]| -> Vec<Value> {
+            path.iter().fold(all.to_vec(), |all, key| below(&all, key)).into_iter().cloned().collect()
+        };
+        let (applied, others) = (owners(&applied), owners(&others));
+        let [was, given] = [live, file].map(|it| path.iter().fold(it, |it, key| &it[key]));
+        if was.is_object() || given.is_object() {
+            *path.iter().fold(&mut merged, |it, key| &mut it[key]) =
+                merge(was, given, &Vec::from_iter(&applied), &Vec::from_iter(&others));
+        }
+    }
+    merged
+}
+
+/// `value` in the form of managed fields.
+fn fields(value: &Value) -> Value {
+    Value::Object(
+        value.as_object().into_iter().flatten().map(|(key, it)| (format!("f:{key}"), fields(it))).collect(),
+    )
+}
+
+fn below<'a>(owners: &[&'a Value], key: &str) -> Vec<&'a Value> {
+    owners.iter().filter_map(|it| it.get(format!("f:{key}"))).collect()
+}
+
+fn merge(live: &Value, file: &Value, applied: &[&Value], others: &[&Value]) -> Value {
+    let mut merged = Map::new();
+    for (key, was) in live.as_object().into_iter().flatten() {
+        let (applied, others) = (below(applied, key), below(others, key));
+        // A manager owns an atomic map, such as a selector, as one field.
+        let is_whole =
+            was.as_object().is_none_or(|it| !it.is_empty() && applied.iter().any(|it| **it == json!({})));
+        let now = match file.get(key) {
+            Some(Value::Null) => None,
+            Some(given) if is_whole || !given.is_object() => Some(given.clone()),
+            Some(given) => Some(merge(was, given, &applied, &others)),
+            None if applied.is_empty() => Some(was.clone()),
+            None if others.is_empty() => None,
+            None if is_whole => Some(was.clone()),
+            None => Some(merge(was, &Value::Null, &applied, &others)),
+        };
+        merged.extend(now.map(|it| (key.clone(), it)));
+    }
+    let new =
+        file.as_object().into_iter().flatten().filter(|(key, it)| live.get(key).is_none() && !it.is_null());
+    merged.extend(new.map(|(key, it)| (key.clone(), it.clone())));
+    merged.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_applier_drops_goes_and_what_others_set_stays() {
+        let last = json!({"metadata": {"labels": {"old": "1"}}, "spec": {"rollout": {"waves": []}, "values": {"a": 1, "b": 1}}});
+        let by_hand = json!({"operation": "Update", "fieldsV1": {"f:spec": {"f:values": {"f:hand": {}}}}});
+        let live = |mut metadata: Value| {
+            metadata["labels"] = json!({"old": "1", "hand": "1"});
+            json!({"metadata": metadata, "spec": {"rollout": {"waves": [], "maxFailures": 0}, "values": {"a": 1, "b": 1, "hand": 1}}})
+        };
+        let on_the_server =
+            live(json!({"managedFields": [by_hand, {"operation": "Apply", "fieldsV1": fields(&last)}]}));
+        let on_the_client =
+            live(json!({"managedFields": [by_hand], "annotations": {LAST_APPLIED: last.to_string()}}));
+        for live in [on_the_server, on_the_client] {
+            let merged =
+                apply(&live, &json!({"metadata": {"labels": {"new": "1"}}, "spec": {"values": {"a": 2}}}));
+            assert_eq!(merged["metadata"]["labels"], json!({"hand": "1", "new": "1"}));
+            assert_eq!(merged["spec"], json!({"values": {"a": 2, "hand": 1}}));
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The live hub as it would be with some files applied. Nothing is written.
+
+mod merge;
+pub(crate) mod preview;
+mod secrets;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use anyhow::anyhow;
+use jiff::Timestamp;
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
+};
+use serde_json::{Value, json};
+use sower_deliver::{Failure, explain};
+use sower_fleet::Mirror;
+use sower_plan::{Consumer, Index, PackageInfo, Planner, placing};
+use sower_proto::{Package, PackageRevisionSpec, Reason, Time, names};
+
+use self::secrets::Secrets;
+use crate::{
+    input::objects::Found,
+    offline::{self, outcome::Outcome},
+};
+
+/// What `--prune` always covers.
+const SOURCES: [&str; 8] = [
+    "Package",
+    "Configuration",
+    "Registration",
+    "ModuleTemplate",
+    "ModuleSet",
+    "Watcher",
+    "Placement",
+    "Assignment",
+];
+/// These often come from other programs, so they are pruned only if the files have one of their kind.
+const OTHERS: [&str; 4] = ["Seed", Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY];
+
+pub(crate) struct Forecast<'a> {
+    mirror: &'a Mirror,
+    /// The hub with the files applied, before sower has acted on that.
+    pub(crate) index: Index,
+    /// The objects that count as deleted.
+    pub(crate) pruned: Vec<Reason>,
+    /// The revisions that sower would make, by name.
+    revisions: BTreeMap<String, Arc<PackageRevisionSpec>>,
+    secrets: Secrets,
+    known: Outcome,
+}
+
+impl<'a> Forecast<'a> {
+    /// Whether a plan against the hub has any use for `item`.
+    pub(crate) fn reads(item: &Found, home: &str, default: &str) -> bool {
+        match item.kind() {
+            ("sower.dev", kind) => !["Installation", "PackageRevision", "Inquiry"].contains(&kind),
+            ("", "Secret") => {
+                [item.text("/metadata/namespace"), default].into_iter().find(|it| !it.is_empty())
+                    == Some(home)
+            }
+            _ => false,
+        }
+    }
+
+    /// `default` is the namespace of objects which name none.
+    pub(crate) async fn new(
+        mirror: &'a Mirror,
+        found: &[Found],
+        default: &str,
+        prune: bool,
+    ) -> anyhow::Result<Self> {
+        let (index, given) = (mirror.view(Index::clone), offline::identify(found, default)?);
+        for (id, item) in &given {
+            let mut object = item.object.clone();
+            object["metadata"]["namespace"] = json!(id.namespace);
+            offline::check(&mut object).map_err(|why| anyhow!("{item}: {why}"))?;
+        }
+        let (known, secrets) =
+            (Outcome::of(&Planner::default(), &index), Secrets::new(mirror.client(), &index.namespace));
+        let mut forecast =
+            Self { mirror, index, pruned: Vec::new(), revisions: BTreeMap::new(), secrets, known };
+        let kinds: BTreeSet<_> =
+            given.iter().map(|it| &*it.0.kind).chain(SOURCES.into_iter().filter(|_| prune)).collect();
+        for kind in kinds {
+            let mut live = list(mirror.client(), kind).await?;
+            for (id, item) in given.iter().filter(|it| it.0.kind == kind) {
+                forecast
+                    .apply(id, live.remove(id), &item.object)
+                    .await
+                    .map_err(|why| anyhow!("{item}: {why:#}"))?;
+            }
+            if prune && (SOURCES.contains(&kind) || OTHERS.contains(&kind)) {
+                live.into_iter().try_for_each(|(id, object)| forecast.prune(id, object))?;
+            }
+        }
+        forecast.secrets.apply(found, &mut forecast.index).await?;
+        offline::placing::settle(&mut forecast.index, Timestamp::now());
+        Ok(forecast)
+    }
+
+    /// The plan, without the problems that the hub has already, and how many those are.
+    pub(crate) fn outcome(&self) -> (Outcome, usize) {
+        let mut outcome = Outcome::of(&Planner::default(), &self.index);
+        let known: BTreeSet<_> =
+            self.known.problems.iter().map(|it| (&it.of, &it.seed_name, &it.reason)).collect();
+        let all = outcome.problems.len();
+        outcome.problems.retain(|it| !known.contains(&(&it.of, &it.seed_name, &it.reason)));
+        let old = all - outcome.problems.len();
+        (outcome, old)
+    }
+
+    async fn apply(&mut self, id: &Reason, live: Option<Value>, file: &Value) -> anyhow::Result<()> {
+        let new = json!({"apiVersion": offline::API_VERSION, "kind": id.kind, "metadata": {"name": id.name, "namespace": id.namespace}, "spec": {}});
+        let mut object = merge::apply(live.as_ref().unwrap_or(&new), file);
+        if live.as_ref() == Some(&object) {
+            return Ok(());
+        }
+        try_out(self.mirror.client(), id, &object, live.is_some()).await?;
+        if live.as_ref().is_none_or(|it| it["spec"] != object["spec"]) {
+            object["metadata"]["generation"] =
+                json!(object["metadata"]["generation"].as_i64().unwrap_or_default() + 1);
+        }
+        if id.kind != "Package" {
+            return offline::add(&mut self.index, id, object).map_err(anyhow::Error::msg);
+        }
+        let package: Package = serde_json::from_value(object)?;
+        let revision = match self.mirror.revision(&package).await {
+            Ok(spec) => Ok((spec.name(), spec)),
+            Err(error) => Err(error.downcast::<Failure>()?.0),
+        };
+        self.revisions.extend(revision.iter().map(|(name, spec)| (name.clone(), Arc::new(spec.clone()))));
+        offline::set_package(&mut self.index, id.name.clone(), PackageInfo::from(&package), revision);
+        Ok(())
+    }
+
+    fn prune(&mut self, id: Reason, mut object: Value) -> anyhow::Result<()> {
+        let metadata = serde_json::from_value(object["metadata"].clone())?;
+        if placing::is_derived(&metadata) || metadata.deletion_timestamp.is_some() {
+            return Ok(());
+        }
+        match &*id.kind {
+            // These go without waiting for anything that a plan shows.
+            Consumer::SHOOT | Consumer::BUCKET | Consumer::ENTRY => drop(self.index.consumers.set(&id, None)),
+            "Configuration" => drop(self.index.configurations.remove(&id.name)),
+            "Watcher" => drop(self.index.watchers.remove(&id.name)),
+            "Placement" => drop(
+                self.index
+                    .placements
+                    .remove(&placing::key(id.namespace.as_deref().unwrap_or_default(), &id.name)),
+            ),
+            _ => {
+                object["metadata"]["deletionTimestamp"] = json!(Time(Timestamp::now()));
+                offline::add(&mut self.index, &id, object)
+                    .map_err(|why| anyhow!("{id} on the hub: {why}"))?;
+            }
+        }
+        self.pruned.push(id);
+        Ok(())
+    }
+}
+
+fn api(hub: &Client, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("sower.dev", "v1alpha1", kind));
+    namespace.map_or_else(
+        || Api::all_with(hub.clone(), &resource),
+        |it| Api::namespaced_with(hub.clone(), it, &resource),
+    )
+}
+
+/// The index lacks who has set which field.
+async fn list(hub: &Client, kind: &str) -> anyhow::Result<BTreeMap<Reason, Value>> {
+    let listed =
+        api(hub, kind, None).list(&ListParams::default().labels(&format!("!{}", names::COPY_LABEL))).await;
+    let listed = listed.map_err(|error| anyhow!("cannot list the {kind} objects: {}", explain(&error)))?;
+    let entry = |it: DynamicObject| {
+        let id = Reason {
+            namespace: it.metadata.namespace.clone(),
+            ..Reason::new(kind, it.metadata.name.as_deref().unwrap_or_default())
+        };
+        (id, json!(it))
+    };
+    Ok(listed.into_iter().map(entry).collect())
+}
+
+/// Has the hub check its rules by a dry run, if it lets this user ask for one.
+async fn try_out(hub: &Client, id: &Reason, object: &Value, exists: bool) -> anyhow::Result<()> {
+    let (api, object) =
+        (api(hub, &id.kind, id.namespace.as_deref()), serde_json::from_value(object.clone())?);
+    let dry = PostParams { dry_run: true, ..PostParams::default() };
+    match if exists { api.replace(&id.name, &dry, &object).await } else { api.create(&dry, &object).await } {
+        Err(kube::Error::Api(status)) if matches!(status.code, 400 | 413 | 422) => {
+            Err(anyhow!("the hub would refuse it: {}", status.message))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,265 @@
+//! What a plan would do on the seeds: the hooks that would run, and the objects that would change.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anyhow::{Context, anyhow};
+use futures::{StreamExt, stream};
+use kube::{Api, ResourceExt};
+use serde_json::Value;
+use similar::TextDiff;
+use sower_deliver::{
+    Capabilities, Cluster, Delivery, Difference, Intents, Memory, Options, Owner, Unwatched, connect,
+    explain,
+    render::{Helm, Order, Rendered, Renderer},
+};
+use sower_fleet::snapshot_values;
+use sower_proto::{
+    Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release, Values,
+    condition::Verdict, digest, names,
+};
+
+use super::Forecast;
+use crate::offline::outcome::{Changed, Outcome, Planned};
+
+/// Seeds that are asked at once.
+const AT_ONCE: usize = 8;
+
+pub(crate) struct Preview<'a> {
+    forecast: &'a Forecast<'a>,
+    renderer: Renderer,
+    revisions: tokio::sync::Mutex<BTreeMap<String, Arc<PackageRevisionSpec>>>,
+}
+
+impl<'a> Preview<'a> {
+    pub(crate) fn new(forecast: &'a Forecast<'a>) -> Self {
+        Self {
+            forecast,
+            renderer: Renderer::new(Helm::default()),
+            revisions: forecast.revisions.clone().into(),
+        }
+    }
+
+    /// Fills in the hooks, and returns why some could not be found out.
+    pub(crate) async fn hooks(&self, outcome: &mut Outcome) -> Vec<String> {
+        let (mut known, mut notes) = (BTreeMap::new(), Vec::new());
+        for planned in &mut outcome.installations {
+            let is_chart = |it: &&Release| {
+                self.forecast
+                    .index
+                    .revisions
+                    .get(&it.revision)
+                    .is_some_and(|it| it.as_ref().is_ok_and(|it| it.takes_values))
+            };
+            let (present, Some(release)) =
+                (self.present(&planned.spec), self.release(planned).filter(is_chart))
+            else {
+                continue;
+            };
+            let events = match present {
+                Some(it) if names::is_set(&it.metadata, names::SKIP_HOOKS_ANNOTATION) => continue,
+                _ if planned.action == "delete" => ["pre-delete", "post-delete"],
+                Some(it) if it.status.as_ref().is_some_and(|it| it.applied_revision.is_some()) => {
+                    ["pre-upgrade", "post-upgrade"]
+                }
+                _ => ["pre-install", "post-install"],
+            };
+            // One render stands for the seeds that differ only in what is substituted or read from Secrets.
+            let key = digest(&(&release.revision, &release.values, &planned.spec.name, events));
+            if !known.contains_key(&key) {
+                let found = self.hooks_of(&planned.spec, release, events).await;
+                notes.extend(
+                    found
+                        .as_ref()
+                        .err()
+                        .map(|why| format!("the hooks of {} are not known: {why:#}", planned.spec.name)),
+                );
+                known.insert(key.clone(), found.unwrap_or_default());
+            }
+            planned.hooks.clone_from(&known[&key]);
+        }
+        notes.dedup();
+        notes
+    }
+
+    async fn hooks_of(
+        &self,
+        spec: &InstallationSpec,
+        release: &Release,
+        events: [&str; 2],
+    ) -> anyhow::Result<Vec<String>> {
+        let (revision, secret_values, owner) =
+            (self.revision(release).await?, self.values(release).await?, self.owner(spec));
+        let (capabilities, upgrade) = (&Capabilities::default(), events[0] == "pre-upgrade");
+        let order = Order {
+            release,
+            secret_values: &secret_values,
+            owner: &owner,
+            upgrade,
+            capabilities,
+            reads_capabilities: false,
+        };
+        Ok(self.renderer.hooks(&revision, &order, events).await?)
+    }
+
+    /// Fills in the objects on `seeds`, or on all if there are none. What cannot be tried, or would be refused,
+    /// becomes a problem.
+    pub(crate) async fn diff(&self, outcome: &mut Outcome, seeds: &[String], allow_exec: &[String]) {
+        let mut by_seed = BTreeMap::<_, Vec<_>>::new();
+        for planned in &mut outcome.installations {
+            let is_asked = seeds.is_empty()
+                || seeds.iter().any(|it| *it == planned.spec.seed_name || it == planned.spec.subject());
+            // A reporter's objects have a certificate that only the service can make.
+            if is_asked && self.release(planned).is_some_and(|it| it.reporter.is_none()) {
+                by_seed.entry(planned.spec.seed_name.clone()).or_default().push(planned);
+            }
+        }
+        let each = by_seed.into_iter().map(async |(seed, all)| {
+            let cluster = match self.cluster(&seed, allow_exec).await {
+                Ok(cluster) => cluster,
+                Err(why) => {
+                    return vec![(
+                        Reason::new("Seed", &seed),
+                        seed,
+                        Verdict::stalled("DiffFailed", format!("{why:#}")),
+                    )];
+                }
+            };
+            let mut problems = Vec::new();
+            for planned in all {
+                let (objects, of) = (
+                    self.objects(planned, &cluster).await,
+                    Reason::new("Installation", &planned.spec.object_name()),
+                );
+                let refused = objects
+                    .iter()
+                    .flatten()
+                    .find(|it| it.action == "refuse")
+                    .map(|it| Verdict::stalled("Refused", it.note.clone().unwrap_or_default()));
+                let failed =
+                    objects.as_ref().err().map(|why| Verdict::stalled("DiffFailed", format!("{why:#}")));
+                problems.extend(refused.or(failed).map(|it| (of, seed.clone(), it)));
+                planned.objects = objects.ok();
+            }
+            problems
+        });
+        for (of, seed, verdict) in stream::iter(each).buffered(AT_ONCE).concat().await {
+            outcome.add_problem(of, Some(&seed), verdict);
+        }
+    }
+
+    async fn cluster(&self, name: &str, allow_exec: &[String]) -> anyhow::Result<Cluster> {
+        let seed = self.forecast.index.seed(name).context("it cannot be read")?;
+        let client = match &seed.spec.kubeconfig {
+            None => self.forecast.mirror.client().clone(),
+            Some(it) => {
+                let kubeconfig = self
+                    .forecast
+                    .secrets
+                    .get(&it.secret_name)
+                    .await?
+                    .data
+                    .unwrap_or_default()
+                    .remove(&it.key);
+                let kubeconfig =
+                    kubeconfig.with_context(|| format!("Secret {} has no key {}", it.secret_name, it.key))?;
+                let allowed = |command: &str| allow_exec.iter().any(|it| it == command);
+                connect::seed_client(&kubeconfig.0, &allowed)
+                    .map_err(|why| anyhow!("cannot use its kubeconfig: {why}"))?
+            }
+        };
+        let cluster = Cluster::new(client, &seed.spec.namespace);
+        cluster.capabilities().await?;
+        Ok(cluster)
+    }
+
+    async fn objects(&self, planned: &Planned, cluster: &Cluster) -> anyhow::Result<Vec<Changed>> {
+        let (spec, mut secrets) = (&planned.spec, Vec::new());
+        for release in spec.releases().chain(self.present(spec).iter().flat_map(|it| &it.spec.release)) {
+            secrets.extend(self.values(release).await?);
+        }
+        let options =
+            Options { retain: spec.retain, secret_values: !secrets.is_empty(), ..Options::default() };
+        let (owner, intents, mut memory) = (self.owner(spec), Intents::new(&|_| false), Memory::default());
+        let delivery =
+            Delivery::open(cluster, &Unwatched, owner.clone(), options, &intents, &mut memory).await?;
+        let rendered = match self.release(planned).filter(|_| planned.action != "delete") {
+            None => Arc::default(),
+            Some(Release { object: Some(object), .. }) => Arc::new(Rendered::from_object(object)?),
+            Some(release) => {
+                let (revision, secret_values) = (self.revision(release).await?, &self.values(release).await?);
+                let (capabilities, upgrade) = (&cluster.capabilities().await?, delivery.is_upgrade(release));
+                let order = Order {
+                    release,
+                    secret_values,
+                    owner: &owner,
+                    upgrade,
+                    capabilities,
+                    reads_capabilities: revision.reads_capabilities,
+                };
+                self.renderer.render(&revision, &order, cluster.client()).await?
+            }
+        };
+        delivery.preview(&rendered, &secrets).await?.into_iter().map(changed).collect()
+    }
+
+    fn present(&self, spec: &InstallationSpec) -> Option<&'a Arc<Installation>> {
+        self.forecast.index.installations.get(&spec.object_name())
+    }
+
+    /// The release that would be delivered, once the gate lets it, or uninstalled.
+    fn release<'p>(&self, planned: &'p Planned) -> Option<&'p Release> {
+        let before = self.present(&planned.spec).map(|it| &it.spec);
+        let is_new = |it: &&Release| {
+            before.is_none_or(|before| before.wanted() != Some(it) && before.release.as_ref() != Some(it))
+        };
+        match planned.action {
+            "delete" => planned.spec.release.as_ref(),
+            "create" | "update" => planned.spec.wanted().filter(is_new),
+            _ => None,
+        }
+    }
+
+    fn owner(&self, spec: &InstallationSpec) -> Owner {
+        let present = self.present(spec);
+        Owner {
+            seed: spec.seed_name.clone(),
+            name: spec.name.clone(),
+            namespace: spec.namespace.clone(),
+            uid: present.and_then(|it| it.uid()).unwrap_or_default(),
+            generation: present.and_then(|it| it.metadata.generation).unwrap_or_default() + 1,
+            epoch: 0,
+        }
+    }
+
+    async fn revision(
+        &self,
+        Release { revision: name, .. }: &Release,
+    ) -> anyhow::Result<Arc<PackageRevisionSpec>> {
+        let mut known = self.revisions.lock().await;
+        if !known.contains_key(name) {
+            let found = Api::<PackageRevision>::all(self.forecast.mirror.client().clone()).get(name).await;
+            let found =
+                found.map_err(|error| anyhow!("cannot read PackageRevision {name}: {}", explain(&error)))?;
+            known.insert(name.clone(), Arc::new(found.spec));
+        }
+        Ok(known[name].clone())
+    }
+
+    async fn values(&self, release: &Release) -> anyhow::Result<Vec<Values>> {
+        let mut all = Vec::new();
+        for name in release.values_from.iter().map(|it| &it.snapshot) {
+            all.push(
+                snapshot_values(&self.forecast.secrets.get(name).await?)
+                    .with_context(|| format!("Secret {name} has no values"))?,
+            );
+        }
+        Ok(all)
+    }
+}
+
+fn changed(Difference { id, action, note, before, after }: Difference) -> anyhow::Result<Changed> {
+    let yaml =
+        |object: &Value| if object.is_null() { Ok(String::new()) } else { serde_saphyr::to_string(object) };
+    let diff = TextDiff::from_lines(&yaml(&before)?, &yaml(&after)?).unified_diff().to_string();
+    Ok(Changed { object: id.to_string(), action, note, diff })
+}

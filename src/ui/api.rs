@@ -1,0 +1,123 @@
+//! What the page asks for. These routes serve that page alone, and are no interface for programs.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    extract::{Query, State},
+    http::StatusCode,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Event;
+use kube::{Api, api::ListParams};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sower_deliver::explain;
+use sower_fleet::Mirror;
+use sower_plan::{Planner, why};
+use sower_proto::{InquirySpec, Reported, TreeInquiry};
+
+use super::grid;
+use crate::inquiry;
+
+/// So long a request waits for a change. It is also how soon the page learns that the hub is away.
+const LONGEST: Duration = Duration::from_secs(5);
+/// The most add-ons in one answer, and the most events of each.
+const MOST: usize = 20;
+
+pub(crate) struct Dashboard {
+    mirror: Mirror,
+    trace_url: Option<String>,
+    /// Versions count from here, so that a page notices a restart.
+    first: u64,
+}
+
+impl Dashboard {
+    pub(crate) fn new(mirror: Mirror, trace_url: Option<String>) -> Self {
+        Self { mirror, trace_url, first: Timestamp::now().as_microsecond().unsigned_abs() }
+    }
+}
+
+type Shared = State<Arc<Dashboard>>;
+type Answer = Result<Json<Value>, (StatusCode, String)>;
+
+#[derive(Deserialize)]
+pub(super) struct Since {
+    after: Option<u64>,
+}
+
+/// The fleet, as soon as its version is other than `after`. If it stays that, only whether the hub answers.
+pub(super) async fn fleet(State(it): Shared, Query(Since { after }): Query<Since>) -> Json<Value> {
+    let mut changes = it.mirror.version();
+    let _ = tokio::time::timeout(LONGEST, changes.wait_for(|now| Some(it.first + now) != after)).await;
+    let version = it.first + *changes.borrow();
+    let fleet = (Some(version) != after).then(|| it.mirror.view(grid::fleet));
+    Json(json!({"version": version, "isCurrent": it.mirror.is_current(), "fleet": fleet}))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Cell {
+    seed: String,
+    package: Option<String>,
+}
+
+/// The stories of one cell, with conditions and events. Without a package, those of the Seed.
+pub(super) async fn why(State(it): Shared, Query(Cell { seed: name, package }): Query<Cell>) -> Answer {
+    let seed = it.mirror.view(|index| index.seed(&name).cloned());
+    let seed =
+        seed.ok_or_else(|| (StatusCode::NOT_FOUND, format!("The hub has no Seed {name} that can be read.")))?;
+    let Some(package) = package else {
+        let events = events(&it, seed.metadata.uid.as_deref()).await;
+        return Ok(Json(
+            json!({"labels": seed.metadata.labels, "conditions": seed.conditions(), "events": events, "stories": []}),
+        ));
+    };
+    let mut stories =
+        it.mirror.view(|index| why::stories(&seed, &Planner::default(), index, Timestamp::now()));
+    stories.retain(|story| story.package == package);
+    stories.sort_by_key(|story| !matches!(story.conclusion.state, why::State::Stalled | why::State::Waiting));
+    let each = stories.iter().take(MOST).map(async |story| {
+        let present = it.mirror.view(|index| index.installations.get(story.installation.as_ref()?).cloned());
+        let mut told = json!(story);
+        told["conditions"] = json!(present.as_ref().map(|it| it.conditions()).unwrap_or_default());
+        told["events"] = events(&it, present.as_ref().and_then(|it| it.metadata.uid.as_deref())).await;
+        let id = story.trace_id.as_ref().filter(|id| id.chars().all(|it| it.is_ascii_hexdigit()));
+        told["traceUrl"] = json!(it.trace_url.as_ref().zip(id).map(|(url, id)| url.replace("{traceId}", id)));
+        told
+    });
+    Ok(Json(
+        json!({"stories": futures::future::join_all(each).await, "more": stories.len().saturating_sub(MOST)}),
+    ))
+}
+
+/// The newest first, or why they cannot be read.
+async fn events(it: &Dashboard, uid: Option<&str>) -> Value {
+    let Some(uid) = uid else { return json!([]) };
+    let about = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
+    let mut all = match Api::<Event>::namespaced(it.mirror.client().clone(), "default").list(&about).await {
+        Ok(listed) => listed.items,
+        Err(error) => return format!("Events cannot be read: {}", explain(&error)).into(),
+    };
+    let time =
+        |it: &Event| it.event_time.as_ref().map(|it| it.0).or(it.last_timestamp.as_ref().map(|it| it.0));
+    all.sort_by_key(|it| std::cmp::Reverse(time(it)));
+    all.iter()
+        .take(MOST)
+        .map(|it| json!({"time": time(it), "type": it.type_, "reason": it.reason, "message": it.message}))
+        .collect()
+}
+
+#[derive(Deserialize)]
+pub(super) struct Key {
+    #[serde(default)]
+    key: String,
+}
+
+pub(super) async fn actors(State(it): Shared, Query(Key { key }): Query<Key>) -> Answer {
+    let spec = InquirySpec { tree: Some(TreeInquiry { key, limit: 50 }), requeue: None };
+    let namespace = it.mirror.view(|index| index.namespace.clone());
+    let answers = inquiry::ask(it.mirror.client().clone(), &namespace, spec, Duration::from_secs(15)).await;
+    Ok(Json(
+        json!({"replicas": answers.map_err(|why| (StatusCode::BAD_GATEWAY, format!("{why:#}")))?.replicas}),
+    ))
+}

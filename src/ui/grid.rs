@@ -1,0 +1,103 @@
+//! The whole fleet, small enough to send at every change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+use sower_plan::{
+    Entry, Index, PackageInfo,
+    why::{self, Glance},
+};
+use sower_proto::{Installation, Reported, Seed, condition::Verdict};
+
+/// So many seeds are named in each wave.
+const SAMPLE: usize = 12;
+
+fn letter(glance: Option<Glance>) -> char {
+    match glance {
+        None => '.',
+        Some(Glance::Ready) => 'R',
+        Some(Glance::Gated) => 'G',
+        Some(Glance::Removing) => 'X',
+        Some(Glance::Progressing) => 'P',
+        Some(Glance::Away) => 'A',
+        Some(Glance::Stalled) => 'S',
+    }
+}
+
+/// Empty for one that has no Package, such as a Shoot's objects.
+fn column(installation: &Installation) -> &str {
+    installation.spec.wanted().map_or("", |it| &it.package)
+}
+
+/// Each seed has one letter for each package.
+pub(super) fn fleet(index: &Index) -> Value {
+    let mut cells = BTreeMap::<_, Glance>::new();
+    for it in index.installations.all() {
+        let glance = why::glance(it, index);
+        for seed in [&*it.spec.seed_name, it.spec.subject()] {
+            cells.entry((seed, column(it))).and_modify(|worst| *worst = glance.max(*worst)).or_insert(glance);
+        }
+    }
+    let named: BTreeSet<_> =
+        index.packages.keys().map(String::as_str).chain(cells.keys().map(|it| it.1)).collect();
+    let columns: Vec<_> = named.iter().filter(|it| !it.is_empty()).chain(named.get("")).copied().collect();
+    let seeds = index.seeds.iter().map(|(name, entry)| {
+        let mut row = standing(name, Some(entry), Seed::verdict);
+        let labels = entry.iter().flat_map(|it| &it.metadata.labels).flatten();
+        row["labels"] = labels.map(|(key, value)| format!("{key}={value}")).collect();
+        row["cells"] =
+            columns.iter().map(|it| letter(cells.get(&(&**name, *it)).copied())).collect::<String>().into();
+        row
+    });
+    let packages = columns.iter().map(|name| {
+        let mut column = standing(name, index.packages.get(*name), PackageInfo::verdict);
+        if let Some(package) = index.package(name) {
+            column["revision"] = json!(package.revision.as_ref().ok());
+            column["rejected"] = json!(package.gate().map(|it| &it.rejected));
+            column["waves"] = waves(name, package, index).into();
+        }
+        column
+    });
+    json!({"seeds": seeds.collect::<Value>(), "packages": packages.collect::<Value>()})
+}
+
+fn standing<T>(name: &str, entry: Option<&Entry<T>>, verdict: fn(&T) -> Option<Verdict>) -> Value {
+    let Verdict { phase, reason, message } = match entry {
+        Some(Ok(object)) => verdict(object).unwrap_or_else(Verdict::unseen),
+        Some(Err(unreadable)) => unreadable.verdict(),
+        None if name.is_empty() => {
+            Verdict::ready("NoPackage", "what has no Package, such as the objects of Shoots")
+        }
+        None => Verdict::stalled("PackageMissing", "there is no Package of this name"),
+    };
+    json!({"name": name, "state": format!("{phase:?}"), "reason": reason, "message": message})
+}
+
+/// Those of the present or last rollout, each with the worst of its seeds.
+fn waves(name: &str, package: &PackageInfo, index: &Index) -> Vec<Value> {
+    let Some(rollout) = package.gate().and_then(|it| it.rollout.as_ref()) else { return Vec::new() };
+    let policy = package.policies.rollout.as_ref().map(|it| &*it.waves).unwrap_or_default();
+    let mut unready = BTreeMap::<_, BTreeSet<_>>::new();
+    for it in index.installations.using(name).filter(|it| column(it) == name) {
+        let (glance, Some(seed)) = (why::glance(it, index), index.seed(it.spec.subject())) else { continue };
+        let wave = policy
+            .iter()
+            .position(|it| it.seed_selector.accepts(|key| seed.metadata.labels.as_ref()?.get(key)));
+        let seeds = unready.entry(wave.unwrap_or(policy.len())).or_default();
+        seeds.extend((glance != Glance::Ready).then_some((std::cmp::Reverse(glance), it.spec.subject())));
+    }
+    let wave = |(place, counts): (usize, _)| {
+        let worst = unready.get(&place).into_iter().flatten().take(SAMPLE);
+        let worst: Value =
+            worst.map(|(glance, seed)| json!({"seed": seed, "letter": letter(Some(glance.0))})).collect();
+        let is_present = rollout.is_open() && place == rollout.passed;
+        json!({"selects": why::selects(policy.get(place), place), "counts": counts, "isPresent": is_present, "worst": worst})
+    };
+    rollout
+        .waves
+        .iter()
+        .enumerate()
+        .filter(|(place, it)| *place < policy.len() || it.seeds > 0)
+        .map(wave)
+        .collect()
+}

@@ -1,0 +1,72 @@
+// Follows the fleet, and shows the view that the address names.
+
+import * as actors from "./actors.js";
+import * as detail from "./detail.js";
+import { ask, byId, mark, place } from "./dom.js";
+import * as grid from "./grid.js";
+import * as rollouts from "./rollouts.js";
+
+const VIEWS = ["fleet", "rollouts", "actors"];
+/** The least time between two drawings, in milliseconds. */
+const PAUSE = 400;
+
+/** @type {import("./dom.js").Fleet | null} */
+let fleet = null;
+let view = "";
+
+function draw() {
+  const before = view;
+  view = VIEWS.find((it) => it === place().get("view")) ?? "fleet";
+  for (const name of VIEWS) {
+    byId(name).hidden = name !== view;
+    document.querySelector(`nav [data-view=${name}]`)?.setAttribute("aria-current", name === view ? "page" : "false");
+  }
+  detail.show();
+  if (view === "fleet" && fleet) grid.show(fleet);
+  if (view === "rollouts" && fleet) rollouts.show(fleet);
+  if (view === "actors" && before !== view) actors.show();
+}
+
+/** @type {(state: string, words: string) => void} */
+function say(state, words) {
+  if (byId("live").textContent !== words) byId("live").replaceChildren(mark(state), words);
+}
+
+async function follow() {
+  for (let after = 0; ; await new Promise((wake) => setTimeout(wake, PAUSE))) {
+    let answer;
+    try {
+      answer = /** @type {{version: number, isCurrent: boolean, fleet: typeof fleet}} */ (
+        await ask("fleet", { after: String(after) })
+      );
+    } catch {
+      say("S", "Out of date: sower ui does not answer");
+      continue;
+    }
+    if (answer.isCurrent) say("R", "Live");
+    else say("S", "Out of date: the hub does not answer");
+    after = answer.version;
+    if (answer.fleet) {
+      fleet = answer.fleet;
+      draw();
+    }
+  }
+}
+
+/** @type {(theme: string) => void} */
+function wear(theme) {
+  document.documentElement.dataset.theme = theme;
+  byId("theme").textContent = theme === "dark" ? "Light theme" : "Dark theme";
+}
+
+const system = matchMedia("(prefers-color-scheme: dark)");
+const wearChosen = () => wear(localStorage.getItem("theme") ?? (system.matches ? "dark" : "light"));
+system.addEventListener("change", wearChosen);
+byId("theme").addEventListener("click", () => {
+  localStorage.setItem("theme", document.documentElement.dataset.theme === "dark" ? "light" : "dark");
+  wearChosen();
+});
+addEventListener("hashchange", draw);
+wearChosen();
+draw();
+follow();

@@ -1,0 +1,231 @@
+// Seeds by packages. Only the rows in sight exist.
+
+import { STATES, byId, counted, h, link, mark, packageName, place, redraw } from "./dom.js";
+
+/** The height of a row, as in the style sheet. */
+const ROW = 36;
+/** Rows that are drawn above and below those in sight. */
+const SPARE = 6;
+const ORDER = Object.keys(STATES);
+
+const [scroller, grid, body] = [byId("scroller"), byId("grid"), byId("rows")];
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+
+/** @type {import("./dom.js").Fleet} */
+let fleet = { seeds: [], packages: [] };
+/** @type {import("./dom.js").Seed[]} */
+let rows = [];
+/** @type {number[]} Places in `fleet.packages`. */
+let columns = [];
+/** @type {Map<string, HTMLElement>} The rows that exist, by all that they show. */
+let drawn = new Map();
+/** The cell that has the tab stop. Column 0 is the seed's own. */
+let cursor = { seed: "", column: 0 };
+
+/** @type {(now: import("./dom.js").Fleet) => void} */
+export function show(now) {
+  fleet = now;
+  if (document.activeElement !== search) search.value = place().get("q") ?? "";
+  const words = search.value
+    .toLowerCase()
+    .split(/[\s,]+/)
+    .filter(Boolean);
+  /** @type {(word: string) => boolean} */
+  const isPackage = (word) => fleet.packages.some((it) => it.name.includes(word));
+  /** @type {(seed: import("./dom.js").Seed, word: string) => boolean} */
+  const isOf = (seed, word) =>
+    seed.name.includes(word) ||
+    seed.labels.some((it) =>
+      word.includes("=") ? it.toLowerCase().startsWith(word) : it.toLowerCase().endsWith(`=${word}`),
+    );
+  // A word that fits both is taken for the seeds, unless it is a package's whole name.
+  const ofPackages = words.filter(
+    (word) =>
+      fleet.packages.some((it) => it.name === word) || (isPackage(word) && !fleet.seeds.some((it) => isOf(it, word))),
+  );
+  columns = [...fleet.packages.keys()].filter(
+    (n) => !ofPackages.length || ofPackages.some((it) => fleet.packages[n].name.includes(it)),
+  );
+  const found = fleet.seeds.filter((seed) => words.every((word) => ofPackages.includes(word) || isOf(seed, word)));
+
+  const only = place().get("only");
+  /** @type {(seed: import("./dom.js").Seed) => number} */
+  const rank = (seed) =>
+    Math.min(ORDER.indexOf(seed.state === "Stalled" ? "S" : "R"), ...columns.map((n) => ORDER.indexOf(seed.cells[n])));
+  const ranked = found
+    .filter((seed) => !only || columns.some((n) => seed.cells[n] === only))
+    .map((seed) => ({ seed, rank: rank(seed) }));
+  const collator = new Intl.Collator("en", { numeric: true });
+  rows = ranked.sort((a, b) => a.rank - b.rank || collator.compare(a.seed.name, b.seed.name)).map((it) => it.seed);
+  cursor = {
+    seed: (rows.find((it) => it.name === cursor.seed) ?? rows[0])?.name ?? "",
+    column: Math.min(cursor.column, columns.length),
+  };
+
+  drawFilters(found, only);
+  const count = `${rows.length < fleet.seeds.length ? `${rows.length.toLocaleString("en")} of ` : ""}${counted(fleet.seeds.length, "seed")}, ${counted(columns.length, "package")}`;
+  if (byId("count").textContent !== count) byId("count").textContent = count;
+  grid.style.setProperty("--columns", String(Math.max(columns.length, 1)));
+  grid.classList.toggle("dense", columns.length > 10);
+  grid.setAttribute("aria-rowcount", String(rows.length + 1));
+  drawHeader();
+  draw();
+}
+
+/** @type {(seeds: import("./dom.js").Seed[], only: string | null) => void} */
+function drawFilters(seeds, only) {
+  const counts = Object.fromEntries(ORDER.map((it) => [it, 0]));
+  for (const seed of seeds) for (const n of columns) counts[seed.cells[n]] += 1;
+  const filter = (/** @type {string} */ letter) =>
+    h(
+      "button",
+      { type: "button", "data-key": letter, "aria-pressed": only === letter },
+      mark(letter),
+      STATES[letter].word,
+      h("b", {}, counts[letter].toLocaleString("en")),
+    );
+  redraw(byId("filters"), ORDER.filter((it) => it !== ".").map(filter));
+}
+
+/** @type {(seed: import("./dom.js").Seed, number: number) => HTMLElement} */
+function row(seed, number) {
+  const open = place();
+  /** @type {(column: number, name: string | null) => Record<string, string | number | boolean>} */
+  const cell = (column, name) => ({
+    "data-column": column,
+    tabindex: seed.name === cursor.seed && column === cursor.column ? 0 : -1,
+    "aria-selected": open.get("seed") === seed.name && open.get("package") === name,
+  });
+  const title = `${seed.name}: ${seed.state}. ${seed.message}`;
+  const labels = h("small", {}, seed.labels.join(" "));
+  const head = h(
+    "div",
+    { role: "rowheader", title, "aria-label": title, ...cell(0, null) },
+    mark(seed.state),
+    h("span", {}, seed.name),
+    labels,
+  );
+  const cells = columns.map((n, column) => {
+    const [{ name }, letter] = [fleet.packages[n], seed.cells[n]];
+    const label = `${packageName(name)} on ${seed.name}: ${STATES[letter].word}`;
+    return h("div", { role: "gridcell", title: label, "aria-label": label, ...cell(column + 1, name) }, mark(letter));
+  });
+  const element = h("div.row", { role: "row", "aria-rowindex": number + 2, "data-seed": seed.name }, head, cells);
+  element.style.top = `${number * ROW}px`;
+  return element;
+}
+
+function drawHeader() {
+  const heading = (/** @type {number} */ n) => {
+    const { name, state, message } = fleet.packages[n];
+    return h(
+      "div",
+      { role: "columnheader", title: `${packageName(name)}: ${state}. ${message}` },
+      state !== "Ready" && mark(state),
+      h("span", {}, packageName(name)),
+    );
+  };
+  redraw(byId("columns"), [h("div", { role: "columnheader" }, "Seed"), ...columns.map(heading)]);
+  byId("none").hidden = rows.length > 0;
+  byId("none").textContent = fleet.seeds.length
+    ? "No seed matches."
+    : "There are no seeds yet. `sower seed add` registers one.";
+  body.style.height = `${rows.length * ROW}px`;
+}
+
+function draw() {
+  const hadFocus = grid.contains(document.activeElement);
+  const first = Math.max(0, Math.floor(scroller.scrollTop / ROW) - SPARE);
+  const last = first + Math.ceil(scroller.clientHeight / ROW) + 2 * SPARE;
+  const [before, open, names] = [drawn, place(), columns.map((n) => [n, fleet.packages[n].name])];
+  drawn = new Map();
+  for (const [number, seed] of rows.entries()) {
+    // The cursor's row stays, or scrolling would take the focus away.
+    const hasCursor = seed.name === cursor.seed;
+    if (!hasCursor && (number < first || number > last)) continue;
+    const key = JSON.stringify([
+      seed,
+      number,
+      names,
+      hasCursor && cursor.column,
+      open.get("seed") === seed.name && open.get("package"),
+    ]);
+    drawn.set(key, before.get(key) ?? row(seed, number));
+  }
+  for (const [key, element] of before) if (!drawn.has(key)) element.remove();
+  [...drawn.values()].forEach(
+    (element, n) => element.isConnected || body.insertBefore(element, body.children[n] ?? null),
+  );
+  if (hadFocus) current()?.focus({ preventScroll: true });
+}
+
+const current = () => /** @type {HTMLElement | null} */ (grid.querySelector("[tabindex='0']"));
+
+export function focus() {
+  current()?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  current()?.focus({ preventScroll: true });
+}
+
+function open() {
+  location.hash = link({
+    seed: cursor.seed,
+    package: cursor.column ? fleet.packages[columns[cursor.column - 1]].name : null,
+  });
+}
+
+// Not at the click, by when a change may have drawn the cell anew.
+grid.addEventListener("mousedown", ({ target, button }) => {
+  const cell = button === 0 && target instanceof Element ? target.closest("[data-column]") : null;
+  if (!(cell instanceof HTMLElement)) return;
+  cursor = { seed: cell.parentElement?.dataset.seed ?? "", column: Number(cell.dataset.column) };
+  open();
+});
+
+grid.addEventListener("keydown", (event) => {
+  const [page, far] = [Math.floor(scroller.clientHeight / ROW) - 4, event.ctrlKey ? rows.length : 0];
+  /** @type {Record<string, [number, number] | undefined>} */
+  const moves = {
+    ArrowUp: [-1, 0],
+    ArrowDown: [1, 0],
+    ArrowLeft: [0, -1],
+    ArrowRight: [0, 1],
+    PageUp: [-page, 0],
+    PageDown: [page, 0],
+    Home: [-far, -columns.length],
+    End: [far, columns.length],
+  };
+  const move = event.altKey || event.metaKey ? undefined : moves[event.key];
+  if (move) {
+    /** @type {(value: number, most: number) => number} */
+    const within = (value, most) => Math.max(0, Math.min(value, most));
+    const number = within(rows.findIndex((it) => it.name === cursor.seed) + move[0], rows.length - 1);
+    cursor = { seed: rows[number].name, column: within(cursor.column + move[1], columns.length) };
+    draw();
+    focus();
+  } else if (event.key === "Enter" || event.key === " ") open();
+  else return;
+  event.preventDefault();
+});
+
+byId("filters").addEventListener("click", ({ target }) => {
+  const letter = target instanceof Element && target.closest("button")?.dataset.key;
+  if (letter) location.hash = link({ only: place().get("only") === letter ? null : letter });
+});
+search.addEventListener("input", () => {
+  history.replaceState(null, "", link({ q: search.value || null }));
+  scroller.scrollTop = 0;
+  cursor.seed = "";
+  show(fleet);
+});
+search.addEventListener("keydown", (event) => {
+  if (event.key !== "ArrowDown" && event.key !== "Enter") return;
+  event.preventDefault();
+  focus();
+});
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target instanceof HTMLInputElement || byId("fleet").hidden) return;
+  event.preventDefault();
+  search.select();
+});
+scroller.addEventListener("scroll", draw);
+addEventListener("resize", draw);

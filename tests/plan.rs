@@ -94,9 +94,15 @@ async fn a_diff_shows_objects_and_hooks_masks_secret_values_and_writes_nothing()
         )
         .await;
     rig.install(&["app"]).await;
+    rig.seeds[0]
+        .apply("{apiVersion: v1, kind: Secret, metadata: {name: other}, stringData: {key: third-password}}")
+        .await;
     let before = versions(&rig).await;
 
-    let migrate = hook(&workload("Job", "migrate", "job:1"), "pre-upgrade", "");
+    let lookup = r#"---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: found}, data: {key: '{{ (lookup "v1" "Secret" .Release.Namespace "other" | dig "data" "key" "") | b64dec }}'}}
+"#;
+    let migrate = lookup.to_owned() + &hook(&workload("Job", "migrate", "job:1"), "pre-upgrade", "");
     let files = secret("second-password")
         + &package(&(config_map("size", "2") + &config_map("added", "1") + &migrate)).await;
     let text = succeeded(rig.cli(&["plan", "--diff", "-f", "-"], &files).await);
@@ -128,9 +134,11 @@ async fn a_diff_shows_objects_and_hooks_masks_secret_values_and_writes_nothing()
     );
     assert_eq!(
         (plan["installations"][0]["objects"].as_array().unwrap().len(), &plan["installations"][1]["objects"]),
-        (5, &Value::Null)
+        (6, &Value::Null)
     );
     assert_eq!(versions(&rig).await, before);
+
+    failed(rig.cli(&["plan", "--diff", "--fail-on=removals", "-f", "-"], &files).await, 3);
 
     let invalid = package(&workload("Deployment", "Bad_Name", "web:1")).await;
     let refused = rig.cli(&["plan", "--diff", "--fail-on=problems", "-f", "-"], &invalid).await;
@@ -143,4 +151,20 @@ async fn a_diff_shows_objects_and_hooks_masks_secret_values_and_writes_nothing()
         rig.hub.get("Installation", &rig.installation("a", "app")).await["spec"]["release"],
         plan["installations"][0]["release"]
     );
+}
+
+#[tokio::test]
+async fn what_a_held_add_on_needs_is_kept_too_and_both_count_as_removals() {
+    let rig = Rig::with_seeds(1).await;
+    for (name, needs) in [("top", json!(["middle"])), ("middle", json!(["bottom"])), ("bottom", json!([]))] {
+        rig.package_with(name, &config_map(name, "1"), json!({"dependsOn": needs})).await;
+    }
+    rig.install(&["top", "middle", "bottom"]).await;
+    let file = object("Configuration", "base", &json!({"components": [{"package": "top"}]}));
+    let plan = rig.cli(&["plan", "--fail-on=removals", "-f", "-"], &file).await;
+    mentions(
+        &String::from_utf8_lossy(&plan.stdout),
+        &["stays until middle is gone", "0 to delete, 3 to keep"],
+    );
+    failed(plan, 3);
 }

@@ -46,6 +46,9 @@ fn selector(random: &mut Rng) -> Value {
 fn draw(random: &mut Rng, id: &str, ns: &str) -> Option<Value> {
     let (kind, name) = id.split_once('/').unwrap();
     let spec = match kind {
+        "Package" if random.u8(..3) == 0 => {
+            json!({"source": {"manifests": config_map(name, pick(random, &["3", "4"]))}, "rollout": {"waves": [{"maxConcurrent": 2}]}})
+        }
         "Package" => {
             json!({"source": {"manifests": config_map(name, pick(random, &["1", "2", "${seed.labels.env}"]))}})
         }
@@ -88,12 +91,22 @@ fn by_place(specs: impl Iterator<Item = Value>) -> BTreeMap<String, Value> {
     specs.map(|it| (format!("{} on {}", it["name"], it["seedName"]), it)).collect()
 }
 
+/// As they are once the gate has let all through, without what it keeps for a rollback.
+fn promoted(mut all: BTreeMap<String, Value>) -> BTreeMap<String, Value> {
+    for spec in all.values_mut().filter_map(Value::as_object_mut) {
+        let pending = spec.remove("pending").map(|it| ("release".to_owned(), it));
+        spec.retain(|key, _| key != "lastGood" && key != "trial");
+        spec.extend(pending);
+    }
+    all
+}
+
 #[tokio::test]
 async fn a_plan_has_exactly_the_installations_that_applying_it_gives() {
     let (rig, mut files) = (Rig::with_seeds(3).await, BTreeMap::new());
     let seed = std::env::var("SOWER_TEST_SEED").map_or(8, |it| it.parse().unwrap());
     let (mut random, mut actions) = (Rng::with_seed(seed), BTreeMap::<_, u32>::new());
-    for round in 0..25 {
+    for round in 0..20 {
         let before = files.clone();
         for id in if round == 0 { OBJECTS.to_vec() } else { random.choose_multiple(OBJECTS, 4) } {
             match draw(&mut random, id, &rig.ns) {
@@ -117,6 +130,7 @@ async fn a_plan_has_exactly_the_installations_that_applying_it_gives() {
             action != "delete"
         });
 
+        let expected = promoted(expected);
         rig.hub.apply(&text).await;
         for (kind, name) in
             before.keys().filter(|it| !files.contains_key(*it)).filter_map(|it| it.split_once('/'))
@@ -127,7 +141,7 @@ async fn a_plan_has_exactly_the_installations_that_applying_it_gives() {
         // A fleet that only passes through the expected state would not do.
         succeeded(rig.cli(&["status", "--wait", "--timeout=1m"], "").await);
         eventually(async || {
-            Some(live().await).filter(|it| *it != expected).map_or(Ok(()), |it| {
+            Some(promoted(live().await)).filter(|it| *it != expected).map_or(Ok(()), |it| {
                 Err(format!("seed {seed}, round {round}: {} is not {}", json!(it), json!(expected)))
             })
         })

@@ -48,7 +48,7 @@ async fn one_change_of_a_package_under_two_replicas_is_one_trace_that_reaches_ev
     let two = rig.replica_with("two", traced(&rig, &collector.endpoint)).await;
     rig.add_many_seeds(6, &[]).await;
     let owners = rig.spread_over(&[("one", &one), ("two", &two)]).await;
-    assert_eq!(BTreeSet::from_iter(owners.values()).len(), 2);
+    assert_eq!(owners.values().collect::<BTreeSet<_>>().len(), 2);
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
 

@@ -16,14 +16,26 @@ pub(super) fn apply(live: &Value, file: &Value) -> Value {
             .flatten()
             .filter(|it| it["subresource"].is_null())
     };
-    let is_applier = |it: &&Value| it["operation"] == "Apply" && it["manager"] != names::MANAGER;
+    // Another program may apply labels of its own.
+    let has_content =
+        |it: &Value| ["f:spec", "f:data", "f:stringData"].iter().any(|key| it["fieldsV1"][key].is_object());
+    let is_applier = |it: &&Value| {
+        it["operation"] == "Apply"
+            && it["manager"] != names::MANAGER
+            && (it["manager"] == "kubectl" || has_content(it))
+    };
     let last = live["metadata"]["annotations"][LAST_APPLIED]
         .as_str()
         .and_then(|it| it.parse().ok())
         .map(|it| fields(&it));
-    let applied: Vec<_> = managers().filter(is_applier).map(|it| &it["fieldsV1"]).chain(&last).collect();
-    let others = managers().filter(|it| !is_applier(it) && it["manager"] != "kubectl-client-side-apply");
-    let others: Vec<_> = others.map(|it| &it["fieldsV1"]).collect();
+    // Apply on the client takes away what it last set, whoever has set that since.
+    let on_the_client = last.as_ref().filter(|_| !managers().any(|it| is_applier(&it)));
+    let applied: Vec<_> =
+        managers().filter(is_applier).map(|it| &it["fieldsV1"]).chain(on_the_client).collect();
+    let others: Vec<_> = managers()
+        .filter(|it| !is_applier(it) && on_the_client.is_none())
+        .map(|it| &it["fieldsV1"])
+        .collect();
 
     let mut merged = live.clone();
     for path in [&["metadata", "labels"][..], &["metadata", "annotations"], &["spec"], &["data"]] {
@@ -32,7 +44,13 @@ pub(super) fn apply(live: &Value, file: &Value) -> Value {
         };
         let (applied, others) = (owners(&applied), owners(&others));
         let [was, given] = [live, file].map(|it| path.iter().fold(it, |it, key| &it[key]));
-        if was.is_object() || given.is_object() {
+        let is_dropped = on_the_client.is_some()
+            && given.is_null()
+            && !applied.is_empty()
+            && path.last() == Some(&"labels");
+        if is_dropped {
+            merged["metadata"]["labels"] = json!({});
+        } else if was.is_object() || given.is_object() {
             *path.iter().fold(&mut merged, |it, key| &mut it[key]) =
                 merge(was, given, &Vec::from_iter(&applied), &Vec::from_iter(&others));
         }
@@ -97,5 +115,21 @@ mod tests {
             assert_eq!(merged["metadata"]["labels"], json!({"hand": "1", "new": "1"}));
             assert_eq!(merged["spec"], json!({"values": {"a": 2, "hand": 1}}));
         }
+    }
+
+    #[test]
+    fn a_label_that_another_has_taken_over_goes_only_with_apply_on_the_client() {
+        let last = json!({"metadata": {"labels": {"env": "dev"}}});
+        let labels = |operation, annotations: Value, file: Value| {
+            let other = json!({"operation": operation, "manager": "other", "fieldsV1": fields(&last)});
+            let live = json!({"metadata": {"labels": {"env": "prod", "hand": "1"}, "managedFields": [other], "annotations": annotations}});
+            apply(&live, &json!({"metadata": {"labels": file}}))["metadata"]["labels"].take()
+        };
+        assert_eq!(labels("Apply", json!({}), json!({})), json!({"env": "prod", "hand": "1"}));
+        assert_eq!(
+            labels("Update", json!({LAST_APPLIED: last.to_string()}), json!({})),
+            json!({"hand": "1"})
+        );
+        assert_eq!(labels("Update", json!({LAST_APPLIED: last.to_string()}), Value::Null), json!({}));
     }
 }

@@ -83,6 +83,7 @@ impl<'a> Forecast<'a> {
             (Outcome::of(&Planner::default(), &index), Secrets::new(mirror.client(), &index.namespace));
         let mut forecast =
             Self { mirror, index, pruned: Vec::new(), revisions: BTreeMap::new(), secrets, known };
+        forecast.secrets.apply(found, &mut forecast.index).await?;
         let kinds: BTreeSet<_> =
             given.iter().map(|it| &*it.0.kind).chain(SOURCES.into_iter().filter(|_| prune)).collect();
         for kind in kinds {
@@ -97,7 +98,7 @@ impl<'a> Forecast<'a> {
                 live.into_iter().try_for_each(|(id, object)| forecast.prune(id, object))?;
             }
         }
-        forecast.secrets.apply(found, &mut forecast.index).await?;
+        forecast.secrets.snapshot(&mut forecast.index).await?;
         offline::placing::settle(&mut forecast.index, Timestamp::now());
         Ok(forecast)
     }
@@ -106,9 +107,9 @@ impl<'a> Forecast<'a> {
     pub(crate) fn outcome(&self) -> (Outcome, usize) {
         let mut outcome = Outcome::of(&Planner::default(), &self.index);
         let known: BTreeSet<_> =
-            self.known.problems.iter().map(|it| (&it.of, &it.seed_name, &it.reason)).collect();
+            self.known.problems.iter().map(|it| (&it.of, &it.seed_name, &it.message)).collect();
         let all = outcome.problems.len();
-        outcome.problems.retain(|it| !known.contains(&(&it.of, &it.seed_name, &it.reason)));
+        outcome.problems.retain(|it| !known.contains(&(&it.of, &it.seed_name, &it.message)));
         let old = all - outcome.problems.len();
         (outcome, old)
     }
@@ -128,7 +129,7 @@ impl<'a> Forecast<'a> {
             return offline::add(&mut self.index, id, object).map_err(anyhow::Error::msg);
         }
         let package: Package = serde_json::from_value(object)?;
-        let revision = match self.mirror.revision(&package).await {
+        let revision = match self.mirror.revision(&package, &self.secrets.planned).await {
             Ok(spec) => Ok((spec.name(), spec)),
             Err(error) => Err(error.downcast::<Failure>()?.0),
         };

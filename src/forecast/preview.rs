@@ -182,6 +182,10 @@ impl<'a> Preview<'a> {
         let (owner, intents, mut memory) = (self.owner(spec), Intents::new(&|_| false), Memory::default());
         let delivery =
             Delivery::open(cluster, &Unwatched, owner.clone(), options, &intents, &mut memory).await?;
+        if let Some(recorded) = delivery.recorded() {
+            // Its snapshots may have been collected.
+            secrets.extend(self.values(recorded).await.unwrap_or_default());
+        }
         let rendered = match self.release(planned).filter(|_| planned.action != "delete") {
             None => Arc::default(),
             Some(Release { object: Some(object), .. }) => Arc::new(Rendered::from_object(object)?),

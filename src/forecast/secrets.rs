@@ -18,7 +18,7 @@ use crate::input::objects::Found;
 pub(super) struct Secrets {
     live: Api<Secret>,
     /// Those of the files, and the snapshots that sower would make.
-    planned: BTreeMap<String, Secret>,
+    pub(super) planned: BTreeMap<String, Secret>,
 }
 
 impl Secrets {
@@ -41,7 +41,7 @@ impl Secrets {
         }
     }
 
-    /// Applies the Secrets among `found`, and makes the snapshots that `index` then lacks.
+    /// Applies the Secrets among `found`.
     pub(super) async fn apply(&mut self, found: &[Found], index: &mut Index) -> anyhow::Result<()> {
         for item in found.iter().filter(|it| it.kind() == ("", "Secret")) {
             let (name, mut file) = (item.text("/metadata/name"), item.object.clone());
@@ -58,6 +58,11 @@ impl Secrets {
             secret.metadata.resource_version = Some("planned".to_owned());
             self.add(secret, index);
         }
+        Ok(())
+    }
+
+    /// Makes the snapshots that `index` lacks.
+    pub(super) async fn snapshot(&mut self, index: &mut Index) -> anyhow::Result<()> {
         let Some(known) = &index.secrets else { return Ok(()) };
         let of_package = |package: &String| {
             let due =

@@ -118,32 +118,15 @@ impl Outcome {
     }
 
     fn add_seed(&mut self, seed: &str, mut plan: Plan, index: &Index) {
-        for problem in plan.problems {
+        for problem in std::mem::take(&mut plan.problems) {
             self.add_problem(problem.of, Some(seed), problem.verdict);
         }
-        // What is held only by what goes too, goes after it.
-        let wanted: Vec<_> =
-            plan.installations.values().filter(|it| !it.reasons.is_empty()).cloned().collect();
-        // A consumer's objects are what keeps its extension in use.
-        let going = plan
-            .installations
-            .values()
-            .filter(|it| it.reasons.is_empty() && it.consumer.is_some() && !it.retain);
-        let freed: BTreeSet<_> =
-            going.flat_map(|it| &it.release).flat_map(|it| it.depends_on.clone()).collect();
+        let staying = staying(&plan, index);
         for (name, spec) in plan.installations {
-            let present = index.installations.on(seed).get(&name).and_then(|it| it.as_ref().ok());
-            let hold = plan.holds.remove(&name);
-            let is_needed =
-                wanted.iter().flat_map(|it| &it.release).any(|it| it.depends_on.contains(&spec.name));
-            let lasts = |hold: &Verdict| {
-                let is_in_use =
-                    present.is_some_and(|it| summary::in_use(it).is_some()) && !freed.contains(&spec.name);
-                hold.reason == "MayBeWanted" || (hold.reason == "Required" && (is_needed || is_in_use))
-            };
+            let (present, hold) = (index.installations.get(&name), plan.holds.remove(&name));
             let held_by = hold
                 .as_ref()
-                .filter(|hold| spec.reasons.is_empty() && lasts(hold))
+                .filter(|_| spec.reasons.is_empty() && staying.contains(&name))
                 .map(|it| it.message.clone());
             if let Some(hold) = hold.filter(|hold| hold.phase == Phase::Stalled) {
                 self.add_problem(Reason::new("Installation", &name), Some(seed), hold);
@@ -188,5 +171,34 @@ impl Outcome {
         Verdict { reason, message, .. }: Verdict,
     ) {
         self.problems.push(Problem { of, seed_name: seed.map(str::to_owned), reason, message });
+    }
+}
+
+/// The Installations that are wanted, or held for good. What is held only by what goes too, goes after it.
+fn staying(plan: &Plan, index: &Index) -> BTreeSet<String> {
+    let needs =
+        |spec: &InstallationSpec, name: &String| spec.release.iter().any(|it| it.depends_on.contains(name));
+    // A consumer's objects are what keeps its extension in use.
+    let going = || {
+        plan.installations.values().filter(|it| it.reasons.is_empty() && it.consumer.is_some() && !it.retain)
+    };
+    let mut staying = BTreeSet::new();
+    loop {
+        let stays =
+            |(name, spec): &(&String, &InstallationSpec)| match plan.holds.get(*name).map(|it| &*it.reason) {
+                _ if !spec.reasons.is_empty() => true,
+                Some("Required") => {
+                    let is_in_use =
+                        index.installations.get(name).is_some_and(|it| summary::in_use(it).is_some());
+                    (is_in_use && !going().any(|it| needs(it, &spec.name)))
+                        || staying.iter().any(|it| needs(&plan.installations[it], &spec.name))
+                }
+                reason => reason == Some("MayBeWanted"),
+            };
+        let now: BTreeSet<String> = plan.installations.iter().filter(stays).map(|it| it.0.clone()).collect();
+        if now == staying {
+            return now;
+        }
+        staying = now;
     }
 }

@@ -109,8 +109,21 @@ impl Causes {
         self.count += 1;
         self.first.get_or_insert_with(Instant::now);
         self.is_urgent |= cause.is_urgent;
+        self.keep(cause);
+    }
+
+    /// When there is no room, a new trace takes the place of a cause that adds none.
+    fn keep(&mut self, cause: &Cause) {
+        let adds = |cause: &Cause, to: &[Cause]| {
+            cause.trace.is_sampled() && to.iter().all(|it| it.trace.trace_id() != cause.trace.trace_id())
+        };
         if self.kept.len() < Self::KEPT {
             self.kept.push(cause.clone());
+        } else if adds(cause, &self.kept)
+            && let Some(spare) =
+                (0..Self::KEPT).rfind(|place| !adds(&self.kept[*place], &self.kept[..*place]))
+        {
+            self.kept[spare] = cause.clone();
         }
     }
 
@@ -118,12 +131,15 @@ impl Causes {
         self.count += other.count;
         self.first = self.first.or(other.first);
         self.is_urgent |= other.is_urgent;
-        self.kept.extend(other.kept.iter().take(Self::KEPT - self.kept.len()).cloned());
+        other.kept.iter().for_each(|it| self.keep(it));
     }
 
-    /// Makes the first traced cause the parent of `span`, and links the others.
+    /// Makes the first sampled cause the parent of `span`, and links the others.
     pub(crate) fn attach(&self, span: &Span) {
-        let mut traces = self.kept.iter().map(|cause| cause.trace.clone()).filter(SpanContext::is_valid);
+        let mut traces: Vec<_> =
+            self.kept.iter().map(|cause| cause.trace.clone()).filter(SpanContext::is_valid).collect();
+        traces.sort_by_key(|it| !it.is_sampled());
+        let mut traces = traces.into_iter();
         if let Some(parent) = traces.next() {
             // This fails only when no tracer is installed.
             let _ = span.set_parent(Context::new().with_remote_span_context(parent));

@@ -16,7 +16,10 @@ use super::{
 use crate::{
     forecast::{Forecast, preview::Preview},
     input::{self, objects::Found},
-    offline::{self, outcome::Outcome},
+    offline::{
+        self,
+        outcome::{Outcome, Planned},
+    },
 };
 
 #[derive(clap::Args)]
@@ -134,9 +137,19 @@ fn report(args: &Args, outcome: &Outcome, index: &Index, pruned: &[String]) -> a
         json["pruned"] = json!(pruned);
     }
     output::print(&args.format.either(&text::text(outcome, index, pruned, args.wide)?, &json))?;
+    // One that is held goes later, with no further apply.
+    let is_let_go = |it: &Planned| {
+        it.spec.reasons.is_empty()
+            && index.installations.get(&it.spec.object_name()).is_some_and(|it| !it.spec.reasons.is_empty())
+    };
+    let removes = |it: &Planned| {
+        it.action == "delete"
+            || (it.action == "keep" && is_let_go(it))
+            || it.objects.iter().flatten().any(|it| ["delete", "recreate"].contains(&it.action))
+    };
     let has = |finding: &&Finding| match finding {
-        Finding::Changes => outcome.installations.iter().any(|it| it.action != "keep"),
-        Finding::Removals => outcome.installations.iter().any(|it| it.action == "delete"),
+        Finding::Changes => outcome.installations.iter().any(|it| it.action != "keep" || is_let_go(it)),
+        Finding::Removals => outcome.installations.iter().any(removes),
         Finding::Problems => !outcome.problems.is_empty(),
     };
     args.fail_on.iter().find(has).map_or(Ok(()), |it| Err(Unwelcome(*it).into()))

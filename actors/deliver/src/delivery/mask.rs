@@ -8,6 +8,7 @@ use sower_proto::Values;
 
 /// A shorter value is hidden only where it is a whole field.
 const SHORTEST: usize = 4;
+const TOKEN: &str = "<secret ";
 
 pub(super) struct Mask {
     /// The longest first.
@@ -31,9 +32,13 @@ fn leaves(value: &Value, found: &mut Vec<String>) {
 }
 
 impl Mask {
-    /// For `values`, and for the data of the Secrets among `objects`, wherever a chart may have put them.
-    pub(super) fn new<'a>(values: &[Values], objects: impl Iterator<Item = &'a Value>) -> Self {
-        let mut whole = Vec::new();
+    /// For `values`, what a chart has `looked_up`, and the data of the Secrets among `objects`, wherever a chart may have put them.
+    pub(super) fn new<'a>(
+        values: &[Values],
+        looked_up: &[String],
+        objects: impl Iterator<Item = &'a Value>,
+    ) -> Self {
+        let mut whole = looked_up.to_vec();
         values.iter().flat_map(|it| it.0.values()).for_each(|it| leaves(it, &mut whole));
         let data = objects
             .filter(|it| is_secret(it))
@@ -52,12 +57,39 @@ impl Mask {
         Self { secrets, seen: Vec::new() }
     }
 
-    pub(super) fn hide(&mut self, object: &mut Value) {
+    /// A field that will hold a secret may now hold an earlier one, which nothing remembers.
+    pub(super) fn hide_change(&mut self, before: &mut Value, after: &mut Value) {
+        self.hide(before);
+        self.hide(after);
+        self.align(before, after);
+    }
+
+    fn align(&mut self, before: &mut Value, after: &Value) {
+        match (&mut *before, after) {
+            (Value::Object(fields), _) => fields.iter_mut().for_each(|(key, it)| self.align(it, &after[key])),
+            (Value::Array(items), _) => {
+                items.iter_mut().enumerate().for_each(|(place, it)| self.align(it, &after[place]));
+            }
+            (Value::String(was), Value::String(now))
+                if was.matches(TOKEN).count() < now.matches(TOKEN).count() =>
+            {
+                *was = self.token(was);
+            }
+            (Value::Number(was), Value::String(now)) if now.contains(TOKEN) => {
+                *before = self.token(&was.to_string()).into();
+            }
+            _ => {}
+        }
+    }
+
+    fn hide(&mut self, object: &mut Value) {
         let data = is_secret(object).then(|| object.as_object_mut()?.remove("data")).flatten();
         self.walk(object);
         if let Some(Value::Object(data)) = data {
-            object["data"] =
-                data.into_iter().map(|(key, value)| (key, self.token(&value.to_string()))).collect();
+            object["data"] = data
+                .into_iter()
+                .map(|(key, value)| (self.text(&key), self.token(&value.to_string())))
+                .collect();
             object.sort_all_objects();
         }
     }
@@ -69,12 +101,15 @@ impl Mask {
                 *value = self.token(&number.to_string()).into();
             }
             Value::Array(items) => items.iter_mut().for_each(|it| self.walk(it)),
-            Value::Object(fields) => fields.values_mut().for_each(|it| self.walk(it)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|it| self.walk(it));
+                *fields = std::mem::take(fields).into_iter().map(|(key, it)| (self.text(&key), it)).collect();
+            }
             _ => {}
         }
     }
 
-    fn text(&mut self, text: &str) -> String {
+    pub(super) fn text(&mut self, text: &str) -> String {
         let is_in_it = |it: &&String| *it == text || (it.len() >= SHORTEST && text.contains(*it));
         let Some(secret) = self.secrets.iter().find(is_in_it).cloned() else { return text.to_owned() };
         let parts: Vec<_> = text.split(&secret).map(|part| self.text(part)).collect();
@@ -85,7 +120,7 @@ impl Mask {
         if self.seen.iter().all(|it| it != secret) {
             self.seen.push(secret.to_owned());
         }
-        format!("<secret {}>", self.seen.iter().take_while(|it| *it != secret).count() + 1)
+        format!("{TOKEN}{}>", self.seen.iter().take_while(|it| *it != secret).count() + 1)
     }
 }
 
@@ -100,7 +135,7 @@ mod tests {
         let values = [serde_json::from_value(json!({"pin": 12, "login": {"password": "hunter2"}})).unwrap()];
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "bWFkZS11cA==", "b": "bWFkZS11cA==", "c": "/w=="}});
         let other = json!({"spec": ["db://u:hunter2@h", "aHVudGVyMg==", 12, "12", "port 1234", "made-up"]});
-        let mut mask = Mask::new(&values, [&secret, &other].into_iter());
+        let mut mask = Mask::new(&values, &[], [&secret, &other].into_iter());
         let [secret, other] = [secret, other].map(|mut it| {
             mask.hide(&mut it);
             it
@@ -109,5 +144,16 @@ mod tests {
         let expected =
             ["db://u:<secret 3>@h", "<secret 4>", "<secret 5>", "<secret 5>", "port 1234", "<secret 6>"];
         assert_eq!(other["spec"], json!(expected));
+    }
+
+    #[test]
+    fn so_is_one_that_was_looked_up_one_in_a_key_and_the_one_that_it_replaces() {
+        let (mut before, mut after) = (
+            json!({"env": ["u:forgotten"], "size": 1}),
+            json!({"env": ["u:hunter2"], "hunter2": "admin", "size": 2}),
+        );
+        Mask::new(&[], &["hunter2".to_owned()], [].into_iter()).hide_change(&mut before, &mut after);
+        assert_eq!(before, json!({"env": ["<secret 2>"], "size": 1}));
+        assert_eq!(after, json!({"env": ["u:<secret 1>"], "<secret 1>": "admin", "size": 2}));
     }
 }

@@ -1,7 +1,7 @@
 //! What a release would change on the cluster, by the server's own dry run. Nothing is written.
 
 use serde_json::{Value, json};
-use sower_proto::Values;
+use sower_proto::{Release, Values};
 
 use super::{
     Delivery, Watches,
@@ -72,6 +72,7 @@ impl<W: Watches> Delivery<'_, W> {
         let mut all: Vec<_> = all.into_iter().flatten().collect();
         let mut mask = Mask::new(
             secrets,
+            &rendered.looked_up,
             manifests.values().map(Manifest::json).chain(all.iter().flat_map(|it| [&it.before, &it.after])),
         );
         all.retain_mut(|it| {
@@ -79,11 +80,16 @@ impl<W: Watches> Delivery<'_, W> {
                 tidy(object, self.cluster.label());
             }
             let differs = it.action != "update" || it.before != it.after;
-            mask.hide(&mut it.before);
-            mask.hide(&mut it.after);
+            mask.hide_change(&mut it.before, &mut it.after);
+            (it.id.name, it.note) = (mask.text(&it.id.name), it.note.as_ref().map(|it| mask.text(it)));
             differs
         });
         Ok(all)
+    }
+
+    /// The release in the record, which may be older than any that the hub names.
+    pub fn recorded(&self) -> Option<&Release> {
+        self.record.as_ref().map(|it| &it.release)
     }
 
     async fn difference(
@@ -109,8 +115,7 @@ impl<W: Watches> Delivery<'_, W> {
                 Fate::DeleteIfUnused => ("delete", Some("unless it still has objects")),
                 Fate::Delete => ("delete", None),
             };
-            let before = if action == "delete" { json!(live) } else { Value::Null };
-            return Ok(Some(Difference { before, ..Difference::new(id, action, note.map(str::to_owned)) }));
+            return Ok(Some(Difference::new(id, action, note.map(str::to_owned))));
         };
         let observed = live.as_ref().map(|it| Observed::new(&id.kind, it));
         match need(entry, observed.as_ref(), &self.manager, |_| false) {

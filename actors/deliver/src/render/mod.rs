@@ -31,6 +31,8 @@ pub struct Rendered {
     pub(crate) confined: bool,
     /// Whether its objects are only created.
     pub(crate) once: bool,
+    /// What the Secrets that the chart has looked up hold.
+    pub(crate) looked_up: Vec<String>,
 }
 
 /// What a sound package holds.

@@ -131,7 +131,9 @@ impl Renderer {
         let window = Window::new(order.capabilities, Some(seed.clone()));
         let rendered = self.once(revision, order, Some(&window)).await;
         // A chart that could not read its password would make up a new one.
-        window.failure().map_or(rendered.map(Arc::new), Err)
+        window
+            .failure()
+            .map_or(rendered.map(|it| Arc::new(Rendered { looked_up: window.secrets(), ..it })), Err)
     }
 
     /// Finds out whether a render that looked nothing up is repeatable, by making it again.
@@ -211,7 +213,9 @@ impl Renderer {
             due.map(|it| format!("{event} {} {}", it.entry.id.kind.kind, it.entry.id.name))
                 .collect::<Vec<_>>()
         };
-        Ok(events.iter().flat_map(at).collect())
+        let mut secrets = Vec::new();
+        order.secret_values.iter().flat_map(|it| it.0.values()).for_each(|it| strings(it, &mut secrets));
+        Ok(events.iter().flat_map(at).map(|it| redact(&it, &secrets)).collect())
     }
 
     /// Renders a chart once without a seed, and refuses it if it passes a limit. Other faults are let

@@ -1,8 +1,9 @@
 //! The index, for a program that only looks.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::bail;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, ResourceExt};
 use sower_plan::Index;
 use sower_proto::{Package, PackageRevisionSpec, push::REPORTER};
@@ -108,9 +109,15 @@ impl Mirror {
     }
 
     /// The revision that sower would make of `package`, with its source fetched if that has changed. An error
-    /// that is a [`Failure`](sower_deliver::Failure) is the Package's own.
-    pub async fn revision(&self, package: &Package) -> anyhow::Result<PackageRevisionSpec> {
-        Ok(snapshot::draft(&self.shown.hub, &self.shown.namespace, &package.name_any(), package).await?.spec)
+    /// that is a [`Failure`](sower_deliver::Failure) is the Package's own. `planned` are Secrets that stand in for the hub's.
+    pub async fn revision(
+        &self,
+        package: &Package,
+        planned: &BTreeMap<String, Secret>,
+    ) -> anyhow::Result<PackageRevisionSpec> {
+        Ok(snapshot::draft(&self.shown.hub, (&self.shown.namespace, planned), &package.name_any(), package)
+            .await?
+            .spec)
     }
 
     /// The connection.

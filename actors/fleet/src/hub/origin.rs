@@ -4,7 +4,7 @@
 use std::{
     collections::HashMap,
     hash::{BuildHasher, Hash, RandomState},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use jiff::Timestamp;
@@ -32,7 +32,8 @@ struct Last {
     finalizers: u64,
     carried: u64,
     given: u64,
-    edit: Option<Cause>,
+    status: u64,
+    edit: Option<(Cause, Instant)>,
 }
 
 /// Where one event comes from.
@@ -65,6 +66,7 @@ impl Origins {
             finalizers: self.hash(&metadata.finalizers),
             carried: self.hash(carried),
             given: self.hash(given),
+            status: self.hash(of_status),
             edit: None,
         };
         let last = self.last.remove(&key).unwrap_or_default();
@@ -78,8 +80,10 @@ impl Origins {
                 .filter(|_| now.carried != last.carried)
                 .or(given.filter(|_| now.given != last.given))
                 .map(str::to_owned),
-            false if now.finalizers != last.finalizers => last.edit.as_ref().map(Cause::traceparent),
-            false => of_status.map(str::to_owned),
+            false if now.finalizers != last.finalizers => {
+                last.edit.as_ref().filter(|it| it.1.elapsed() < LONGEST).map(|it| it.0.traceparent())
+            }
+            false => of_status.filter(|_| now.status != last.status).map(str::to_owned),
         };
         now.edit = last.edit.filter(|_| !is_edit);
         self.last.insert(key, now);
@@ -90,7 +94,7 @@ impl Origins {
     pub(super) fn cause(&mut self, Origin { key, identity, traceparent }: Origin, what: String) -> Cause {
         let cause = Cause::shared(what, &identity, &traceparent);
         if let Some(last) = key.and_then(|key| self.last.get_mut(&key)) {
-            last.edit = Some(cause.saying(""));
+            last.edit = Some((cause.saying(""), Instant::now()));
         }
         cause
     }
@@ -134,16 +138,22 @@ mod tests {
     #[test]
     fn an_annotation_is_the_parent_only_of_the_edit_that_brought_it() {
         let mut origins = Origins::default();
-        let mut see = |generation: i64, given: &str| {
+        let mut see = |generation: i64, given: &str, status: &str| {
             let metadata =
                 json!({"name": "a", "generation": generation, "annotations": {"traceparent": given}});
             origins
-                .trace("Package", &serde_json::from_value(metadata).unwrap(), Some("status"), true)
+                .trace("Package", &serde_json::from_value(metadata).unwrap(), Some(status), true)
                 .traceparent
         };
         assert_eq!(
-            [see(1, "ci-1"), see(1, "ci-1"), see(2, "ci-1"), see(3, "ci-2")],
-            ["ci-1", "status", "", "ci-2"]
+            [
+                see(1, "ci-1", "a"),
+                see(1, "ci-1", "b"),
+                see(1, "ci-1", "b"),
+                see(2, "ci-1", "b"),
+                see(3, "ci-2", "b")
+            ],
+            ["ci-1", "b", "", "", "ci-2"]
         );
     }
 }

@@ -1,5 +1,8 @@
 //! Makes the revision of a Package's present spec.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::Secret;
 use sower_deliver::{
     Failure,
     fetch::{self, SecretData},
@@ -11,6 +14,9 @@ use sower_proto::{
 };
 
 use crate::{Shared, hub::Hub};
+
+/// sower's namespace, and Secrets that stand in for those in it.
+type Secrets<'a> = (&'a str, &'a BTreeMap<String, Secret>);
 
 /// The revision of a Package's present spec.
 pub(crate) struct Draft {
@@ -29,7 +35,8 @@ pub(super) async fn snapshot(
     package: &Package,
 ) -> anyhow::Result<(String, Verdict)> {
     let hub = &shared.hub;
-    let Draft { spec, verdict, is_made } = draft(hub, &shared.settings.namespace, name, package).await?;
+    let Draft { spec, verdict, is_made } =
+        draft(hub, (&shared.settings.namespace, &BTreeMap::new()), name, package).await?;
     let revision = spec.name();
     if is_made {
         return Ok((revision, verdict));
@@ -44,10 +51,10 @@ pub(super) async fn snapshot(
     Ok((revision, verdict))
 }
 
-/// It only reads. `namespace` is sower's.
+/// It only reads.
 pub(crate) async fn draft(
     hub: &Hub,
-    namespace: &str,
+    secrets: Secrets<'_>,
     name: &str,
     package: &Package,
 ) -> anyhow::Result<Draft> {
@@ -67,7 +74,7 @@ pub(crate) async fn draft(
     // A tag is resolved once for each change of source, so that a change of values cannot move it.
     let fetched = match last.filter(|last| last.spec.content.source == package.spec.source) {
         Some(last) => last.spec.fetched.clone(),
-        None => fetch(hub, namespace, &package.spec.source).await?,
+        None => fetch(hub, secrets, &package.spec.source).await?,
     };
     let inspect = move || inspect(&content, fetched.as_ref()).map(|inspected| (inspected, content, fetched));
     let (inspected, content, fetched) = tokio::task::spawn_blocking(inspect).await??;
@@ -78,18 +85,25 @@ pub(crate) async fn draft(
     Ok(Draft { spec, verdict: Verdict::ready("Snapshotted", inspected.summary + &from), is_made: false })
 }
 
-async fn fetch(hub: &Hub, namespace: &str, source: &PackageSource) -> anyhow::Result<Option<Fetched>> {
+async fn fetch(hub: &Hub, secrets: Secrets<'_>, source: &PackageSource) -> anyhow::Result<Option<Fetched>> {
     let Some(access) = source.access() else { return Ok(None) };
-    let (pull, authority) = (
-        secret(hub, namespace, access.pull_secret.as_ref()),
-        secret(hub, namespace, access.ca_secret.as_ref()),
-    );
+    let (pull, authority) =
+        (secret(hub, secrets, access.pull_secret.as_ref()), secret(hub, secrets, access.ca_secret.as_ref()));
     let secrets = fetch::Secrets { pull: pull.await?, authority: authority.await? };
     Ok(Some(fetch::fetch(source, &secrets).await?))
 }
 
-async fn secret(hub: &Hub, namespace: &str, name: Option<&String>) -> anyhow::Result<Option<SecretData>> {
+async fn secret(
+    hub: &Hub,
+    (namespace, planned): Secrets<'_>,
+    name: Option<&String>,
+) -> anyhow::Result<Option<SecretData>> {
     let Some(name) = name else { return Ok(None) };
+    if let Some(planned) = planned.get(name) {
+        return Ok(Some(
+            planned.data.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect(),
+        ));
+    }
     let missing = || {
         Failure(Verdict::stalled(
             "SecretMissing",

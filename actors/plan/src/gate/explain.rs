@@ -8,8 +8,8 @@ use sower_proto::{
     condition::{Phase, Verdict},
 };
 
-use super::{Clock, admit, member::Survey, rollout::seeds};
-use crate::{Index, Plan, why};
+use super::{Clock, admit, member::Survey, rollout::seeds, window};
+use crate::{Index, Plan, summary, why};
 
 /// `None` if the gate has nothing to do with it now. `plan` is that of its seed, `on`.
 pub(crate) fn explain(
@@ -47,9 +47,15 @@ pub(crate) fn explain(
             format!("{revision} was rolled back: {cause}; {fix}"),
         ));
     }
+    let awaited = plan.awaited.get(installation.metadata.name.as_ref()?);
+    let subject = index.seed(planned.subject()).map_or(on, |it| it);
+    let never = window::fault(subject).map(|it| it.verdict).filter(|_| package.policies.requires_downtime);
+    if let Some(fault) = awaited.filter(|it| it.phase == Phase::Stalled).cloned().or(never) {
+        return Some(fault);
+    }
     match (rollout, &next.wait) {
         _ if package.is_paused() => waits("Paused", format!("for `sower rollout resume {name}`")),
-        _ if member.is_away => {
+        _ if summary::out_of_reach(on).is_some() => {
             waits("WaitingForSeed", "for the seed, which catches up when it is back".to_owned())
         }
         (Some(rollout), _) if rollout.state != RolloutState::Progressing => {
@@ -61,6 +67,7 @@ pub(crate) fn explain(
         (_, Some((why, Some(_)))) => {
             Some(Verdict::reconciling("WaitingForWindow", format!("{revision} is {why}")))
         }
+        _ if awaited.is_some() => awaited.cloned(),
         (_, Some((why, None))) => {
             Some(Verdict::reconciling("WaitingForRollout", format!("{revision}: {why}")))
         }

@@ -9,7 +9,7 @@ use sower_proto::{
 };
 
 use super::{Link, State, Story};
-use crate::{Index, Mention, Plan, gate, resolve, summary};
+use crate::{Index, Mention, Plan, Unreadable, gate, resolve, summary};
 
 /// Tells of what is for `seed` on the seed `on`, which is that one or its host.
 pub(super) struct Teller<'a> {
@@ -26,10 +26,27 @@ fn unwanted(subject: &impl ToString, message: &str) -> Link {
 }
 
 fn conclusion(chain: &[Link]) -> Option<Link> {
-    [State::Stalled, State::Waiting]
-        .iter()
-        .find_map(|state| chain.iter().find(|it| it.state == *state))
+    let first = |state| chain.iter().find(|it| it.state == state);
+    // No other wait ends during a pause.
+    first(State::Stalled)
+        .or(chain.iter().rfind(|it| it.reason == "Paused"))
+        .or(first(State::Waiting))
         .cloned()
+}
+
+/// The story of an Installation that no plan has, as it cannot be read.
+fn unreadable(name: &str, why: &Unreadable) -> Story {
+    let conclusion = Link::new("applied", &format!("Installation {name}"), why.verdict());
+    let (chain, installation) = (vec![conclusion.clone()], Some(name.to_owned()));
+    Story {
+        name: name.to_owned(),
+        package: String::new(),
+        namespace: None,
+        installation,
+        trace_id: None,
+        conclusion,
+        chain,
+    }
 }
 
 impl Teller<'_> {
@@ -37,11 +54,14 @@ impl Teller<'_> {
         let is_meant = |spec: &InstallationSpec| {
             self.on.metadata.name == self.seed.metadata.name || spec.guest == self.seed.metadata.name
         };
+        let present = self.index.installations.on(self.on.metadata.name.as_deref().unwrap_or_default());
+        let present = present.iter().filter(|_| self.on.metadata.name == self.seed.metadata.name);
         self.plan
             .installations
             .iter()
             .filter(|(_, spec)| is_meant(spec))
             .map(|(name, spec)| self.story(name, spec))
+            .chain(present.filter_map(|(name, it)| Some(unreadable(name, it.as_ref().err()?))))
             .collect()
     }
 
@@ -214,7 +234,7 @@ pub(super) fn absent(name: String, mentions: &[&Mention], tellers: &[Teller<'_>]
                         of,
                         Verdict::reconciling(
                             "Pending",
-                            "it has yet to say what it wants here; see its status",
+                            "it has no Installation that can be read; see the Seed's status",
                         ),
                     )
                 };

@@ -29,7 +29,7 @@ pub struct Story {
     pub installation: Option<String>,
     /// The trace of its last delivery.
     pub trace_id: Option<String>,
-    /// The link that matters most: the first that has failed, or else the first that waits.
+    /// The link that matters most: the first that has failed, or else a pause, or else the first that waits.
     pub conclusion: Link,
     /// From its sources to its health.
     pub chain: Vec<Link>,

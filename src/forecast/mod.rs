@@ -125,6 +125,10 @@ impl<'a> Forecast<'a> {
             object["metadata"]["generation"] =
                 json!(object["metadata"]["generation"].as_i64().unwrap_or_default() + 1);
         }
+        // After a move, a consumer counts on its old seed only by the objects that it has left there.
+        if object["status"]["seedName"].is_string() {
+            object["status"]["seedName"] = object["spec"]["seedName"].clone();
+        }
         if id.kind != "Package" {
             return offline::add(&mut self.index, id, object).map_err(anyhow::Error::msg);
         }

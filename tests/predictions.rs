@@ -92,8 +92,15 @@ fn by_place(specs: impl Iterator<Item = Value>) -> BTreeMap<String, Value> {
 }
 
 /// As they are once the gate has let all through, without what it keeps for a rollback.
-fn promoted(mut all: BTreeMap<String, Value>) -> BTreeMap<String, Value> {
-    for spec in all.values_mut().filter_map(Value::as_object_mut) {
+fn promoted(mut all: BTreeMap<String, Value>, planned: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
+    for (place, spec) in all.iter_mut().filter_map(|(place, it)| Some((place, it.as_object_mut()?))) {
+        // An extension's hash follows the release that runs, so the promotion changes it.
+        if let Some(extensions) = spec
+            .get_mut("extensions")
+            .filter(|_| planned.get(place).is_some_and(|it| it["pending"].is_object()))
+        {
+            extensions[0]["hash"].take();
+        }
         let pending = spec.remove("pending").map(|it| ("release".to_owned(), it));
         spec.retain(|key, _| key != "lastGood" && key != "trial");
         spec.extend(pending);
@@ -130,7 +137,7 @@ async fn a_plan_has_exactly_the_installations_that_applying_it_gives() {
             action != "delete"
         });
 
-        let expected = promoted(expected);
+        let (planned, expected) = (expected.clone(), promoted(expected.clone(), &expected));
         rig.hub.apply(&text).await;
         for (kind, name) in
             before.keys().filter(|it| !files.contains_key(*it)).filter_map(|it| it.split_once('/'))
@@ -141,7 +148,7 @@ async fn a_plan_has_exactly_the_installations_that_applying_it_gives() {
         // A fleet that only passes through the expected state would not do.
         succeeded(rig.cli(&["status", "--wait", "--timeout=1m"], "").await);
         eventually(async || {
-            Some(promoted(live().await)).filter(|it| *it != expected).map_or(Ok(()), |it| {
+            Some(promoted(live().await, &planned)).filter(|it| *it != expected).map_or(Ok(()), |it| {
                 Err(format!("seed {seed}, round {round}: {} is not {}", json!(it), json!(expected)))
             })
         })

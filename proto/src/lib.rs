@@ -55,7 +55,7 @@ pub use consumer::{
 pub use digest::digest;
 pub use exception::{Overlay, Override, Patch, PatchBody, SecretCopy, Target};
 #[doc(hidden)]
-pub use expression::Expression;
+pub use expression::{Expression, TooCostly};
 #[doc(hidden)]
 pub use inquiry::{
     Inquiry, InquirySpec, InquiryStatus, Node, ReplicaAnswer, RequeueInquiry, Tree, TreeInquiry,
@@ -66,7 +66,9 @@ pub use installation::{
 };
 #[doc(hidden)]
 pub use installation::{HealthySince, Purging, Trial};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference, Time};
+use kube::{CustomResourceExt, ResourceExt};
 pub use module_set::{
     Choice, Module, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleStatus, Purge, ResourcePolicy, State,
 };
@@ -95,9 +97,6 @@ pub use template::{Audience, ModuleTemplate, ModuleTemplateSpec, ModuleTemplateS
 pub use watcher::{
     Gateway, GatewayKind, ServiceInfo, WatchedField, WatchedResource, Watcher, WatcherSpec, WatcherStatus,
 };
-
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{CustomResourceExt, ResourceExt};
 
 /// The definition of every kind, stamped with this version and with a digest of its spec.
 pub fn crds() -> Vec<CustomResourceDefinition> {

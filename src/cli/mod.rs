@@ -97,6 +97,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub(crate) fn main(additions: Additions) -> ExitCode {
+    sower_deliver::render::launch_helm_if_asked();
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match run(Cli::parse(), additions) {

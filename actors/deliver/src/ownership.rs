@@ -6,8 +6,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry as Claim};
 use serde_json::{Value, json};
 
-use crate::fields::unite;
-use crate::object::MANAGER_PREFIX;
+use crate::{fields::unite, object::MANAGER_PREFIX};
 
 /// The tools whose place sower takes. What a person or a controller has added stays theirs.
 const DEPLOYERS: [&str; 10] = [

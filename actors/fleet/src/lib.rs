@@ -43,6 +43,7 @@ mod pace;
 mod package;
 mod placement;
 mod registration;
+mod renders;
 mod secret;
 mod seed;
 mod shared;

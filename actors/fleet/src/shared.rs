@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    num::NonZero,
     sync::{Arc, OnceLock, Weak},
     time::{Duration, Instant},
 };
@@ -23,6 +22,7 @@ use crate::{
     hub::{Hub, Stale},
     listener,
     pace::{Load, Lull, Rush},
+    renders::Renders,
     seed::watches::SeedWatches,
 };
 
@@ -64,8 +64,7 @@ pub(crate) struct Shared {
     pub(crate) newest_revision: Mutex<Option<Arc<PackageRevision>>>,
     /// Turns at delivering an Installation, by seed.
     pub(crate) deliveries: Limiter,
-    /// Turns at rendering, by seed.
-    pub(crate) renders: Limiter,
+    pub(crate) renders: Renders,
     /// Turns at writing Installations to the hub, by seed.
     pub(crate) hub_writes: Limiter,
     /// Turns at writing consumers' statuses, by their namespace. They hold up no Installation.
@@ -94,7 +93,7 @@ impl Shared {
         let fence = Fence::default();
         let hub =
             connect::guarded_client(hub, guard(&fence)).map_err(|error| anyhow::anyhow!(explain(&error)))?;
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).min(8);
+
         Ok(Self {
             hub: Hub::new(hub, settings.additions.sources()),
             added: Family::default(),
@@ -125,8 +124,7 @@ impl Shared {
             configurations: Family::default(),
             // A frozen seed holds its turns until their deadlines.
             deliveries: Limiter::new(64, 4).with_one_for_each_key(),
-            // One each, since a lookup on a seed that has just frozen holds its turn for a while.
-            renders: Limiter::new(cores.max(2), 1),
+            renders: Renders::default(),
             hub_writes: Limiter::new(64, 8),
             reports: Limiter::new(16, 8),
             announcing: Limiter::new(4, 4),

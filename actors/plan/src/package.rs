@@ -35,10 +35,9 @@ impl From<&Package> for PackageInfo {
             )),
             (Some(it), Some(revision)) if it.status == "True" => Ok(revision),
             (Some(it), _) => Err(Verdict::stalled(&it.reason, &it.message)),
-            (None, _) => Err(package
-                .verdict()
-                .filter(|it| it.phase == Phase::Stalled)
-                .unwrap_or_else(Self::no_revision)),
+            (None, _) => {
+                Err(package.verdict().filter(|it| it.phase != Phase::Ready).unwrap_or_else(Self::no_revision))
+            }
         };
         Self { metadata, revision, policies: package.spec.policies.clone(), status: package.status.clone() }
     }

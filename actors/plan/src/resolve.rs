@@ -118,8 +118,9 @@ pub(crate) fn release(
     }
     let placeholders =
         revision.placeholders.iter().chain(overlays.iter().flat_map(|it| &revision.overlays[*it].1));
+    let mut resolve = resolver(seed);
     let substitutions = (placeholders.filter_map(|text| Placeholder::parse(text)))
-        .map(|placeholder| Ok((placeholder.text.to_owned(), lookup(seed, &placeholder)?)))
+        .map(|placeholder| Ok((placeholder.text.to_owned(), resolve(&placeholder)?)))
         .collect::<Result<_, String>>();
     let (mut values_from, mut secrets) = (Vec::new(), Vec::new());
     for reference in Reference::all(revision) {
@@ -153,7 +154,7 @@ pub(crate) fn release(
 
 /// `written` with its placeholders replaced.
 pub(crate) fn text(written: &str, seed: &Seed) -> Result<String, Verdict> {
-    placeholder::expand_text(written, &mut |placeholder: &Placeholder<'_>| lookup(seed, placeholder))
+    placeholder::expand_text(written, &mut resolver(seed))
         .map_err(|why| unresolved("SubstitutionFailed", why))
 }
 
@@ -169,14 +170,13 @@ pub(crate) fn bare(name: &str, seed: &Seed) -> InstallationSpec {
 
 /// `object` with its placeholders replaced.
 pub(crate) fn object(object: &Values, seed: &Seed) -> Result<Values, Verdict> {
-    let expanded =
-        placeholder::expand(&object.0, &mut |placeholder: &Placeholder<'_>| lookup(seed, placeholder));
+    let expanded = placeholder::expand(&object.0, &mut resolver(seed));
     expanded.map(Values).map_err(|why| unresolved("SubstitutionFailed", why))
 }
 
 /// The value of a namespace label on `seed`.
 pub(crate) fn label(key: &str, value: &str, seed: &Seed) -> Result<String, Verdict> {
-    placeholder::expand_text(value, &mut |placeholder: &Placeholder<'_>| lookup(seed, placeholder))
+    placeholder::expand_text(value, &mut resolver(seed))
         .and_then(|value| names::check_label(key, &value).map(|()| value))
         .map_err(|why| unresolved("InvalidNamespaceLabel", why).about("namespaceLabels"))
 }
@@ -185,6 +185,21 @@ const UNDISCOVERED: &str = "waiting for the cluster's claims to be discovered";
 
 fn unresolved(reason: &str, why: String) -> Verdict {
     if why == UNDISCOVERED { Verdict::reconciling("Pending", why) } else { Verdict::stalled(reason, why) }
+}
+
+/// Looks placeholders up on `seed`. Many of them for one large claim would fill the memory, and fit no Installation.
+fn resolver(seed: &Seed) -> impl placeholder::Resolve {
+    const MOST: usize = 1 << 20;
+    let mut bytes = 0;
+    move |placeholder: &Placeholder<'_>| {
+        let value = lookup(seed, placeholder)?;
+        bytes += value.as_str().map_or_else(|| value.to_string().len(), str::len);
+        if bytes > MOST {
+            Err("what its placeholders stand for is over the limit of 1 MiB".to_owned())
+        } else {
+            Ok(value)
+        }
+    }
 }
 
 fn lookup(seed: &Seed, placeholder: &Placeholder<'_>) -> Result<Value, String> {

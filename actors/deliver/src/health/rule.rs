@@ -2,7 +2,7 @@
 
 use kube::api::DynamicObject;
 use serde_json::json;
-use sower_proto::{Expression, HealthRule};
+use sower_proto::{Expression, HealthRule, TooCostly};
 
 use super::Health;
 
@@ -16,14 +16,21 @@ pub(crate) fn check(rule: &HealthRule) -> Result<(), String> {
 
 pub(crate) fn health(rule: &HealthRule, object: &DynamicObject) -> Health {
     let whole = json!(object);
-    let holds = |text: &str| Expression::compile(text).is_ok_and(|it| it.holds(&whole));
-    let unseen = super::unseen(object.metadata.generation, whole["status"]["observedGeneration"].as_i64());
-    match (unseen, &rule.failed) {
-        (Some(unseen), _) => unseen,
-        (None, Some(failed)) if holds(failed) => Health::Failed(format!("`{failed}` is true")),
-        _ if holds(&rule.ready) => Health::Healthy,
-        _ => Health::Progressing(format!("`{}` is not true", rule.ready)),
+    if let Some(unseen) =
+        super::unseen(object.metadata.generation, whole["status"]["observedGeneration"].as_i64())
+    {
+        return unseen;
     }
+    let holds = |text: &str| Expression::compile(text).map_or(Ok(false), |it| it.holds(&whole));
+    let judge = || {
+        Ok(match &rule.failed {
+            Some(failed) if holds(failed)? => Health::Failed(format!("`{failed}` is true")),
+            _ if holds(&rule.ready)? => Health::Healthy,
+            _ => Health::Progressing(format!("`{}` is not true", rule.ready)),
+        })
+    };
+    judge()
+        .unwrap_or_else(|why: TooCostly| Health::Failed(format!("the Package's rule for its health {why}")))
 }
 
 #[cfg(test)]

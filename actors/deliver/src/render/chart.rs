@@ -3,7 +3,6 @@
 use std::io::{self, Read};
 
 use serde::Deserialize;
-
 use serde_json::{Value, json};
 use sower_proto::{PackageRevisionSpec, Release, Values};
 

@@ -1,15 +1,15 @@
 //! Runs the `helm` program.
 
-use std::{io, path::PathBuf, process::Stdio, time::Duration};
+use std::{convert::Infallible, io, path::PathBuf, process::Stdio, time::Duration};
 
+use rustix::process::{Pid, setpriority_pgrp};
 use serde_json::json;
 use tokio::{
     fs,
     io::{AsyncRead, AsyncReadExt},
-    process::{Child, Command},
 };
 
-use super::{invalid, window::Window};
+use super::{invalid, launcher, window::Window};
 use crate::{Failure, limits, yaml};
 
 pub(super) const TOO_SLOW: &str = "TooSlow";
@@ -42,6 +42,9 @@ pub(super) struct Job<'a> {
 }
 
 impl Helm {
+    /// Nearly every chart renders within this.
+    pub const QUICK: Duration = Duration::from_secs(2);
+
     /// The chart's output. A fault of the chart has the reason `InvalidPackage`.
     pub(super) async fn template(&self, job: &Job<'_>, window: Option<&Window>) -> Result<String, Failure> {
         for round in 1.. {
@@ -87,7 +90,7 @@ impl Helm {
     async fn run(&self, job: &Job<'_>, window: Option<&Window>) -> io::Result<Result<Vec<u8>, String>> {
         let folder = tempfile::Builder::new().prefix("sower-helm-").tempdir().map_err(io::Error::other)?;
         fs::write(folder.path().join("chart.tgz"), job.archive).await?;
-        let mut helm = Command::new(&self.program);
+        let mut helm = launcher::command(&self.program);
         helm.args(["template", "--include-crds", "--skip-tests"])
             .arg(format!("--namespace={}", job.namespace));
         helm.args(job.upgrade.then_some("--is-upgrade"));
@@ -117,31 +120,32 @@ impl Helm {
         helm.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
 
         let mut helm = helm.spawn()?;
-        limit_memory(&helm);
-        let (output, complaint) = tokio::try_join!(read(helm.stdout.take()), read(helm.stderr.take()))?;
+        let (id, stdout, stderr) = (helm.id(), helm.stdout.take(), helm.stderr.take());
+        let (output, complaint) = tokio::select! {
+            printed = futures::future::try_join(read(stdout), read(stderr)) => printed?,
+            never = lower_priority(id) => match never {},
+        };
         if output.len() > limits::RENDERED.most {
             return Ok(Ok(output));
         }
         match helm.wait().await? {
             status if status.success() => Ok(Ok(output)),
+            status if status.code() == Some(launcher::NOT_FOUND) => Err(io::ErrorKind::NotFound.into()),
             status if status.code().is_some() => Ok(Err(String::from_utf8_lossy(&complaint).into_owned())),
             status => Err(io::Error::other(format!("it ended with {status}"))),
         }
     }
 }
 
-#[cfg(target_os = "linux")]
-fn limit_memory(helm: &Child) {
-    use rustix::process::{Pid, Resource, Rlimit, prlimit};
-    let most = Some(limits::HELM_MEMORY.most as u64);
-    if let Some(pid) = helm.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-        // It fails only if the limit is lower already.
-        let _ = prlimit(Some(pid), Resource::Data, Rlimit { current: most, maximum: most });
+/// Has a run that takes long give way to those that do not.
+async fn lower_priority(helm: Option<u32>) -> Infallible {
+    tokio::time::sleep(Helm::QUICK).await;
+    if let Some(group) = helm.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        // It fails only if helm has just ended, or has no process group of its own.
+        let _ = setpriority_pgrp(Some(group), 5);
     }
+    std::future::pending().await
 }
-
-#[cfg(not(target_os = "linux"))]
-fn limit_memory(_: &Child) {}
 
 async fn read(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();

@@ -1,7 +1,9 @@
 //! Turns a package into objects.
 
 mod chart;
+mod growth;
 mod helm;
+mod launcher;
 mod patch;
 mod redact;
 mod renderer;
@@ -14,9 +16,11 @@ use sower_proto::{
     placeholder::{self, Placeholder},
 };
 
+use self::growth::Growth;
 pub use self::{
     chart::ChartRelease,
     helm::Helm,
+    launcher::launch_helm_if_asked,
     renderer::{Order, Renderer},
 };
 use crate::{Failure, Manifest, gzip, health, hook, limits, yaml};
@@ -121,10 +125,13 @@ fn invalid(why: impl Into<String>) -> Failure {
     Failure::stalled("InvalidPackage", why)
 }
 
+/// `why` text or a patch was refused, which may be for a limit.
+fn refused(why: String) -> Failure {
+    if why.contains(yaml::OVER_LIMIT) { Failure::stalled(limits::TOO_LARGE, why) } else { invalid(why) }
+}
+
 fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
-    let reason =
-        |why: &str| if why.contains(yaml::OVER_LIMIT) { limits::TOO_LARGE } else { "InvalidPackage" };
-    let objects = yaml::objects(text).map_err(|why| Failure::stalled(reason(&why), why))?;
+    let objects = yaml::objects(text).map_err(refused)?;
     limits::OBJECTS.check(objects.len()).map(|()| objects)
 }
 
@@ -164,9 +171,14 @@ impl Rendered {
     }
 }
 
-fn expand(object: &yaml::Object, substitutions: &Values) -> Result<yaml::Object, String> {
+fn expand(
+    object: &yaml::Object,
+    substitutions: &Values,
+    growth: &mut Growth,
+) -> Result<yaml::Object, String> {
     placeholder::expand(object, &mut |placeholder: &Placeholder<'_>| {
-        let value = substitutions.0.get(placeholder.text).cloned();
-        value.ok_or_else(|| format!("the release gives no value for {}", placeholder.text))
+        let value = substitutions.0.get(placeholder.text);
+        let value = value.ok_or_else(|| format!("the release gives no value for {}", placeholder.text))?;
+        growth.add(value, 0).map(|()| value.clone())
     })
 }

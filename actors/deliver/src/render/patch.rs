@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sower_proto::{Patch, Target, Values, names};
 
-use super::expand;
+use super::{expand, growth::Growth};
 use crate::yaml::Object;
 
 const DIRECTIVE: &str = "$patch";
@@ -40,10 +40,11 @@ pub(super) fn apply(
     patches: &[Patch],
     substitutions: &Values,
     namespace: &str,
+    growth: &mut Growth,
 ) -> Result<(), String> {
     for (place, written) in patches.iter().enumerate() {
         let about = |why: String| format!("patches[{place}]: {why}");
-        let expanded = expand(&fields(written), substitutions).map_err(about)?;
+        let expanded = expand(&fields(written), substitutions, growth).map_err(about)?;
         let Patch { target, patch, optional } =
             serde_json::from_value(expanded.into()).map_err(|it| about(it.to_string()))?;
         let count = objects.len();
@@ -52,11 +53,11 @@ pub(super) fn apply(
         for object in objects.iter_mut().filter(|it| is_target(it, &target, namespace)) {
             let (title, mut patched) =
                 (format!("{} {}", target.kind, name(object)), Value::Object(std::mem::take(object)));
-            match &patch.0 {
-                list @ Value::Array(_) => json_patch::patch(&mut patched, &operations(list).map_err(about)?)
-                    .map_err(|why| about(format!("{title}: {why}")))?,
-                map => merge(&mut patched, map).map_err(|why| about(format!("{title}: {why}")))?,
-            }
+            let applied = growth.add(&patch.0, 0).and_then(|()| match &patch.0 {
+                list @ Value::Array(_) => operate(&mut patched, list, growth),
+                map => merge(&mut patched, map, growth),
+            });
+            applied.map_err(|why| about(format!("{title}: {why}")))?;
             let is_whole = ["/apiVersion", "/kind", "/metadata/name"]
                 .iter()
                 .all(|it| patched.pointer(it).is_some_and(Value::is_string));
@@ -84,6 +85,20 @@ fn operations(list: &Value) -> Result<json_patch::Patch, String> {
     serde_json::from_value(list.clone()).map_err(|why| format!("it is no JSON patch: {why}"))
 }
 
+/// Applies a JSON patch one operation at a time, since each may double the object's size or depth.
+fn operate(object: &mut Value, list: &Value, growth: &mut Growth) -> Result<(), String> {
+    for (place, operation) in operations(list)?.iter().enumerate() {
+        let written = &list[place];
+        let value = written["from"].as_str().and_then(|from| object.pointer(from));
+        growth.add(value.unwrap_or(&written["value"]), operation.path().count())?;
+        json_patch::patch(object, std::slice::from_ref(operation)).map_err(|mut why| {
+            why.operation = place;
+            why.to_string()
+        })?;
+    }
+    Ok(())
+}
+
 fn is_target(object: &Object, target: &Target, default: &str) -> bool {
     let group = names::split_api_version(object["apiVersion"].as_str().unwrap_or_default()).0;
     let namespace = object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(default);
@@ -96,7 +111,7 @@ fn is_deletion(patch: &Value) -> bool {
     patch.is_null() || patch[DIRECTIVE] == "delete"
 }
 
-fn merge(target: &mut Value, patch: &Value) -> Result<(), String> {
+fn merge(target: &mut Value, patch: &Value, growth: &mut Growth) -> Result<(), String> {
     match patch {
         Value::Object(fields) => {
             if !target.is_object() || patch[DIRECTIVE] == "replace" {
@@ -105,17 +120,17 @@ fn merge(target: &mut Value, patch: &Value) -> Result<(), String> {
             for (key, field) in fields.iter().filter(|it| it.0 != DIRECTIVE) {
                 match target.as_object_mut().filter(|_| is_deletion(field)) {
                     Some(own) => drop(own.remove(key)),
-                    None => merge(&mut target[key], field)?,
+                    None => merge(&mut target[key], field, growth)?,
                 }
             }
         }
-        Value::Array(items) => *target = merge_list(target.take(), items)?.into(),
+        Value::Array(items) => *target = merge_list(target.take(), items, growth)?.into(),
         scalar => scalar.clone_into(target),
     }
     Ok(())
 }
 
-fn merge_list(target: Value, patch: &[Value]) -> Result<Vec<Value>, String> {
+fn merge_list(target: Value, patch: &[Value], growth: &mut Growth) -> Result<Vec<Value>, String> {
     let is_marker =
         |it: &&Value| it[DIRECTIVE] == "replace" && it.as_object().is_some_and(|it| it.len() == 1);
     let mut list = if let Value::Array(list) = target { list } else { Vec::new() };
@@ -136,11 +151,12 @@ fn merge_list(target: Value, patch: &[Value]) -> Result<Vec<Value>, String> {
         list.clear();
     }
     for item in patch.iter().filter(|it| !is_marker(it)) {
+        growth.spend(identity.map_or(0, |_| 16 * list.len()))?;
         match identity.and_then(|keys| list.iter().position(|it| is_same(keys, it, item))) {
             Some(place) if is_deletion(item) => drop(list.remove(place)),
-            Some(place) => merge(&mut list[place], item)?,
+            Some(place) => merge(&mut list[place], item, growth)?,
             None if is_deletion(item) => {}
-            None => merge(list.push_mut(Value::Null), item)?,
+            None => merge(list.push_mut(Value::Null), item, growth)?,
         }
     }
     Ok(list)
@@ -159,8 +175,20 @@ mod tests {
             (crate::yaml::objects(pod).unwrap(), [serde_json::from_value(patch).unwrap()]);
         let substitutions = serde_json::from_value(json!({"${seed.name}": "eu"})).unwrap();
         check(&patches)
-            .and_then(|()| apply(&mut objects, &patches, &substitutions, "ns"))
+            .and_then(|()| apply(&mut objects, &patches, &substitutions, "ns", &mut Growth::default()))
             .map(|()| objects.pop().into())
+    }
+
+    #[test]
+    fn a_patch_that_multiplies_its_object_or_its_depth_is_over_the_limit() {
+        let copy = |path: String| json!({"op": "copy", "from": "/x", "path": path});
+        let wide = (0..30).map(|n| copy(format!("/x/k{n}"))).collect::<Vec<_>>();
+        let deep = (0..12).map(|n| copy(format!("/x{}", "/a".repeat(1 << n)))).collect();
+        for (value, copies) in [(json!({"a": "x".repeat(100_000)}), wide), (json!({}), deep)] {
+            let patch = [vec![json!({"op": "add", "path": "/x", "value": value})], copies].concat();
+            let why = patched(json!({"target": {"kind": "Pod"}, "patch": patch})).unwrap_err();
+            assert!(why.contains(crate::yaml::OVER_LIMIT), "{why}");
+        }
     }
 
     #[test]

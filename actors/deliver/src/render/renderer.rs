@@ -8,14 +8,15 @@ use std::{
 
 use kube::Client;
 use parking_lot::Mutex;
-use sower_proto::{PackageRevisionSpec, Release, Values, digest};
+use sower_proto::{PackageRevisionSpec, Patch, Release, Values, digest};
 
 use super::{
     Content, Helm, Rendered, expand,
+    growth::Growth,
     helm::{self, Job},
     invalid, objects, patch,
     redact::{redact, strings},
-    values,
+    refused, values,
     window::Window,
 };
 use crate::{
@@ -29,6 +30,8 @@ const FAILED: &str = "RenderFailed";
 /// A render is kept for the seeds that follow in the same rollout, not for good.
 const KEPT: usize = 24;
 const KEPT_FOR: Duration = Duration::from_mins(5);
+/// For so long the seeds that follow are spared a render that has passed its deadline. It may have been the machine's fault.
+const SLOW_FOR: Duration = Duration::from_mins(1);
 
 /// One release to render for one seed.
 #[derive(Clone, Copy)]
@@ -65,6 +68,8 @@ enum Found {
     Repeatable(Arc<Rendered>),
     /// It fails on every seed alike.
     Refused(Failure),
+    /// It did not finish, at this time.
+    TooSlow(Failure, Instant),
     /// It makes things up, or looks things up.
     PerSeed,
 }
@@ -74,6 +79,7 @@ impl Found {
         match self {
             Self::Repeatable(rendered) => Some(Ok(rendered.clone())),
             Self::Refused(failure) => Some(Err(failure.clone())),
+            Self::TooSlow(failure, at) => (at.elapsed() < SLOW_FOR).then(|| Err(failure.clone())),
             Self::PerSeed => None,
         }
     }
@@ -109,7 +115,7 @@ impl Renderer {
         // Others with these inputs wait here. Nothing under this lock asks a seed, so none can hang it.
         let slot = self.slot(order);
         let mut found = slot.lock().await;
-        if found.is_none() {
+        if found.as_ref().is_none_or(|it| matches!(it, Found::TooSlow(..)) && it.result().is_none()) {
             let window = Window::new(order.capabilities, None);
             let first = self.once(revision, order, Some(&window)).await;
             if window.was_asked() {
@@ -121,6 +127,9 @@ impl Renderer {
                     Ok(_) => Some(Found::PerSeed),
                     Err(failure) if failure.is(FAILED) || failure.is(limits::TOO_LARGE) => {
                         Some(Found::Refused(failure.clone()))
+                    }
+                    Err(failure) if failure.is(helm::TOO_SLOW) => {
+                        Some(Found::TooSlow(failure.clone(), Instant::now()))
                     }
                     Err(_) => None,
                 };
@@ -172,15 +181,8 @@ impl Renderer {
             };
             let (patches, substitutions, namespace) =
                 (package.patches.clone(), release.substitutions.clone(), order.owner.namespace.clone());
-            let mut rendered = off_thread(move || {
-                let mut objects = objects(&text)?;
-                for object in objects.iter_mut().filter(|_| !is_chart) {
-                    *object = expand(object, &substitutions).map_err(invalid)?;
-                }
-                patch::apply(&mut objects, &patches, &substitutions, &namespace).map_err(invalid)?;
-                Rendered::new(objects, is_chart)
-            })
-            .await?;
+            let mut rendered =
+                off_thread(move || finish(&text, is_chart, &patches, &substitutions, &namespace)).await?;
             let copies = values::copies(package, release, order.secret_values).map_err(invalid)?;
             rendered.copies = copies.iter().map(|it| it.id().name).collect();
             rendered.manifests.extend(copies);
@@ -236,19 +238,38 @@ impl Renderer {
         Ok(events.iter().flat_map(at).map(|it| redact(&it, &secrets)).collect())
     }
 
-    /// Renders a chart once without a seed, and refuses it if it passes a limit. Other faults are let
+    /// Renders a package once without a seed, and refuses it if it passes a limit. Other faults are let
     /// through, since they may go away with an install's values or on a real cluster.
     pub async fn try_out(&self, revision: &PackageRevisionSpec) -> Result<(), Failure> {
-        let Ok(Content::Chart(archive)) = Content::of(&revision.content, revision.fetched.as_ref()) else {
-            return Ok(());
-        };
-        let values = [revision.content.values.0.clone()];
-        let job =
-            Job { archive: &archive, values: &values, name: "trial", namespace: "default", upgrade: false };
+        let (package, values) = (&revision.content, [revision.content.values.0.clone()]);
         let tried = async {
-            let output = self.helm.template(&job, None).await?;
+            let (text, is_chart) = match Content::of(package, revision.fetched.as_ref())? {
+                Content::Manifests(_) if package.patches.is_empty() => return Ok(()),
+                Content::Manifests(text) => (text, false),
+                Content::Chart(archive) => {
+                    let job = Job {
+                        archive: &archive,
+                        values: &values,
+                        name: "trial",
+                        namespace: "default",
+                        upgrade: false,
+                    };
+                    (self.helm.template(&job, None).await?, true)
+                }
+            };
+            let unreplaced =
+                Values(revision.placeholders.iter().map(|it| (it.clone(), "trial".into())).collect());
+            // A patch may be for an object that only some values bring.
+            let patches: Vec<_> =
+                package.patches.iter().map(|it| Patch { optional: true, ..it.clone() }).collect();
             off_thread(move || {
-                let Rendered { manifests, hooks, .. } = Rendered::new(objects(&output)?, true)?;
+                let finished = match finish(&text, is_chart, &patches, &unreplaced, "default") {
+                    Err(failure) if !failure.is(limits::TOO_LARGE) => {
+                        finish(&text, is_chart, &[], &unreplaced, "default")
+                    }
+                    finished => finished,
+                };
+                let Rendered { manifests, hooks, .. } = finished?;
                 limits::RECORD.check(Objects { manifests, hooks }.pack().len())
             })
             .await
@@ -269,4 +290,20 @@ impl Renderer {
         recent.push_back((inputs, Instant::now(), slot.clone()));
         slot
     }
+}
+
+/// The objects in `text`, with their placeholders replaced and `patches` applied.
+fn finish(
+    text: &str,
+    is_chart: bool,
+    patches: &[Patch],
+    substitutions: &Values,
+    namespace: &str,
+) -> Result<Rendered, Failure> {
+    let (mut objects, mut growth) = (objects(text)?, Growth::default());
+    for object in objects.iter_mut().filter(|_| !is_chart) {
+        *object = expand(object, substitutions, &mut growth).map_err(refused)?;
+    }
+    patch::apply(&mut objects, patches, substitutions, namespace, &mut growth).map_err(refused)?;
+    Rendered::new(objects, is_chart)
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 use sower_proto::{PackageSpec, Release, Values};
 
-use super::expand;
+use super::{expand, growth::Growth};
 use crate::{Manifest, yaml::Object};
 
 /// The last wins. `snapshots` are what those of `release` hold.
@@ -13,7 +13,11 @@ pub(super) fn layers(
     snapshots: &[Values],
 ) -> Result<Vec<Object>, String> {
     let overlays = release.overlays.iter().filter_map(|it| package.overlays.get(*it)).map(|it| &it.values);
-    let own = [&package.values].into_iter().chain(overlays).map(|it| expand(&it.0, &release.substitutions));
+    let mut growth = Growth::default();
+    let own = [&package.values]
+        .into_iter()
+        .chain(overlays)
+        .map(|it| expand(&it.0, &release.substitutions, &mut growth));
     let further =
         snapshots.iter().take(release.values_from.len()).chain([&release.values, &release.seed_values]);
     own.chain(further.map(|it| Ok(it.0.clone()))).collect()
@@ -40,7 +44,7 @@ pub(super) fn copies(
             let head = [
                 ("apiVersion", json!("v1")),
                 ("kind", json!("Secret")),
-                ("metadata", expand(name, &release.substitutions)?.into()),
+                ("metadata", expand(name, &release.substitutions, &mut Growth::default())?.into()),
             ];
             secret.extend(head.map(|(key, value)| (key.to_owned(), value)));
             Manifest::new(secret)

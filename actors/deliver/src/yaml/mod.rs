@@ -68,7 +68,14 @@ fn read(text: &str, with_lines: bool) -> Result<Vec<(Value, Lines)>, Error> {
     // Files that were joined each bring their byte-order mark.
     let unmarked = text.contains("\n\u{feff}").then(|| text.replace("\n\u{feff}", "\n"));
     let text = unmarked.as_deref().unwrap_or(text);
-    json_stream(text, with_lines).map_or_else(|| build::documents(text, 1, with_lines), Ok)
+    if let Some(documents) = json_stream(text, with_lines) {
+        return Ok(documents);
+    }
+    // An alias copies its anchor's lines too, which makes the way to the limit several times as long.
+    if with_lines && text.contains('*') {
+        build::documents(text, 1, false)?;
+    }
+    build::documents(text, 1, with_lines)
 }
 
 /// JSON objects may follow one another with nothing between them, which is not YAML.

@@ -36,7 +36,6 @@ pub(crate) use self::{
     watcher::{Event, Watcher},
     write::{Stale, by_sower, crashing, finalizer_patch, is_stale, posted_by_sower, refusal, unless_stale},
 };
-
 use crate::AddedSource;
 
 /// The kinds that are watched, besides the added sources.

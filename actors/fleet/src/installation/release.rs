@@ -115,14 +115,16 @@ impl Installations {
     }
 
     async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
-        let _turn = self.shared.renders.acquire(&self.seed).await;
-        if let Some(rendered) = self.shared.renderer.shared(order) {
-            return rendered;
-        }
-        let (revision, secret_values) =
-            futures::try_join!(self.revision(order.release), values::read(&self.shared, order.release))?;
-        let order = Order { secret_values: &secret_values, ..*order };
-        self.shared.renderer.render(&revision.spec, &order, self.cluster.client()).await
+        let render = || async {
+            if let Some(rendered) = self.shared.renderer.shared(order) {
+                return rendered;
+            }
+            let (revision, secret_values) =
+                futures::try_join!(self.revision(order.release), values::read(&self.shared, order.release))?;
+            let order = Order { secret_values: &secret_values, ..*order };
+            self.shared.renderer.render(&revision.spec, &order, self.cluster.client()).await
+        };
+        Box::pin(self.shared.renders.run(&order.release.package, &self.seed, render)).await
     }
 
     pub(super) async fn revision(

@@ -2,6 +2,7 @@
 
 mod collect;
 mod gate;
+mod making;
 pub(crate) mod snapshot;
 pub(crate) mod values;
 
@@ -19,6 +20,7 @@ use sower_proto::{
 };
 use sower_runtime::{ActorType, Backoff, Crash, Next, Pass};
 
+use self::making::Making;
 use crate::{
     Shared,
     hub::{Stale, unless_stale},
@@ -29,23 +31,26 @@ const FETCH_AGAIN: Backoff = Backoff { first: Duration::from_millis(250), most: 
 
 pub(crate) struct Packages(pub(crate) Arc<Shared>);
 
-/// The last snapshot that failed. Every Installation wakes this actor, and must not have it fetch again.
-struct Setback {
+/// The attempts at a snapshot of one spec. Every Installation wakes this actor, and must not have it fetch again.
+#[derive(Default)]
+struct Attempts {
+    /// The Package's UID and generation.
     of: (Option<String>, Option<i64>),
-    in_a_row: u32,
-    /// `None` if only a change to the Package can help.
+    making: Option<Making>,
+    failures: u32,
+    /// After a failure, `None` means that only a change to the Package can help.
     again_at: Option<Instant>,
 }
 
 pub(crate) struct State {
-    setback: Option<Setback>,
+    attempts: Attempts,
     /// Before that, the gate was another replica's, or nobody's.
     begun: Timestamp,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { setback: None, begun: Timestamp::now() }
+        Self { attempts: Attempts::default(), begun: Timestamp::now() }
     }
 }
 
@@ -55,7 +60,7 @@ impl ActorType for Packages {
 
     async fn reconcile(&self, pass: &Pass, state: &mut State) -> anyhow::Result<Next> {
         crate::metrics::tag("sower.package", pass.key());
-        unless_stale(self.pass(pass.key(), &mut state.setback, state.begun).await)
+        unless_stale(self.pass(pass.key(), &mut state.attempts, state.begun).await)
     }
 
     async fn keeps_crashing(&self, crash: &Crash) -> anyhow::Result<()> {
@@ -64,14 +69,14 @@ impl ActorType for Packages {
 }
 
 impl Packages {
-    async fn pass(
-        &self,
-        name: &str,
-        setback: &mut Option<Setback>,
-        begun: Timestamp,
-    ) -> anyhow::Result<Next> {
+    async fn pass(&self, name: &str, attempts: &mut Attempts, begun: Timestamp) -> anyhow::Result<Next> {
         let hub = &self.0.hub;
         let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
+        let live = entry.iter().flatten().find(|it| !it.is_deleting());
+        let of = live.map(|it| (it.metadata.uid.clone(), it.metadata.generation)).unwrap_or_default();
+        if attempts.of != of {
+            *attempts = Attempts { of, ..Attempts::default() };
+        }
         let next_in = match entry {
             None => {
                 if hub.get::<Package>(name).await?.is_some() {
@@ -96,7 +101,7 @@ impl Packages {
                 hub.hold::<Package>(&info.metadata).await?;
                 // A rollback must not wait for these to work.
                 let prepared = self
-                    .snapshot_if_due(name, &info, setback)
+                    .snapshot_if_due(name, &info, attempts)
                     .await
                     .and(values::snapshot(&self.0, name).await);
                 let next_in = self.keep_gate(name, begun).await?;
@@ -104,7 +109,7 @@ impl Packages {
                 let history =
                     self.read(name).flatten().and_then(|it| Some(it.ok()?.status.as_ref()?.history.clone()));
                 self.collect(name, Some(&history.ok_or(Stale)?)).await?;
-                let again_at = setback.as_ref().and_then(|it| it.again_at);
+                let again_at = attempts.again_at.filter(|_| attempts.making.is_none());
                 next_in
                     .into_iter()
                     .chain(again_at.map(|at| at.saturating_duration_since(Instant::now())))
@@ -123,30 +128,49 @@ impl Packages {
         &self,
         name: &str,
         info: &PackageInfo,
-        setback: &mut Option<Setback>,
+        attempts: &mut Attempts,
     ) -> anyhow::Result<()> {
-        let (hub, of) = (&self.0.hub, (info.metadata.uid.clone(), info.metadata.generation));
-        let is_done =
-            info.revision.iter().any(|it| hub.view(|index| index.revisions.contains_key(it)) == Some(true));
-        setback.take_if(|it| it.of != of || is_done);
-        if is_done || setback.as_ref().is_some_and(|it| it.again_at.is_none_or(|at| Instant::now() < at)) {
+        let hub = &self.0.hub;
+        if info.revision.iter().any(|it| hub.view(|index| index.revisions.contains_key(it)) == Some(true)) {
+            *attempts = Attempts::default();
+            return Ok(());
+        }
+        if attempts.failures > 0 && attempts.again_at.is_none_or(|at| Instant::now() < at) {
             return Ok(());
         }
         let package = hub.get::<Package>(name).await?.and_then(Result::ok);
-        let package = package.filter(|it| it.metadata.generation == of.1).ok_or(Stale)?;
-        let failure = self.snapshot(name, &package).await?;
-        let in_a_row = setback.as_ref().map_or(0, |it| it.in_a_row) + 1;
-        *setback = failure.map(|failure| {
-            let may_pass = ["FetchFailed", "SecretMissing", "TooSlow"].iter().any(|it| failure.is(it));
-            Setback { of, in_a_row, again_at: may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(in_a_row)) }
+        let package = package.filter(|it| it.metadata.generation == info.metadata.generation).ok_or(Stale)?;
+        let making = attempts.making.get_or_insert_with(|| Making::begin(self.0.clone(), package.clone()));
+        let Some(result) = making.result().await else {
+            if attempts.failures == 0 {
+                hub.report(
+                    &*package,
+                    &making::under_way(&package),
+                    &[],
+                    package.status.clone().unwrap_or_default(),
+                )
+                .await?;
+            }
+            return Ok(());
+        };
+        attempts.making = None;
+        let failure = self.report_snapshot(&package, result).await?;
+        attempts.failures = if failure.is_some() { attempts.failures + 1 } else { 0 };
+        let may_pass = failure.is_some_and(|failure| {
+            ["FetchFailed", "SecretMissing", "TooSlow"].iter().any(|it| failure.is(it))
         });
+        attempts.again_at = may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(attempts.failures));
         Ok(())
     }
 
-    /// Makes the revision of the present spec, and says so in the status. Gives why that is not sound, if it is not.
-    async fn snapshot(&self, name: &str, package: &Package) -> anyhow::Result<Option<Failure>> {
+    /// Puts the `result` of a snapshot in the status. Gives why the spec is not sound, if it is not.
+    async fn report_snapshot(
+        &self,
+        package: &Package,
+        result: anyhow::Result<(String, Verdict)>,
+    ) -> anyhow::Result<Option<Failure>> {
         let (hub, mut fields) = (&self.0.hub, package.status.clone().unwrap_or_default());
-        let (verdict, failure) = match snapshot::snapshot(&self.0, name, package).await {
+        let (verdict, failure) = match result {
             Ok((revision, verdict)) => {
                 fields.history.retain(|earlier| *earlier != revision);
                 fields.history.insert(0, revision.clone());

@@ -43,9 +43,11 @@ pub(super) async fn snapshot(
         return Ok((revision, verdict));
     }
     if hub.view(|index| index.revisions.contains_key(&revision)) != Some(true) {
-        let turn = shared.renders.acquire(&format!("package/{name}")).await;
-        shared.renderer.try_out(&spec).await?;
-        drop(turn);
+        let try_out = || shared.renderer.try_out(&spec);
+        match spec.content.source.helm {
+            Some(_) => shared.renders.run(name, &format!("package/{name}"), try_out).await?,
+            None => try_out().await?,
+        }
         let conditions = condition::conditions(&verdict, &[], &[], Some(1), Timestamp::now());
         let status = Some(PackageRevisionStatus { observed_generation: Some(1), conditions });
         let made = PackageRevision { status, ..PackageRevision::new(&revision, spec) };

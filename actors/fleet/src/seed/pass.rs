@@ -5,8 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
-use sower_plan::planner;
-use sower_plan::{Index, Plan, Step, Steps, Store, placing, steps, summary};
+use sower_plan::{Index, Plan, Step, Steps, Store, placing, planner, steps, summary};
 use sower_proto::{
     Installation, InstallationSpec, Observe, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},

@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use kube::ResourceExt;
-use sower_plan::planner;
-use sower_plan::{Consumer, Index, PackageInfo, Plan, RegistrationInfo, Store, summary};
+use sower_plan::{Consumer, Index, PackageInfo, Plan, RegistrationInfo, Store, planner, summary};
 use sower_proto::{
     Configuration, Installation, InstallationSpec, ModuleSet, Package, Registration, Seed, Watcher, names,
 };

@@ -28,8 +28,10 @@ use sower_proto::{
 use sower_runtime::Decoded;
 
 use super::watches::SeedWatches;
-use crate::hub::posted_by_sower;
-use crate::{Shared, hub::install_crd};
+use crate::{
+    Shared,
+    hub::{install_crd, posted_by_sower},
+};
 
 const COPY: &str = "default";
 

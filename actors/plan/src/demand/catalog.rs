@@ -23,9 +23,16 @@ impl From<Registration> for RegistrationInfo {
     fn from(mut registration: Registration) -> Self {
         (registration.metadata.managed_fields, registration.metadata.annotations) = (None, None);
         let rules = registration.spec.resources.iter().flat_map(|resource| &resource.validate);
-        let rules = rules.map(|it| (it.rule.clone(), Expression::compile(&it.rule))).collect();
+        let rules = rules.map(|it| (it.rule.clone(), compile(&it.rule))).collect();
         Self { spec_digest: digest(&registration.spec), rules, registration }
     }
+}
+
+/// A rule that is too costly for any object is found here, and not again for each Shoot at each plan.
+fn compile(rule: &str) -> Result<Expression, String> {
+    let expression = Expression::compile(rule)?;
+    expression.holds(&Value::Null).map_err(|why| format!("`{rule}` {why}"))?;
+    Ok(expression)
 }
 
 impl RegistrationInfo {
@@ -55,8 +62,11 @@ impl RegistrationInfo {
     /// Says why `object` may not be asked for, if it may not.
     pub(crate) fn validate(&self, rules: &[Validation], object: &Value) -> Result<(), String> {
         rules.iter().try_for_each(|Validation { rule, message }| match &self.rules[rule] {
-            Ok(expression) if expression.holds(object) => Ok(()),
-            Ok(_) => Err(message.clone().unwrap_or_else(|| format!("`{rule}` is not true"))),
+            Ok(expression) => match expression.holds(object) {
+                Ok(true) => Ok(()),
+                Ok(false) => Err(message.clone().unwrap_or_else(|| format!("`{rule}` is not true"))),
+                Err(why) => Err(format!("`{rule}` {why}")),
+            },
             Err(_) => Err("one of its rules is broken".to_owned()),
         })
     }

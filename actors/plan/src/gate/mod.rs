@@ -26,13 +26,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use sower_proto::{GateStatus, Installation, InstallationSpec, condition::Verdict};
 
-pub use self::admit::is_on_trial;
-pub use self::admit::standing;
 use self::member::Survey;
-pub use self::removal::{held, needs_approval};
 pub(crate) use self::{
     admit::{admit, bypass},
     explain::explain,
+};
+pub use self::{
+    admit::{is_on_trial, standing},
+    removal::{held, needs_approval},
 };
 use crate::{Index, PackageInfo, Plan, planner};
 

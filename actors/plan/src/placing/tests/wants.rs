@@ -9,8 +9,11 @@ use sower_proto::{
     condition::{self, Phase, Verdict},
 };
 
-use crate::placing::{PlacementWrite, awaited, derived, key, new_strategy, schedule, withdrawals};
-use crate::{Index, PackageInfo, Plan, RevisionInfo, planner, summary};
+use crate::{
+    Index, PackageInfo, Plan, RevisionInfo,
+    placing::{PlacementWrite, awaited, derived, key, new_strategy, schedule, withdrawals},
+    planner, summary,
+};
 
 /// The Seeds `host` and `guest`, and a Package, all of which grant everyone.
 struct Hub(Index);

@@ -1,0 +1,39 @@
+//! Limits what placeholders and patches add to a release. A few bytes of either can stand for gigabytes.
+
+use serde_json::Value;
+
+use crate::yaml;
+
+const BYTES: usize = 64 << 20;
+/// What a value takes in memory besides its text.
+const NODE: usize = 32;
+
+/// What has been added so far, to all objects together.
+#[derive(Default)]
+pub(super) struct Growth(usize);
+
+impl Growth {
+    /// Counts a copy of `value` that is put `depth` levels down.
+    pub(super) fn add(&mut self, value: &Value, depth: usize) -> Result<(), String> {
+        if depth > yaml::DEEPEST {
+            return Err(format!("{} of {} levels", yaml::OVER_LIMIT, yaml::DEEPEST));
+        }
+        self.spend(NODE + value.as_str().map_or(0, str::len))?;
+        value.as_array().into_iter().flatten().try_for_each(|it| self.add(it, depth + 1))?;
+        let mut fields = value.as_object().into_iter().flatten();
+        fields.try_for_each(|(key, it)| self.spend(key.len()).and_then(|()| self.add(it, depth + 1)))
+    }
+
+    /// Counts bytes, or comparisons.
+    pub(super) fn spend(&mut self, amount: usize) -> Result<(), String> {
+        self.0 += amount;
+        match self.0 > BYTES {
+            true => Err(format!(
+                "{} of {} MiB on what patches and placeholders add",
+                yaml::OVER_LIMIT,
+                BYTES >> 20
+            )),
+            false => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Users' rules in CEL.
+
+mod cost;
+
+use cel::{Context, IdedExpr, Program, Value as Cel};
+use serde_json::{Value, json};
+
+pub use self::cost::TooCostly;
+
+const DEEPEST: usize = 12;
+/// The parser and the interpreter recurse, and a thread's usual stack does not hold the longest rule.
+const STACK: usize = 32 << 20;
+const VARIABLES: [&str; 4] = ["metadata", "spec", "status", "self"];
+
+/// A compiled rule about one object.
+#[derive(Debug)]
+pub struct Expression(IdedExpr);
+
+impl Expression {
+    /// An error says what is wrong with `text`, and quotes it.
+    pub fn compile(text: &str) -> Result<Self, String> {
+        if depth(text) > DEEPEST {
+            return Err(format!("`{text}` nests more than {DEEPEST} brackets"));
+        }
+        stacker::maybe_grow(STACK, STACK, || {
+            let program = Program::compile(text).map_err(|error| {
+                format!("`{text}` is not valid CEL: {}", error.to_string().lines().next().unwrap_or_default())
+            })?;
+            Ok(Self(cost::metered(program.expression().clone(), &VARIABLES)))
+        })
+    }
+
+    /// Whether it is true of `object`, which it sees as `self`, `metadata`, `spec` and `status`.
+    /// What cannot be worked out, as when a field is missing, is not true.
+    pub fn holds(&self, object: &Value) -> Result<bool, TooCostly> {
+        let mut context = Context::default();
+        for name in VARIABLES {
+            let value = if name == "self" { object } else { &object[name] };
+            // JSON always converts.
+            let _ = context.add_variable(name, if value.is_null() { json!({}) } else { value.clone() });
+        }
+        let budget = cost::Budget::install(&mut context);
+        let result = stacker::maybe_grow(STACK, STACK, || context.resolve(&self.0));
+        budget.check().map(|()| matches!(result, Ok(Cel::Bool(true))))
+    }
+}
+
+/// How deeply brackets nest, outside strings and comments.
+fn depth(text: &str) -> usize {
+    let (mut rest, mut open, mut deepest, mut is_raw) = (text, 0_usize, 0, false);
+    while let Some(c) = rest.chars().next() {
+        rest = match c {
+            '/' if rest.starts_with("//") => rest.split_once('\n').map_or("", |(_, after)| after),
+            '"' | '\'' => after_string(rest, is_raw),
+            _ => &rest[c.len_utf8()..],
+        };
+        open = (open + usize::from("([{".contains(c))).saturating_sub(usize::from(")]}".contains(c)));
+        (deepest, is_raw) = (deepest.max(open), matches!(c, 'r' | 'R'));
+    }
+    deepest
+}
+
+/// What follows the string literal that `text` begins with.
+fn after_string(text: &str, is_raw: bool) -> &str {
+    let quote = ["\"\"\"", "'''"].into_iter().find(|it| text.starts_with(it)).unwrap_or(&text[..1]);
+    let mut chars = text[quote.len()..].chars();
+    while !chars.as_str().starts_with(quote) {
+        match chars.next() {
+            None => return "",
+            Some('\\') if !is_raw => drop(chars.next()),
+            Some(_) => {}
+        }
+    }
+    &chars.as_str()[quote.len()..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holds(text: &str, object: &Value) -> Result<bool, TooCostly> {
+        Expression::compile(text).unwrap().holds(object)
+    }
+
+    #[test]
+    fn brackets_in_strings_and_comments_neither_nest_nor_make_up_for_those_that_do() {
+        for opener in ["(", "(//)\n", "(')'+", "(r'\\'+')'+", "('''')'''+"] {
+            let deep = format!("{}true{}", opener.repeat(168), ")".repeat(168));
+            assert!(Expression::compile(&deep).unwrap_err().contains("nests more than 12"), "{opener}");
+        }
+        assert_eq!(holds(&format!("'{0}' != '' // {0}", "(".repeat(20)), &json!({})), Ok(true));
+    }
+
+    #[test]
+    fn what_is_no_cel_is_refused_and_the_longest_chains_do_not_overflow_the_stack() {
+        assert!(Expression::compile("status.phase = 1").unwrap_err().contains("not valid CEL"));
+        for (link, end) in [("!", "1"), ("-", "1"), ("1+", "1"), ("a.", "a"), ("a?a:", "a"), ("a||", "a")] {
+            for length in [90, 1020 / link.len()] {
+                let compiled = Expression::compile(&(link.repeat(length) + end));
+                assert!(!compiled.is_ok_and(|it| it.holds(&json!({})) == Ok(true)), "{link}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_rule_is_stopped_at_its_limit_whatever_makes_it_costly() {
+        let nested = |verb: &str, body: &str| {
+            format!("[0,1,2,3,4,5,6,7,8,9].{verb}(x,").repeat(10) + body + &")".repeat(10)
+        };
+        let object = json!({"spec": {"many": vec![1; 5000]}});
+        for rule in [
+            nested("all", "true"),
+            nested("exists", "1/0 == 1"),
+            nested("all", "true") + " || true",
+            format!("['xxxxxxxx']{} == []", ".map(a,a+a)".repeat(40)),
+            format!("[1]{} == []", ".map(a,[a,a])".repeat(40)),
+            format!("[1]{} == []", ".map(a,{1:a,2:a})".repeat(40)),
+            "spec.many.all(a, spec.many.all(b, a == b))".to_owned(),
+            "[1,2,3,4,5,6,7,8,9].all(n, !''.matches('\\\\pL{5' + string(n) + '}'))".to_owned(),
+        ] {
+            assert_eq!(holds(&rule, &object), Err(TooCostly), "{rule}");
+        }
+    }
+
+    #[test]
+    fn metering_changes_no_result() {
+        let nodes: Vec<_> = (0..1000).map(|n| json!({"name": format!("node-{n}"), "n": n})).collect();
+        let object = json!({"metadata": {"name": "a"}, "status": {"nodes": nodes}});
+        for (rule, expected) in [
+            ("status.nodes.all(it, it.name.matches('^node-[0-9]+$') && it.n < size(status.nodes))", true),
+            ("status.nodes.filter(it, it.n < 3).map(it, it.n) == [0, 1, 2]", true),
+            ("has(self.status.nodes) && !has(status.phase) && type(metadata.name) == string", true),
+            ("matches(metadata.name, '^\\\\w{1,63}$') && status.nodes[1].n == 1", true),
+            ("status.nodes.exists_one(it, it.n == 5) && 'name' in metadata", true),
+            ("status.phase == 'Ready' || metadata.name.startsWith('a')", true),
+            ("metadata.name.matches('(')", false),
+            ("status.phase == 'Ready'", false),
+        ] {
+            assert_eq!(holds(rule, &object), Ok(expected), "{rule}");
+        }
+    }
+}

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t sower:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t sower:0.2.0 .
 
 FROM rust:1.95-bookworm AS sower
 WORKDIR /src

@@ -3,8 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 6da571dc3aefba1d8f2b495ad1e07135
-    sower.dev/version: "0.1.0"
+    sower.dev/schema: 7909d074812ab7a6a3255f6e97f436b6
+    sower.dev/version: "0.2.0"
   name: seeds.sower.dev
 spec:
   group: sower.dev
@@ -69,10 +69,13 @@ spec:
                 nullable: true
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
+              hub:
+                description: Whether the cluster is the hub itself.
+                type: boolean
               kubeconfig:
                 description: |-
                   The Secret, in sower's namespace on the hub, that holds the cluster's kubeconfig.
-                  Leave it out for the hub itself.
+                  A Seed has either this or `hub`.
                 nullable: true
                 properties:
                   key:
@@ -350,7 +353,7 @@ spec:
                 nullable: true
                 type: integer
               orphans:
-                description: The first 50 records on the cluster for which the hub has no Installation. `sower confirm --seed` resolves them.
+                description: The first 50 records on the cluster for which the hub has no Installation. `sower confirm --seed --uninstall` removes them.
                 items:
                   description: A record on a seed for which the hub has no Installation.
                   properties:
@@ -422,6 +425,7 @@ spec:
           rule: "!has(self.spec.hostedOn) || self.spec.hostedOn != self.metadata.name"
     selectableFields:
     - jsonPath: .spec.hostedOn
+    - jsonPath: .status.clusterId
     served: true
     storage: true
     subresources:
@@ -431,8 +435,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: d25ecc7775e877d06225f2477215ade1
-    sower.dev/version: "0.1.0"
+    sower.dev/schema: 3656a5a2856f7184b0122406975b2766
+    sower.dev/version: "0.2.0"
   name: packages.sower.dev
 spec:
   group: sower.dev
@@ -636,10 +640,13 @@ spec:
                 properties:
                   holdAbove:
                     default: 10
-                    description: When more seeds than this would lose it within ten minutes, none does until `sower confirm`.
-                    format: int32
+                    description: |-
+                      When more seeds than this would lose it within ten minutes, none does until `sower confirm`: a number, or a
+                      share of the seeds that have it, such as 25%.
                     minimum: 0.0
-                    type: integer
+                    nullable: true
+                    pattern: ^(100|[1-9]?[0-9])%$
+                    x-kubernetes-int-or-string: true
                   policy:
                     default: Delete
                     description: Delete; Confirm, to wait for `sower confirm` each time; or Orphan, to leave the objects in place.
@@ -1132,8 +1139,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: acd7c378339dabc8698ef23ce7a6d7c3
-    sower.dev/version: "0.1.0"
+    sower.dev/schema: 7b9ed8a3e367b9b77d0d979d135bc637
+    sower.dev/version: "0.2.0"
   name: packagerevisions.sower.dev
 spec:
   group: sower.dev
@@ -1337,10 +1344,13 @@ spec:
                     properties:
                       holdAbove:
                         default: 10
-                        description: When more seeds than this would lose it within ten minutes, none does until `sower confirm`.
-                        format: int32
+                        description: |-
+                          When more seeds than this would lose it within ten minutes, none does until `sower confirm`: a number, or a
+                          share of the seeds that have it, such as 25%.
                         minimum: 0.0
-                        type: integer
+                        nullable: true
+                        pattern: ^(100|[1-9]?[0-9])%$
+                        x-kubernetes-int-or-string: true
                       policy:
                         default: Delete
                         description: Delete; Confirm, to wait for `sower confirm` each time; or Orphan, to leave the objects in place.
@@ -1667,8 +1677,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 736d1f9da8bbdb17ab44ff3db68bdc23
-    sower.dev/version: "0.1.0"
+    sower.dev/schema: a3ab15dbdc4032a1bdd0fc84004df6f6
+    sower.dev/version: "0.2.0"
   name: installations.sower.dev
 spec:
   group: sower.dev
@@ -1785,6 +1795,11 @@ spec:
                 type: array
               guest:
                 description: The hosted Seed that it is for. Placeholders, waves and windows are that Seed's.
+                nullable: true
+                type: string
+              kindsSince:
+                description: When the newest of the hub's CRDs was made, if that was after this Installation and has been taken into account.
+                format: date-time
                 nullable: true
                 type: string
               lastGood:
@@ -1981,6 +1996,10 @@ spec:
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                 type: object
+              lostKind:
+                description: Its removal is held because the hub's CRD of this kind was deleted, and with it all objects of the kind.
+                nullable: true
+                type: string
               module:
                 description: The module that it is, or whose default resource it delivers.
                 nullable: true
@@ -2691,7 +2710,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: bb63dd9d37df1025b858ff8b4ce44c11
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: configurations.sower.dev
 spec:
   group: sower.dev
@@ -2882,7 +2901,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: 57762a24cb3f9e69ce9248b3c50a25af
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: registrations.sower.dev
 spec:
   group: sower.dev
@@ -3160,7 +3179,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: db6d7520a714570930f17a025398e339
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: shoots.sower.dev
 spec:
   group: sower.dev
@@ -3327,7 +3346,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: 9d786b4bd84d60b6590a0121958e5377
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: backupbuckets.sower.dev
 spec:
   group: sower.dev
@@ -3453,7 +3472,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: e45a2643a12881ce5b23c858a1c9709e
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: backupentries.sower.dev
 spec:
   group: sower.dev
@@ -3580,7 +3599,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: 89fe854975a3ec133d1ea271deb224ae
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: moduletemplates.sower.dev
 spec:
   group: sower.dev
@@ -3767,7 +3786,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: c0f6fb74b845d1d42c007f99fd2f48f4
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: modulesets.sower.dev
 spec:
   group: sower.dev
@@ -4062,7 +4081,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: 9c1fda2c4412439bb422918618f8d0c0
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: watchers.sower.dev
 spec:
   group: sower.dev
@@ -4274,7 +4293,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: 21f88878aba4656adfe65f7418312c5d
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: placements.sower.dev
 spec:
   group: sower.dev
@@ -4511,7 +4530,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: 1b4d2b14792ce79940c33f7c82bdad54
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: assignments.sower.dev
 spec:
   group: sower.dev
@@ -4705,7 +4724,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: 4cfaa207c530307802832408ad8c38fc
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: strategies.sower.dev
 spec:
   group: sower.dev
@@ -4820,7 +4839,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     sower.dev/schema: db93f90382217ea95d47ac03bfee5a7e
-    sower.dev/version: "0.1.0"
+    sower.dev/version: "0.2.0"
   name: inquiries.sower.dev
 spec:
   group: sower.dev

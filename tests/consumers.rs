@@ -92,31 +92,34 @@ async fn after_a_move_the_old_seed_keeps_objects_and_extensions_until_that_is_co
         rig.hub.condition("Shoot", "shop", "ExtensionsReady", "").await;
         rig.seeds[place].get("Widget", &object).await;
     }
-    mentions(&rig.hub.condition("Shoot", "shop", "Reconciling", "Moving").await, &["sower confirm --seed a"]);
+    mentions(
+        &rig.hub.condition("Shoot", "shop", "Reconciling", "Moving").await,
+        &["sower confirm --seed a --uninstall"],
+    );
     assert_eq!(rig.hub.get("Shoot", "shop").await["status"]["seedName"], "a");
     mentions(&succeeded(rig.cli(&["confirm", "--seed", "c"], "").await), &["nothing to confirm"]);
     mentions(
-        &succeeded(rig.cli(&["confirm", "--seed", "a", "--dry-run"], "").await),
+        &succeeded(rig.cli(&["confirm", "--seed", "a", "--uninstall", "--dry-run"], "").await),
         &["/shop has left", "dry run"],
     );
     rig.start(&[]).await;
     rig.all_passed().await;
     assert!(rig.seeds.iter().all(|seed| seed.deletes().is_empty()));
 
-    succeeded(rig.cli(&["confirm", "--seed", "a"], "").await);
+    succeeded(rig.cli(&["confirm", "--seed", "a", "--uninstall"], "").await);
     rig.extensions_are(&["widgets on b", "widgets on c"]).await;
     assert_eq!(rig.seeds[0].find("Widget", &object).await, None);
 
     // A confirmation is for one move: not for the next, after the Shoot has been back.
     rig.stop().await;
-    succeeded(rig.cli(&["confirm", "--seed", "b"], "").await);
+    succeeded(rig.cli(&["confirm", "--seed", "b", "--uninstall"], "").await);
     rig.ask_for_widget("shop", "b", 1).await;
     rig.ask_for_widget("shop", "c", 1).await;
     rig.start(&[]).await;
     rig.all_passed().await;
     rig.hub.waits_for("Shoot", "shop", "--seed b").await;
     assert_eq!(rig.seeds[1].deletes(), [""; 0]);
-    succeeded(rig.cli(&["confirm", "--seed", "b"], "").await);
+    succeeded(rig.cli(&["confirm", "--seed", "b", "--uninstall"], "").await);
     rig.hub.ready("Shoot", "shop").await;
     rig.extensions_are(&["widgets on c"]).await;
 }
@@ -166,12 +169,15 @@ async fn a_tenant_reaches_no_other_kind_namespace_or_seed() {
     rig.ask_for_widget(&shoot, "a", 1).await;
     rig.hub.ready("Shoot", &shoot).await;
     rig.hub.patch("Seed", "a", json!({"spec": {"shootsFrom": null}})).await;
-    mentions(&rig.hub.stalled("Shoot", &shoot, "NotGranted").await, &["sower confirm --seed a"]);
+    mentions(&rig.hub.stalled("Shoot", &shoot, "NotGranted").await, &["sower confirm --seed a --uninstall"]);
     rig.ask_for_widget(&shoot, "a", 2).await;
     rig.hub.stalled("Shoot", &shoot, "NotGranted").await;
     assert_eq!(rig.seeds[0].get("Widget", &format!("{own}/w")).await["spec"]["size"], 1);
     let named = format!("--consumer shoot/{shoot}");
-    mentions(&succeeded(rig.cli(&["confirm", "--seed", "a"], "").await), &["no other seed has it", &named]);
+    mentions(
+        &succeeded(rig.cli(&["confirm", "--seed", "a", "--uninstall"], "").await),
+        &["no other seed has it", &named],
+    );
     succeeded(rig.cli(&["confirm", "--seed", "a", &named.replace(' ', "=")], "").await);
     rig.no_installations().await;
 }

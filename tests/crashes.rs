@@ -16,7 +16,7 @@ async fn taking_back_and_ejecting_go_on_after_a_kill_at_any_of_their_writes() {
     let kubeconfig = proxy.to(&rig.hub.cluster).await;
     rig.grant(&["hubIsSeed"]).await;
     rig.start(&[]).await;
-    rig.hub.put("Seed", "hub", json!({"namespace": rig.ns})).await;
+    rig.hub.put("Seed", "hub", json!({"hub": true, "namespace": rig.ns})).await;
     rig.chart_package("app", &config_map("app", "{{ randAlphaNum 8 }}")).await;
     rig.install(&["app"]).await;
     let (name, first) = (rig.installation("hub", "app"), rig.hub.get("ConfigMap", "app").await);
@@ -65,7 +65,7 @@ async fn an_upgrade_that_is_killed_after_any_of_its_writes_converges_and_leaks_n
     let kubeconfig = proxy.to(&rig.hub.cluster).await;
     rig.start_against(&kubeconfig).await;
     rig.grant(&["hubIsSeed"]).await;
-    rig.hub.put("Seed", "hub", json!({"namespace": rig.ns})).await;
+    rig.hub.put("Seed", "hub", json!({"hub": true, "namespace": rig.ns})).await;
     let chart = |n: usize| {
         let cleanup = r#", "helm.sh/hook-delete-policy": "hook-succeeded""#;
         let migrate = hook(&workload("Job", "migrate", "job:1"), "pre-upgrade", cleanup);
@@ -179,7 +179,9 @@ async fn a_record_that_is_ahead_stops_a_removal_until_that_is_confirmed() {
     edit_record(&rig, "app", |record| record["owner"]["generation"] = 9.into()).await;
     rig.want(&[]).await;
     rig.start(&[]).await;
-    rig.hub.says("Installation", &name, "HubBehind", "`sower confirm --seed a` to uninstall").await;
+    rig.hub
+        .says("Installation", &name, "HubBehind", "`sower confirm --seed a --uninstall` to uninstall")
+        .await;
     assert_eq!(rig.seeds[0].deletes(), [""; 0]);
     mentions(&rig.confirm(&["--seed", "a"]).await, &["app on Seed a"]);
     rig.seeds[0].gone("ConfigMap", "app").await;

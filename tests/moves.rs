@@ -57,7 +57,7 @@ async fn a_successor_in_another_namespace_takes_a_cluster_wide_object_only_once_
         (json!(rig.ns), vec![])
     );
 
-    mentions(&rig.confirm(&["--seed", "a"]).await, &[&format!("once {other}/app is ready")]);
+    mentions(&rig.confirm(&["--seed", "a", "--uninstall"]).await, &[&format!("once {other}/app is ready")]);
     seed.gone("ConfigMap", "app").await;
     rig.settled().await;
     seed.holds(&format!("{other}/app"), "1").await;

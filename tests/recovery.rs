@@ -68,10 +68,12 @@ async fn a_hub_that_is_restored_from_an_older_etcd_downgrades_and_deletes_nothin
     assert_eq!(rig.versions().await, "2 2");
 
     mentions(
-        &rig.confirm(&["--seed", "a", "--dry-run"]).await,
+        &(rig.confirm(&["--seed", "a", "--dry-run"]).await
+            + &rig.confirm(&["--seed", "a", "--uninstall", "--dry-run"]).await),
         &["app on Seed a gets the hub's release", "later on Seed a is an orphan"],
     );
-    rig.confirm(&["--seed", "a"]).await;
+    mentions(&rig.confirm(&["--seed", "a"]).await, &["Not confirmed", "--uninstall"]);
+    rig.confirm(&["--seed", "a", "--uninstall"]).await;
     rig.seeds[0].holds("app", "1.3").await;
     rig.seeds[0].gone("ConfigMap", "later").await;
     rig.hub.ready("Seed", "a").await;
@@ -226,7 +228,7 @@ async fn a_confirmation_removes_orphans_but_no_tenants_object_and_waits_for_a_br
     rig.hub.stalled("Seed", "a", "Orphans").await;
     rig.want(&["app"]).await;
     rig.hub.stalled("Seed", "a", "PackageMissing").await;
-    let confirmed = rig.json(&["confirm", "--seed", "a"], "").await;
+    let confirmed = rig.json(&["confirm", "--seed", "a", "--uninstall"], "").await;
     let going: Vec<_> = confirmed["orphans"]
         .as_array()
         .unwrap()

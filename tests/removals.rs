@@ -104,7 +104,7 @@ async fn confirm_waits_each_time_and_orphan_leaves_the_objects_even_when_the_see
     rig.hub.waits_for("Package", "confirm", "held until `sower confirm confirm`").await;
     rig.seeds[0].holds("confirm", "1").await;
 
-    succeeded(rig.cli(&["confirm", "--seed=a"], "").await);
+    succeeded(rig.cli(&["confirm", "--seed=a", "--uninstall"], "").await);
     rig.hub.gone("Package", "confirm").await;
     for seed in &rig.seeds[..2] {
         assert_eq!(

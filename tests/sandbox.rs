@@ -74,7 +74,8 @@ async fn a_sandbox_shows_its_three_replicas_on_its_dashboard_and_killed_leaves_n
     let dashboard = welcome.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:")).unwrap();
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     eventually(async || {
-        let actors = client.get(format!("{dashboard}api/actors")).send().await.unwrap().text().await.unwrap();
+        let actors =
+            client.get(dashboard.replace("/?", "/api/actors?")).send().await.unwrap().text().await.unwrap();
         (actors.matches(r#""shards":"#).count() == 3).then_some(()).ok_or(actors)
     })
     .await;

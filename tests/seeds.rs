@@ -104,7 +104,7 @@ async fn a_seed_that_refuses_and_one_that_is_frozen_hold_up_none_of_the_other_ei
 async fn the_hub_may_be_its_own_seed() {
     let rig = Rig::with_seeds(0).await;
     rig.grant(&["hubIsSeed"]).await;
-    rig.hub.put("Seed", "hub", json!({"namespace": rig.ns})).await;
+    rig.hub.put("Seed", "hub", json!({"hub": true, "namespace": rig.ns})).await;
     rig.package("app", &config_map("app", "${seed.name}")).await;
     rig.install(&["app"]).await;
     assert_eq!(rig.hub.get("ConfigMap", "app").await["data"]["key"], "hub");

@@ -85,7 +85,7 @@ async fn a_module_that_is_switched_on_at_the_seed_installs_and_the_seed_can_wide
 async fn a_hub_that_is_its_own_seed_gets_modules_but_no_copy() {
     let rig = Rig::with_seeds(0).await;
     rig.grant(&["hubIsSeed"]).await;
-    rig.hub.put("Seed", "self", json!({"namespace": rig.ns})).await;
+    rig.hub.put("Seed", "self", json!({"hub": true, "namespace": rig.ns})).await;
     rig.publish("m", "1.0.0", json!({})).await;
     rig.subscribe("self", json!({"modules": [{"name": "m"}]})).await;
     rig.set_shows("self", "Ready: m 1.0.0 Ready").await;

@@ -14,12 +14,12 @@ const DOWN: &str = "\u{e015}";
 const PAGE_DOWN: &str = "\u{e00f}";
 const FOCUSED: &str = "document.activeElement.ariaLabel";
 
-/// The process, and its URL without the last slash.
+/// The process, and the link that it has printed.
 async fn dashboard(rig: &Rig) -> (Process, String) {
     let command =
         rig.cli_command(&["ui", "--http=127.0.0.1:0", "--trace-url=http://127.0.0.1:1/trace/{traceId}"]);
     let process = Process::spawn(command, &rig.folder.join("ui.log")).unwrap();
-    let url = || process.output().split(' ').find_map(|it| Some(it.strip_suffix('/')?.to_owned()));
+    let url = || process.output().split(' ').find(|it| it.contains("/?token=")).map(str::to_owned);
     let url = eventually(async || url().ok_or(process.output())).await;
     (process, url)
 }
@@ -35,6 +35,16 @@ async fn it_only_reads_and_answers_only_its_own_page_on_loopback() {
     mentions(&failed(rig.cli(&["ui", "--http=:8090"], "").await, 2), &["loopback"]);
     mentions(&failed(rig.cli(&["ui", "--trace-url=javascript:{traceId}"], "").await, 2), &["http or https"]);
     let ((_process, url), client) = (dashboard(&rig).await, client());
+    let (url, token) = url.split_once("/?").unwrap();
+    let get = |path: &str| client.get(format!("{url}/{path}"));
+    for path in
+        ["", "app.js", "api/fleet", "api/why?seed=a", "api/actors", "api/fleet?token=", "api/fleet?token=00"]
+    {
+        assert_eq!(get(path).send().await.unwrap().status(), 401, "{path}");
+    }
+    let page = get(&format!("?{token}")).send().await.unwrap();
+    let cookie = page.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    assert_eq!(get("api/fleet").header("cookie", cookie).send().await.unwrap().status(), 200);
     for (method, header, value, code) in [
         ("GET", "host", "localhost:9000", 200),
         ("GET", "host", "[::1]:9000", 200),
@@ -45,7 +55,7 @@ async fn it_only_reads_and_answers_only_its_own_page_on_loopback() {
         ("POST", "sec-fetch-site", "same-origin", 405),
     ] {
         let response = client
-            .request(method.parse().unwrap(), format!("{url}/api/fleet"))
+            .request(method.parse().unwrap(), format!("{url}/api/fleet?{token}"))
             .header(header, value)
             .send()
             .await
@@ -100,6 +110,7 @@ async fn the_grid_follows_the_fleet_and_a_cell_a_rollout_and_the_actors_can_be_r
     rig.install(&["certificates", "dns", "ingress", "metrics"]).await;
     let ((process, url), browser) = (dashboard(&rig).await, Browser::start(&rig.folder).await);
     browser.open(&url).await;
+    let url = url.split_once("/?").unwrap().0;
     browser.reads("fleet", &["14 seeds, 5 packages", "Ready\n61"]).await;
 
     rig.hub.label("Seed", "s6", json!({"tag": "broken"})).await;

@@ -114,6 +114,12 @@ pub struct InstallationSpec {
     /// What the gate says of its removal: Approved, or Held until `sower confirm`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<Approval>,
+    /// Its removal is held because the hub's CRD of this kind was deleted, and with it all objects of the kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_kind: Option<String>,
+    /// When the newest of the hub's CRDs was made, if that was after this Installation and has been taken into account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kinds_since: Option<Time>,
 }
 
 /// When and by which rollout an Installation was given its release.

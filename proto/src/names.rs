@@ -47,7 +47,8 @@ pub const COPY_LABEL: &str = "sower.dev/copy-of";
 /// On a Package: the last order of `sower rollout`.
 #[doc(hidden)]
 pub const ORDER_ANNOTATION: &str = "sower.dev/order";
-/// On an Installation whose removal is held: its generation, when someone confirmed that.
+/// On an Installation whose removal is held: its generation, when someone confirmed that. On a deleted Seed: its UID,
+/// to confirm the removal of all its add-ons.
 pub const REMOVE_ANNOTATION: &str = "sower.dev/remove";
 /// On a Placement that Strategies have derived: their type.
 pub const STRATEGY_LABEL: &str = "sower.dev/strategy";

@@ -117,26 +117,27 @@ pub enum OnFailure {
 }
 
 /// What happens where nothing wants a package any more.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Removal {
     /// Delete; Confirm, to wait for `sower confirm` each time; or Orphan, to leave the objects in place.
     #[serde(default)]
     pub policy: RemovalPolicy,
-    /// When more seeds than this would lose it within ten minutes, none does until `sower confirm`.
+    /// When more seeds than this would lose it within ten minutes, none does until `sower confirm`: a number, or a
+    /// share of the seeds that have it, such as 25%.
     #[serde(default = "default_hold_above")]
-    #[schemars(with = "i32", range(min = 0))]
-    pub hold_above: usize,
+    #[schemars(schema_with = "Amount::from_zero")]
+    pub hold_above: Amount,
 }
 
-fn default_hold_above() -> usize {
-    10
+fn default_hold_above() -> Amount {
+    Amount::Count(10)
 }
 
 impl Removal {
-    /// Whether a removal waits for `sower confirm` when this many seeds would lose the package.
-    pub fn holds(self, seeds: usize) -> bool {
-        self.policy == RemovalPolicy::Confirm || seeds > self.hold_above
+    /// Whether a removal waits for `sower confirm` when `seeds` of `total` would lose the package.
+    pub fn holds(&self, seeds: usize, total: usize) -> bool {
+        self.policy == RemovalPolicy::Confirm || self.hold_above.is_below(seeds, total)
     }
 }
 

@@ -74,11 +74,28 @@ impl Amount {
         }
     }
 
+    /// Whether it is less than `count` of `total`. A share is not rounded.
+    pub(crate) fn is_below(&self, count: usize, total: usize) -> bool {
+        match self {
+            Self::Count(_) => self.of(total) < count,
+            Self::Share(_) => self.of(100) * total < count * 100,
+        }
+    }
+
     pub(crate) fn from_zero(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"x-kubernetes-int-or-string": true, "minimum": 0, "pattern": "^(100|[1-9]?[0-9])%$"})
     }
 
     pub(crate) fn from_one(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"x-kubernetes-int-or-string": true, "minimum": 1, "pattern": "^(100|[1-9][0-9]?)%$"})
+    }
+}
+
+impl fmt::Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => count.fmt(f),
+            Self::Share(text) => f.write_str(text),
+        }
     }
 }

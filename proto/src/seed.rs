@@ -1,6 +1,6 @@
 //! The Seed kind.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Not};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -17,7 +17,7 @@ use crate::{Condition, Need, Orphan, Override, Taint, Window, condition, names};
     category = "sower",
     status = "SeedStatus",
     derive = "PartialEq",
-    selectable = ".spec.hostedOn",
+    selectable = ".spec.hostedOn", selectable = ".status.clusterId",
     doc = "A cluster on which sower keeps add-ons.",
     validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
     validation = Rule::new("!has(self.spec.hostedOn) || self.spec.hostedOn != self.metadata.name").message("a seed cannot be hosted on itself"),
@@ -30,9 +30,12 @@ use crate::{Condition, Need, Orphan, Override, Taint, Window, condition, names};
 #[serde(rename_all = "camelCase")]
 pub struct SeedSpec {
     /// The Secret, in sower's namespace on the hub, that holds the cluster's kubeconfig.
-    /// Leave it out for the hub itself.
+    /// A Seed has either this or `hub`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubeconfig: Option<KubeconfigRef>,
+    /// Whether the cluster is the hub itself.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub hub: bool,
     /// The namespace on the cluster that holds sower's records, and the default target of an install.
     /// It cannot change.
     #[serde(default = "default_namespace")]
@@ -124,6 +127,14 @@ impl Seed {
         self.metadata.deletion_timestamp.is_some() || self.detached().is_some()
     }
 
+    /// Whether `sower seed remove` has deleted it. That confirms the removal of all its add-ons.
+    pub fn is_removal_confirmed(&self) -> bool {
+        let confirmed = names::annotation(&self.metadata, names::REMOVE_ANNOTATION);
+        self.metadata.deletion_timestamp.is_some()
+            && confirmed.is_some()
+            && confirmed == self.metadata.uid.as_deref()
+    }
+
     /// Whether it is leaving, and its add-ons are to stay.
     pub fn orphans(&self) -> bool {
         let asked = names::is_set(&self.metadata, names::ORPHAN_ANNOTATION);
@@ -135,6 +146,7 @@ impl Default for SeedSpec {
     fn default() -> Self {
         Self {
             kubeconfig: None,
+            hub: false,
             namespace: default_namespace(),
             claims: BTreeMap::new(),
             requires: Vec::new(),
@@ -197,7 +209,7 @@ fn default_key() -> String {
 /// What deleting a Seed does to its add-ons.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum DeletionPolicy {
-    /// Uninstall them.
+    /// Uninstall them, each after the grace period and as its Package's `removal` allows.
     #[default]
     Delete,
     /// Leave them in place. This needs no connection to the cluster.
@@ -240,7 +252,7 @@ pub struct SeedStatus {
     /// The keys of the labels that this hub has given the sower namespace. It removes no others.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub namespace_labels: Vec<String>,
-    /// The first 50 records on the cluster for which the hub has no Installation. `sower confirm --seed` resolves them.
+    /// The first 50 records on the cluster for which the hub has no Installation. `sower confirm --seed --uninstall` removes them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub orphans: Vec<Orphan>,
     /// The cluster's Installations.

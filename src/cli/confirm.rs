@@ -1,8 +1,8 @@
 //! `sower confirm`.
 
-use kube::{Api, Client, ResourceExt};
-use serde_json::json;
-use sower_proto::{Reason, Seed, names};
+use kube::{Api, ResourceExt};
+use serde_json::{Map, Value, json};
+use sower_proto::{Reason, names};
 
 use super::{
     HubArgs, hub,
@@ -15,15 +15,19 @@ use super::{
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["package", "seed"]).required(true).multiple(true))]
 #[command(
-    after_help = "Examples:\n  sower confirm ingress\n  sower confirm --seed eu-1 --dry-run\n  sower confirm --seed eu-1 --take-back ingress"
+    after_help = "Examples:\n  sower confirm ingress\n  sower confirm --seed eu-1\n  sower confirm --seed eu-1 --uninstall --dry-run\n  sower confirm --seed eu-1 --take-back ingress"
 )]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]
 pub(super) struct Args {
     /// Let this Package be uninstalled where its removal is held; with --seed, only there
     #[arg(value_parser = super::parse_name, conflicts_with = "consumer")]
     package: Option<String>,
-    /// The Seed's name. After a move, that is the old one
+    /// The Seed's name. Alone, it uninstalls nothing: it attaches the cluster again, accepts a new one, or gives add-ons the hub's release
     #[arg(long, value_name = "NAME", value_parser = super::parse_name)]
     seed: Option<String>,
+    /// Uninstall what waits for that on the seed: what consumers have left there, held removals and orphans
+    #[arg(long, requires = "seed", conflicts_with_all = ["keep_orphans", "take_back"])]
+    uninstall: bool,
     /// Let only this consumer's objects go, even if no other seed has them; may be repeated
     #[arg(long, value_name = "KIND/[NAMESPACE/]NAME")]
     consumer: Vec<String>,
@@ -59,22 +63,17 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     };
     let seeds = Api::all(client.clone());
     let seed = hub::seed(&seeds, name).await?;
-    let mut report = json!({"seed": name, "confirmed": null, "objects": [], "removals": [], "behind": [], "orphans": [], "takenBack": [], "dryRun": dry_run});
-    let (recovery, mut lines) = (Recovery { client: &client, seed: &seed, dry_run: *dry_run }, Vec::new());
-    let mut add = |field: &str, (text, json): Done| {
-        lines.extend(text);
-        report[field] = json.into();
-        lines.is_empty()
-    };
+    let recovery = Recovery { client: &client, seed: &seed, dry_run: *dry_run };
     let stranger = seed.status.as_ref().and_then(|status| status.found_cluster_id.as_deref());
-    // The ID ties the confirmation to what was reported, so that it cannot release anything later.
-    let id = stranger.or(seed.detached());
-    // One thing at a time: whoever accepts a cluster has not agreed to delete anything.
+    let mut said = Said::default();
     if let Some(named) = &args.take_back {
-        add("takenBack", recovery.take_back(named).await?);
+        said.add("takenBack", recovery.take_back(named).await?);
     } else if args.keep_orphans {
-        add("orphans", recovery.orphans(true).await?);
-    } else if let Some(id) = id.filter(|_| args.consumer.is_empty()) {
+        said.add("orphans", recovery.orphans(true).await?);
+    } else if args.uninstall || !args.consumer.is_empty() {
+        said = uninstall(&recovery, &args.consumer, hub.namespace()).await?;
+    } else if let Some(id) = stranger.or(seed.detached()) {
+        // The ID ties the confirmation to what was reported, so that it cannot release anything later.
         if !dry_run {
             hub::annotate(&seeds, &seed, names::CONFIRMED_ANNOTATION, id).await?;
         }
@@ -82,34 +81,72 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             Some(_) => format!("now stands for the cluster {id}; the one before is left as it is"),
             None => "is attached again".to_owned(),
         };
-        lines.push(format!("Seed {name} {what}{}", args.dry()));
-        report["confirmed"] = id.into();
-    } else if add("objects", consumers(args, &client, &seed, hub.namespace()).await?) {
-        add("removals", removals::confirm(&client, None, Some(name), *dry_run).await?);
-        add("behind", recovery.behind().await?);
-        if add("orphans", recovery.orphans(false).await?) {
-            add("takenBack", recovery.take_back(&[]).await?);
+        said.lines.push(format!("Seed {name} {what}{}", dry(*dry_run)));
+        said.fields.insert("confirmed".to_owned(), id.into());
+    } else {
+        said.add("behind", recovery.behind(true).await?);
+        let waiting = uninstall(&Recovery { dry_run: true, ..recovery }, &[], hub.namespace()).await?.lines;
+        let hint = format!(
+            "add-ons on Seed {name} wait to be uninstalled, which takes `sower confirm --seed {name} --uninstall`"
+        );
+        match (waiting.is_empty(), said.lines.is_empty()) {
+            (true, true) => said.add("takenBack", recovery.take_back(&[]).await?),
+            (true, false) => {}
+            (false, true) if !dry_run => {
+                anyhow::bail!("nothing was confirmed: {hint}; with --dry-run, that lists them")
+            }
+            (false, _) => said.lines.push(format!("Not confirmed: {hint}")),
         }
     }
-    lines.extend(lines.is_empty().then(|| format!("Seed {name} has nothing to confirm")));
-    output::print(&format.either(&lines.join("\n"), &report))
+    let mut report = json!({"seed": name, "confirmed": null, "objects": [], "removals": [], "behind": [], "orphans": [], "takenBack": [], "dryRun": dry_run});
+    said.fields.into_iter().for_each(|(field, value)| report[field] = value);
+    said.lines.extend(said.lines.is_empty().then(|| format!("Seed {name} has nothing to confirm")));
+    output::print(&format.either(&said.lines.join("\n"), &report))
 }
 
-impl Args {
-    fn dry(&self) -> &str {
-        if self.dry_run { " (dry run)" } else { "" }
+/// What has been confirmed on a seed, as text and as JSON.
+#[derive(Default)]
+struct Said {
+    lines: Vec<String>,
+    fields: Map<String, Value>,
+}
+
+impl Said {
+    fn add(&mut self, field: &str, (text, json): Done) {
+        self.lines.extend(text);
+        self.fields.insert(field.to_owned(), json.into());
     }
 }
 
-/// Lets go of the objects that consumers have left on `seed`.
-async fn consumers(args: &Args, client: &Client, seed: &Seed, home: &str) -> anyhow::Result<Done> {
-    let (named, name, mut done) = (&args.consumer, seed.name_any(), Done::default());
+fn dry(dry_run: bool) -> &'static str {
+    if dry_run { " (dry run)" } else { "" }
+}
+
+/// Confirms what consumers have left, since their extensions wait for that, or else all that is held.
+async fn uninstall(recovery: &Recovery<'_>, named: &[String], home: &str) -> anyhow::Result<Said> {
+    let (&Recovery { client, seed, dry_run }, mut said) = (recovery, Said::default());
+    said.add("objects", consumers(recovery, named, home).await?);
+    if said.lines.is_empty() {
+        said.add("removals", removals::confirm(client, None, Some(&seed.name_any()), dry_run).await?);
+        said.add("behind", recovery.behind(false).await?);
+        said.add("orphans", recovery.orphans(false).await?);
+    }
+    Ok(said)
+}
+
+/// Lets go of the objects  that consumers have left on the seed: those that are `named`, or else all that are safe to.
+async fn consumers(
+    &Recovery { client, seed, dry_run }: &Recovery<'_>,
+    named: &[String],
+    home: &str,
+) -> anyhow::Result<Done> {
+    let (name, mut done) = (seed.name_any(), Done::default());
     let mut left = moves::left_on(client, seed, home).await?;
     if let Some(unknown) =
         named.iter().find(|it| left.iter().all(|left| !path(&left.consumer).eq_ignore_ascii_case(it)))
     {
         anyhow::bail!(
-            "{unknown} has left nothing on Seed {name}; without --consumer, --dry-run lists those that have"
+            "{unknown} has left nothing on Seed {name}; --uninstall --dry-run lists those that have"
         );
     }
     left.retain(|left| {
@@ -117,12 +154,12 @@ async fn consumers(args: &Args, client: &Client, seed: &Seed, home: &str) -> any
     });
     for Left { object, consumer, confirmation, risk } in left {
         let risk = risk.filter(|_| named.is_empty());
-        if !args.dry_run && risk.is_none() {
+        if !dry_run && risk.is_none() {
             hub::annotate(&Api::all(client.clone()), &*object, names::LEFT_ANNOTATION, &*confirmation)
                 .await?;
         }
         let fate = risk.map_or_else(
-            || format!("is removed{}", args.dry()),
+            || format!("is removed{}", dry(dry_run)),
             |risk| format!("stays, as {risk}; to remove it, add --consumer {}", path(&consumer)),
         );
         done.0

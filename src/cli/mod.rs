@@ -15,6 +15,7 @@ mod recovery;
 mod removals;
 mod replica;
 mod requeue;
+mod restore;
 mod retire;
 mod rollout;
 mod run;
@@ -78,6 +79,8 @@ enum Command {
     Rollout(rollout::Command),
     /// Release what is held: a Package's removals and moves, or whatever waits on a seed
     Confirm(confirm::Args),
+    /// Keep a Package, a Seed or a source that was deleted by mistake, and is not yet gone
+    Restore(restore::Args),
     /// Let go of add-ons, and leave releases that `helm upgrade` accepts
     Eject(eject::Args),
     /// Report changes on a seed to the hub's listener
@@ -127,6 +130,7 @@ fn run(Cli { command, mut hub }: Cli, additions: Additions) -> anyhow::Result<()
         Command::Import(args) => import::run(&args, &hub),
         Command::Rollout(command) => block_on(rollout::run(&command, &hub)),
         Command::Confirm(args) => block_on(confirm::run(&args, &hub)),
+        Command::Restore(args) => block_on(restore::run(&args, &hub)),
         Command::Eject(args) => block_on(eject::run(&args, &hub)),
         Command::Watch(args) => watch::run(&args, &hub),
         Command::Crds(format) => format.print(&[&sower_proto::crds(), additions.crds()].concat()),

@@ -43,11 +43,11 @@ impl Recovery<'_> {
         Ok(())
     }
 
-    /// Has the hub's state win where it is behind a record.
-    pub(super) async fn behind(&self) -> anyhow::Result<Done> {
-        let mut done = Done::default();
-        for it in self.installations().await?.iter().filter(|it| it.standstill().is_some() && !it.is_let_go())
-        {
+    /// Has the hub's state win where it is behind a record, for the add-ons that are wanted or for those that are not.
+    pub(super) async fn behind(&self, are_wanted: bool) -> anyhow::Result<Done> {
+        let (mut done, mut all) = (Done::default(), self.installations().await?);
+        all.retain(|it| it.spec.reasons.is_empty() != are_wanted);
+        for it in all.iter().filter(|it| it.standstill().is_some() && !it.is_let_go()) {
             let fate = match it.spec.release.as_ref().map(|it| &*it.revision) {
                 _ if it.spec.reasons.is_empty() => "is uninstalled, as nothing wants it".to_owned(),
                 None | Some("") => "gets the hub's spec, which may be older".to_owned(),

@@ -27,8 +27,8 @@ pub(super) async fn confirm(
             hub::seed(&Api::all(client.clone()), name).await?;
         }
     }
-    let unwanted =
-        all.iter().filter(|it| needs_approval(&it.spec) && it.metadata.deletion_timestamp.is_none());
+    let waits = |it: &Installation| needs_approval(&it.spec) || it.spec.removal == Some(Approval::Held);
+    let unwanted = all.iter().filter(|it| waits(it) && it.metadata.deletion_timestamp.is_none());
     let (held, early): (Vec<_>, Vec<_>) = unwanted.partition(|it| it.spec.removal == Some(Approval::Held));
 
     // The generation ties each confirmation to what was listed, so that it cannot release anything later.

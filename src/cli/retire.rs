@@ -6,11 +6,12 @@ use anyhow::{anyhow, bail};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, Preconditions},
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
 };
 use serde_json::json;
 use sower_deliver::explain;
-use sower_proto::{DeletionPolicy, Installation, Reported, Seed, names};
+use sower_plan::rename;
+use sower_proto::{DeletionPolicy, Installation, Reported, Seed, Time, names};
 
 use super::{
     HubArgs, hub,
@@ -45,7 +46,10 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let add_ons = add_ons(&client, name).await.map_err(failed)?;
     let by_policy = seed.spec.deletion_policy == DeletionPolicy::Orphan
         || names::is_set(&seed.metadata, names::ORPHAN_ANNOTATION);
-    let orphan = args.orphan || by_policy;
+    let (others, mut deleted) = (hub::list::<Seed>(&client, "").await?, seed.clone());
+    deleted.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::now()));
+    let is_renamed = rename::successor(&deleted, others.iter().filter(|it| it.name_any() != *name)).is_some();
+    let orphan = args.orphan || by_policy || is_renamed;
 
     if !args.dry_run {
         if args.orphan {
@@ -56,6 +60,13 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             // The annotation alone can finish a deletion that was waiting.
             Err(kube::Error::Api(status)) if status.code == 404 => {}
             deleted => drop(deleted.map_err(failed)?),
+        }
+        // After the delete, so that a command which is cut short confirms no later one.
+        let confirmation =
+            json!({"metadata": {"uid": seed.uid(), "annotations": {names::REMOVE_ANNOTATION: seed.uid()}}});
+        match seeds.patch_metadata(name, &PatchParams::default(), &Patch::Merge(confirmation)).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            patched => drop(patched.map_err(failed)?),
         }
         await_removal(&seeds, &seed, args.timeout).await?;
         if let Some(secret) = &secret {

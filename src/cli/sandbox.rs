@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    net::SocketAddr,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     time::Duration,
@@ -75,10 +74,12 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
     }
     example::await_ready(&client).await?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let (address, dashboard) =
-        (listener.local_addr()?, Dashboard::new(Mirror::start(client, namespace, sources).await?, None));
-    tokio::spawn(axum::serve(listener, ui::routes(dashboard)).into_future());
-    output::print(&welcome(args, namespace, folder, &clusters, &replicas, address)?)?;
+    let (token, dashboard) = (
+        ui::Token::new(listener.local_addr()?)?,
+        Dashboard::new(Mirror::start(client, namespace, sources).await?, None),
+    );
+    tokio::spawn(axum::serve(listener, ui::routes(dashboard, token.clone())).into_future());
+    output::print(&welcome(args, namespace, folder, &clusters, &replicas, &token.link())?)?;
 
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -95,13 +96,13 @@ fn welcome(
     folder: &Path,
     clusters: &[Cluster],
     replicas: &Replicas,
-    dashboard: SocketAddr,
+    dashboard: &str,
 ) -> anyhow::Result<String> {
     let path = |name: &str| anyhow::Ok(shlex::try_quote(&folder.join(name).to_string_lossy())?.into_owned());
     let mut lines =
         vec![format!("\nThe fleet is Ready. Each cluster is a real API server, and a context:\n")];
     lines.extend(clusters.iter().map(|cluster| format!("  {:8}{}", cluster.name(), cluster.address())));
-    lines.push(format!("\nThe dashboard is at http://{dashboard}/"));
+    lines.push(format!("\nThe dashboard is at {dashboard}"));
     lines.push("\nTo reach them, in another terminal:\n".to_owned());
     lines.push(format!("  export KUBECONFIG={} PATH={}:$PATH", path("kubeconfig")?, path("bin")?));
     if namespace != sower_proto::names::DEFAULT_NAMESPACE {

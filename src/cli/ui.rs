@@ -27,8 +27,9 @@ pub(super) async fn run(Args { http, trace_url }: Args, hub: &HubArgs) -> anyhow
         listener.with_context(|| format!("cannot listen on {http}; choose another port with --http"))?;
     let serve = async {
         let dashboard = Dashboard::new(hub.mirror().await?, trace_url);
-        output::print(&format!("The dashboard is at http://{}/ until Ctrl-C.\n", listener.local_addr()?))?;
-        Ok(axum::serve(listener, ui::routes(dashboard)).await?)
+        let token = ui::Token::new(listener.local_addr()?)?;
+        output::print(&format!("The dashboard is at {} until Ctrl-C.\n", token.link()))?;
+        Ok(axum::serve(listener, ui::routes(dashboard, token)).await?)
     };
     tokio::select! {
         failure = serve => failure,
@@ -39,7 +40,7 @@ pub(super) async fn run(Args { http, trace_url }: Args, hub: &HubArgs) -> anyhow
 fn parse_loopback(text: &str) -> Result<SocketAddr, &'static str> {
     let address = Some(parse_address(text)?).filter(|it| it.ip().is_loopback());
     address.ok_or(
-        "the dashboard has your credentials and no login, so give a loopback address, such as 127.0.0.1:8090",
+        "the dashboard has your credentials and no TLS, so give a loopback address, such as 127.0.0.1:8090",
     )
 }
 

@@ -79,7 +79,8 @@ impl<'a> Forecast<'a> {
             object["metadata"]["namespace"] = json!(id.namespace);
             offline::check(&mut object).map_err(|why| anyhow!(item.says(&why)))?;
         }
-        let (known, secrets) = (Outcome::of(&index), Secrets::new(mirror.client(), &index.namespace));
+        let (mut known, secrets) = (Outcome::of(&index), Secrets::new(mirror.client(), &index.namespace));
+        known.refuse_seeds_without_a_cluster(&index);
         let mut forecast =
             Self { mirror, index, pruned: Vec::new(), revisions: BTreeMap::new(), secrets, known };
         forecast.secrets.apply(found, &mut forecast.index).await?;
@@ -106,6 +107,7 @@ impl<'a> Forecast<'a> {
     /// The plan, without the problems that the hub has already, and how many those are.
     pub(crate) fn outcome(&self) -> (Outcome, usize) {
         let mut outcome = Outcome::of(&self.index);
+        outcome.refuse_seeds_without_a_cluster(&self.index);
         let known: BTreeSet<_> =
             self.known.problems.iter().map(|it| (&it.of, &it.seed_name, &it.message)).collect();
         let all = outcome.problems.len();

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, anyhow};
 use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 use serde_json::Value;
 use similar::TextDiff;
@@ -13,6 +14,7 @@ use sower_deliver::{
     render::{Helm, Order, Rendered, Renderer},
 };
 use sower_fleet::snapshot_values;
+use sower_plan::summary;
 use sower_proto::{
     Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release, Reported,
     Standstill, Values, condition::Verdict, digest, names,
@@ -137,8 +139,9 @@ impl<'a> Preview<'a> {
                     .flatten()
                     .find(|it| it.action == "refuse")
                     .map(|it| Verdict::stalled("Refused", it.note.clone().unwrap_or_default()));
-                let failed =
-                    objects.as_ref().err().map(|why| Verdict::stalled("DiffFailed", format!("{why:#}")));
+                let failed = objects.as_ref().err().map(|why| {
+                    Verdict::stalled("DiffFailed", cluster.secret_names().conceal(&format!("{why:#}")))
+                });
                 problems.extend(refused.or(failed).map(|it| (of, seed.clone(), it)));
                 planned.objects = objects.ok();
             }
@@ -169,6 +172,14 @@ impl<'a> Preview<'a> {
                     .map_err(|why| anyhow!("cannot use its kubeconfig: {why}"))?
             }
         };
+        // Its kubeconfig may have been dropped, and then this is not its cluster.
+        if let Some(id) = seed.cluster_id().filter(|_| seed.spec.kubeconfig.is_none() && !seed.spec.hub) {
+            let found = Api::<Namespace>::all(client.clone())
+                .get_metadata("kube-system")
+                .await
+                .map_err(|it| anyhow!(explain(&it)))?;
+            anyhow::ensure!(found.uid().as_deref() == Some(id), summary::unnamed_cluster().message);
+        }
         let cluster = Cluster::new(client, &seed.spec.namespace);
         cluster.capabilities().await?;
         Ok(cluster)
@@ -209,10 +220,17 @@ impl<'a> Preview<'a> {
                     capabilities,
                     reads_capabilities: revision.reads_capabilities,
                 };
-                let render = || self.renderer.render(&revision, &order, cluster.client());
+                let render = || self.renderer.render(&revision, &order, cluster);
                 match render().await? {
-                    first if delivery.may_adopt() && first.makes_things_up() => {
-                        delivery.keep_made_up(&first, &*render().await?).await?.into()
+                    first if first.makes_things_up() => {
+                        let second = render().await?;
+                        let mut shown = match delivery.may_adopt() || delivery.finds_kept_keys(&first).await?
+                        {
+                            true => delivery.keep_made_up(&first, &second).await?,
+                            false => (*first).clone(),
+                        };
+                        shown.conceal_made_up(&second);
+                        shown.into()
                     }
                     only => only,
                 }

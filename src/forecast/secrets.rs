@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use sower_deliver::explain;
-use sower_fleet::values_snapshot;
+use sower_fleet::{SnapshotKey, values_snapshot};
 use sower_plan::Index;
 use sower_proto::ObjectMeta;
 
@@ -69,8 +69,14 @@ impl Secrets {
                 known.sources(package, index).into_iter().filter(|it| known.snapshot(package, it).is_none());
             due.map(|source| (package.clone(), source)).collect::<Vec<_>>()
         };
-        for (package, source) in index.packages.keys().flat_map(of_package).collect::<Vec<_>>() {
-            let snapshot = values_snapshot(&package, &source, &self.get(&source.secret).await?);
+        let due: Vec<_> = index.packages.keys().flat_map(of_package).collect();
+        if due.is_empty() {
+            return Ok(());
+        }
+        let key = SnapshotKey::of(self.find(SnapshotKey::SECRET).await?.as_ref())?;
+        for (package, source) in due {
+            let exists = |name: &str| index.secrets.iter().any(|it| it.all().contains_key(name));
+            let snapshot = values_snapshot(&package, &source, &self.get(&source.secret).await?, &key, exists);
             self.add(snapshot, index);
         }
         Ok(())

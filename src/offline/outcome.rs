@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use sower_plan::{Index, Modules, Plan, gate, planner, summary};
+use sower_plan::{Index, Modules, Plan, gate, planner, rename, summary};
 use sower_proto::{
     Approval, Assignment, InstallationSpec, Placement, Reason, Reported, Standstill,
     condition::{Phase, Verdict},
@@ -132,7 +132,7 @@ impl Outcome {
             }
             let action = match present {
                 None => "create",
-                Some(_) if spec.orphan => "orphan",
+                Some(_) if spec.orphan || index.seed(seed).is_some_and(|it| it.orphans()) => "orphan",
                 Some(_) if spec.reasons.is_empty() && held_by.is_none() => "delete",
                 Some(present) if spec.reasons.is_empty() || present.spec == spec => "keep",
                 Some(_) => "update",
@@ -141,13 +141,22 @@ impl Outcome {
         }
     }
 
+    /// They get nothing. Without a hub it is not known which have reached it before, so this is for a live plan alone.
+    pub(crate) fn refuse_seeds_without_a_cluster(&mut self, index: &Index) {
+        for (name, why) in
+            index.seeds.iter().filter_map(|(name, it)| Some((name, summary::no_cluster(it.as_ref().ok()?)?)))
+        {
+            self.installations.retain(|it| it.spec.seed_name != *name);
+            self.add_problem(Reason::new("Seed", name), Some(name), why);
+        }
+    }
+
     /// Marks the deletions that would wait for `sower confirm`.
     fn add_brakes(&mut self, index: &Index) {
         let is_gated = |it: &Planned| {
-            gate::needs_approval(&it.spec)
-                && index.seed(&it.spec.seed_name).is_some_and(|it| !it.is_leaving())
+            gate::needs_approval(&it.spec) && index.seed(&it.spec.seed_name).is_some_and(|it| !it.orphans())
         };
-        let mut losing = BTreeMap::<_, BTreeSet<_>>::new();
+        let (mut losing, mut totals) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::new());
         for it in self.installations.iter().filter(|it| is_gated(it)) {
             losing
                 .entry(it.spec.package().unwrap_or_default().to_owned())
@@ -156,8 +165,13 @@ impl Outcome {
         }
         for it in self.installations.iter_mut().filter(|it| it.action == "delete" && is_gated(it)) {
             let package = it.spec.package().unwrap_or_default();
-            let removal = index.package(package).and_then(|it| it.policies.removal).unwrap_or_default();
-            let is_held = it.spec.removal.is_some() || removal.holds(losing[package].len());
+            let removal = index.package(package).map(|it| it.removal()).unwrap_or_default();
+            let total = *totals.entry(package.to_owned()).or_insert_with(|| {
+                let having =
+                    index.installations.using(package).filter(|it| it.spec.package() == Some(package));
+                having.map(|it| it.spec.subject()).collect::<BTreeSet<_>>().len()
+            });
+            let is_held = it.spec.removal.is_some() || removal.holds(losing[package].len(), total);
             let held = InstallationSpec { removal: is_held.then_some(Approval::Held), ..it.spec.clone() };
             it.held_by = gate::held(&held).map(|it| it.message);
         }
@@ -192,7 +206,7 @@ fn staying(plan: &Plan, index: &Index) -> BTreeSet<String> {
                     (is_in_use && !going().any(|it| needs(it, &spec.name)))
                         || staying.iter().any(|it| needs(&plan.installations[it], &spec.name))
                 }
-                reason => matches!(reason, Some("MayBeWanted" | Standstill::HUB_BEHIND)),
+                reason => matches!(reason, Some("MayBeWanted" | rename::RENAMED | Standstill::HUB_BEHIND)),
             };
         let now: BTreeSet<String> = plan.installations.iter().filter(stays).map(|it| it.0.clone()).collect();
         if now == staying {

@@ -2,19 +2,20 @@
 
 mod api;
 mod grid;
+mod token;
 
 use std::{net::IpAddr, sync::Arc};
 
 use axum::{
     Router,
-    extract::Request,
+    extract::{Request, State},
     http::{HeaderMap, HeaderValue, StatusCode, header, uri::Authority},
     middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
 };
 
-pub(crate) use self::api::Dashboard;
+pub(crate) use self::{api::Dashboard, token::Token};
 
 macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("web/", $name)))),*] };
@@ -33,7 +34,7 @@ const FILES: [(&str, &str); 9] = files![
 ];
 const POLICY: &str = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-pub(crate) fn routes(dashboard: Dashboard) -> Router {
+pub(crate) fn routes(dashboard: Dashboard, token: Token) -> Router {
     let api = Router::new()
         .route("/api/fleet", get(api::fleet))
         .route("/api/why", get(api::why))
@@ -47,13 +48,17 @@ pub(crate) fn routes(dashboard: Dashboard) -> Router {
         };
         all.route(&format!("/{path}"), get(async move || ([(header::CONTENT_TYPE, type_)], content)))
     });
-    all.layer(middleware::from_fn(guard)).with_state(Arc::new(dashboard))
+    all.layer(middleware::from_fn_with_state(token, guard)).with_state(Arc::new(dashboard))
 }
 
-async fn guard(request: Request, next: Next) -> Response {
+async fn guard(State(token): State<Token>, request: Request, next: Next) -> Response {
     let mut response = match objection(request.headers(), request.uri().path()) {
         Some(why) => (StatusCode::FORBIDDEN, why).into_response(),
-        None => next.run(request).await,
+        None if token.admits(&request) => {
+            ([(header::SET_COOKIE, token.cookie())], next.run(request).await).into_response()
+        }
+        None => (StatusCode::UNAUTHORIZED, "open the link that `sower ui` has printed, with its token\n")
+            .into_response(),
     };
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -75,6 +75,16 @@ pub(super) fn breaks(earlier: &[Value], now: &[Value]) -> Vec<String> {
 }
 
 fn compare(path: &str, was: &Value, is: &Value, found: &mut Vec<String>) {
+    // A number that may now also be text is judged as the number that it was.
+    if was["type"] == "integer" && is["x-kubernetes-int-or-string"] == true {
+        let mut number = is.clone();
+        number
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| key != "x-kubernetes-int-or-string" && key != "pattern");
+        (number["type"], number["format"]) = (was["type"].clone(), was["format"].clone());
+        return compare(path, was, &number, found);
+    }
     let (Some(old), Some(new)) = (was.as_object(), is.as_object()) else {
         return found.extend((was != is).then(|| format!("{path}: it has been added or taken away")));
     };

@@ -4,13 +4,13 @@ use std::{collections::HashSet, sync::Arc};
 
 use kube::{
     Api, Client,
-    api::{DynamicObject, GroupVersionKind, ListParams},
+    api::{DynamicObject, ListParams},
 };
 use parking_lot::Mutex;
 use sower_proto::{Provided, digest, names};
 
 use crate::{
-    Capabilities, Failure, GroupKind, Kind, ObjectId, Observed,
+    Capabilities, Failure, GroupKind, Kind, ObjectId, Observed, SecretNames,
     discovery::Discovery,
     object::{CRD, MANAGER_PREFIX, SECRET, asks_to_be_kept},
     remote::Remote,
@@ -25,6 +25,7 @@ pub struct Cluster {
     /// The digest of the capabilities, as last read.
     apis: Mutex<Option<String>>,
     custom_kinds: Mutex<Vec<Arc<Kind>>>,
+    secret_names: SecretNames,
 }
 
 impl Cluster {
@@ -38,12 +39,18 @@ impl Cluster {
             label,
             apis: Mutex::default(),
             custom_kinds: Mutex::default(),
+            secret_names: SecretNames::default(),
         }
     }
 
     /// The connection.
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    /// The names that no text about this cluster may have.
+    pub fn secret_names(&self) -> &SecretNames {
+        &self.secret_names
     }
 
     /// The key of the label on everything that this seed delivers. It serves watches, never deletes.
@@ -108,10 +115,37 @@ impl Cluster {
 
     /// Whether the Installation with this `manager`, and no other, has applied the CRD of `kind`.
     pub async fn has_defined_alone(&self, manager: &str, kind: &Kind) -> Result<bool, Failure> {
-        let crds = Kind::new(&GroupVersionKind::gvk(CRD.0, "v1", CRD.1), "customresourcedefinitions", false);
-        let id = ObjectId::new(CRD, "", &kind.crd_name());
-        let live = self.object(&crds, &id).get().await?.map(|live| Observed::new(&id.kind, &live));
+        let live = self.crd_of(kind).await?.map(|live| Observed::new(&GroupKind::new(CRD), &live));
         Ok(live.is_some_and(|live| live.claim(manager).is_some() && live.others(manager).next().is_none()))
+    }
+
+    async fn crd_of(&self, kind: &Kind) -> Result<Option<DynamicObject>, Failure> {
+        self.object(&Kind::crds(), &ObjectId::new(CRD, "", &kind.crd_name())).get().await
+    }
+
+    /// The JSON pointer to the replicas of a custom `kind`, if it can be scaled.
+    pub(crate) async fn replicas_path(&self, kind: &Kind) -> Result<Option<String>, Failure> {
+        if !self.discovery.is_scalable(&kind.group_kind()) {
+            return Ok(None);
+        }
+        Ok(self.crd_of(kind).await?.and_then(|crd| {
+            let version = crd.data["spec"]["versions"]
+                .as_array()?
+                .iter()
+                .find(|it| it["name"] == *kind.resource.version)?;
+            Some(version["subresources"]["scale"]["specReplicasPath"].as_str()?.replace('.', "/"))
+        }))
+    }
+
+    /// The objects of `kind` in `namespace`, or with an empty one anywhere.
+    pub(crate) async fn list(
+        &self,
+        kind: &Kind,
+        namespace: &str,
+        params: &ListParams,
+    ) -> Result<Vec<DynamicObject>, Failure> {
+        let listed = self.api(kind, namespace).list(params).await;
+        Ok(listed.map_err(|error| Failure::request(&format!("list {}", kind.resource.plural), &error))?.items)
     }
 
     /// The cluster's version and APIs, as they are now.

@@ -1,6 +1,9 @@
 //! Which kinds a cluster serves.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
 use kube::{
@@ -9,7 +12,11 @@ use kube::{
 };
 use parking_lot::Mutex;
 
-use crate::{Failure, GroupKind, failure::has_code};
+use crate::{
+    Failure, GroupKind,
+    failure::has_code,
+    object::{CLAIM, CRD},
+};
 
 /// A kind as one cluster serves it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +30,14 @@ pub struct Kind {
 impl Kind {
     pub(crate) fn core(kind: &str, plural: &str, namespaced: bool) -> Self {
         Self::new(&GroupVersionKind::gvk("", "v1", kind), plural, namespaced)
+    }
+
+    pub(crate) fn claims() -> Self {
+        Self::core(CLAIM.1, "persistentvolumeclaims", true)
+    }
+
+    pub(crate) fn crds() -> Self {
+        Self::new(&GroupVersionKind::gvk(CRD.0, "v1", CRD.1), "customresourcedefinitions", false)
     }
 
     /// A kind that is known without asking.
@@ -46,11 +61,17 @@ pub(crate) struct Discovery {
     client: Client,
     /// Only kinds that were asked for, and found.
     served: Mutex<HashMap<(GroupKind, String), Arc<Kind>>>,
+    /// Those of them that have had a scale subresource.
+    scalable: Mutex<HashSet<GroupKind>>,
 }
 
 impl Discovery {
     pub(crate) fn new(client: Client) -> Self {
-        Self { client, served: Mutex::default() }
+        Self { client, served: Mutex::default(), scalable: Mutex::default() }
+    }
+
+    pub(crate) fn is_scalable(&self, kind: &GroupKind) -> bool {
+        self.scalable.lock().contains(kind)
     }
 
     /// The kind in exactly this version, or `None` if the cluster says that it has none.
@@ -68,7 +89,12 @@ impl Discovery {
         let resources = resources(&self.client, &kind.group, version).await;
         let resources = resources
             .map_err(|error| Failure::request(&format!("discover {}", gvk.api_version()), &error))?;
-        let found = resources.iter().find(|it| it.kind == kind.kind);
+        let found = resources.iter().find(|it| it.kind == kind.kind && !it.name.contains('/'));
+        if found.is_some_and(|found| {
+            resources.iter().any(|it| it.name.strip_suffix("/scale") == Some(&found.name))
+        }) {
+            self.scalable.lock().insert(kind.clone());
+        }
         let found = found.map(|it| Arc::new(Kind::new(&gvk, &it.name, it.namespaced)));
         let key = (kind.clone(), version.to_owned());
         match &found {
@@ -112,7 +138,7 @@ pub async fn served(
     };
     for version in versions {
         let resources = resources(client, group, &version).await.map_err(|error| failed(&error))?;
-        let all = resources.iter().map(|it| {
+        let all = resources.iter().filter(|it| !it.name.contains('/')).map(|it| {
             ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, &version, &it.kind), &it.name)
         });
         if let Some(found) = all.into_iter().find(&is_it) {
@@ -133,7 +159,7 @@ async fn versions(client: &Client, group: &str) -> Result<Vec<String>, Failure> 
     }
 }
 
-/// The resources of one version of a group, subresources aside.
+/// The resources of one version of a group, with their subresources.
 async fn resources(client: &Client, group: &str, version: &str) -> kube::Result<Vec<APIResource>> {
     let listed = match group {
         "" => client.list_core_api_resources(version).await,
@@ -141,6 +167,6 @@ async fn resources(client: &Client, group: &str, version: &str) -> kube::Result<
     };
     match listed {
         Err(error) if has_code(&error, 404) => Ok(Vec::new()),
-        listed => Ok(listed?.resources.into_iter().filter(|it| !it.name.contains('/')).collect()),
+        listed => Ok(listed?.resources),
     }
 }

@@ -14,6 +14,9 @@ const UNFIT: &str = "failed to create typed patch object";
 pub struct Failure(pub Verdict);
 
 impl Failure {
+    /// The reason while an object may be passing from one add-on to another.
+    pub const HANDING_OVER: &str = "HandingOver";
+
     pub(crate) fn stalled(reason: &str, message: impl Into<String>) -> Self {
         Self(Verdict::stalled(reason, message))
     }
@@ -33,7 +36,9 @@ impl Failure {
 
     /// Something on the cluster is under way, and a watch will tell when it is over.
     pub fn is_waiting(&self) -> bool {
-        ["Removing", "Recreating", "HookRunning", "HookSlow"].iter().any(|reason| self.is(reason))
+        ["Removing", "Recreating", Self::HANDING_OVER, "HookRunning", "HookSlow"]
+            .iter()
+            .any(|reason| self.is(reason))
     }
 
     /// A request for `action`, such as "apply Secret a/b", failed.

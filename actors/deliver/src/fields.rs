@@ -39,6 +39,13 @@ pub(crate) fn unite(claim: &mut Value, other: &Value) {
     }
 }
 
+/// The JSON pointer to the field in `claim`, which has no more than one.
+pub(crate) fn only_path(claim: &Value) -> Option<String> {
+    let (name, below) =
+        claim.as_object()?.iter().find_map(|(key, it)| Some((key.strip_prefix("f:")?, it)))?;
+    Some(format!("/{name}{}", only_path(below).unwrap_or_default()))
+}
+
 /// Gives the `ignored` paths of `body` the values that they have in `live`.
 pub(crate) fn carry_over<'a>(body: &mut Value, live: &Value, ignored: impl IntoIterator<Item = &'a str>) {
     for path in ignored {

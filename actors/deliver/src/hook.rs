@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Manifest, object::JOB, record::Entry};
+use crate::{
+    Manifest,
+    object::{JOB, POD},
+    record::Entry,
+};
 
 /// An object that is made at an event, and is not kept in repair.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,7 +39,13 @@ impl Hook {
 
     /// Whether it has anything to finish.
     pub(crate) fn runs(&self) -> bool {
-        matches!(self.entry.id.kind.pair(), JOB | ("", "Pod"))
+        matches!(self.entry.id.kind.pair(), JOB | POD)
+    }
+
+    /// Whether what it has made outlasts an uninstall, as the volume claims do that it may unlock.
+    pub(crate) fn may_hold_keys(&self) -> bool {
+        let kind = &self.entry.id.kind;
+        (kind.is_plain_data() || kind.is_custom()) && !self.has(ON_SUCCESS)
     }
 
     pub(crate) fn has(&self, policy: &str) -> bool {

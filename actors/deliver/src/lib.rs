@@ -10,6 +10,7 @@
 mod capabilities;
 mod cluster;
 pub mod connect;
+mod crd;
 mod delivery;
 mod discovery;
 mod failure;
@@ -19,6 +20,7 @@ mod gzip;
 mod health;
 mod helm_release;
 mod hook;
+mod job;
 mod limits;
 mod namespace;
 mod object;
@@ -28,7 +30,9 @@ mod progress;
 mod record;
 mod remote;
 pub mod render;
+mod secret_names;
 mod strays;
+mod taint;
 mod workload;
 pub mod yaml;
 
@@ -41,6 +45,7 @@ pub use namespace::Home;
 pub use object::{GroupKind, Manifest, ObjectId};
 pub use observed::Observed;
 pub use record::{Left, Owner};
+pub use secret_names::SecretNames;
 pub use strays::Stray;
 
 /// Runs work that grows with a package's size where it delays no other actor.

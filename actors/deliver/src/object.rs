@@ -18,6 +18,9 @@ pub(crate) const MANAGER_PREFIX: &str = "sower:";
 pub(crate) const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 pub(crate) const JOB: (&str, &str) = ("batch", "Job");
 pub(crate) const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
+pub(crate) const VOLUME: (&str, &str) = ("", "PersistentVolume");
+pub(crate) const POD: (&str, &str) = ("", "Pod");
+pub(crate) const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
 pub(crate) const NAMESPACE: (&str, &str) = ("", "Namespace");
 pub(crate) const SECRET: (&str, &str) = ("", "Secret");
 
@@ -69,6 +72,18 @@ impl GroupKind {
         ];
         self.group.contains('.')
             && !self.group.strip_suffix(".k8s.io").is_some_and(|it| built_in.contains(&it))
+    }
+
+    /// Whether its objects are storage, or hold other objects.
+    pub(crate) fn holds_data(&self) -> bool {
+        matches!(
+            self.pair(),
+            NAMESPACE
+                | CRD
+                | CLAIM
+                | VOLUME
+                | ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent")
+        )
     }
 
     /// Whether its objects add kinds to a cluster.
@@ -220,6 +235,14 @@ impl Manifest {
         )
     }
 
+    /// Whether it is `id`, once it has been [placed](Self::place) in `default`.
+    pub(crate) fn is(&self, id: &ObjectId, default: &str) -> bool {
+        let namespace = Some(self.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
+        self.text("/metadata/name") == id.name
+            && self.id().kind == id.kind
+            && ["", namespace].contains(&&*id.namespace)
+    }
+
     pub(crate) fn version(&self) -> &str {
         self.text("/apiVersion").rsplit('/').next().unwrap_or_default()
     }
@@ -267,13 +290,16 @@ impl Manifest {
     /// The paths that its author plainly left for a controller to fill in.
     pub(crate) fn left_to_controllers(&self) -> Vec<String> {
         let aggregated = self.0["aggregationRule"].is_object().then(|| "/rules".to_owned());
-        let webhooks = 0..self.0["webhooks"].as_array().map_or(0, Vec::len);
-        let bundles = (webhooks.map(|place| format!("/webhooks/{place}/clientConfig/caBundle")))
-            .chain(["/spec/caBundle", "/spec/conversion/webhook/clientConfig/caBundle"].map(str::to_owned));
-        // `Cg==` is a line break, which older servers demanded in place of nothing.
-        let is_blank =
-            |path: &String| self.0.pointer(path).is_some_and(|it| it.is_null() || it == "" || it == "Cg==");
-        aggregated.into_iter().chain(bundles.filter(is_blank)).collect()
+        aggregated.into_iter().chain(blank_bundles(&self.0)).collect()
+    }
+
+    /// The keys that a Secret or a ConfigMap leaves blank, each with its map. A controller may be meant to fill them.
+    pub(crate) fn blanks(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let is_data = self.id().kind.is_plain_data();
+        ["data", "binaryData"].into_iter().filter(move |_| is_data).flat_map(|map| {
+            let all = self.0[map].as_object().into_iter().flatten();
+            all.filter(|it| is_blank(it.1)).map(move |it| (map, it.0.as_str()))
+        })
     }
 
     /// Sets an annotation in a workload's pod template, if it has one.
@@ -296,6 +322,30 @@ pub(crate) fn asks_to_be_kept<'a>(annotation: impl Fn(&str) -> Option<&'a str>) 
     annotation(names::KEEP_ANNOTATION).is_some_and(|value| value != "false")
         || annotation("helm.sh/resource-policy")
             .is_some_and(|value| value.trim().eq_ignore_ascii_case("keep"))
+}
+
+/// Whether annotations allow deleting their object with the data that it holds.
+pub(crate) fn may_be_deleted<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
+    matches!(annotation("sower.dev/delete"), Some("true" | ""))
+}
+
+/// `Cg==` is a line break, which older servers demanded in place of nothing.
+fn is_blank(value: &Value) -> bool {
+    value.is_null() || value == "" || value == "Cg=="
+}
+
+/// The JSON pointers to each blank `caBundle` in `value`.
+fn blank_bundles(value: &Value) -> Vec<String> {
+    let mut found = Vec::new();
+    for (place, item) in value.as_array().into_iter().flatten().enumerate() {
+        found.extend(blank_bundles(item).into_iter().map(|rest| format!("/{place}{rest}")));
+    }
+    for (key, field) in value.as_object().into_iter().flatten() {
+        let below =
+            if key == "caBundle" && is_blank(field) { vec![String::new()] } else { blank_bundles(field) };
+        found.extend(below.into_iter().map(|rest| format!("/{}{rest}", jsonptr::Token::new(key).encoded())));
+    }
+    found
 }
 
 #[cfg(test)]

@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use crate::{
     GroupKind,
-    fields::{fingerprint, joint, unite},
+    fields::{REPLICAS, fingerprint, joint, only_path, unite},
     health::{Health, health},
+    job,
     object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX},
 };
 
@@ -22,8 +23,12 @@ pub struct Observed {
     /// The digest of the manifest that it was last applied from.
     pub(crate) content: Option<String>,
     pub(crate) claims: Vec<Claim>,
-    /// Whether its replicas were last set through the scale subresource, as an autoscaler sets them.
-    pub(crate) scaled: bool,
+    /// The path of its replicas, if they were last set through the scale subresource, as an autoscaler sets them.
+    pub(crate) scaled: Option<String>,
+    /// Whether it is a Job or a Pod that has succeeded or failed.
+    pub(crate) has_ended: bool,
+    /// Whether it is a Job that has yet to be given its TTL.
+    pub(crate) lacks_ttl: bool,
     /// The field manager, other than sower, that wrote to it last.
     pub(crate) last_writer: Option<String>,
     pub(crate) health: Health,
@@ -62,10 +67,17 @@ impl Observed {
         let applied: Vec<_> = managers.filter_map(|it| Some((it, applied_by(object, it)?))).collect();
         let joint =
             (applied.len() > 1).then(|| joint(applied.iter().map(|it| it.1).filter(|it| has_content(it))));
+        let scalers = entries().filter(|entry| entry.subresource.as_deref() == Some("scale"));
+        let scale =
+            scalers.filter_map(|it| it.fields_v1.as_ref()).find_map(|it| Some((&it.0, only_path(&it.0)?)));
         let claims = applied.iter().map(|(manager, fields)| {
             let (holds_replicas, mut fields) = (has_replicas(fields), Cow::Borrowed(*fields));
             if let Some(joint) = joint.as_ref().filter(|_| has_content(&fields)) {
                 unite(fields.to_mut(), joint);
+            }
+            // A kind with replicas of its own has not drifted when it is scaled.
+            if let Some((set, _)) = scale.as_ref().filter(|it| it.1 != REPLICAS) {
+                unite(fields.to_mut(), set);
             }
             Claim {
                 manager: (*manager).clone(),
@@ -74,7 +86,7 @@ impl Observed {
                 holds_content: has_content(&fields),
             }
         });
-        let mut scalers = entries().filter(|entry| entry.subresource.as_deref() == Some("scale"));
+
         let writers = entries().filter(|entry| entry.subresource.as_deref() != Some("status"));
         let others =
             writers.filter(|entry| entry.manager.as_ref().is_some_and(|it| !it.starts_with("sower")));
@@ -84,8 +96,9 @@ impl Observed {
             terminating: metadata.deletion_timestamp.is_some(),
             content: metadata.annotations.as_ref().and_then(|all| all.get(CONTENT_ANNOTATION)).cloned(),
             claims: claims.collect(),
-            scaled: scalers
-                .any(|entry| entry.fields_v1.as_ref().is_some_and(|fields| has_replicas(&fields.0))),
+            scaled: scale.map(|it| it.1),
+            has_ended: job::has_ended(kind, object),
+            lacks_ttl: job::withheld_ttl(object).is_some(),
             last_writer: others.max_by_key(|entry| &entry.time).and_then(|entry| entry.manager.clone()),
             health: health(kind, metadata.generation, &object.data),
         }
@@ -93,13 +106,14 @@ impl Observed {
 
     /// Whether the step from `before` to this can matter to a delivery.
     pub fn differs_from(&self, before: &Self) -> bool {
-        (&self.uid, self.terminating, &self.content, &self.claims, self.scaled, &self.health)
+        (&self.uid, self.terminating, &self.content, &self.claims, &self.scaled, self.has_ended, &self.health)
             != (
                 &before.uid,
                 before.terminating,
                 &before.content,
                 &before.claims,
-                before.scaled,
+                &before.scaled,
+                before.has_ended,
                 &before.health,
             )
     }
@@ -107,6 +121,11 @@ impl Observed {
     /// Whether it has been applied from another manifest than `before` had.
     pub fn is_new_content(&self, before: Option<&Self>) -> bool {
         self.content.is_some() && before.is_none_or(|it| it.content != self.content)
+    }
+
+    /// Whether `claim` has its `spec.replicas`, or has lost them only to the scale subresource.
+    pub(crate) fn has_replicas_of(&self, claim: &Claim) -> bool {
+        claim.holds_replicas || self.scaled.as_deref() == Some(REPLICAS)
     }
 
     /// Whether it has outlived the Installation that made it.

@@ -30,7 +30,7 @@ fn is_on_object(claim: &Claim) -> bool {
     claim.subresource.as_deref().unwrap_or_default().is_empty()
 }
 
-fn is_deployer(claim: &Claim) -> bool {
+pub(crate) fn is_deployer(claim: &Claim) -> bool {
     is_on_object(claim) && DEPLOYERS.contains(&manager(claim))
 }
 
@@ -42,6 +42,12 @@ fn union<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Value {
         unite(&mut set, &json!({"f:data": plain}));
     }
     set
+}
+
+/// Those of `claims` that have the field at `pointer`, which leads through no list.
+pub(crate) fn owners<'a>(claims: &'a [Claim], pointer: &str) -> impl Iterator<Item = &'a Claim> + use<'a> {
+    let field = pointer.replace('/', "/f:");
+    claims.iter().filter(move |it| union([*it]).pointer(&field).is_some())
 }
 
 fn has_children(set: &Value) -> bool {

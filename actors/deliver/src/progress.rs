@@ -25,6 +25,7 @@ pub(crate) enum Phase {
 /// Where a release is. There is no lock in it: any pass goes on from here.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts, and a stored format")]
 pub(crate) struct Progress {
     pub(crate) phase: Phase,
     /// Whether an earlier release had been installed.
@@ -36,6 +37,9 @@ pub(crate) struct Progress {
     /// Whether it began over what someone else had installed.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) adopts: bool,
+    /// Whether the release before it was an install whose `post-install` hooks did not all succeed.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) owes_install: bool,
     /// Tells the hook objects of this attempt from those of any other.
     pub(crate) attempt: String,
     /// How many hooks of this phase have succeeded.
@@ -51,6 +55,17 @@ pub(crate) struct Progress {
 impl Progress {
     pub(crate) fn enter(&mut self, phase: Phase) {
         (self.phase, self.done, self.failed) = (phase, 0, None);
+        self.owes_install &= phase < Phase::Done;
+    }
+
+    /// Whether the next release must make up for this one's `post-install` hooks.
+    pub(crate) fn leaves_install_undone(&self) -> bool {
+        self.owes_install || (self.phase == Phase::After && !self.upgrade)
+    }
+
+    /// Whether a hook for `event` runs in this phase.
+    pub(crate) fn is_due(&self, event: &str) -> bool {
+        event == self.event() || (self.owes_install && self.phase == Phase::After && event == "post-install")
     }
 
     /// Whether this release, or one before it, has been applied in full.

@@ -71,6 +71,18 @@ pub(crate) struct Record {
     /// Once it is ejected: the namespaces that it had objects in.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) namespaces: BTreeSet<String>,
+    /// Whether its Seed has a new name, under which it is to be taken up whatever release that asks for.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) renamed: bool,
+    /// Whether its chart was given values from a Secret or has looked one up, and its entries say where those went.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) reads_secrets: bool,
+    /// The names and namespaces that were made from those values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) secret_names: Vec<String>,
+    /// The digest of what the release's snapshots hold. Another hub has other names for them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) secret_data: Option<String>,
     /// [`Objects`], packed. With them, repair needs no hub, no registry, no helm and no second render.
     #[serde(skip)]
     pub(crate) objects: Vec<u8>,
@@ -143,6 +155,9 @@ pub(crate) struct Entry {
     /// A Job that deletes itself.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) expires: bool,
+    /// That Job cannot delete itself yet, as it has not been seen to end.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) awaited: bool,
     /// Why that Job failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) failed: Option<String>,
@@ -153,6 +168,12 @@ pub(crate) struct Entry {
     pub(crate) health: Option<HealthRule>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) config: Option<ConfigHash>,
+    /// The paths at which any release has put something from a Secret.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) secret: BTreeSet<String>,
+    /// A hook has made it, and it may hold a key.
+    #[serde(skip)]
+    pub(crate) outlasts: bool,
     #[serde(skip)]
     pub(crate) memory: Recent,
 }
@@ -174,6 +195,16 @@ pub(crate) struct Recent {
 }
 
 impl Record {
+    /// Those of the inventory, and then those of the hooks.
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.inventory.iter().chain(self.hooks.iter().map(|it| &it.entry))
+    }
+
+    /// Whether any of its objects may hold a Secret's values.
+    pub(crate) fn has_secret_values(&self) -> bool {
+        self.reads_secrets || !self.release.values_from.is_empty()
+    }
+
     /// What a confirmation of it names.
     pub(crate) fn token(&self) -> String {
         digest(&(&self.owner.uid, self.owner.generation, &self.release, &self.progress.attempt))[..10]

@@ -105,9 +105,10 @@ impl<'a> Remote<'a> {
 
     /// Applies `body` after replacing its lists whole. Apply alone keeps list items that others added,
     /// and fails if they clash with ours, as a Service port does when someone has changed its number.
-    pub(crate) async fn overwrite(&self, body: &Value, manager: &str) -> Result<DynamicObject, Failure> {
-        self.merge(body).await?;
-        let metadata = self.apply(body, manager, true).await?.metadata;
+    /// `body` names the version that it was decided on.
+    pub(crate) async fn overwrite(&self, mut body: Value, manager: &str) -> Result<DynamicObject, Failure> {
+        body["metadata"]["resourceVersion"] = json!(self.merge(&body).await?.metadata.resource_version);
+        let metadata = self.apply(&body, manager, true).await?.metadata;
         // Left in place, its claim would keep fields that a later release drops.
         let mut claims = metadata.managed_fields.unwrap_or_default();
         claims.retain(|claim| claim.manager.as_deref() != Some(OVERWRITER));
@@ -257,8 +258,12 @@ impl<'a> Remote<'a> {
         let immutable = is_immutable(&error);
         let error = if self.is_secret { without_values(error) } else { error };
         let failure = Failure::request(&format!("{verb} {}", self.id), &error);
-        let fix =
-            "undo that change, or annotate the object sower.dev/recreate to have it deleted and made anew";
+        let fix = match self.id.kind.holds_data() {
+            true => "undo that change, since making it anew would lose its data",
+            false => {
+                "undo that change, or annotate the object sower.dev/recreate to have it deleted and made anew"
+            }
+        };
         if immutable { Failure::stalled(IMMUTABLE, format!("{failure}; {fix}")) } else { failure }
     }
 }

@@ -65,6 +65,15 @@ impl Cluster {
         }
     }
 
+    /// Notes in the record of `name` in `namespace` that its Seed goes on under another name.
+    pub async fn hand_over(&self, namespace: &str, name: &str) -> Result<(), Failure> {
+        let id = self.record_id(namespace, name);
+        match self.readable(&id).await?.filter(|it| !it.renamed) {
+            Some(record) => Record { renamed: true, ..record }.store(self, &id).await,
+            None => Ok(()),
+        }
+    }
+
     async fn readable(&self, id: &ObjectId) -> Result<Option<Record>, Failure> {
         match Record::load(self, id).await {
             Err(failure) if failure.is("RecordDamaged") || failure.is("RecordTooNew") => Ok(None),

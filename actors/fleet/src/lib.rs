@@ -3,6 +3,7 @@
 //! ```text
 //! root
 //! ├─ hub             one watch per kind feeds the index, and wakes those whom a change concerns
+//! ├─ definitions     definition/KIND, while its CRD is in doubt: puts back one that was deleted
 //! ├─ membership      this replica's Lease and shards
 //! ├─ mesh            calls between replicas; credentials keeps its certificate
 //! ├─ inquiries       inquiry/NAME answers `sower tree` and `sower requeue`
@@ -32,6 +33,7 @@ mod assignment;
 mod authority;
 mod configuration;
 mod consumer;
+mod definition;
 mod hub;
 mod inquiry;
 mod installation;
@@ -70,7 +72,10 @@ pub use crate::{
     added::{AddedSource, Additions, Kind, Objects, Watched},
     hub::Mirror,
     listener::Listen,
-    package::values::{snapshot_values, values_snapshot},
+    package::{
+        naming::SnapshotKey,
+        values::{snapshot_values, values_snapshot},
+    },
 };
 
 /// How a fleet is run.
@@ -143,6 +148,13 @@ impl Fleet {
         hub::prepare(&connect::client(hub.clone(), connect::CALL_DEADLINE)?, &settings).await?;
         let shared = Arc::new(Shared::new(runtime, hub.clone(), settings)?);
         let fleet = Self::join(runtime, hub, shared.clone()).await?;
+        for (kind, made_at) in definition::read(&shared).await?.0 {
+            if made_at.is_none() {
+                shared.definitions.wake(&kind, &Cause::untraced("sower started"));
+            }
+            shared.hub.set_definition(&kind, made_at);
+        }
+        runtime.register_local(&shared.definitions, definition::Definition(shared.clone())).await?;
         metrics::observe(&shared);
         runtime.register(&shared.seeds, seed::Seeds(shared.clone())).await?;
         runtime.register(&shared.packages, package::Packages(shared.clone())).await?;

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::Config;
 use parking_lot::Mutex;
 use sower_deliver::{connect, explain, render::Renderer};
@@ -18,7 +19,7 @@ use sower_proto::{
 use sower_runtime::{Branch, Cause, Family, Fence, Limiter, Membership, Mesh, Peer, Pruning, Runtime};
 
 use crate::{
-    Settings,
+    Settings, definition,
     hub::{Hub, Stale},
     listener,
     pace::{Load, Lull, Rush},
@@ -51,6 +52,9 @@ pub(crate) struct Shared {
     pub(crate) strategies: Family,
     pub(crate) inquiries: Family,
     pub(crate) credentials: Family,
+    pub(crate) definitions: Family,
+    /// Those of the kinds that seeds are planned from.
+    pub(crate) crds: Vec<CustomResourceDefinition>,
     /// Set while this worker has a listener.
     pub(crate) listener_tls: Mutex<Option<Arc<listener::Tls>>>,
     /// Every client passes its writes through it.
@@ -98,6 +102,8 @@ impl Shared {
             hub: Hub::new(hub, settings.additions.sources()),
             added: Family::default(),
             renderer: Renderer::new(settings.helm.clone()),
+            crds: definition::crds(&settings),
+            definitions: Family::default(),
             settings,
             secrets: Family::default(),
             seeds: Family::default(),

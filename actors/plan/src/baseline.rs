@@ -1,7 +1,7 @@
 //! Configurations as a source of wants.
 
 use sower_proto::{
-    Component, ConfigurationSpec, InstallationSpec, LabelSelector, Reason, Seed, condition::Verdict,
+    Component, ConfigurationSpec, Install, InstallationSpec, LabelSelector, Reason, Seed, condition::Verdict,
 };
 
 use crate::{Answer, Index, Mention, Source, Wants};
@@ -34,10 +34,19 @@ impl Source for Baseline {
                 Ok(true) => {
                     let (wants, doubts) = wants(spec);
                     answer(Answer::Known(wants));
-                    doubts.into_iter().map(Answer::Unknown).for_each(answer);
+                    doubts
+                        .into_iter()
+                        .map(|(install, why)| Answer::Doubts(vec![install], why))
+                        .for_each(answer);
                 }
                 Ok(false) => {}
-                Err(why) => answer(Answer::Unknown(broken_selector(&why))),
+                Err(why) => {
+                    let named = spec.components.iter().filter(|it| gate_that_is_off(spec, it).is_none());
+                    answer(Answer::Doubts(
+                        named.map(|it| it.install.clone()).collect(),
+                        broken_selector(&why),
+                    ));
+                }
             }
         }
         answers
@@ -91,7 +100,7 @@ pub(crate) fn broken_selector(why: &str) -> Verdict {
 }
 
 /// What `spec` wants on a seed that it selects, and the components that it leaves in doubt.
-pub(crate) fn wants(spec: &ConfigurationSpec) -> (Wants, Vec<Verdict>) {
+pub(crate) fn wants(spec: &ConfigurationSpec) -> (Wants, Vec<(Install, Verdict)>) {
     let mut wants = Wants { namespace_labels: spec.namespace_labels.clone(), ..Wants::default() };
     let mut doubts = Vec::new();
     for Component { install, feature_gate } in &spec.components {
@@ -99,13 +108,13 @@ pub(crate) fn wants(spec: &ConfigurationSpec) -> (Wants, Vec<Verdict>) {
             None | Some((_, Some(true))) => wants.installs.push(install.clone()),
             Some((_, Some(false))) => {}
             // Reading it as "off" would let a typo uninstall the component everywhere.
-            Some((gate, None)) => doubts.push(Verdict::stalled(
-                "UnknownFeatureGate",
-                format!(
+            Some((gate, None)) => {
+                let why = format!(
                     "{} is behind gate {gate}; list that in featureGates as true or false",
                     install.package
-                ),
-            )),
+                );
+                doubts.push((install.clone(), Verdict::stalled("UnknownFeatureGate", why)));
+            }
         }
     }
     (wants, doubts)

@@ -10,7 +10,9 @@ use sower_proto::{
     Strategy, Watcher, condition::Verdict, names, push::Reporter,
 };
 
-use crate::{AddedObject, Consumers, PackageInfo, RegistrationInfo, RevisionInfo, Secrets, Sets};
+use crate::{
+    AddedObject, Consumers, Definitions, PackageInfo, RegistrationInfo, RevisionInfo, Secrets, Sets,
+};
 
 /// An object as last seen, or why it could not be read.
 pub type Entry<T> = Result<Arc<T>, Arc<Unreadable>>;
@@ -77,6 +79,8 @@ pub struct Index {
     pub secrets: Option<Secrets>,
     /// If this worker has a listener: what every reporter is given, besides its own watches.
     pub listener: Option<Reporter>,
+    /// The CRDs of all these kinds, as far as they have been read.
+    pub definitions: Definitions,
 }
 
 impl Index {

@@ -10,6 +10,7 @@
 
 mod added;
 mod baseline;
+mod definitions;
 mod demand;
 mod draft;
 mod ejected;
@@ -22,6 +23,7 @@ pub mod overrides;
 mod package;
 pub mod placing;
 pub mod planner;
+pub mod rename;
 mod reporting;
 mod resolve;
 mod secrets;
@@ -32,6 +34,7 @@ pub mod why;
 
 pub use added::{AddedObject, Selection, SourceKind};
 pub use baseline::Baseline;
+pub use definitions::Definitions;
 pub use demand::{Consumer, Consumers, OnDemand, RegistrationInfo};
 pub use index::{Entry, Index, Installations, Store, Unreadable};
 pub use modules::{Modules, Sets};

@@ -9,7 +9,7 @@ use sower_proto::{
     names,
 };
 
-use crate::{Index, Plan, Store, gate, summary};
+use crate::{Index, Plan, Store, gate, rename, summary};
 
 /// Fills in what `plan` holds, what it has replaced, and what its pending releases wait for.
 pub(crate) fn hold(
@@ -31,6 +31,7 @@ pub(crate) fn hold(
             .for_each(|need| by_need.entry(need).or_default().push((name, spec)));
     }
     let graph = Graph { plan, heirs, present, index, by_name, by_need };
+    let of_all = index.definitions.hold().or_else(|| rename::hold(seed, index));
     let (mut holds, mut replaced, mut awaited) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
     for (name, spec) in &plan.installations {
         let hold = if spec.orphan {
@@ -39,9 +40,10 @@ pub(crate) fn hold(
             let is_replaced = graph.is_replaced(spec);
             replaced.extend(is_replaced.then(|| name.clone()));
             let extension = present.get(name).and_then(|it| it.as_ref().ok()).filter(|_| !is_replaced);
-            let approval = gate::removal::hold(spec, graph.is_deleted(name), seed, index);
+            let approval = gate::removal::hold(spec, graph.is_deleted(name), index);
             let is_ejecting = present.get(name).into_iter().flatten().any(|it| it.is_let_go());
             (is_ejecting.then(|| Verdict::reconciling("Ejecting", "it is being ejected")))
+                .or_else(|| of_all.clone())
                 .or_else(|| approval.clone().filter(|_| spec.removal == Some(Approval::Held)))
                 .or_else(|| graph.behind(name))
                 .or_else(|| graph.heir(name))
@@ -52,7 +54,7 @@ pub(crate) fn hold(
                 .or_else(|| graph.users_of_module(name, spec))
                 .or_else(|| extension.and_then(|it| unchecked(it)))
                 .or(approval)
-                .or_else(|| graph.approval_of_module(name, spec, seed))
+                .or_else(|| graph.approval_of_module(name, spec))
         } else {
             let next = spec
                 .pending
@@ -208,14 +210,14 @@ impl<'a> Graph<'a> {
     }
 
     /// Deleting a default resource takes down what its module runs, so it needs the same approval.
-    fn approval_of_module(&self, name: &str, spec: &'a InstallationSpec, seed: &Seed) -> Option<Verdict> {
+    fn approval_of_module(&self, name: &str, spec: &'a InstallationSpec) -> Option<Verdict> {
         let module = spec
             .module
             .as_ref()
             .filter(|it| it.default_resource && !spec.retain && !self.is_deleted(name))?;
         let (own, planned) =
             self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
-        self.heir(own).or_else(|| gate::removal::hold(planned, self.is_deleted(own), seed, self.index))
+        self.heir(own).or_else(|| gate::removal::hold(planned, self.is_deleted(own), self.index))
     }
 
     /// Whether others that are wanted and ready look after all that this extension did.

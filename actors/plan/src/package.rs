@@ -2,7 +2,7 @@
 
 use sower_proto::{
     GateStatus, HealthRule, LabelSelector, ObjectMeta, Package, PackageRevision, PackageStatus, Policies,
-    Rejection, Reported, SecretCopy, Seed, ValuesFrom,
+    Rejection, Removal, Reported, SecretCopy, Seed, ValuesFrom,
     condition::{self, Phase, SNAPSHOTTED, Verdict},
     names, placeholder,
 };
@@ -31,7 +31,10 @@ impl From<&Package> for PackageInfo {
         let revision = match (snapshotted, package.status.as_ref().and_then(|it| it.revision.clone())) {
             _ if metadata.deletion_timestamp.is_some() => Err(Verdict::stalled(
                 "PackageDeleting",
-                "it is being deleted; stop naming it to uninstall it and let the deletion finish",
+                format!(
+                    "it is being deleted, and what is installed stays; to keep it, run `sower restore package {}`, or stop naming it to uninstall it",
+                    metadata.name.as_deref().unwrap_or_default()
+                ),
             )),
             (Some(it), Some(revision)) if it.status == "True" => Ok(revision),
             (Some(it), _) => Err(Verdict::stalled(&it.reason, &it.message)),
@@ -50,11 +53,21 @@ impl Default for PackageInfo {
 }
 
 impl PackageInfo {
+    /// The reason while a download takes long.
+    pub const FETCHING: &str = "Fetching";
+    /// The reason while the render that checks it does.
+    pub const CHECKING: &str = "Checking";
+
     pub(crate) fn no_revision() -> Verdict {
         Verdict::reconciling(
             "WaitingForRevision",
             "waiting for the sower without --worker-name to snapshot it",
         )
+    }
+
+    /// Whether `why` a Package has no revision only says that this is being made.
+    pub fn is_on_its_way(why: &Verdict) -> bool {
+        [Self::no_revision().reason.as_str(), Self::FETCHING, Self::CHECKING].contains(&&*why.reason)
     }
 
     /// What its status says of its present spec, if it has caught up with that.
@@ -82,6 +95,11 @@ impl PackageInfo {
         let waves = self.policies.rollout.as_ref().map(|it| &*it.waves).unwrap_or_default();
         let labels = seed.metadata.labels.as_ref();
         waves.iter().position(|it| it.seed_selector.matches(labels) == Ok(true)).unwrap_or(waves.len())
+    }
+
+    /// What happens where nothing wants it.
+    pub fn removal(&self) -> Removal {
+        self.policies.removal.clone().unwrap_or_default()
     }
 
     /// What the gate has recorded.

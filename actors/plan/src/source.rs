@@ -44,6 +44,8 @@ pub(crate) enum Answer {
     Known(Wants),
     /// It cannot say all that it wants, and keeps its present reasons.
     Unknown(Verdict),
+    /// It cannot say whether or how it wants these. It keeps its reason where that may be for one of them.
+    Doubts(Vec<Install>, Verdict),
     /// It keeps its present reasons, and nothing is wrong.
     Keep,
     /// Something is wrong that holds nothing.

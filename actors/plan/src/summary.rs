@@ -29,13 +29,36 @@ pub fn paused(metadata: &ObjectMeta) -> Option<Verdict> {
     names::is_set(metadata, PAUSED_ANNOTATION).then(|| Verdict::reconciling("Paused", message))
 }
 
+/// What a Seed says whose spec does not say which cluster it is. One that has reached the hub without saying so goes on.
+pub fn no_cluster(seed: &Seed) -> Option<Verdict> {
+    match (&seed.spec.kubeconfig, seed.spec.hub) {
+        (Some(_), true) => {
+            Some(Verdict::stalled("NoCluster", "it has both spec.kubeconfig and spec.hub; take one out"))
+        }
+        (None, false) if seed.cluster_id().is_none() => Some(unnamed_cluster()),
+        _ => None,
+    }
+}
+
+/// What one says that has neither `kubeconfig` nor `hub`.
+pub fn unnamed_cluster() -> Verdict {
+    let fix = "check the Seed's name, or set spec.kubeconfig, or for the hub itself `hub: true`";
+    Verdict::stalled("NoCluster", format!("it names no cluster, and gets nothing; {fix}"))
+}
+
 /// What an Installation says whose record the hub does not know.
 pub fn hub_behind(spec: &InstallationSpec) -> Verdict {
-    let (seed, next) =
-        (&spec.seed_name, if spec.reasons.is_empty() { "uninstall it" } else { "give it the hub's release" });
+    let (seed, next) = (
+        &spec.seed_name,
+        if spec.reasons.is_empty() {
+            " --uninstall` to uninstall it"
+        } else {
+            "` to give it the hub's release"
+        },
+    );
     let message = format!(
         "the seed has it from a hub that knew more than this one, as after a restore, and is left as it is; apply what \
-         the hub lacks, or run `sower confirm --seed {seed}` to {next}"
+         the hub lacks, or run `sower confirm --seed {seed}{next}"
     );
     Verdict::stalled(Standstill::HUB_BEHIND, message)
 }
@@ -152,7 +175,7 @@ pub fn configuration(configuration: &Configuration, index: &Index) -> (Verdict, 
     let (wants, doubts) = baseline::wants(spec);
     let packages =
         wants.installs.iter().filter_map(|install| resolve::revision(&install.package, index).err());
-    (Verdict::worst(doubts.into_iter().chain(packages)).unwrap_or(of_seeds), counts)
+    (Verdict::worst(doubts.into_iter().map(|it| it.1).chain(packages)).unwrap_or(of_seeds), counts)
 }
 
 /// How an object of an added source stands over all seeds.

@@ -39,8 +39,9 @@ async function follow() {
       answer = /** @type {{version: number, isCurrent: boolean, fleet: typeof fleet}} */ (
         await ask("fleet", { after: String(after) })
       );
-    } catch {
-      say("S", "Out of date: sower ui does not answer");
+    } catch (error) {
+      const isRefused = error instanceof Error && error.cause === 401;
+      say("S", `Out of date: ${isRefused ? "open the new link that sower ui has printed" : "sower ui does not answer"}`);
       continue;
     }
     if (answer.isCurrent) say("R", "Live");
@@ -67,6 +68,8 @@ byId("theme").addEventListener("click", () => {
   wearChosen();
 });
 addEventListener("hashchange", draw);
+// The cookie has the token by now, and an address that is passed on must not.
+history.replaceState(null, "", location.pathname + location.hash);
 wearChosen();
 draw();
 follow();

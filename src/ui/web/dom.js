@@ -89,7 +89,7 @@ export function link(changes) {
 /** @type {(route: string, query: Record<string, string>) => Promise<unknown>} */
 export async function ask(route, query) {
   const response = await fetch(`api/${route}?${new URLSearchParams(query)}`);
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw new Error(await response.text(), { cause: response.status });
   return response.json();
 }
 

@@ -16,6 +16,8 @@ use opentelemetry::{
 };
 use tower::{Layer, Service};
 
+use crate::SecretNames;
+
 /// Requests are most of all spans, and have none below them. By way of `tracing`, each would cost twice as much.
 static TRACER: LazyLock<BoxedTracer> = LazyLock::new(|| global::tracer("sower"));
 static DURATION: LazyLock<Histogram<f64>> = LazyLock::new(|| {
@@ -75,9 +77,10 @@ fn span<In>(request: &mut Request<In>, seed: Option<&str>) -> Option<BoxedSpan> 
         ("k8s.namespace.name", namespace),
         ("sower.seed", seed),
     ];
-    let texts = texts.into_iter().filter_map(|(key, text)| Some(KeyValue::new(key, text?.to_owned())));
+    let texts =
+        texts.into_iter().filter_map(|(key, text)| Some(KeyValue::new(key, SecretNames::for_span(text?))));
     let address = [
-        KeyValue::new("url.full", uri.to_string()),
+        KeyValue::new("url.full", SecretNames::for_span(&uri.to_string())),
         KeyValue::new("server.port", uri.port_u16().map_or(443, i64::from)),
     ];
     let span = TRACER.span_builder(format!("{method} {resource}")).with_kind(SpanKind::Client);

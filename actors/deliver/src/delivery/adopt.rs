@@ -11,7 +11,7 @@ use super::{
     begin::Manifests,
     bounded,
     decide::{Fate, fate, may_recreate},
-    preview::{body, tidy},
+    preview::tidy,
 };
 use crate::{
     Failure, Kind, Manifest, ObjectId, Observed,
@@ -152,7 +152,7 @@ impl<W: Watches> Delivery<'_, W> {
             let fix = "to take that over, give the install its name and namespace";
             return Err(refused(format!("{id} is of the Helm release {name} in {namespace}; {fix}")));
         }
-        let (before, body) = (json!(live), body(manifest, entry, Some(live), self.cluster.label()));
+        let (before, body) = (json!(live), self.body(kind, manifest, entry, Some(live)).await?);
         let tried = async {
             let Some(applied) = remote.would_apply(&body, &self.manager).await? else {
                 return Ok(body.clone());

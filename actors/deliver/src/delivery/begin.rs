@@ -1,6 +1,6 @@
 //! Taking on a render: check it against the cluster, then write the record. Nothing is applied here.
 
-use std::collections::{BTreeMap, HashMap, btree_map};
+use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
 
 use sower_proto::{Release, digest, names};
 
@@ -34,6 +34,7 @@ impl<W: Watches> Delivery<'_, W> {
         rendered: &Rendered,
         apis: Option<&str>,
     ) -> Result<(), Failure> {
+        self.conceal(rendered);
         let (again, nothing) = (self.holds(release), Record::default());
         let before = self.record.as_ref().unwrap_or(&nothing);
         let defined = defined(rendered);
@@ -53,6 +54,7 @@ impl<W: Watches> Delivery<'_, W> {
             manifests =
                 before.unpack(&self.record_id)?.manifests.into_iter().map(|it| (it.id(), it)).collect();
         }
+        self.keep_existing(before, rendered, &mut manifests)?;
         let mut hooks = Vec::new();
         for hook in &rendered.hooks {
             hooks.push(self.place(hook, &defined).await?);
@@ -68,10 +70,15 @@ impl<W: Watches> Delivery<'_, W> {
             progress: if again { before.progress.clone() } else { self.first_step(release, before) },
             stored: before.stored.clone(),
             helm: before.helm.clone(),
+            reads_secrets: rendered.reads_secrets,
+            secret_data: rendered.secret_data.clone(),
             ..Record::default()
         };
         (record.inventory, record.hooks) = inventory(before, rendered, &mut manifests, &hooks);
 
+        let names: BTreeSet<_> = record.entries().flat_map(|it| [&it.id.name, &it.id.namespace]).collect();
+        let secret: BTreeSet<_> = before.secret_names.iter().chain(&rendered.taints.names).collect();
+        record.secret_names = names.intersection(&secret).map(|it| (*it).clone()).collect();
         let contents =
             |record: &Record| record.inventory.iter().map(|it| it.content.clone()).collect::<Vec<_>>();
         if again && contents(&record) == contents(before) {
@@ -99,6 +106,7 @@ impl<W: Watches> Delivery<'_, W> {
             upgrade: self.is_upgrade(release),
             rollback: self.options.rollback,
             adopts: before.progress.is_adopting(),
+            owes_install: before.progress.leaves_install_undone(),
             attempt,
             ..Progress::default()
         }
@@ -182,6 +190,20 @@ impl<W: Watches> Delivery<'_, W> {
         Err(Failure::stalled("RecordLost", message))
     }
 
+    /// Adds the objects that the chart has left out only because they exist.
+    pub(super) fn keep_existing(
+        &self,
+        before: &Record,
+        rendered: &Rendered,
+        manifests: &mut Manifests,
+    ) -> Result<(), Failure> {
+        if !rendered.existing.is_empty() && !before.objects.is_empty() {
+            let earlier = before.unpack(&self.record_id)?.manifests.into_iter().map(|it| (it.id(), it));
+            manifests.extend(earlier.filter(|it| rendered.existing.contains(&it.0)));
+        }
+        Ok(())
+    }
+
     /// Only a new release removes objects. An API that has gone takes its own along.
     async fn keep_dropped(&self, before: &Record, manifests: &mut Manifests) -> Result<(), Failure> {
         for manifest in before.unpack(&self.record_id)?.manifests {
@@ -255,6 +277,11 @@ pub(super) fn inventory(
             adopting: known.get(&id).is_some_and(|before| before.adopting),
             keep: asks_to_be_kept(|key| manifest.annotation(key)),
             expires: manifest.expires(),
+            secret: (known.get(&id).map(|before| &before.secret).into_iter())
+                .chain(rendered.taints.of(&id).map(|it| &it.paths))
+                .flatten()
+                .cloned()
+                .collect(),
             id,
             ..Entry::default()
         }
@@ -279,7 +306,8 @@ pub(super) fn inventory(
             Some(before)
                 if entry.once || (&before.content, &before.ignore) == (&entry.content, &entry.ignore) =>
             {
-                (entry.fields, entry.replicas) = (before.fields.clone(), before.replicas);
+                (entry.fields, entry.replicas, entry.awaited) =
+                    (before.fields.clone(), before.replicas, before.awaited);
                 (entry.failed, entry.memory) = (before.failed.clone(), before.memory.clone());
             }
             Some(before) => entry.memory.seen = before.memory.seen,

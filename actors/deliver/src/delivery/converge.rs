@@ -24,6 +24,7 @@ const CRD_WAIT: Duration = Duration::from_secs(15);
 
 /// What one pass has found so far.
 #[derive(Default)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 struct Findings {
     /// An object that a watch has seen go could not be made again.
     was_misled: bool,
@@ -35,6 +36,8 @@ struct Findings {
     repaired: Vec<ObjectId>,
     kept: Vec<String>,
     apis_changed: bool,
+    /// Whether what a controller says of a custom resource may quote a Secret.
+    withholds: bool,
 }
 
 /// One object to write.
@@ -52,13 +55,14 @@ impl<W: Watches> Delivery<'_, W> {
     pub async fn converge(&mut self) -> Option<Outcome> {
         // Taken, so that a pass that is cut short leaves nothing half-changed in memory.
         let mut record = self.record.take_if(|record| record.progress.phase <= Phase::Done)?;
-        let mut found = Findings::default();
+        let mut found = Findings { withholds: self.options.secret_values, ..Findings::default() };
         // At install, hooks may need the Namespaces and CRDs. At upgrade, they expect the old ones.
         let is_early = |stage: &Stage| {
             *stage == Stage::Copies || (*stage == Stage::Foundation && !record.progress.upgrade)
         };
         let (early, late): (Vec<_>, Vec<_>) = Stage::ALL.into_iter().partition(is_early);
         self.stages(&early, &mut record, &mut found).await;
+        found.failures.extend(self.superseded.take().map(|it| it.0));
         if found.failures.is_empty() && record.progress.phase == Phase::Before {
             found.note(self.run_hooks(&mut record, Phase::Before, Phase::Applying).await);
             // Hooks may have made or removed what `begin` saw.
@@ -92,7 +96,12 @@ impl<W: Watches> Delivery<'_, W> {
         let hooks =
             record.hooks.iter().filter(|_| record.progress.phase < Phase::Done).map(|hook| &hook.entry);
         let followed = record.inventory.iter().chain(hooks).map(|entry| &entry.id);
-        let followed: HashSet<_> = followed.chain([&self.record_id]).chain(&self.obstacle).collect();
+        if found.failures.iter().any(|it| it.reason == "RequestFailed") {
+            self.late.expect();
+        }
+        let removed = self.late.ids();
+        let followed: HashSet<_> =
+            followed.chain(&removed).chain([&self.record_id]).chain(&self.obstacle).collect();
         self.watches.retain(&|id| followed.contains(id));
 
         let outcome = outcome(&record, found);
@@ -203,7 +212,12 @@ impl<W: Watches> Delivery<'_, W> {
                     let message = format!("{} was deleted, and is made only once", entry.id);
                     found.health.push(Verdict::stalled("ResourceGone", message));
                 }
-                (Need::Nothing, Some(live), _) => record.unsaved |= found.saw(entry, live),
+                (Need::Nothing, Some(live), _) => {
+                    record.unsaved |= found.saw(entry, live);
+                    if live.has_ended && (entry.awaited || live.lacks_ttl) {
+                        found.note(self.note_end(record, place).await);
+                    }
+                }
                 (_, _, Some(ended)) => record.unsaved |= found.judge(entry, ended),
                 _ if entry.fields.is_some() && !entry.memory.strife.allows_repair(rival, now) => {
                     record.unsaved |=
@@ -222,6 +236,15 @@ impl<W: Watches> Delivery<'_, W> {
             found.fights.extend(entry.memory.strife.verdict(&entry.id, now));
         }
         writes
+    }
+
+    /// Stores how the Job at `place` has ended, and then lets it delete itself.
+    async fn note_end(&self, record: &mut Record, place: usize) -> Result<(), Failure> {
+        if std::mem::take(&mut record.inventory[place].awaited) || record.unsaved {
+            record.unsaved = true;
+            self.store(record).await?;
+        }
+        self.let_expire(&record.inventory[place]).await
     }
 
     async fn write_all(
@@ -251,13 +274,22 @@ impl<W: Watches> Delivery<'_, W> {
             });
         for (write, result) in writes.iter().zip(bounded(results.collect()).await) {
             found.was_misled |= write.gone_at.is_some() && result.is_err();
-            let Some(Written { observed, content, fields, changed }) = found.note(result) else { continue };
+            let Some(Written { observed, content, fields, changed, kept }) = found.note(result) else {
+                continue;
+            };
             let entry = &mut record.inventory[write.place];
             if changed && entry.fields.is_some() {
                 entry.memory.strife.repaired(Instant::now());
                 found.repaired.push(entry.id.clone());
             }
             found.apis_changed |= changed && entry.id.kind.defines_apis();
+            found.kept.extend(
+                (!kept.is_empty())
+                    .then(|| format!("{} of {} (objects may have data there)", kept.join(", "), entry.id)),
+            );
+            if changed && entry.expires {
+                record.unsaved |= !std::mem::replace(&mut entry.awaited, true);
+            }
             let claim = observed.claim(&self.manager);
             let replicas =
                 claim.is_some_and(|it| it.holds_replicas) && !entry.ignore.iter().any(|it| it == REPLICAS);
@@ -323,7 +355,8 @@ impl Findings {
     /// Returns whether `entry` now has something that must be stored.
     fn judge(&mut self, entry: &mut Entry, health: Health) -> bool {
         let before = entry.failed.take();
-        match health {
+        let is_quoted = self.withholds && entry.id.kind.is_custom() && entry.health.is_none();
+        match if is_quoted { health.withheld() } else { health } {
             Health::Healthy => {}
             Health::Progressing(why) => {
                 self.health.push(Verdict::reconciling("Progressing", format!("{}: {why}", entry.id)));

@@ -6,7 +6,7 @@ use sower_proto::names;
 use crate::{
     Failure, Manifest, ObjectId, Observed,
     health::Health,
-    object::{CLAIM, CRD, JOB, MANAGER_PREFIX, NAMESPACE, asks_to_be_kept},
+    object::{CRD, JOB, MANAGER_PREFIX, NAMESPACE, VOLUME, asks_to_be_kept, may_be_deleted},
     observed::Claim,
     record::Entry,
 };
@@ -37,7 +37,7 @@ pub(super) fn need(
     let claim = live.claim(manager);
     let is_intact = |claim: &Claim| {
         [&entry.fields, &entry.memory.accepted].iter().any(|known| known.as_ref() == Some(&claim.fields))
-            && (claim.holds_replicas || live.scaled || !entry.replicas)
+            && (live.has_replicas_of(claim) || !entry.replicas)
     };
     if same_content && claim.is_some_and(is_intact) {
         return Ok(Need::Nothing);
@@ -70,9 +70,9 @@ pub(super) fn expired(entry: &Entry, last: Option<&Observed>) -> Option<Health> 
     match (&entry.failed, last.filter(|last| Some(&last.uid) == entry.uid.as_ref())) {
         _ if !entry.expires || entry.fields.is_none() => None,
         (Some(why), _) => Some(Health::Failed(why.clone())),
-        (None, Some(Observed { health: Health::Progressing(_), .. })) => None,
-        (None, Some(last)) => Some(last.health.clone()),
-        // It went unseen, which it can only have done by finishing.
+        (None, Some(last)) => last.has_ended.then(|| last.health.clone()),
+        // It had no TTL yet, so someone has deleted it.
+        (None, None) if entry.awaited => None,
         (None, None) => Some(Health::Healthy),
     }
 }
@@ -82,7 +82,9 @@ pub(super) fn may_recreate(entry: &Entry, manifest: &Manifest, live: &DynamicObj
     let annotation = |key: &str| names::annotation(&live.metadata, key);
     let asked = manifest.annotation("sower.dev/recreate").or(annotation("sower.dev/recreate"));
     let shared = Observed::new(&entry.id.kind, live).others(manager).any(|other| other.holds_content);
-    let kept = entry.keep || entry.borrowed || asks_to_be_kept(annotation);
+    let has_data =
+        entry.id.kind.holds_data() && !may_be_deleted(|key| manifest.annotation(key).or(annotation(key)));
+    let kept = has_data || entry.keep || entry.borrowed || asks_to_be_kept(annotation);
     (matches!(asked, Some("true" | "")) || entry.id.kind.pair() == JOB) && !shared && !kept
 }
 
@@ -101,7 +103,7 @@ pub(super) enum Fate {
     /// Someone else needs it. Give up our fields.
     LetGo,
     Keep(&'static str),
-    /// A CRD or a Namespace: deleting it would take other objects along.
+    /// A CRD, a Namespace or a PersistentVolume: other objects may depend on it.
     DeleteIfUnused,
     Delete,
 }
@@ -121,12 +123,12 @@ pub(super) fn fate(entry: &Entry, live: &DynamicObject, manager: &str, home: &st
     if entry.keep || asks_to_be_kept(annotation) {
         return Fate::Keep("it is annotated to be kept");
     }
-    let permitted = matches!(annotation("sower.dev/delete"), Some("true" | ""));
+    let permitted = may_be_deleted(annotation);
     match entry.id.kind.pair() {
         NAMESPACE if entry.id.name == home => Fate::Keep("it holds sower's records"),
-        NAMESPACE | CLAIM if !permitted => Fate::Keep("it may hold data"),
-        NAMESPACE => Fate::DeleteIfUnused,
         CRD if !permitted => Fate::DeleteIfUnused,
+        _ if !permitted && (entry.id.kind.holds_data() || entry.outlasts) => Fate::Keep("it may hold data"),
+        NAMESPACE | VOLUME => Fate::DeleteIfUnused,
         _ => Fate::Delete,
     }
 }

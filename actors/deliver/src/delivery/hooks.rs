@@ -3,29 +3,25 @@
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
-use kube::api::DynamicObject;
 use sower_proto::{digest, names::SKIP_HOOKS_ANNOTATION};
 
-use super::{
-    Delivery, Watches,
-    decide::{Need, expired},
-};
+use super::{Delivery, Watches, decide::Need, preserve::preserve};
 use crate::{
     Failure, Manifest, ObjectId, Observed,
     health::Health,
     hook::{BEFORE_CREATION, ON_FAILURE, ON_SUCCESS},
+    job,
     object::CRD,
+    observed::applied_by,
     progress::Phase,
     record::{Record, damaged},
 };
 
 const RETRY_AFTER: SignedDuration = SignedDuration::from_mins(10);
-/// As helm's own timeout. The hook is not ended: it may be a migration.
-const SLOW_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 fn running(id: &ObjectId, event: &str, started: Option<Timestamp>, now: Timestamp) -> Failure {
     let waiting = format!("waiting for the {event} hook {id}");
-    if started.is_none_or(|started| started.duration_until(now) < SLOW_AFTER) {
+    if started.is_none_or(|started| started.duration_until(now) < job::SLOW_AFTER) {
         return Failure::passing("HookRunning", waiting);
     }
     let way_out =
@@ -34,6 +30,46 @@ fn running(id: &ObjectId, event: &str, started: Option<Timestamp>, now: Timestam
 }
 
 impl<W: Watches> Delivery<'_, W> {
+    /// To be called before another release begins. It is an error while that must wait for the hooks of this one.
+    ///
+    /// An install goes on to its end, since no upgrade would run its other hooks. So do the hooks after an upgrade.
+    pub async fn finish_hooks(&mut self) -> Result<(), Failure> {
+        let goes_on = self.record.as_ref().is_some_and(|Record { progress, .. }| {
+            let is_installing =
+                progress.phase == Phase::Before && !progress.upgrade && progress.started.is_some();
+            (is_installing || progress.phase == Phase::After) && progress.failed.is_none()
+        });
+        if goes_on && !self.options.rollback && !self.options.skip_hooks {
+            Box::pin(self.converge()).await;
+        }
+        let Some(record) = self.record.as_ref() else { return Ok(()) };
+        let waited = self.await_hooks(record).await;
+        self.superseded = waited.clone().err();
+        waited
+    }
+
+    /// An error while a hook of the present phase is at work.
+    pub(super) async fn await_hooks(&self, record: &Record) -> Result<(), Failure> {
+        for hook in self.due(record).into_iter().map(|it| &record.hooks[it]).filter(|it| it.runs()) {
+            let (id, kind) = (&hook.entry.id, self.served(&hook.entry.id, &hook.entry.version).await?);
+            self.watches.follow(&kind, vec![id.clone()]).await;
+            let live =
+                self.remote(&kind, id).get().await?.filter(|it| applied_by(it, &self.manager).is_some());
+            if let Some(live) = live
+                && self.is_at_work(id, &live).await?
+            {
+                return Err(running(id, record.progress.event(), record.progress.started, Timestamp::now()));
+            }
+        }
+        Ok(())
+    }
+
+    /// The places of the hooks that run in the present phase.
+    fn due(&self, record: &Record) -> Vec<usize> {
+        let is_due = |place: &usize| record.hooks[*place].events.iter().any(|it| record.progress.is_due(it));
+        (0..record.hooks.len()).filter(is_due).filter(|_| !self.options.skip_hooks).collect()
+    }
+
     /// If the record is in `phase`, runs that phase's hooks and then enters `next`.
     pub(super) async fn run_hooks(
         &self,
@@ -44,10 +80,7 @@ impl<W: Watches> Delivery<'_, W> {
         if record.progress.phase != phase {
             return Ok(());
         }
-        let event = record.progress.event();
-        let is_due = |place: &usize| record.hooks[*place].events.iter().any(|it| it == event);
-        let due: Vec<_> =
-            (0..record.hooks.len()).filter(is_due).filter(|_| !self.options.skip_hooks).collect();
+        let (event, due) = (record.progress.event(), self.due(record));
         if record.progress.done < due.len() {
             let manifests = record.unpack(&self.record_id)?.hooks;
             self.retry_if_due(record, &due, event).await?;
@@ -126,20 +159,23 @@ impl<W: Watches> Delivery<'_, W> {
             self.watches.follow(&kind, vec![entry.id.clone()]).await;
         }
         let remote = self.remote(&kind, &entry.id);
-        let outcome = |live: &DynamicObject| match live.data["status"]["phase"].as_str() {
-            _ if !runs => Health::Healthy,
-            // A ready Pod is healthy, but has not finished.
-            Some("Running") => Health::Progressing(String::new()),
-            _ => Observed::new(&kind.group_kind(), live).health,
+        let outcome = |seen: &Observed| match (runs, seen.has_ended) {
+            (false, _) => Health::Healthy,
+            (true, false) => Health::Progressing(String::new()),
+            (true, true) => seen.health.clone(),
         };
         let live = remote.get().await?;
         let observed = live.as_ref().map(|live| Observed::new(&entry.id.kind, live));
         let started = entry.content.replace(content.clone()).as_ref() == Some(&content);
         match (&live, &observed) {
-            (Some(live), Some(seen))
+            (Some(_), Some(seen))
                 if seen.content == entry.content && (runs || seen.claim(&self.manager).is_some()) =>
             {
-                return Ok(outcome(live));
+                // A crash may have come between making it and noting that.
+                if runs && !started {
+                    self.note_run(record, place, content, seen).await?;
+                }
+                return Ok(outcome(seen));
             }
             // Helm would delete the release's own object here.
             (Some(_), _) if is_ordinary && record.progress.phase <= Phase::Done => {
@@ -148,20 +184,28 @@ impl<W: Watches> Delivery<'_, W> {
             (None, _) if started => {
                 let last = self.watches.last(&entry.id).or_else(|| self.watches.get(&entry.id));
                 // A watch that still shows it unfinished has not caught up.
-                if self.watches.get(&entry.id).is_some_and(|it| matches!(it.health, Health::Progressing(_))) {
+                if self.watches.get(&entry.id).is_some_and(|it| !it.has_ended) {
                     return Ok(Health::Progressing(String::new()));
                 }
-                if let Some(ended) = expired(&entry, last.as_ref()) {
-                    return Ok(ended);
+                match last.filter(|it| Some(&it.uid) == entry.uid.as_ref()) {
+                    Some(last) if last.has_ended => return Ok(last.health),
+                    None if entry.expires => {
+                        return Ok(Health::Failed("it went before it was seen to end".into()));
+                    }
+                    _ => {}
                 }
             }
             _ => {}
         }
+        let mut hook_is_replaced = false;
         match self.need(&entry, observed.as_ref())? {
             Need::Borrow => return Ok(Health::Healthy),
             Need::Create => {}
+            // What an uninstall has kept is a key, or may be.
+            _ if !runs && observed.as_ref().is_some_and(Observed::is_left_behind) => {}
             _ if entry.id.kind.pair() != CRD && (runs || hook.has(BEFORE_CREATION)) => {
                 let kept = self.remove(&entry, &HashSet::new(), &HashSet::new()).await?;
+                hook_is_replaced = kept.is_none();
                 if kept.is_some() && runs {
                     let message = format!(
                         "the hook {} is annotated to be kept, and cannot run again until you delete it",
@@ -175,29 +219,51 @@ impl<W: Watches> Delivery<'_, W> {
         if let Some(left) = observed.filter(Observed::is_left_behind) {
             remote.take_up(&left.uid, &self.manager).await?;
         }
-        let applied = remote
-            .apply(&manifest.marked(self.cluster.label(), &content), &self.manager, live.is_some())
-            .await?;
-        let health = outcome(&applied);
-        let Observed { uid, version, .. } = Observed::new(&entry.id.kind, &applied);
-        (entry.uid, entry.fields, entry.memory.seen) = (Some(uid), Some(content), version);
-        record.hooks[place].entry = entry;
-        if runs {
+        // Under the phase before, a crash would have this run taken for that phase's, and cleaned up.
+        if runs && record.unsaved {
+            self.store(record).await?;
+        }
+        let mut body = manifest.marked(self.cluster.label(), &content);
+        if entry.expires {
+            job::withhold_ttl(&mut body);
+        }
+        if let Some(live) = live.as_ref().filter(|_| !runs && !hook_is_replaced) {
+            preserve(&mut body, manifest, &entry, live, None);
+        }
+        let seen = Observed::new(&entry.id.kind, &remote.apply(&body, &self.manager, live.is_some()).await?);
+        self.note_run(record, place, content, &seen).await?;
+        Ok(outcome(&seen))
+    }
+
+    /// Notes that the hook at `place` has been made from `content`.
+    async fn note_run(
+        &self,
+        record: &mut Record,
+        place: usize,
+        content: String,
+        made: &Observed,
+    ) -> Result<(), Failure> {
+        let entry = &mut record.hooks[place].entry;
+        (entry.content, entry.fields) = (Some(content.clone()), Some(content));
+        (entry.uid, entry.memory.seen) = (Some(made.uid.clone()), made.version);
+        if record.hooks[place].runs() {
             record.progress.started = Some(Timestamp::now());
             self.store(record).await?;
         }
-        Ok(health)
+        Ok(())
     }
 
-    /// Deletes those of `hooks` that have `policy`, the last first.
+    /// Deletes those of `hooks` that have `policy`, the last first, and lets the others expire.
     async fn clean_up(&self, record: &Record, hooks: &[usize], policy: &str) -> Result<(), Failure> {
         let is_ordinary =
             |id: &ObjectId| record.inventory.iter().any(|it| it.id == *id && it.content.is_some());
-        for hook in hooks.iter().rev().map(|place| &record.hooks[*place]).filter(|hook| hook.has(policy)) {
-            if hook.entry.id.kind.pair() != CRD
-                && !(is_ordinary(&hook.entry.id) && record.progress.phase <= Phase::Done)
-            {
+        for hook in hooks.iter().rev().map(|place| &record.hooks[*place]) {
+            let is_needed = hook.entry.id.kind.pair() == CRD
+                || (is_ordinary(&hook.entry.id) && record.progress.phase <= Phase::Done);
+            if hook.has(policy) && !is_needed {
                 self.remove(&hook.entry, &HashSet::new(), &HashSet::new()).await?;
+            } else if hook.entry.expires {
+                self.let_expire(&hook.entry).await?;
             }
         }
         Ok(())

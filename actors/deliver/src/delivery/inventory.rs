@@ -1,22 +1,31 @@
 //! What others may learn from a record.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use sower_proto::push::Subject;
 
 use super::{Delivery, Watches};
 use crate::{
-    Failure,
+    Failure, ObjectId,
     object::{CRD, SECRET},
     progress::Phase,
-    record::Entry,
+    record::{Entry, Record},
 };
 
 impl<W: Watches> Delivery<'_, W> {
     fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.record
-            .iter()
-            .flat_map(|record| record.inventory.iter().chain(record.hooks.iter().map(|it| &it.entry)))
+        self.record.iter().flat_map(Record::entries)
+    }
+
+    /// The objects that are to be pruned, or if it `is_going` all of them.
+    pub fn leaving(&self, is_going: bool) -> Vec<ObjectId> {
+        let inventory = self.record.iter().flat_map(|it| &it.inventory);
+        inventory.filter(|it| is_going || it.content.is_none()).map(|it| it.id.clone()).collect()
+    }
+
+    /// Says which of those stay for other add-ons to take over. After an error, none is removed in this pass.
+    pub fn leave(&mut self, objects: Result<HashSet<ObjectId>, Failure>) {
+        self.handed_over = objects;
     }
 
     /// The version of the module that the record holds.
@@ -40,7 +49,9 @@ impl<W: Watches> Delivery<'_, W> {
         let (mut subjects, mut kinds) = (BTreeSet::new(), BTreeSet::new());
         for Entry { id, version, .. } in self.entries() {
             if id.kind.pair() == SECRET {
-                let (namespace, name) = (Some(id.namespace.clone()), Some(id.name.clone()));
+                let unless_secret =
+                    |it: &String| (self.cluster.secret_names().conceal(it) == *it).then(|| it.clone());
+                let (namespace, name) = (unless_secret(&id.namespace), unless_secret(&id.name));
                 subjects.insert(Subject { namespace, name, ..Subject::new("", "v1", "secrets") });
             } else if kinds.insert((&id.kind, version)) {
                 let kind = self.cluster.discovery.find(&id.kind, version).await?;

@@ -7,13 +7,28 @@ use serde_json::{Value, json};
 
 use super::{Delivery, Watches};
 use crate::{
-    Failure, Manifest, ObjectId,
+    Failure, Manifest, ObjectId, Observed,
     fields::{carry_over, differences},
     object::SECRET,
     render::Rendered,
 };
 
 impl<W: Watches> Delivery<'_, W> {
+    /// Whether `rendered` is an install over a Secret or a ConfigMap that an uninstall has kept.
+    pub async fn finds_kept_keys(&self, rendered: &Rendered) -> Result<bool, Failure> {
+        let all = rendered.manifests.iter().chain(&rendered.hooks).filter(|_| self.record.is_none());
+        for manifest in all.filter(|it| it.id().kind.is_plain_data()) {
+            if self
+                .find(manifest)
+                .await?
+                .is_some_and(|(id, live)| Observed::new(&id.kind, &live).is_left_behind())
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// `first`, with what the cluster has wherever `second`, another render of it, shows that the chart makes it up.
     pub async fn keep_made_up(&self, first: &Rendered, second: &Rendered) -> Result<Rendered, Failure> {
         let others: HashMap<_, _> =

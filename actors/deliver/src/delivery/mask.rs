@@ -1,10 +1,12 @@
 //! Hides Secret values in objects that are shown to people. Each value has a number, so a change still shows.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use sower_proto::Values;
+
+use crate::{taint, workload};
 
 /// A shorter value is hidden only where it is a whole field.
 const SHORTEST: usize = 4;
@@ -55,6 +57,24 @@ impl Mask {
         secrets.sort_by_cached_key(|it| (Reverse(it.len()), it.clone()));
         secrets.dedup();
         Self { secrets, seen: Vec::new() }
+    }
+
+    /// Hides all that `object` has at `paths`, unless it is known to be `public`. A Secret's data is hidden anyway.
+    pub(super) fn hide_at(
+        &mut self,
+        object: &mut Value,
+        paths: &BTreeSet<String>,
+        public: &BTreeSet<(String, String)>,
+    ) {
+        let has_data = is_secret(object);
+        taint::replace_atoms(object, "", &mut |path, text| {
+            let is_hash = path.ends_with(workload::ANNOTATION);
+            let is_suspect =
+                paths.contains(path) || (paths.contains(taint::EVERYWHERE) && !taint::is_key(path));
+            let is_public = text.is_empty() || public.contains(&(path.to_owned(), text.to_owned()));
+            let is_data = has_data && path.starts_with("/data/") && !taint::is_key(path);
+            (is_hash || (is_suspect && !is_public && !is_data)).then(|| self.token(text))
+        });
     }
 
     /// A field that will hold a secret may now hold an earlier one, which nothing remembers.

@@ -2,27 +2,35 @@
 
 mod adopt;
 mod begin;
+mod cascade;
 mod converge;
 mod decide;
 mod eject;
 mod hooks;
 mod intents;
 mod inventory;
+mod jobs;
+mod late;
 mod made_up;
 mod mask;
+mod preserve;
 mod preview;
 mod prune;
 mod standstill;
 mod strife;
 mod write;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use kube::api::DynamicObject;
 use sower_proto::{Adopt, Release, condition::Verdict};
 
-use self::decide::Need;
 pub(crate) use self::strife::Strife;
+use self::{decide::Need, late::LateCreates};
 pub use self::{
     intents::Intents,
     preview::{Difference, Unwatched},
@@ -36,6 +44,7 @@ use crate::{
     progress::Phase,
     record::{Entry, Record},
     remote::Remote,
+    render::Rendered,
 };
 
 /// Requests in flight for one Installation.
@@ -78,11 +87,24 @@ pub struct Options {
     pub rollback: bool,
     /// Any of its objects may hold a Secret's values, so the server's words about them are withheld.
     pub secret_values: bool,
+    /// Its object is a tenant's, whose deletion is meant to delete the volume claims that it owns.
+    pub takes_claims_along: bool,
 }
 
-/// What is kept of one Installation between passes. Losing it costs only reads.
+/// What is kept of one Installation between passes.
 #[derive(Default)]
-pub struct Memory(Option<Record>);
+pub struct Memory {
+    record: Option<Record>,
+    late: LateCreates,
+    owner: Option<Owner>,
+}
+
+impl Memory {
+    /// Its Installation and how long that lasts, while a held-up request may bring back what that has removed.
+    pub fn expects_latecomers(&self) -> Option<(Owner, Duration)> {
+        self.owner.clone().zip(self.late.left())
+    }
+}
 
 /// How a pass left the Installation.
 #[derive(Debug)]
@@ -119,6 +141,11 @@ pub struct Delivery<'a, W> {
     obstacle: Option<ObjectId>,
     /// The Helm release that the next release takes over.
     helm: Option<History>,
+    /// The objects that other add-ons are about to take over, or why that is not known yet.
+    handed_over: Result<HashSet<ObjectId>, Failure>,
+    /// The wait for a hook of a release that a newer one is to replace.
+    superseded: Option<Failure>,
+    late: &'a LateCreates,
     options: Options,
     intents: &'a Intents<'a>,
 }
@@ -129,10 +156,11 @@ impl<'a, W: Watches> Delivery<'a, W> {
         cluster: &'a Cluster,
         watches: &'a W,
         owner: Owner,
-        options: Options,
+        mut options: Options,
         intents: &'a Intents<'a>,
-        Memory(record): &'a mut Memory,
+        Memory { record, late, owner: last_owner }: &'a mut Memory,
     ) -> Result<Self, Failure> {
+        *last_owner = Some(owner.clone());
         let manager = cluster.manager(&owner.namespace, &owner.name);
         let record_id = cluster.record_id(&owner.namespace, &owner.name);
         watches.follow(&Kind::core("Secret", "secrets", true), vec![record_id.clone()]).await;
@@ -148,8 +176,12 @@ impl<'a, W: Watches> Delivery<'a, W> {
                     (known.stored, known.unsaved) = (None, true);
                     Some(known)
                 }
-                (live, _) => live,
+                (live, _) => live.inspect(|_| late.expect()),
             };
+        }
+        if let Some(record) = record {
+            options.secret_values |= record.has_secret_values();
+            cluster.secret_names().add(&record.secret_names);
         }
         Ok(Self {
             cluster,
@@ -161,6 +193,9 @@ impl<'a, W: Watches> Delivery<'a, W> {
             just_read: HashMap::new(),
             obstacle: None,
             helm: None,
+            handed_over: Ok(HashSet::new()),
+            superseded: None,
+            late,
             options,
             intents,
         })
@@ -209,12 +244,20 @@ impl<'a, W: Watches> Delivery<'a, W> {
     /// What `entry` needs. A conflict is noted, so that the other side can see if both want one change.
     fn need(&self, entry: &Entry, live: Option<&Observed>) -> Result<Need, Failure> {
         let intents = self.intents;
-        let need = decide::need(entry, live, &self.manager, |other| intents.agrees(other, entry));
+        let need = decide::need(entry, live, &self.manager, |other| {
+            live.is_some_and(|it| intents.agrees(other, entry, it))
+        });
         need.inspect_err(|failure| {
-            if failure.is("ObjectConflict") {
-                intents.note(&self.manager, entry);
+            if let Some(live) = live.filter(|_| failure.is("ObjectConflict")) {
+                intents.note(&self.manager, entry, live);
             }
         })
+    }
+
+    /// Keeps what `rendered` has made of Secrets out of all that is said from now on.
+    fn conceal(&mut self, rendered: &Rendered) {
+        self.options.secret_values |= rendered.reads_secrets;
+        self.cluster.secret_names().add(&rendered.taints.names);
     }
 
     fn remote<'r>(&'r self, kind: &'r Kind, id: &'r ObjectId) -> Remote<'r> {
@@ -272,7 +315,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
     }
 
     async fn store(&self, record: &mut Record) -> Result<(), Failure> {
-        (record.owner, record.left) = (self.owner.clone(), None);
+        (record.owner, record.left, record.renamed) = (self.owner.clone(), None, false);
         record.store(self.cluster, &self.record_id).await
     }
 }

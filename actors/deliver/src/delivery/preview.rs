@@ -11,15 +11,17 @@ use super::{
     bounded,
     decide::{Fate, Need, fate, may_recreate, need},
     mask::Mask,
+    preserve::preserve,
 };
 use crate::{
     Failure, Kind, Manifest, ObjectId, Observed,
-    fields::{REPLICAS, carry_over},
     helm_release::History,
+    job,
     object::CONTENT_ANNOTATION,
     record::{Entry, Record},
     remote::IMMUTABLE,
     render::Rendered,
+    taint,
 };
 
 /// For a [`Delivery`] that reads everything from the server.
@@ -65,10 +67,17 @@ impl Difference {
 impl<W: Watches> Delivery<'_, W> {
     /// The objects that would change if the record were to hold `rendered`; an empty one uninstalls.
     /// `secrets` are the Secret values of this release and of the last.
-    pub async fn preview(&self, rendered: &Rendered, secrets: &[Values]) -> Result<Vec<Difference>, Failure> {
+    pub async fn preview(
+        &mut self,
+        rendered: &Rendered,
+        secrets: &[Values],
+    ) -> Result<Vec<Difference>, Failure> {
+        self.conceal(rendered);
         let (mut manifests, nothing) =
             (self.place_all(&rendered.manifests, &defined(rendered)).await?, Record::default());
-        let (entries, _) = inventory(self.record.as_ref().unwrap_or(&nothing), rendered, &mut manifests, &[]);
+        let before = self.record.as_ref().unwrap_or(&nothing);
+        self.keep_existing(before, rendered, &mut manifests)?;
+        let (entries, _) = inventory(before, rendered, &mut manifests, &[]);
         let each = entries.iter().map(|entry| self.difference(entry, manifests.get(&entry.id)));
         let all = bounded(each.collect()).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         let mut all: Vec<_> = all.into_iter().flatten().collect();
@@ -83,8 +92,28 @@ impl<W: Watches> Delivery<'_, W> {
                 tidy(object, self.cluster.label());
             }
             let differs = it.action != "update" || it.before != it.after;
+            if let Some((entry, manifest)) =
+                entries.iter().find(|entry| entry.id == it.id).zip(manifests.get(&it.id))
+            {
+                let mut paths = entry.secret.clone();
+                // A record of format 1 does not say where its values went.
+                paths.extend(
+                    (before.has_secret_values() && !before.reads_secrets)
+                        .then(|| taint::EVERYWHERE.to_owned()),
+                );
+                let public = rendered.taints.of(&it.id).map(|it| it.public.clone());
+                let mut public = public.unwrap_or_else(|| taint::atoms(manifest).into_keys().collect());
+                // The chart may have left that to sower.
+                let namespace = ("/metadata/namespace".to_owned(), self.owner.namespace.clone());
+                public.insert(namespace);
+                for object in [&mut it.before, &mut it.after] {
+                    mask.hide_at(object, &paths, &public);
+                }
+            }
             mask.hide_change(&mut it.before, &mut it.after);
-            (it.id.name, it.note) = (mask.text(&it.id.name), it.note.as_ref().map(|it| mask.text(it)));
+            for text in [&mut it.id.name, &mut it.id.namespace].into_iter().chain(&mut it.note) {
+                *text = mask.text(&self.cluster.secret_names().conceal(text));
+            }
             differs
         });
         Ok(all)
@@ -212,7 +241,7 @@ impl<W: Watches> Delivery<'_, W> {
             }
             _ => {}
         }
-        let (body, before) = (body(manifest, entry, live.as_ref(), self.cluster.label()), json!(live));
+        let (body, before) = (self.body(&kind, manifest, entry, live.as_ref()).await?, json!(live));
         let (action, after) = match (remote.would_apply(&body, &self.manager).await, &live) {
             (Ok(after), None) => ("create", after.map_or(body, |it| json!(it))),
             (Ok(after), Some(_)) => ("update", json!(after)),
@@ -225,22 +254,27 @@ impl<W: Watches> Delivery<'_, W> {
         };
         Ok(Some(Difference { before, after, ..Difference::new(id, action, None) }))
     }
-}
-
-/// What would be applied for `manifest` over `live`.
-pub(super) fn body(manifest: &Manifest, entry: &Entry, live: Option<&DynamicObject>, label: &str) -> Value {
-    let mut body = manifest.marked(label, "");
-    if let Some(live) = live {
-        let scaled = Observed::new(&entry.id.kind, live).scaled.then_some(REPLICAS);
-        carry_over(&mut body, &json!(live), entry.ignore.iter().map(String::as_str).chain(scaled));
+    /// What would be applied for `manifest` over `live`.
+    pub(super) async fn body(
+        &self,
+        kind: &Kind,
+        manifest: &Manifest,
+        entry: &Entry,
+        live: Option<&DynamicObject>,
+    ) -> Result<Value, Failure> {
+        let mut body = manifest.marked(self.cluster.label(), "");
+        if let Some(live) = live {
+            preserve(&mut body, manifest, entry, live, self.unset_replicas(kind, manifest).await?.as_deref());
+        }
+        Ok(body)
     }
-    body
 }
 
 /// Takes out what the server and sower keep for themselves.
 pub(super) fn tidy(object: &mut Value, label: &str) {
     let own = names::SET_BY_SERVERS;
-    let annotations = [CONTENT_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"];
+    let annotations =
+        [CONTENT_ANNOTATION, job::TTL_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"];
     for (map, keys) in [
         ("", &["status"][..]),
         ("/metadata/labels", &[label]),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use kube::api::{DynamicObject, GroupVersionKind};
+use kube::api::{DynamicObject, GroupVersionKind, ListParams};
 use sower_proto::names;
 
 use super::{
@@ -11,7 +11,8 @@ use super::{
 };
 use crate::{
     Failure, Kind,
-    object::{CLAIM, CONTENT_ANNOTATION, KEPT, NAMESPACE, Stage},
+    object::{CONTENT_ANNOTATION, KEPT, NAMESPACE, Stage, VOLUME, may_be_deleted},
+    observed::applied_by,
     progress::Phase,
     record::{Entry, Record},
 };
@@ -35,12 +36,14 @@ impl<W: Watches> Delivery<'_, W> {
             }
             record.delete(self.cluster, &self.record_id).await?;
         }
-        self.watches.retain(&|_| false);
+        let removed = self.late.ids();
+        self.watches.retain(&|id| removed.contains(id));
         Ok(())
     }
 
     async fn remove_all(&self, record: &mut Record, kept: &mut Vec<String>) -> Result<(), Failure> {
         if record.progress.phase < Phase::BeforeRemoval {
+            self.await_hooks(record).await?;
             // What was never whole has nothing for its hooks to act on.
             let whole = record.progress.is_installed() && !record.progress.is_adopting();
             if record.progress.is_adopting() {
@@ -63,11 +66,12 @@ impl<W: Watches> Delivery<'_, W> {
             record.progress.enter(Phase::AfterRemoval);
         }
         self.run_hooks(record, Phase::AfterRemoval, Phase::Removed).await?;
-        self.prune(
-            &mut record.hooks.iter().map(|hook| Entry { content: None, ..hook.entry.clone() }).collect(),
-            kept,
-        )
-        .await
+        let left = record.hooks.iter().map(|hook| Entry {
+            content: None,
+            outlasts: hook.may_hold_keys(),
+            ..hook.entry.clone()
+        });
+        self.prune(&mut left.collect(), kept).await
     }
 
     /// Removes the unwanted objects of `inventory`, last stage first, and drops each once it is dealt with.
@@ -76,6 +80,11 @@ impl<W: Watches> Delivery<'_, W> {
         inventory: &mut Vec<Entry>,
         kept: &mut Vec<String>,
     ) -> Result<(), Failure> {
+        if let Err(unknown) = &self.handed_over
+            && inventory.iter().any(|it| it.content.is_none())
+        {
+            return Err(unknown.clone());
+        }
         // One object can be served under two groups, and a release may move from one to the other.
         let wanted: HashSet<_> = inventory
             .iter()
@@ -95,7 +104,7 @@ impl<W: Watches> Delivery<'_, W> {
             let mut unfinished = None;
             for (entry, result) in entries.into_iter().zip(results) {
                 match result {
-                    Ok(None) => {}
+                    Ok(None) => self.late.removed(&entry),
                     Ok(Some(why)) => {
                         kept.push(format!("{} ({why})", entry.id));
                         sheltering.insert(entry.id.namespace);
@@ -132,10 +141,15 @@ impl<W: Watches> Delivery<'_, W> {
             Fate::LetGo => return remote.let_go(&live, &self.manager).await.map(|()| None),
             Fate::Keep(why) => Some(why),
             _ if live.metadata.deletion_timestamp.is_some() => None,
-            Fate::DeleteIfUnused if self.in_use(entry, &live, sheltering).await? => {
-                Some("it still has objects")
+            _ if self.handed_over.as_ref().is_ok_and(|all| all.contains(&entry.id)) => {
+                Some("another add-on takes it over")
             }
-            Fate::DeleteIfUnused | Fate::Delete => remote.delete(&live).await.map(|()| None)?,
+            Fate::DeleteIfUnused if self.in_use(entry, &live, sheltering).await? => {
+                Some(if entry.id.kind.pair() == VOLUME { "its claim stays" } else { "it still has objects" })
+            }
+            Fate::DeleteIfUnused | Fate::Delete => {
+                self.delete(&kind, &entry.id, live.clone(), "Removing").await.map(|()| None)?
+            }
         };
         if kept.is_some() {
             if names::annotation(&live.metadata, CONTENT_ANNOTATION) != Some(KEPT) {
@@ -165,15 +179,25 @@ impl<W: Watches> Delivery<'_, W> {
         Err(Failure::passing(reason, format!("waiting for the deletion of {}{held_by}", entry.id)))
     }
 
-    /// Whether deleting a Namespace or a CRD would take along what is not this Installation's to delete.
+    /// Whether deleting a Namespace, a volume or a CRD would take along what is not this Installation's to delete.
     async fn in_use(
         &self,
         entry: &Entry,
         live: &DynamicObject,
         sheltering: &HashSet<String>,
     ) -> Result<bool, Failure> {
+        let (name, claims) = (&entry.id.name, Kind::claims());
+        if entry.id.kind.pair() == VOLUME {
+            let stays = |claim: &DynamicObject| {
+                let is_bound = claim.data["spec"]["volumeName"] == **name
+                    || live.data["spec"]["claimRef"]["uid"].as_str() == claim.metadata.uid.as_deref();
+                let annotation = |key: &str| names::annotation(&claim.metadata, key);
+                let goes_too = may_be_deleted(annotation) && applied_by(claim, &self.manager).is_some();
+                is_bound && claim.metadata.deletion_timestamp.is_none() && !goes_too
+            };
+            return Ok(self.cluster.list(&claims, "", &ListParams::default()).await?.iter().any(stays));
+        }
         if entry.id.kind.pair() == NAMESPACE {
-            let (name, claims) = (&entry.id.name, Kind::core(CLAIM.1, "persistentvolumeclaims", true));
             return Ok(sheltering.contains(name)
                 || self.cluster.has_any(&claims, Some(name)).await?
                 || Record::any_uses(self.cluster, name, &self.record_id).await?

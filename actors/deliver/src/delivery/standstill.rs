@@ -1,6 +1,6 @@
 //! Whether an Installation may act on the record that it finds. No I/O.
 
-use sower_proto::{Installation, Release, Standstill, digest, names};
+use sower_proto::{Installation, Release, Standstill, Values, digest, names};
 
 use super::{Delivery, Watches};
 use crate::{Left, Owner, progress::Phase, record::Record};
@@ -33,7 +33,7 @@ impl Known<'_> {
             *it == record.release
                 || it.reporter.is_some()
                 || it.object.as_ref().is_some_and(|it| it.once)
-                || (record.left == Some(Left::ByTheHub) && !is_own)
+                || ((record.left == Some(Left::ByTheHub) || record.renamed) && !is_own)
         };
         if is_wanted && spec.release.as_ref().is_some_and(is_harmless) {
             return false;
@@ -58,6 +58,27 @@ impl<W: Watches> Delivery<'_, W> {
             release: digest(&record.release),
             ejected,
         })
+    }
+
+    /// If the record's release is `release` but for the names of its snapshots: that release, and the digest of what its
+    /// snapshots held. Format 1 has no such digest.
+    pub fn under_other_snapshots(&self, release: &Release) -> Option<(&Release, Option<&str>)> {
+        let record =
+            self.record.as_ref().filter(|it| it.progress.phase <= Phase::Done && it.release != *release)?;
+        let [ours, theirs] = [release, &record.release].map(|it| {
+            let mut nameless = it.clone();
+            nameless.values_from.iter_mut().chain(&mut nameless.secrets).for_each(|it| it.snapshot.clear());
+            nameless
+        });
+        (ours == theirs).then_some((&record.release, record.secret_data.as_deref()))
+    }
+
+    /// Has the record hold `release`, whose snapshots have the same `values`. Nothing is rendered, and no hook runs.
+    pub fn rename_snapshots(&mut self, release: &Release, values: &[Values]) {
+        if let Some(record) = self.record {
+            (record.release, record.secret_data, record.unsaved) =
+                (release.clone(), Some(digest(&values)), true);
+        }
     }
 
     /// Whether the record is still the one that `standstill` is about.

@@ -4,10 +4,11 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use sower_proto::digest;
 
-use super::{Delivery, Watches, decide::may_recreate};
+use super::{Delivery, Watches, decide::may_recreate, preserve};
 use crate::{
     Failure, Kind, Manifest, Observed,
-    fields::{REPLICAS, carry_over, fingerprint},
+    fields::{carry_over, fingerprint, unite},
+    job,
     observed::applied_by,
     ownership,
     record::Entry,
@@ -23,6 +24,8 @@ pub(super) struct Written {
     pub(super) fields: Option<String>,
     /// False if only ignored fields had changed, and nothing was sent.
     pub(super) changed: bool,
+    /// The fields and versions that a CRD has kept, though its manifest lacks them.
+    pub(super) kept: Vec<String>,
 }
 
 impl<W: Watches> Delivery<'_, W> {
@@ -36,14 +39,15 @@ impl<W: Watches> Delivery<'_, W> {
     ) -> Result<Written, Failure> {
         let (remote, content) = (self.remote(kind, &entry.id), digest(manifest));
         let mut fresh = manifest.marked(self.cluster.label(), &content);
+        if entry.expires {
+            job::withhold_ttl(&mut fresh);
+        }
         let written = |object: &DynamicObject, changed| Written {
             observed: Observed::new(&entry.id.kind, object),
             content: content.clone(),
-            fields: applied_by(object, &self.manager).map(|claim| {
-                let whole = if entry.ignore.is_empty() { Value::Null } else { json!(object) };
-                fingerprint(claim, &whole, &entry.ignore)
-            }),
+            fields: self.fields(entry, object, &Value::Null),
             changed,
+            kept: Vec::new(),
         };
         let Some(live) = live else {
             if let Some(version) = gone_at {
@@ -63,22 +67,14 @@ impl<W: Watches> Delivery<'_, W> {
         let mut body = fresh.clone();
         // The decision was about this object, not about one that has taken its name since.
         body["metadata"]["uid"] = live.uid.clone().into();
-        let ignored: Vec<_> =
-            entry.ignore.iter().map(String::as_str).chain(live.scaled.then_some(REPLICAS)).collect();
-        if !ignored.is_empty()
-            && let Some(now) = remote.get().await?.filter(|now| now.metadata.uid.as_ref() == Some(&live.uid))
-        {
-            let found = written(&now, false);
-            let replicas_hold =
-                found.observed.claim(&self.manager).is_some_and(|it| it.holds_replicas) || live.scaled;
-            if found.observed.content == entry.content
-                && found.fields == entry.fields
-                && found.fields.is_some()
-                && (replicas_hold || !entry.replicas)
-            {
-                return Ok(found);
+        let (unset_replicas, mut kept) = (self.unset_replicas(kind, manifest).await?, Vec::new());
+        if preserve::is_due(manifest, entry, live, unset_replicas.as_deref()) {
+            let now = remote.get().await?.filter(|now| now.metadata.uid.as_ref() == Some(&live.uid));
+            let now = now.ok_or_else(|| overtaken(entry))?;
+            if self.is_intact(entry, manifest, &now) {
+                return Ok(Written { fields: entry.fields.clone(), ..written(&now, false) });
             }
-            carry_over(&mut body, &json!(now), ignored);
+            kept = preserve::preserve(&mut body, manifest, entry, &now, unset_replicas.as_deref());
             body["metadata"]["resourceVersion"] = json!(now.metadata.resource_version);
         }
         let repairs = entry.fields.is_some();
@@ -88,21 +84,46 @@ impl<W: Watches> Delivery<'_, W> {
         };
         let applied = match applied {
             Err(failure) if failure.is("Rejected") && repairs => {
-                body["metadata"].as_object_mut().map(|metadata| metadata.remove("resourceVersion"));
-                remote.overwrite(&body, &self.manager).await?
+                let now = remote
+                    .get()
+                    .await?
+                    .filter(|it| Observed::new(&entry.id.kind, it).content == live.content);
+                let version = now.ok_or_else(|| overtaken(entry))?.metadata.resource_version;
+                if body["metadata"]["resourceVersion"].is_null() {
+                    body["metadata"]["resourceVersion"] = json!(version);
+                }
+                remote.overwrite(body, &self.manager).await?
             }
-            Err(failure) if failure.is(IMMUTABLE) => {
-                self.recreate(kind, entry, manifest, &fresh, live).await?.ok_or(failure)?
-            }
+            Err(failure) if failure.is(IMMUTABLE) => self
+                .recreate(kind, entry, manifest, fresh, live, unset_replicas.as_deref())
+                .await?
+                .ok_or(failure)?,
             applied => applied?,
         };
-        if entry.adopting {
-            return Ok(written(
-                &remote.reassign(applied, |all| ownership::own_alone(all, &self.manager)).await?,
-                true,
-            ));
+        let applied = match entry.adopting {
+            true => remote.reassign(applied, |all| ownership::own_alone(all, &self.manager)).await?,
+            false => applied,
+        };
+        Ok(Written { kept, ..written(&applied, true) })
+    }
+
+    /// The digest of the fields that we have applied to `object` and of `more`, the ignored ones aside.
+    fn fields(&self, entry: &Entry, object: &DynamicObject, more: &Value) -> Option<String> {
+        let mut claim = applied_by(object, &self.manager)?.clone();
+        unite(&mut claim, more);
+        let whole = if entry.ignore.is_empty() { Value::Null } else { json!(object) };
+        Some(fingerprint(&claim, &whole, &entry.ignore))
+    }
+
+    /// Whether others have changed only what is left to them.
+    fn is_intact(&self, entry: &Entry, manifest: &Manifest, live: &DynamicObject) -> bool {
+        let (observed, mut filled) = (Observed::new(&entry.id.kind, live), json!({}));
+        for (map, key) in preserve::filled(manifest, live) {
+            filled[format!("f:{map}")][format!("f:{key}")] = json!({});
         }
-        Ok(written(&applied, true))
+        observed.content == entry.content
+            && observed.claim(&self.manager).is_some_and(|it| observed.has_replicas_of(it) || !entry.replicas)
+            && [Value::Null, filled].iter().any(|more| self.fields(entry, live, more) == entry.fields)
     }
 
     /// Takes the fields of the tools that have deployed the object so far, and gives it as it then is.
@@ -121,18 +142,28 @@ impl<W: Watches> Delivery<'_, W> {
         kind: &Kind,
         entry: &Entry,
         manifest: &Manifest,
-        body: &Value,
+        mut body: Value,
         observed: &Observed,
+        unset_replicas: Option<&str>,
     ) -> Result<Option<DynamicObject>, Failure> {
         let remote = self.remote(kind, &entry.id);
         let live = remote.get().await?.filter(|live| live.metadata.uid.as_ref() == Some(&observed.uid));
         let Some(live) = live.filter(|live| may_recreate(entry, manifest, live, &self.manager)) else {
             return Ok(None);
         };
+        // It is made anew for one field, and keeps its size and what others have filled in.
+        let filled: Vec<_> =
+            preserve::filled(manifest, &live).map(|(map, key)| format!("/{map}/{key}")).collect();
+        let replicas = observed.scaled.as_deref().or(unset_replicas);
+        carry_over(&mut body, &json!(live), filled.iter().map(String::as_str).chain(replicas));
         // A manifest that is wrong in another way too must not cost the object.
-        remote.would_create(body).await?;
-        remote.delete(&live).await?;
+        remote.would_create(&body).await?;
+        self.delete(kind, &entry.id, live.clone(), "Recreating").await?;
         self.await_deletion(kind, entry, &live, "Recreating").await?;
-        remote.apply(body, &self.manager, false).await.map(Some)
+        remote.apply(&body, &self.manager, false).await.map(Some)
     }
+}
+
+fn overtaken(entry: &Entry) -> Failure {
+    Failure::passing("RequestFailed", format!("{} has changed since it was read", entry.id))
 }

@@ -17,6 +17,19 @@ pub(crate) enum Health {
 
 use Health::{Failed, Healthy, Progressing};
 
+impl Health {
+    /// The same, without the controller's words.
+    pub(crate) fn withheld(self) -> Self {
+        let why = |state| format!("{state}; its own words are withheld, as they may quote a Secret");
+        match self {
+            Healthy => Healthy,
+            Progressing(_) => Progressing(why("it is not ready")),
+            Self::Warning(_) => Self::Warning(why("it has a warning")),
+            Failed(_) => Failed(why("it has failed")),
+        }
+    }
+}
+
 /// `body` is the object without its metadata.
 pub(crate) fn health(kind: &GroupKind, generation: Option<i64>, body: &Value) -> Health {
     let object = Object(body);

@@ -1,12 +1,15 @@
 //! Turns a package into objects.
 
 mod chart;
+mod decoy;
 mod growth;
 mod helm;
 mod launcher;
+mod lookup;
 mod patch;
 mod redact;
 mod renderer;
+mod run;
 mod values;
 mod window;
 
@@ -23,10 +26,11 @@ pub use self::{
     launcher::launch_helm_if_asked,
     renderer::{Order, Renderer},
 };
-use crate::{Failure, Manifest, gzip, health, hook, limits, yaml};
+use crate::{Failure, Manifest, ObjectId, gzip, health, hook, limits, taint::Taints, yaml};
 
 /// The objects of one release on one seed.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Rendered {
     pub(crate) manifests: Vec<Manifest>,
     pub(crate) hooks: Vec<Manifest>,
@@ -42,6 +46,14 @@ pub struct Rendered {
     pub(crate) once: bool,
     /// What the Secrets that the chart has looked up hold.
     pub(crate) looked_up: Vec<String>,
+    /// Whether the chart was given values from a Secret, or has looked one up.
+    pub(crate) reads_secrets: bool,
+    /// What of it may not be shown.
+    pub(crate) taints: Taints,
+    /// The digest of what its snapshots hold, if it has any.
+    pub(crate) secret_data: Option<String>,
+    /// Objects that the chart has left out only because they exist. They stay as the last release had them.
+    pub(crate) existing: Vec<ObjectId>,
 }
 
 /// What a sound package holds.
@@ -160,6 +172,22 @@ impl Rendered {
     /// Whether a second render would differ.
     pub fn makes_things_up(&self) -> bool {
         !self.repeatable
+    }
+
+    /// Whether it has the object `id`, when it is installed in `namespace`.
+    pub fn ships(&self, id: &ObjectId, namespace: &str) -> bool {
+        self.manifests.iter().any(|it| it.is(id, namespace))
+    }
+
+    /// Takes all in which it differs from `other`, a second render, to be secret. A chart makes up passwords.
+    pub fn conceal_made_up(&mut self, other: &Self) {
+        self.compare(Some(other));
+    }
+
+    fn compare(&mut self, decoy: Option<&Self>) {
+        let real: Vec<_> = self.manifests.iter().chain(&self.hooks).collect();
+        let decoys = decoy.map(|it| it.manifests.iter().chain(&it.hooks).collect::<Vec<_>>());
+        self.taints.compare(&real, decoys.as_deref());
     }
 
     /// Of a chart, the objects that are annotated so are hooks.

@@ -6,27 +6,23 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kube::Client;
 use parking_lot::Mutex;
 use sower_proto::{PackageRevisionSpec, Patch, Release, Values, digest};
 
 use super::{
-    Content, Helm, Rendered, expand,
-    growth::Growth,
+    Content, Helm, Rendered,
     helm::{self, Job},
-    invalid, objects, patch,
-    redact::{redact, strings},
-    refused, values,
+    lookup::View,
+    run::{FAILED, Run, finish},
     window::Window,
 };
 use crate::{
-    Capabilities, Failure, Owner,
+    Capabilities, Cluster, Failure, Owner, SecretNames,
     hook::{self, Hook},
     limits, off_thread,
     record::{Entry, Objects},
 };
 
-const FAILED: &str = "RenderFailed";
 /// A render is kept for the seeds that follow in the same rollout, not for good.
 const KEPT: usize = 24;
 const KEPT_FOR: Duration = Duration::from_mins(5);
@@ -110,18 +106,20 @@ impl Renderer {
         &self,
         revision: &PackageRevisionSpec,
         order: &Order<'_>,
-        seed: &Client,
+        seed: &Cluster,
     ) -> Result<Arc<Rendered>, Failure> {
+        let run = Run { helm: &self.helm, revision, order, window: None };
         // Others with these inputs wait here. Nothing under this lock asks a seed, so none can hang it.
         let slot = self.slot(order);
         let mut found = slot.lock().await;
         if found.as_ref().is_none_or(|it| matches!(it, Found::TooSlow(..)) && it.result().is_none()) {
             let window = Window::new(order.capabilities, None);
-            let first = self.once(revision, order, Some(&window)).await;
+            let run = Run { window: Some(&window), ..run };
+            let first = run.render().await;
             if window.was_asked() {
                 *found = Some(Found::PerSeed);
             } else {
-                let result = self.compare(first, revision, order, &window).await;
+                let result = compare(first, run).await;
                 *found = match &result {
                     Ok(rendered) if rendered.repeatable => Some(Found::Repeatable(rendered.clone())),
                     Ok(_) => Some(Found::PerSeed),
@@ -140,77 +138,16 @@ impl Renderer {
             return result;
         }
         drop(found);
-        let window = Window::new(order.capabilities, Some(seed.clone()));
-        let rendered = self.once(revision, order, Some(&window)).await;
+        let (owner, manager) = (order.owner.clone(), seed.manager(&order.owner.namespace, &order.owner.name));
+        let view = View { owner, manager, decoy: None, hidden: Vec::new() };
+        let window = Window::new(order.capabilities, Some((seed.client().clone(), view)));
+        let run = Run { window: Some(&window), ..run };
+        let rendered = run.render().await;
         // A chart that could not read its password would make up a new one.
-        window
-            .failure()
-            .map_or(rendered.map(|it| Arc::new(Rendered { looked_up: window.secrets(), ..it })), Err)
-    }
-
-    /// Finds out whether a render that looked nothing up is repeatable, by making it again.
-    async fn compare(
-        &self,
-        first: Result<Rendered, Failure>,
-        revision: &PackageRevisionSpec,
-        order: &Order<'_>,
-        window: &Window,
-    ) -> Result<Arc<Rendered>, Failure> {
-        let first = first?;
-        let repeatable = revision.content.source.helm.is_none()
-            || self.once(revision, order, Some(window)).await? == first;
-        Ok(Arc::new(Rendered { repeatable, ..first }))
-    }
-
-    async fn once(
-        &self,
-        revision: &PackageRevisionSpec,
-        order: &Order<'_>,
-        window: Option<&Window>,
-    ) -> Result<Rendered, Failure> {
-        let (package, release) = (&revision.content, order.release);
-        let rendered = async {
-            let (text, is_chart) = match Content::of(package, revision.fetched.as_ref())? {
-                Content::Manifests(text) => (text, false),
-                Content::Chart(archive) => {
-                    let values = &values::layers(package, release, order.secret_values).map_err(invalid)?;
-                    let (name, namespace) = (&*order.owner.name, &*order.owner.namespace);
-                    let job = Job { archive: &archive, values, name, namespace, upgrade: order.upgrade };
-                    (self.helm.template(&job, window).await?, true)
-                }
-            };
-            let (patches, substitutions, namespace) =
-                (package.patches.clone(), release.substitutions.clone(), order.owner.namespace.clone());
-            let mut rendered =
-                off_thread(move || finish(&text, is_chart, &patches, &substitutions, &namespace)).await?;
-            let copies = values::copies(package, release, order.secret_values).map_err(invalid)?;
-            rendered.copies = copies.iter().map(|it| it.id().name).collect();
-            rendered.manifests.extend(copies);
-            Ok::<_, Failure>(rendered)
-        };
-        match rendered.await {
-            Ok(rendered) => {
-                Ok(Rendered { ignore: package.ignore.clone(), health: package.health.clone(), ..rendered })
-            }
-            Err(failure) if failure.is("InvalidPackage") => {
-                let mut secrets = window.map(Window::secrets).unwrap_or_default();
-                let given = order.secret_values.iter().chain([
-                    &package.values,
-                    &release.values,
-                    &release.seed_values,
-                ]);
-                let given = given.chain(package.overlays.iter().map(|it| &it.values));
-                for value in given.flat_map(|it| it.0.values()) {
-                    strings(value, &mut secrets);
-                }
-                let (package, why) = (&release.package, redact(&failure.0.message, &secrets));
-                Err(Failure::stalled(
-                    FAILED,
-                    format!("Package {package} does not render: {why}; correct it or its values"),
-                ))
-            }
-            Err(failure) => Err(failure),
-        }
+        let mut rendered = window.failure().map_or(rendered, Err)?;
+        run.find_existing(&mut rendered).await?;
+        run.trace_secrets(&mut rendered).await?;
+        Ok(Arc::new(rendered))
     }
 
     /// The hooks that would run at `events`, in order, as in "pre-upgrade Job migrate". No seed is asked, so
@@ -224,7 +161,12 @@ impl Renderer {
         if revision.content.source.helm.is_none() {
             return Ok(Vec::new());
         }
-        let mut hooks = self.once(revision, order, None).await?.hooks;
+        let (run, secret_names) =
+            (Run { helm: &self.helm, revision, order, window: None }, SecretNames::default());
+        let mut rendered = run.render().await?;
+        run.trace_secrets(&mut rendered).await?;
+        secret_names.add(&rendered.taints.names);
+        let mut hooks = rendered.hooks;
         hook::sort(&mut hooks);
         let hooks: Vec<_> =
             hooks.iter().map(|it| Hook::new(Entry { id: it.id(), ..Entry::default() }, it)).collect();
@@ -233,9 +175,7 @@ impl Renderer {
             due.map(|it| format!("{event} {} {}", it.entry.id.kind.kind, it.entry.id.name))
                 .collect::<Vec<_>>()
         };
-        let mut secrets = Vec::new();
-        order.secret_values.iter().flat_map(|it| it.0.values()).for_each(|it| strings(it, &mut secrets));
-        Ok(events.iter().flat_map(at).map(|it| redact(&it, &secrets)).collect())
+        Ok(events.iter().flat_map(at).map(|it| secret_names.conceal(&it)).collect())
     }
 
     /// Renders a package once without a seed, and refuses it if it passes a limit. Other faults are let
@@ -292,18 +232,10 @@ impl Renderer {
     }
 }
 
-/// The objects in `text`, with their placeholders replaced and `patches` applied.
-fn finish(
-    text: &str,
-    is_chart: bool,
-    patches: &[Patch],
-    substitutions: &Values,
-    namespace: &str,
-) -> Result<Rendered, Failure> {
-    let (mut objects, mut growth) = (objects(text)?, Growth::default());
-    for object in objects.iter_mut().filter(|_| !is_chart) {
-        *object = expand(object, substitutions, &mut growth).map_err(refused)?;
-    }
-    patch::apply(&mut objects, patches, substitutions, namespace, &mut growth).map_err(refused)?;
-    Rendered::new(objects, is_chart)
+/// Finds out whether `first`, a render that looked nothing up, is repeatable, by making it again.
+async fn compare(first: Result<Rendered, Failure>, run: Run<'_>) -> Result<Arc<Rendered>, Failure> {
+    let mut first = first?;
+    first.repeatable = run.revision.content.source.helm.is_none() || run.render().await? == first;
+    run.trace_secrets(&mut first).await?;
+    Ok(Arc::new(first))
 }

@@ -5,7 +5,6 @@
 
 use std::{convert::Infallible, io, net::Ipv4Addr, sync::Arc, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
 use http_body_util::Full;
@@ -16,6 +15,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet};
 
+use super::lookup::{Shown, View};
 use crate::{Capabilities, Failure, failure::status};
 
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(10);
@@ -26,22 +26,35 @@ pub(super) struct Window(Arc<Inner>);
 
 struct Inner {
     /// Without it, every lookup finds nothing.
-    seed: Option<Client>,
+    seed: Option<(Client, View)>,
     state: Mutex<State>,
 }
 
 struct State {
     capabilities: Capabilities,
     asked: bool,
-    secrets: Vec<String>,
+    shown: Shown,
     failure: Option<Failure>,
 }
 
 impl Window {
-    pub(super) fn new(capabilities: &Capabilities, seed: Option<Client>) -> Self {
-        let state =
-            State { capabilities: capabilities.clone(), asked: false, secrets: Vec::new(), failure: None };
+    pub(super) fn new(capabilities: &Capabilities, seed: Option<(Client, View)>) -> Self {
+        let state = State {
+            capabilities: capabilities.clone(),
+            asked: false,
+            shown: Shown::default(),
+            failure: None,
+        };
         Self(Arc::new(Inner { seed, state: Mutex::new(state) }))
+    }
+
+    /// One for another render, whose view is this one's after `change`.
+    pub(super) fn again(&self, change: impl FnOnce(&mut View)) -> Self {
+        let mut seed = self.0.seed.clone();
+        if let Some((_, view)) = &mut seed {
+            change(view);
+        }
+        Self::new(&self.0.state.lock().capabilities, seed)
     }
 
     /// Whether the chart has called `lookup`.
@@ -49,9 +62,9 @@ impl Window {
         self.0.state.lock().asked
     }
 
-    /// The values of the Secrets that it has read.
-    pub(super) fn secrets(&self) -> Vec<String> {
-        self.0.state.lock().secrets.clone()
+    /// What it has found that way.
+    pub(super) fn shown(&self) -> Shown {
+        self.0.state.lock().shown.clone()
     }
 
     /// A request that the seed did not answer.
@@ -102,15 +115,16 @@ impl Window {
                 _ => return refusal(StatusCode::NOT_FOUND),
             }
         }
-        let (Some(seed), Ok(request)) = (&self.0.seed, Request::get(&target).body(Vec::new())) else {
+        let (Some((seed, view)), Ok(request)) = (&self.0.seed, Request::get(&target).body(Vec::new())) else {
             return refusal(StatusCode::NOT_FOUND);
         };
         let failure = match tokio::time::timeout(LOOKUP_DEADLINE, seed.request::<Value>(request)).await {
             Ok(Ok(found)) => {
-                if path.contains("/secrets") {
-                    self.0.state.lock().secrets.extend(secret_values(&found));
-                }
-                return respond(StatusCode::OK, "application/json", &found);
+                let shown = view.show(found, &mut self.0.state.lock().shown);
+                return shown.map_or_else(
+                    || refusal(StatusCode::NOT_FOUND),
+                    |it| respond(StatusCode::OK, "application/json", &it),
+                );
             }
             Ok(Err(error)) if status(&error).is_some_and(|it| it.code == 404) => {
                 return refusal(StatusCode::NOT_FOUND);
@@ -127,15 +141,6 @@ impl Window {
 fn path_below<B>(request: &Request<B>, prefix: &str) -> Option<String> {
     let target = request.uri().path_and_query()?.as_str().strip_prefix(prefix)?;
     (request.method() == Method::GET && target.starts_with('/')).then(|| target.to_owned())
-}
-
-fn secret_values(found: &Value) -> Vec<String> {
-    let secrets = found["items"].as_array().map_or(std::slice::from_ref(found), Vec::as_slice);
-    let encoded =
-        secrets.iter().filter_map(|secret| secret["data"].as_object()).flat_map(|data| data.values());
-    encoded
-        .filter_map(|value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok())
-        .collect()
 }
 
 fn refusal(code: StatusCode) -> Response<Full<Bytes>> {

@@ -54,7 +54,7 @@ impl Audience for Shown {
                 state.index.installations.all().find_map(|it| it.spec.release.as_ref()?.reporter.clone());
             state.index.listener = reporter;
         }
-        if !matches!(news, News::Inquiry(_)) {
+        if !matches!(news, News::Inquiry(_) | News::Loss(_)) {
             self.version.send_modify(|it| *it += 1);
         }
     }

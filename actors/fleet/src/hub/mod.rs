@@ -20,8 +20,8 @@ use std::{
 use jiff::Timestamp;
 use kube::{Client, Resource};
 use parking_lot::RwLock;
-use sower_plan::{Entry, Index};
-use sower_proto::{ObjectMeta, condition::Verdict, push::Reporter};
+use sower_plan::{Definitions, Entry, Index};
+use sower_proto::{ObjectMeta, Time, condition::Verdict, push::Reporter};
 use sower_runtime::{Cause, Limiter, trace};
 use tokio::sync::watch;
 
@@ -113,6 +113,14 @@ impl Hub {
     /// Returns whether that is a change.
     pub(crate) fn set_listener(&self, listener: Reporter) -> bool {
         self.state.write().index.listener.replace(listener.clone()) != Some(listener)
+    }
+
+    pub(crate) fn definitions(&self) -> Definitions {
+        self.state.read().index.definitions.clone()
+    }
+
+    pub(crate) fn set_definition(&self, kind: &str, made_at: Option<Time>) {
+        self.state.write().index.definitions.0.insert(kind.to_owned(), made_at);
     }
 
     pub(crate) fn secret(&self, name: &str) -> Option<Arc<ObjectMeta>> {

@@ -37,6 +37,8 @@ pub(crate) enum News {
     Read,
     /// The hub has refused a list, or no longer does.
     Access(&'static str),
+    /// An object of this kind is going, or its watch has broken. Either may be because its CRD was deleted.
+    Loss(&'static str),
     Inquiry(Box<Change<PartialObjectMeta<Inquiry>>>),
 }
 
@@ -131,6 +133,14 @@ fn take<K: Resource<DynamicType = ()>, T>(
             origin.unwrap_or_default(),
         )
     };
+    let is_loss = match &change {
+        Change::Applied(object) => object.meta().deletion_timestamp.is_some(),
+        Change::Deleted(_) | Change::Failed(_) => true,
+        Change::Synced => false,
+    };
+    if is_loss {
+        to.hear(&mut hub.state.write(), News::Loss(kind));
+    }
     let ((name, version, origin), now) = match change {
         Change::Applied(object) => {
             let identity = identify(object.meta(), object.0.as_ref().ok().and_then(status_trace), true);

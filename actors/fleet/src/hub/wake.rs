@@ -48,6 +48,9 @@ impl Audience for Shared {
                 wake.registrations.named.extend(index.registrations.keys().cloned());
                 send(self, index, wake, || Cause::observed(why));
             }
+            News::Loss(kind) => {
+                self.definitions.wake(kind, &Cause::untraced("its CRD may have been deleted"));
+            }
             News::Inquiry(change) if self.is_unnamed() => inquiry(&self.inquiries, *change),
             News::Inquiry(_) => {}
         }

@@ -53,6 +53,7 @@ impl ActorType for Watcher {
         {
             let (mut state, mut index) = (hub.state.write(), Index::new(namespace));
             (index.listener, index.secrets) = (state.index.listener.take(), Some(Secrets::default()));
+            index.definitions = std::mem::take(&mut state.index.definitions);
             index.added = hub.sources.iter().map(|it| (it.kind(), Store::new())).collect();
             *state = State { index, ..State::default() };
         }

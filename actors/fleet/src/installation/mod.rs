@@ -1,6 +1,7 @@
 //! The actor for an Installation. It lives only while there is work, and makes no choices about what belongs.
 
 mod eject;
+mod handover;
 mod purge;
 mod release;
 mod report;
@@ -16,7 +17,7 @@ use std::{
 use anyhow::Context;
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use sower_deliver::{Cluster, Delivery, Failure, Intents, Known, Memory, Options, Owner, Watches};
+use sower_deliver::{Cluster, Delivery, Failure, Intents, Known, Memory, Options, Outcome, Owner};
 use sower_plan::{Entry, summary};
 use sower_proto::{Installation, Seed, condition::Verdict, digest, names};
 use sower_runtime::{ActorType, Crash, Limiter, Next, Pass};
@@ -90,14 +91,17 @@ impl ActorType for Installations {
         let following = self.watches.of(name);
         let mut memory = self.memories.lock().remove(name).unwrap_or_default();
         let Some(installation) = found else {
-            following.retain(&|_| false);
             self.census.keep_following(name, &[]);
-            return Ok(Next::Stop);
+            return self
+                .cluster
+                .secret_names()
+                .out_of_spans(Box::pin(self.after_the_end(name, &following, memory)))
+                .await;
         };
         installation.spec.package().inspect(|package| metrics::tag("sower.package", package));
         // Boxed, so that those that wait for a turn are small.
-        let next =
-            Box::pin(self.work(&installation, pass.scope().epoch(), &following, &mut memory, attempt)).await;
+        let work = Box::pin(self.work(&installation, pass.scope().epoch(), &following, &mut memory, attempt));
+        let next = self.cluster.secret_names().out_of_spans(work).await;
         self.memories.lock().insert(name.to_owned(), memory);
         unless_stale(next)
     }
@@ -216,6 +220,7 @@ impl Installations {
         if let Err(failure) = self.eject_if_due(installation, &mut delivery).await {
             return self.report(installation, Some(failure), None, &Seen::default()).await;
         }
+        self.recognize_snapshots(installation, &mut delivery).await;
         let standstill = delivery.standstill(Known(installation));
         let confirmed = names::annotation(&installation.metadata, names::CONFIRMED_ANNOTATION);
         let is_ejected = names::is_set(&installation.metadata, names::EJECT_ANNOTATION)
@@ -231,19 +236,40 @@ impl Installations {
             return self.uninstall(installation, Some(delivery)).await;
         }
         let is_new = hold.is_none() && installation.spec.release.iter().any(|it| !delivery.holds(it));
-        let refusal = match hold.clone().filter(|_| going) {
+        let (mut refusal, mut outcome) =
+            self.advance(installation, hold.clone(), &mut delivery, attempt).await;
+        match self.take_over(installation, intents, &mut attempt.since).await {
+            Ok(true) => (refusal, outcome) = self.advance(installation, hold, &mut delivery, attempt).await,
+            Ok(false) => {}
+            Err(wait) => refusal = refusal.filter(|it| !it.is("ObjectConflict")).or(Some(wait)),
+        }
+        let refusal = refusal.or(delivery.remove_latecomers(!self.pushes).await.err());
+        let standstill = standstill.filter(|it| delivery.is_at(it));
+        let seen =
+            Seen { intents: intents.noted(), is_new, standstill, ..self.seen(installation, &delivery).await };
+        self.report(installation, refusal, outcome, &seen).await
+    }
+
+    /// Takes on the release that is due, and brings the seed to the record. Also gives why a release was not taken on.
+    async fn advance(
+        &self,
+        installation: &Installation,
+        hold: Option<Verdict>,
+        delivery: &mut Delivery<'_, Following<'_>>,
+        attempt: &mut Attempt,
+    ) -> (Option<Failure>, Option<Outcome>) {
+        let refusal = match hold.clone().filter(|_| is_going(installation)) {
             Some(hold) => Some(Failure(hold)),
-            None => self.take_on(installation, hold, &mut delivery, attempt).await.err(),
+            None => self.take_on(installation, hold, delivery, attempt).await.err(),
         };
+        let leaving = delivery.leaving(false);
+        delivery.leave(self.awaited_by_others(installation, &leaving, &mut attempt.since).await);
         // Whatever became of a new release, the one in the record is kept in repair.
         let outcome = delivery.converge().instrument(span("apply", installation)).await;
         if outcome.as_ref().is_some_and(|outcome| outcome.apis_changed) {
             self.watches.apis_changed();
         }
-        let standstill = standstill.filter(|it| delivery.is_at(it));
-        let seen =
-            Seen { intents: intents.noted(), is_new, standstill, ..self.seen(installation, &delivery).await };
-        self.report(installation, refusal, outcome, &seen).await
+        (refusal, outcome)
     }
 
     /// Asks the hub whether the seed is still this replica's. It can be, under a record of a later epoch, if
@@ -311,6 +337,7 @@ fn options(Installation { metadata, spec, status }: &Installation) -> Options {
         retain: spec.retain,
         rollback: spec.is_rolled_back(),
         secret_values: spec.releases().any(|it| !it.values_from.is_empty()),
+        takes_claims_along: spec.consumer.is_some(),
         render_anew: names::annotation(metadata, names::CONFIRMED_ANNOTATION) == Some("render"),
     }
 }

@@ -14,7 +14,7 @@ use sower_proto::{
 };
 use sower_runtime::{Cause, Next, trace};
 
-use super::Installations;
+use super::{Installations, handover};
 use crate::{
     announcement::News,
     hub::{Severity, Stale},
@@ -95,7 +95,8 @@ impl Installations {
             }
             None => {}
         }
-        let applied = refusal.map_or(applied, |Failure(verdict)| verdict);
+        let [Failure(applied), Failure(healthy)] =
+            [refusal.unwrap_or(Failure(applied)), Failure(healthy)].map(|it| self.conceal(it));
         let overall = match (applied.phase, healthy.phase) {
             _ if applied.reason == Standstill::EJECTED => applied.clone(),
             (Phase::Ready, Phase::Ready) => Verdict::ready("Installed", &applied.message),
@@ -147,10 +148,20 @@ impl Installations {
             Failure(applied) if applied.phase == Phase::Ready => Ok(timer.map_or(Next::Stop, Next::After)),
             // The timer is for a watch that is refused.
             failure if failure.is_waiting() || WAITS.iter().any(|reason| failure.is(reason)) => {
-                Ok(Next::After(timer.unwrap_or(Duration::MAX).min(Duration::from_mins(1))))
+                let longest = if failure.is(Failure::HANDING_OVER) {
+                    handover::AGAIN_IN
+                } else {
+                    Duration::from_mins(1)
+                };
+                Ok(Next::After(timer.unwrap_or(Duration::MAX).min(longest)))
             }
             failure => Err(failure.into()),
         }
+    }
+
+    /// `failure`, without the names that were made from Secrets.
+    pub(super) fn conceal(&self, Failure(verdict): Failure) -> Failure {
+        Failure(Verdict { message: self.cluster.secret_names().conceal(&verdict.message), ..verdict })
     }
 
     /// Whether consumers are to be told of it. If there is nobody to tell, `status` is brought up to date instead.
@@ -195,7 +206,10 @@ impl Installations {
             [("DriftRepaired", "restored", &repaired), ("Kept", "left in place", &outcome.kept)]
         {
             if !objects.is_empty() {
-                let news = Verdict::ready(reason, format!("{what}: {}", objects.join(", ")));
+                let news = Verdict::ready(
+                    reason,
+                    format!("{what}: {}", self.cluster.secret_names().conceal(&objects.join(", "))),
+                );
                 self.shared
                     .hub
                     .announce::<Installation>(&installation.metadata, Severity::Normal, &news)

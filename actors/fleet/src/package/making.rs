@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
+use sower_plan::PackageInfo;
 use sower_proto::{Package, condition::Verdict};
 use sower_runtime::Cause;
 use tokio::{
@@ -53,7 +54,7 @@ impl Making {
 /// What `package` says meanwhile.
 pub(super) fn under_way(package: &Package) -> Verdict {
     match package.spec.source.access() {
-        Some(_) => Verdict::reconciling("Fetching", "it is fetching its source and checking it"),
-        None => Verdict::reconciling("Checking", "it is being rendered once, to check it"),
+        Some(_) => Verdict::reconciling(PackageInfo::FETCHING, "it is fetching its source and checking it"),
+        None => Verdict::reconciling(PackageInfo::CHECKING, "it is being rendered once, to check it"),
     }
 }

@@ -3,6 +3,7 @@
 mod collect;
 mod gate;
 mod making;
+pub(crate) mod naming;
 pub(crate) mod snapshot;
 pub(crate) mod values;
 
@@ -215,7 +216,7 @@ impl Packages {
             false => "take it out of the Configurations and other sources that name it".to_owned(),
         };
         let message = format!(
-            "the deletion waits for the Installations that use it, {} in all, such as {first}; {fix}",
+            "the deletion waits for the Installations that use it, {} in all, such as {first}; to keep the Package, run `sower restore package {name}`; otherwise {fix}",
             users.len()
         );
         hub.report_by_name::<Package>(name, &Verdict::reconciling("InUse", message)).await

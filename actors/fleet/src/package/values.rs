@@ -13,6 +13,7 @@ use sower_deliver::{Failure, explain, yaml};
 use sower_plan::{Index, Secrets, ValuesSource};
 use sower_proto::{ObjectMeta, Release, Values, condition::Verdict, digest, names};
 
+use super::naming::SnapshotKey;
 use crate::{Shared, hub::origin, listener, mesh};
 
 const KEY: &str = "values.json";
@@ -33,14 +34,21 @@ pub(super) async fn snapshot(shared: &Shared, package: &str) -> anyhow::Result<(
                 .collect::<Vec<_>>(),
         )
     });
-    let each = due.flatten().unwrap_or_default().into_iter().map(|source| async move {
+    let Some(due) = due.flatten().filter(|it| !it.is_empty()) else { return Ok(()) };
+    let key = &SnapshotKey::keep(&api(shared)).await?;
+    let each = due.into_iter().map(|source| async move {
         let _turn = shared.hub_writes.acquire(&format!("package/{package}")).await;
-        snapshot_one(shared, package, source).await
+        snapshot_one(shared, package, source, key).await
     });
     futures::future::join_all(each).await.into_iter().collect()
 }
 
-async fn snapshot_one(shared: &Shared, package: &str, source: ValuesSource) -> anyhow::Result<()> {
+async fn snapshot_one(
+    shared: &Shared,
+    package: &str,
+    source: ValuesSource,
+    key: &SnapshotKey,
+) -> anyhow::Result<()> {
     // The server's own words could quote the data.
     let failed = |error: kube::Error| match &error {
         kube::Error::Api(status) => {
@@ -53,7 +61,8 @@ async fn snapshot_one(shared: &Shared, package: &str, source: ValuesSource) -> a
     let Some(found) = found.filter(|it| it.resource_version().as_ref() == Some(&source.version)) else {
         return Ok(());
     };
-    let mut snapshot = values_snapshot(package, &source, &found);
+    let mut snapshot =
+        values_snapshot(package, &source, &found, key, |name| shared.hub.secret(name).is_some());
     let name = snapshot.name_any();
     origin::carry(&mut snapshot.metadata);
     let params = PatchParams::apply(names::MANAGER).force();
@@ -62,13 +71,23 @@ async fn snapshot_one(shared: &Shared, package: &str, source: ValuesSource) -> a
     Ok(())
 }
 
-/// The snapshot that `package` gets of `source`, whose Secret is `found`.
-pub fn values_snapshot(package: &str, source: &ValuesSource, found: &Secret) -> Secret {
+/// The snapshot that `package` gets of `source`, whose Secret is `found`. `exists` says whether the hub has a Secret.
+pub fn values_snapshot(
+    package: &str,
+    source: &ValuesSource,
+    found: &Secret,
+    key: &SnapshotKey,
+    exists: impl Fn(&str) -> bool,
+) -> Secret {
     let content = match found.data.as_ref().and_then(|it| it.get(&source.key)) {
         _ if source.key.is_empty() => whole(found),
         data => data.ok_or(Secrets::NO_SUCH_KEY).and_then(|it| parse(&it.0)),
     };
-    let name = format!("{package}.values.{}", digest(&(&source.secret, &source.key, &content)));
+    let plain = digest(&(&source.secret, &source.key, &content));
+    // One of format 1 keeps its plain name while its values last. Another name would be a new release.
+    let name = Some(name_of(package, &plain))
+        .filter(|it| exists(it))
+        .unwrap_or_else(|| name_of(package, &key.sign(&plain)));
     let fault = content.as_ref().err().map(|why| (names::FAULT_ANNOTATION.to_owned(), (*why).to_owned()));
     Secret {
         metadata: ObjectMeta {
@@ -84,6 +103,21 @@ pub fn values_snapshot(package: &str, source: &ValuesSource, found: &Secret) -> 
         data: content.ok().map(|it| [(KEY.to_owned(), ByteString(it.to_string().into()))].into()),
         ..Secret::default()
     }
+}
+
+fn name_of(package: &str, digest: &str) -> String {
+    format!("{package}.values.{digest}")
+}
+
+/// Whether the snapshots of `release`, which hold `values`, had in format 1 the names that `recorded` has.
+pub(crate) fn were_named(shared: &Shared, release: &Release, values: &[Values], recorded: &Release) -> bool {
+    let plain_name = |snapshot: &str, values: &Values| {
+        let metadata = shared.hub.secret(snapshot)?;
+        let mut source = names::annotation(&metadata, names::SOURCE_ANNOTATION)?.split('/');
+        Some(name_of(&release.package, &digest(&(source.next()?, source.next()?, Ok::<_, &str>(values)))))
+    };
+    let now = release.snapshots().zip(values).map(|(it, values)| plain_name(&it.snapshot, values));
+    now.eq(recorded.snapshots().map(|it| Some(it.snapshot.clone())))
 }
 
 /// The values in a snapshot.

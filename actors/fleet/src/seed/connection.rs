@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use kube::{Client, ResourceExt};
 use sower_deliver::connect;
+use sower_plan::summary;
 use sower_proto::{KubeconfigRef, Seed, condition::Verdict, digest, names};
 use sower_runtime::{Backoff, Scope};
 use tokio::time::Instant;
@@ -46,6 +47,7 @@ struct Check {
 struct Origin {
     seed_uid: Option<String>,
     kubeconfig: Option<KubeconfigRef>,
+    is_hub: bool,
     secret_version: Option<String>,
     confirmed: Option<String>,
 }
@@ -85,7 +87,8 @@ impl Connection {
         let secret = kubeconfig.as_ref().and_then(|it| shared.hub.secret(&it.secret_name));
         let confirmed = names::annotation(&seed.metadata, names::CONFIRMED_ANNOTATION).map(str::to_owned);
         let secret_version = secret.as_ref().and_then(|secret| secret.resource_version.clone());
-        let origin = Origin { seed_uid: seed.uid(), kubeconfig, secret_version, confirmed };
+        let origin =
+            Origin { seed_uid: seed.uid(), kubeconfig, is_hub: seed.spec.hub, secret_version, confirmed };
         let news = self.link().map(|link| link.watches.take_news()).unwrap_or_default();
         if news.apis_changed {
             self.soon = 3;
@@ -109,6 +112,14 @@ impl Connection {
                 () = scope.stopping() => return Err(Stale.into()),
             },
             Err(verdict) => Err(verdict),
+        };
+        // A Seed that has lost its kubeconfig has not asked for the hub, and no confirmation may lead there.
+        let is_unnamed = seed.spec.kubeconfig.is_none() && !seed.spec.hub;
+        let probed = match probed {
+            Ok((.., facts)) if is_unnamed && seed.cluster_id() != Some(&facts.id) => {
+                Err(summary::unnamed_cluster())
+            }
+            probed => probed,
         };
         let is_stranger = |facts: &Facts| {
             seed.cluster_id().is_some_and(|id| id != facts.id) && !seed.has_confirmed(&facts.id)
@@ -172,6 +183,9 @@ impl Connection {
         shared: &Shared,
         seed: &Seed,
     ) -> anyhow::Result<Result<(Client, String), Verdict>> {
+        if let Some(why) = summary::no_cluster(seed) {
+            return Ok(Err(why));
+        }
         let Some(KubeconfigRef { secret_name, key }) = &seed.spec.kubeconfig else {
             return Ok(Ok((shared.hub.client.clone(), digest(&seed.uid()))));
         };

@@ -94,7 +94,7 @@ fn wanted(cluster: &Cluster, seed: &Seed) -> Seed {
         names::DEFAULT_NAMESPACE => name,
         _ => names::derived(&format!("{name}.{namespace}"), &digest(&[&name, namespace])),
     };
-    let mut copy = Seed::new(&name, SeedSpec { kubeconfig: None, ..seed.spec.clone() });
+    let mut copy = Seed::new(&name, SeedSpec { kubeconfig: None, hub: false, ..seed.spec.clone() });
     copy.labels_mut().extend(seed.labels().clone());
     // Tools that prune by these would take the copy for an object of theirs, and so detach the seed.
     copy.labels_mut().retain(|key, _| {

@@ -22,7 +22,7 @@ use super::{
     watches::SeedWatches,
 };
 use crate::{
-    Shared,
+    Shared, definition,
     installation::{Clearance, Installations},
 };
 
@@ -165,6 +165,9 @@ impl Link {
         {
             return Ok(None);
         }
+        if !dropped.is_empty() {
+            definition::confirm(shared).await?;
+        }
         self.home = None;
         self.watches.follow_for_seed(self.cluster.home()).await;
         let (name, home) = (seed.name_any(), self.cluster.read_home().await?);
@@ -198,9 +201,12 @@ impl Link {
         Ok(None)
     }
 
-    pub(super) async fn remove_copy(&mut self, seed: &Seed) -> anyhow::Result<()> {
+    /// A Seed that `is_renamed` leaves its self-service choice for the new name.
+    pub(super) async fn remove_copy(&mut self, seed: &Seed, is_renamed: bool) -> anyhow::Result<()> {
         if self.copied != Some(Copied::Removed) {
-            self.storefront.close(&self.cluster, &self.watches, seed).await?;
+            if !is_renamed {
+                self.storefront.close(&self.cluster, &self.watches, seed).await?;
+            }
             copy::remove(&self.cluster, seed).await?;
             (self.copy, self.copied) = (None, Some(Copied::Removed));
         }

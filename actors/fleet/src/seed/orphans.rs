@@ -121,7 +121,7 @@ pub(super) fn verdict(seed: &Seed, orphans: &[Orphan]) -> Option<Verdict> {
     let others = if orphans.len() > 1 { " and more (see status.orphans)" } else { "" };
     let message = format!(
         "the cluster has {} in {}{others}, which this hub does not know, as after a restore; apply what the hub lacks, or \
-         run `sower confirm --seed {name}` to uninstall that, or add --keep-orphans to leave it",
+         run `sower confirm --seed {name} --uninstall` to remove that, or with --keep-orphans to leave it",
         first.name, first.namespace,
     );
     Some(Verdict::stalled("Orphans", message))

@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
-use sower_plan::{Index, Plan, Step, Steps, Store, placing, planner, steps, summary};
+use sower_plan::{Index, Plan, Step, Steps, Store, placing, planner, rename, steps, summary};
 use sower_proto::{
     Installation, InstallationSpec, Observe, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
     names,
 };
-use sower_runtime::{Next, Scope};
+use sower_runtime::{Cause, Next, Scope};
 use tokio::sync::OnceCell;
 
 use super::{connection::Connection, orphans, probe, removal, second_look::SecondLook};
@@ -42,11 +42,18 @@ pub(super) struct SeedPass<'a> {
     errors: Vec<anyhow::Error>,
     /// The UID of a copy that was found deleted.
     deleted_copy: Option<String>,
+    /// The Seed that takes over from this one, which is deleted.
+    successor: Option<String>,
 }
 
 impl<'a> SeedPass<'a> {
     pub(super) fn new(shared: &'a Arc<Shared>, seed: &'a Seed, connection: &'a mut Connection) -> Self {
-        Self { shared, seed, connection, errors: Vec::new(), deleted_copy: None }
+        Self { shared, seed, connection, errors: Vec::new(), deleted_copy: None, successor: None }
+    }
+
+    /// Whether the Seed is leaving, and its add-ons are to stay.
+    fn orphans(&self) -> bool {
+        self.seed.orphans() || self.successor.is_some()
     }
 
     pub(super) async fn run(mut self, scope: &Scope) -> anyhow::Result<Next> {
@@ -55,8 +62,12 @@ impl<'a> SeedPass<'a> {
             let _turn = shared.hub_writes.acquire(&seed.name_any()).await;
             shared.hub.hold::<Seed>(&seed.metadata).await?;
         }
+        let namesakes = removal::namesakes(&shared.hub, seed).await?;
+        self.successor =
+            rename::successor(seed, namesakes.values().flatten().map(|it| &**it)).map(str::to_owned);
+        let orphans = self.orphans();
         match self.connection.link() {
-            Some(link) if seed.orphans() => link.stop_deliveries(),
+            Some(link) if orphans => link.stop_deliveries(),
             Some(link)
                 if !link.delivers() || link.watches.pushes() != (seed.spec.observe == Observe::Push) =>
             {
@@ -95,14 +106,18 @@ impl<'a> SeedPass<'a> {
         let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
         let is_unused = plan.installations.values().all(|spec| spec.reasons.is_empty());
         let owns_nothing = is_unused && (never_reached || reachable.reason == REGISTERED_TWICE);
-        if seed.is_leaving() && self.leave(owns_nothing).await? {
+        if let Some(link) = self.connection.link().filter(|_| admitted && self.successor.is_some()) {
+            removal::hand_over(&link.cluster, &present).await?;
+        }
+        let is_ready = self.successor.is_none() || self.errors.is_empty();
+        if seed.is_leaving() && is_ready && self.leave(owns_nothing).await? {
             return Ok(Next::Stop);
         }
         if !is_last || shared.seeds.is_woken(&seed.name_any()) {
             let Some(again) = self.plan() else { return Ok(Next::Idle) };
             (plan, present) = again;
         }
-        if let Some(link) = self.connection.link().filter(|_| admitted && !seed.orphans()) {
+        if let Some(link) = self.connection.link().filter(|_| admitted && !orphans) {
             link.dispatch(&plan, &present);
         }
         if let Some(link) = self.connection.link().filter(|_| admitted && !seed.is_leaving()) {
@@ -110,7 +125,8 @@ impl<'a> SeedPass<'a> {
                 link.orphans.look(&link.cluster, &seed.name_any(), &present).await.err().map(Into::into),
             );
             self.errors.extend(link.orphans.resolve(shared, &link.cluster, seed, &plan).await.err());
-            let may_close = link.orphans.are_none();
+            let may_close = link.orphans.are_none()
+                && shared.hub.view(|index| plan.awaits_lost_kind(index)) == Some(false);
             self.errors.extend(
                 link.storefront.keep(shared, &link.cluster, &link.watches, seed, may_close).await.err(),
             );
@@ -126,16 +142,14 @@ impl<'a> SeedPass<'a> {
     /// Creates and updates Installations. What changes meanwhile is written too, before the cluster is waited for.
     async fn edit(&mut self) -> Option<Planned> {
         let (shared, seed) = (self.shared, self.seed);
-        let grace = if seed.is_leaving() { Duration::ZERO } else { shared.settings.removal_grace };
+        let is_idle = self.orphans() || summary::no_cluster(seed).is_some();
+        let grace = if seed.is_removal_confirmed() { Duration::ZERO } else { shared.settings.removal_grace };
         for round in 1.. {
             let _planning = shared.planning.read().await;
             let (plan, present) =
                 tracing::info_span!("plan", sower.seed = seed.name_any()).in_scope(|| self.plan())?;
-            let mut steps = if seed.orphans() {
-                Steps::default()
-            } else {
-                steps(&plan, &present, Timestamp::now(), grace)
-            };
+            let mut steps =
+                if is_idle { Steps::default() } else { steps(&plan, &present, Timestamp::now(), grace) };
             let edits: Vec<_> = steps.now.extract_if(.., |it| !matches!(it, Step::Remove(_))).collect();
             let is_last = edits.is_empty();
             self.write(edits).await;
@@ -168,7 +182,7 @@ impl<'a> SeedPass<'a> {
         match link.keep_home(self.shared, seed, plan).await {
             Ok(None) => {}
             Ok(Some(other)) => {
-                let fix = "delete this Seed, which uninstalls nothing, or register it with another namespace";
+                let fix = "delete either of the two, which uninstalls nothing, or register this one with another namespace";
                 let message = format!("Seed {other} has the same cluster and namespace; {fix}");
                 return Err(Verdict::stalled(REGISTERED_TWICE, message));
             }
@@ -190,13 +204,13 @@ impl<'a> SeedPass<'a> {
     /// Takes the next step of a deletion or a detachment. Returns whether the Seed is gone.
     async fn leave(&mut self, owns_nothing: bool) -> anyhow::Result<bool> {
         let (shared, seed) = (self.shared, self.seed);
-        if !removal::is_cleared(shared, seed, seed.orphans() || owns_nothing).await?
+        if !removal::is_cleared(shared, seed, self.orphans() || owns_nothing).await?
             || removal::is_hosted(shared, seed).await?
         {
             return Ok(false);
         }
         let removed = match self.connection.link() {
-            Some(link) => link.remove_copy(seed).await,
+            Some(link) => link.remove_copy(seed, self.successor.is_some()).await,
             None => Ok(()),
         };
         if seed.metadata.deletion_timestamp.is_none() {
@@ -205,7 +219,11 @@ impl<'a> SeedPass<'a> {
         }
         // The copy must not keep a deletion from finishing.
         removed.unwrap_or_else(|error| tracing::warn!("{error:#}"));
-        shared.hub.release::<Seed>(&seed.metadata).await.map(|()| true)
+        shared.hub.release::<Seed>(&seed.metadata).await?;
+        if let Some(successor) = &self.successor {
+            shared.seeds.wake(successor, &Cause::new("it has taken over").urgent());
+        }
+        Ok(true)
     }
 
     /// Gives the time until the status is due, if it is kept back.

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use kube::ResourceExt;
-use sower_plan::placing;
+use sower_deliver::Cluster;
+use sower_plan::{Store, placing};
 use sower_proto::{
     Installation, Seed,
     condition::{Phase, Verdict},
@@ -11,8 +12,32 @@ use sower_proto::{
 
 use crate::{
     Shared,
-    hub::{Severity, Stale, metadata},
+    hub::{Hub, Severity, Stale, metadata},
 };
+
+/// The Seeds that may be a new name of `seed`, if that is deleted: those of its cluster, and those not reached yet.
+pub(super) async fn namesakes(hub: &Hub, seed: &Seed) -> anyhow::Result<Store<Seed>> {
+    let mut all = Store::new();
+    // In this order, one that is reached meanwhile is not missed.
+    for id in seed
+        .cluster_id()
+        .filter(|_| seed.metadata.deletion_timestamp.is_some())
+        .into_iter()
+        .flat_map(|id| ["", id])
+    {
+        all.extend(hub.list(&format!("status.clusterId={id}")).await?);
+    }
+    all.remove(&seed.name_any());
+    Ok(all)
+}
+
+/// Notes in the records of `seed` that they are for its new name to take up. One that the hub is behind stays so.
+pub(super) async fn hand_over(cluster: &Cluster, present: &Store<Installation>) -> anyhow::Result<()> {
+    for it in present.values().flatten().filter(|it| it.spec.release.is_some() && it.standstill().is_none()) {
+        cluster.hand_over(&it.spec.namespace, &it.spec.name).await?;
+    }
+    Ok(())
+}
 
 /// Whether a Seed that is leaving has no Installation left. With `orphan`, they are taken off the hub
 /// without being uninstalled.
@@ -79,9 +104,13 @@ pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, standing: V
     let way_out = format!(
         "to finish without uninstalling, run `sower seed remove {name} --orphan`, or set spec.deletionPolicy to Orphan"
     );
-    match standing.phase {
-        Phase::Stalled => Verdict::stalled(&standing.reason, format!("{}; {way_out}", standing.message)),
-        _ => Verdict::reconciling("Uninstalling", &standing.message),
+    if standing.phase == Phase::Stalled { Verdict::stalled(&standing.reason, format!("{}; {way_out}", standing.message)) } else {
+        let choice = match seed.metadata.deletion_timestamp {
+            Some(_) if seed.is_removal_confirmed() || is_cleared => String::new(),
+            Some(_) => format!("; `sower seed remove {name}` confirms all its removals, and `sower restore seed {name}` keeps the Seed"),
+            None => format!("; to attach it again, run `sower confirm --seed {name}`"),
+        };
+        Verdict::reconciling("Uninstalling", standing.message.clone() + &choice)
     }
     .about(what)
 }

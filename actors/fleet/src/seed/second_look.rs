@@ -8,8 +8,9 @@ use sower_proto::{
     Configuration, Installation, InstallationSpec, ModuleSet, Package, Registration, Seed, Watcher, names,
 };
 
+use super::removal;
 use crate::{
-    Shared,
+    Shared, definition,
     hub::{Hub, Stale, metadata},
 };
 
@@ -63,6 +64,7 @@ impl SecondLook {
             index.placements = hub.list("").await?;
             read_guests(hub, seed, &mut index).await?;
         }
+        index.seeds.extend(removal::namesakes(hub, &found).await?);
         for package in planner::packages(&found, &index) {
             let Some(entry) = hub.get::<Package>(&package).await? else { continue };
             let entry = entry.map(|package| Arc::new(PackageInfo::from(&*package)));
@@ -82,6 +84,7 @@ impl SecondLook {
         if index.revisions.values().flatten().any(|it| it.secret_names().next().is_some()) {
             index.secrets = hub.view(|cached| cached.secrets.clone()).ok_or(Stale)?;
         }
+        index.definitions = definition::confirm(shared).await?;
         Ok(Self { plan: planner::plan(&found, &index), present })
     }
 

@@ -29,7 +29,7 @@ use sower_runtime::Decoded;
 
 use super::watches::SeedWatches;
 use crate::{
-    Shared,
+    Shared, definition,
     hub::{install_crd, posted_by_sower},
 };
 
@@ -81,7 +81,13 @@ impl Storefront {
             })
         });
         let (set, catalog) = match found.flatten() {
-            Some(None) if may_close => return Ok(self.close(cluster, watches, seed).await?),
+            Some(None) if may_close => {
+                // The set may have gone with its CRD.
+                if self.catalog.is_some() || self.copy.is_some() {
+                    definition::confirm(shared).await?;
+                }
+                return Ok(self.close(cluster, watches, seed).await?);
+            }
             None | Some(None) => return Ok(()),
             Some(Some(open)) => open,
         };

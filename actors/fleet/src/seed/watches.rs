@@ -8,7 +8,7 @@ use std::{
 
 use kube::{Api, Client, Resource, api::DynamicObject, core::PartialObjectMeta, runtime::watcher};
 use parking_lot::Mutex;
-use sower_deliver::{Cluster, GroupKind, Kind, ObjectId, Observed, Watches};
+use sower_deliver::{Cluster, GroupKind, Kind, ObjectId, Observed, SecretNames, Watches};
 use sower_proto::{ObjectMeta, push};
 use sower_runtime::{Cause, Change, Decoded, Family, Feed, Scope, Watch};
 use tokio::sync::watch;
@@ -38,6 +38,7 @@ enum Follower {
 
 struct Table {
     seed: String,
+    secret_names: SecretNames,
     seeds: Family,
     installations: Family,
     kinds: HashMap<GroupKind, Watched>,
@@ -91,6 +92,7 @@ impl SeedWatches {
     ) -> anyhow::Result<Self> {
         let table = Arc::new(Mutex::new(Table {
             seed: seed.to_owned(),
+            secret_names: cluster.secret_names().clone(),
             seeds: seeds.clone(),
             installations: installations.clone(),
             kinds: HashMap::new(),
@@ -116,7 +118,7 @@ impl SeedWatches {
             (ObjectId { kind, namespace: watched.namespace, name: watched.name }, self.table.lock());
         table.all_changed |= id.name.is_empty();
         let (followers, cause) = match table.followed.get(&id) {
-            Some(it) => (it.by.clone(), cause.saying(format!("{id} was reported on {}", table.seed))),
+            Some(it) => (it.by.clone(), cause.saying(table.on_seed(&format!("{id} was reported")))),
             // The seed chooses these words, so they stay out of logs and traces.
             None => (vec![Follower::Seed], cause.clone()),
         };
@@ -286,13 +288,18 @@ impl Table {
     /// Passes on what is most likely sower's own write. That has its span already, and needs no trace of its own.
     fn echo(&mut self, id: &ObjectId) {
         let followers = self.followed.get(id).map(|it| it.by.clone()).unwrap_or_default();
-        self.tell_of(&followers, &Cause::untraced(&format!("{id} was applied on {}", self.seed)));
+        self.tell_of(&followers, &Cause::untraced(&self.on_seed(&format!("{id} was applied"))));
     }
 
     fn tell(&mut self, followers: &[Follower], what: impl FnOnce() -> String) {
         if !followers.is_empty() {
-            self.tell_of(followers, &Cause::observed(format!("{} on {}", what(), self.seed)));
+            self.tell_of(followers, &Cause::observed(self.on_seed(&what())));
         }
+    }
+
+    /// The words of a cause, which go into logs and spans.
+    fn on_seed(&self, what: &str) -> String {
+        format!("{} on {}", self.secret_names.conceal(what), self.seed)
     }
 
     fn tell_of(&mut self, followers: &[Follower], cause: &Cause) {

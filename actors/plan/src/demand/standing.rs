@@ -170,8 +170,9 @@ fn moving(left: &Installation, index: &Index) -> Verdict {
     if objects.all(|it| it.spec.seed_name != *seed || it.spec.reasons.is_empty()) {
         return going(left, index);
     }
-    let message =
-        format!("its objects on Seed {seed}, such as {object}, stay until `sower confirm --seed {seed}`");
+    let message = format!(
+        "its objects on Seed {seed}, such as {object}, stay until `sower confirm --seed {seed} --uninstall`"
+    );
     Verdict::reconciling("Moving", message)
 }
 

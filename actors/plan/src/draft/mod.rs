@@ -5,13 +5,14 @@ mod merge;
 use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{
-    Extension, Installation, InstallationSpec, Purging, Reason, Seed, digest, names::EXTENSION_ANNOTATION,
+    Extension, Install, Installation, InstallationSpec, Purging, Reason, Seed, digest,
+    names::EXTENSION_ANNOTATION,
 };
 
 use self::merge::agree;
 use crate::{
-    Answer, Baseline, Index, Modules, Plan, Problem, Store, Wants, demand::objects::is_retained, ejected,
-    gate, moves, overrides, resolve,
+    Answer, Baseline, Index, Modules, Plan, Problem, Store, Wants, definitions, demand::objects::is_retained,
+    ejected, gate, moves, overrides, resolve,
 };
 
 /// The wants so far, each with all who voiced it.
@@ -61,14 +62,38 @@ impl<'a> Draft<'a> {
         match answer {
             Answer::Known(wants) => self.want(reason, wants),
             Answer::Unknown(why) => {
+                self.add(reason, Answer::Doubts(Vec::new(), why));
+                self.add(reason, Answer::Keep);
+            }
+            Answer::Doubts(installs, why) => {
                 self.plan.keep_other_labels |= reason.kind == Baseline::KIND;
                 self.plan.unsure.insert(reason.clone());
-                self.add(reason, Answer::Keep);
+                for install in &installs {
+                    self.keep_what_may_be(reason, install);
+                }
                 self.add(reason, Answer::Problem(why));
             }
             Answer::Keep => drop(self.keeping.insert(reason.clone())),
             Answer::Problem(verdict) => self.plan.problems.push(Problem::new(reason.clone(), verdict)),
         }
+    }
+
+    /// Has `reason` keep the Installations that `install`, which cannot be worked out, may be for.
+    fn keep_what_may_be(&mut self, reason: &Reason, install: &Install) {
+        let name = resolve::text(install.name.as_ref().unwrap_or(&install.package), self.seed).ok();
+        // An override may have given it another Package.
+        let is_meant = |spec: &InstallationSpec| {
+            spec.releases().any(|it| it.package == install.package)
+                || name.as_ref().map_or(spec.pinned, |it| *it == spec.name)
+        };
+        let own = self.present.values().flatten().map(|it| &it.spec).filter(|it| it.reasons.contains(reason));
+        let meant: Vec<_> =
+            own.filter(|it| is_meant(it)).map(|it| (it.object_name(), reason.clone())).collect();
+        // A name that leads to nothing may be a misspelling of any.
+        if meant.is_empty() && !self.index.packages.contains_key(&install.package) {
+            self.keeping.insert(reason.clone());
+        }
+        self.staying.extend(meant);
     }
 
     fn want(&mut self, reason: &Reason, wants: Wants) {
@@ -97,28 +122,29 @@ impl<'a> Draft<'a> {
         self.retains.extend(retains);
         self.purges.extend(purge.map(|purge| (reason.name.clone(), purge)));
         let (seed, index) = (self.seed, self.index);
-        let bare = extension
-            .iter()
-            .filter(|_| installs.is_empty())
-            .map(|it| Ok(resolve::bare(&it.registration, seed)));
-        let resolve = |install| {
-            Some(resolve::installation(install, seed, index))
-                .filter(|it| it.is_ok() || !overrides::skips(seed, install))
-        };
-        for resolved in installs.iter().filter_map(resolve).chain(bare) {
-            match resolved {
+        if let Some(extension) = extension.as_ref().filter(|_| installs.is_empty()) {
+            let spec = InstallationSpec {
+                extensions: vec![extension.clone()],
+                ..resolve::bare(&extension.registration, seed)
+            };
+            self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));
+        }
+        for install in installs {
+            match resolve::installation(&install, seed, index) {
                 Ok(spec) => {
                     let spec = InstallationSpec { extensions: extension.iter().cloned().collect(), ..spec };
                     self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));
                 }
-                // Which Installation was meant is unknown, so it could be any that this object has.
-                Err(why) => self.add(reason, Answer::Unknown(why)),
+                Err(_) if overrides::skips(seed, &install) => {}
+                // A Registration has one install, so whatever it has is that.
+                Err(why) if extension.is_some() => self.add(reason, Answer::Unknown(why)),
+                Err(why) => self.add(reason, Answer::Doubts(vec![install], why)),
             }
         }
         for (key, value) in namespace_labels {
             match resolve::label(&key, &value, seed) {
                 Ok(value) => self.labels.entry(key).or_default().push((reason.clone(), value)),
-                Err(why) => self.add(reason, Answer::Unknown(why)),
+                Err(why) => self.add(reason, Answer::Doubts(Vec::new(), why)),
             }
         }
         self.objects.extend(objects);
@@ -188,7 +214,8 @@ impl<'a> Draft<'a> {
         }
         let mut plan = self.plan;
         ejected::freeze(&mut plan, self.seed, self.present, self.index);
-        gate::removal::prepare(&mut plan.installations, self.index);
+        definitions::mark(&mut plan, self.seed, self.present, self.index);
+        gate::removal::prepare(&mut plan.installations, self.seed, self.index);
         moves::mark(&mut plan.installations, self.present);
         for (key, voices) in self.labels {
             match agree(&voices, &format!("namespace label {key}"), &mut plan.problems) {

@@ -104,17 +104,17 @@ pub fn decide(
     let (survey, mut members, mut unwanted) =
         (Survey { name, package, index, clock }, Vec::new(), Vec::new());
     for installation in installations.iter().filter(|_| has_work) {
-        let Some(seed) = index.seed(&installation.spec.seed_name).filter(|it| !it.is_leaving()) else {
+        let Some(seed) = index.seed(&installation.spec.seed_name).filter(|it| !it.orphans()) else {
             continue;
         };
         let plan = plans.entry(&installation.spec.seed_name).or_insert_with(|| planner::plan(seed, index));
-        members.extend(survey.member(installation, seed, plan));
+        members.extend(survey.member(installation, seed, plan).filter(|_| !seed.is_leaving()));
         let planned = installation.metadata.name.as_ref().and_then(|it| plan.installations.get(it));
         if installation.spec.package() == Some(name) && planned.is_some_and(removal::needs_approval) {
             unwanted.push(installation);
         }
     }
     rollout::decide(name, package, &members, clock, &mut decision);
-    removal::decide(name, package, &unwanted, clock, &mut decision);
+    removal::decide(name, package, &unwanted, installations, clock, &mut decision);
     decision
 }

@@ -14,7 +14,7 @@ use sower_proto::{
 };
 
 use super::{Clock, Decision, after, rollout::seeds};
-use crate::{Index, PackageInfo, summary, to_the_second};
+use crate::{Index, PackageInfo, rename, summary, to_the_second};
 
 /// For how long a removal counts towards the brake.
 const MEMORY: Duration = Duration::from_mins(10);
@@ -22,8 +22,8 @@ const MEMORY: Duration = Duration::from_mins(10);
 const NAMED: usize = 50;
 const SAMPLE: usize = 10;
 
-/// Applies to planned Installations what needs no count: the policy Orphan, and a guest's own departure.
-pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, index: &Index) {
+/// Applies to the planned Installations of `seed` what needs no count: the policy Orphan, and `sower seed remove`.
+pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, seed: &Seed, index: &Index) {
     let mut orphaned_modules = BTreeSet::new();
     for spec in planned.values_mut() {
         if !spec.reasons.is_empty() {
@@ -32,7 +32,7 @@ pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, index: &
         }
         spec.pending = None;
         let policy =
-            spec.package().and_then(|it| index.package(it)?.policies.removal).unwrap_or_default().policy;
+            spec.package().and_then(|it| index.package(it)).map(|it| it.removal().policy).unwrap_or_default();
         let guest = spec.guest.as_ref().and_then(|it| index.seed(it)).filter(|it| it.is_leaving());
         if policy == RemovalPolicy::Orphan || guest.is_some_and(|it| it.orphans()) {
             spec.orphan = true;
@@ -40,8 +40,17 @@ pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, index: &
         orphaned_modules.extend(spec.as_module().filter(|_| spec.orphan).map(|it| it.name.clone()));
         // The policy of a Package that cannot be read may be Orphan.
         let is_known = !spec.package().and_then(|it| index.packages.get(it)).is_some_and(Result::is_err);
-        spec.removal =
-            guest.filter(|_| is_known).map(|_| Approval::Approved).or(spec.removal).filter(|_| !spec.orphan);
+        let is_removed = seed.is_removal_confirmed() || guest.is_some_and(|it| it.is_removal_confirmed());
+        // A guest's new name is a new namespace on its host, and so a move.
+        let others = || index.seeds.values().flatten().map(|it| &**it);
+        spec.removal = match spec.removal {
+            _ if spec.orphan => None,
+            before if is_removed && is_known && (before.is_some() || spec.package().is_some()) => {
+                Some(Approval::Approved)
+            }
+            None if guest.is_some_and(|it| rename::successor(it, others()).is_some()) => Some(Approval::Held),
+            before => before,
+        };
     }
     for spec in planned.values_mut().filter(|it| it.reasons.is_empty()) {
         spec.orphan |=
@@ -59,38 +68,52 @@ pub fn needs_approval(spec: &InstallationSpec) -> bool {
 
 /// What an Installation says whose removal the gate has held.
 pub fn held(spec: &InstallationSpec) -> Option<Verdict> {
-    let package = spec.package().filter(|_| spec.removal == Some(Approval::Held))?;
-    let why =
-        spec.moved_to.as_ref().map_or("nothing wants it".to_owned(), |it| format!("it has moved to {it}"));
-    Some(Verdict::reconciling("RemovalHeld", format!("{why}, but it stays until `sower confirm {package}`")))
+    (spec.removal == Some(Approval::Held)).then(|| {
+        let what =
+            spec.package().map_or_else(|| format!("--seed {} --uninstall", spec.seed_name), str::to_owned);
+        let why = cause(spec).unwrap_or_else(|| "nothing wants it".to_owned());
+        Verdict::reconciling("RemovalHeld", format!("{why}, but it stays until `sower confirm {what}`"))
+    })
 }
 
-/// Why the gate keeps `spec`, which is unwanted, on `seed`. Deleting it or its Seed is approval enough.
-pub(crate) fn hold(spec: &InstallationSpec, is_deleted: bool, seed: &Seed, index: &Index) -> Option<Verdict> {
-    let package = spec.package().filter(|_| needs_approval(spec) && !is_deleted)?;
+/// Why the removal of `spec` is held, if its Package's policy is not why.
+fn cause(spec: &InstallationSpec) -> Option<String> {
+    let lost =
+        spec.lost_kind.as_ref().map(|it| format!("what wanted it may have gone with the hub's {it} CRD"));
+    lost.or_else(|| spec.moved_to.as_ref().map(|it| format!("it has moved to {it}")))
+}
+
+/// Whether its removal is held, and someone has confirmed that.
+pub(crate) fn is_confirmed(installation: &Installation) -> bool {
+    let generation = installation.metadata.generation.unwrap_or_default().to_string();
+    installation.spec.removal == Some(Approval::Held)
+        && names::annotation(&installation.metadata, names::REMOVE_ANNOTATION) == Some(&generation)
+}
+
+/// Why the gate keeps `spec`, which is unwanted. Deleting it is approval enough.
+pub(crate) fn hold(spec: &InstallationSpec, is_deleted: bool, index: &Index) -> Option<Verdict> {
+    let Some(package) = spec.package().filter(|_| needs_approval(spec) && !is_deleted) else {
+        return held(spec).filter(|_| !is_deleted);
+    };
     match index.packages.get(package) {
         // Its policy may be Orphan.
         Some(Err(unreadable)) => Some(unreadable.verdict().about(&format!("Package {package}"))),
-        _ if seed.is_leaving() => None,
+
         _ => held(spec).or_else(|| Some(summary::removing())),
     }
 }
 
 /// Approves or holds those of `unwanted` whose grace period is over. The others count too, so that a
-/// change which reaches the seeds one by one loses not even the first.
+/// change which reaches the seeds one by one loses not even the first. `all` are the Package's Installations.
 pub(super) fn decide(
     name: &str,
     package: &PackageInfo,
     unwanted: &[&Arc<Installation>],
+    all: &[Arc<Installation>],
     clock: Clock,
     out: &mut Decision,
 ) {
-    let (removal, now) = (package.policies.removal.unwrap_or_default(), clock.now);
-    let is_confirmed = |it: &Installation| {
-        let generation = it.metadata.generation.unwrap_or_default().to_string();
-        it.spec.removal == Some(Approval::Held)
-            && names::annotation(&it.metadata, names::REMOVE_ANNOTATION) == Some(&generation)
-    };
+    let (removal, now) = (package.removal(), clock.now);
     let going = unwanted
         .iter()
         .filter(|it| it.metadata.deletion_timestamp.is_none() && it.spec.removal != Some(Approval::Approved));
@@ -99,7 +122,10 @@ pub(super) fn decide(
     let losing = going.clone().filter(|it| !is_confirmed(it)).map(|it| it.spec.subject());
     let losing: BTreeSet<_> =
         losing.chain(recent.iter().flat_map(|it| &it.seeds).map(String::as_str)).collect();
-    let holds = removal.holds(losing.len() + recent.iter().map(|it| it.others).sum::<usize>());
+    let having = all.iter().filter(|it| it.spec.package() == Some(name)).map(|it| it.spec.subject());
+    let (total, unnamed) =
+        (having.chain(losing.iter().copied()), recent.iter().map(|it| it.others).sum::<usize>());
+    let holds = removal.holds(losing.len() + unnamed, total.collect::<BTreeSet<_>>().len() + unnamed);
 
     let (mut approved, mut held) = (BTreeSet::new(), BTreeSet::new());
     for installation in going {
@@ -140,10 +166,9 @@ pub(super) fn decide(
     if let Some(first) =
         held.first().filter(|_| out.verdict.as_ref().is_none_or(|it| it.phase != Phase::Stalled))
     {
-        let moved =
-            unwanted.iter().filter(|it| it.spec.subject() == *first).find_map(|it| it.spec.moved_to.as_ref());
+        let own = unwanted.iter().filter(|it| it.spec.subject() == *first).find_map(|it| cause(&it.spec));
         let why = match removal.policy {
-            _ if let Some(place) = moved => format!("it has moved to {place}"),
+            _ if let Some(own) = own => own,
             RemovalPolicy::Confirm => "its removal policy is Confirm".to_owned(),
             _ => format!("more than {} would have lost it within ten minutes", removal.hold_above),
         };

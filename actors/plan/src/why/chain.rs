@@ -128,6 +128,9 @@ impl Teller<'_> {
                 (Some(Ok(why)), _) => why.clone(),
                 (Some(Err(why)), _) => format!("it keeps the add-on for now, though {why}"),
                 (None, Some(guest)) => format!("it wants it for the hosted Seed {guest}"),
+                (None, None) if self.plan.unsure.contains(reason) && self.plan.held_over.contains(name) => {
+                    "it keeps the add-on until it can say what it wants".to_owned()
+                }
                 (None, None) => "it asks for it".to_owned(),
             };
             links.push(Link::new("source", reason, Verdict::ready("Wanted", why)));

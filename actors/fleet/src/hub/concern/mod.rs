@@ -7,7 +7,7 @@ pub(super) mod placing;
 
 use std::collections::BTreeSet;
 
-use kube::Resource;
+use kube::{Resource, ResourceExt};
 use sower_plan::{AddedObject, Assigned, Baseline, Entry, Index, Installations, OnDemand, Store};
 use sower_proto::{Configuration, Installation, ObjectMeta, Registration, Reported, Seed, condition};
 
@@ -123,6 +123,10 @@ pub(super) fn seed(state: &mut State, name: &str, now: Option<&Entry<Seed>>) -> 
         wake.sets.named.extend(state.index.sets.on(name).map(|(name, _)| name.clone()));
     }
     if edited || was_reachable != is_reachable || learnt_before != learnt {
+        // This may be the new name of one of them.
+        let deleted =
+            state.index.seeds.values().flatten().filter(|it| it.metadata.deletion_timestamp.is_some());
+        wake.seeds.named.extend(deleted.map(|it| it.name_any()).filter(|it| it != name));
         (wake.registrations.all, wake.templates.all) = (true, true);
         (wake.placements.all, wake.assignments.all, wake.packages.all) = (true, true, true);
         let with_objects =

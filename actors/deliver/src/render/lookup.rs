@@ -1,0 +1,75 @@
+//! What a chart's `lookup` is shown of the objects that the seed has. No I/O.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use sower_proto::names;
+
+use super::decoy::Decoy;
+use crate::{
+    ObjectId, Owner,
+    helm_release::{MANAGED_BY, NAME_ANNOTATION, NAMESPACE_ANNOTATION},
+    object::SECRET,
+};
+
+/// How one render sees the seed.
+#[derive(Clone)]
+pub(super) struct View {
+    pub(super) owner: Owner,
+    /// The owner's field manager.
+    pub(super) manager: String,
+    /// What stands in for the data of Secrets.
+    pub(super) decoy: Option<Decoy>,
+    /// Objects that seem not to exist.
+    pub(super) hidden: Vec<ObjectId>,
+}
+
+/// What a render has been shown.
+#[derive(Clone, Default)]
+pub(super) struct Shown {
+    /// The values of Secrets.
+    pub(super) secrets: Vec<String>,
+    /// The objects that the owner has applied.
+    pub(super) own: Vec<ObjectId>,
+}
+
+impl View {
+    /// The seed's `answer`, one object or a list, as helm is to see it. `None` if it is hidden.
+    pub(super) fn show(&self, mut answer: Value, shown: &mut Shown) -> Option<Value> {
+        let [api_version, kind] =
+            ["apiVersion", "kind"].map(|it| answer[it].as_str().unwrap_or_default().to_owned());
+        let group = names::split_api_version(&api_version).0;
+        match (kind.strip_suffix("List"), answer.get_mut("items").and_then(Value::as_array_mut)) {
+            (Some(kind), Some(items)) => items.retain_mut(|it| self.show_one((group, kind), it, shown)),
+            _ => self.show_one((group, &kind), &mut answer, shown).then_some(())?,
+        }
+        Some(answer)
+    }
+
+    fn show_one(&self, kind: (&str, &str), object: &mut Value, shown: &mut Shown) -> bool {
+        let [namespace, name] =
+            ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
+        let id = ObjectId::new(kind, namespace, name);
+        if self.hidden.contains(&id) {
+            return false;
+        }
+        let data = object.get_mut("data").and_then(Value::as_object_mut).filter(|_| kind == SECRET);
+        for value in data.into_iter().flat_map(|it| it.values_mut()) {
+            let bytes = BASE64_STANDARD.decode(value.as_str().unwrap_or_default()).unwrap_or_default();
+            let text = String::from_utf8_lossy(&bytes);
+            if let Some(decoy) = self.decoy {
+                *value = BASE64_STANDARD.encode(decoy.text(&text)).into();
+            }
+            shown.secrets.push(text.into_owned());
+        }
+        let mut claims = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+        // Charts know their own objects by helm's marks. On the cluster itself, those would let a `helm install` take them.
+        if claims.any(|it| it["manager"] == *self.manager) {
+            let metadata = &mut object["metadata"];
+            metadata["labels"][MANAGED_BY] = "Helm".into();
+            metadata["annotations"][NAME_ANNOTATION] = self.owner.name.clone().into();
+            metadata["annotations"][NAMESPACE_ANNOTATION] = self.owner.namespace.clone().into();
+            shown.own.push(id);
+        }
+        true
+    }
+}

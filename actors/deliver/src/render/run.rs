@@ -1,0 +1,154 @@
+//! One render of one release, and the further ones that show what it has made of Secrets and of `lookup`.
+
+use sower_proto::{PackageRevisionSpec, Patch, Values, digest};
+
+use super::{
+    Content, Helm, Order, Rendered,
+    decoy::{self, Decoy},
+    expand,
+    growth::Growth,
+    helm::Job,
+    invalid, objects, patch,
+    redact::{redact, strings},
+    refused, values,
+    window::Window,
+};
+use crate::{Failure, off_thread};
+
+pub(super) const FAILED: &str = "RenderFailed";
+
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub(super) helm: &'a Helm,
+    pub(super) revision: &'a PackageRevisionSpec,
+    pub(super) order: &'a Order<'a>,
+    pub(super) window: Option<&'a Window>,
+}
+
+impl Run<'_> {
+    /// Its error quotes no Secret.
+    pub(super) async fn render(self) -> Result<Rendered, Failure> {
+        let why = match self.plain().await {
+            Err(failure) if failure.is("InvalidPackage") => failure.0.message,
+            result => return result,
+        };
+        let why = match self.reads_secrets() {
+            true => {
+                decoy::explain(&why, self.with(Decoy::Blank).await.err().as_ref().map(|it| &*it.0.message))
+            }
+            false => why,
+        };
+        let (package, release) = (&self.revision.content, self.order.release);
+        // Values that are written out may be passwords too.
+        let (mut written, overlays) = (Vec::new(), package.overlays.iter().map(|it| &it.values));
+        let given = overlays.chain([&package.values, &release.values, &release.seed_values]);
+        given.flat_map(|it| it.0.values()).for_each(|it| strings(it, &mut written));
+        let (package, why) = (&release.package, redact(&why, &written));
+        Err(Failure::stalled(
+            FAILED,
+            format!("Package {package} does not render: {why}; correct it or its values"),
+        ))
+    }
+
+    /// Notes in `rendered`, which this run has given, which of its parts come from Secrets.
+    pub(super) async fn trace_secrets(self, rendered: &mut Rendered) -> Result<(), Failure> {
+        if !self.reads_secrets() {
+            return Ok(());
+        }
+        (rendered.reads_secrets, rendered.looked_up) =
+            (true, self.window.map(|it| it.shown().secrets).unwrap_or_default());
+        for decoy in [Decoy::Other, Decoy::Lookalike, Decoy::Absent] {
+            match self.with(decoy).await {
+                Ok(other) => {
+                    rendered.compare(Some(&other));
+                    return Ok(());
+                }
+                Err(failure) if failure.is("InvalidPackage") => {}
+                Err(failure) => return Err(failure),
+            }
+        }
+        rendered.compare(None);
+        Ok(())
+    }
+
+    /// Notes in `rendered` the objects that the chart makes only while `lookup` does not find them. Pruning those would
+    /// cost the very key that the chart means to keep.
+    pub(super) async fn find_existing(self, rendered: &mut Rendered) -> Result<(), Failure> {
+        let (Some(window), namespace) = (self.window, &self.order.owner.namespace) else { return Ok(()) };
+        let mut omitted = window.shown().own;
+        omitted.retain(|id| !rendered.manifests.iter().chain(&rendered.hooks).any(|it| it.is(id, namespace)));
+        if !omitted.is_empty() {
+            let blind = window.again(|view| view.hidden.clone_from(&omitted));
+            match (Run { window: Some(&blind), ..self }.plain().await, blind.failure()) {
+                (_, Some(failure)) => return Err(failure),
+                (Ok(without), _) => omitted.retain(|id| without.ships(id, namespace)),
+                // It cannot do without them.
+                (Err(failure), _) if failure.is("InvalidPackage") => {}
+                (Err(failure), _) => return Err(failure),
+            }
+        }
+        rendered.existing = omitted;
+        Ok(())
+    }
+
+    fn reads_secrets(self) -> bool {
+        !self.order.release.values_from.is_empty()
+            || self.window.is_some_and(|it| !it.shown().secrets.is_empty())
+    }
+
+    /// Renders with `decoy` for all that comes from Secrets.
+    async fn with(self, decoy: Decoy) -> Result<Rendered, Failure> {
+        let mut secret_values = self.order.secret_values.to_vec();
+        for values in secret_values.iter_mut().take(self.order.release.values_from.len()) {
+            values.0.retain(|_, _| decoy != Decoy::Absent);
+            values.0.values_mut().for_each(|it| decoy.replace(it));
+        }
+        let order = Order { secret_values: &secret_values, ..*self.order };
+        let window = self.window.map(|it| it.again(|view| view.decoy = Some(decoy)));
+        Run { order: &order, window: window.as_ref(), ..self }.plain().await
+    }
+
+    async fn plain(self) -> Result<Rendered, Failure> {
+        let (package, Order { release, secret_values, owner, upgrade, .. }) =
+            (&self.revision.content, *self.order);
+        let (text, is_chart) = match Content::of(package, self.revision.fetched.as_ref())? {
+            Content::Manifests(text) => (text, false),
+            Content::Chart(archive) => {
+                let values = &values::layers(package, release, secret_values).map_err(invalid)?;
+                let job = Job {
+                    archive: &archive,
+                    values,
+                    name: &owner.name,
+                    namespace: &owner.namespace,
+                    upgrade,
+                };
+                (self.helm.template(&job, self.window).await?, true)
+            }
+        };
+        let (patches, substitutions, namespace) =
+            (package.patches.clone(), release.substitutions.clone(), owner.namespace.clone());
+        let mut rendered =
+            off_thread(move || finish(&text, is_chart, &patches, &substitutions, &namespace)).await?;
+        let copies = values::copies(package, release, secret_values).map_err(invalid)?;
+        rendered.copies = copies.iter().map(|it| it.id().name).collect();
+        rendered.manifests.extend(copies);
+        rendered.secret_data = (!secret_values.is_empty()).then(|| digest(&secret_values));
+        Ok(Rendered { ignore: package.ignore.clone(), health: package.health.clone(), ..rendered })
+    }
+}
+
+/// The objects in `text`, with their placeholders replaced and `patches` applied.
+pub(super) fn finish(
+    text: &str,
+    is_chart: bool,
+    patches: &[Patch],
+    substitutions: &Values,
+    namespace: &str,
+) -> Result<Rendered, Failure> {
+    let (mut objects, mut growth) = (objects(text)?, Growth::default());
+    for object in objects.iter_mut().filter(|_| !is_chart) {
+        *object = expand(object, substitutions, &mut growth).map_err(refused)?;
+    }
+    patch::apply(&mut objects, patches, substitutions, namespace, &mut growth).map_err(refused)?;
+    Rendered::new(objects, is_chart)
+}

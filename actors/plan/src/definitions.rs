@@ -1,0 +1,69 @@
+//! Deleting a CRD deletes all objects of its kind, and says nothing of what anyone wants. So what was installed before a
+//! CRD was last made stays, until it is asked for again or someone confirms its removal.
+
+use std::collections::BTreeMap;
+
+use sower_proto::{Approval, Installation, InstallationSpec, Seed, Time, condition::Verdict};
+
+use crate::{Baseline, Index, Plan, Store, gate::removal};
+
+/// By kind: when its CRD was made. `None` if that is gone, or is being deleted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Definitions(pub BTreeMap<String, Option<Time>>);
+
+impl Definitions {
+    /// Why nothing is removed, while any CRD is missing.
+    pub fn hold(&self) -> Option<Verdict> {
+        let (kind, _) = self.0.iter().find(|it| it.1.is_none())?;
+        Some(Verdict::reconciling("KindLost", format!("it stays, as the hub's {kind} CRD has been deleted")))
+    }
+
+    fn newest(&self) -> Option<(&String, &Time)> {
+        let all = self.0.iter().filter_map(|(kind, at)| Some((kind, at.as_ref()?)));
+        all.max_by_key(|it| it.1).filter(|_| self.hold().is_none())
+    }
+}
+
+/// Holds each unwanted Installation that is older than a CRD, once. One that is asked for under that CRD is in no doubt.
+pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, index: &Index) {
+    let going = plan.installations.values().filter(|it| it.reasons.is_empty());
+    let going_modules: Vec<_> = going.filter_map(|it| Some(it.as_module()?.name.clone())).collect();
+    // A reporter has no data, and a default resource waits for its module's approval.
+    let needs_confirming = |spec: &InstallationSpec| {
+        let follows =
+            spec.module.as_ref().is_some_and(|it| it.default_resource && going_modules.contains(&it.name));
+        spec.release.as_ref().is_some_and(|it| it.reporter.is_none()) && !follows
+    };
+    for (name, spec) in &mut plan.installations {
+        let Some(Ok(found)) = present.get(name) else { continue };
+        let is_wanted = !spec.reasons.is_empty();
+        spec.kinds_since.clone_from(&found.spec.kinds_since);
+        spec.lost_kind.take_if(|_| is_wanted);
+        let known = spec.kinds_since.as_ref().max(found.metadata.creation_timestamp.as_ref());
+        match index.definitions.newest().filter(|it| Some(it.1) > known) {
+            Some(_) if is_wanted && plan.held_over.contains(name) => {}
+            Some((kind, at)) => {
+                spec.kinds_since = Some(at.clone());
+                if !is_wanted && needs_confirming(spec) && found.metadata.deletion_timestamp.is_none() {
+                    (spec.removal, spec.lost_kind) = (Some(Approval::Held), Some(kind.clone()));
+                }
+            }
+            // Without a Package, it has no gate to take the confirmation.
+            None if spec.package().is_none() && removal::is_confirmed(found) => {
+                spec.removal = Some(Approval::Approved);
+            }
+            None => {}
+        }
+    }
+    let made = index.definitions.0.get(Baseline::KIND).and_then(Option::as_ref);
+    let has_lost_baselines =
+        index.configurations.is_empty() && made > seed.metadata.creation_timestamp.as_ref();
+    plan.keep_other_labels |= has_lost_baselines || plan.awaits_lost_kind(index);
+}
+
+impl Plan {
+    /// Whether a deleted CRD may be why the seed is asked for less than it has.
+    pub fn awaits_lost_kind(&self, index: &Index) -> bool {
+        index.definitions.hold().is_some() || self.installations.values().any(|it| it.lost_kind.is_some())
+    }
+}

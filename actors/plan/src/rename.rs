@@ -1,0 +1,62 @@
+//! A Seed cannot be renamed, so Git deletes it and makes another for the same cluster and namespace. That one takes the
+//! add-ons over where they are.
+
+use jiff::SignedDuration;
+use sower_proto::{
+    Reported, Seed,
+    condition::{self, REACHABLE, Verdict},
+    names,
+};
+
+use crate::{Index, summary};
+
+/// The reason of the hold on the add-ons of a Seed that may have been renamed.
+pub const RENAMED: &str = "Renamed";
+/// A Seed that was made so long before another was deleted may be of the same change.
+const SAME_CHANGE: SignedDuration = SignedDuration::from_mins(10);
+
+fn candidates<'a>(old: &Seed, seeds: impl IntoIterator<Item = &'a Seed>) -> impl Iterator<Item = &'a Seed> {
+    let is_deleted = old.metadata.deletion_timestamp.is_some() && old.cluster_id().is_some();
+    let others = is_deleted.then_some(seeds).into_iter().flatten();
+    others.filter(|it| !it.is_leaving() && it.spec.namespace == old.spec.namespace && !is_copy(it))
+}
+
+fn is_copy(seed: &Seed) -> bool {
+    seed.metadata.labels.as_ref().is_some_and(|it| it.contains_key(names::COPY_LABEL))
+}
+
+/// The name of the one among `seeds` that stands for the cluster and namespace of `old`, if that is deleted.
+pub fn successor<'a>(old: &Seed, seeds: impl IntoIterator<Item = &'a Seed>) -> Option<&'a str> {
+    candidates(old, seeds).find(|it| it.cluster_id() == old.cluster_id())?.metadata.name.as_deref()
+}
+
+/// Why the add-ons of `old` stay: it has a successor, or a Seed that has not been reached yet may turn out to be that.
+pub(crate) fn hold(old: &Seed, index: &Index) -> Option<Verdict> {
+    let seeds = || index.seeds.values().flatten().map(|it| &**it);
+    if let Some(new) = successor(old, seeds()) {
+        return Some(Verdict::reconciling(
+            RENAMED,
+            format!("it stays for Seed {new}, which has the same cluster"),
+        ));
+    }
+    let worker = |seed: &Seed| seed.metadata.labels.as_ref()?.get(names::WORKER_LABEL).cloned();
+    let may_be = |new: &&Seed| {
+        let made = new.metadata.creation_timestamp.as_ref().zip(old.metadata.deletion_timestamp.as_ref());
+        let is_recent = made.is_none_or(|(made, deleted)| made.0.duration_until(deleted.0) < SAME_CHANGE);
+        let is_alike = new.spec.kubeconfig == old.spec.kubeconfig;
+        match condition::find(new.conditions(), REACHABLE) {
+            None if worker(new) == worker(old) && summary::paused(&new.metadata).is_none() => true,
+            tried => {
+                !old.is_removal_confirmed()
+                    && (is_alike || (is_recent && tried.is_some_and(|it| it.reason == "SecretMissing")))
+            }
+        }
+    };
+    let mut unreached =
+        candidates(old, seeds()).filter(|it| it.cluster_id().is_none() && summary::no_cluster(it).is_none());
+    let new = unreached.find(may_be)?.metadata.name.as_deref()?;
+    Some(Verdict::reconciling(
+        RENAMED,
+        format!("it stays until Seed {new} is reached, which may be the same cluster"),
+    ))
+}

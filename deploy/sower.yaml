@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   podSelector:
     matchLabels:
@@ -40,7 +40,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -59,7 +59,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: sower/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -69,7 +69,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 - apiGroups: [sower.dev]
   resources: [assignments, backupbuckets, backupentries, configurations, installations, modulesets, moduletemplates, packagerevisions, packages, placements, registrations, seeds, shoots, strategies, watchers]
@@ -104,7 +104,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "sower-system:sower"}
 subjects:
 - {kind: ServiceAccount, name: sower, namespace: "sower-system"}
@@ -119,7 +119,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 - apiGroups: [""]
   resources: [namespaces]
@@ -152,7 +152,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 - apiGroups: [sower.dev]
   resources: [inquiries]
@@ -167,7 +167,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: sower}
 subjects:
 - {kind: ServiceAccount, name: sower, namespace: "sower-system"}
@@ -181,7 +181,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   type: ClusterIP
   selector:
@@ -200,7 +200,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 3
   strategy:
@@ -214,7 +214,7 @@ spec:
       labels:
         app.kubernetes.io/instance: sower
         app.kubernetes.io/name: sower
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: sower
       # A Service's variables could be taken for sower's own, which begin with SOWER_ too.
@@ -244,7 +244,7 @@ spec:
             app.kubernetes.io/instance: "sower"
       containers:
       - name: sower
-        image: "sower:0.1.0"
+        image: "sower:0.2.0"
         imagePullPolicy: IfNotPresent
         command: [sower]
         args:
@@ -258,7 +258,7 @@ spec:
         - --log-level=info
         - --listen=$(POD_IP):8082
         - "--listen-url=https://sower-listener.sower-system.svc:8082"
-        - "--reporter-image=sower:0.1.0"
+        - "--reporter-image=sower:0.2.0"
         env:
         - name: POD_NAME
           valueFrom: {fieldRef: {fieldPath: metadata.name}}
@@ -303,7 +303,7 @@ metadata:
   labels:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   priorityLevelConfiguration: {name: leader-election}
   matchingPrecedence: 300

@@ -183,7 +183,7 @@ async fn a_record_that_is_ahead_stops_a_removal_until_that_is_confirmed() {
         .says("Installation", &name, "HubBehind", "`sower confirm --seed a --uninstall` to uninstall")
         .await;
     assert_eq!(rig.seeds[0].deletes(), [""; 0]);
-    mentions(&rig.confirm(&["--seed", "a"]).await, &["app on Seed a"]);
+    mentions(&rig.confirm(&["--seed", "a", "--uninstall"]).await, &["app on Seed a"]);
     rig.seeds[0].gone("ConfigMap", "app").await;
 }
 

@@ -49,7 +49,7 @@ async fn a_namespace_stays_for_an_object_that_an_earlier_release_has_kept() {
 }
 
 #[tokio::test]
-async fn what_an_install_hook_has_made_outlasts_upgrades_and_may_be_shared() {
+async fn what_an_install_hook_has_made_outlasts_upgrades_and_uninstalls_and_may_be_shared() {
     let rig = Rig::with_seeds(1).await;
     let password = hook(&config_map("password", "p"), "pre-install", "");
     let chart = |version| {
@@ -66,7 +66,7 @@ async fn what_an_install_hook_has_made_outlasts_upgrades_and_may_be_shared() {
     rig.install(&["app"]).await;
     assert_eq!(rig.seeds[0].deletes().iter().find(|it| it.ends_with("/password")), None);
     rig.install(&[]).await;
-    rig.seeds[0].gone("ConfigMap", "password").await;
+    rig.seeds[0].holds("password", "p").await;
 }
 
 #[tokio::test]

@@ -44,6 +44,7 @@ mod replicas;
 mod rig;
 mod rollouts;
 mod runtime;
+mod safety;
 mod sandbox;
 mod secret_values;
 mod seeds;

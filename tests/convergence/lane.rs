@@ -44,6 +44,8 @@ impl Lane {
             rig.hub.secret(cluster.name(), "kubeconfig", &proxy.to(cluster).await).await;
         }
         rig.hub.secret("values", "values.yaml", "secret: s").await;
+        // So that each lane has the same names for its snapshots.
+        rig.hub.secret("sower-snapshot-key", "key", "k").await;
         rig.start(&[]).await;
         let (strikes, deleted, files, doing) = Default::default();
         Self { rig, random: Rng::with_seed(seed), strikes, deleted, files, doing, proxy }

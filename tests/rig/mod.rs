@@ -68,7 +68,8 @@ fn introduce(cluster: &Kube, ns: &str) {
 impl Rig {
     /// A hub without sower's objects, and no sower.
     pub(crate) async fn idle() -> Self {
-        Self::around(sower::rig::Rig::new(SOWER).await).await
+        let program = std::env::var_os("SOWER_TEST_PROGRAM").unwrap_or(SOWER.into());
+        Self::around(sower::rig::Rig::new(program).await).await
     }
 
     /// Another on the same seeds, with a hub of its own.

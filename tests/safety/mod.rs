@@ -1,0 +1,77 @@
+//! Under default settings, nothing loses an add-on or its data, leaks a secret, or stops a replica.
+
+mod crds;
+mod data;
+mod handover;
+mod hooks;
+mod hub;
+mod leaks;
+mod limits;
+mod seeds;
+
+use serde_json::{Value, json};
+
+use crate::rig::{Kube, Rig, eventually, succeeded};
+
+/// `manifest`, which has one object, after `change`.
+fn edited(manifest: &str, change: impl FnOnce(&mut Value)) -> String {
+    let mut object = sower_deliver::yaml::objects(manifest).unwrap().remove(0).into();
+    change(&mut object);
+    format!("---\n{object}\n")
+}
+
+/// Waits for the object to exist, and gives its UID.
+async fn appears(on: &Kube, kind: &str, name: &str) -> Value {
+    eventually(async || on.find(kind, name).await.ok_or(format!("no {kind} {name}"))).await["metadata"]["uid"]
+        .take()
+}
+
+/// Waits until the garbage collector has dealt with all that has been deleted so far.
+async fn collected(on: &Kube) {
+    on.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: gc-owner}}").await;
+    let owner = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "gc-owner", "uid": on.uid("ConfigMap", "gc-owner").await});
+    let metadata = json!({"name": "gc-owned", "ownerReferences": [owner]});
+    on.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).to_string()).await;
+    on.delete("ConfigMap", "gc-owner").await;
+    on.gone("ConfigMap", "gc-owned").await;
+}
+
+/// Gives the Job `name` a status, as its controller would.
+async fn set_job_status(on: &Kube, name: &str, status: Value) {
+    let patch = json!({"status": status}).to_string();
+    succeeded(
+        on.kubectl(&["patch", "job", name, "--subresource=status", "--type=merge", "-p", &patch], "").await,
+    );
+}
+
+async fn end_job(on: &Kube, name: &str, succeeds: bool) {
+    let now = json!(sower::proto::Time(jiff::Timestamp::now()));
+    let types = if succeeds { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
+    let conditions = types.map(|it| json!({"type": it, "status": "True", "lastTransitionTime": now}));
+    let status = json!({"startTime": now, "completionTime": succeeds.then_some(&now), "active": 0, "conditions": conditions});
+    set_job_status(on, name, status).await;
+}
+
+impl Rig {
+    /// Has sower look at everything on the Seed `a`, and waits until it has.
+    async fn look_again(&mut self) {
+        self.start(&[]).await;
+        self.all_passed().await;
+    }
+
+    /// Waits until the hub asks for the newest revision of `app` on the Seed `a`, and its Installation has looked at that.
+    async fn has_seen_newest(&self) -> Value {
+        eventually(async || {
+            let (package, it) = (
+                self.hub.get("Package", "app").await,
+                self.hub.get("Installation", &self.installation("a", "app")).await,
+            );
+            let is_current = |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+            let has = is_current(&package)
+                && is_current(&it)
+                && it["spec"]["release"]["revision"] == package["status"]["revision"];
+            has.then(|| it.clone()).ok_or(it)
+        })
+        .await
+    }
+}

@@ -14,6 +14,7 @@ fn news(seed: &Kube, seen: &mut usize) -> Vec<String> {
     *seen += writes.len();
     let delivered =
         writes.iter().filter(|write| write.uri.contains("/configmaps/") || write.uri.contains("/jobs/"));
+    let delivered = delivered.filter(|write| !write.uri.contains("fieldManager=sower-ttl"));
     let name = |uri: &str| uri.split('?').next().unwrap().rsplit('/').next().unwrap().to_owned();
     delivered
         .map(|write| format!("{}{}", if write.verb == "delete" { '-' } else { '+' }, name(&write.uri)))
@@ -56,7 +57,7 @@ async fn each_hook_runs_at_its_own_event_in_order_of_weight_and_repair_runs_none
     rig.hub.gone("Installation", &rig.installation("a", "app")).await;
     assert_eq!(
         news(seed, &mut seen),
-        ["+going", "-going", "-app", "+gone", "-gone", "-upgraded", "-z-early"]
+        ["+going", "-going", "-app", "+gone", "-gone", "-upgraded", "+z-early"]
     );
 }
 

@@ -31,7 +31,7 @@ listener:
     annotations: {}
 
 rbac:
-  # A Seed without a kubeconfig is the hub itself. Delivering there takes cluster-admin.
+  # A Seed with `hub: true` is the hub itself. Delivering there takes cluster-admin.
   hubIsSeed: false
   # Lets Watchers have routes through Istio or the Gateway API.
   gateways: false

@@ -107,6 +107,7 @@ impl<K: Origin> Discover<K> {
             // When the origin goes, so does the Seed, and the add-ons stay where they are.
             seed.spec.deletion_policy = DeletionPolicy::Orphan;
             seed.spec.kubeconfig = matches!(access, Access::Kubeconfig(_)).then(|| reference.clone());
+            seed.spec.hub = matches!(access, Access::Hub);
             copy_labels(origin.labels(), seed);
         })
         .await?;

@@ -73,7 +73,7 @@ async fn read(api: &Api<DynamicObject>, name: &str) -> anyhow::Result<Option<Dyn
 async fn restore(api: &Api<DynamicObject>, kind: &str, name: &str) -> anyhow::Result<bool> {
     let failed = |error| anyhow!("cannot restore {kind} {name}: {}", explain(&error));
     let is_conflict = |error: &kube::Error| matches!(error, kube::Error::Api(status) if status.code == 409);
-    let (old, new) = loop {
+    let (old, mut new) = loop {
         let Some(old) = read(api, name).await?.filter(|it| it.metadata.deletion_timestamp.is_some()) else {
             return Ok(false);
         };
@@ -91,18 +91,24 @@ async fn restore(api: &Api<DynamicObject>, kind: &str, name: &str) -> anyhow::Re
             Err(error) => ensure!(is_conflict(&error), failed(error)),
         }
     };
-    match api.create(&PostParams::default(), &new).await {
-        // Flux or Argo CD may have been first.
-        Err(error) if !is_conflict(&error) => {
-            bail!("{}; it is gone and its add-ons stay, so apply it again", failed(error))
-        }
-        _ => {}
+    // Until it has its status, sower would take another cluster for a Seed's, and a set's first choice for its last.
+    let pauses =
+        matches!(kind, "Seed" | "ModuleSet") && !names::is_set(&old.metadata, names::PAUSED_ANNOTATION);
+    new.annotations_mut().extend(pauses.then(|| (names::PAUSED_ANNOTATION.to_owned(), "true".to_owned())));
+    // Flux or Argo CD may have been first.
+    if let Err(error) = api.create(&PostParams::default(), &new).await {
+        ensure!(is_conflict(&error), "{}; it is gone and its add-ons stay, so apply it again", failed(error));
     }
     // What sower has learnt, such as a Seed's cluster and a Package's rejected releases, is only there.
-    let Some(mut status) = old.data["status"].as_object().cloned() else { return Ok(true) };
-    status.retain(|field, _| field != "conditions" && field != "observedGeneration");
-    let patch = serde_json::from_value(json!([{"op": "add", "path": "/status", "value": status}]))?;
-    api.patch_status(name, &PatchParams::default(), &Patch::Json::<()>(patch)).await.map_err(failed)?;
+    if let Some(mut status) = old.data["status"].as_object().cloned() {
+        status.retain(|field, _| field != "conditions" && field != "observedGeneration");
+        let patch = serde_json::from_value(json!([{"op": "add", "path": "/status", "value": status}]))?;
+        api.patch_status(name, &PatchParams::default(), &Patch::Json::<()>(patch)).await.map_err(failed)?;
+    }
+    if pauses {
+        let patch = json!({"metadata": {"annotations": {names::PAUSED_ANNOTATION: null}}});
+        api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.map_err(failed)?;
+    }
     Ok(true)
 }
 

@@ -224,7 +224,8 @@ impl<'a> Preview<'a> {
                 match render().await? {
                     first if first.makes_things_up() => {
                         let second = render().await?;
-                        let mut shown = match delivery.may_adopt() || delivery.finds_kept_keys(&first).await?
+                        let mut shown = match delivery.may_adopt()
+                            || delivery.finds_kept_keys(order.release, &first).await?
                         {
                             true => delivery.keep_made_up(&first, &second).await?,
                             false => (*first).clone(),

@@ -85,7 +85,6 @@ pub(super) fn seed(import: &mut Import<'_>) -> Result<Value, String> {
         "it needs its cluster's kubeconfig in the Secret {name}, and takes Shoots from every namespace (shootsFrom)"
     ));
     Ok(json!({
-        // Left out, the field would mean the hub itself.
         "kubeconfig": KubeconfigRef::new(&name),
         "claims": claims,
         "requires": own.into_json(),

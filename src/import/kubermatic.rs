@@ -55,7 +55,6 @@ pub(super) fn seed(import: &mut Import<'_>) -> Result<Value, String> {
         }
     }
     let reference = kubeconfig(&from)?;
-    // Left out, the field would mean the hub itself.
     let (secret, key) = reference.map_or((&*name, "kubeconfig"), |(_, secret, key)| (secret, key));
     if let Some((own, ..)) = reference
         && let Some((other, ..)) = references(import.all).find(|it| it.1 == secret && it.0 != own)

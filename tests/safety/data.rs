@@ -18,21 +18,23 @@ fn claim(name: &str, metadata: &Value, spec: &Value) -> String {
     format!("---\n{claim}\n")
 }
 
+fn owned_by(owner: &Value) -> Value {
+    let of = &owner["metadata"];
+    json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": of["name"], "uid": of["uid"]}])
+}
+
 /// Makes the claim `name` as the controller of `owner` would, and gives its UID.
 async fn claim_of(seed: &Kube, owner: &Value, name: &str) -> Value {
-    let Value::Object(of) = &owner["metadata"] else { panic!("{owner}") };
-    let owner = json!({"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": of["name"], "uid": of["uid"]});
-    seed.apply(&claim(name, &json!({"ownerReferences": [owner]}), &claim_spec("1Gi"))).await;
+    seed.apply(&claim(name, &json!({"ownerReferences": owned_by(owner)}), &claim_spec("1Gi"))).await;
     seed.uid("PersistentVolumeClaim", name).await
 }
 
 async fn assert_stays(seed: &Kube, kind: &str, name: &str, uid: &Value) {
     collected(seed).await;
     let metadata = seed.get(kind, name).await["metadata"].take();
-    assert_eq!(
-        [&metadata["uid"], &metadata["deletionTimestamp"], &metadata["ownerReferences"]],
-        [uid, &Value::Null, &Value::Null]
-    );
+    assert_eq!([&metadata["uid"], &metadata["deletionTimestamp"]], [uid, &Value::Null]);
+    let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
+    assert!(owners.all(|it| it["kind"] == "Namespace"), "{metadata}");
 }
 
 fn secret(name: &str, data: &Value) -> String {
@@ -77,9 +79,14 @@ async fn so_do_those_that_a_custom_resource_owns() {
     let rig = Rig::with_seeds(1).await;
     rig.package("app", &(widget_crd(&rig.ns) + &widget(&rig.ns, "db"))).await;
     rig.install(&["app"]).await;
-    let uid = claim_of(&rig.seeds[0], &rig.seeds[0].get("Widget", "db").await, "data").await;
+    let (seed, db) = (&rig.seeds[0], rig.seeds[0].get("Widget", "db").await);
+    seed.apply(&edited(&widget(&rig.ns, "disk"), |it| it["metadata"]["ownerReferences"] = owned_by(&db)))
+        .await;
+    let (own, below) =
+        (claim_of(seed, &db, "own").await, claim_of(seed, &seed.get("Widget", "disk").await, "below").await);
     rig.install(&[]).await;
-    assert_stays(&rig.seeds[0], "PersistentVolumeClaim", "data", &uid).await;
+    assert_stays(seed, "PersistentVolumeClaim", "own", &own).await;
+    assert_stays(seed, "PersistentVolumeClaim", "below", &below).await;
 }
 
 #[tokio::test]
@@ -105,13 +112,18 @@ async fn a_volume_and_its_claim_are_neither_uninstalled_nor_made_anew() {
 }
 
 #[tokio::test]
-async fn a_key_that_a_hook_has_made_up_outlives_the_uninstall_and_the_next_install() {
+async fn a_key_that_a_hook_has_made_up_outlives_a_failed_install_and_an_uninstall() {
     let rig = Rig::with_seeds(1).await;
     let key = hook(&secret("key", &json!({"key": "{{ randAlpha 20 }}"})), "pre-install", "");
     let account = hook("{apiVersion: v1, kind: ServiceAccount, metadata: {name: hook}}", "pre-install", "");
+    rig.chart_package("app", &(key.clone() + &config_map("Bad_Name", "1"))).await;
+    rig.want(&["app"]).await;
+    rig.hub.stalled("Installation", &rig.installation("a", "app"), "Rejected").await;
+    let first = rig.seeds[0].get("Secret", "key").await;
     rig.chart_package("app", &(key + &account + &config_map("app", "1"))).await;
-    rig.install(&["app"]).await;
+    rig.settled().await;
     let before = rig.seeds[0].get("Secret", "key").await;
+    assert_eq!(before["data"], first["data"]);
     rig.install(&[]).await;
     assert_eq!(rig.seeds[0].find("ServiceAccount", "hook").await, None);
     assert_stays(&rig.seeds[0], "Secret", "key", &before["metadata"]["uid"]).await;
@@ -131,7 +143,11 @@ async fn what_a_chart_leaves_out_because_it_exists_stays_and_what_it_no_longer_w
                 found("own"),
                 config_map("own", version)
             ),
-            format!("{}{{{{ if not $it }}}}\n{}{{{{ end }}}}\n", found("once"), config_map("once", version)),
+            format!(
+                "{}{{{{ if not $it }}}}\n{}{{{{ end }}}}\n",
+                found("once"),
+                config_map("once", version) + &config_map("beside", version)
+            ),
             format!(
                 "{}{{{{ if eq `1` `{version}` }}}}\n{}{{{{ end }}}}\n",
                 found("old"),
@@ -175,6 +191,18 @@ async fn blank_keys_that_an_operator_has_filled_stay_through_repairs_and_upgrade
         .shows("Secret", "tls", "/data", json!({"tls.crt": "Y3J0", "tls.key": "a2V5", "own": ""}))
         .await;
     rig.seeds[0].holds("bundle", "filled").await;
+
+    for own in ["b", "c"] {
+        let opaque = secret("tls", &json!({"tls.crt": "", "tls.key": "", "own": own}));
+        let opaque = edited(&opaque, |it| {
+            (it["type"], it["metadata"]["annotations"]) =
+                ("Opaque".into(), json!({"sower.dev/recreate": "true"}));
+        });
+        rig.package("app", &opaque).await;
+        rig.settled().await;
+        let secret = rig.seeds[0].get("Secret", "tls").await;
+        assert_eq!([&secret["type"], &secret["data"]["tls.key"]], ["Opaque", "a2V5"]);
+    }
 }
 
 #[tokio::test]

@@ -93,6 +93,22 @@ async fn a_change_skips_no_post_install_hook_whether_the_first_is_running_or_has
 }
 
 #[tokio::test]
+async fn deleting_a_hook_that_hangs_makes_way_for_the_next_release() {
+    for event in ["pre-install", "post-install"] {
+        let rig = Rig::with_seeds(1).await;
+        let chart = |version, job: &str| config_map("app", version) + &hook(job, event, "");
+        rig.chart_package("app", &chart("1", &job("migrate"))).await;
+        rig.want(&["app"]).await;
+        appears(&rig.seeds[0], "Job", "migrate").await;
+        rig.chart_package("app", &chart("2", &workload("Job", "migrate", "job:2"))).await;
+        has(&rig.has_seen_newest().await, "Reconciling", "HookRunning").unwrap();
+        rig.seeds[0].delete("Job", "migrate").await;
+        rig.settled().await;
+        assert_eq!((rig.versions().await, runs_of(&rig, "migrate")), ("2".into(), 2));
+    }
+}
+
+#[tokio::test]
 async fn a_job_that_deletes_itself_is_judged_by_how_it_ended_while_sower_was_down() {
     for (is_hook, ending) in [(true, Some(false)), (true, Some(true)), (true, None), (false, Some(false))] {
         let mut rig = Rig::with_seeds(1).await;

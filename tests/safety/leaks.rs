@@ -41,6 +41,8 @@ async fn helm_s_errors_say_where_and_quote_no_secret() {
     let rig = Rig::with_seeds(1).await;
     rig.seeds[0].create_namespace(&rig.ns).await;
     rig.seeds[0].secret("theirs", "pin", PIN).await;
+    let applied = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "applied"}, "stringData": {"pin": PIN}});
+    succeeded(rig.seeds[0].kubectl(&["apply", "-f", "-"], &applied.to_string()).await);
     rig.want(&["app"]).await;
     let looked_up = "(lookup `v1` `Secret` .Release.Namespace `theirs`).data.pin";
     for (template, expected) in [
@@ -49,6 +51,10 @@ async fn helm_s_errors_say_where_and_quote_no_secret() {
         ("{{ if eq (len .Values.pin) 3 }}{{ fail .Values.pin }}{{ end }}".to_owned(), "the rest is withheld"),
         ("{{ fail (toString .Values.code) }}".to_owned(), "templates/all.yaml:1"),
         (format!("{{{{ with {looked_up} }}}}{{{{ fail (b64dec .) }}}}{{{{ end }}}}"), "[value]"),
+        (
+            "{{ fail (toString (lookup `v1` `Secret` .Release.Namespace `applied`)) }}".to_owned(),
+            "name:applied",
+        ),
         ("{{ required `give it a host` .Values.host }}".to_owned(), "give it a host; correct"),
     ] {
         with_login(&rig, &template, &format!("{{pin: {PIN}, code: 987123}}")).await;
@@ -84,23 +90,27 @@ async fn names_that_are_made_from_a_secret_and_a_controller_s_words_are_withheld
 #[tokio::test]
 async fn a_diff_shows_no_transformed_value_and_none_that_a_secret_held_before() {
     let rig = Rig::with_seeds(1).await;
+    // The server copies the account's name to another field.
+    let pod = edited(&workload("Deployment", "app", "app:1"), |it| {
+        it["spec"]["template"]["spec"]["serviceAccountName"] = "x-{{ .Values.pin }}".into();
+    });
     let chart = |image: &str, fields: &str| {
         format!(
-            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: app}}, data: {{image: '{image}', {fields}}}}}"
-        )
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: app}}, data: {{image: '{image}', {fields}}}}}\n"
+        ) + if fields.contains("pin") { &pod } else { "" }
     };
-    let fields = "upper: '{{ upper .Values.pin }}', part: 'u:{{ .Values.pin }}@h', twice: '{{ .Values.pin | b64enc | b64enc }}'";
-    with_login(&rig, &chart("app:1", fields), &format!("pin: {PIN}")).await;
+    let fields = "upper: '{{ upper .Values.pin }}', part: 'u:{{ .Values.pin }}@h', twice: '{{ .Values.pin | b64enc | b64enc }}', cut: 'n{{ .Values.code | toString | trunc 4 }}'";
+    with_login(&rig, &chart("app:1", fields), &format!("{{pin: {PIN}, code: 987123}}")).await;
     rig.install(&["app"]).await;
     let twice = |text: &str| BASE64_STANDARD.encode(BASE64_STANDARD.encode(text));
-    let rotated = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"values.yaml": "pin: zqx"}});
+    let rotated = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"values.yaml": "{pin: zqx, code: 555123}"}});
     for files in [
         package(&rig, &chart("app:2", fields), true).await + &format!("---\n{rotated}"),
         package(&rig, &chart("app:2", "other: x"), false).await,
     ] {
         let diff = succeeded(rig.cli(&["plan", "-f", "-", "--diff"], &files).await);
         mentions(&diff, &["app:1", "app:2", "upper: <secret"]);
-        for secret in [PIN, "QZJ", &twice(PIN), "zqx", "ZQX", &twice("zqx")] {
+        for secret in [PIN, "QZJ", &twice(PIN), "zqx", "ZQX", &twice("zqx"), "n9871", "n5551"] {
             assert!(!diff.contains(secret), "{secret} is in {diff}");
         }
     }

@@ -7,6 +7,7 @@ mod hooks;
 mod hub;
 mod leaks;
 mod limits;
+mod renames;
 mod seeds;
 
 use serde_json::{Value, json};
@@ -64,7 +65,7 @@ impl Rig {
         eventually(async || {
             let (package, it) = (
                 self.hub.get("Package", "app").await,
-                self.hub.get("Installation", &self.installation("a", "app")).await,
+                self.hub.find("Installation", &self.installation("a", "app")).await.unwrap_or_default(),
             );
             let is_current = |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
             let has = is_current(&package)

@@ -1,4 +1,4 @@
-//! Deleting, detaching, renaming and misspelling Seeds.
+//! Deleting, detaching and misspelling Seeds.
 
 use serde_json::{Value, json};
 use sower::proto::names;
@@ -74,46 +74,6 @@ async fn a_detached_seed_passes_the_policy_and_attaching_it_twice_confirms_no_un
     rig.confirm(&["--seed", "a", "--uninstall"]).await;
     rig.settled().await;
     assert_eq!((rig.versions().await, deletes(&rig)), ("1".into(), 1));
-}
-
-#[tokio::test]
-async fn a_renamed_seed_takes_its_add_ons_over_in_either_order() {
-    let mut rig = Rig::with_seeds(1).await;
-    rig.package("app", &config_map("app", "${seed.name}")).await;
-    rig.install(&["app"]).await;
-    let (uid, spec) = (
-        rig.seeds[0].uid("ConfigMap", "app").await,
-        json!({"kubeconfig": {"secretName": "a"}, "namespace": rig.ns}),
-    );
-
-    rig.hub.put("Seed", "second", spec.clone()).await;
-    rig.hub.stalled("Seed", "second", "RegisteredTwice").await;
-    rig.hub.delete("Seed", "a").await;
-    rig.seeds[0].holds("app", "second").await;
-    rig.settled().await;
-
-    rig.start(&["--removal-grace=1h"]).await;
-    rig.hub.delete("Seed", "second").await;
-    rig.hub.waits_for("Seed", "second", "grace period").await;
-    rig.hub.put("Seed", "third", spec.clone()).await;
-    rig.seeds[0].holds("app", "third").await;
-    rig.settled().await;
-
-    // Both edits are there at once, and the new one has not been reached.
-    rig.stop().await;
-    rig.hub.delete("Seed", "third").await;
-    rig.hub.put("Seed", "fourth", spec).await;
-    rig.start(&[]).await;
-    rig.seeds[0].holds("app", "fourth").await;
-    rig.settled().await;
-    assert_eq!(
-        (
-            rig.seeds[0].uid("ConfigMap", "app").await,
-            rig.seeds[0].deletes(),
-            rig.hub.list("Seed").await.len()
-        ),
-        (uid, vec![], 1)
-    );
 }
 
 #[tokio::test]

@@ -1,18 +1,29 @@
 //! Keeps a change to a CRD from dropping what is stored. The server prunes, from every object, each field that the
 //! schema lacks. No I/O.
 
+use std::collections::HashSet;
+
 use kube::core::Version;
 use serde_json::{Value, json};
 
 /// On a CRD's manifest: it may drop fields and versions.
 pub(crate) const MAY_DROP: &str = "sower.dev/drop-fields";
 const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
+const REMEMBERED: usize = 10;
 
-/// Gives the spec `new` the versions and fields that only `live` has, and names them. One that brings nothing of its own
-/// is an earlier CRD, and gets the versions of `live` as they are.
-pub(crate) fn keep_stored(new: &mut Value, live: &Value) -> Vec<String> {
+/// The newest of a CRD's `contents`, each at its first place.
+pub(crate) fn history<'a>(contents: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let mut all: Vec<_> = contents.filter(|it| seen.insert(*it)).cloned().collect();
+    all.split_off(all.len().saturating_sub(REMEMBERED))
+}
+
+/// Gives the spec `new` the versions and fields that only `live` has, and names them. If it lacks any and is an earlier
+/// CRD, as `goes_back` or its versions tell, it gets the versions of `live` as they are.
+pub(crate) fn keep_stored(new: &mut Value, live: &Value, goes_back: bool) -> Vec<String> {
     let (old, stored) = (&live["spec"], &live["status"]["storedVersions"]);
-    let brings_more = !widen_versions(&mut old.clone(), new, |_| true).is_empty();
+    let (brings_more, own) =
+        (!widen_versions(&mut old.clone(), new, |_| true).is_empty(), versions(new).count());
     let priority =
         |version: &Value| Version::parse(version["name"].as_str().unwrap_or_default()).generation();
     let newest = versions(new).map(priority).max();
@@ -21,11 +32,14 @@ pub(crate) fn keep_stored(new: &mut Value, live: &Value) -> Vec<String> {
         stored.as_array().is_some_and(|all| all.contains(&version["name"]))
             || Some(priority(version)) > newest
     };
+    let goes_back = goes_back || versions(old).map(priority).max() > newest;
     let kept = widen_versions(new, old, is_needed);
-    if !kept.is_empty() && !brings_more {
-        for field in ["versions", "conversion"] {
-            new[field] = old[field].clone();
-        }
+    if !kept.is_empty() && goes_back && !brings_more {
+        new["versions"] = old["versions"].clone();
+    }
+    // A version that it does not know of may need converting.
+    if versions(new).count() > own && new["conversion"]["strategy"] != "Webhook" {
+        new["conversion"] = old["conversion"].clone();
     }
     kept
 }
@@ -107,8 +121,18 @@ mod tests {
     }
 
     fn change(live: &Value, stored: &[&str], mut new: Value) -> (Value, Vec<String>) {
-        let kept = keep_stored(&mut new, &json!({"spec": live, "status": {"storedVersions": stored}}));
+        let kept = keep_stored(&mut new, &json!({"spec": live, "status": {"storedVersions": stored}}), true);
         (new, kept)
+    }
+
+    #[test]
+    fn a_later_one_that_drops_a_field_still_makes_its_other_changes() {
+        let of = |colors: &[&str]| json!({"type": "string", "enum": colors});
+        let live = spec(&[("v1", &json!({"color": of(&["red"]), "old": of(&["x"])}))]);
+        let mut new = spec(&[("v1", &json!({"color": of(&["red", "blue"])}))]);
+        assert_eq!(keep_stored(&mut new, &json!({"spec": live}), false), ["v1.old"]);
+        assert_eq!(new, spec(&[("v1", &json!({"color": of(&["red", "blue"]), "old": of(&["x"])}))]));
+        assert_eq!(history(["a", "b", "a"].map(String::from).iter()), ["a", "b"]);
     }
 
     #[test]

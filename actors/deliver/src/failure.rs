@@ -95,6 +95,14 @@ pub fn explain(error: &kube::Error) -> String {
     chain.last().unwrap_or(error).to_string()
 }
 
+/// The path `field` up to its first key of a map, which a chart may have made from a value.
+fn without_keys(field: &str) -> String {
+    let is_index =
+        |rest: &str| rest.split_once(']').is_some_and(|it| it.0.len() <= 2 && it.0.parse::<u8>().is_ok());
+    let key = field.match_indices('[').map(|it| it.0 + 1).find(|at| !is_index(&field[*at..]));
+    key.map_or_else(|| field.to_owned(), |at| format!("{}*]", &field[..at]))
+}
+
 /// Removes what an API server may have quoted from a Secret. The names of the faulty fields stay.
 pub(crate) fn without_values(error: kube::Error) -> kube::Error {
     let kube::Error::Api(mut status) = error else { return error };
@@ -109,7 +117,8 @@ pub(crate) fn without_values(error: kube::Error) -> kube::Error {
             || (status.code == 403 && before_admission.iter().any(|words| status.message.contains(words))));
     if !harmless {
         let causes = status.details.iter().flat_map(|details| &details.causes);
-        let fields: Vec<_> = causes.map(|cause| format!("{} {}", cause.field, cause.reason)).collect();
+        let fields: Vec<_> =
+            causes.map(|cause| format!("{} {}", without_keys(&cause.field), cause.reason)).collect();
         let what = match fields.join(", ") {
             _ if status.message.contains(UNFIT) => {
                 status.code = 400;

@@ -20,6 +20,8 @@ pub(crate) const JOB: (&str, &str) = ("batch", "Job");
 pub(crate) const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
 pub(crate) const VOLUME: (&str, &str) = ("", "PersistentVolume");
 pub(crate) const POD: (&str, &str) = ("", "Pod");
+/// kubectl's copy of what it has applied.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 pub(crate) const STATEFUL_SET: (&str, &str) = ("apps", "StatefulSet");
 pub(crate) const NAMESPACE: (&str, &str) = ("", "Namespace");
 pub(crate) const SECRET: (&str, &str) = ("", "Secret");
@@ -241,6 +243,12 @@ impl Manifest {
         self.text("/metadata/name") == id.name
             && self.id().kind == id.kind
             && ["", namespace].contains(&&*id.namespace)
+    }
+
+    /// What its ID may be in the namespace `default`, whichever scope its kind has.
+    pub(crate) fn places(&self, default: &str) -> [ObjectId; 2] {
+        let own = Some(self.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
+        ["", own].map(|it| ObjectId { namespace: it.to_owned(), ..self.id() })
     }
 
     pub(crate) fn version(&self) -> &str {

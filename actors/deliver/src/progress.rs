@@ -63,6 +63,12 @@ impl Progress {
         self.owes_install || (self.phase == Phase::After && !self.upgrade)
     }
 
+    /// Whether it has hooks left that no later release would run: those of an install, or those after an upgrade.
+    pub(crate) fn must_go_on(&self) -> bool {
+        let is_installing = self.phase == Phase::Before && !self.upgrade && self.started.is_some();
+        (is_installing || self.phase == Phase::After) && self.failed.is_none()
+    }
+
     /// Whether a hook for `event` runs in this phase.
     pub(crate) fn is_due(&self, event: &str) -> bool {
         event == self.event() || (self.owes_install && self.phase == Phase::After && event == "post-install")

@@ -171,6 +171,9 @@ pub(crate) struct Entry {
     /// The paths at which any release has put something from a Secret.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) secret: BTreeSet<String>,
+    /// Of a CRD, the contents that releases have given it, the oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) past: Vec<String>,
     /// A hook has made it, and it may hold a key.
     #[serde(skip)]
     pub(crate) outlasts: bool,
@@ -181,6 +184,11 @@ pub(crate) struct Entry {
 impl Entry {
     pub(crate) fn stage(&self) -> Stage {
         if self.copy { Stage::Copies } else { self.id.kind.stage() }
+    }
+
+    /// Whether it is a CRD whose content a later one has followed.
+    pub(crate) fn goes_back(&self) -> bool {
+        self.past.iter().rev().skip(1).any(|it| Some(it) == self.content.as_ref())
     }
 }
 

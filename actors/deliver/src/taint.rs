@@ -12,6 +12,9 @@ use crate::{GroupKind, Manifest, ObjectId};
 /// The path that stands for all values of an object.
 pub(crate) const EVERYWHERE: &str = "";
 
+/// What a chart is given for a secret text.
+pub(crate) const DECOY: &str = "xsecretx";
+
 /// A key, a number or a line of text, after its path. In a path, `*` is any item of a list and `~` the keys of a map.
 type Atom = (String, String);
 
@@ -62,6 +65,21 @@ pub(crate) struct Taint {
     /// Where it has something secret.
     pub(crate) paths: BTreeSet<String>,
     pub(crate) public: BTreeSet<Atom>,
+    /// The lines in which a decoy has turned up as it is.
+    pub(crate) frames: BTreeSet<Atom>,
+}
+
+impl Taint {
+    /// `text`, which is at `path`, as a public start, a secret part and a public end.
+    pub(crate) fn split<'a>(&self, path: &str, text: &'a str) -> [&'a str; 3] {
+        let fit = |(_, frame): &Atom| {
+            let (start, end) = (frame.split_once(DECOY)?.0, frame.rsplit_once(DECOY)?.1);
+            let secret = text.strip_prefix(start)?.strip_suffix(end)?;
+            Some([&text[..start.len()], secret, &text[text.len() - end.len()..]])
+        };
+        let fits = self.frames.iter().filter(|it| it.0 == path).filter_map(fit);
+        fits.min_by_key(|it| it[1].len()).unwrap_or(["", text, ""])
+    }
 }
 
 /// What is known of all objects of a render. They have no namespace yet, so those of one kind and name count as one.
@@ -102,6 +120,7 @@ impl Taints {
             }
             let taint = self.objects.entry((id.kind, id.name)).or_insert_with(|| found.clone());
             taint.paths.extend(found.paths);
+            taint.frames.extend(decoy.into_keys().filter(|it| it.1.contains(DECOY)));
             taint.public.retain(|it| found.public.contains(it));
         }
     }

@@ -14,7 +14,7 @@ pub(crate) struct Renders {
     by_package: Limiter,
     /// By seed. One each, since a lookup on a seed that has just frozen holds its turn for a while.
     quick: Limiter,
-    /// By Package.
+    /// By Package. Two each, so that one which loops leaves room.
     slow: Limiter,
 }
 
@@ -24,7 +24,7 @@ impl Default for Renders {
         Self {
             by_package: Limiter::new(usize::MAX, cores + SLOW_AT_ONCE / 2),
             quick: Limiter::new(cores, 1),
-            slow: Limiter::new(SLOW_AT_ONCE, SLOW_AT_ONCE),
+            slow: Limiter::new(SLOW_AT_ONCE, 2),
         }
     }
 }

@@ -44,17 +44,21 @@ pub(crate) fn hold(old: &Seed, index: &Index) -> Option<Verdict> {
         let made = new.metadata.creation_timestamp.as_ref().zip(old.metadata.deletion_timestamp.as_ref());
         let is_recent = made.is_none_or(|(made, deleted)| made.0.duration_until(deleted.0) < SAME_CHANGE);
         let is_alike = new.spec.kubeconfig == old.spec.kubeconfig;
-        match condition::find(new.conditions(), REACHABLE) {
-            None if worker(new) == worker(old) && summary::paused(&new.metadata).is_none() => true,
-            tried => {
-                !old.is_removal_confirmed()
-                    && (is_alike || (is_recent && tried.is_some_and(|it| it.reason == "SecretMissing")))
-            }
+        let is_untried = condition::find(new.conditions(), REACHABLE).is_none()
+            && worker(new) == worker(old)
+            && summary::paused(&new.metadata).is_none();
+        match summary::no_cluster(new) {
+            // The hub's own Seed may be from before it had to say so.
+            Some(_) => is_alike && is_recent && !old.is_removal_confirmed(),
+            None => is_untried || ((is_alike || is_recent) && !old.is_removal_confirmed()),
         }
     };
-    let mut unreached =
-        candidates(old, seeds()).filter(|it| it.cluster_id().is_none() && summary::no_cluster(it).is_none());
-    let new = unreached.find(may_be)?.metadata.name.as_deref()?;
+    let new = candidates(old, seeds())
+        .filter(|it| it.cluster_id().is_none())
+        .find(may_be)?
+        .metadata
+        .name
+        .as_deref()?;
     Some(Verdict::reconciling(
         RENAMED,
         format!("it stays until Seed {new} is reached, which may be the same cluster"),

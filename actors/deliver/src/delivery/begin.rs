@@ -6,9 +6,9 @@ use sower_proto::{Release, digest, names};
 
 use super::{Delivery, Watches, bounded, decide::Need};
 use crate::{
-    Failure, GroupKind, Kind, Manifest, ObjectId, Observed,
+    Failure, GroupKind, Kind, Manifest, ObjectId, Observed, crd,
     hook::{self, Hook},
-    object::{NAMESPACE, SECRET, asks_to_be_kept},
+    object::{CRD, NAMESPACE, SECRET, asks_to_be_kept},
     off_thread,
     progress::Progress,
     record::{Entry, FORMAT, Objects, Record},
@@ -302,6 +302,10 @@ pub(super) fn inventory(
             copy: id.kind.pair() == SECRET && rendered.copies.contains(&id.name),
             ..new_entry(manifest)
         };
+        if id.kind.pair() == CRD {
+            let past = known.get(id).into_iter().flat_map(|it| it.past.iter().chain(&it.content));
+            entry.past = crd::history(past.chain(&entry.content));
+        }
         match known.get(id) {
             Some(before)
                 if entry.once || (&before.content, &before.ignore) == (&entry.content, &entry.ignore) =>

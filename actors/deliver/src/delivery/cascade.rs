@@ -1,8 +1,11 @@
 //! Deletes one object, without taking along volume claims or work in progress.
 
+use std::collections::HashMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{
-    ResourceExt,
-    api::{DynamicObject, GroupVersionKind, ListParams},
+    Resource, ResourceExt,
+    api::{DynamicObject, ListParams},
 };
 use serde_json::json;
 use sower_proto::names;
@@ -10,11 +13,13 @@ use sower_proto::names;
 use super::{Delivery, Watches};
 use crate::{
     Failure, Kind,
-    object::{CLAIM, JOB, ObjectId, STATEFUL_SET, may_be_deleted},
+    object::{CLAIM, JOB, NAMESPACE, ObjectId, POD, STATEFUL_SET, may_be_deleted},
 };
 
-/// The field manager of what is changed so that claims stay.
-const SPARER: &str = "sower-spare";
+/// No operator's chain of owners is longer.
+const MOST_OWNERS_ABOVE: usize = 8;
+/// The field manager of what is changed so that data stays.
+pub(super) const SPARER: &str = "sower-spare";
 
 impl<W: Watches> Delivery<'_, W> {
     /// Deletes `live`. While that must wait it is an error with `reason`.
@@ -68,32 +73,74 @@ impl<W: Watches> Delivery<'_, W> {
         Ok(live)
     }
 
-    /// Takes `owner`, and the StatefulSets that it owns, off the claims that the garbage collector would delete with it.
-    async fn disown_claims(&self, id: &ObjectId, owner: &DynamicObject) -> Result<(), Failure> {
-        let (kind, all) = (Kind::claims(), ListParams::default());
-        let claims = self.cluster.list(&kind, &id.namespace, &all).await?;
-        let mut going = Vec::from_iter(owner.uid());
-        if id.kind.is_custom()
-            && claims.iter().flat_map(ResourceExt::owner_references).any(|it| it.kind == STATEFUL_SET.1)
-        {
-            let sets =
-                Kind::new(&GroupVersionKind::gvk(STATEFUL_SET.0, "v1", STATEFUL_SET.1), "statefulsets", true);
-            let sets = self.cluster.list(&sets, &id.namespace, &all).await?.into_iter();
-            let owned = sets.filter(|set| {
-                set.owner_references().iter().any(|it| Some(&it.uid) == owner.metadata.uid.as_ref())
-            });
-            going.extend(owned.filter_map(|it| it.metadata.uid));
-        }
+    /// Takes the claims that the garbage collector would delete with `root` away from their owners.
+    async fn disown_claims(&self, id: &ObjectId, root: &DynamicObject) -> Result<(), Failure> {
+        let (kind, mut above) = (Kind::claims(), HashMap::new());
+        let claims = self.cluster.list(&kind, &id.namespace, &ListParams::default()).await?;
         for claim in claims.iter().filter(|it| !may_be_deleted(|key| names::annotation(&it.metadata, key))) {
-            let staying: Vec<_> =
-                claim.owner_references().iter().filter(|it| !going.contains(&it.uid)).collect();
-            if staying.len() < claim.owner_references().len() {
-                let id = ObjectId::new(CLAIM, &claim.namespace().unwrap_or_default(), &claim.name_any());
-                let metadata =
-                    json!({"resourceVersion": claim.metadata.resource_version, "ownerReferences": staying});
-                self.remote(&kind, &id).merge_as(SPARER, &json!({"metadata": metadata})).await?;
+            let (namespace, mut staying) = (claim.namespace().unwrap_or_default(), Vec::new());
+            for owner in claim.owner_references() {
+                let goes = Some(&owner.uid) == root.metadata.uid.as_ref()
+                    || (id.kind.is_custom() && self.is_below(owner, &namespace, root, &mut above).await?);
+                staying.extend((!goes).then(|| owner.clone()));
             }
+            if staying.len() == claim.owner_references().len() {
+                continue;
+            }
+            // An operator may put its reference back. The collector spares what has one owner left.
+            if id.kind.is_custom() && staying.iter().all(|it| it.kind != NAMESPACE.1) {
+                let (kind, id) =
+                    (Kind::core(NAMESPACE.1, "namespaces", false), ObjectId::new(NAMESPACE, "", &namespace));
+                staying
+                    .extend(self.remote(&kind, &id).get().await?.and_then(|it| it.owner_ref(&kind.resource)));
+            }
+            let metadata =
+                json!({"resourceVersion": claim.metadata.resource_version, "ownerReferences": staying});
+            let id = ObjectId::new(CLAIM, &namespace, &claim.name_any());
+            self.remote(&kind, &id).merge_as(SPARER, &json!({"metadata": metadata})).await?;
         }
         Ok(())
+    }
+
+    /// Whether `root` owns `object` through any chain. `above` remembers the owners of each object, by UID.
+    async fn is_below(
+        &self,
+        object: &OwnerReference,
+        namespace: &str,
+        root: &DynamicObject,
+        above: &mut HashMap<String, Vec<OwnerReference>>,
+    ) -> Result<bool, Failure> {
+        let mut level = vec![object.clone()];
+        for _ in 0..MOST_OWNERS_ABOVE {
+            // A Pod's claim is its scratch space.
+            for object in std::mem::take(&mut level).into_iter().filter(|it| it.kind != POD.1) {
+                if Some(&object.uid) == root.metadata.uid.as_ref() {
+                    return Ok(true);
+                }
+                if !above.contains_key(&object.uid) {
+                    above.insert(object.uid.clone(), self.owners_of(&object, namespace).await?);
+                }
+                level.extend_from_slice(&above[&object.uid]);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn owners_of(
+        &self,
+        object: &OwnerReference,
+        namespace: &str,
+    ) -> Result<Vec<OwnerReference>, Failure> {
+        let (group, version) = names::split_api_version(&object.api_version);
+        let mut id = ObjectId::new((group, &object.kind), namespace, &object.name);
+        let Some(kind) = self.cluster.discovery.find_any(&id.kind, version).await? else {
+            return Ok(Vec::new());
+        };
+        if !kind.namespaced {
+            id.namespace.clear();
+        }
+        let live =
+            self.remote(&kind, &id).get().await?.filter(|it| it.metadata.uid.as_ref() == Some(&object.uid));
+        Ok(live.and_then(|it| it.metadata.owner_references).unwrap_or_default())
     }
 }

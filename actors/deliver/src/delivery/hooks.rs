@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::{SignedDuration, Timestamp};
 use sower_proto::{digest, names::SKIP_HOOKS_ANNOTATION};
 
-use super::{Delivery, Watches, decide::Need, preserve::preserve};
+use super::{Delivery, Options, Watches, decide::Need, preserve::preserve};
 use crate::{
     Failure, Manifest, ObjectId, Observed,
     health::Health,
@@ -34,18 +34,23 @@ impl<W: Watches> Delivery<'_, W> {
     ///
     /// An install goes on to its end, since no upgrade would run its other hooks. So do the hooks after an upgrade.
     pub async fn finish_hooks(&mut self) -> Result<(), Failure> {
-        let goes_on = self.record.as_ref().is_some_and(|Record { progress, .. }| {
-            let is_installing =
-                progress.phase == Phase::Before && !progress.upgrade && progress.started.is_some();
-            (is_installing || progress.phase == Phase::After) && progress.failed.is_none()
-        });
-        if goes_on && !self.options.rollback && !self.options.skip_hooks {
+        let mut reached = None;
+        // A hook may end just after it was looked at, so this goes on until it gets no further.
+        while let Some(record) = self.record.as_ref() {
+            if let Err(wait) = self.await_hooks(record).await {
+                self.superseded = Some(wait.clone());
+                return Err(wait);
+            }
+            let (progress, Options { rollback, skip_hooks, .. }) = (&record.progress, self.options);
+            let step = (progress.phase, progress.done);
+            if !progress.must_go_on() || rollback || skip_hooks || reached.replace(step) == Some(step) {
+                break;
+            }
+            self.is_finishing = true;
             Box::pin(self.converge()).await;
+            self.is_finishing = false;
         }
-        let Some(record) = self.record.as_ref() else { return Ok(()) };
-        let waited = self.await_hooks(record).await;
-        self.superseded = waited.clone().err();
-        waited
+        Ok(())
     }
 
     /// An error while a hook of the present phase is at work.
@@ -125,7 +130,7 @@ impl<W: Watches> Delivery<'_, W> {
         self.watches.follow(&kind, vec![hook.entry.id.clone()]).await;
         let stays = !hook.has(ON_FAILURE) && !hook.entry.expires;
         let was_deleted = stays && self.observe(&kind, &hook.entry).await?.is_none();
-        if !was_deleted && at.duration_until(Timestamp::now()) < RETRY_AFTER {
+        if self.is_finishing || (!was_deleted && at.duration_until(Timestamp::now()) < RETRY_AFTER) {
             let again = if stays { ", or at once if you delete it" } else { "" };
             let message = format!(
                 "{why}; it runs again after 10 minutes{again}. To pass over the {event} hooks, annotate the \
@@ -191,6 +196,9 @@ impl<W: Watches> Delivery<'_, W> {
                     Some(last) if last.has_ended => return Ok(last.health),
                     None if entry.expires => {
                         return Ok(Health::Failed("it went before it was seen to end".into()));
+                    }
+                    _ if runs && self.is_finishing => {
+                        return Ok(Health::Failed("it was deleted before its end".into()));
                     }
                     _ => {}
                 }

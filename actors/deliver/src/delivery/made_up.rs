@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
+use sower_proto::Release;
 
 use super::{Delivery, Watches};
 use crate::{
@@ -14,15 +15,14 @@ use crate::{
 };
 
 impl<W: Watches> Delivery<'_, W> {
-    /// Whether `rendered` is an install over a Secret or a ConfigMap that an uninstall has kept.
-    pub async fn finds_kept_keys(&self, rendered: &Rendered) -> Result<bool, Failure> {
-        let all = rendered.manifests.iter().chain(&rendered.hooks).filter(|_| self.record.is_none());
+    /// Whether `rendered` is an install over a Secret or a ConfigMap that an uninstall or an unfinished install has left.
+    pub async fn finds_kept_keys(&self, release: &Release, rendered: &Rendered) -> Result<bool, Failure> {
+        let is_left = |it: Observed| {
+            it.is_left_behind() || (self.record.is_some() && it.claim(&self.manager).is_some())
+        };
+        let all = rendered.manifests.iter().chain(&rendered.hooks).filter(|_| !self.is_upgrade(release));
         for manifest in all.filter(|it| it.id().kind.is_plain_data()) {
-            if self
-                .find(manifest)
-                .await?
-                .is_some_and(|(id, live)| Observed::new(&id.kind, &live).is_left_behind())
-            {
+            if self.find(manifest).await?.is_some_and(|(id, live)| is_left(Observed::new(&id.kind, &live))) {
                 return Ok(true);
             }
         }

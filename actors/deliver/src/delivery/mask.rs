@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use sower_proto::Values;
 
-use crate::{taint, workload};
+use crate::{taint, taint::Taint, workload};
 
 /// A shorter value is hidden only where it is a whole field.
 const SHORTEST: usize = 4;
@@ -59,21 +59,28 @@ impl Mask {
         Self { secrets, seen: Vec::new() }
     }
 
-    /// Hides all that `object` has at `paths`, unless it is known to be `public`. A Secret's data is hidden anyway.
-    pub(super) fn hide_at(
-        &mut self,
-        object: &mut Value,
-        paths: &BTreeSet<String>,
-        public: &BTreeSet<(String, String)>,
-    ) {
-        let has_data = is_secret(object);
+    /// Hides all that `object` has at the paths of `taint`, unless it is known to be public. A Secret's data is hidden anyway.
+    pub(super) fn hide_at(&mut self, object: &mut Value, taint: &Taint) {
+        let (has_data, paths) = (is_secret(object), &taint.paths);
+        let is_unknown = |path: &str, text: &str| {
+            let is_data = has_data && path.starts_with("/data/") && !taint::is_key(path);
+            !(is_data || text.is_empty() || taint.public.contains(&(path.to_owned(), text.to_owned())))
+        };
+        // The server copies some fields to others, as a Job's name to its labels.
+        let mut hidden = BTreeSet::new();
         taint::replace_atoms(object, "", &mut |path, text| {
-            let is_hash = path.ends_with(workload::ANNOTATION);
             let is_suspect =
                 paths.contains(path) || (paths.contains(taint::EVERYWHERE) && !taint::is_key(path));
-            let is_public = text.is_empty() || public.contains(&(path.to_owned(), text.to_owned()));
-            let is_data = has_data && path.starts_with("/data/") && !taint::is_key(path);
-            (is_hash || (is_suspect && !is_public && !is_data)).then(|| self.token(text))
+            hidden.extend((is_suspect && is_unknown(path, text)).then(|| text.to_owned()));
+            None
+        });
+        taint::replace_atoms(object, "", &mut |path, text| {
+            (path.ends_with(workload::ANNOTATION) || (hidden.contains(text) && is_unknown(path, text))).then(
+                || {
+                    let [start, secret, end] = taint.split(path, text);
+                    [start, &self.token(secret), end].concat()
+                },
+            )
         });
     }
 

@@ -145,6 +145,8 @@ pub struct Delivery<'a, W> {
     handed_over: Result<HashSet<ObjectId>, Failure>,
     /// The wait for a hook of a release that a newer one is to replace.
     superseded: Option<Failure>,
+    /// Whether such a release is being taken to its end. Then no hook runs a second time.
+    is_finishing: bool,
     late: &'a LateCreates,
     options: Options,
     intents: &'a Intents<'a>,
@@ -195,6 +197,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
             helm: None,
             handed_over: Ok(HashSet::new()),
             superseded: None,
+            is_finishing: false,
             late,
             options,
             intents,

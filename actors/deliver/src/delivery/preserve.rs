@@ -65,7 +65,7 @@ pub(super) fn preserve(
     }
     let may_drop = manifest.annotation(crd::MAY_DROP) == Some("true");
     match body.get_mut("spec").filter(|_| entry.id.kind.pair() == CRD && !may_drop) {
-        Some(spec) => crd::keep_stored(spec, &whole),
+        Some(spec) => crd::keep_stored(spec, &whole, entry.goes_back()),
         None => Vec::new(),
     }
 }

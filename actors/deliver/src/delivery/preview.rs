@@ -17,11 +17,12 @@ use crate::{
     Failure, Kind, Manifest, ObjectId, Observed,
     helm_release::History,
     job,
-    object::CONTENT_ANNOTATION,
+    object::{CONTENT_ANNOTATION, LAST_APPLIED},
     record::{Entry, Record},
     remote::IMMUTABLE,
     render::Rendered,
     taint,
+    taint::Taint,
 };
 
 /// For a [`Delivery`] that reads everything from the server.
@@ -95,19 +96,20 @@ impl<W: Watches> Delivery<'_, W> {
             if let Some((entry, manifest)) =
                 entries.iter().find(|entry| entry.id == it.id).zip(manifests.get(&it.id))
             {
-                let mut paths = entry.secret.clone();
+                let all_public =
+                    || Taint { public: taint::atoms(manifest).into_keys().collect(), ..Taint::default() };
+                let mut taint = rendered.taints.of(&it.id).cloned().unwrap_or_else(all_public);
+                taint.paths.clone_from(&entry.secret);
                 // A record of format 1 does not say where its values went.
-                paths.extend(
+                taint.paths.extend(
                     (before.has_secret_values() && !before.reads_secrets)
                         .then(|| taint::EVERYWHERE.to_owned()),
                 );
-                let public = rendered.taints.of(&it.id).map(|it| it.public.clone());
-                let mut public = public.unwrap_or_else(|| taint::atoms(manifest).into_keys().collect());
                 // The chart may have left that to sower.
                 let namespace = ("/metadata/namespace".to_owned(), self.owner.namespace.clone());
-                public.insert(namespace);
+                taint.public.insert(namespace);
                 for object in [&mut it.before, &mut it.after] {
-                    mask.hide_at(object, &paths, &public);
+                    mask.hide_at(object, &taint);
                 }
             }
             mask.hide_change(&mut it.before, &mut it.after);
@@ -273,8 +275,7 @@ impl<W: Watches> Delivery<'_, W> {
 /// Takes out what the server and sower keep for themselves.
 pub(super) fn tidy(object: &mut Value, label: &str) {
     let own = names::SET_BY_SERVERS;
-    let annotations =
-        [CONTENT_ANNOTATION, job::TTL_ANNOTATION, "kubectl.kubernetes.io/last-applied-configuration"];
+    let annotations = [CONTENT_ANNOTATION, job::TTL_ANNOTATION, LAST_APPLIED];
     for (map, keys) in [
         ("", &["status"][..]),
         ("/metadata/labels", &[label]),

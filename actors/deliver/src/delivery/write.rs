@@ -4,7 +4,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use sower_proto::digest;
 
-use super::{Delivery, Watches, decide::may_recreate, preserve};
+use super::{Delivery, Watches, cascade::SPARER, decide::may_recreate, preserve};
 use crate::{
     Failure, Kind, Manifest, Observed,
     fields::{carry_over, fingerprint, unite},
@@ -160,7 +160,16 @@ impl<W: Watches> Delivery<'_, W> {
         remote.would_create(&body).await?;
         self.delete(kind, &entry.id, live.clone(), "Recreating").await?;
         self.await_deletion(kind, entry, &live, "Recreating").await?;
-        remote.apply(&body, &self.manager, false).await.map(Some)
+        let made = remote.apply(&body, &self.manager, false).await?;
+        if filled.is_empty() {
+            return Ok(Some(made));
+        }
+        // As ours alone, the next apply would blank them.
+        let mut theirs = json!({"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": {"name": entry.id.name, "uid": made.metadata.uid}});
+        for (map, key) in preserve::filled(manifest, &live) {
+            theirs[map][key] = live.data[map][key].clone();
+        }
+        remote.apply(&theirs, SPARER, false).await.map(Some)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-const TEXT: &str = "xsecretx";
+use crate::taint::DECOY as TEXT;
 
 /// What a chart is given in place of a Secret's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +41,9 @@ impl Decoy {
             Value::Array(items) => items.iter_mut().for_each(|it| self.replace(it)),
             Value::String(text) => *text = self.text(text),
             Value::Number(_) if self == Self::Blank => *value = 1.into(),
-            Value::Number(number) => *value = number.as_i64().map_or(1, |it| it.wrapping_add(1)).into(),
+            Value::Number(number) => {
+                *value = Self::Lookalike.text(&number.to_string()).parse().map_or(1.into(), Value::Number);
+            }
             Value::Bool(switch) => *switch &= self != Self::Blank,
             Value::Null => {}
         }

@@ -8,7 +8,7 @@ use super::decoy::Decoy;
 use crate::{
     ObjectId, Owner,
     helm_release::{MANAGED_BY, NAME_ANNOTATION, NAMESPACE_ANNOTATION},
-    object::SECRET,
+    object::{LAST_APPLIED, SECRET},
 };
 
 /// How one render sees the seed.
@@ -19,6 +19,8 @@ pub(super) struct View {
     pub(super) manager: String,
     /// What stands in for the data of Secrets.
     pub(super) decoy: Option<Decoy>,
+    /// Whether the chart has values from a Secret.
+    pub(super) has_secrets: bool,
     /// Objects that seem not to exist.
     pub(super) hidden: Vec<ObjectId>,
 }
@@ -49,8 +51,17 @@ impl View {
         let [namespace, name] =
             ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
         let id = ObjectId::new(kind, namespace, name);
-        if self.hidden.contains(&id) {
+        let mut claims = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+        let is_own = claims.any(|it| it["manager"] == *self.manager);
+        // What the chart has put anywhere but in a Secret has no decoy, and may be made from a value.
+        if self.hidden.contains(&id) || (self.decoy.is_some() && is_own && kind != SECRET) {
             return false;
+        }
+        // kubectl's annotation repeats the data.
+        if let Some(Value::Object(all)) =
+            object.pointer_mut("/metadata/annotations").filter(|_| self.decoy.is_some())
+        {
+            all.remove(LAST_APPLIED);
         }
         let data = object.get_mut("data").and_then(Value::as_object_mut).filter(|_| kind == SECRET);
         for value in data.into_iter().flat_map(|it| it.values_mut()) {
@@ -61,9 +72,8 @@ impl View {
             }
             shown.secrets.push(text.into_owned());
         }
-        let mut claims = object["metadata"]["managedFields"].as_array().into_iter().flatten();
         // Charts know their own objects by helm's marks. On the cluster itself, those would let a `helm install` take them.
-        if claims.any(|it| it["manager"] == *self.manager) {
+        if is_own {
             let metadata = &mut object["metadata"];
             metadata["labels"][MANAGED_BY] = "Helm".into();
             metadata["annotations"][NAME_ANNOTATION] = self.owner.name.clone().into();

@@ -139,7 +139,13 @@ impl Renderer {
         }
         drop(found);
         let (owner, manager) = (order.owner.clone(), seed.manager(&order.owner.namespace, &order.owner.name));
-        let view = View { owner, manager, decoy: None, hidden: Vec::new() };
+        let view = View {
+            owner,
+            manager,
+            has_secrets: !order.release.values_from.is_empty(),
+            decoy: None,
+            hidden: Vec::new(),
+        };
         let window = Window::new(order.capabilities, Some((seed.client().clone(), view)));
         let run = Run { window: Some(&window), ..run };
         let rendered = run.render().await;

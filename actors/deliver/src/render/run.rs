@@ -13,7 +13,7 @@ use super::{
     refused, values,
     window::Window,
 };
-use crate::{Failure, off_thread};
+use crate::{Failure, ObjectId, off_thread};
 
 pub(super) const FAILED: &str = "RenderFailed";
 
@@ -41,7 +41,9 @@ impl Run<'_> {
         let (package, release) = (&self.revision.content, self.order.release);
         // Values that are written out may be passwords too.
         let (mut written, overlays) = (Vec::new(), package.overlays.iter().map(|it| &it.values));
-        let given = overlays.chain([&package.values, &release.values, &release.seed_values]);
+        let given = overlays
+            .chain([&package.values, &release.values, &release.seed_values])
+            .chain(self.order.secret_values);
         given.flat_map(|it| it.0.values()).for_each(|it| strings(it, &mut written));
         let (package, why) = (&release.package, redact(&why, &written));
         Err(Failure::stalled(
@@ -76,12 +78,18 @@ impl Run<'_> {
     pub(super) async fn find_existing(self, rendered: &mut Rendered) -> Result<(), Failure> {
         let (Some(window), namespace) = (self.window, &self.order.owner.namespace) else { return Ok(()) };
         let mut omitted = window.shown().own;
-        omitted.retain(|id| !rendered.manifests.iter().chain(&rendered.hooks).any(|it| it.is(id, namespace)));
+        let is_omitted =
+            |id: &ObjectId| !rendered.manifests.iter().chain(&rendered.hooks).any(|it| it.is(id, namespace));
+        omitted.retain(is_omitted);
         if !omitted.is_empty() {
             let blind = window.again(|view| view.hidden.clone_from(&omitted));
             match (Run { window: Some(&blind), ..self }.plain().await, blind.failure()) {
                 (_, Some(failure)) => return Err(failure),
-                (Ok(without), _) => omitted.retain(|id| without.ships(id, namespace)),
+                // One lookup may guard several objects.
+                (Ok(without), _) => {
+                    let ids = without.manifests.iter().flat_map(|it| it.places(namespace));
+                    omitted = ids.filter(|id| is_omitted(id)).collect();
+                }
                 // It cannot do without them.
                 (Err(failure), _) if failure.is("InvalidPackage") => {}
                 (Err(failure), _) => return Err(failure),

@@ -118,6 +118,9 @@ impl Window {
         let (Some((seed, view)), Ok(request)) = (&self.0.seed, Request::get(&target).body(Vec::new())) else {
             return refusal(StatusCode::NOT_FOUND);
         };
+        // The chart may have made the name or the namespace from a Secret.
+        let withholds = view.has_secrets || !self.0.state.lock().shown.secrets.is_empty();
+        let what = if withholds { resource_of(path) } else { path };
         let failure = match tokio::time::timeout(LOOKUP_DEADLINE, seed.request::<Value>(request)).await {
             Ok(Ok(found)) => {
                 let shown = view.show(found, &mut self.0.state.lock().shown);
@@ -129,11 +132,27 @@ impl Window {
             Ok(Err(error)) if status(&error).is_some_and(|it| it.code == 404) => {
                 return refusal(StatusCode::NOT_FOUND);
             }
-            Ok(Err(error)) => Failure::request(&format!("look up {path}"), &error),
-            Err(_) => Failure::passing("RequestFailed", format!("cannot look up {path}: no answer in time")),
+            Ok(Err(mut error)) => {
+                if let kube::Error::Api(status) = &mut error
+                    && withholds
+                {
+                    status.message.clone_from(&status.reason);
+                }
+                Failure::request(&format!("look up {what}"), &error)
+            }
+            Err(_) => Failure::passing("RequestFailed", format!("cannot look up {what}: no answer in time")),
         };
         self.0.state.lock().failure.get_or_insert(failure);
         refusal(StatusCode::BAD_GATEWAY)
+    }
+}
+
+/// Such as `secrets`.
+fn resource_of(path: &str) -> &str {
+    let parts: Vec<_> = path.split('/').skip(if path.starts_with("/apis/") { 4 } else { 3 }).collect();
+    match *parts {
+        ["namespaces", _, resource, ..] | [resource, ..] => resource,
+        [] => "an API",
     }
 }
 

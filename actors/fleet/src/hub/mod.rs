@@ -145,6 +145,12 @@ impl Hub {
         state.is_complete() && state.listed.values().all(|works| *works)
     }
 
+    /// Whether a watch has broken, and its kind is about to be listed again.
+    pub(crate) fn is_relisting(&self) -> bool {
+        let state = self.state.read();
+        state.listed.iter().any(|(kind, works)| !works && !state.refused.contains_key(kind))
+    }
+
     /// The cause for a change that the watches of the actor type `observer` have seen.
     pub(crate) fn cause(&self, observer: &str, kind: &str, of: &ObjectMeta, exists: bool) -> Cause {
         let what = change_of(kind, &key(of), exists);

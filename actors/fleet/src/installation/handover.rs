@@ -16,6 +16,8 @@ use super::Installations;
 
 /// The files of one change are applied one by one. So long, or the grace period if that is shorter, is allowed for the rest.
 const ONE_CHANGE: Duration = Duration::from_secs(3);
+/// Likewise while another add-on has a fault, which a retry or a file that comes later may put right.
+const ONE_FAULT: Duration = Duration::from_secs(30);
 /// How often a wait for the rest is looked at.
 pub(super) const AGAIN_IN: Duration = Duration::from_millis(500);
 
@@ -51,10 +53,12 @@ impl Installations {
             return Ok(awaited);
         }
         // An uninstall has had its grace period.
-        if !own.spec.reasons.is_empty() {
-            self.allow_for_the_rest(&mut since.leaving)?;
+        let is_pruning = !own.spec.reasons.is_empty();
+        if is_pruning {
+            self.allow_for_the_rest(&mut since.leaving, ONE_CHANGE)?;
         }
-        for Neighbour { spec, .. } in self.neighbours(own)?.iter().filter(|it| !it.is_applied) {
+        let (neighbours, mut is_sure) = self.neighbours(own)?;
+        for Neighbour { spec, .. } in neighbours.iter().filter(|it| !it.is_applied) {
             for release in spec
                 .release
                 .iter()
@@ -62,6 +66,7 @@ impl Installations {
                 .filter(|_| !spec.reasons.is_empty())
             {
                 let rendered = self.foresee(spec, release).await?;
+                is_sure &= rendered.is_some();
                 awaited.extend(
                     leaving
                         .iter()
@@ -69,6 +74,9 @@ impl Installations {
                         .cloned(),
                 );
             }
+        }
+        if is_pruning && !is_sure {
+            self.allow_for_the_rest(&mut since.leaving, ONE_FAULT)?;
         }
         Ok(awaited)
     }
@@ -86,7 +94,7 @@ impl Installations {
             since.contested = None;
             return Ok(false);
         }
-        for Neighbour { spec, is_applied } in self.neighbours(own)? {
+        for Neighbour { spec, is_applied } in self.neighbours(own)?.0 {
             let manager = self.cluster.manager(&spec.namespace, &spec.name);
             let held: Vec<_> = contested.iter().filter(|it| it.0 == manager).collect();
             let (Some((_, first)), Some(next)) = (held.first(), spec.wanted()) else { continue };
@@ -104,19 +112,20 @@ impl Installations {
                 }
             }
         }
-        if any { Ok(true) } else { self.allow_for_the_rest(&mut since.contested).map(|()| false) }
+        if any { Ok(true) } else { self.allow_for_the_rest(&mut since.contested, ONE_CHANGE).map(|()| false) }
     }
 
-    fn allow_for_the_rest(&self, since: &mut Option<Instant>) -> Result<(), Failure> {
-        let has_waited = since.get_or_insert_with(Instant::now).elapsed()
-            >= ONE_CHANGE.min(self.shared.settings.removal_grace);
+    fn allow_for_the_rest(&self, since: &mut Option<Instant>, time: Duration) -> Result<(), Failure> {
+        let has_waited =
+            since.get_or_insert_with(Instant::now).elapsed() >= time.min(self.shared.settings.removal_grace);
         has_waited
             .then_some(())
             .ok_or_else(|| waiting("waiting a moment, in case an object moves to another add-on"))
     }
 
-    /// It is an error while one of them is about to get a release that is not known yet.
-    fn neighbours(&self, own: &Installation) -> Result<Vec<Neighbour>, Failure> {
+    /// Also gives whether every source has said what it wants. It is an error while one of them is about to get a release
+    /// that is not known yet.
+    fn neighbours(&self, own: &Installation) -> Result<(Vec<Neighbour>, bool), Failure> {
         let found = self.shared.hub.view(|index| {
             let plan = planner::plan(index.seed(&self.seed)?, index);
             if let Some(why) =
@@ -131,12 +140,12 @@ impl Installations {
                 (name != own.name_any() && !present.is_some_and(|it| it.is_let_go()))
                     .then_some(Neighbour { spec, is_applied })
             };
-            Some(Ok(plan
+            let is_sure = plan.is_sure();
+            let packages = plan
                 .installations
                 .into_iter()
-                .filter(|it| it.1.wanted().is_some_and(|it| !it.package.is_empty()))
-                .filter_map(neighbour)
-                .collect()))
+                .filter(|it| it.1.wanted().is_some_and(|it| !it.package.is_empty()));
+            Some(Ok((packages.filter_map(neighbour).collect(), is_sure)))
         });
         found.flatten().unwrap_or_else(|| Err(waiting("waiting for the hub to be read")))
     }

@@ -88,7 +88,7 @@ impl Installations {
         };
         let mut rendered = rendered.instrument(span("render", installation)).await?;
         let reads_the_seed = rendered.makes_things_up()
-            && (delivery.may_adopt() || delivery.finds_kept_keys(&rendered).await?);
+            && (delivery.may_adopt() || delivery.finds_kept_keys(release, &rendered).await?);
         if reads_the_seed {
             rendered = delivery.keep_made_up(&rendered, &*self.render(&order).await?).await?.into();
         }

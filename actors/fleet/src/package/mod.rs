@@ -28,6 +28,8 @@ use crate::{
 };
 
 const HISTORY: usize = 10;
+/// A Package that goes while in use keeps its history so long, as `sower restore` makes it anew.
+const MAY_RETURN: Duration = Duration::from_mins(1);
 const FETCH_AGAIN: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_mins(1) };
 
 pub(crate) struct Packages(pub(crate) Arc<Shared>);
@@ -47,11 +49,12 @@ pub(crate) struct State {
     attempts: Attempts,
     /// Before that, the gate was another replica's, or nobody's.
     begun: Timestamp,
+    missing_since: Option<Instant>,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { attempts: Attempts::default(), begun: Timestamp::now() }
+        Self { attempts: Attempts::default(), begun: Timestamp::now(), missing_since: None }
     }
 }
 
@@ -61,7 +64,7 @@ impl ActorType for Packages {
 
     async fn reconcile(&self, pass: &Pass, state: &mut State) -> anyhow::Result<Next> {
         crate::metrics::tag("sower.package", pass.key());
-        unless_stale(self.pass(pass.key(), &mut state.attempts, state.begun).await)
+        unless_stale(self.pass(pass.key(), state).await)
     }
 
     async fn keeps_crashing(&self, crash: &Crash) -> anyhow::Result<()> {
@@ -70,9 +73,10 @@ impl ActorType for Packages {
 }
 
 impl Packages {
-    async fn pass(&self, name: &str, attempts: &mut Attempts, begun: Timestamp) -> anyhow::Result<Next> {
-        let hub = &self.0.hub;
+    async fn pass(&self, name: &str, state: &mut State) -> anyhow::Result<Next> {
+        let (hub, begun, State { attempts, missing_since, .. }) = (&self.0.hub, state.begun, state);
         let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
+        *missing_since = entry.is_none().then(|| missing_since.unwrap_or_else(Instant::now));
         let live = entry.iter().flatten().find(|it| !it.is_deleting());
         let of = live.map(|it| (it.metadata.uid.clone(), it.metadata.generation)).unwrap_or_default();
         if attempts.of != of {
@@ -85,8 +89,14 @@ impl Packages {
                 }
                 // Its Installations must still be able to go.
                 let next_in = self.keep_gate(name, begun).await?;
-                self.collect(name, None).await?;
-                return Ok(next_in.map_or(Next::Stop, Next::After));
+                let is_used =
+                    hub.view(|index| index.installations.using(name).next().is_some()).ok_or(Stale)?;
+                let spared_for =
+                    missing_since.filter(|_| is_used).and_then(|it| MAY_RETURN.checked_sub(it.elapsed()));
+                if spared_for.is_none() {
+                    self.collect(name, None).await?;
+                }
+                return Ok(next_in.into_iter().chain(spared_for).min().map_or(Next::Stop, Next::After));
             }
             Some(Err(unreadable)) if unreadable.metadata.deletion_timestamp.is_none() => {
                 hub.report_by_name::<Package>(name, &unreadable.verdict()).await?;

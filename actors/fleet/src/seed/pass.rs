@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 use super::{connection::Connection, orphans, probe, removal, second_look::SecondLook};
 use crate::{
     Shared,
-    hub::{Severity, is_stale, record_event},
+    hub::{Severity, Stale, is_stale, record_event},
 };
 
 const REGISTERED_TWICE: &str = "RegisteredTwice";
@@ -297,6 +297,8 @@ impl<'a> SeedPass<'a> {
         let writes = steps.into_iter().map(|step| async move {
             let _turn = shared.hub_writes.acquire(&seed.name_any()).await;
             match step {
+                // A hub that was restored may no longer have what asks for it.
+                Step::Create(_) if hub.is_relisting() => Err(Stale.into()),
                 Step::Create(spec) => hub.create(&new_installation(spec)).await,
                 Step::Update(present, spec) => {
                     hub.replace(&Installation { spec, ..(*present).clone() }).await

@@ -146,9 +146,13 @@ fn listing(template: &ModuleTemplate) -> ModuleTemplate {
     listing
 }
 
-/// The spec that `copy` should have.
+/// The spec that `copy` should have. Its `seedName` cannot change, so a renamed Seed's has the old name.
 fn shown(set: &ModuleSet, copy: &ModuleSet) -> ModuleSetSpec {
-    ModuleSetSpec { choice: copy.spec.choice.clone(), ..set.spec.clone() }
+    ModuleSetSpec {
+        choice: copy.spec.choice.clone(),
+        seed_name: copy.spec.seed_name.clone(),
+        ..set.spec.clone()
+    }
 }
 
 impl Place<'_> {

@@ -42,13 +42,12 @@ pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, seed: &S
         let is_known = !spec.package().and_then(|it| index.packages.get(it)).is_some_and(Result::is_err);
         let is_removed = seed.is_removal_confirmed() || guest.is_some_and(|it| it.is_removal_confirmed());
         // A guest's new name is a new namespace on its host, and so a move.
-        let others = || index.seeds.values().flatten().map(|it| &**it);
         spec.removal = match spec.removal {
             _ if spec.orphan => None,
             before if is_removed && is_known && (before.is_some() || spec.package().is_some()) => {
                 Some(Approval::Approved)
             }
-            None if guest.is_some_and(|it| rename::successor(it, others()).is_some()) => Some(Approval::Held),
+            None if guest.is_some_and(|it| rename::hold(it, index).is_some()) => Some(Approval::Held),
             before => before,
         };
     }

@@ -27,7 +27,7 @@ pub use self::{
         Derivation, PlacementWrite, decided, derive, derived, is_derived, new_strategy, owner, withdrawals,
     },
 };
-use crate::{Answer, Index, Problem, Source, Wants, gate::needs_approval, overrides, resolve};
+use crate::{Answer, Index, Problem, Source, Wants, gate::needs_approval, overrides, rename, resolve};
 
 /// A seed gets what Assignments place on it, and on the seeds that it hosts.
 pub struct Assigned;
@@ -48,7 +48,10 @@ impl Assigned {
 /// The Installations for a seed that is leaving whose hosts have yet to learn from it how to let go.
 pub fn awaited<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &'a InstallationSpec> {
     let all = seed.is_leaving().then(|| index.installations.all()).into_iter().flatten().map(|it| &it.spec);
-    all.filter(|it| it.guest == seed.metadata.name && (!it.reasons.is_empty() || needs_approval(it)))
+    // A new name cannot begin before the old one is gone.
+    let is_renamed = rename::successor(seed, index.seeds.values().flatten().map(|it| &**it)).is_some();
+    let is_open = move |it: &InstallationSpec| needs_approval(it) && !(is_renamed && it.removal.is_some());
+    all.filter(move |it| it.guest == seed.metadata.name && (!it.reasons.is_empty() || is_open(it)))
 }
 
 /// Why a hosted seed that is leaving must not go yet.

@@ -13,7 +13,7 @@ use sower_proto::{
 };
 
 use super::{grants, is_derived, key, place};
-use crate::{Index, to_the_second};
+use crate::{Index, gate::needs_approval, rename, to_the_second};
 
 /// What a Placement comes to.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,10 +44,13 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
     let (namespace, mut expiry, mut fit) = (place(&placement.metadata).0, None, Vec::new());
     let load = if spec.number_of_seeds.is_some() { load(placement, index) } else { BTreeMap::new() };
     let inherited = if last.is_none() { installed(placement, index) } else { Vec::new() };
+    let (last_or_inherited, reserved) = pass_on(last.unwrap_or(&inherited), index);
+    let reserved = reserved.into_iter().filter(|_| spec.number_of_seeds.is_some());
+    fit.extend(reserved.map(|name| (false, false, 0, name)));
     for (name, entry) in
         index.seeds.iter().filter(|(name, _)| among.is_none_or(|it| it.binary_search(name).is_ok()))
     {
-        let is_new = last.unwrap_or(&inherited).binary_search(name).is_err();
+        let is_new = !last_or_inherited.contains(&**name);
         let mut judge = Judge { spec, is_new, now, expiry: &mut expiry };
         let is_shunned = match entry {
             Ok(seed) if seed.is_leaving() || !grants(seed, namespace, index) => None,
@@ -78,6 +81,31 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
         verdict,
         next_in: expiry.map(|at| now.duration_until(at).unsigned_abs()),
     }
+}
+
+/// The `chosen` seeds under their present names, and the deleted ones that may yet be restored or renamed.
+fn pass_on<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a str>, Vec<&'a String>) {
+    let (mut names, mut reserved) = (BTreeSet::new(), Vec::new());
+    for name in chosen {
+        let mut on_it = index.installations.on(name).values().flatten().map(|it| &it.spec);
+        let seeds = index.seeds.values().flatten().map(|it| &**it);
+        let successor = index.seed(name).and_then(|it| rename::successor(it, seeds));
+        let may_return = match index.seed(name) {
+            Some(seed)
+                if seed.metadata.deletion_timestamp.is_none() || seed.orphans() || successor.is_some() =>
+            {
+                false
+            }
+            Some(seed) => {
+                rename::hold(seed, index).is_some()
+                    || on_it.any(|it| !it.reasons.is_empty() || needs_approval(it))
+            }
+            None => !index.seeds.contains_key(name) && on_it.any(needs_approval),
+        };
+        names.insert(successor.unwrap_or(name));
+        reserved.extend(may_return.then_some(name));
+    }
+    (names, reserved)
 }
 
 /// Why `placement` has not chosen `seed`, in words that follow its name. `None` if it has.

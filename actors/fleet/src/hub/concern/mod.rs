@@ -195,6 +195,14 @@ pub(super) fn installation(state: &mut State, name: &str, now: Option<&Entry<Ins
         wake.seeds
             .named
             .extend(spec.guest.clone().filter(|it| state.index.seed(it).is_some_and(|it| it.is_leaving())));
+        // So may the gates of its dependents.
+        let beside = state.index.installations.on(&spec.seed_name).values().flatten();
+        let pending = beside.filter_map(|it| Some(&it.spec.pending.as_ref()?.release));
+        wake.packages
+            .named
+            .extend(pending.filter(|it| it.depends_on.contains(&spec.name)).map(|it| it.package.clone()));
+        // A Seed that is leaving keeps its places until its add-ons may go.
+        wake.placements.all |= state.index.seed(spec.subject()).is_none_or(|it| it.is_leaving());
         // A bucket that is being deleted may have waited for this.
         let consumer =
             spec.consumer.as_ref().and_then(|id| state.index.consumers.get(id)).filter(|_| now.is_none());

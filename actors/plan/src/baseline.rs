@@ -40,6 +40,8 @@ impl Source for Baseline {
                         .for_each(answer);
                 }
                 Ok(false) => {}
+                // The file is more likely cut short than meant to ask for nothing.
+                Err(why) if spec.components.is_empty() => answer(Answer::Unknown(broken_selector(&why))),
                 Err(why) => {
                     let named = spec.components.iter().filter(|it| gate_that_is_off(spec, it).is_none());
                     answer(Answer::Doubts(

@@ -193,13 +193,17 @@ mod tests {
     #[test]
     fn a_job_that_is_gone_is_made_again_only_if_it_was_seen_unfinished() {
         let job = Entry { expires: true, ..applied(JOB) };
-        let last =
-            |health| Observed { health, ..Observed::new(&job.id.kind, &live("ours", &[], &json!({}))) };
+        let last = |health| Observed {
+            has_ended: matches!(health, Health::Failed(_)),
+            health,
+            ..Observed::new(&job.id.kind, &live("ours", &[], &json!({})))
+        };
         assert_eq!(expired(&job, None), Some(Health::Healthy));
         assert_eq!(expired(&job, Some(&last(Health::Failed("x".into())))), Some(Health::Failed("x".into())));
         assert_eq!(expired(&job, Some(&last(Health::Progressing("x".into())))), None);
         assert_eq!(expired(&Entry { fields: None, ..job.clone() }, None), None);
         assert_eq!(expired(&applied(JOB), None), None);
+        assert_eq!(expired(&Entry { awaited: true, ..job.clone() }, None), None);
     }
 
     #[test]

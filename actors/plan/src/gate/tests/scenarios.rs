@@ -262,6 +262,12 @@ fn removals_add_up_for_ten_minutes_and_a_held_one_stays_held() {
     fleet.edit_seed(3, |it| it.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::UNIX_EPOCH)));
     drop_wave(&mut fleet, &["0", "1", "2"]);
     fleet.settle();
+    assert_eq!((&*fleet.all_run(), fleet.says()), ("- - - v1 -", "RemovalHeld"));
+    fleet.edit_seed(3, |it| {
+        it.metadata.uid = Some("uid".into());
+        it.metadata.annotations = Some([(names::REMOVE_ANNOTATION.into(), "uid".into())].into());
+    });
+    fleet.settle();
     assert_eq!((&*fleet.all_run(), fleet.says()), ("- - - - -", ""));
 }
 

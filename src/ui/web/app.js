@@ -41,7 +41,10 @@ async function follow() {
       );
     } catch (error) {
       const isRefused = error instanceof Error && error.cause === 401;
-      say("S", `Out of date: ${isRefused ? "open the new link that sower ui has printed" : "sower ui does not answer"}`);
+      say(
+        "S",
+        `Out of date: ${isRefused ? "open the new link that sower ui has printed" : "sower ui does not answer"}`,
+      );
       continue;
     }
     if (answer.isCurrent) say("R", "Live");

@@ -283,7 +283,11 @@ async fn every_real_chart_equals_what_helm_installs_is_repaired_upgrades_rests_a
 async fn real_manifests_with_jobs_that_delete_themselves_install_are_repaired_upgrade_rest_and_go() {
     let mut rig = Rig::with_seeds(1).await;
     let jobs_made = |rig: &Rig| {
-        rig.seeds[0].writes().iter().filter(|it| it.verb == "patch" && it.uri.contains("/jobs/")).count()
+        rig.seeds[0]
+            .writes()
+            .iter()
+            .filter(|it| it.uri.contains("/jobs/") && it.uri.contains("fieldManager=sower%3A"))
+            .count()
     };
     let mut text = String::new();
     for (version, jobs) in [("v1.14.5", 2), ("v1.15.1", 4)] {

@@ -194,7 +194,8 @@ async fn of_a_thousand_seeds_by_twenty_packages_only_those_in_sight_are_drawn() 
     let fleet =
         Json(json!({"version": 1, "isCurrent": true, "fleet": {"seeds": seeds, "packages": packages}}));
     let file = async move |request: Request| {
-        let response = client.get(format!("{real}{}", request.uri())).send().await.unwrap();
+        let response =
+            client.get(real.replace("/?", &format!("{}?", request.uri().path()))).send().await.unwrap();
         (response.headers().clone(), response.bytes().await.unwrap())
     };
     let browser = Browser::start(&rig.folder).await;

@@ -14,7 +14,7 @@ fn addon(path: &str) -> PathBuf {
     data("addons").join(path)
 }
 
-fn chart(file: &str) -> PathBuf {
+pub(crate) fn chart(file: &str) -> PathBuf {
     addon(&format!("charts/{file}"))
 }
 
@@ -74,10 +74,7 @@ async fn real_charts_reach_every_seed_upgrade_follow_their_gate_and_then_rest() 
     .await;
     for (seed, (_, cluster_roles)) in rig.seeds.iter().zip(before) {
         assert_eq!(seed.find("Deployment", recommender).await, None);
-        assert_eq!(
-            seed.find("CustomResourceDefinition", "verticalpodautoscalers.autoscaling.k8s.io").await,
-            None
-        );
+        seed.get("CustomResourceDefinition", "verticalpodautoscalers.autoscaling.k8s.io").await;
         assert_eq!(seed.list("ClusterRole").await.len(), cluster_roles);
     }
 
@@ -90,7 +87,7 @@ async fn real_charts_reach_every_seed_upgrade_follow_their_gate_and_then_rest() 
 }
 
 /// Every chart, as its name, its version and the values that it needs, in an order in which helm can install them.
-const CHARTS: [(&str, &str, &str); 11] = [
+pub(crate) const CHARTS: [(&str, &str, &str); 11] = [
     ("cert-manager", "v1.21.1", r#"{"crds": {"enabled": true}}"#),
     ("opentelemetry-operator", "0.122.0", "{}"),
     ("prometheus-operator-crds", "31.0.1", "{}"),
@@ -105,7 +102,7 @@ const CHARTS: [(&str, &str, &str); 11] = [
 ];
 
 /// A cluster with a namespace `addons` that cert-manager's webhook, which has no pod, leaves alone.
-async fn lab(rig: &Rig, name: &str) -> Kube {
+pub(crate) async fn lab(rig: &Rig, name: &str) -> Kube {
     let cluster = rig.own_cluster(name).await;
     cluster.create_namespace("addons").await;
     cluster.label("Namespace", "addons", json!({"cert-manager.io/disable-validation": "true"})).await;
@@ -271,7 +268,9 @@ async fn every_real_chart_equals_what_helm_installs_is_repaired_upgrades_rests_a
     for object in sower_deliver::yaml::objects(&left).unwrap() {
         let annotations = &object["metadata"]["annotations"];
         assert!(
-            annotations["sower.dev/content"].is_null() || annotations["helm.sh/resource-policy"] == "keep",
+            annotations["sower.dev/content"].is_null()
+                || (object["kind"] == "CustomResourceDefinition"
+                    && annotations["sower.dev/content"] == "kept"),
             "{}",
             object["metadata"]["name"]
         );

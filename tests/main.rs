@@ -33,6 +33,7 @@ mod moves;
 mod offline;
 mod order;
 mod packages;
+mod parity;
 mod placements;
 mod plan;
 mod predictions;

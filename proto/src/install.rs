@@ -38,12 +38,43 @@ impl Values {
     pub fn merge(&mut self, over: &Self) {
         merge(&mut self.0, &over.0);
     }
+
+    /// Writes each null as `{$patch: delete}`, since kubectl and other tools drop the nulls of what they apply.
+    #[must_use]
+    pub fn with_nulls_spelt_out(mut self) -> Self {
+        replace(&mut self.0, &Value::is_null, &serde_json::json!({"$patch": "delete"}));
+        self
+    }
+
+    /// The other way round, as helm takes them.
+    #[must_use]
+    pub fn with_nulls(mut self) -> Self {
+        replace(&mut self.0, &|it| it.as_object().is_some_and(is_unset), &Value::Null);
+        self
+    }
+}
+
+fn is_unset(value: &Map<String, Value>) -> bool {
+    value.len() == 1 && value.get("$patch").is_some_and(|it| it == "delete")
+}
+
+/// No tool drops anything inside a list, so lists are left alone.
+fn replace(fields: &mut Map<String, Value>, is_it: &dyn Fn(&Value) -> bool, with: &Value) {
+    for field in fields.values_mut() {
+        match field {
+            _ if is_it(field) => field.clone_from(with),
+            Value::Object(below) => replace(below, is_it, with),
+            _ => {}
+        }
+    }
 }
 
 fn merge(base: &mut Map<String, Value>, over: &Map<String, Value>) {
     for (key, value) in over {
         match (base.get_mut(key), value) {
-            (Some(Value::Object(base)), Value::Object(over)) => merge(base, over),
+            (Some(Value::Object(base)), Value::Object(over)) if !is_unset(base) && !is_unset(over) => {
+                merge(base, over);
+            }
             _ => drop(base.insert(key.clone(), value.clone())),
         }
     }

@@ -114,7 +114,7 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
             .map_or_else(|| input::package::source(&source), Ok)?,
         depends_on,
         namespace: target_namespace,
-        values: input::package::values(&values)?,
+        values: input::package::values(&values)?.with_nulls_spelt_out(),
         policies: Policies { adopt, ..Policies::default() },
         ..PackageSpec::default()
     };

@@ -99,6 +99,7 @@ impl<'a> Preview<'a> {
             secret_values: &secret_values,
             owner: &owner,
             upgrade,
+            number: 1 + u64::from(upgrade),
             capabilities,
             reads_capabilities: false,
         };
@@ -217,6 +218,7 @@ impl<'a> Preview<'a> {
                     secret_values,
                     owner: &owner,
                     upgrade,
+                    number: delivery.number(release),
                     capabilities,
                     reads_capabilities: revision.reads_capabilities,
                 };

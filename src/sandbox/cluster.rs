@@ -98,7 +98,7 @@ impl Cluster {
              --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1:{port}
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
              --service-cluster-ip-range=10.96.0.0/16 --endpoint-reconciler-type=none --allow-privileged
-             --enable-aggregator-routing --profiling=false
+             --enable-aggregator-routing --profiling=false --client-ca-file=ca.crt
              --audit-policy-file=audit.yaml --audit-log-path=audit.log --audit-log-maxbackup=1
              --audit-log-maxsize=1000"
         );

@@ -41,6 +41,7 @@ impl Credentials {
         let (admin, sower) = (token()?, token()?);
         for (file, content) in [
             ("ca.crt", authority.pem()),
+            ("ca.key", authority.key().serialize_pem()),
             ("server.crt", server.signed_by(&key, &authority)?.pem()),
             ("server.key", key.serialize_pem()),
             ("accounts.key", KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?.serialize_pem()),

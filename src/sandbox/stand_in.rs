@@ -8,11 +8,19 @@ use kube::{
 use serde_json::{Value, json};
 use sower_runtime::{ActorType, Cause, Change, Family, Feed, Next, Pass, Runtime, Watch};
 
-const KINDS: [(&str, &str); 4] =
-    [("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonSet"), ("batch", "Job")];
+use super::api_services;
+
+const KINDS: [(&str, &str); 5] = [
+    ("apiregistration.k8s.io", "APIService"),
+    ("apps", "Deployment"),
+    ("apps", "StatefulSet"),
+    ("apps", "DaemonSet"),
+    ("batch", "Job"),
+];
 
 /// Runs until the returned value is dropped.
 pub(super) async fn start(client: Client) -> anyhow::Result<Runtime> {
+    api_services::silence_the_server(&client).await?;
     let runtime = Runtime::start().await?;
     for (group, kind) in KINDS {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
@@ -53,14 +61,23 @@ impl ActorType for StandIn {
             *watch = Some((feed, started));
             return Ok(Next::Idle);
         };
-        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &self.resource);
-        if let Some(object) = api.get_opt(name).await?
-            && let Some(status) = status(&self.resource.kind, &object)
-        {
+        let api = match namespace {
+            "" => Api::<DynamicObject>::all_with(self.client.clone(), &self.resource),
+            namespace => Api::namespaced_with(self.client.clone(), namespace, &self.resource),
+        };
+        let Some(object) = api.get_opt(name).await? else { return Ok(Next::Stop) };
+        let (status, next) = match &*self.resource.kind {
+            "APIService" if object.data["spec"]["service"].is_null() => (None, Next::Stop),
+            "APIService" => {
+                (api_services::status(&self.client, &object).await?, Next::After(api_services::AGAIN_IN))
+            }
+            kind => (status(kind, &object), Next::Stop),
+        };
+        if let Some(status) = status {
             let patch = json!({"metadata": {"resourceVersion": object.resource_version()}, "status": status});
             api.patch_status(name, &PatchParams::default(), &Patch::Merge(patch)).await?;
         }
-        Ok(Next::Stop)
+        Ok(next)
     }
 }
 

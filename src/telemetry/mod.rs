@@ -3,7 +3,7 @@
 mod logs;
 mod otlp;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use opentelemetry::{Key, KeyValue, global, trace::TracerProvider};
 use opentelemetry_sdk::{
@@ -44,7 +44,9 @@ impl Telemetry {
         instance: Option<&str>,
         ours: Ours,
     ) -> anyhow::Result<Self> {
-        let (of_spans, of_metrics) = (Export::read("TRACES", variable)?, Export::read("METRICS", variable)?);
+        let mut warnings = BTreeSet::new();
+        let of_spans = Export::read("TRACES", variable, &mut warnings)?;
+        let of_metrics = Export::read("METRICS", variable, &mut warnings)?;
         let grpc = of_spans.iter().chain(&of_metrics).any(|it| it.is_grpc).then(|| {
             tokio::runtime::Builder::new_multi_thread()
                 .worker_threads(1)
@@ -96,6 +98,9 @@ impl Telemetry {
             .with(traced)
             .with(most)
             .try_init()?;
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
         Ok(Self { registry, spans, metrics, grpc })
     }
 }

@@ -1,11 +1,11 @@
 //! The exporters that the standard variables ask for. The crate reads most of those itself, but not the
 //! ones for certificates, nor whether to export at all.
 
-use std::{fs, time::Duration};
+use std::{collections::BTreeSet, fs, time::Duration};
 
 use anyhow::{Context, bail};
 use opentelemetry_otlp::{
-    MetricExporter, SpanExporter, WithHttpConfig, WithTonicConfig,
+    MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
     tonic_types::transport::{Certificate, ClientTlsConfig, Identity},
 };
 
@@ -24,36 +24,51 @@ pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// What a timeout of 0 means. The exporters need a number.
+const NO_LIMIT: Duration = Duration::from_hours(24 * 365);
 const UNUSABLE: &str = "cannot export telemetry; check the OTEL_EXPORTER_OTLP_* variables";
 
 impl Export {
-    /// `signal` is `TRACES` or `METRICS`. Gives `None` if it is not to be exported.
+    /// `signal` is `TRACES` or `METRICS`. Gives `None` if it is not to be exported. A setting that is not known is passed
+    /// over, as the specification asks, and `warnings` says so.
     pub(super) fn read(
         signal: &str,
         variable: impl Fn(&str) -> Option<String>,
+        warnings: &mut BTreeSet<String>,
     ) -> anyhow::Result<Option<Self>> {
         let otlp = |setting: &str| {
             let names =
                 [format!("OTEL_EXPORTER_OTLP_{signal}_{setting}"), format!("OTEL_EXPORTER_OTLP_{setting}")];
             names.into_iter().find_map(|name| Some((variable(&name)?, name)))
         };
-        let chosen = variable(&format!("OTEL_{signal}_EXPORTER")).map(|it| it.to_lowercase());
-        let known = |it: &&str| matches!((*it, signal), ("otlp" | "none", _) | ("prometheus", "METRICS"));
-        let wanted = match chosen.as_ref().map(|it| it.split(',').map(str::trim).collect::<Vec<_>>()) {
-            _ if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true")) => false,
-            None => otlp("ENDPOINT").is_some(),
-            Some(all) if all.iter().all(known) => all.contains(&"otlp"),
-            Some(all) => bail!("OTEL_{signal}_EXPORTER is {:?}; sower knows otlp and none", all.join(",")),
+        let name = format!("OTEL_{signal}_EXPORTER");
+        let chosen = variable(&name).unwrap_or_default().to_lowercase();
+        let is_known = |it: &&str| matches!((*it, signal), ("otlp" | "none", _) | ("prometheus", "METRICS"));
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            chosen.split(',').map(str::trim).filter(|it| !it.is_empty()).partition(is_known);
+        warnings.extend(
+            unknown
+                .iter()
+                .map(|it| format!("{name} has {it:?}, which is ignored; sower knows otlp and none")),
+        );
+        let wanted = match &*known {
+            _ if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.trim().eq_ignore_ascii_case("true")) => {
+                false
+            }
+            [] => otlp("ENDPOINT").is_some(),
+            all => all.contains(&"otlp"),
         };
         if !wanted {
             return Ok(None);
         }
-        let is_grpc = match otlp("PROTOCOL") {
-            Some((other, name)) if !["grpc", "http/protobuf"].contains(&&*other) => {
-                bail!("{name} is {other:?}; use http/protobuf or grpc")
-            }
-            protocol => protocol.is_some_and(|it| it.0 == "grpc"),
-        };
+        let protocol = otlp("PROTOCOL").map(|(value, name)| (value.trim().to_lowercase(), name));
+        let is_grpc = protocol.as_ref().is_some_and(|it| it.0 == "grpc");
+        let unknown = protocol.filter(|it| !is_grpc && it.0 != "http/protobuf");
+        warnings.extend(
+            unknown.map(|(value, name)| {
+                format!("{name} is {value:?}, which sower lacks; it uses http/protobuf")
+            }),
+        );
         let file = |setting| {
             let read = |(path, name): (String, String)| {
                 fs::read(&path).with_context(|| format!("cannot read {path}, which {name} names"))
@@ -65,25 +80,43 @@ impl Export {
             (None, None) => None,
             _ => bail!("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together"),
         };
-        let timeout =
-            Duration::from_millis(otlp("TIMEOUT").and_then(|it| it.0.parse().ok()).unwrap_or(10_000));
+        let timeout = otlp("TIMEOUT").and_then(|(value, name)| {
+            let why = format!("{name} is {value:?}, which is ignored; give a number of milliseconds");
+            let number = value.trim().parse().ok();
+            warnings.extend(number.is_none().then_some(why));
+            number
+        });
+        let timeout = Some(Duration::from_millis(timeout.unwrap_or(10_000)))
+            .filter(|it| !it.is_zero())
+            .unwrap_or(NO_LIMIT);
         Ok(Some(Self { is_grpc, timeout, authority: file("CERTIFICATE")?, identity }))
     }
 
     pub(super) fn spans(&self) -> anyhow::Result<SpanExporter> {
         let exporter = match self.is_grpc {
-            true => SpanExporter::builder().with_tonic().with_tls_config(self.tls()).build(),
-            false => SpanExporter::builder().with_http().with_http_client(self.client()?).build(),
+            true => self.grpc(SpanExporter::builder().with_tonic()).build(),
+            false => self.http(SpanExporter::builder().with_http())?.build(),
         };
         exporter.context(UNUSABLE)
     }
 
     pub(super) fn metrics(&self) -> anyhow::Result<MetricExporter> {
         let exporter = match self.is_grpc {
-            true => MetricExporter::builder().with_tonic().with_tls_config(self.tls()).build(),
-            false => MetricExporter::builder().with_http().with_http_client(self.client()?).build(),
+            true => self.grpc(MetricExporter::builder().with_tonic()).build(),
+            false => self.http(MetricExporter::builder().with_http())?.build(),
         };
         exporter.context(UNUSABLE)
+    }
+
+    fn grpc<B: WithExportConfig + WithTonicConfig>(&self, builder: B) -> B {
+        builder.with_protocol(Protocol::Grpc).with_timeout(self.timeout).with_tls_config(self.tls())
+    }
+
+    fn http<B: WithExportConfig + WithHttpConfig>(&self, builder: B) -> anyhow::Result<B> {
+        Ok(builder
+            .with_protocol(Protocol::HttpBinary)
+            .with_timeout(self.timeout)
+            .with_http_client(self.client()?))
     }
 
     /// It is used only if the endpoint has TLS.
@@ -117,11 +150,13 @@ impl Export {
 mod tests {
     use super::*;
 
+    fn export(set: &[(&str, &str)], warnings: &mut BTreeSet<String>) -> anyhow::Result<Option<Export>> {
+        Export::read("TRACES", |name| set.iter().find(|it| it.0 == name).map(|it| it.1.to_owned()), warnings)
+    }
+
     /// Whether spans go over gRPC, if they go at all.
     fn read(set: &[(&str, &str)]) -> Result<Option<bool>, String> {
-        let export =
-            Export::read("TRACES", |name| set.iter().find(|it| it.0 == name).map(|it| it.1.to_owned()));
-        export.map(|it| it.map(|it| it.is_grpc)).map_err(|error| error.to_string())
+        export(set, &mut BTreeSet::new()).map(|it| it.map(|it| it.is_grpc)).map_err(|error| error.to_string())
     }
 
     #[test]
@@ -140,12 +175,20 @@ mod tests {
         );
         assert_eq!(read(&[endpoint, ("OTEL_TRACES_EXPORTER", "none")]), Ok(None));
         assert_eq!(read(&[endpoint, ("OTEL_SDK_DISABLED", "TRUE")]), Ok(None));
-        for (name, value) in [
-            ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json"),
-            ("OTEL_EXPORTER_OTLP_CERTIFICATE", "/none"),
-            ("OTEL_TRACES_EXPORTER", "zipkin"),
-        ] {
-            assert!(read(&[endpoint, (name, value)]).unwrap_err().contains(name));
+        assert_eq!(read(&[endpoint, (grpc.0, "GRPC")]), Ok(Some(true)));
+        assert!(
+            read(&[endpoint, ("OTEL_EXPORTER_OTLP_CERTIFICATE", "/none")]).unwrap_err().contains("/none")
+        );
+        let timeout = "OTEL_EXPORTER_OTLP_TIMEOUT";
+        assert_eq!(
+            export(&[endpoint, (timeout, "0")], &mut BTreeSet::new()).unwrap().unwrap().timeout,
+            NO_LIMIT
+        );
+        for (name, value) in [(grpc.0, "http/json"), ("OTEL_TRACES_EXPORTER", "console"), (timeout, "-1")] {
+            let mut warnings = BTreeSet::new();
+            let unset = export(&[endpoint], &mut warnings).unwrap();
+            assert_eq!(export(&[endpoint, (name, value)], &mut warnings).unwrap(), unset);
+            assert!(warnings.len() == 1 && warnings.iter().all(|it| it.contains(name)));
         }
     }
 }

@@ -31,7 +31,7 @@ pub(crate) use self::{
     collector::{Collector, attribute},
     gate::canary,
     helpers::{SOWER, data, example, mentions, offline, serve, write_files},
-    objects::{config_map, hook, record_in, widget, widget_crd, workload},
+    objects::{config_map, edited, hook, record_in, widget, widget_crd, workload},
     proxy::{Fault, Proxy},
     random::{OBJECTS, draw, pick, test_seed},
     relay::{Flow, Relay},

@@ -48,6 +48,13 @@ pub(crate) fn widget(ns: &str, name: &str) -> String {
     )
 }
 
+/// `manifest`, which has one object, after `change`.
+pub(crate) fn edited(manifest: &str, change: impl FnOnce(&mut Value)) -> String {
+    let mut object = sower_deliver::yaml::objects(manifest).unwrap().remove(0).into();
+    change(&mut object);
+    format!("---\n{object}\n")
+}
+
 /// Makes `manifest` a Helm hook. `more` are further annotations, as JSON fields with a comma before each.
 pub(crate) fn hook(manifest: &str, events: &str, more: &str) -> String {
     let mut object = sower_deliver::yaml::objects(manifest).unwrap().remove(0);

@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::edited;
-use crate::rig::{Rig, eventually, mentions, widget, widget_crd};
+use crate::rig::{Rig, edited, eventually, mentions, widget, widget_crd};
 
 fn crd(ns: &str, fields: &[&str], annotations: &Value) -> String {
     let fields: serde_json::Map<_, _> =

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{collected, edited};
+use super::collected;
 use crate::rig::{
-    Kube, Rig, config_map, eventually, hook, mentions, succeeded, widget, widget_crd, workload,
+    Kube, Rig, config_map, edited, eventually, hook, mentions, succeeded, widget, widget_crd, workload,
 };
 
 fn claim_spec(size: &str) -> Value {

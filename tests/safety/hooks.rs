@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{appears, edited, end_job, set_job_status};
-use crate::rig::{Rig, config_map, has, hook, mentions, workload};
+use super::{appears, end_job, set_job_status};
+use crate::rig::{Rig, config_map, edited, has, hook, mentions, workload};
 
 /// A Job that runs until the test ends it.
 fn job(name: &str) -> String {

@@ -4,8 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sower::{proto::digest, sandbox::User};
 
-use super::edited;
-use crate::rig::{Rig, config_map, hook, mentions, succeeded, widget, widget_crd, workload};
+use crate::rig::{Rig, config_map, edited, hook, mentions, succeeded, widget, widget_crd, workload};
 
 /// Short, and in no word that sower or a server says.
 const PIN: &str = "qzj";

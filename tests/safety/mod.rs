@@ -14,13 +14,6 @@ use serde_json::{Value, json};
 
 use crate::rig::{Kube, Rig, eventually, succeeded};
 
-/// `manifest`, which has one object, after `change`.
-fn edited(manifest: &str, change: impl FnOnce(&mut Value)) -> String {
-    let mut object = sower_deliver::yaml::objects(manifest).unwrap().remove(0).into();
-    change(&mut object);
-    format!("---\n{object}\n")
-}
-
 /// Waits for the object to exist, and gives its UID.
 async fn appears(on: &Kube, kind: &str, name: &str) -> Value {
     eventually(async || on.find(kind, name).await.ok_or(format!("no {kind} {name}"))).await["metadata"]["uid"]

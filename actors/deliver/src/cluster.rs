@@ -125,7 +125,7 @@ impl Cluster {
 
     /// The JSON pointer to the replicas of a custom `kind`, if it can be scaled.
     pub(crate) async fn replicas_path(&self, kind: &Kind) -> Result<Option<String>, Failure> {
-        if !self.discovery.is_scalable(&kind.group_kind()) {
+        if !self.discovery.has_subresource(&kind.group_kind(), "scale") {
             return Ok(None);
         }
         Ok(self.crd_of(kind).await?.and_then(|crd| {

@@ -1,9 +1,6 @@
 //! Which kinds a cluster serves.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
 use kube::{
@@ -61,17 +58,17 @@ pub(crate) struct Discovery {
     client: Client,
     /// Only kinds that were asked for, and found.
     served: Mutex<HashMap<(GroupKind, String), Arc<Kind>>>,
-    /// Those of them that have had a scale subresource.
-    scalable: Mutex<HashSet<GroupKind>>,
+    /// The subresources that each of them had when it was last asked for.
+    subresources: Mutex<HashMap<GroupKind, Vec<String>>>,
 }
 
 impl Discovery {
     pub(crate) fn new(client: Client) -> Self {
-        Self { client, served: Mutex::default(), scalable: Mutex::default() }
+        Self { client, served: Mutex::default(), subresources: Mutex::default() }
     }
 
-    pub(crate) fn is_scalable(&self, kind: &GroupKind) -> bool {
-        self.scalable.lock().contains(kind)
+    pub(crate) fn has_subresource(&self, kind: &GroupKind, name: &str) -> bool {
+        self.subresources.lock().get(kind).is_some_and(|all| all.iter().any(|it| it == name))
     }
 
     /// The kind in exactly this version, or `None` if the cluster says that it has none.
@@ -90,10 +87,10 @@ impl Discovery {
         let resources = resources
             .map_err(|error| Failure::request(&format!("discover {}", gvk.api_version()), &error))?;
         let found = resources.iter().find(|it| it.kind == kind.kind && !it.name.contains('/'));
-        if found.is_some_and(|found| {
-            resources.iter().any(|it| it.name.strip_suffix("/scale") == Some(&found.name))
-        }) {
-            self.scalable.lock().insert(kind.clone());
+        if let Some(found) = found {
+            let own =
+                resources.iter().filter_map(|it| it.name.split_once('/')).filter(|it| it.0 == found.name);
+            self.subresources.lock().insert(kind.clone(), own.map(|it| it.1.to_owned()).collect());
         }
         let found = found.map(|it| Arc::new(Kind::new(&gvk, &it.name, it.namespaced)));
         let key = (kind.clone(), version.to_owned());

@@ -77,6 +77,11 @@ impl History {
         self.versions.last().map(|it| (id(&it.1), status(&it.1))).filter(|it| it.1 != "uninstalled")
     }
 
+    /// That of the newest version.
+    pub(crate) fn number(&self) -> u64 {
+        self.versions.last().map_or(0, |it| it.0)
+    }
+
     /// Its Secrets, as objects to prune.
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry> {
         self.versions.iter().map(|(_, it)| Entry {
@@ -120,18 +125,18 @@ impl History {
     }
 
     /// The next version, as helm would have written it after installing `objects`. `None` if one has been made of the
-    /// record's `attempt` already.
+    /// record's `attempt` already. It has at least the record's `number`.
     pub(crate) fn next(
         &self,
         owner: &Owner,
-        attempt: &str,
+        (attempt, number): (&str, u64),
         chart: &ChartRelease,
         objects: &Objects,
     ) -> Result<Option<Secret>, Failure> {
         if self.versions.iter().any(|it| names::annotation(&it.1, FROM_ANNOTATION) == Some(attempt)) {
             return Ok(None);
         }
-        let (version, now) = (self.versions.last().map_or(0, |it| it.0) + 1, Timestamp::now());
+        let (version, now) = (number.max(self.number() + 1), Timestamp::now());
         let text = |manifest: &Manifest| format!("{:#}\n", manifest.json());
         let hook = |manifest: &Manifest| {
             let (id, Hook { events, policies, .. }) = (manifest.id(), Hook::new(Entry::default(), manifest));

@@ -5,7 +5,10 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 use sower_proto::names;
 
-use crate::object::{GroupKind, JOB, POD};
+use crate::{
+    Manifest,
+    object::{GroupKind, JOB, POD},
+};
 
 /// On a Job: its `ttlSecondsAfterFinished`, which it is given once the record says how it has ended.
 pub(crate) const TTL_ANNOTATION: &str = "sower.dev/ttl";
@@ -48,4 +51,18 @@ pub(crate) fn is_in_time(object: &DynamicObject, now: Timestamp) -> bool {
 pub(crate) fn is_executing(pod: &DynamicObject) -> bool {
     let lists = ["initContainerStatuses", "containerStatuses"].map(|it| pod.data["status"][it].as_array());
     lists.into_iter().flatten().flatten().any(|it| it["state"]["running"].is_object())
+}
+
+/// The server gives a Job without labels those of its pods. sower's own label on `body` would keep it from that.
+pub(crate) fn default_labels(body: &mut Value, manifest: &Manifest) {
+    let (id, job) = (manifest.id(), manifest.json());
+    let is_bare =
+        id.kind.pair() == JOB && job["metadata"]["labels"].as_object().is_none_or(serde_json::Map::is_empty);
+    if let Some(of_pods) = job["spec"]["template"]["metadata"]["labels"].as_object().filter(|_| is_bare) {
+        let names =
+            ["job-name", "batch.kubernetes.io/job-name"].map(|it| (it.to_owned(), id.name.clone().into()));
+        for (key, value) in names.into_iter().chain(of_pods.clone()) {
+            body["metadata"]["labels"][key] = value;
+        }
+    }
 }

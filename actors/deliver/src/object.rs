@@ -16,6 +16,8 @@ pub(crate) const KEPT: &str = "kept";
 /// The field manager of an Installation begins with this.
 pub(crate) const MANAGER_PREFIX: &str = "sower:";
 pub(crate) const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+pub(crate) const API_SERVICE: (&str, &str) = ("apiregistration.k8s.io", "APIService");
+pub(crate) const SERVICE: (&str, &str) = ("", "Service");
 pub(crate) const JOB: (&str, &str) = ("batch", "Job");
 pub(crate) const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
 pub(crate) const VOLUME: (&str, &str) = ("", "PersistentVolume");
@@ -90,7 +92,7 @@ impl GroupKind {
 
     /// Whether its objects add kinds to a cluster.
     pub(crate) fn defines_apis(&self) -> bool {
-        matches!(self.pair(), CRD | ("apiregistration.k8s.io", "APIService"))
+        matches!(self.pair(), CRD | API_SERVICE)
     }
 
     pub(crate) fn stage(&self) -> Stage {
@@ -171,13 +173,17 @@ pub struct Manifest(Value);
 impl Manifest {
     /// Checks and tidies an object that [`crate::yaml::objects`] has read.
     pub(crate) fn new(mut object: Object) -> Result<Self, String> {
-        object.remove("status");
+        let status = object.remove("status").filter(|it| it.as_object().is_some_and(|it| !it.is_empty()));
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.retain(|key, value| !value.is_null() && !names::SET_BY_SERVERS.contains(&&**key));
         }
         let mut manifest = Self(Value::Object(object));
         let id = manifest.id();
         manifest.check(&id).map_err(|why| format!("{id}: {why}"))?;
+        // Without a status subresource, it is a field like any other.
+        if let Some(status) = status.filter(|_| id.kind.is_custom()) {
+            manifest.0["status"] = status;
+        }
         if id.kind.pair() == SECRET {
             manifest.fold_string_data().map_err(|why| format!("{id}: {why}"))?;
         }

@@ -2,19 +2,22 @@
 
 use std::borrow::Cow;
 
-use kube::api::DynamicObject;
+use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
+use sower_proto::names;
 
 use crate::{
     GroupKind,
     fields::{REPLICAS, fingerprint, joint, only_path, unite},
     health::{Health, health},
     job,
-    object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX},
+    object::{CLAIM, CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET, SERVICE},
+    ownership,
 };
 
 /// A slim view of a live object. It holds none of the object's data.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Observed {
     pub(crate) uid: String,
     /// Its `resourceVersion`, if that is a number.
@@ -29,6 +32,12 @@ pub struct Observed {
     pub(crate) has_ended: bool,
     /// Whether it is a Job that has yet to be given its TTL.
     pub(crate) lacks_ttl: bool,
+    /// Whether it is a Service without a cluster IP.
+    pub(crate) is_headless: bool,
+    /// Whether someone has applied a key of ours through `stringData`, which changes a Secret and none of its owners.
+    pub(crate) is_overwritten: bool,
+    /// The storage class of a claim that is pending, and that no pod has asked for.
+    pub(crate) unused_in_class: Option<String>,
     /// The field manager, other than sower, that wrote to it last.
     pub(crate) last_writer: Option<String>,
     pub(crate) health: Health,
@@ -51,6 +60,14 @@ pub(crate) fn applied_by<'a>(object: &'a DynamicObject, manager: &str) -> Option
     let entry =
         entries.find(|it| it.manager.as_deref() == Some(manager) && it.operation.as_deref() == Some("Apply"));
     entry?.fields_v1.as_ref().map(|fields| &fields.0)
+}
+
+fn unused_in_class(claim: &DynamicObject) -> Option<String> {
+    let DynamicObject { metadata, data, .. } = claim;
+    let is_unused = data["status"]["phase"] == "Pending"
+        && data["spec"]["volumeName"].is_null()
+        && names::annotation(metadata, "volume.kubernetes.io/selected-node").is_none();
+    data["spec"]["storageClassName"].as_str().filter(|it| is_unused && names::is_name(it)).map(str::to_owned)
 }
 
 impl Observed {
@@ -99,6 +116,10 @@ impl Observed {
             scaled: scale.map(|it| it.1),
             has_ended: job::has_ended(kind, object),
             lacks_ttl: job::withheld_ttl(object).is_some(),
+            is_headless: kind.pair() == SERVICE && object.data["spec"]["clusterIP"] == "None",
+            is_overwritten: kind.pair() == SECRET
+                && ownership::has_rival_string_data(object.managed_fields()),
+            unused_in_class: (kind.pair() == CLAIM).then(|| unused_in_class(object)).flatten(),
             last_writer: others.max_by_key(|entry| &entry.time).and_then(|entry| entry.manager.clone()),
             health: health(kind, metadata.generation, &object.data),
         }
@@ -106,8 +127,16 @@ impl Observed {
 
     /// Whether the step from `before` to this can matter to a delivery.
     pub fn differs_from(&self, before: &Self) -> bool {
-        (&self.uid, self.terminating, &self.content, &self.claims, &self.scaled, self.has_ended, &self.health)
-            != (
+        (self.is_overwritten, &self.unused_in_class) != (before.is_overwritten, &before.unused_in_class)
+            || (
+                &self.uid,
+                self.terminating,
+                &self.content,
+                &self.claims,
+                &self.scaled,
+                self.has_ended,
+                &self.health,
+            ) != (
                 &before.uid,
                 before.terminating,
                 &before.content,

@@ -34,7 +34,7 @@ pub(crate) fn is_deployer(claim: &Claim) -> bool {
     is_on_object(claim) && DEPLOYERS.contains(&manager(claim))
 }
 
-fn union<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Value {
+pub(crate) fn union<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Value {
     let mut set = json!({});
     claims.into_iter().flat_map(|it| &it.fields_v1).for_each(|it| unite(&mut set, &it.0));
     // A Secret's `stringData` is stored as `data`.
@@ -83,6 +83,25 @@ pub(crate) fn inherit(claims: &[Claim], ours: &str, api_version: &str) -> Vec<Cl
         claims.iter().cloned().partition(|it| is_deployer(it) || manager(it) == ours);
     others.push(applied(ours, api_version, union(&taken)));
     others
+}
+
+/// Whether anyone has a key in `stringData` that an Installation has in `data`.
+pub(crate) fn has_rival_string_data(claims: &[Claim]) -> bool {
+    let has_any = claims.iter().flat_map(|it| &it.fields_v1).any(|it| it.0.get("f:stringData").is_some());
+    has_any && without_rival_string_data(claims) != claims
+}
+
+/// Takes those keys from them, so that their next apply shows again.
+pub(crate) fn without_rival_string_data(claims: &[Claim]) -> Vec<Claim> {
+    let own = union(claims.iter().filter(|it| manager(it).starts_with(MANAGER_PREFIX)));
+    let (own, mut claims) = (json!({"f:stringData": own["f:data"]}), claims.to_vec());
+    claims.retain_mut(|claim| {
+        let is_rival = !manager(claim).starts_with(MANAGER_PREFIX);
+        let Some(FieldsV1(fields)) = claim.fields_v1.as_mut().filter(|_| is_rival) else { return true };
+        subtract(fields, &own);
+        has_children(fields)
+    });
+    claims
 }
 
 /// Takes the fields that `ours` has applied away from all who are not Installations.

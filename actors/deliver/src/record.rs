@@ -58,6 +58,9 @@ pub(crate) struct Record {
     /// The digest of the capabilities that it was rendered for; `None` if it is never rendered again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) apis: Option<String>,
+    /// How many releases the add-on has had, which a chart reads as `.Release.Revision`. Without it, one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) number: Option<u64>,
     pub(crate) progress: Progress,
     pub(crate) inventory: Vec<Entry>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -149,6 +152,9 @@ pub(crate) struct Entry {
     /// Someone else's, whose fields are still to be taken over.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) adopting: bool,
+    /// A CRD of a chart's `crds/`. As with helm, one that someone else has made stays theirs.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) yields: bool,
     /// A copy of one of the hub's Secrets.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) copy: bool,

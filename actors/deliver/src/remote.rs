@@ -18,6 +18,8 @@ use crate::{
 pub(crate) const IMMUTABLE: &str = "ImmutableField";
 /// The field manager of writes that are not applies.
 const OVERWRITER: &str = "sower-repair";
+/// How often a write is sent that others' writes overtake.
+const ATTEMPTS: usize = 5;
 
 /// An apply refuses unknown fields in any case. Validation would only have the server parse the body once more,
 /// for keys that are there twice, and ours has none.
@@ -82,7 +84,6 @@ impl<'a> Remote<'a> {
         manager: &str,
         live: &Observed,
     ) -> Result<DynamicObject, Failure> {
-        const ATTEMPTS: usize = 5;
         let (params, mut body) = (by(manager).force(), body.clone());
         // A version that is there already guards fields that were carried over.
         let mut left = if body["metadata"]["resourceVersion"].is_null() { ATTEMPTS } else { 1 };
@@ -103,19 +104,54 @@ impl<'a> Remote<'a> {
         }
     }
 
-    /// Applies `body` after replacing its lists whole. Apply alone keeps list items that others added,
-    /// and fails if they clash with ours, as a Service port does when someone has changed its number.
-    /// `body` names the version that it was decided on.
-    pub(crate) async fn overwrite(&self, mut body: Value, manager: &str) -> Result<DynamicObject, Failure> {
-        body["metadata"]["resourceVersion"] = json!(self.merge(&body).await?.metadata.resource_version);
-        let metadata = self.apply(&body, manager, true).await?.metadata;
-        // Left in place, its claim would keep fields that a later release drops.
-        let mut claims = metadata.managed_fields.unwrap_or_default();
-        claims.retain(|claim| claim.manager.as_deref() != Some(OVERWRITER));
-        self.merge(
-            &json!({"metadata": {"resourceVersion": metadata.resource_version, "managedFields": claims}}),
-        )
-        .await
+    /// The fields that the server will not have, when it refuses to apply `body`. One that it misses has no name.
+    pub(crate) async fn objections(&self, body: &Value, manager: &str) -> Vec<String> {
+        let tried = self.api.patch(&self.id.name, &by(manager).force().dry_run(), &Patch::Apply(body)).await;
+        let details = tried.as_ref().err().and_then(status).and_then(|it| it.details.as_ref());
+        details
+            .iter()
+            .flat_map(|it| &it.causes)
+            .map(|it| if it.reason == "FieldValueRequired" { String::new() } else { it.field.clone() })
+            .collect()
+    }
+
+    /// Sends a strategic merge patch, which only built-in kinds take.
+    pub(crate) async fn merge_by_keys(&self, patch: &Value) -> Result<DynamicObject, Failure> {
+        let params = PatchParams { field_manager: Some(OVERWRITER.to_owned()), ..PatchParams::default() };
+        let merged = self.api.patch(&self.id.name, &params, &Patch::Strategic(patch)).await;
+        merged.map_err(|error| self.failure("patch", error))
+    }
+
+    /// Applies `body` after the merge `patch`, which names the version that it was decided on. Apply alone keeps the
+    /// fields and list items that others have added, and fails if they clash with ours.
+    pub(crate) async fn overwrite(
+        &self,
+        patch: &Value,
+        mut body: Value,
+        manager: &str,
+    ) -> Result<DynamicObject, Failure> {
+        body["metadata"]["resourceVersion"] = json!(self.merge(patch).await?.metadata.resource_version);
+        self.apply(&body, manager, true).await
+    }
+
+    /// Drops the claim that patches have left on `live`. It would keep fields that a later release lacks.
+    pub(crate) async fn disclaim(&self, mut live: DynamicObject) -> Result<DynamicObject, Failure> {
+        let others = |all: &[ManagedFieldsEntry]| {
+            all.iter().filter(|it| it.manager.as_deref() != Some(OVERWRITER)).cloned().collect()
+        };
+        let mut left = ATTEMPTS;
+        loop {
+            left -= 1;
+            let failure = match self.reassign(live.clone(), others).await {
+                Err(failure) if left > 0 => failure,
+                done => return done,
+            };
+            // A controller writes the status as soon as the spec has changed.
+            let is_same = |it: &DynamicObject| {
+                (&it.metadata.uid, it.metadata.generation) == (&live.metadata.uid, live.metadata.generation)
+            };
+            live = self.get().await?.filter(is_same).ok_or(failure)?;
+        }
     }
 
     /// Marks `live` as left behind, so that a later Installation may take it up.
@@ -191,6 +227,13 @@ impl<'a> Remote<'a> {
             Err(error) if has_code(&error, 404) => Ok(None),
             tried => tried.map(Some).map_err(|error| self.failure("apply", error)),
         }
+    }
+
+    /// What the merge `patch` would make of the object.
+    pub(crate) async fn would_merge(&self, patch: &Value) -> Result<DynamicObject, Failure> {
+        let tried =
+            self.api.patch(&self.id.name, &PatchParams::default().dry_run(), &Patch::Merge(patch)).await;
+        tried.map_err(|error| self.failure("apply", error))
     }
 
     /// Changes who owns which field of `live`, provided that it has not changed since it was read.

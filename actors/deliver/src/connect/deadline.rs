@@ -14,8 +14,18 @@ use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use tokio::{sync::Mutex, time::timeout};
 use tower::{BoxError, Layer, Service, ServiceExt};
 
-/// Resolves once a write may begin, with how long it may take. The server is told that too.
+/// Resolves once a write may begin, with how long it may go on before this is asked again.
 pub type Guard = Arc<dyn Fn() -> BoxFuture<'static, Duration> + Send + Sync>;
+
+const LAPSED: &str = "this replica's Lease has run out";
+
+/// Resolves when `guard` no longer lets a write go on.
+async fn lapse(guard: Option<Guard>) {
+    let Some(guard) = guard else { return std::future::pending().await };
+    while let Ok(left) = timeout(Duration::ZERO, guard()).await {
+        tokio::time::sleep(left).await;
+    }
+}
 
 pub(super) struct DeadlineLayer(pub(super) Duration, pub(super) Option<Guard>);
 
@@ -50,26 +60,14 @@ where
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut request: Request<In>) -> Self::Future {
+    fn call(&mut self, request: Request<In>) -> Self::Future {
         let is_watch =
             request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "watch=true"));
-        let (inner, mut deadline) = (self.inner.clone(), self.longest);
+        let (inner, deadline) = (self.inner.clone(), self.longest);
         let guard = self.guard.clone().filter(|_| request.method() != Method::GET);
         Box::pin(async move {
-            let mut said = format!("no answer within {deadline:?}");
-            if let Some(guard) = guard {
-                let left =
-                    timeout(deadline, guard()).await.map_err(|_| "this replica's Lease has run out")?;
-                deadline = deadline.min(left);
-                // The same words each time, as they go into a status.
-                "no answer within the time that is left of the Lease".clone_into(&mut said);
-                let joint = match request.uri().query() {
-                    None => "?",
-                    Some("") => "",
-                    Some(_) => "&",
-                };
-                *request.uri_mut() =
-                    format!("{}{joint}timeout={}ms", request.uri(), deadline.as_millis()).parse()?;
+            if let Some(guard) = &guard {
+                timeout(deadline, guard()).await.map_err(|_| LAPSED)?;
             }
             let whole = async move {
                 let response = inner.lock().await.ready().await?.call(request);
@@ -84,7 +82,11 @@ where
                 };
                 Ok(Response::from_parts(head, body))
             };
-            timeout(deadline, whole).await.unwrap_or_else(|_| Err(said.into()))
+            // Dropping the request has the server drop the write.
+            tokio::select! {
+                answer = timeout(deadline, whole) => answer.unwrap_or_else(|_| Err(format!("no answer within {deadline:?}").into())),
+                () = lapse(guard) => Err(LAPSED.into()),
+            }
         })
     }
 }

@@ -69,7 +69,7 @@ pub(super) fn seed_config(
     config.tls_server_name = text(cluster, "tls-server-name");
     config.root_cert = text(cluster, "certificate-authority-data").as_deref().map(authorities).transpose()?;
     if !is_unset(&user["exec"]) {
-        return Ok((config, Some(Plugin::new(&user["exec"], allow_exec)?)));
+        return Ok((config, Some(Plugin::new(&user["exec"], cluster, allow_exec)?)));
     }
     let token = text(user, "token").map(|token| token.trim().to_owned());
     if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {

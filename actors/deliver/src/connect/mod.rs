@@ -2,11 +2,13 @@
 
 mod deadline;
 mod exec;
+mod identity;
 mod kubeconfig;
 mod observe;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
@@ -17,14 +19,18 @@ use kube::{
     Client, Config,
     client::{Body, ClientBuilder, ConfigExt, retry::RetryPolicy},
 };
+use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder, filter::AsyncFilterLayer, retry::RetryLayer};
 
 pub(crate) use self::kubeconfig::certificates;
-use self::{deadline::DeadlineLayer, exec::Plugin, kubeconfig::seed_config, observe::ObserveLayer};
+use self::{
+    deadline::DeadlineLayer, exec::Plugin, identity::Identity, kubeconfig::seed_config, observe::ObserveLayer,
+};
 pub use self::{deadline::Guard, kubeconfig::KubeContext};
 
-/// The longest that a call may take, retries and body included. For a watch it ends at the headers.
-pub const CALL_DEADLINE: Duration = Duration::from_secs(30);
+/// The longest that a call may take, retries and body included. For a watch it ends at the headers. An API server gives a
+/// write 34 s, of which one webhook may take 30.
+pub const CALL_DEADLINE: Duration = Duration::from_secs(35);
 /// For TCP and the TLS handshake together.
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 /// A silent connection is pinged this often, and dropped if the answer takes as long again.
@@ -45,9 +51,9 @@ pub fn guarded_seed_client(
 ) -> Result<Client, String> {
     let (config, plugin) = seed_config(kubeconfig, allow_exec)?;
     build(config, plugin, DeadlineLayer(CALL_DEADLINE, guard), ObserveLayer(Some(seed.into()))).map_err(
-        |_| {
-            "its certificates or its key cannot be used; give each as PEM in base64, and a key that fits"
-                .to_owned()
+        |error| match error {
+            kube::Error::Service(own) => own.to_string(),
+            _ => "its certificate authority cannot be used; give it as PEM in base64".to_owned(),
         },
     )
 }
@@ -62,8 +68,23 @@ pub fn guarded_client(config: Config, guard: Guard) -> Result<Client, kube::Erro
     build(config, None, DeadlineLayer(CALL_DEADLINE, Some(guard)), ObserveLayer(None))
 }
 
+/// Takes an inline client certificate out of `config`.
+fn take_identity(config: &mut Config) -> Result<Option<Arc<Identity>>, String> {
+    let user = &mut config.auth_info;
+    if user.client_certificate_data.is_none() || user.client_key_data.is_none() {
+        return Ok(None);
+    }
+    let decode =
+        |text: &str| BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).unwrap_or_default();
+    let certificates = decode(&user.client_certificate_data.take().unwrap_or_default());
+    let (key, identity) =
+        (decode(user.client_key_data.take().unwrap_or_default().expose_secret()), Identity::default());
+    identity.set(&certificates, &key).map_err(|why| format!("it has {why}"))?;
+    Ok(Some(identity.into()))
+}
+
 fn build(
-    config: Config,
+    mut config: Config,
     plugin: Option<Plugin>,
     deadline: DeadlineLayer,
     observe: ObserveLayer,
@@ -78,7 +99,11 @@ fn build(
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    let inline = take_identity(&mut config).map_err(|why| kube::Error::Service(why.into()))?;
     let mut tls = config.rustls_client_config()?;
+    if let Some(identity) = inline.or_else(|| plugin.as_ref().map(Plugin::identity)) {
+        tls.client_auth_cert_resolver = identity;
+    }
     // There is one connection, and it lasts. Room for sessions would cost each seed 15 kB.
     tls.resumption = rustls::client::Resumption::disabled();
     let mut tls = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();

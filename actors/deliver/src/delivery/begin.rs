@@ -67,6 +67,7 @@ impl<W: Watches> Delivery<'_, W> {
             format: FORMAT,
             release: release.clone(),
             apis: apis.filter(|_| rendered.repeatable).map(str::to_owned),
+            number: Some(self.number(release)).filter(|it| *it > 1),
             progress: if again { before.progress.clone() } else { self.first_step(release, before) },
             stored: before.stored.clone(),
             helm: before.helm.clone(),
@@ -134,7 +135,8 @@ impl<W: Watches> Delivery<'_, W> {
                 Ok(need) => {
                     entry.borrowed |= found || need == Need::Borrow;
                     foreign.extend(
-                        (need == Need::Borrow || (entry.adopting && live.is_some())).then_some(place),
+                        (matches!(need, Need::Borrow | Need::Leave) || (entry.adopting && live.is_some()))
+                            .then_some(place),
                     );
                 }
                 Err(failure) if failure.is("ObjectExists") && !self.policy().is_never() => {
@@ -299,6 +301,7 @@ pub(super) fn inventory(
             health: rendered.health.iter().find(|rule| applies(&rule.kind, None)).cloned(),
             config: hashes.remove(id),
             once: rendered.once,
+            yields: id.kind.pair() == CRD && rendered.crds.contains(&id.name),
             copy: id.kind.pair() == SECRET && rendered.copies.contains(&id.name),
             ..new_entry(manifest)
         };

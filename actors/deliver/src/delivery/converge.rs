@@ -193,7 +193,10 @@ impl<W: Watches> Delivery<'_, W> {
         let (mut writes, now) = (Vec::new(), Instant::now());
         for ((place, kind), (live, gone_at)) in served.into_iter().zip(reads) {
             let entry = &mut record.inventory[place];
-            let Some(live) = found.note(live) else { continue };
+            let Some(mut live) = found.note(live) else { continue };
+            if let Some(claim) = live.take_if(|it| it.unused_in_class.is_some()) {
+                live = Some(self.excuse_claim(claim).await);
+            }
             found.has_namespace |= live.is_some() && entry.id.namespace == self.owner.namespace;
             let Some(need) = found.note(self.need(entry, live.as_ref())) else { continue };
             let ended = expired(entry, self.watches.last(&entry.id).as_ref()).filter(|_| live.is_none());
@@ -208,6 +211,7 @@ impl<W: Watches> Delivery<'_, W> {
                     entry.fields.get_or_insert_default();
                     record.unsaved |= found.saw(entry, live) | is_new;
                 }
+                (Need::Leave, Some(live), _) => drop(found.judge(entry, live.health.clone())),
                 (Need::Nothing, None, _) => {
                     let message = format!("{} was deleted, and is made only once", entry.id);
                     found.health.push(Verdict::stalled("ResourceGone", message));
@@ -277,7 +281,7 @@ impl<W: Watches> Delivery<'_, W> {
             let Some(Written { observed, content, fields, changed, kept }) = found.note(result) else {
                 continue;
             };
-            let entry = &mut record.inventory[write.place];
+            let (observed, entry) = (self.excuse_claim(observed).await, &mut record.inventory[write.place]);
             if changed && entry.fields.is_some() {
                 entry.memory.strife.repaired(Instant::now());
                 found.repaired.push(entry.id.clone());

@@ -19,6 +19,8 @@ pub(super) enum Need {
     Update,
     /// A Namespace that someone else made: add to it, take nothing over, never delete it.
     Borrow,
+    /// Someone else's CRD in the place of one of `crds/`: only look at it.
+    Leave,
 }
 
 /// Decides for an object that the release has. It is an error if the live object is someone else's.
@@ -39,11 +41,16 @@ pub(super) fn need(
         [&entry.fields, &entry.memory.accepted].iter().any(|known| known.as_ref() == Some(&claim.fields))
             && (live.has_replicas_of(claim) || !entry.replicas)
     };
-    if same_content && claim.is_some_and(is_intact) {
+    if same_content && claim.is_some_and(is_intact) && !live.is_overwritten {
         return Ok(Need::Nothing);
     }
     let holders = || live.others(manager).filter(|other| other.holds_content);
+    let may_leave =
+        entry.yields && !entry.adopting && claim.is_none() && entry.uid.as_ref() != Some(&live.uid);
     if let Some(rival) = holders().find(|other| !same_content && !agrees(&other.manager)) {
+        if may_leave {
+            return Ok(Need::Leave);
+        }
         return Err(conflict(&entry.id, manager, &rival.manager));
     }
     // An edit can strip our claim, and `kubectl replace --force` the UID too; then the digest is left.
@@ -54,6 +61,7 @@ pub(super) fn need(
         (true, _) => Ok(Need::Update),
         (false, NAMESPACE) => Ok(Need::Borrow),
         (false, _) if live.is_left_behind() || holders().next().is_some() => Ok(Need::Update),
+        (false, _) if may_leave => Ok(Need::Leave),
         (false, _) => Err(Failure::stalled(
             "ObjectExists",
             format!(
@@ -126,6 +134,7 @@ pub(super) fn fate(entry: &Entry, live: &DynamicObject, manager: &str, home: &st
     let permitted = may_be_deleted(annotation);
     match entry.id.kind.pair() {
         NAMESPACE if entry.id.name == home => Fate::Keep("it holds sower's records"),
+        CRD if !permitted && entry.yields => Fate::Keep("helm would leave it too"),
         CRD if !permitted => Fate::DeleteIfUnused,
         _ if !permitted && (entry.id.kind.holds_data() || entry.outlasts) => Fate::Keep("it may hold data"),
         NAMESPACE | VOLUME => Fate::DeleteIfUnused,

@@ -39,9 +39,9 @@ impl<W: Watches> Delivery<'_, W> {
         let history = History::read(self.cluster, &self.owner.namespace, &self.owner.name).await?;
         // Until an adoption is through, helm's own release is still there, and is the true one.
         let is_due = has_objects && !(record.progress.adopts && history.newest().is_some());
-        let version = chart
-            .filter(|_| is_due)
-            .map(|it| history.next(&self.owner, &record.progress.attempt, it, &objects));
+        let version = chart.filter(|_| is_due).map(|it| {
+            history.next(&self.owner, (&record.progress.attempt, record.number.unwrap_or(1)), it, &objects)
+        });
         let version = version.transpose()?.flatten();
 
         record.progress.enter(Phase::Ejecting);

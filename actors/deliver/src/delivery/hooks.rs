@@ -231,7 +231,8 @@ impl<W: Watches> Delivery<'_, W> {
         if runs && record.unsaved {
             self.store(record).await?;
         }
-        let mut body = manifest.marked(self.cluster.label(), &content);
+        let mut body = self.marked(manifest, &content);
+        job::default_labels(&mut body, manifest);
         if entry.expires {
             job::withhold_ttl(&mut body);
         }

@@ -5,6 +5,7 @@ mod begin;
 mod cascade;
 mod converge;
 mod decide;
+mod defaults;
 mod eject;
 mod hooks;
 mod intents;
@@ -26,7 +27,8 @@ use std::{
     time::Duration,
 };
 
-use kube::api::DynamicObject;
+use kube::api::{DynamicObject, GroupVersionKind};
+use serde_json::Value;
 use sower_proto::{Adopt, Release, condition::Verdict};
 
 pub(crate) use self::strife::Strife;
@@ -37,7 +39,7 @@ pub use self::{
     standstill::Known,
 };
 use crate::{
-    Cluster, Failure, Kind, ObjectId, Observed, Owner,
+    Cluster, Failure, Kind, Manifest, ObjectId, Observed, Owner,
     health::{self, Health},
     helm_release::History,
     off_thread,
@@ -234,6 +236,21 @@ impl<'a, W: Watches> Delivery<'a, W> {
             })
     }
 
+    /// How many releases the add-on has had, with `release`.
+    pub fn number(&self, release: &Release) -> u64 {
+        let own = self
+            .record
+            .as_ref()
+            .filter(|it| it.progress.phase <= Phase::Done)
+            .map(|it| it.number.unwrap_or(1));
+        match (own, &self.helm) {
+            (Some(own), _) => own + u64::from(!self.holds(release)),
+            // An adoption that may change nothing is helm's last release over again.
+            (None, Some(helm)) => helm.number() + u64::from(self.options.adopt != Adopt::IfUnchanged),
+            (None, None) => 1,
+        }
+    }
+
     /// The digest of the capabilities that the release was rendered for, if it is fully delivered and
     /// may be rendered again for others.
     pub fn rendered_for(&self) -> Option<&str> {
@@ -255,6 +272,30 @@ impl<'a, W: Watches> Delivery<'a, W> {
                 intents.note(&self.manager, entry, live);
             }
         })
+    }
+
+    /// What is sent to the server for `manifest`, which has the digest `content`.
+    fn marked(&self, manifest: &Manifest, content: &str) -> Value {
+        let mut body = manifest.marked(self.cluster.label(), content);
+        // The server would drop it, after checking it against the schema.
+        if self.cluster.discovery.has_subresource(&manifest.id().kind, "status") {
+            body.as_object_mut().map(|it| it.remove("status"));
+        }
+        body
+    }
+
+    /// A claim that is bound only for its first pod is as healthy as it can be until there is one.
+    async fn excuse_claim(&self, mut live: Observed) -> Observed {
+        if let Some(class) = &live.unused_in_class {
+            let gvk = GroupVersionKind::gvk("storage.k8s.io", "v1", "StorageClass");
+            let kind = Kind::new(&gvk, "storageclasses", false);
+            let id = ObjectId { kind: kind.group_kind(), namespace: String::new(), name: class.clone() };
+            let class = self.remote(&kind, &id).get().await.ok().flatten();
+            if class.is_some_and(|it| it.data["volumeBindingMode"] == "WaitForFirstConsumer") {
+                live.health = Health::Healthy;
+            }
+        }
+        live
     }
 
     /// Keeps what `rendered` has made of Secrets out of all that is said from now on.

@@ -10,6 +10,7 @@ use super::{
     begin::{defined, inventory},
     bounded,
     decide::{Fate, Need, fate, may_recreate, need},
+    defaults,
     mask::Mask,
     preserve::preserve,
 };
@@ -19,7 +20,7 @@ use crate::{
     job,
     object::{CONTENT_ANNOTATION, LAST_APPLIED},
     record::{Entry, Record},
-    remote::IMMUTABLE,
+    remote::{IMMUTABLE, Remote},
     render::Rendered,
     taint,
     taint::Taint,
@@ -230,12 +231,14 @@ impl<W: Watches> Delivery<'_, W> {
         let observed = live.as_ref().map(|it| Observed::new(&id.kind, it));
         let needed = need(entry, observed.as_ref(), &self.manager, |_| false);
         let is_foreign = entry.adopting
-            || needed.as_ref().map_or_else(|it| it.is("ObjectExists"), |it| *it == Need::Borrow);
+            || needed
+                .as_ref()
+                .map_or_else(|it| it.is("ObjectExists"), |it| matches!(it, Need::Borrow | Need::Leave));
         if let Some(live) = live.as_ref().filter(|it| is_foreign && self.adopts(entry, it)) {
             return Ok(Some(self.adoption(&kind, entry, manifest, live).await));
         }
         match needed {
-            Ok(Need::Nothing) => return Ok(None),
+            Ok(Need::Nothing | Need::Leave) => return Ok(None),
             Ok(Need::Create) if entry.expires && entry.fields.is_some() => return Ok(None),
             // Whether the other is about to change in the same way is not known here.
             Err(refusal) if !refusal.is("ObjectConflict") => {
@@ -244,7 +247,11 @@ impl<W: Watches> Delivery<'_, W> {
             _ => {}
         }
         let (body, before) = (self.body(&kind, manifest, entry, live.as_ref()).await?, json!(live));
-        let (action, after) = match (remote.would_apply(&body, &self.manager).await, &live) {
+        let tried = match observed.iter().try_for_each(|it| defaults::check_headless(id, &body, it)) {
+            Ok(()) => self.try_applying(&remote, &body, live.as_ref()).await,
+            Err(refusal) => Err(refusal),
+        };
+        let (action, after) = match (tried, &live) {
             (Ok(after), None) => ("create", after.map_or(body, |it| json!(it))),
             (Ok(after), Some(_)) => ("update", json!(after)),
             (Err(refusal), Some(live))
@@ -256,6 +263,25 @@ impl<W: Watches> Delivery<'_, W> {
         };
         Ok(Some(Difference { before, after, ..Difference::new(id, action, None) }))
     }
+    /// What a write of `body` would make of `live`, also where a default is in its way. `None` if its namespace is missing.
+    pub(super) async fn try_applying(
+        &self,
+        remote: &Remote<'_>,
+        body: &Value,
+        live: Option<&DynamicObject>,
+    ) -> Result<Option<DynamicObject>, Failure> {
+        let refusal = match remote.would_apply(body, &self.manager).await {
+            Err(refusal) if refusal.is("Rejected") && live.is_some() => refusal,
+            tried => return tried,
+        };
+        let (mut patch, fields) = (body.clone(), remote.objections(body, &self.manager).await);
+        if defaults::remove_all(&mut patch, body, &fields) {
+            remote.would_merge(&patch).await.map(Some)
+        } else {
+            Err(refusal)
+        }
+    }
+
     /// What would be applied for `manifest` over `live`.
     pub(super) async fn body(
         &self,
@@ -264,7 +290,7 @@ impl<W: Watches> Delivery<'_, W> {
         entry: &Entry,
         live: Option<&DynamicObject>,
     ) -> Result<Value, Failure> {
-        let mut body = manifest.marked(self.cluster.label(), "");
+        let mut body = self.marked(manifest, "");
         if let Some(live) = live {
             preserve(&mut body, manifest, entry, live, self.unset_replicas(kind, manifest).await?.as_deref());
         }

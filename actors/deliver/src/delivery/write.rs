@@ -4,7 +4,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use sower_proto::digest;
 
-use super::{Delivery, Watches, cascade::SPARER, decide::may_recreate, preserve};
+use super::{Delivery, Watches, cascade::SPARER, decide::may_recreate, defaults, preserve};
 use crate::{
     Failure, Kind, Manifest, Observed,
     fields::{carry_over, fingerprint, unite},
@@ -12,7 +12,7 @@ use crate::{
     observed::applied_by,
     ownership,
     record::Entry,
-    remote::IMMUTABLE,
+    remote::{IMMUTABLE, Remote},
 };
 
 /// An object that is now as its manifest says.
@@ -38,7 +38,7 @@ impl<W: Watches> Delivery<'_, W> {
         gone_at: Option<u64>,
     ) -> Result<Written, Failure> {
         let (remote, content) = (self.remote(kind, &entry.id), digest(manifest));
-        let mut fresh = manifest.marked(self.cluster.label(), &content);
+        let mut fresh = self.marked(manifest, &content);
         if entry.expires {
             job::withhold_ttl(&mut fresh);
         }
@@ -78,21 +78,14 @@ impl<W: Watches> Delivery<'_, W> {
             body["metadata"]["resourceVersion"] = json!(now.metadata.resource_version);
         }
         let repairs = entry.fields.is_some();
-        let applied = match entry.borrowed && !repairs {
-            true => remote.add(&body, &self.manager).await,
-            false => remote.update(&body, &self.manager, live).await,
+        let applied = match defaults::check_headless(&entry.id, &body, live) {
+            Err(refusal) if !repairs => Err(refusal),
+            _ if entry.borrowed && !repairs => remote.add(&body, &self.manager).await,
+            _ => remote.update(&body, &self.manager, live).await,
         };
         let applied = match applied {
-            Err(failure) if failure.is("Rejected") && repairs => {
-                let now = remote
-                    .get()
-                    .await?
-                    .filter(|it| Observed::new(&entry.id.kind, it).content == live.content);
-                let version = now.ok_or_else(|| overtaken(entry))?.metadata.resource_version;
-                if body["metadata"]["resourceVersion"].is_null() {
-                    body["metadata"]["resourceVersion"] = json!(version);
-                }
-                remote.overwrite(body, &self.manager).await?
+            Err(failure) if failure.is("Rejected") => {
+                self.force(&remote, entry, body, live).await?.ok_or(failure)?
             }
             Err(failure) if failure.is(IMMUTABLE) => self
                 .recreate(kind, entry, manifest, fresh, live, unset_replicas.as_deref())
@@ -104,7 +97,37 @@ impl<W: Watches> Delivery<'_, W> {
             true => remote.reassign(applied, |all| ownership::own_alone(all, &self.manager)).await?,
             false => applied,
         };
+        let applied = remote.disclaim(applied).await?;
+        let applied = match defaults::renewal(&entry.id, &applied).filter(|_| !repairs && !entry.adopting) {
+            Some(patch) => remote.disclaim(remote.merge_by_keys(&patch).await?).await?,
+            None if live.is_overwritten => {
+                remote.reassign(applied, ownership::without_rival_string_data).await?
+            }
+            None => applied,
+        };
         Ok(Written { kept, ..written(&applied, true) })
+    }
+
+    /// Applies `body`, which the server has refused, without the fields that are in its way. A repair also replaces its
+    /// lists whole, as a Service port clashes when someone has changed its number. Gives `None` if nothing is in the way.
+    async fn force(
+        &self,
+        remote: &Remote<'_>,
+        entry: &Entry,
+        body: Value,
+        live: &Observed,
+    ) -> Result<Option<DynamicObject>, Failure> {
+        let repairs = entry.fields.is_some();
+        let (mut patch, fields) =
+            (if repairs { body.clone() } else { json!({}) }, remote.objections(&body, &self.manager).await);
+        if !defaults::remove_all(&mut patch, &body, &fields) && !repairs {
+            return Ok(None);
+        }
+        let now = remote.get().await?.filter(|it| Observed::new(&entry.id.kind, it).content == live.content);
+        let version = json!(now.ok_or_else(|| overtaken(entry))?.metadata.resource_version);
+        let decided_on = Some(&body["metadata"]["resourceVersion"]).filter(|it| !it.is_null());
+        patch["metadata"]["resourceVersion"] = decided_on.cloned().unwrap_or(version);
+        remote.overwrite(&patch, body, &self.manager).await.map(Some)
     }
 
     /// The digest of the fields that we have applied to `object` and of `more`, the ignored ones aside.
@@ -122,6 +145,7 @@ impl<W: Watches> Delivery<'_, W> {
             filled[format!("f:{map}")][format!("f:{key}")] = json!({});
         }
         observed.content == entry.content
+            && !observed.is_overwritten
             && observed.claim(&self.manager).is_some_and(|it| observed.has_replicas_of(it) || !entry.replicas)
             && [Value::Null, filled].iter().any(|more| self.fields(entry, live, more) == entry.fields)
     }

@@ -4,7 +4,7 @@ mod layer;
 mod registry;
 mod repository;
 
-use std::{collections::BTreeMap, error::Error, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, error::Error, path::Path, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
@@ -65,8 +65,8 @@ fn unreachable(what: &str, error: &(dyn Error + 'static)) -> Failure {
 }
 
 impl Secrets {
-    /// The user name and password for `host`.
-    fn login(&self, host: &str) -> Result<Option<(String, String)>, Failure> {
+    /// The user name and password for `path` on `host`. The entry with the longest path that fits counts, or else any of the host.
+    fn login(&self, host: &str, path: &str) -> Result<Option<(String, String)>, Failure> {
         let Some(data) = &self.pull else { return Ok(None) };
         let text = |key: &str| data.get(key).map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
         let Some(config) = text(".dockerconfigjson") else {
@@ -75,11 +75,21 @@ impl Secrets {
         };
         let config: Value = serde_json::from_str(&config).unwrap_or_default();
         let is_docker_hub = |host: &str| host == "docker.io" || host.ends_with(".docker.io");
-        let is_host = |server: &str| {
-            let named = server.rsplit("://").next().and_then(|it| it.split('/').next()).unwrap_or_default();
-            named == host || (is_docker_hub(named) && is_docker_hub(host))
+        let fit = |server: &str| {
+            let address = server.rsplit("://").next().unwrap_or_default();
+            let (named, prefix) = address.split_once('/').unwrap_or((address, ""));
+            let prefix =
+                Some(prefix.trim_matches('/')).filter(|it| !matches!(*it, "v1" | "v2")).unwrap_or_default();
+            let is_below = Path::new(path.trim_start_matches('/')).starts_with(prefix);
+            (named == host || (is_docker_hub(named) && is_docker_hub(host)))
+                .then(|| is_below.then_some(prefix.len()))
         };
-        let entry = config["auths"].as_object().into_iter().flatten().find(|(server, _)| is_host(server));
+        let entries = config["auths"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(server, it)| Some((fit(server)?, it)));
+        let entry = entries.min_by_key(|it| Reverse(it.0));
         let login = entry.and_then(|(_, entry)| {
             let apart = || Some(format!("{}:{}", entry["username"].as_str()?, entry["password"].as_str()?));
             let joined = || String::from_utf8(BASE64_STANDARD.decode(entry["auth"].as_str()?).ok()?).ok();

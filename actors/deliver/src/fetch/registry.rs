@@ -4,6 +4,7 @@ use futures::TryStreamExt;
 use oci_client::{
     Client, Reference,
     client::{Certificate, CertificateEncoding, ClientConfig, ClientProtocol},
+    manifest::{ImageIndexEntry, OciManifest},
     secrets::RegistryAuth,
 };
 
@@ -11,6 +12,11 @@ use super::{CONNECT_DEADLINE, Secrets, failed, unreachable};
 use crate::{Failure, limits};
 
 pub(super) const CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
+
+/// What helm pushed before 3.7.
+const OLD_CHART: &str = "application/tar+gzip";
+/// Of an index, no more manifests are looked at.
+const MOST_MANIFESTS: usize = 16;
 
 /// The digest of an artifact, and its one layer, or its one with `media_type` or `digest`.
 pub(super) async fn layer(
@@ -28,20 +34,44 @@ pub(super) async fn layer(
         connect_timeout: Some(CONNECT_DEADLINE),
         ..ClientConfig::default()
     };
-    let login = secrets.login(reference.resolve_registry())?;
+    let login = secrets.login(reference.resolve_registry(), reference.repository())?;
     let auth = login.map_or(RegistryAuth::Anonymous, |(user, password)| RegistryAuth::Basic(user, password));
     let client = Client::try_from(config).map_err(|error| unreachable(text, &error))?;
-    let pulled = client.pull_image_manifest(&reference, &auth).await;
-    let (manifest, whole) = pulled.map_err(|error| unreachable(text, &error))?;
-
-    let fitting = manifest.layers.iter().filter(|layer| media_type.is_none_or(|it| layer.media_type == it));
+    let pull = async |it: &Reference| {
+        client.pull_manifest(it, &auth).await.map_err(|error| unreachable(text, &error))
+    };
+    let (mut layers, (manifest, whole)) = (Vec::new(), pull(&reference).await?);
+    match manifest {
+        OciManifest::Image(image) => layers = image.layers,
+        OciManifest::ImageIndex(index) => {
+            let is_attestation = |it: &ImageIndexEntry| {
+                it.annotations.iter().any(|it| it.contains_key("vnd.docker.reference.type"))
+            };
+            for entry in index.manifests.into_iter().filter(|it| !is_attestation(it)).take(MOST_MANIFESTS) {
+                if let (OciManifest::Image(image), _) =
+                    pull(&reference.clone_with_digest(entry.digest)).await?
+                {
+                    layers.extend(image.layers);
+                }
+            }
+            // Each platform may list the same.
+            layers.sort_by(|a, b| a.digest.cmp(&b.digest));
+            layers.dedup_by(|a, b| a.digest == b.digest);
+        }
+    }
+    let has_chart = layers.iter().any(|it| it.media_type == CHART);
+    let media_type = media_type.map(|it| if has_chart { it } else { OLD_CHART });
+    let fitting = layers.iter().filter(|layer| media_type.is_none_or(|it| layer.media_type == it));
     let fitting = fitting.filter(|layer| digest.is_none_or(|it| layer.digest == it));
     let layer = match (&*fitting.collect::<Vec<_>>(), media_type) {
         ([layer], None) if layer.media_type == CHART => {
             return Err(failed(format!("{text} is a chart; name it in helm.oci")));
         }
         ([layer], _) => *layer,
-        (_, Some(_)) => return Err(failed(format!("{text} is not a Helm chart"))),
+        ([], Some(_)) => return Err(failed(format!("{text} is not a Helm chart"))),
+        (_, Some(_)) => {
+            return Err(failed(format!("{text} has several charts; name one by its manifest's digest")));
+        }
         ([], None) if digest.is_some() => {
             return Err(failed(format!("{text} has no layer with that digest")));
         }

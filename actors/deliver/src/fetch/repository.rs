@@ -13,17 +13,35 @@ use crate::{
     off_thread, yaml,
 };
 
+/// Go reads a null as nothing, wherever it stands.
 #[derive(Deserialize)]
 struct Index {
-    entries: HashMap<String, Vec<Listed>>,
+    entries: HashMap<String, Option<Vec<Option<Listed>>>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
+#[derive(Deserialize)]
 struct Listed {
-    version: String,
-    urls: Vec<String>,
+    version: Option<String>,
+    urls: Option<Vec<Option<String>>>,
     digest: Option<String>,
+}
+
+/// `reference` as helm resolves it against the repository `base`, whose query may be a signature.
+fn resolve(base: &Url, reference: &str) -> Option<Url> {
+    Url::parse(reference).ok().or_else(|| {
+        let mut folder = base.clone();
+        folder.set_path(&format!("{}/", base.path().trim_end_matches('/')));
+        let mut url = folder.join(reference).ok()?;
+        if base.query().is_some() && url.origin() == base.origin() {
+            url.set_query(base.query());
+        }
+        Some(url)
+    })
+}
+
+/// What may be said of `url`.
+fn without_query(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
 /// The digest and the archive of one version of a chart.
@@ -33,17 +51,19 @@ pub(super) async fn chart(
     version: &str,
     secrets: &Secrets,
 ) -> Result<(String, Vec<u8>), Failure> {
-    let index = Url::parse(&format!("{}/index.yaml", repository.trim_end_matches('/')));
-    let index = index.map_err(|error| failed(format!("the repository is not a URL: {error}")))?;
+    let base =
+        Url::parse(repository).map_err(|error| failed(format!("the repository is not a URL: {error}")))?;
+    let address = resolve(&base, "index.yaml").ok_or_else(|| failed("the repository is not a URL"))?;
+    let index = without_query(&address);
     let authorities = secrets.authorities()?.into_iter().filter_map(|der| Certificate::from_der(&der).ok());
     let client = Client::builder().tls_certs_merge(authorities).connect_timeout(CONNECT_DEADLINE).build();
-    let client = client.map_err(|error| unreachable(repository, &error))?;
-    let login = secrets.login(index.authority())?;
+    let client = client.map_err(|error| unreachable(&index, &error))?;
+    let login = secrets.login(base.authority(), base.path())?;
     let get = async |url: Url, limit: Limit| {
-        let what = format!("{}{}", url.origin().ascii_serialization(), url.path());
+        let what = without_query(&url);
         let mut request = client.get(url.clone());
         // An index may point anywhere, and the login is for the repository alone.
-        if let Some((user, password)) = login.as_ref().filter(|_| url.origin() == index.origin()) {
+        if let Some((user, password)) = login.as_ref().filter(|_| url.origin() == base.origin()) {
             request = request.basic_auth(user, Some(password));
         }
         let broke = |error: reqwest::Error| unreachable(&what, &error.without_url());
@@ -57,11 +77,10 @@ pub(super) async fn chart(
         Ok::<_, Failure>(body)
     };
 
-    let (text, name, wanted) =
-        (get(index.clone(), limits::INDEX).await?, chart.to_owned(), version.to_owned());
+    let (text, name, wanted) = (get(address, limits::INDEX).await?, chart.to_owned(), version.to_owned());
     let listed = off_thread(move || find(&text, &name, &wanted)).await;
     let listed = listed.map_err(|why| failed(format!("{index}: {why}")))?;
-    let url = listed.urls.first().and_then(|url| index.join(url).ok());
+    let url = listed.urls.iter().flatten().flatten().next().and_then(|url| resolve(&base, url));
     let url = url.ok_or_else(|| failed(format!("{index} gives no address for {chart} {version}")))?;
     if url.scheme() == "oci" {
         return Err(failed(format!("{chart} {version} is in a registry; name it in helm.oci as {url}")));
@@ -85,11 +104,19 @@ fn find(index: &[u8], chart: &str, version: &str) -> Result<Listed, String> {
     };
     let index = yaml::with_room(|| serde_saphyr::from_slice_with_options::<Index>(index, options));
     let mut charts = index.map_err(|_| "it is not the index of a chart repository")?.entries;
-    let mut versions = charts.remove(chart).ok_or_else(|| format!("it has no chart {chart}"))?;
-    let place =
-        versions.iter().position(|it| it.version.trim_start_matches('v') == version.trim_start_matches('v'));
-    place.map(|place| versions.swap_remove(place)).ok_or_else(|| {
-        let newest: Vec<_> = versions.iter().take(3).map(|listed| &*listed.version).collect();
+    let listed = charts
+        .remove(chart)
+        .ok_or_else(|| format!("it has no chart {chart}"))?
+        .into_iter()
+        .flatten()
+        .flatten();
+    let mut versions: Vec<_> = listed.filter_map(|it| Some((it.version.clone()?, it))).collect();
+    let place_by = |form: fn(&str) -> &str| versions.iter().position(|it| form(&it.0) == form(version));
+    // Build metadata counts only where it tells two apart.
+    let place = place_by(|it| it.trim_start_matches('v'))
+        .or_else(|| place_by(|it| it.trim_start_matches('v').split('+').next().unwrap_or_default()));
+    place.map(|place| versions.swap_remove(place).1).ok_or_else(|| {
+        let newest: Vec<_> = versions.iter().take(3).map(|it| &*it.0).collect();
         format!("it has no version {version} of {chart}; the newest are {}", newest.join(", "))
     })
 }

@@ -4,7 +4,7 @@ pub(crate) mod rule;
 
 use serde_json::Value;
 
-use crate::object::{CRD, GroupKind};
+use crate::object::{API_SERVICE, CRD, GroupKind};
 
 /// How one object is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +48,7 @@ pub(crate) fn health(kind: &GroupKind, generation: Option<i64>, body: &Value) ->
         ("", "Pod") => object.pod(),
         ("", "PersistentVolumeClaim") => waiting(body["status"]["phase"] != "Bound", "it is not bound"),
         CRD => object.crd(),
+        API_SERVICE => object.api_service(),
         _ => object.standard(),
     };
     unhealthy.unwrap_or(Healthy)
@@ -120,6 +121,12 @@ impl Object<'_> {
     fn crd(&self) -> Option<Health> {
         (self.condition("NamesAccepted", "False").map(|it| Failed(message(it))))
             .or_else(|| waiting(self.condition("Established", "True").is_none(), "it is not established"))
+    }
+
+    fn api_service(&self) -> Option<Health> {
+        let why =
+            self.condition("Available", "False").map_or_else(|| "it is not available".to_owned(), message);
+        waiting(self.condition("Available", "True").is_none(), &why)
     }
 
     fn standard(&self) -> Option<Health> {

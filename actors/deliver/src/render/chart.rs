@@ -1,12 +1,15 @@
 //! Looks inside a chart archive without unpacking it to disk.
 
-use std::io::{self, Read};
+use std::{
+    collections::BTreeSet,
+    io::{self, Read},
+};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sower_proto::{PackageRevisionSpec, Release, Values};
 
-use super::{Content, invalid, values};
+use super::{Content, invalid, output, values};
 use crate::{Failure, gzip, limits, yaml};
 
 pub(super) struct Chart {
@@ -68,6 +71,76 @@ struct Files {
     values: Option<Vec<u8>>,
     /// Whether any file may mention the cluster's capabilities.
     reads_capabilities: bool,
+}
+
+/// Subcharts are packed no deeper.
+const DEEPEST_SUBCHART: usize = 8;
+
+/// Calls `visit` with the path and the content of each file, those of packed subcharts too.
+fn each_file(archive: &[u8], mut visit: impl FnMut(&str, &[u8])) -> Result<(), Failure> {
+    let (mut open, mut size) = (vec![(archive.to_vec(), 0)], 0);
+    while let Some((packed, depth)) = open.pop() {
+        // What is damaged is for helm to name.
+        let Ok(tar) = gzip::unpack(&packed, limits::UNPACKED_CHART) else { continue };
+        size += tar.len();
+        limits::UNPACKED_CHART.check(size)?;
+        for mut entry in tar::Archive::new(&*tar).entries().into_iter().flatten().map_while(Result::ok) {
+            let (path, mut content) = (String::from_utf8_lossy(&entry.path_bytes()).into_owned(), Vec::new());
+            match entry.read_to_end(&mut content) {
+                Ok(_)
+                    if gzip::is_packed(&content) && path.contains("/charts/") && depth < DEEPEST_SUBCHART =>
+                {
+                    open.push((content, depth + 1));
+                }
+                _ => visit(&path, &content),
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The `apiVersion` and kind of all that is defined in `crds/`, by the chart or any subchart.
+pub(super) fn declared_apis(archive: &[u8]) -> Result<BTreeSet<(String, String)>, Failure> {
+    let mut apis = BTreeSet::new();
+    each_file(archive, |path, content| {
+        if output::is_in_crds(path) && yaml::is_manifest_file(path.as_ref()) {
+            let objects = yaml::text(content).and_then(|it| yaml::objects(&it)).unwrap_or_default();
+            apis.extend(objects.iter().flat_map(output::apis_of));
+        }
+    })?;
+    Ok(apis)
+}
+
+/// Whether a template in `text` may read `.Release.Revision`: by name, or with all of `.Release`.
+pub(super) fn mentions_revision(text: &str) -> bool {
+    let mut actions = text.split("{{").skip(1).map(|it| it.split("}}").next().unwrap_or_default());
+    actions
+        .any(|it| it.contains("Revision") || it.split("Release").skip(1).any(|rest| !rest.starts_with('.')))
+}
+
+/// Whether any file of the chart does.
+pub(super) fn reads_revision(archive: &[u8]) -> bool {
+    let mut reads = false;
+    each_file(archive, |_, content| reads |= mentions_revision(&String::from_utf8_lossy(content))).is_err()
+        || reads
+}
+
+/// `archive` as the release `number` sees it. `helm template` knows only the first, so a template is added that sets the
+/// number. helm renders the deepest file first, and reads gzip streams that follow one another as one.
+pub(super) fn for_release(archive: &[u8], number: u64) -> io::Result<Vec<u8>> {
+    if number <= 1 {
+        return Ok(archive.to_vec());
+    }
+    let template = format!("{{{{ $_ := set .Release \"Revision\" {number} }}}}");
+    let (mut tar, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    header.set_size(template.len() as u64);
+    tar.append_data(
+        &mut header,
+        format!("c/templates/{}revision.yaml", "z/".repeat(36)),
+        template.as_bytes(),
+    )?;
+    // Without the end that a whole archive has.
+    Ok([&gzip::pack(tar.get_ref()), archive].concat())
 }
 
 /// It is an error if the file is not whole.

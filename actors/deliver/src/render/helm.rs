@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, io, path::PathBuf, process::Stdio, time::Duration};
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, setpriority_pgrp};
 use serde_json::json;
 use tokio::{
@@ -9,12 +10,15 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt},
 };
 
-use super::{invalid, launcher, window::Window};
+use super::{chart, invalid, launcher, window::Window};
 use crate::{Failure, limits, yaml};
 
 pub(super) const TOO_SLOW: &str = "TooSlow";
 /// Showing helm one kind can make a chart print another.
 const ROUNDS: usize = 4;
+
+/// The programs that have been found new enough.
+static CHECKED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Where `helm` is, and how long it may take.
 #[derive(Clone, Debug)]
@@ -39,6 +43,8 @@ pub(super) struct Job<'a> {
     pub(super) name: &'a str,
     pub(super) namespace: &'a str,
     pub(super) upgrade: bool,
+    /// Its `.Release.Revision`.
+    pub(super) number: u64,
 }
 
 impl Helm {
@@ -47,6 +53,7 @@ impl Helm {
 
     /// The chart's output. A fault of the chart has the reason `InvalidPackage`.
     pub(super) async fn template(&self, job: &Job<'_>, window: Option<&Window>) -> Result<String, Failure> {
+        self.check_version().await?;
         for round in 1.. {
             let complaint = match tokio::time::timeout(self.deadline, self.run(job, window)).await {
                 Ok(Ok(Ok(output))) => {
@@ -86,13 +93,33 @@ impl Helm {
         unreachable!("the loop ends by its last round")
     }
 
+    /// Helm 3 would ask the window nothing, and make up a cluster. Any other fault shows in the run that follows.
+    async fn check_version(&self) -> Result<(), Failure> {
+        if CHECKED.lock().contains(&self.program) {
+            return Ok(());
+        }
+        let mut helm = launcher::command(&self.program);
+        helm.args(["version", "--short"])
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        let asked =
+            tokio::time::timeout(self.deadline, helm.stdin(Stdio::null()).kill_on_drop(true).output()).await;
+        let Ok(Ok(output)) = asked else { return Ok(()) };
+        let said = String::from_utf8_lossy(&output.stdout);
+        if let Some(old) = said.split_whitespace().find(|it| it.starts_with("v2.") || it.starts_with("v3.")) {
+            let message = format!("the helm on sower's PATH is Helm {} ({old}); install Helm 4", &old[1..2]);
+            return Err(Failure::stalled("HelmMissing", message));
+        }
+        CHECKED.lock().extend(output.status.success().then(|| self.program.clone()));
+        Ok(())
+    }
+
     /// What helm printed, or its complaint.
     async fn run(&self, job: &Job<'_>, window: Option<&Window>) -> io::Result<Result<Vec<u8>, String>> {
         let folder = tempfile::Builder::new().prefix("sower-helm-").tempdir().map_err(io::Error::other)?;
-        fs::write(folder.path().join("chart.tgz"), job.archive).await?;
+        fs::write(folder.path().join("chart.tgz"), chart::for_release(job.archive, job.number)?).await?;
         let mut helm = launcher::command(&self.program);
-        helm.args(["template", "--include-crds", "--skip-tests"])
-            .arg(format!("--namespace={}", job.namespace));
+        helm.args(["template", "--include-crds"]).arg(format!("--namespace={}", job.namespace));
         helm.args(job.upgrade.then_some("--is-upgrade"));
         for (place, values) in job.values.iter().enumerate() {
             let file = format!("values-{place}.json");

@@ -2,10 +2,12 @@
 
 mod chart;
 mod decoy;
+mod duplicates;
 mod growth;
 mod helm;
 mod launcher;
 mod lookup;
+mod output;
 mod patch;
 mod redact;
 mod renderer;
@@ -26,7 +28,7 @@ pub use self::{
     launcher::launch_helm_if_asked,
     renderer::{Order, Renderer},
 };
-use crate::{Failure, Manifest, ObjectId, gzip, health, hook, limits, taint::Taints, yaml};
+use crate::{Failure, Manifest, ObjectId, gzip, health, hook, limits, object::CRD, taint::Taints, yaml};
 
 /// The objects of one release on one seed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,6 +38,8 @@ pub struct Rendered {
     pub(crate) hooks: Vec<Manifest>,
     /// The names of those manifests that are copies of the hub's Secrets.
     pub(crate) copies: Vec<String>,
+    /// The names of the CRDs that come from a chart's `crds/`.
+    pub(crate) crds: Vec<String>,
     pub(crate) ignore: Vec<IgnoreRule>,
     pub(crate) health: Vec<HealthRule>,
     /// Whether the same inputs would give it again.
@@ -102,7 +106,7 @@ pub fn inspect(package: &PackageSpec, fetched: Option<&Fetched>) -> Result<Inspe
             (format!("chart {}", chart.title), Vec::new(), chart.reads_capabilities)
         }
         Content::Manifests(text) => {
-            let objects = objects(&text).map_err(|failure| failure.about("manifests"))?;
+            let objects = output::objects(&text).map_err(|failure| failure.about("manifests"))?;
             match objects.len() {
                 _ if !package.values.is_empty()
                     || !package.values_from.is_empty()
@@ -140,11 +144,6 @@ fn invalid(why: impl Into<String>) -> Failure {
 /// `why` text or a patch was refused, which may be for a limit.
 fn refused(why: String) -> Failure {
     if why.contains(yaml::OVER_LIMIT) { Failure::stalled(limits::TOO_LARGE, why) } else { invalid(why) }
-}
-
-fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
-    let objects = yaml::objects(text).map_err(refused)?;
-    limits::OBJECTS.check(objects.len()).map(|()| objects)
 }
 
 impl Rendered {
@@ -190,12 +189,16 @@ impl Rendered {
         self.taints.compare(&real, decoys.as_deref());
     }
 
-    /// Of a chart, the objects that are annotated so are hooks.
-    fn new(objects: Vec<yaml::Object>, is_chart: bool) -> Result<Self, Failure> {
-        let manifests: Result<Vec<_>, _> = objects.into_iter().map(Manifest::new).collect();
-        let is_hook = |manifest: &Manifest| is_chart && manifest.annotation(hook::ANNOTATION).is_some();
-        let (hooks, manifests) = manifests.map_err(invalid)?.into_iter().partition(is_hook);
-        Ok(Self { manifests, hooks, ..Self::default() })
+    /// Of a chart, the objects that are annotated so are hooks, unless they are among its `crds`.
+    fn new(objects: Vec<yaml::Object>, is_chart: bool, crds: Vec<String>) -> Result<Self, Failure> {
+        let mut all =
+            objects.into_iter().map(Manifest::new).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+        duplicates::merge(&mut all);
+        let is_of_crds = |id: ObjectId| id.kind.pair() == CRD && crds.contains(&id.name);
+        let is_hook =
+            |it: &Manifest| is_chart && it.annotation(hook::ANNOTATION).is_some() && !is_of_crds(it.id());
+        let (hooks, manifests) = all.into_iter().partition(is_hook);
+        Ok(Self { manifests, hooks, crds, ..Self::default() })
     }
 }
 

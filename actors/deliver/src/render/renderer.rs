@@ -40,6 +40,8 @@ pub struct Order<'a> {
     pub owner: &'a Owner,
     /// Whether an earlier release has been installed.
     pub upgrade: bool,
+    /// How many releases the add-on has had there, with this one.
+    pub number: u64,
     /// The seed's version and APIs. Manifests need none.
     pub capabilities: &'a Capabilities,
     /// Whether the chart asks about them.
@@ -51,6 +53,10 @@ pub struct Order<'a> {
 impl Order<'_> {
     /// The digest of all that a repeatable render depends on.
     pub fn inputs(&self) -> String {
+        format!("{}{}", self.inputs_but_the_number(), self.number)
+    }
+
+    fn inputs_but_the_number(&self) -> String {
         let Self { release, owner, upgrade, capabilities, reads_capabilities, reads_place, .. } = self;
         // helm checks the version even for a chart that does not ask.
         let cluster = if *reads_capabilities { &capabilities.digest } else { &capabilities.version };
@@ -68,6 +74,8 @@ enum Found {
     TooSlow(Failure, Instant),
     /// It makes things up, or looks things up.
     PerSeed,
+    /// It may read the release's number, so what is found is filed under that.
+    ByNumber,
 }
 
 impl Found {
@@ -76,7 +84,7 @@ impl Found {
             Self::Repeatable(rendered) => Some(Ok(rendered.clone())),
             Self::Refused(failure) => Some(Err(failure.clone())),
             Self::TooSlow(failure, at) => (at.elapsed() < SLOW_FOR).then(|| Err(failure.clone())),
-            Self::PerSeed => None,
+            Self::PerSeed | Self::ByNumber => None,
         }
     }
 }
@@ -98,7 +106,11 @@ impl Renderer {
 
     /// The result for `order`, if an earlier render has given one that serves.
     pub fn shared(&self, order: &Order<'_>) -> Option<Result<Arc<Rendered>, Failure>> {
-        self.slot(order).try_lock().ok()?.as_ref()?.result()
+        let found = |inputs| self.slot(inputs).try_lock().ok()?.clone();
+        match found(order.inputs_but_the_number())? {
+            Found::ByNumber => found(order.inputs())?.result(),
+            found => found.result(),
+        }
     }
 
     /// Renders `revision` for `order`. A chart's lookups are answered by `seed`.
@@ -110,8 +122,14 @@ impl Renderer {
     ) -> Result<Arc<Rendered>, Failure> {
         let run = Run { helm: &self.helm, revision, order, window: None };
         // Others with these inputs wait here. Nothing under this lock asks a seed, so none can hang it.
-        let slot = self.slot(order);
-        let mut found = slot.lock().await;
+        let mut found = self.slot(order.inputs_but_the_number()).lock_owned().await;
+        if found.is_none() && run.may_read_its_number().await {
+            *found = Some(Found::ByNumber);
+        }
+        if matches!(*found, Some(Found::ByNumber)) {
+            drop(found);
+            found = self.slot(order.inputs()).lock_owned().await;
+        }
         if found.as_ref().is_none_or(|it| matches!(it, Found::TooSlow(..)) && it.result().is_none()) {
             let window = Window::new(order.capabilities, None);
             let run = Run { window: Some(&window), ..run };
@@ -187,7 +205,7 @@ impl Renderer {
     /// Renders a package once without a seed, and refuses it if it passes a limit. Other faults are let
     /// through, since they may go away with an install's values or on a real cluster.
     pub async fn try_out(&self, revision: &PackageRevisionSpec) -> Result<(), Failure> {
-        let (package, values) = (&revision.content, [revision.content.values.0.clone()]);
+        let (package, values) = (&revision.content, [revision.content.values.clone().with_nulls().0]);
         let tried = async {
             let (text, is_chart) = match Content::of(package, revision.fetched.as_ref())? {
                 Content::Manifests(_) if package.patches.is_empty() => return Ok(()),
@@ -199,6 +217,7 @@ impl Renderer {
                         name: "trial",
                         namespace: "default",
                         upgrade: false,
+                        number: 1,
                     };
                     (self.helm.template(&job, None).await?, true)
                 }
@@ -209,9 +228,9 @@ impl Renderer {
             let patches: Vec<_> =
                 package.patches.iter().map(|it| Patch { optional: true, ..it.clone() }).collect();
             off_thread(move || {
-                let finished = match finish(&text, is_chart, &patches, &unreplaced, "default") {
+                let finished = match finish(&text, is_chart, &patches, &unreplaced, ("default", "trial")) {
                     Err(failure) if !failure.is(limits::TOO_LARGE) => {
-                        finish(&text, is_chart, &[], &unreplaced, "default")
+                        finish(&text, is_chart, &[], &unreplaced, ("default", "trial"))
                     }
                     finished => finished,
                 };
@@ -226,8 +245,8 @@ impl Renderer {
         }
     }
 
-    fn slot(&self, order: &Order<'_>) -> Slot {
-        let (inputs, mut recent) = (order.inputs(), self.recent.lock());
+    fn slot(&self, inputs: String) -> Slot {
+        let mut recent = self.recent.lock();
         let known = recent.iter().position(|it| it.0 == inputs).and_then(|place| recent.remove(place));
         let slot = known.map(|(_, _, slot)| slot).unwrap_or_default();
         while recent.len() >= KEPT || recent.front().is_some_and(|it| it.1.elapsed() > KEPT_FOR) {

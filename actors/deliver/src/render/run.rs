@@ -3,17 +3,17 @@
 use sower_proto::{PackageRevisionSpec, Patch, Values, digest};
 
 use super::{
-    Content, Helm, Order, Rendered,
+    Content, Helm, Order, Rendered, chart,
     decoy::{self, Decoy},
     expand,
     growth::Growth,
     helm::Job,
-    invalid, objects, patch,
+    invalid, output, patch,
     redact::{redact, strings},
     refused, values,
     window::Window,
 };
-use crate::{Failure, ObjectId, off_thread};
+use crate::{Failure, ObjectId, limits, off_thread};
 
 pub(super) const FAILED: &str = "RenderFailed";
 
@@ -99,6 +99,20 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Whether the chart, or a template in its values, may read `.Release.Revision`.
+    pub(super) async fn may_read_its_number(self) -> bool {
+        let (package, order) = (&self.revision.content, self.order);
+        let Ok(Content::Chart(archive)) = Content::of(package, self.revision.fetched.as_ref()) else {
+            return false;
+        };
+        let (layers, mut texts) = (values::layers(package, order.release, order.secret_values), Vec::new());
+        layers.iter().flatten().flat_map(|it| it.values()).for_each(|it| strings(it, &mut texts));
+        off_thread(move || {
+            texts.iter().any(|it| chart::mentions_revision(it)) || chart::reads_revision(&archive)
+        })
+        .await
+    }
+
     fn reads_secrets(self) -> bool {
         !self.order.release.values_from.is_empty()
             || self.window.is_some_and(|it| !it.shown().secrets.is_empty())
@@ -116,6 +130,29 @@ impl Run<'_> {
         Run { order: &order, window: window.as_ref(), ..self }.plain().await
     }
 
+    /// helm installs `crds/` before it renders, so the chart is shown their kinds.
+    async fn template(self, job: &Job<'_>) -> Result<String, Failure> {
+        let Some(window) = self.window.filter(|_| self.order.reads_capabilities) else {
+            return self.helm.template(job, self.window).await;
+        };
+        let archive = job.archive.to_vec();
+        let declared = off_thread(move || chart::declared_apis(&archive)).await?;
+        let is_news = window.assume(&declared);
+        let printed = self.helm.template(job, self.window).await?;
+        if !is_news {
+            return Ok(printed);
+        }
+        // Those of a subchart that is switched off are not installed.
+        let crds = output::split(&printed).0.to_owned();
+        let shipped =
+            off_thread(move || output::objects(&crds)).await?.iter().flat_map(output::apis_of).collect();
+        if declared == shipped {
+            return Ok(printed);
+        }
+        window.assume(&shipped);
+        self.helm.template(job, self.window).await
+    }
+
     async fn plain(self) -> Result<Rendered, Failure> {
         let (package, Order { release, secret_values, owner, upgrade, .. }) =
             (&self.revision.content, *self.order);
@@ -129,14 +166,17 @@ impl Run<'_> {
                     name: &owner.name,
                     namespace: &owner.namespace,
                     upgrade,
+                    number: self.order.number,
                 };
-                (self.helm.template(&job, self.window).await?, true)
+                (self.template(&job).await?, true)
             }
         };
-        let (patches, substitutions, namespace) =
-            (package.patches.clone(), release.substitutions.clone(), owner.namespace.clone());
-        let mut rendered =
-            off_thread(move || finish(&text, is_chart, &patches, &substitutions, &namespace)).await?;
+        let (patches, substitutions, owner) =
+            (package.patches.clone(), release.substitutions.clone(), owner.clone());
+        let mut rendered = off_thread(move || {
+            finish(&text, is_chart, &patches, &substitutions, (&owner.namespace, &owner.name))
+        })
+        .await?;
         let copies = values::copies(package, release, secret_values).map_err(invalid)?;
         rendered.copies = copies.iter().map(|it| it.id().name).collect();
         rendered.manifests.extend(copies);
@@ -151,12 +191,17 @@ pub(super) fn finish(
     is_chart: bool,
     patches: &[Patch],
     substitutions: &Values,
-    namespace: &str,
+    (namespace, name): (&str, &str),
 ) -> Result<Rendered, Failure> {
-    let (mut objects, mut growth) = (objects(text)?, Growth::default());
+    let (crds, rest) = if is_chart { output::split(text) } else { ("", text) };
+    let (mut objects, mut growth) = (output::objects(crds)?, Growth::default());
+    let crds = objects.iter().filter_map(|it| Some(it["metadata"]["name"].as_str()?.to_owned())).collect();
+    objects.extend(output::objects(rest)?.into_iter().filter(|it| !(is_chart && output::is_test(it))));
+    limits::OBJECTS.check(objects.len())?;
+    output::name_hooks(&mut objects, name);
     for object in objects.iter_mut().filter(|_| !is_chart) {
         *object = expand(object, substitutions, &mut growth).map_err(refused)?;
     }
     patch::apply(&mut objects, patches, substitutions, namespace, &mut growth).map_err(refused)?;
-    Rendered::new(objects, is_chart)
+    Rendered::new(objects, is_chart, crds)
 }

@@ -3,7 +3,7 @@
 //! So helm holds no credentials, its capabilities are exactly those that the render is filed under, and
 //! sower learns whether the chart looked anything up.
 
-use std::{convert::Infallible, io, net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, convert::Infallible, io, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
@@ -27,6 +27,8 @@ pub(super) struct Window(Arc<Inner>);
 struct Inner {
     /// Without it, every lookup finds nothing.
     seed: Option<(Client, View)>,
+    /// What the seed serves now.
+    served: Capabilities,
     state: Mutex<State>,
 }
 
@@ -45,7 +47,7 @@ impl Window {
             shown: Shown::default(),
             failure: None,
         };
-        Self(Arc::new(Inner { seed, state: Mutex::new(state) }))
+        Self(Arc::new(Inner { seed, served: capabilities.clone(), state: Mutex::new(state) }))
     }
 
     /// One for another render, whose view is this one's after `change`.
@@ -54,7 +56,7 @@ impl Window {
         if let Some((_, view)) = &mut seed {
             change(view);
         }
-        Self::new(&self.0.state.lock().capabilities, seed)
+        Self::new(&self.0.served, seed)
     }
 
     /// Whether the chart has called `lookup`.
@@ -70,6 +72,17 @@ impl Window {
     /// A request that the seed did not answer.
     pub(super) fn failure(&self) -> Option<Failure> {
         self.0.state.lock().failure.clone()
+    }
+
+    /// Shows helm what the seed serves, and `apis`, each an `apiVersion` and a kind. Gives whether they add anything.
+    pub(super) fn assume(&self, apis: &BTreeSet<(String, String)>) -> bool {
+        let mut shown = self.0.served.clone();
+        for (api_version, kind) in apis {
+            shown.foresee(api_version, kind);
+        }
+        let is_news = !apis.is_empty() && shown.groups != self.0.served.groups;
+        self.0.state.lock().capabilities = shown;
+        is_news
     }
 
     /// Shows helm a kind that the cluster does not serve yet, which it would otherwise refuse to print.

@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, ops::AddAssign};
 
+use libyaml_safer::{ErrorKind, EventData as Event, Mark, Parser, ScalarStyle};
 use serde_json::Value;
-use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag, options};
 
 use super::{DEEPEST, Error, Lines, OVER_LIMIT, Object, scalar::Scalar};
 
@@ -11,6 +11,9 @@ const DOCUMENTS: usize = 20_000;
 /// With all that anchors keep and aliases repeat.
 const NODES: usize = 2_000_000;
 const BYTES: usize = 64 << 20;
+/// Go's port of libyaml also takes the escape `\'`. This is put between the two, where it reads as an escape that libyaml
+/// has or else as text, and is taken out of each scalar again.
+const FILLER: &str = "/\u{10fffd}";
 
 #[derive(Clone, Copy, Default)]
 struct Size {
@@ -57,7 +60,7 @@ struct Node {
 /// A list or a map whose end is still to come.
 struct Open {
     node: Node,
-    anchor: usize,
+    anchor: Option<String>,
     key: Option<Node>,
 }
 
@@ -65,7 +68,7 @@ struct Open {
 struct Builder {
     with_lines: bool,
     open: Vec<Open>,
-    anchors: HashMap<usize, Node>,
+    anchors: HashMap<String, Node>,
     spent: Size,
     documents: Vec<(Value, Lines)>,
 }
@@ -77,14 +80,22 @@ pub(super) fn documents(
     with_lines: bool,
 ) -> Result<Vec<(Value, Lines)>, Error> {
     let mut builder = Builder { with_lines, ..Builder::default() };
-    // Long runs of comments would pass the parser's limit on what it buffers.
-    for event in Parser::new_from_str_with_options(text, options! { emit_comments: false }) {
-        let (event, span) = event.map_err(|error| {
-            let why = Some(error.info()).filter(|it| !it.contains("limit")).unwrap_or_else(over_limit);
-            Error { line: first_line + error.marker().line() - 1, why }
+    let (text, mut parser) = (text.replace("\\'", &format!("\\{FILLER}'")), Parser::new());
+    parser.set_input(text.as_bytes());
+    let line_of = |mark: Mark| first_line + usize::try_from(mark.line).unwrap_or_default();
+    for event in parser {
+        let event = event.map_err(|error| {
+            let control = || text.lines().position(|it| it.contains(|c: char| c.is_control() && c != '\t'));
+            let line = error.problem_mark().filter(|_| error.kind() != ErrorKind::Reader).map(line_of);
+            // What was never closed shows only at the end.
+            let line = line.map(|it| it.min(first_line + text.lines().count().saturating_sub(1)));
+            Error {
+                line: line.unwrap_or_else(|| first_line + control().unwrap_or(0)),
+                why: error.problem().to_owned(),
+            }
         })?;
-        let line = first_line + span.start.line() - 1;
-        builder.take(event, line).map_err(|why| Error { line, why })?;
+        let line = line_of(event.start_mark);
+        builder.take(event.data, line).map_err(|why| Error { line, why })?;
     }
     Ok(builder.documents)
 }
@@ -93,38 +104,39 @@ fn over_limit() -> String {
     format!("{OVER_LIMIT} on nesting, aliases or size")
 }
 
-fn scalar(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<Content, String> {
-    Ok(match tag.map(|it| it.suffix_in_namespace("tag:yaml.org,2002:")) {
+fn scalar(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<Content, String> {
+    Ok(match tag.map(|it| it.strip_prefix("tag:yaml.org,2002:")) {
         None if style == ScalarStyle::Plain && text == "<<" => Content::Merge,
         None if style == ScalarStyle::Plain => Content::Scalar(Scalar::plain(text)),
         Some(Some(tag)) if tag == "merge" && text == "<<" => Content::Merge,
-        Some(Some(tag)) => Content::Scalar(Scalar::tagged(text, &tag)?),
+        Some(Some(tag)) => Content::Scalar(Scalar::tagged(text, tag)?),
         _ => Content::Scalar(Scalar::Text(text.to_owned())),
     })
 }
 
 impl Builder {
-    fn take(&mut self, event: Event<'_>, line: usize) -> Result<(), String> {
+    fn take(&mut self, event: Event, line: usize) -> Result<(), String> {
         let node = |content, bytes| Node {
             content,
             lines: Lines { line, ..Lines::default() },
             size: Size { nodes: 1, bytes, depth: 0 },
         };
         match event {
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar { value, style, anchor, tag, .. } => {
+                let text = if value.contains(FILLER) { value.replace(FILLER, "") } else { value };
                 let node = node(scalar(&text, style, tag.as_deref())?, text.len());
                 self.spend(node.size)?;
                 self.finish(node, anchor)
             }
-            Event::Alias(anchor) => {
-                let size = self.anchors.get(&anchor).ok_or("an alias is inside what it stands for")?.size;
+            Event::Alias { anchor } => {
+                let size = self.anchors.get(&anchor).ok_or("an alias has no anchor before it")?.size;
                 self.spend(size)?;
                 let mut node = self.anchors[&anchor].clone();
                 node.lines.line = line;
-                self.finish(node, 0)
+                self.finish(node, None)
             }
-            Event::SequenceStart(_, anchor, _) => self.begin(node(Content::List(Vec::new()), 0), anchor),
-            Event::MappingStart(_, anchor, _) => self.begin(node(Content::Map(Object::new()), 0), anchor),
+            Event::SequenceStart { anchor, .. } => self.begin(node(Content::List(Vec::new()), 0), anchor),
+            Event::MappingStart { anchor, .. } => self.begin(node(Content::Map(Object::new()), 0), anchor),
             Event::SequenceEnd | Event::MappingEnd => {
                 let Open { mut node, anchor, .. } = self.open.pop().ok_or("nothing is open")?;
                 node.size.depth += 1;
@@ -143,15 +155,15 @@ impl Builder {
         is_within.then_some(()).ok_or_else(over_limit)
     }
 
-    fn begin(&mut self, node: Node, anchor: usize) -> Result<(), String> {
+    fn begin(&mut self, node: Node, anchor: Option<String>) -> Result<(), String> {
         self.spend(Size { depth: 1, ..node.size })?;
         self.open.push(Open { node, anchor, key: None });
         Ok(())
     }
 
     /// Puts a whole node in its place.
-    fn finish(&mut self, node: Node, anchor: usize) -> Result<(), String> {
-        if anchor != 0 {
+    fn finish(&mut self, node: Node, anchor: Option<String>) -> Result<(), String> {
+        if let Some(anchor) = anchor {
             self.spend(node.size)?;
             self.anchors.insert(anchor, node.clone());
         }

@@ -9,6 +9,7 @@ use std::{ffi::OsStr, fmt, path::Path};
 use serde_json::{Map, Value};
 
 pub use self::lines::Lines;
+use crate::hook;
 
 /// A JSON object.
 pub type Object = Map<String, Value>;
@@ -151,7 +152,10 @@ fn flatten(document: Value, mut lines: Lines, objects: &mut Vec<(Object, Lines)>
         };
     }
     let text = |value: Option<&Value>| value.and_then(Value::as_str).is_some_and(|text| !text.is_empty());
-    let name = object.get("metadata").and_then(|metadata| metadata.get("name"));
+    // A hook may leave its name to whoever runs it.
+    let generated = |it: &'_ Value| it["annotations"][hook::ANNOTATION].is_string() && it["name"].is_null();
+    let name =
+        object.get("metadata").and_then(|it| it.get(if generated(it) { "generateName" } else { "name" }));
     for (field, value) in
         [("apiVersion", object.get("apiVersion")), ("kind", object.get("kind")), ("metadata.name", name)]
     {
@@ -179,6 +183,41 @@ mod tests {
             read,
             [json!({"mode": 420, "on1": true, "quoted": "no", "eq": "=", "80": "http", "twice": 2})]
         );
+    }
+
+    #[test]
+    fn what_go_s_parser_lets_pass_is_read_as_there() {
+        for (text, value) in [
+            ("v: \"x\"# c", json!("x")),
+            ("v: [a]# c", json!(["a"])),
+            (r#"v: "it\'s \\'""#, json!("it's \\'")),
+            (r"v: ['a\', b\'c]", json!(["a\\", "b\\'c"])),
+            ("v: a\"#b", json!("a\"#b")),
+            ("v: \"a\nb\"", json!("a b")),
+            ("v: [\na,\n]", json!(["a"])),
+            ("v: |\n  a", json!("a")),
+        ] {
+            assert_eq!(documents(text).unwrap(), [json!({"v": value})], "{text}");
+        }
+    }
+
+    #[test]
+    fn no_text_makes_the_parser_panic() {
+        let parts = [
+            "a", " ", "\n", "\r", "\t", ": ", "- ", "? ", "[", "]", "{", "}", ",", "\"", "'", "\\", "#", "|",
+            ">", "&", "*", "!", "%", "<", "+", "2", "---", "...", "\\u", "\\x", "d800", "é", "\0", "\u{85}",
+            "\u{feff}", "%YAML ", "%TAG ", "%c3",
+        ];
+        let mut state = 1_usize;
+        let mut next = || {
+            state = state.wrapping_mul(1_103_515_245).wrapping_add(12_345);
+            (state >> 16) % parts.len()
+        };
+        for _ in 0..100_000 {
+            let text: String = (0..=next() % 8).map(|_| parts[next()]).collect();
+            let read = std::panic::catch_unwind(|| documents(&text)).unwrap_or_else(|_| panic!("{text:?}"));
+            assert!(read.err().is_none_or(|it| it.line >= 1), "{text:?}");
+        }
     }
 
     #[test]

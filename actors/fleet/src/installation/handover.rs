@@ -102,6 +102,13 @@ impl Installations {
                 let why = format!("it takes {first} over once {} is removed", spec.name);
                 return Err(Failure(Verdict::reconciling("Removing", why)));
             }
+            if spec.moved_to == Some(own.spec.place()) {
+                let (from, package) = (spec.place(), &next.package);
+                let why = format!(
+                    "it has moved from {from}, which has {first} with other content; `sower confirm {package}` hands that over"
+                );
+                return Err(Failure(Verdict::stalled("ObjectConflict", why)));
+            }
             if !is_applied
                 && !spec.reasons.is_empty()
                 && let Some(next) = self.foresee(&spec, next).await?

@@ -78,6 +78,7 @@ impl Installations {
         delivery.find_helm_release().await?;
         let (owner, mut capabilities) = (delivery.owner().clone(), Capabilities::default());
         let order = self.order(release, &owner, delivery.is_upgrade(release), &mut capabilities).await?;
+        let order = Order { number: delivery.number(release), ..order };
         let inputs = order.inputs();
         let remembered = last.take().filter(|(before, _)| *before == inputs).map(|(_, rendered)| rendered);
         let rendered = async {
@@ -119,6 +120,7 @@ impl Installations {
             secret_values: &[],
             owner,
             upgrade,
+            number: 1 + u64::from(upgrade),
             capabilities,
             reads_capabilities,
             reads_place,

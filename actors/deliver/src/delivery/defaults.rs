@@ -1,0 +1,100 @@
+//! Defaults that the server chose by a sibling field. An apply leaves them when that changes, as nobody owns them. No I/O.
+
+use kube::{ResourceExt, api::DynamicObject};
+use serde_json::{Value, json};
+
+use crate::{Failure, ObjectId, Observed, ownership, remote::IMMUTABLE};
+
+/// Adds to the merge `patch` the removal of `fields`, such as `spec.strategy.rollingUpdate`, with what `body` has beside
+/// them. Gives whether there are any, and `body` itself has none of them.
+pub(super) fn remove_all(patch: &mut Value, body: &Value, fields: &[String]) -> bool {
+    let removed = fields.iter().filter(|it| remove(patch, body, it)).count();
+    removed > 0 && removed == fields.len()
+}
+
+fn remove(patch: &mut Value, body: &Value, field: &str) -> bool {
+    let steps: Vec<_> = field.split('.').collect();
+    let Some((last, above)) = steps.split_last().filter(|it| !it.1.is_empty() && !field.contains('[')) else {
+        return false;
+    };
+    let Some(siblings) =
+        above.iter().fold(body, |it, step| &it[step]).as_object().filter(|it| !it.contains_key(*last))
+    else {
+        return false;
+    };
+    let parent = above.iter().fold(patch, |it, step| &mut it[step]);
+    for (key, value) in siblings.iter().filter(|it| !it.1.is_object() && !it.1.is_array()) {
+        parent[key] = value.clone();
+    }
+    parent[last] = Value::Null;
+    true
+}
+
+/// A strategic merge patch that gives the workload `live` the defaults that a new one would get, unless it has them.
+pub(super) fn renewal(id: &ObjectId, live: &DynamicObject) -> Option<Value> {
+    let pod = match id.kind.pair() {
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => {
+            &["spec", "template", "spec"][..]
+        }
+        ("batch", "CronJob") => &["spec", "jobTemplate", "spec", "template", "spec"],
+        _ => return None,
+    };
+    let (all_owned, mut own) = (ownership::union(live.managed_fields()), json!({}));
+    let spec = pod.iter().fold(&live.data, |it, step| &it[step]);
+    let owned = pod.iter().fold(&all_owned, |it, step| &it[format!("f:{step}")]);
+    // Each is the other's default.
+    let accounts = ["serviceAccount", "serviceAccountName"];
+    if accounts.iter().all(|it| spec[it].is_string() && owned[format!("f:{it}")].is_null()) {
+        own = accounts.into_iter().map(|it| (it, Value::Null)).collect();
+    }
+    for list in ["containers", "initContainers"] {
+        let is_stale = |it: &&Value| {
+            let owned = &owned[format!("f:{list}")][format!("k:{}", json!({"name": it["name"]}))];
+            owned["f:image"].is_object()
+                && owned["f:imagePullPolicy"].is_null()
+                && it["imagePullPolicy"] != pull_policy(it["image"].as_str().unwrap_or_default())
+        };
+        let stale = spec[list].as_array().into_iter().flatten().filter(is_stale);
+        let stale: Vec<_> = stale.map(|it| json!({"name": it["name"], "imagePullPolicy": null})).collect();
+        if !stale.is_empty() {
+            own[list] = stale.into();
+        }
+    }
+    let mut patch = json!({});
+    if own != patch {
+        *pod.iter().fold(&mut patch, |it, step| &mut it[step]) = own;
+    }
+    let strategy = &live.data["spec"]["updateStrategy"];
+    let is_owned = all_owned["f:spec"]["f:updateStrategy"]["f:rollingUpdate"].is_object();
+    if strategy["type"] == "OnDelete" && strategy["rollingUpdate"].is_object() && !is_owned {
+        patch["spec"]["updateStrategy"]["rollingUpdate"] = Value::Null;
+    }
+    (patch != json!({})).then_some(patch)
+}
+
+fn pull_policy(image: &str) -> &'static str {
+    let (name, digest) = image.split_once('@').unwrap_or((image, ""));
+    match name.rsplit('/').next().and_then(|it| it.split_once(':')) {
+        Some((_, "latest")) => "Always",
+        None if digest.is_empty() => "Always",
+        _ => "IfNotPresent",
+    }
+}
+
+/// An error if `body` would give the headless Service `live` an address. The server would keep it headless, in silence.
+pub(super) fn check_headless(id: &ObjectId, body: &Value, live: &Observed) -> Result<(), Failure> {
+    let spec = &body["spec"];
+    let is_unset = |it: &Value| it.as_str().is_none_or(str::is_empty);
+    if live.is_headless
+        && is_unset(&spec["clusterIP"])
+        && is_unset(&spec["clusterIPs"][0])
+        && spec["type"] != "ExternalName"
+    {
+        let fix = "put that back, or annotate the object sower.dev/recreate to have it deleted and made anew";
+        return Err(Failure::stalled(
+            IMMUTABLE,
+            format!("{id} has `clusterIP: None`, which is immutable; {fix}"),
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,137 @@
+//! Lists in a pod's spec that name one thing twice. kubectl takes them, and server-side apply does not. No I/O.
+
+use serde_json::{Value, json};
+
+use crate::{Manifest, object::SERVICE};
+
+/// A port that has lost its name, for the pods with these labels.
+struct Unnamed {
+    labels: Value,
+    name: Value,
+    number: Value,
+}
+
+/// Leaves one of each, so that the pods run as they would have with all.
+pub(super) fn merge(manifests: &mut [Manifest]) {
+    let mut unnamed = Vec::new();
+    for manifest in manifests.iter_mut().filter(|it| !it.id().kind.is_custom()) {
+        manifest.edit(|object| {
+            let mut places = ["/spec/jobTemplate/spec/template", "/spec/template", ""].into_iter();
+            let place =
+                places.find(|it| object.pointer(it).is_some_and(|it| it["spec"]["containers"].is_array()));
+            if let Some(pod) = place.and_then(|it| object.pointer_mut(it)) {
+                merge_pod(pod, &mut unnamed);
+            }
+            // A ServiceAccount has these too.
+            for list in ["imagePullSecrets", "secrets"] {
+                keep_first(items(object, list), |it| it["name"].clone());
+            }
+        });
+    }
+    for service in manifests.iter_mut().filter(|it| it.id().kind.pair() == SERVICE) {
+        service.edit(|object| {
+            let Some(selector) = object["spec"]["selector"].as_object().cloned() else { return };
+            for port in
+                unnamed.iter().filter(|it| selector.iter().all(|(key, value)| it.labels[key] == *value))
+            {
+                renumber(&mut object["spec"], "targetPort", port);
+            }
+        });
+    }
+}
+
+fn items<'a>(parent: &'a mut Value, list: &str) -> Option<&'a mut Vec<Value>> {
+    parent.get_mut(list)?.as_array_mut()
+}
+
+/// Gives those that it has dropped.
+fn keep_first(list: Option<&mut Vec<Value>>, key: fn(&Value) -> Value) -> Vec<Value> {
+    let mut seen = std::collections::HashSet::new();
+    list.map(|all| all.extract_if(.., |it| !seen.insert(key(it))).collect()).unwrap_or_default()
+}
+
+fn merge_pod(pod: &mut Value, unnamed: &mut Vec<Unnamed>) {
+    let (labels, spec) = (pod["metadata"]["labels"].clone(), &mut pod["spec"]);
+    keep_first(items(spec, "imagePullSecrets"), |it| it["name"].clone());
+    for mut alias in keep_first(items(spec, "hostAliases"), |it| it["ip"].clone()) {
+        let first = items(spec, "hostAliases").into_iter().flatten().find(|it| it["ip"] == alias["ip"]);
+        if let Some((names, more)) =
+            first.and_then(|it| items(it, "hostnames")).zip(items(&mut alias, "hostnames"))
+        {
+            names.append(more);
+        }
+    }
+    for list in ["containers", "initContainers"] {
+        for container in items(spec, list).into_iter().flatten() {
+            items(container, "env").map(merge_env);
+            let key = |it: &Value| json!([it["containerPort"], it["protocol"].as_str().unwrap_or("TCP")]);
+            for port in keep_first(items(container, "ports"), key).iter().filter(|it| it["name"].is_string())
+            {
+                let port = Unnamed {
+                    labels: labels.clone(),
+                    name: port["name"].clone(),
+                    number: port["containerPort"].clone(),
+                };
+                renumber(container, "port", &port);
+                unnamed.push(port);
+            }
+        }
+    }
+}
+
+/// The last of a name wins, and `$(NAME)` means the last before it.
+fn merge_env(env: &mut Vec<Value>) {
+    let mut place = 0;
+    while let Some(name) = env.get(place).map(|it| it["name"].as_str().unwrap_or_default().to_owned()) {
+        let Some(next) =
+            env[place + 1..].iter().position(|it| it["name"] == *name).filter(|_| !name.is_empty())
+        else {
+            place += 1;
+            continue;
+        };
+        let (reference, other) = (format!("$({name})"), format!("{name}_SOWER_{place}"));
+        let mut is_used = false;
+        for later in &mut env[place + 1..=place + 1 + next] {
+            if let Some(Value::String(value)) = later.get_mut("value") {
+                // `$$` is a plain dollar.
+                let parts: Vec<_> =
+                    value.split("$$").map(|it| it.replace(&reference, &format!("$({other})"))).collect();
+                is_used |= std::mem::replace(value, parts.join("$$")) != *value;
+            }
+        }
+        if is_used {
+            env[place]["name"] = other.into();
+        } else {
+            env.remove(place);
+        }
+    }
+}
+
+/// Puts the number of `port` for its name, in each `field` below `value`.
+fn renumber(value: &mut Value, field: &str, port: &Unnamed) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|it| renumber(it, field, port)),
+        Value::Object(fields) => {
+            fields.iter_mut().for_each(|(key, it)| match key == field && *it == port.name {
+                true => it.clone_from(&port.number),
+                false => renumber(it, field, port),
+            });
+        }
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_variable_wins_and_what_refers_to_an_earlier_one_still_gets_that() {
+        let list = |all: &[(&str, &str)]| {
+            all.iter().map(|it| json!({"name": it.0, "value": it.1})).collect::<Vec<_>>()
+        };
+        let mut env = list(&[("A", "1"), ("B", "$$(A)"), ("A", "2"), ("A", "$(A):3"), ("C", "$(A)")]);
+        merge_env(&mut env);
+        assert_eq!(env, list(&[("B", "$$(A)"), ("A_SOWER_1", "2"), ("A", "$(A_SOWER_1):3"), ("C", "$(A)")]));
+    }
+}

@@ -70,7 +70,7 @@ async fn what_a_pod_lists_twice_is_delivered_and_still_found_by_its_name() {
         pod["hostAliases"] =
             json!([{"ip": "192.0.2.1", "hostnames": ["a"]}, {"ip": "192.0.2.1", "hostnames": ["b"]}]);
         pod["containers"][0]["env"] = json!([{"name": "MODE", "value": "a"}, {"name": "MODE", "value": "b"}]);
-        pod["containers"][0]["ports"] = json!([{"name": "web", "containerPort": 80}, {"name": "metrics", "containerPort": 80, "protocol": "TCP"}]);
+        pod["containers"][0]["ports"] = json!([{"name": "web", "containerPort": 80}, {"name": "metrics", "containerPort": 80, "protocol": "TCP", "hostPort": 8}]);
     });
     let service = "---\n{apiVersion: v1, kind: Service, metadata: {name: app}, spec: {selector: {app: app}, ports: [{port: 1, targetPort: metrics}]}}";
     rig.package("app", &(deployment + service)).await;
@@ -81,6 +81,7 @@ async fn what_a_pod_lists_twice_is_delivered_and_still_found_by_its_name() {
         [&json!([{"name": "MODE", "value": "b"}]), &json!(["a", "b"])]
     );
     assert_eq!(rig.seeds[0].get("Service", "app").await["spec"]["ports"][0]["targetPort"], 80);
+    assert_eq!(pod["containers"][0]["ports"][0]["hostPort"], 8);
 }
 
 #[tokio::test]
@@ -95,7 +96,9 @@ async fn a_status_is_stored_unless_it_is_a_subresource() {
         .await;
         rig.install(&["app"]).await;
         assert_eq!(rig.seeds[0].get("Widget", "own").await["status"], stored);
+        rig.seeds[0].patch("Widget", "own", json!({"status": {"mode": "the controller's"}})).await;
         rig.assert_at_rest(&[]).await;
+        assert_ne!(rig.seeds[0].get("Widget", "own").await["status"]["mode"], "a");
     }
 }
 

@@ -28,7 +28,9 @@ async fn state(on: &Kube) -> BTreeMap<String, Value> {
     let mut all = objects(on, &format!("{NAMESPACED},{others}"), "-A").await;
     // Each API server has its own.
     all.retain(|name, _| {
-        !name.contains("/extension-apiserver-authentication") && !name.contains("/kube-apiserver")
+        !name.contains("/extension-apiserver-authentication")
+            && !name.contains("/kube-apiserver")
+            && name != "Service/kubernetes"
     });
     // grafana makes up a password, and its pods have a checksum of that.
     for (name, at) in [

@@ -168,13 +168,14 @@ const CASES: [Case; 8] = [
                 "listed",
                 "{{ gt (len (lookup `v1` `Namespace` `` ``).items) 3 }} {{ lookup `v1` `Secret` `none` `none` }}",
             );
-            vec![(ALL, first + &listed + &when(&format!("not {found}"), &config_map("once", "1")))]
+            vec![(
+                ALL,
+                first
+                    + &listed
+                    + &when(&format!("not {}", found.replace("first", "once")), &config_map("once", "1")),
+            )]
         },
-        differs: &[
-            (Step::Values, "ConfigMap/once"),
-            (Step::Upgrade, "ConfigMap/once"),
-            (Step::Back, "ConfigMap/once"),
-        ],
+        differs: &[(Step::Values, "ConfigMap/once"), (Step::Back, "ConfigMap/once")],
     },
     Case {
         name: "keep",

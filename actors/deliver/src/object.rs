@@ -16,6 +16,9 @@ pub(crate) const KEPT: &str = "kept";
 /// The field manager of an Installation begins with this.
 pub(crate) const MANAGER_PREFIX: &str = "sower:";
 pub(crate) const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
+/// A manifest may have one. It is a controller's from the moment that one writes there.
+pub(crate) const STATUS: &str = "/status";
+
 pub(crate) const API_SERVICE: (&str, &str) = ("apiregistration.k8s.io", "APIService");
 pub(crate) const SERVICE: (&str, &str) = ("", "Service");
 pub(crate) const JOB: (&str, &str) = ("batch", "Job");
@@ -304,7 +307,8 @@ impl Manifest {
     /// The paths that its author plainly left for a controller to fill in.
     pub(crate) fn left_to_controllers(&self) -> Vec<String> {
         let aggregated = self.0["aggregationRule"].is_object().then(|| "/rules".to_owned());
-        aggregated.into_iter().chain(blank_bundles(&self.0)).collect()
+        let status = self.0.get("status").map(|_| STATUS.to_owned());
+        aggregated.into_iter().chain(status).chain(blank_bundles(&self.0)).collect()
     }
 
     /// The keys that a Secret or a ConfigMap leaves blank, each with its map. A controller may be meant to fill them.

@@ -12,7 +12,7 @@ use crate::{
     health::{Health, health},
     job,
     object::{CLAIM, CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET, SERVICE},
-    ownership,
+    ownership, workload,
 };
 
 /// A slim view of a live object. It holds none of the object's data.
@@ -36,6 +36,7 @@ pub struct Observed {
     pub(crate) is_headless: bool,
     /// Whether someone has applied a key of ours through `stringData`, which changes a Secret and none of its owners.
     pub(crate) is_overwritten: bool,
+    pub(crate) basis_of_defaults: Option<String>,
     /// The storage class of a claim that is pending, and that no pod has asked for.
     pub(crate) unused_in_class: Option<String>,
     /// The field manager, other than sower, that wrote to it last.
@@ -119,6 +120,7 @@ impl Observed {
             is_headless: kind.pair() == SERVICE && object.data["spec"]["clusterIP"] == "None",
             is_overwritten: kind.pair() == SECRET
                 && ownership::has_rival_string_data(object.managed_fields()),
+            basis_of_defaults: workload::basis_of_defaults(kind, object),
             unused_in_class: (kind.pair() == CLAIM).then(|| unused_in_class(object)).flatten(),
             last_writer: others.max_by_key(|entry| &entry.time).and_then(|entry| entry.manager.clone()),
             health: health(kind, metadata.generation, &object.data),

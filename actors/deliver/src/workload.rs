@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sower_proto::digest;
 
-use crate::{Manifest, ObjectId, object::SECRET};
+use crate::{GroupKind, Manifest, ObjectId, object::SECRET};
 
 pub(crate) const ANNOTATION: &str = "sower.dev/config-hash";
 
@@ -58,6 +59,31 @@ fn references(value: &Value, namespace: &str, found: &mut BTreeSet<ObjectId>) {
         let name = field["name"].as_str().or(field["secretName"].as_str());
         found.extend(name.map(|name| ObjectId::new(kind, namespace, name)));
     }
+}
+
+/// The way to the spec of a workload's pods, if that can change.
+pub(crate) fn pod_path(kind: &GroupKind) -> Option<&'static [&'static str]> {
+    match kind.pair() {
+        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => {
+            Some(&["spec", "template", "spec"])
+        }
+        ("batch", "CronJob") => Some(&["spec", "jobTemplate", "spec", "template", "spec"]),
+        _ => None,
+    }
+}
+
+/// The digest of what the defaults of a workload's pods depend on: their images, and whether anyone sets their account.
+pub(crate) fn basis_of_defaults(kind: &GroupKind, live: &DynamicObject) -> Option<String> {
+    let path = pod_path(kind)?;
+    let pod = path.iter().fold(&live.data, |it, step| &it[step]);
+    let containers =
+        ["containers", "initContainers"].into_iter().filter_map(|it| pod[it].as_array()).flatten();
+    let mut claims = live.metadata.managed_fields.iter().flatten().flat_map(|it| &it.fields_v1);
+    let has_account = claims.any(|it| {
+        let owned = path.iter().fold(&it.0, |it, step| &it[format!("f:{step}")]);
+        owned["f:serviceAccountName"].is_object() || owned["f:serviceAccount"].is_object()
+    });
+    Some(digest(&(containers.map(|it| &it["image"]).collect::<Vec<_>>(), has_account)))
 }
 
 #[cfg(test)]

@@ -182,7 +182,9 @@ impl<W: Watches> Delivery<'_, W> {
 
     /// Whether `live`, which someone else made, is to be taken over. A Namespace has much that is no part of the add-on.
     pub(super) fn adopts(&self, entry: &Entry, live: &DynamicObject) -> bool {
-        !self.policy().is_never() && (entry.id.kind.pair() != NAMESPACE || self.is_of_helm(live))
+        let has_owner = release_of(&live.metadata).is_some() || live.metadata.owner_references.is_some();
+        let is_others = entry.id.kind.pair() == NAMESPACE || (entry.yields && has_owner);
+        !self.policy().is_never() && (!is_others || self.is_of_helm(live))
     }
 
     /// What the Helm release has that `wanted` lacks. An upgrade by helm would delete it too.

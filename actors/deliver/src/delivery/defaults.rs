@@ -3,7 +3,7 @@
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use crate::{Failure, ObjectId, Observed, ownership, remote::IMMUTABLE};
+use crate::{Failure, ObjectId, Observed, ownership, remote::IMMUTABLE, workload};
 
 /// Adds to the merge `patch` the removal of `fields`, such as `spec.strategy.rollingUpdate`, with what `body` has beside
 /// them. Gives whether there are any, and `body` itself has none of them.
@@ -17,8 +17,11 @@ fn remove(patch: &mut Value, body: &Value, field: &str) -> bool {
     let Some((last, above)) = steps.split_last().filter(|it| !it.1.is_empty() && !field.contains('[')) else {
         return false;
     };
-    let Some(siblings) =
-        above.iter().fold(body, |it, step| &it[step]).as_object().filter(|it| !it.contains_key(*last))
+    let Some(siblings) = above
+        .iter()
+        .fold(body, |it, step| &it[step])
+        .as_object()
+        .filter(|it| it.get(*last).is_none_or(Value::is_null))
     else {
         return false;
     };
@@ -30,15 +33,10 @@ fn remove(patch: &mut Value, body: &Value, field: &str) -> bool {
     true
 }
 
-/// A strategic merge patch that gives the workload `live` the defaults that a new one would get, unless it has them.
-pub(super) fn renewal(id: &ObjectId, live: &DynamicObject) -> Option<Value> {
-    let pod = match id.kind.pair() {
-        ("apps", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet") => {
-            &["spec", "template", "spec"][..]
-        }
-        ("batch", "CronJob") => &["spec", "jobTemplate", "spec", "template", "spec"],
-        _ => return None,
-    };
+/// A strategic merge patch that gives the workload `live` the defaults that a new one would get, unless it has them. Its
+/// pods are left alone if their images and account are as `before`.
+pub(super) fn renewal(id: &ObjectId, live: &DynamicObject, before: &Observed) -> Option<Value> {
+    let pod = workload::pod_path(&id.kind)?;
     let (all_owned, mut own) = (ownership::union(live.managed_fields()), json!({}));
     let spec = pod.iter().fold(&live.data, |it, step| &it[step]);
     let owned = pod.iter().fold(&all_owned, |it, step| &it[format!("f:{step}")]);
@@ -61,7 +59,7 @@ pub(super) fn renewal(id: &ObjectId, live: &DynamicObject) -> Option<Value> {
         }
     }
     let mut patch = json!({});
-    if own != patch {
+    if own != patch && workload::basis_of_defaults(&id.kind, live) != before.basis_of_defaults {
         *pod.iter().fold(&mut patch, |it, step| &mut it[step]) = own;
     }
     let strategy = &live.data["spec"]["updateStrategy"];

@@ -8,7 +8,7 @@ use super::{Delivery, Watches};
 use crate::{
     Failure, Kind, Manifest, Observed, crd,
     fields::{REPLICAS, carry_over},
-    object::{CRD, MANAGER_PREFIX},
+    object::{CRD, MANAGER_PREFIX, STATUS},
     ownership,
     record::Entry,
 };
@@ -59,7 +59,14 @@ pub(super) fn preserve(
         |it: &ManagedFieldsEntry| is_installation(it) || (entry.adopting && ownership::is_deployer(it));
     let dropped =
         unset_replicas.filter(|path| ownership::owners(live.managed_fields(), path).any(is_applier));
-    carry_over(body, &whole, entry.ignore.iter().map(String::as_str).chain(scaled.as_deref()).chain(dropped));
+    let is_taken = |path: &&str| {
+        *path != STATUS || ownership::owners(live.managed_fields(), path).any(|it| !is_installation(it))
+    };
+    carry_over(
+        body,
+        &whole,
+        entry.ignore.iter().map(String::as_str).filter(is_taken).chain(scaled.as_deref()).chain(dropped),
+    );
     for (map, key) in filled(manifest, live) {
         body[map].as_object_mut().map(|it| it.remove(key));
     }

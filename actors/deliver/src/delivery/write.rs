@@ -98,13 +98,14 @@ impl<W: Watches> Delivery<'_, W> {
             false => applied,
         };
         let applied = remote.disclaim(applied).await?;
-        let applied = match defaults::renewal(&entry.id, &applied).filter(|_| !repairs && !entry.adopting) {
-            Some(patch) => remote.disclaim(remote.merge_by_keys(&patch).await?).await?,
-            None if live.is_overwritten => {
-                remote.reassign(applied, ownership::without_rival_string_data).await?
-            }
-            None => applied,
-        };
+        let applied =
+            match defaults::renewal(&entry.id, &applied, live).filter(|_| !repairs && !entry.adopting) {
+                Some(patch) => remote.disclaim(remote.merge_by_keys(&patch).await?).await?,
+                None if live.is_overwritten => {
+                    remote.reassign(applied, ownership::without_rival_string_data).await?
+                }
+                None => applied,
+            };
         Ok(Written { kept, ..written(&applied, true) })
     }
 
@@ -122,6 +123,12 @@ impl<W: Watches> Delivery<'_, W> {
             (if repairs { body.clone() } else { json!({}) }, remote.objections(&body, &self.manager).await);
         if !defaults::remove_all(&mut patch, &body, &fields) && !repairs {
             return Ok(None);
+        }
+        // Admission comes after validation, and may refuse the rest of the release.
+        if !repairs {
+            let mut whole = body.clone();
+            defaults::remove_all(&mut whole, &body, &fields);
+            remote.would_merge(&whole).await?;
         }
         let now = remote.get().await?.filter(|it| Observed::new(&entry.id.kind, it).content == live.content);
         let version = json!(now.ok_or_else(|| overtaken(entry))?.metadata.resource_version);

@@ -6,6 +6,7 @@ use crate::{Manifest, object::SERVICE};
 
 /// A port that has lost its name, for the pods with these labels.
 struct Unnamed {
+    namespace: String,
     labels: Value,
     name: Value,
     number: Value,
@@ -15,12 +16,13 @@ struct Unnamed {
 pub(super) fn merge(manifests: &mut [Manifest]) {
     let mut unnamed = Vec::new();
     for manifest in manifests.iter_mut().filter(|it| !it.id().kind.is_custom()) {
+        let namespace = manifest.id().namespace;
         manifest.edit(|object| {
             let mut places = ["/spec/jobTemplate/spec/template", "/spec/template", ""].into_iter();
             let place =
                 places.find(|it| object.pointer(it).is_some_and(|it| it["spec"]["containers"].is_array()));
             if let Some(pod) = place.and_then(|it| object.pointer_mut(it)) {
-                merge_pod(pod, &mut unnamed);
+                merge_pod(pod, &namespace, &mut unnamed);
             }
             // A ServiceAccount has these too.
             for list in ["imagePullSecrets", "secrets"] {
@@ -28,15 +30,30 @@ pub(super) fn merge(manifests: &mut [Manifest]) {
             }
         });
     }
-    for service in manifests.iter_mut().filter(|it| it.id().kind.pair() == SERVICE) {
-        service.edit(|object| {
-            let Some(selector) = object["spec"]["selector"].as_object().cloned() else { return };
-            for port in
-                unnamed.iter().filter(|it| selector.iter().all(|(key, value)| it.labels[key] == *value))
-            {
-                renumber(&mut object["spec"], "targetPort", port);
+    for manifest in manifests {
+        let id = manifest.id();
+        let (selector, ports, field) = match id.kind.pair() {
+            SERVICE if manifest.json()["spec"]["selector"].is_object() => {
+                ("/spec/selector", "/spec/ports", "targetPort")
             }
-        });
+            ("networking.k8s.io", "NetworkPolicy") => {
+                ("/spec/podSelector/matchLabels", "/spec/ingress", "port")
+            }
+            _ => continue,
+        };
+        let selector =
+            manifest.json().pointer(selector).and_then(Value::as_object).cloned().unwrap_or_default();
+        // A manifest without a namespace may well get the other's.
+        let is_near = |it: &&Unnamed| {
+            it.namespace == id.namespace || it.namespace.is_empty() || id.namespace.is_empty()
+        };
+        for port in unnamed
+            .iter()
+            .filter(is_near)
+            .filter(|it| selector.iter().all(|(key, value)| it.labels[key] == *value))
+        {
+            manifest.edit(|it| it.pointer_mut(ports).into_iter().for_each(|it| renumber(it, field, port)));
+        }
     }
 }
 
@@ -50,7 +67,7 @@ fn keep_first(list: Option<&mut Vec<Value>>, key: fn(&Value) -> Value) -> Vec<Va
     list.map(|all| all.extract_if(.., |it| !seen.insert(key(it))).collect()).unwrap_or_default()
 }
 
-fn merge_pod(pod: &mut Value, unnamed: &mut Vec<Unnamed>) {
+fn merge_pod(pod: &mut Value, namespace: &str, unnamed: &mut Vec<Unnamed>) {
     let (labels, spec) = (pod["metadata"]["labels"].clone(), &mut pod["spec"]);
     keep_first(items(spec, "imagePullSecrets"), |it| it["name"].clone());
     for mut alias in keep_first(items(spec, "hostAliases"), |it| it["ip"].clone()) {
@@ -65,13 +82,21 @@ fn merge_pod(pod: &mut Value, unnamed: &mut Vec<Unnamed>) {
         for container in items(spec, list).into_iter().flatten() {
             items(container, "env").map(merge_env);
             let key = |it: &Value| json!([it["containerPort"], it["protocol"].as_str().unwrap_or("TCP")]);
-            for port in keep_first(items(container, "ports"), key).iter().filter(|it| it["name"].is_string())
-            {
-                let port = Unnamed {
-                    labels: labels.clone(),
-                    name: port["name"].clone(),
-                    number: port["containerPort"].clone(),
+            for port in keep_first(items(container, "ports"), key) {
+                let first = items(container, "ports").into_iter().flatten().find(|it| key(it) == key(&port));
+                let Some((Value::Object(first), Value::Object(more))) = first.zip(Some(port)) else {
+                    continue;
                 };
+                for (field, value) in &more {
+                    first.entry(field).or_insert_with(|| value.clone());
+                }
+                let Some(name) =
+                    more.get("name").filter(|it| it.is_string() && first.get("name") != Some(it)).cloned()
+                else {
+                    continue;
+                };
+                let number = more.get("containerPort").cloned().unwrap_or_default();
+                let port = Unnamed { namespace: namespace.to_owned(), labels: labels.clone(), name, number };
                 renumber(container, "port", &port);
                 unnamed.push(port);
             }

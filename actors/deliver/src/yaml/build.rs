@@ -1,6 +1,10 @@
 //! Builds documents from a parser's events, within limits and without recursion.
 
-use std::{collections::HashMap, ops::AddAssign};
+use std::{
+    collections::HashMap,
+    ops::AddAssign,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use libyaml_safer::{ErrorKind, EventData as Event, Mark, Parser, ScalarStyle};
 use serde_json::Value;
@@ -80,10 +84,18 @@ pub(super) fn documents(
     with_lines: bool,
 ) -> Result<Vec<(Value, Lines)>, Error> {
     let mut builder = Builder { with_lines, ..Builder::default() };
-    let (text, mut parser) = (text.replace("\\'", &format!("\\{FILLER}'")), Parser::new());
+    let (mut text, mut parser) = (text.replace("\\'", &format!("\\{FILLER}'")), Parser::new());
+    // The parser panics at an end in the middle of a line.
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
     parser.set_input(text.as_bytes());
     let line_of = |mark: Mark| first_line + usize::try_from(mark.line).unwrap_or_default();
-    for event in parser {
+    let mut line = first_line;
+    // It also panics at a comma just after a tag.
+    let unreadable =
+        |line| Error { line, why: "found a tag with a comma after it; put the value in quotes".to_owned() };
+    while let Some(event) = catch_unwind(AssertUnwindSafe(|| parser.next())).map_err(|_| unreadable(line))? {
         let event = event.map_err(|error| {
             let control = || text.lines().position(|it| it.contains(|c: char| c.is_control() && c != '\t'));
             let line = error.problem_mark().filter(|_| error.kind() != ErrorKind::Reader).map(line_of);
@@ -94,7 +106,7 @@ pub(super) fn documents(
                 why: error.problem().to_owned(),
             }
         })?;
-        let line = line_of(event.start_mark);
+        line = line_of(event.start_mark);
         builder.take(event.data, line).map_err(|why| Error { line, why })?;
     }
     Ok(builder.documents)

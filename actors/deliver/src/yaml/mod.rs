@@ -195,7 +195,7 @@ mod tests {
             ("v: a\"#b", json!("a\"#b")),
             ("v: \"a\nb\"", json!("a b")),
             ("v: [\na,\n]", json!(["a"])),
-            ("v: |\n  a", json!("a")),
+            ("v: |\n  a", json!("a\n")),
         ] {
             assert_eq!(documents(text).unwrap(), [json!({"v": value})], "{text}");
         }

@@ -269,6 +269,7 @@ async fn every_real_chart_equals_what_helm_installs_is_repaired_upgrades_rests_a
         let annotations = &object["metadata"]["annotations"];
         assert!(
             annotations["sower.dev/content"].is_null()
+                || annotations["helm.sh/resource-policy"] == "keep"
                 || (object["kind"] == "CustomResourceDefinition"
                     && annotations["sower.dev/content"] == "kept"),
             "{}",

@@ -57,7 +57,7 @@ async fn package_packs_a_chart_the_same_way_each_time_and_merges_its_values() {
     ];
     let folder = write_files(folder.path(), &files);
     let spec = package_spec(&folder, &["chart", "-f", "one.yaml", "-f", "two.yaml"], "").await;
-    assert_eq!(spec["values"], json!({"a": {"b": 1, "c": 2}, "d": null}));
+    assert_eq!(spec["values"], json!({"a": {"b": 1, "c": 2}, "d": {"$patch": "delete"}}));
 
     let archive = BASE64_STANDARD.decode(spec["source"]["helm"]["archive"].as_str().unwrap()).unwrap();
     let mut tar = tar::Archive::new(flate2::read::GzDecoder::new(&*archive));

@@ -32,6 +32,8 @@ async fn state(on: &Kube) -> BTreeMap<String, Value> {
             && !name.contains("/kube-apiserver")
             && name != "Service/kubernetes"
     });
+    // The controller that aggregates a role may apply it just after either tool has deleted it, which leaves a bare one.
+    all.retain(|name, it| !(name.starts_with("ClusterRole/") && it["metadata"].is_null()));
     // grafana makes up a password, and its pods have a checksum of that.
     for (name, at) in [
         ("Secret/grafana", "/data/admin-password"),

@@ -79,7 +79,9 @@ fn take_identity(config: &mut Config) -> Result<Option<Arc<Identity>>, String> {
     let certificates = decode(&user.client_certificate_data.take().unwrap_or_default());
     let (key, identity) =
         (decode(user.client_key_data.take().unwrap_or_default().expose_secret()), Identity::default());
-    identity.set(&certificates, &key).map_err(|why| format!("it has {why}"))?;
+    identity
+        .set(&certificates, &key)
+        .map_err(|why| format!("its key and certificate cannot be used: it has {why}"))?;
     Ok(Some(identity.into()))
 }
 

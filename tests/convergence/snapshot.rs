@@ -22,7 +22,7 @@ const ON_THE_HUB: [&str; 12] = [
     "Strategy",
 ];
 /// Times, counters and random names, and messages and digests that have those in them.
-const INCIDENTAL: [&str; 17] = [
+const INCIDENTAL: [&str; 18] = [
     "at",
     "attempt",
     "cause",
@@ -32,6 +32,7 @@ const INCIDENTAL: [&str; 17] = [
     "id",
     "lastTransitionTime",
     "message",
+    "number",
     "observedGeneration",
     "recentRemovals",
     "recorded",

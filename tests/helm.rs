@@ -1,10 +1,10 @@
 //! Charts behave as they do under helm: hooks, lookups, capabilities, and what is rendered how often.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
 
 use serde_json::json;
 
-use crate::rig::{Kube, Rig, config_map, hook, mentions, succeeded, widget, widget_crd, workload};
+use crate::rig::{Kube, Rig, config_map, hook, mentions, set_job_status, widget, widget_crd, workload};
 
 const ON_SUCCESS: &str = r#", "helm.sh/hook-delete-policy": "hook-succeeded""#;
 
@@ -78,12 +78,8 @@ async fn a_hook_that_fails_holds_the_release_until_it_is_deleted_or_passed_over(
 
     let conditions =
         ["FailureTarget", "Failed"].map(|it| json!({"type": it, "status": "True", "message": "no luck"}));
-    let failed =
-        json!({"status": {"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}}).to_string();
-    succeeded(
-        seed.kubectl(&["patch", "job", "check", "--subresource=status", "--type=merge", "-p", &failed], "")
-            .await,
-    );
+    set_job_status(seed, "check", json!({"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}))
+        .await;
     mentions(
         &rig.hub.stalled("Installation", &name, "HookFailed").await,
         &["no luck", "if you delete it", "skip-hooks"],
@@ -151,17 +147,9 @@ async fn a_password_that_a_chart_looks_up_survives_restarts_and_upgrades_and_is_
 #[tokio::test]
 async fn a_repeatable_render_is_shared_and_a_random_one_is_not() {
     let mut rig = Rig::with_seeds(3).await;
-    let (spy, runs) = (rig.folder.join("helm"), rig.folder.join("runs"));
-    let script = format!(
-        "#!/bin/sh\necho \"$* $KUBECONFIG\" >> '{}'\nexec '{}' \"$@\"\n",
-        runs.display(),
-        rig.binaries.helm.display()
-    );
-    fs::write(&spy, script).unwrap();
-    fs::set_permissions(&spy, fs::Permissions::from_mode(0o755)).unwrap();
-    let mut command = rig.command(&[]);
-    command.env("PATH", &rig.folder);
-    rig.start_with(command).await;
+    let runs = rig.folder.join("runs");
+    rig.start_with_helm(&format!("echo \"$* $KUBECONFIG\" >> '{}'\nexec \"$HELM\" \"$@\"", runs.display()))
+        .await;
     rig.chart_package("same", &config_map("same", "1")).await;
     rig.chart_package("random", &config_map("random", "{{ randAlpha 20 }}")).await;
     rig.install(&["same", "random"]).await;

@@ -1,11 +1,11 @@
 //! Which cluster a Seed stands for, with which credentials, and its copy there.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
 
 use serde_json::{Value, json};
 use sower::sandbox::User;
 
-use crate::rig::{Flow, Relay, Rig, config_map, eventually, mentions, succeeded};
+use crate::rig::{Flow, Relay, Rig, config_map, eventually, mentions, succeeded, write_program};
 
 fn with_user(kubeconfig: &str, user: Value) -> String {
     let mut kubeconfig: Value = serde_json::from_str(kubeconfig).unwrap();
@@ -89,13 +89,9 @@ async fn a_plugin_runs_only_if_it_is_allowed_and_again_when_its_token_expires() 
     let mut rig = Rig::with_seeds(0).await;
     let (plugin, runs, answer) =
         (rig.folder.join("plugin"), rig.folder.join("runs"), rig.folder.join("answer"));
-    let script = format!(
-        "#!/bin/sh\necho \"$1 $AWS_PROFILE\" >> '{}'\n/bin/cat '{}'\n",
-        runs.display(),
-        answer.display()
-    );
-    fs::write(&plugin, script).unwrap();
-    fs::set_permissions(&plugin, fs::Permissions::from_mode(0o755)).unwrap();
+    let script =
+        format!("echo \"$1 $AWS_PROFILE\" >> '{}'\n/bin/cat '{}'\n", runs.display(), answer.display());
+    write_program(&plugin, &script);
     let give = |token: String, expires: &str| {
         let next = answer.with_extension("next");
         fs::write(&next, json!({"status": {"token": token, "expirationTimestamp": expires}}).to_string())

@@ -35,7 +35,7 @@ kind: ControllerDeployment
 metadata: {name: chart}
 helm:
   ociRepository: {repository: registry.example/certs, tag: v1}
-  values: {text: '${seed.name}'}
+  values: {text: '${seed.name}', limits: {cpu: null}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: hunter2}}
 ";
@@ -66,6 +66,7 @@ async fn import_keeps_names_and_seeds_and_lists_what_it_leaves_out() {
     assert_eq!(objects[1]["spec"]["disabled"], json!([{"kind": "Extension", "type": "audit"}]));
     assert_eq!(objects[3]["spec"]["source"]["helm"], json!({"oci": "oci://registry.example/certs:v1"}));
     assert_eq!(objects[3]["spec"]["values"]["text"], "$${seed.name}");
+    assert_eq!(objects[3]["spec"]["values"]["limits"], json!({"cpu": {"$patch": "delete"}}));
 
     let planned = plan(&printed).await;
     let [certs] = &**planned["installations"].as_array().unwrap() else { panic!("{planned}") };

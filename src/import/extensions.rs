@@ -5,7 +5,7 @@ use sower_deliver::render::inspect;
 use sower_proto::{digest, names};
 
 use super::{
-    Import, escape,
+    Import,
     fields::Field,
     gardener::{CHART_VALUES, WORKERLESS},
 };
@@ -74,8 +74,7 @@ pub(super) fn deployment(import: &mut Import<'_>) -> Result<Value, String> {
         Some(archive) => json!({"archive": archive}),
         None => in_registry(&settings.at("ociRepository"))?,
     };
-    let mut values = Value::Object(settings.at("values").map()?);
-    escape(&mut values);
+    let mut values = super::values(settings.at("values").map()?);
     if !values["gardener"].is_object() {
         values["gardener"] = json!({});
     }

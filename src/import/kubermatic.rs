@@ -139,8 +139,7 @@ pub(super) fn configuration(import: &mut Import<'_>) -> Result<Value, String> {
         feature_gates.insert(name, is_on.into());
     }
     feature_gates.entry(AUTOSCALER_GATE).or_insert(false.into());
-    let mut values = Value::Object(spec.at("seedController").map()?);
-    super::escape(&mut values);
+    let values = super::values(spec.at("seedController").map()?);
     import.notes.push(format!(
         "it selects the Seeds labelled {INSTANCE}={namespace}, as imported ones are, and needs the Packages {MANAGER}, which gets spec.seedController as its values, {PROXY} and vpa; \
          Kubermatic has these in its code, so make them with `sower package`"

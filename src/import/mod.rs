@@ -8,8 +8,8 @@ mod kyma;
 mod ocm;
 mod realm;
 
-use serde_json::{Value, json};
-use sower_proto::names;
+use serde_json::{Map, Value, json};
+use sower_proto::{Values, names};
 
 use self::fields::Field;
 use crate::{input::objects::Found, offline, suggest};
@@ -134,6 +134,13 @@ impl Import<'_> {
     fn name(&self) -> String {
         self.object["metadata"]["name"].as_str().unwrap_or_default().to_owned()
     }
+}
+
+/// Another system's values for a chart, in the form that means the same in sower.
+fn values(fields: Map<String, Value>) -> Value {
+    let mut values = json!(Values(fields).with_nulls_spelt_out());
+    escape(&mut values);
+    values
 }
 
 /// The other systems have no placeholders, so what looks like one must stay text.

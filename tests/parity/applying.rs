@@ -35,7 +35,7 @@ async fn a_default_gives_way_when_its_sibling_changes_or_is_changed_back() {
     let package = json!({"apiVersion": "sower.dev/v1alpha1", "kind": "Package", "metadata": {"name": "app"}, "spec": {"source": {"manifests": second("app")}}});
     mentions(
         &succeeded(rig.cli(&["plan", "--diff", "--fail-on=problems", "-f", "-"], &package.to_string()).await),
-        &["type: Recreate"],
+        &["type: Recreate", "imagePullPolicy: Always"],
     );
     rig.package("app", &(second("app") + &second("new"))).await;
     rig.settled().await;
@@ -100,6 +100,43 @@ async fn a_status_is_stored_unless_it_is_a_subresource() {
         rig.assert_at_rest(&[]).await;
         assert_ne!(rig.seeds[0].get("Widget", "own").await["status"]["mode"], "a");
     }
+}
+
+#[tokio::test]
+async fn a_status_is_stored_once_it_is_no_subresource_any_more() {
+    let rig = Rig::with_seeds(1).await;
+    let own = |mode| edited(&widget(&rig.ns, "own"), |it| it["status"] = json!({"mode": mode}));
+    let crd =
+        edited(&widget_crd(&rig.ns), |it| it["spec"]["versions"][0]["subresources"] = json!({"status": {}}));
+    rig.seeds[0].apply(&crd).await;
+    rig.package("app", &own("a")).await;
+    rig.install(&["app"]).await;
+    let mut versions =
+        serde_json::from_str::<Value>(crd.trim_start_matches("---")).unwrap()["spec"]["versions"].take();
+    versions[0]["subresources"].take();
+    let (name, path) =
+        (format!("widgets.{}.example.com", rig.ns), format!("/apis/{}.example.com/v1", rig.ns));
+    rig.seeds[0].patch("CustomResourceDefinition", &name, json!({"spec": {"versions": versions}})).await;
+    eventually(async || {
+        let served = succeeded(rig.seeds[0].kubectl(&["get", "--raw", &path], "").await);
+        (!served.contains("widgets/status")).then_some(()).ok_or(served)
+    })
+    .await;
+    rig.package("app", &own("b")).await;
+    rig.seeds[0].shows("Widget", "own", "/status/mode", json!("b")).await;
+}
+
+#[tokio::test]
+async fn a_plain_job_without_labels_gets_those_of_its_pods() {
+    let rig = Rig::with_seeds(1).await;
+    let job = edited(&workload("Job", "once", "job:1"), |it| {
+        it["metadata"]["labels"].take();
+        it["spec"]["template"]["metadata"]["labels"] = json!({"team": "a"});
+    });
+    rig.package("app", &job).await;
+    rig.install(&["app"]).await;
+    let labels = rig.seeds[0].get("Job", "once").await["metadata"]["labels"].take();
+    assert_eq!([&labels["team"], &labels["job-name"]], ["a", "once"]);
 }
 
 #[tokio::test]

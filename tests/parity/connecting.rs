@@ -1,6 +1,6 @@
 //! What helm fetches, and what kubectl connects with.
 
-use std::{collections::HashMap, fs, os::unix::fs::PermissionsExt, sync::Arc};
+use std::{collections::HashMap, fs, sync::Arc};
 
 use axum::{Router, extract::Request, http::StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use sower::sandbox::User;
 use tokio::process::Command;
 
-use crate::rig::{Rig, config_map, run, serve, succeeded};
+use crate::rig::{Rig, config_map, run, serve, succeeded, write_program};
 
 async fn archive(rig: &Rig) -> Vec<u8> {
     let chart = rig.chart(&[("templates/all.yaml", &config_map("app", "1"))]);
@@ -98,11 +98,10 @@ async fn a_client_certificate_may_be_of_version_1_or_come_from_a_plugin_that_ask
     let [certificate, key] = ["crt", "key"].map(|it| fs::read_to_string(rig.folder.join(it)).unwrap());
     let answer = json!({"status": {"clientCertificateData": certificate, "clientKeyData": key}});
     let script = format!(
-        "#!/bin/sh\ncase $KUBERNETES_EXEC_INFO in *{}*) /bin/cat <<'END'\n{answer}\nEND\nesac",
+        "case $KUBERNETES_EXEC_INFO in *{}*) /bin/cat <<'END'\n{answer}\nEND\nesac",
         cluster.address()
     );
-    fs::write(&plugin, script).unwrap();
-    fs::set_permissions(&plugin, fs::Permissions::from_mode(0o755)).unwrap();
+    write_program(&plugin, &script);
     rig.start(&["--allow-exec", plugin.to_str().unwrap()]).await;
 
     let inline = json!({"client-certificate-data": BASE64_STANDARD.encode(certificate), "client-key-data": BASE64_STANDARD.encode(key)});
@@ -112,5 +111,37 @@ async fn a_client_certificate_may_be_of_version_1_or_come_from_a_plugin_that_ask
         rig.add_seed("a", &kubeconfig.to_string()).await;
         rig.hub.ready("Seed", "a").await;
         succeeded(rig.cli(&["seed", "remove", "a"], "").await);
+    }
+}
+
+#[tokio::test]
+async fn a_plugin_s_renewed_certificate_is_used_at_once() {
+    let rig = Rig::with_seeds(0).await;
+    let (cluster, plugin) = (&rig.seeds[0].cluster, rig.folder.join("plugin"));
+    let mut kubeconfig: Value = cluster.kubeconfig(User::Admin).parse().unwrap();
+    kubeconfig["users"][0]["user"] = json!({"exec": {"command": plugin}});
+    let client = sower_deliver::connect::seed_client(kubeconfig.to_string().as_bytes(), &|_| true).unwrap();
+    let keys = cluster.kubeconfig_file(User::Admin).parent().unwrap().to_owned();
+    let [authority, key] = ["ca.crt", "ca.key"].map(|file| fs::read_to_string(keys.join(file)).unwrap());
+    let issuer =
+        rcgen::Issuer::from_ca_cert_pem(&authority, rcgen::KeyPair::from_pem(&key).unwrap()).unwrap();
+    for user in ["first", "second"] {
+        let (key, mut request) = (rcgen::KeyPair::generate().unwrap(), rcgen::CertificateParams::default());
+        request.distinguished_name.push(rcgen::DnType::CommonName, user);
+        let status = json!({
+            "clientCertificateData": request.signed_by(&key, &issuer).unwrap().pem(),
+            "clientKeyData": key.serialize_pem(),
+            "expirationTimestamp": "2000-01-01T00:00:00Z",
+        });
+        write_program(&plugin, &format!("/bin/cat <<'END'\n{}\nEND", json!({"status": status})));
+        let reviews =
+            kube::Api::<k8s_openapi::api::authentication::v1::SelfSubjectReview>::all(client.clone());
+        let review = reviews
+            .create(
+                &kube::api::PostParams::default(),
+                &serde_json::from_value(json!({"metadata": {}})).unwrap(),
+            )
+            .await;
+        assert_eq!(json!(review.unwrap())["status"]["userInfo"]["username"], user);
     }
 }

@@ -8,7 +8,7 @@ use sower::{proto::Values, sandbox::User};
 use super::steps::{Addon, NAMESPACED, Runs, STEPS, Step, differences, objects};
 use crate::{
     charts::{CHARTS, chart, lab},
-    rig::{Kube, Rig, eventually},
+    rig::{Kube, Rig, eventually, succeeded},
 };
 
 /// A later release of the chart, or else the same with another version.
@@ -75,7 +75,7 @@ async fn real_charts_end_each_step_as_under_helm() {
             addons.reverse();
         }
         for addon in &addons {
-            tokio::join!(addon.by_helm(&rig, &helms, step), addon.by_sower(&rig, step));
+            succeeded(tokio::join!(addon.by_helm(&rig, &helms, step), addon.by_sower(&rig, step)).0);
         }
         eventually(async || {
             let (expected, found) = tokio::join!(state(&helms), state(&ours));

@@ -1,27 +1,17 @@
 //! A chart renders as under `helm install`.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
 
 use serde_json::json;
 use sower::sandbox::User;
 
 use crate::rig::{Rig, config_map, hook, succeeded, widget, widget_crd, workload, write_files};
 
-/// Starts sower with a `helm` that is this shell script, in which `$HELM` is the real one.
-async fn start_with_helm(rig: &mut Rig, script: &str) {
-    let helm = rig.folder.join("helm");
-    fs::write(&helm, format!("#!/bin/sh\nHELM='{}'\n{script}\n", rig.binaries.helm.display())).unwrap();
-    fs::set_permissions(&helm, fs::Permissions::from_mode(0o755)).unwrap();
-    let mut command = rig.command(&[]);
-    command.env("PATH", &rig.folder);
-    rig.start_with(command).await;
-}
-
 #[tokio::test]
 async fn each_seed_counts_its_own_releases_and_shares_the_render_of_a_chart_that_does_not_ask() {
     let mut rig = Rig::with_seeds(1).await;
     let runs = rig.folder.join("runs");
-    start_with_helm(&mut rig, &format!("echo \"$*\" >> '{}'\nexec \"$HELM\" \"$@\"", runs.display())).await;
+    rig.start_with_helm(&format!("echo \"$*\" >> '{}'\nexec \"$HELM\" \"$@\"", runs.display())).await;
     for version in ["1", "2", "3"] {
         if version == "3" {
             rig.add_seed("b", &rig.seeds[1].cluster.kubeconfig(User::Sower)).await;
@@ -89,7 +79,7 @@ async fn hooks_with_only_a_generate_name_run_at_each_release() {
 #[tokio::test]
 async fn helm_3_is_refused_by_name() {
     let mut rig = Rig::with_seeds(1).await;
-    start_with_helm(&mut rig, "[ \"$1\" = version ] && echo v3.19.0+g3d8990f || exec \"$HELM\" \"$@\"").await;
+    rig.start_with_helm("[ \"$1\" = version ] && echo v3.19.0+g3d8990f || exec \"$HELM\" \"$@\"").await;
     rig.chart_package("app", &config_map("app", "1")).await;
     rig.want(&["app"]).await;
     rig.hub.says("Configuration", "base", "HelmMissing", "Helm 3 (v3.19.0").await;

@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use sower::sandbox::User;
 
 use super::steps::{Addon, NAMESPACED, Runs, STEPS, Step, differences, objects};
-use crate::rig::{Kube, Rig, config_map, eventually, hook, widget, widget_crd, workload, write_files};
+use crate::rig::{
+    Kube, Rig, appears, config_map, end_job, eventually, hook, succeeded, widget, widget_crd, workload,
+    write_files,
+};
 
 struct Case {
     name: &'static str,
@@ -231,7 +234,7 @@ async fn each_small_chart_ends_each_step_as_under_helm() {
             .await;
         }
         for step in STEPS {
-            helms.by_helm(&rig, &cluster, step).await;
+            succeeded(helms.by_helm(&rig, &cluster, step).await);
             ours.by_sower(&rig, step).await;
             let known: BTreeSet<_> =
                 case.differs.iter().filter(|it| it.0 == step).map(|it| it.1.to_owned()).collect();
@@ -251,4 +254,57 @@ async fn each_small_chart_ends_each_step_as_under_helm() {
         }
     }
     assert!(EVENTS.iter().all(|it| runs.within("events-by-us").contains(&(*it).to_owned())));
+}
+
+/// Three hooks, of which the second fails.
+fn failing(policy: &str) -> Vec<(&'static str, String)> {
+    let fails = hook(
+        &workload("Job", "b", "job:broken"),
+        "pre-install",
+        &format!(r#", "helm.sh/hook-delete-policy": "{policy}""#),
+    );
+
+    vec![(
+        ALL,
+        job("a", "pre-install", "hook-succeeded")
+            + &fails
+            + &job("c", "pre-install", "")
+            + &config_map("app", "1"),
+    )]
+}
+
+#[tokio::test]
+async fn a_hook_that_fails_leaves_what_it_leaves_under_helm() {
+    let rig = Rig::with_seeds(0).await;
+    let cluster = rig.own_cluster("both").await;
+    rig.add_seed("a", &cluster.cluster.kubeconfig(User::Sower)).await;
+    let runs = Runs::watch(&cluster);
+    let cases = [
+        (Case { name: "deleted", files: |_, _| failing("hook-failed"), differs: &[] }, 0),
+        (Case { name: "left", files: |_, _| failing("hook-succeeded"), differs: &[] }, 1),
+    ];
+    for (case, left) in &cases {
+        let (helms, ours) = (addon(&rig, case, "helm"), addon(&rig, case, "us"));
+        let fail = async |addon: &Addon| {
+            let within = cluster.within(&addon.namespace);
+            appears(&within, "Job", "b").await;
+            end_job(&within, "b", false).await;
+        };
+        let (by_helm, ..) = tokio::join!(
+            helms.by_helm(&rig, &cluster, Step::Install),
+            ours.publish(&rig, Step::Install),
+            fail(&helms),
+            fail(&ours)
+        );
+        assert!(!by_helm.status.success());
+        let installation = sower::proto::names::installation("a", &ours.namespace, case.name);
+        rig.hub.stalled("Installation", &installation, "HookFailed").await;
+        eventually(async || {
+            let (expected, found) = tokio::join!(state(&cluster, &helms), state(&cluster, &ours));
+            let differing = differences(&expected, &found);
+            (differing.is_empty() && found.len() == *left).then_some(()).ok_or((case.name, differing))
+        })
+        .await;
+        assert_eq!([&helms, &ours].map(|addon| runs.within(&addon.namespace)), [["a", "b"]; 2]);
+    }
 }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
+    process::Output,
     sync::Arc,
 };
 
@@ -47,7 +48,7 @@ impl Addon {
         )
     }
 
-    pub(super) async fn by_helm(&self, rig: &Rig, on: &Kube, step: Step) {
+    pub(super) async fn by_helm(&self, rig: &Rig, on: &Kube, step: Step) -> Output {
         let ((chart, values), name) = (self.inputs(rig, step), &*self.name);
         let command = match step {
             Step::Install => vec!["install", name, chart.to_str().unwrap(), &values, "--create-namespace"],
@@ -58,11 +59,20 @@ impl Addon {
             Step::Back => vec!["rollback", name, "--force-conflicts"],
             Step::Uninstall => vec!["uninstall", name],
         };
-        rig.helm(on, &[&*command, &["-n", &self.namespace]].concat()).await;
+        rig.try_helm(on, &[&*command, &["-n", &self.namespace]].concat()).await
+    }
+
+    /// Gives the hub the chart and values of `step`.
+    pub(super) async fn publish(&self, rig: &Rig, step: Step) {
+        let ((chart, values), name) = (self.inputs(rig, step), &*self.name);
+        let mut package = rig.json(&["package", name, chart.to_str().unwrap(), &values], "").await;
+        (package["spec"]["rollout"], package["spec"]["namespace"]) = (json!({}), json!(self.namespace));
+        rig.hub.apply(&package.to_string()).await;
+        rig.hub.put("Configuration", name, json!({"components": [{"package": name}]})).await;
     }
 
     pub(super) async fn by_sower(&self, rig: &Rig, step: Step) {
-        let ((chart, values), name) = (self.inputs(rig, step), &*self.name);
+        let name = &*self.name;
         let installation = sower::proto::names::installation("a", &self.namespace, name);
         match step {
             Step::Uninstall => {
@@ -71,11 +81,7 @@ impl Addon {
             }
             Step::Back => drop(succeeded(rig.cli(&["rollout", "undo", name], "").await)),
             _ => {
-                let mut package = rig.json(&["package", name, chart.to_str().unwrap(), &values], "").await;
-                (package["spec"]["rollout"], package["spec"]["namespace"]) =
-                    (json!({}), json!(self.namespace));
-                rig.hub.apply(&package.to_string()).await;
-                rig.hub.put("Configuration", name, json!({"components": [{"package": name}]})).await;
+                self.publish(rig, step).await;
                 rig.hub.ready("Package", name).await;
             }
         }

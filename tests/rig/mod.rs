@@ -6,6 +6,7 @@ mod collector;
 mod demand;
 mod gate;
 mod helpers;
+mod jobs;
 mod modules;
 mod objects;
 mod proxy;
@@ -31,6 +32,7 @@ pub(crate) use self::{
     collector::{Collector, attribute},
     gate::canary,
     helpers::{SOWER, data, example, mentions, offline, serve, write_files},
+    jobs::{appears, end_job, set_job_status},
     objects::{config_map, edited, hook, record_in, widget, widget_crd, workload},
     proxy::{Fault, Proxy},
     random::{OBJECTS, draw, pick, test_seed},
@@ -160,9 +162,22 @@ impl Rig {
 
     /// Runs helm against `cluster`.
     pub(crate) async fn helm(&self, cluster: &Kube, arguments: &[&str]) -> String {
+        succeeded(self.try_helm(cluster, arguments).await)
+    }
+
+    pub(crate) async fn try_helm(&self, cluster: &Kube, arguments: &[&str]) -> std::process::Output {
         let mut helm = Command::new(&self.binaries.helm);
         helm.env("HOME", &self.folder).env("KUBECONFIG", cluster.cluster.kubeconfig_file(User::Admin));
-        succeeded(run(helm.current_dir(&self.folder).args(arguments), "").await)
+        run(helm.current_dir(&self.folder).args(arguments), "").await
+    }
+
+    /// Starts sower with the shell `script` for its helm. That finds the real one in `$HELM`.
+    pub(crate) async fn start_with_helm(&mut self, script: &str) {
+        let helm = self.folder.join("helm");
+        write_program(&helm, &format!("HELM='{}'\n{script}", self.binaries.helm.display()));
+        let mut command = self.command(&[]);
+        command.env("PATH", &self.folder);
+        self.start_with(command).await;
     }
 
     /// Does `sower package NAME SOURCE | kubectl apply --server-side -f -`.
@@ -283,4 +298,10 @@ impl Drop for Rig {
             lines.for_each(|line| eprintln!("{:?} {line}", log.file_stem()));
         }
     }
+}
+
+pub(crate) fn write_program(path: &Path, script: &str) {
+    use std::os::unix::fs::PermissionsExt;
+    std::fs::write(path, format!("#!/bin/sh\n{script}\n")).unwrap();
+    std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
 }

@@ -12,13 +12,7 @@ mod seeds;
 
 use serde_json::{Value, json};
 
-use crate::rig::{Kube, Rig, eventually, succeeded};
-
-/// Waits for the object to exist, and gives its UID.
-async fn appears(on: &Kube, kind: &str, name: &str) -> Value {
-    eventually(async || on.find(kind, name).await.ok_or(format!("no {kind} {name}"))).await["metadata"]["uid"]
-        .take()
-}
+use crate::rig::{Kube, Rig, appears, end_job, eventually, set_job_status};
 
 /// Waits until the garbage collector has dealt with all that has been deleted so far.
 async fn collected(on: &Kube) {
@@ -28,22 +22,6 @@ async fn collected(on: &Kube) {
     on.apply(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}).to_string()).await;
     on.delete("ConfigMap", "gc-owner").await;
     on.gone("ConfigMap", "gc-owned").await;
-}
-
-/// Gives the Job `name` a status, as its controller would.
-async fn set_job_status(on: &Kube, name: &str, status: Value) {
-    let patch = json!({"status": status}).to_string();
-    succeeded(
-        on.kubectl(&["patch", "job", name, "--subresource=status", "--type=merge", "-p", &patch], "").await,
-    );
-}
-
-async fn end_job(on: &Kube, name: &str, succeeds: bool) {
-    let now = json!(sower::proto::Time(jiff::Timestamp::now()));
-    let types = if succeeds { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
-    let conditions = types.map(|it| json!({"type": it, "status": "True", "lastTransitionTime": now}));
-    let status = json!({"startTime": now, "completionTime": succeeds.then_some(&now), "active": 0, "conditions": conditions});
-    set_job_status(on, name, status).await;
 }
 
 impl Rig {

@@ -72,7 +72,8 @@ async fn it_is_waited_for_while_its_kubeconfig_is_broken_and_keeps_a_placement_s
 
 #[tokio::test]
 async fn a_new_module_set_takes_up_the_modules_that_the_seed_has_chosen() {
-    let rig = Rig::with_seeds(1).await;
+    let mut rig = Rig::with_seeds(1).await;
+    rig.start(&["--removal-grace=1h"]).await;
     let (seed, set) = (&rig.seeds[0], json!({"selfService": true}));
     rig.publish("m", "1.0.0", json!({})).await;
     rig.subscribe("a", set.clone()).await;
@@ -83,9 +84,9 @@ async fn a_new_module_set_takes_up_the_modules_that_the_seed_has_chosen() {
 
     rig.hub.put("Seed", "z", json!({"kubeconfig": {"secretName": "a"}, "namespace": rig.ns})).await;
     rig.subscribe("z", set).await;
-    for kind in ["Seed", "ModuleSet"] {
-        rig.hub.delete(kind, "a").await;
-    }
+    rig.hub.delete("ModuleSet", "a").await;
+    rig.hub.says("Seed", "z", "RegisteredTwice", "").await;
+    rig.hub.delete("Seed", "a").await;
     rig.set_shows("z", "Ready: m 1.0.0 Ready").await;
     assert_eq!(seed.deletes().iter().find(|it| it.contains("/configmaps/")), None);
 }

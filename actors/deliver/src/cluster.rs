@@ -123,9 +123,14 @@ impl Cluster {
         self.object(&Kind::crds(), &ObjectId::new(CRD, "", &kind.crd_name())).get().await
     }
 
+    /// Has each kind discovered again at its next use, since its CRD may have changed its subresources.
+    pub fn forget_kinds(&self) {
+        self.discovery.forget();
+    }
+
     /// The JSON pointer to the replicas of a custom `kind`, if it can be scaled.
     pub(crate) async fn replicas_path(&self, kind: &Kind) -> Result<Option<String>, Failure> {
-        if !self.discovery.has_subresource(&kind.group_kind(), "scale") {
+        if !self.discovery.has_subresource(&kind.group_kind(), &kind.resource.version, "scale") {
             return Ok(None);
         }
         Ok(self.crd_of(kind).await?.and_then(|crd| {

@@ -59,7 +59,7 @@ pub(crate) struct Discovery {
     /// Only kinds that were asked for, and found.
     served: Mutex<HashMap<(GroupKind, String), Arc<Kind>>>,
     /// The subresources that each of them had when it was last asked for.
-    subresources: Mutex<HashMap<GroupKind, Vec<String>>>,
+    subresources: Mutex<HashMap<(GroupKind, String), Vec<String>>>,
 }
 
 impl Discovery {
@@ -67,8 +67,13 @@ impl Discovery {
         Self { client, served: Mutex::default(), subresources: Mutex::default() }
     }
 
-    pub(crate) fn has_subresource(&self, kind: &GroupKind, name: &str) -> bool {
-        self.subresources.lock().get(kind).is_some_and(|all| all.iter().any(|it| it == name))
+    pub(crate) fn has_subresource(&self, kind: &GroupKind, version: &str, name: &str) -> bool {
+        let key = (kind.clone(), version.to_owned());
+        self.subresources.lock().get(&key).is_some_and(|all| all.iter().any(|it| it == name))
+    }
+
+    pub(crate) fn forget(&self) {
+        self.served.lock().clear();
     }
 
     /// The kind in exactly this version, or `None` if the cluster says that it has none.
@@ -87,13 +92,13 @@ impl Discovery {
         let resources = resources
             .map_err(|error| Failure::request(&format!("discover {}", gvk.api_version()), &error))?;
         let found = resources.iter().find(|it| it.kind == kind.kind && !it.name.contains('/'));
+        let key = (kind.clone(), version.to_owned());
         if let Some(found) = found {
             let own =
                 resources.iter().filter_map(|it| it.name.split_once('/')).filter(|it| it.0 == found.name);
-            self.subresources.lock().insert(kind.clone(), own.map(|it| it.1.to_owned()).collect());
+            self.subresources.lock().insert(key.clone(), own.map(|it| it.1.to_owned()).collect());
         }
         let found = found.map(|it| Arc::new(Kind::new(&gvk, &it.name, it.namespaced)));
-        let key = (kind.clone(), version.to_owned());
         match &found {
             Some(found) => self.served.lock().insert(key, found.clone()),
             None => self.served.lock().remove(&key),

@@ -246,14 +246,6 @@ impl Manifest {
         )
     }
 
-    /// Whether it is `id`, once it has been [placed](Self::place) in `default`.
-    pub(crate) fn is(&self, id: &ObjectId, default: &str) -> bool {
-        let namespace = Some(self.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
-        self.text("/metadata/name") == id.name
-            && self.id().kind == id.kind
-            && ["", namespace].contains(&&*id.namespace)
-    }
-
     /// What its ID may be in the namespace `default`, whichever scope its kind has.
     pub(crate) fn places(&self, default: &str) -> [ObjectId; 2] {
         let own = Some(self.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);

@@ -94,23 +94,20 @@ pub(crate) fn has_rival_string_data(claims: &[Claim]) -> bool {
 /// Takes those keys from them, so that their next apply shows again.
 pub(crate) fn without_rival_string_data(claims: &[Claim]) -> Vec<Claim> {
     let own = union(claims.iter().filter(|it| manager(it).starts_with(MANAGER_PREFIX)));
-    let (own, mut claims) = (json!({"f:stringData": own["f:data"]}), claims.to_vec());
-    claims.retain_mut(|claim| {
-        let is_rival = !manager(claim).starts_with(MANAGER_PREFIX);
-        let Some(FieldsV1(fields)) = claim.fields_v1.as_mut().filter(|_| is_rival) else { return true };
-        subtract(fields, &own);
-        has_children(fields)
-    });
-    claims
+    take_from_rivals(claims, &json!({"f:stringData": own["f:data"]}))
 }
 
 /// Takes the fields that `ours` has applied away from all who are not Installations.
 pub(crate) fn own_alone(claims: &[Claim], ours: &str) -> Vec<Claim> {
-    let (own, mut claims) = (union(claims.iter().filter(|it| manager(it) == ours)), claims.to_vec());
+    take_from_rivals(claims, &union(claims.iter().filter(|it| manager(it) == ours)))
+}
+
+fn take_from_rivals(claims: &[Claim], own: &Value) -> Vec<Claim> {
+    let mut claims = claims.to_vec();
     claims.retain_mut(|claim| {
         let is_rival = is_on_object(claim) && !manager(claim).starts_with(MANAGER_PREFIX);
         let Some(FieldsV1(fields)) = claim.fields_v1.as_mut().filter(|_| is_rival) else { return true };
-        subtract(fields, &own);
+        subtract(fields, own);
         has_children(fields)
     });
     claims

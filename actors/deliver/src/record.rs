@@ -155,6 +155,9 @@ pub(crate) struct Entry {
     /// A CRD of a chart's `crds/`. As with helm, one that someone else has made stays theirs.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) yields: bool,
+    /// A Job that is no chart's. As under kubectl, one without labels gets those of its pods.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) plain_job: bool,
     /// A copy of one of the hub's Secrets.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) copy: bool,

@@ -117,9 +117,7 @@ impl<'a> Remote<'a> {
 
     /// Sends a strategic merge patch, which only built-in kinds take.
     pub(crate) async fn merge_by_keys(&self, patch: &Value) -> Result<DynamicObject, Failure> {
-        let params = PatchParams { field_manager: Some(OVERWRITER.to_owned()), ..PatchParams::default() };
-        let merged = self.api.patch(&self.id.name, &params, &Patch::Strategic(patch)).await;
-        merged.map_err(|error| self.failure("patch", error))
+        self.patch(OVERWRITER, &Patch::Strategic(patch)).await
     }
 
     /// Applies `body` after the merge `patch`, which names the version that it was decided on. Apply alone keeps the
@@ -136,6 +134,9 @@ impl<'a> Remote<'a> {
 
     /// Drops the claim that patches have left on `live`. It would keep fields that a later release lacks.
     pub(crate) async fn disclaim(&self, mut live: DynamicObject) -> Result<DynamicObject, Failure> {
+        if live.metadata.managed_fields.iter().flatten().all(|it| it.manager.as_deref() != Some(OVERWRITER)) {
+            return Ok(live);
+        }
         let others = |all: &[ManagedFieldsEntry]| {
             all.iter().filter(|it| it.manager.as_deref() != Some(OVERWRITER)).cloned().collect()
         };
@@ -208,9 +209,12 @@ impl<'a> Remote<'a> {
     }
 
     pub(crate) async fn merge_as(&self, manager: &str, patch: &Value) -> Result<DynamicObject, Failure> {
+        self.patch(manager, &Patch::Merge(patch)).await
+    }
+
+    async fn patch(&self, manager: &str, patch: &Patch<&Value>) -> Result<DynamicObject, Failure> {
         let params = PatchParams { field_manager: Some(manager.to_owned()), ..PatchParams::default() };
-        let merged = self.api.patch(&self.id.name, &params, &Patch::Merge(patch)).await;
-        merged.map_err(|error| self.failure("patch", error))
+        self.api.patch(&self.id.name, &params, patch).await.map_err(|error| self.failure("patch", error))
     }
 
     /// What applying `body` by force would make of the object. `None` if its namespace is not there yet.

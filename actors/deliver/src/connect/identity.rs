@@ -33,6 +33,11 @@ impl Identity {
         *self.0.lock() = Some(pair.into());
         Ok(())
     }
+
+    /// The certificate itself, without its chain.
+    pub(super) fn leaf(&self) -> Option<CertificateDer<'static>> {
+        self.0.lock().as_ref()?.cert.first().cloned()
+    }
 }
 
 impl ResolvesClientCert for Identity {

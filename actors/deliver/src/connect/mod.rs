@@ -19,6 +19,7 @@ use kube::{
     Client, Config,
     client::{Body, ClientBuilder, ConfigExt, retry::RetryPolicy},
 };
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder, filter::AsyncFilterLayer, retry::RetryLayer};
 
@@ -116,14 +117,24 @@ fn build(
     // HTTP/1.1 stays on offer for the gateways that some clusters sit behind.
     let mut connector = TimeoutConnector::new(tls.enable_all_versions().wrap_connector(tcp));
     connector.set_connect_timeout(Some(CONNECT_DEADLINE));
-    let http: legacy::Client<_, Body> = legacy::Client::builder(TokioExecutor::new())
+    let mut pools = legacy::Client::builder(TokioExecutor::new());
+    pools
         .timer(TokioTimer::new())
         // The pool counts a connection that carries only watches as idle, and would open a second.
         .pool_idle_timeout(None)
         .http2_keep_alive_interval(PING)
         .http2_keep_alive_timeout(PING)
-        .http2_keep_alive_while_idle(true)
-        .build(connector);
+        .http2_keep_alive_while_idle(true);
+    let connect = move || pools.build::<_, Body>(connector.clone());
+    let (renewing, pool) = (plugin.as_ref().map(Plugin::identity), Arc::new(Mutex::new((None, connect()))));
+    let http = tower::service_fn(move |request| {
+        // A connection keeps the certificate that it was made with, so a renewed one needs a new connection.
+        let (certificate, mut pool) = (renewing.as_ref().and_then(|identity| identity.leaf()), pool.lock());
+        if pool.0 != certificate {
+            *pool = (certificate, connect());
+        }
+        pool.1.request(request)
+    });
 
     let retries = RetryPolicy::new(Duration::from_millis(100), Duration::from_secs(2), 3, true);
     let service = ServiceBuilder::new()

@@ -154,8 +154,11 @@ impl<W: Watches> Delivery<'_, W> {
         }
         let (before, body) = (json!(live), self.body(kind, manifest, entry, Some(live)).await?);
         let tried = async {
-            let Some(applied) = remote.would_apply(&body, &self.manager).await? else {
-                return Ok(body.clone());
+            let applied = match remote.would_apply(&body, &self.manager).await {
+                Ok(Some(applied)) => applied,
+                Ok(None) => return Ok(body.clone()),
+                // A default may be in the way.
+                Err(_) => return Ok(json!(self.try_applying(&remote, &body, Some(live)).await?)),
             };
             let mut after = json!(applied);
             ownership::drop_inherited(

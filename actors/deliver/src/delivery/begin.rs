@@ -8,7 +8,7 @@ use super::{Delivery, Watches, bounded, decide::Need};
 use crate::{
     Failure, GroupKind, Kind, Manifest, ObjectId, Observed, crd,
     hook::{self, Hook},
-    object::{CRD, NAMESPACE, SECRET, asks_to_be_kept},
+    object::{CRD, JOB, NAMESPACE, SECRET, asks_to_be_kept},
     off_thread,
     progress::Progress,
     record::{Entry, FORMAT, Objects, Record},
@@ -302,6 +302,7 @@ pub(super) fn inventory(
             config: hashes.remove(id),
             once: rendered.once,
             yields: id.kind.pair() == CRD && rendered.crds.contains(&id.name),
+            plain_job: id.kind.pair() == JOB && !rendered.is_chart,
             copy: id.kind.pair() == SECRET && rendered.copies.contains(&id.name),
             ..new_entry(manifest)
         };

@@ -3,7 +3,7 @@
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
-use crate::{Failure, ObjectId, Observed, ownership, remote::IMMUTABLE, workload};
+use crate::{Failure, ObjectId, Observed, ownership, remote::IMMUTABLE, render, workload};
 
 /// Adds to the merge `patch` the removal of `fields`, such as `spec.strategy.rollingUpdate`, with what `body` has beside
 /// them. Gives whether there are any, and `body` itself has none of them.
@@ -50,10 +50,11 @@ pub(super) fn renewal(id: &ObjectId, live: &DynamicObject, before: &Observed) ->
             let owned = &owned[format!("f:{list}")][format!("k:{}", json!({"name": it["name"]}))];
             owned["f:image"].is_object()
                 && owned["f:imagePullPolicy"].is_null()
-                && it["imagePullPolicy"] != pull_policy(it["image"].as_str().unwrap_or_default())
+                && it["imagePullPolicy"] != pull_policy(it)
         };
         let stale = spec[list].as_array().into_iter().flatten().filter(is_stale);
-        let stale: Vec<_> = stale.map(|it| json!({"name": it["name"], "imagePullPolicy": null})).collect();
+        let stale: Vec<_> =
+            stale.map(|it| json!({"name": it["name"], "imagePullPolicy": pull_policy(it)})).collect();
         if !stale.is_empty() {
             own[list] = stale.into();
         }
@@ -70,7 +71,17 @@ pub(super) fn renewal(id: &ObjectId, live: &DynamicObject, before: &Observed) ->
     (patch != json!({})).then_some(patch)
 }
 
-fn pull_policy(image: &str) -> &'static str {
+/// What its [`renewal`] would make of `live`.
+pub(super) fn renewed(id: &ObjectId, live: &DynamicObject, before: &Observed) -> Value {
+    let mut object = json!(live);
+    if let Some(patch) = renewal(id, live, before) {
+        render::merge_own(&mut object, &patch);
+    }
+    object
+}
+
+fn pull_policy(container: &Value) -> &'static str {
+    let image = container["image"].as_str().unwrap_or_default();
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));
     match name.rsplit('/').next().and_then(|it| it.split_once(':')) {
         Some((_, "latest")) => "Always",

@@ -278,7 +278,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
     fn marked(&self, manifest: &Manifest, content: &str) -> Value {
         let mut body = manifest.marked(self.cluster.label(), content);
         // The server would drop it, after checking it against the schema.
-        if self.cluster.discovery.has_subresource(&manifest.id().kind, "status") {
+        if self.cluster.discovery.has_subresource(&manifest.id().kind, manifest.version(), "status") {
             body.as_object_mut().map(|it| it.remove("status"));
         }
         body

@@ -253,7 +253,10 @@ impl<W: Watches> Delivery<'_, W> {
         };
         let (action, after) = match (tried, &live) {
             (Ok(after), None) => ("create", after.map_or(body, |it| json!(it))),
-            (Ok(after), Some(_)) => ("update", json!(after)),
+            (Ok(after), Some(_)) => (
+                "update",
+                json!(after.zip(observed).map(|(after, before)| defaults::renewed(id, &after, &before))),
+            ),
             (Err(refusal), Some(live))
                 if refusal.is(IMMUTABLE) && may_recreate(entry, manifest, live, &self.manager) =>
             {
@@ -291,6 +294,9 @@ impl<W: Watches> Delivery<'_, W> {
         live: Option<&DynamicObject>,
     ) -> Result<Value, Failure> {
         let mut body = self.marked(manifest, "");
+        if entry.plain_job {
+            job::default_labels(&mut body, manifest);
+        }
         if let Some(live) = live {
             preserve(&mut body, manifest, entry, live, self.unset_replicas(kind, manifest).await?.as_deref());
         }

@@ -38,7 +38,14 @@ impl<W: Watches> Delivery<'_, W> {
         gone_at: Option<u64>,
     ) -> Result<Written, Failure> {
         let (remote, content) = (self.remote(kind, &entry.id), digest(manifest));
+        if entry.id.kind.is_custom() && !manifest.json()["status"].is_null() {
+            // This very release may have changed whether the status is a subresource.
+            self.cluster.discovery.ask(&entry.id.kind, manifest.version()).await?;
+        }
         let mut fresh = self.marked(manifest, &content);
+        if entry.plain_job {
+            job::default_labels(&mut fresh, manifest);
+        }
         if entry.expires {
             job::withhold_ttl(&mut fresh);
         }

@@ -99,16 +99,21 @@ fn each_file(archive: &[u8], mut visit: impl FnMut(&str, &[u8])) -> Result<(), F
     Ok(())
 }
 
-/// The `apiVersion` and kind of all that is defined in `crds/`, by the chart or any subchart.
-pub(super) fn declared_apis(archive: &[u8]) -> Result<BTreeSet<(String, String)>, Failure> {
-    let mut apis = BTreeSet::new();
+/// The text of each file in `crds/`, of the chart or any subchart.
+pub(super) fn crd_files(archive: &[u8]) -> Result<Vec<String>, Failure> {
+    let mut files = Vec::new();
     each_file(archive, |path, content| {
         if output::is_in_crds(path) && yaml::is_manifest_file(path.as_ref()) {
-            let objects = yaml::text(content).and_then(|it| yaml::objects(&it)).unwrap_or_default();
-            apis.extend(objects.iter().flat_map(output::apis_of));
+            files.extend(yaml::text(content).ok());
         }
     })?;
-    Ok(apis)
+    Ok(files)
+}
+
+/// The `apiVersion` and kind of all that those files define.
+pub(super) fn declared_apis(files: &[String]) -> BTreeSet<(String, String)> {
+    let objects = files.iter().flat_map(|text| yaml::objects(text).unwrap_or_default());
+    objects.flat_map(|object| output::apis_of(&object)).collect()
 }
 
 /// Whether a template in `text` may read `.Release.Revision`: by name, or with all of `.Release`.

@@ -22,6 +22,7 @@ use sower_proto::{
 };
 
 use self::growth::Growth;
+pub(crate) use self::patch::merge_own;
 pub use self::{
     chart::ChartRelease,
     helm::Helm,
@@ -40,6 +41,7 @@ pub struct Rendered {
     pub(crate) copies: Vec<String>,
     /// The names of the CRDs that come from a chart's `crds/`.
     pub(crate) crds: Vec<String>,
+    pub(crate) is_chart: bool,
     pub(crate) ignore: Vec<IgnoreRule>,
     pub(crate) health: Vec<HealthRule>,
     /// Whether the same inputs would give it again.
@@ -175,7 +177,7 @@ impl Rendered {
 
     /// Whether it has the object `id`, when it is installed in `namespace`.
     pub fn ships(&self, id: &ObjectId, namespace: &str) -> bool {
-        self.manifests.iter().any(|it| it.is(id, namespace))
+        self.manifests.iter().any(|it| it.places(namespace).contains(id))
     }
 
     /// Takes all in which it differs from `other`, a second render, to be secret. A chart makes up passwords.
@@ -198,7 +200,7 @@ impl Rendered {
         let is_hook =
             |it: &Manifest| is_chart && it.annotation(hook::ANNOTATION).is_some() && !is_of_crds(it.id());
         let (hooks, manifests) = all.into_iter().partition(is_hook);
-        Ok(Self { manifests, hooks, crds, ..Self::default() })
+        Ok(Self { manifests, hooks, crds, is_chart, ..Self::default() })
     }
 }
 

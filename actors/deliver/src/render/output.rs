@@ -1,5 +1,7 @@
 //! Sorts what helm has printed, or a Package's plain manifests, into the objects of a release. No I/O.
 
+use std::cell::LazyCell;
+
 use serde_json::Value;
 use sower_proto::digest;
 
@@ -20,18 +22,19 @@ pub(super) fn is_in_crds(path: &str) -> bool {
     steps.iter().skip(1).step_by(2).find(|it| **it != "charts") == Some(&"crds")
 }
 
-/// What helm has printed of `crds/`, which comes first, and the rest.
-pub(super) fn split(printed: &str) -> (&str, &str) {
-    let path = |at: usize| printed[at + SOURCE.len()..].lines().next().unwrap_or_default();
-    let mut files = printed.match_indices(SOURCE).map(|it| it.0);
-    // A CRD's file may itself have been printed by helm, so only this chart's templates end them.
-    let chart = files.clone().next().and_then(|at| path(at).split('/').next()).unwrap_or_default();
-    let is_template = |at: &usize| {
-        let is_inner =
-            printed[..*at].trim_end().rsplit('\n').next().is_some_and(|it| it.starts_with("# Source: "));
-        path(*at).split('/').next() == Some(chart) && !is_in_crds(path(*at)) && !is_inner
-    };
-    printed.split_at(files.find(is_template).unwrap_or(printed.len()))
+/// What helm has printed of `crds/`, which comes first, and the rest. `files` gives the texts of that folder's files:
+/// one that helm has once printed has lines like helm's own, so only its text tells where it ends.
+pub(super) fn split(printed: &str, files: impl FnOnce() -> Vec<String>) -> (&str, &str) {
+    let (files, mut rest) = (LazyCell::new(files), printed);
+    while let Some((path, text)) = rest.strip_prefix(SOURCE).and_then(|it| it.split_once('\n'))
+        && is_in_crds(path)
+    {
+        let known =
+            files.iter().map(|it| it.trim_end()).filter(|it| text.starts_with(it)).map(str::len).max();
+        let after = &text[known.unwrap_or_default()..];
+        rest = &after[after.find(SOURCE).unwrap_or(after.len())..];
+    }
+    printed.split_at(printed.len() - rest.len())
 }
 
 /// Whether it is a hook that only `helm test` runs.
@@ -67,10 +70,13 @@ mod tests {
     #[test]
     fn the_crds_end_where_the_first_template_begins() {
         let file = |path: &str| format!("{SOURCE}{path}\na: b\n");
-        let printed_before = format!("{SOURCE}c/crds/b.yaml\n{}", file("c/templates/crd.yaml"));
-        let crds = file("c/crds/a.yaml") + &printed_before + &file("c/charts/crds/crds/x/a.yaml");
+        let printed_before = file("c/templates/one.yaml") + &file("c/templates/two.yaml");
+        let files = || vec!["a: b\n".to_owned(), printed_before.clone()];
+        let crds = file("c/crds/a.yaml")
+            + &format!("{SOURCE}c/crds/b.yaml\n{printed_before}\n")
+            + &file("c/charts/crds/crds/x/a.yaml");
         let rest = file("c/charts/crds/templates/crds/a.yaml") + &file("c/templates/a.yaml");
-        assert_eq!(split(&(crds.clone() + &rest)), (&*crds, &*rest));
-        assert_eq!(split(&rest), ("", &*rest));
+        assert_eq!(split(&(crds.clone() + &rest), files), (&*crds, &*rest));
+        assert_eq!(split(&rest, files), ("", &*rest));
     }
 }

@@ -111,6 +111,11 @@ fn is_deletion(patch: &Value) -> bool {
     patch.is_null() || patch[DIRECTIVE] == "delete"
 }
 
+/// Applies a strategic merge patch that sower has made itself, and that therefore passes no limit.
+pub(crate) fn merge_own(target: &mut Value, patch: &Value) {
+    merge(target, patch, &mut Growth::default()).unwrap_or_default();
+}
+
 fn merge(target: &mut Value, patch: &Value, growth: &mut Growth) -> Result<(), String> {
     match patch {
         Value::Object(fields) => {

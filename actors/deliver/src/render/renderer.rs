@@ -207,9 +207,9 @@ impl Renderer {
     pub async fn try_out(&self, revision: &PackageRevisionSpec) -> Result<(), Failure> {
         let (package, values) = (&revision.content, [revision.content.values.clone().with_nulls().0]);
         let tried = async {
-            let (text, is_chart) = match Content::of(package, revision.fetched.as_ref())? {
+            let (text, archive) = match Content::of(package, revision.fetched.as_ref())? {
                 Content::Manifests(_) if package.patches.is_empty() => return Ok(()),
-                Content::Manifests(text) => (text, false),
+                Content::Manifests(text) => (text, None),
                 Content::Chart(archive) => {
                     let job = Job {
                         archive: &archive,
@@ -219,7 +219,7 @@ impl Renderer {
                         upgrade: false,
                         number: 1,
                     };
-                    (self.helm.template(&job, None).await?, true)
+                    (self.helm.template(&job, None).await?, Some(archive))
                 }
             };
             let unreplaced =
@@ -228,12 +228,13 @@ impl Renderer {
             let patches: Vec<_> =
                 package.patches.iter().map(|it| Patch { optional: true, ..it.clone() }).collect();
             off_thread(move || {
-                let finished = match finish(&text, is_chart, &patches, &unreplaced, ("default", "trial")) {
-                    Err(failure) if !failure.is(limits::TOO_LARGE) => {
-                        finish(&text, is_chart, &[], &unreplaced, ("default", "trial"))
-                    }
-                    finished => finished,
-                };
+                let finished =
+                    match finish(&text, archive.as_deref(), &patches, &unreplaced, ("default", "trial")) {
+                        Err(failure) if !failure.is(limits::TOO_LARGE) => {
+                            finish(&text, archive.as_deref(), &[], &unreplaced, ("default", "trial"))
+                        }
+                        finished => finished,
+                    };
                 let Rendered { manifests, hooks, .. } = finished?;
                 limits::RECORD.check(Objects { manifests, hooks }.pack().len())
             })

@@ -78,8 +78,9 @@ impl Run<'_> {
     pub(super) async fn find_existing(self, rendered: &mut Rendered) -> Result<(), Failure> {
         let (Some(window), namespace) = (self.window, &self.order.owner.namespace) else { return Ok(()) };
         let mut omitted = window.shown().own;
-        let is_omitted =
-            |id: &ObjectId| !rendered.manifests.iter().chain(&rendered.hooks).any(|it| it.is(id, namespace));
+        let is_omitted = |id: &ObjectId| {
+            !rendered.manifests.iter().chain(&rendered.hooks).any(|it| it.places(namespace).contains(id))
+        };
         omitted.retain(is_omitted);
         if !omitted.is_empty() {
             let blind = window.again(|view| view.hidden.clone_from(&omitted));
@@ -136,14 +137,16 @@ impl Run<'_> {
             return self.helm.template(job, self.window).await;
         };
         let archive = job.archive.to_vec();
-        let declared = off_thread(move || chart::declared_apis(&archive)).await?;
+        let (declared, files) =
+            off_thread(move || chart::crd_files(&archive).map(|files| (chart::declared_apis(&files), files)))
+                .await?;
         let is_news = window.assume(&declared);
         let printed = self.helm.template(job, self.window).await?;
         if !is_news {
             return Ok(printed);
         }
         // Those of a subchart that is switched off are not installed.
-        let crds = output::split(&printed).0.to_owned();
+        let crds = output::split(&printed, || files).0.to_owned();
         let shipped =
             off_thread(move || output::objects(&crds)).await?.iter().flat_map(output::apis_of).collect();
         if declared == shipped {
@@ -156,8 +159,8 @@ impl Run<'_> {
     async fn plain(self) -> Result<Rendered, Failure> {
         let (package, Order { release, secret_values, owner, upgrade, .. }) =
             (&self.revision.content, *self.order);
-        let (text, is_chart) = match Content::of(package, self.revision.fetched.as_ref())? {
-            Content::Manifests(text) => (text, false),
+        let (text, archive) = match Content::of(package, self.revision.fetched.as_ref())? {
+            Content::Manifests(text) => (text, None),
             Content::Chart(archive) => {
                 let values = &values::layers(package, release, secret_values).map_err(invalid)?;
                 let job = Job {
@@ -168,13 +171,13 @@ impl Run<'_> {
                     upgrade,
                     number: self.order.number,
                 };
-                (self.template(&job).await?, true)
+                (self.template(&job).await?, Some(archive))
             }
         };
         let (patches, substitutions, owner) =
             (package.patches.clone(), release.substitutions.clone(), owner.clone());
         let mut rendered = off_thread(move || {
-            finish(&text, is_chart, &patches, &substitutions, (&owner.namespace, &owner.name))
+            finish(&text, archive.as_deref(), &patches, &substitutions, (&owner.namespace, &owner.name))
         })
         .await?;
         let copies = values::copies(package, release, secret_values).map_err(invalid)?;
@@ -185,15 +188,17 @@ impl Run<'_> {
     }
 }
 
-/// The objects in `text`, with their placeholders replaced and `patches` applied.
+/// The objects in `text`, with their placeholders replaced and `patches` applied. A chart's comes with its `archive`.
 pub(super) fn finish(
     text: &str,
-    is_chart: bool,
+    archive: Option<&[u8]>,
     patches: &[Patch],
     substitutions: &Values,
     (namespace, name): (&str, &str),
 ) -> Result<Rendered, Failure> {
-    let (crds, rest) = if is_chart { output::split(text) } else { ("", text) };
+    let is_chart = archive.is_some();
+    let (crds, rest) = archive
+        .map_or(("", text), |archive| output::split(text, || chart::crd_files(archive).unwrap_or_default()));
     let (mut objects, mut growth) = (output::objects(crds)?, Growth::default());
     let crds = objects.iter().filter_map(|it| Some(it["metadata"]["name"].as_str()?.to_owned())).collect();
     objects.extend(output::objects(rest)?.into_iter().filter(|it| !(is_chart && output::is_test(it))));

@@ -106,6 +106,7 @@ impl Link {
     /// Takes in a probe, and wakes every installation actor if the cluster's APIs have changed.
     pub(super) async fn refresh(&mut self, facts: Facts) {
         self.facts = facts;
+        self.cluster.forget_kinds();
         // If this fails, the APIs count as unchanged until the next probe.
         if self.cluster.known_apis().is_some() && self.cluster.capabilities().await.is_ok() {
             let before = std::mem::replace(&mut self.apis, self.cluster.known_apis());

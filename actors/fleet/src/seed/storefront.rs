@@ -73,8 +73,11 @@ impl Storefront {
                 .sets
                 .on(&name)
                 .any(|(_, set)| set.as_ref().map_or(true, |it| summary::paused(&it.metadata).is_some()));
-            let set = index.sets.serving(&name).filter(|set| set.spec.self_service);
-            (!is_unclear).then(|| {
+            let serving = index.sets.serving(&name);
+            // A deleted set keeps its copy until its modules have gone, as a renamed Seed's set may take the choice up.
+            let is_going = serving.is_none() && index.sets.on(&name).next().is_some();
+            let set = serving.filter(|set| set.spec.self_service);
+            (!is_unclear && !is_going).then(|| {
                 set.map(|set| {
                     (set.clone(), Modules::catalog(set, index).into_iter().map(listing).collect::<Vec<_>>())
                 })

@@ -140,6 +140,63 @@ async fn a_plain_job_without_labels_gets_those_of_its_pods() {
 }
 
 #[tokio::test]
+async fn a_null_in_a_custom_resource_is_left_out_unless_its_schema_allows_it() {
+    let rig = Rig::with_seeds(1).await;
+    let list = json!({"type": "array", "items": {"type": "string"}});
+    let fields =
+        json!({"volumes": list, "unset": {"type": "string", "nullable": true}, "size": {"type": "integer"}});
+    let crd = edited(&widget_crd(&rig.ns), |crd| {
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] =
+            json!({"spec": {"type": "object", "properties": fields}});
+    });
+    rig.package(
+        "app",
+        &(crd + &widget(&rig.ns, "own").replace("size: 1", "size: 1, volumes: null, unset: null")),
+    )
+    .await;
+    rig.install(&["app"]).await;
+    assert_eq!(rig.seeds[0].get("Widget", "own").await["spec"], json!({"size": 1, "unset": null}));
+}
+
+#[tokio::test]
+async fn pods_follow_a_change_of_the_deprecated_account_field() {
+    let rig = Rig::with_seeds(1).await;
+    for account in ["a", "b"] {
+        let set =
+            |workload: &mut Value| workload["spec"]["template"]["spec"]["serviceAccount"] = account.into();
+        rig.package("app", &edited(&workload("Deployment", "app", "app:1"), set)).await;
+        rig.install(&["app"]).await;
+        rig.seeds[0].shows("Deployment", "app", &format!("{POD}/serviceAccountName"), json!(account)).await;
+    }
+}
+
+#[tokio::test]
+async fn two_host_ports_for_one_port_are_refused_and_not_merged() {
+    let rig = Rig::with_seeds(1).await;
+    let ports = json!([{"containerPort": 80, "hostPort": 80}, {"containerPort": 80, "hostPort": 8080}]);
+    let set = |workload: &mut Value| workload["spec"]["template"]["spec"]["containers"][0]["ports"] = ports;
+    rig.package("app", &edited(&workload("Deployment", "app", "app:1"), set)).await;
+    rig.hub.put("Configuration", "all", json!({"components": [{"package": "app"}]})).await;
+    rig.hub.says("Seed", "a", "Rejected", "containerPort=80").await;
+}
+
+#[tokio::test]
+async fn a_blank_key_that_is_filled_through_string_data_outlasts_an_upgrade() {
+    let mut rig = Rig::with_seeds(1).await;
+    let secret =
+        |rest: &str| format!("---\n{{apiVersion: v1, kind: Secret, metadata: {{name: app}}, {rest}}}");
+    rig.package("app", &secret("data: {token: '', version: MQ==}")).await;
+    rig.install(&["app"]).await;
+    succeeded(
+        rig.seeds[0].kubectl(&["apply", "--server-side", "-f", "-"], &secret("stringData: {token: x}")).await,
+    );
+    rig.package("app", &secret("data: {token: '', version: Mg==}")).await;
+    rig.seeds[0].shows("Secret", "app", "/data", json!({"token": "eA==", "version": "Mg=="})).await;
+    rig.settled().await;
+    rig.assert_at_rest(&[]).await;
+}
+
+#[tokio::test]
 async fn a_service_stops_being_headless_only_by_being_made_anew() {
     let rig = Rig::with_seeds(1).await;
     let service = |metadata: &str, spec: &str| {

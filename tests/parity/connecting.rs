@@ -22,7 +22,10 @@ async fn serve_files(files: HashMap<String, Vec<u8>>) -> String {
     let (files, login) = (Arc::new(files), format!("Basic {}", BASE64_STANDARD.encode("right:pw")));
     let answer = async move |request: Request| match request.headers().get("authorization") {
         Some(given) if *given == login => {
-            files.get(&request.uri().to_string()).cloned().ok_or((StatusCode::NOT_FOUND, [("allow", "GET")]))
+            let file =
+                files.get(&request.uri().to_string()).ok_or((StatusCode::NOT_FOUND, [("allow", "GET")]))?;
+            let host = request.headers()["host"].to_str().unwrap();
+            Ok(str::from_utf8(file).map_or_else(|_| file.clone(), |text| text.replace("HOST", host).into()))
         }
         _ => Err((StatusCode::UNAUTHORIZED, [("www-authenticate", "Basic realm=\"test\"")])),
     };
@@ -72,8 +75,13 @@ async fn a_registry_s_tag_may_be_an_index_and_its_layer_of_the_old_type() {
     });
     let index = json!({"schemaVersion": 2, "mediaType": "application/vnd.oci.image.index.v1+json", "manifests": manifests});
     files.insert("/v2/team-b/test/manifests/1.0.0".to_owned(), index.to_string().into());
+    let listed = "entries: {test: [{version: 1.0.0, urls: ['oci://HOST/team-b/test']}]}";
+    files.insert("/team-b/index.yaml".to_owned(), listed.into());
     let host = serve_files(files).await;
     logins(&rig, &host).await;
+    let flags = ["--chart=test", "--version=1.0.0", "--pull-secret=login"];
+    rig.package_from("listed", format!("http://{host}/team-b").as_ref(), &flags).await;
+    rig.hub.ready("Package", "listed").await;
     rig.package_from(
         "app",
         format!("oci://{host}/team-b/test:1.0.0").as_ref(),

@@ -5,7 +5,9 @@ use std::fs;
 use serde_json::json;
 use sower::sandbox::User;
 
-use crate::rig::{Rig, config_map, hook, succeeded, widget, widget_crd, workload, write_files};
+use crate::rig::{
+    Rig, config_map, edited, hook, serves_widgets, succeeded, widget, widget_crd, workload, write_files,
+};
 
 #[tokio::test]
 async fn each_seed_counts_its_own_releases_and_shares_the_render_of_a_chart_that_does_not_ask() {
@@ -101,4 +103,48 @@ async fn a_null_unsets_a_default_though_kubectl_drops_nulls() {
         rig.install(&["app"]).await;
         assert_eq!(rig.versions().await, "[memory]");
     }
+}
+
+#[tokio::test]
+async fn a_crd_may_be_in_a_chart_and_its_subchart_and_in_a_hook_too() {
+    let rig = Rig::with_seeds(1).await;
+    let crd =
+        |short: &str| edited(&widget_crd(&rig.ns), |crd| crd["spec"]["names"]["shortNames"] = json!([short]));
+    let chart = rig.chart(&[
+        ("crds/crd.yaml", &crd("first")),
+        ("charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}"),
+        ("charts/sub/crds/crd.yaml", &crd("second")),
+        ("templates/crd.yaml", &hook(&crd("third"), "pre-upgrade", "")),
+    ]);
+    rig.package_from("app", &chart, &[]).await;
+    rig.install(&["app"]).await;
+    let live = rig.seeds[0].get("CustomResourceDefinition", &format!("widgets.{}.example.com", rig.ns)).await;
+    assert_eq!(live["spec"]["names"]["shortNames"], json!(["first"]));
+}
+
+#[tokio::test]
+async fn a_chart_is_not_shown_a_version_that_someone_else_s_crd_lacks() {
+    let rig = Rig::with_seeds(1).await;
+    rig.seeds[0].apply(&widget_crd(&rig.ns)).await;
+    serves_widgets(&rig.seeds[0], &rig.ns).await;
+    let newer = edited(&widget_crd(&rig.ns), |crd| crd["spec"]["versions"][0]["name"] = "v2".into());
+    let has = format!("{{{{ .Capabilities.APIVersions.Has `{}.example.com/v2` }}}}", rig.ns);
+    let chart = rig.chart(&[("crds/crd.yaml", &newer), ("templates/all.yaml", &config_map("app", &has))]);
+    rig.package_from("app", &chart, &[]).await;
+    rig.install(&["app"]).await;
+    rig.seeds[0].holds("app", "false").await;
+}
+
+#[tokio::test]
+async fn values_that_ask_about_apis_are_rendered_for_each_seed_s_own() {
+    let rig = Rig::with_seeds(2).await;
+    rig.seeds[0].apply(&widget_crd(&rig.ns)).await;
+    serves_widgets(&rig.seeds[0], &rig.ns).await;
+    rig.chart_package("app", &config_map("app", "{{ tpl .Values.text . }}")).await;
+    let text = format!("{{{{ .Capabilities.APIVersions.Has `{}.example.com/v1` }}}}", rig.ns);
+    rig.hub
+        .put("Configuration", "all", json!({"components": [{"package": "app", "values": {"text": text}}]}))
+        .await;
+    rig.seeds[0].holds("app", "true").await;
+    rig.seeds[1].holds("app", "false").await;
 }

@@ -7,8 +7,8 @@ use sower::sandbox::User;
 
 use super::steps::{Addon, NAMESPACED, Runs, STEPS, Step, differences, objects};
 use crate::rig::{
-    Kube, Rig, appears, config_map, end_job, eventually, hook, succeeded, widget, widget_crd, workload,
-    write_files,
+    Kube, Rig, appears, config_map, end_job, eventually, hook, serves_widgets, succeeded, widget, widget_crd,
+    workload, write_files,
 };
 
 struct Case {
@@ -227,11 +227,7 @@ async fn each_small_chart_ends_each_step_as_under_helm() {
         // Helm 4 makes a CRD and renders at once, so whether the chart sees it is chance.
         if let Ok(crd) = std::fs::read_to_string(helms.charts[0].join("crds/crd.yaml")) {
             cluster.apply(&crd).await;
-            let kind = format!("widgets.{}.example.com", helms.namespace);
-            eventually(async || {
-                Some(cluster.kubectl(&["get", &kind], "").await).filter(|it| it.status.success()).ok_or(&kind)
-            })
-            .await;
+            serves_widgets(&cluster, &helms.namespace).await;
         }
         for step in STEPS {
             succeeded(helms.by_helm(&rig, &cluster, step).await);

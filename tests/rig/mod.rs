@@ -33,7 +33,7 @@ pub(crate) use self::{
     gate::canary,
     helpers::{SOWER, data, example, mentions, offline, serve, write_files},
     jobs::{appears, end_job, set_job_status},
-    objects::{config_map, edited, hook, record_in, widget, widget_crd, workload},
+    objects::{config_map, edited, hook, record_in, serves_widgets, widget, widget_crd, workload},
     proxy::{Fault, Proxy},
     random::{OBJECTS, draw, pick, test_seed},
     relay::{Flow, Relay},

@@ -68,3 +68,12 @@ pub(crate) fn record_in(secret: &Value) -> Value {
     let packed = BASE64_STANDARD.decode(secret["data"]["record.json.gz"].as_str().unwrap()).unwrap();
     serde_json::from_reader(flate2::read::GzDecoder::new(&*packed)).unwrap()
 }
+
+/// Waits until discovery lists the Widget of [`widget_crd`] for `ns`.
+pub(crate) async fn serves_widgets(cluster: &super::Kube, ns: &str) {
+    let kind = format!("widgets.{ns}.example.com");
+    super::eventually(async || {
+        Some(cluster.kubectl(&["get", &kind], "").await).filter(|got| got.status.success()).ok_or(&kind)
+    })
+    .await;
+}

@@ -111,6 +111,15 @@ impl Capabilities {
         all.filter(move |kind| seen.insert(kind.group_kind()))
     }
 
+    /// Whether any version of the named group of `api_version` has `kind`.
+    pub(crate) fn has_kind(&self, api_version: &str, kind: &str) -> bool {
+        let group = names::split_api_version(api_version).0;
+        let groups = list(&self.groups, "items").filter(|item| item["metadata"]["name"] == group);
+        let mut resources =
+            groups.flat_map(|group| list(group, "versions")).flat_map(|version| list(version, "resources"));
+        resources.any(|resource| resource["responseKind"]["kind"] == kind)
+    }
+
     /// Adds a kind to what helm is shown.
     pub(crate) fn foresee(&mut self, api_version: &str, kind: &str) {
         let (group, version) = names::split_api_version(api_version);

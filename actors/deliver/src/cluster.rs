@@ -7,6 +7,7 @@ use kube::{
     api::{DynamicObject, ListParams},
 };
 use parking_lot::Mutex;
+use serde_json::Value;
 use sower_proto::{Provided, digest, names};
 
 use crate::{
@@ -133,13 +134,18 @@ impl Cluster {
         if !self.discovery.has_subresource(&kind.group_kind(), &kind.resource.version, "scale") {
             return Ok(None);
         }
-        Ok(self.crd_of(kind).await?.and_then(|crd| {
-            let version = crd.data["spec"]["versions"]
-                .as_array()?
-                .iter()
-                .find(|it| it["name"] == *kind.resource.version)?;
-            Some(version["subresources"]["scale"]["specReplicasPath"].as_str()?.replace('.', "/"))
-        }))
+        let version = self.crd_version(kind).await?;
+        Ok(version["subresources"]["scale"]["specReplicasPath"].as_str().map(|path| path.replace('.', "/")))
+    }
+
+    /// The entry for `kind` among the versions of its CRD. Null if it has no CRD.
+    pub(crate) async fn crd_version(&self, kind: &Kind) -> Result<Value, Failure> {
+        let mut crd = self.crd_of(kind).await?.map(|crd| crd.data).unwrap_or_default();
+        let mut versions = crd["spec"]["versions"].as_array_mut().into_iter().flatten();
+        Ok(versions
+            .find(|version| version["name"] == *kind.resource.version)
+            .map(Value::take)
+            .unwrap_or_default())
     }
 
     /// The objects of `kind` in `namespace`, or with an empty one anywhere.

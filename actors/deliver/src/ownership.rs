@@ -85,6 +85,20 @@ pub(crate) fn inherit(claims: &[Claim], ours: &str, api_version: &str) -> Vec<Cl
     others
 }
 
+/// Has those who own one of `keys` in a Secret's `stringData` own it in `data`. Only that keeps the server from pruning it.
+pub(crate) fn string_data_as_data(claims: &[Claim], keys: &[String]) -> Vec<Claim> {
+    let mut claims = claims.to_vec();
+    for FieldsV1(fields) in claims.iter_mut().flat_map(|claim| &mut claim.fields_v1) {
+        for key in keys.iter().map(|key| format!("f:{key}")) {
+            if fields["f:stringData"].get(&key).is_some() {
+                subtract(fields, &json!({"f:stringData": {&key: {}}}));
+                unite(fields, &json!({"f:data": {&key: {}}}));
+            }
+        }
+    }
+    claims
+}
+
 /// Whether anyone has a key in `stringData` that an Installation has in `data`.
 pub(crate) fn has_rival_string_data(claims: &[Claim]) -> bool {
     let has_any = claims.iter().flat_map(|it| &it.fields_v1).any(|it| it.0.get("f:stringData").is_some());

@@ -72,6 +72,16 @@ pub(crate) fn pod_path(kind: &GroupKind) -> Option<&'static [&'static str]> {
     }
 }
 
+/// Repeats a pod's deprecated `serviceAccount` in `serviceAccountName`, whose old default would otherwise win.
+pub(crate) fn name_account(kind: &GroupKind, workload: &mut Value) {
+    let pod = pod_path(kind).and_then(|path| workload.pointer_mut(&format!("/{}", path.join("/"))));
+    if let Some(pod) =
+        pod.filter(|pod| pod["serviceAccount"].is_string() && pod["serviceAccountName"].is_null())
+    {
+        pod["serviceAccountName"] = pod["serviceAccount"].clone();
+    }
+}
+
 /// The digest of what the defaults of a workload's pods depend on: their images, and whether anyone sets their account.
 pub(crate) fn basis_of_defaults(kind: &GroupKind, live: &DynamicObject) -> Option<String> {
     let path = pod_path(kind)?;

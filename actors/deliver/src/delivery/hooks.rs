@@ -231,7 +231,7 @@ impl<W: Watches> Delivery<'_, W> {
         if runs && record.unsaved {
             self.store(record).await?;
         }
-        let mut body = self.marked(manifest, &content);
+        let mut body = self.request_body(&kind, &entry, manifest, &content).await?;
         job::default_labels(&mut body, manifest);
         if entry.expires {
             job::withhold_ttl(&mut body);

@@ -2,6 +2,7 @@
 
 mod adopt;
 mod begin;
+mod body;
 mod cascade;
 mod converge;
 mod decide;
@@ -28,7 +29,6 @@ use std::{
 };
 
 use kube::api::{DynamicObject, GroupVersionKind};
-use serde_json::Value;
 use sower_proto::{Adopt, Release, condition::Verdict};
 
 pub(crate) use self::strife::Strife;
@@ -39,7 +39,7 @@ pub use self::{
     standstill::Known,
 };
 use crate::{
-    Cluster, Failure, Kind, Manifest, ObjectId, Observed, Owner,
+    Cluster, Failure, Kind, ObjectId, Observed, Owner,
     health::{self, Health},
     helm_release::History,
     off_thread,
@@ -272,16 +272,6 @@ impl<'a, W: Watches> Delivery<'a, W> {
                 intents.note(&self.manager, entry, live);
             }
         })
-    }
-
-    /// What is sent to the server for `manifest`, which has the digest `content`.
-    fn marked(&self, manifest: &Manifest, content: &str) -> Value {
-        let mut body = manifest.marked(self.cluster.label(), content);
-        // The server would drop it, after checking it against the schema.
-        if self.cluster.discovery.has_subresource(&manifest.id().kind, manifest.version(), "status") {
-            body.as_object_mut().map(|it| it.remove("status"));
-        }
-        body
     }
 
     /// A claim that is bound only for its first pod is as healthy as it can be until there is one.

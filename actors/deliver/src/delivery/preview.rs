@@ -293,10 +293,7 @@ impl<W: Watches> Delivery<'_, W> {
         entry: &Entry,
         live: Option<&DynamicObject>,
     ) -> Result<Value, Failure> {
-        let mut body = self.marked(manifest, "");
-        if entry.plain_job {
-            job::default_labels(&mut body, manifest);
-        }
+        let mut body = self.request_body(kind, entry, manifest, "").await?;
         if let Some(live) = live {
             preserve(&mut body, manifest, entry, live, self.unset_replicas(kind, manifest).await?.as_deref());
         }

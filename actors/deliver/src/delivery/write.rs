@@ -38,14 +38,7 @@ impl<W: Watches> Delivery<'_, W> {
         gone_at: Option<u64>,
     ) -> Result<Written, Failure> {
         let (remote, content) = (self.remote(kind, &entry.id), digest(manifest));
-        if entry.id.kind.is_custom() && !manifest.json()["status"].is_null() {
-            // This very release may have changed whether the status is a subresource.
-            self.cluster.discovery.ask(&entry.id.kind, manifest.version()).await?;
-        }
-        let mut fresh = self.marked(manifest, &content);
-        if entry.plain_job {
-            job::default_labels(&mut fresh, manifest);
-        }
+        let mut fresh = self.request_body(kind, entry, manifest, &content).await?;
         if entry.expires {
             job::withhold_ttl(&mut fresh);
         }
@@ -78,6 +71,8 @@ impl<W: Watches> Delivery<'_, W> {
         if preserve::is_due(manifest, entry, live, unset_replicas.as_deref()) {
             let now = remote.get().await?.filter(|now| now.metadata.uid.as_ref() == Some(&live.uid));
             let now = now.ok_or_else(|| overtaken(entry))?;
+            let filled: Vec<_> = preserve::filled(manifest, &now).map(|(_, key)| key.to_owned()).collect();
+            let now = remote.reassign(now, |claims| ownership::string_data_as_data(claims, &filled)).await?;
             if self.is_intact(entry, manifest, &now) {
                 return Ok(Written { fields: entry.fields.clone(), ..written(&now, false) });
             }

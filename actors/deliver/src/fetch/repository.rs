@@ -6,7 +6,7 @@ use reqwest::{Certificate, Client, Url};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::{CONNECT_DEADLINE, Secrets, failed, unreachable};
+use super::{CONNECT_DEADLINE, Secrets, failed, registry, unreachable};
 use crate::{
     Failure,
     limits::{self, Limit},
@@ -83,7 +83,16 @@ pub(super) async fn chart(
     let url = listed.urls.iter().flatten().flatten().next().and_then(|url| resolve(&base, url));
     let url = url.ok_or_else(|| failed(format!("{index} gives no address for {chart} {version}")))?;
     if url.scheme() == "oci" {
-        return Err(failed(format!("{chart} {version} is in a registry; name it in helm.oci as {url}")));
+        let is_tagged = url.path().rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+        let tag =
+            listed.version.filter(|_| !is_tagged).map(|version| format!(":{version}")).unwrap_or_default();
+        // The login, and plain HTTP, are for the repository's own host alone.
+        let is_own = url.authority() == base.authority();
+        let secrets =
+            Secrets { pull: secrets.pull.clone().filter(|_| is_own), authority: secrets.authority.clone() };
+        let plain_http = is_own && base.scheme() == "http";
+        return registry::layer(&format!("{url}{tag}"), Some(registry::CHART), None, plain_http, &secrets)
+            .await;
     }
     let archive = get(url, limits::ARCHIVE).await?;
     let digest = hex::encode(Sha256::digest(&archive));

@@ -82,6 +82,16 @@ fn merge_pod(pod: &mut Value, namespace: &str, unnamed: &mut Vec<Unnamed>) {
         for container in items(spec, list).into_iter().flatten() {
             items(container, "env").map(merge_env);
             let key = |it: &Value| json!([it["containerPort"], it["protocol"].as_str().unwrap_or("TCP")]);
+            // One entry cannot stand for two ports of the host. The server then refuses both, by their key.
+            let ports = container["ports"].as_array().cloned().unwrap_or_default();
+            let clash = |a: &Value, b: &Value| {
+                let differs =
+                    |field: &&str| !a[field].is_null() && !b[field].is_null() && a[field] != b[field];
+                key(a) == key(b) && ["hostPort", "hostIP"].iter().any(differs)
+            };
+            if ports.iter().any(|a| ports.iter().any(|b| clash(a, b))) {
+                continue;
+            }
             for port in keep_first(items(container, "ports"), key) {
                 let first = items(container, "ports").into_iter().flatten().find(|it| key(it) == key(&port));
                 let Some((Value::Object(first), Value::Object(more))) = first.zip(Some(port)) else {

@@ -15,6 +15,8 @@ mod run;
 mod values;
 mod window;
 
+use std::collections::BTreeSet;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sower_proto::{
     Fetched, HealthRule, IgnoreRule, PackageSpec, SingleObject, Values,
@@ -196,10 +198,13 @@ impl Rendered {
         let mut all =
             objects.into_iter().map(Manifest::new).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
         duplicates::merge(&mut all);
-        let is_of_crds = |id: ObjectId| id.kind.pair() == CRD && crds.contains(&id.name);
-        let is_hook =
-            |it: &Manifest| is_chart && it.annotation(hook::ANNOTATION).is_some() && !is_of_crds(it.id());
-        let (hooks, manifests) = all.into_iter().partition(is_hook);
+        // Those of `crds/` come first. A later one of the same name is a template's.
+        let mut unseen: BTreeSet<_> = crds.iter().collect();
+        let (hooks, manifests) = all.into_iter().partition(|manifest: &Manifest| {
+            let id = manifest.id();
+            let is_of_crds = id.kind.pair() == CRD && unseen.remove(&id.name);
+            is_chart && manifest.annotation(hook::ANNOTATION).is_some() && !is_of_crds
+        });
         Ok(Self { manifests, hooks, crds, is_chart, ..Self::default() })
     }
 }

@@ -13,7 +13,7 @@ use super::{
     Content, Helm, Rendered,
     helm::{self, Job},
     lookup::View,
-    run::{FAILED, Run, finish},
+    run::{FAILED, Further, Run, finish},
     window::Window,
 };
 use crate::{
@@ -53,10 +53,18 @@ pub struct Order<'a> {
 impl Order<'_> {
     /// The digest of all that a repeatable render depends on.
     pub fn inputs(&self) -> String {
-        format!("{}{}", self.inputs_but_the_number(), self.number)
+        self.inputs_with(Further { number: true, apis: true })
     }
 
-    fn inputs_but_the_number(&self) -> String {
+    fn inputs_with(&self, Further { number, apis }: Further) -> String {
+        digest(&(
+            self.common_inputs(),
+            number.then_some(self.number),
+            apis.then_some(&self.capabilities.digest),
+        ))
+    }
+
+    fn common_inputs(&self) -> String {
         let Self { release, owner, upgrade, capabilities, reads_capabilities, reads_place, .. } = self;
         // helm checks the version even for a chart that does not ask.
         let cluster = if *reads_capabilities { &capabilities.digest } else { &capabilities.version };
@@ -74,8 +82,8 @@ enum Found {
     TooSlow(Failure, Instant),
     /// It makes things up, or looks things up.
     PerSeed,
-    /// It may read the release's number, so what is found is filed under that.
-    ByNumber,
+    /// It may read further inputs, so what is found is filed under those.
+    By(Further),
 }
 
 impl Found {
@@ -84,7 +92,7 @@ impl Found {
             Self::Repeatable(rendered) => Some(Ok(rendered.clone())),
             Self::Refused(failure) => Some(Err(failure.clone())),
             Self::TooSlow(failure, at) => (at.elapsed() < SLOW_FOR).then(|| Err(failure.clone())),
-            Self::PerSeed | Self::ByNumber => None,
+            Self::PerSeed | Self::By(_) => None,
         }
     }
 }
@@ -107,8 +115,8 @@ impl Renderer {
     /// The result for `order`, if an earlier render has given one that serves.
     pub fn shared(&self, order: &Order<'_>) -> Option<Result<Arc<Rendered>, Failure>> {
         let found = |inputs| self.slot(inputs).try_lock().ok()?.clone();
-        match found(order.inputs_but_the_number())? {
-            Found::ByNumber => found(order.inputs())?.result(),
+        match found(order.common_inputs())? {
+            Found::By(further) => found(order.inputs_with(further))?.result(),
             found => found.result(),
         }
     }
@@ -122,13 +130,13 @@ impl Renderer {
     ) -> Result<Arc<Rendered>, Failure> {
         let run = Run { helm: &self.helm, revision, order, window: None };
         // Others with these inputs wait here. Nothing under this lock asks a seed, so none can hang it.
-        let mut found = self.slot(order.inputs_but_the_number()).lock_owned().await;
-        if found.is_none() && run.may_read_its_number().await {
-            *found = Some(Found::ByNumber);
+        let mut found = self.slot(order.common_inputs()).lock_owned().await;
+        if found.is_none() {
+            *found = run.further_inputs().await.map(Found::By);
         }
-        if matches!(*found, Some(Found::ByNumber)) {
+        if let Some(Found::By(further)) = *found {
             drop(found);
-            found = self.slot(order.inputs()).lock_owned().await;
+            found = self.slot(order.inputs_with(further)).lock_owned().await;
         }
         if found.as_ref().is_none_or(|it| matches!(it, Found::TooSlow(..)) && it.result().is_none()) {
             let window = Window::new(order.capabilities, None);

@@ -1,5 +1,7 @@
 //! One render of one release, and the further ones that show what it has made of Secrets and of `lookup`.
 
+use std::collections::BTreeSet;
+
 use sower_proto::{PackageRevisionSpec, Patch, Values, digest};
 
 use super::{
@@ -16,6 +18,15 @@ use super::{
 use crate::{Failure, ObjectId, limits, off_thread};
 
 pub(super) const FAILED: &str = "RenderFailed";
+
+/// What only some renders read.
+#[derive(Clone, Copy)]
+pub(super) struct Further {
+    /// `.Release.Revision`, in the chart or in its values.
+    pub(super) number: bool,
+    /// `.Capabilities`, in its values.
+    pub(super) apis: bool,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
@@ -100,18 +111,20 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Whether the chart, or a template in its values, may read `.Release.Revision`.
-    pub(super) async fn may_read_its_number(self) -> bool {
+    /// What the render may read besides the inputs that every render is filed under.
+    pub(super) async fn further_inputs(self) -> Option<Further> {
         let (package, order) = (&self.revision.content, self.order);
         let Ok(Content::Chart(archive)) = Content::of(package, self.revision.fetched.as_ref()) else {
-            return false;
+            return None;
         };
         let (layers, mut texts) = (values::layers(package, order.release, order.secret_values), Vec::new());
         layers.iter().flatten().flat_map(|it| it.values()).for_each(|it| strings(it, &mut texts));
-        off_thread(move || {
-            texts.iter().any(|it| chart::mentions_revision(it)) || chart::reads_revision(&archive)
+        let apis = texts.iter().any(|text| text.contains("Capabilities"));
+        let number = off_thread(move || {
+            texts.iter().any(|text| chart::mentions_revision(text)) || chart::reads_revision(&archive)
         })
-        .await
+        .await;
+        (apis || number).then_some(Further { number, apis })
     }
 
     fn reads_secrets(self) -> bool {
@@ -200,6 +213,14 @@ pub(super) fn finish(
     let (crds, rest) = archive
         .map_or(("", text), |archive| output::split(text, || chart::crd_files(archive).unwrap_or_default()));
     let (mut objects, mut growth) = (output::objects(crds)?, Growth::default());
+    // helm creates the first of a name, and skips the rest.
+    let mut seen = BTreeSet::new();
+    objects.retain(|object| {
+        seen.insert((
+            object["kind"].to_string(),
+            ["namespace", "name"].map(|key| object["metadata"][key].to_string()),
+        ))
+    });
     let crds = objects.iter().filter_map(|it| Some(it["metadata"]["name"].as_str()?.to_owned())).collect();
     objects.extend(output::objects(rest)?.into_iter().filter(|it| !(is_chart && output::is_test(it))));
     limits::OBJECTS.check(objects.len())?;

@@ -77,7 +77,10 @@ impl Window {
     /// Shows helm what the seed serves, and `apis`, each an `apiVersion` and a kind. Gives whether they add anything.
     pub(super) fn assume(&self, apis: &BTreeSet<(String, String)>) -> bool {
         let mut shown = self.0.served.clone();
-        for (api_version, kind) in apis {
+        // helm leaves a CRD that is there as it is, whichever versions it has.
+        for (api_version, kind) in
+            apis.iter().filter(|(api_version, kind)| !self.0.served.has_kind(api_version, kind))
+        {
             shown.foresee(api_version, kind);
         }
         let is_news = !apis.is_empty() && shown.groups != self.0.served.groups;

@@ -15,8 +15,8 @@ const DOCUMENTS: usize = 20_000;
 /// With all that anchors keep and aliases repeat.
 const NODES: usize = 2_000_000;
 const BYTES: usize = 64 << 20;
-/// Go's port of libyaml also takes the escape `\'`. This is put between the two, where it reads as an escape that libyaml
-/// has or else as text, and is taken out of each scalar again.
+/// Go's port of libyaml also takes the escape `\'`, and `[host:]`. This is put between the two characters, where it reads
+/// as an escape that libyaml has or else as text, and is taken out of each scalar again.
 const FILLER: &str = "/\u{10fffd}";
 
 #[derive(Clone, Copy, Default)]
@@ -84,7 +84,12 @@ pub(super) fn documents(
     with_lines: bool,
 ) -> Result<Vec<(Value, Lines)>, Error> {
     let mut builder = Builder { with_lines, ..Builder::default() };
-    let (mut text, mut parser) = (text.replace("\\'", &format!("\\{FILLER}'")), Parser::new());
+    let (mut text, mut parser) = (text.to_owned(), Parser::new());
+    for pair in ["\\'", ":,", ":]", ":}"] {
+        if text.contains(pair) {
+            text = text.replace(pair, &format!("{}{FILLER}{}", &pair[..1], &pair[1..]));
+        }
+    }
     // The parser panics at an end in the middle of a line.
     if !text.ends_with('\n') {
         text.push('\n');
@@ -101,15 +106,27 @@ pub(super) fn documents(
             let line = error.problem_mark().filter(|_| error.kind() != ErrorKind::Reader).map(line_of);
             // What was never closed shows only at the end.
             let line = line.map(|it| it.min(first_line + text.lines().count().saturating_sub(1)));
-            Error {
-                line: line.unwrap_or_else(|| first_line + control().unwrap_or(0)),
-                why: error.problem().to_owned(),
-            }
+            let line = line.unwrap_or_else(|| first_line + control().unwrap_or(0));
+            let near: Vec<_> = text.lines().skip((line - first_line).saturating_sub(1)).take(2).collect();
+            Error { line, why: format!("{}{}", error.problem(), hint(&near)) }
         })?;
         line = line_of(event.start_mark);
         builder.take(event.data, line).map_err(|why| Error { line, why })?;
     }
     Ok(builder.documents)
+}
+
+/// The usual slips of typing and pasting, which the parser's own words do not name. `near` are the lines around the fault.
+fn hint(near: &[&str]) -> &'static str {
+    let any = |has: fn(&str) -> bool| near.iter().any(|line| has(line));
+    match () {
+        () if any(|line| line.trim_start_matches(' ').starts_with('\t')) => "; indent with spaces, not tabs",
+        () if any(|line| line.contains('\u{a0}')) => {
+            "; there is a no-break space where a plain one may be meant"
+        }
+        () if any(|line| line.starts_with("```")) => "; take the Markdown fence out",
+        () => "",
+    }
 }
 
 fn over_limit() -> String {

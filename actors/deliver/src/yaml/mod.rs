@@ -195,9 +195,20 @@ mod tests {
             ("v: a\"#b", json!("a\"#b")),
             ("v: \"a\nb\"", json!("a b")),
             ("v: [\na,\n]", json!(["a"])),
+            ("v: [--listen=localhost:, 'a:,', host:]", json!(["--listen=localhost:", "a:,", "host:"])),
+            ("v: {\"a\":, b: c:}", json!({"a": null, "b": "c:"})),
             ("v: |\n  a", json!("a\n")),
         ] {
             assert_eq!(documents(text).unwrap(), [json!({"v": value})], "{text}");
+        }
+    }
+
+    #[test]
+    fn a_slip_of_typing_or_pasting_is_named() {
+        for (text, slip) in
+            [("a:\n\tb: c", "tabs"), ("a:\u{a0}b\nc: d", "no-break"), ("```yaml\na: b\n```", "fence")]
+        {
+            assert!(documents(text).unwrap_err().to_string().contains(slip), "{text}");
         }
     }
 

@@ -31,12 +31,15 @@ fn plan_all(seeds: usize) -> anyhow::Result<Duration> {
     let mut index = index(fleet)?;
     let all: Vec<_> = index.seeds.values().flatten().cloned().collect();
     for seed in &all {
-        for (name, spec) in planner::plan(seed, &index).installations {
+        for (name, spec) in planner::plan(&sower_plan::SeedInput::new(seed, &index)).installations {
             index.installations.set(&name, Some(Ok(Arc::new(Installation::new(&name, spec)))));
         }
     }
     let begun = Instant::now();
-    let planned: usize = all.iter().map(|seed| planner::plan(seed, &index).installations.len()).sum();
+    let planned: usize = all
+        .iter()
+        .map(|seed| planner::plan(&sower_plan::SeedInput::new(seed, &index)).installations.len())
+        .sum();
     ensure!(planned == fleet.installations(), "{planned} Installations were planned");
     Ok(begun.elapsed())
 }

@@ -79,6 +79,14 @@ impl Verdict {
         Self { phase, reason: reason.to_owned(), message }
     }
 
+    /// Whether it says no more than that a delivery is on its way.
+    #[doc(hidden)]
+    pub fn is_progress(&self) -> bool {
+        let reasons =
+            ["Pending", "Progressing", "WaitingForExtension", "WaitingForRevision", "WaitingForSeed"];
+        self.phase == Phase::Reconciling && reasons.contains(&&*self.reason)
+    }
+
     /// The same verdict, said of a part: `subject: message`.
     #[must_use]
     pub fn about(&self, subject: &str) -> Self {

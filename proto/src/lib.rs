@@ -83,9 +83,9 @@ pub use recovery::{Orphan, Standstill};
 pub use registration::{
     Need, Policy, Provided, Registration, RegistrationSpec, RegistrationStatus, Resource, Validation,
 };
-#[doc(hidden)]
-pub use release::Origin;
 pub use release::{Candidate, Release, SecretValues, SingleObject};
+#[doc(hidden)]
+pub use release::{Origin, Payload};
 #[doc(hidden)]
 pub use rollout::{Action, Order, Receipt};
 pub use rollout::{GateStatus, Rejection, Removed, Rollout, RolloutState, Sample, WaveStatus};

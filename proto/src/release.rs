@@ -55,10 +55,46 @@ impl Release {
         self.values_from.iter().chain(&self.secrets)
     }
 
+    /// Which of the things that a release can be it is.
+    #[doc(hidden)]
+    pub fn payload(&self) -> Payload<'_> {
+        match (&self.reporter, &self.object, &*self.package) {
+            (Some(reporter), ..) => Payload::Reporter(reporter),
+            (_, Some(object), _) => Payload::Object(object),
+            (.., "") => Payload::Blank,
+            (.., package) => Payload::Package(package),
+        }
+    }
+
     /// Whether it only stands for an orphan's record, so that this can be uninstalled.
     pub fn is_blank(&self) -> bool {
-        self.package.is_empty() && self.object.is_none() && self.reporter.is_none()
+        matches!(self.payload(), Payload::Blank)
     }
+
+    /// Whether it comes from a Package.
+    #[doc(hidden)]
+    pub fn is_package(&self) -> bool {
+        matches!(self.payload(), Payload::Package(_))
+    }
+
+    /// Whether it runs the seed's reporter.
+    #[doc(hidden)]
+    pub fn is_reporter(&self) -> bool {
+        matches!(self.payload(), Payload::Reporter(_))
+    }
+}
+
+/// What a release delivers.
+#[derive(Clone, Copy, Debug)]
+pub enum Payload<'a> {
+    /// A revision of the Package with this name.
+    Package(&'a str),
+    /// One object.
+    Object(&'a SingleObject),
+    /// The seed's reporter.
+    Reporter(&'a Reporter),
+    /// Nothing: it stands for an orphan's record.
+    Blank,
 }
 
 /// The object for one requirement of a consumer, or the default resource of a module.

@@ -69,7 +69,7 @@ async fn choose(args: &Args, client: &Client) -> anyhow::Result<Vec<Installation
     let mut all = hub::installations_for(client, &args.seed).await?;
     // A reporter is of no use without sower, and goes with its Seed.
     all.retain(|it| {
-        it.spec.wanted().is_some_and(|it| it.reporter.is_none()) && it.metadata.deletion_timestamp.is_none()
+        it.spec.wanted().is_some_and(|it| !it.is_reporter()) && it.metadata.deletion_timestamp.is_none()
     });
     let Some(name) = &args.name else { return Ok(all) };
     let (chosen, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| hub::is_called(it, name));

@@ -11,9 +11,9 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sower_deliver::{connect, explain};
-use sower_fleet::{AddedSource, Mirror};
+use sower_fleet::{HubKind, Mirror};
 use sower_proto::{Installation, Package, Seed, names};
-use sower_runtime::Decoded;
+use sower_runtime::{Decoded, list_all};
 
 use super::output::plain;
 use crate::suggest;
@@ -33,7 +33,7 @@ pub(super) struct HubArgs {
     pub(super) namespace: Option<String>,
     /// The sources that the program adds.
     #[arg(skip)]
-    pub(super) sources: Vec<AddedSource>,
+    pub(super) sources: Vec<HubKind>,
 }
 
 impl HubArgs {
@@ -170,7 +170,7 @@ pub(super) async fn list<K>(hub: &Client, fields: &str) -> anyhow::Result<Vec<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    let listed = Api::<Decoded<K>>::all(hub.clone()).list(&ListParams::default().fields(fields)).await;
+    let listed = list_all(&Api::<Decoded<K>>::all(hub.clone()), ListParams::default().fields(fields)).await;
     let listed = listed.map_err(|error| anyhow!("cannot list {}: {}", K::plural(&()), explain(&error)))?;
     Ok(listed.into_iter().filter_map(|it| it.0.ok()).collect())
 }

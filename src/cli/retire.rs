@@ -12,6 +12,7 @@ use serde_json::json;
 use sower_deliver::explain;
 use sower_plan::rename;
 use sower_proto::{DeletionPolicy, Installation, Reported, Seed, Time, names};
+use sower_runtime::list_all;
 
 use super::{
     HubArgs, hub,
@@ -95,8 +96,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
 async fn own_secret(seeds: &Api<Seed>, secrets: &Api<Secret>, seed: &Seed) -> kube::Result<Option<Secret>> {
     let secret_of = |seed: &Seed| seed.spec.kubeconfig.as_ref().map(|it| it.secret_name.clone());
     let Some(name) = secret_of(seed) else { return Ok(None) };
-    let users = seeds
-        .list(&ListParams::default())
+    let users = list_all(seeds, ListParams::default())
         .await?
         .into_iter()
         .filter(|it| secret_of(it).as_ref() == Some(&name));
@@ -107,7 +107,7 @@ async fn own_secret(seeds: &Api<Seed>, secrets: &Api<Secret>, seed: &Seed) -> ku
 
 async fn add_ons(hub: &Client, seed: &str) -> kube::Result<Vec<String>> {
     let of_seed = ListParams::default().fields(&format!("spec.seedName={seed}"));
-    let listed = Api::<sower_runtime::Decoded<Installation>>::all(hub.clone()).list(&of_seed).await?;
+    let listed = list_all(&Api::<sower_runtime::Decoded<Installation>>::all(hub.clone()), of_seed).await?;
     let name = |it: sower_runtime::Decoded<Installation>| match &it.0 {
         Ok(Installation { spec, .. }) => spec.place(),
         Err(_) => it.name_any(),

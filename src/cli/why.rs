@@ -3,10 +3,8 @@
 use anyhow::bail;
 use jiff::Timestamp;
 use serde_json::json;
-use sower_plan::{
-    Index,
-    why::{self, State, Story},
-};
+use sower_fleet::Snapshot;
+use sower_plan::why::{self, State, Story};
 use sower_proto::{Reported, condition::Verdict};
 
 use super::{
@@ -46,13 +44,13 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     output::print(&args.format.either(&text, &json))
 }
 
-fn tell(args: &Args, index: &Index) -> anyhow::Result<(Verdict, Vec<Story>)> {
+fn tell(args: &Args, index: &Snapshot) -> anyhow::Result<(Verdict, Vec<Story>)> {
     let seed = match index.seeds.get(&args.seed) {
         Some(Ok(seed)) => seed,
         Some(Err(unreadable)) => bail!("Seed {}: {}", args.seed, plain(&unreadable.verdict().message)),
         None => return Err(hub::missing("Seed", &args.seed, index.seeds.keys())),
     };
-    let mut stories = why::stories(seed, index, Timestamp::now());
+    let mut stories = why::stories(seed, index, &index.plans, Timestamp::now());
     if let Some(name) = &args.name {
         if !stories.iter().any(|it| it.is_called(name)) {
             let known = stories.iter().flat_map(|it| [&it.name, &it.package]).filter(|it| !it.is_empty());

@@ -20,6 +20,7 @@ use sower_deliver::{Failure, explain};
 use sower_fleet::Mirror;
 use sower_plan::{Consumer, Index, PackageInfo, placing};
 use sower_proto::{Package, PackageRevisionSpec, Reason, Time, names};
+use sower_runtime::list_all;
 
 use self::secrets::Secrets;
 use crate::{
@@ -73,7 +74,8 @@ impl<'a> Forecast<'a> {
         default: &str,
         prune: bool,
     ) -> anyhow::Result<Self> {
-        let (index, given) = (mirror.view(Index::clone), offline::identify(found, default)?);
+        let (index, given) =
+            (mirror.view(|snapshot| snapshot.index.clone()), offline::identify(found, default)?);
         for (id, item) in &given {
             let mut object = item.object.clone();
             object["metadata"]["namespace"] = json!(id.namespace);
@@ -98,7 +100,7 @@ impl<'a> Forecast<'a> {
                 live.into_iter().try_for_each(|(id, object)| forecast.prune(id, object))?;
             }
         }
-        forecast.pruned.extend(offline::added::apply(&mut forecast.index, mirror.sources(), found, prune)?);
+        forecast.pruned.extend(offline::added::apply(&mut forecast.index, mirror.kinds(), found, prune)?);
         forecast.secrets.snapshot(&mut forecast.index).await?;
         offline::placing::settle(&mut forecast.index, Timestamp::now());
         Ok(forecast)
@@ -149,21 +151,16 @@ impl<'a> Forecast<'a> {
         if placing::is_derived(&metadata) || metadata.deletion_timestamp.is_some() {
             return Ok(());
         }
-        match &*id.kind {
-            // These go without waiting for anything that a plan shows.
-            Consumer::SHOOT | Consumer::BUCKET | Consumer::ENTRY => drop(self.index.consumers.set(&id, None)),
-            "Configuration" => drop(self.index.configurations.remove(&id.name)),
-            "Watcher" => drop(self.index.watchers.remove(&id.name)),
-            "Placement" => drop(
-                self.index
-                    .placements
-                    .remove(&placing::key(id.namespace.as_deref().unwrap_or_default(), &id.name)),
-            ),
-            _ => {
-                object["metadata"]["deletionTimestamp"] = json!(Time(Timestamp::now()));
-                offline::add(&mut self.index, &id, object)
-                    .map_err(|why| anyhow!("{id} on the hub: {why}"))?;
-            }
+        let goes_at_once =
+            [Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY, "Configuration", "Watcher", "Placement"];
+        if let Some(kind) =
+            self.mirror.kinds().iter().find(|kind| kind.name == id.kind && goes_at_once.contains(&kind.name))
+        {
+            // These wait for nothing that a plan shows.
+            kind.deletion(&id).store(&mut self.index);
+        } else {
+            object["metadata"]["deletionTimestamp"] = json!(Time(Timestamp::now()));
+            offline::add(&mut self.index, &id, object).map_err(|why| anyhow!("{id} on the hub: {why}"))?;
         }
         self.pruned.push(id);
         Ok(())
@@ -181,7 +178,8 @@ fn api(hub: &Client, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> 
 /// The index lacks who has set which field.
 async fn list(hub: &Client, kind: &str) -> anyhow::Result<BTreeMap<Reason, Value>> {
     let listed =
-        api(hub, kind, None).list(&ListParams::default().labels(&format!("!{}", names::COPY_LABEL))).await;
+        list_all(&api(hub, kind, None), ListParams::default().labels(&format!("!{}", names::COPY_LABEL)))
+            .await;
     let listed = listed.map_err(|error| anyhow!("cannot list the {kind} objects: {}", explain(&error)))?;
     let entry = |it: DynamicObject| {
         let id = Reason {

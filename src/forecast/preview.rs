@@ -9,11 +9,11 @@ use kube::{Api, ResourceExt};
 use serde_json::Value;
 use similar::TextDiff;
 use sower_deliver::{
-    Capabilities, Cluster, Delivery, Difference, Intents, Memory, Options, Owner, Unwatched, connect,
+    Capabilities, Cluster, Delivery, Difference, Failure, Intents, Memory, Options, Owner, Unwatched,
     explain,
-    render::{Helm, Order, Rendered, Renderer},
+    render::{Helm, Order, Reads, Render, Rendered, Renderer},
 };
-use sower_fleet::snapshot_values;
+use sower_fleet::{SeedAccess, snapshot_values};
 use sower_plan::summary;
 use sower_proto::{
     Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release, Reported,
@@ -33,6 +33,24 @@ pub(crate) struct Preview<'a> {
     forecast: &'a Forecast<'a>,
     renderer: Renderer,
     revisions: tokio::sync::Mutex<BTreeMap<String, Arc<PackageRevisionSpec>>>,
+}
+
+/// Renders one release for one seed.
+struct PreviewRenderer<'a> {
+    renderer: &'a Renderer,
+    revision: Arc<PackageRevisionSpec>,
+    secret_values: Vec<Values>,
+    cluster: &'a Cluster,
+}
+
+impl Render for PreviewRenderer<'_> {
+    const IS_PREVIEW: bool = true;
+
+    async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
+        self.renderer
+            .render(&self.revision, &Order { secret_values: &self.secret_values, ..*order }, self.cluster)
+            .await
+    }
 }
 
 impl<'a> Preview<'a> {
@@ -92,16 +110,11 @@ impl<'a> Preview<'a> {
     ) -> anyhow::Result<Vec<String>> {
         let (revision, secret_values, owner) =
             (self.revision(release).await?, self.values(release).await?, self.owner(spec));
-        let (capabilities, upgrade) = (&Capabilities::default(), events == UPGRADE);
+        let (capabilities, reads) =
+            (&Capabilities::default(), Reads { version: false, capabilities: false, place: true });
         let order = Order {
-            reads_place: true,
-            release,
             secret_values: &secret_values,
-            owner: &owner,
-            upgrade,
-            number: 1 + u64::from(upgrade),
-            capabilities,
-            reads_capabilities: false,
+            ..Order::new(release, &owner, events == UPGRADE, capabilities, reads)
         };
         Ok(self.renderer.hooks(&revision, &order, events).await?)
     }
@@ -114,7 +127,7 @@ impl<'a> Preview<'a> {
             let is_asked = seeds.is_empty()
                 || seeds.iter().any(|it| *it == planned.spec.seed_name || it == planned.spec.subject());
             // A reporter's objects have a certificate that only the service can make.
-            if is_asked && self.release(planned).is_some_and(|it| it.reporter.is_none()) {
+            if is_asked && self.release(planned).is_some_and(|it| !it.is_reporter()) {
                 by_seed.entry(planned.spec.seed_name.clone()).or_default().push(planned);
             }
         }
@@ -155,24 +168,15 @@ impl<'a> Preview<'a> {
 
     async fn cluster(&self, name: &str, allow_exec: &[String]) -> anyhow::Result<Cluster> {
         let seed = self.forecast.index.seed(name).context("it cannot be read")?;
-        let client = match &seed.spec.kubeconfig {
-            None => self.forecast.mirror.client().clone(),
-            Some(it) => {
-                let kubeconfig = self
-                    .forecast
-                    .secrets
-                    .get(&it.secret_name)
-                    .await?
-                    .data
-                    .unwrap_or_default()
-                    .remove(&it.key);
-                let kubeconfig =
-                    kubeconfig.with_context(|| format!("Secret {} has no key {}", it.secret_name, it.key))?;
-                let allowed = |command: &str| allow_exec.iter().any(|it| it == command);
-                connect::seed_client(&kubeconfig.0, &allowed)
-                    .map_err(|why| anyhow!("cannot use its kubeconfig: {why}"))?
-            }
+        let secret = match &seed.spec.kubeconfig {
+            Some(kubeconfig) => self.forecast.secrets.get(&kubeconfig.secret_name).await?.data,
+            None => None,
         };
+        let secret = secret.map(|data| data.into_iter().map(|(key, value)| (key, value.0)).collect());
+        let access = SeedAccess::new(seed, &self.forecast.index.namespace, secret);
+        let client = access
+            .and_then(|access| access.client(self.forecast.mirror.client(), allow_exec, None))
+            .map_err(Failure)?;
         // Its kubeconfig may have been dropped, and then this is not its cluster.
         if let Some(id) = seed.cluster_id().filter(|_| seed.spec.kubeconfig.is_none() && !seed.spec.hub) {
             let found = Api::<Namespace>::all(client.clone())
@@ -198,8 +202,7 @@ impl<'a> Preview<'a> {
             ..Options::default()
         };
         let (owner, intents, mut memory) = (self.owner(spec), Intents::new(&|_| false), Memory::default());
-        let mut delivery =
-            Delivery::open(cluster, &Unwatched, owner.clone(), options, &intents, &mut memory).await?;
+        let mut delivery = Delivery::open(cluster, &Unwatched, owner, options, &intents, &mut memory).await?;
         if let Some(recorded) = delivery.recorded() {
             // Its snapshots may have been collected.
             secrets
@@ -209,34 +212,12 @@ impl<'a> Preview<'a> {
             None => Arc::default(),
             Some(Release { object: Some(object), .. }) => Arc::new(Rendered::from_object(object)?),
             Some(release) => {
-                let (revision, secret_values) = (self.revision(release).await?, &self.values(release).await?);
-                delivery.find_helm_release().await?;
-                let (capabilities, upgrade) = (&cluster.capabilities().await?, delivery.is_upgrade(release));
-                let order = Order {
-                    reads_place: true,
-                    release,
-                    secret_values,
-                    owner: &owner,
-                    upgrade,
-                    number: delivery.number(release),
-                    capabilities,
-                    reads_capabilities: revision.reads_capabilities,
-                };
-                let render = || self.renderer.render(&revision, &order, cluster);
-                match render().await? {
-                    first if first.makes_things_up() => {
-                        let second = render().await?;
-                        let mut shown = match delivery.may_adopt()
-                            || delivery.finds_kept_keys(order.release, &first).await?
-                        {
-                            true => delivery.keep_made_up(&first, &second).await?,
-                            false => (*first).clone(),
-                        };
-                        shown.conceal_made_up(&second);
-                        shown.into()
-                    }
-                    only => only,
-                }
+                let (revision, secret_values) = (self.revision(release).await?, self.values(release).await?);
+                let renderer = PreviewRenderer { renderer: &self.renderer, revision, secret_values, cluster };
+                delivery
+                    .prepare(spec, release, sower_fleet::reads(release, &self.forecast.index), &renderer)
+                    .await?
+                    .rendered
             }
         };
         let differences = delivery.preview(&rendered, &secrets).await?;

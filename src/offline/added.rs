@@ -1,32 +1,31 @@
 //! The objects of added sources that files have.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::anyhow;
-use sower_fleet::AddedSource;
+use sower_fleet::HubKind;
 use sower_plan::Index;
 use sower_proto::Reason;
 
 use super::{check_metadata, schema};
 use crate::input::objects::Found;
 
-pub(crate) fn is_of(item: &Found, source: &AddedSource) -> bool {
-    item.kind().1 == source.kind() && item.kind().0 == source.crd().spec.group
+pub(crate) fn is_of(item: &Found, source: &HubKind) -> bool {
+    item.kind() == (&*source.resource.group, source.name)
 }
 
 /// Each takes the place of the object with its name. With `prune` the others go, and are returned.
 pub(crate) fn apply(
     index: &mut Index,
-    sources: &[AddedSource],
+    kinds: &[HubKind],
     found: &[Found],
     prune: bool,
 ) -> anyhow::Result<Vec<Reason>> {
     let mut pruned = Vec::new();
-    for source in sources {
-        let (all, mut seen) = (index.added.entry(source.kind()).or_default(), BTreeMap::new());
-        let crd = source.crd();
-        let (schema, api_version) =
-            (schema::of(&crd), format!("{}/{}", crd.spec.group, crd.spec.versions[0].name));
+    let sources: Vec<_> = kinds.iter().filter(|kind| index.added.contains_key(kind.name)).collect();
+    for (source, crd) in sources.into_iter().filter_map(|source| Some((source, source.crd?()))) {
+        let (schema, api_version, mut seen) =
+            (schema::of(&crd), &*source.resource.api_version, BTreeMap::new());
         for item in found.iter().filter(|it| is_of(it, source)) {
             let (name, mut object) = (item.text("/metadata/name"), item.object.clone());
             if let Some(first) = seen.insert(name, item).filter(|it| it.object != object) {
@@ -35,15 +34,18 @@ pub(crate) fn apply(
             if object["apiVersion"] != api_version {
                 return Err(anyhow!(item.says(&format!("its apiVersion must be {api_version}"))));
             }
-            let decoded = check_metadata(&object)
+            object["metadata"]["namespace"].take();
+            check_metadata(&object)
                 .and_then(|()| schema::check_against(&mut object, &schema))
-                .and_then(|()| source.decode(object).map_err(|error| error.to_string()));
-            all.insert(name.to_owned(), Ok(decoded.map_err(|why| anyhow!(item.says(&why)))?.into()));
+                .and_then(|()| super::store(index, source, &object))
+                .map_err(|why| anyhow!(item.says(&why)))?;
         }
-        let absent: BTreeSet<_> =
-            all.keys().filter(|it| prune && !seen.contains_key(it.as_str())).cloned().collect();
-        all.retain(|name, _| !absent.contains(name));
-        pruned.extend(absent.iter().map(|name| Reason::new(source.kind(), name)));
+        let absent =
+            index.added[source.name].keys().filter(|name| prune && !seen.contains_key(name.as_str()));
+        for id in absent.map(|name| Reason::new(source.name, name)).collect::<Vec<_>>() {
+            source.deletion(&id).store(index);
+            pruned.push(id);
+        }
     }
     Ok(pruned)
 }

@@ -5,22 +5,27 @@ pub(crate) mod outcome;
 pub(crate) mod placing;
 pub(crate) mod schema;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
 use anyhow::anyhow;
-use serde::de::DeserializeOwned;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use sower_deliver::render::{inspect, placeholders};
-use sower_plan::{Consumer, Index, PackageInfo, RegistrationInfo, RevisionInfo};
+use sower_fleet::HubKind;
+use sower_plan::{Index, PackageInfo, RevisionInfo};
 use sower_proto::{
-    Assignment, BackupBucket, BackupEntry, Installation, ModuleSet, ModuleTemplate, Package, PackageRevision,
-    PackageRevisionSpec, Placement, Reason, Registration, Shoot, Strategy, Watcher, condition::Verdict,
+    InstallationSpec, ModuleSet, Package, PackageRevision, PackageRevisionSpec, Reason, condition::Verdict,
     names,
 };
 
 use crate::input::objects::Found;
 
 pub(crate) const API_VERSION: &str = "sower.dev/v1alpha1";
+
+static KINDS: LazyLock<Vec<HubKind>> = LazyLock::new(HubKind::built_in);
 
 /// The hub as it would be with sower's objects among `found` on it. `home` is sower's namespace, and
 /// `default` that of objects which name none.
@@ -44,9 +49,7 @@ pub(crate) fn identify<'a>(found: &'a [Found], default: &str) -> anyhow::Result<
     for item in found.iter().filter(|it| it.kind().0 == "sower.dev") {
         let kind = item.kind().1;
         let namespace = Some(item.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
-        let namespace = [Consumer::SHOOT, Consumer::ENTRY, "Placement", "Assignment", "Strategy"]
-            .contains(&kind)
-            .then(|| namespace.to_owned());
+        let namespace = schema::is_namespaced(kind).then(|| namespace.to_owned());
         let id = Reason { namespace, ..Reason::new(kind, item.text("/metadata/name")) };
         match seen.insert(id.clone(), item) {
             None => all.push((id, item)),
@@ -99,51 +102,40 @@ fn check_metadata(object: &Value) -> Result<(), String> {
 
 /// Checks `object`, and puts it into `index`.
 pub(crate) fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(), String> {
-    fn typed<K: DeserializeOwned>(object: Value) -> Result<K, String> {
-        serde_json::from_value(object).map_err(|error| error.to_string())
-    }
     // sower would put its finalizer on it.
     object["metadata"]["finalizers"] = json!([names::FINALIZER]);
     object["metadata"]["namespace"] = json!(id.namespace);
     check(&mut object)?;
-    let (name, consumer) = (id.name.clone(), |it: Consumer| Some(Ok(Arc::new(it))));
-    let key = sower_plan::placing::key(id.namespace.as_deref().unwrap_or_default(), &name);
+    let unfit = |error: serde_json::Error| error.to_string();
+    // These are what sower itself would make of the object.
     match &*id.kind {
-        "Seed" => drop(index.seeds.insert(name, Ok(typed::<sower_proto::Seed>(object)?.into()))),
-        "Configuration" => {
-            drop(index.configurations.insert(name, Ok(typed::<sower_proto::Configuration>(object)?.into())));
+        "Package" => {
+            return serde_json::from_value(object)
+                .map(|package| add_package(index, id.name.clone(), &package))
+                .map_err(unfit);
         }
-        "Package" => add_package(index, name, &typed(object)?),
-        "PackageRevision" => drop(
-            index.revisions.insert(name, Ok(RevisionInfo::from(&typed::<PackageRevision>(object)?).into())),
-        ),
-        "Registration" => drop(
-            index
-                .registrations
-                .insert(name, Ok(RegistrationInfo::from(typed::<Registration>(object)?).into())),
-        ),
-        "ModuleTemplate" => drop(index.templates.insert(name, Ok(typed::<ModuleTemplate>(object)?.into()))),
-        "Watcher" => drop(index.watchers.insert(name, Ok(typed::<Watcher>(object)?.into()))),
-        "Placement" => drop(index.placements.insert(key, Ok(typed::<Placement>(object)?.into()))),
-        "Assignment" => drop(index.assignments.insert(key, Ok(typed::<Assignment>(object)?.into()))),
-        "Strategy" => drop(index.strategies.insert(key, Ok(typed::<Strategy>(object)?.into()))),
         "ModuleSet" => {
-            let mut set: ModuleSet = typed(object)?;
+            let mut set: ModuleSet = serde_json::from_value(object).map_err(unfit)?;
             // A seed's first choice is that of the spec.
             set.status.get_or_insert_default().choice.get_or_insert_with(|| set.spec.choice.clone());
-            index.sets.set(&name, Some(Ok(Arc::new(set))));
+            object = json!(set);
         }
+        // The planner knows an Installation by the name that its spec gives it.
         "Installation" => {
-            let mut installation: Installation = typed(object)?;
-            // The planner knows an Installation by the name that its spec gives it.
-            let name = installation.metadata.name.insert(installation.spec.object_name()).clone();
-            index.installations.set(&name, Some(Ok(Arc::new(installation))));
+            object["metadata"]["name"] =
+                InstallationSpec::deserialize(&object["spec"]).map_err(unfit)?.object_name().into();
         }
-        Consumer::SHOOT => drop(index.consumers.set(id, consumer(typed::<Shoot>(object)?.into()))),
-        Consumer::BUCKET => drop(index.consumers.set(id, consumer(typed::<BackupBucket>(object)?.into()))),
-        _ => drop(index.consumers.set(id, consumer(typed::<BackupEntry>(object)?.into()))),
+        _ => {}
     }
-    Ok(())
+    let kind = KINDS.iter().find(|kind| kind.name == id.kind);
+    store(index, kind.ok_or_else(|| format!("sower has no kind {}", id.kind))?, &object)
+}
+
+/// Puts `object`, which is of `kind`, into `index` as a watch would.
+fn store(index: &mut Index, kind: &HubKind, object: &Value) -> Result<(), String> {
+    let update = kind.decode(&object.to_string()).map_err(|error| error.to_string())?;
+    update.store(index);
+    update.error.map_or(Ok(()), Err)
 }
 
 /// Nothing is fetched. A remote source takes the revision in the Package's status, if it has one.

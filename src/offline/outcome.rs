@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use sower_plan::{Index, Modules, Plan, gate, planner, rename, summary};
+use sower_plan::{Index, Modules, Plan, Plans, gate, rename, summary};
 use sower_proto::{
     Approval, Assignment, InstallationSpec, Placement, Reason, Reported, Standstill,
     condition::{Phase, Verdict},
@@ -64,9 +64,9 @@ pub(crate) struct Problem {
 
 impl Outcome {
     pub(crate) fn of(index: &Index) -> Self {
-        let mut outcome = Self::default();
+        let (mut outcome, plans) = (Self::default(), &Plans::new(index));
         for (name, seed) in index.seeds.iter().filter_map(|(name, seed)| Some((name, seed.as_ref().ok()?))) {
-            outcome.add_seed(name, planner::plan(seed, index), index);
+            outcome.add_seed(name, (*plans.of(seed, index)).clone(), index);
         }
         for stray in index.installations.all().filter(|it| !index.seeds.contains_key(&it.spec.seed_name)) {
             let held_by = Some(format!("there is no Seed {}", stray.spec.seed_name));
@@ -80,12 +80,14 @@ impl Outcome {
             unsound.for_each(|why| outcome.add_problem(Reason::new("Package", name), None, why));
         }
         let registrations = index.registrations.iter().flat_map(|(name, entry)| {
-            entry
-                .iter()
-                .map(|it| (Reason::new(Reason::REGISTRATION, name), summary::registration(it, index).0))
+            entry.iter().map(|it| {
+                (Reason::new(Reason::REGISTRATION, name), summary::registration(it, index, plans).0)
+            })
         });
         let configurations = index.configurations.iter().flat_map(|(name, entry)| {
-            entry.iter().map(|it| (Reason::new("Configuration", name), summary::configuration(it, index).0))
+            entry
+                .iter()
+                .map(|it| (Reason::new("Configuration", name), summary::configuration(it, index, plans).0))
         });
         let consumers = index.consumers.all().flat_map(|(id, entry)| {
             entry.iter().map(|it| (id.clone(), summary::consumer(id, it, index).overall))
@@ -94,7 +96,7 @@ impl Outcome {
             entry.iter().map(|it| (Reason::new(Modules::TEMPLATE, name), summary::template(it, index).0))
         });
         let sets = index.sets.all().iter().flat_map(|(name, entry)| {
-            entry.iter().map(|it| (Reason::new(Modules::SET, name), summary::set(it, index).0))
+            entry.iter().map(|it| (Reason::new(Modules::SET, name), summary::set(it, index, plans).0))
         });
         let placements = index
             .placements
@@ -105,7 +107,7 @@ impl Outcome {
             .assignments
             .values()
             .flatten()
-            .map(|it| (Reason::of::<Assignment>(&it.metadata), summary::assignment(it, index).0));
+            .map(|it| (Reason::of::<Assignment>(&it.metadata), summary::assignment(it, index, plans).0));
         let all = registrations.chain(configurations).chain(consumers).chain(templates).chain(sets);
         for (of, verdict) in all.chain(placements).chain(assignments) {
             let is_said = |it: &Problem| it.of == of && it.reason == verdict.reason;

@@ -18,7 +18,10 @@ fn key(metadata: &ObjectMeta) -> String {
 }
 
 pub(crate) fn settle(index: &mut Index, now: Timestamp) {
-    index.strategies.retain(|_, it| it.iter().all(|it| placing::owner(&it.metadata).is_none()));
+    let strategies = std::mem::take(&mut index.strategies).into_iter();
+    index.strategies = strategies
+        .filter(|(_, entry)| entry.iter().all(|it| placing::owner(&it.metadata).is_none()))
+        .collect();
     for (name, entry) in &mut index.assignments {
         let Some(assignment) = entry.as_mut().ok().filter(|it| it.metadata.deletion_timestamp.is_none())
         else {

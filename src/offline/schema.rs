@@ -29,9 +29,14 @@ const METADATA: [&str; 15] = [
 
 /// By kind.
 static SCHEMAS: LazyLock<HashMap<String, Value>> =
-    LazyLock::new(|| sower_proto::crds().iter().map(|crd| (crd.spec.names.kind.clone(), of(crd))).collect());
+    LazyLock::new(|| CRDS.iter().map(|crd| (crd.spec.names.kind.clone(), of(crd))).collect());
+static CRDS: LazyLock<Vec<CustomResourceDefinition>> = LazyLock::new(sower_proto::crds);
 static PATTERNS: LazyLock<parking_lot::Mutex<HashMap<String, Option<Regex>>>> =
     LazyLock::new(Default::default);
+
+pub(super) fn is_namespaced(kind: &str) -> bool {
+    CRDS.iter().any(|crd| crd.spec.names.kind == kind && crd.spec.scope == "Namespaced")
+}
 
 pub(super) fn of(crd: &CustomResourceDefinition) -> Value {
     json!(crd.spec.versions[0].schema)["openAPIV3Schema"].take()

@@ -51,7 +51,7 @@ pub(super) async fn fleet(State(it): Shared, Query(Since { after }): Query<Since
     let mut changes = it.mirror.version();
     let _ = tokio::time::timeout(LONGEST, changes.wait_for(|now| Some(it.first + now) != after)).await;
     let version = it.first + *changes.borrow();
-    let fleet = (Some(version) != after).then(|| it.mirror.view(grid::fleet));
+    let fleet = (Some(version) != after).then(|| it.mirror.view(|snapshot| grid::fleet(snapshot)));
     Json(json!({"version": version, "isCurrent": it.mirror.is_current(), "fleet": fleet}))
 }
 
@@ -72,7 +72,7 @@ pub(super) async fn why(State(it): Shared, Query(Cell { seed: name, package }): 
             json!({"labels": seed.metadata.labels, "conditions": seed.conditions(), "events": events, "stories": []}),
         ));
     };
-    let mut stories = it.mirror.view(|index| why::stories(&seed, index, Timestamp::now()));
+    let mut stories = it.mirror.view(|index| why::stories(&seed, index, &index.plans, Timestamp::now()));
     stories.retain(|story| story.package == package);
     stories.sort_by_key(|story| !matches!(story.conclusion.state, why::State::Stalled | why::State::Waiting));
     let each = stories.iter().take(MOST).map(async |story| {

@@ -5,6 +5,7 @@ use std::{
     ops::Not,
 };
 
+use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
     Api, ResourceExt,
@@ -58,6 +59,9 @@ pub(crate) struct Record {
     /// The digest of the capabilities that it was rendered for; `None` if it is never rendered again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) apis: Option<String>,
+    /// When the certificate among a reporter's objects is to be renewed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) renew_at: Option<Timestamp>,
     /// How many releases the add-on has had, which a chart reads as `.Release.Revision`. Without it, one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) number: Option<u64>,
@@ -302,7 +306,11 @@ impl Record {
                 format!("the record, {id}, was written by a newer sower (format {format}); upgrade sower");
             return Err(Failure::stalled("RecordTooNew", message));
         }
-        let record = unpack(&packed).map_err(|why| damaged(id, &why))?;
+        let mut record: Self = unpack(&packed).map_err(|why| damaged(id, &why))?;
+        // Format 1 has a reporter's renewal time where a chart has its APIs.
+        if let Some(time) = record.apis.take_if(|_| record.release.is_reporter()) {
+            record.renew_at = time.parse().ok();
+        }
         Ok(Self { objects, stored: secret.metadata.uid.zip(secret.metadata.resource_version), ..record })
     }
 

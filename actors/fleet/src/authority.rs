@@ -17,7 +17,12 @@ use rustls::{
 use sower_deliver::explain;
 use sower_proto::{ObjectMeta, digest, push::Identity};
 
-use crate::Shared;
+use crate::hub::Hub;
+
+/// The Secret with the authority of the listener and of the reporters.
+pub(crate) const LISTENER: &str = "sower-listener-ca";
+/// The Secret with the mesh's authority. The listener's would not do, as seeds hold certificates from that.
+pub(crate) const MESH: &str = "sower-mesh-ca";
 
 const LIFETIME: Duration = Duration::from_hours(10 * 365 * 24);
 /// Clocks differ.
@@ -47,15 +52,13 @@ impl Issued {
 impl Authority {
     /// Reads the Secret `name`: `tls.crt` and `tls.key`, and in `ca.crt` any further authorities to trust.
     /// It is made if there is none, and anew before certificates of `lifetime` would outlive it.
-    pub(crate) async fn keep(shared: &Shared, name: &str, lifetime: Duration) -> anyhow::Result<Self> {
-        let kept = Self::read_or_make(shared, name, lifetime).await;
-        kept.with_context(|| {
-            format!("cannot use the authority in Secret {}/{name}", shared.settings.namespace)
-        })
+    pub(crate) async fn keep(hub: &Hub, name: &str, lifetime: Duration) -> anyhow::Result<Self> {
+        let kept = Self::read_or_make(hub, name, lifetime).await;
+        kept.with_context(|| format!("cannot use the authority in Secret {}/{name}", hub.namespace))
     }
 
-    async fn read_or_make(shared: &Shared, name: &str, lifetime: Duration) -> anyhow::Result<Self> {
-        let secrets = Api::<Secret>::namespaced(shared.hub.client.clone(), &shared.settings.namespace);
+    async fn read_or_make(hub: &Hub, name: &str, lifetime: Duration) -> anyhow::Result<Self> {
+        let secrets = Api::<Secret>::namespaced(hub.client.clone(), &hub.namespace);
         loop {
             let live = secrets.get_opt(name).await.map_err(|error| anyhow!(explain(&error)))?;
             let text = |key: &str| {

@@ -11,16 +11,35 @@ use sower_proto::{
     Reported, RolloutState,
     condition::{Phase, Verdict},
 };
-use sower_runtime::MeshStats;
+use sower_runtime::{Family, MeshStats};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::Shared;
+use crate::{cache::Cache, replica::LocalReplica};
 
 static REPAIRS: LazyLock<Counter<u64>> =
     LazyLock::new(|| counter("sower.drift.repairs", "Objects that were put back"));
 static ROLLOUTS: LazyLock<Counter<u64>> =
     LazyLock::new(|| counter("sower.rollouts", "Rollouts that have entered a state"));
+
+/// What the gauges and `/readyz` are read from.
+pub(crate) struct Observed {
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) replica: Arc<LocalReplica>,
+    pub(crate) seeds: Family,
+    pub(crate) packages: Family,
+}
+
+impl Observed {
+    /// Why this replica is not ready, if it is not.
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        match (self.replica.fence.is_open(), self.cache.is_current()) {
+            (false, _) => Err("the Lease of this replica has run out"),
+            (_, false) => Err("the watches on the hub are not current"),
+            _ => Ok(()),
+        }
+    }
+}
 
 fn counter(name: &'static str, about: &'static str) -> Counter<u64> {
     global::meter("sower").u64_counter(name).with_description(about).build()
@@ -39,8 +58,8 @@ pub(crate) fn tag(key: &'static str, value: &str) {
     Span::current().set_attribute(key, value.to_owned());
 }
 
-/// Has the figures of `shared` read whenever metrics are collected.
-pub(crate) fn observe(shared: &Arc<Shared>) {
+/// Has the figures of `fleet` read whenever metrics are collected.
+pub(crate) fn observe(fleet: &Arc<Observed>) {
     let meter = global::meter("sower");
     repaired(0);
     for state in
@@ -48,52 +67,52 @@ pub(crate) fn observe(shared: &Arc<Shared>) {
     {
         rollout(state, 0);
     }
-    let gauge = |name, about, read: fn(&Shared) -> usize| {
-        let (shared, gauge) =
-            (Arc::downgrade(shared), meter.u64_observable_gauge(name).with_description(about));
+    let gauge = |name, about, read: fn(&Observed) -> usize| {
+        let (fleet, gauge) =
+            (Arc::downgrade(fleet), meter.u64_observable_gauge(name).with_description(about));
         gauge
-            .with_callback(move |to| shared.upgrade().iter().for_each(|it| to.observe(read(it) as u64, &[])))
+            .with_callback(move |to| fleet.upgrade().iter().for_each(|it| to.observe(read(it) as u64, &[])))
             .build();
     };
     gauge("sower.shards", "Shards that this replica holds, of 256", |it| {
-        it.membership.get().map_or(0, sower_runtime::Membership::shards)
+        it.replica.membership.get().map_or(0, sower_runtime::Membership::shards)
     });
-    gauge("sower.replicas", "Replicas that have a Lease", |it| it.peers().len());
+    gauge("sower.replicas", "Replicas that have a Lease", |it| it.replica.peers().len());
     gauge("sower.ready", "1 while the Lease holds and the watches on the hub work", |it| {
         it.check().is_ok().into()
     });
     gauge("sower.mesh.peers", "Replicas that the mesh is connected to", |it| {
-        it.mesh.get().map_or(0, |it| it.stats().connected)
+        it.replica.mesh.get().map_or(0, |it| it.stats().connected)
     });
 
     let total = |name, about, read: fn(MeshStats) -> u64| {
-        let (shared, total) =
-            (Arc::downgrade(shared), meter.u64_observable_counter(name).with_description(about));
-        let stats = move || Some(shared.upgrade()?.mesh.get()?.stats());
+        let (fleet, total) =
+            (Arc::downgrade(fleet), meter.u64_observable_counter(name).with_description(about));
+        let stats = move || Some(fleet.upgrade()?.replica.mesh.get()?.stats());
         total.with_callback(move |to| stats().into_iter().for_each(|it| to.observe(read(it), &[]))).build();
     };
     total("sower.mesh.dropped_messages", "Messages that were unknown or corrupt", |it| it.dropped);
     total("sower.mesh.refused_connections", "Connections without a good certificate", |it| it.refused);
 
-    let by_state = |name, about, read: fn(&Shared, &Index) -> Vec<Option<Verdict>>| {
-        let (shared, gauge) =
-            (Arc::downgrade(shared), meter.u64_observable_gauge(name).with_description(about));
-        let verdicts = move || shared.upgrade().and_then(|it| it.hub.view(|index| read(&it, index)));
+    let by_state = |name, about, read: fn(&Observed, &Index) -> Vec<Option<Verdict>>| {
+        let (fleet, gauge) =
+            (Arc::downgrade(fleet), meter.u64_observable_gauge(name).with_description(about));
+        let verdicts = move || fleet.upgrade().and_then(|it| Some(read(&it, &*it.cache.snapshot()?)));
         let counts = move || count(verdicts().unwrap_or_default());
         gauge
             .with_callback(move |to| counts().iter().for_each(|(labels, count)| to.observe(*count, labels)))
             .build();
     };
-    by_state("sower.seeds", "Seeds of this replica", |shared, index| {
-        shared.seeds.keys().iter().map(|name| index.seed(name)?.verdict()).collect()
+    by_state("sower.seeds", "Seeds of this replica", |fleet, index| {
+        fleet.seeds.keys().iter().map(|name| index.seed(name)?.verdict()).collect()
     });
-    by_state("sower.installations", "Installations on the seeds of this replica", |shared, index| {
+    by_state("sower.installations", "Installations on the seeds of this replica", |fleet, index| {
         let all =
-            shared.seeds.keys().into_iter().flat_map(|name| index.installations.on(&name).values().flatten());
+            fleet.seeds.keys().into_iter().flat_map(|name| index.installations.on(&name).values().flatten());
         all.map(|it| Some(summary::installation(it))).collect()
     });
-    by_state("sower.packages", "Packages whose gate this replica keeps", |shared, index| {
-        shared.packages.keys().iter().filter_map(|name| Some(index.package(name)?.verdict())).collect()
+    by_state("sower.packages", "Packages whose gate this replica keeps", |fleet, index| {
+        fleet.packages.keys().iter().filter_map(|name| Some(index.package(name)?.verdict())).collect()
     });
 }
 

@@ -1,8 +1,11 @@
-//! Turns at rendering. Charts that take long, or never end, wait only for one another.
+//! The renderer that all seeds share, and its limits. Charts that take long, or never end, wait only for one another.
 
-use std::{num::NonZero, pin::pin, time::Duration};
+use std::{num::NonZero, pin::pin, sync::Arc, time::Duration};
 
-use sower_deliver::render::Helm;
+use parking_lot::Mutex;
+use sower_deliver::render::{Helm, Reads, Renderer};
+use sower_plan::Index;
+use sower_proto::{PackageRevision, Release};
 use sower_runtime::Limiter;
 use tokio::time::timeout;
 
@@ -10,6 +13,9 @@ use tokio::time::timeout;
 const SLOW_AT_ONCE: usize = 6;
 
 pub(crate) struct Renders {
+    pub(crate) renderer: Renderer,
+    /// The last that this replica has made. Its seeds are about to need it, and a revision never changes.
+    pub(crate) newest_revision: Mutex<Option<Arc<PackageRevision>>>,
     /// So that one Package cannot take all the other turns, however many seeds want it.
     by_package: Limiter,
     /// By seed. One each, since a lookup on a seed that has just frozen holds its turn for a while.
@@ -18,18 +24,18 @@ pub(crate) struct Renders {
     slow: Limiter,
 }
 
-impl Default for Renders {
-    fn default() -> Self {
+impl Renders {
+    pub(crate) fn new(helm: Helm) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).clamp(2, 8);
         Self {
+            renderer: Renderer::new(helm),
+            newest_revision: Mutex::default(),
             by_package: Limiter::new(usize::MAX, cores + SLOW_AT_ONCE / 2),
             quick: Limiter::new(cores, 1),
             slow: Limiter::new(SLOW_AT_ONCE, 2),
         }
     }
-}
 
-impl Renders {
     /// Runs `render`, which is of `package` and for `seed`. One that is not quick trades its turn for a slow one. If
     /// there is none it is dropped, and begun again when there is.
     pub(crate) async fn run<F: Future>(
@@ -52,4 +58,14 @@ impl Renders {
         let _slow = self.slow.acquire(package).await;
         render().await
     }
+}
+
+/// What a render of `release` depends on. Of a revision that `index` lacks, that may be anything.
+pub fn reads(release: &Release, index: &Index) -> Reads {
+    let info = index.revisions.get(&release.revision).and_then(|entry| entry.as_ref().ok());
+    info.map_or(Reads { version: true, capabilities: true, place: true }, |info| Reads {
+        version: info.takes_values,
+        capabilities: info.reads_capabilities,
+        place: info.reads_place,
+    })
 }

@@ -103,6 +103,15 @@ impl Source for Added {
         objects(index).filter_map(|(reason, entry)| Some((reason, answer(entry)?))).collect()
     }
 
+    fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
+        let all = index.added.values().flat_map(|objects| objects.values().flatten());
+        let selecting = all.filter(|added| matches!(added.selects(seed), Selection::Yes(_)));
+        selecting
+            .flat_map(|added| added.installs(seed).unwrap_or_default())
+            .map(|install| install.package)
+            .collect()
+    }
+
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, seed: &Seed, index: &Index) -> bool {
         let mut added = index.added.get(&*of.kind).and_then(|all| all.get(&of.name)).into_iter().flatten();
         let has_it = |all: Vec<Install>| all.iter().any(|it| unwanted.package() == Some(&it.package));

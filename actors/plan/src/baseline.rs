@@ -54,6 +54,16 @@ impl Source for Baseline {
         answers
     }
 
+    fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
+        let specs = index.configurations.values().flatten().map(|configuration| &configuration.spec);
+        let selecting =
+            specs.filter(|spec| spec.seed_selector.matches(seed.metadata.labels.as_ref()) != Ok(false));
+        selecting
+            .flat_map(|spec| &spec.components)
+            .map(|component| component.install.package.clone())
+            .collect()
+    }
+
     fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<Mention> {
         let mut all = Vec::new();
         for (name, configuration) in

@@ -32,7 +32,7 @@ pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
     let needs_confirming = |spec: &InstallationSpec| {
         let follows =
             spec.module.as_ref().is_some_and(|it| it.default_resource && going_modules.contains(&it.name));
-        spec.release.as_ref().is_some_and(|it| it.reporter.is_none()) && !follows
+        spec.release.as_ref().is_some_and(|it| !it.is_reporter()) && !follows
     };
     for (name, spec) in &mut plan.installations {
         let Some(Ok(found)) = present.get(name) else { continue };

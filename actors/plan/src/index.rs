@@ -1,10 +1,11 @@
 //! What is known of the hub.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
 };
 
+use imbl::{OrdMap, OrdSet};
 use sower_proto::{
     Assignment, Configuration, Installation, ModuleTemplate, Need, ObjectMeta, Placement, Reason, Seed,
     Strategy, Watcher, condition::Verdict, names, push::Reporter,
@@ -17,7 +18,7 @@ use crate::{
 /// An object as last seen, or why it could not be read.
 pub type Entry<T> = Result<Arc<T>, Arc<Unreadable>>;
 /// The objects of one kind, by name, or by `NAMESPACE/NAME`.
-pub type Store<T> = BTreeMap<String, Entry<T>>;
+pub type Store<T> = OrdMap<String, Entry<T>>;
 
 /// An object that exists but does not fit its type.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,8 +42,8 @@ impl Unreadable {
     }
 }
 
-/// The hub's objects, without their bulky parts.
-#[derive(Clone, Debug, Default)]
+/// The hub's objects, without their bulky parts. A clone shares them all, and so is a cheap snapshot.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Index {
     /// sower's namespace on the hub.
@@ -86,7 +87,35 @@ pub struct Index {
 impl Index {
     /// An empty hub on which sower has this namespace.
     pub fn new(namespace: &str) -> Self {
-        Self { namespace: namespace.to_owned(), ..Self::default() }
+        Self {
+            namespace: namespace.to_owned(),
+            seeds: Store::new(),
+            configurations: Store::new(),
+            packages: Store::new(),
+            revisions: Store::new(),
+            installations: Installations::default(),
+            registrations: Store::new(),
+            consumers: Consumers::default(),
+            templates: Store::new(),
+            sets: Sets::default(),
+            watchers: Store::new(),
+            placements: Store::new(),
+            assignments: Store::new(),
+            strategies: Store::new(),
+            added: BTreeMap::new(),
+            secrets: None,
+            listener: None,
+            definitions: Definitions::default(),
+        }
+    }
+
+    /// An empty hub with the same namespace and the same added kinds.
+    #[must_use]
+    pub fn emptied(&self) -> Self {
+        Self {
+            added: self.added.keys().map(|kind| (*kind, Store::new())).collect(),
+            ..Self::new(&self.namespace)
+        }
     }
 
     /// The Seed `name`, if it can be read.
@@ -103,17 +132,18 @@ impl Index {
 /// Installations, found by name, by seed, by consumer or by Package.
 #[derive(Clone, Debug, Default)]
 pub struct Installations {
-    by_seed: BTreeMap<String, Store<Installation>>,
+    by_seed: OrdMap<String, Store<Installation>>,
     /// Each with its seed. The gate looks up all of a Package's at every pass.
-    named: HashMap<String, (String, Entry<Installation>)>,
+    named: OrdMap<String, (String, Entry<Installation>)>,
     by_consumer: Links<Reason, String>,
     by_package: Links<String, String>,
+    by_guest: Links<String, String>,
 }
 
 impl Installations {
     /// The Installations of `seed`.
     pub fn on(&self, seed: &str) -> &Store<Installation> {
-        static NONE: Store<Installation> = Store::new();
+        static NONE: LazyLock<Store<Installation>> = LazyLock::new(Store::new);
         self.by_seed.get(seed).unwrap_or(&NONE)
     }
 
@@ -135,6 +165,11 @@ impl Installations {
     /// Those that run a release of `package`, wait for one, or may return to one.
     pub fn using(&self, package: &str) -> impl Iterator<Item = &Arc<Installation>> {
         self.by_package.get(package).filter_map(|name| self.get(name))
+    }
+
+    /// The seeds that have any for `guest`.
+    pub fn hosts_of(&self, guest: &str) -> impl Iterator<Item = &String> + use<'_> {
+        self.by_guest.get(guest).filter_map(|name| self.seed_named(name))
     }
 
     /// The one of this name, if it can be read.
@@ -168,6 +203,8 @@ impl Installations {
         let consumer =
             |entry: &Option<Entry<Installation>>| entry.as_ref()?.as_ref().ok()?.spec.consumer.clone();
         self.by_consumer.relink(&name.to_owned(), consumer(&before), consumer(&entry));
+        let guest = |entry: &Option<Entry<Installation>>| entry.as_ref()?.as_ref().ok()?.spec.guest.clone();
+        self.by_guest.relink(&name.to_owned(), guest(&before), guest(&entry));
         let packages = |entry: &Option<Entry<Installation>>| {
             let releases = entry.iter().flatten().flat_map(|it| it.spec.releases());
             releases.map(|it| it.package.clone()).filter(|it| !it.is_empty()).collect::<Vec<_>>()
@@ -184,15 +221,15 @@ impl Installations {
 
 /// Finds values by a key that they have.
 #[derive(Clone, Debug)]
-pub(crate) struct Links<K, V>(BTreeMap<K, BTreeSet<V>>);
+pub(crate) struct Links<K: Ord, V: Ord>(OrdMap<K, OrdSet<V>>);
 
-impl<K, V> Default for Links<K, V> {
+impl<K: Ord, V: Ord> Default for Links<K, V> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(OrdMap::new())
     }
 }
 
-impl<K: Ord, V: Ord + Clone> Links<K, V> {
+impl<K: Ord + Clone, V: Ord + Clone> Links<K, V> {
     pub(crate) fn get<Q: Ord + ?Sized>(&self, key: &Q) -> impl Iterator<Item = &V> + use<'_, K, V, Q>
     where
         K: std::borrow::Borrow<Q>,
@@ -207,8 +244,13 @@ impl<K: Ord, V: Ord + Clone> Links<K, V> {
         had: impl IntoIterator<Item = K>,
         has: impl IntoIterator<Item = K>,
     ) {
+        let (had, has) = (Vec::from_iter(had), Vec::from_iter(has));
+        if had == has {
+            return;
+        }
         for key in had {
-            if self.0.get_mut(&key).is_some_and(|values| values.remove(value) && values.is_empty()) {
+            if self.0.get_mut(&key).is_some_and(|values| values.remove(value).is_some() && values.is_empty())
+            {
                 self.0.remove(&key);
             }
         }

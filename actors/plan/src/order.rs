@@ -259,7 +259,7 @@ impl<'a> Graph<'a> {
 
     /// A new name or namespace must not cost an add-on that works for one that does not.
     fn successor(&self, name: &str, spec: &InstallationSpec) -> Option<Verdict> {
-        let package = &spec.release.as_ref().filter(|release| !release.package.is_empty())?.package;
+        let package = &spec.release.as_ref().filter(|release| release.is_package())?.package;
         let is_same = |other: &InstallationSpec| {
             let [ours, theirs] = [spec, other].map(|it| it.as_module().map(|it| it.name.clone()));
             (ours.is_some() && ours == theirs)

@@ -85,7 +85,7 @@ impl<'a> Exception<'a> {
     /// What the seed is to run in place of `asked`, where it now has `running`.
     pub(crate) fn apply(self, asked: Candidate, running: Option<&Release>) -> Result<Candidate, Verdict> {
         let refuse = |why: &str| Err(Verdict::stalled("InvalidOverride", why));
-        if asked.release.package.is_empty() && (self.entry.pins() || !self.entry.values.is_empty()) {
+        if !asked.release.is_package() && (self.entry.pins() || !self.entry.values.is_empty()) {
             return refuse("it comes from no Package, and can only be skipped");
         }
         let mut candidate = match self.pin()? {

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sower_proto::{InstallationSpec, Reason, Seed, condition::Verdict};
+use sower_proto::{
+    InstallationSpec, Reason, Seed,
+    condition::{Phase, Verdict},
+};
 
 use crate::{
-    Answer, Assigned, Baseline, Index, Mention, Modules, OnDemand, Reporting, Source, added::Added,
-    draft::Draft, gate, order, placing,
+    Answer, Assigned, Baseline, Index, Mention, Modules, OnDemand, Reporting, SeedInput, Source,
+    added::Added, draft::Draft, gate, order, placing, summary,
 };
 
 const SOURCES: [&dyn Source; 6] = [&Baseline, &OnDemand, &Modules, &Assigned, &Reporting, &Added];
@@ -33,6 +36,8 @@ pub struct Plan {
     pub held_over: BTreeSet<String>,
     /// What could not be decided.
     pub problems: Vec<Problem>,
+    /// By object name: how far the seed is from what is asked for, unless it is ready at that.
+    pub(crate) unready: BTreeMap<String, Verdict>,
     /// The Installations that have an override, or are ejected.
     pub(crate) excepted: BTreeSet<String>,
     /// Those that a source wants, but that their Seed skips or gets no more as it is ejected.
@@ -78,9 +83,9 @@ impl Problem {
     }
 }
 
-/// Plans `seed`. `index` must be complete: an object that is missing from it counts as deleted.
-pub fn plan(seed: &Seed, index: &Index) -> Plan {
-    let mut draft = Draft::new(seed, index);
+/// Plans one seed.
+pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
+    let mut draft = Draft::new(seed, index, fleet);
     for (reason, answer) in answers(seed, index) {
         draft.add(&reason, answer);
     }
@@ -95,26 +100,33 @@ pub fn plan(seed: &Seed, index: &Index) -> Plan {
     plan.gated = gated.collect();
     let heirs = heirs(&plan, seed, index);
     order::hold(&mut plan, seed, &heirs, present, index);
-    plan.problems.extend(gate::window::fault(seed).into_iter().chain(placing::still_hosted(seed, index)));
+    plan.problems.extend(gate::window::fault(seed).into_iter().chain(placing::still_hosted(seed, fleet)));
+    let progress =
+        plan.installations.iter().map(|(name, spec)| (name, summary::progress(name, spec, &plan, present)));
+    plan.unready = progress
+        .filter(|(_, verdict)| verdict.phase != Phase::Ready)
+        .map(|(name, verdict)| (name.clone(), verdict))
+        .collect();
     plan
 }
 
 /// The Packages that planning `seed` reads.
-pub fn packages(seed: &Seed, index: &Index) -> BTreeSet<String> {
-    let named = answers(seed, index).flat_map(|(reason, answer)| match answer {
-        Answer::Known(wants) => {
-            let resolved = wants.resolved.into_iter().filter_map(|it| it.package().map(str::to_owned));
-            wants.installs.into_iter().map(|it| it.package).chain(resolved).collect()
-        }
-        _ => Vec::from_iter(Assigned::package(&reason, index)),
+pub(crate) fn packages(seed: &Seed, index: &Index) -> BTreeSet<String> {
+    let named = SOURCES.iter().flat_map(|source| source.packages(seed, index));
+    let installed = index.installations.all().flat_map(|installation| installation.spec.releases());
+    let overrides = index
+        .seeds
+        .values()
+        .flatten()
+        .map(|seed| &**seed)
+        .chain([seed])
+        .flat_map(|seed| &seed.spec.overrides);
+    let pinned = overrides.flat_map(|entry| {
+        let revision = entry.revision.as_ref().and_then(|name| index.revisions.get(name)?.as_ref().ok());
+        entry.package.iter().chain(revision.map(|revision| &revision.package))
     });
-    let present =
-        index.installations.on(seed.metadata.name.as_deref().unwrap_or_default()).values().flatten();
-    let installed = present.filter_map(|it| it.spec.package().map(str::to_owned));
-    let seeds =
-        index.seeds.values().flatten().filter(|it| it.spec.hosted_on == seed.metadata.name).map(|it| &**it);
-    let hotfixes = seeds.chain([seed]).flat_map(|it| &it.spec.overrides).filter_map(|it| it.package.clone());
-    named.chain(Modules::packages(seed, index)).chain(installed).chain(hotfixes).collect()
+    let others = installed.map(|release| &release.package).chain(pinned).filter(|name| !name.is_empty());
+    named.chain(others.cloned()).collect()
 }
 
 /// The names of the add-ons that any source has for `seed`, or might have.

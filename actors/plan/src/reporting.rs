@@ -19,6 +19,10 @@ impl Source for Reporting {
         &["Seed", "Watcher"]
     }
 
+    fn packages(&self, _: &Seed, _: &Index) -> Vec<String> {
+        Vec::new()
+    }
+
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
         let name = seed.metadata.name.as_deref().unwrap_or_default();
         let own = (seed.spec.observe == Observe::Push).then(|| Reason::new("Seed", name));

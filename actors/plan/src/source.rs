@@ -20,6 +20,9 @@ pub(crate) trait Source: Send + Sync + 'static {
     /// The answers of the source objects that concern `seed`. One that is left out wants nothing there.
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)>;
 
+    /// The Packages that its answers for `seed` may name.
+    fn packages(&self, seed: &Seed, index: &Index) -> Vec<String>;
+
     /// Whether `of`, which cannot say all that it wants, may turn out to want `unwanted`. That then stays.
     fn may_want(&self, _of: &Reason, _unwanted: &InstallationSpec, _seed: &Seed, _index: &Index) -> bool {
         false

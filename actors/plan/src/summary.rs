@@ -8,8 +8,8 @@ use sower_proto::{
 };
 
 use crate::{
-    AddedObject, Baseline, Consumer, Entry, Index, Plan, Selection, Store, baseline, gate,
-    placing::is_tenant, planner, resolve,
+    AddedObject, Baseline, Consumer, Entry, Index, Plan, Plans, Selection, Store, baseline, gate,
+    placing::is_tenant, resolve,
 };
 pub use crate::{
     demand::standing::{ConsumerStanding, consumer, registration},
@@ -159,7 +159,7 @@ pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, home: &str)
 }
 
 /// How a Configuration stands over all seeds.
-pub fn configuration(configuration: &Configuration, index: &Index) -> (Verdict, Counts) {
+pub fn configuration(configuration: &Configuration, index: &Index, plans: &Plans) -> (Verdict, Counts) {
     let spec = &configuration.spec;
     if let Err(why) = spec.seed_selector.check() {
         return (baseline::broken_selector(&why), Counts::default());
@@ -169,7 +169,7 @@ pub fn configuration(configuration: &Configuration, index: &Index) -> (Verdict, 
         let metadata = seed.as_ref().map_or_else(|unreadable| &unreadable.metadata, |seed| &seed.metadata);
         spec.seed_selector.matches(metadata.labels.as_ref()) == Ok(true)
     };
-    let (of_seeds, counts) = over_seeds(&reason, selects, index);
+    let (of_seeds, counts) = over_seeds(&reason, selects, index, plans);
 
     // These hold on every seed, and are worth saying before there is any.
     let (wants, doubts) = baseline::wants(spec);
@@ -179,17 +179,22 @@ pub fn configuration(configuration: &Configuration, index: &Index) -> (Verdict, 
 }
 
 /// How an object of an added source stands over all seeds.
-pub fn added(id: &Reason, object: &AddedObject, index: &Index) -> Verdict {
+pub fn added(id: &Reason, object: &AddedObject, index: &Index, plans: &Plans) -> Verdict {
     let selects = |seed: &Entry<Seed>| seed.iter().any(|it| !matches!(object.selects(it), Selection::No(_)));
-    over_seeds(id, selects, index).0
+    over_seeds(id, selects, index, plans).0
 }
 
 /// How all that `reason` wants stands on the seeds that it `selects`.
-fn over_seeds(reason: &Reason, selects: impl Fn(&Entry<Seed>) -> bool, index: &Index) -> (Verdict, Counts) {
+fn over_seeds(
+    reason: &Reason,
+    selects: impl Fn(&Entry<Seed>) -> bool,
+    index: &Index,
+    plans: &Plans,
+) -> (Verdict, Counts) {
     let selected = index.seeds.iter().filter(|it| selects(it.1)).filter_map(|(name, entry)| {
         let verdict = match entry {
             Ok(seed) if seed.is_leaving() => return None,
-            Ok(seed) => share(reason, seed, &planner::plan(seed, index), index.installations.on(name)),
+            Ok(seed) => share(reason, None, seed, &plans.of(seed, index)),
             Err(unreadable) => unreadable.verdict(),
         };
         Some(verdict.about(&format!("Seed {name}")))
@@ -200,29 +205,19 @@ fn over_seeds(reason: &Reason, selects: impl Fn(&Entry<Seed>) -> bool, index: &I
     (Verdict::worst(seeds).unwrap_or_else(all_ready), counts)
 }
 
-/// How the part of `plan` that `reason` wants stands.
-fn share(reason: &Reason, seed: &Seed, plan: &Plan, present: &Store<Installation>) -> Verdict {
-    share_for(reason, None, seed, plan, present)
-}
-
-/// Likewise for one guest, or for the seed itself.
-pub(crate) fn share_for(
-    reason: &Reason,
-    guest: Option<&str>,
-    seed: &Seed,
-    plan: &Plan,
-    present: &Store<Installation>,
-) -> Verdict {
+/// How the part of `plan` stands that `reason` wants for one guest, or for the seed itself.
+pub(crate) fn share(reason: &Reason, guest: Option<&str>, seed: &Seed, plan: &Plan) -> Verdict {
     if let Some(away) = out_of_reach(seed) {
         return away;
     }
     let problems = plan.problems_of(reason, guest);
-    let installations = plan.installations.iter().filter(|(_, spec)| {
+    let installations = plan.unready.iter().filter(|(name, _)| {
+        let spec = &plan.installations[*name];
         spec.reasons.contains(reason) && (reason.namespace.is_none() || spec.guest.as_deref() == guest)
     });
     let verdicts = problems
         .map(|problem| problem.verdict.clone())
-        .chain(installations.map(|(name, spec)| progress(name, spec, plan, present)));
+        .chain(installations.map(|(_, verdict)| verdict.clone()));
     verdicts
         .reduce(|worst, next| if next.phase > worst.phase { next } else { worst })
         .unwrap_or_else(|| Verdict::ready("Installed", ""))

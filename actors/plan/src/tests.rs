@@ -29,8 +29,7 @@ impl Hub {
             "metadata": {"name": "eu", "labels": {"env": "prod"}},
             "spec": {"claims": {"nodes": "3.0", "note": "x: {y}"}},
         });
-        let mut hub =
-            Self { seed: serde_json::from_value(seed).unwrap(), index: Index::default(), second: 0 };
+        let mut hub = Self { seed: serde_json::from_value(seed).unwrap(), index: Index::new(""), second: 0 };
         for package in ["a", "b"] {
             hub.package(package, RevisionInfo { takes_values: true, ..RevisionInfo::default() });
         }
@@ -54,7 +53,7 @@ impl Hub {
     }
 
     fn plan(&self) -> Plan {
-        planner::plan(&self.seed, &self.index)
+        planner::plan(&crate::SeedInput::new(&self.seed, &self.index))
     }
 
     fn steps(&self) -> Steps {
@@ -270,7 +269,8 @@ fn health_at_an_earlier_release_does_not_make_a_seed_ready() {
 fn a_missing_package_shows_on_a_configuration_that_selects_no_seed() {
     let mut hub = Hub::new();
     let configuration = hub.configure("base", json!({"components": [{"package": "typo"}]}));
-    let (verdict, counts) = summary::configuration(&configuration, &hub.index);
+    let (verdict, counts) =
+        summary::configuration(&configuration, &hub.index, &crate::Plans::new(&hub.index));
     assert_eq!((&*verdict.reason, counts.total), ("PackageMissing", 0));
 }
 
@@ -412,7 +412,8 @@ fn the_status_of_a_baseline_that_fails_on_a_thousand_seeds_stays_small() {
     );
     hub.seed.status.get_or_insert_default().conditions = conditions;
     hub.index.seeds = (0..1000).map(|n| (format!("s{n}"), Ok(Arc::new(hub.seed.clone())))).collect();
-    let (verdict, counts) = summary::configuration(&configuration, &hub.index);
+    let (verdict, counts) =
+        summary::configuration(&configuration, &hub.index, &crate::Plans::new(&hub.index));
     assert_eq!((counts.total, counts.ready), (1000, 0));
     assert!(verdict.message.ends_with("(and 999 more)") && verdict.message.len() < 300, "{verdict:?}");
 }

@@ -12,6 +12,9 @@ pub trait ActorType: Send + Sync + 'static {
     /// Whether its passes go without spans, as suits those that a clock drives.
     const IS_QUIET: bool = false;
 
+    /// The least time between two passes of one actor. The wake-ups of that time fold into one pass.
+    const DEBOUNCE: Duration = Duration::ZERO;
+
     /// What one actor keeps between passes. It is lost on a restart, so clean up in `Drop`.
     type State: Default + Send + 'static;
 

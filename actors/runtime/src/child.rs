@@ -34,6 +34,8 @@ pub(crate) struct Running<S> {
     /// Made in the first pass, where a panic reaches the supervisor.
     state: Option<S>,
     errors_in_a_row: u32,
+    /// When the type's debounce allows the next pass.
+    due: Option<tokio::time::Instant>,
     timer: Option<AbortOnDropHandle<()>>,
     /// What it was started with.
     turn: Option<Permit>,
@@ -58,6 +60,9 @@ impl<T: ActorType> Actor for Child<T> {
         Wake: Wake,
         running: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
+        if let Some(due) = running.due.take() {
+            tokio::time::sleep_until(due).await;
+        }
         let _turn = match (running.turn.take(), self.actor_type.queue(&self.key)) {
             (None, Some((limiter, share))) => Some(limiter.acquire(share).await),
             (turn, _) => turn,
@@ -76,6 +81,7 @@ impl<T: ActorType> Actor for Child<T> {
         let work = Box::pin(self.actor_type.reconcile(&pass, state).instrument(span.clone()));
         let Some(result) = self.tenure.run(work).await else { return Ok(()) };
         self.family.end_pass(&self.key);
+        running.due = (!T::DEBOUNCE.is_zero()).then(|| tokio::time::Instant::now() + T::DEBOUNCE);
         metrics::pass(T::NAME, waited, begun.elapsed(), result.is_err());
         if !T::IS_QUIET {
             span.in_scope(|| tracing::debug!("pass ended"));

@@ -74,7 +74,7 @@ pub use mesh::{Mesh, MeshStats, Tls};
 pub use root::Runtime;
 pub use scope::{Scope, Supervised};
 pub use tree::{Branch, Pruning};
-pub use watch::Change;
+pub use watch::{Change, list_all};
 
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,6 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
-    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -25,8 +24,7 @@ struct Turns {
     per_key: usize,
     first_is_free: bool,
     running: usize,
-    /// When all turns were last taken.
-    full_at: Option<Instant>,
+
     keys: HashMap<Arc<str>, Share>,
     /// The keys with waiters, the longest unserved first.
     queue: VecDeque<Arc<str>>,
@@ -42,15 +40,7 @@ impl Limiter {
     /// At most `total` turns at once, and at most `per_key` of them for one key.
     pub fn new(total: usize, per_key: usize) -> Self {
         let (keys, queue) = (HashMap::new(), VecDeque::new());
-        Self(Arc::new(Mutex::new(Turns {
-            total,
-            per_key,
-            first_is_free: false,
-            running: 0,
-            full_at: None,
-            keys,
-            queue,
-        })))
+        Self(Arc::new(Mutex::new(Turns { total, per_key, first_is_free: false, running: 0, keys, queue })))
     }
 
     /// Lets a key that holds no turn have one even past the total. Use it for work that a key can hang,
@@ -60,18 +50,6 @@ impl Limiter {
     pub fn with_one_for_each_key(self) -> Self {
         self.0.lock().first_is_free = true;
         self
-    }
-
-    /// Whether all its turns have been taken at some moment `within` this long.
-    #[doc(hidden)]
-    pub fn was_full(&self, within: Duration) -> bool {
-        self.0.lock().full_at.is_some_and(|at| at.elapsed() < within)
-    }
-
-    /// Whether any turn is taken.
-    #[doc(hidden)]
-    pub fn is_in_use(&self) -> bool {
-        self.0.lock().running > 0
     }
 
     /// Waits for a turn.
@@ -108,7 +86,7 @@ impl Turns {
     fn grant(&mut self, changed: &str) -> Option<(Arc<str>, oneshot::Sender<Permit>)> {
         loop {
             let full = self.running >= self.total;
-            self.full_at = full.then(Instant::now).or(self.full_at);
+
             // Any other key that held no turn has been given its free one already.
             if full && !(self.first_is_free && self.keys.get(changed).is_some_and(|it| it.running == 0)) {
                 return None;

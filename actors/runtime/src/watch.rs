@@ -10,7 +10,7 @@ use std::{
 use futures::{StreamExt, stream::BoxStream};
 use kube::{
     Api, Resource,
-    api::ObjectMeta,
+    api::{ListParams, ObjectMeta},
     runtime::watcher::{self, Event},
 };
 use serde::de::DeserializeOwned;
@@ -44,6 +44,23 @@ impl<K> Change<K> {
             Self::Deleted(metadata) => Change::Deleted(metadata),
             Self::Synced => Change::Synced,
             Self::Failed(error) => Change::Failed(error),
+        }
+    }
+}
+
+/// Lists all that `params` select, in pages, so that no answer grows with the fleet.
+pub async fn list_all<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    mut params: ListParams,
+) -> kube::Result<Vec<K>> {
+    let mut all = Vec::new();
+    params.limit.get_or_insert(500);
+    loop {
+        let page = api.list(&params).await?;
+        all.extend(page.items);
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(all);
         }
     }
 }

@@ -6,7 +6,8 @@ use anyhow::bail;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use sower_plan::{Consumer, Entry, Index, Step, Store, placing::is_derived, planner, steps};
+use sower_fleet::Snapshot;
+use sower_plan::{Consumer, Entry, Index, Step, Store, placing::is_derived, steps};
 use sower_proto::{
     Installation, InstallationSpec, LabelSelector, Reported, Seed,
     condition::{Phase, Verdict},
@@ -51,9 +52,9 @@ impl Selection<'_> {
 
     /// Whether the hub has acted on all that it has been told. A status can be Ready for an earlier state of
     /// another object.
-    pub(super) fn is_settled(self, index: &Index) -> bool {
+    pub(super) fn is_settled(self, index: &Snapshot) -> bool {
         let is_settled = |(name, seed): (&String, &Seed)| {
-            let plan = planner::plan(seed, index);
+            let plan = index.plan(seed);
             let is_due = |step: &Step| match step {
                 Step::Create(spec) | Step::Update(_, spec) => self.has(spec, index),
                 Step::Remove(it) | Step::Release(it) => self.has(&it.spec, index),

@@ -67,6 +67,7 @@ impl<W: Watches> Delivery<'_, W> {
             format: FORMAT,
             release: release.clone(),
             apis: apis.filter(|_| rendered.repeatable).map(str::to_owned),
+            renew_at: rendered.renew_at,
             number: Some(self.number(release)).filter(|it| *it > 1),
             progress: if again { before.progress.clone() } else { self.first_step(release, before) },
             stored: before.stored.clone(),

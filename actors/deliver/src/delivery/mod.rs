@@ -15,6 +15,7 @@ mod jobs;
 mod late;
 mod made_up;
 mod mask;
+mod prepare;
 mod preserve;
 mod preview;
 mod prune;
@@ -28,6 +29,7 @@ use std::{
     time::Duration,
 };
 
+use jiff::Timestamp;
 use kube::api::{DynamicObject, GroupVersionKind};
 use sower_proto::{Adopt, Release, condition::Verdict};
 
@@ -35,6 +37,7 @@ pub(crate) use self::strife::Strife;
 use self::{decide::Need, late::LateCreates};
 pub use self::{
     intents::Intents,
+    prepare::Prepared,
     preview::{Difference, Unwatched},
     standstill::Known,
 };
@@ -255,6 +258,15 @@ impl<'a, W: Watches> Delivery<'a, W> {
     /// may be rendered again for others.
     pub fn rendered_for(&self) -> Option<&str> {
         self.record.as_ref().filter(|record| record.progress.phase == Phase::Done)?.apis.as_deref()
+    }
+
+    /// When the certificate in a reporter's record is due, once that is delivered. Without a time it is due at once.
+    pub fn renew_at(&self) -> Option<Timestamp> {
+        let record = self
+            .record
+            .as_ref()
+            .filter(|record| record.progress.phase == Phase::Done && record.release.is_reporter())?;
+        Some(record.renew_at.unwrap_or(Timestamp::UNIX_EPOCH))
     }
 
     fn is_in(&self, phase: Phase) -> bool {

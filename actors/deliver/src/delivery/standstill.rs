@@ -31,7 +31,7 @@ impl Known<'_> {
         // A reporter's release has the hub's own certificate in it, and a default resource is never updated.
         let is_harmless = |it: &Release| {
             *it == record.release
-                || it.reporter.is_some()
+                || it.is_reporter()
                 || it.object.as_ref().is_some_and(|it| it.once)
                 || ((record.left == Some(Left::ByTheHub) || record.renamed) && !is_own)
         };

@@ -29,7 +29,7 @@ pub use self::{
     chart::ChartRelease,
     helm::Helm,
     launcher::launch_helm_if_asked,
-    renderer::{Order, Renderer},
+    renderer::{Order, Reads, Render, Renderer},
 };
 use crate::{Failure, Manifest, ObjectId, gzip, health, hook, limits, object::CRD, taint::Taints, yaml};
 
@@ -44,6 +44,8 @@ pub struct Rendered {
     /// The names of the CRDs that come from a chart's `crds/`.
     pub(crate) crds: Vec<String>,
     pub(crate) is_chart: bool,
+    /// When a certificate among its objects is to be renewed.
+    pub(crate) renew_at: Option<jiff::Timestamp>,
     pub(crate) ignore: Vec<IgnoreRule>,
     pub(crate) health: Vec<HealthRule>,
     /// Whether the same inputs would give it again.
@@ -152,9 +154,12 @@ fn refused(why: String) -> Failure {
 
 impl Rendered {
     /// Objects that sower has made up itself, and may make up again.
-    pub fn from_own(objects: impl IntoIterator<Item = yaml::Object>) -> Result<Self, Failure> {
+    pub fn from_own(
+        objects: impl IntoIterator<Item = yaml::Object>,
+        renew_at: Option<jiff::Timestamp>,
+    ) -> Result<Self, Failure> {
         let manifests = objects.into_iter().map(Manifest::new).collect::<Result<_, _>>().map_err(invalid)?;
-        Ok(Self { manifests, repeatable: true, ..Self::default() })
+        Ok(Self { manifests, renew_at, repeatable: true, ..Self::default() })
     }
 
     /// A consumer's object, or a module's default resource. Nothing in it is replaced.

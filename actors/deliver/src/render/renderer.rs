@@ -44,13 +44,49 @@ pub struct Order<'a> {
     pub number: u64,
     /// The seed's version and APIs. Manifests need none.
     pub capabilities: &'a Capabilities,
-    /// Whether the chart asks about them.
-    pub reads_capabilities: bool,
-    /// Whether the owner's name or namespace can matter. To manifests without patches they cannot.
-    pub reads_place: bool,
+    /// What of these its revision reads.
+    pub reads: Reads,
 }
 
-impl Order<'_> {
+/// What a render of one revision depends on, besides its release.
+#[derive(Clone, Copy, Debug)]
+pub struct Reads {
+    /// The seed's version. helm checks that even for a chart that does not ask.
+    pub version: bool,
+    /// The seed's APIs.
+    pub capabilities: bool,
+    /// The owner's name or namespace. Manifests without patches do not.
+    pub place: bool,
+}
+
+/// Renders releases for one seed, from wherever it gets their revisions and Secret values.
+pub trait Render: Sync {
+    /// Whether what it renders is only shown, so that generated secrets must be concealed.
+    const IS_PREVIEW: bool;
+
+    /// `order` comes without its Secret values.
+    fn render(&self, order: &Order<'_>) -> impl Future<Output = Result<Arc<Rendered>, Failure>> + Send;
+}
+
+impl<'a> Order<'a> {
+    /// For an add-on's first release, or with `upgrade` its second.
+    pub fn new(
+        release: &'a Release,
+        owner: &'a Owner,
+        upgrade: bool,
+        capabilities: &'a Capabilities,
+        reads: Reads,
+    ) -> Self {
+        Self {
+            release,
+            secret_values: &[],
+            owner,
+            upgrade,
+            number: 1 + u64::from(upgrade),
+            capabilities,
+            reads,
+        }
+    }
     /// The digest of all that a repeatable render depends on.
     pub fn inputs(&self) -> String {
         self.inputs_with(Further { number: true, apis: true })
@@ -65,10 +101,9 @@ impl Order<'_> {
     }
 
     fn common_inputs(&self) -> String {
-        let Self { release, owner, upgrade, capabilities, reads_capabilities, reads_place, .. } = self;
-        // helm checks the version even for a chart that does not ask.
-        let cluster = if *reads_capabilities { &capabilities.digest } else { &capabilities.version };
-        digest(&(release, reads_place.then_some((&owner.name, &owner.namespace)), upgrade, cluster))
+        let Self { release, owner, upgrade, capabilities, reads, .. } = self;
+        let cluster = if reads.capabilities { &capabilities.digest } else { &capabilities.version };
+        digest(&(release, reads.place.then_some((&owner.name, &owner.namespace)), upgrade, cluster))
     }
 }
 

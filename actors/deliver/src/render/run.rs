@@ -146,7 +146,7 @@ impl Run<'_> {
 
     /// helm installs `crds/` before it renders, so the chart is shown their kinds.
     async fn template(self, job: &Job<'_>) -> Result<String, Failure> {
-        let Some(window) = self.window.filter(|_| self.order.reads_capabilities) else {
+        let Some(window) = self.window.filter(|_| self.order.reads.capabilities) else {
             return self.helm.template(job, self.window).await;
         };
         let archive = job.archive.to_vec();

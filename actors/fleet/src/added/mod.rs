@@ -1,41 +1,31 @@
 //! What a program adds to sower: kinds, actor types and sources.
 
 mod objects;
-mod source;
+
 mod watched;
 mod watching;
 
-use std::{any::type_name, fmt::Debug, sync::Arc};
+use std::{any::type_name, sync::Arc};
 
 use anyhow::ensure;
 use futures::future::BoxFuture;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{CustomResourceExt, Resource, ResourceExt, core::ClusterResourceScope};
-use serde::de::DeserializeOwned;
+use kube::{CustomResourceExt, ResourceExt, core::ClusterResourceScope};
 use sower_plan::SourceKind;
 use sower_proto::{Reported, Status, stamp_schema};
 use sower_runtime::{ActorType, Cause, Family, Runtime};
 
-pub(crate) use self::source::{Summing, key, keys};
 use self::watching::Watching;
-pub use self::{objects::Objects, source::AddedSource, watched::Watched};
-use crate::{Shared, hub::KINDS};
+pub use self::{objects::Objects, watched::Watched};
+use crate::{cache::HubKind, entry::Kind, hub::Hub};
 
-/// A Rust type for a Kubernetes kind, as kube's derives and `k8s-openapi` make them.
-pub trait Kind:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
-{
-}
-
-impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static> Kind for K {}
-
-type Start = Box<dyn Fn(&Runtime, Arc<Shared>) -> BoxFuture<'_, anyhow::Result<()>> + Send + Sync>;
+type Start = Box<dyn Fn(&Runtime, Arc<Hub>) -> BoxFuture<'_, anyhow::Result<()>> + Send + Sync>;
 
 /// All that one program adds.
 #[derive(Default)]
 pub struct Additions {
     crds: Vec<CustomResourceDefinition>,
-    sources: Vec<AddedSource>,
+    sources: Vec<HubKind>,
     /// With the name of each type.
     actors: Vec<(&'static str, Start)>,
     crates: Vec<&'static str>,
@@ -56,7 +46,7 @@ impl Additions {
         K: Kind<Scope = ClusterResourceScope> + CustomResourceExt + Reported<Status = Status> + SourceKind,
     {
         self.add_kind::<K>();
-        self.sources.push(AddedSource::of::<K>());
+        self.sources.push(HubKind::source::<K>());
     }
 
     /// Runs an actor of the type that `make` gives for each of the `watched` objects.
@@ -66,8 +56,8 @@ impl Additions {
         make: impl Fn(Objects<K>) -> T + Send + Sync + 'static,
     ) {
         self.crates.extend(type_name::<T>().split("::").next());
-        let start: Start = Box::new(move |runtime, shared| {
-            let (objects, actors, watches) = (Objects::new(shared), Family::default(), Family::default());
+        let start: Start = Box::new(move |runtime, hub| {
+            let (objects, actors, watches) = (Objects::new(hub), Family::default(), Family::default());
             let (actor_type, watching) = (
                 make(objects.clone()),
                 Watching { objects, watched: watched.clone(), actors: actors.clone() },
@@ -88,7 +78,7 @@ impl Additions {
     }
 
     /// Its sources.
-    pub fn sources(&self) -> &[AddedSource] {
+    pub fn sources(&self) -> &[HubKind] {
         &self.sources
     }
 
@@ -106,11 +96,13 @@ impl Additions {
                 crd.name_any()
             );
         }
-        for (place, kind) in self.sources.iter().map(AddedSource::kind).enumerate() {
+        let mut kinds: Vec<_> = HubKind::built_in().iter().map(|kind| kind.name).collect();
+        for kind in self.sources.iter().map(|source| source.name) {
             ensure!(
-                !KINDS.contains(&kind) && self.sources[..place].iter().all(|it| it.kind() != kind),
+                !kinds.contains(&kind),
                 "there is already a kind {kind}, and an Installation's reasons have no group; rename the source"
             );
+            kinds.push(kind);
         }
         for (place, (name, _)) in self.actors.iter().enumerate() {
             ensure!(self.actors[..place].iter().all(|it| it.0 != *name), "two actor types are called {name}");
@@ -118,14 +110,10 @@ impl Additions {
         Ok(())
     }
 
-    pub(crate) async fn start(runtime: &Runtime, shared: &Arc<Shared>) -> anyhow::Result<()> {
-        let Self { sources, actors, .. } = &shared.settings.additions;
-        if !sources.is_empty() {
-            runtime.register(&shared.added, Summing(shared.clone())).await?;
-        }
-        // They belong to no seed.
-        for (_, start) in actors.iter().filter(|_| shared.is_unnamed()) {
-            start(runtime, shared.clone()).await?;
+    /// Starts the added actor types.
+    pub(crate) async fn start(&self, runtime: &Runtime, hub: &Arc<Hub>) -> anyhow::Result<()> {
+        for (_, start) in &self.actors {
+            start(runtime, hub.clone()).await?;
         }
         Ok(())
     }

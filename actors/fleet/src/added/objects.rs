@@ -10,23 +10,22 @@ use sower_plan::{Entry, Store};
 use sower_proto::{Reported, condition::Verdict};
 use sower_runtime::Decoded;
 
-use super::Kind;
 use crate::{
-    Shared,
-    hub::{entry, is_stale, slim},
+    entry::{Kind, entry},
+    hub::{Hub, is_requeue},
 };
 
 /// The objects that an actor type [watches](crate::Watched), and its way to the hub.
 #[derive(Clone)]
 pub struct Objects<K> {
-    pub(super) shared: Arc<Shared>,
+    pub(super) hub: Arc<Hub>,
     /// `None` until all have been listed.
     pub(super) seen: Arc<RwLock<Option<Store<K>>>>,
 }
 
 impl<K: Kind> Objects<K> {
-    pub(super) fn new(shared: Arc<Shared>) -> Self {
-        Self { shared, seen: Arc::default() }
+    pub(super) fn new(hub: Arc<Hub>) -> Self {
+        Self { hub, seen: Arc::default() }
     }
 
     /// The object with this key as the watch last saw it. It is an error if nothing has been listed yet, or if the
@@ -45,7 +44,7 @@ impl<K: Kind> Objects<K> {
         let (namespace, name) = key.split_once('/').map_or((None, key), |it| (Some(it.0), it.1));
         let request = Request::new(K::url_path(&(), namespace)).get(name, &GetParams::default())?;
         match self.hub().request::<Decoded<K>>(request).await {
-            Ok(object) => readable(key, Some(entry(object, slim))),
+            Ok(object) => readable(key, Some(entry(object, std::convert::identity))),
             // A hub that does not serve the kind also answers 404, but names no object.
             Err(kube::Error::Api(status))
                 if status.code == 404 && status.details.as_ref().is_some_and(|it| it.name == name) =>
@@ -70,9 +69,9 @@ impl<K: Kind> Objects<K> {
     where
         K: Reported,
     {
-        match self.shared.hub.report(object, verdict, &[], fields).await {
-            Err(error) if is_stale(&error) => Ok(()),
-            reported => reported.map(drop),
+        match self.hub.report(object, verdict, &[], fields).await {
+            Err(error) if is_requeue(&error) => Ok(()),
+            reported => reported,
         }
     }
 
@@ -82,18 +81,18 @@ impl<K: Kind> Objects<K> {
     where
         K: Reported,
     {
-        self.shared.hub.report_by_name::<K>(key, verdict).await
+        self.hub.report_by_key::<K>(key, verdict).await
     }
 
     /// A client for the hub. Each request has a deadline, a span and a metric, and no write passes while this
     /// replica's Lease has run out.
     pub fn hub(&self) -> &Client {
-        &self.shared.hub.client
+        &self.hub.client
     }
 
     /// sower's namespace on the hub.
     pub fn namespace(&self) -> &str {
-        &self.shared.settings.namespace
+        &self.hub.namespace
     }
 }
 

@@ -11,7 +11,7 @@ use kube::{
 use sower_proto::ObjectMeta;
 use sower_runtime::Decoded;
 
-use super::Kind;
+use crate::entry::Kind;
 
 pub(super) type Metadata = PartialObjectMeta<DynamicObject>;
 type InNamespace<K> = fn(Client, &str) -> Api<Decoded<K>>;

@@ -7,8 +7,11 @@ use sower_plan::{Entry, Store};
 use sower_proto::ObjectMeta;
 use sower_runtime::{ActorType, Cause, Change, Family, Feed, Next, Pass, Watch};
 
-use super::{Kind, Objects, Watched, watched::Metadata};
-use crate::hub::{self, SWEEP_AFTER};
+use super::{Objects, Watched, watched::Metadata};
+use crate::{
+    cache::SWEEP_AFTER,
+    entry::{Kind, entry, put},
+};
 
 pub(super) struct Watching<K> {
     pub(super) objects: Objects<K>,
@@ -76,7 +79,7 @@ impl<K: Kind> Ledger<K> {
         match event {
             Event::Own(_, Change::Applied(object)) => {
                 let metadata = object.meta().clone();
-                self.set_own(&metadata, Some(&hub::entry(object, hub::slim)));
+                self.set_own(&metadata, Some(&entry(object, std::convert::identity)));
             }
             Event::Own(_, Change::Deleted(metadata)) => self.set_own(&metadata, None),
             Event::Own(place, Change::Synced) => self.listed(place),
@@ -96,13 +99,13 @@ impl<K: Kind> Ledger<K> {
     }
 
     fn set_own(&mut self, metadata: &ObjectMeta, now: Option<&Entry<K>>) {
-        let (key, exists) = (hub::key(metadata), now.is_some());
-        hub::put(self.to.objects.seen.write().as_mut().unwrap_or(&mut self.listing), &key, now);
+        let (key, exists) = (crate::entry::key(metadata), now.is_some());
+        put(self.to.objects.seen.write().as_mut().unwrap_or(&mut self.listing), &key, now);
         self.wake([key], &K::kind(&()), metadata, exists);
     }
 
     fn set_related(&mut self, place: usize, metadata: &ObjectMeta, exists: bool) {
-        let (related, id) = (&self.to.watched.related[place], (place, hub::key(metadata)));
+        let (related, id) = (&self.to.watched.related[place], (place, crate::entry::key(metadata)));
         let (now, kind) =
             (exists.then(|| (related.key_of)(metadata)).flatten(), related.resource.kind.clone());
         let before = match now.clone() {
@@ -117,7 +120,7 @@ impl<K: Kind> Ledger<K> {
         if keys.is_empty() || !self.unlisted.is_empty() {
             return;
         }
-        let cause = self.to.objects.shared.hub.cause(&self.name, kind, of, exists);
+        let cause = self.to.objects.hub.cache.cause(&self.name, kind, of, exists);
         for key in &keys {
             self.to.actors.wake(key, &cause);
         }

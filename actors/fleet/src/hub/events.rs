@@ -6,11 +6,14 @@ use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
-use kube::{Api, Client, api::PostParams};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, PostParams},
+};
 use sower_deliver::explain;
 use sower_proto::{ObjectMeta, Reason, Reported, Seed, condition::Verdict, digest, names};
 
-use super::Hub;
+use super::client::Hub;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Severity {
@@ -20,13 +23,19 @@ pub(crate) enum Severity {
 
 impl Hub {
     /// Logs `news` and records it as an event.
-    pub(crate) async fn announce<K: Reported>(&self, about: &ObjectMeta, severity: Severity, news: &Verdict) {
-        log::<K>(about, severity, news);
-        record_event::<K>(&self.client, about, severity, news).await;
+    pub(crate) async fn emit_event<K: Reported>(
+        &self,
+        about: &ObjectMeta,
+        severity: Severity,
+        news: &Verdict,
+    ) {
+        let kind = &ApiResource::erase::<K>(&());
+        log(kind, about, severity, news);
+        record(&self.client, kind, about, severity, news).await;
     }
 
     /// Records an event on a consumer, unless it has one for this `occasion`.
-    pub(crate) async fn announce_once(
+    pub(crate) async fn emit_event_once(
         &self,
         about: &Reason,
         uid: Option<&str>,
@@ -36,7 +45,7 @@ impl Hub {
         let name = names::derived(&about.name, &digest(&(uid, occasion)));
         let event = Event {
             metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
-            ..event::<Seed>(about, uid, Severity::Normal, news)
+            ..event(&Seed::api_version(&()), about, uid, Severity::Normal, news)
         };
         match create(&self.client, about, &event).await {
             // It exists, or its namespace is going or refuses it. That must hold up no other tenant's.
@@ -48,8 +57,8 @@ impl Hub {
     }
 }
 
-pub(super) fn log<K: Reported>(about: &ObjectMeta, severity: Severity, news: &Verdict) {
-    let (kind, namespace, name) = (K::kind(&()), about.namespace.as_deref(), about.name.as_deref());
+pub(super) fn log(kind: &ApiResource, about: &ObjectMeta, severity: Severity, news: &Verdict) {
+    let (kind, namespace, name) = (&kind.kind, about.namespace.as_deref(), about.name.as_deref());
     match severity {
         Severity::Normal => tracing::info!(%kind, namespace, name, reason = news.reason, "{}", news.message),
         Severity::Warning => tracing::warn!(%kind, namespace, name, reason = news.reason, "{}", news.message),
@@ -58,14 +67,20 @@ pub(super) fn log<K: Reported>(about: &ObjectMeta, severity: Severity, news: &Ve
 
 /// Records an event on any cluster. kube's recorder would fold it into an earlier one with the same
 /// reason, and keep that one's message.
-pub(crate) async fn record_event<K: Reported>(
+pub(super) async fn record(
     cluster: &Client,
+    kind: &ApiResource,
     about: &ObjectMeta,
     severity: Severity,
     news: &Verdict,
 ) {
-    let id = Reason::of::<K>(about);
-    if let Err(error) = create(cluster, &id, &event::<K>(&id, about.uid.as_deref(), severity, news)).await {
+    let id = Reason {
+        namespace: about.namespace.clone(),
+        ..Reason::new(&kind.kind, about.name.as_deref().unwrap_or_default())
+    };
+    if let Err(error) =
+        create(cluster, &id, &event(&kind.api_version, &id, about.uid.as_deref(), severity, news)).await
+    {
         tracing::warn!("cannot record an event: {}", explain(&error));
     }
 }
@@ -76,8 +91,7 @@ async fn create(cluster: &Client, about: &Reason, event: &Event) -> kube::Result
     events.create(&PostParams::default(), event).await.map(drop)
 }
 
-/// `K` is any kind in the group of `about`.
-fn event<K: Reported>(about: &Reason, uid: Option<&str>, severity: Severity, news: &Verdict) -> Event {
+fn event(api_version: &str, about: &Reason, uid: Option<&str>, severity: Severity, news: &Verdict) -> Event {
     Event {
         metadata: ObjectMeta { generate_name: Some(format!("{}-", about.name)), ..ObjectMeta::default() },
         event_time: Some(MicroTime(Timestamp::now())),
@@ -86,7 +100,7 @@ fn event<K: Reported>(about: &Reason, uid: Option<&str>, severity: Severity, new
         reason: Some(news.reason.clone()),
         note: Some(news.message.clone()),
         regarding: Some(ObjectReference {
-            api_version: Some(K::api_version(&()).into_owned()),
+            api_version: Some(api_version.to_owned()),
             kind: Some(about.kind.clone()),
             namespace: about.namespace.clone(),
             name: Some(about.name.clone()),

@@ -1,118 +1,83 @@
-//! Live reads, for decisions that the index is not good enough for.
+//! Live reads, for decisions that the cache is not good enough for.
 
-use std::sync::Arc;
+use std::convert::identity;
 
 use anyhow::anyhow;
-use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Resource, api::ListParams};
+use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ListMeta};
+use kube::{
+    Api, Resource,
+    api::{ApiResource, GetParams, ListParams},
+};
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use sower_deliver::{explain, fetch::SecretData};
-use sower_plan::{Consumer, Entry, Store, Unreadable, placing};
-use sower_proto::{BackupBucket, BackupEntry, Need, ObjectMeta, Reason, Shoot};
-use sower_runtime::{Decoded, Undecodable};
+use sower_plan::{Entry, Store};
+use sower_runtime::Decoded;
 
-use super::Hub;
-use crate::Kind;
+use super::client::{Hub, path};
+use crate::entry::{Kind, entry, key};
 
 impl Hub {
     /// The object as it is now, or `None` if there is none.
     pub(crate) async fn get<K: Kind>(&self, name: &str) -> anyhow::Result<Option<Entry<K>>> {
-        let found = Api::<Decoded<K>>::all(self.client.clone()).get_opt(name).await;
-        let found =
-            found.map_err(|error| anyhow!("cannot read {} {name}: {}", K::kind(&()), explain(&error)))?;
-        Ok(found.map(|object| entry(object, slim)))
+        let found = self.get_json(&ApiResource::erase::<K>(&()), name).await?;
+        Ok(found
+            .map(|json| serde_json::from_str(&json))
+            .transpose()?
+            .map(|object| entry::<K, _>(object, identity)))
     }
 
-    /// The data of a Secret, or `None` if there is none.
-    pub(crate) async fn secret_data(
-        &self,
-        namespace: &str,
-        name: &str,
-    ) -> anyhow::Result<Option<SecretData>> {
-        let found = Api::<Secret>::namespaced(self.client.clone(), namespace).get_opt(name).await;
-        let found =
-            found.map_err(|error| anyhow!("cannot read Secret {namespace}/{name}: {}", explain(&error)))?;
+    async fn get_json(&self, kind: &ApiResource, name: &str) -> anyhow::Result<Option<String>> {
+        match self.client.request_text(path(kind, None).get(name, &GetParams::default())?).await {
+            Ok(json) => Ok(Some(json)),
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            Err(error) => Err(anyhow!("cannot read {} {name}: {}", kind.kind, explain(&error))),
+        }
+    }
+
+    /// The data of a Secret in sower's namespace, or `None` if there is none.
+    pub(crate) async fn secret_data(&self, name: &str) -> anyhow::Result<Option<SecretData>> {
+        let found = Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get_opt(name).await;
+        let found = found
+            .map_err(|error| anyhow!("cannot read Secret {}/{name}: {}", self.namespace, explain(&error)))?;
         Ok(found.map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()))
     }
 
     /// The objects that match the field selector `fields`, as they are now.
     pub(crate) async fn list<K: Kind>(&self, fields: &str) -> anyhow::Result<Store<K>> {
-        self.list_as(fields, slim).await
+        let mut all = Store::new();
+        let add = &mut |json: &str| {
+            let object: Decoded<K> = serde_json::from_str(json)?;
+            all.insert(key(object.meta()), entry(object, identity));
+            Ok(())
+        };
+        self.list_json(&ApiResource::erase::<K>(&()), ListParams::default().fields(fields), add).await?;
+        Ok(all)
     }
 
-    /// Likewise, each as `project` makes it.
-    pub(crate) async fn list_as<K: Kind, T>(
+    /// Lists `kind` page by page, and gives `each` object's JSON.
+    pub(crate) async fn list_json(
         &self,
-        fields: &str,
-        project: fn(K) -> T,
-    ) -> anyhow::Result<Store<T>> {
-        let all = self.items::<K>(fields).await?.into_iter();
-        Ok(all.map(|object| (key(object.meta()), entry(object, project))).collect())
-    }
-
-    /// Likewise for one kind of consumer, in all namespaces.
-    pub(crate) async fn list_consumers(
-        &self,
-        kind: &str,
-        fields: &str,
-    ) -> anyhow::Result<Vec<(Reason, Entry<Consumer>)>> {
-        fn project<K: Resource<DynamicType = ()> + Into<Consumer>>(
-            items: Vec<Decoded<K>>,
-        ) -> Vec<(Reason, Entry<Consumer>)> {
-            items.into_iter().map(|it| (Reason::of::<K>(it.meta()), entry(it, K::into))).collect()
+        kind: &ApiResource,
+        mut params: ListParams,
+        each: &mut (dyn FnMut(&str) -> serde_json::Result<()> + Send),
+    ) -> anyhow::Result<()> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: ListMeta,
+            #[serde(borrow)]
+            items: Vec<&'a RawValue>,
         }
-        Ok(match kind {
-            Consumer::SHOOT => project::<Shoot>(self.items(fields).await?),
-            Consumer::BUCKET => project::<BackupBucket>(self.items(fields).await?),
-            _ => project::<BackupEntry>(self.items(fields).await?),
-        })
+        params.limit.get_or_insert(500);
+        loop {
+            let json = self.client.request_text(path(kind, None).list(&params)?).await;
+            let json = json.map_err(|error| anyhow!("cannot list {}: {}", kind.plural, explain(&error)))?;
+            let page: Page<'_> = serde_json::from_str(&json)?;
+            page.items.iter().try_for_each(|item| each(item.get()))?;
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
     }
-
-    async fn items<K: Kind>(&self, fields: &str) -> anyhow::Result<Vec<Decoded<K>>> {
-        let listed = Api::all(self.client.clone()).list(&ListParams::default().fields(fields)).await;
-        Ok(listed.map_err(|error| anyhow!("cannot list {}: {}", K::plural(&()), explain(&error)))?.items)
-    }
-}
-
-/// What the index knows an object by.
-pub(crate) fn key(metadata: &ObjectMeta) -> String {
-    let name = metadata.name.clone().unwrap_or_default();
-    metadata.namespace.as_ref().map(|namespace| placing::key(namespace, &name)).unwrap_or(name)
-}
-
-pub(crate) fn entry<K, T>(Decoded(object): Decoded<K>, project: impl FnOnce(K) -> T) -> Entry<T> {
-    match object {
-        Ok(object) => Ok(Arc::new(project(object))),
-        Err(bad) => Err(Arc::new(unreadable(*bad))),
-    }
-}
-
-/// Reads whom it concerns. Other fields are skipped unread, however deeply they nest.
-fn unreadable(Undecodable { metadata, error, text, .. }: Undecodable) -> Unreadable {
-    #[derive(Default, Deserialize)]
-    #[serde(default)]
-    struct Parts {
-        spec: Part,
-        status: Part,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Part {
-        seed_name: Option<String>,
-        requires: Vec<Need>,
-        module: Option<String>,
-    }
-    let Parts { spec, status } = serde_json::from_str(&text).unwrap_or_default();
-    Unreadable {
-        metadata,
-        error,
-        seeds: spec.seed_name.into_iter().chain(status.seed_name).collect(),
-        needs: spec.requires,
-        module: spec.module,
-    }
-}
-
-pub(crate) fn slim<K: Resource>(mut object: K) -> K {
-    object.meta_mut().managed_fields = None;
-    object
 }

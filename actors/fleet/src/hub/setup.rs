@@ -13,18 +13,16 @@ use semver::Version;
 use sower_deliver::{Cluster, explain};
 use sower_proto::names::{MANAGER, SCHEMA_ANNOTATION, VERSION_ANNOTATION};
 
-use crate::Settings;
-
 const ESTABLISHED_WITHIN: Duration = Duration::from_secs(30);
 
 /// Writes only what is missing or older.
 pub(crate) async fn prepare(
     hub: &Client,
-    Settings { namespace, additions, .. }: &Settings,
+    namespace: &str,
+    added: &[CustomResourceDefinition],
 ) -> anyhow::Result<()> {
     let (api, own) = (Api::all(hub.clone()), sower_proto::crds());
-    futures::future::try_join_all(own.iter().chain(additions.crds()).map(|crd| install_crd(&api, crd)))
-        .await?;
+    futures::future::try_join_all(own.iter().chain(added).map(|crd| install_crd(&api, crd))).await?;
     Ok(Cluster::new(hub.clone(), namespace).ensure_namespace(namespace).await?)
 }
 

@@ -1,6 +1,6 @@
 //! What is known of Shoots, BackupBuckets and BackupEntries.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use sower_proto::{
     BackupBucket, BackupEntry, ConsumerStatus, Need, ObjectMeta, Reason, Request, Shoot, Values,
@@ -88,7 +88,7 @@ impl From<BackupEntry> for Consumer {
 /// Consumers, found by name, by seed or by bucket.
 #[derive(Clone, Debug, Default)]
 pub struct Consumers {
-    all: BTreeMap<Reason, Entry<Consumer>>,
+    all: imbl::OrdMap<Reason, Entry<Consumer>>,
     by_seed: Links<String, Reason>,
     by_bucket: Links<Reason, Reason>,
 }

@@ -59,6 +59,14 @@ impl Source for OnDemand {
         Survey::of(&Catalog::new(seed, index)).answers
     }
 
+    fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
+        let selecting = index.registrations.values().flatten().filter(|info| info.selects(seed) != Ok(false));
+        selecting
+            .flat_map(|info| &info.registration.spec.install)
+            .map(|install| install.package.clone())
+            .collect()
+    }
+
     fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Mention> {
         mentions::all(seed, index)
     }

@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use sower_proto::{
-    Counts, Installation, InstallationSpec, Reason, Resource,
+    Counts, Installation, InstallationSpec, Reason, Resource, Seed,
     condition::{Phase, Verdict},
     digest,
 };
 
 use super::{
-    Consumer, RegistrationInfo, Survey,
+    Consumer, RegistrationInfo,
     catalog::Catalog,
     objects::entry_with_object,
     requirement::{Provision, manifest, object_of},
 };
-use crate::{Answer, Index, baseline::broken_selector, resolve, summary};
+use crate::{Entry, Index, Plans, baseline::broken_selector, resolve, summary};
 
 /// What a consumer's status should say.
 #[derive(Clone, Debug, PartialEq)]
@@ -189,7 +189,7 @@ fn going(object: &Installation, index: &Index) -> Verdict {
 }
 
 /// How a Registration stands over all seeds.
-pub fn registration(info: &RegistrationInfo, index: &Index) -> (Verdict, Counts) {
+pub fn registration(info: &RegistrationInfo, index: &Index, plans: &Plans) -> (Verdict, Counts) {
     let name = info.name();
     let is_ours = |it: &&Arc<Installation>| it.spec.extensions.iter().any(|it| it.registration == name);
     let installations: Vec<_> = index.installations.all().filter(is_ours).collect();
@@ -204,7 +204,7 @@ pub fn registration(info: &RegistrationInfo, index: &Index) -> (Verdict, Counts)
         return (summary::deletion_waits(&first.into_iter().chain(others).collect::<Vec<_>>()), counts);
     }
     let verdict = fault(info, index)
-        .or_else(|| Verdict::worst(unresolved(info, index).chain(verdicts)))
+        .or_else(|| Verdict::worst(problems(info, index, plans).into_iter().chain(verdicts)))
         .unwrap_or_else(|| Verdict::ready("Installed", format!("{0} of {0} seeds ready", counts.total)));
     (verdict, counts)
 }
@@ -246,18 +246,12 @@ fn outranked(info: &RegistrationInfo, resource: &Resource, index: &Index) -> Opt
     Some(Verdict::stalled("PrimaryConflict", message))
 }
 
-/// Why its install cannot be worked out for seeds that need it.
-fn unresolved(info: &RegistrationInfo, index: &Index) -> impl Iterator<Item = Verdict> {
-    index.seeds.iter().filter_map(move |(name, seed)| {
-        let seed = seed.as_ref().ok()?;
-        let why = resolve::installation(info.registration.spec.install.as_ref()?, seed, index).err()?;
-        let is_wanted = |(of, answer): &(Reason, Answer)| {
-            of.kind == Reason::REGISTRATION && of.name == info.name() && matches!(answer, Answer::Known(_))
-        };
-        Survey::of(&Catalog::new(seed, index))
-            .answers
-            .iter()
-            .any(is_wanted)
-            .then(|| why.about(&format!("Seed {name}")))
-    })
+/// Why seeds that need its install cannot have it.
+fn problems(info: &RegistrationInfo, index: &Index, plans: &Plans) -> Vec<Verdict> {
+    let reason = Reason::new(Reason::REGISTRATION, info.name());
+    let on_seed = |(name, seed): (&String, &Entry<Seed>)| {
+        let plan = plans.of(seed.as_ref().ok()?, index);
+        Some(plan.problems_of(&reason, None).next()?.verdict.about(&format!("Seed {name}")))
+    };
+    index.seeds.iter().filter_map(on_seed).collect()
 }

@@ -109,7 +109,7 @@ fn apply(index: &mut Index, (id, object): &Event) {
 }
 
 fn plans(index: &Index) -> Vec<Plan> {
-    index.seeds.values().flatten().map(|seed| planner::plan(seed, index)).collect()
+    index.seeds.values().flatten().map(|seed| planner::plan(&crate::SeedInput::new(seed, index))).collect()
 }
 
 fn writes(index: &Index) -> Vec<Step> {

@@ -121,7 +121,7 @@ impl Draft<'_> {
             Some(exception) if exception.is_new_pin(spec, &wanted) => gate::bypass(spec, wanted),
             exception => {
                 exception.inspect(|it| it.stamp(spec, &wanted.release));
-                gate::admit(spec, wanted, self.seed, self.index);
+                gate::admit(spec, wanted, self.seed, self.index, self.fleet);
             }
         }
     }

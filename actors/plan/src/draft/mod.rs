@@ -19,6 +19,7 @@ use crate::{
 pub(crate) struct Draft<'a> {
     seed: &'a Seed,
     index: &'a Index,
+    fleet: &'a Index,
     present: &'a Store<Installation>,
     installs: BTreeMap<String, Vec<(Reason, InstallationSpec)>>,
     objects: Vec<(InstallationSpec, Vec<Reason>)>,
@@ -39,10 +40,11 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(crate) fn new(seed: &'a Seed, index: &'a Index) -> Self {
+    pub(crate) fn new(seed: &'a Seed, index: &'a Index, fleet: &'a Index) -> Self {
         Self {
             seed,
             index,
+            fleet,
             present: index.installations.on(seed.metadata.name.as_deref().unwrap_or_default()),
             installs: BTreeMap::new(),
             objects: Vec::new(),

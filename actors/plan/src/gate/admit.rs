@@ -10,7 +10,13 @@ use crate::{
 };
 
 /// Has `spec`, on `seed`, run `wanted` or wait for it.
-pub(crate) fn admit(spec: &mut InstallationSpec, wanted: Candidate, seed: &Seed, index: &Index) {
+pub(crate) fn admit(
+    spec: &mut InstallationSpec,
+    wanted: Candidate,
+    seed: &Seed,
+    index: &Index,
+    fleet: &Index,
+) {
     spec.pending = None;
     if spec.release.as_ref() == Some(&wanted.release) {
         return spec.run(wanted);
@@ -25,7 +31,7 @@ pub(crate) fn admit(spec: &mut InstallationSpec, wanted: Candidate, seed: &Seed,
     // What it had when it was ejected says nothing of what the seed runs now.
     if spec.release.as_ref().is_none_or(Release::is_blank) || standstill.is_some_and(|it| it.ejected) {
         let subject = spec.guest.as_ref().and_then(|it| index.seed(it)).map_or(seed, |it| it);
-        if let Some(mut first) = first_release(spec, &wanted, package, subject, index) {
+        if let Some(mut first) = first_release(spec, &wanted, package, subject, fleet) {
             first.release.seed_values.clone_from(&wanted.release.seed_values);
             if first.release == wanted.release {
                 return spec.run(wanted);

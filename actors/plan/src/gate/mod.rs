@@ -21,7 +21,7 @@ pub(crate) mod tests;
 mod waves;
 pub(crate) mod window;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sower_proto::{GateStatus, Installation, InstallationSpec, condition::Verdict};
@@ -35,7 +35,7 @@ pub use self::{
     admit::{is_on_trial, standing},
     removal::{held, needs_approval},
 };
-use crate::{Index, PackageInfo, Plan, planner};
+use crate::{Index, PackageInfo, Plans};
 
 /// The time, as the gate needs it.
 #[derive(Clone, Copy, Debug)]
@@ -82,12 +82,13 @@ fn after(from: Timestamp, length: Duration) -> Timestamp {
 }
 
 /// Decides for the Package `name`, whose Installations are `installations`. They and `package` may be
-/// newer than the index, from which it is planned what each seed is to have.
+/// newer than the index. What each seed is to have comes from `plans`.
 pub fn decide(
     name: &str,
     package: &PackageInfo,
     installations: &[Arc<Installation>],
     index: &Index,
+    plans: &Plans,
     clock: Clock,
 ) -> Decision {
     let mut decision =
@@ -99,15 +100,14 @@ pub fn decide(
         || rollout::order(package).is_some()
         || installations.iter().any(is_busy);
 
-    // A seed that has not written its plan yet would look as if the change did not concern it.
-    let mut plans = BTreeMap::<&str, Plan>::new();
     let (survey, mut members, mut unwanted) =
         (Survey { name, package, index, clock }, Vec::new(), Vec::new());
     for installation in installations.iter().filter(|_| has_work) {
         let Some(seed) = index.seed(&installation.spec.seed_name).filter(|it| !it.orphans()) else {
             continue;
         };
-        let plan = plans.entry(&installation.spec.seed_name).or_insert_with(|| planner::plan(seed, index));
+        // By its Installations alone, a seed that has not written its plan yet would look as if the change did not concern it.
+        let plan = &plans.of(seed, index);
         members.extend(survey.member(installation, seed, plan).filter(|_| !seed.is_leaving()));
         let planned = installation.metadata.name.as_ref().and_then(|it| plan.installations.get(it));
         if installation.spec.package() == Some(name) && planned.is_some_and(removal::needs_approval) {

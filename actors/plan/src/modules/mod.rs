@@ -37,17 +37,6 @@ impl Modules {
         Reason::new("module", module)
     }
 
-    /// The Packages of all versions of the modules that `seed` asks for or must have.
-    pub(crate) fn packages(seed: &Seed, index: &Index) -> Vec<String> {
-        let Some(set) = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default()) else {
-            return Vec::new();
-        };
-        let is_listed = |name: &str| set.choice().iter().flat_map(|it| &it.modules).any(|it| it.name == name);
-        let templates =
-            index.templates.values().flatten().filter(|it| it.spec.mandatory || is_listed(&it.spec.module));
-        templates.map(|it| it.spec.install.package.clone()).collect()
-    }
-
     /// The templates that `set` may choose from.
     pub fn catalog<'a>(set: &ModuleSet, index: &'a Index) -> Vec<&'a ModuleTemplate> {
         let all = index.templates.values().flatten().map(|it| &**it);
@@ -102,12 +91,23 @@ impl Source for Modules {
         answers
     }
 
+    /// Those of all versions of the modules that `seed` asks for or must have.
+    fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
+        let Some(set) = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default()) else {
+            return Vec::new();
+        };
+        let is_listed = |name: &str| set.choice().iter().flat_map(|it| &it.modules).any(|it| it.name == name);
+        let templates =
+            index.templates.values().flatten().filter(|it| it.spec.mandatory || is_listed(&it.spec.module));
+        templates.map(|it| it.spec.install.package.clone()).collect()
+    }
+
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, seed: &Seed, index: &Index) -> bool {
         let serving = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default());
         serving.is_some_and(|it| it.metadata.name.as_ref() == Some(&of.name))
             && unwanted.guest.is_none()
             && unwanted.module.as_ref().is_none_or(|it| it.set != of.name)
-            && Self::packages(seed, index).into_iter().any(|it| unwanted.package() == Some(&it))
+            && self.packages(seed, index).into_iter().any(|it| unwanted.package() == Some(&it))
     }
 
     fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Mention> {

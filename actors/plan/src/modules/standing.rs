@@ -14,10 +14,10 @@ use super::{
     choose::{Chosen, Decision, WARNINGS, check_default, choose, is_deleting},
     unknown_choice,
 };
-use crate::{Index, Plan, Store, planner, resolve, summary};
+use crate::{Index, Plan, Plans, Store, resolve, summary};
 
 /// How a ModuleSet stands, and its status but for the conditions.
-pub fn set(set: &ModuleSet, index: &Index) -> (Verdict, ModuleSetStatus) {
+pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSetStatus) {
     let (name, seed_name) = (set.metadata.name.as_deref().unwrap_or_default(), &set.spec.seed_name);
     let before = set.status.clone().unwrap_or_default();
     let mut status =
@@ -41,10 +41,7 @@ pub fn set(set: &ModuleSet, index: &Index) -> (Verdict, ModuleSetStatus) {
             let chosen = if wants { choose(set, seed, index) } else { Vec::new() };
             let away = summary::out_of_reach(seed).map(|it| it.about(&format!("Seed {seed_name}")));
             let unknown = (wants && set.choice().is_none()).then(|| unread(seed));
-            (
-                modules(set, &chosen, &planner::plan(seed, index), index),
-                taken.or(away).or(leaving).or(unknown),
-            )
+            (modules(set, &chosen, &plans.of(seed, index), index), taken.or(away).or(leaving).or(unknown))
         }
         Err(why) => (Vec::new(), Some(why)),
     };

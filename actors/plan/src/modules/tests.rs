@@ -21,7 +21,7 @@ fn object(name: &str, spec: &Value) -> Value {
 impl Hub {
     /// `m` is 1.9.0 in `regular`, 1.10.0 in `fast`, and 2.0.0-rc.1 there for Beta. `n` is 1.0.0.
     fn new() -> Self {
-        let mut hub = Self(Index::default());
+        let mut hub = Self(Index::new(""));
         let (mut seed, ready) = (Seed::new("eu", SeedSpec::default()), Verdict::ready("Connected", ""));
         seed.status.get_or_insert_default().conditions =
             condition::conditions(&ready, &[("Reachable", &ready)], &[], None, Timestamp::UNIX_EPOCH);
@@ -49,7 +49,8 @@ impl Hub {
     fn ask(&mut self, mut spec: Value) -> String {
         spec["seedName"] = "eu".into();
         self.0.sets.set("set", Some(Ok(Arc::new(from_value(object("set", &spec)).unwrap()))));
-        let plan = |index: &Index| planner::plan(index.seeds["eu"].as_ref().unwrap(), index);
+        let plan =
+            |index: &Index| planner::plan(&crate::SeedInput::new(index.seeds["eu"].as_ref().unwrap(), index));
         for (name, spec) in plan(&self.0).installations {
             let mut installation = Installation::new(&name, spec);
             let status = installation.status.get_or_insert_default();
@@ -64,7 +65,8 @@ impl Hub {
                 .set(&name, (!installation.spec.reasons.is_empty()).then(|| Ok(Arc::new(installation))));
         }
         assert!(plan(&self.0).installations.values().eq(self.0.installations.all().map(|it| &it.spec)));
-        let (_, status) = summary::set(self.0.sets.serving("eu").unwrap(), &self.0);
+        let (_, status) =
+            summary::set(self.0.sets.serving("eu").unwrap(), &self.0, &crate::Plans::new(&self.0));
         let modules = status
             .modules
             .iter()
@@ -157,7 +159,8 @@ fn a_set_has_no_say_in_a_mandatory_module() {
     assert_eq!(hub.ask(json!({"selfService": true})), "");
     assert_eq!(hub.0.installations.all().count(), 1);
     assert_eq!(hub.ask(json!({"modules": [{"name": "n", "managed": false}]})), "n 0.1.0 Ready");
-    hub.0.templates.retain(|name, _| !name.starts_with('n'));
+    hub.0.templates =
+        hub.0.templates.clone().into_iter().filter(|(name, _)| !name.starts_with('n')).collect();
     assert_eq!(hub.ask(json!({"modules": [{"name": "n"}]})), "n - Warning");
     assert_eq!(hub.0.installations.all().count(), 0);
 }

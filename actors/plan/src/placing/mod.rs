@@ -35,14 +35,6 @@ pub struct Assigned;
 impl Assigned {
     /// The kind in the reasons that it gives.
     pub const KIND: &str = "Assignment";
-
-    /// The Package of the Assignment that `reason` is, if it is one.
-    pub(crate) fn package(reason: &Reason, index: &Index) -> Option<String> {
-        let namespace = reason.namespace.as_ref().filter(|_| reason.kind == Self::KIND)?;
-        Some(
-            index.assignments.get(&key(namespace, &reason.name))?.as_ref().ok()?.spec.install.package.clone(),
-        )
-    }
 }
 
 /// The Installations for a seed that is leaving whose hosts have yet to learn from it how to let go.
@@ -106,6 +98,19 @@ impl Source for Assigned {
             answers.extend(own.into_iter().map(|answer| (reason.clone(), answer)));
         }
         answers
+    }
+
+    /// `index` has only the seed, its guests and their hosts.
+    fn packages(&self, _: &Seed, index: &Index) -> Vec<String> {
+        let is_placed = |assignment: &Assignment, type_: &StrategyType| {
+            let derived = key(place(&assignment.metadata).0, &type_.name(&assignment.spec.placement));
+            let chosen = index.placements.get(&derived).and_then(|entry| entry.as_ref().ok()?.decisions());
+            index.seeds.keys().any(|seed| chosen.unwrap_or_default().binary_search(seed).is_ok())
+        };
+        let all = index.assignments.values().flatten();
+        let placed = all
+            .filter(|assignment| assignment.spec.strategies.iter().any(|type_| is_placed(assignment, type_)));
+        placed.map(|assignment| assignment.spec.install.package.clone()).collect()
     }
 
     fn mentions(&self, seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<crate::Mention> {

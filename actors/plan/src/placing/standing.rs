@@ -1,7 +1,5 @@
 //! How an Assignment stands.
 
-use std::collections::BTreeMap;
-
 use sower_proto::{
     Assignment, AssignmentStatus, Reason, Reported, Seed, StrategySummary, StrategyType,
     condition::{Phase, Verdict},
@@ -9,22 +7,24 @@ use sower_proto::{
 };
 
 use super::{decided, grants, key, owner, place, tenancy};
-use crate::{Index, Plan, planner, resolve, summary};
+use crate::{Index, Plans, resolve, summary};
 
 /// How `assignment` stands in all; whether it is applied; and its status but for the conditions.
-pub fn assignment(assignment: &Assignment, index: &Index) -> (Verdict, Verdict, AssignmentStatus) {
+pub fn assignment(
+    assignment: &Assignment,
+    index: &Index,
+    plans: &Plans,
+) -> (Verdict, Verdict, AssignmentStatus) {
     let ((namespace, name), spec) = (place(&assignment.metadata), &assignment.spec);
     let strategies: Vec<_> =
         spec.strategies.iter().map(|it| (it.name(name), strategy(assignment, *it, index))).collect();
     let unapplied = Verdict::worst(strategies.iter().map(|(name, it)| it.about(&format!("Strategy {name}"))));
 
-    let (reason, mut plans, mut seeds) =
-        (Reason::of::<Assignment>(&assignment.metadata), BTreeMap::new(), Vec::new());
+    let (reason, mut seeds) = (Reason::of::<Assignment>(&assignment.metadata), Vec::new());
     for type_ in &spec.strategies {
         let chosen = decided(assignment, *type_, index).unwrap_or_default();
         for (name, seed) in chosen.iter().filter_map(|name| Some((name, index.seed(name)?))) {
-            let verdict = host(seed, namespace, index).map_or_else(std::convert::identity, |(on, host)| {
-                let plan: &Plan = plans.entry(on).or_insert_with(|| planner::plan(host, index));
+            let verdict = host(seed, namespace, index).map_or_else(std::convert::identity, |(_, host)| {
                 let guest = seed.spec.hosted_on.as_ref().map(|_| &**name);
                 match summary::out_of_reach(host) {
                     // A tenant is not told the details.
@@ -32,7 +32,7 @@ pub fn assignment(assignment: &Assignment, index: &Index) -> (Verdict, Verdict, 
                         "WaitingForSeed",
                         format!("it is out of reach ({})", away.reason),
                     ),
-                    _ => summary::share_for(&reason, guest, host, plan, index.installations.on(on)),
+                    _ => summary::share(&reason, guest, host, &plans.of(host, index)),
                 }
             });
             seeds.push(verdict.about(&format!("Seed {name}")));

@@ -15,7 +15,7 @@ use crate::{Index, Mention, Plan, Unreadable, gate, overrides::Exception, resolv
 pub(super) struct Teller<'a> {
     pub(super) seed: &'a Seed,
     pub(super) on: &'a Seed,
-    pub(super) plan: Plan,
+    pub(super) plan: Arc<Plan>,
     pub(super) mentions: &'a [Mention],
     pub(super) index: &'a Index,
     pub(super) now: Timestamp,
@@ -75,7 +75,7 @@ impl Teller<'_> {
     }
 
     fn story(&self, name: &str, spec: &InstallationSpec) -> Story {
-        let (present, plan) = (self.index.installations.get(name), &self.plan);
+        let (present, plan) = (self.index.installations.get(name), &*self.plan);
         let mut chain = self.sources(name, spec);
         chain.extend(self.package(spec));
         chain.extend(self.exception(spec));
@@ -158,7 +158,7 @@ impl Teller<'_> {
     }
 
     fn package(&self, spec: &InstallationSpec) -> Option<Link> {
-        let release = spec.wanted().filter(|it| !it.package.is_empty() && !spec.reasons.is_empty())?;
+        let release = spec.wanted().filter(|it| it.is_package() && !spec.reasons.is_empty())?;
         let status = self.index.package(&release.package).and_then(|it| it.status.as_ref());
         let holds = status
             .and_then(|it| condition::find(&it.conditions, SNAPSHOTTED))

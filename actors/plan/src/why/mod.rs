@@ -12,7 +12,7 @@ use sower_proto::{
 };
 
 use self::chain::Teller;
-use crate::{Index, gate, planner, summary};
+use crate::{Index, Plans, gate, planner, summary};
 
 /// What there is to say of one add-on and one seed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -90,7 +90,7 @@ impl Story {
 
 /// One for each Installation that `seed` has or is to have, here or on its host, and then one for each other
 /// add-on that the hub knows of.
-pub fn stories(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Story> {
+pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec<Story> {
     let (name, mentions) = (seed.metadata.name.as_ref(), planner::mentions(seed, index, now));
     let hosts =
         index.installations.all().filter(|it| it.spec.guest.as_ref() == name).map(|it| &it.spec.seed_name);
@@ -98,7 +98,7 @@ pub fn stories(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Story> {
     let hosts = hosts.into_iter().filter_map(|it| index.seed(it)).map(|it| &**it);
     let tellers: Vec<_> = std::iter::once(seed)
         .chain(hosts)
-        .map(|on| Teller { seed, on, plan: planner::plan(on, index), mentions: &mentions, index, now })
+        .map(|on| Teller { seed, on, plan: plans.of(on, index), mentions: &mentions, index, now })
         .collect();
     let mut stories: Vec<_> = tellers.iter().flat_map(Teller::installed).collect();
     stories.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));

@@ -163,7 +163,7 @@ impl Fleet {
 
     /// One pass of a seed's actor. Like those below, it returns whether it wrote anything.
     pub(super) fn plan(&mut self, seed: usize) -> bool {
-        let plan = planner::plan(self.index.seed(&name(seed)).unwrap(), &self.index);
+        let plan = planner::plan(&crate::SeedInput::new(self.index.seed(&name(seed)).unwrap(), &self.index));
         let all = steps(&plan, self.index.installations.on(&name(seed)), self.now(), self.grace).now;
         let any = !all.is_empty();
         for step in all {
@@ -213,7 +213,7 @@ impl Fleet {
             started: Timestamp::from_second(self.started).unwrap(),
             grace: self.grace,
         };
-        let decision = decide("app", package, &users, &self.index, clock);
+        let decision = decide("app", package, &users, &self.index, &crate::Plans::new(&self.index), clock);
         let any =
             package.gate().cloned().unwrap_or_default() != decision.status || !decision.moves.is_empty();
         let Some(left) = writes.checked_sub(1) else { return any };

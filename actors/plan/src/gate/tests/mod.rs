@@ -19,7 +19,17 @@ pub(crate) fn pass(index: &mut Index, now: Timestamp, grace: Duration) {
     let mut moves = Vec::new();
     for (name, package) in index.packages.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?))) {
         let users: Vec<_> = index.installations.using(name).cloned().collect();
-        moves.extend(decide(name, package, &users, index, Clock { now, started: now, grace }).moves);
+        moves.extend(
+            decide(
+                name,
+                package,
+                &users,
+                index,
+                &crate::Plans::new(index),
+                Clock { now, started: now, grace },
+            )
+            .moves,
+        );
     }
     for (old, spec) in moves {
         index

@@ -60,7 +60,7 @@ impl Hub {
 
     /// Plans the host, and writes that.
     fn plan(&mut self) -> Plan {
-        let plan = planner::plan(self.0.seed("host").unwrap(), &self.0);
+        let plan = planner::plan(&crate::SeedInput::new(self.0.seed("host").unwrap(), &self.0));
         for (name, spec) in &plan.installations {
             self.0.installations.set(name, Some(Ok(Arc::new(Installation::new(name, spec.clone())))));
         }
@@ -156,6 +156,6 @@ fn a_copy_of_a_derived_placement_is_not_deleted() {
         placement.metadata.owner_references = serde_json::from_value(owner.clone()).unwrap();
         (key("home", name), Ok(Arc::new(placement)))
     });
-    let writes = withdrawals(&strategy.metadata, None, &placements.into(), &hub.0.strategies);
+    let writes = withdrawals(&strategy.metadata, None, &placements.into_iter().collect(), &hub.0.strategies);
     assert!(matches!(*writes, [PlacementWrite::Replace(_), PlacementWrite::Delete(_)]), "{writes:?}");
 }

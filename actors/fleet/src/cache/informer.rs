@@ -1,0 +1,102 @@
+//! The actor that holds one watch for each kind, feeds the cache, and tells an event handler what that means.
+
+use std::sync::Arc;
+
+use kube::{Client, runtime::watcher};
+use sower_deliver::explain;
+use sower_proto::Reason;
+use sower_runtime::{ActorType, Feed, Next, Pass, Watch, trace};
+
+use super::{
+    kind::{KindEvent, Update, WatchEvent},
+    state::{Cache, ListError, State},
+};
+use crate::{origin::Origin, requests::Requests};
+
+/// Receives events after the cache is updated, and while it is still locked.
+pub(crate) trait EventHandler: Send + Sync + 'static {
+    fn on_event(&self, state: &mut State, event: Event);
+}
+
+pub(crate) enum Event {
+    /// An object has changed or gone. For an indexed kind, that is said only once the cache is complete.
+    Changed { id: Reason, exists: bool, requests: Box<Requests>, origin: Origin },
+    /// Every kind has just been listed.
+    Synced,
+    /// The hub has refused a list, or no longer does. The text is the cause for those who are woken.
+    AccessChanged(&'static str),
+    /// An object of this kind is going, or its watch has broken. Either may be because its CRD was deleted.
+    CrdInDoubt(&'static str),
+}
+
+#[derive(Clone)]
+pub(crate) struct Informer {
+    pub(crate) client: Client,
+    pub(crate) cache: Arc<Cache>,
+    /// Only this worker's Seeds are watched. An empty name stands for all.
+    pub(crate) worker: String,
+    pub(crate) handler: Arc<dyn EventHandler>,
+}
+
+impl ActorType for Informer {
+    const NAME: &str = "hub";
+    type State = Option<(Feed<KindEvent>, Vec<Watch>)>;
+
+    async fn reconcile(&self, pass: &Pass, watches: &mut Self::State) -> anyhow::Result<Next> {
+        // After a restart the cache has missed an event, so it is built anew.
+        *watches = None;
+        let (home, informer) = (self.cache.reset(), self.clone());
+        let feed =
+            pass.scope().feed(move |KindEvent(kind, event)| informer.on_watch_event(kind, event)).await?;
+        let kinds = self.cache.kinds.iter();
+        let started = kinds.map(|kind| kind.watch(&feed, self.client.clone(), &home, &self.worker)).collect();
+        *watches = Some((feed, started));
+        Ok(Next::Idle)
+    }
+}
+
+impl Informer {
+    fn on_watch_event(&self, kind: &'static str, event: WatchEvent) {
+        let is_indexed = self.cache.kind(kind).is_some_and(|kind| kind.is_indexed);
+        let state = &mut *self.cache.state.write();
+        match event {
+            WatchEvent::Changed(update) => self.on_update(state, kind, &update, is_indexed),
+            WatchEvent::Synced if is_indexed => {
+                if state.refused.remove(kind).is_some() {
+                    self.handler.on_event(state, Event::AccessChanged("a list works again"));
+                }
+                if state.mark_listed(kind) {
+                    self.handler.on_event(state, Event::Synced);
+                }
+            }
+            WatchEvent::Synced => {}
+            WatchEvent::Failed(error) => {
+                tracing::warn!(kind, %error, "a watch on the hub broke; it lists again");
+                state.listed.entry(kind).and_modify(|works| *works = false);
+                self.handler.on_event(state, Event::CrdInDoubt(kind));
+                if let watcher::Error::InitialListFailed(error @ kube::Error::Api(status)) = &error
+                    && is_indexed
+                {
+                    state.refused.insert(kind, ListError { code: status.code, message: explain(error) });
+                    self.handler.on_event(state, Event::AccessChanged("a list was refused"));
+                }
+            }
+        }
+    }
+
+    fn on_update(&self, state: &mut State, kind: &'static str, update: &Update, is_indexed: bool) {
+        let Update { id, metadata, exists, status_trace, .. } = update;
+        if !exists || metadata.deletion_timestamp.is_some() {
+            self.handler.on_event(state, Event::CrdInDoubt(kind));
+        }
+        let origin =
+            trace::is_on().then(|| state.origins.trace(kind, metadata, status_trace.as_deref(), *exists));
+        let requests = Box::new(state.apply(update));
+        if state.is_complete() || !is_indexed {
+            let origin = origin.unwrap_or_default();
+            self.handler
+                .on_event(state, Event::Changed { id: id.clone(), exists: *exists, requests, origin });
+        }
+        self.cache.saw(kind, metadata.resource_version.as_deref());
+    }
+}

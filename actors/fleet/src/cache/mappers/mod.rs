@@ -1,0 +1,209 @@
+//! A mapper stores one change in the index, and says who must reconcile. A seed that is not named keeps its plan.
+
+pub(super) mod demand;
+pub(super) mod modules;
+pub(super) mod packages;
+pub(super) mod placing;
+
+use kube::{Resource, ResourceExt};
+use sower_plan::{AddedObject, Assigned, Baseline, Entry, Index, Installations, OnDemand, Plans};
+use sower_proto::{Configuration, Installation, ObjectMeta, Reason, Registration, Reported, Seed, condition};
+
+use crate::{
+    entry::{metadata, put},
+    requests::{Actor, Requests, consumer_key, source_key},
+};
+
+impl Requests {
+    /// Adds the consumers to which one of `registrations` can matter.
+    fn add_consumers_of(&mut self, registrations: &[&Registration], index: &Index) {
+        let concerned = index.consumers.all().filter(|(_, consumer)| {
+            consumer
+                .iter()
+                .any(|consumer| registrations.iter().any(|it| OnDemand::concerns(it, consumer, index)))
+        });
+        self[Actor::Consumer].named.extend(concerned.map(|(id, _)| consumer_key(id)));
+    }
+}
+
+pub(super) fn inquiry(_: &mut Index, id: &Reason, _: Option<&Entry<()>>) -> Requests {
+    let mut requests = Requests::default();
+    requests[Actor::Inquiry].named.insert(id.name.clone());
+    requests
+}
+
+/// Whether more than the status differs.
+fn edited<K: Resource>(before: Option<&Entry<K>>, now: Option<&Entry<K>>) -> bool {
+    let [before, now] = [before, now].map(|entry| entry.map(|it| edits(metadata(it))));
+    before != now
+}
+
+/// What a write of the status leaves as it is.
+fn edits(metadata: &ObjectMeta) -> impl PartialEq {
+    let ObjectMeta { uid, generation, labels, annotations, finalizers, .. } = metadata;
+    (uid, generation, labels, annotations, finalizers)
+}
+
+pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<&Entry<Seed>>) -> Requests {
+    let before = put(&mut index.seeds, name, now);
+    let mut requests = Requests::default();
+    let is_planned_otherwise = match (&before, now) {
+        (Some(Ok(before)), Some(Ok(now))) => !Plans::are_alike(before, now),
+        (before, now) => before.as_ref() != now,
+    };
+    let edited = edited(before.as_ref(), now);
+    // A late write of its last owner may have named that one again.
+    let [owner_before, owner] =
+        [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.status.as_ref()?.replica.as_ref());
+    let is_renamed = owner_before.is_some() && owner_before != owner;
+    let [had_labels, has_labels] =
+        [before.as_ref(), now].map(|entry| Some(&entry?.as_ref().ok()?.status.as_ref()?.namespace_labels));
+    requests[Actor::Seed].named.extend(
+        (edited || is_renamed || had_labels != has_labels || is_planned_otherwise).then(|| name.to_owned()),
+    );
+    let hosts = before.iter().chain(now).flatten().flat_map(|seed| &seed.spec.hosted_on);
+    requests[Actor::Seed].named.extend(hosts.filter(|_| is_planned_otherwise).cloned());
+    if is_planned_otherwise {
+        // A former host may still have add-ons for it, and for those that it hosts.
+        let guests =
+            index.seeds.values().flatten().filter(|guest| guest.spec.hosted_on.as_ref() == Some(name));
+        let hosts = guests
+            .map(|guest| guest.name_any())
+            .chain([name.clone()])
+            .flat_map(|guest| index.installations.hosts_of(&guest));
+        requests[Actor::Seed].named.extend(hosts.cloned());
+    }
+    let secrets = before.iter().chain(now).flatten().filter_map(|seed| seed.spec.kubeconfig.as_ref());
+    requests[Actor::Secret].named.extend(secrets.filter(|_| edited).map(|it| it.secret_name.clone()));
+    requests[Actor::Configuration].all = before.as_ref() != now;
+    let [was_reachable, is_reachable] = [before.as_ref(), now].map(|entry| {
+        condition::find(entry?.as_ref().ok()?.conditions(), condition::REACHABLE)
+            .map(|it| (&it.reason, &it.message))
+    });
+    let [had_taints, has_taints] =
+        [before.as_ref(), now].map(|entry| Some(&entry?.as_ref().ok()?.status.as_ref()?.taints));
+    requests[Actor::Placement].all = had_taints != has_taints;
+    // A set shows what its Seed says of its copy.
+    if before.as_ref() != now {
+        requests[Actor::ModuleSet].named.extend(index.sets.on(name).map(|(name, _)| name.clone()));
+    }
+    if edited || was_reachable != is_reachable || is_planned_otherwise {
+        // A Seed that is leaving may have this one for its new name, or for its host. Its host plans from that too.
+        let leaving =
+            index.seeds.values().flatten().filter(|seed| seed.is_leaving() && seed.name_any() != *name);
+        requests[Actor::Seed].named.extend(
+            leaving.flat_map(|seed| seed.spec.hosted_on.clone().into_iter().chain([seed.name_any()])),
+        );
+        requests.add_all(&[
+            Actor::Registration,
+            Actor::ModuleTemplate,
+            Actor::Placement,
+            Actor::Assignment,
+            Actor::Package,
+        ]);
+        let with_objects = index.installations.on(name).values().flatten().flat_map(|it| &it.spec.consumer);
+        requests[Actor::Consumer]
+            .named
+            .extend(index.consumers.on(name).chain(with_objects).map(consumer_key));
+    }
+    requests
+}
+
+pub(super) fn configuration(
+    index: &mut Index,
+    Reason { name, .. }: &Reason,
+    now: Option<&Entry<Configuration>>,
+) -> Requests {
+    let before = put(&mut index.configurations, name, now);
+    let mut requests = Requests::default();
+    if edited(before.as_ref(), now) {
+        // It may conflict with any other.
+        (requests[Actor::Seed].all, requests[Actor::Configuration].all) = (true, true);
+        requests[Actor::Configuration].named.insert(name.to_owned());
+    }
+    requests
+}
+
+pub(super) fn added(
+    index: &mut Index,
+    Reason { kind, name, .. }: &Reason,
+    now: Option<&Entry<AddedObject>>,
+) -> Requests {
+    let (before, mut requests) =
+        (index.added.get_mut(&**kind).and_then(|all| put(all, name, now)), Requests::default());
+    let [was, is] = [before.as_ref(), now]
+        .map(|entry| entry.map(|it| edits(it.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.metadata))));
+    if was != is {
+        (requests[Actor::Seed].all, requests[Actor::Configuration].all) = (true, true);
+    }
+    // The status that it was summed up with may have been an old one.
+    requests[Actor::Source].named.insert(source_key(kind, name));
+    requests
+}
+
+pub(super) fn installation(
+    index: &mut Index,
+    Reason { name, .. }: &Reason,
+    now: Option<&Entry<Installation>>,
+) -> Requests {
+    let before = index.installations.set(name, now.cloned());
+    let mut requests = Requests::default();
+    if before.as_ref() == now {
+        return requests;
+    }
+    requests[Actor::Seed].named.extend(before.iter().chain(now).filter_map(Installations::seed_of).cloned());
+    let reasons = before.iter().chain(now).flatten().flat_map(|it| &it.spec.reasons);
+    for reason in reasons {
+        match (&*reason.kind, &reason.namespace) {
+            (Baseline::KIND, _) => requests[Actor::Configuration].named.insert(reason.name.clone()),
+            (Assigned::KIND, Some(namespace)) => {
+                requests[Actor::Assignment].named.insert(sower_plan::placing::key(namespace, &reason.name))
+            }
+            (kind, _) => {
+                index.added.contains_key(kind)
+                    && requests[Actor::Source].named.insert(source_key(kind, &reason.name))
+            }
+        };
+    }
+    let [said, says] =
+        [before.as_ref(), now].map(|entry| entry?.as_ref().ok().map(|it| (it.verdict(), &it.spec.reasons)));
+    // To a consumer, one that has just been made is as pending as one that is still to be.
+    let is_news = said != says && !(before.is_none() && says.as_ref().is_some_and(|it| it.0.is_none()));
+    for spec in before.iter().chain(now).flatten().map(|it| &it.spec) {
+        let registrations: Vec<_> = spec.extensions.iter().map(|it| &*it.registration).collect();
+        requests[Actor::Registration].named.extend(registrations.iter().map(|it| (*it).to_owned()));
+        requests[Actor::Consumer].named.extend(spec.consumer.iter().map(consumer_key));
+        requests[Actor::ModuleSet].named.extend(spec.module.iter().map(|module| module.set.clone()));
+        requests[Actor::ModuleTemplate].named.extend(spec.as_module().map(|module| module.template.clone()));
+        // A Package's gate may be waiting for it, or the Package keeping a revision for it.
+        requests[Actor::Package]
+            .named
+            .extend(spec.releases().map(|it| it.package.clone()).filter(|it| !it.is_empty()));
+        requests[Actor::Seed]
+            .named
+            .extend(spec.guest.clone().filter(|it| index.seed(it).is_some_and(|it| it.is_leaving())));
+        // So may the gates of its dependents.
+        let beside = index.installations.on(&spec.seed_name).values().flatten();
+        let pending = beside.filter_map(|it| Some(&it.spec.pending.as_ref()?.release));
+        requests[Actor::Package]
+            .named
+            .extend(pending.filter(|it| it.depends_on.contains(&spec.name)).map(|it| it.package.clone()));
+        // A Seed that is leaving keeps its places until its add-ons may go.
+        requests[Actor::Placement].all |= index.seed(spec.subject()).is_none_or(|it| it.is_leaving());
+        // A bucket that is being deleted may have waited for this.
+        let consumer =
+            spec.consumer.as_ref().and_then(|id| index.consumers.get(id)).filter(|_| now.is_none());
+        if let Some(bucket) = consumer.into_iter().flatten().find_map(|entry| entry.bucket()) {
+            requests[Actor::Seed]
+                .named
+                .extend(index.installations.of(&bucket).map(|it| it.spec.seed_name.clone()));
+        }
+        if let Some(Ok(seed)) =
+            index.seeds.get(&spec.seed_name).filter(|_| is_news && !registrations.is_empty())
+        {
+            let dependents = OnDemand::dependents(seed, &registrations, &*index);
+            requests[Actor::Consumer].named.extend(dependents.into_iter().map(|(id, _)| consumer_key(id)));
+        }
+    }
+    requests
+}

@@ -1,0 +1,117 @@
+//! Whom a change to a Package, a revision or a Secret concerns.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use kube::ResourceExt;
+use sower_plan::{Entry, Index, PackageInfo, RevisionInfo, Secrets, overrides};
+use sower_proto::{ObjectMeta, Reason, Seed};
+
+use super::put;
+use crate::{
+    authority,
+    requests::{Actor, Requests},
+};
+
+pub(in crate::cache) fn package(
+    index: &mut Index,
+    Reason { name, .. }: &Reason,
+    now: Option<&Entry<PackageInfo>>,
+) -> Requests {
+    let (before, mut requests) = (put(&mut index.packages, name, now), Requests::default());
+    if before.as_ref() == now {
+        return requests;
+    }
+    if !matches!((&before, now), (Some(Ok(before)), Some(Ok(now))) if before.plans_like(now)) {
+        requests.add_users_of(name, &*index);
+    }
+    // One that is being deleted may have waited for this one's rollout to end.
+    let deleting = index.packages.iter().filter(|(_, it)| it.iter().any(|it| it.is_deleting()));
+    requests[Actor::Package].named.extend(deleting.map(|(name, _)| name.clone()).chain([name.to_owned()]));
+    requests
+}
+
+impl Requests {
+    /// Adds those whom it concerns that `package` has other releases, or none.
+    fn add_users_of(&mut self, package: &str, index: &Index) {
+        (self[Actor::Seed].all, self[Actor::Configuration].all, self[Actor::Assignment].all) =
+            (true, true, true);
+        let all = index.registrations.values().flatten().map(|it| &it.registration);
+        let users: Vec<_> = all.filter(|it| it.spec.install.iter().any(|it| it.package == package)).collect();
+        self[Actor::Registration].named.extend(users.iter().map(|it| it.name_any()));
+        self.add_consumers_of(&users, index);
+        for template in index.templates.values().flatten().filter(|it| it.spec.install.package == package) {
+            self[Actor::ModuleTemplate].named.insert(template.name_any());
+            self[Actor::ModuleSet].named.extend(index.sets.asking_for(&template.spec.module).cloned());
+        }
+    }
+}
+
+pub(in crate::cache) fn revision(
+    index: &mut Index,
+    Reason { name, .. }: &Reason,
+    now: Option<&Entry<RevisionInfo>>,
+) -> Requests {
+    let before = put(&mut index.revisions, name, now);
+    let mut requests = Requests::default();
+    if before.as_ref() != now {
+        let is_current =
+            |package: &Entry<PackageInfo>| package.iter().any(|it| it.revision.as_deref() == Ok(name));
+        if let Some((package, _)) = index.packages.iter().find(|(_, package)| is_current(package)) {
+            requests.add_users_of(package, &*index);
+        }
+        let is_pinned =
+            |it: &&Arc<Seed>| it.spec.overrides.iter().any(|it| it.revision.as_deref() == Some(name));
+        let pinned = index.seeds.values().flatten().filter(is_pinned);
+        requests[Actor::Seed]
+            .named
+            .extend(pinned.flat_map(|it| it.spec.hosted_on.clone().into_iter().chain([it.name_any()])));
+        requests[Actor::Package]
+            .named
+            .extend(before.iter().chain(now).flatten().map(|it| it.package.clone()));
+    }
+    requests
+}
+
+pub(in crate::cache) fn secret(
+    index: &mut Index,
+    Reason { name, .. }: &Reason,
+    now: Option<&Entry<ObjectMeta>>,
+) -> Requests {
+    let (before, mut requests) = (index.secrets.get_or_insert_default().set(name, now), Requests::default());
+    if before.as_ref() == now {
+        return requests;
+    }
+    let index = &*index;
+    let uses = |seed: &&Arc<Seed>| seed.spec.kubeconfig.as_ref().is_some_and(|it| it.secret_name == *name);
+    requests[Actor::Seed]
+        .named
+        .extend(index.seeds.values().flatten().filter(uses).map(|seed| seed.name_any()));
+    (requests[Actor::Listener].all, requests[Actor::MeshCertificate].all) =
+        (name == authority::LISTENER, name == authority::MESH);
+    let is_held = now.is_some_and(|it| it.as_ref().is_ok_and(|it| it.finalizers.is_some()));
+    if is_held || !requests[Actor::Seed].is_empty() {
+        requests[Actor::Secret].named.insert(name.clone());
+    }
+
+    let may_read = |revision: &RevisionInfo| {
+        revision
+            .secret_names()
+            .any(|it| it.split_once("${seed.").map_or(it == name, |(start, _)| name.starts_with(start)))
+    };
+    let current = index
+        .packages
+        .values()
+        .flatten()
+        .filter_map(|it| index.revisions.get(it.revision.as_ref().ok()?))
+        .flatten();
+    let pinned = index.seeds.values().flatten().flat_map(|it| overrides::revisions(it, index));
+    let readers: BTreeSet<_> =
+        current.chain(pinned).filter(|it| may_read(it)).map(|it| &it.package).collect();
+    for package in
+        readers.into_iter().chain(before.iter().chain(now).flatten().filter_map(|it| Secrets::package_of(it)))
+    {
+        requests[Actor::Package].named.insert(package.clone());
+        requests.add_users_of(package, index);
+    }
+    requests
+}

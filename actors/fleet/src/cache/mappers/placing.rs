@@ -1,0 +1,116 @@
+//! Whom a change to a Placement, an Assignment or a Strategy concerns.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use sower_plan::{
+    Entry, Index,
+    placing::{decided, key},
+};
+use sower_proto::{Assignment, Placement, Reason, Reported, Seed, Strategy, StrategyType};
+
+use super::edited;
+use crate::{
+    entry::{metadata, put},
+    requests::{Actor, Requests},
+};
+
+impl Requests {
+    /// Adds the Assignment with this key, and its Strategies.
+    fn add_assignment(&mut self, key: &str) {
+        self[Actor::Assignment].named.insert(key.to_owned());
+        self[Actor::Strategy].named.extend(StrategyType::all().into_iter().map(|it| it.name(key)));
+    }
+}
+
+/// For each Assignment that names the Placement or derives it: its key, and what it follows by type.
+fn followers(namespace: &str, name: &str, index: &Index) -> Vec<(String, Vec<Option<BTreeSet<String>>>)> {
+    let (start, outer) = (key(namespace, ""), StrategyType::split(name).map(|it| it.0));
+    let all = index.assignments.range(start.clone()..).take_while(|(key, _)| key.starts_with(&start));
+    let all = all.filter_map(|(key, it)| Some((key, it.as_ref().ok()?)));
+    let following = all.filter(|(_, it)| it.spec.placement == name || Some(&*it.spec.placement) == outer);
+    let seeds =
+        |assignment: &Assignment, type_| Some(decided(assignment, type_, index)?.iter().cloned().collect());
+    following
+        .map(|(key, it)| (key.clone(), it.spec.strategies.iter().map(|type_| seeds(it, *type_)).collect()))
+        .collect()
+}
+
+pub(in crate::cache) fn placement(
+    index: &mut Index,
+    Reason { namespace, name, .. }: &Reason,
+    now: Option<&Entry<Placement>>,
+) -> Requests {
+    let namespace = namespace.as_deref().unwrap_or_default();
+    let (followed, own) = (followers(namespace, name, &*index), key(namespace, name));
+    let (before, mut requests) = (put(&mut index.placements, &own, now), Requests::default());
+    if before.as_ref() == now {
+        return requests;
+    }
+    let index = &*index;
+    // A change to any can make or break a circle.
+    let inner = index.placements.iter().filter(|(_, it)| {
+        it.iter().any(|it| it.metadata.namespace.as_deref() == Some(namespace) && it.spec.within.is_some())
+    });
+    requests[Actor::Placement].named.extend(inner.map(|(key, _)| key.clone()).chain([own]));
+    let owners = before.iter().chain(now).flat_map(|it| metadata(it).owner_references.iter().flatten());
+    requests[Actor::Strategy]
+        .named
+        .extend(owners.filter(|it| it.kind == "Strategy").map(|it| key(namespace, &it.name)));
+    // A guest whose host is missing keeps its add-on on a former host while it is chosen.
+    let [chose, chooses] = [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.decisions());
+    let is_adrift =
+        |guest: &Arc<Seed>| guest.spec.hosted_on.as_ref().is_some_and(|host| index.seed(host).is_none());
+    requests[Actor::Seed].all |= chose != chooses && index.seeds.values().flatten().any(is_adrift);
+    for ((assignment, had), (_, has)) in followed.into_iter().zip(followers(namespace, name, index)) {
+        requests.add_assignment(&assignment);
+        for both in had.iter().zip(&has) {
+            match both {
+                (Some(had), Some(has)) => {
+                    let hosts = |name: &String| index.seed(name)?.spec.hosted_on.clone();
+                    requests[Actor::Seed].named.extend(
+                        had.symmetric_difference(has)
+                            .flat_map(|it| hosts(it).into_iter().chain([it.clone()])),
+                    );
+                }
+                (None, None) => {}
+                // While it cannot say what it wants, it keeps what it has on any seed.
+                _ => requests[Actor::Seed].all = true,
+            }
+        }
+    }
+    requests
+}
+
+pub(in crate::cache) fn assignment(
+    index: &mut Index,
+    Reason { namespace, name, .. }: &Reason,
+    now: Option<&Entry<Assignment>>,
+) -> Requests {
+    let namespace = namespace.as_deref().unwrap_or_default();
+    let (own, mut requests) = (key(namespace, name), Requests::default());
+    if edited(put(&mut index.assignments, &own, now).as_ref(), now) {
+        // It may conflict with any other.
+        (requests[Actor::Seed].all, requests[Actor::Assignment].all) = (true, true);
+        requests.add_assignment(&own);
+    }
+    requests
+}
+
+pub(in crate::cache) fn strategy(
+    index: &mut Index,
+    Reason { namespace, name, .. }: &Reason,
+    now: Option<&Entry<Strategy>>,
+) -> Requests {
+    let namespace = namespace.as_deref().unwrap_or_default();
+    let (own, mut requests) = (key(namespace, name), Requests::default());
+    let before = put(&mut index.strategies, &own, now);
+    if before.as_ref() != now {
+        requests[Actor::Assignment].named.extend(StrategyType::split(&own).map(|it| it.0.to_owned()));
+        let [had, has] = [before.as_ref(), now].map(|it| it.map(|it| &metadata(it).owner_references));
+        let is_unreported = now.is_some_and(|it| it.iter().any(|it| it.verdict().is_none()));
+        requests[Actor::Strategy]
+            .named
+            .extend((edited(before.as_ref(), now) || had != has || is_unreported).then_some(own));
+    }
+    requests
+}

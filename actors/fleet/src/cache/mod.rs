@@ -1,0 +1,23 @@
+//! What this replica knows of the hub.
+//!
+//! ```text
+//! watch ──> HubKind: decode, project ──> Informer ──> mapper: store, say whom it concerns ──> EventHandler
+//!                                                       └──> Snapshot: the index, and each seed's plan
+//! ```
+
+mod informer;
+mod kind;
+mod kinds;
+mod mappers;
+mod state;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::{
+    informer::{Event, EventHandler, Informer},
+    state::{Cache, SWEEP_AFTER, State, change_of},
+};
+pub use self::{
+    kind::{HubKind, Update},
+    state::Snapshot,
+};

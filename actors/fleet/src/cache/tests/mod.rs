@@ -1,0 +1,55 @@
+//! What must hold of the cache after any series of changes.
+
+mod hub;
+
+use std::collections::BTreeSet;
+
+use sower_plan::{Plan, SeedInput, planner};
+use sower_proto::Seed;
+
+use self::hub::RandomHub;
+
+/// Checks each seed of 8 random hubs after each of 200 changes.
+fn after_each_change(check: impl Fn(&RandomHub, &Seed, &Plan, &str)) {
+    let mut sources = BTreeSet::new();
+    for run in 0..8 {
+        let mut hub = RandomHub::new(run);
+        for step in 0..200 {
+            let change = format!("run {run}, step {step}: {}", hub.change());
+            for seed in hub.snapshot.seeds.values().flatten() {
+                let plan = planner::plan(&SeedInput::new(seed, &hub.snapshot));
+
+                check(&hub, seed, &plan, &change);
+                sources.extend(
+                    plan.installations
+                        .values()
+                        .flat_map(|spec| &spec.reasons)
+                        .map(|reason| reason.kind.clone()),
+                );
+            }
+        }
+    }
+    let all = "Assignment BackupBucket BackupEntry Configuration ModuleSet ModuleTemplate Registration Shoot Watcher";
+    assert_eq!(Vec::from_iter(sources).join(" "), all, "each source must have been planned from");
+}
+
+/// A seed that a change does not wake keeps its published plan.
+#[test]
+fn a_change_that_alters_a_seed_s_plan_wakes_that_seed() {
+    after_each_change(|hub, seed, plan, change| assert_eq!(*hub.snapshot.plan(seed), *plan, "{change}"));
+}
+
+#[test]
+fn the_live_plan_equals_the_cached_plan_of_the_same_objects() {
+    after_each_change(|hub, seed, plan, change| {
+        let (mut live, mut answered) = (hub.snapshot.emptied(), BTreeSet::new());
+        loop {
+            let (input, mut queries) = SeedInput::from_live(seed, &live, &hub.snapshot);
+            queries.retain(|query| answered.insert(query.clone()));
+            if queries.is_empty() {
+                return assert_eq!(planner::plan(&input), *plan, "{change}");
+            }
+            queries.iter().flat_map(|query| hub.list(query)).for_each(|update| update.store(&mut live));
+        }
+    });
+}

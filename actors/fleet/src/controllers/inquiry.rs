@@ -1,0 +1,116 @@
+//! The actor for an Inquiry: it asks the replicas over the mesh, and writes down what they say.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::anyhow;
+use jiff::Timestamp;
+use kube::Api;
+use sower_deliver::explain;
+use sower_proto::{
+    Inquiry, InquiryStatus, ReplicaAnswer, Reported, RequeueInquiry, Seed, TreeInquiry,
+    condition::{self, Verdict},
+    mesh::{Reply, Request},
+    names,
+};
+use sower_runtime::{ActorType, Cause, Next, Pass, Peer};
+
+use crate::{
+    entry::metadata,
+    hub::{Hub, StatusUpdate, or_requeue},
+    replica::LocalReplica,
+};
+
+/// Whoever asked may have gone without deleting it.
+const KEPT: Duration = Duration::from_mins(1);
+/// The most actors in one answer, which keeps it well within the size of an object.
+const ACTORS: usize = 2500;
+
+pub(crate) struct Inquiries {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) replica: Arc<LocalReplica>,
+}
+
+impl ActorType for Inquiries {
+    const NAME: &str = "inquiry";
+    type State = ();
+
+    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> anyhow::Result<Next> {
+        or_requeue(self.pass(pass.key()).await)
+    }
+}
+
+impl Inquiries {
+    async fn pass(&self, name: &str) -> anyhow::Result<Next> {
+        let (hub, now) = (&self.hub, Timestamp::now());
+        let found = Api::<Inquiry>::namespaced(hub.client.clone(), &hub.namespace).get_opt(name).await;
+        let found = found.map_err(|error| anyhow!("cannot read Inquiry {name}: {}", explain(&error)))?;
+        let Some(inquiry) = found else { return Ok(Next::Stop) };
+        if let Some(answered) = inquiry.conditions().first() {
+            return match Duration::try_from(now.duration_until(answered.last_transition_time.0 + KEPT)) {
+                Ok(left) => Ok(Next::After(left)),
+                Err(_) => hub.delete::<Inquiry>(&inquiry.metadata).await.map(|()| Next::Stop),
+            };
+        }
+        let cause = Cause::new(format!("Inquiry {name}"));
+        let replies = self.ask(&inquiry, &cause).await?;
+        let replicas: Vec<_> = replies.iter().flatten().map(answer).collect();
+        let silent =
+            replicas.iter().find_map(|it| Some(format!("replica {}: {}", it.name, it.problem.as_ref()?)));
+        let verdict = match (replies, silent) {
+            (Err(refusal), _) => refusal,
+            (_, Some(why)) => Verdict::stalled("NoAnswer", why),
+            _ => Verdict::ready("Answered", "every replica that was asked has answered"),
+        };
+        let (mut status, generation) =
+            (InquiryStatus { replicas, ..InquiryStatus::default() }, inquiry.metadata.generation);
+        Inquiry::observe(&mut status, generation, condition::conditions(&verdict, &[], &[], generation, now));
+        hub.write_status(StatusUpdate::to::<Inquiry>(&inquiry.metadata, None, status).without_event())
+            .await?;
+        Ok(Next::After(KEPT))
+    }
+
+    /// The inner error says why nobody can be asked.
+    async fn ask(
+        &self,
+        inquiry: &Inquiry,
+        cause: &Cause,
+    ) -> anyhow::Result<Result<Vec<(Peer, anyhow::Result<Reply>)>, Verdict>> {
+        let replica = &self.replica;
+        let request = match (inquiry.spec.tree.clone(), inquiry.spec.requeue.clone()) {
+            (Some(TreeInquiry { key, limit }), _) => {
+                let all = (ACTORS / replica.peers().len().max(1)).try_into()?;
+                Request::Tree { key, each: limit, all }
+            }
+            (_, Some(RequeueInquiry { seed: Some(seed) })) => {
+                let Some(found) = self.hub.get::<Seed>(&seed).await? else {
+                    return Ok(Err(Verdict::stalled("SeedMissing", format!("there is no Seed {seed}"))));
+                };
+                let worker = metadata(&found).labels.as_ref().and_then(|it| it.get(names::WORKER_LABEL));
+                let Some(owner) = replica.owner(worker.map_or("", String::as_str), &seed) else {
+                    let why = format!("no replica serves Seed {seed}; start one for its worker");
+                    return Ok(Err(Verdict::stalled("NoReplica", why)));
+                };
+                let reply = match replica.call(&owner, Request::Requeue { seed }, cause).await {
+                    Ok(Reply::Woken(0)) => {
+                        Err(anyhow!("the seed's shard is just changing hands, which wakes it too"))
+                    }
+                    reply => reply,
+                };
+                return Ok(Ok(vec![(owner, reply)]));
+            }
+            _ => Request::EnqueueAllSeeds { cause: "all seeds were requeued".to_owned(), is_urgent: true },
+        };
+        Ok(Ok(replica.call_all(&request, cause).await))
+    }
+}
+
+fn answer((peer, reply): &(Peer, anyhow::Result<Reply>)) -> ReplicaAnswer {
+    let (name, worker, role) = (peer.name.clone(), peer.worker.clone(), format!("{:?}", peer.role));
+    let mut answer = ReplicaAnswer { name, worker, role, ..ReplicaAnswer::default() };
+    match reply {
+        Ok(Reply::Woken(count)) => answer.woken = Some(*count),
+        Ok(Reply::Tree(tree)) => answer.tree = Some(tree.clone()),
+        Err(error) => answer.problem = Some(format!("{error:#}")),
+    }
+    answer
+}

@@ -1,0 +1,164 @@
+//! Getting an Installation's release into its record.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use sower_deliver::{
+    Delivery, Failure, Prepared,
+    render::{Order, Reads, Render, Rendered},
+};
+use sower_proto::{Installation, PackageRevision, Payload, Release, condition::Verdict, digest};
+use tracing::Instrument;
+
+use super::{Installations, handover, span};
+use crate::{
+    controllers::{listener, package::values},
+    renders::reads,
+    seed_watches::Following,
+};
+
+/// What an Installation's actor keeps while it has work.
+#[derive(Default)]
+pub(crate) struct Attempt {
+    /// A render that the seed has refused, by a digest of its inputs, so that retries do not run helm.
+    refused: Option<(String, Arc<Rendered>)>,
+    pub(super) since: handover::Since,
+}
+
+/// Renders for one pass.
+struct PassRenderer<'a> {
+    installations: &'a Installations,
+    installation: &'a Installation,
+    /// Serves once, if its inputs are the same.
+    refused: Mutex<Option<(String, Arc<Rendered>)>>,
+}
+
+impl Render for PassRenderer<'_> {
+    const IS_PREVIEW: bool = false;
+
+    async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
+        let remembered = self.refused.lock().take().filter(|(inputs, _)| *inputs == order.inputs());
+        match remembered {
+            Some((_, rendered)) => Ok(rendered),
+            None => self.installations.render(order).instrument(span("render", self.installation)).await,
+        }
+    }
+}
+
+impl Installations {
+    /// Renders the release and writes it to the record, unless the record has it as the cluster's present
+    /// APIs would have it rendered. `hold` is why a new release must wait.
+    pub(super) async fn take_on(
+        &self,
+        installation: &Installation,
+        hold: Option<Verdict>,
+        delivery: &mut Delivery<'_, Following<'_>>,
+        Attempt { refused: last, .. }: &mut Attempt,
+    ) -> Result<(), Failure> {
+        let (spec, is_wanted) = (&installation.spec, !installation.spec.reasons.is_empty());
+        // What nothing wants is kept as it is until it goes, unless it is to return from a bad release.
+        let is_due = |it: &&Release| {
+            is_wanted || (spec.is_rolled_back() && delivery.is_upgrade(it) && !delivery.holds(it))
+        };
+        let Some(release) = spec.release.as_ref().filter(is_due) else { return Ok(()) };
+        let hold = hold.filter(|_| is_wanted);
+        match (delivery.holds(release), delivery.rendered_for(), hold) {
+            (false, _, Some(hold)) => return Err(Failure(hold)),
+            (false, _, None) => delivery.finish_hooks().await?,
+            (true, _, None) if delivery.renew_at().is_some_and(|at| at <= Timestamp::now()) => {}
+            (true, Some(apis), None) if self.current_apis().await? != apis => {}
+            (true, ..) => return Ok(()),
+        }
+
+        let rendered = match release.payload() {
+            Payload::Reporter(reporter) => {
+                listener::reporter::render(self.ctx.endpoint.as_deref(), reporter, spec)?
+            }
+            Payload::Object(object) => Rendered::from_object(object)?,
+            Payload::Package(_) | Payload::Blank => {
+                tracing::debug!(revision = release.revision, "preparing a release");
+                let renderer =
+                    PassRenderer { installations: self, installation, refused: last.take().into() };
+                let Prepared { rendered, apis, inputs } =
+                    delivery.prepare(spec, release, self.reads(release)?, &renderer).await?;
+                let begun = delivery.begin(release, &rendered, apis.as_deref()).await;
+                *last = inputs.filter(|_| begun.is_err()).map(|inputs| (inputs, rendered));
+                return begun;
+            }
+        };
+        delivery.begin(release, &rendered, None).await
+    }
+
+    pub(super) fn reads(&self, release: &Release) -> Result<Reads, Failure> {
+        let unread = || Failure(Verdict::reconciling("Pending", "waiting for the hub to be read"));
+        self.ctx.hub.view(|snapshot| reads(release, snapshot)).ok_or_else(unread)
+    }
+
+    /// Takes the record's release for the hub's, if their snapshots have other names and the same values. Those names are
+    /// keyed, and a hub that was rebuilt has another key.
+    pub(super) async fn recognize_snapshots(
+        &self,
+        installation: &Installation,
+        delivery: &mut Delivery<'_, Following<'_>>,
+    ) {
+        let Some(release) = &installation.spec.release else { return };
+        let Some((recorded, data)) = delivery.under_other_snapshots(release) else { return };
+        // If they cannot be read, neither can the release be rendered, which says why.
+        let Ok(values) = values::read(&self.ctx.hub, release).await else { return };
+        if data.map_or_else(
+            || values::were_named(&self.ctx.hub, release, &values, recorded),
+            |it| it == digest(&values),
+        ) {
+            delivery.rename_snapshots(release, &values);
+        }
+    }
+
+    async fn current_apis(&self) -> Result<String, Failure> {
+        match self.cluster.known_apis() {
+            Some(known) => Ok(known),
+            None => Ok(self.cluster.capabilities().await?.digest().to_owned()),
+        }
+    }
+
+    pub(super) async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
+        if let Some(rendered) = self.ctx.renders.renderer.shared(order) {
+            return rendered;
+        }
+        let render = || async {
+            if let Some(rendered) = self.ctx.renders.renderer.shared(order) {
+                return rendered;
+            }
+            let (revision, secret_values) =
+                futures::try_join!(self.revision(order.release), values::read(&self.ctx.hub, order.release))?;
+            let order = Order { secret_values: &secret_values, ..*order };
+            self.ctx.renders.renderer.render(&revision.spec, &order, &self.cluster).await
+        };
+        Box::pin(self.ctx.renders.run(&order.release.package, &self.seed, render)).await
+    }
+
+    pub(super) async fn revision(
+        &self,
+        Release { revision: name, .. }: &Release,
+    ) -> Result<Arc<PackageRevision>, Failure> {
+        if let Some(newest) = self
+            .ctx
+            .renders
+            .newest_revision
+            .lock()
+            .clone()
+            .filter(|it| it.metadata.name.as_ref() == Some(name))
+        {
+            return Ok(newest);
+        }
+        Err(Failure(match self.ctx.hub.get::<PackageRevision>(name).await {
+            Ok(Some(Ok(revision))) => return Ok(revision),
+            Ok(Some(Err(unreadable))) => unreadable.verdict().about(&format!("PackageRevision {name}")),
+            Ok(None) => Verdict::stalled(
+                "RevisionMissing",
+                format!("there is no PackageRevision {name}; apply its Package"),
+            ),
+            Err(error) => Verdict::reconciling("RequestFailed", format!("{error:#}")),
+        }))
+    }
+}

@@ -1,0 +1,220 @@
+//! An Installation's status and events.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use sower_deliver::{Failure, Outcome};
+use sower_plan::to_the_second;
+use sower_proto::{
+    HealthySince, Installation, InstallationStatus, Reported, Standstill,
+    condition::{self, APPLIED, HEALTHY, Phase, READY, REQUIRED, Verdict},
+    digest,
+    push::Subject,
+};
+use sower_runtime::{Cause, Next, trace};
+
+use super::{Installations, handover};
+use crate::{
+    controllers::announcement::News,
+    hub::{Requeue, Severity, StatusUpdate},
+};
+
+/// A watch or the seed actor says when these are over.
+const WAITS: [&str; 5] =
+    [Standstill::HUB_BEHIND, "WaitingForDependency", "Pending", "Required", "DowngradeRefused"];
+
+/// What a pass has learnt from the record.
+#[derive(Default)]
+pub(super) struct Seen {
+    /// The names of the CRDs in it.
+    pub(super) crds: Vec<String>,
+    pub(super) has_unwatched: bool,
+    pub(super) intents: Vec<String>,
+    /// Whether the pass has brought a release that the record lacked, or has tried to.
+    pub(super) is_new: bool,
+    /// Whether the record was read. If not, the next two are not known.
+    pub(super) is_read: bool,
+    /// The digest of its release.
+    pub(super) recorded: Option<String>,
+    pub(super) standstill: Option<Standstill>,
+    /// For the status, if that is known.
+    pub(super) delivered: Option<Vec<Subject>>,
+    /// When a reporter's certificate is due.
+    pub(super) renew_at: Option<Timestamp>,
+}
+
+impl Seen {
+    fn note_record(&self, installation: &Installation, status: &mut InstallationStatus) {
+        if installation.spec.reasons.is_empty() {
+            status.unwanted_at = status.unwanted_at.or(installation.metadata.generation);
+        } else {
+            status.unwanted_at = None;
+        }
+        if self.is_read {
+            status.standstill.clone_from(&self.standstill);
+        }
+        if self.is_read && self.standstill.is_none() {
+            status.recorded.clone_from(&self.recorded);
+        }
+    }
+}
+
+impl Installations {
+    /// Writes the status. What went wrong is an error too, so that it is tried again.
+    pub(super) async fn report(
+        &self,
+        installation: &Installation,
+        refusal: Option<Failure>,
+        outcome: Option<Outcome>,
+        seen: &Seen,
+    ) -> anyhow::Result<Next> {
+        let hub = &self.ctx.hub;
+        let cluster_id = Some(self.cluster_id.clone());
+        let before = installation.status.clone().filter(|status| status.cluster_id == cluster_id);
+        let mut fields =
+            InstallationStatus { cluster_id, intents: seen.intents.clone(), ..before.unwrap_or_default() };
+        let mut applied = Verdict::ready("NothingToApply", "it has no release on the seed");
+        let mut healthy = Verdict::reconciling("NotApplied", "its objects were not checked");
+        match outcome {
+            Some(outcome) => {
+                self.announce_changes(installation, &outcome).await;
+                if outcome.applied.phase == Phase::Ready {
+                    fields.depends_on.clear();
+                    fields.applied_revision = Some(outcome.revision).filter(|it| !it.is_empty());
+                }
+                fields.version = outcome.version;
+                fields.depends_on.extend(outcome.depends_on);
+                fields.depends_on.sort();
+                fields.depends_on.dedup();
+                (applied, healthy) = (outcome.applied, outcome.healthy);
+            }
+            None if refusal.is_none() => healthy = applied.clone(),
+            None if let Some(Failure(ejected)) = refusal.as_ref().filter(|it| it.is(Standstill::EJECTED)) => {
+                (healthy, fields.applied_revision) = (ejected.clone(), None);
+            }
+            None => {}
+        }
+        let [Failure(applied), Failure(healthy)] =
+            [refusal.unwrap_or(Failure(applied)), Failure(healthy)].map(|it| self.conceal(it));
+        let overall = match (applied.phase, healthy.phase) {
+            _ if applied.reason == Standstill::EJECTED => applied.clone(),
+            (Phase::Ready, Phase::Ready) => Verdict::ready("Installed", &applied.message),
+            (Phase::Ready, _) => healthy.clone(),
+            _ => applied.clone(),
+        };
+        seen.note_record(installation, &mut fields);
+        let wanted = installation
+            .spec
+            .release
+            .as_ref()
+            .filter(|it| it.is_package() && !installation.spec.reasons.is_empty());
+        fields.healthy = wanted
+            .filter(|_| overall.phase == Phase::Ready && seen.standstill.is_none())
+            .map(digest)
+            .map(|release| {
+                let unbroken = fields.healthy.take().filter(|it| it.release == release);
+                unbroken.unwrap_or_else(|| HealthySince { release, since: to_the_second(Timestamp::now()) })
+            });
+        let checked = self.required(installation, &seen.crds, false).await;
+        let required = checked.clone().unwrap_or_else(|failure| {
+            Some(Verdict::ready("MayBeInUse", format!("it is not known whether it is in use: {failure}")))
+        });
+        let mut parts = vec![(APPLIED, &applied), (HEALTHY, &healthy)];
+        parts.extend(required.iter().map(|required| (REQUIRED, required)));
+        if let Some(delivered) = &seen.delivered {
+            fields.delivered.clone_from(delivered);
+        }
+        let has_news = overall.phase == Phase::Ready && self.has_news(installation, &mut fields);
+        let (generation, before) = (installation.metadata.generation, installation.status.as_ref());
+        let conditions =
+            condition::conditions(&overall, &parts, installation.conditions(), generation, Timestamp::now());
+        Installation::observe(&mut fields, generation, conditions);
+        // Each retry has a trace of its own, which is not worth a write.
+        if seen.is_new && before != Some(&fields) {
+            fields.trace_id = trace::current_id();
+        }
+        hub.write_status(StatusUpdate::to::<Installation>(&installation.metadata, before, fields)).await?;
+        if has_news {
+            // That actor goes by the index, which may be late with this status.
+            let name = installation.name_any();
+            let shown = hub.view(|index| index.installations.get(&name)?.verdict()).flatten();
+            shown.filter(|it| it.phase == Phase::Ready).ok_or(Requeue::NotSynced)?;
+            self.ctx.announcements.wake(&name, &Cause::new("the extension is healthy"));
+        }
+        checked?;
+        let timer = self.timer(installation, &overall, seen);
+        match Failure(applied) {
+            Failure(applied) if applied.phase == Phase::Ready => Ok(timer.map_or(Next::Stop, Next::After)),
+            // The timer is for a watch that is refused.
+            failure if failure.is_waiting() || WAITS.iter().any(|reason| failure.is(reason)) => {
+                let longest = if failure.is(Failure::HANDING_OVER) {
+                    handover::AGAIN_IN
+                } else {
+                    Duration::from_mins(1)
+                };
+                Ok(Next::After(timer.unwrap_or(Duration::MAX).min(longest)))
+            }
+            failure => Err(failure.into()),
+        }
+    }
+
+    /// `failure`, without the names that were made from Secrets.
+    pub(super) fn conceal(&self, Failure(verdict): Failure) -> Failure {
+        Failure(Verdict { message: self.cluster.secret_names().conceal(&verdict.message), ..verdict })
+    }
+
+    /// Whether consumers are to be told of it. If there is nobody to tell, `status` is brought up to date instead.
+    fn has_news(&self, installation: &Installation, status: &mut InstallationStatus) -> bool {
+        match self.ctx.hub.view(|index| News::of(&installation.spec, &status.announced, index)).flatten() {
+            Some(News { consumers, hashes }) if consumers.is_empty() => {
+                status.announced = hashes;
+                false
+            }
+            news => news.is_some(),
+        }
+    }
+
+    /// How long until something is due that no watch will tell of.
+    fn timer(&self, installation: &Installation, overall: &Verdict, seen: &Seen) -> Option<Duration> {
+        let (spec, now) = (&installation.spec, Timestamp::now());
+        let purge = spec.as_module().and_then(|module| module.purge.as_ref()).map(|purge| purge.at.0);
+        let due = purge
+            .into_iter()
+            .chain(seen.renew_at)
+            .filter(|at| *at > now)
+            .map(|at| now.duration_until(at).unsigned_abs());
+        let is_unsettled = overall.phase != Phase::Ready || spec.reasons.is_empty();
+        // The reporter may not run yet, or no longer. The longer a wait has lasted, the less often it is looked at.
+        let poll = (seen.has_unwatched || (self.pushes && is_unsettled)).then(|| {
+            let ready = condition::find(installation.conditions(), READY)
+                .filter(|it| it.observed_generation == installation.metadata.generation);
+            let same = ready.filter(|it| (it.status == "True") == (overall.phase == Phase::Ready));
+            let since = same
+                .map(|it| it.last_transition_time.0)
+                .max(same.and(spec.unwanted_since.as_ref()).map(|it| it.0));
+            (since.unwrap_or(now).duration_until(now).unsigned_abs() / 4)
+                .clamp(Duration::from_millis(500), Duration::from_mins(1))
+        });
+        due.chain(poll).min()
+    }
+
+    async fn announce_changes(&self, installation: &Installation, outcome: &Outcome) {
+        crate::metrics::repaired(outcome.repaired.len());
+        let repaired: Vec<_> = outcome.repaired.iter().map(ToString::to_string).collect();
+        for (reason, what, objects) in
+            [("DriftRepaired", "restored", &repaired), ("Kept", "left in place", &outcome.kept)]
+        {
+            if !objects.is_empty() {
+                let news = Verdict::ready(
+                    reason,
+                    format!("{what}: {}", self.cluster.secret_names().conceal(&objects.join(", "))),
+                );
+                self.ctx
+                    .hub
+                    .emit_event::<Installation>(&installation.metadata, Severity::Normal, &news)
+                    .await;
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Deletes the revisions and the snapshots of values that nothing needs.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use sower_plan::{Store, gate::is_on_trial};
+use sower_proto::{Installation, PackageRevision};
+
+use super::{Packages, values};
+use crate::{entry::metadata, hub::Requeue};
+
+/// In the order in which a release passes through them, so that lists made one by one miss none.
+const FIELDS: [&str; 3] = ["pending", "release", "lastGood"];
+
+impl Packages {
+    /// The Installations that have a release of `package` in one of `fields`, as they are now.
+    pub(super) async fn users(&self, package: &str, fields: &[&str]) -> anyhow::Result<Store<Installation>> {
+        let mut all = Store::new();
+        for field in fields {
+            all.extend(self.hub.list(&format!("spec.{field}.package={package}")).await?);
+        }
+        Ok(all)
+    }
+
+    /// The names of the Installations that run `package`, wait for it, or are on trial and may return to it.
+    pub(super) async fn needed_by(&self, package: &str) -> anyhow::Result<Vec<String>> {
+        let users = self.users(package, &FIELDS).await?;
+        let needed = self.hub.view(|index| {
+            let needs = |it: &Installation| {
+                let mut own = it.spec.release.iter().chain(it.spec.wanted());
+                own.any(|it| it.package == package) || is_on_trial(&it.spec, index)
+            };
+            users
+                .into_iter()
+                .filter(|(_, it)| it.as_ref().map_or(true, |it| needs(it)))
+                .map(|(name, _)| name)
+                .collect()
+        });
+        Ok(needed.ok_or(Requeue::NotSynced)?)
+    }
+
+    /// Deletes what `package` has that is neither current, nor in `history`, nor in use. Without a history,
+    /// the Package is going, and what only an undo could want goes too.
+    pub(super) async fn collect(&self, package: &str, history: Option<&[String]>) -> anyhow::Result<()> {
+        let (hub, is_going) = (&self.hub, history.is_none());
+        let spare = hub.view(|index| {
+            let own =
+                index.revisions.iter().filter(|(_, it)| it.as_ref().is_ok_and(|it| it.package == package));
+            let rejected = index
+                .package(package)
+                .and_then(|it| it.gate())
+                .filter(|_| !is_going)
+                .into_iter()
+                .flat_map(|it| &it.rejected);
+            let overrides =
+                index.seeds.values().flatten().filter(|_| !is_going).flat_map(|it| &it.spec.overrides);
+            let named = rejected.map(|it| &it.good_revision).chain(overrides.flat_map(|it| &it.revision));
+            let kept: Vec<_> = history.unwrap_or_default().iter().chain(named).collect();
+            let revisions = own.map(|(name, _)| name).filter(|it| !kept.contains(it)).cloned().collect();
+            let mut spare = Spare { revisions, values: values::outdated(package, index) };
+            spare.keep_used(index.installations.using(package), is_going);
+            spare
+        });
+        let Some(mut spare) = spare.filter(|it| !it.is_empty()) else {
+            return Ok(());
+        };
+        // A plan in flight may be about to name one of them.
+        self.in_flight.drain().await;
+        let users = self.users(package, &FIELDS).await?;
+        // One that cannot be read might use any of them.
+        if users.values().any(Result::is_err) {
+            return Ok(());
+        }
+        spare.keep_used(users.values().flatten(), is_going);
+        for name in spare.revisions {
+            if let Some(revision) = hub.get::<PackageRevision>(&name).await? {
+                hub.delete::<PackageRevision>(metadata(&revision)).await?;
+            }
+        }
+        for name in spare.values {
+            values::delete(hub, &name).await?;
+        }
+        Ok(())
+    }
+}
+
+struct Spare {
+    revisions: BTreeSet<String>,
+    values: BTreeSet<String>,
+}
+
+impl Spare {
+    fn is_empty(&self) -> bool {
+        self.revisions.is_empty() && self.values.is_empty()
+    }
+
+    fn keep_used<'a>(&mut self, users: impl Iterator<Item = &'a Arc<Installation>>, is_going: bool) {
+        for spec in users.map(|it| &it.spec) {
+            if self.is_empty() {
+                return;
+            }
+            let for_undo = spec.last_good.iter().filter(|_| !is_going).map(|it| &it.release);
+            for release in spec.release.iter().chain(spec.wanted()).chain(for_undo) {
+                self.revisions.remove(&release.revision);
+                for values in release.snapshots() {
+                    self.values.remove(&values.snapshot);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Carries out what the gate decides. Whatever changes a seed, or ends a wave, is decided from live reads.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use sower_plan::{
+    PackageInfo,
+    gate::{self, Clock, Decision},
+};
+use sower_proto::{
+    GateStatus, Installation, Package, PackageStatus, Rollout,
+    condition::{Phase, SNAPSHOTTED, Verdict},
+};
+use tracing::Instrument;
+
+use super::{Packages, snapshotted};
+use crate::{
+    hub::{Requeue, StatusUpdate, is_requeue},
+    metrics, origin,
+};
+
+impl Packages {
+    /// Gives the time until something is due.
+    #[tracing::instrument(name = "gate", skip_all, fields(sower.package = name))]
+    pub(super) async fn keep_gate(&self, name: &str, begun: Timestamp) -> anyhow::Result<Option<Duration>> {
+        let hub = &self.hub;
+
+        let mut package =
+            self.read(name).ok_or(Requeue::NotSynced)?.transpose().map_err(|_| Requeue::Conflict)?;
+        let cached: Vec<_> =
+            hub.view(|index| index.installations.using(name).cloned().collect()).ok_or(Requeue::NotSynced)?;
+        let mut decision = self.decide(name, begun, package.as_deref(), &cached)?;
+        let before = package.as_ref().and_then(|it| it.gate()).map(milestones).unwrap_or_default();
+        if !decision.moves.is_empty() || (package.is_some() && milestones(&decision.status) != before) {
+            // With a watch down, the plans may lack the very change that a canary is to get first.
+            hub.cache.current_since().ok_or(Requeue::NotSynced)?;
+            let live = hub
+                .get::<Package>(name)
+                .await?
+                .transpose()
+                .map_err(|_| Requeue::Conflict)?
+                .map(|it| Arc::new(PackageInfo::from(&*it)));
+            let [read, seen] =
+                [&live, &package].map(|it| it.as_ref().map(|it| (&it.metadata.uid, it.metadata.generation)));
+            if read != seen {
+                return Err(Requeue::Conflict.into());
+            }
+            let users = self.users(name, &["pending", "release"]).await?;
+            decision = self.decide(
+                name,
+                begun,
+                live.as_deref(),
+                &users.values().flatten().cloned().collect::<Vec<_>>(),
+            )?;
+            package = live;
+        }
+        let Decision { status, moves, verdict, due } = decision;
+        if let Some(package) = package {
+            let [before, now] = [package.gate(), Some(&status)]
+                .map(|it| it?.rollout.as_ref().map(|it| (it.id.clone(), it.state)));
+            self.record(&package, status, verdict).await?;
+            now.filter(|now| Some(now) != before.as_ref()).inspect(|(_, state)| metrics::rollout(*state, 1));
+        }
+        let writes = moves.into_iter().map(|(present, spec)| async move {
+            let _turn = hub.spec_writes.acquire(&format!("package/{name}")).await;
+            let what = match (spec.release == present.spec.release, &spec.trial) {
+                (true, _) => "mark",
+                (false, Some(_)) => "promote",
+                (false, None) => "roll back",
+            };
+            let (seed, installation) = (&*spec.seed_name, present.metadata.name.as_deref());
+            let span = tracing::info_span!(
+                "move",
+                otel.name = what,
+                sower.package = name,
+                sower.seed = seed,
+                sower.installation = installation
+            );
+            // This pass may have been woken by a timer, or by another seed's health.
+            origin::resume(&span, &present.metadata);
+            hub.replace(&Installation { spec, ..(*present).clone() }).instrument(span).await
+        });
+        let errors = futures::future::join_all(writes).await.into_iter().filter_map(Result::err);
+        errors.min_by_key(is_requeue).map_or(Ok(()), Err)?;
+        Ok(due.map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default()))
+    }
+
+    /// A Package that is missing has the default policies.
+    fn decide(
+        &self,
+        name: &str,
+        begun: Timestamp,
+        package: Option<&PackageInfo>,
+        installations: &[Arc<Installation>],
+    ) -> Result<Decision, Requeue> {
+        let (hub, now) = (&self.hub, Timestamp::now());
+        let clock = Clock {
+            now,
+            started: hub.cache.current_since().unwrap_or(now).max(begun),
+            grace: self.removal_grace,
+        };
+        let missing = PackageInfo::default();
+        hub.view(|index| {
+            gate::decide(name, package.unwrap_or(&missing), installations, index, &index.plans, clock)
+        })
+        .ok_or(Requeue::NotSynced)
+    }
+
+    async fn record(
+        &self,
+        package: &PackageInfo,
+        gate: GateStatus,
+        verdict: Option<Verdict>,
+    ) -> anyhow::Result<()> {
+        let (hub, metadata) = (&self.hub, &package.metadata);
+        let fields = PackageStatus { gate, ..package.status.clone().unwrap_or_default() };
+        let Some(snapshot) = snapshotted(&fields, metadata.generation).filter(|_| !package.is_deleting())
+        else {
+            // The conditions are for the snapshot or the deletion to write.
+            return hub
+                .write_status(StatusUpdate::to::<Package>(metadata, package.status.as_ref(), fields))
+                .await;
+        };
+        let overall = verdict.filter(|_| snapshot.phase == Phase::Ready);
+        let overall = overall.as_ref().unwrap_or(&snapshot);
+        let parts = [(SNAPSHOTTED, &snapshot)];
+        hub.write_status(StatusUpdate::new::<Package>(
+            metadata,
+            package.status.as_ref(),
+            overall,
+            &parts,
+            fields,
+        ))
+        .await
+    }
+}
+
+/// `status` without its counts.
+fn milestones(status: &GateStatus) -> GateStatus {
+    let rollout = status.rollout.clone().map(|it| Rollout { waves: Vec::new(), ..it });
+    GateStatus { rollout, held_removals: None, ..status.clone() }
+}

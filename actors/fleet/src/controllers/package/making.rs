@@ -1,0 +1,65 @@
+//! A snapshot that is being made. It runs beside its actor, so a slow download holds up neither the gate nor a correction.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::ResourceExt;
+use sower_plan::PackageInfo;
+use sower_proto::{Package, condition::Verdict};
+use sower_runtime::{Cause, Family};
+use tokio::{
+    sync::oneshot,
+    task::JoinSet,
+    time::{Instant, timeout_at},
+};
+use tracing::Instrument;
+
+use super::snapshot::snapshot;
+use crate::{hub::Hub, renders::Renders};
+
+/// The pass that begins a snapshot waits so long for it. Most need no status of their own, and no second pass.
+const PROMPT: Duration = Duration::from_secs(2);
+
+/// Dropping it ends the download, and helm.
+pub(super) struct Making {
+    result: oneshot::Receiver<anyhow::Result<(String, Verdict)>>,
+    prompt_until: Instant,
+    _task: JoinSet<()>,
+}
+
+impl Making {
+    pub(super) fn begin(
+        hub: Arc<Hub>,
+        renders: Arc<Renders>,
+        packages: Family,
+        package: Arc<Package>,
+    ) -> Self {
+        let ((sender, result), prompt_until) = (oneshot::channel(), Instant::now() + PROMPT);
+        let make = async move {
+            let name = package.name_any();
+            if sender.send(Box::pin(snapshot(&hub, &renders, &name, &package)).await).is_ok()
+                && Instant::now() >= prompt_until
+            {
+                packages.wake(&name, &Cause::new("its snapshot has ended"));
+            }
+        };
+        let mut task = JoinSet::new();
+        task.spawn(make.in_current_span());
+        Self { result, prompt_until, _task: task }
+    }
+
+    /// The name of the revision and what the Package should say, unless it is still being made.
+    ///
+    /// # Panics
+    /// If making it has, so that the actor's supervisor learns of that.
+    pub(super) async fn result(&mut self) -> Option<anyhow::Result<(String, Verdict)>> {
+        Some(timeout_at(self.prompt_until, &mut self.result).await.ok()?.expect("the snapshot has panicked"))
+    }
+}
+
+/// What `package` says meanwhile.
+pub(super) fn under_way(package: &Package) -> Verdict {
+    match package.spec.source.access() {
+        Some(_) => Verdict::reconciling(PackageInfo::FETCHING, "it is fetching its source and checking it"),
+        None => Verdict::reconciling(PackageInfo::CHECKING, "it is being rendered once, to check it"),
+    }
+}

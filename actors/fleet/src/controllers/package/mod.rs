@@ -1,0 +1,255 @@
+//! The actor for a Package: it makes revisions, keeps the gate, and deletes what nothing needs.
+
+mod collect;
+mod gate;
+mod making;
+pub(crate) mod naming;
+pub(crate) mod snapshot;
+pub(crate) mod values;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jiff::Timestamp;
+use sower_deliver::Failure;
+use sower_plan::{Entry, PackageInfo};
+use sower_proto::{
+    ObjectMeta, Package, PackageStatus, Reported,
+    condition::{self, Phase, SNAPSHOTTED, Verdict},
+};
+use sower_runtime::{ActorType, Backoff, Crash, Family, Next, Pass};
+
+use self::making::Making;
+use crate::{
+    hub::{Hub, Requeue, or_requeue},
+    in_flight::PlansInFlight,
+    renders::Renders,
+};
+
+const HISTORY: usize = 10;
+/// A Package that goes while in use keeps its history so long, as `sower restore` makes it anew.
+const MAY_RETURN: Duration = Duration::from_mins(1);
+const FETCH_AGAIN: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_mins(1) };
+
+pub(crate) struct Packages {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) in_flight: Arc<PlansInFlight>,
+    pub(crate) renders: Arc<Renders>,
+    pub(crate) family: Family,
+    /// How long an unwanted Installation stays.
+    pub(crate) removal_grace: Duration,
+}
+
+/// The attempts at a snapshot of one spec. Every Installation wakes this actor, and must not have it fetch again.
+#[derive(Default)]
+struct Attempts {
+    /// The Package's UID and generation.
+    of: (Option<String>, Option<i64>),
+    making: Option<Making>,
+    failures: u32,
+    /// After a failure, `None` means that only a change to the Package can help.
+    again_at: Option<Instant>,
+}
+
+pub(crate) struct State {
+    attempts: Attempts,
+    /// Before that, the gate was another replica's, or nobody's.
+    begun: Timestamp,
+    missing_since: Option<Instant>,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self { attempts: Attempts::default(), begun: Timestamp::now(), missing_since: None }
+    }
+}
+
+impl ActorType for Packages {
+    const NAME: &str = "package";
+    /// Every Installation's progress wakes it.
+    const DEBOUNCE: Duration = Duration::from_millis(100);
+    type State = State;
+
+    async fn reconcile(&self, pass: &Pass, state: &mut State) -> anyhow::Result<Next> {
+        crate::metrics::tag("sower.package", pass.key());
+        or_requeue(self.pass(pass.key(), state).await)
+    }
+
+    async fn keeps_crashing(&self, crash: &Crash) -> anyhow::Result<()> {
+        self.hub.report_crash::<Package>(crash).await
+    }
+}
+
+impl Packages {
+    async fn pass(&self, name: &str, state: &mut State) -> anyhow::Result<Next> {
+        let (hub, begun, State { attempts, missing_since, .. }) = (&self.hub, state.begun, state);
+        let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
+        *missing_since = entry.is_none().then(|| missing_since.unwrap_or_else(Instant::now));
+        let live = entry.iter().flatten().find(|it| !it.is_deleting());
+        let of = live.map(|it| (it.metadata.uid.clone(), it.metadata.generation)).unwrap_or_default();
+        if attempts.of != of {
+            *attempts = Attempts { of, ..Attempts::default() };
+        }
+        let next_in = match entry {
+            None => {
+                if hub.get::<Package>(name).await?.is_some() {
+                    return Err(Requeue::Conflict.into());
+                }
+                // Its Installations must still be able to go.
+                let next_in = self.keep_gate(name, begun).await?;
+                let is_used = hub
+                    .view(|index| index.installations.using(name).next().is_some())
+                    .ok_or(Requeue::NotSynced)?;
+                let spared_for =
+                    missing_since.filter(|_| is_used).and_then(|it| MAY_RETURN.checked_sub(it.elapsed()));
+                if spared_for.is_none() {
+                    self.collect(name, None).await?;
+                }
+                return Ok(next_in.into_iter().chain(spared_for).min().map_or(Next::Stop, Next::After));
+            }
+            Some(Err(unreadable)) if unreadable.metadata.deletion_timestamp.is_none() => {
+                hub.report_by_key::<Package>(name, &unreadable.verdict()).await?;
+                None
+            }
+            Some(Err(unreadable)) => self.finalize(name, &unreadable.metadata).await.map(|()| None)?,
+            Some(Ok(info)) if info.is_deleting() => {
+                let next_in = self.keep_gate(name, begun).await?;
+                self.finalize(name, &info.metadata).await?;
+                next_in
+            }
+            Some(Ok(info)) => {
+                hub.add_finalizer::<Package>(&info.metadata).await?;
+                // A rollback must not wait for these to work.
+                let prepared =
+                    self.snapshot_if_due(name, &info, attempts).await.and(values::snapshot(hub, name).await);
+                let next_in = self.keep_gate(name, begun).await?;
+                prepared?;
+                let history =
+                    self.read(name).flatten().and_then(|it| Some(it.ok()?.status.as_ref()?.history.clone()));
+                self.collect(name, Some(&history.ok_or(Requeue::NotSynced)?)).await?;
+                let again_at = attempts.again_at.filter(|_| attempts.making.is_none());
+                next_in
+                    .into_iter()
+                    .chain(again_at.map(|at| at.saturating_duration_since(Instant::now())))
+                    .min()
+            }
+        };
+        Ok(next_in.map_or(Next::Idle, Next::After))
+    }
+
+    #[allow(clippy::option_option, reason = "the index may be incomplete, and the Package missing from it")]
+    fn read(&self, name: &str) -> Option<Option<Entry<PackageInfo>>> {
+        self.hub.view(|index| index.packages.get(name).cloned())
+    }
+
+    async fn snapshot_if_due(
+        &self,
+        name: &str,
+        info: &PackageInfo,
+        attempts: &mut Attempts,
+    ) -> anyhow::Result<()> {
+        let hub = &self.hub;
+        if info.revision.iter().any(|it| hub.view(|index| index.revisions.contains_key(it)) == Some(true)) {
+            *attempts = Attempts::default();
+            return Ok(());
+        }
+        if attempts.failures > 0 && attempts.again_at.is_none_or(|at| Instant::now() < at) {
+            return Ok(());
+        }
+        let package = hub.get::<Package>(name).await?.and_then(Result::ok);
+        let package = package
+            .filter(|it| it.metadata.generation == info.metadata.generation)
+            .ok_or(Requeue::NotSynced)?;
+        let making = attempts.making.get_or_insert_with(|| {
+            Making::begin(hub.clone(), self.renders.clone(), self.family.clone(), package.clone())
+        });
+        let Some(result) = making.result().await else {
+            if attempts.failures == 0 {
+                hub.report(
+                    &*package,
+                    &making::under_way(&package),
+                    &[],
+                    package.status.clone().unwrap_or_default(),
+                )
+                .await?;
+            }
+            return Ok(());
+        };
+        attempts.making = None;
+        let failure = self.report_snapshot(&package, result).await?;
+        attempts.failures = if failure.is_some() { attempts.failures + 1 } else { 0 };
+        let may_pass = failure.is_some_and(|failure| {
+            ["FetchFailed", "SecretMissing", "TooSlow"].iter().any(|it| failure.is(it))
+        });
+        attempts.again_at = may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(attempts.failures));
+        Ok(())
+    }
+
+    /// Puts the `result` of a snapshot in the status. Gives why the spec is not sound, if it is not.
+    async fn report_snapshot(
+        &self,
+        package: &Package,
+        result: anyhow::Result<(String, Verdict)>,
+    ) -> anyhow::Result<Option<Failure>> {
+        let (hub, mut fields) = (&self.hub, package.status.clone().unwrap_or_default());
+        let (verdict, failure) = match result {
+            Ok((revision, verdict)) => {
+                fields.history.retain(|earlier| *earlier != revision);
+                fields.history.insert(0, revision.clone());
+                fields.history.truncate(HISTORY);
+                fields.revision = Some(revision);
+                (verdict, None)
+            }
+            Err(error) => {
+                let failure: Failure = error.downcast()?;
+                (
+                    Verdict::stalled(
+                        &failure.0.reason,
+                        format!("{failure}. What is installed stays as it is"),
+                    ),
+                    Some(failure),
+                )
+            }
+        };
+        // It must not be Ready for a moment before the gate has seen what the change means.
+        let is_gates = PackageInfo::from(package).is_gated()
+            || fields.gate.held_removals.is_some()
+            || !fields.gate.rejected.is_empty();
+        let unseen = (is_gates && failure.is_none())
+            .then(|| Verdict::reconciling("Pending", "waiting for the seeds to be planned"));
+        hub.report(package, unseen.as_ref().unwrap_or(&verdict), &[(SNAPSHOTTED, &verdict)], fields).await?;
+        Ok(failure)
+    }
+
+    /// Lets a deleted Package go after its last Installation.
+    async fn finalize(&self, name: &str, package: &ObjectMeta) -> anyhow::Result<()> {
+        let (hub, users) = (&self.hub, self.needed_by(name).await?);
+        let Some(first) = users.first() else {
+            self.collect(name, None).await?;
+            return hub.remove_finalizer::<Package>(package).await;
+        };
+        let is_held = self
+            .read(name)
+            .flatten()
+            .is_some_and(|it| it.iter().any(|it| it.gate().is_some_and(|it| it.held_removals.is_some())));
+        let fix = match is_held {
+            true => format!("their removal is held until `sower confirm {name}`"),
+            false => "take it out of the Configurations and other sources that name it".to_owned(),
+        };
+        let message = format!(
+            "the deletion waits for the Installations that use it, {} in all, such as {first}; to keep the Package, run `sower restore package {name}`; otherwise {fix}",
+            users.len()
+        );
+        hub.report_by_key::<Package>(name, &Verdict::reconciling("InUse", message)).await
+    }
+}
+
+/// What the status says of the snapshot of the present spec, if it has caught up with that.
+fn snapshotted(status: &PackageStatus, generation: Option<i64>) -> Option<Verdict> {
+    let found = condition::find(Package::conditions_in(status), SNAPSHOTTED)
+        .filter(|it| it.observed_generation == generation)?;
+    let phase = if found.status == "True" { Phase::Ready } else { Phase::Stalled };
+    Some(Verdict { phase, reason: found.reason.clone(), message: found.message.clone() })
+}

@@ -1,0 +1,119 @@
+//! Makes the revision of a Package's present spec.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use sower_deliver::{
+    Failure,
+    fetch::{self, SecretData},
+    render::inspect,
+};
+use sower_proto::{
+    Fetched, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus, PackageSource, Reported,
+    condition::{self, Phase, Verdict},
+};
+
+use crate::{hub::Hub, renders::Renders};
+
+/// Secrets that stand in for those in sower's namespace.
+type Secrets<'a> = &'a BTreeMap<String, Secret>;
+
+/// The revision of a Package's present spec.
+pub(crate) struct Draft {
+    pub(crate) spec: PackageRevisionSpec,
+    /// What the Package's status should say.
+    verdict: Verdict,
+    /// Whether the hub has it, whole.
+    is_made: bool,
+}
+
+/// The name of the revision, and what the Package's status should say. An error that is a [`Failure`] is
+/// the Package's own.
+pub(super) async fn snapshot(
+    hub: &Hub,
+    renders: &Renders,
+    name: &str,
+    package: &Package,
+) -> anyhow::Result<(String, Verdict)> {
+    let Draft { spec, verdict, is_made } = draft(hub, &BTreeMap::new(), name, package).await?;
+    let revision = spec.name();
+    if is_made {
+        return Ok((revision, verdict));
+    }
+    if hub.view(|index| index.revisions.contains_key(&revision)) != Some(true) {
+        let try_out = || renders.renderer.try_out(&spec);
+        match spec.content.source.helm {
+            Some(_) => renders.run(name, &format!("package/{name}"), try_out).await?,
+            None => try_out().await?,
+        }
+        let conditions = condition::conditions(&verdict, &[], &[], Some(1), Timestamp::now());
+        let status = Some(PackageRevisionStatus { observed_generation: Some(1), conditions });
+        let made = PackageRevision { status, ..PackageRevision::new(&revision, spec) };
+        hub.create(&made).await?;
+        *renders.newest_revision.lock() = Some(made.into());
+    }
+    Ok((revision, verdict))
+}
+
+/// It only reads.
+pub(crate) async fn draft(
+    hub: &Hub,
+    secrets: Secrets<'_>,
+    name: &str,
+    package: &Package,
+) -> anyhow::Result<Draft> {
+    let last = match package.status.as_ref().and_then(|status| status.revision.as_ref()) {
+        Some(last) => hub.get::<PackageRevision>(last).await?.and_then(Result::ok),
+        None => None,
+    };
+    let last = last.filter(|last| last.spec.package == name);
+    let content = package.spec.content();
+    // So a change of policy fetches nothing and runs no helm.
+    if let Some(last) = last.as_ref().filter(|last| last.spec.content == content)
+        && let Some(verdict) = last.verdict().filter(|verdict| verdict.phase == Phase::Ready)
+    {
+        return Ok(Draft { spec: last.spec.clone(), verdict, is_made: true });
+    }
+
+    // A tag is resolved once for each change of source, so that a change of values cannot move it.
+    let fetched = match last.filter(|last| last.spec.content.source == package.spec.source) {
+        Some(last) => last.spec.fetched.clone(),
+        None => fetch(hub, secrets, &package.spec.source).await?,
+    };
+    let inspect = move || inspect(&content, fetched.as_ref()).map(|inspected| (inspected, content, fetched));
+    let (inspected, content, fetched) = tokio::task::spawn_blocking(inspect).await??;
+    let from = fetched.as_ref().map(|fetched| format!(" at {}", fetched.digest)).unwrap_or_default();
+    let (placeholders, reads_capabilities) = (inspected.placeholders, inspected.reads_capabilities);
+    let spec =
+        PackageRevisionSpec { package: name.to_owned(), content, placeholders, fetched, reads_capabilities };
+    Ok(Draft { spec, verdict: Verdict::ready("Snapshotted", inspected.summary + &from), is_made: false })
+}
+
+async fn fetch(hub: &Hub, secrets: Secrets<'_>, source: &PackageSource) -> anyhow::Result<Option<Fetched>> {
+    let Some(access) = source.access() else { return Ok(None) };
+    let (pull, authority) =
+        (secret(hub, secrets, access.pull_secret.as_ref()), secret(hub, secrets, access.ca_secret.as_ref()));
+    let secrets = fetch::Secrets { pull: pull.await?, authority: authority.await? };
+    Ok(Some(fetch::fetch(source, &secrets).await?))
+}
+
+async fn secret(
+    hub: &Hub,
+    planned: Secrets<'_>,
+    name: Option<&String>,
+) -> anyhow::Result<Option<SecretData>> {
+    let Some(name) = name else { return Ok(None) };
+    if let Some(planned) = planned.get(name) {
+        return Ok(Some(
+            planned.data.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect(),
+        ));
+    }
+    let missing = || {
+        Failure(Verdict::stalled(
+            "SecretMissing",
+            format!("there is no Secret {}/{name}; create it", hub.namespace),
+        ))
+    };
+    Ok(Some(hub.secret_data(name).await?.ok_or_else(missing)?))
+}

@@ -1,0 +1,27 @@
+//! The handles that every seed actor uses.
+
+use std::{sync::Arc, time::Duration};
+
+use sower_runtime::Family;
+
+use crate::{
+    controllers::installation::Deliveries, hub::Hub, in_flight::PlansInFlight, live_plan::LivePlanner,
+    replica::LocalReplica, seed_watches::LinkedSeeds,
+};
+
+pub(crate) struct Context {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) replica: Arc<LocalReplica>,
+    pub(crate) seeds: Family,
+    pub(crate) in_flight: Arc<PlansInFlight>,
+    pub(crate) live: Arc<LivePlanner>,
+    pub(crate) linked: Arc<LinkedSeeds>,
+    /// For the installation actors below each seed.
+    pub(crate) deliveries: Arc<Deliveries>,
+    /// How long an unwanted Installation stays.
+    pub(crate) removal_grace: Duration,
+    /// How often everything on a seed that is not watched is read.
+    pub(crate) resync: Duration,
+    /// The credential plugins that a kubeconfig may run.
+    pub(crate) allow_exec: Vec<String>,
+}

@@ -1,0 +1,336 @@
+//! One pass of a seed's actor.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::ResourceExt;
+use sower_deliver::Failure;
+use sower_plan::{Plan, Step, Steps, Store, placing, rename, steps, summary};
+use sower_proto::{
+    Installation, InstallationSpec, Observe, Reported, Seed, SeedStatus,
+    condition::{self, Phase, REACHABLE, Verdict},
+    names,
+};
+use sower_runtime::{Cause, Next, Scope};
+use tokio::sync::OnceCell;
+
+use super::{connection::Connection, context::Context, orphans, probe, removal};
+use crate::{
+    cache::Snapshot,
+    hub::{Requeue, StatusUpdate, is_requeue},
+};
+
+const REGISTERED_TWICE: &str = "RegisteredTwice";
+
+/// So that a stream of changes cannot keep a pass from delivering any.
+const MOST_ROUNDS: u32 = 3;
+
+struct Planned {
+    plan: Arc<Plan>,
+    present: Store<Installation>,
+    /// Only the removals are left.
+    steps: Steps,
+    /// Whether nothing was written after it was made.
+    is_last: bool,
+}
+
+pub(super) struct SeedPass<'a> {
+    ctx: &'a Context,
+    seed: &'a Seed,
+    connection: &'a mut Connection,
+    /// What went wrong without stopping the pass.
+    errors: Vec<anyhow::Error>,
+    /// The UID of a copy that was found deleted.
+    deleted_copy: Option<String>,
+    /// The Seed that takes over from this one, which is deleted.
+    successor: Option<String>,
+}
+
+impl<'a> SeedPass<'a> {
+    pub(super) fn new(ctx: &'a Context, seed: &'a Seed, connection: &'a mut Connection) -> Self {
+        Self { ctx, seed, connection, errors: Vec::new(), deleted_copy: None, successor: None }
+    }
+
+    /// Whether the Seed is leaving, and its add-ons are to stay.
+    fn orphans(&self) -> bool {
+        self.seed.orphans() || self.successor.is_some()
+    }
+
+    pub(super) async fn run(mut self, scope: &Scope) -> anyhow::Result<Next> {
+        let (ctx, seed) = (self.ctx, self.seed);
+        ctx.hub.add_finalizer::<Seed>(&seed.metadata).await?;
+        let namesakes = removal::namesakes(&ctx.hub, seed).await?;
+        self.successor =
+            rename::successor(seed, namesakes.values().flatten().map(|it| &**it)).map(str::to_owned);
+        let orphans = self.orphans();
+        match self.connection.link() {
+            Some(link) if orphans => link.stop_deliveries(),
+            Some(link)
+                if !link.delivers() || link.watches.pushes() != (seed.spec.observe == Observe::Push) =>
+            {
+                *self.connection = Connection::default();
+            }
+            _ => {}
+        }
+
+        // Planning comes first: it needs no connection, and nothing is delivered from a stale plan.
+        let Some(Planned { mut plan, mut present, steps: Steps { now: mut removals, next_in }, is_last }) =
+            self.edit().await
+        else {
+            return Ok(Next::Idle);
+        };
+
+        let mut reachable = self.connection.check(ctx, scope, seed).await?;
+        let resync = self.connection.link().and_then(|link| link.resync(ctx.resync));
+        let admitted = self.admit(&plan).await.unwrap_or_else(|refusal| {
+            self.connection.refuse(refusal.clone());
+            reachable = refusal;
+            false
+        });
+        // One without a release has nothing on the cluster, and goes without it.
+        removals.retain(|step| admitted || matches!(step, Step::Remove(it) if it.spec.release.is_none()));
+        self.write(removals).await;
+        // A Seed that was never reached, or that doubles another, has put nothing on any cluster.
+        let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
+        let is_unused = plan.installations.values().all(|spec| spec.reasons.is_empty());
+        let owns_nothing = is_unused && (never_reached || reachable.reason == REGISTERED_TWICE);
+        if let Some(link) = self.connection.link().filter(|_| admitted && self.successor.is_some()) {
+            removal::hand_over(&link.cluster, &present).await?;
+        }
+        let is_ready = self.successor.is_none() || self.errors.is_empty();
+        if seed.is_leaving() && is_ready && self.leave(owns_nothing).await? {
+            return Ok(Next::Stop);
+        }
+        if !is_last || ctx.seeds.is_woken(&seed.name_any()) {
+            let Some(again) = self.plan() else { return Ok(Next::Idle) };
+            (plan, present) = again;
+        }
+        if let Some(link) = self.connection.link().filter(|_| admitted && !orphans) {
+            link.dispatch(&plan, &present);
+        }
+        if let Some(link) = self.connection.link().filter(|_| admitted && !seed.is_leaving()) {
+            self.errors.extend(
+                link.orphans.look(&link.cluster, &seed.name_any(), &present).await.err().map(Into::into),
+            );
+            self.errors.extend(link.orphans.resolve(ctx, &link.cluster, seed, &plan).await.err());
+            let may_close =
+                link.orphans.are_none() && ctx.hub.view(|index| plan.awaits_lost_kind(index)) == Some(false);
+            self.errors.extend(
+                link.self_service.keep(ctx, &link.cluster, &link.watches, seed, may_close).await.err(),
+            );
+        }
+        self.report(&reachable, &plan, &present).await?;
+
+        let next_check = self.connection.next_check();
+        let next = Next::After(next_in.into_iter().chain(resync).fold(next_check, Duration::min));
+        self.errors.into_iter().min_by_key(is_requeue).map_or(Ok(next), Err)
+    }
+
+    /// Creates and updates Installations. What changes meanwhile is written too, before the cluster is waited for.
+    async fn edit(&mut self) -> Option<Planned> {
+        let (ctx, seed) = (self.ctx, self.seed);
+        let is_idle = self.orphans() || summary::no_cluster(seed).is_some();
+        let grace = if seed.is_removal_confirmed() { Duration::ZERO } else { ctx.removal_grace };
+        for round in 1.. {
+            let _in_flight = ctx.in_flight.begin();
+            let (plan, present) =
+                tracing::info_span!("plan", sower.seed = seed.name_any()).in_scope(|| self.plan())?;
+            let mut steps =
+                if is_idle { Steps::default() } else { steps(&plan, &present, Timestamp::now(), grace) };
+            let edits: Vec<_> = steps.now.extract_if(.., |it| !matches!(it, Step::Remove(_))).collect();
+            let is_last = edits.is_empty();
+            self.write(edits).await;
+            if is_last || round == MOST_ROUNDS || !self.errors.is_empty() || !self.is_current() {
+                return Some(Planned { plan, present, steps, is_last });
+            }
+        }
+        None
+    }
+
+    /// Whether the Seed is still as this pass has it.
+    fn is_current(&self) -> bool {
+        let version = |index: &Snapshot| index.seed(&self.seed.name_any())?.resource_version();
+        self.ctx.hub.view(version).flatten() == self.seed.resource_version()
+    }
+
+    fn plan(&self) -> Option<(Arc<Plan>, Store<Installation>)> {
+        let (hub, seed) = (&self.ctx.hub, self.seed);
+        hub.view(|index| (index.plan(seed), index.installations.on(&seed.name_any()).clone()))
+    }
+
+    /// Whether the cluster may be written to: the hub has its ID, and no other Seed has its namespace.
+    /// An error says why the link must go.
+    async fn admit(&mut self, plan: &Plan) -> Result<bool, Verdict> {
+        let seed = self.seed;
+        let Some(link) = self.connection.link().filter(|link| seed.cluster_id() == Some(&link.facts.id))
+        else {
+            return Ok(false);
+        };
+        match link.keep_home(self.ctx, seed, plan).await {
+            Ok(None) => {}
+            Ok(Some(other)) => {
+                let fix = "delete either of the two, which uninstalls nothing, or register this one with another namespace";
+                let message = format!("Seed {other} has the same cluster and namespace; {fix}");
+                return Err(Verdict::stalled(REGISTERED_TWICE, message));
+            }
+            Err(error) => {
+                self.errors.push(error);
+                return Ok(false);
+            }
+        }
+        if !seed.is_leaving() {
+            match link.keep_copy(seed).await {
+                Ok(deleted) => self.deleted_copy = deleted,
+                Err(error) => self.errors.push(error),
+            }
+        }
+        self.connection.accept();
+        Ok(self.deleted_copy.is_none())
+    }
+
+    /// Takes the next step of a deletion or a detachment. Returns whether the Seed is gone.
+    async fn leave(&mut self, owns_nothing: bool) -> anyhow::Result<bool> {
+        let (ctx, seed) = (self.ctx, self.seed);
+        if !removal::is_cleared(ctx, seed, self.orphans() || owns_nothing).await?
+            || removal::is_hosted(ctx, seed).await?
+        {
+            return Ok(false);
+        }
+        let removed = match self.connection.link() {
+            Some(link) => link.remove_copy(seed, self.successor.is_some()).await,
+            None => Ok(()),
+        };
+        if seed.metadata.deletion_timestamp.is_none() {
+            self.errors.extend(removed.err());
+            return Ok(false);
+        }
+        // The copy must not keep a deletion from finishing.
+        removed.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        ctx.hub.remove_finalizer::<Seed>(&seed.metadata).await?;
+        if let Some(successor) = &self.successor {
+            ctx.seeds.wake(successor, &Cause::new("it has taken over").urgent());
+        }
+        Ok(true)
+    }
+
+    async fn report(
+        &mut self,
+        reachable: &Verdict,
+        plan: &Plan,
+        present: &Store<Installation>,
+    ) -> anyhow::Result<()> {
+        let seed = self.seed;
+        let failed =
+            self.errors.iter().find(|error| !is_requeue(error)).map(|error| match error.downcast_ref() {
+                Some(Failure(on_the_seed)) => on_the_seed.clone(),
+                None => Verdict::stalled("HubRequestFailed", format!("{error:#}")),
+            });
+        let (installed, installations) = summary::seed(seed, plan, present, &self.ctx.hub.namespace);
+        let found_cluster_id = self.connection.stranger();
+        let link = self.connection.link().map(|link| &*link);
+        let is_new = link.is_some_and(|link| seed.cluster_id() != Some(&link.facts.id));
+        let unpinned = is_new.then(|| Verdict::reconciling("Pending", "the cluster has just been reached"));
+        let before = seed.status.clone().unwrap_or_default();
+        let orphans = link.and_then(|it| it.orphans.listed()).unwrap_or(if is_new {
+            Vec::new()
+        } else {
+            before.orphans
+        });
+        // What is wrong with the sources comes first, as it may be why they are orphans.
+        let orphaned = orphans::verdict(seed, &orphans).filter(|_| installed.phase != Phase::Stalled);
+        let standing =
+            Verdict::worst([reachable.clone()]).or(failed).or(unpinned).or(orphaned).unwrap_or(installed);
+        let detached = self.deleted_copy.clone().or(seed.detached().filter(|_| !is_new).map(str::to_owned));
+        let overall = removal::leaving(seed, detached.is_some(), present.is_empty(), standing);
+
+        let still_there =
+            before.namespace_labels.into_iter().filter(|it| !link.is_some_and(|link| link.has_dropped(it)));
+        let namespace_labels: BTreeSet<_> =
+            still_there.chain(plan.namespace_labels.keys().cloned()).collect();
+        let fields = SeedStatus {
+            namespace_labels: namespace_labels.into_iter().collect(),
+            kubernetes_version: link.map(|link| link.facts.version.clone()).or(before.kubernetes_version),
+            cluster_id: link.map(|link| link.facts.id.clone()).or(before.cluster_id),
+            claims: probe::claims(seed, link.map(|link| (&link.facts, &*link.node_claims))),
+            installations: Some(installations),
+            taints: placing::taints(seed, Timestamp::now()),
+            replica: Some(self.ctx.replica.name.clone()),
+            found_cluster_id,
+            detached,
+            orphans,
+            ..SeedStatus::default()
+        };
+        let only_informs = only_informs(seed, reachable, &fields);
+        let update = StatusUpdate::new::<Seed>(
+            &seed.metadata,
+            seed.status.as_ref(),
+            &overall,
+            &[(REACHABLE, reachable)],
+            fields,
+        )
+        .with_copy(link.and_then(|link| Some((link.cluster.client().clone(), link.copy.clone()?))));
+        if !only_informs {
+            return self.ctx.hub.write_status(update).await;
+        }
+        self.ctx.hub.queue_status(update, &self.ctx.seeds, &seed.name_any());
+        Ok(())
+    }
+
+    /// Takes all of `steps`, whichever of them fail.
+    async fn write(&mut self, steps: Vec<Step>) {
+        let (ctx, seed) = (self.ctx, self.seed);
+        let hub = &ctx.hub;
+        let live_plan = &OnceCell::new();
+        let writes = steps.into_iter().map(|step| async move {
+            let _turn = ctx.hub.spec_writes.acquire(&seed.name_any()).await;
+            match step {
+                // A hub that was restored may no longer have what asks for it.
+                Step::Create(_) if hub.cache.is_relisting() => Err(Requeue::NotSynced.into()),
+                Step::Create(spec) => hub.create(&new_installation(spec)).await,
+                Step::Update(present, spec) => {
+                    hub.replace(&Installation { spec, ..(*present).clone() }).await
+                }
+                Step::Release(present) => {
+                    hub.remove_finalizer::<Installation>(&present.metadata).await?;
+                    // At once: a later plan may not want it, and then nothing would uninstall it.
+                    let mut again = new_installation(present.spec.clone());
+                    let ejects = present.annotations().get_key_value(names::EJECT_ANNOTATION);
+                    again.annotations_mut().extend(ejects.map(|(key, value)| (key.clone(), value.clone())));
+                    again
+                        .annotations_mut()
+                        .extend(present.uid().map(|it| (names::REPLACES_ANNOTATION.to_owned(), it)));
+                    hub.create(&again).await
+                }
+                Step::Remove(present) => {
+                    let take = || ctx.live.plan(&present.spec.seed_name);
+                    let live = live_plan.get_or_try_init(take).await?.confirm(&present)?;
+                    hub.delete::<Installation>(&live.metadata).await
+                }
+            }
+        });
+        self.errors.extend(futures::future::join_all(writes).await.into_iter().filter_map(Result::err));
+    }
+}
+
+/// Whether `fields` and `reachable` hold nothing new that anything is decided from.
+fn only_informs(seed: &Seed, reachable: &Verdict, fields: &SeedStatus) -> bool {
+    let was_reachable = condition::find(seed.conditions(), REACHABLE).is_some_and(|it| it.status == "True");
+    let before = seed.status.clone().filter(|it| it.observed_generation == seed.metadata.generation);
+    let same = before.map(|it| SeedStatus {
+        observed_generation: None,
+        conditions: Vec::new(),
+        installations: fields.installations,
+        ..it
+    });
+    was_reachable && reachable.phase == Phase::Ready && same.as_ref() == Some(fields)
+}
+
+pub(super) fn new_installation(spec: InstallationSpec) -> Installation {
+    let seed = spec.seed_name.clone();
+    let mut installation = Installation::new(&spec.object_name(), spec);
+    // No owner reference: the garbage collector must never decide that an add-on goes.
+    installation.labels_mut().insert(names::SEED_LABEL.to_owned(), seed);
+    installation.metadata.finalizers =
+        installation.spec.release.as_ref().map(|_| vec![names::FINALIZER.to_owned()]);
+    installation
+}

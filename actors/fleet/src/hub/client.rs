@@ -1,0 +1,68 @@
+//! The handle through which actors reach the hub, and the one function that sends their requests.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use kube::{
+    Client,
+    api::{ApiResource, DynamicObject},
+    core::{Request, Resource, request},
+};
+use serde::de::DeserializeOwned;
+use sower_deliver::explain;
+use sower_runtime::Limiter;
+
+use super::{error::Requeue, status_writer::StatusWriter};
+use crate::cache::{Cache, Snapshot};
+
+pub(crate) struct Hub {
+    pub(crate) client: Client,
+    /// sower's namespace.
+    pub(crate) namespace: String,
+    pub(crate) cache: Arc<Cache>,
+    /// Limits concurrent writes of Installations and snapshots, per seed or Package.
+    pub(crate) spec_writes: Limiter,
+    /// Limits concurrent writes of finalizers, per kind.
+    pub(super) finalizer_writes: Limiter,
+    pub(super) statuses: StatusWriter,
+}
+
+pub(super) type HttpRequest = Result<http::Request<Vec<u8>>, request::Error>;
+
+pub(super) fn path(kind: &ApiResource, namespace: Option<&str>) -> Request {
+    Request::new(DynamicObject::url_path(kind, namespace))
+}
+
+impl Hub {
+    pub(crate) fn new(client: Client, namespace: &str, cache: Cache) -> Self {
+        Self {
+            client,
+            namespace: namespace.to_owned(),
+            cache: Arc::new(cache),
+            spec_writes: Limiter::new(64, 8),
+            finalizer_writes: Limiter::new(48, 16),
+            statuses: StatusWriter::default(),
+        }
+    }
+
+    /// Reads a snapshot of the cache. Gives `None` until that is complete.
+    pub(crate) fn view<R>(&self, read: impl FnOnce(&Snapshot) -> R) -> Option<R> {
+        self.cache.snapshot().map(|snapshot| read(&snapshot))
+    }
+
+    /// `what` says what the request does, as in "create Seed a".
+    pub(super) async fn send<T: DeserializeOwned>(
+        &self,
+        what: &str,
+        request: HttpRequest,
+    ) -> anyhow::Result<T> {
+        let answer = match self.client.request(request?).await {
+            Ok(answer) => Ok(answer),
+            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {
+                Err(Requeue::Conflict.into())
+            }
+            Err(error) => Err(anyhow::Error::msg(explain(&error))),
+        };
+        answer.with_context(|| format!("cannot {what}"))
+    }
+}

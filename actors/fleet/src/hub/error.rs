@@ -1,0 +1,45 @@
+//! How a pass ends that could not do its work on the hub.
+
+use std::time::Duration;
+
+use sower_proto::condition::Verdict;
+use sower_runtime::{Crash, Next};
+
+/// Why a pass ends early though nothing is wrong. The event that it waits for wakes the actor again.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Requeue {
+    #[error("it has changed since it was read")]
+    Conflict,
+    #[error("the cache is behind the hub")]
+    NotSynced,
+    #[error("it waits for other objects")]
+    Waiting,
+    #[error("the actor is stopping")]
+    Stopping,
+}
+
+pub(crate) fn is_requeue(error: &anyhow::Error) -> bool {
+    error.is::<Requeue>()
+}
+
+/// A [`Requeue`] is no error. The timer backs up the event that is on its way.
+pub(crate) fn or_requeue(result: anyhow::Result<Next>) -> anyhow::Result<Next> {
+    match result {
+        Err(error) if is_requeue(&error) => {
+            tracing::debug!("{error:#}");
+            Ok(Next::After(Duration::from_secs(1)))
+        }
+        result => result,
+    }
+}
+
+/// What an object says whose actor could not make its writes.
+pub(crate) fn refusal(written: &anyhow::Result<()>) -> Option<Verdict> {
+    let error = written.as_ref().err().filter(|error| !is_requeue(error))?;
+    Some(Verdict::stalled("HubRequestFailed", format!("{error:#}")))
+}
+
+/// What an object says whose actor keeps panicking.
+pub(crate) fn crashing(crash: &Crash) -> Verdict {
+    Verdict::stalled("ActorCrashing", format!("its actor keeps panicking, which is a bug: {}", crash.message))
+}

@@ -1,0 +1,209 @@
+//! What one seed is planned from, and the one loader that gathers it.
+//!
+//! The loader copies from an [`Index`] the objects that concern the seed, and names each read as a [`Query`]. The cache
+//! and the files of `sower plan` have all the answers already. The live read before a delete starts from an empty index,
+//! lists what was asked for, and loads again until nothing new is. So no plan can see an object that a live plan misses.
+
+use std::collections::BTreeSet;
+
+use sower_proto::{Reason, Seed};
+
+use crate::{Consumer, Consumers, Index, Installations, Sets, Store, planner};
+
+/// The input of [`planner::plan`].
+pub struct SeedInput<'a> {
+    pub(crate) seed: &'a Seed,
+    /// The objects that concern the seed. One that is missing counts as deleted.
+    pub(crate) index: Index,
+    /// The whole fleet, from the cache. It chooses an add-on's first release and words a wait, and decides no removal.
+    pub(crate) fleet: &'a Index,
+}
+
+/// The objects of one kind that have these values in these fields.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Query {
+    /// The kind.
+    pub kind: String,
+    /// The selectable fields, such as `spec.seedName`, each with its value.
+    pub fields: Vec<(&'static str, String)>,
+}
+
+impl<'a> SeedInput<'a> {
+    /// From an index that has the whole hub.
+    pub fn new(seed: &'a Seed, index: &'a Index) -> Self {
+        Loader { from: index, queries: None }.load(seed, index)
+    }
+
+    /// From `live`, with the queries that it must have answered for the input to be whole. Those of one kind must be
+    /// answered in their order. Revisions and snapshots never change, and come from `cached`.
+    pub fn from_live(seed: &'a Seed, live: &Index, cached: &'a Index) -> (Self, Vec<Query>) {
+        let mut loader = Loader { from: live, queries: Some(Vec::new()) };
+        (loader.load(seed, cached), loader.queries.unwrap_or_default())
+    }
+}
+
+struct Loader<'a> {
+    from: &'a Index,
+    queries: Option<Vec<Query>>,
+}
+
+const NAME: &str = "metadata.name";
+const SEED_NAME: &str = "spec.seedName";
+
+impl Loader<'_> {
+    fn load<'a>(&mut self, seed: &'a Seed, cached: &'a Index) -> SeedInput<'a> {
+        let (from, name) = (self.from, seed.metadata.name.as_deref().unwrap_or_default());
+        let mut installations = self.installations(name);
+        let consumers = self.consumers(name, &mut installations);
+        let mut index = Index {
+            namespace: from.namespace.clone(),
+            seeds: self.seeds(seed),
+            configurations: self.all("Configuration", &from.configurations),
+            // Filled in below, since the other objects name them.
+            packages: Store::new(),
+            revisions: cached.revisions.clone(),
+            installations,
+            registrations: self.all(Reason::REGISTRATION, &from.registrations),
+            consumers,
+            templates: self.all("ModuleTemplate", &from.templates),
+            sets: self.sets(name),
+            watchers: self.all("Watcher", &from.watchers),
+            placements: if from.assignments.is_empty() {
+                Store::new()
+            } else {
+                self.all("Placement", &from.placements)
+            },
+            assignments: self.all("Assignment", &from.assignments),
+            // A plan reads only the Placements that they derive.
+            strategies: Store::new(),
+            added: from.added.iter().map(|(kind, objects)| (*kind, self.all(kind, objects))).collect(),
+            secrets: cached.secrets.clone(),
+            listener: cached.listener.clone(),
+            definitions: cached.definitions.clone(),
+        };
+        for package in planner::packages(seed, &index) {
+            self.copy("Package", &package, &from.packages, &mut index.packages);
+        }
+        SeedInput { seed, index, fleet: cached }
+    }
+
+    fn ask(&mut self, kind: &str, fields: &[(&'static str, &str)]) {
+        if let Some(queries) = &mut self.queries {
+            let fields = fields.iter().map(|(field, value)| (*field, (*value).to_owned())).collect();
+            queries.push(Query { kind: kind.to_owned(), fields });
+        }
+    }
+
+    fn all<T>(&mut self, kind: &str, objects: &Store<T>) -> Store<T> {
+        self.ask(kind, &[]);
+        objects.clone()
+    }
+
+    fn copy<T>(&mut self, kind: &str, name: &str, from: &Store<T>, to: &mut Store<T>) {
+        if !to.contains_key(name) {
+            self.ask(kind, &[(NAME, name)]);
+            to.extend(from.get(name).map(|entry| (name.to_owned(), entry.clone())));
+        }
+    }
+
+    fn installations(&mut self, seed: &str) -> Installations {
+        self.ask("Installation", &[(SEED_NAME, seed)]);
+        let mut installations = Installations::default();
+        for (name, entry) in self.from.installations.on(seed) {
+            installations.set(name, Some(entry.clone()));
+        }
+        installations
+    }
+
+    fn sets(&mut self, seed: &str) -> Sets {
+        self.ask("ModuleSet", &[(SEED_NAME, seed)]);
+        let mut sets = Sets::default();
+        for (name, entry) in self.from.sets.on(seed) {
+            sets.set(name, Some(entry.clone()));
+        }
+        sets
+    }
+
+    /// The seed, its present and former guests, their hosts, and those that may be a new name of one that is deleted.
+    fn seeds(&mut self, seed: &Seed) -> Store<Seed> {
+        let (from, name, mut seeds) =
+            (self.from, seed.metadata.name.as_deref().unwrap_or_default(), Store::new());
+        self.copy("Seed", name, &from.seeds, &mut seeds);
+        if !from.assignments.is_empty() {
+            self.seeds_with("spec.hostedOn", name, |guest| guest.spec.hosted_on.as_deref(), &mut seeds);
+        }
+        for guest in
+            from.installations.on(name).values().flatten().flat_map(|installation| &installation.spec.guest)
+        {
+            self.copy("Seed", guest, &from.seeds, &mut seeds);
+        }
+        let subjects = seeds.clone();
+        for subject in subjects.values().flatten().map(|subject| &**subject).chain([seed]) {
+            if let Some(host) = &subject.spec.hosted_on {
+                self.copy("Seed", host, &from.seeds, &mut seeds);
+            }
+            if let Some(id) = subject.cluster_id().filter(|_| subject.metadata.deletion_timestamp.is_some()) {
+                // In this order, a Seed that is reached meanwhile is not missed.
+                for id in ["", id] {
+                    self.seeds_with("status.clusterId", id, Seed::cluster_id, &mut seeds);
+                }
+            }
+        }
+        seeds
+    }
+
+    fn seeds_with(
+        &mut self,
+        field: &'static str,
+        value: &str,
+        read: fn(&Seed) -> Option<&str>,
+        to: &mut Store<Seed>,
+    ) {
+        self.ask("Seed", &[(field, value)]);
+        let all = self.from.seeds.iter();
+        let matching =
+            all.filter(|(_, entry)| entry.iter().any(|seed| read(seed).unwrap_or_default() == value));
+        to.extend(matching.map(|(name, entry)| (name.clone(), entry.clone())));
+    }
+
+    /// The consumers that are on `seed` or have objects there, and their buckets. A bucket that is being deleted waits for
+    /// its entries' objects on any seed, so those are added to `installations`.
+    fn consumers(&mut self, seed: &str, installations: &mut Installations) -> Consumers {
+        let (from, mut consumers) = (self.from, Consumers::default());
+        for field in [SEED_NAME, "status.seedName"] {
+            for kind in [Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY] {
+                self.ask(kind, &[(field, seed)]);
+            }
+        }
+        let mut ids: BTreeSet<_> = from.consumers.on(seed).cloned().collect();
+        let mut add = |loader: &mut Self, id: Reason| {
+            if !ids.contains(&id) {
+                let namespace = id.namespace.as_deref().map(|namespace| ("metadata.namespace", namespace));
+                loader.ask(&id.kind, &[(NAME, &*id.name)].into_iter().chain(namespace).collect::<Vec<_>>());
+                ids.insert(id);
+            }
+        };
+        let with_objects = installations.all().filter_map(|installation| installation.spec.consumer.clone());
+        for id in with_objects.chain(from.consumers.on(seed).cloned()) {
+            let bucket = from.consumers.get(&id).and_then(|entry| entry.as_ref().ok()?.bucket());
+            [id].into_iter().chain(bucket).for_each(|id| add(self, id));
+        }
+        for (id, entry) in ids.iter().filter_map(|id| Some((id, from.consumers.get(id)?))) {
+            consumers.set(id, Some(entry.clone()));
+            if id.kind == Consumer::BUCKET && entry.iter().any(|bucket| bucket.is_deleting()) {
+                self.ask(Consumer::ENTRY, &[("spec.bucketName", &id.name)]);
+                for entry in from.consumers.entries(id) {
+                    consumers.set(entry, from.consumers.get(entry).cloned());
+                    self.ask("Installation", &[("spec.consumer.name", &entry.name)]);
+                    for object in from.installations.of(entry) {
+                        installations.set(
+                            object.metadata.name.as_deref().unwrap_or_default(),
+                            Some(Ok(object.clone())),
+                        );
+                    }
+                }
+            }
+        }
+        consumers
+    }
+}

@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::{Schema, SchemaGenerator, json_schema};
 
+use crate::ConditionReason;
+
 /// The object is as its spec asks.
 pub const READY: &str = "Ready";
 /// sower is working towards the spec.
@@ -51,22 +53,22 @@ pub struct Verdict {
 impl Verdict {
     /// For an object whose status is not of its present spec.
     pub fn unseen() -> Self {
-        Self::reconciling("Pending", "sower has not acted on its latest change")
+        Self::reconciling(ConditionReason::Pending, "sower has not acted on its latest change")
     }
 
     /// All is well.
-    pub fn ready(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Phase::Ready, reason, message.into())
+    pub fn ready(reason: impl AsRef<str>, message: impl Into<String>) -> Self {
+        Self::new(Phase::Ready, reason.as_ref(), message.into())
     }
 
     /// Work is under way.
-    pub fn reconciling(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Phase::Reconciling, reason, message.into())
+    pub fn reconciling(reason: impl AsRef<str>, message: impl Into<String>) -> Self {
+        Self::new(Phase::Reconciling, reason.as_ref(), message.into())
     }
 
     /// Something must be fixed.
-    pub fn stalled(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Phase::Stalled, reason, message.into())
+    pub fn stalled(reason: impl AsRef<str>, message: impl Into<String>) -> Self {
+        Self::new(Phase::Stalled, reason.as_ref(), message.into())
     }
 
     fn new(phase: Phase, reason: &str, mut message: String) -> Self {
@@ -82,9 +84,13 @@ impl Verdict {
     /// Whether it says no more than that a delivery is on its way.
     #[doc(hidden)]
     pub fn is_progress(&self) -> bool {
-        let reasons =
-            ["Pending", "Progressing", "WaitingForExtension", "WaitingForRevision", "WaitingForSeed"];
-        self.phase == Phase::Reconciling && reasons.contains(&&*self.reason)
+        self.phase == Phase::Reconciling && self.code().is_progress()
+    }
+
+    /// Its reason, if that is one of sower's own.
+    #[doc(hidden)]
+    pub fn code(&self) -> ConditionReason {
+        self.reason.parse().unwrap_or(ConditionReason::Other)
     }
 
     /// The same verdict, said of a part: `subject: message`.

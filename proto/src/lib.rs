@@ -33,6 +33,7 @@ mod policy;
 #[doc(hidden)]
 pub mod push;
 mod quantity;
+mod reason;
 mod recovery;
 mod registration;
 mod release;
@@ -56,7 +57,6 @@ pub use digest::digest;
 pub use exception::{Overlay, Override, Patch, PatchBody, SecretCopy, Target};
 #[doc(hidden)]
 pub use expression::{Expression, TooCostly};
-#[doc(hidden)]
 pub use inquiry::{
     Inquiry, InquirySpec, InquiryStatus, Node, ReplicaAnswer, RequeueInquiry, Tree, TreeInquiry,
 };
@@ -79,6 +79,9 @@ pub use package::{
 pub use placement::{Effect, Match, Placement, PlacementSpec, PlacementStatus, Predicate, Taint, Toleration};
 pub use policy::{Adopt, Day, OnFailure, Policies, Removal, RemovalPolicy, RolloutPolicy, Wave, Window};
 pub use quantity::{Amount, Period};
+#[doc(hidden)]
+#[doc(hidden)]
+pub use reason::ConditionReason;
 pub use recovery::{Orphan, Standstill};
 pub use registration::{
     Need, Policy, Provided, Registration, RegistrationSpec, RegistrationStatus, Resource, Validation,

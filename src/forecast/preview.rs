@@ -9,15 +9,15 @@ use kube::{Api, ResourceExt};
 use serde_json::Value;
 use similar::TextDiff;
 use sower_deliver::{
-    Capabilities, Cluster, Delivery, Difference, Failure, Intents, Memory, Options, Owner, Unwatched,
+    Action, Capabilities, Cluster, Delivery, Difference, Failure, Intents, Memory, Options, Owner, Unwatched,
     explain,
     render::{Helm, Order, Reads, Render, Rendered, Renderer},
 };
 use sower_fleet::{SeedAccess, snapshot_values};
 use sower_plan::summary;
 use sower_proto::{
-    Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release, Reported,
-    Standstill, Values, condition::Verdict, digest, names,
+    ConditionReason, Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release,
+    Reported, Standstill, Values, condition::Verdict, digest, names,
 };
 
 use super::Forecast;
@@ -26,8 +26,6 @@ use crate::offline::outcome::{Changed, Outcome, Planned};
 /// Seeds that are asked at once.
 const AT_ONCE: usize = 8;
 const UPGRADE: [&str; 2] = ["pre-upgrade", "post-upgrade"];
-/// An Installation that says one of these has yet to be given its release.
-const UNDELIVERED: [&str; 3] = ["ObjectExists", "AdoptionRefused", Standstill::HUB_BEHIND];
 
 pub(crate) struct Preview<'a> {
     forecast: &'a Forecast<'a>,
@@ -80,7 +78,7 @@ impl<'a> Preview<'a> {
             };
             let events = match present {
                 Some(it) if names::is_set(&it.metadata, names::SKIP_HOOKS_ANNOTATION) => continue,
-                _ if planned.action == "delete" => ["pre-delete", "post-delete"],
+                _ if planned.action == Action::Delete => ["pre-delete", "post-delete"],
                 Some(it) if it.status.as_ref().is_some_and(|it| it.applied_revision.is_some()) => UPGRADE,
                 _ => ["pre-install", "post-install"],
             };
@@ -138,7 +136,7 @@ impl<'a> Preview<'a> {
                     return vec![(
                         Reason::new("Seed", &seed),
                         seed,
-                        Verdict::stalled("DiffFailed", format!("{why:#}")),
+                        Verdict::stalled(ConditionReason::DiffFailed, format!("{why:#}")),
                     )];
                 }
             };
@@ -148,13 +146,14 @@ impl<'a> Preview<'a> {
                     self.objects(planned, &cluster).await,
                     Reason::new("Installation", &planned.spec.object_name()),
                 );
-                let refused = objects
-                    .iter()
-                    .flatten()
-                    .find(|it| it.action == "refuse")
-                    .map(|it| Verdict::stalled("Refused", it.note.clone().unwrap_or_default()));
+                let refused = objects.iter().flatten().find(|it| it.action == Action::Refuse).map(|it| {
+                    Verdict::stalled(ConditionReason::Refused, it.note.clone().unwrap_or_default())
+                });
                 let failed = objects.as_ref().err().map(|why| {
-                    Verdict::stalled("DiffFailed", cluster.secret_names().conceal(&format!("{why:#}")))
+                    Verdict::stalled(
+                        ConditionReason::DiffFailed,
+                        cluster.secret_names().conceal(&format!("{why:#}")),
+                    )
                 });
                 problems.extend(refused.or(failed).map(|it| (of, seed.clone(), it)));
                 planned.objects = objects.ok();
@@ -208,7 +207,7 @@ impl<'a> Preview<'a> {
             secrets
                 .extend(self.values(recorded).await.into_iter().flatten().take(recorded.values_from.len()));
         }
-        let rendered = match self.release(planned).filter(|_| planned.action != "delete") {
+        let rendered = match self.release(planned).filter(|_| planned.action != Action::Delete) {
             None => Arc::default(),
             Some(Release { object: Some(object), .. }) => Arc::new(Rendered::from_object(object)?),
             Some(release) => {
@@ -239,11 +238,11 @@ impl<'a> Preview<'a> {
             before.is_none_or(|before| before.wanted() != Some(it) && before.release.as_ref() != Some(it))
         };
         let verdict = self.present(&planned.spec).and_then(|it| it.verdict());
-        let is_undelivered = verdict.is_some_and(|it| UNDELIVERED.contains(&&*it.reason));
+        let is_undelivered = verdict.is_some_and(|it| it.code().is_undelivered());
         match planned.action {
-            "delete" => planned.spec.release.as_ref(),
+            Action::Delete => planned.spec.release.as_ref(),
             _ if is_undelivered && !planned.spec.reasons.is_empty() => planned.spec.wanted(),
-            "create" | "update" => planned.spec.wanted().filter(is_new),
+            Action::Create | Action::Update => planned.spec.wanted().filter(is_new),
             _ => None,
         }
     }

@@ -17,7 +17,7 @@ pub(crate) fn for_seed(path: &Path, context: Option<&str>) -> anyhow::Result<Str
     let KubeContext { mut cluster, mut user } = KubeContext::read(&file, context).map_err(|why| {
         let names = KubeContext::names(&file);
         let all = format!("--from-context takes one of {}", names.join(", "));
-        match why.contains("lacks the context") {
+        match !names.is_empty() && context.is_none_or(|asked| names.iter().all(|name| name != asked)) {
             true => unusable(format!(
                 "{why}; {}",
                 context.map_or(all.clone(), |it| suggest::or(it, &names, &all))

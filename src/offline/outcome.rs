@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use sower_deliver::Action;
 use sower_plan::{Index, Modules, Plan, Plans, gate, rename, summary};
 use sower_proto::{
-    Approval, Assignment, InstallationSpec, Placement, Reason, Reported, Standstill,
+    Approval, Assignment, ConditionReason, InstallationSpec, Placement, Reason, Reported, Standstill,
     condition::{Phase, Verdict},
 };
 
@@ -20,8 +21,7 @@ pub(crate) struct Outcome {
 pub(crate) struct Planned {
     #[serde(flatten)]
     pub(crate) spec: InstallationSpec,
-    /// `create`, `update`, `keep`, `delete` or `orphan`.
-    pub(crate) action: &'static str,
+    pub(crate) action: Action,
     /// Why one that nothing wants is kept, or is not deleted at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) held_by: Option<String>,
@@ -37,8 +37,7 @@ pub(crate) struct Planned {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Changed {
     pub(crate) object: String,
-    /// `create`, `update`, `adopt`, `recreate`, `delete`, `keep` or `refuse`.
-    pub(crate) action: &'static str,
+    pub(crate) action: Action,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) note: Option<String>,
     /// A unified diff of its YAML, with Secret values masked.
@@ -46,7 +45,7 @@ pub(crate) struct Changed {
 }
 
 impl Planned {
-    fn new(spec: InstallationSpec, action: &'static str, held_by: Option<String>) -> Self {
+    fn new(spec: InstallationSpec, action: Action, held_by: Option<String>) -> Self {
         Self { spec, action, held_by, hooks: Vec::new(), objects: None }
     }
 }
@@ -70,7 +69,7 @@ impl Outcome {
         }
         for stray in index.installations.all().filter(|it| !index.seeds.contains_key(&it.spec.seed_name)) {
             let held_by = Some(format!("there is no Seed {}", stray.spec.seed_name));
-            outcome.installations.push(Planned::new(stray.spec.clone(), "keep", held_by));
+            outcome.installations.push(Planned::new(stray.spec.clone(), Action::Keep, held_by));
         }
         outcome.add_brakes(index);
         // These hold without any seed.
@@ -133,11 +132,11 @@ impl Outcome {
                 self.add_problem(Reason::new("Installation", &name), Some(seed), hold);
             }
             let action = match present {
-                None => "create",
-                Some(_) if spec.orphan || index.seed(seed).is_some_and(|it| it.orphans()) => "orphan",
-                Some(_) if spec.reasons.is_empty() && held_by.is_none() => "delete",
-                Some(present) if spec.reasons.is_empty() || present.spec == spec => "keep",
-                Some(_) => "update",
+                None => Action::Create,
+                Some(_) if spec.orphan || index.seed(seed).is_some_and(|it| it.orphans()) => Action::Orphan,
+                Some(_) if spec.reasons.is_empty() && held_by.is_none() => Action::Delete,
+                Some(present) if spec.reasons.is_empty() || present.spec == spec => Action::Keep,
+                Some(_) => Action::Update,
             };
             self.installations.push(Planned::new(spec, action, held_by));
         }
@@ -165,7 +164,7 @@ impl Outcome {
                 .or_default()
                 .insert(it.spec.subject().to_owned());
         }
-        for it in self.installations.iter_mut().filter(|it| it.action == "delete" && is_gated(it)) {
+        for it in self.installations.iter_mut().filter(|it| it.action == Action::Delete && is_gated(it)) {
             let package = it.spec.package().unwrap_or_default();
             let removal = index.package(package).map(|it| it.removal()).unwrap_or_default();
             let total = *totals.entry(package.to_owned()).or_insert_with(|| {
@@ -199,17 +198,22 @@ fn staying(plan: &Plan, index: &Index) -> BTreeSet<String> {
     };
     let mut staying = BTreeSet::new();
     loop {
-        let stays =
-            |(name, spec): &(&String, &InstallationSpec)| match plan.holds.get(*name).map(|it| &*it.reason) {
-                _ if !spec.reasons.is_empty() => true,
-                Some("Required") => {
-                    let is_in_use =
-                        index.installations.get(name).is_some_and(|it| summary::in_use(it).is_some());
-                    (is_in_use && !going().any(|it| needs(it, &spec.name)))
-                        || staying.iter().any(|it| needs(&plan.installations[it], &spec.name))
-                }
-                reason => matches!(reason, Some("MayBeWanted" | rename::RENAMED | Standstill::HUB_BEHIND)),
-            };
+        let stays = |(name, spec): &(&String, &InstallationSpec)| match plan
+            .holds
+            .get(*name)
+            .map(Verdict::code)
+        {
+            _ if !spec.reasons.is_empty() => true,
+            Some(ConditionReason::Required) => {
+                let is_in_use = index.installations.get(name).is_some_and(|it| summary::in_use(it).is_some());
+                (is_in_use && !going().any(|it| needs(it, &spec.name)))
+                    || staying.iter().any(|it| needs(&plan.installations[it], &spec.name))
+            }
+            reason => matches!(
+                reason,
+                Some(ConditionReason::MayBeWanted | ConditionReason::Renamed | ConditionReason::HubBehind)
+            ),
+        };
         let now: BTreeSet<String> = plan.installations.iter().filter(stays).map(|it| it.0.clone()).collect();
         if now == staying {
             return now;

@@ -8,7 +8,7 @@ use std::{
 use kube::{Client, api::GroupVersionKind, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sower_proto::{digest, names};
+use sower_proto::{ConditionReason, digest, names};
 
 use crate::{Failure, Kind};
 
@@ -56,7 +56,7 @@ impl Capabilities {
     fn new(about: Value, core: Value, mut groups: Value) -> Result<Self, Failure> {
         if !groups["items"].is_array() {
             return Err(Failure::stalled(
-                "ClusterTooOld",
+                ConditionReason::ClusterTooOld,
                 "charts need a cluster of Kubernetes 1.30 or later",
             ));
         }

@@ -3,7 +3,7 @@
 use std::{error::Error, fmt};
 
 use kube::core::Status;
-use sower_proto::condition::Verdict;
+use sower_proto::{ConditionReason, condition::Verdict};
 
 /// Server-side apply reports an object that does not fit its schema as an internal error, in these words.
 const UNFIT: &str = "failed to create typed patch object";
@@ -14,19 +14,16 @@ const UNFIT: &str = "failed to create typed patch object";
 pub struct Failure(pub Verdict);
 
 impl Failure {
-    /// The reason while an object may be passing from one add-on to another.
-    pub const HANDING_OVER: &str = "HandingOver";
-
-    pub(crate) fn stalled(reason: &str, message: impl Into<String>) -> Self {
+    pub(crate) fn stalled(reason: ConditionReason, message: impl Into<String>) -> Self {
         Self(Verdict::stalled(reason, message))
     }
 
-    pub(crate) fn passing(reason: &str, message: impl Into<String>) -> Self {
+    pub(crate) fn passing(reason: ConditionReason, message: impl Into<String>) -> Self {
         Self(Verdict::reconciling(reason, message))
     }
 
     /// Whether it has this reason.
-    pub fn is(&self, reason: &str) -> bool {
+    pub fn is(&self, reason: ConditionReason) -> bool {
         self.0.reason == reason
     }
 
@@ -34,21 +31,14 @@ impl Failure {
         Self(self.0.about(subject))
     }
 
-    /// Something on the cluster is under way, and a watch will tell when it is over.
-    pub fn is_waiting(&self) -> bool {
-        ["Removing", "Recreating", Self::HANDING_OVER, "HookRunning", "HookSlow"]
-            .iter()
-            .any(|reason| self.is(reason))
-    }
-
     /// A request for `action`, such as "apply Secret a/b", failed.
     pub fn request(action: &str, error: &kube::Error) -> Self {
         let message = format!("cannot {action}: {}", explain(error));
         match status(error).map(|status| status.code) {
-            Some(403) => Self::stalled("Forbidden", message),
-            Some(400 | 405 | 413 | 415 | 422) => Self::stalled("Rejected", message),
-            Some(500) if message.contains(UNFIT) => Self::stalled("Rejected", message),
-            _ => Self::passing("RequestFailed", message),
+            Some(403) => Self::stalled(ConditionReason::Forbidden, message),
+            Some(400 | 405 | 413 | 415 | 422) => Self::stalled(ConditionReason::Rejected, message),
+            Some(500) if message.contains(UNFIT) => Self::stalled(ConditionReason::Rejected, message),
+            _ => Self::passing(ConditionReason::RequestFailed, message),
         }
     }
 }

@@ -9,7 +9,7 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sower_proto::names;
+use sower_proto::{ConditionReason, names};
 
 use crate::{
     Cluster, Failure, Manifest, ObjectId, Owner,
@@ -115,7 +115,7 @@ impl History {
             };
             let damaged = || {
                 Failure::stalled(
-                    "AdoptionRefused",
+                    ConditionReason::AdoptionRefused,
                     format!("the Helm release in {id} cannot be read; delete it"),
                 )
             };

@@ -39,7 +39,7 @@ pub mod yaml;
 pub use capabilities::Capabilities;
 pub use cluster::Cluster;
 pub use delivery::{
-    Delivery, Difference, Intents, Known, Memory, Options, Outcome, Prepared, Unwatched, Watches,
+    Action, Delivery, Difference, Intents, Known, Memory, Options, Outcome, Prepared, Unwatched, Watches,
 };
 pub use discovery::{Kind, served};
 pub use failure::{Failure, explain};

@@ -1,9 +1,8 @@
 //! How large a package may be. Each limit is well above what the largest common charts need.
 
-use crate::Failure;
+use sower_proto::ConditionReason;
 
-/// The reason of every refusal for size.
-pub(crate) const TOO_LARGE: &str = "TooLarge";
+use crate::Failure;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limit {
@@ -41,7 +40,7 @@ impl Limit {
             bytes => format!("{} KiB", bytes >> 10),
         };
         Failure::stalled(
-            TOO_LARGE,
+            ConditionReason::TooLarge,
             format!("{} is over the limit of {most}; make it smaller, or split it", self.what),
         )
     }

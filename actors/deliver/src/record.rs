@@ -13,7 +13,7 @@ use kube::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use sower_proto::{HealthRule, Release, digest, names};
+use sower_proto::{ConditionReason, HealthRule, Release, digest, names};
 
 use crate::{
     Cluster, Failure, Manifest, ObjectId,
@@ -304,7 +304,7 @@ impl Record {
         if format > FORMAT {
             let message =
                 format!("the record, {id}, was written by a newer sower (format {format}); upgrade sower");
-            return Err(Failure::stalled("RecordTooNew", message));
+            return Err(Failure::stalled(ConditionReason::RecordTooNew, message));
         }
         let mut record: Self = unpack(&packed).map_err(|why| damaged(id, &why))?;
         // Format 1 has a reporter's renewal time where a chart has its APIs.
@@ -320,7 +320,7 @@ impl Record {
             secrets(cluster).get_metadata_opt(&id.name).await.map_err(|error| failed("read", id, error))?;
         match live.and_then(|it| it.metadata.uid.zip(it.metadata.resource_version)) {
             Some(live) if self.stored.as_ref() != Some(&live) => Err(Failure::passing(
-                "RequestFailed",
+                ConditionReason::RequestFailed,
                 format!("the record, {id}, has changed since it was read"),
             )),
             _ => Ok(()),
@@ -370,7 +370,7 @@ impl Record {
 
 pub(crate) fn damaged(id: &ObjectId, why: &str) -> Failure {
     let message = format!("the record, {id}, is damaged ({why}); delete it, and sower writes a new one");
-    Failure::stalled("RecordDamaged", message)
+    Failure::stalled(ConditionReason::RecordDamaged, message)
 }
 
 fn secrets(cluster: &Cluster) -> Api<Secret> {

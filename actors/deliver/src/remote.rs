@@ -7,7 +7,7 @@ use kube::{
     core::response::StatusCause,
 };
 use serde_json::{Value, json};
-use sower_proto::names;
+use sower_proto::{ConditionReason, names};
 
 use crate::{
     Cluster, Failure, Kind, ObjectId, Observed,
@@ -15,7 +15,6 @@ use crate::{
     object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET},
 };
 
-pub(crate) const IMMUTABLE: &str = "ImmutableField";
 /// The field manager of writes that are not applies.
 const OVERWRITER: &str = "sower-repair";
 /// How often a write is sent that others' writes overtake.
@@ -61,7 +60,7 @@ impl<'a> Remote<'a> {
         }
         let message =
             format!("cannot read {}: {} is no longer served", self.id, self.kind.resource.api_version);
-        Err(Failure::passing("RequestFailed", message))
+        Err(Failure::passing(ConditionReason::RequestFailed, message))
     }
 
     /// Applies `body` on the server. With `force`, it takes fields from other managers.
@@ -267,8 +266,9 @@ impl<'a> Remote<'a> {
     }
 
     fn typed(&self, object: Value) -> Result<DynamicObject, Failure> {
-        serde_json::from_value(object)
-            .map_err(|_| Failure::stalled("Rejected", format!("{} has unsound metadata", self.id)))
+        serde_json::from_value(object).map_err(|_| {
+            Failure::stalled(ConditionReason::Rejected, format!("{} has unsound metadata", self.id))
+        })
     }
 
     /// Whether the server would create `body`, were the name free. It checks the name last.
@@ -311,6 +311,10 @@ impl<'a> Remote<'a> {
                 "undo that change, or annotate the object sower.dev/recreate to have it deleted and made anew"
             }
         };
-        if immutable { Failure::stalled(IMMUTABLE, format!("{failure}; {fix}")) } else { failure }
+        if immutable {
+            Failure::stalled(ConditionReason::ImmutableField, format!("{failure}; {fix}"))
+        } else {
+            failure
+        }
     }
 }

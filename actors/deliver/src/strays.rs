@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use sower_proto::names;
+use sower_proto::{ConditionReason, names};
 
 use crate::{Cluster, Failure, Left, ObjectId, object::SECRET, progress::Phase, record::Record};
 
@@ -76,7 +76,12 @@ impl Cluster {
 
     async fn readable(&self, id: &ObjectId) -> Result<Option<Record>, Failure> {
         match Record::load(self, id).await {
-            Err(failure) if failure.is("RecordDamaged") || failure.is("RecordTooNew") => Ok(None),
+            Err(failure)
+                if failure.is(ConditionReason::RecordDamaged)
+                    || failure.is(ConditionReason::RecordTooNew) =>
+            {
+                Ok(None)
+            }
             loaded => loaded,
         }
     }

@@ -8,7 +8,7 @@ use std::{
 use opentelemetry::{KeyValue, global, metrics::Counter};
 use sower_plan::{Index, summary};
 use sower_proto::{
-    Reported, RolloutState,
+    ConditionReason, Reported, RolloutState,
     condition::{Phase, Verdict},
 };
 use sower_runtime::{Family, MeshStats};
@@ -122,7 +122,9 @@ fn count(verdicts: Vec<Option<Verdict>>) -> Vec<([KeyValue; 2], u64)> {
         BTreeMap::from([Phase::Ready, Phase::Reconciling, Phase::Stalled].map(|it| ((it, String::new()), 0)));
     for verdict in verdicts {
         *counts
-            .entry(verdict.map_or((Phase::Reconciling, "Pending".to_owned()), |it| (it.phase, it.reason)))
+            .entry(verdict.map_or((Phase::Reconciling, ConditionReason::Pending.as_ref().to_owned()), |it| {
+                (it.phase, it.reason)
+            }))
             .or_default() += 1;
     }
     let labelled = |((phase, reason), count)| {

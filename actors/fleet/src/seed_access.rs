@@ -3,7 +3,7 @@
 use kube::{Client, ResourceExt};
 use sower_deliver::{connect, fetch::SecretData};
 use sower_plan::summary;
-use sower_proto::{KubeconfigRef, Seed, condition::Verdict, digest};
+use sower_proto::{ConditionReason, KubeconfigRef, Seed, condition::Verdict, digest};
 
 /// The credentials for one Seed's cluster.
 pub struct SeedAccess<'a> {
@@ -21,8 +21,9 @@ impl<'a> SeedAccess<'a> {
         let Some(KubeconfigRef { secret_name, key }) = &seed.spec.kubeconfig else {
             return Ok(Self { seed, kubeconfig: None });
         };
-        let (place, missing) =
-            (format!("Secret {home}/{secret_name}"), |why| Verdict::stalled("SecretMissing", why));
+        let (place, missing) = (format!("Secret {home}/{secret_name}"), |why| {
+            Verdict::stalled(ConditionReason::SecretMissing, why)
+        });
         let fix = format!("kubectl -n {home} create secret generic {secret_name} --from-file={key}=FILE");
         let mut secret =
             secret.ok_or_else(|| missing(format!("there is no {place}; make it with `{fix}`")))?;
@@ -47,7 +48,10 @@ impl<'a> SeedAccess<'a> {
         let Some((kubeconfig, place)) = &self.kubeconfig else { return Ok(hub.clone()) };
         let is_allowed = |command: &str| allow_exec.iter().any(|allowed| allowed == command);
         connect::guarded_seed_client(&self.seed.name_any(), kubeconfig, &is_allowed, guard).map_err(|why| {
-            Verdict::stalled("KubeconfigInvalid", format!("correct the kubeconfig in {place}: {why}"))
+            Verdict::stalled(
+                ConditionReason::KubeconfigInvalid,
+                format!("correct the kubeconfig in {place}: {why}"),
+            )
         })
     }
 }

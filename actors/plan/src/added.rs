@@ -6,7 +6,9 @@ use std::{
 };
 
 use jiff::Timestamp;
-use sower_proto::{Install, InstallationSpec, ObjectMeta, Reason, Seed, Status, condition::Verdict};
+use sower_proto::{
+    ConditionReason, Install, InstallationSpec, ObjectMeta, Reason, Seed, Status, condition::Verdict,
+};
 
 use crate::{Answer, Entry, Index, Mention, Source, Wants};
 
@@ -70,7 +72,7 @@ fn contain<T>(ask: impl FnOnce() -> T) -> Result<T, String> {
 }
 
 fn unknown(why: String) -> Answer {
-    Answer::Unknown(Verdict::stalled("SelectionUnknown", why))
+    Answer::Unknown(Verdict::stalled(ConditionReason::SelectionUnknown, why))
 }
 
 /// Answers for all added kinds that the index has.

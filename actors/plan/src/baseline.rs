@@ -1,7 +1,8 @@
 //! Configurations as a source of wants.
 
 use sower_proto::{
-    Component, ConfigurationSpec, Install, InstallationSpec, LabelSelector, Reason, Seed, condition::Verdict,
+    Component, ConditionReason, ConfigurationSpec, Install, InstallationSpec, LabelSelector, Reason, Seed,
+    condition::Verdict,
 };
 
 use crate::{Answer, Index, Mention, Source, Wants};
@@ -108,7 +109,7 @@ pub(crate) fn selects(selector: &LabelSelector, seed: &Seed) -> Result<String, S
 }
 
 pub(crate) fn broken_selector(why: &str) -> Verdict {
-    Verdict::stalled("InvalidSelector", format!("seedSelector: {why}"))
+    Verdict::stalled(ConditionReason::InvalidSelector, format!("seedSelector: {why}"))
 }
 
 /// What `spec` wants on a seed that it selects, and the components that it leaves in doubt.
@@ -125,7 +126,7 @@ pub(crate) fn wants(spec: &ConfigurationSpec) -> (Wants, Vec<(Install, Verdict)>
                     "{} is behind gate {gate}; list that in featureGates as true or false",
                     install.package
                 );
-                doubts.push((install.clone(), Verdict::stalled("UnknownFeatureGate", why)));
+                doubts.push((install.clone(), Verdict::stalled(ConditionReason::UnknownFeatureGate, why)));
             }
         }
     }

@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use sower_proto::{Approval, Installation, InstallationSpec, Seed, Time, condition::Verdict};
+use sower_proto::{
+    Approval, ConditionReason, Installation, InstallationSpec, Seed, Time, condition::Verdict,
+};
 
 use crate::{Baseline, Index, Plan, Store, gate::removal};
 
@@ -15,7 +17,10 @@ impl Definitions {
     /// Why nothing is removed, while any CRD is missing.
     pub fn hold(&self) -> Option<Verdict> {
         let (kind, _) = self.0.iter().find(|it| it.1.is_none())?;
-        Some(Verdict::reconciling("KindLost", format!("it stays, as the hub's {kind} CRD has been deleted")))
+        Some(Verdict::reconciling(
+            ConditionReason::KindLost,
+            format!("it stays, as the hub's {kind} CRD has been deleted"),
+        ))
     }
 
     fn newest(&self) -> Option<(&String, &Time)> {

@@ -7,8 +7,8 @@ use std::{
 
 use imbl::{OrdMap, OrdSet};
 use sower_proto::{
-    Assignment, Configuration, Installation, ModuleTemplate, Need, ObjectMeta, Placement, Reason, Seed,
-    Strategy, Watcher, condition::Verdict, names, push::Reporter,
+    Assignment, ConditionReason, Configuration, Installation, ModuleTemplate, Need, ObjectMeta, Placement,
+    Reason, Seed, Strategy, Watcher, condition::Verdict, names, push::Reporter,
 };
 
 use crate::{
@@ -38,7 +38,10 @@ pub struct Unreadable {
 impl Unreadable {
     /// What the object's status should say.
     pub fn verdict(&self) -> Verdict {
-        Verdict::stalled("Undecodable", format!("sower cannot read this object ({}); correct it", self.error))
+        Verdict::stalled(
+            ConditionReason::Undecodable,
+            format!("sower cannot read this object ({}); correct it", self.error),
+        )
     }
 }
 

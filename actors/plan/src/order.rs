@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use sower_proto::{
-    Approval, Installation, InstallationSpec, ModuleUse, Provided, Reason, Release, Reported, Seed,
+    Approval, ConditionReason, Installation, InstallationSpec, ModuleUse, Provided, Reason, Release,
+    Reported, Seed,
     condition::{self, Phase, Verdict},
     names,
 };
@@ -42,7 +43,7 @@ pub(crate) fn hold(
             let extension = present.get(name).and_then(|it| it.as_ref().ok()).filter(|_| !is_replaced);
             let approval = gate::removal::hold(spec, graph.is_deleted(name), index);
             let is_ejecting = present.get(name).into_iter().flatten().any(|it| it.is_let_go());
-            (is_ejecting.then(|| Verdict::reconciling("Ejecting", "it is being ejected")))
+            (is_ejecting.then(|| Verdict::reconciling(ConditionReason::Ejecting, "it is being ejected")))
                 .or_else(|| of_all.clone())
                 .or_else(|| approval.clone().filter(|_| spec.removal == Some(Approval::Held)))
                 .or_else(|| graph.behind(name))
@@ -96,8 +97,9 @@ fn unchecked(installation: &Installation) -> Option<Verdict> {
         spec.reasons.is_empty() && required.is_some_and(|it| it.observed_generation == metadata.generation);
     // The uninstall looks once more, so one that is being deleted has no need to wait.
     let matters = spec.release.is_some() && spec.can_be_in_use() && metadata.deletion_timestamp.is_none();
-    (matters && !is_checked)
-        .then(|| Verdict::reconciling(Plan::UNCHECKED, "nothing wants it; it goes unless it is in use"))
+    (matters && !is_checked).then(|| {
+        Verdict::reconciling(ConditionReason::CheckingUse, "nothing wants it; it goes unless it is in use")
+    })
 }
 
 /// Whether `dependency` can be the one that `dependent` means. A guest's serves that guest alone.
@@ -122,7 +124,7 @@ impl<'a> Graph<'a> {
                 "dependsOn goes in a circle: {}; break it in one of the Packages",
                 cycle.join(" -> ")
             );
-            return Some(Verdict::stalled("DependencyCycle", message));
+            return Some(Verdict::stalled(ConditionReason::DependencyCycle, message));
         }
         release.depends_on.iter().find_map(|need| {
             let serving = || self.named(need).filter(|(_, it)| serves(it, spec));
@@ -132,7 +134,7 @@ impl<'a> Graph<'a> {
             if found.peek().is_none() && is_settled {
                 let message =
                     format!("it depends on {need}, which nothing installs on this seed; add that too");
-                return Some(Verdict::stalled("DependencyMissing", message));
+                return Some(Verdict::stalled(ConditionReason::DependencyMissing, message));
             }
             let ready = found.peek().is_some() && found.all(|(name, planned)| self.is_ready(name, planned));
             let is_at_the_gate =
@@ -142,7 +144,10 @@ impl<'a> Graph<'a> {
                 true if is_upgrade && serving().any(is_at_the_gate) => "be upgraded",
                 true => return None,
             };
-            Some(Verdict::reconciling("WaitingForDependency", format!("waiting for {need} to {what}")))
+            Some(Verdict::reconciling(
+                ConditionReason::WaitingForDependency,
+                format!("waiting for {need} to {what}"),
+            ))
         })
     }
 
@@ -159,13 +164,17 @@ impl<'a> Graph<'a> {
             "it stays until {heir}, which names its package, can say what it wants; to remove it now, delete \
              Installation {name}"
         );
-        Some(Verdict::reconciling("MayBeWanted", message))
+        Some(Verdict::reconciling(ConditionReason::MayBeWanted, message))
     }
 
     /// Any source may turn out to want an orphan.
     fn unknown_heir(&self, name: &str, spec: &InstallationSpec) -> Option<Verdict> {
-        (spec.is_blank() && !self.plan.is_sure() && !self.is_deleted(name))
-            .then(|| Verdict::reconciling("MayBeWanted", "it stays until every source can say what it wants"))
+        (spec.is_blank() && !self.plan.is_sure() && !self.is_deleted(name)).then(|| {
+            Verdict::reconciling(
+                ConditionReason::MayBeWanted,
+                "it stays until every source can say what it wants",
+            )
+        })
     }
 
     /// Why an unwanted Installation must stay.
@@ -189,7 +198,7 @@ impl<'a> Graph<'a> {
             !other.reasons.is_empty() || self.path(&spec.name, needs(spec), &other.name).is_none()
         })?;
         Some(Verdict::reconciling(
-            "Required",
+            ConditionReason::Required,
             format!("nothing wants it, but it stays until {} is gone", user.name),
         ))
     }
@@ -204,8 +213,8 @@ impl<'a> Graph<'a> {
             self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
         let own = self.present.get(own)?.as_ref().ok()?;
         // What the default resource has brought about goes only after it.
-        let is_users =
-            condition::find(own.conditions(), condition::REQUIRED).is_some_and(|it| it.reason != Plan::OWNED);
+        let is_users = condition::find(own.conditions(), condition::REQUIRED)
+            .is_some_and(|it| it.reason != ConditionReason::InUseByOwnedObjects);
         summary::in_use(own).filter(|_| is_users).or_else(|| unchecked(own))
     }
 
@@ -276,7 +285,7 @@ impl<'a> Graph<'a> {
             "it stays in {} until {} is ready in {}; to remove it now, delete Installation {name}",
             spec.namespace, next.name, next.namespace
         );
-        Some(Verdict::reconciling("Moving", message))
+        Some(Verdict::reconciling(ConditionReason::Moving, message))
     }
 
     fn is_deleted(&self, name: &str) -> bool {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use sower_proto::{
-    Candidate, Install, InstallationSpec, Origin, Override, Release, Seed, condition::Verdict,
+    Candidate, ConditionReason, Install, InstallationSpec, Origin, Override, Release, Seed,
+    condition::Verdict,
 };
 
 use crate::{
@@ -32,7 +33,7 @@ pub(crate) fn by_name<'a>(seed: &'a Seed, name: &str) -> Option<&'a Override> {
 
 /// Whether `seed` does without `install`. Then it need not have the labels or Secrets for it.
 pub(crate) fn skips(seed: &Seed, install: &Install) -> bool {
-    let name = resolve::text(install.name.as_ref().unwrap_or(&install.package), seed);
+    let name = resolve::name(install, seed);
     name.is_ok_and(|name| by_name(seed, &name).is_some_and(|it| it.skip))
 }
 
@@ -70,12 +71,15 @@ impl<'a> Exception<'a> {
         };
         let missing =
             format!("there is no PackageRevision {name}; a Package's status.history lists those that it has");
-        let found =
-            self.index.revisions.get(name).ok_or_else(|| Verdict::stalled("RevisionMissing", missing))?;
+        let found = self
+            .index
+            .revisions
+            .get(name)
+            .ok_or_else(|| Verdict::stalled(ConditionReason::RevisionMissing, missing))?;
         let package = &found.as_ref().map_err(|it| it.verdict())?.package;
         match self.entry.package.as_ref().filter(|it| *it != package) {
             Some(other) => Err(Verdict::stalled(
-                "InvalidOverride",
+                ConditionReason::InvalidOverride,
                 format!("{name} is a revision of {package}, not of {other}"),
             )),
             None => Ok(Some((package, name))),
@@ -84,7 +88,7 @@ impl<'a> Exception<'a> {
 
     /// What the seed is to run in place of `asked`, where it now has `running`.
     pub(crate) fn apply(self, asked: Candidate, running: Option<&Release>) -> Result<Candidate, Verdict> {
-        let refuse = |why: &str| Err(Verdict::stalled("InvalidOverride", why));
+        let refuse = |why: &str| Err(Verdict::stalled(ConditionReason::InvalidOverride, why));
         if !asked.release.is_package() && (self.entry.pins() || !self.entry.values.is_empty()) {
             return refuse("it comes from no Package, and can only be skipped");
         }

@@ -1,8 +1,8 @@
 //! What planning needs of Packages and their revisions.
 
 use sower_proto::{
-    GateStatus, HealthRule, LabelSelector, ObjectMeta, Package, PackageRevision, PackageStatus, Policies,
-    Rejection, Removal, Reported, SecretCopy, Seed, ValuesFrom,
+    ConditionReason, GateStatus, HealthRule, LabelSelector, ObjectMeta, Package, PackageRevision,
+    PackageStatus, Policies, Rejection, Removal, Reported, SecretCopy, Seed, ValuesFrom,
     condition::{self, Phase, SNAPSHOTTED, Verdict},
     names, placeholder,
 };
@@ -30,7 +30,7 @@ impl From<&Package> for PackageInfo {
             .filter(|it| it.observed_generation == metadata.generation);
         let revision = match (snapshotted, package.status.as_ref().and_then(|it| it.revision.clone())) {
             _ if metadata.deletion_timestamp.is_some() => Err(Verdict::stalled(
-                "PackageDeleting",
+                ConditionReason::PackageDeleting,
                 format!(
                     "it is being deleted, and what is installed stays; to keep it, run `sower restore package {}`, or stop naming it to uninstall it",
                     metadata.name.as_deref().unwrap_or_default()
@@ -53,21 +53,19 @@ impl Default for PackageInfo {
 }
 
 impl PackageInfo {
-    /// The reason while a download takes long.
-    pub const FETCHING: &str = "Fetching";
-    /// The reason while the render that checks it does.
-    pub const CHECKING: &str = "Checking";
-
     pub(crate) fn no_revision() -> Verdict {
         Verdict::reconciling(
-            "WaitingForRevision",
+            ConditionReason::WaitingForRevision,
             "waiting for the sower without --worker-name to snapshot it",
         )
     }
 
     /// Whether `why` a Package has no revision only says that this is being made.
     pub fn is_on_its_way(why: &Verdict) -> bool {
-        [Self::no_revision().reason.as_str(), Self::FETCHING, Self::CHECKING].contains(&&*why.reason)
+        matches!(
+            why.code(),
+            ConditionReason::WaitingForRevision | ConditionReason::Fetching | ConditionReason::Checking
+        )
     }
 
     /// What its status says of its present spec, if it has caught up with that.

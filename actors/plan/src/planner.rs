@@ -47,11 +47,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The reason of a hold that lasts only until the seed has been looked at.
-    pub const UNCHECKED: &str = "CheckingUse";
-    /// The reason of `Required` on a module that is held only by objects that have owners.
-    pub const OWNED: &str = "InUseByOwnedObjects";
-
     /// Whether every source, Shoots and entries aside, could say all that it wants, and gets it.
     pub fn is_sure(&self) -> bool {
         let of_tenant = |it: &Reason| it.namespace.is_some() && it.kind != Assigned::KIND;
@@ -75,11 +70,13 @@ pub struct Problem {
     pub verdict: Verdict,
     /// The guest that it concerns, if it is not the whole seed.
     pub guest: Option<String>,
+    /// The name of the add-on that it concerns, if it is only one.
+    pub add_on: Option<String>,
 }
 
 impl Problem {
     pub(crate) fn new(of: Reason, verdict: Verdict) -> Self {
-        Self { of, verdict, guest: None }
+        Self { of, verdict, guest: None, add_on: None }
     }
 }
 

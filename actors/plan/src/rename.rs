@@ -3,15 +3,13 @@
 
 use jiff::SignedDuration;
 use sower_proto::{
-    Reported, Seed,
+    ConditionReason, Reported, Seed,
     condition::{self, REACHABLE, Verdict},
     names,
 };
 
 use crate::{Index, summary};
 
-/// The reason of the hold on the add-ons of a Seed that may have been renamed.
-pub const RENAMED: &str = "Renamed";
 /// A Seed that was made so long before another was deleted may be of the same change.
 const SAME_CHANGE: SignedDuration = SignedDuration::from_mins(10);
 
@@ -35,7 +33,7 @@ pub(crate) fn hold(old: &Seed, index: &Index) -> Option<Verdict> {
     let seeds = || index.seeds.values().flatten().map(|it| &**it);
     if let Some(new) = successor(old, seeds()) {
         return Some(Verdict::reconciling(
-            RENAMED,
+            ConditionReason::Renamed,
             format!("it stays for Seed {new}, which has the same cluster"),
         ));
     }
@@ -60,7 +58,7 @@ pub(crate) fn hold(old: &Seed, index: &Index) -> Option<Verdict> {
         .name
         .as_deref()?;
     Some(Verdict::reconciling(
-        RENAMED,
+        ConditionReason::Renamed,
         format!("it stays until Seed {new} is reached, which may be the same cluster"),
     ))
 }

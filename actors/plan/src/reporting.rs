@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sower_proto::{
-    InstallationSpec, Observe, Reason, Release, Seed, Watcher,
+    ConditionReason, InstallationSpec, Observe, Reason, Release, Seed, Watcher,
     condition::Verdict,
     names,
     push::{REPORTER, Reporter, Subject},
@@ -29,7 +29,7 @@ impl Source for Reporting {
         let reasons = own.into_iter().chain(index.watchers.keys().map(|name| Reason::new("Watcher", name)));
         let answer = |reason: &Reason| match &index.listener {
             None if reason.kind == "Seed" => Answer::Unknown(Verdict::stalled(
-                "NoListener",
+                ConditionReason::NoListener,
                 "observe is Push, but sower runs without --listen, so drift is repaired only at each --resync",
             )),
             None => Answer::Keep,
@@ -54,7 +54,7 @@ impl Reporting {
             .labels_to_watch
             .iter()
             .find_map(|(key, value)| names::check_label(key, value).err())?;
-        Some(Verdict::stalled("InvalidSelector", format!("labelsToWatch: {why}")))
+        Some(Verdict::stalled(ConditionReason::InvalidSelector, format!("labelsToWatch: {why}")))
     }
 }
 

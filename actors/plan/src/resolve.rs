@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 use sower_proto::{
-    Candidate, Install, InstallationSpec, Origin, Release, Seed, Values,
+    Candidate, ConditionReason, Install, InstallationSpec, Origin, Release, Seed, Values,
     condition::Verdict,
     names,
     placeholder::{self, Placeholder, Variable},
@@ -21,7 +21,7 @@ pub(crate) fn revision<'a>(
     let missing = || {
         let fix = format!("create it with `sower package {package} SOURCE | kubectl apply -f -`");
         Verdict::stalled(
-            "PackageMissing",
+            ConditionReason::PackageMissing,
             format!("there is no Package {package}; correct the name, or {fix}"),
         )
     };
@@ -49,7 +49,8 @@ pub(crate) fn place(
     index: &Index,
 ) -> Result<InstallationSpec, Verdict> {
     let (revision_name, revision) = revision(&install.package, index)?;
-    let invalid = |why: String| Verdict::stalled("InvalidInstall", why).about(&install.package);
+    let invalid =
+        |why: String| Verdict::stalled(ConditionReason::InvalidInstall, why).about(&install.package);
     let text = |written: &str| text(written, seed).map_err(|why| why.about(&install.package));
 
     let name = text(install.name.as_ref().unwrap_or(&install.package))?;
@@ -103,25 +104,29 @@ pub(crate) fn release(
     index: &Index,
 ) -> Result<Candidate, Verdict> {
     let about = |why: Verdict| why.about(origin.package);
-    let unresolved = |why: String| about(unresolved("SubstitutionFailed", why));
+
     let revision = index.revisions.get(origin.revision).and_then(|it| it.as_ref().ok());
     let revision = revision.ok_or_else(|| about(PackageInfo::no_revision()))?;
     if !revision.takes_values && !origin.values.is_empty() {
-        return Err(about(Verdict::stalled("InvalidInstall", "plain manifests take no values; remove them")));
+        return Err(about(Verdict::stalled(
+            ConditionReason::InvalidInstall,
+            "plain manifests take no values; remove them",
+        )));
     }
     let mut overlays = Vec::new();
     for (place, (selector, _)) in revision.overlays.iter().enumerate() {
         let selects = selector.matches(seed.metadata.labels.as_ref());
-        let selects =
-            selects.map_err(|why| about(Verdict::stalled("InvalidSelector", format!("overlays: {why}"))))?;
+        let selects = selects.map_err(|why| {
+            about(Verdict::stalled(ConditionReason::InvalidSelector, format!("overlays: {why}")))
+        })?;
         overlays.extend(selects.then_some(place));
     }
     let placeholders =
         revision.placeholders.iter().chain(overlays.iter().flat_map(|it| &revision.overlays[*it].1));
-    let mut resolve = resolver(seed);
-    let substitutions = (placeholders.filter_map(|text| Placeholder::parse(text)))
-        .map(|placeholder| Ok((placeholder.text.to_owned(), resolve(&placeholder)?)))
-        .collect::<Result<_, String>>();
+    let substitutions = resolving(seed, ConditionReason::SubstitutionFailed, |resolve| {
+        let parsed = placeholders.filter_map(|text| Placeholder::parse(text));
+        parsed.map(|placeholder| Ok((placeholder.text.to_owned(), resolve(&placeholder)?))).collect()
+    });
     let (mut values_from, mut secrets) = (Vec::new(), Vec::new());
     for reference in Reference::all(revision) {
         let (all, before) = match reference.is_copy() {
@@ -138,7 +143,7 @@ pub(crate) fn release(
         revision: origin.revision.to_owned(),
         version: origin.version.cloned(),
         values: object(origin.values, seed).map_err(about)?,
-        substitutions: Values(substitutions.map_err(unresolved)?),
+        substitutions: Values(substitutions.map_err(about)?),
         depends_on: revision.depends_on.clone(),
         overlays,
         values_from,
@@ -154,8 +159,14 @@ pub(crate) fn release(
 
 /// `written` with its placeholders replaced.
 pub(crate) fn text(written: &str, seed: &Seed) -> Result<String, Verdict> {
-    placeholder::expand_text(written, &mut resolver(seed))
-        .map_err(|why| unresolved("SubstitutionFailed", why))
+    resolving(seed, ConditionReason::SubstitutionFailed, |mut resolve| {
+        placeholder::expand_text(written, &mut resolve)
+    })
+}
+
+/// The name that `install` has on `seed`.
+pub(crate) fn name(install: &Install, seed: &Seed) -> Result<String, Verdict> {
+    text(install.name.as_ref().unwrap_or(&install.package), seed)
 }
 
 /// An Installation without a release, in the seed's sower namespace.
@@ -170,36 +181,57 @@ pub(crate) fn bare(name: &str, seed: &Seed) -> InstallationSpec {
 
 /// `object` with its placeholders replaced.
 pub(crate) fn object(object: &Values, seed: &Seed) -> Result<Values, Verdict> {
-    let expanded = placeholder::expand(&object.0, &mut resolver(seed));
-    expanded.map(Values).map_err(|why| unresolved("SubstitutionFailed", why))
+    resolving(seed, ConditionReason::SubstitutionFailed, |mut resolve| {
+        placeholder::expand(&object.0, &mut resolve)
+    })
+    .map(Values)
 }
 
 /// The value of a namespace label on `seed`.
 pub(crate) fn label(key: &str, value: &str, seed: &Seed) -> Result<String, Verdict> {
-    placeholder::expand_text(value, &mut resolver(seed))
-        .and_then(|value| names::check_label(key, &value).map(|()| value))
-        .map_err(|why| unresolved("InvalidNamespaceLabel", why).about("namespaceLabels"))
+    let label = resolving(seed, ConditionReason::InvalidNamespaceLabel, |mut resolve| {
+        placeholder::expand_text(value, &mut resolve)
+            .and_then(|value| names::check_label(key, &value).map(|()| value))
+    });
+    label.map_err(|why| why.about("namespaceLabels"))
 }
 
-const UNDISCOVERED: &str = "waiting for the cluster's claims to be discovered";
+type Resolve<'a> = &'a mut dyn FnMut(&Placeholder<'_>) -> Result<Value, String>;
 
-fn unresolved(reason: &str, why: String) -> Verdict {
-    if why == UNDISCOVERED { Verdict::reconciling("Pending", why) } else { Verdict::stalled(reason, why) }
-}
-
-/// Looks placeholders up on `seed`. Many of them for one large claim would fill the memory, and fit no Installation.
-fn resolver(seed: &Seed) -> impl placeholder::Resolve {
+/// Lets `expand` look placeholders up on `seed`. Its error gets `reason`, unless it only waits for the cluster to be reached.
+fn resolving<T>(
+    seed: &Seed,
+    reason: ConditionReason,
+    expand: impl FnOnce(Resolve<'_>) -> Result<T, String>,
+) -> Result<T, Verdict> {
+    // Many placeholders for one large claim would fill the memory, and fit no Installation.
     const MOST: usize = 1 << 20;
-    let mut bytes = 0;
-    move |placeholder: &Placeholder<'_>| {
+    let (mut bytes, mut is_early) = (0, false);
+    let expanded = expand(&mut |placeholder| {
+        // Before the cluster is reached, a default would be delivered only to be replaced.
+        is_early = matches!(placeholder.variable, Variable::Claim(key) if is_discovered(key))
+            && seed.cluster_id().is_none();
+        if is_early {
+            return Err("waiting for the cluster's claims to be discovered".to_owned());
+        }
         let value = lookup(seed, placeholder)?;
         bytes += value.as_str().map_or_else(|| value.to_string().len(), str::len);
-        if bytes > MOST {
-            Err("what its placeholders stand for is over the limit of 1 MiB".to_owned())
+        (bytes <= MOST)
+            .then_some(value)
+            .ok_or_else(|| "what its placeholders stand for is over the limit of 1 MiB".to_owned())
+    });
+    expanded.map_err(|why| {
+        if is_early {
+            Verdict::reconciling(ConditionReason::Pending, why)
         } else {
-            Ok(value)
+            Verdict::stalled(reason, why)
         }
-    }
+    })
+}
+
+/// Whether the claim `key` is read from the cluster.
+pub(crate) fn is_discovered(key: &str) -> bool {
+    key.starts_with(Seed::DISCOVERED) && key != Seed::HOSTED_ON
 }
 
 fn lookup(seed: &Seed, placeholder: &Placeholder<'_>) -> Result<Value, String> {
@@ -219,11 +251,8 @@ fn lookup(seed: &Seed, placeholder: &Placeholder<'_>) -> Result<Value, String> {
             let own = seed.spec.hosted_on.iter().map(|host| (Seed::HOSTED_ON.to_owned(), host.clone()));
             from(Some(&own.collect()), "claim", Seed::HOSTED_ON)?
         }
-        Variable::Claim(key) if key.starts_with(Seed::DISCOVERED) => {
-            // Before that, a default would be delivered only to be replaced.
-            let status =
-                seed.status.as_ref().filter(|status| status.cluster_id.is_some()).ok_or(UNDISCOVERED)?;
-            from(Some(&status.claims), "claim", key)?
+        Variable::Claim(key) if is_discovered(key) => {
+            from(seed.status.as_ref().map(|status| &status.claims), "claim", key)?
         }
         Variable::Claim(key) => from(Some(&seed.spec.claims), "claim", key)?,
     };

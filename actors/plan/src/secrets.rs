@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{ObjectMeta, Release, SecretValues, Seed, condition::Verdict, names};
+use sower_proto::{ConditionReason, ObjectMeta, Release, SecretValues, Seed, condition::Verdict, names};
 
 use crate::{Entry, Index, RevisionInfo, Store, index::Links, overrides, resolve};
 
@@ -157,19 +157,23 @@ impl<'a> Reference<'a> {
             false => ("valuesFrom", format!("the key {} of {secret}", self.key)),
         };
         let Some(source) = secrets.source(self.key, name) else {
-            let missing =
-                Verdict::stalled("SecretMissing", format!("{field}: there is no {secret}; create it"));
+            let missing = Verdict::stalled(
+                ConditionReason::SecretMissing,
+                format!("{field}: there is no {secret}; create it"),
+            );
             return if self.optional { Ok(None) } else { Err(missing) };
         };
         let snapshot = secrets.snapshot(package, &source).ok_or_else(|| {
             Verdict::reconciling(
-                "WaitingForRevision",
+                ConditionReason::WaitingForRevision,
                 format!("waiting for the sower without --worker-name to snapshot {secret}"),
             )
         })?;
         match names::annotation(snapshot, names::FAULT_ANNOTATION) {
             Some(Secrets::NO_SUCH_KEY) if self.optional => Ok(None),
-            Some(fault) => Err(Verdict::stalled("InvalidSecret", format!("{field}: {subject} {fault}"))),
+            Some(fault) => {
+                Err(Verdict::stalled(ConditionReason::InvalidSecret, format!("{field}: {subject} {fault}")))
+            }
             None => Ok(Some(SecretValues {
                 entry: self.place,
                 snapshot: snapshot.name.clone().unwrap_or_default(),

@@ -53,6 +53,8 @@ pub(crate) enum Answer {
     Keep,
     /// Something is wrong that holds nothing.
     Problem(Verdict),
+    /// Likewise, with the add-on of this name.
+    ProblemWith(String, Verdict),
 }
 
 /// What a source object wants on a seed. Placeholders are still in it.

@@ -1,8 +1,8 @@
 //! How each object stands, from the plan and the Installations.
 
 use sower_proto::{
-    Configuration, Counts, Installation, InstallationSpec, ObjectMeta, Reason, Release, Reported, Seed,
-    Standstill,
+    ConditionReason, Configuration, Counts, Installation, InstallationSpec, ObjectMeta, Reason, Release,
+    Reported, Seed,
     condition::{self, Phase, Verdict},
     names::{self, PAUSED_ANNOTATION},
 };
@@ -26,15 +26,16 @@ pub fn installation(installation: &Installation) -> Verdict {
 pub fn paused(metadata: &ObjectMeta) -> Option<Verdict> {
     let what = if metadata.deletion_timestamp.is_some() { "its deletion waits" } else { "nothing is done" };
     let message = format!("it is paused, and {what} until the annotation {PAUSED_ANNOTATION} is removed");
-    names::is_set(metadata, PAUSED_ANNOTATION).then(|| Verdict::reconciling("Paused", message))
+    names::is_set(metadata, PAUSED_ANNOTATION).then(|| Verdict::reconciling(ConditionReason::Paused, message))
 }
 
 /// What a Seed says whose spec does not say which cluster it is. One that has reached the hub without saying so goes on.
 pub fn no_cluster(seed: &Seed) -> Option<Verdict> {
     match (&seed.spec.kubeconfig, seed.spec.hub) {
-        (Some(_), true) => {
-            Some(Verdict::stalled("NoCluster", "it has both spec.kubeconfig and spec.hub; take one out"))
-        }
+        (Some(_), true) => Some(Verdict::stalled(
+            ConditionReason::NoCluster,
+            "it has both spec.kubeconfig and spec.hub; take one out",
+        )),
         (None, false) if seed.cluster_id().is_none() => Some(unnamed_cluster()),
         _ => None,
     }
@@ -43,7 +44,7 @@ pub fn no_cluster(seed: &Seed) -> Option<Verdict> {
 /// What one says that has neither `kubeconfig` nor `hub`.
 pub fn unnamed_cluster() -> Verdict {
     let fix = "check the Seed's name, or set spec.kubeconfig, or for the hub itself `hub: true`";
-    Verdict::stalled("NoCluster", format!("it names no cluster, and gets nothing; {fix}"))
+    Verdict::stalled(ConditionReason::NoCluster, format!("it names no cluster, and gets nothing; {fix}"))
 }
 
 /// What an Installation says whose record the hub does not know.
@@ -60,27 +61,30 @@ pub fn hub_behind(spec: &InstallationSpec) -> Verdict {
         "the seed has it from a hub that knew more than this one, as after a restore, and is left as it is; apply what \
          the hub lacks, or run `sower confirm --seed {seed}{next}"
     );
-    Verdict::stalled(Standstill::HUB_BEHIND, message)
+    Verdict::stalled(ConditionReason::HubBehind, message)
 }
 
 pub(crate) fn pending() -> Verdict {
-    Verdict::reconciling("Pending", "waiting to be delivered")
+    Verdict::reconciling(ConditionReason::Pending, "waiting to be delivered")
 }
 
 pub(crate) fn removing() -> Verdict {
-    Verdict::reconciling("Removing", "nothing wants it; it is removed after the grace period")
+    Verdict::reconciling(ConditionReason::Removing, "nothing wants it; it is removed after the grace period")
 }
 
 /// Why an extension that nothing wants must stay, if it was in use when the seed was last looked at.
 pub fn in_use(installation: &Installation) -> Option<Verdict> {
     let required =
         condition::find(installation.conditions(), condition::REQUIRED).filter(|it| it.status == "True")?;
-    Some(Verdict::reconciling("Required", format!("nothing wants it, but it stays: {}", required.message)))
+    Some(Verdict::reconciling(
+        ConditionReason::Required,
+        format!("nothing wants it, but it stays: {}", required.message),
+    ))
 }
 
 /// Why nothing is delivered to `seed` for now.
 pub fn out_of_reach(seed: &Seed) -> Option<Verdict> {
-    let unreached = || Verdict::reconciling("Pending", "waiting for its worker to reach it");
+    let unreached = || Verdict::reconciling(ConditionReason::Pending, "waiting for its worker to reach it");
     paused(&seed.metadata).or_else(|| match condition::find(seed.conditions(), condition::REACHABLE) {
         None => Some(unreached()),
         Some(reachable) if reachable.status == "Unknown" => Some(unreached()),
@@ -111,11 +115,11 @@ fn delivery(name: &str, planned: &InstallationSpec, plan: &Plan, present: &Store
     let verdict = match present.get(name) {
         Some(Ok(present)) if present.metadata.deletion_timestamp.is_some() => match installation(present) {
             _ if !planned.reasons.is_empty() => Verdict::reconciling(
-                "Recreating",
+                ConditionReason::Recreating,
                 "it was deleted while wanted, and is made again once it can be",
             ),
             verdict if verdict.phase == Phase::Ready || verdict == pending() => {
-                Verdict::reconciling("Removing", "it is being uninstalled")
+                Verdict::reconciling(ConditionReason::Removing, "it is being uninstalled")
             }
             verdict => verdict,
         },
@@ -153,7 +157,10 @@ pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, home: &str)
         _ => Some(problem.verdict.about(&problem.of.to_string())),
     });
     let verdict = Verdict::worst(problems.chain(own)).unwrap_or_else(|| {
-        Verdict::ready("Installed", format!("{} of {} installations ready", counts.ready, counts.total))
+        Verdict::ready(
+            ConditionReason::Installed,
+            format!("{} of {} installations ready", counts.ready, counts.total),
+        )
     });
     (verdict, counts)
 }
@@ -201,7 +208,8 @@ fn over_seeds(
     });
     let seeds: Vec<_> = selected.collect();
     let counts = count(&seeds);
-    let all_ready = || Verdict::ready("Installed", format!("{0} of {0} seeds ready", counts.total));
+    let all_ready =
+        || Verdict::ready(ConditionReason::Installed, format!("{0} of {0} seeds ready", counts.total));
     (Verdict::worst(seeds).unwrap_or_else(all_ready), counts)
 }
 
@@ -220,7 +228,7 @@ pub(crate) fn share(reason: &Reason, guest: Option<&str>, seed: &Seed, plan: &Pl
         .chain(installations.map(|(_, verdict)| verdict.clone()));
     verdicts
         .reduce(|worst, next| if next.phase > worst.phase { next } else { worst })
-        .unwrap_or_else(|| Verdict::ready("Installed", ""))
+        .unwrap_or_else(|| Verdict::ready(ConditionReason::Installed, ""))
 }
 
 pub(crate) fn count(verdicts: &[Verdict]) -> Counts {
@@ -251,12 +259,15 @@ pub(crate) fn deletion_waits(installations: &[Verdict]) -> Verdict {
     let why =
         installations.first().map(|first| format!(", {} in all; {}", installations.len(), first.message));
     Verdict::reconciling(
-        "InUse",
+        ConditionReason::InUse,
         format!("the deletion waits for its Installations{}", why.unwrap_or_default()),
     )
 }
 
 /// Nothing is installed for an object that could vanish before its Installations do.
 pub(crate) fn unheld() -> Verdict {
-    Verdict::reconciling("Pending", "waiting for the sower without --worker-name to put its finalizer on it")
+    Verdict::reconciling(
+        ConditionReason::Pending,
+        "waiting for the sower without --worker-name to put its finalizer on it",
+    )
 }

@@ -7,6 +7,7 @@ use std::{fmt, path::PathBuf};
 use anyhow::bail;
 use clap::ValueEnum;
 use serde_json::json;
+use sower_deliver::Action;
 use sower_plan::Index;
 
 use super::{
@@ -155,12 +156,12 @@ fn report(args: &Args, outcome: &Outcome, index: &Index, pruned: &[String]) -> a
             && index.installations.get(&it.spec.object_name()).is_some_and(|it| !it.spec.reasons.is_empty())
     };
     let removes = |it: &Planned| {
-        it.action == "delete"
-            || (it.action == "keep" && is_let_go(it))
-            || it.objects.iter().flatten().any(|it| ["delete", "recreate"].contains(&it.action))
+        it.action == Action::Delete
+            || (it.action == Action::Keep && is_let_go(it))
+            || it.objects.iter().flatten().any(|it| [Action::Delete, Action::Recreate].contains(&it.action))
     };
     let has = |finding: &&Finding| match finding {
-        Finding::Changes => outcome.installations.iter().any(|it| it.action != "keep" || is_let_go(it)),
+        Finding::Changes => outcome.installations.iter().any(|it| it.action != Action::Keep || is_let_go(it)),
         Finding::Removals => outcome.installations.iter().any(removes),
         Finding::Problems => !outcome.problems.is_empty(),
     };

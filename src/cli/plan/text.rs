@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use console::Style;
+use sower_deliver::Action;
 use sower_plan::Index;
 use sower_proto::InstallationSpec;
 
@@ -12,7 +13,6 @@ use crate::{
 };
 
 /// The most harmful first.
-const ACTIONS: [&str; 5] = ["delete", "orphan", "update", "create", "keep"];
 
 pub(super) fn text(
     outcome: &Outcome,
@@ -29,9 +29,9 @@ pub(super) fn text(
         format!("Counted as deleted: {}.", if wide { plain(&pruned.join(", ")) } else { sample(pruned) })
     }));
     let count = |action| outcome.installations.iter().filter(|it| it.action == action).count();
-    let actions = ["create", "update", "delete", "orphan", "keep"]
+    let actions = [Action::Create, Action::Update, Action::Delete, Action::Orphan, Action::Keep]
         .into_iter()
-        .filter(|it| *it != "orphan" || count(*it) > 0);
+        .filter(|it| *it != Action::Orphan || count(*it) > 0);
     let counts: Vec<_> = actions.map(|action| format!("{} to {action}", count(action))).collect();
     parts.push(format!(
         "Seeds: {}. Installations: {}. Problems: {}.",
@@ -45,9 +45,9 @@ pub(super) fn text(
 
 fn action(name: &str) -> String {
     let style = match name {
-        "create" => Style::new().green(),
-        "delete" | "refuse" => Style::new().red().bold(),
-        "keep" => Style::new(),
+        Action::Create => Style::new().green(),
+        Action::Delete | Action::Refuse => Style::new().red().bold(),
+        Action::Keep => Style::new(),
         _ => Style::new().yellow(),
     };
     paint(style, name)
@@ -102,7 +102,7 @@ fn change(before: Option<&InstallationSpec>, now: &InstallationSpec) -> Option<S
 
 fn grouped(outcome: &Outcome, index: &Index) -> String {
     let mut groups = BTreeMap::<_, Vec<&InstallationSpec>>::new();
-    for it in outcome.installations.iter().filter(|it| it.action != "keep" || it.held_by.is_some()) {
+    for it in outcome.installations.iter().filter(|it| it.action != Action::Keep || it.held_by.is_some()) {
         let (spec, before) = (&it.spec, index.installations.get(&it.spec.object_name()));
         // Each tenant has names of its own.
         let (name, why) = match &spec.consumer {
@@ -119,10 +119,7 @@ fn grouped(outcome: &Outcome, index: &Index) -> String {
             ("gate", gate),
             ("hooks", hooks),
         ];
-        groups
-            .entry((ACTIONS.iter().position(|action| *action == it.action), it.action, name, lines))
-            .or_default()
-            .push(spec);
+        groups.entry((it.action, name, lines)).or_default().push(spec);
     }
     let mut texts = Vec::new();
     for ((_, verb, _, lines), specs) in groups {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use sower_plan::{Index, overrides, planner};
-use sower_proto::{Override, Seed, Standstill, condition::Verdict};
+use sower_proto::{ConditionReason, Override, Seed, Standstill, condition::Verdict};
 
 use super::rows::Row;
 use crate::suggest;
@@ -33,24 +33,30 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
             None if seed.override_of(&entry.name, entry.namespace.as_deref().unwrap_or_default())
                 != Some(entry) =>
             {
-                Verdict::ready("Unused", "it has no effect, as a later override has the same name")
+                Verdict::ready(
+                    ConditionReason::Unused,
+                    "it has no effect, as a later override has the same name",
+                )
             }
-            None if is_installed || (entry.skip && named.contains(&entry.name)) => {
-                Verdict::ready(if entry.skip { "Skipped" } else { "Overridden" }, entry.describe())
-            }
+            None if is_installed || (entry.skip && named.contains(&entry.name)) => Verdict::ready(
+                if entry.skip { ConditionReason::Skipped } else { ConditionReason::Overridden },
+                entry.describe(),
+            ),
             None => {
                 let others = named.iter().filter(|it| **it != entry.name);
                 let near =
                     suggest::or(&entry.name, others, &format!("see `sower why {name} {}`", entry.name));
-                Verdict::ready("Unused", format!("it has no effect, as the seed has no such add-on; {near}"))
+                Verdict::ready(
+                    ConditionReason::Unused,
+                    format!("it has no effect, as the seed has no such add-on; {near}"),
+                )
             }
         }
     };
     let overridden = seed.spec.overrides.iter().map(|it| (&it.name, standing(it)));
-    let ejected = own
-        .iter()
-        .filter(|it| it.is_ejected())
-        .map(|it| (&it.spec.name, Verdict::ready(Standstill::EJECTED, "ejected: sower has let go of it")));
+    let ejected = own.iter().filter(|it| it.is_ejected()).map(|it| {
+        (&it.spec.name, Verdict::ready(ConditionReason::Ejected, "ejected: sower has let go of it"))
+    });
     let row = |(add_on, Verdict { phase, reason, message }): (&String, _)| Row {
         name: add_on.clone(),
         state: phase,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
-use sower_proto::{Adopt, names};
+use sower_proto::{Adopt, ConditionReason, names};
 
 use super::{
     Delivery, Watches,
@@ -22,10 +22,7 @@ use crate::{
     ownership,
     progress::Phase,
     record::{Entry, Record},
-    remote::IMMUTABLE,
 };
-
-pub(super) const REFUSED: &str = "AdoptionRefused";
 
 /// One object as it is, and as it would be once it has been taken over.
 pub(super) struct Takeover {
@@ -59,7 +56,7 @@ fn is_mark(key: &str) -> bool {
 }
 
 fn refused(message: String) -> Failure {
-    Failure::stalled(REFUSED, message)
+    Failure::stalled(ConditionReason::AdoptionRefused, message)
 }
 
 /// What `adopt: IfUnchanged` says. It names paths and no values, as it goes into a status.
@@ -175,7 +172,10 @@ impl<W: Watches> Delivery<'_, W> {
         match tried.await {
             Ok(after) => Ok(Takeover { before, after, failure: None }),
             Err(failure) if self.policy() != Adopt::Always => Err(failure),
-            Err(failure) if failure.is(IMMUTABLE) && !may_recreate(entry, manifest, live, &self.manager) => {
+            Err(failure)
+                if failure.is(ConditionReason::ImmutableField)
+                    && !may_recreate(entry, manifest, live, &self.manager) =>
+            {
                 Err(failure)
             }
             // It may need a CRD or a webhook that the release upgrades first.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
 
-use sower_proto::{Release, digest, names};
+use sower_proto::{ConditionReason, Release, digest, names};
 
 use super::{Delivery, Watches, bounded, decide::Need};
 use crate::{
@@ -46,7 +46,7 @@ impl<W: Watches> Delivery<'_, W> {
                 "{} is cluster-scoped, and a Shoot may have only namespaced objects",
                 outside.kind.kind
             );
-            return Err(Failure::stalled("NotNamespaced", message));
+            return Err(Failure::stalled(ConditionReason::NotNamespaced, message));
         }
         // Whatever a later version calls it, it has been made.
         if before.inventory.iter().any(|it| it.once && it.fields.is_some() && !manifests.contains_key(&it.id))
@@ -140,7 +140,7 @@ impl<W: Watches> Delivery<'_, W> {
                             .then_some(place),
                     );
                 }
-                Err(failure) if failure.is("ObjectExists") && !self.policy().is_never() => {
+                Err(failure) if failure.is(ConditionReason::ObjectExists) && !self.policy().is_never() => {
                     foreign.push(place);
                 }
                 // All are looked at, so that every shared object has our intent.
@@ -190,7 +190,7 @@ impl<W: Watches> Delivery<'_, W> {
             entry.id,
             names::CONFIRMED_ANNOTATION,
         );
-        Err(Failure::stalled("RecordLost", message))
+        Err(Failure::stalled(ConditionReason::RecordLost, message))
     }
 
     /// Adds the objects that the chart has left out only because they exist.
@@ -233,7 +233,7 @@ impl<W: Watches> Delivery<'_, W> {
                 btree_map::Entry::Occupied(twin) => {
                     let message =
                         format!("the package has two different objects that are both {}", twin.key());
-                    return Err(Failure::stalled("DuplicateObject", message));
+                    return Err(Failure::stalled(ConditionReason::DuplicateObject, message));
                 }
             }
         }

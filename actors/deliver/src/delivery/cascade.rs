@@ -8,7 +8,7 @@ use kube::{
     api::{DynamicObject, ListParams},
 };
 use serde_json::json;
-use sower_proto::names;
+use sower_proto::{ConditionReason, names};
 
 use super::{Delivery, Watches};
 use crate::{
@@ -28,7 +28,7 @@ impl<W: Watches> Delivery<'_, W> {
         kind: &Kind,
         id: &ObjectId,
         mut live: DynamicObject,
-        reason: &str,
+        reason: ConditionReason,
     ) -> Result<(), Failure> {
         let is_active = id.kind.pair() == JOB && live.data["status"]["active"].as_i64() > Some(0);
         if is_active && !self.options.skip_hooks && self.is_at_work(id, &live).await? {
@@ -41,8 +41,8 @@ impl<W: Watches> Delivery<'_, W> {
         let has_claims =
             id.kind.pair() == STATEFUL_SET && live.data["spec"]["volumeClaimTemplates"].is_array();
         if (has_claims || id.kind.is_custom()) && !self.options.takes_claims_along {
-            let is_meant =
-                reason == "Removing" && may_be_deleted(|key| names::annotation(&live.metadata, key));
+            let is_meant = reason == ConditionReason::Removing
+                && may_be_deleted(|key| names::annotation(&live.metadata, key));
             if !is_meant {
                 live = if has_claims { self.retain_claims(kind, id, live, reason).await? } else { live };
                 self.disown_claims(id, &live).await?;
@@ -57,7 +57,7 @@ impl<W: Watches> Delivery<'_, W> {
         kind: &Kind,
         id: &ObjectId,
         mut live: DynamicObject,
-        reason: &str,
+        reason: ConditionReason,
     ) -> Result<DynamicObject, Failure> {
         const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
         self.watches.follow(kind, vec![id.clone()]).await;

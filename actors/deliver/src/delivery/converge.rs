@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use sower_proto::{Release, condition::Verdict};
+use sower_proto::{ConditionReason, Release, condition::Verdict};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -96,7 +96,7 @@ impl<W: Watches> Delivery<'_, W> {
         let hooks =
             record.hooks.iter().filter(|_| record.progress.phase < Phase::Done).map(|hook| &hook.entry);
         let followed = record.inventory.iter().chain(hooks).map(|entry| &entry.id);
-        if found.failures.iter().any(|it| it.reason == "RequestFailed") {
+        if found.failures.iter().any(|it| it.reason == ConditionReason::RequestFailed) {
             self.late.expect();
         }
         let removed = self.late.ids();
@@ -214,7 +214,7 @@ impl<W: Watches> Delivery<'_, W> {
                 (Need::Leave, Some(live), _) => drop(found.judge(entry, live.health.clone())),
                 (Need::Nothing, None, _) => {
                     let message = format!("{} was deleted, and is made only once", entry.id);
-                    found.health.push(Verdict::stalled("ResourceGone", message));
+                    found.health.push(Verdict::stalled(ConditionReason::ResourceGone, message));
                 }
                 (Need::Nothing, Some(live), _) => {
                     record.unsaved |= found.saw(entry, live);
@@ -334,7 +334,10 @@ impl<W: Watches> Delivery<'_, W> {
             let api = format!("{}/{version}", id.kind.group);
             let api = api.trim_start_matches('/');
             let fix = "install its CRD, or correct apiVersion and kind";
-            Failure::stalled("UnknownKind", format!("{id}: the seed serves no such kind in {api}; {fix}"))
+            Failure::stalled(
+                ConditionReason::UnknownKind,
+                format!("{id}: the seed serves no such kind in {api}; {fix}"),
+            )
         })
     }
 }
@@ -363,13 +366,15 @@ impl Findings {
         match if is_quoted { health.withheld() } else { health } {
             Health::Healthy => {}
             Health::Progressing(why) => {
-                self.health.push(Verdict::reconciling("Progressing", format!("{}: {why}", entry.id)));
+                self.health
+                    .push(Verdict::reconciling(ConditionReason::Progressing, format!("{}: {why}", entry.id)));
             }
             Health::Warning(why) => {
-                self.health.push(Verdict::stalled("Warning", format!("{}: {why}", entry.id)));
+                self.health.push(Verdict::stalled(ConditionReason::Warning, format!("{}: {why}", entry.id)));
             }
             Health::Failed(why) => {
-                self.health.push(Verdict::stalled("Unhealthy", format!("{}: {why}", entry.id)));
+                self.health
+                    .push(Verdict::stalled(ConditionReason::Unhealthy, format!("{}: {why}", entry.id)));
                 // The Job will not be there to ask.
                 entry.failed = Some(why).filter(|_| entry.expires);
             }
@@ -385,11 +390,12 @@ fn outcome(record: &Record, found: Findings) -> Outcome {
         count => format!("{count} objects"),
     };
     let healthy = Verdict::worst(health).unwrap_or_else(|| match failures.is_empty() {
-        true => Verdict::ready("Healthy", format!("{objects} healthy")),
-        false => Verdict::reconciling("NotApplied", "not every object could be checked"),
+        true => Verdict::ready(ConditionReason::Healthy, format!("{objects} healthy")),
+        false => Verdict::reconciling(ConditionReason::NotApplied, "not every object could be checked"),
     });
     let applied = Verdict::worst(failures.into_iter().chain(fights));
-    let applied = applied.unwrap_or_else(|| Verdict::ready("Applied", format!("{objects} applied")));
+    let applied =
+        applied.unwrap_or_else(|| Verdict::ready(ConditionReason::Applied, format!("{objects} applied")));
     let Release { revision, depends_on, version, .. } = record.release.clone();
     Outcome { applied, healthy, revision, depends_on, version, repaired, kept, apis_changed }
 }

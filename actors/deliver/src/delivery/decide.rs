@@ -1,7 +1,7 @@
 //! What to do with one object. No I/O.
 
 use kube::api::DynamicObject;
-use sower_proto::names;
+use sower_proto::{ConditionReason, names};
 
 use crate::{
     Failure, Manifest, ObjectId, Observed,
@@ -63,7 +63,7 @@ pub(super) fn need(
         (false, _) if live.is_left_behind() || holders().next().is_some() => Ok(Need::Update),
         (false, _) if may_leave => Ok(Need::Leave),
         (false, _) => Err(Failure::stalled(
-            "ObjectExists",
+            ConditionReason::ObjectExists,
             format!(
                 "{} exists and sower did not make it; to take it over, set adopt in the Package",
                 entry.id
@@ -100,7 +100,7 @@ fn conflict(id: &ObjectId, ours: &str, theirs: &str) -> Failure {
     let [ours, theirs] = [ours, theirs].map(|manager| manager.trim_start_matches(MANAGER_PREFIX));
     let message =
         format!("{id} is shipped by both {ours} and {theirs}, with different content; make them agree");
-    Failure::stalled("ObjectConflict", message)
+    Failure::stalled(ConditionReason::ObjectConflict, message)
 }
 
 /// What becomes of an object that the release no longer has.

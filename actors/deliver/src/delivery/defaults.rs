@@ -2,8 +2,9 @@
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
+use sower_proto::ConditionReason;
 
-use crate::{Failure, ObjectId, Observed, ownership, remote::IMMUTABLE, render, workload};
+use crate::{Failure, ObjectId, Observed, ownership, render, workload};
 
 /// Adds to the merge `patch` the removal of `fields`, such as `spec.strategy.rollingUpdate`, with what `body` has beside
 /// them. Gives whether there are any, and `body` itself has none of them.
@@ -101,7 +102,7 @@ pub(super) fn check_headless(id: &ObjectId, body: &Value, live: &Observed) -> Re
     {
         let fix = "put that back, or annotate the object sower.dev/recreate to have it deleted and made anew";
         return Err(Failure::stalled(
-            IMMUTABLE,
+            ConditionReason::ImmutableField,
             format!("{id} has `clusterIP: None`, which is immutable; {fix}"),
         ));
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
-use sower_proto::{digest, names::SKIP_HOOKS_ANNOTATION};
+use sower_proto::{ConditionReason, digest, names::SKIP_HOOKS_ANNOTATION};
 
 use super::{Delivery, Options, Watches, decide::Need, preserve::preserve};
 use crate::{
@@ -22,11 +22,14 @@ const RETRY_AFTER: SignedDuration = SignedDuration::from_mins(10);
 fn running(id: &ObjectId, event: &str, started: Option<Timestamp>, now: Timestamp) -> Failure {
     let waiting = format!("waiting for the {event} hook {id}");
     if started.is_none_or(|started| started.duration_until(now) < job::SLOW_AFTER) {
-        return Failure::passing("HookRunning", waiting);
+        return Failure::passing(ConditionReason::HookRunning, waiting);
     }
     let way_out =
         format!("to pass over the {event} hooks, annotate the Installation {SKIP_HOOKS_ANNOTATION}=true");
-    Failure::stalled("HookSlow", format!("{waiting}, which has run for over 5 minutes; {way_out}"))
+    Failure::stalled(
+        ConditionReason::HookSlow,
+        format!("{waiting}, which has run for over 5 minutes; {way_out}"),
+    )
 }
 
 impl<W: Watches> Delivery<'_, W> {
@@ -136,7 +139,7 @@ impl<W: Watches> Delivery<'_, W> {
                 "{why}; it runs again after 10 minutes{again}. To pass over the {event} hooks, annotate the \
                  Installation {SKIP_HOOKS_ANNOTATION}=true"
             );
-            return Err(Failure::stalled("HookFailed", message));
+            return Err(Failure::stalled(ConditionReason::HookFailed, message));
         }
         let progress = &mut record.progress;
         progress.attempt = digest(&progress.attempt);
@@ -219,7 +222,7 @@ impl<W: Watches> Delivery<'_, W> {
                         "the hook {} is annotated to be kept, and cannot run again until you delete it",
                         entry.id
                     );
-                    return Err(Failure::stalled("HookFailed", message));
+                    return Err(Failure::stalled(ConditionReason::HookFailed, message));
                 }
             }
             _ => {}
@@ -293,10 +296,10 @@ mod tests {
                 Timestamp::from_second(second).unwrap(),
             )
         };
-        assert!(after(299).is("HookRunning"));
+        assert!(after(299).is(ConditionReason::HookRunning));
         assert!(
-            after(300).is("HookSlow")
-                && after(300).is_waiting()
+            after(300).is(ConditionReason::HookSlow)
+                && after(300).0.code().ends_with_an_event()
                 && after(300).0.message.contains("skip-hooks")
         );
     }

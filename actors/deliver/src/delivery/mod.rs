@@ -31,14 +31,14 @@ use std::{
 
 use jiff::Timestamp;
 use kube::api::{DynamicObject, GroupVersionKind};
-use sower_proto::{Adopt, Release, condition::Verdict};
+use sower_proto::{Adopt, ConditionReason, Release, condition::Verdict};
 
 pub(crate) use self::strife::Strife;
 use self::{decide::Need, late::LateCreates};
 pub use self::{
     intents::Intents,
     prepare::Prepared,
-    preview::{Difference, Unwatched},
+    preview::{Action, Difference, Unwatched},
     standstill::Known,
 };
 use crate::{
@@ -280,7 +280,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
             live.is_some_and(|it| intents.agrees(other, entry, it))
         });
         need.inspect_err(|failure| {
-            if let Some(live) = live.filter(|_| failure.is("ObjectConflict")) {
+            if let Some(live) = live.filter(|_| failure.is(ConditionReason::ObjectConflict)) {
                 intents.note(&self.manager, entry, live);
             }
         })

@@ -2,7 +2,7 @@
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
-use sower_proto::{Adopt, Release, Values, names};
+use sower_proto::{Adopt, ConditionReason, Release, Values, names};
 
 use super::{
     Delivery, Watches,
@@ -20,7 +20,7 @@ use crate::{
     job,
     object::{CONTENT_ANNOTATION, LAST_APPLIED},
     record::{Entry, Record},
-    remote::{IMMUTABLE, Remote},
+    remote::Remote,
     render::Rendered,
     taint,
     taint::Taint,
@@ -45,13 +45,36 @@ impl Watches for Unwatched {
     }
 }
 
+/// What a plan would do to an Installation or to an object. The gravest is first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    /// Stop at it, and change nothing.
+    Refuse,
+    /// Delete it.
+    Delete,
+    /// Delete it and make it anew.
+    Recreate,
+    /// Let go of it, and leave it on the seed.
+    Orphan,
+    /// Take it over from another tool.
+    Adopt,
+    /// Change it.
+    Update,
+    /// Make it.
+    Create,
+    /// Leave it.
+    Keep,
+}
+
 /// What would become of one object. Secret values are masked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Difference {
     /// The object.
     pub id: ObjectId,
-    /// `create`, `update`, `adopt`, `recreate`, `delete`, `keep` or `refuse`.
-    pub action: &'static str,
+    /// What is done to it.
+    pub action: Action,
     /// Why it is kept or refused, or what a deletion depends on.
     pub note: Option<String>,
     /// The object as it is. Null if it is absent, or not shown.
@@ -61,7 +84,7 @@ pub struct Difference {
 }
 
 impl Difference {
-    fn new(id: &ObjectId, action: &'static str, note: Option<String>) -> Self {
+    fn new(id: &ObjectId, action: Action, note: Option<String>) -> Self {
         Self { id: id.clone(), action, note, before: Value::Null, after: Value::Null }
     }
 }
@@ -93,7 +116,7 @@ impl<W: Watches> Delivery<'_, W> {
             for object in [&mut it.before, &mut it.after] {
                 tidy(object, self.cluster.label());
             }
-            let differs = it.action != "update" || it.before != it.after;
+            let differs = it.action != Action::Update || it.before != it.after;
             if let Some((entry, manifest)) =
                 entries.iter().find(|entry| entry.id == it.id).zip(manifests.get(&it.id))
             {
@@ -132,32 +155,32 @@ impl<W: Watches> Delivery<'_, W> {
         let hooks = self.place_all(&rendered.hooks, &defined(rendered)).await.unwrap_or_default();
         let left = match self.leftovers(&entries.iter().map(|it| &it.id).chain(hooks.keys()).collect()).await
         {
-            Err(refusal) if refusal.is(adopt::REFUSED) => {
-                return Ok(vec![Difference::new(&id, "refuse", Some(refusal.0.message))]);
+            Err(refusal) if refusal.is(ConditionReason::AdoptionRefused) => {
+                return Ok(vec![Difference::new(&id, Action::Refuse, Some(refusal.0.message))]);
             }
             left => left?,
         };
         let note = format!("helm forgets the release; a copy of this stays as {}", self.backup_id());
         let each =
             left.iter().filter_map(|(entry, live)| self.removal(entry, live)).map(|it| match it.action {
-                "delete" if self.policy() == Adopt::IfUnchanged => Difference::new(
+                Action::Delete if self.policy() == Adopt::IfUnchanged => Difference::new(
                     &it.id,
-                    "refuse",
+                    Action::Refuse,
                     Some(would_change(&[format!("{} would be deleted", it.id)]).0.message),
                 ),
                 _ => it,
             });
-        Ok(each.chain([Difference::new(&id, "adopt", Some(note))]).collect())
+        Ok(each.chain([Difference::new(&id, Action::Adopt, Some(note))]).collect())
     }
 
     fn removal(&self, entry: &Entry, live: &DynamicObject) -> Option<Difference> {
         let (action, note) = match fate(entry, live, &self.manager, &self.cluster.namespace) {
             Fate::Forget => return None,
-            _ if self.options.retain => ("keep", Some("it is retained")),
-            Fate::LetGo => ("keep", Some("it is shared, or was there before")),
-            Fate::Keep(why) => ("keep", Some(why)),
-            Fate::DeleteIfUnused => ("delete", Some("unless it still has objects")),
-            Fate::Delete => ("delete", None),
+            _ if self.options.retain => (Action::Keep, Some("it is retained")),
+            Fate::LetGo => (Action::Keep, Some("it is shared, or was there before")),
+            Fate::Keep(why) => (Action::Keep, Some(why)),
+            Fate::DeleteIfUnused => (Action::Delete, Some("unless it still has objects")),
+            Fate::Delete => (Action::Delete, None),
         };
         Some(Difference::new(&entry.id, action, note.map(str::to_owned)))
     }
@@ -171,21 +194,23 @@ impl<W: Watches> Delivery<'_, W> {
     ) -> Difference {
         let takeover = match self.try_adopting(kind, entry, manifest, live).await {
             Ok(takeover) => takeover,
-            Err(refusal) => return Difference::new(&entry.id, "refuse", Some(refusal.0.message)),
+            Err(refusal) => return Difference::new(&entry.id, Action::Refuse, Some(refusal.0.message)),
         };
         let paths = takeover.changes(self.cluster.label());
         let (action, note) = match self.policy() {
-            _ if takeover.failure.as_ref().is_some_and(|it| it.is(IMMUTABLE)) => ("recreate", None),
+            _ if takeover.failure.as_ref().is_some_and(|it| it.is(ConditionReason::ImmutableField)) => {
+                (Action::Recreate, None)
+            }
             _ if let Some(failure) = takeover.failure => {
-                return Difference::new(&entry.id, "refuse", Some(failure.0.message));
+                return Difference::new(&entry.id, Action::Refuse, Some(failure.0.message));
             }
             _ if paths.is_empty() => {
-                return Difference::new(&entry.id, "adopt", Some("unchanged".to_owned()));
+                return Difference::new(&entry.id, Action::Adopt, Some("unchanged".to_owned()));
             }
             Adopt::IfUnchanged => {
-                ("refuse", Some(would_change(&[adopt::describe(&entry.id, &paths)]).0.message))
+                (Action::Refuse, Some(would_change(&[adopt::describe(&entry.id, &paths)]).0.message))
             }
-            _ => ("adopt", None),
+            _ => (Action::Adopt, None),
         };
         Difference {
             before: takeover.before,
@@ -199,7 +224,7 @@ impl<W: Watches> Delivery<'_, W> {
         let is_adopted = |id: &ObjectId| {
             differences
                 .iter()
-                .any(|it| (&it.id.kind, &it.id.name) == (&id.kind, &id.name) && it.action == "adopt")
+                .any(|it| (&it.id.kind, &it.id.name) == (&id.kind, &id.name) && it.action == Action::Adopt)
         };
         let entries = rendered.manifests.iter().map(|it| Entry {
             adopting: is_adopted(&it.id()),
@@ -222,8 +247,10 @@ impl<W: Watches> Delivery<'_, W> {
         let (id, kind) = (&entry.id, self.cluster.discovery.find_any(&entry.id.kind, &entry.version).await?);
         // Its CRD comes with it.
         let Some(kind) = kind else {
-            return Ok(manifest
-                .map(|it| Difference { after: it.json().clone(), ..Difference::new(id, "create", None) }));
+            return Ok(manifest.map(|it| Difference {
+                after: it.json().clone(),
+                ..Difference::new(id, Action::Create, None)
+            }));
         };
         let remote = self.remote(&kind, id);
         let live = remote.get().await?;
@@ -231,9 +258,10 @@ impl<W: Watches> Delivery<'_, W> {
         let observed = live.as_ref().map(|it| Observed::new(&id.kind, it));
         let needed = need(entry, observed.as_ref(), &self.manager, |_| false);
         let is_foreign = entry.adopting
-            || needed
-                .as_ref()
-                .map_or_else(|it| it.is("ObjectExists"), |it| matches!(it, Need::Borrow | Need::Leave));
+            || needed.as_ref().map_or_else(
+                |it| it.is(ConditionReason::ObjectExists),
+                |it| matches!(it, Need::Borrow | Need::Leave),
+            );
         if let Some(live) = live.as_ref().filter(|it| is_foreign && self.adopts(entry, it)) {
             return Ok(Some(self.adoption(&kind, entry, manifest, live).await));
         }
@@ -241,8 +269,8 @@ impl<W: Watches> Delivery<'_, W> {
             Ok(Need::Nothing | Need::Leave) => return Ok(None),
             Ok(Need::Create) if entry.expires && entry.fields.is_some() => return Ok(None),
             // Whether the other is about to change in the same way is not known here.
-            Err(refusal) if !refusal.is("ObjectConflict") => {
-                return Ok(Some(Difference::new(id, "refuse", Some(refusal.0.message))));
+            Err(refusal) if !refusal.is(ConditionReason::ObjectConflict) => {
+                return Ok(Some(Difference::new(id, Action::Refuse, Some(refusal.0.message))));
             }
             _ => {}
         }
@@ -252,17 +280,20 @@ impl<W: Watches> Delivery<'_, W> {
             Err(refusal) => Err(refusal),
         };
         let (action, after) = match (tried, &live) {
-            (Ok(after), None) => ("create", after.map_or(body, |it| json!(it))),
+            (Ok(after), None) => (Action::Create, after.map_or(body, |it| json!(it))),
             (Ok(after), Some(_)) => (
-                "update",
+                Action::Update,
                 json!(after.zip(observed).map(|(after, before)| defaults::renewed(id, &after, &before))),
             ),
             (Err(refusal), Some(live))
-                if refusal.is(IMMUTABLE) && may_recreate(entry, manifest, live, &self.manager) =>
+                if refusal.is(ConditionReason::ImmutableField)
+                    && may_recreate(entry, manifest, live, &self.manager) =>
             {
-                ("recreate", body)
+                (Action::Recreate, body)
             }
-            (Err(refusal), _) => return Ok(Some(Difference::new(id, "refuse", Some(refusal.0.message)))),
+            (Err(refusal), _) => {
+                return Ok(Some(Difference::new(id, Action::Refuse, Some(refusal.0.message))));
+            }
         };
         Ok(Some(Difference { before, after, ..Difference::new(id, action, None) }))
     }
@@ -274,7 +305,7 @@ impl<W: Watches> Delivery<'_, W> {
         live: Option<&DynamicObject>,
     ) -> Result<Option<DynamicObject>, Failure> {
         let refusal = match remote.would_apply(body, &self.manager).await {
-            Err(refusal) if refusal.is("Rejected") && live.is_some() => refusal,
+            Err(refusal) if refusal.is(ConditionReason::Rejected) && live.is_some() => refusal,
             tried => return tried,
         };
         let (mut patch, fields) = (body.clone(), remote.objections(body, &self.manager).await);

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use kube::api::{DynamicObject, GroupVersionKind, ListParams};
-use sower_proto::names;
+use sower_proto::{ConditionReason, names};
 
 use super::{
     Delivery, Watches, bounded,
@@ -148,7 +148,7 @@ impl<W: Watches> Delivery<'_, W> {
                 Some(if entry.id.kind.pair() == VOLUME { "its claim stays" } else { "it still has objects" })
             }
             Fate::DeleteIfUnused | Fate::Delete => {
-                self.delete(&kind, &entry.id, live.clone(), "Removing").await.map(|()| None)?
+                self.delete(&kind, &entry.id, live.clone(), ConditionReason::Removing).await.map(|()| None)?
             }
         };
         if kept.is_some() {
@@ -157,7 +157,7 @@ impl<W: Watches> Delivery<'_, W> {
             }
             return Ok(kept);
         }
-        self.await_deletion(&kind, entry, &live, "Removing").await.map(|()| None)
+        self.await_deletion(&kind, entry, &live, ConditionReason::Removing).await.map(|()| None)
     }
 
     /// An error, with `reason`, while `deleted` is still there.
@@ -166,7 +166,7 @@ impl<W: Watches> Delivery<'_, W> {
         kind: &Kind,
         entry: &Entry,
         deleted: &DynamicObject,
-        reason: &str,
+        reason: ConditionReason,
     ) -> Result<(), Failure> {
         // Followed first, or it could go between the read and the watch.
         self.watches.follow(kind, vec![entry.id.clone()]).await;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sower_proto::condition::Verdict;
+use sower_proto::{ConditionReason, condition::Verdict};
 use tokio::time::Instant;
 
 use crate::ObjectId;
@@ -42,7 +42,10 @@ impl Strife {
                 None => format!("something keeps deleting or changing {id}"),
             };
             let fix = "stop it, or list the field under `ignore` in the Package";
-            Verdict::stalled("Contested", format!("{what}, so it is repaired ever less often; {fix}"))
+            Verdict::stalled(
+                ConditionReason::Contested,
+                format!("{what}, so it is repaired ever less often; {fix}"),
+            )
         })
     }
 

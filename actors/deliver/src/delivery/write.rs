@@ -2,7 +2,7 @@
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
-use sower_proto::digest;
+use sower_proto::{ConditionReason, digest};
 
 use super::{Delivery, Watches, cascade::SPARER, decide::may_recreate, defaults, preserve};
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     observed::applied_by,
     ownership,
     record::Entry,
-    remote::{IMMUTABLE, Remote},
+    remote::Remote,
 };
 
 /// An object that is now as its manifest says.
@@ -86,10 +86,10 @@ impl<W: Watches> Delivery<'_, W> {
             _ => remote.update(&body, &self.manager, live).await,
         };
         let applied = match applied {
-            Err(failure) if failure.is("Rejected") => {
+            Err(failure) if failure.is(ConditionReason::Rejected) => {
                 self.force(&remote, entry, body, live).await?.ok_or(failure)?
             }
-            Err(failure) if failure.is(IMMUTABLE) => self
+            Err(failure) if failure.is(ConditionReason::ImmutableField) => self
                 .recreate(kind, entry, manifest, fresh, live, unset_replicas.as_deref())
                 .await?
                 .ok_or(failure)?,
@@ -191,8 +191,8 @@ impl<W: Watches> Delivery<'_, W> {
         carry_over(&mut body, &json!(live), filled.iter().map(String::as_str).chain(replicas));
         // A manifest that is wrong in another way too must not cost the object.
         remote.would_create(&body).await?;
-        self.delete(kind, &entry.id, live.clone(), "Recreating").await?;
-        self.await_deletion(kind, entry, &live, "Recreating").await?;
+        self.delete(kind, &entry.id, live.clone(), ConditionReason::Recreating).await?;
+        self.await_deletion(kind, entry, &live, ConditionReason::Recreating).await?;
         let made = remote.apply(&body, &self.manager, false).await?;
         if filled.is_empty() {
             return Ok(Some(made));
@@ -207,5 +207,5 @@ impl<W: Watches> Delivery<'_, W> {
 }
 
 fn overtaken(entry: &Entry) -> Failure {
-    Failure::passing("RequestFailed", format!("{} has changed since it was read", entry.id))
+    Failure::passing(ConditionReason::RequestFailed, format!("{} has changed since it was read", entry.id))
 }

@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BTreeMap, error::Error, path::Path, time::D
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use sower_proto::{Fetched, HelmSource, PackageSource};
+use sower_proto::{ConditionReason, Fetched, HelmSource, PackageSource};
 
 use crate::{Failure, limits};
 
@@ -56,7 +56,7 @@ pub async fn fetch(source: &PackageSource, secrets: &Secrets) -> Result<Fetched,
 }
 
 fn failed(message: impl Into<String>) -> Failure {
-    Failure::stalled("FetchFailed", message)
+    Failure::stalled(ConditionReason::FetchFailed, message)
 }
 
 fn unreachable(what: &str, error: &(dyn Error + 'static)) -> Failure {

@@ -7,7 +7,7 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sower_proto::{PackageRevisionSpec, Release, Values};
+use sower_proto::{ConditionReason, PackageRevisionSpec, Release, Values};
 
 use super::{Content, invalid, output, values};
 use crate::{Failure, gzip, limits, yaml};
@@ -153,7 +153,8 @@ fn open(archive: &[u8]) -> Result<Files, Failure> {
     limits::ARCHIVE.check(archive.len())?;
     let not_a_chart = || invalid("the archive is not a chart's .tgz file");
     let tar = gzip::unpack(archive, limits::UNPACKED_CHART);
-    let tar = tar.map_err(|failure| if failure.is(limits::TOO_LARGE) { failure } else { not_a_chart() })?;
+    let tar =
+        tar.map_err(|failure| if failure.is(ConditionReason::TooLarge) { failure } else { not_a_chart() })?;
     scan(&tar).map_err(|_| not_a_chart())
 }
 

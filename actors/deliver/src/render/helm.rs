@@ -5,6 +5,7 @@ use std::{convert::Infallible, io, path::PathBuf, process::Stdio, time::Duration
 use parking_lot::Mutex;
 use rustix::process::{Pid, setpriority_pgrp};
 use serde_json::json;
+use sower_proto::ConditionReason;
 use tokio::{
     fs,
     io::{AsyncRead, AsyncReadExt},
@@ -13,7 +14,6 @@ use tokio::{
 use super::{chart, invalid, launcher, window::Window};
 use crate::{Failure, limits, yaml};
 
-pub(super) const TOO_SLOW: &str = "TooSlow";
 /// Showing helm one kind can make a chart print another.
 const ROUNDS: usize = 4;
 
@@ -63,17 +63,20 @@ impl Helm {
                 Ok(Ok(Err(complaint))) => complaint,
                 Ok(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
                     return Err(Failure::stalled(
-                        "HelmMissing",
+                        ConditionReason::HelmMissing,
                         "there is no helm program; install Helm 4 on sower's PATH",
                     ));
                 }
                 Ok(Err(error)) => {
-                    return Err(Failure::passing("HelmFailed", format!("cannot run helm: {error}")));
+                    return Err(Failure::passing(
+                        ConditionReason::HelmFailed,
+                        format!("cannot run helm: {error}"),
+                    ));
                 }
                 Err(_) => {
                     let message =
                         format!("helm did not finish within {:?}; see --render-timeout", self.deadline);
-                    return Err(Failure::stalled(TOO_SLOW, message));
+                    return Err(Failure::stalled(ConditionReason::TooSlow, message));
                 }
             };
             if complaint.contains("fatal error: ") && complaint.contains(" memory") {
@@ -108,7 +111,7 @@ impl Helm {
         let said = String::from_utf8_lossy(&output.stdout);
         if let Some(old) = said.split_whitespace().find(|it| it.starts_with("v2.") || it.starts_with("v3.")) {
             let message = format!("the helm on sower's PATH is Helm {} ({old}); install Helm 4", &old[1..2]);
-            return Err(Failure::stalled("HelmMissing", message));
+            return Err(Failure::stalled(ConditionReason::HelmMissing, message));
         }
         CHECKED.lock().extend(output.status.success().then(|| self.program.clone()));
         Ok(())

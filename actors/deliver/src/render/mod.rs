@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use sower_proto::{
-    Fetched, HealthRule, IgnoreRule, PackageSpec, SingleObject, Values,
+    ConditionReason, Fetched, HealthRule, IgnoreRule, PackageSpec, SingleObject, Values,
     placeholder::{self, Placeholder},
 };
 
@@ -144,12 +144,13 @@ pub fn placeholders(package: &PackageSpec, mut manifests: Vec<yaml::Object>) -> 
 }
 
 fn invalid(why: impl Into<String>) -> Failure {
-    Failure::stalled("InvalidPackage", why)
+    Failure::stalled(ConditionReason::InvalidPackage, why)
 }
 
-/// `why` text or a patch was refused, which may be for a limit.
-fn refused(why: String) -> Failure {
-    if why.contains(yaml::OVER_LIMIT) { Failure::stalled(limits::TOO_LARGE, why) } else { invalid(why) }
+fn unreadable(error: &yaml::Error) -> Failure {
+    let reason =
+        if error.is_over_limit { ConditionReason::TooLarge } else { ConditionReason::InvalidPackage };
+    Failure::stalled(reason, error.to_string())
 }
 
 impl Rendered {
@@ -164,8 +165,8 @@ impl Rendered {
 
     /// A consumer's object, or a module's default resource. Nothing in it is replaced.
     pub fn from_object(object: &SingleObject) -> Result<Self, Failure> {
-        let manifest =
-            Manifest::new(object.manifest.0.clone()).map_err(|why| Failure::stalled("Rejected", why))?;
+        let manifest = Manifest::new(object.manifest.0.clone())
+            .map_err(|why| Failure::stalled(ConditionReason::Rejected, why))?;
         let health = object.health.iter().cloned().collect();
         Ok(Self {
             manifests: vec![manifest],

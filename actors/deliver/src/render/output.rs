@@ -5,14 +5,14 @@ use std::cell::LazyCell;
 use serde_json::Value;
 use sower_proto::digest;
 
-use super::refused;
+use super::unreadable;
 use crate::{Failure, hook, limits, object::CRD, yaml};
 
 /// helm puts this before each file that it prints.
 const SOURCE: &str = "---\n# Source: ";
 
 pub(super) fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
-    let objects = yaml::objects(text).map_err(refused)?;
+    let objects = yaml::try_objects(text).map_err(|error| unreadable(&error))?;
     limits::OBJECTS.check(objects.len()).map(|()| objects)
 }
 

@@ -7,13 +7,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sower_proto::{PackageRevisionSpec, Patch, Release, Values, digest};
+use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Release, Values, digest};
 
 use super::{
     Content, Helm, Rendered,
-    helm::{self, Job},
+    helm::Job,
     lookup::View,
-    run::{FAILED, Further, Run, finish},
+    run::{Further, Run, finish},
     window::Window,
 };
 use crate::{
@@ -184,10 +184,13 @@ impl Renderer {
                 *found = match &result {
                     Ok(rendered) if rendered.repeatable => Some(Found::Repeatable(rendered.clone())),
                     Ok(_) => Some(Found::PerSeed),
-                    Err(failure) if failure.is(FAILED) || failure.is(limits::TOO_LARGE) => {
+                    Err(failure)
+                        if failure.is(ConditionReason::RenderFailed)
+                            || failure.is(ConditionReason::TooLarge) =>
+                    {
                         Some(Found::Refused(failure.clone()))
                     }
-                    Err(failure) if failure.is(helm::TOO_SLOW) => {
+                    Err(failure) if failure.is(ConditionReason::TooSlow) => {
                         Some(Found::TooSlow(failure.clone(), Instant::now()))
                     }
                     Err(_) => None,
@@ -273,7 +276,7 @@ impl Renderer {
             off_thread(move || {
                 let finished =
                     match finish(&text, archive.as_deref(), &patches, &unreplaced, ("default", "trial")) {
-                        Err(failure) if !failure.is(limits::TOO_LARGE) => {
+                        Err(failure) if !failure.is(ConditionReason::TooLarge) => {
                             finish(&text, archive.as_deref(), &[], &unreplaced, ("default", "trial"))
                         }
                         finished => finished,
@@ -284,7 +287,9 @@ impl Renderer {
             .await
         };
         match tried.await {
-            Err(failure) if failure.is(limits::TOO_LARGE) || failure.is(helm::TOO_SLOW) => Err(failure),
+            Err(failure) if failure.is(ConditionReason::TooLarge) || failure.is(ConditionReason::TooSlow) => {
+                Err(failure)
+            }
             _ => Ok(()),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{PackageRevisionSpec, Patch, Values, digest};
+use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Values, digest};
 
 use super::{
     Content, Helm, Order, Rendered, chart,
@@ -12,12 +12,10 @@ use super::{
     helm::Job,
     invalid, output, patch,
     redact::{redact, strings},
-    refused, values,
+    values,
     window::Window,
 };
 use crate::{Failure, ObjectId, limits, off_thread};
-
-pub(super) const FAILED: &str = "RenderFailed";
 
 /// What only some renders read.
 #[derive(Clone, Copy)]
@@ -40,7 +38,7 @@ impl Run<'_> {
     /// Its error quotes no Secret.
     pub(super) async fn render(self) -> Result<Rendered, Failure> {
         let why = match self.plain().await {
-            Err(failure) if failure.is("InvalidPackage") => failure.0.message,
+            Err(failure) if failure.is(ConditionReason::InvalidPackage) => failure.0.message,
             result => return result,
         };
         let why = match self.reads_secrets() {
@@ -58,7 +56,7 @@ impl Run<'_> {
         given.flat_map(|it| it.0.values()).for_each(|it| strings(it, &mut written));
         let (package, why) = (&release.package, redact(&why, &written));
         Err(Failure::stalled(
-            FAILED,
+            ConditionReason::RenderFailed,
             format!("Package {package} does not render: {why}; correct it or its values"),
         ))
     }
@@ -76,7 +74,7 @@ impl Run<'_> {
                     rendered.compare(Some(&other));
                     return Ok(());
                 }
-                Err(failure) if failure.is("InvalidPackage") => {}
+                Err(failure) if failure.is(ConditionReason::InvalidPackage) => {}
                 Err(failure) => return Err(failure),
             }
         }
@@ -103,7 +101,7 @@ impl Run<'_> {
                     omitted = ids.filter(|id| is_omitted(id)).collect();
                 }
                 // It cannot do without them.
-                (Err(failure), _) if failure.is("InvalidPackage") => {}
+                (Err(failure), _) if failure.is(ConditionReason::InvalidPackage) => {}
                 (Err(failure), _) => return Err(failure),
             }
         }
@@ -226,8 +224,9 @@ pub(super) fn finish(
     limits::OBJECTS.check(objects.len())?;
     output::name_hooks(&mut objects, name);
     for object in objects.iter_mut().filter(|_| !is_chart) {
-        *object = expand(object, substitutions, &mut growth).map_err(refused)?;
+        *object = expand(object, substitutions, &mut growth).map_err(|why| growth.refusal(why))?;
     }
-    patch::apply(&mut objects, patches, substitutions, namespace, &mut growth).map_err(refused)?;
+    patch::apply(&mut objects, patches, substitutions, namespace, &mut growth)
+        .map_err(|why| growth.refusal(why))?;
     Rendered::new(objects, is_chart, crds)
 }

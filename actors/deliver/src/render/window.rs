@@ -13,6 +13,7 @@ use hyper_util::rt::TokioIo;
 use kube::Client;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sower_proto::ConditionReason;
 use tokio::{net::TcpListener, task::JoinSet};
 
 use super::lookup::{Shown, View};
@@ -156,7 +157,10 @@ impl Window {
                 }
                 Failure::request(&format!("look up {what}"), &error)
             }
-            Err(_) => Failure::passing("RequestFailed", format!("cannot look up {what}: no answer in time")),
+            Err(_) => Failure::passing(
+                ConditionReason::RequestFailed,
+                format!("cannot look up {what}: no answer in time"),
+            ),
         };
         self.0.state.lock().failure.get_or_insert(failure);
         refusal(StatusCode::BAD_GATEWAY)

@@ -71,6 +71,7 @@ struct Open {
 #[derive(Default)]
 struct Builder {
     with_lines: bool,
+    is_over_limit: bool,
     open: Vec<Open>,
     anchors: HashMap<String, Node>,
     spent: Size,
@@ -98,8 +99,11 @@ pub(super) fn documents(
     let line_of = |mark: Mark| first_line + usize::try_from(mark.line).unwrap_or_default();
     let mut line = first_line;
     // It also panics at a comma just after a tag.
-    let unreadable =
-        |line| Error { line, why: "found a tag with a comma after it; put the value in quotes".to_owned() };
+    let unreadable = |line| Error {
+        line,
+        why: "found a tag with a comma after it; put the value in quotes".to_owned(),
+        is_over_limit: false,
+    };
     while let Some(event) = catch_unwind(AssertUnwindSafe(|| parser.next())).map_err(|_| unreadable(line))? {
         let event = event.map_err(|error| {
             let control = || text.lines().position(|it| it.contains(|c: char| c.is_control() && c != '\t'));
@@ -108,10 +112,14 @@ pub(super) fn documents(
             let line = line.map(|it| it.min(first_line + text.lines().count().saturating_sub(1)));
             let line = line.unwrap_or_else(|| first_line + control().unwrap_or(0));
             let near: Vec<_> = text.lines().skip((line - first_line).saturating_sub(1)).take(2).collect();
-            Error { line, why: format!("{}{}", error.problem(), hint(&near)) }
+            Error { line, why: format!("{}{}", error.problem(), hint(&near)), is_over_limit: false }
         })?;
         line = line_of(event.start_mark);
-        builder.take(event.data, line).map_err(|why| Error { line, why })?;
+        builder.take(event.data, line).map_err(|why| Error {
+            line,
+            why,
+            is_over_limit: builder.is_over_limit,
+        })?;
     }
     Ok(builder.documents)
 }
@@ -129,10 +137,6 @@ fn hint(near: &[&str]) -> &'static str {
     }
 }
 
-fn over_limit() -> String {
-    format!("{OVER_LIMIT} on nesting, aliases or size")
-}
-
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<Content, String> {
     Ok(match tag.map(|it| it.strip_prefix("tag:yaml.org,2002:")) {
         None if style == ScalarStyle::Plain && text == "<<" => Content::Merge,
@@ -144,6 +148,10 @@ fn scalar(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<Content, 
 }
 
 impl Builder {
+    fn over_limit(&mut self) -> String {
+        self.is_over_limit = true;
+        format!("{OVER_LIMIT} on nesting, aliases or size")
+    }
     fn take(&mut self, event: Event, line: usize) -> Result<(), String> {
         let node = |content, bytes| Node {
             content,
@@ -181,7 +189,7 @@ impl Builder {
             && self.spent.bytes <= BYTES
             && self.open.len() + size.depth <= DEEPEST
             && self.documents.len() < DOCUMENTS;
-        is_within.then_some(()).ok_or_else(over_limit)
+        is_within.then_some(()).ok_or_else(|| self.over_limit())
     }
 
     fn begin(&mut self, node: Node, anchor: Option<String>) -> Result<(), String> {

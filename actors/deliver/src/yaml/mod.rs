@@ -50,6 +50,8 @@ pub struct Error {
     /// Where, from 1.
     pub line: usize,
     why: String,
+    /// Whether the text is past a limit on nesting, aliases or size.
+    pub(crate) is_over_limit: bool,
 }
 
 impl fmt::Display for Error {
@@ -112,24 +114,28 @@ pub(crate) fn with_room<T>(parse: impl FnOnce() -> T) -> T {
 
 /// The Kubernetes objects in `text`, with the items of each `List` in its place.
 pub fn objects(text: &str) -> Result<Vec<Object>, String> {
+    try_objects(text).map_err(|error| error.to_string())
+}
+
+pub(crate) fn try_objects(text: &str) -> Result<Vec<Object>, Error> {
     Ok(flat(text, false)?.into_iter().map(|(object, _)| object).collect())
 }
 
 /// Likewise, each with the lines of its fields.
 pub fn located(text: &str) -> Result<Vec<(Object, Lines)>, String> {
-    flat(text, true)
+    flat(text, true).map_err(|error| error.to_string())
 }
 
-fn flat(text: &str, with_lines: bool) -> Result<Vec<(Object, Lines)>, String> {
+fn flat(text: &str, with_lines: bool) -> Result<Vec<(Object, Lines)>, Error> {
     let mut objects = Vec::new();
     let flattened = read(text, with_lines)
         .and_then(|all| all.into_iter().try_for_each(|(it, lines)| flatten(it, lines, &mut objects)));
-    flattened.map(|()| objects).map_err(|error| error.to_string())
+    flattened.map(|()| objects)
 }
 
 fn flatten(document: Value, mut lines: Lines, objects: &mut Vec<(Object, Lines)>) -> Result<(), Error> {
     let line = lines.line;
-    let fault = |why: &str| Err(Error { line, why: why.to_owned() });
+    let fault = |why: &str| Err(Error { line, why: why.to_owned(), is_over_limit: false });
     let Value::Object(mut object) = document else { return fault("it is not a map of fields") };
     let of_items = object.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
     // The API server leaves them out of the items of a typed list.

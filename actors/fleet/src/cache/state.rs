@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use kube::api::ApiResource;
 use parking_lot::RwLock;
 use sower_plan::{Definitions, Index, Plan, Plans, Secrets, Store};
-use sower_proto::{ObjectMeta, Seed, Time, condition::Verdict, push::Reporter};
+use sower_proto::{ConditionReason, ObjectMeta, Seed, Time, condition::Verdict, push::Reporter};
 use sower_runtime::{Cause, trace};
 use tokio::sync::watch;
 
@@ -185,7 +185,7 @@ impl Cache {
         let (kind, ListError { message, .. }) = state.refused.first_key_value()?;
         let message =
             format!("cannot list {kind}s on the hub: {message}; nothing is removed until sower can");
-        Some(Verdict::stalled("InputUnknown", message))
+        Some(Verdict::stalled(ConditionReason::InputUnknown, message))
     }
 
     /// Since when every watch has been working; `None` while one is not.

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use sower_plan::{Index, OnDemand};
 use sower_proto::{
-    Installation, InstallationSpec, InstallationStatus, Reason, Reported,
+    ConditionReason, Installation, InstallationSpec, InstallationStatus, Reason, Reported,
     condition::{Phase, Verdict},
     digest,
 };
@@ -98,7 +98,7 @@ impl Announcements {
             "the extension {} (Installation {name}) is healthy, and new or changed",
             installation.spec.name
         );
-        let news = &Verdict::ready("ExtensionUpdated", what);
+        let news = &Verdict::ready(ConditionReason::ExtensionUpdated, what);
         let cause = &Cause::new(format!("Installation {name} was updated"));
         let occasion = &digest(&(installation.uid(), installation.metadata.generation));
         let events = stream::iter(consumers).map(|(id, uid)| async move {

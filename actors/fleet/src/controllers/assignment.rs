@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use sower_plan::{Entry, Index, placing, summary};
 use sower_proto::{
-    Assignment, Strategy, StrategyType,
+    Assignment, ConditionReason, Strategy, StrategyType,
     condition::{APPLIED, Verdict},
 };
 use sower_runtime::{ActorType, Crash, Next, Pass};
@@ -121,7 +121,10 @@ impl Assignments {
             (None, _) => Ok(()),
             (Some(assignment), None) => hub.remove_finalizer::<Assignment>(metadata(assignment)).await,
             (Some(_), Some(name)) => {
-                let waits = Verdict::reconciling("InUse", format!("the deletion waits for Strategy {name}"));
+                let waits = Verdict::reconciling(
+                    ConditionReason::InUse,
+                    format!("the deletion waits for Strategy {name}"),
+                );
                 hub.report_by_key::<Assignment>(key, &waits).await
             }
         }

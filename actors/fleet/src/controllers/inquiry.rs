@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::Api;
 use sower_deliver::explain;
 use sower_proto::{
-    Inquiry, InquiryStatus, ReplicaAnswer, Reported, RequeueInquiry, Seed, TreeInquiry,
+    ConditionReason, Inquiry, InquiryStatus, ReplicaAnswer, Reported, RequeueInquiry, Seed, TreeInquiry,
     condition::{self, Verdict},
     mesh::{Reply, Request},
     names,
@@ -58,8 +58,8 @@ impl Inquiries {
             replicas.iter().find_map(|it| Some(format!("replica {}: {}", it.name, it.problem.as_ref()?)));
         let verdict = match (replies, silent) {
             (Err(refusal), _) => refusal,
-            (_, Some(why)) => Verdict::stalled("NoAnswer", why),
-            _ => Verdict::ready("Answered", "every replica that was asked has answered"),
+            (_, Some(why)) => Verdict::stalled(ConditionReason::NoAnswer, why),
+            _ => Verdict::ready(ConditionReason::Answered, "every replica that was asked has answered"),
         };
         let (mut status, generation) =
             (InquiryStatus { replicas, ..InquiryStatus::default() }, inquiry.metadata.generation);
@@ -83,12 +83,15 @@ impl Inquiries {
             }
             (_, Some(RequeueInquiry { seed: Some(seed) })) => {
                 let Some(found) = self.hub.get::<Seed>(&seed).await? else {
-                    return Ok(Err(Verdict::stalled("SeedMissing", format!("there is no Seed {seed}"))));
+                    return Ok(Err(Verdict::stalled(
+                        ConditionReason::SeedMissing,
+                        format!("there is no Seed {seed}"),
+                    )));
                 };
                 let worker = metadata(&found).labels.as_ref().and_then(|it| it.get(names::WORKER_LABEL));
                 let Some(owner) = replica.owner(worker.map_or("", String::as_str), &seed) else {
                     let why = format!("no replica serves Seed {seed}; start one for its worker");
-                    return Ok(Err(Verdict::stalled("NoReplica", why)));
+                    return Ok(Err(Verdict::stalled(ConditionReason::NoReplica, why)));
                 };
                 let reply = match replica.call(&owner, Request::Requeue { seed }, cause).await {
                     Ok(Reply::Woken(0)) => {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sower_proto::condition::Verdict;
+use sower_proto::{ConditionReason, condition::Verdict};
 use sower_runtime::{Crash, Next};
 
 /// Why a pass ends early though nothing is wrong. The event that it waits for wakes the actor again.
@@ -36,10 +36,13 @@ pub(crate) fn or_requeue(result: anyhow::Result<Next>) -> anyhow::Result<Next> {
 /// What an object says whose actor could not make its writes.
 pub(crate) fn refusal(written: &anyhow::Result<()>) -> Option<Verdict> {
     let error = written.as_ref().err().filter(|error| !is_requeue(error))?;
-    Some(Verdict::stalled("HubRequestFailed", format!("{error:#}")))
+    Some(Verdict::stalled(ConditionReason::HubRequestFailed, format!("{error:#}")))
 }
 
 /// What an object says whose actor keeps panicking.
 pub(crate) fn crashing(crash: &Crash) -> Verdict {
-    Verdict::stalled("ActorCrashing", format!("its actor keeps panicking, which is a bug: {}", crash.message))
+    Verdict::stalled(
+        ConditionReason::ActorCrashing,
+        format!("its actor keeps panicking, which is a bug: {}", crash.message),
+    )
 }

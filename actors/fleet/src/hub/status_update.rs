@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use kube::api::ApiResource;
 use serde_json::value::{RawValue, to_raw_value};
 use sower_proto::{
-    Condition, ObjectMeta, Reported,
+    Condition, ConditionReason, ObjectMeta, Reported,
     condition::{self, Phase, Verdict},
 };
 use sower_runtime::trace;
@@ -122,7 +122,7 @@ impl StatusUpdate {
     pub(super) fn is_transient(&self) -> bool {
         // A Package that is applied together with its source may be seen a moment after that.
         self.now.iter().any(Verdict::is_progress)
-            || self.news().is_some_and(|now| now.reason == "PackageMissing")
+            || self.news().is_some_and(|now| now.reason == ConditionReason::PackageMissing)
     }
 
     /// What the object now says, unless it said that already or is `Reconciling`.

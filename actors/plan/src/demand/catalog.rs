@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use sower_proto::{
-    Expression, Need, Reason, Registration, Resource, Seed, Validation, condition::Verdict, digest, names,
+    ConditionReason, Expression, Need, Reason, Registration, Resource, Seed, Validation, condition::Verdict,
+    digest, names,
 };
 
 use crate::{Consumer, Index};
@@ -138,7 +139,7 @@ impl<'a> Catalog<'a> {
         let (offers, seed) = (self.offers(need), self.seed_name());
         if let Some(broken) = offers.iter().find(|it| it.standing == Standing::BrokenSelector) {
             let message = format!("{need}: the seedSelector of Registration {} is broken", broken.by.name());
-            return Err(Verdict::stalled("InvalidSelector", message));
+            return Err(Verdict::stalled(ConditionReason::InvalidSelector, message));
         }
         // One that is being deleted serves only where it still is.
         let is_here =
@@ -157,7 +158,7 @@ impl<'a> Catalog<'a> {
                 format!("Registration {} provides {need}, but not on Seed {seed}", by.name())
             }
         };
-        Err(Verdict::stalled("NoProvider", why))
+        Err(Verdict::stalled(ConditionReason::NoProvider, why))
     }
 
     /// All that a consumer which cannot be read may require, folded. A Shoot has `listed` some.

@@ -17,7 +17,8 @@ mod tests;
 use std::{collections::BTreeSet, sync::Arc};
 
 use sower_proto::{
-    Extension, Installation, Need, Policy, Reason, Registration, Seed, condition::Verdict, digest, names,
+    ConditionReason, Extension, Installation, Need, Policy, Reason, Registration, Seed, condition::Verdict,
+    digest, names,
 };
 
 pub use self::{
@@ -170,7 +171,9 @@ impl Survey {
                 let others =
                     if others.is_empty() { String::new() } else { format!(", with {} more", others.len()) };
                 let message = format!("{first} is still on it{others}; delete or move what is");
-                survey.answers.push((own, Answer::Problem(Verdict::reconciling("InUse", message))));
+                survey
+                    .answers
+                    .push((own, Answer::Problem(Verdict::reconciling(ConditionReason::InUse, message))));
             }
             (false, _) => {}
         }
@@ -210,7 +213,7 @@ impl Survey {
         let is_partial = index.registrations.values().any(Result::is_err);
         let requirements = catalog.requirements(id, consumer);
         self.is_partial |= is_partial;
-        if requirements.as_ref().is_err_and(|why| why.reason == "Undecodable") {
+        if requirements.as_ref().is_err_and(|why| why.reason == ConditionReason::Undecodable) {
             self.doubted.extend(catalog.possible_needs(id, &[]));
         }
         for Requirement { need, doubtful, .. } in requirements.iter().flatten() {

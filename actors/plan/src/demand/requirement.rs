@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use sower_proto::{
-    InstallationSpec, Need, Reason, Release, Reported, SingleObject, Values, condition::Verdict, digest,
-    names,
+    ConditionReason, InstallationSpec, Need, Reason, Release, Reported, SingleObject, Values,
+    condition::Verdict, digest, names,
 };
 
 use super::{
@@ -87,7 +87,7 @@ impl<'a> Catalog<'a> {
             }
             _ => {
                 let message = format!("there is no BackupBucket {bucket}; create it, or correct bucketName");
-                return Err(Verdict::stalled("BucketMissing", message));
+                return Err(Verdict::stalled(ConditionReason::BucketMissing, message));
             }
         };
         let mut spec = spec.cloned().unwrap_or_default();
@@ -128,7 +128,7 @@ impl<'a> Catalog<'a> {
                         by.name(),
                         self.seed_name()
                     );
-                    Err(Verdict::stalled("NoProvider", message))
+                    Err(Verdict::stalled(ConditionReason::NoProvider, message))
                 }
                 None => Ok(Provision { providers, object: None }),
             };
@@ -136,7 +136,10 @@ impl<'a> Catalog<'a> {
         let refuse =
             |reason, why: String| Err(Verdict::stalled(reason, why).about(&format!("{} {name}", need.kind)));
         if all.iter().filter(|it| it.need.kind == need.kind && it.name == requirement.name).count() > 1 {
-            return refuse("DuplicateRequirement", "it is asked for twice; give each its own name".into());
+            return refuse(
+                ConditionReason::DuplicateRequirement,
+                "it is asked for twice; give each its own name".into(),
+            );
         }
         let metadata = json!({"name": name, "labels": {names::TYPE_LABEL: need.type_name()}});
         let mut object = json!({"apiVersion": api_version, "kind": need.kind, "metadata": metadata});
@@ -144,21 +147,24 @@ impl<'a> Catalog<'a> {
             object["spec"] = json!(spec);
         }
         if depth(&object["spec"]) > DEEPEST {
-            return refuse("TooLarge", format!("its spec nests more than {DEEPEST} levels"));
+            return refuse(ConditionReason::TooLarge, format!("its spec nests more than {DEEPEST} levels"));
         }
         if id.kind == Consumer::SHOOT && is_backup(need) {
             return refuse(
-                "Refused",
+                ConditionReason::Refused,
                 format!("a Shoot cannot ask for that; create a {} on the hub", need.kind),
             );
         }
         // An extension may go by that field, and the other type has rules of its own.
         let other = object["spec"]["type"].as_str().map(|it| Need::new(&need.kind, it));
         if let Some(other) = other.filter(|it| it.folded() != need.folded() && !self.offers(it).is_empty()) {
-            return refuse("Refused", format!("its spec.type names {other}; require that instead"));
+            return refuse(
+                ConditionReason::Refused,
+                format!("its spec.type names {other}; require that instead"),
+            );
         }
         if let Err(why) = by.validate(&resource.validate, &object) {
-            return refuse("Refused", format!("Registration {} refuses it: {why}", by.name()));
+            return refuse(ConditionReason::Refused, format!("Registration {} refuses it: {why}", by.name()));
         }
         if resource.retain {
             object["metadata"]["annotations"][names::KEEP_ANNOTATION] = "true".into();
@@ -179,13 +185,13 @@ impl<'a> Catalog<'a> {
         let present = present
             .into_iter()
             .flatten()
-            .filter(|it| it.verdict().is_none_or(|it| it.reason != "UnknownKind"));
+            .filter(|it| it.verdict().is_none_or(|it| it.reason != ConditionReason::UnknownKind));
         let mut before = present.filter_map(|it| self::manifest(&it.spec)?.get("apiVersion")?.as_str());
         if let Some(before) = before.find(|before| group(before) != group(api_version)) {
             let why = format!(
                 "it is of {before}, and would now be of {api_version}; it stays until it is renamed or dropped"
             );
-            return refuse("ApiChanged", why);
+            return refuse(ConditionReason::ApiChanged, why);
         }
         Ok(Provision { providers, object: Some(installation) })
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sower_proto::{
-    Counts, Installation, InstallationSpec, Reason, Resource, Seed,
+    ConditionReason, Counts, Installation, InstallationSpec, Reason, Resource, Seed,
     condition::{Phase, Verdict},
     digest,
 };
@@ -46,9 +46,10 @@ pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerStan
     let elsewhere = objects.iter().filter(|it| Some(&*it.spec.seed_name) != hosted);
     let left = elsewhere.min_by_key(|it| Some(&it.spec.seed_name) != before);
     let overall = match (entry_with_object(id, index), objects.first(), left) {
-        (Some(entry), Some(_), _) if consumer.is_deleting() => {
-            Verdict::reconciling("InUse", format!("the deletion waits for its entries, such as {entry}"))
-        }
+        (Some(entry), Some(_), _) if consumer.is_deleting() => Verdict::reconciling(
+            ConditionReason::InUse,
+            format!("the deletion waits for its entries, such as {entry}"),
+        ),
         (_, Some(object), _) if consumer.is_deleting() => going(object, index).about("the deletion waits"),
         (.., Some(left)) if extensions.phase == Phase::Stalled => Verdict::stalled(
             &extensions.reason,
@@ -70,16 +71,20 @@ pub(super) fn not_granted(id: &Reason, seed: &str) -> Verdict {
     let namespace = id.namespace.as_deref().unwrap_or_default();
     let message =
         format!("Seed {seed} takes nothing from namespace {namespace}; have that added to its shootsFrom");
-    Verdict::stalled("NotGranted", message)
+    Verdict::stalled(ConditionReason::NotGranted, message)
 }
 
 fn host<'a>(id: &Reason, consumer: &Consumer, index: &'a Index) -> Result<Catalog<'a>, Verdict> {
     let name = consumer
         .seed
         .as_ref()
-        .ok_or_else(|| Verdict::stalled("NoSeed", "it is on no seed; set spec.seedName"))?;
-    let missing =
-        || Verdict::stalled("SeedMissing", format!("there is no Seed {name}; add it, or correct seedName"));
+        .ok_or_else(|| Verdict::stalled(ConditionReason::NoSeed, "it is on no seed; set spec.seedName"))?;
+    let missing = || {
+        Verdict::stalled(
+            ConditionReason::SeedMissing,
+            format!("there is no Seed {name}; add it, or correct seedName"),
+        )
+    };
     let seed = index.seeds.get(name).ok_or_else(missing)?.as_ref();
     let seed = seed.map_err(|unreadable| unreadable.verdict().about(&format!("Seed {name}")))?;
     let catalog = Catalog::new(seed, index);
@@ -107,14 +112,19 @@ fn requirements(catalog: &Catalog<'_>, id: &Reason, consumer: &Consumer) -> (Ver
             Err(why) => Some(why),
         });
     }
-    let met = || Verdict::ready("ExtensionsReady", format!("{0} of {0} requirements met", verdicts.len()));
+    let met = || {
+        Verdict::ready(
+            ConditionReason::ExtensionsReady,
+            format!("{0} of {0} requirements met", verdicts.len()),
+        )
+    };
     (Verdict::worst(verdicts.iter().flatten().cloned()).unwrap_or_else(met), has_objects)
 }
 
 /// A tenant is told that its seed is out of reach, and not the details of why.
 fn unreached(catalog: &Catalog<'_>, why: &Verdict) -> Verdict {
     Verdict::reconciling(
-        "WaitingForSeed",
+        ConditionReason::WaitingForSeed,
         format!("waiting for Seed {} ({})", catalog.seed_name(), why.reason),
     )
 }
@@ -133,17 +143,19 @@ fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
             Some(Ok(spec))
                 if catalog.seed.override_of(&spec.name, &spec.namespace).is_some_and(|it| it.skip) =>
             {
-                Verdict::stalled("Skipped", "the Seed skips it")
+                Verdict::stalled(ConditionReason::Skipped, "the Seed skips it")
             }
-            _ if catalog.seed.is_ejected() => Verdict::stalled("Ejected", "the Seed is ejected"),
+            _ if catalog.seed.is_ejected() => {
+                Verdict::stalled(ConditionReason::Ejected, "the Seed is ejected")
+            }
             _ => summary::pending(),
         },
     };
     let message = format!("waiting for the extension {name}: {}", verdict.message);
     match verdict.phase {
         Phase::Ready => verdict,
-        Phase::Reconciling => Verdict::reconciling("WaitingForExtension", message),
-        Phase::Stalled => Verdict::stalled("ExtensionFailed", message),
+        Phase::Reconciling => Verdict::reconciling(ConditionReason::WaitingForExtension, message),
+        Phase::Stalled => Verdict::stalled(ConditionReason::ExtensionFailed, message),
     }
 }
 
@@ -173,7 +185,7 @@ fn moving(left: &Installation, index: &Index) -> Verdict {
     let message = format!(
         "its objects on Seed {seed}, such as {object}, stay until `sower confirm --seed {seed} --uninstall`"
     );
-    Verdict::reconciling("Moving", message)
+    Verdict::reconciling(ConditionReason::Moving, message)
 }
 
 /// Why an object that is not wanted is still there.
@@ -182,10 +194,15 @@ fn going(object: &Installation, index: &Index) -> Verdict {
     let away = index.seeds.get(seed).and_then(|it| summary::out_of_reach(it.as_ref().ok()?));
     let why = match (away, summary::installation(object)) {
         (Some(away), _) => format!("the seed is out of reach ({})", away.reason),
-        (None, verdict) if verdict.phase != Phase::Ready && verdict.reason != "Pending" => verdict.message,
+        (None, verdict) if verdict.phase != Phase::Ready && verdict.reason != ConditionReason::Pending => {
+            verdict.message
+        }
         (None, _) => "it goes after the grace period".to_owned(),
     };
-    Verdict::reconciling("Removing", format!("{} is still on Seed {seed}: {why}", title(&object.spec)))
+    Verdict::reconciling(
+        ConditionReason::Removing,
+        format!("{} is still on Seed {seed}: {why}", title(&object.spec)),
+    )
 }
 
 /// How a Registration stands over all seeds.
@@ -198,14 +215,17 @@ pub fn registration(info: &RegistrationInfo, index: &Index, plans: &Plans) -> (V
         installations.iter().map(|it| on_seed(it, summary::installed(it, index))).collect();
     let counts = summary::count(&verdicts);
     if info.is_deleting() {
-        let required = Verdict::reconciling("InUse", "what it provides is still required there");
+        let required =
+            Verdict::reconciling(ConditionReason::InUse, "what it provides is still required there");
         let first = installations.first().filter(|it| it.spec.is_for(name)).map(|it| on_seed(it, required));
         let others = verdicts.into_iter().skip(usize::from(first.is_some()));
         return (summary::deletion_waits(&first.into_iter().chain(others).collect::<Vec<_>>()), counts);
     }
     let verdict = fault(info, index)
         .or_else(|| Verdict::worst(problems(info, index, plans).into_iter().chain(verdicts)))
-        .unwrap_or_else(|| Verdict::ready("Installed", format!("{0} of {0} seeds ready", counts.total)));
+        .unwrap_or_else(|| {
+            Verdict::ready(ConditionReason::Installed, format!("{0} of {0} seeds ready", counts.total))
+        });
     (verdict, counts)
 }
 
@@ -214,8 +234,14 @@ fn fault(info: &RegistrationInfo, index: &Index) -> Option<Verdict> {
     let spec = &info.registration.spec;
     let automatic = spec.resources.iter().find_map(|it| it.auto_enable.as_ref()?.check().err());
     (spec.seed_selector.check().err().map(|why| broken_selector(&why)))
-        .or_else(|| automatic.map(|why| Verdict::stalled("InvalidSelector", format!("autoEnable: {why}"))))
-        .or_else(|| info.broken_rule().map(|why| Verdict::stalled("InvalidRule", format!("validate: {why}"))))
+        .or_else(|| {
+            automatic
+                .map(|why| Verdict::stalled(ConditionReason::InvalidSelector, format!("autoEnable: {why}")))
+        })
+        .or_else(|| {
+            info.broken_rule()
+                .map(|why| Verdict::stalled(ConditionReason::InvalidRule, format!("validate: {why}")))
+        })
         .or_else(|| spec.resources.iter().find_map(|resource| outranked(info, resource, index)))
         .or_else(|| resolve::revision(&spec.install.as_ref()?.package, index).err())
 }
@@ -243,7 +269,7 @@ fn outranked(info: &RegistrationInfo, resource: &Resource, index: &Index) -> Opt
     let fix = "set primary to false, or select other seeds";
     let message =
         format!("Registration {} is already the primary for {}; {fix}", first.name(), resource.provided.need);
-    Some(Verdict::stalled("PrimaryConflict", message))
+    Some(Verdict::stalled(ConditionReason::PrimaryConflict, message))
 }
 
 /// Why seeds that need its install cannot have it.

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{Candidate, Extension, InstallationSpec, Reason, Seed, Values, condition::Verdict, digest};
+use sower_proto::{
+    Candidate, ConditionReason, Extension, InstallationSpec, Reason, Seed, Values, condition::Verdict, digest,
+};
 
 use super::Draft;
 use crate::{
@@ -90,8 +92,13 @@ impl Draft<'_> {
         let (mut deciding, overruled) = placing::precedence(&releases, silent, &subject, home);
         let equal = present.and_then(|it| placing::silent_equal(&deciding, it, home));
         deciding.extend(equal.map(|(reason, release)| (reason, visible(&release))));
-        self.plan.problems.extend(overruled);
-        agree(&deciding, &subject, &mut self.plan.problems)?;
+        let mut problems = overruled;
+        let agreed = agree(&deciding, &subject, &mut problems);
+        let add_on = Some(voices[0].1.name.clone());
+        self.plan
+            .problems
+            .extend(problems.into_iter().map(|problem| Problem { add_on: add_on.clone(), ..problem }));
+        agreed?;
         asked.into_iter().find(|it| *it.0 == deciding[0].0).map(|(_, candidate, voice)| (candidate, voice))
     }
 
@@ -108,6 +115,7 @@ impl Draft<'_> {
                 of: Reason::of::<Seed>(&exception.seed.metadata),
                 verdict,
                 guest: spec.guest.clone(),
+                add_on: Some(spec.name.clone()),
             };
             if !self.plan.problems.contains(&problem) {
                 self.plan.problems.push(problem);
@@ -159,7 +167,7 @@ pub(super) fn agree<T: Clone + PartialEq>(
     let names = who.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
     let message =
         format!("{subject} is asked for in different ways by {names}; it stays as it is until they agree");
-    let verdict = Verdict::stalled("ConflictingWants", message);
+    let verdict = Verdict::stalled(ConditionReason::ConflictingWants, message);
     problems.extend(who.into_iter().map(|of| Problem::new(of.clone(), verdict.clone())));
     None
 }

@@ -73,7 +73,11 @@ impl<'a> Draft<'a> {
                 for install in &installs {
                     self.keep_what_may_be(reason, install);
                 }
-                self.add(reason, Answer::Problem(why));
+                let add_on = if let [only] = &*installs { resolve::name(only, self.seed).ok() } else { None };
+                self.plan.problems.push(Problem { add_on, ..Problem::new(reason.clone(), why) });
+            }
+            Answer::ProblemWith(name, why) => {
+                self.plan.problems.push(Problem { add_on: Some(name), ..Problem::new(reason.clone(), why) });
             }
             Answer::Keep => drop(self.keeping.insert(reason.clone())),
             Answer::Problem(verdict) => self.plan.problems.push(Problem::new(reason.clone(), verdict)),
@@ -82,7 +86,7 @@ impl<'a> Draft<'a> {
 
     /// Has `reason` keep the Installations that `install`, which cannot be worked out, may be for.
     fn keep_what_may_be(&mut self, reason: &Reason, install: &Install) {
-        let name = resolve::text(install.name.as_ref().unwrap_or(&install.package), self.seed).ok();
+        let name = resolve::name(install, self.seed).ok();
         // An override may have given it another Package.
         let is_meant = |spec: &InstallationSpec| {
             spec.releases().any(|it| it.package == install.package)
@@ -115,7 +119,12 @@ impl<'a> Draft<'a> {
         } = wants;
         self.plan.unsure.extend(is_unsure.then(|| reason.clone()));
         for (guest, verdict) in guest_problems {
-            self.plan.problems.push(Problem { of: reason.clone(), verdict, guest: Some(guest) });
+            self.plan.problems.push(Problem {
+                of: reason.clone(),
+                verdict,
+                guest: Some(guest),
+                add_on: None,
+            });
         }
         for spec in resolved {
             self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));

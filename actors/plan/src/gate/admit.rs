@@ -1,7 +1,8 @@
 //! The planner's side of the gate: whether a wanted release is run at once, or becomes pending.
 
 use sower_proto::{
-    Candidate, InstallationSpec, Origin, Rejection, Release, Seed, condition::Verdict, digest,
+    Candidate, ConditionReason, InstallationSpec, Origin, Rejection, Release, Seed, condition::Verdict,
+    digest,
 };
 
 use crate::{
@@ -54,11 +55,11 @@ pub fn standing(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
     let name = &pending.release.package;
     Some(match index.package(name).is_some_and(|it| is_refused(spec, pending, it)) {
         true => Verdict::stalled(
-            "ReleaseRejected",
+            ConditionReason::ReleaseRejected,
             format!("the release that is asked for was rolled back; see `sower rollout status {name}`"),
         ),
         false => Verdict::reconciling(
-            "WaitingForRollout",
+            ConditionReason::WaitingForRollout,
             format!("its next release waits at the gate; see `sower rollout status {name}`"),
         ),
     })

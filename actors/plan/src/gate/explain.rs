@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sower_proto::{
-    Installation, RolloutState, Seed,
+    ConditionReason, Installation, RolloutState, Seed,
     condition::{Phase, Verdict},
 };
 
@@ -28,9 +28,9 @@ pub(crate) fn explain(
     let (rollout, says) =
         (package.gate().and_then(|it| it.rollout.as_ref()).filter(|it| it.is_open()), package.verdict());
     let Some(next) = &member.next else {
-        return member
-            .is_in_doubt
-            .then(|| Verdict::ready("OnTrial", format!("it has the new release, in {place}")));
+        return member.is_in_doubt.then(|| {
+            Verdict::ready(ConditionReason::OnTrial, format!("it has the new release, in {place}"))
+        });
     };
     let (revision, says) = (&next.candidate.release.revision, says.map(|it| it.message).unwrap_or_default());
     let waits = |reason, why: String| Some(Verdict::reconciling(reason, format!("{revision} waits {why}")));
@@ -43,7 +43,7 @@ pub(crate) fn explain(
             .unwrap_or_default();
         let fix = format!("publish another release, or run `sower rollout resume {name} --retry`");
         return Some(Verdict::stalled(
-            "ReleaseRejected",
+            ConditionReason::ReleaseRejected,
             format!("{revision} was rolled back: {cause}; {fix}"),
         ));
     }
@@ -54,27 +54,33 @@ pub(crate) fn explain(
         return Some(fault);
     }
     match (rollout, &next.wait) {
-        _ if package.is_paused() => waits("Paused", format!("for `sower rollout resume {name}`")),
-        _ if summary::out_of_reach(on).is_some() => {
-            waits("WaitingForSeed", "for the seed, which catches up when it is back".to_owned())
+        _ if package.is_paused() => {
+            waits(ConditionReason::Paused, format!("for `sower rollout resume {name}`"))
         }
+        _ if summary::out_of_reach(on).is_some() => waits(
+            ConditionReason::WaitingForSeed,
+            "for the seed, which catches up when it is back".to_owned(),
+        ),
         (Some(rollout), _) if rollout.state != RolloutState::Progressing => {
-            waits("WaitingForRollout", format!("while the rollout has stopped: {says}"))
+            waits(ConditionReason::WaitingForRollout, format!("while the rollout has stopped: {says}"))
         }
         (Some(rollout), _) if member.wave > rollout.passed => {
-            waits("WaitingForWave", format!("in {place}, behind {says}"))
+            waits(ConditionReason::WaitingForWave, format!("in {place}, behind {says}"))
         }
         (_, Some((why, Some(_)))) => {
-            Some(Verdict::reconciling("WaitingForWindow", format!("{revision} is {why}")))
+            Some(Verdict::reconciling(ConditionReason::WaitingForWindow, format!("{revision} is {why}")))
         }
         _ if awaited.is_some() => awaited.cloned(),
         (_, Some((why, None))) => {
-            Some(Verdict::reconciling("WaitingForRollout", format!("{revision}: {why}")))
+            Some(Verdict::reconciling(ConditionReason::WaitingForRollout, format!("{revision}: {why}")))
         }
         (Some(rollout), None) => {
             let updating = rollout.waves.get(member.wave).map_or(0, |it| it.updating);
-            waits("WaitingForSlot", format!("for a slot in {place}, which is updating {}", seeds(updating)))
+            waits(
+                ConditionReason::WaitingForSlot,
+                format!("for a slot in {place}, which is updating {}", seeds(updating)),
+            )
         }
-        (None, None) => waits("WaitingForRollout", "for its rollout to begin".to_owned()),
+        (None, None) => waits(ConditionReason::WaitingForRollout, "for its rollout to begin".to_owned()),
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sower_proto::{
-    Candidate, Installation, InstallationSpec, Reported, RolloutPolicy, Seed, Standstill,
+    Candidate, ConditionReason, Installation, InstallationSpec, Reported, RolloutPolicy, Seed,
     condition::{self, Phase, REACHABLE, READY, Verdict},
     digest,
 };
@@ -16,18 +16,6 @@ use super::{
 };
 use crate::{Index, PackageInfo, Plan, placing::is_tenant, summary};
 
-/// The seed has refused the release, and waiting will not change that.
-const REFUSALS: [&str; 9] = [
-    "AdoptionRefused",
-    "RenderFailed",
-    "Rejected",
-    "HookFailed",
-    "ImmutableField",
-    "DuplicateObject",
-    "ObjectExists",
-    "ObjectConflict",
-    "TooLarge",
-];
 /// An object that says it has failed may still be speaking of the release before.
 const UNHEALTHY_FOR: Duration = Duration::from_secs(30);
 
@@ -193,7 +181,9 @@ impl Survey<'_> {
             changes.into_iter().flatten().map(|it| it.last_transition_time.0).fold(given, Timestamp::max);
         let verdict = installation.verdict();
         if !is_of_this_cluster
-            || verdict.as_ref().is_some_and(|it| ["Paused", Standstill::HUB_BEHIND].contains(&&*it.reason))
+            || verdict
+                .as_ref()
+                .is_some_and(|it| matches!(it.code(), ConditionReason::Paused | ConditionReason::HubBehind))
         {
             return Health::NotYet(None);
         }
@@ -206,10 +196,10 @@ impl Survey<'_> {
         else {
             return Health::NotYet(None);
         };
-        if verdict.phase == Phase::Stalled && REFUSALS.contains(&&*verdict.reason) {
+        if verdict.phase == Phase::Stalled && verdict.code().is_terminal() {
             return Health::Failed(verdict.message);
         }
-        let says_so = verdict.reason == "Unhealthy";
+        let says_so = verdict.reason == ConditionReason::Unhealthy;
         let patience = progress_deadline.get().min(if says_so { UNHEALTHY_FOR } else { Duration::MAX });
         let due = self.clock.due(from, patience);
         match (due <= self.clock.now, says_so) {
@@ -225,5 +215,5 @@ impl Survey<'_> {
 fn doubt(planned: &InstallationSpec, plan: &Plan) -> Verdict {
     let problems = plan.problems.iter().filter(|it| planned.reasons.contains(&it.of));
     let first = problems.min_by_key(|it| it.verdict.phase).map(|it| it.verdict.about(&it.of.to_string()));
-    first.unwrap_or_else(|| Verdict::stalled("Unknown", "its source cannot say what it wants"))
+    first.unwrap_or_else(|| Verdict::stalled(ConditionReason::Unknown, "its source cannot say what it wants"))
 }

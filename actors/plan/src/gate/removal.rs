@@ -8,7 +8,7 @@ use std::{
 
 use jiff::Timestamp;
 use sower_proto::{
-    Approval, Installation, InstallationSpec, RemovalPolicy, Removed, Sample, Seed,
+    Approval, ConditionReason, Installation, InstallationSpec, RemovalPolicy, Removed, Sample, Seed,
     condition::{Phase, Verdict},
     names,
 };
@@ -71,7 +71,10 @@ pub fn held(spec: &InstallationSpec) -> Option<Verdict> {
         let what =
             spec.package().map_or_else(|| format!("--seed {} --uninstall", spec.seed_name), str::to_owned);
         let why = cause(spec).unwrap_or_else(|| "nothing wants it".to_owned());
-        Verdict::reconciling("RemovalHeld", format!("{why}, but it stays until `sower confirm {what}`"))
+        Verdict::reconciling(
+            ConditionReason::RemovalHeld,
+            format!("{why}, but it stays until `sower confirm {what}`"),
+        )
     })
 }
 
@@ -173,7 +176,7 @@ pub(super) fn decide(
         };
         let fix = format!("if that is meant, run `sower confirm {name}`");
         out.verdict = Some(Verdict::stalled(
-            "RemovalHeld",
+            ConditionReason::RemovalHeld,
             format!(
                 "nothing wants it on {}, such as {first}, but it stays, as {why}; {fix}",
                 seeds(held.len())

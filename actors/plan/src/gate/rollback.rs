@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{Rejection, Rollout, RolloutState, condition::Verdict};
+use sower_proto::{ConditionReason, Rejection, Rollout, RolloutState, condition::Verdict};
 
 use super::{
     member::Member,
@@ -124,7 +124,7 @@ impl<'a> Steering<'a> {
             return None;
         }
         Some(Verdict::reconciling(
-            "RollingBack",
+            ConditionReason::RollingBack,
             format!("{}; returning {} to the last good release", rollout.cause, seeds(returning)),
         ))
     }

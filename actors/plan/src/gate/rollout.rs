@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use sower_proto::{
-    Action, Order, Receipt, Rollout, RolloutPolicy, RolloutState, Time, condition::Verdict, digest, names,
+    Action, ConditionReason, Order, Receipt, Rollout, RolloutPolicy, RolloutState, Time, condition::Verdict,
+    digest, names,
 };
 
 use super::{
@@ -61,7 +62,7 @@ impl<'a> Steering<'a> {
         self.obey(rollout.as_mut());
         if !self.out.moves.is_empty() {
             return Some(Verdict::reconciling(
-                "RollingOut",
+                ConditionReason::RollingOut,
                 "the rejected release is about to be tried again",
             ));
         }
@@ -78,7 +79,7 @@ impl<'a> Steering<'a> {
             let why = format!(
                 "rollout.waves[{place}].seedSelector: {why}; no seed gets another release until that is corrected"
             );
-            return Some(Verdict::stalled("InvalidSelector", why));
+            return Some(Verdict::stalled(ConditionReason::InvalidSelector, why));
         }
         if rollout.as_ref().is_none_or(|it| !it.is_open())
             && self.members.iter().any(|it| self.calls_for_rollout(it))
@@ -243,7 +244,7 @@ impl<'a> Steering<'a> {
                 (&next.candidate.release.revision, cause.map(|it| format!(": {it}")).unwrap_or_default());
             let fix = format!("publish another release, or run `sower rollout resume {} --retry`", self.name);
             return Some(Verdict::stalled(
-                "RolledBack",
+                ConditionReason::RolledBack,
                 format!("the release of {revision} that is asked for was rolled back{cause}; {fix}"),
             ));
         }
@@ -253,7 +254,10 @@ impl<'a> Steering<'a> {
         let notes = [(behind.len(), "to catch up"), (self.failures(last).len(), "unhealthy")];
         let notes =
             notes.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("; {} {what}", seeds(*count)));
-        Some(Verdict::ready("RolledOut", format!("the rollout is complete{}", notes.collect::<String>())))
+        Some(Verdict::ready(
+            ConditionReason::RolledOut,
+            format!("the rollout is complete{}", notes.collect::<String>()),
+        ))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{
-    OnFailure, Rollout, RolloutState, Wave, WaveStatus,
+    ConditionReason, OnFailure, Rollout, RolloutState, Wave, WaveStatus,
     condition::{Phase, Verdict},
 };
 
@@ -55,7 +55,7 @@ impl<'a> Steering<'a> {
         rollout.waves = self.count_waves(&staged);
         if self.package.is_paused() {
             return Some(Verdict::reconciling(
-                "Paused",
+                ConditionReason::Paused,
                 format!("the rollout is paused; `sower rollout resume {}` goes on", self.name),
             ));
         }
@@ -74,7 +74,7 @@ impl<'a> Steering<'a> {
                 self.name
             );
             return Some(Verdict::stalled(
-                "RolloutFailed",
+                ConditionReason::RolloutFailed,
                 format!("{}; the rollout has stopped; {fix}", rollout.cause),
             ));
         }
@@ -124,7 +124,9 @@ impl<'a> Steering<'a> {
             let cause = format!("Seed {seed}{others}: {why}");
             if rolls_back {
                 self.fail(rollout, &cause);
-                return self.roll_back(rollout).or_else(|| Some(Verdict::reconciling("RollingBack", cause)));
+                return self
+                    .roll_back(rollout)
+                    .or_else(|| Some(Verdict::reconciling(ConditionReason::RollingBack, cause)));
             }
             (rollout.state, rollout.cause) = (RolloutState::Failed, cause);
         }
@@ -152,8 +154,9 @@ impl<'a> Steering<'a> {
             let back = back.or((is_asked_back || self.is_rejected(&origin)).then_some(false));
             self.out.moves.extend(back.and_then(|for_good| member.give_back(for_good)));
         }
-        (!self.out.moves.is_empty())
-            .then(|| Verdict::reconciling("RollingOut", "returning seeds to the last good release"))
+        (!self.out.moves.is_empty()).then(|| {
+            Verdict::reconciling(ConditionReason::RollingOut, "returning seeds to the last good release")
+        })
     }
 
     fn walk(&mut self, rollout: &mut Rollout, staged: &[(&'a Member, Stage)]) -> Option<Verdict> {
@@ -219,7 +222,7 @@ impl<'a> Steering<'a> {
         let (done, all) = (counts.done, seeds(counts.seeds));
         changing.first().map(|seed| {
             Verdict::reconciling(
-                "RollingOut",
+                ConditionReason::RollingOut,
                 format!("{done} of {all} done; updating {}, such as {seed}", changing.len()),
             )
         })
@@ -229,7 +232,11 @@ impl<'a> Steering<'a> {
         let waiting = here.iter().filter(|it| it.1 == Stage::Waiting).map(|(member, _)| {
             let (why, until) = member.next.as_ref().and_then(|it| it.wait.clone()).unwrap_or_default();
             until.inspect(|at| self.out.wake_at(*at));
-            let reason = if until.is_some() { "WaitingForWindow" } else { "WaitingForSeed" };
+            let reason = if until.is_some() {
+                ConditionReason::WaitingForWindow
+            } else {
+                ConditionReason::WaitingForSeed
+            };
             Verdict::reconciling(reason, member.doubt.as_ref().map_or(why, |it| it.message.clone()))
                 .about(&format!("Seed {}", member.seed()))
         });
@@ -262,19 +269,23 @@ impl<'a> Steering<'a> {
         }
         let (reason, why) = match members {
             [] => (
-                "WaveEmpty",
+                ConditionReason::WaveEmpty,
                 "it has no seed with this package that is not pinned or ejected, so nothing has tried the release",
             ),
-            _ if has(Stage::Failed) => ("WaveFailed", "no seed in it is healthy at the release"),
-            _ if has(Stage::Refused) => ("WaveFailed", "its seeds have rolled the release back"),
+            _ if has(Stage::Failed) => {
+                (ConditionReason::WaveFailed, "no seed in it is healthy at the release")
+            }
+            _ if has(Stage::Refused) => {
+                (ConditionReason::WaveFailed, "its seeds have rolled the release back")
+            }
             _ if !canary => {
                 return Some(Verdict::reconciling(
-                    "WaitingForSeed",
+                    ConditionReason::WaitingForSeed,
                     "no seed that needs the release can be given it now",
                 ));
             }
             _ => (
-                "WaveUnreachable",
+                ConditionReason::WaveUnreachable,
                 "no seed in it can try the release, as they are unreachable, paused or cannot be planned",
             ),
         };
@@ -297,10 +308,13 @@ impl<'a> Steering<'a> {
             wave.soak.as_ref().map(|soak| self.clock.due(since, soak.get())).filter(|it| *it > self.clock.now)
         {
             self.out.wake_at(until);
-            return Some(Verdict::reconciling("Soaking", format!("it is healthy, and soaks until {until}")));
+            return Some(Verdict::reconciling(
+                ConditionReason::Soaking,
+                format!("it is healthy, and soaks until {until}"),
+            ));
         }
         let fix = format!("it is healthy; `sower rollout promote {}` goes on", self.name);
-        wave.manual.then(|| Verdict::reconciling("WaitingForPromotion", fix))
+        wave.manual.then(|| Verdict::reconciling(ConditionReason::WaitingForPromotion, fix))
     }
 }
 

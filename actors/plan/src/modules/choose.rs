@@ -7,15 +7,11 @@ use std::{
 
 use serde_json::json;
 use sower_proto::{
-    Install, Installation, InstallationSpec, Module, ModuleSet, ModuleTemplate, ModuleUse, Release,
-    ResourcePolicy, Seed, SingleObject, condition::Verdict, digest, names, version,
+    ConditionReason, Install, Installation, InstallationSpec, Module, ModuleSet, ModuleTemplate, ModuleUse,
+    Release, ResourcePolicy, Seed, SingleObject, condition::Verdict, digest, names, version,
 };
 
 use crate::{Index, overrides, resolve};
-
-/// The reasons for which a module is not as asked, though nothing has failed.
-pub(super) const WARNINGS: [&str; 5] =
-    ["NoTemplate", "DowngradeRefused", "TemplateDeleting", "Warning", "ResourceGone"];
 
 /// One module that a set lists or must have.
 pub(super) struct Chosen<'a> {
@@ -104,9 +100,9 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
             None => chooser.decide(name, asked, versions, &present).unwrap_or_else(Decision::Keep),
         };
         // Nor can it hold on to one that no longer is, by listing it.
-        let unpublished = ["NoTemplate", "NotPermitted", "TemplateDeleting", "DowngradeRefused"];
+
         let is_over = match &decision {
-            Decision::Keep(why) => unpublished.contains(&&*why.reason),
+            Decision::Keep(why) => why.code().is_unpublished(),
             decision => matches!(decision, Decision::Unmanaged),
         };
         if is_over && asked.is_some() {
@@ -131,7 +127,7 @@ impl Chooser<'_> {
         versions: &[&ModuleTemplate],
         present: &[&Arc<Installation>],
     ) -> Result<Decision, Verdict> {
-        let invalid = |why| Verdict::stalled("InvalidTemplate", why);
+        let invalid = |why| Verdict::stalled(ConditionReason::InvalidTemplate, why);
         let pin = asked.and_then(|it| it.version.as_deref()).map(version).transpose().map_err(invalid)?;
         let channel = asked
             .filter(|_| pin.is_none())
@@ -162,19 +158,20 @@ impl Chooser<'_> {
         let Some((number, template)) = usable.next() else {
             let why = match (offered.iter().find(|(_, it)| is_admitted(it)), offered.first()) {
                 (Some((_, going)), _) => Verdict::stalled(
-                    "TemplateDeleting",
+                    ConditionReason::TemplateDeleting,
                     format!("ModuleTemplate {} is being deleted, and {source} has no other", name_of(going)),
                 ),
                 (None, Some((_, gated))) => Verdict::stalled(
-                    "NotPermitted",
+                    ConditionReason::NotPermitted,
                     format!(
                         "{source} of it is only for the audience {:?}, which the set lacks",
                         gated.spec.audience
                     ),
                 ),
-                (None, None) => {
-                    Verdict::stalled("NoTemplate", format!("no ModuleTemplate has {name} in {source}"))
-                }
+                (None, None) => Verdict::stalled(
+                    ConditionReason::NoTemplate,
+                    format!("no ModuleTemplate has {name} in {source}"),
+                ),
             };
             // What counts is whether the set may have what it runs, whatever it asks for.
             let mut in_use = versions
@@ -191,7 +188,7 @@ impl Chooser<'_> {
         {
             let names = format!("{} and {}", name_of(template), name_of(twin));
             return Err(Verdict::stalled(
-                "AmbiguousTemplates",
+                ConditionReason::AmbiguousTemplates,
                 format!("ModuleTemplates {names} differ, and are both version {number}"),
             ));
         }
@@ -199,7 +196,7 @@ impl Chooser<'_> {
             let message = format!(
                 "{source} has {number}, and the seed has {running}, which stays: a module is never downgraded"
             );
-            return Err(Verdict::stalled("DowngradeRefused", message));
+            return Err(Verdict::stalled(ConditionReason::DowngradeRefused, message));
         }
         if !names::is_held(&template.metadata) {
             return Err(crate::summary::unheld().about(&format!("ModuleTemplate {}", name_of(template))));
@@ -284,5 +281,5 @@ pub(super) fn check_default(object: &serde_json::Map<String, serde_json::Value>)
     let is_sound =
         has("apiVersion") && has("kind") && object.get("metadata").is_none_or(serde_json::Value::is_object);
     let why = "defaultResource needs an apiVersion and a kind, and its metadata must be a map";
-    if is_sound { Ok(()) } else { Err(Verdict::stalled("InvalidTemplate", why)) }
+    if is_sound { Ok(()) } else { Err(Verdict::stalled(ConditionReason::InvalidTemplate, why)) }
 }

@@ -12,8 +12,8 @@ pub(crate) mod standing;
 mod tests;
 
 use sower_proto::{
-    InstallationSpec, ModuleSet, ModuleTemplate, ModuleUse, Purging, Reason, ResourcePolicy, Seed,
-    condition::Verdict, names,
+    ConditionReason, InstallationSpec, ModuleSet, ModuleTemplate, ModuleUse, Purging, Reason, ResourcePolicy,
+    Seed, condition::Verdict, names,
 };
 
 use self::choose::{Chosen, Decision, choose, is_deleting};
@@ -28,9 +28,6 @@ impl Modules {
     pub const SET: &str = "ModuleSet";
     /// The kind of the further reason of a mandatory one.
     pub const TEMPLATE: &str = "ModuleTemplate";
-
-    /// The reason in the status of a Seed on which the copy of its set cannot be kept.
-    pub const SELF_SERVICE_FAILED: &str = "SelfServiceFailed";
 
     /// What a default resource names as its provider.
     pub(crate) fn provider(module: &str) -> Reason {
@@ -146,7 +143,10 @@ fn ending(set: &ModuleSet, index: &Index) -> Wants {
 }
 
 fn unknown_choice() -> Verdict {
-    Verdict::reconciling("WaitingForSeed", "waiting to read the choice in the copy on the seed")
+    Verdict::reconciling(
+        ConditionReason::WaitingForSeed,
+        "waiting to read the choice in the copy on the seed",
+    )
 }
 
 fn wants(
@@ -157,7 +157,7 @@ fn wants(
     let specs: Vec<_> = match decision {
         Decision::Install { module, default } => [*module].into_iter().chain(default.map(|it| *it)).collect(),
         Decision::Keep(why) => {
-            answers.push((set.clone(), Answer::Problem(why.about(name))));
+            answers.push((set.clone(), Answer::ProblemWith(name.to_owned(), why.about(name))));
             wants.is_unsure = true;
             // Of a module that is moving, the old one is still to go.
             let any_wanted = present.iter().any(|it| !it.spec.reasons.is_empty());
@@ -167,7 +167,9 @@ fn wants(
             wants.keeps.extend(staying.iter().map(InstallationSpec::object_name));
             staying
         }
-        Decision::Withhold(why) => return vec![(set.clone(), Answer::Problem(why.about(name)))],
+        Decision::Withhold(why) => {
+            return vec![(set.clone(), Answer::ProblemWith(name.to_owned(), why.about(name)))];
+        }
         Decision::Skipped => Vec::new(),
         Decision::Unmanaged => {
             wants.orphans.extend(present.iter().map(|it| it.spec.object_name()));

@@ -3,18 +3,17 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use sower_proto::{
-    Counts, Installation, ModuleSet, ModuleSetStatus, ModuleStatus, ModuleTemplate, ModuleUse, Reported,
-    Seed, State,
+    ConditionReason, Counts, Installation, ModuleSet, ModuleSetStatus, ModuleStatus, ModuleTemplate,
+    ModuleUse, Reported, Seed, State,
     condition::{Phase, Verdict},
     version,
 };
 
 use super::{
-    Modules,
-    choose::{Chosen, Decision, WARNINGS, check_default, choose, is_deleting},
+    choose::{Chosen, Decision, check_default, choose, is_deleting},
     unknown_choice,
 };
-use crate::{Index, Plan, Plans, Store, resolve, summary};
+use crate::{Index, Plan, Plans, Problem, Store, resolve, summary};
 
 /// How a ModuleSet stands, and its status but for the conditions.
 pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSetStatus) {
@@ -31,12 +30,13 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
             let serving = index.sets.serving(seed_name).and_then(|it| it.metadata.name.as_deref());
             let taken = serving.filter(|it| *it != name && !is_deleting).map(|it| {
                 Verdict::stalled(
-                    "SeedTaken",
+                    ConditionReason::SeedTaken,
                     format!("Seed {seed_name} has the ModuleSet {it}, and may have only one"),
                 )
             });
-            let leaving = (seed.is_leaving() && !is_deleting)
-                .then(|| Verdict::reconciling("SeedLeaving", format!("Seed {seed_name} is leaving")));
+            let leaving = (seed.is_leaving() && !is_deleting).then(|| {
+                Verdict::reconciling(ConditionReason::SeedLeaving, format!("Seed {seed_name} is leaving"))
+            });
             let wants = taken.is_none() && leaving.is_none() && !is_deleting;
             let chosen = if wants { choose(set, seed, index) } else { Vec::new() };
             let away = summary::out_of_reach(seed).map(|it| it.about(&format!("Seed {seed_name}")));
@@ -54,7 +54,9 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
     let verdict = match verdict {
         Some(verdict) if is_deleting => verdict.about("the deletion waits"),
         Some(verdict) => verdict,
-        None => Verdict::ready("Installed", format!("{0} of {0} modules ready", modules.len())),
+        None => {
+            Verdict::ready(ConditionReason::Installed, format!("{0} of {0} modules ready", modules.len()))
+        }
     };
     if matches!(worst, State::Ready | State::Warning) && !is_deleting {
         status.active_channel = set.choice().map(|choice| choice.channel.clone());
@@ -66,23 +68,22 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
 
 fn seed<'a>(set: &ModuleSet, index: &'a Index) -> Result<&'a Arc<Seed>, Verdict> {
     let name = &set.spec.seed_name;
-    let seed = index
-        .seeds
-        .get(name)
-        .ok_or_else(|| Verdict::stalled("SeedMissing", format!("there is no Seed {name}; add it")))?;
+    let seed = index.seeds.get(name).ok_or_else(|| {
+        Verdict::stalled(ConditionReason::SeedMissing, format!("there is no Seed {name}; add it"))
+    })?;
     seed.as_ref().map_err(|unreadable| unreadable.verdict().about(&format!("Seed {name}")))
 }
 
 /// Why the seed's choice is not known. The Seed's status has it if its copy cannot be kept.
 fn unread(seed: &Seed) -> Verdict {
-    seed.verdict().filter(|it| it.reason == Modules::SELF_SERVICE_FAILED).unwrap_or_else(unknown_choice)
+    seed.verdict().filter(|it| it.reason == ConditionReason::SelfServiceFailed).unwrap_or_else(unknown_choice)
 }
 
 fn state(verdict: &Verdict) -> State {
     match verdict.phase {
         Phase::Ready => State::Ready,
         Phase::Reconciling => State::Processing,
-        Phase::Stalled if WARNINGS.contains(&&*verdict.reason) => State::Warning,
+        Phase::Stalled if verdict.code().is_warning() => State::Warning,
         Phase::Stalled => State::Error,
     }
 }
@@ -149,7 +150,10 @@ fn module(
     };
     let conflict = match decision {
         _ if is_skipped && installations.is_empty() => {
-            return (State::Unmanaged, Verdict::ready("Skipped", "its Seed skips it, or is ejected"));
+            return (
+                State::Unmanaged,
+                Verdict::ready(ConditionReason::Skipped, "its Seed skips it, or is ejected"),
+            );
         }
         _ if is_skipped => None,
         Some(Decision::Install { module, .. }) if plan.excepted.contains(&module.object_name()) => None,
@@ -159,13 +163,19 @@ fn module(
                 .get(&module.object_name())
                 .is_none_or(|it| it.wanted() != module.release.as_ref()) =>
         {
-            let subject = format!("{} in {} ", module.name, module.namespace);
-            let problem = plan.problems.iter().find(|it| it.verdict.message.starts_with(&subject));
+            let is_conflict = |problem: &&Problem| {
+                problem.add_on.as_ref() == Some(&module.name)
+                    && matches!(
+                        problem.verdict.code(),
+                        ConditionReason::ConflictingWants | ConditionReason::Overruled
+                    )
+            };
+            let problem = plan.problems.iter().find(is_conflict);
             Some(problem.map_or_else(summary::pending, |it| it.verdict.clone()))
         }
         Some(Decision::Keep(why) | Decision::Withhold(why)) => Some(why.clone()),
         Some(Decision::Unmanaged) if installations.is_empty() => {
-            return (State::Unmanaged, Verdict::ready("Unmanaged", "sower has let go of it"));
+            return (State::Unmanaged, Verdict::ready(ConditionReason::Unmanaged, "sower has let go of it"));
         }
         _ => None,
     };
@@ -184,7 +194,9 @@ pub fn template(template: &ModuleTemplate, index: &Index) -> (Verdict, Counts) {
         index.installations.all().filter(|it| it.spec.as_module().is_some_and(|it| it.template == name));
     let verdicts = users.map(|it| {
         let verdict = match (is_deleting(template), it.spec.reasons.is_empty()) {
-            (true, false) => Verdict::reconciling("InUse", "it has no later version to go on to"),
+            (true, false) => {
+                Verdict::reconciling(ConditionReason::InUse, "it has no later version to go on to")
+            }
             _ => summary::installed(it, index),
         };
         verdict.about(&format!("Seed {}", it.spec.seed_name))
@@ -194,10 +206,13 @@ pub fn template(template: &ModuleTemplate, index: &Index) -> (Verdict, Counts) {
     if is_deleting(template) {
         return (summary::deletion_waits(&verdicts), counts);
     }
-    let verdict = (version(&spec.version).err().map(|why| Verdict::stalled("InvalidTemplate", why)))
-        .or_else(|| check_default(&spec.default_resource.as_ref().filter(|it| !it.is_empty())?.0).err())
-        .or_else(|| resolve::revision(&spec.install.package, index).err())
-        .or_else(|| Verdict::worst(verdicts))
-        .unwrap_or_else(|| Verdict::ready("Published", format!("{0} of {0} seeds ready", counts.total)));
+    let verdict =
+        (version(&spec.version).err().map(|why| Verdict::stalled(ConditionReason::InvalidTemplate, why)))
+            .or_else(|| check_default(&spec.default_resource.as_ref().filter(|it| !it.is_empty())?.0).err())
+            .or_else(|| resolve::revision(&spec.install.package, index).err())
+            .or_else(|| Verdict::worst(verdicts))
+            .unwrap_or_else(|| {
+                Verdict::ready(ConditionReason::Published, format!("{0} of {0} seeds ready", counts.total))
+            });
     (verdict, counts)
 }

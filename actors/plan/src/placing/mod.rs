@@ -16,8 +16,8 @@ mod tests;
 use std::collections::BTreeSet;
 
 use sower_proto::{
-    Assignment, Installation, InstallationSpec, ObjectMeta, Reason, Seed, StrategyType, condition::Verdict,
-    names,
+    Assignment, ConditionReason, Installation, InstallationSpec, ObjectMeta, Reason, Seed, StrategyType,
+    condition::Verdict, names,
 };
 
 pub(crate) use self::tenancy::{is_tenant, precedence, silent_equal};
@@ -50,7 +50,10 @@ pub fn awaited<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &'a
 pub(crate) fn still_hosted(seed: &Seed, index: &Index) -> Option<Problem> {
     let first = awaited(seed, index).find(|it| index.seeds.contains_key(&it.seed_name))?;
     let message = format!("its host, Seed {}, has yet to give up {} for it", first.seed_name, first.name);
-    Some(Problem::new(Reason::of::<Seed>(&seed.metadata), Verdict::reconciling("InUse", message)))
+    Some(Problem::new(
+        Reason::of::<Seed>(&seed.metadata),
+        Verdict::reconciling(ConditionReason::InUse, message),
+    ))
 }
 
 /// The key, in the index, of the object `name` in `namespace`.

@@ -7,13 +7,13 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use sower_proto::{
-    Assignment, Effect, Match, Placement, PlacementSpec, Predicate, Reason, Reported, Seed, Taint, Time,
-    Toleration,
+    Assignment, ConditionReason, Effect, Match, Placement, PlacementSpec, Predicate, Reason, Reported, Seed,
+    Taint, Time, Toleration,
     condition::{self, REACHABLE, Verdict},
 };
 
 use super::{grants, is_derived, key, place};
-use crate::{Index, gate::needs_approval, rename, to_the_second};
+use crate::{Index, gate::needs_approval, rename, resolve::is_discovered, to_the_second};
 
 /// What a Placement comes to.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,9 +25,6 @@ pub struct Schedule {
     /// How long until a toleration runs out.
     pub next_in: Option<Duration>,
 }
-
-/// The reason of a sound Placement that has found too few seeds.
-pub(super) const TOO_FEW: &str = "NotEnoughSeeds";
 
 /// Chooses for `placement`. A seed that was chosen stays so while it qualifies. Free places go to the
 /// seeds that the fewest other Placements have chosen, and among equals by name.
@@ -70,11 +67,12 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
         _ => String::new(),
     };
     let verdict = match (chosen.len(), spec.number_of_seeds) {
-        (found, Some(asked)) if found < asked => {
-            Verdict::stalled(TOO_FEW, format!("only {found} of {asked} seeds qualify{hint}"))
-        }
-        (1, _) => Verdict::ready("Scheduled", "1 seed chosen"),
-        (found, _) => Verdict::ready("Scheduled", format!("{found} seeds chosen{hint}")),
+        (found, Some(asked)) if found < asked => Verdict::stalled(
+            ConditionReason::NotEnoughSeeds,
+            format!("only {found} of {asked} seeds qualify{hint}"),
+        ),
+        (1, _) => Verdict::ready(ConditionReason::Scheduled, "1 seed chosen"),
+        (found, _) => Verdict::ready(ConditionReason::Scheduled, format!("{found} seeds chosen{hint}")),
     };
     Schedule {
         decisions: Some(chosen),
@@ -150,10 +148,6 @@ pub(super) fn objection(placement: &Placement, seed: &Seed, index: &Index, now: 
     })
 }
 
-fn is_discovered(key: &str) -> bool {
-    key.starts_with(Seed::DISCOVERED) && key != Seed::HOSTED_ON
-}
-
 fn claim<'a>(seed: &'a Seed, key: &str) -> Option<&'a String> {
     match key {
         Seed::HOSTED_ON => seed.spec.hosted_on.as_ref(),
@@ -179,7 +173,7 @@ fn installed(placement: &Placement, index: &Index) -> Vec<String> {
 
 fn check(spec: &PlacementSpec) -> Result<(), Verdict> {
     let invalid = |field: &str, place: usize, why: &str| {
-        Verdict::stalled("InvalidPlacement", format!("{field}[{place}]: {why}"))
+        Verdict::stalled(ConditionReason::InvalidPlacement, format!("{field}[{place}]: {why}"))
     };
     for (place, Predicate { label_selector, claim_selector }) in spec.predicates.iter().enumerate() {
         let checks = label_selector.iter().map(sower_proto::LabelSelector::check);
@@ -205,7 +199,7 @@ fn within<'a>(placement: &Placement, index: &'a Index) -> Result<Option<&'a [Str
     while let Some((last, earlier)) = chain.split_last() {
         if earlier.contains(last) {
             return Err(Verdict::stalled(
-                "InvalidPlacement",
+                ConditionReason::InvalidPlacement,
                 format!("within goes in a circle: {}", chain.join(" -> ")),
             ));
         }
@@ -216,13 +210,13 @@ fn within<'a>(placement: &Placement, index: &'a Index) -> Result<Option<&'a [Str
     }
     match find(name) {
         None => Err(Verdict::stalled(
-            "PlacementMissing",
+            ConditionReason::PlacementMissing,
             format!("within: there is no Placement {name} in {namespace}"),
         )),
         Some(Err(unreadable)) => Err(unreadable.verdict().about(&format!("within: Placement {name}"))),
         Some(Ok(outer)) => outer.decisions().map(Some).ok_or_else(|| {
             Verdict::reconciling(
-                "WaitingForPlacement",
+                ConditionReason::WaitingForPlacement,
                 format!("within: waiting for Placement {name} to decide"),
             )
         }),

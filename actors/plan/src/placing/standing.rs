@@ -1,7 +1,7 @@
 //! How an Assignment stands.
 
 use sower_proto::{
-    Assignment, AssignmentStatus, Reason, Reported, Seed, StrategySummary, StrategyType,
+    Assignment, AssignmentStatus, ConditionReason, Reason, Reported, Seed, StrategySummary, StrategyType,
     condition::{Phase, Verdict},
     names,
 };
@@ -29,7 +29,7 @@ pub fn assignment(
                 match summary::out_of_reach(host) {
                     // A tenant is not told the details.
                     Some(away) if namespace != index.namespace => Verdict::reconciling(
-                        "WaitingForSeed",
+                        ConditionReason::WaitingForSeed,
                         format!("it is out of reach ({})", away.reason),
                     ),
                     _ => summary::share(&reason, guest, host, &plans.of(host, index)),
@@ -52,7 +52,9 @@ pub fn assignment(
         .or_else(|| Verdict::worst(seeds))
         .or_else(too_few)
         .or_else(|| is_behind(assignment, index).then(summary::pending))
-        .unwrap_or_else(|| Verdict::ready("Installed", format!("{0} of {0} seeds ready", counts.total)));
+        .unwrap_or_else(|| {
+            Verdict::ready(ConditionReason::Installed, format!("{0} of {0} seeds ready", counts.total))
+        });
 
     let summarize = |(name, Verdict { phase, reason, message })| StrategySummary {
         name,
@@ -61,7 +63,8 @@ pub fn assignment(
         message,
     };
     let strategies = strategies.into_iter().map(summarize).collect();
-    let applied = unapplied.unwrap_or_else(|| Verdict::ready("Applied", "every Strategy is applied"));
+    let applied =
+        unapplied.unwrap_or_else(|| Verdict::ready(ConditionReason::Applied, "every Strategy is applied"));
     (overall, applied, AssignmentStatus { strategies, seeds: Some(counts), ..AssignmentStatus::default() })
 }
 
@@ -80,12 +83,13 @@ fn is_behind(assignment: &Assignment, index: &Index) -> bool {
 /// What the Strategy of `type_` says.
 fn strategy(assignment: &Assignment, type_: StrategyType, index: &Index) -> Verdict {
     let (namespace, name) = place(&assignment.metadata);
-    let pending = || Verdict::reconciling("Pending", "waiting for it to be applied");
+    let pending = || Verdict::reconciling(ConditionReason::Pending, "waiting for it to be applied");
     match index.strategies.get(&key(namespace, &type_.name(name))) {
         Some(Err(unreadable)) => unreadable.verdict(),
-        Some(Ok(it)) if owner(&it.metadata).is_none() => {
-            Verdict::stalled("StrategyExists", "it exists and sower did not make it; rename or delete it")
-        }
+        Some(Ok(it)) if owner(&it.metadata).is_none() => Verdict::stalled(
+            ConditionReason::StrategyExists,
+            "it exists and sower did not make it; rename or delete it",
+        ),
         Some(Ok(it)) => {
             let derived = it.status.as_ref().and_then(|status| status.placement.as_ref());
             // Its generation does not change when the Assignment names another Placement.
@@ -107,15 +111,18 @@ pub(super) fn host<'a>(
     let host = index
         .seed(name)
         .filter(|it| !it.is_leaving())
-        .ok_or_else(|| refuse("HostMissing", "is missing or leaving"))?;
+        .ok_or_else(|| refuse(ConditionReason::HostMissing, "is missing or leaving"))?;
     let worker =
         |seed: &'a Seed| seed.metadata.labels.as_ref()?.get(names::WORKER_LABEL).filter(|it| !it.is_empty());
     if !grants(host, namespace, index) {
-        return Err(refuse("NotGranted", &format!("does not have {namespace} in its assignableFrom")));
+        return Err(refuse(
+            ConditionReason::NotGranted,
+            &format!("does not have {namespace} in its assignableFrom"),
+        ));
     }
     if worker(host).is_some_and(|it| Some(it) != worker(seed)) {
         return Err(refuse(
-            "HostOfOtherWorker",
+            ConditionReason::HostOfOtherWorker,
             "has a worker that does not see it; give both one sower.dev/worker-name",
         ));
     }

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use sower_proto::{
-    Assignment, LabelSelector, Match, ObjectMeta, Operator, OwnerReference, Placement, PlacementSpec,
-    Predicate, Reported, Requirement, Seed, Strategy, StrategySpec, StrategyType, Toleration,
+    Assignment, ConditionReason, LabelSelector, Match, ObjectMeta, Operator, OwnerReference, Placement,
+    PlacementSpec, Predicate, Reported, Requirement, Seed, Strategy, StrategySpec, StrategyType, Toleration,
     condition::{Phase, Verdict},
     names,
 };
 
-use super::{key, place, schedule::TOO_FEW};
+use super::{key, place};
 use crate::{Index, Store};
 
 const API_VERSION: &str = "sower.dev/v1alpha1";
@@ -130,7 +130,7 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
             let why = format!(
                 "there is no Placement {users} in {namespace}; what is installed stays until there is"
             );
-            return without(leave_all_but(None), Verdict::stalled("PlacementMissing", why));
+            return without(leave_all_but(None), Verdict::stalled(ConditionReason::PlacementMissing, why));
         }
     };
     let mut wanted = derived(assignment, strategy.spec.type_);
@@ -150,18 +150,21 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
         }
         Some(_) => {
             let why = format!("Placement {name} exists and sower did not make it; rename or delete it");
-            return without(writes, Verdict::stalled("PlacementExists", why));
+            return without(writes, Verdict::stalled(ConditionReason::PlacementExists, why));
         }
     }
-    let broken = outer.verdict().filter(|it| it.phase == Phase::Stalled && it.reason != TOO_FEW);
+    let broken = outer
+        .verdict()
+        .filter(|it| it.phase == Phase::Stalled && it.reason != ConditionReason::NotEnoughSeeds);
     let verdict = match (broken, decided(assignment, strategy.spec.type_, index)) {
         (Some(broken), _) => broken.about(&format!("Placement {users}")),
         (None, Some(_)) if writes.is_empty() => {
-            Verdict::ready("Applied", format!("it follows Placement {name}"))
+            Verdict::ready(ConditionReason::Applied, format!("it follows Placement {name}"))
         }
-        (None, _) => {
-            Verdict::reconciling("WaitingForPlacement", format!("waiting for Placement {name} to decide"))
-        }
+        (None, _) => Verdict::reconciling(
+            ConditionReason::WaitingForPlacement,
+            format!("waiting for Placement {name} to decide"),
+        ),
     };
     Derivation { writes, placement: Some(name), verdict }
 }
@@ -169,7 +172,7 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
 fn assignment_of<'a>(strategy: &Strategy, index: &'a Index) -> Result<&'a Arc<Assignment>, Verdict> {
     let owner = owner(&strategy.metadata).ok_or_else(|| {
         Verdict::stalled(
-            "NoAssignment",
+            ConditionReason::NoAssignment,
             "no Assignment owns it, so it does nothing; write an Assignment, which makes its own",
         )
     })?;
@@ -183,7 +186,7 @@ fn assignment_of<'a>(strategy: &Strategy, index: &'a Index) -> Result<&'a Arc<As
             Ok(it)
         }
         _ => Err(Verdict::reconciling(
-            "WaitingForAssignment",
+            ConditionReason::WaitingForAssignment,
             format!("waiting for Assignment {} to mend or delete it", owner.name),
         )),
     }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
-use sower_proto::{Assignment, InstallationSpec, Reason, Release, condition::Verdict, names};
+use sower_proto::{
+    Assignment, ConditionReason, InstallationSpec, Reason, Release, condition::Verdict, names,
+};
 
 use super::place;
 use crate::{Index, Problem};
@@ -26,7 +28,7 @@ pub(super) fn check(assignment: &Assignment, index: &Index) -> Result<(), Verdic
         .filter(|it| names::grants(&it.policies.assignable_from, &index.namespace, namespace));
     let Some(package) = granting else {
         return refuse(
-            "NotGranted",
+            ConditionReason::NotGranted,
             format!("there is no Package {name} that has {namespace} in its assignableFrom"),
         );
     };
@@ -35,13 +37,13 @@ pub(super) fn check(assignment: &Assignment, index: &Index) -> Result<(), Verdic
             "only an Assignment in {} may set install.name or install.namespace; remove that",
             index.namespace
         );
-        return refuse("NotOverridable", why);
+        return refuse(ConditionReason::NotOverridable, why);
     }
     let allowed = &package.policies.overridable;
     let Some(path) = forbidden(&install.values.0, "", allowed) else { return Ok(()) };
     let list = if allowed.is_empty() { "none".to_owned() } else { allowed.join(", ") };
     refuse(
-        "NotOverridable",
+        ConditionReason::NotOverridable,
         format!("the value {path} is not among the overridable ones of Package {name}, which are: {list}"),
     )
 }
@@ -77,7 +79,10 @@ pub(crate) fn precedence<T: Clone + PartialEq>(
     let overruled = differ.map(|it| it.0).collect::<BTreeSet<_>>().into_iter().map(|of| {
         Problem::new(
             of,
-            Verdict::stalled("Overruled", format!("{subject} is as {first} asks, which ranks higher")),
+            Verdict::stalled(
+                ConditionReason::Overruled,
+                format!("{subject} is as {first} asks, which ranks higher"),
+            ),
         )
     });
     let overruled = overruled.collect();

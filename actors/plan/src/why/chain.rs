@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sower_proto::{
-    Installation, InstallationSpec, Override, Reason, Reported, Seed,
+    ConditionReason, Installation, InstallationSpec, Override, Reason, Reported, Seed,
     condition::{self, APPLIED, HEALTHY, Phase, SNAPSHOTTED, Verdict},
 };
 
 use super::{Link, State, Story};
-use crate::{Index, Mention, Plan, Unreadable, gate, overrides::Exception, resolve, summary};
+use crate::{Index, Mention, Plan, Problem, Unreadable, gate, overrides::Exception, resolve, summary};
 
 /// Tells of what is for `seed` on the seed `on`, which is that one or its host.
 pub(super) struct Teller<'a> {
@@ -22,12 +22,15 @@ pub(super) struct Teller<'a> {
 }
 
 fn unwanted(subject: &impl ToString, message: &str) -> Link {
-    Link { state: State::Unwanted, ..Link::new("source", subject, Verdict::ready("NotWanted", message)) }
+    Link {
+        state: State::Unwanted,
+        ..Link::new("source", subject, Verdict::ready(ConditionReason::NotWanted, message))
+    }
 }
 
 fn overridden(entry: &Override, seed: &Seed) -> Link {
     let verdict = Verdict::ready(
-        if entry.skip { "Skipped" } else { "Overridden" },
+        if entry.skip { ConditionReason::Skipped } else { ConditionReason::Overridden },
         format!("the Seed's override {}", entry.describe()),
     );
     let link = Link::new("override", &Reason::of::<Seed>(&seed.metadata), verdict);
@@ -38,7 +41,7 @@ fn conclusion(chain: &[Link]) -> Option<Link> {
     let first = |state| chain.iter().find(|it| it.state == state);
     // No other wait ends during a pause.
     first(State::Stalled)
-        .or(chain.iter().rfind(|it| it.reason == "Paused"))
+        .or(chain.iter().rfind(|it| it.reason == ConditionReason::Paused))
         .or(first(State::Waiting))
         .cloned()
 }
@@ -102,12 +105,15 @@ impl Teller<'_> {
             trace_id: present.and_then(|it| it.status.as_ref()?.trace_id.clone()),
             conclusion: conclusion(&chain).unwrap_or_else(|| {
                 let verdict = match spec.reasons.is_empty() {
-                    true => Verdict::reconciling("Removing", "it is being uninstalled"),
+                    true => Verdict::reconciling(ConditionReason::Removing, "it is being uninstalled"),
                     false if let Some(it) = present.filter(|it| it.is_ejected()) => summary::installation(it),
                     false => {
                         let exception = chain.iter().find(|it| it.stage == "override");
                         let exception = exception.map(|it| format!("; {}", it.message)).unwrap_or_default();
-                        Verdict::ready("Installed", format!("it is installed and healthy{exception}"))
+                        Verdict::ready(
+                            ConditionReason::Installed,
+                            format!("it is installed and healthy{exception}"),
+                        )
                     }
                 };
                 Link::new("healthy", &name, verdict)
@@ -133,11 +139,14 @@ impl Teller<'_> {
                 }
                 (None, None) => "it asks for it".to_owned(),
             };
-            links.push(Link::new("source", reason, Verdict::ready("Wanted", why)));
+            links.push(Link::new("source", reason, Verdict::ready(ConditionReason::Wanted, why)));
             // A fault in another of its add-ons is not this one's.
             let problems = self.problems(reason, spec.guest.as_deref());
-            links
-                .extend(problems.filter(|it| self.plan.held_over.contains(name) || it.reason == "Overruled"));
+            links.extend(
+                problems.filter(|it| {
+                    self.plan.held_over.contains(name) || it.reason == ConditionReason::Overruled
+                }),
+            );
         }
         if spec.reasons.is_empty() {
             links.extend(mentions().filter_map(|it| Some(unwanted(&it.of, it.why.as_ref().err()?))));
@@ -168,13 +177,16 @@ impl Teller<'_> {
             && resolve::revision(&release.package, self.index).is_ok_and(|it| *it.0 != release.revision)
         {
             let verdict = Verdict::ready(
-                "Snapshotted",
+                ConditionReason::Snapshotted,
                 format!("revision {}, which is not its newest", release.revision),
             );
             return Some(Link::new("package", &format!("Package {}", release.package), verdict));
         }
         let verdict = resolve::revision(&release.package, self.index).map(|(revision, _)| {
-            Verdict::ready("Snapshotted", format!("revision {revision}{}", holds.unwrap_or_default()))
+            Verdict::ready(
+                ConditionReason::Snapshotted,
+                format!("revision {revision}{}", holds.unwrap_or_default()),
+            )
         });
         Some(Link::new("package", &format!("Package {}", release.package), verdict.unwrap_or_else(|it| it)))
     }
@@ -186,8 +198,11 @@ impl Teller<'_> {
 
     /// What is wrong with the Seed's override of `name`.
     fn fault(&self, name: &str) -> Option<Link> {
-        let about = format!("the override of {name}:");
-        let problem = self.plan.problems.iter().find(|it| it.verdict.message.starts_with(&about))?;
+        let problem = self
+            .plan
+            .problems
+            .iter()
+            .find(|problem| problem.of.kind == "Seed" && problem.add_on.as_deref() == Some(name))?;
         Some(Link::new("override", &problem.of, problem.verdict.clone()))
     }
 
@@ -195,18 +210,19 @@ impl Teller<'_> {
         let replica = self.on.status.as_ref().and_then(|it| it.replica.as_ref());
         let served = replica.map(|it| format!(", and replica {it} serves it")).unwrap_or_default();
         let verdict = summary::out_of_reach(self.on)
-            .unwrap_or_else(|| Verdict::ready("Connected", format!("it answers{served}")));
+            .unwrap_or_else(|| Verdict::ready(ConditionReason::Connected, format!("it answers{served}")));
         Link::new("seed", &Reason::of::<Seed>(&self.on.metadata), verdict)
     }
 }
 
 fn going(spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Verdict {
     match present {
-        _ if spec.orphan => {
-            Verdict::reconciling("Removing", "nothing wants it; sower lets go of it, and leaves its objects")
-        }
+        _ if spec.orphan => Verdict::reconciling(
+            ConditionReason::Removing,
+            "nothing wants it; sower lets go of it, and leaves its objects",
+        ),
         Some(it) if it.metadata.deletion_timestamp.is_some() => {
-            Verdict::ready("Approved", "it is being uninstalled")
+            Verdict::ready(ConditionReason::Approved, "it is being uninstalled")
         }
         _ => summary::removing(),
     }
@@ -258,30 +274,33 @@ pub(super) fn absent(name: String, mentions: &[&Mention], tellers: &[Teller<'_>]
             .or_else(|| teller.fault(&name))
     });
     let exception = exception.filter(|_| mentions.iter().any(|it| it.why.is_ok()));
-    for Mention { of, why, package, .. } in mentions {
+    for Mention { of, why, .. } in mentions {
         match why {
             Err(why) => chain.push(unwanted(of, why)),
             Ok(_) if tellers.iter().any(|it| it.seed.is_leaving()) => {
                 chain.push(unwanted(of, "the Seed is being deleted, or is detached"));
             }
             Ok(why) if exception.is_some() => {
-                chain.push(Link::new("source", of, Verdict::ready("Wanted", why)));
+                chain.push(Link::new("source", of, Verdict::ready(ConditionReason::Wanted, why)));
             }
             Ok(why) => {
-                chain.push(Link::new("source", of, Verdict::ready("Wanted", why)));
-                let mut problems: Vec<_> =
-                    tellers.iter().flat_map(|it| it.problems(of, it.seed.metadata.name.as_deref())).collect();
-                let is_about_it =
-                    |it: &Link| it.message.split([' ', ':', ';']).any(|word| word == name || word == package);
+                chain.push(Link::new("source", of, Verdict::ready(ConditionReason::Wanted, why)));
+                let mut problems: Vec<_> = tellers
+                    .iter()
+                    .flat_map(|it| it.plan.problems_of(of, it.seed.metadata.name.as_deref()))
+                    .collect();
+                let is_about_it = |problem: &&Problem| problem.add_on.as_ref() == Some(&name);
                 if problems.iter().any(is_about_it) {
                     problems.retain(is_about_it);
                 }
+                let problems: Vec<_> =
+                    problems.iter().map(|problem| Link::new("source", of, problem.verdict.clone())).collect();
                 let unseen = || {
                     Link::new(
                         "source",
                         of,
                         Verdict::reconciling(
-                            "Pending",
+                            ConditionReason::Pending,
                             "it has no Installation that can be read; see the Seed's status",
                         ),
                     )

@@ -2,7 +2,7 @@
 
 use sower_deliver::{Delivery, Failure, Known, render::ChartRelease};
 use sower_plan::summary;
-use sower_proto::{Installation, Release, Standstill, condition::Verdict, names};
+use sower_proto::{ConditionReason, Installation, Release, Standstill, condition::Verdict, names};
 use sower_runtime::Next;
 use tracing::Instrument;
 
@@ -23,7 +23,10 @@ impl Installations {
         }
         let chart = match (self.chart(delivery.recorded()).await, &installation.spec.release) {
             // The hub may no longer have, or never have had, what the record's release was made of.
-            (Err(failure), Some(own)) if failure.is("RevisionMissing") || failure.is("SecretMissing") => {
+            (Err(failure), Some(own))
+                if failure.is(ConditionReason::RevisionMissing)
+                    || failure.is(ConditionReason::SecretMissing) =>
+            {
                 self.chart(Some(own)).await?
             }
             (chart, _) => chart?,
@@ -50,7 +53,7 @@ impl Installations {
                     "`sower confirm --seed {} --take-back {}` gives it back",
                     self.seed, installation.spec.name
                 );
-                Verdict::ready(Standstill::EJECTED, format!("sower has let go of it; {back}"))
+                Verdict::ready(ConditionReason::Ejected, format!("sower has let go of it; {back}"))
             }
             false => summary::hub_behind(&installation.spec),
         };

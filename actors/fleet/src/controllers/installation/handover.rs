@@ -10,7 +10,7 @@ use sower_deliver::{
 };
 use sower_plan::PackageInfo;
 use sower_proto::{
-    Installation, InstallationSpec, Release, Reported,
+    ConditionReason, Installation, InstallationSpec, Release, Reported,
     condition::{self, APPLIED, Phase, Verdict},
 };
 use tokio::time::Instant;
@@ -40,7 +40,7 @@ struct Neighbour {
 }
 
 fn waiting(why: impl Into<String>) -> Failure {
-    Failure(Verdict::reconciling(Failure::HANDING_OVER, why))
+    Failure(Verdict::reconciling(ConditionReason::HandingOver, why))
 }
 
 impl Installations {
@@ -104,14 +104,14 @@ impl Installations {
             let (Some((_, first)), Some(next)) = (held.first(), spec.wanted()) else { continue };
             if spec.reasons.is_empty() && spec.moved_to.is_none() && !spec.orphan {
                 let why = format!("it takes {first} over once {} is removed", spec.name);
-                return Err(Failure(Verdict::reconciling("Removing", why)));
+                return Err(Failure(Verdict::reconciling(ConditionReason::Removing, why)));
             }
             if spec.moved_to == Some(own.spec.place()) {
                 let (from, package) = (spec.place(), &next.package);
                 let why = format!(
                     "it has moved from {from}, which has {first} with other content; `sower confirm {package}` hands that over"
                 );
-                return Err(Failure(Verdict::stalled("ObjectConflict", why)));
+                return Err(Failure(Verdict::stalled(ConditionReason::ObjectConflict, why)));
             }
             if !is_applied
                 && !spec.reasons.is_empty()

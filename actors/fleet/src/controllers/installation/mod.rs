@@ -19,7 +19,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, Delivery, Failure, Intents, Known, Memory, Options, Outcome, Owner};
 use sower_plan::{Entry, summary};
-use sower_proto::{Installation, Seed, condition::Verdict, digest, names};
+use sower_proto::{ConditionReason, Installation, Seed, condition::Verdict, digest, names};
 use sower_runtime::{ActorType, Crash, Family, Limiter, Next, Pass};
 use tracing::{Instrument, Span};
 
@@ -177,11 +177,9 @@ impl Installations {
         }
         // A release is never taken away, so one without has nothing on the seed.
         if installation.spec.release.is_none() && !installation.is_let_go() {
-            let waits = installation
-                .spec
-                .pending
-                .as_ref()
-                .map(|_| Failure(Verdict::reconciling("Pending", "its first release waits at the gate")));
+            let waits = installation.spec.pending.as_ref().map(|_| {
+                Failure(Verdict::reconciling(ConditionReason::Pending, "its first release waits at the gate"))
+            });
             return self.report(installation, waits, None, &Seen::default()).await;
         }
         if installation.spec.orphan {
@@ -259,7 +257,9 @@ impl Installations {
         match self.take_over(installation, intents, &mut attempt.since).await {
             Ok(true) => (refusal, outcome) = self.advance(installation, hold, &mut delivery, attempt).await,
             Ok(false) => {}
-            Err(wait) => refusal = refusal.filter(|it| !it.is("ObjectConflict")).or(Some(wait)),
+            Err(wait) => {
+                refusal = refusal.filter(|it| !it.is(ConditionReason::ObjectConflict)).or(Some(wait));
+            }
         }
         let refusal = refusal.or(delivery.remove_latecomers(!self.pushes).await.err());
         let standstill = standstill.filter(|it| delivery.is_at(it));
@@ -322,7 +322,7 @@ impl Installations {
             seed?.ok().map(|it| (it.cluster_id().map(str::to_owned), it.spec.namespace.clone()))
         };
         let exists = place(theirs).is_some_and(|theirs| Some(theirs) == place(ours));
-        Ok(exists.then(|| Failure(Verdict::stalled("RegisteredTwice", message))))
+        Ok(exists.then(|| Failure(Verdict::stalled(ConditionReason::RegisteredTwice, message))))
     }
 
     async fn seen(&self, installation: &Installation, delivery: &Delivery<'_, Following<'_>>) -> Seen {

@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::json;
 use sower_deliver::{Failure, Kind};
-use sower_proto::{Installation, ModuleSet, condition::Verdict};
+use sower_proto::{ConditionReason, Installation, ModuleSet, condition::Verdict};
 
 use super::Installations;
 use crate::{
@@ -80,8 +80,10 @@ impl Installations {
                     self.ctx.hub.view(|index| index.sets.all().get(&module.set).cloned())?
                 });
                 if let Some(set) = set {
-                    let news =
-                        Verdict::ready("Purged", format!("stripped {} from {id}", stripped.join(", ")));
+                    let news = Verdict::ready(
+                        ConditionReason::Purged,
+                        format!("stripped {} from {id}", stripped.join(", ")),
+                    );
                     self.ctx.hub.emit_event::<ModuleSet>(metadata(&set), Severity::Warning, &news).await;
                 }
             }

@@ -8,7 +8,9 @@ use sower_deliver::{
     Delivery, Failure, Prepared,
     render::{Order, Reads, Render, Rendered},
 };
-use sower_proto::{Installation, PackageRevision, Payload, Release, condition::Verdict, digest};
+use sower_proto::{
+    ConditionReason, Installation, PackageRevision, Payload, Release, condition::Verdict, digest,
+};
 use tracing::Instrument;
 
 use super::{Installations, handover, span};
@@ -91,7 +93,8 @@ impl Installations {
     }
 
     pub(super) fn reads(&self, release: &Release) -> Result<Reads, Failure> {
-        let unread = || Failure(Verdict::reconciling("Pending", "waiting for the hub to be read"));
+        let unread =
+            || Failure(Verdict::reconciling(ConditionReason::Pending, "waiting for the hub to be read"));
         self.ctx.hub.view(|snapshot| reads(release, snapshot)).ok_or_else(unread)
     }
 
@@ -155,10 +158,10 @@ impl Installations {
             Ok(Some(Ok(revision))) => return Ok(revision),
             Ok(Some(Err(unreadable))) => unreadable.verdict().about(&format!("PackageRevision {name}")),
             Ok(None) => Verdict::stalled(
-                "RevisionMissing",
+                ConditionReason::RevisionMissing,
                 format!("there is no PackageRevision {name}; apply its Package"),
             ),
-            Err(error) => Verdict::reconciling("RequestFailed", format!("{error:#}")),
+            Err(error) => Verdict::reconciling(ConditionReason::RequestFailed, format!("{error:#}")),
         }))
     }
 }

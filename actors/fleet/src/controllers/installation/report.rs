@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use sower_deliver::{Failure, Outcome};
 use sower_plan::to_the_second;
 use sower_proto::{
-    HealthySince, Installation, InstallationStatus, Reported, Standstill,
+    ConditionReason, HealthySince, Installation, InstallationStatus, Reported, Standstill,
     condition::{self, APPLIED, HEALTHY, Phase, READY, REQUIRED, Verdict},
     digest,
     push::Subject,
@@ -19,10 +19,6 @@ use crate::{
     controllers::announcement::News,
     hub::{Requeue, Severity, StatusUpdate},
 };
-
-/// A watch or the seed actor says when these are over.
-const WAITS: [&str; 5] =
-    [Standstill::HUB_BEHIND, "WaitingForDependency", "Pending", "Required", "DowngradeRefused"];
 
 /// What a pass has learnt from the record.
 #[derive(Default)]
@@ -74,8 +70,8 @@ impl Installations {
         let before = installation.status.clone().filter(|status| status.cluster_id == cluster_id);
         let mut fields =
             InstallationStatus { cluster_id, intents: seen.intents.clone(), ..before.unwrap_or_default() };
-        let mut applied = Verdict::ready("NothingToApply", "it has no release on the seed");
-        let mut healthy = Verdict::reconciling("NotApplied", "its objects were not checked");
+        let mut applied = Verdict::ready(ConditionReason::NothingToApply, "it has no release on the seed");
+        let mut healthy = Verdict::reconciling(ConditionReason::NotApplied, "its objects were not checked");
         match outcome {
             Some(outcome) => {
                 self.announce_changes(installation, &outcome).await;
@@ -90,7 +86,9 @@ impl Installations {
                 (applied, healthy) = (outcome.applied, outcome.healthy);
             }
             None if refusal.is_none() => healthy = applied.clone(),
-            None if let Some(Failure(ejected)) = refusal.as_ref().filter(|it| it.is(Standstill::EJECTED)) => {
+            None if let Some(Failure(ejected)) =
+                refusal.as_ref().filter(|it| it.is(ConditionReason::Ejected)) =>
+            {
                 (healthy, fields.applied_revision) = (ejected.clone(), None);
             }
             None => {}
@@ -98,8 +96,8 @@ impl Installations {
         let [Failure(applied), Failure(healthy)] =
             [refusal.unwrap_or(Failure(applied)), Failure(healthy)].map(|it| self.conceal(it));
         let overall = match (applied.phase, healthy.phase) {
-            _ if applied.reason == Standstill::EJECTED => applied.clone(),
-            (Phase::Ready, Phase::Ready) => Verdict::ready("Installed", &applied.message),
+            _ if applied.reason == ConditionReason::Ejected => applied.clone(),
+            (Phase::Ready, Phase::Ready) => Verdict::ready(ConditionReason::Installed, &applied.message),
             (Phase::Ready, _) => healthy.clone(),
             _ => applied.clone(),
         };
@@ -118,7 +116,10 @@ impl Installations {
             });
         let checked = self.required(installation, &seen.crds, false).await;
         let required = checked.clone().unwrap_or_else(|failure| {
-            Some(Verdict::ready("MayBeInUse", format!("it is not known whether it is in use: {failure}")))
+            Some(Verdict::ready(
+                ConditionReason::MayBeInUse,
+                format!("it is not known whether it is in use: {failure}"),
+            ))
         });
         let mut parts = vec![(APPLIED, &applied), (HEALTHY, &healthy)];
         parts.extend(required.iter().map(|required| (REQUIRED, required)));
@@ -147,8 +148,8 @@ impl Installations {
         match Failure(applied) {
             Failure(applied) if applied.phase == Phase::Ready => Ok(timer.map_or(Next::Stop, Next::After)),
             // The timer is for a watch that is refused.
-            failure if failure.is_waiting() || WAITS.iter().any(|reason| failure.is(reason)) => {
-                let longest = if failure.is(Failure::HANDING_OVER) {
+            failure if failure.0.code().ends_with_an_event() => {
+                let longest = if failure.is(ConditionReason::HandingOver) {
                     handover::AGAIN_IN
                 } else {
                     Duration::from_mins(1)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sower_deliver::{Delivery, Failure, Intents, Left, Memory, Options, Watches};
 use sower_proto::{
-    Installation, Seed,
+    ConditionReason, Installation, Seed,
     condition::{Phase, Verdict},
 };
 use sower_runtime::Next;
@@ -29,7 +29,7 @@ impl Installations {
                 let required =
                     self.required(&live, &seen.crds, true).await?.filter(|_| !live_plan.is_replaced(&live));
                 if let Some(required) = required.filter(|it| it.phase == Phase::Ready) {
-                    return Err(Failure(Verdict::reconciling("Required", required.message)));
+                    return Err(Failure(Verdict::reconciling(ConditionReason::Required, required.message)));
                 }
                 let awaited = self
                     .awaited_by_others(&live, &delivery.leaving(true), &mut handover::Since::default())
@@ -58,8 +58,14 @@ impl Installations {
                 format!("; kept {}", self.cluster.secret_names().conceal(&kept.join(", ")))
             };
             let news = match live.spec.orphan {
-                true => Verdict::ready("Orphaned", format!("left {name} in {namespace}, with its record")),
-                false => Verdict::ready("Uninstalled", format!("removed {name} from {namespace}{kept}")),
+                true => Verdict::ready(
+                    ConditionReason::Orphaned,
+                    format!("left {name} in {namespace}, with its record"),
+                ),
+                false => Verdict::ready(
+                    ConditionReason::Uninstalled,
+                    format!("removed {name} from {namespace}{kept}"),
+                ),
             };
             hub.emit_event::<Seed>(metadata(&seed), Severity::Normal, &news).await;
         }

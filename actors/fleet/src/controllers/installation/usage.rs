@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::{Failure, ObjectId};
-use sower_plan::{Index, Plan};
-use sower_proto::{Installation, InstallationSpec, ModuleUse, Need, Provided, condition::Verdict};
+use sower_plan::Index;
+use sower_proto::{
+    ConditionReason, Installation, InstallationSpec, ModuleUse, Need, Provided, condition::Verdict,
+};
 
 use super::Installations;
 use crate::usage_watch::{User, Users};
@@ -99,10 +101,14 @@ fn is_of(user: &User, provided: &Provided, registered: &[Need]) -> bool {
 fn verdict(holders: &BTreeMap<ObjectId, bool>, is_module: bool) -> Verdict {
     let mut all: Vec<_> = holders.iter().collect();
     all.sort_by_key(|(_, is_owned)| **is_owned);
-    let reason = if is_module && all.iter().all(|(_, is_owned)| **is_owned) { Plan::OWNED } else { "InUse" };
+    let reason = if is_module && all.iter().all(|(_, is_owned)| **is_owned) {
+        ConditionReason::InUseByOwnedObjects
+    } else {
+        ConditionReason::InUse
+    };
     let named: Vec<_> = all.iter().take(3).map(|(id, _)| id.to_string()).collect();
     match (all.len(), named.join(", ")) {
-        (0, _) => Verdict::reconciling("Unused", "no object on the seed needs it"),
+        (0, _) => Verdict::reconciling(ConditionReason::Unused, "no object on the seed needs it"),
         (1, only) => Verdict::ready(reason, format!("{only} needs it")),
         (2 | 3, named) => Verdict::ready(reason, format!("{named} need it")),
         (count, named) => Verdict::ready(reason, format!("{named} and {} more need it", count - 3)),

@@ -7,7 +7,7 @@ use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
 use serde_json::{Value, json};
 use sower_deliver::{Failure, render::Rendered};
 use sower_proto::{
-    InstallationSpec,
+    ConditionReason, InstallationSpec,
     condition::Verdict,
     push::{REPORTER, REPORTER_KEY, Reporter},
 };
@@ -21,13 +21,18 @@ pub(crate) fn render(
     spec: &InstallationSpec,
 ) -> Result<Rendered, Failure> {
     let stalled = |reason, why: String| Failure(Verdict::stalled(reason, why));
-    let (tls, listen) =
-        endpoint.and_then(|endpoint| Some((endpoint.tls.lock().clone()?, &endpoint.listen))).ok_or_else(
-            || stalled("NoListener", "its certificate is due, but sower runs without --listen".into()),
-        )?;
+    let (tls, listen) = endpoint
+        .and_then(|endpoint| Some((endpoint.tls.lock().clone()?, &endpoint.listen)))
+        .ok_or_else(|| {
+            stalled(
+                ConditionReason::NoListener,
+                "its certificate is due, but sower runs without --listen".into(),
+            )
+        })?;
     let issued = tls.authority.issue(&spec.seed_name, Vec::new(), &[ClientAuth]);
-    let issued =
-        issued.map_err(|error| stalled("IssueFailed", format!("cannot issue its certificate: {error}")))?;
+    let issued = issued.map_err(|error| {
+        stalled(ConditionReason::IssueFailed, format!("cannot issue its certificate: {error}"))
+    })?;
     let credentials =
         json!({"tls.crt": issued.certificate, "tls.key": issued.key, "ca.crt": tls.authority.trusted});
     let objects =

@@ -3,8 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
-use sower_plan::PackageInfo;
-use sower_proto::{Package, condition::Verdict};
+use sower_proto::{ConditionReason, Package, condition::Verdict};
 use sower_runtime::{Cause, Family};
 use tokio::{
     sync::oneshot,
@@ -59,7 +58,9 @@ impl Making {
 /// What `package` says meanwhile.
 pub(super) fn under_way(package: &Package) -> Verdict {
     match package.spec.source.access() {
-        Some(_) => Verdict::reconciling(PackageInfo::FETCHING, "it is fetching its source and checking it"),
-        None => Verdict::reconciling(PackageInfo::CHECKING, "it is being rendered once, to check it"),
+        Some(_) => {
+            Verdict::reconciling(ConditionReason::Fetching, "it is fetching its source and checking it")
+        }
+        None => Verdict::reconciling(ConditionReason::Checking, "it is being rendered once, to check it"),
     }
 }

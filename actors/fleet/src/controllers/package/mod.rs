@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use sower_deliver::Failure;
 use sower_plan::{Entry, PackageInfo};
 use sower_proto::{
-    ObjectMeta, Package, PackageStatus, Reported,
+    ConditionReason, ObjectMeta, Package, PackageStatus, Reported,
     condition::{self, Phase, SNAPSHOTTED, Verdict},
 };
 use sower_runtime::{ActorType, Backoff, Crash, Family, Next, Pass};
@@ -180,9 +180,7 @@ impl Packages {
         attempts.making = None;
         let failure = self.report_snapshot(&package, result).await?;
         attempts.failures = if failure.is_some() { attempts.failures + 1 } else { 0 };
-        let may_pass = failure.is_some_and(|failure| {
-            ["FetchFailed", "SecretMissing", "TooSlow"].iter().any(|it| failure.is(it))
-        });
+        let may_pass = failure.is_some_and(|failure| failure.0.code().may_pass());
         attempts.again_at = may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(attempts.failures));
         Ok(())
     }
@@ -218,7 +216,7 @@ impl Packages {
             || fields.gate.held_removals.is_some()
             || !fields.gate.rejected.is_empty();
         let unseen = (is_gates && failure.is_none())
-            .then(|| Verdict::reconciling("Pending", "waiting for the seeds to be planned"));
+            .then(|| Verdict::reconciling(ConditionReason::Pending, "waiting for the seeds to be planned"));
         hub.report(package, unseen.as_ref().unwrap_or(&verdict), &[(SNAPSHOTTED, &verdict)], fields).await?;
         Ok(failure)
     }
@@ -242,7 +240,7 @@ impl Packages {
             "the deletion waits for the Installations that use it, {} in all, such as {first}; to keep the Package, run `sower restore package {name}`; otherwise {fix}",
             users.len()
         );
-        hub.report_by_key::<Package>(name, &Verdict::reconciling("InUse", message)).await
+        hub.report_by_key::<Package>(name, &Verdict::reconciling(ConditionReason::InUse, message)).await
     }
 }
 

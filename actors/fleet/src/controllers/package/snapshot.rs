@@ -10,7 +10,8 @@ use sower_deliver::{
     render::inspect,
 };
 use sower_proto::{
-    Fetched, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus, PackageSource, Reported,
+    ConditionReason, Fetched, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
+    PackageSource, Reported,
     condition::{self, Phase, Verdict},
 };
 
@@ -87,7 +88,11 @@ pub(crate) async fn draft(
     let (placeholders, reads_capabilities) = (inspected.placeholders, inspected.reads_capabilities);
     let spec =
         PackageRevisionSpec { package: name.to_owned(), content, placeholders, fetched, reads_capabilities };
-    Ok(Draft { spec, verdict: Verdict::ready("Snapshotted", inspected.summary + &from), is_made: false })
+    Ok(Draft {
+        spec,
+        verdict: Verdict::ready(ConditionReason::Snapshotted, inspected.summary + &from),
+        is_made: false,
+    })
 }
 
 async fn fetch(hub: &Hub, secrets: Secrets<'_>, source: &PackageSource) -> anyhow::Result<Option<Fetched>> {
@@ -111,7 +116,7 @@ async fn secret(
     }
     let missing = || {
         Failure(Verdict::stalled(
-            "SecretMissing",
+            ConditionReason::SecretMissing,
             format!("there is no Secret {}/{name}; create it", hub.namespace),
         ))
     };

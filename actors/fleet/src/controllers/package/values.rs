@@ -11,7 +11,7 @@ use kube::{
 use serde_json::{Value, json};
 use sower_deliver::{Failure, explain, yaml};
 use sower_plan::{Index, Secrets, ValuesSource};
-use sower_proto::{ObjectMeta, Release, Values, condition::Verdict, digest, names};
+use sower_proto::{ConditionReason, ObjectMeta, Release, Values, condition::Verdict, digest, names};
 
 use super::naming::SnapshotKey;
 use crate::{authority, hub::Hub, origin};
@@ -178,11 +178,12 @@ pub(crate) async fn read(hub: &Hub, release: &Release) -> Result<Vec<Values>, Fa
     let (namespace, mut all) = (&hub.namespace, Vec::new());
     for name in release.snapshots().map(|it| &it.snapshot) {
         let data = hub.secret_data(name).await;
-        let data =
-            data.map_err(|error| Failure(Verdict::reconciling("RequestFailed", format!("{error:#}"))))?;
+        let data = data.map_err(|error| {
+            Failure(Verdict::reconciling(ConditionReason::RequestFailed, format!("{error:#}")))
+        })?;
         all.push(data.and_then(|it| serde_json::from_slice(it.get(KEY)?).ok()).ok_or_else(|| {
             let why = format!("the snapshot of its values, Secret {namespace}/{name}, is gone; put those values in their Secret again");
-            Failure(Verdict::stalled("SecretMissing", why))
+            Failure(Verdict::stalled(ConditionReason::SecretMissing, why))
         })?);
     }
     Ok(all)

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kube::{Client, ResourceExt};
 use sower_plan::summary;
 use sower_proto::{
-    KubeconfigRef, Seed,
+    ConditionReason, KubeconfigRef, Seed,
     condition::{Phase, Verdict},
     names,
 };
@@ -145,10 +145,10 @@ impl Connection {
                 }
                 match secret.filter(|secret| secret.deletion_timestamp.is_some()) {
                     Some(_) => Verdict::ready(
-                        "Connected",
+                        ConditionReason::Connected,
                         "its Secret was deleted, and stays while the Seed names it",
                     ),
-                    None => Verdict::ready("Connected", "its API server answers"),
+                    None => Verdict::ready(ConditionReason::Connected, "its API server answers"),
                 }
             }
             Err(verdict) => verdict,
@@ -199,7 +199,7 @@ fn another_cluster(seed: &Seed) -> Verdict {
     let fix =
         format!("correct it, or accept the new cluster with `sower confirm --seed {}`", seed.name_any());
     Verdict::stalled(
-        "ClusterChanged",
+        ConditionReason::ClusterChanged,
         format!("its kubeconfig now leads to another cluster, which is left alone; {fix}"),
     )
 }

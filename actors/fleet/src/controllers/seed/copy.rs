@@ -9,7 +9,7 @@ use kube::{
 };
 use sower_deliver::{Cluster, Failure, Kind, ObjectId, explain};
 use sower_proto::{
-    ObjectMeta, Seed, SeedSpec,
+    ConditionReason, ObjectMeta, Seed, SeedSpec,
     condition::Verdict,
     digest,
     names::{self, COPY_LABEL},
@@ -133,5 +133,8 @@ fn failed(error: kube::Error) -> Failure {
 }
 
 fn problem(why: String) -> Failure {
-    Failure(Verdict::stalled("CopyFailed", why).about("cannot keep the Seed's copy on the cluster"))
+    Failure(
+        Verdict::stalled(ConditionReason::CopyFailed, why)
+            .about("cannot keep the Seed's copy on the cluster"),
+    )
 }

@@ -10,7 +10,9 @@ use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 use sower_deliver::Cluster;
 use sower_plan::{Plan, Store};
-use sower_proto::{Approval, Installation, ObjectMeta, Observe, Seed, SeedSpec, condition::Verdict};
+use sower_proto::{
+    Approval, ConditionReason, Installation, ObjectMeta, Observe, Seed, SeedSpec, condition::Verdict,
+};
 use sower_runtime::{Cause, Family, Scope, Supervised};
 
 use super::{
@@ -229,7 +231,8 @@ impl Link {
                     || it.orphan != installation.spec.orphan
                     || it.reasons.is_empty() != installation.spec.reasons.is_empty()
             });
-            let pending = outdated.then(|| Verdict::reconciling("Pending", "a newer release is on its way"));
+            let pending = outdated
+                .then(|| Verdict::reconciling(ConditionReason::Pending, "a newer release is on its way"));
             let mut now = Clearance::new(installation, pending.or_else(|| plan.holds.get(name).cloned()));
             if any_moves {
                 let going = plan

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use sower_deliver::{Cluster, Failure, Left, Stray};
 use sower_plan::{Plan, Store};
 use sower_proto::{
-    Installation, InstallationSpec, Orphan, Release, Seed,
+    ConditionReason, Installation, InstallationSpec, Orphan, Release, Seed,
     condition::Verdict,
     names::{self, KEEP_ORPHANS_ANNOTATION, REMOVE_ORPHANS_ANNOTATION},
 };
@@ -123,5 +123,5 @@ pub(super) fn verdict(seed: &Seed, orphans: &[Orphan]) -> Option<Verdict> {
          run `sower confirm --seed {name} --uninstall` to remove that, or with --keep-orphans to leave it",
         first.name, first.namespace,
     );
-    Some(Verdict::stalled("Orphans", message))
+    Some(Verdict::stalled(ConditionReason::Orphans, message))
 }

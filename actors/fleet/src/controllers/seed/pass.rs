@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use sower_deliver::Failure;
 use sower_plan::{Plan, Step, Steps, Store, placing, rename, steps, summary};
 use sower_proto::{
-    Installation, InstallationSpec, Observe, Reported, Seed, SeedStatus,
+    ConditionReason, Installation, InstallationSpec, Observe, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
     names,
 };
@@ -19,8 +19,6 @@ use crate::{
     cache::Snapshot,
     hub::{Requeue, StatusUpdate, is_requeue},
 };
-
-const REGISTERED_TWICE: &str = "RegisteredTwice";
 
 /// So that a stream of changes cannot keep a pass from delivering any.
 const MOST_ROUNDS: u32 = 3;
@@ -93,7 +91,8 @@ impl<'a> SeedPass<'a> {
         // A Seed that was never reached, or that doubles another, has put nothing on any cluster.
         let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
         let is_unused = plan.installations.values().all(|spec| spec.reasons.is_empty());
-        let owns_nothing = is_unused && (never_reached || reachable.reason == REGISTERED_TWICE);
+        let owns_nothing =
+            is_unused && (never_reached || reachable.reason == ConditionReason::RegisteredTwice);
         if let Some(link) = self.connection.link().filter(|_| admitted && self.successor.is_some()) {
             removal::hand_over(&link.cluster, &present).await?;
         }
@@ -171,7 +170,7 @@ impl<'a> SeedPass<'a> {
             Ok(Some(other)) => {
                 let fix = "delete either of the two, which uninstalls nothing, or register this one with another namespace";
                 let message = format!("Seed {other} has the same cluster and namespace; {fix}");
-                return Err(Verdict::stalled(REGISTERED_TWICE, message));
+                return Err(Verdict::stalled(ConditionReason::RegisteredTwice, message));
             }
             Err(error) => {
                 self.errors.push(error);
@@ -223,13 +222,14 @@ impl<'a> SeedPass<'a> {
         let failed =
             self.errors.iter().find(|error| !is_requeue(error)).map(|error| match error.downcast_ref() {
                 Some(Failure(on_the_seed)) => on_the_seed.clone(),
-                None => Verdict::stalled("HubRequestFailed", format!("{error:#}")),
+                None => Verdict::stalled(ConditionReason::HubRequestFailed, format!("{error:#}")),
             });
         let (installed, installations) = summary::seed(seed, plan, present, &self.ctx.hub.namespace);
         let found_cluster_id = self.connection.stranger();
         let link = self.connection.link().map(|link| &*link);
         let is_new = link.is_some_and(|link| seed.cluster_id() != Some(&link.facts.id));
-        let unpinned = is_new.then(|| Verdict::reconciling("Pending", "the cluster has just been reached"));
+        let unpinned = is_new
+            .then(|| Verdict::reconciling(ConditionReason::Pending, "the cluster has just been reached"));
         let before = seed.status.clone().unwrap_or_default();
         let orphans = link.and_then(|it| it.orphans.listed()).unwrap_or(if is_new {
             Vec::new()

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use sower_deliver::Cluster;
 use sower_plan::{Store, placing};
 use sower_proto::{
-    Installation, Seed,
+    ConditionReason, Installation, Seed,
     condition::{Phase, Verdict},
 };
 
@@ -64,7 +64,12 @@ pub(super) async fn is_cleared(ctx: &Context, seed: &Seed, orphan: bool) -> anyh
             seed.spec.namespace,
             names.join(", ")
         );
-        hub.emit_event::<Seed>(&seed.metadata, Severity::Warning, &Verdict::ready("Orphaned", news)).await;
+        hub.emit_event::<Seed>(
+            &seed.metadata,
+            Severity::Warning,
+            &Verdict::ready(ConditionReason::Orphaned, news),
+        )
+        .await;
     }
     // Each of these writes wakes the actor again, for the next step.
     for installation in left.values().map(metadata).filter(|_| orphan) {
@@ -97,7 +102,10 @@ pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, standing: V
         (false, false) => return standing,
         (false, true) if is_cleared && standing.phase != Phase::Stalled => {
             let fix = format!("to attach it again, run `sower confirm --seed {name}`");
-            return Verdict::stalled("Detached", format!("its copy on the cluster was deleted; {fix}"));
+            return Verdict::stalled(
+                ConditionReason::Detached,
+                format!("its copy on the cluster was deleted; {fix}"),
+            );
         }
         (false, true) => "its copy on the cluster was deleted, and the detachment waits",
     };
@@ -110,7 +118,7 @@ pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, standing: V
             Some(_) => format!("; `sower seed remove {name}` confirms all its removals, and `sower restore seed {name}` keeps the Seed"),
             None => format!("; to attach it again, run `sower confirm --seed {name}`"),
         };
-        Verdict::reconciling("Uninstalling", standing.message.clone() + &choice)
+        Verdict::reconciling(ConditionReason::Uninstalling, standing.message.clone() + &choice)
     }
     .about(what)
 }
@@ -123,7 +131,7 @@ pub(super) async fn report_strays(ctx: &Context, seed: &str) -> anyhow::Result<(
         return Ok(());
     }
     let fix = "add it again, or delete this Installation, which leaves the cluster as it is";
-    let verdict = Verdict::stalled("SeedMissing", format!("there is no Seed {seed}; {fix}"));
+    let verdict = Verdict::stalled(ConditionReason::SeedMissing, format!("there is no Seed {seed}; {fix}"));
     for (name, stray) in &strays {
         match metadata(stray).deletion_timestamp {
             Some(_) => hub.remove_finalizer::<Installation>(metadata(stray)).await?,

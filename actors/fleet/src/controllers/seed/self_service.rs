@@ -19,8 +19,8 @@ use serde_json::json;
 use sower_deliver::{Cluster, Failure, Kind, ObjectId, explain};
 use sower_plan::{Modules, summary};
 use sower_proto::{
-    Install, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleTemplate, ModuleTemplateSpec, ObjectMeta,
-    Reported, Seed,
+    ConditionReason, Install, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleTemplate, ModuleTemplateSpec,
+    ObjectMeta, Reported, Seed,
     condition::{self, Verdict},
     digest,
     names::COPY_LABEL,
@@ -315,12 +315,12 @@ fn failed(error: &kube::Error) -> Failure {
     match error {
         // The change that came first brings the next pass.
         kube::Error::Api(status) if status.code == 409 => {
-            Failure(Verdict::reconciling("Pending", "the ModuleSet's copy has just changed"))
+            Failure(Verdict::reconciling(ConditionReason::Pending, "the ModuleSet's copy has just changed"))
         }
         _ => problem(&explain(error)),
     }
 }
 
 fn problem(why: &str) -> Failure {
-    Failure(Verdict::stalled(Modules::SELF_SERVICE_FAILED, why).about("self-service"))
+    Failure(Verdict::stalled(ConditionReason::SelfServiceFailed, why).about("self-service"))
 }

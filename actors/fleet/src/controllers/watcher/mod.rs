@@ -13,7 +13,7 @@ use serde_json::json;
 use sower_deliver::{Failure, served};
 use sower_plan::Reporting;
 use sower_proto::{
-    Gateway, GatewayKind, Watcher, WatcherStatus,
+    ConditionReason, Gateway, GatewayKind, Watcher, WatcherStatus,
     condition::{Phase, Verdict},
     names,
 };
@@ -77,7 +77,7 @@ impl Watchers {
                 self.keep_route(watcher, gateway, following).await?
             } else {
                 following.watches.clear();
-                Verdict::ready("Watching", "it has no gateway, and so no route")
+                Verdict::ready(ConditionReason::Watching, "it has no gateway, and so no route")
             };
             // Without a finalizer it has never had a route.
             if names::is_held(&watcher.metadata) {
@@ -108,9 +108,13 @@ impl Watchers {
             .spec
             .service_info
             .as_ref()
-            .ok_or_else(|| stalled("NoService", "a gateway needs serviceInfo".into()))?;
-        let missing =
-            |kind| stalled("CRDMissing", format!("the hub has no kind {kind} in {group}; install its CRD"));
+            .ok_or_else(|| stalled(ConditionReason::NoService, "a gateway needs serviceInfo".into()))?;
+        let missing = |kind| {
+            stalled(
+                ConditionReason::CRDMissing,
+                format!("the hub has no kind {kind} in {group}; install its CRD"),
+            )
+        };
         let gateways = self.find(group, "Gateway").await?.ok_or_else(|| missing("Gateway"))?;
         let routes = self.find(group, kind).await?.ok_or_else(|| missing(kind))?;
         following.watches.retain(|resource, _| [&gateways, &routes].contains(&resource));
@@ -132,7 +136,7 @@ impl Watchers {
         gateway
             .selector
             .check()
-            .map_err(|why| stalled("InvalidSelector", format!("gateway.selector: {why}")))?;
+            .map_err(|why| stalled(ConditionReason::InvalidSelector, format!("gateway.selector: {why}")))?;
         selected.retain(|it| gateway.selector.matches(it.metadata.labels.as_ref()) == Ok(true));
         let spec = route::spec(watcher, gateway.kind, service, &selected).map_err(Failure)?;
 
@@ -144,7 +148,7 @@ impl Watchers {
             api.get_opt(&name).await.map_err(|error| Failure::request(&format!("read {title}"), &error))?;
         if live.as_ref().is_some_and(|live| !is_of(live, watcher)) {
             return Err(stalled(
-                "ObjectExists",
+                ConditionReason::ObjectExists,
                 format!("{title} exists and is not this Watcher's; delete it, or rename one of the two"),
             ));
         }
@@ -158,7 +162,7 @@ impl Watchers {
                 .await
                 .map_err(|error| Failure::request(&format!("apply {title}"), &error))?;
         }
-        Ok(Verdict::ready("Routed", format!("{title} leads to the Service {}", service.name)))
+        Ok(Verdict::ready(ConditionReason::Routed, format!("{title} leads to the Service {}", service.name)))
     }
 
     /// Deletes its routes, but for the one that `gateway` asks for.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use sower_proto::{GatewayKind, ServiceInfo, Watcher, condition::Verdict};
+use sower_proto::{ConditionReason, GatewayKind, ServiceInfo, Watcher, condition::Verdict};
 
 /// On a route: its Watcher's UID.
 pub(super) const LABEL: &str = "sower.dev/watcher";
@@ -26,7 +26,7 @@ pub(super) fn spec(
 ) -> Result<Value, Verdict> {
     if gateways.is_empty() {
         return Err(Verdict::stalled(
-            "GatewayMissing",
+            ConditionReason::GatewayMissing,
             "no Gateway matches gateway.selector; label one, or correct it",
         ));
     }
@@ -50,7 +50,7 @@ pub(super) fn spec(
         if own.is_empty() {
             let (namespace, name) = place(gateway);
             return Err(Verdict::stalled(
-                "GatewayWithoutHosts",
+                ConditionReason::GatewayWithoutHosts,
                 format!("Gateway {namespace}/{name} has no server with hosts"),
             ));
         }

@@ -385,3 +385,26 @@ pub struct InstallationStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
 }
+
+impl Installation {
+    /// What its status says of its record, confirmed or not.
+    pub fn last_standstill(&self) -> Option<&Standstill> {
+        self.status.as_ref()?.standstill.as_ref()
+    }
+
+    /// Why it stands still, until someone confirms that.
+    pub fn standstill(&self) -> Option<&Standstill> {
+        let confirmed = names::annotation(&self.metadata, names::CONFIRMED_ANNOTATION);
+        self.last_standstill().filter(|it| confirmed != Some(&it.token))
+    }
+
+    /// Whether sower has let go of it, and nobody has given it back.
+    pub fn is_ejected(&self) -> bool {
+        self.standstill().is_some_and(|it| it.ejected)
+    }
+
+    /// Whether it is ejected, or someone has asked for that.
+    pub fn is_let_go(&self) -> bool {
+        self.is_ejected() || names::is_set(&self.metadata, names::EJECT_ANNOTATION)
+    }
+}

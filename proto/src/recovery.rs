@@ -5,8 +5,6 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Installation, names};
-
 /// A record under which an Installation does nothing until `sower confirm --seed`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Standstill {
@@ -24,29 +22,6 @@ impl Standstill {
     pub const EJECTED: &str = "Ejected";
     /// The reason in the status of one whose record the hub does not know.
     pub const HUB_BEHIND: &str = "HubBehind";
-}
-
-impl Installation {
-    /// What its status says of its record, confirmed or not.
-    pub fn last_standstill(&self) -> Option<&Standstill> {
-        self.status.as_ref()?.standstill.as_ref()
-    }
-
-    /// Why it stands still, until someone confirms that.
-    pub fn standstill(&self) -> Option<&Standstill> {
-        let confirmed = names::annotation(&self.metadata, names::CONFIRMED_ANNOTATION);
-        self.last_standstill().filter(|it| confirmed != Some(&it.token))
-    }
-
-    /// Whether sower has let go of it, and nobody has given it back.
-    pub fn is_ejected(&self) -> bool {
-        self.standstill().is_some_and(|it| it.ejected)
-    }
-
-    /// Whether it is ejected, or someone has asked for that.
-    pub fn is_let_go(&self) -> bool {
-        self.is_ejected() || names::is_set(&self.metadata, names::EJECT_ANNOTATION)
-    }
 }
 
 /// A record on a seed for which the hub has no Installation.

@@ -1,7 +1,7 @@
 //! The flags of `sower run` for pushed events.
 
 use std::{
-    net::{IpAddr, SocketAddr, TcpListener},
+    net::{IpAddr, Ipv6Addr, SocketAddr, TcpListener},
     time::Duration,
 };
 
@@ -15,7 +15,7 @@ use sower_fleet::Listen;
 #[group(id = "push")]
 pub(super) struct Args {
     /// Where to take the events that seeds push; `:8082` means every interface [default: nowhere]
-    #[arg(long, env = "SOWER_LISTEN", value_name = "ADDR", value_parser = super::run::parse_address)]
+    #[arg(long, env = "SOWER_LISTEN", value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
     /// The URL at which seeds reach the listener [default: its own address]
     #[arg(long, env = "SOWER_LISTEN_URL", value_name = "URL", requires = "listen", value_parser = parse_url)]
@@ -72,4 +72,15 @@ fn parse_period(text: &str) -> Result<Duration, String> {
     let period = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let is_sound = (Duration::from_secs(1)..=Duration::from_hours(5 * 365 * 24)).contains(&period);
     is_sound.then_some(period).ok_or_else(|| "give at least a second, and at most five years".to_owned())
+}
+
+pub(crate) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = match text.rsplit_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        // A pod is told its address without brackets.
+        Some((host, port)) if host.parse::<Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),
+        _ => text.to_owned(),
+    };
+    address.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")
 }

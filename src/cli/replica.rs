@@ -9,6 +9,8 @@ use anyhow::{Context, ensure};
 use axum::http::uri::Authority;
 use sower_fleet::Settings;
 
+use crate::cli::listen;
+
 #[derive(clap::Args)]
 #[group(id = "replica")]
 pub(super) struct Args {
@@ -16,7 +18,7 @@ pub(super) struct Args {
     #[arg(long, env = "SOWER_REPLICA_NAME", value_name = "NAME", value_parser = super::parse_name)]
     replica_name: Option<String>,
     /// Where other replicas connect; `:8081` means every interface
-    #[arg(long, env = "SOWER_MESH", default_value = "127.0.0.1:0", value_name = "ADDR", value_parser = super::run::parse_address)]
+    #[arg(long, env = "SOWER_MESH", default_value = "127.0.0.1:0", value_name = "ADDR", value_parser = listen::parse_address)]
     mesh: SocketAddr,
     /// The host and port at which they reach that [default: its own address]
     #[arg(long, env = "SOWER_MESH_ADVERTISE", value_name = "HOST:PORT", value_parser = parse_host)]

@@ -1,10 +1,6 @@
 //! `sower run`.
 
-use std::{
-    net::{Ipv6Addr, SocketAddr},
-    pin::pin,
-    time::Duration,
-};
+use std::{net::SocketAddr, pin::pin, time::Duration};
 
 use anyhow::Context;
 use sower_deliver::render::Helm;
@@ -14,7 +10,10 @@ use sower_runtime::Runtime;
 use tokio::{net::TcpListener, sync::watch};
 
 use super::{HubArgs, listen, replica};
-use crate::telemetry::{LogFormat, Ours, Telemetry};
+use crate::{
+    cli::listen::parse_address,
+    telemetry::{LogFormat, Ours, Telemetry},
+};
 
 #[derive(clap::Args)]
 #[command(
@@ -120,17 +119,6 @@ async fn serve(args: Args, hub: &HubArgs, additions: Additions, telemetry: &Tele
     // Whatever was cut short is taken up again, from its record, at the next start.
     tracing::info!(finished, "stopped");
     Ok(())
-}
-
-pub(super) fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
-    let address = match text.rsplit_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}"),
-        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
-        // A pod is told its address without brackets.
-        Some((host, port)) if host.parse::<Ipv6Addr>().is_ok() => format!("[{host}]:{port}"),
-        _ => text.to_owned(),
-    };
-    address.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:8080")
 }
 
 fn parse_worker(text: &str) -> Result<String, String> {

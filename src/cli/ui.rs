@@ -5,8 +5,11 @@ use std::net::SocketAddr;
 use anyhow::Context;
 use tokio::net::TcpListener;
 
-use super::{HubArgs, output, run::parse_address};
-use crate::ui::{self, Dashboard};
+use super::{HubArgs, output};
+use crate::{
+    cli::listen::parse_address,
+    ui::{self, Dashboard},
+};
 
 #[derive(clap::Args)]
 #[command(

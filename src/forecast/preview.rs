@@ -17,7 +17,7 @@ use sower_fleet::{SeedAccess, snapshot_values};
 use sower_plan::summary;
 use sower_proto::{
     ConditionReason, Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release,
-    Reported, Standstill, Values, condition::Verdict, digest, names,
+    Reported, Values, condition::Verdict, digest, names,
 };
 
 use super::Forecast;

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use sower_deliver::Action;
-use sower_plan::{Index, Modules, Plan, Plans, gate, rename, summary};
+use sower_plan::{Index, Modules, Plan, Plans, gate, summary};
 use sower_proto::{
-    Approval, Assignment, ConditionReason, InstallationSpec, Placement, Reason, Reported, Standstill,
+    Approval, Assignment, ConditionReason, InstallationSpec, Placement, Reason, Reported,
     condition::{Phase, Verdict},
 };
 

@@ -219,6 +219,6 @@ impl Cluster {
     }
 
     pub(crate) fn object<'a>(&'a self, kind: &'a Kind, id: &'a ObjectId) -> Remote<'a> {
-        Remote::new(self, kind, id, self.api(kind, &id.namespace))
+        Remote::new(&self.discovery, kind, id, self.api(kind, &id.namespace))
     }
 }

@@ -12,15 +12,8 @@ use serde_json::{Value, json};
 use sower_proto::{ConditionReason, names};
 
 use crate::{
-    Cluster, Failure, Manifest, ObjectId, Owner,
-    failure::without_values,
-    gzip,
-    hook::Hook,
-    limits,
-    object::SECRET,
-    record::{Entry, Objects},
-    render::ChartRelease,
-    yaml,
+    Cluster, Failure, Manifest, ObjectId, Owner, failure::without_values, gzip, hook::Hook,
+    inventory_entry::Entry, limits, object::SECRET, record::Objects, render::ChartRelease, yaml,
 };
 
 pub(crate) const MANAGER: &str = "helm";

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Manifest,
+    inventory_entry::Entry,
     object::{JOB, POD},
-    record::Entry,
+    yaml::HOOK_ANNOTATION,
 };
 
 /// An object that is made at an event, and is not kept in repair.
@@ -19,7 +20,6 @@ pub(crate) struct Hook {
     pub(crate) policies: Vec<String>,
 }
 
-pub(crate) const ANNOTATION: &str = "helm.sh/hook";
 pub(crate) const BEFORE_CREATION: &str = "before-hook-creation";
 pub(crate) const ON_SUCCESS: &str = "hook-succeeded";
 pub(crate) const ON_FAILURE: &str = "hook-failed";
@@ -34,7 +34,7 @@ impl Hook {
         if policies.is_empty() {
             policies.push(BEFORE_CREATION.to_owned());
         }
-        Self { entry, events: list(ANNOTATION), policies }
+        Self { entry, events: list(HOOK_ANNOTATION), policies }
     }
 
     /// Whether it has anything to finish.

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use sower_proto::{ConditionReason, names};
 
 use crate::{
-    Cluster, Failure, Kind, ObjectId, Observed,
+    Failure, Kind, ObjectId, Observed,
+    discovery::Discovery,
     failure::{has_code, is_immutable, status, without_values},
     object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET},
 };
@@ -28,7 +29,7 @@ fn by(manager: &str) -> PatchParams {
 
 /// The address of one object.
 pub(crate) struct Remote<'a> {
-    cluster: &'a Cluster,
+    discovery: &'a Discovery,
     kind: &'a Kind,
     id: &'a ObjectId,
     api: Api<DynamicObject>,
@@ -38,12 +39,12 @@ pub(crate) struct Remote<'a> {
 
 impl<'a> Remote<'a> {
     pub(crate) fn new(
-        cluster: &'a Cluster,
+        discovery: &'a Discovery,
         kind: &'a Kind,
         id: &'a ObjectId,
         api: Api<DynamicObject>,
     ) -> Self {
-        Self { cluster, kind, id, api, is_secret: id.kind.pair() == SECRET }
+        Self { discovery, kind, id, api, is_secret: id.kind.pair() == SECRET }
     }
 
     pub(crate) async fn get(&self) -> Result<Option<DynamicObject>, Failure> {
@@ -55,7 +56,7 @@ impl<'a> Remote<'a> {
         // A 404 that does not name the object may be about its path, and says nothing of the object.
         let named =
             status(&error).and_then(|it| it.details.as_ref()).is_some_and(|it| it.name == self.id.name);
-        if named || self.cluster.discovery.ask(&self.id.kind, &self.kind.resource.version).await?.is_some() {
+        if named || self.discovery.ask(&self.id.kind, &self.kind.resource.version).await?.is_some() {
             return Ok(None);
         }
         let message =

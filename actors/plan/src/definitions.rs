@@ -1,33 +1,9 @@
 //! Deleting a CRD deletes all objects of its kind, and says nothing of what anyone wants. So what was installed before a
 //! CRD was last made stays, until it is asked for again or someone confirms its removal.
 
-use std::collections::BTreeMap;
-
-use sower_proto::{
-    Approval, ConditionReason, Installation, InstallationSpec, Seed, Time, condition::Verdict,
-};
+use sower_proto::{Approval, Installation, InstallationSpec, Seed};
 
 use crate::{Baseline, Index, Plan, Store, gate::removal};
-
-/// By kind: when its CRD was made. `None` if that is gone, or is being deleted.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Definitions(pub BTreeMap<String, Option<Time>>);
-
-impl Definitions {
-    /// Why nothing is removed, while any CRD is missing.
-    pub fn hold(&self) -> Option<Verdict> {
-        let (kind, _) = self.0.iter().find(|it| it.1.is_none())?;
-        Some(Verdict::reconciling(
-            ConditionReason::KindLost,
-            format!("it stays, as the hub's {kind} CRD has been deleted"),
-        ))
-    }
-
-    fn newest(&self) -> Option<(&String, &Time)> {
-        let all = self.0.iter().filter_map(|(kind, at)| Some((kind, at.as_ref()?)));
-        all.max_by_key(|it| it.1).filter(|_| self.hold().is_none())
-    }
-}
 
 /// Holds each unwanted Installation that is older than a CRD, once. One that is asked for under that CRD is in no doubt.
 pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, index: &Index) {
@@ -64,11 +40,4 @@ pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
     let has_lost_baselines =
         index.configurations.is_empty() && made > seed.metadata.creation_timestamp.as_ref();
     plan.keep_other_labels |= has_lost_baselines || plan.awaits_lost_kind(index);
-}
-
-impl Plan {
-    /// Whether a deleted CRD may be why the seed is asked for less than it has.
-    pub fn awaits_lost_kind(&self, index: &Index) -> bool {
-        index.definitions.hold().is_some() || self.installations.values().any(|it| it.lost_kind.is_some())
-    }
 }

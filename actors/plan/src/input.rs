@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use sower_proto::{Reason, Seed};
 
-use crate::{Consumer, Consumers, Index, Installations, Sets, Store, planner};
+use crate::{Consumer, Consumers, Index, Installations, Sets, Store, sources};
 
 /// The input of [`planner::plan`].
 pub struct SeedInput<'a> {
@@ -81,7 +81,7 @@ impl Loader<'_> {
             listener: cached.listener.clone(),
             definitions: cached.definitions.clone(),
         };
-        for package in planner::packages(seed, &index) {
+        for package in sources::packages(seed, &index) {
             self.copy("Package", &package, &from.packages, &mut index.packages);
         }
         SeedInput { seed, index, fleet: cached }

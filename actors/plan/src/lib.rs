@@ -14,6 +14,7 @@ mod definitions;
 mod demand;
 mod draft;
 mod ejected;
+mod expand;
 pub mod gate;
 mod index;
 mod input;
@@ -21,35 +22,46 @@ mod modules;
 mod moves;
 mod order;
 pub mod overrides;
-mod package;
 pub mod placing;
+mod plan;
 pub mod planner;
 mod plans;
+mod progress;
 pub mod rename;
 mod reporting;
 mod resolve;
+mod secret_reference;
 mod secrets;
 mod source;
+pub mod sources;
 mod steps;
+mod store;
 pub mod summary;
+mod verdicts;
 pub mod why;
 
-pub use added::{AddedObject, Selection, SourceKind};
 pub use baseline::Baseline;
-pub use definitions::Definitions;
 pub use demand::{Consumer, Consumers, OnDemand, RegistrationInfo};
-pub use index::{Entry, Index, Installations, Store, Unreadable};
+pub use index::Index;
 pub use input::{Query, SeedInput};
 pub use modules::{Modules, Sets};
-pub use package::{PackageInfo, RevisionInfo};
 pub use placing::Assigned;
-pub use planner::{Plan, Problem};
 pub use plans::Plans;
 pub use reporting::Reporting;
-pub use secrets::{Secrets, ValuesSource};
 pub use steps::{Step, Steps, steps, to_the_second};
 
 use self::source::{Answer, Mention, Source, Wants};
+pub use crate::{
+    index::{
+        added::{AddedObject, Selection, SourceKind},
+        definitions::Definitions,
+        installations::Installations,
+        package::{PackageInfo, RevisionInfo},
+        secrets::{Secrets, ValuesSource},
+    },
+    plan::{Plan, Problem},
+    store::{Entry, Store, Unreadable},
+};
 
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sower_proto::{Approval, Installation, InstallationSpec};
 
-use crate::{Plan, Store};
+use crate::Store;
 
 /// Marks each unwanted Installation for which one is just being planned in another place.
 pub(crate) fn mark(planned: &mut BTreeMap<String, InstallationSpec>, present: &Store<Installation>) {
@@ -40,15 +40,4 @@ pub(crate) fn succeeds(new: &InstallationSpec, old: &InstallationSpec) -> bool {
     new.guest == old.guest
         && (new.name == old.name
             || ((old.package() == Some(package) || old.pinned || new.pinned) && has_source))
-}
-
-impl Plan {
-    /// Those that have moved to the place of `spec`, each with the name of its object.
-    pub fn predecessors(
-        &self,
-        spec: &InstallationSpec,
-    ) -> impl Iterator<Item = (&String, &InstallationSpec)> {
-        let is_there = |place: &String| place.split_once('/') == Some((&spec.namespace, &spec.name));
-        self.installations.iter().filter(move |(_, it)| it.moved_to.as_ref().is_some_and(is_there))
-    }
 }

@@ -10,7 +10,7 @@ use sower_proto::{
     names,
 };
 
-use crate::{Index, Plan, Store, gate, rename, summary};
+use crate::{Index, Plan, Store, gate, rename, verdicts};
 
 /// Fills in what `plan` holds, what it has replaced, and what its pending releases wait for.
 pub(crate) fn hold(
@@ -49,7 +49,7 @@ pub(crate) fn hold(
                 .or_else(|| graph.behind(name))
                 .or_else(|| graph.heir(name))
                 .or_else(|| graph.unknown_heir(name, spec))
-                .or_else(|| extension.and_then(|it| summary::in_use(it)))
+                .or_else(|| extension.and_then(|it| verdicts::in_use(it)))
                 .or_else(|| graph.dependent(name, spec))
                 .or_else(|| graph.successor(name, spec))
                 .or_else(|| graph.users_of_module(name, spec))
@@ -154,7 +154,8 @@ impl<'a> Graph<'a> {
     /// A hub that is behind a record may not know of what wants it. Without a delete, it can still learn that.
     fn behind(&self, name: &str) -> Option<Verdict> {
         let present = self.present.get(name)?.as_ref().ok()?;
-        (present.standstill().is_some() && !self.is_deleted(name)).then(|| summary::hub_behind(&present.spec))
+        (present.standstill().is_some() && !self.is_deleted(name))
+            .then(|| verdicts::hub_behind(&present.spec))
     }
 
     /// An add-on that passes to another source must not be lost while that one cannot speak.
@@ -215,7 +216,7 @@ impl<'a> Graph<'a> {
         // What the default resource has brought about goes only after it.
         let is_users = condition::find(own.conditions(), condition::REQUIRED)
             .is_some_and(|it| it.reason != ConditionReason::InUseByOwnedObjects);
-        summary::in_use(own).filter(|_| is_users).or_else(|| unchecked(own))
+        verdicts::in_use(own).filter(|_| is_users).or_else(|| unchecked(own))
     }
 
     /// Deleting a default resource takes down what its module runs, so it needs the same approval.
@@ -302,8 +303,8 @@ impl<'a> Graph<'a> {
         !about_to_upgrade
             && (planned.release.is_some() || planned.pending.is_none())
             && looked_at == seed.and_then(|seed| seed.cluster_id())
-            && summary::is_as_planned(present, planned)
-            && summary::installation(present).phase == Phase::Ready
+            && verdicts::is_as_planned(present, planned)
+            && verdicts::installation(present).phase == Phase::Ready
     }
 
     /// Those of this name that are wanted, or else all of them.

@@ -9,8 +9,8 @@ use sower_proto::{
 };
 
 use crate::{
-    Index, RevisionInfo,
-    resolve::{self, Shared},
+    Index, RevisionInfo, expand,
+    resolve::{self, Shared, by_name},
 };
 
 /// One override, and the Seed that has it.
@@ -26,21 +26,16 @@ pub fn revisions<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &
     seed.spec.overrides.iter().filter_map(|it| index.revisions.get(it.revision.as_ref()?)?.as_ref().ok())
 }
 
-/// The override of `seed` for whatever it calls `name`, in any namespace.
-pub(crate) fn by_name<'a>(seed: &'a Seed, name: &str) -> Option<&'a Override> {
-    seed.spec.overrides.iter().rfind(|it| it.name == name && it.namespace.is_none())
-}
-
 /// Whether `seed` does without `install`. Then it need not have the labels or Secrets for it.
 pub(crate) fn skips(seed: &Seed, install: &Install) -> bool {
-    let name = resolve::name(install, seed);
+    let name = expand::name(install, seed);
     name.is_ok_and(|name| by_name(seed, &name).is_some_and(|it| it.skip))
 }
 
 /// What is wrong with `entry`, whichever add-on it is for.
 pub fn fault(entry: &Override, seed: &Seed, index: &Index) -> Option<Verdict> {
     let exception = Exception { entry, seed, index };
-    let fault = exception.pin().err().or_else(|| resolve::object(&entry.values, seed).err());
+    let fault = exception.pin().err().or_else(|| expand::object(&entry.values, seed).err());
     fault.filter(|_| !entry.skip)
 }
 
@@ -113,7 +108,7 @@ impl<'a> Exception<'a> {
         if !self.entry.values.is_empty() && !self.takes_values(&candidate.release) {
             return refuse("plain manifests take no values; name another package instead");
         }
-        candidate.release.seed_values = resolve::object(&self.entry.values, self.seed)?;
+        candidate.release.seed_values = expand::object(&self.entry.values, self.seed)?;
         Ok(candidate)
     }
 

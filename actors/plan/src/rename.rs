@@ -8,7 +8,7 @@ use sower_proto::{
     names,
 };
 
-use crate::{Index, summary};
+use crate::{Index, verdicts};
 
 /// A Seed that was made so long before another was deleted may be of the same change.
 const SAME_CHANGE: SignedDuration = SignedDuration::from_mins(10);
@@ -44,8 +44,8 @@ pub(crate) fn hold(old: &Seed, index: &Index) -> Option<Verdict> {
         let is_alike = new.spec.kubeconfig == old.spec.kubeconfig;
         let is_untried = condition::find(new.conditions(), REACHABLE).is_none()
             && worker(new) == worker(old)
-            && summary::paused(&new.metadata).is_none();
-        match summary::no_cluster(new) {
+            && verdicts::paused(&new.metadata).is_none();
+        match verdicts::no_cluster(new) {
             // The hub's own Seed may be from before it had to say so.
             Some(_) => is_alike && is_recent && !old.is_removal_confirmed(),
             None => is_untried || ((is_alike || is_recent) && !old.is_removal_confirmed()),

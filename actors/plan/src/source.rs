@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use sower_proto::{Extension, Install, InstallationSpec, Purging, Reason, Seed, condition::Verdict};
 
-use crate::Index;
+use crate::{Index, expand};
 
 /// A way of saying what belongs on a seed.
 pub(crate) trait Source: Send + Sync + 'static {
@@ -110,7 +110,7 @@ impl Mention {
     /// Of what `install` would be on `seed`.
     pub(crate) fn new(of: Reason, install: &Install, seed: &Seed, why: Result<String, String>) -> Self {
         let written = install.name.as_ref().unwrap_or(&install.package);
-        let name = crate::resolve::text(written, seed).unwrap_or_else(|_| written.clone());
+        let name = expand::text(written, seed).unwrap_or_else(|_| written.clone());
         Self { of, name, package: install.package.clone(), why }
     }
 }

@@ -10,16 +10,14 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
-    ActorType, Backoff, Cause, Causes, Family, Next, Pass, Permit, Scope, metrics, scope::escalate,
-    tenure::Tenure, tree::Below,
+    ActorType, Backoff, Cause, Causes, Family, Next, Pass, Permit, Scope,
+    family::{Below, Wake},
+    metrics,
+    scope::escalate,
+    tenure::Tenure,
 };
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_mins(1) };
-
-/// The causes wait in the family's table, where later ones can still join them.
-pub(crate) struct Wake;
-
-impl ractor::Message for Wake {}
 
 pub(crate) struct Child<T> {
     pub(crate) key: Arc<str>,

@@ -8,17 +8,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use ractor::{ActorId, ActorRef};
+use ractor::{ActorCell, ActorId, ActorRef};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{
-    Cause, Causes,
-    child::Wake,
-    parent::ParentMessage,
-    shards::{Shards, shard_of},
-    tenure::Tenure,
-    tree::Below,
-};
+use crate::{Cause, Causes, Permit, tenure::Tenure};
 
 /// Wakes the actors of one type, by key. It can be used before the parent runs: wake-ups wait for it.
 #[derive(Clone, Default)]
@@ -36,12 +29,6 @@ pub struct ActorStats {
     pub restarts: u64,
     /// Whether a pass is running or waiting to run.
     pub busy: bool,
-}
-
-/// Where the actors of a family get their tenure.
-pub(crate) enum Home {
-    Fixed(Tenure),
-    Sharded(Arc<Shards>),
 }
 
 #[derive(Default)]
@@ -183,13 +170,14 @@ impl Family {
 
     /// What the actor for `key` starts with, if it is to start. The lock keeps a key from being left
     /// dormant just after its shard was revived.
-    pub(crate) fn admit(&self, key: &Arc<str>, shard_key: &str, home: &Home) -> Option<(Tenure, Below)> {
+    pub(crate) fn admit(
+        &self,
+        key: &Arc<str>,
+        home: impl FnOnce() -> (Option<Tenure>, usize),
+    ) -> Option<(Tenure, Below)> {
         let Table { slots, dormant, timers, .. } = &mut *self.table.lock();
         let slot = slots.get_mut(key).filter(|slot| slot.actor.is_none())?;
-        let (tenure, shard) = match home {
-            Home::Fixed(tenure) => (Some(tenure.clone()), 0),
-            Home::Sharded(shards) => (shards.tenure(shard_key), shard_of(shard_key)),
-        };
+        let (tenure, shard) = home();
         let Some(tenure) = tenure else {
             slots.remove(key);
             timers.remove(key);
@@ -271,3 +259,23 @@ impl Family {
         self.table.lock().slots.get_mut(key).map(change).unwrap_or_default()
     }
 }
+
+pub(crate) enum ParentMessage {
+    Start(Arc<str>),
+    StartInTurn(Arc<str>, Permit),
+    EnqueueAll,
+}
+
+impl ractor::Message for ParentMessage {}
+
+/// The causes wait in the family's table, where later ones can still join them.
+pub(crate) struct Wake;
+
+impl ractor::Message for Wake {}
+
+/// The families that one actor has started.
+#[derive(Clone, Default)]
+pub(crate) struct Below(pub(crate) Arc<Mutex<Vec<Started>>>);
+
+/// An actor type, its family and their parent.
+pub(crate) type Started = (&'static str, Family, ActorCell);

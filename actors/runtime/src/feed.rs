@@ -10,12 +10,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Change, Decoded, Scope, Supervised,
-    freshness::{Freshness, Gauge, Progress},
-    watch::Watcher,
+    freshness::{Freshness, Gauge, MAILBOX},
+    watch::{Progress, Watcher},
 };
-
-/// Watches stop reading while this many events wait, which bounds the mailbox.
-pub(crate) const MAILBOX: u32 = 256;
 
 type Observe<E> = Box<dyn FnMut(E) + Send>;
 
@@ -31,6 +28,19 @@ pub struct Feed<E> {
 #[must_use = "dropping it ends the watch"]
 pub struct Watch {
     _task: AbortOnDropHandle<()>,
+}
+
+impl Scope {
+    /// Starts an actor that hands each event of its watches to `observe`, one at a time.
+    ///
+    /// A panic in `observe` has lost an event, so it restarts the scope's owner, which lists afresh.
+    #[doc(hidden)]
+    pub async fn feed<E: Send + 'static>(
+        &self,
+        observe: impl FnMut(E) + Send + 'static,
+    ) -> anyhow::Result<Feed<E>> {
+        Feed::start(self, Box::new(observe)).await
+    }
 }
 
 impl<E: Send + 'static> Feed<E> {

@@ -2,16 +2,17 @@
 //! what the last owner did for a change that it has not heard of yet.
 
 use std::{
+    fmt::Debug,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use kube::{Client, api::ListParams, core::Request};
+use kube::{Client, Resource, api::ListParams, core::Request};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::{Notify, Semaphore, watch};
 
-use crate::{Backoff, feed::MAILBOX};
+use crate::{Backoff, watch::Progress};
 
 const PATIENCE: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_secs(10) };
 const PAGE: u32 = 2000;
@@ -19,18 +20,6 @@ const PAGE: u32 = 2000;
 /// The watches that feed all shards.
 #[derive(Default)]
 pub(crate) struct Freshness(Mutex<Vec<Weak<Gauge>>>);
-
-/// How far a watch is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Progress {
-    /// It is listing, or has events in hand.
-    #[default]
-    Between,
-    /// It has failed, and has never listed. So nothing rests on what it has said.
-    Blind,
-    /// It has reported `count` objects, and every change up to the version `newest`.
-    At { newest: u64, count: usize },
-}
 
 /// What a server has, in short.
 #[derive(Clone, Copy, Debug, Default)]
@@ -141,6 +130,9 @@ impl Gauge {
 fn is_refusal(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 403 | 404))
 }
+
+/// Watches stop reading while this many events wait, which bounds the mailbox.
+pub(crate) const MAILBOX: u32 = 256;
 
 #[cfg(test)]
 mod tests {

@@ -5,18 +5,13 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::task::JoinSet;
 
-use crate::{ActorType, Backoff, Crash, Family, Permit, child::Child, family::Home, metrics, tenure::Tenure};
+use crate::{
+    ActorType, Backoff, Crash, Family, Permit, Scope, Supervised, child::Child, family::ParentMessage,
+    metrics, shards::Home, tenure::Tenure,
+};
 
 const RESTART: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_mins(2) };
 const PANICS_BEFORE_REPORT: u32 = 3;
-
-pub(crate) enum ParentMessage {
-    Start(Arc<str>),
-    StartInTurn(Arc<str>, Permit),
-    EnqueueAll,
-}
-
-impl ractor::Message for ParentMessage {}
 
 pub(crate) struct Parent<T> {
     pub(crate) actor_type: Arc<T>,
@@ -106,7 +101,7 @@ impl<T: ActorType> Parent<T> {
         turn: Option<Permit>,
         children: &mut Children,
     ) -> Result<(), ActorProcessingErr> {
-        let Some((tenure, below)) = self.family.admit(&key, T::shard_key(&key), &self.home) else {
+        let Some((tenure, below)) = self.family.admit(&key, || self.home.of(T::shard_key(&key))) else {
             return Ok(());
         };
         let child = Child {
@@ -145,5 +140,24 @@ impl<T: ActorType> Parent<T> {
             tokio::time::sleep(delay).await;
             let _ = me.send_message(ParentMessage::Start(key));
         }
+    }
+}
+
+impl Scope {
+    /// Starts the parent of `family`, whose children are of `actor_type`. They run on this replica.
+    pub async fn spawn<T: ActorType>(&self, family: &Family, actor_type: T) -> anyhow::Result<Supervised> {
+        self.spawn_in(Home::Fixed(self.tenure.clone()), family, actor_type).await
+    }
+
+    pub(crate) async fn spawn_in<T: ActorType>(
+        &self,
+        home: Home,
+        family: &Family,
+        actor_type: T,
+    ) -> anyhow::Result<Supervised> {
+        let parent = Parent { actor_type: Arc::new(actor_type), family: family.clone(), home };
+        let parent = self.link(parent, ()).await?;
+        self.below.add(T::NAME, family, parent.cell());
+        Ok(parent)
     }
 }

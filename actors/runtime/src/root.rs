@@ -10,8 +10,13 @@ use parking_lot::Mutex;
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use crate::{
-    ActorType, Branch, Family, Membership, Pruning, Replica, Scope, Supervised, family::Home,
-    freshness::Freshness, membership::Thread, scope::escalate, shards::Shards, tenure::Tenure, tree::Below,
+    ActorType, Branch, Family, Membership, Pruning, Replica, Scope, Supervised,
+    family::Below,
+    freshness::Freshness,
+    membership::Thread,
+    scope::escalate,
+    shards::{Home, Shards},
+    tenure::Tenure,
 };
 
 /// After the last pass, for handing over what is left and deleting the Lease.

@@ -1,10 +1,8 @@
 //! Starting actors below another.
 
-use std::sync::Arc;
-
 use ractor::{Actor, ActorCell, ActorProcessingErr, SupervisionEvent};
 
-use crate::{ActorType, Family, Feed, family::Home, parent::Parent, tenure::Tenure, tree::Below};
+use crate::{family::Below, tenure::Tenure};
 
 /// A place in the supervision tree. What is started here ends with the actor that owns the scope.
 #[derive(Clone)]
@@ -25,34 +23,6 @@ impl Drop for Supervised {
 }
 
 impl Scope {
-    /// Starts the parent of `family`, whose children are of `actor_type`. They run on this replica.
-    pub async fn spawn<T: ActorType>(&self, family: &Family, actor_type: T) -> anyhow::Result<Supervised> {
-        self.spawn_in(Home::Fixed(self.tenure.clone()), family, actor_type).await
-    }
-
-    pub(crate) async fn spawn_in<T: ActorType>(
-        &self,
-        home: Home,
-        family: &Family,
-        actor_type: T,
-    ) -> anyhow::Result<Supervised> {
-        let parent = Parent { actor_type: Arc::new(actor_type), family: family.clone(), home };
-        let parent = self.link(parent, ()).await?;
-        self.below.add(T::NAME, family, parent.cell());
-        Ok(parent)
-    }
-
-    /// Starts an actor that hands each event of its watches to `observe`, one at a time.
-    ///
-    /// A panic in `observe` has lost an event, so it restarts the scope's owner, which lists afresh.
-    #[doc(hidden)]
-    pub async fn feed<E: Send + 'static>(
-        &self,
-        observe: impl FnMut(E) + Send + 'static,
-    ) -> anyhow::Result<Feed<E>> {
-        Feed::start(self, Box::new(observe)).await
-    }
-
     /// Whether the runtime is draining, or the shard moving. A pass that has waited for its turn should
     /// not begin long work.
     pub fn is_stopping(&self) -> bool {

@@ -1,5 +1,7 @@
 //! The shards that this replica serves.
 
+use std::sync::Arc;
+
 use parking_lot::{Mutex, RwLock};
 use sha2::{Digest, Sha256};
 
@@ -57,6 +59,22 @@ impl Shards {
         }
         if !standing.is_empty() {
             self.families.lock().iter().for_each(Family::evict);
+        }
+    }
+}
+
+/// Where the actors of a family get their tenure.
+pub(crate) enum Home {
+    Fixed(Tenure),
+    Sharded(Arc<Shards>),
+}
+
+impl Home {
+    /// The tenure in which the actor for `shard_key` may start now, if any, and its shard.
+    pub(crate) fn of(&self, shard_key: &str) -> (Option<Tenure>, usize) {
+        match self {
+            Self::Fixed(tenure) => (Some(tenure.clone()), 0),
+            Self::Sharded(shards) => (shards.tenure(shard_key), shard_of(shard_key)),
         }
     }
 }

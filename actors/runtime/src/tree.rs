@@ -2,17 +2,12 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use parking_lot::Mutex;
 use ractor::{ActorCell, ActorStatus};
 
-use crate::{ActorStats, Family};
-
-/// The families that one actor has started.
-#[derive(Clone, Default)]
-pub(crate) struct Below(Arc<Mutex<Vec<Started>>>);
-
-/// An actor type, its family and their parent.
-type Started = (&'static str, Family, ActorCell);
+use crate::{
+    ActorStats, Family,
+    family::{Below, Started},
+};
 
 /// One family, and some of its actors.
 #[derive(Clone, Debug, PartialEq, Eq)]

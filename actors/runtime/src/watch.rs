@@ -16,7 +16,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Backoff, Decoded, freshness::Progress};
+use crate::{Backoff, Decoded};
 
 const RELIST: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_secs(30) };
 /// A watch that lasted this long has its earlier failures forgotten. A good list is not enough: the
@@ -188,6 +188,18 @@ impl<K: Resource> Ledger<K> {
             }
         }
     }
+}
+
+/// How far a watch is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// It is listing, or has events in hand.
+    #[default]
+    Between,
+    /// It has failed, and has never listed. So nothing rests on what it has said.
+    Blind,
+    /// It has reported `count` objects, and every change up to the version `newest`.
+    At { newest: u64, count: usize },
 }
 
 #[cfg(test)]

@@ -12,8 +12,6 @@ use crate::{
     offline::outcome::{Changed, Outcome, Planned},
 };
 
-/// The most harmful first.
-
 pub(super) fn text(
     outcome: &Outcome,
     index: &Index,
@@ -43,14 +41,14 @@ pub(super) fn text(
     Ok(parts.join("\n\n"))
 }
 
-fn action(name: &str) -> String {
+fn action(name: Action) -> String {
     let style = match name {
         Action::Create => Style::new().green(),
         Action::Delete | Action::Refuse => Style::new().red().bold(),
         Action::Keep => Style::new(),
         _ => Style::new().yellow(),
     };
-    paint(style, name)
+    paint(style, &name.to_string())
 }
 
 fn why(it: &Planned) -> String {
@@ -122,7 +120,7 @@ fn grouped(outcome: &Outcome, index: &Index) -> String {
         groups.entry((it.action, name, lines)).or_default().push(spec);
     }
     let mut texts = Vec::new();
-    for ((_, verb, _, lines), specs) in groups {
+    for ((verb, _, lines), specs) in groups {
         let distinct = |of: fn(&InstallationSpec) -> &str| {
             Vec::from_iter(specs.iter().map(|it| of(it)).collect::<BTreeSet<_>>())
         };
@@ -171,7 +169,7 @@ fn diffs(outcome: &Outcome) -> String {
             let note = note.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
             format!(
                 "{name}: {} {}{}",
-                action(verb),
+                action(*verb),
                 plain(&format!("{object} on {}{note}", on(&seeds))),
                 diff.lines().map(line).collect::<String>()
             )

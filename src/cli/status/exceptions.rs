@@ -1,11 +1,10 @@
 //! The overrides and the ejected add-ons of a Seed. They are easily forgotten, so each always has a row.
 
 use serde_json::json;
-use sower_plan::{Index, overrides, planner};
-use sower_proto::{ConditionReason, Override, Seed, Standstill, condition::Verdict};
+use sower_plan::{Index, overrides, sources};
+use sower_proto::{ConditionReason, Override, Seed, condition::Verdict};
 
-use super::rows::Row;
-use crate::suggest;
+use crate::{cli::status::row::Row, suggest};
 
 /// With a `package`, only those that concern it.
 pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index) -> Vec<Row> {
@@ -27,7 +26,7 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
     let standing = |entry: &Override| {
         let is_installed =
             own.iter().any(|it| seed.override_of(&it.spec.name, &it.spec.namespace) == Some(entry));
-        let named = if is_installed { Vec::new() } else { planner::named(seed, index) };
+        let named = if is_installed { Vec::new() } else { sources::named(seed, index) };
         match overrides::fault(entry, seed, index) {
             Some(fault) => fault,
             None if seed.override_of(&entry.name, entry.namespace.as_deref().unwrap_or_default())

@@ -1,6 +1,7 @@
 //! `sower status`.
 
 mod exceptions;
+mod row;
 mod rows;
 mod tables;
 

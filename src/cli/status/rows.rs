@@ -4,7 +4,7 @@ use std::{cmp::Reverse, time::Duration};
 
 use anyhow::bail;
 use jiff::Timestamp;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::{Value, json};
 use sower_fleet::Snapshot;
 use sower_plan::{Consumer, Entry, Index, Step, Store, placing::is_derived, steps};
@@ -14,7 +14,7 @@ use sower_proto::{
 };
 
 use super::exceptions;
-use crate::cli::hub;
+use crate::cli::{hub, status::row::Row};
 
 /// The part of the fleet that is asked about.
 #[derive(Clone, Copy)]
@@ -112,21 +112,6 @@ pub(super) struct Fleet {
     /// Of the sources that the program adds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) added_sources: Vec<Row>,
-}
-
-#[derive(Serialize)]
-pub(super) struct Row {
-    pub(super) name: String,
-    #[serde(serialize_with = "by_name")]
-    pub(super) state: Phase,
-    pub(super) reason: String,
-    pub(super) message: String,
-    #[serde(flatten)]
-    pub(super) details: Value,
-}
-
-fn by_name<S: Serializer>(state: &impl std::fmt::Debug, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_str(&format_args!("{state:?}"))
 }
 
 impl Fleet {

@@ -5,8 +5,11 @@ use std::cmp::Reverse;
 use serde_json::Value;
 use sower_proto::{Counts, condition::Phase};
 
-use super::rows::{Fleet, Row};
-use crate::cli::output::{self, plain};
+use super::rows::Fleet;
+use crate::cli::{
+    output::{self, plain},
+    status::row::Row,
+};
 
 /// The most rows of one kind.
 const SAMPLE: usize = 20;

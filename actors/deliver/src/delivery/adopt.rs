@@ -11,17 +11,19 @@ use super::{
     begin::Manifests,
     bounded,
     decide::{Fate, fate, may_recreate},
-    preview::tidy,
 };
 use crate::{
     Failure, Kind, Manifest, ObjectId, Observed,
     fields::differences,
-    helm_release::{self, History, release_of},
-    hook::{self},
-    object::{NAMESPACE, SECRET, Stage},
+    helm_release,
+    helm_release::{History, release_of},
+    inventory_entry::Entry,
+    job,
+    object::{CONTENT_ANNOTATION, LAST_APPLIED, NAMESPACE, SECRET, Stage},
     ownership,
     progress::Phase,
-    record::{Entry, Record},
+    record::Record,
+    yaml::HOOK_ANNOTATION,
 };
 
 /// One object as it is, and as it would be once it has been taken over.
@@ -281,7 +283,7 @@ impl<W: Watches> Delivery<'_, W> {
                 continue;
             };
             let live = self.cluster.object(&kind, &entry.id).get().await?.filter(|it| {
-                names::annotation(&it.metadata, hook::ANNOTATION).is_some()
+                names::annotation(&it.metadata, HOOK_ANNOTATION).is_some()
                     && Observed::new(&entry.id.kind, it).claims.is_empty()
             });
             entry.uid = live.and_then(|it| it.metadata.uid);
@@ -315,4 +317,22 @@ pub(super) fn is_running(inventory: &[Entry]) -> bool {
     let has_workloads = inventory.iter().any(|it| it.stage() == Stage::Workloads);
     let counts = |stage: Stage| if has_workloads { stage == Stage::Workloads } else { stage > Stage::Copies };
     inventory.iter().any(|it| it.adopting && counts(it.stage()))
+}
+
+/// Takes out what the server and sower keep for themselves.
+pub(crate) fn tidy(object: &mut Value, label: &str) {
+    let own = names::SET_BY_SERVERS;
+    let annotations = [CONTENT_ANNOTATION, job::TTL_ANNOTATION, LAST_APPLIED];
+    for (map, keys) in [
+        ("", &["status"][..]),
+        ("/metadata/labels", &[label]),
+        ("/metadata/annotations", &annotations),
+        ("/metadata", &own),
+    ] {
+        if let Some(Value::Object(fields)) = object.pointer_mut(map) {
+            fields
+                .retain(|key, value| !keys.contains(&&**key) && (map != "/metadata" || *value != json!({})));
+        }
+    }
+    object.sort_all_objects();
 }

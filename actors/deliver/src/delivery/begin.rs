@@ -6,12 +6,13 @@ use sower_proto::{ConditionReason, Release, digest, names};
 
 use super::{Delivery, Watches, bounded, decide::Need};
 use crate::{
-    Failure, GroupKind, Kind, Manifest, ObjectId, Observed, crd,
-    hook::{self, Hook},
+    Failure, GroupKind, Kind, Manifest, ObjectId, Observed, crd, hook,
+    hook::Hook,
+    inventory_entry::Entry,
     object::{CRD, JOB, NAMESPACE, SECRET, asks_to_be_kept},
     off_thread,
     progress::Progress,
-    record::{Entry, FORMAT, Objects, Record},
+    record::{FORMAT, Objects, Record},
     render::Rendered,
     workload,
 };

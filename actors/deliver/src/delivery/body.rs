@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Delivery, Watches};
-use crate::{Failure, Kind, Manifest, job, record::Entry, workload};
+use crate::{Failure, Kind, Manifest, inventory_entry::Entry, job, workload};
 
 impl<W: Watches> Delivery<'_, W> {
     /// The body of an apply of `manifest`, which has the digest `content`.

@@ -11,12 +11,8 @@ use super::{
     write::Written,
 };
 use crate::{
-    Failure, Kind, ObjectId, Observed,
-    fields::REPLICAS,
-    health::Health,
-    object::Stage,
-    progress::Phase,
-    record::{Entry, Record},
+    Failure, Kind, ObjectId, Observed, fields::REPLICAS, health::Health, inventory_entry::Entry,
+    object::Stage, progress::Phase, record::Record,
 };
 
 /// How long a CRD that was just applied may take to be served.

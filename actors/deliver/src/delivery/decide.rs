@@ -6,9 +6,9 @@ use sower_proto::{ConditionReason, names};
 use crate::{
     Failure, Manifest, ObjectId, Observed,
     health::Health,
+    inventory_entry::Entry,
     object::{CRD, JOB, MANAGER_PREFIX, NAMESPACE, VOLUME, asks_to_be_kept, may_be_deleted},
     observed::Claim,
-    record::Entry,
 };
 
 /// What a wanted object needs.

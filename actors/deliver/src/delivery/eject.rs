@@ -5,12 +5,13 @@ use sower_proto::{Release, digest, names};
 
 use super::{Delivery, Watches, bounded};
 use crate::{
-    Failure, Observed,
-    helm_release::{self, History},
+    Failure, Observed, helm_release,
+    helm_release::History,
+    inventory_entry::Entry,
     object::{CONTENT_ANNOTATION, Stage},
     ownership,
     progress::{Phase, Progress},
-    record::{Entry, FORMAT, Objects, Record},
+    record::{FORMAT, Objects, Record},
     render::ChartRelease,
     workload,
 };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use parking_lot::Mutex;
 use sower_proto::digest;
 
-use crate::{ObjectId, Observed, record::Entry};
+use crate::{ObjectId, Observed, inventory_entry::Entry};
 
 /// They go into a status, which must stay small.
 const MOST: usize = 500;

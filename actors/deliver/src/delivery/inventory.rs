@@ -7,9 +7,10 @@ use sower_proto::push::Subject;
 use super::{Delivery, Watches};
 use crate::{
     Failure, ObjectId,
+    inventory_entry::Entry,
     object::{CRD, SECRET},
     progress::Phase,
-    record::{Entry, Record},
+    record::Record,
 };
 
 impl<W: Watches> Delivery<'_, W> {

@@ -6,9 +6,10 @@ use serde_json::json;
 
 use super::{Delivery, Watches};
 use crate::{
-    Failure, Kind, job,
+    Failure, Kind,
+    inventory_entry::Entry,
+    job,
     object::{JOB, ObjectId},
-    record::Entry,
 };
 
 impl<W: Watches> Delivery<'_, W> {

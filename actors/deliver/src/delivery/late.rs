@@ -8,11 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Delivery, Watches};
-use crate::{
-    Failure, ObjectId, Observed,
-    progress::Phase,
-    record::{Entry, Record},
-};
+use crate::{Failure, ObjectId, Observed, inventory_entry::Entry, progress::Phase, record::Record};
 
 /// About as long as TCP goes on sending what a closed connection had left.
 const LATEST: Duration = Duration::from_mins(15);

@@ -20,7 +20,6 @@ mod preserve;
 mod preview;
 mod prune;
 mod standstill;
-mod strife;
 mod write;
 
 use std::{
@@ -33,7 +32,6 @@ use jiff::Timestamp;
 use kube::api::{DynamicObject, GroupVersionKind};
 use sower_proto::{Adopt, ConditionReason, Release, condition::Verdict};
 
-pub(crate) use self::strife::Strife;
 use self::{decide::Need, late::LateCreates};
 pub use self::{
     intents::Intents,
@@ -41,15 +39,10 @@ pub use self::{
     preview::{Action, Difference, Unwatched},
     standstill::Known,
 };
+pub(crate) use crate::drift_backoff::Strife;
 use crate::{
-    Cluster, Failure, Kind, ObjectId, Observed, Owner,
-    health::{self, Health},
-    helm_release::History,
-    off_thread,
-    progress::Phase,
-    record::{Entry, Record},
-    remote::Remote,
-    render::Rendered,
+    Cluster, Failure, Kind, ObjectId, Observed, Owner, health, health::Health, helm_release::History,
+    inventory_entry::Entry, off_thread, progress::Phase, record::Record, remote::Remote, render::Rendered,
 };
 
 /// Requests in flight for one Installation.

@@ -8,9 +8,9 @@ use super::{Delivery, Watches};
 use crate::{
     Failure, Kind, Manifest, Observed, crd,
     fields::{REPLICAS, carry_over},
+    inventory_entry::Entry,
     object::{CRD, MANAGER_PREFIX, STATUS},
     ownership,
-    record::Entry,
 };
 
 impl<W: Watches> Delivery<'_, W> {

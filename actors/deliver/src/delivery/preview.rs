@@ -2,7 +2,7 @@
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
-use sower_proto::{Adopt, ConditionReason, Release, Values, names};
+use sower_proto::{Adopt, ConditionReason, Release, Values};
 
 use super::{
     Delivery, Watches,
@@ -15,15 +15,8 @@ use super::{
     preserve::preserve,
 };
 use crate::{
-    Failure, Kind, Manifest, ObjectId, Observed,
-    helm_release::History,
-    job,
-    object::{CONTENT_ANNOTATION, LAST_APPLIED},
-    record::{Entry, Record},
-    remote::Remote,
-    render::Rendered,
-    taint,
-    taint::Taint,
+    Failure, Kind, Manifest, ObjectId, Observed, delivery::adopt::tidy, helm_release::History,
+    inventory_entry::Entry, record::Record, remote::Remote, render::Rendered, taint, taint::Taint,
 };
 
 /// For a [`Delivery`] that reads everything from the server.
@@ -330,22 +323,4 @@ impl<W: Watches> Delivery<'_, W> {
         }
         Ok(body)
     }
-}
-
-/// Takes out what the server and sower keep for themselves.
-pub(super) fn tidy(object: &mut Value, label: &str) {
-    let own = names::SET_BY_SERVERS;
-    let annotations = [CONTENT_ANNOTATION, job::TTL_ANNOTATION, LAST_APPLIED];
-    for (map, keys) in [
-        ("", &["status"][..]),
-        ("/metadata/labels", &[label]),
-        ("/metadata/annotations", &annotations),
-        ("/metadata", &own),
-    ] {
-        if let Some(Value::Object(fields)) = object.pointer_mut(map) {
-            fields
-                .retain(|key, value| !keys.contains(&&**key) && (map != "/metadata" || *value != json!({})));
-        }
-    }
-    object.sort_all_objects();
 }

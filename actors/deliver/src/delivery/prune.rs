@@ -11,10 +11,11 @@ use super::{
 };
 use crate::{
     Failure, Kind,
+    inventory_entry::Entry,
     object::{CONTENT_ANNOTATION, KEPT, NAMESPACE, Stage, VOLUME, may_be_deleted},
     observed::applied_by,
     progress::Phase,
-    record::{Entry, Record},
+    record::Record,
 };
 
 impl<W: Watches> Delivery<'_, W> {

@@ -8,10 +8,10 @@ use super::{Delivery, Watches, cascade::SPARER, decide::may_recreate, defaults, 
 use crate::{
     Failure, Kind, Manifest, Observed,
     fields::{carry_over, fingerprint, unite},
+    inventory_entry::Entry,
     job,
     observed::applied_by,
     ownership,
-    record::Entry,
     remote::Remote,
 };
 

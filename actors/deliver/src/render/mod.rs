@@ -11,6 +11,7 @@ mod output;
 mod patch;
 mod redact;
 mod renderer;
+mod request;
 mod run;
 mod values;
 mod window;
@@ -25,13 +26,12 @@ use sower_proto::{
 
 use self::growth::Growth;
 pub(crate) use self::patch::merge_own;
-pub use self::{
-    chart::ChartRelease,
-    helm::Helm,
-    launcher::launch_helm_if_asked,
-    renderer::{Order, Reads, Render, Renderer},
+pub use self::{chart::ChartRelease, helm::Helm, launcher::launch_helm_if_asked, renderer::Renderer};
+pub use crate::render::request::{Order, Reads, Render};
+use crate::{
+    Failure, Manifest, ObjectId, gzip, health, limits, object::CRD, taint::Taints, yaml,
+    yaml::HOOK_ANNOTATION,
 };
-use crate::{Failure, Manifest, ObjectId, gzip, health, hook, limits, object::CRD, taint::Taints, yaml};
 
 /// The objects of one release on one seed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -209,7 +209,7 @@ impl Rendered {
         let (hooks, manifests) = all.into_iter().partition(|manifest: &Manifest| {
             let id = manifest.id();
             let is_of_crds = id.kind.pair() == CRD && unseen.remove(&id.name);
-            is_chart && manifest.annotation(hook::ANNOTATION).is_some() && !is_of_crds
+            is_chart && manifest.annotation(HOOK_ANNOTATION).is_some() && !is_of_crds
         });
         Ok(Self { manifests, hooks, crds, is_chart, ..Self::default() })
     }

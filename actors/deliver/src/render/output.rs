@@ -6,7 +6,7 @@ use serde_json::Value;
 use sower_proto::digest;
 
 use super::unreadable;
-use crate::{Failure, hook, limits, object::CRD, yaml};
+use crate::{Failure, limits, object::CRD, yaml, yaml::HOOK_ANNOTATION};
 
 /// helm puts this before each file that it prints.
 const SOURCE: &str = "---\n# Source: ";
@@ -39,7 +39,7 @@ pub(super) fn split(printed: &str, files: impl FnOnce() -> Vec<String>) -> (&str
 
 /// Whether it is a hook that only `helm test` runs.
 pub(super) fn is_test(object: &yaml::Object) -> bool {
-    let events = object["metadata"]["annotations"][hook::ANNOTATION].as_str();
+    let events = object["metadata"]["annotations"][HOOK_ANNOTATION].as_str();
     events.is_some_and(|all| all.split(',').all(|it| it.trim().to_lowercase().starts_with("test")))
 }
 

@@ -7,20 +7,22 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Release, Values, digest};
+use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Values};
 
 use super::{
     Content, Helm, Rendered,
     helm::Job,
     lookup::View,
-    run::{Further, Run, finish},
+    run::{Run, finish},
     window::Window,
 };
 use crate::{
-    Capabilities, Cluster, Failure, Owner, SecretNames,
-    hook::{self, Hook},
+    Cluster, Failure, SecretNames, hook,
+    hook::Hook,
+    inventory_entry::Entry,
     limits, off_thread,
-    record::{Entry, Objects},
+    record::Objects,
+    render::request::{Further, Order},
 };
 
 /// A render is kept for the seeds that follow in the same rollout, not for good.
@@ -28,84 +30,6 @@ const KEPT: usize = 24;
 const KEPT_FOR: Duration = Duration::from_mins(5);
 /// For so long the seeds that follow are spared a render that has passed its deadline. It may have been the machine's fault.
 const SLOW_FOR: Duration = Duration::from_mins(1);
-
-/// One release to render for one seed.
-#[derive(Clone, Copy)]
-pub struct Order<'a> {
-    /// The release.
-    pub release: &'a Release,
-    /// What its snapshots hold, in their order. Only `render` reads that.
-    pub secret_values: &'a [Values],
-    /// Its Installation.
-    pub owner: &'a Owner,
-    /// Whether an earlier release has been installed.
-    pub upgrade: bool,
-    /// How many releases the add-on has had there, with this one.
-    pub number: u64,
-    /// The seed's version and APIs. Manifests need none.
-    pub capabilities: &'a Capabilities,
-    /// What of these its revision reads.
-    pub reads: Reads,
-}
-
-/// What a render of one revision depends on, besides its release.
-#[derive(Clone, Copy, Debug)]
-pub struct Reads {
-    /// The seed's version. helm checks that even for a chart that does not ask.
-    pub version: bool,
-    /// The seed's APIs.
-    pub capabilities: bool,
-    /// The owner's name or namespace. Manifests without patches do not.
-    pub place: bool,
-}
-
-/// Renders releases for one seed, from wherever it gets their revisions and Secret values.
-pub trait Render: Sync {
-    /// Whether what it renders is only shown, so that generated secrets must be concealed.
-    const IS_PREVIEW: bool;
-
-    /// `order` comes without its Secret values.
-    fn render(&self, order: &Order<'_>) -> impl Future<Output = Result<Arc<Rendered>, Failure>> + Send;
-}
-
-impl<'a> Order<'a> {
-    /// For an add-on's first release, or with `upgrade` its second.
-    pub fn new(
-        release: &'a Release,
-        owner: &'a Owner,
-        upgrade: bool,
-        capabilities: &'a Capabilities,
-        reads: Reads,
-    ) -> Self {
-        Self {
-            release,
-            secret_values: &[],
-            owner,
-            upgrade,
-            number: 1 + u64::from(upgrade),
-            capabilities,
-            reads,
-        }
-    }
-    /// The digest of all that a repeatable render depends on.
-    pub fn inputs(&self) -> String {
-        self.inputs_with(Further { number: true, apis: true })
-    }
-
-    fn inputs_with(&self, Further { number, apis }: Further) -> String {
-        digest(&(
-            self.common_inputs(),
-            number.then_some(self.number),
-            apis.then_some(&self.capabilities.digest),
-        ))
-    }
-
-    fn common_inputs(&self) -> String {
-        let Self { release, owner, upgrade, capabilities, reads, .. } = self;
-        let cluster = if reads.capabilities { &capabilities.digest } else { &capabilities.version };
-        digest(&(release, reads.place.then_some((&owner.name, &owner.namespace)), upgrade, cluster))
-    }
-}
 
 /// What the first seed with some inputs has found out.
 #[derive(Clone)]

@@ -15,16 +15,7 @@ use super::{
     values,
     window::Window,
 };
-use crate::{Failure, ObjectId, limits, off_thread};
-
-/// What only some renders read.
-#[derive(Clone, Copy)]
-pub(super) struct Further {
-    /// `.Release.Revision`, in the chart or in its values.
-    pub(super) number: bool,
-    /// `.Capabilities`, in its values.
-    pub(super) apis: bool,
-}
+use crate::{Failure, ObjectId, limits, off_thread, render::request::Further};
 
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {

@@ -9,7 +9,9 @@ use std::{ffi::OsStr, fmt, path::Path};
 use serde_json::{Map, Value};
 
 pub use self::lines::Lines;
-use crate::hook;
+
+/// The annotation that makes an object a Helm hook.
+pub(crate) const HOOK_ANNOTATION: &str = "helm.sh/hook";
 
 /// A JSON object.
 pub type Object = Map<String, Value>;
@@ -159,7 +161,7 @@ fn flatten(document: Value, mut lines: Lines, objects: &mut Vec<(Object, Lines)>
     }
     let text = |value: Option<&Value>| value.and_then(Value::as_str).is_some_and(|text| !text.is_empty());
     // A hook may leave its name to whoever runs it.
-    let generated = |it: &'_ Value| it["annotations"][hook::ANNOTATION].is_string() && it["name"].is_null();
+    let generated = |it: &'_ Value| it["annotations"][HOOK_ANNOTATION].is_string() && it["name"].is_null();
     let name =
         object.get("metadata").and_then(|it| it.get(if generated(it) { "generateName" } else { "name" }));
     for (field, value) in

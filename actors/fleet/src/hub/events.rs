@@ -14,12 +14,7 @@ use sower_deliver::explain;
 use sower_proto::{ObjectMeta, Reason, Reported, Seed, condition::Verdict, digest, names};
 
 use super::client::Hub;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Severity {
-    Normal,
-    Warning,
-}
+use crate::hub::status_update::Severity;
 
 impl Hub {
     /// Logs `news` and records it as an event.

@@ -13,8 +13,8 @@ mod write;
 pub(crate) use self::{
     client::Hub,
     error::{Requeue, crashing, is_requeue, or_requeue, refusal},
-    events::Severity,
     setup::{install_crd, prepare},
     status_update::StatusUpdate,
     write::{by_sower, finalizer_patch, posted_by_sower},
 };
+pub(crate) use crate::hub::status_update::Severity;

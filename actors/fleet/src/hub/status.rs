@@ -19,10 +19,11 @@ use tracing::Instrument;
 use super::{
     client::{Hub, path},
     error::{crashing, is_requeue},
-    events::{self, Severity},
+    events,
     status_update::StatusUpdate,
     write::by_sower,
 };
+use crate::hub::status_update::Severity;
 
 /// How long after a queued write has failed its actor tries again.
 const RETRY_AFTER: Duration = Duration::from_secs(2);

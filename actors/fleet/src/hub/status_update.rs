@@ -9,8 +9,6 @@ use sower_proto::{
 };
 use sower_runtime::trace;
 
-use super::events::Severity;
-
 pub(crate) struct StatusUpdate {
     pub(super) kind: ApiResource,
     /// Only what identifies the object, and its version.
@@ -147,4 +145,10 @@ impl StatusUpdate {
 
 fn repeats(a: &Verdict, b: &Verdict) -> bool {
     (a.phase, &a.reason) == (b.phase, &b.reason)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Severity {
+    Normal,
+    Warning,
 }

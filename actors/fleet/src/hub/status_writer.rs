@@ -111,11 +111,11 @@ mod tests {
     }
 
     fn ready() -> Verdict {
-        Verdict::ready(ConditionReason::Installed, "")
+        Verdict::ready("Installed", "")
     }
 
     fn pending(message: &str) -> Verdict {
-        Verdict::reconciling(ConditionReason::Pending, message)
+        Verdict::reconciling("Pending", message)
     }
 
     #[tokio::test(start_paused = true)]
@@ -147,8 +147,7 @@ mod tests {
                 in_flight.push(popped);
             }
         }
-        let ticket =
-            writer.push(update("a", &ready(), &Verdict::stalled(ConditionReason::Unreachable, ""))).unwrap();
+        let ticket = writer.push(update("a", &ready(), &Verdict::stalled("Unreachable", ""))).unwrap();
         assert!(timeout(Duration::from_millis(1), writer.pop(ticket)).await.unwrap().is_some());
     }
 }

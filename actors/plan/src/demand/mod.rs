@@ -6,7 +6,6 @@
 //! ```
 
 mod catalog;
-mod consumers;
 mod mentions;
 pub(crate) mod objects;
 mod requirement;
@@ -21,16 +20,17 @@ use sower_proto::{
     digest, names,
 };
 
-pub use self::{
-    catalog::RegistrationInfo,
-    consumers::{Consumer, Consumers},
-};
 use self::{
     catalog::{Catalog, Standing},
-    consumers::Asks,
     requirement::Requirement,
 };
-use crate::{Answer, Entry, Index, Source, Wants, baseline::broken_selector, summary};
+pub use crate::index::{
+    consumers::{Consumer, Consumers},
+    registration::RegistrationInfo,
+};
+use crate::{
+    Answer, Entry, Index, Source, Wants, baseline::broken_selector, index::consumers::Asks, verdicts,
+};
 
 /// An extension runs on the seeds where something needs it.
 pub struct OnDemand;
@@ -192,7 +192,7 @@ impl Survey {
         let mut answer = |answer| self.answers.push((id.clone(), answer));
         let is_granted = catalog.grants(id.namespace.as_ref());
         if !is_granted && entry.as_ref().is_ok_and(|it| it.seed.as_deref() == Some(seed)) {
-            answer(Answer::Problem(standing::not_granted(id, seed)));
+            answer(Answer::Problem(catalog::not_granted(id, seed)));
         }
         if !counts || (!is_granted && objects.is_empty()) {
             return;
@@ -273,7 +273,7 @@ impl Survey {
             _ if !needed && !by_policy => return keeps.then_some(Answer::Keep),
             Err(why) => Answer::Unknown(broken_selector(&why)),
             Ok(true) if info.is_deleting() => Answer::Keep,
-            Ok(true) if !names::is_held(metadata) => Answer::Unknown(summary::unheld()),
+            Ok(true) if !names::is_held(metadata) => Answer::Unknown(verdicts::unheld()),
             Ok(true) => {
                 let extension = Extension {
                     registration: info.name().to_owned(),

@@ -9,9 +9,8 @@ use sower_proto::{
 use super::{
     Consumer,
     catalog::{Catalog, Offer},
-    consumers::Asks,
 };
-use crate::resolve;
+use crate::{index::consumers::Asks, resolve};
 
 /// An Installation holds the object further down than its consumer does, and must stay readable.
 const DEEPEST: usize = 32;

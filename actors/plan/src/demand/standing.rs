@@ -14,7 +14,9 @@ use super::{
     objects::entry_with_object,
     requirement::{Provision, manifest, object_of},
 };
-use crate::{Entry, Index, Plans, baseline::broken_selector, resolve, summary};
+use crate::{
+    Entry, Index, Plans, baseline::broken_selector, demand::catalog::not_granted, progress, resolve, verdicts,
+};
 
 /// What a consumer's status should say.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,13 +69,6 @@ pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerStan
     }
 }
 
-pub(super) fn not_granted(id: &Reason, seed: &str) -> Verdict {
-    let namespace = id.namespace.as_deref().unwrap_or_default();
-    let message =
-        format!("Seed {seed} takes nothing from namespace {namespace}; have that added to its shootsFrom");
-    Verdict::stalled(ConditionReason::NotGranted, message)
-}
-
 fn host<'a>(id: &Reason, consumer: &Consumer, index: &'a Index) -> Result<Catalog<'a>, Verdict> {
     let name = consumer
         .seed
@@ -107,7 +102,8 @@ fn requirements(catalog: &Catalog<'_>, id: &Reason, consumer: &Consumer) -> (Ver
                 let unmet =
                     waited_for.or_else(|| Verdict::worst(object.map(|it| delivery(&it, catalog.index))));
                 // Nothing changes there meanwhile, so that is what is waited for.
-                unmet.map(|it| summary::out_of_reach(catalog.seed).map_or(it, |why| unreached(catalog, &why)))
+                unmet
+                    .map(|it| verdicts::out_of_reach(catalog.seed).map_or(it, |why| unreached(catalog, &why)))
             }
             Err(why) => Some(why),
         });
@@ -134,7 +130,7 @@ fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
     let present = catalog.index.installations.on(catalog.seed_name()).values().flatten();
     let verdict = match present
         .filter(|it| it.spec.is_for(name))
-        .map(|it| summary::installation(it))
+        .map(|it| verdicts::installation(it))
         .max_by_key(|it| it.phase)
     {
         Some(verdict) => verdict,
@@ -148,7 +144,7 @@ fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
             _ if catalog.seed.is_ejected() => {
                 Verdict::stalled(ConditionReason::Ejected, "the Seed is ejected")
             }
-            _ => summary::pending(),
+            _ => verdicts::pending(),
         },
     };
     let message = format!("waiting for the extension {name}: {}", verdict.message);
@@ -165,9 +161,9 @@ fn delivery(wanted: &InstallationSpec, index: &Index) -> Verdict {
         |spec: &'_ InstallationSpec| manifest(spec).map(|it| digest(&(it.get("apiVersion"), it.get("spec"))));
     let verdict = match present {
         Some(Ok(present)) if asked(&present.spec) == asked(wanted) && !present.spec.reasons.is_empty() => {
-            summary::installation(present)
+            verdicts::installation(present)
         }
-        _ => summary::pending(),
+        _ => verdicts::pending(),
     };
     verdict.about(&title(wanted))
 }
@@ -191,8 +187,8 @@ fn moving(left: &Installation, index: &Index) -> Verdict {
 /// Why an object that is not wanted is still there.
 fn going(object: &Installation, index: &Index) -> Verdict {
     let seed = &object.spec.seed_name;
-    let away = index.seeds.get(seed).and_then(|it| summary::out_of_reach(it.as_ref().ok()?));
-    let why = match (away, summary::installation(object)) {
+    let away = index.seeds.get(seed).and_then(|it| verdicts::out_of_reach(it.as_ref().ok()?));
+    let why = match (away, verdicts::installation(object)) {
         (Some(away), _) => format!("the seed is out of reach ({})", away.reason),
         (None, verdict) if verdict.phase != Phase::Ready && verdict.reason != ConditionReason::Pending => {
             verdict.message
@@ -212,14 +208,14 @@ pub fn registration(info: &RegistrationInfo, index: &Index, plans: &Plans) -> (V
     let installations: Vec<_> = index.installations.all().filter(is_ours).collect();
     let on_seed = |it: &Installation, verdict: Verdict| verdict.about(&format!("Seed {}", it.spec.seed_name));
     let verdicts: Vec<_> =
-        installations.iter().map(|it| on_seed(it, summary::installed(it, index))).collect();
-    let counts = summary::count(&verdicts);
+        installations.iter().map(|it| on_seed(it, progress::installed(it, index))).collect();
+    let counts = verdicts::count(&verdicts);
     if info.is_deleting() {
         let required =
             Verdict::reconciling(ConditionReason::InUse, "what it provides is still required there");
         let first = installations.first().filter(|it| it.spec.is_for(name)).map(|it| on_seed(it, required));
         let others = verdicts.into_iter().skip(usize::from(first.is_some()));
-        return (summary::deletion_waits(&first.into_iter().chain(others).collect::<Vec<_>>()), counts);
+        return (verdicts::deletion_waits(&first.into_iter().chain(others).collect::<Vec<_>>()), counts);
     }
     let verdict = fault(info, index)
         .or_else(|| Verdict::worst(problems(info, index, plans).into_iter().chain(verdicts)))

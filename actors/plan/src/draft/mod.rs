@@ -12,7 +12,7 @@ use sower_proto::{
 use self::merge::agree;
 use crate::{
     Answer, Baseline, Index, Modules, Plan, Problem, Store, Wants, definitions, demand::objects::is_retained,
-    ejected, gate, moves, overrides, resolve,
+    ejected, expand, gate, moves, overrides, resolve,
 };
 
 /// The wants so far, each with all who voiced it.
@@ -73,7 +73,7 @@ impl<'a> Draft<'a> {
                 for install in &installs {
                     self.keep_what_may_be(reason, install);
                 }
-                let add_on = if let [only] = &*installs { resolve::name(only, self.seed).ok() } else { None };
+                let add_on = if let [only] = &*installs { expand::name(only, self.seed).ok() } else { None };
                 self.plan.problems.push(Problem { add_on, ..Problem::new(reason.clone(), why) });
             }
             Answer::ProblemWith(name, why) => {
@@ -86,7 +86,7 @@ impl<'a> Draft<'a> {
 
     /// Has `reason` keep the Installations that `install`, which cannot be worked out, may be for.
     fn keep_what_may_be(&mut self, reason: &Reason, install: &Install) {
-        let name = resolve::name(install, self.seed).ok();
+        let name = expand::name(install, self.seed).ok();
         // An override may have given it another Package.
         let is_meant = |spec: &InstallationSpec| {
             spec.releases().any(|it| it.package == install.package)
@@ -153,7 +153,7 @@ impl<'a> Draft<'a> {
             }
         }
         for (key, value) in namespace_labels {
-            match resolve::label(&key, &value, seed) {
+            match expand::label(&key, &value, seed) {
                 Ok(value) => self.labels.entry(key).or_default().push((reason.clone(), value)),
                 Err(why) => self.add(reason, Answer::Doubts(Vec::new(), why)),
             }

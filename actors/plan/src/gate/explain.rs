@@ -8,8 +8,8 @@ use sower_proto::{
     condition::{Phase, Verdict},
 };
 
-use super::{Clock, admit, member::Survey, rollout::seeds, window};
-use crate::{Index, Plan, summary, why};
+use super::{Clock, admit, member::Survey, window};
+use crate::{Index, Plan, verdicts, verdicts::seeds, why};
 
 /// `None` if the gate has nothing to do with it now. `plan` is that of its seed, `on`.
 pub(crate) fn explain(
@@ -57,7 +57,7 @@ pub(crate) fn explain(
         _ if package.is_paused() => {
             waits(ConditionReason::Paused, format!("for `sower rollout resume {name}`"))
         }
-        _ if summary::out_of_reach(on).is_some() => waits(
+        _ if verdicts::out_of_reach(on).is_some() => waits(
             ConditionReason::WaitingForSeed,
             "for the seed, which catches up when it is back".to_owned(),
         ),

@@ -14,7 +14,7 @@ use super::{
     admit::{good, is_on_trial},
     window,
 };
-use crate::{Index, PackageInfo, Plan, placing::is_tenant, summary};
+use crate::{Index, PackageInfo, Plan, placing::is_tenant, verdicts};
 
 /// An object that says it has failed may still be speaking of the release before.
 const UNHEALTHY_FOR: Duration = Duration::from_secs(30);
@@ -129,8 +129,8 @@ impl Survey<'_> {
             has_never_worked: matches!(health, Health::Failed(_)) && self.broke_early(installation),
             wave: self.package.wave_of(subject),
             is_tenants_change: is_tenants && good.as_ref().map(|it| it.values) != asked.map(|it| it.values),
-            is_away: summary::out_of_reach(on).is_some()
-                || summary::paused(&installation.metadata).is_some()
+            is_away: verdicts::out_of_reach(on).is_some()
+                || verdicts::paused(&installation.metadata).is_some()
                 || installation.metadata.deletion_timestamp.is_some()
                 || planned.reasons.is_empty()
                 || (is_tenants && doubt.as_ref().is_some_and(|it| it.phase == Phase::Stalled)),

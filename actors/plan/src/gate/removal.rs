@@ -13,8 +13,8 @@ use sower_proto::{
     names,
 };
 
-use super::{Clock, Decision, after, rollout::seeds};
-use crate::{Index, PackageInfo, rename, summary, to_the_second};
+use super::{Clock, Decision, after};
+use crate::{Index, PackageInfo, rename, to_the_second, verdicts, verdicts::seeds};
 
 /// For how long a removal counts towards the brake.
 const MEMORY: Duration = Duration::from_mins(10);
@@ -101,7 +101,7 @@ pub(crate) fn hold(spec: &InstallationSpec, is_deleted: bool, index: &Index) -> 
         // Its policy may be Orphan.
         Some(Err(unreadable)) => Some(unreadable.verdict().about(&format!("Package {package}"))),
 
-        _ => held(spec).or_else(|| Some(summary::removing())),
+        _ => held(spec).or_else(|| Some(verdicts::removing())),
     }
 }
 

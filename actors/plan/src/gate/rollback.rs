@@ -6,8 +6,9 @@ use sower_proto::{ConditionReason, Rejection, Rollout, RolloutState, condition::
 
 use super::{
     member::Member,
-    rollout::{Steering, family, seeds},
+    rollout::{Steering, family},
 };
+use crate::verdicts::seeds;
 
 /// Besides those that are still asked for.
 const REMEMBERED: usize = 20;

@@ -12,7 +12,7 @@ use super::{
     Clock, Decision,
     member::{Health, Member, Next},
 };
-use crate::PackageInfo;
+use crate::{PackageInfo, verdicts::seeds};
 
 /// How many seeds are remembered as behind. Any others get a rollout of their own.
 const BEHIND: usize = 100;
@@ -264,8 +264,4 @@ impl<'a> Steering<'a> {
 /// What the ID of a rollout has in common with those of the rollouts that catch up with it.
 pub(super) fn family(id: &str) -> &str {
     id.split('+').next().unwrap_or(id)
-}
-
-pub(super) fn seeds(count: usize) -> String {
-    if count == 1 { "1 seed".to_owned() } else { format!("{count} seeds") }
 }

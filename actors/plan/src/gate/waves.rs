@@ -9,8 +9,9 @@ use sower_proto::{
 
 use super::{
     member::{Health, Member},
-    rollout::{Steering, seeds},
+    rollout::Steering,
 };
+use crate::verdicts::seeds;
 
 /// Where one member is in a rollout. A seed with several is where the last in this order is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -11,7 +11,7 @@ use sower_proto::{
     Release, ResourcePolicy, Seed, SingleObject, condition::Verdict, digest, names, version,
 };
 
-use crate::{Index, overrides, resolve};
+use crate::{Index, expand, resolve, verdicts};
 
 /// One module that a set lists or must have.
 pub(super) struct Chosen<'a> {
@@ -109,7 +109,7 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
             present.retain(|it| it.spec.module.iter().all(|it| !it.mandatory));
         }
         let is_skipped =
-            matches!(decision, Decision::Keep(_)) && overrides::by_name(seed, name).is_some_and(|it| it.skip);
+            matches!(decision, Decision::Keep(_)) && resolve::by_name(seed, name).is_some_and(|it| it.skip);
         let decision = if is_skipped { Decision::Skipped } else { decision };
         let makes_default =
             asked.is_none_or(|it| it.custom_resource_policy == ResourcePolicy::CreateAndDelete);
@@ -199,7 +199,7 @@ impl Chooser<'_> {
             return Err(Verdict::stalled(ConditionReason::DowngradeRefused, message));
         }
         if !names::is_held(&template.metadata) {
-            return Err(crate::summary::unheld().about(&format!("ModuleTemplate {}", name_of(template))));
+            return Err(verdicts::unheld().about(&format!("ModuleTemplate {}", name_of(template))));
         }
         self.install(template, channel, present)
     }
@@ -255,7 +255,7 @@ fn default_resource(
     let Some(written) = template.spec.default_resource.as_ref().filter(|it| !it.is_empty()) else {
         return Ok(None);
     };
-    let mut manifest = resolve::object(written, seed)?;
+    let mut manifest = expand::object(written, seed)?;
     check_default(&manifest.0)?;
     let metadata = manifest.0.entry("metadata").or_insert(json!({}));
     if metadata["name"].is_null() {

@@ -6,7 +6,6 @@
 
 mod choose;
 mod mentions;
-mod sets;
 pub(crate) mod standing;
 #[cfg(test)]
 mod tests;
@@ -17,8 +16,8 @@ use sower_proto::{
 };
 
 use self::choose::{Chosen, Decision, choose, is_deleting};
-pub use self::sets::Sets;
-use crate::{Answer, Index, Source, Wants, summary};
+pub use crate::index::sets::Sets;
+use crate::{Answer, Index, Source, Wants, verdicts};
 
 /// A seed gets the modules that its set lists, and the mandatory ones.
 pub struct Modules;
@@ -66,7 +65,7 @@ impl Source for Modules {
             let metadata = entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |set| &set.metadata);
             let serves = index.sets.serving(seed_name).is_some_and(|it| it.metadata.name == metadata.name);
             match entry {
-                _ if summary::paused(metadata).is_some() && !seed.is_leaving() => answer(of_the_set(true)),
+                _ if verdicts::paused(metadata).is_some() && !seed.is_leaving() => answer(of_the_set(true)),
                 _ if metadata.deletion_timestamp.is_some() || seed.is_leaving() => {
                     answer(Answer::Known(entry.as_ref().map(|set| ending(set, index)).unwrap_or_default()));
                 }
@@ -81,7 +80,7 @@ impl Source for Modules {
                 }
                 _ => {
                     answer(of_the_set(true));
-                    answers.extend(serves.then(|| (reason, Answer::Problem(summary::unheld()))));
+                    answers.extend(serves.then(|| (reason, Answer::Problem(verdicts::unheld()))));
                 }
             }
         }

@@ -13,7 +13,7 @@ use super::{
     choose::{Chosen, Decision, check_default, choose, is_deleting},
     unknown_choice,
 };
-use crate::{Index, Plan, Plans, Problem, Store, resolve, summary};
+use crate::{Index, Plan, Plans, Problem, Store, progress, resolve, verdicts};
 
 /// How a ModuleSet stands, and its status but for the conditions.
 pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSetStatus) {
@@ -21,7 +21,7 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
     let before = set.status.clone().unwrap_or_default();
     let mut status =
         ModuleSetStatus { choice: before.choice.clone().filter(|_| set.spec.self_service), ..before };
-    if let Some(paused) = summary::paused(&set.metadata) {
+    if let Some(paused) = verdicts::paused(&set.metadata) {
         return (paused, status);
     }
     let is_deleting = set.metadata.deletion_timestamp.is_some();
@@ -39,7 +39,7 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
             });
             let wants = taken.is_none() && leaving.is_none() && !is_deleting;
             let chosen = if wants { choose(set, seed, index) } else { Vec::new() };
-            let away = summary::out_of_reach(seed).map(|it| it.about(&format!("Seed {seed_name}")));
+            let away = verdicts::out_of_reach(seed).map(|it| it.about(&format!("Seed {seed_name}")));
             let unknown = (wants && set.choice().is_none()).then(|| unread(seed));
             (modules(set, &chosen, &plans.of(seed, index), index), taken.or(away).or(leaving).or(unknown))
         }
@@ -143,7 +143,7 @@ fn module(
     });
     let is_wanted = installations.iter().any(|it| !plan.installations[*it].reasons.is_empty());
     let progress =
-        installations.iter().map(|name| summary::progress(name, &plan.installations[*name], plan, present));
+        installations.iter().map(|name| progress::progress(name, &plan.installations[*name], plan, present));
     let is_skipped = match decision {
         Some(Decision::Install { module, .. }) => plan.passed_over.contains(&module.object_name()),
         other => matches!(other, Some(Decision::Skipped)),
@@ -171,7 +171,7 @@ fn module(
                     )
             };
             let problem = plan.problems.iter().find(is_conflict);
-            Some(problem.map_or_else(summary::pending, |it| it.verdict.clone()))
+            Some(problem.map_or_else(verdicts::pending, |it| it.verdict.clone()))
         }
         Some(Decision::Keep(why) | Decision::Withhold(why)) => Some(why.clone()),
         Some(Decision::Unmanaged) if installations.is_empty() => {
@@ -181,7 +181,7 @@ fn module(
     };
     let all = conflict.into_iter().chain(progress).map(|it| (state(&it), it));
     let worst = all.reduce(|worst, next| if next.0 > worst.0 { next } else { worst });
-    match worst.unwrap_or_else(|| (State::Processing, summary::pending())) {
+    match worst.unwrap_or_else(|| (State::Processing, verdicts::pending())) {
         (State::Processing, why) if decision.is_none() && !is_wanted => (State::Deleting, why),
         worst => worst,
     }
@@ -197,14 +197,14 @@ pub fn template(template: &ModuleTemplate, index: &Index) -> (Verdict, Counts) {
             (true, false) => {
                 Verdict::reconciling(ConditionReason::InUse, "it has no later version to go on to")
             }
-            _ => summary::installed(it, index),
+            _ => progress::installed(it, index),
         };
         verdict.about(&format!("Seed {}", it.spec.seed_name))
     });
     let verdicts: Vec<_> = verdicts.collect();
-    let counts = summary::count(&verdicts);
+    let counts = verdicts::count(&verdicts);
     if is_deleting(template) {
-        return (summary::deletion_waits(&verdicts), counts);
+        return (verdicts::deletion_waits(&verdicts), counts);
     }
     let verdict =
         (version(&spec.version).err().map(|why| Verdict::stalled(ConditionReason::InvalidTemplate, why)))

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use sower_proto::{Assignment, Reason, Seed, StrategyType};
 
-use super::{grants, key, place, schedule, standing};
-use crate::{Index, Mention};
+use super::{grants, key, place, schedule};
+use crate::{Index, Mention, placing::tenancy};
 
 pub(super) fn all(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Mention> {
     let mention = |it: &Assignment| {
@@ -39,7 +39,7 @@ fn why(assignment: &Assignment, seed: &Seed, index: &Index, now: Timestamp) -> R
     if !assignment.spec.strategies.contains(&type_) {
         return Err(format!("the Seed is {sort}, and its strategies lack {type_:?}"));
     }
-    let (on, _) = standing::host(seed, namespace, index).map_err(|it| it.message)?;
+    let (on, _) = tenancy::host(seed, namespace, index).map_err(|it| it.message)?;
     let host = seed.spec.hosted_on.as_ref().map(|_| format!(", which is hosted on {on}")).unwrap_or_default();
     Ok(format!("Placement {name} has chosen the Seed{host}"))
 }

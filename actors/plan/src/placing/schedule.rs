@@ -13,7 +13,7 @@ use sower_proto::{
 };
 
 use super::{grants, is_derived, key, place};
-use crate::{Index, gate::needs_approval, rename, resolve::is_discovered, to_the_second};
+use crate::{Index, expand::is_discovered, gate::needs_approval, rename, to_the_second};
 
 /// What a Placement comes to.
 #[derive(Clone, Debug, PartialEq)]

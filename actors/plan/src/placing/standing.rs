@@ -3,11 +3,10 @@
 use sower_proto::{
     Assignment, AssignmentStatus, ConditionReason, Reason, Reported, Seed, StrategySummary, StrategyType,
     condition::{Phase, Verdict},
-    names,
 };
 
-use super::{decided, grants, key, owner, place, tenancy};
-use crate::{Index, Plans, resolve, summary};
+use super::{decided, key, owner, place, tenancy};
+use crate::{Index, Plans, placing::tenancy::host, progress, resolve, verdicts};
 
 /// How `assignment` stands in all; whether it is applied; and its status but for the conditions.
 pub fn assignment(
@@ -26,24 +25,24 @@ pub fn assignment(
         for (name, seed) in chosen.iter().filter_map(|name| Some((name, index.seed(name)?))) {
             let verdict = host(seed, namespace, index).map_or_else(std::convert::identity, |(_, host)| {
                 let guest = seed.spec.hosted_on.as_ref().map(|_| &**name);
-                match summary::out_of_reach(host) {
+                match verdicts::out_of_reach(host) {
                     // A tenant is not told the details.
                     Some(away) if namespace != index.namespace => Verdict::reconciling(
                         ConditionReason::WaitingForSeed,
                         format!("it is out of reach ({})", away.reason),
                     ),
-                    _ => summary::share(&reason, guest, host, &plans.of(host, index)),
+                    _ => progress::share(&reason, guest, host, &plans.of(host, index)),
                 }
             });
             seeds.push(verdict.about(&format!("Seed {name}")));
         }
     }
-    let counts = summary::count(&seeds);
+    let counts = verdicts::count(&seeds);
     let too_few = || {
         let placement = index.placements.get(&key(namespace, &spec.placement))?.as_ref().ok()?;
         Verdict::worst([placement
             .verdict()
-            .unwrap_or_else(summary::pending)
+            .unwrap_or_else(verdicts::pending)
             .about(&format!("Placement {}", spec.placement))])
     };
     let overall = (tenancy::check(assignment, index).err())
@@ -51,7 +50,7 @@ pub fn assignment(
         .or_else(|| resolve::revision(&spec.install.package, index).err())
         .or_else(|| Verdict::worst(seeds))
         .or_else(too_few)
-        .or_else(|| is_behind(assignment, index).then(summary::pending))
+        .or_else(|| is_behind(assignment, index).then(verdicts::pending))
         .unwrap_or_else(|| {
             Verdict::ready(ConditionReason::Installed, format!("{0} of {0} seeds ready", counts.total))
         });
@@ -98,33 +97,4 @@ fn strategy(assignment: &Assignment, type_: StrategyType, index: &Index) -> Verd
         }
         None => pending(),
     }
-}
-
-/// The seed on which the install for `seed` is, with its name.
-pub(super) fn host<'a>(
-    seed: &'a Seed,
-    namespace: &str,
-    index: &'a Index,
-) -> Result<(&'a str, &'a Seed), Verdict> {
-    let Some(name) = &seed.spec.hosted_on else { return Ok((place(&seed.metadata).1, seed)) };
-    let refuse = |reason, why: &str| Verdict::stalled(reason, format!("its host, Seed {name}, {why}"));
-    let host = index
-        .seed(name)
-        .filter(|it| !it.is_leaving())
-        .ok_or_else(|| refuse(ConditionReason::HostMissing, "is missing or leaving"))?;
-    let worker =
-        |seed: &'a Seed| seed.metadata.labels.as_ref()?.get(names::WORKER_LABEL).filter(|it| !it.is_empty());
-    if !grants(host, namespace, index) {
-        return Err(refuse(
-            ConditionReason::NotGranted,
-            &format!("does not have {namespace} in its assignableFrom"),
-        ));
-    }
-    if worker(host).is_some_and(|it| Some(it) != worker(seed)) {
-        return Err(refuse(
-            ConditionReason::HostOfOtherWorker,
-            "has a worker that does not see it; give both one sower.dev/worker-name",
-        ));
-    }
-    Ok((name, host))
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 use sower_proto::{
-    Assignment, ConditionReason, InstallationSpec, Reason, Release, condition::Verdict, names,
+    Assignment, ConditionReason, InstallationSpec, Reason, Release, Seed, condition::Verdict, names,
 };
 
 use super::place;
-use crate::{Index, Problem};
+use crate::{Index, Problem, placing::grants};
 
 /// Whether `reason` is an object in a namespace other than sower's own, `home`.
 pub(crate) fn is_tenant(reason: &Reason, home: &str) -> bool {
@@ -107,4 +107,33 @@ pub(crate) fn silent_equal(
         silent.clone(),
         Release { package: there.package.clone(), values: there.values.clone(), ..asked.clone() },
     ))
+}
+
+/// The seed on which the install for `seed` is, with its name.
+pub(crate) fn host<'a>(
+    seed: &'a Seed,
+    namespace: &str,
+    index: &'a Index,
+) -> Result<(&'a str, &'a Seed), Verdict> {
+    let Some(name) = &seed.spec.hosted_on else { return Ok((place(&seed.metadata).1, seed)) };
+    let refuse = |reason, why: &str| Verdict::stalled(reason, format!("its host, Seed {name}, {why}"));
+    let host = index
+        .seed(name)
+        .filter(|it| !it.is_leaving())
+        .ok_or_else(|| refuse(ConditionReason::HostMissing, "is missing or leaving"))?;
+    let worker =
+        |seed: &'a Seed| seed.metadata.labels.as_ref()?.get(names::WORKER_LABEL).filter(|it| !it.is_empty());
+    if !grants(host, namespace, index) {
+        return Err(refuse(
+            ConditionReason::NotGranted,
+            &format!("does not have {namespace} in its assignableFrom"),
+        ));
+    }
+    if worker(host).is_some_and(|it| Some(it) != worker(seed)) {
+        return Err(refuse(
+            ConditionReason::HostOfOtherWorker,
+            "has a worker that does not see it; give both one sower.dev/worker-name",
+        ));
+    }
+    Ok((name, host))
 }

@@ -9,7 +9,7 @@ use sower_proto::{
 };
 
 use super::{Link, State, Story};
-use crate::{Index, Mention, Plan, Problem, Unreadable, gate, overrides::Exception, resolve, summary};
+use crate::{Index, Mention, Plan, Problem, Unreadable, gate, overrides::Exception, resolve, verdicts};
 
 /// Tells of what is for `seed` on the seed `on`, which is that one or its host.
 pub(super) struct Teller<'a> {
@@ -106,7 +106,9 @@ impl Teller<'_> {
             conclusion: conclusion(&chain).unwrap_or_else(|| {
                 let verdict = match spec.reasons.is_empty() {
                     true => Verdict::reconciling(ConditionReason::Removing, "it is being uninstalled"),
-                    false if let Some(it) = present.filter(|it| it.is_ejected()) => summary::installation(it),
+                    false if let Some(it) = present.filter(|it| it.is_ejected()) => {
+                        verdicts::installation(it)
+                    }
                     false => {
                         let exception = chain.iter().find(|it| it.stage == "override");
                         let exception = exception.map(|it| format!("; {}", it.message)).unwrap_or_default();
@@ -209,7 +211,7 @@ impl Teller<'_> {
     fn reach(&self) -> Link {
         let replica = self.on.status.as_ref().and_then(|it| it.replica.as_ref());
         let served = replica.map(|it| format!(", and replica {it} serves it")).unwrap_or_default();
-        let verdict = summary::out_of_reach(self.on)
+        let verdict = verdicts::out_of_reach(self.on)
             .unwrap_or_else(|| Verdict::ready(ConditionReason::Connected, format!("it answers{served}")));
         Link::new("seed", &Reason::of::<Seed>(&self.on.metadata), verdict)
     }
@@ -224,7 +226,7 @@ fn going(spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Verdic
         Some(it) if it.metadata.deletion_timestamp.is_some() => {
             Verdict::ready(ConditionReason::Approved, "it is being uninstalled")
         }
-        _ => summary::removing(),
+        _ => verdicts::removing(),
     }
 }
 
@@ -232,12 +234,12 @@ fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installati
     let (subject, only) = (format!("Installation {name}"), |it| {
         vec![Link::new("applied", &format!("Installation {name}"), it)]
     });
-    if let Some(paused) = present.and_then(|it| summary::paused(&it.metadata)) {
+    if let Some(paused) = present.and_then(|it| verdicts::paused(&it.metadata)) {
         return only(paused);
     }
     let current =
-        present.filter(|it| summary::is_as_planned(it, spec)).and_then(|it| Some((it, it.verdict()?)));
-    let Some((present, overall)) = current else { return only(summary::pending()) };
+        present.filter(|it| verdicts::is_as_planned(it, spec)).and_then(|it| Some((it, it.verdict()?)));
+    let Some((present, overall)) = current else { return only(verdicts::pending()) };
     let link = |stage, type_| {
         let found = condition::find(present.conditions(), type_)
             .filter(|it| it.observed_generation == present.metadata.generation)?;

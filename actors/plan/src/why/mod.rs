@@ -12,7 +12,7 @@ use sower_proto::{
 };
 
 use self::chain::Teller;
-use crate::{Index, Plans, gate, planner, summary};
+use crate::{Index, Plans, gate, sources, verdicts};
 
 /// What there is to say of one add-on and one seed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -91,7 +91,7 @@ impl Story {
 /// One for each Installation that `seed` has or is to have, here or on its host, and then one for each other
 /// add-on that the hub knows of.
 pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec<Story> {
-    let (name, mentions) = (seed.metadata.name.as_ref(), planner::mentions(seed, index, now));
+    let (name, mentions) = (seed.metadata.name.as_ref(), sources::mentions(seed, index, now));
     let hosts =
         index.installations.all().filter(|it| it.spec.guest.as_ref() == name).map(|it| &it.spec.seed_name);
     let hosts: BTreeSet<_> = hosts.chain(&seed.spec.hosted_on).collect();
@@ -138,9 +138,11 @@ pub enum Glance {
 
 /// It needs no plan, so it suits a whole fleet.
 pub fn glance(installation: &Installation, index: &Index) -> Glance {
-    let (spec, own) = (&installation.spec, summary::installation(installation).phase);
+    let (spec, own) = (&installation.spec, verdicts::installation(installation).phase);
     match gate::standing(spec, index).map(|it| it.phase) {
-        _ if index.seed(&spec.seed_name).is_none_or(|it| summary::out_of_reach(it).is_some()) => Glance::Away,
+        _ if index.seed(&spec.seed_name).is_none_or(|it| verdicts::out_of_reach(it).is_some()) => {
+            Glance::Away
+        }
         _ if own == Phase::Stalled => Glance::Stalled,
         Some(Phase::Stalled) => Glance::Stalled,
         _ if spec.reasons.is_empty() => Glance::Removing,

@@ -17,13 +17,10 @@ use kube::{
 use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::Instant};
 
-use super::{
-    Role, Shared, Standing, balance,
-    fence::Term,
-    roster::{self, Roster, Seat},
-};
+use super::{Role, Shared, Standing, balance, fence::Term, roster, roster::Roster};
 use crate::{
     ActorType, Change, Feed, Next, Pass, Watch,
+    membership::seat::Seat,
     shards::{SHARDS, shard_of},
     tenure::Tenure,
 };

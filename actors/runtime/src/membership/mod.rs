@@ -12,6 +12,7 @@ mod balance;
 mod fence;
 mod holdings;
 mod roster;
+mod seat;
 mod table;
 
 use std::{
@@ -28,11 +29,9 @@ use kube::{Api, Client, Config};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-pub use self::{
-    fence::Fence,
-    roster::{Peer, Role},
-};
+pub use self::fence::Fence;
 use self::{holdings::Holdings, roster::Roster};
+pub use crate::membership::seat::{Peer, Role};
 use crate::{
     Cause, Family, Scope, Supervised,
     freshness::Freshness,

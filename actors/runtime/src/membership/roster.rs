@@ -11,6 +11,7 @@ use kube::{ResourceExt, api::ObjectMeta};
 use sha2::{Digest, Sha256};
 
 use super::{Replica, table::Table};
+use crate::membership::seat::{Peer, Role, Seat};
 
 /// On every Lease of ours: `replica` or `shards`.
 pub(super) const KIND: &str = "sower.dev/lease";
@@ -18,42 +19,6 @@ const WORKER: &str = "sower.dev/worker-name";
 const ROLE: &str = "sower.dev/role";
 const ADDRESS: &str = "sower.dev/mesh";
 const SHARDS: &str = "sower.dev/shards";
-
-/// What a replica says that it is doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
-    /// It keeps its shards, and is given more only if no other can be.
-    #[default]
-    Waiting,
-    /// It takes its share.
-    Ready,
-    /// It is handing its shards over.
-    Leaving,
-}
-
-/// A replica, of any worker, that has a Lease.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Peer {
-    /// The name of its Lease.
-    pub id: String,
-    /// Its name.
-    pub name: String,
-    /// The worker that it is a replica of.
-    pub worker: String,
-    /// Where its mesh is reached.
-    pub address: String,
-    /// What it is doing.
-    pub role: Role,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Seat {
-    pub(super) peer: Peer,
-    pub(super) holder: String,
-    pub(super) length: Duration,
-    pub(super) lease: Lease,
-}
 
 /// All Leases, from one list.
 #[derive(Default)]

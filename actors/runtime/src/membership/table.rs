@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::roster::Seat;
-use crate::shards::SHARDS;
+use crate::{membership::seat::Seat, shards::SHARDS};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Table(pub(super) Vec<Option<Grant>>);

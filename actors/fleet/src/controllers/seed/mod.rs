@@ -4,6 +4,7 @@ mod connection;
 mod context;
 mod copy;
 mod link;
+mod new_installation;
 mod orphans;
 mod pass;
 mod probe;

@@ -11,7 +11,8 @@ use sower_proto::{
     names::{self, KEEP_ORPHANS_ANNOTATION, REMOVE_ORPHANS_ANNOTATION},
 };
 
-use super::{context::Context, pass::new_installation};
+use super::context::Context;
+use crate::controllers::seed::new_installation::new_installation;
 
 /// How many a status names.
 const MOST: usize = 50;

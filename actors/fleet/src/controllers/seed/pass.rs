@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use sower_deliver::Failure;
 use sower_plan::{Plan, Step, Steps, Store, placing, rename, steps, summary};
 use sower_proto::{
-    ConditionReason, Installation, InstallationSpec, Observe, Reported, Seed, SeedStatus,
+    ConditionReason, Installation, Observe, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
     names,
 };
@@ -17,6 +17,7 @@ use tokio::sync::OnceCell;
 use super::{connection::Connection, context::Context, orphans, probe, removal};
 use crate::{
     cache::Snapshot,
+    controllers::seed::new_installation::new_installation,
     hub::{Requeue, StatusUpdate, is_requeue},
 };
 
@@ -323,14 +324,4 @@ fn only_informs(seed: &Seed, reachable: &Verdict, fields: &SeedStatus) -> bool {
         ..it
     });
     was_reachable && reachable.phase == Phase::Ready && same.as_ref() == Some(fields)
-}
-
-pub(super) fn new_installation(spec: InstallationSpec) -> Installation {
-    let seed = spec.seed_name.clone();
-    let mut installation = Installation::new(&spec.object_name(), spec);
-    // No owner reference: the garbage collector must never decide that an add-on goes.
-    installation.labels_mut().insert(names::SEED_LABEL.to_owned(), seed);
-    installation.metadata.finalizers =
-        installation.spec.release.as_ref().map(|_| vec![names::FINALIZER.to_owned()]);
-    installation
 }

@@ -15,7 +15,7 @@ use sower_proto::{
 use crate::{
     Index, PackageInfo, RevisionInfo, Step,
     gate::{Clock, decide},
-    planner, steps,
+    planner, steps, verdicts,
 };
 
 pub(super) struct Fleet {
@@ -90,7 +90,7 @@ impl Fleet {
     }
 
     pub(super) fn answers(&self, seed: usize) -> bool {
-        crate::summary::out_of_reach(self.index.seed(&name(seed)).unwrap()).is_none()
+        verdicts::out_of_reach(self.index.seed(&name(seed)).unwrap()).is_none()
     }
 
     pub(super) fn edit_package(&mut self, edit: impl FnOnce(&mut PackageInfo)) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sower_proto::ModuleSet;
 
-use crate::{Entry, Store, index::Links};
+use crate::{Entry, Store, store::Links};
 
 /// ModuleSets, found by name, by seed or by module.
 #[derive(Clone, Debug, Default)]

@@ -7,12 +7,6 @@ use tokio::time::Instant;
 
 use crate::ObjectId;
 
-/// People do edit an object a few times in a row. Controllers go on.
-const FREE_REPAIRS: u32 = 8;
-const LONGEST_PAUSE: Duration = Duration::from_mins(10);
-/// An object that stays as it is for this long beyond its pause is at peace again.
-const CALM: Duration = Duration::from_mins(1);
-
 /// The recent repairs of one object.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Strife {
@@ -24,18 +18,18 @@ pub(crate) struct Strife {
 
 impl Strife {
     /// Notes that the object has drifted, and says whether to repair it now.
-    pub(super) fn allows_repair(&mut self, rival: Option<&str>, now: Instant) -> bool {
+    pub(crate) fn allows_repair(&mut self, rival: Option<&str>, now: Instant) -> bool {
         self.rival = rival.map(str::to_owned);
         self.last.is_none_or(|last| now >= last + self.pause())
     }
 
-    pub(super) fn repaired(&mut self, now: Instant) {
+    pub(crate) fn repaired(&mut self, now: Instant) {
         self.repairs = if self.is_calm(now) { 1 } else { self.repairs.saturating_add(1) };
         self.last = Some(now);
     }
 
     /// What the status says while the fight goes on.
-    pub(super) fn verdict(&self, id: &ObjectId, now: Instant) -> Option<Verdict> {
+    pub(crate) fn verdict(&self, id: &ObjectId, now: Instant) -> Option<Verdict> {
         (self.repairs >= FREE_REPAIRS && !self.is_calm(now)).then(|| {
             let what = match &self.rival {
                 Some(rival) => format!("{rival} keeps changing {id}"),
@@ -60,6 +54,14 @@ impl Strife {
         self.last.is_none_or(|last| now > last + self.pause() + patience)
     }
 }
+
+/// People do edit an object a few times in a row. Controllers go on.
+pub(crate) const FREE_REPAIRS: u32 = 8;
+
+pub(crate) const LONGEST_PAUSE: Duration = Duration::from_mins(10);
+
+/// An object that stays as it is for this long beyond its pause is at peace again.
+pub(crate) const CALM: Duration = Duration::from_mins(1);
 
 #[cfg(test)]
 mod tests {

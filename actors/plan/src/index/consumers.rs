@@ -6,7 +6,7 @@ use sower_proto::{
     BackupBucket, BackupEntry, ConsumerStatus, Need, ObjectMeta, Reason, Request, Shoot, Values,
 };
 
-use crate::{Entry, index::Links};
+use crate::{Entry, store::Links};
 
 /// A Shoot, a BackupBucket or a BackupEntry.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,13 +18,6 @@ pub struct Consumer {
     /// Its status.
     pub status: Option<ConsumerStatus>,
     pub(crate) asks: Asks,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Asks {
-    Shoot { requires: Vec<Request>, disabled: Vec<Need> },
-    Bucket { type_: String, spec: Option<Values> },
-    Entry { bucket: String, spec: Option<Values> },
 }
 
 impl Consumer {
@@ -83,6 +76,13 @@ impl From<BackupEntry> for Consumer {
     fn from(BackupEntry { metadata, spec, status }: BackupEntry) -> Self {
         Self::new(metadata, spec.seed_name, status, Asks::Entry { bucket: spec.bucket_name, spec: spec.spec })
     }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Asks {
+    Shoot { requires: Vec<Request>, disabled: Vec<Need> },
+    Bucket { type_: String, spec: Option<Values> },
+    Entry { bucket: String, spec: Option<Values> },
 }
 
 /// Consumers, found by name, by seed or by bucket.

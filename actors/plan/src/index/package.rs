@@ -2,12 +2,10 @@
 
 use sower_proto::{
     ConditionReason, GateStatus, HealthRule, LabelSelector, ObjectMeta, Package, PackageRevision,
-    PackageStatus, Policies, Rejection, Removal, Reported, SecretCopy, Seed, ValuesFrom,
-    condition::{self, Phase, SNAPSHOTTED, Verdict},
+    PackageStatus, Policies, Rejection, Removal, Reported, SecretCopy, Seed, ValuesFrom, condition,
+    condition::{Phase, SNAPSHOTTED, Verdict},
     names, placeholder,
 };
-
-use crate::secrets::Reference;
 
 /// A Package without its content.
 #[derive(Clone, Debug, PartialEq)]
@@ -166,6 +164,7 @@ impl From<&PackageRevision> for RevisionInfo {
 impl RevisionInfo {
     /// The names of the Secrets that it reads, with their placeholders.
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
-        Reference::all(self).map(|it| it.name)
+        let of_values = self.values_from.iter().map(|from| &*from.secret_name);
+        of_values.chain(self.secrets.iter().map(|copy| &*copy.from))
     }
 }

@@ -1,0 +1,25 @@
+//! When the hub's CRDs were made.
+
+use std::collections::BTreeMap;
+
+use sower_proto::{ConditionReason, Time, condition::Verdict};
+
+/// By kind: when its CRD was made. `None` if that is gone, or is being deleted.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Definitions(pub BTreeMap<String, Option<Time>>);
+
+impl Definitions {
+    /// Why nothing is removed, while any CRD is missing.
+    pub fn hold(&self) -> Option<Verdict> {
+        let (kind, _) = self.0.iter().find(|it| it.1.is_none())?;
+        Some(Verdict::reconciling(
+            ConditionReason::KindLost,
+            format!("it stays, as the hub's {kind} CRD has been deleted"),
+        ))
+    }
+
+    pub(crate) fn newest(&self) -> Option<(&String, &Time)> {
+        let all = self.0.iter().filter_map(|(kind, at)| Some((kind, at.as_ref()?)));
+        all.max_by_key(|it| it.1).filter(|_| self.hold().is_none())
+    }
+}

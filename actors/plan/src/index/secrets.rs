@@ -1,0 +1,82 @@
+//! The Secrets in sower's namespace, and their snapshots.
+
+use sower_proto::{ObjectMeta, names};
+
+use crate::{Entry, Store, store::Links};
+
+/// The Secrets in sower's namespace on the hub, without their data.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets {
+    all: Store<ObjectMeta>,
+    /// Snapshots, by their Package and the text of their source.
+    by_source: Links<(String, String), String>,
+    by_package: Links<String, String>,
+}
+
+impl Secrets {
+    /// The fault of a snapshot whose Secret lacks the key.
+    pub const NO_SUCH_KEY: &str = "is missing";
+
+    /// All of them, by name.
+    pub fn all(&self) -> &Store<ObjectMeta> {
+        &self.all
+    }
+
+    /// The Package whose snapshot this is, if it is one.
+    pub fn package_of(secret: &ObjectMeta) -> Option<&String> {
+        secret.labels.as_ref()?.get(names::VALUES_LABEL)
+    }
+
+    /// Adds, replaces or (with `None`) removes one, and returns what was there.
+    pub fn set(&mut self, name: &str, now: Option<&Entry<ObjectMeta>>) -> Option<Entry<ObjectMeta>> {
+        let name = name.to_owned();
+        let before = match now {
+            Some(now) => self.all.insert(name.clone(), now.clone()),
+            None => self.all.remove(&name),
+        };
+        let [had, has] = [before.as_ref(), now].map(|entry| {
+            let secret = entry?.as_ref().ok()?;
+            Some((
+                Self::package_of(secret)?.clone(),
+                names::annotation(secret, names::SOURCE_ANNOTATION)?.to_owned(),
+            ))
+        });
+        self.by_package.relink(&name, had.clone().map(|it| it.0), has.clone().map(|it| it.0));
+        self.by_source.relink(&name, had, has);
+        before
+    }
+
+    /// The snapshots that were made for `package`.
+    pub fn snapshots(&self, package: &str) -> impl Iterator<Item = &ObjectMeta> {
+        self.by_package.get(package).filter_map(|name| self.all.get(name)?.as_deref().ok())
+    }
+
+    /// The one that has what `source` has.
+    pub fn snapshot(&self, package: &str, source: &ValuesSource) -> Option<&ObjectMeta> {
+        let name = self.by_source.get(&(package.to_owned(), source.text())).next()?;
+        self.all.get(name)?.as_deref().ok()
+    }
+
+    pub(crate) fn source(&self, key: &str, secret: String) -> Option<ValuesSource> {
+        let version = self.all.get(&secret)?.as_ref().ok()?.resource_version.clone()?;
+        Some(ValuesSource { secret, key: key.to_owned(), version })
+    }
+}
+
+/// One key of one version of a Secret.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ValuesSource {
+    /// The Secret's name.
+    pub secret: String,
+    /// The key. Empty for the whole Secret.
+    pub key: String,
+    /// The Secret's `resourceVersion`.
+    pub version: String,
+}
+
+impl ValuesSource {
+    /// What a snapshot's annotation says.
+    pub fn text(&self) -> String {
+        format!("{}/{}/{}", self.secret, self.key, self.version)
+    }
+}

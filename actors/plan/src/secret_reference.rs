@@ -1,0 +1,93 @@
+//! The Secrets that a revision names, and what they give one seed.
+
+use sower_proto::{ConditionReason, Release, SecretValues, Seed, condition::Verdict, names};
+
+use crate::{Index, RevisionInfo, expand, index::secrets::Secrets};
+
+/// One entry of a revision's `valuesFrom` or `secrets`.
+#[derive(Clone, Copy)]
+pub(crate) struct Reference<'a> {
+    pub(crate) place: usize,
+    pub(crate) name: &'a str,
+    /// Empty for a Secret that is copied.
+    pub(crate) key: &'a str,
+    optional: bool,
+}
+
+impl<'a> Reference<'a> {
+    pub(crate) fn all(revision: &'a RevisionInfo) -> impl Iterator<Item = Self> {
+        let values = (revision.values_from.iter().enumerate()).map(|(place, it)| Self {
+            place,
+            name: &it.secret_name,
+            key: &it.key,
+            optional: it.optional,
+        });
+        let copies = (revision.secrets.iter().enumerate()).map(|(place, it)| Self {
+            place,
+            name: &it.from,
+            key: "",
+            optional: it.optional,
+        });
+        values.chain(copies)
+    }
+
+    pub(crate) fn is_copy(self) -> bool {
+        self.key.is_empty()
+    }
+
+    /// Whether it names another Secret for each seed.
+    pub(crate) fn is_per_seed(self) -> bool {
+        self.name.contains("${seed.")
+    }
+
+    fn within(self, release: &Release) -> Option<&SecretValues> {
+        let all = if self.is_copy() { &release.secrets } else { &release.values_from };
+        all.iter().find(|it| it.entry == self.place)
+    }
+
+    /// What it gives `package` on `seed` now.
+    pub(crate) fn read(
+        self,
+        package: &str,
+        seed: &Seed,
+        index: &Index,
+    ) -> Result<Option<SecretValues>, Verdict> {
+        let name = expand::text(self.name, seed)?;
+        let Some(secrets) = &index.secrets else {
+            // Who cannot see the Secrets takes them to be unchanged.
+            let using = index.installations.using(package);
+            let present = using.filter(|it| seed.metadata.name.as_deref() == Some(it.spec.subject()));
+            let mut releases = present.filter_map(|it| it.spec.wanted()).filter(|it| it.package == package);
+            return Ok(releases.find_map(|it| self.within(it)).cloned());
+        };
+        let secret = format!("Secret {}/{name}", index.namespace);
+        let (field, subject) = match self.is_copy() {
+            true => ("secrets", secret.clone()),
+            false => ("valuesFrom", format!("the key {} of {secret}", self.key)),
+        };
+        let Some(source) = secrets.source(self.key, name) else {
+            let missing = Verdict::stalled(
+                ConditionReason::SecretMissing,
+                format!("{field}: there is no {secret}; create it"),
+            );
+            return if self.optional { Ok(None) } else { Err(missing) };
+        };
+        let snapshot = secrets.snapshot(package, &source).ok_or_else(|| {
+            Verdict::reconciling(
+                ConditionReason::WaitingForRevision,
+                format!("waiting for the sower without --worker-name to snapshot {secret}"),
+            )
+        })?;
+        match names::annotation(snapshot, names::FAULT_ANNOTATION) {
+            Some(Secrets::NO_SUCH_KEY) if self.optional => Ok(None),
+            Some(fault) => {
+                Err(Verdict::stalled(ConditionReason::InvalidSecret, format!("{field}: {subject} {fault}")))
+            }
+            None => Ok(Some(SecretValues {
+                entry: self.place,
+                snapshot: snapshot.name.clone().unwrap_or_default(),
+                per_seed: self.is_per_seed(),
+            })),
+        }
+    }
+}

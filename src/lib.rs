@@ -37,7 +37,7 @@
 //! `sandbox`, `rig` tests a program against real API servers. `docs/extending.md` in the repository is the guide.
 
 mod cli;
-mod forecast;
+mod dry_run;
 mod http;
 mod import;
 mod input;

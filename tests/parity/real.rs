@@ -7,7 +7,7 @@ use sower::{proto::Values, sandbox::User};
 
 use super::steps::{Addon, NAMESPACED, Runs, STEPS, Step, differences, objects};
 use crate::{
-    charts::{CHARTS, chart, lab},
+    packages::charts::{CHARTS, chart, lab},
     rig::{Kube, Rig, eventually, succeeded},
 };
 

@@ -121,7 +121,7 @@ impl Capabilities {
     }
 
     /// Adds a kind to what helm is shown.
-    pub(crate) fn foresee(&mut self, api_version: &str, kind: &str) {
+    pub(crate) fn assume_kind(&mut self, api_version: &str, kind: &str) {
         let (group, version) = names::split_api_version(api_version);
         let document = Arc::make_mut(if group.is_empty() { &mut self.core } else { &mut self.groups });
         let is_group = |it: &Value| it["metadata"]["name"].as_str().unwrap_or_default() == group;

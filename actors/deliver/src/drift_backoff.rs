@@ -9,14 +9,14 @@ use crate::ObjectId;
 
 /// The recent repairs of one object.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Strife {
+pub(crate) struct DriftBackoff {
     repairs: u32,
     last: Option<Instant>,
     /// Who made the last change. `None` if it was deleted.
     rival: Option<String>,
 }
 
-impl Strife {
+impl DriftBackoff {
     /// Notes that the object has drifted, and says whether to repair it now.
     pub(crate) fn allows_repair(&mut self, rival: Option<&str>, now: Instant) -> bool {
         self.rival = rival.map(str::to_owned);
@@ -69,20 +69,20 @@ mod tests {
 
     #[test]
     fn an_hour_of_fighting_costs_few_repairs_and_peace_restores_prompt_ones() {
-        let (mut strife, start, id, mut repairs) =
-            (Strife::default(), Instant::now(), ObjectId::default(), 0);
+        let (mut drift_backoff, start, id, mut repairs) =
+            (DriftBackoff::default(), Instant::now(), ObjectId::default(), 0);
         for now in (0..3600).map(|second| start + Duration::from_secs(second)) {
-            if strife.allows_repair(Some("rival"), now) {
-                strife.repaired(now);
+            if drift_backoff.allows_repair(Some("rival"), now) {
+                drift_backoff.repaired(now);
                 repairs += 1;
             }
-            assert_eq!(strife.verdict(&id, now).is_some(), repairs >= FREE_REPAIRS);
+            assert_eq!(drift_backoff.verdict(&id, now).is_some(), repairs >= FREE_REPAIRS);
         }
         assert!((15..25).contains(&repairs), "{repairs}");
 
         let later = start + Duration::from_hours(2);
-        assert_eq!(strife.verdict(&id, later), None);
-        strife.repaired(later);
-        assert!(strife.allows_repair(None, later));
+        assert_eq!(drift_backoff.verdict(&id, later), None);
+        drift_backoff.repaired(later);
+        assert!(drift_backoff.allows_repair(None, later));
     }
 }

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use sower_proto::HealthRule;
 
-use crate::{ObjectId, delivery::Strife, object::Stage, workload::ConfigHash};
+use crate::{ObjectId, drift_backoff::DriftBackoff, object::Stage, workload::ConfigHash};
 
 /// One object of the inventory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -95,5 +95,5 @@ pub(crate) struct Recent {
     pub(crate) seen: Option<u64>,
     /// A digest of claimed fields, ignored ones included, that was found to be no drift.
     pub(crate) accepted: Option<String>,
-    pub(crate) strife: Strife,
+    pub(crate) drift_backoff: DriftBackoff,
 }

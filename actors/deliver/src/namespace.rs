@@ -19,7 +19,7 @@ impl Cluster {
     }
 
     /// Reads the seed's sower namespace, and makes it if it is missing.
-    pub async fn read_home(&self) -> Result<Home, Failure> {
+    pub async fn read_home_namespace(&self) -> Result<Home, Failure> {
         let (kind, id) = self.home();
         loop {
             match self.object(&kind, &id).get().await? {
@@ -31,7 +31,7 @@ impl Cluster {
 
     /// Claims `home` for `seed`, gives it `labels`, and takes off those of sower's that are `dropped`. Writes only if
     /// something differs, and fails if `home` has changed since it was read.
-    pub async fn keep_home(
+    pub async fn ensure_home_namespace(
         &self,
         home: &Home,
         seed: &str,

@@ -128,7 +128,7 @@ fn take_from_rivals(claims: &[Claim], own: &Value) -> Vec<Claim> {
 }
 
 /// Gives `heir` what `ours` has applied, but for `dropped`, which nobody then owns.
-pub(crate) fn bequeath(claims: &[Claim], ours: &str, heir: &str, dropped: &Value) -> Vec<Claim> {
+pub(crate) fn transfer_fields(claims: &[Claim], ours: &str, heir: &str, dropped: &Value) -> Vec<Claim> {
     let Some(own) = claims.iter().find(|it| manager(it) == ours) else { return claims.to_vec() };
     let is_heirs =
         |it: &Claim| manager(it) == heir && is_on_object(it) && it.operation.as_deref() == Some("Apply");
@@ -195,7 +195,7 @@ mod tests {
             ("sower:us", json!({"f:data": {"f:a": {}, "f:b": {}}})),
         ];
         assert_eq!(after, claims(&expected));
-        let handed = bequeath(&after, "sower:us", "helm", &json!({"f:data": {"f:b": {}}}));
+        let handed = transfer_fields(&after, "sower:us", "helm", &json!({"f:data": {"f:b": {}}}));
         assert_eq!(handed[1], applied("helm", "v1", json!({"f:data": {"f:a": {}}})));
     }
 

@@ -105,7 +105,7 @@ impl<'a> Remote<'a> {
     }
 
     /// The fields that the server will not have, when it refuses to apply `body`. One that it misses has no name.
-    pub(crate) async fn objections(&self, body: &Value, manager: &str) -> Vec<String> {
+    pub(crate) async fn invalid_fields(&self, body: &Value, manager: &str) -> Vec<String> {
         let tried = self.api.patch(&self.id.name, &by(manager).force().dry_run(), &Patch::Apply(body)).await;
         let details = tried.as_ref().err().and_then(status).and_then(|it| it.details.as_ref());
         details
@@ -133,7 +133,10 @@ impl<'a> Remote<'a> {
     }
 
     /// Drops the claim that patches have left on `live`. It would keep fields that a later release lacks.
-    pub(crate) async fn disclaim(&self, mut live: DynamicObject) -> Result<DynamicObject, Failure> {
+    pub(crate) async fn drop_patch_ownership(
+        &self,
+        mut live: DynamicObject,
+    ) -> Result<DynamicObject, Failure> {
         if live.metadata.managed_fields.iter().flatten().all(|it| it.manager.as_deref() != Some(OVERWRITER)) {
             return Ok(live);
         }
@@ -164,7 +167,7 @@ impl<'a> Remote<'a> {
 
     /// Gives `manager` the fields of an object that was left behind, so that applying it is an upgrade,
     /// and no earlier Installation counts as a sharer.
-    pub(crate) async fn take_up(&self, uid: &str, manager: &str) -> Result<(), Failure> {
+    pub(crate) async fn adopt_left_behind(&self, uid: &str, manager: &str) -> Result<(), Failure> {
         let is_left = |it: &DynamicObject| names::annotation(&it.metadata, CONTENT_ANNOTATION) == Some(KEPT);
         let Some(live) =
             self.get().await?.filter(|it| it.metadata.uid.as_deref() == Some(uid) && is_left(it))

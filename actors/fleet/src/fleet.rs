@@ -30,7 +30,7 @@ use crate::{
         package::Packages,
         placement::Placements,
         rollup::{AddedSources, Rollup, Summarized},
-        secret::Secrets,
+        secret::KubeconfigSecrets,
         seed::{self, Seeds},
         strategy::Strategies,
         watcher::Watchers,
@@ -279,7 +279,10 @@ impl<'a> Wiring<'a> {
         };
         runtime.register(family, packages).await?;
         runtime
-            .register(&families[Actor::Secret], Secrets { hub: hub.clone(), passes: Limiter::new(64, 64) })
+            .register(
+                &families[Actor::Secret],
+                KubeconfigSecrets { hub: hub.clone(), passes: Limiter::new(64, 64) },
+            )
             .await?;
         self.start_rollup::<Configuration>(Actor::Configuration).await?;
         self.start_rollup::<Registration>(Actor::Registration).await?;

@@ -20,7 +20,7 @@ const LONGEST: Duration = Duration::from_hours(1);
 
 /// What is remembered of each object, while tracing is on.
 #[derive(Default)]
-pub(crate) struct Origins {
+pub(crate) struct TraceOrigins {
     hasher: RandomState,
     last: HashMap<u64, Last>,
 }
@@ -38,13 +38,13 @@ struct Last {
 
 /// Where one event comes from.
 #[derive(Default)]
-pub(crate) struct Origin {
+pub(crate) struct TraceOrigin {
     key: Option<u64>,
     identity: String,
     traceparent: String,
 }
 
-impl Origins {
+impl TraceOrigins {
     /// Takes in an event. `of_status` is the `traceparent` in the object's status.
     pub(crate) fn trace(
         &mut self,
@@ -52,7 +52,7 @@ impl Origins {
         metadata: &ObjectMeta,
         of_status: Option<&str>,
         exists: bool,
-    ) -> Origin {
+    ) -> TraceOrigin {
         let ObjectMeta { namespace, name, uid, resource_version, generation, labels, annotations, .. } =
             metadata;
         let (key, identity) =
@@ -71,7 +71,7 @@ impl Origins {
         };
         let last = self.last.remove(&key).unwrap_or_default();
         if !exists {
-            return Origin { key: None, identity, traceparent: String::new() };
+            return TraceOrigin { key: None, identity, traceparent: String::new() };
         }
         let is_edit = now.edits != last.edits;
         let traceparent = match is_edit {
@@ -87,11 +87,15 @@ impl Origins {
         };
         now.edit = last.edit.filter(|_| !is_edit);
         self.last.insert(key, now);
-        Origin { key: is_edit.then_some(key), identity, traceparent: traceparent.unwrap_or_default() }
+        TraceOrigin { key: is_edit.then_some(key), identity, traceparent: traceparent.unwrap_or_default() }
     }
 
     /// The cause for the actors that the event wakes.
-    pub(crate) fn cause(&mut self, Origin { key, identity, traceparent }: Origin, what: String) -> Cause {
+    pub(crate) fn cause(
+        &mut self,
+        TraceOrigin { key, identity, traceparent }: TraceOrigin,
+        what: String,
+    ) -> Cause {
         let cause = Cause::shared(what, &identity, &traceparent);
         if let Some(last) = key.and_then(|key| self.last.get_mut(&key)) {
             last.edit = Some((cause.saying(""), Instant::now()));
@@ -137,7 +141,7 @@ mod tests {
 
     #[test]
     fn an_annotation_is_the_parent_only_of_the_edit_that_brought_it() {
-        let mut origins = Origins::default();
+        let mut origins = TraceOrigins::default();
         let mut see = |generation: i64, given: &str, status: &str| {
             let metadata =
                 json!({"name": "a", "generation": generation, "annotations": {"traceparent": given}});

@@ -62,7 +62,7 @@ struct Table {
     kinds: HashMap<GroupKind, Watched>,
     followed: HashMap<ObjectId, Followed>,
     watches_started: u64,
-    news: News,
+    probe_reasons: ProbeReasons,
     own_changed: bool,
     all_changed: bool,
 }
@@ -78,7 +78,7 @@ struct Followed {
 
 /// Reasons to probe the cluster now.
 #[derive(Default)]
-pub(crate) struct News {
+pub(crate) struct ProbeReasons {
     /// A watch broke in a way that suggests that the cluster is gone.
     pub(crate) in_doubt: bool,
     pub(crate) apis_changed: bool,
@@ -116,7 +116,7 @@ impl SeedWatches {
             kinds: HashMap::new(),
             followed: HashMap::new(),
             watches_started: 0,
-            news: News::default(),
+            probe_reasons: ProbeReasons::default(),
             own_changed: false,
             all_changed: false,
         }));
@@ -172,12 +172,12 @@ impl SeedWatches {
     /// Has the seed actor look at the cluster's APIs.
     pub(crate) fn apis_changed(&self) {
         let mut table = self.table.lock();
-        table.news.apis_changed = true;
+        table.probe_reasons.apis_changed = true;
         table.seeds.wake(&table.seed, &Cause::new("a CRD or an APIService was written"));
     }
 
-    pub(crate) fn take_news(&self) -> News {
-        mem::take(&mut self.table.lock().news)
+    pub(crate) fn take_probe_reasons(&self) -> ProbeReasons {
+        mem::take(&mut self.table.lock().probe_reasons)
     }
 
     /// Whether something that the seed actor follows has changed.
@@ -284,7 +284,7 @@ impl Table {
             }
             _ => {
                 tracing::debug!(seed = self.seed, kind = kind.kind, %error, "a watch broke");
-                self.news.in_doubt = true;
+                self.probe_reasons.in_doubt = true;
                 self.seeds.wake(&self.seed, &Cause::observed(format!("a watch on {} broke", self.seed)));
             }
         }

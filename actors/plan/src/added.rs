@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sower_proto::{ConditionReason, Install, InstallationSpec, Reason, Seed, condition::Verdict};
 
 use crate::{
-    Answer, Entry, Index, Mention, Source, Wants,
+    Answer, Entry, Explanation, Index, Source, Wants,
     index::added::{AddedObject, Selection},
 };
 
@@ -57,7 +57,7 @@ impl Source for Added {
         unwanted.guest.is_none() && added.any(|it| it.installs(seed).map_or(true, has_it))
     }
 
-    fn mentions(&self, seed: &Seed, index: &Index, _: Timestamp) -> Vec<Mention> {
+    fn explanations(&self, seed: &Seed, index: &Index, _: Timestamp) -> Vec<Explanation> {
         let mut all = Vec::new();
         for (reason, added) in objects(index).filter_map(|(reason, it)| Some((reason, it.as_ref().ok()?))) {
             let why = match added.selects(seed) {
@@ -66,7 +66,7 @@ impl Source for Added {
                 Selection::Unknown(_) => Ok("it may select the seed".to_owned()),
             };
             let installs = added.installs(seed).unwrap_or_default();
-            all.extend(installs.iter().map(|it| Mention::new(reason.clone(), it, seed, why.clone())));
+            all.extend(installs.iter().map(|it| Explanation::new(reason.clone(), it, seed, why.clone())));
         }
         all
     }

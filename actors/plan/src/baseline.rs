@@ -5,7 +5,7 @@ use sower_proto::{
     condition::Verdict,
 };
 
-use crate::{Answer, Index, Mention, Source, Wants};
+use crate::{Answer, Explanation, Index, Source, Wants};
 
 /// Every seed that a Configuration selects gets its components.
 pub struct Baseline;
@@ -65,7 +65,7 @@ impl Source for Baseline {
             .collect()
     }
 
-    fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<Mention> {
+    fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<Explanation> {
         let mut all = Vec::new();
         for (name, configuration) in
             index.configurations.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?)))
@@ -76,7 +76,7 @@ impl Source for Baseline {
                 let why = selects(&spec.seed_selector, seed).and_then(|why| {
                     off.map_or(Ok(why), |gate| Err(format!("its feature gate {gate} is off")))
                 });
-                all.push(Mention::new(Reason::new(Self::KIND, name), &component.install, seed, why));
+                all.push(Explanation::new(Reason::new(Self::KIND, name), &component.install, seed, why));
             }
         }
         all

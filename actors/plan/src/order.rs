@@ -16,7 +16,7 @@ use crate::{Index, Plan, Store, gate, rename, verdicts};
 pub(crate) fn hold(
     plan: &mut Plan,
     seed: &Seed,
-    heirs: &BTreeMap<String, Reason>,
+    successors: &BTreeMap<String, Reason>,
     present: &Store<Installation>,
     index: &Index,
 ) {
@@ -31,7 +31,7 @@ pub(crate) fn hold(
             .chain(running)
             .for_each(|need| by_need.entry(need).or_default().push((name, spec)));
     }
-    let graph = Graph { plan, heirs, present, index, by_name, by_need };
+    let graph = Graph { plan, successors, present, index, by_name, by_need };
     let of_all = index.definitions.hold().or_else(|| rename::hold(seed, index));
     let (mut holds, mut replaced, mut awaited) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
     for (name, spec) in &plan.installations {
@@ -47,8 +47,8 @@ pub(crate) fn hold(
                 .or_else(|| of_all.clone())
                 .or_else(|| approval.clone().filter(|_| spec.removal == Some(Approval::Held)))
                 .or_else(|| graph.behind(name))
-                .or_else(|| graph.heir(name))
-                .or_else(|| graph.unknown_heir(name, spec))
+                .or_else(|| graph.next_owner(name))
+                .or_else(|| graph.unknown_owner(name, spec))
                 .or_else(|| extension.and_then(|it| verdicts::in_use(it)))
                 .or_else(|| graph.dependent(name, spec))
                 .or_else(|| graph.successor(name, spec))
@@ -82,7 +82,7 @@ type Lookup<'a> = BTreeMap<&'a str, Vec<(&'a String, &'a InstallationSpec)>>;
 
 struct Graph<'a> {
     plan: &'a Plan,
-    heirs: &'a BTreeMap<String, Reason>,
+    successors: &'a BTreeMap<String, Reason>,
     present: &'a Store<Installation>,
     index: &'a Index,
     by_name: Lookup<'a>,
@@ -159,17 +159,17 @@ impl<'a> Graph<'a> {
     }
 
     /// An add-on that passes to another source must not be lost while that one cannot speak.
-    fn heir(&self, name: &str) -> Option<Verdict> {
-        let heir = self.heirs.get(name).filter(|_| !self.is_deleted(name))?;
+    fn next_owner(&self, name: &str) -> Option<Verdict> {
+        let next_owner = self.successors.get(name).filter(|_| !self.is_deleted(name))?;
         let message = format!(
-            "it stays until {heir}, which names its package, can say what it wants; to remove it now, delete \
+            "it stays until {next_owner}, which names its package, can say what it wants; to remove it now, delete \
              Installation {name}"
         );
         Some(Verdict::reconciling(ConditionReason::MayBeWanted, message))
     }
 
     /// Any source may turn out to want an orphan.
-    fn unknown_heir(&self, name: &str, spec: &InstallationSpec) -> Option<Verdict> {
+    fn unknown_owner(&self, name: &str, spec: &InstallationSpec) -> Option<Verdict> {
         (spec.is_blank() && !self.plan.is_sure() && !self.is_deleted(name)).then(|| {
             Verdict::reconciling(
                 ConditionReason::MayBeWanted,
@@ -227,12 +227,12 @@ impl<'a> Graph<'a> {
             .filter(|it| it.default_resource && !spec.retain && !self.is_deleted(name))?;
         let (own, planned) =
             self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
-        self.heir(own).or_else(|| gate::removal::hold(planned, self.is_deleted(own), self.index))
+        self.next_owner(own).or_else(|| gate::removal::hold(planned, self.is_deleted(own), self.index))
     }
 
     /// Whether others that are wanted and ready look after all that this extension did.
     fn is_replaced(&self, spec: &InstallationSpec) -> bool {
-        let heirs = || {
+        let successors = || {
             self.plan.installations.iter().filter(|(name, other)| {
                 !other.extensions.is_empty()
                     && (other.release.is_some() || spec.release.is_none())
@@ -240,16 +240,17 @@ impl<'a> Graph<'a> {
             })
         };
         let is_taken_over = |registration: &String, old: &Provided| {
-            let wanted = heirs()
+            let wanted = successors()
                 .flat_map(|(_, other)| other.extensions.iter().filter(|it| other.is_for(&it.registration)));
             let api =
                 |it: &Provided| it.api_version.as_ref().map(|it| names::split_api_version(it).0.to_owned());
-            wanted.into_iter().any(|heir| {
+            wanted.into_iter().any(|next_owner| {
                 let same = |new: &&Provided| new.need.folded() == old.need.folded() && api(new) == api(old);
-                heir.resources
+                next_owner
+                    .resources
                     .iter()
                     .filter(same)
-                    .any(|new| heir.registration == *registration || (new.primary && old.primary))
+                    .any(|new| next_owner.registration == *registration || (new.primary && old.primary))
             })
         };
         let has_moved = |module: &ModuleUse| {

@@ -10,12 +10,12 @@ use sower_proto::{
 
 use crate::{
     Index, RevisionInfo, expand,
-    resolve::{self, Shared, by_name},
+    resolve::{self, SharedSecrets, by_name},
 };
 
 /// One override, and the Seed that has it.
 #[derive(Clone, Copy)]
-pub(crate) struct Exception<'a> {
+pub(crate) struct SeedOverride<'a> {
     pub(crate) entry: &'a Override,
     pub(crate) seed: &'a Seed,
     index: &'a Index,
@@ -34,12 +34,12 @@ pub(crate) fn skips(seed: &Seed, install: &Install) -> bool {
 
 /// What is wrong with `entry`, whichever add-on it is for.
 pub fn fault(entry: &Override, seed: &Seed, index: &Index) -> Option<Verdict> {
-    let exception = Exception { entry, seed, index };
-    let fault = exception.pin().err().or_else(|| expand::object(&entry.values, seed).err());
+    let seed_override = SeedOverride { entry, seed, index };
+    let fault = seed_override.pin().err().or_else(|| expand::object(&entry.values, seed).err());
     fault.filter(|_| !entry.skip)
 }
 
-impl<'a> Exception<'a> {
+impl<'a> SeedOverride<'a> {
     /// The one for `spec`, which is on the seed `on`. A guest has its own, and a default resource its module's skip.
     pub(crate) fn of(spec: &InstallationSpec, on: &'a Seed, index: &'a Index) -> Option<Self> {
         let seed = spec.guest.as_ref().map_or(Some(on), |it| index.seed(it).map(|it| &**it))?;
@@ -102,7 +102,10 @@ impl<'a> Exception<'a> {
                 let otherwise = otherwise.or(asked.release.version.as_ref());
                 let version = asked.release.version.as_ref().and(own.map(|it| &it.version).or(otherwise));
                 let origin = Origin { package, revision, version, ..asked.origin() };
-                Candidate { pinned: true, ..resolve::release(&origin, Shared::Now, self.seed, self.index)? }
+                Candidate {
+                    pinned: true,
+                    ..resolve::release(&origin, SharedSecrets::Now, self.seed, self.index)?
+                }
             }
         };
         if !self.entry.values.is_empty() && !self.takes_values(&candidate.release) {

@@ -28,8 +28,8 @@ pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
         .iter()
         .filter_map(|(name, spec)| Some((name.clone(), gate::standing(spec, index)?)));
     plan.gated = gated.collect();
-    let heirs = heirs(&plan, seed, index);
-    order::hold(&mut plan, seed, &heirs, present, index);
+    let successors = successors(&plan, seed, index);
+    order::hold(&mut plan, seed, &successors, present, index);
     plan.problems.extend(gate::window::fault(seed).into_iter().chain(placing::still_hosted(seed, fleet)));
     let progress =
         plan.installations.iter().map(|(name, spec)| (name, progress::progress(name, spec, &plan, present)));
@@ -41,8 +41,8 @@ pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
 }
 
 /// By object name: the source object that may be about to take an unwanted Installation over.
-fn heirs(plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reason> {
-    let heir = |spec: &InstallationSpec| {
+fn successors(plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reason> {
+    let next_owner = |spec: &InstallationSpec| {
         plan.unsure.iter().find(|of| {
             let mut sources = SOURCES.iter().filter(|it| it.gives(&of.kind, index));
             sources.any(|it| it.may_want(of, spec, seed, index))
@@ -51,5 +51,5 @@ fn heirs(plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reason> {
     let unwanted = (plan.installations.iter()).filter(|(name, it)| {
         it.reasons.is_empty() && !seed.is_leaving() && !plan.passed_over.contains(*name)
     });
-    unwanted.filter_map(|(name, spec)| Some((name.clone(), heir(spec)?.clone()))).collect()
+    unwanted.filter_map(|(name, spec)| Some((name.clone(), next_owner(spec)?.clone()))).collect()
 }

@@ -86,13 +86,13 @@ pub(crate) fn place(
         copies: Vec::new(),
     };
     let mut spec = InstallationSpec { namespace, guest, ..bare(&name, host.unwrap_or(seed)) };
-    spec.run(release(&origin, Shared::Now, seed, index)?);
+    spec.run(release(&origin, SharedSecrets::Now, seed, index)?);
     Ok(spec)
 }
 
 /// Which Secret values a release gets, of those that all seeds share.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Shared {
+pub(crate) enum SharedSecrets {
     Now,
     AsInOrigin,
 }
@@ -100,7 +100,7 @@ pub(crate) enum Shared {
 /// What `origin` comes to on `seed`.
 pub(crate) fn release(
     origin: &Origin<'_>,
-    shared: Shared,
+    shared: SharedSecrets,
     seed: &Seed,
     index: &Index,
 ) -> Result<Candidate, Verdict> {
@@ -134,7 +134,7 @@ pub(crate) fn release(
             true => (&mut secrets, &origin.copies),
             false => (&mut values_from, &origin.secrets),
         };
-        all.extend(match shared == Shared::Now || reference.is_per_seed() {
+        all.extend(match shared == SharedSecrets::Now || reference.is_per_seed() {
             true => reference.read(origin.package, seed, index).map_err(about)?,
             false => before.iter().copied().find(|it| it.entry == reference.place).cloned(),
         });

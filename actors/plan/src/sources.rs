@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use sower_proto::{Reason, Seed};
 
-use crate::{Answer, Assigned, Baseline, Index, Mention, Modules, OnDemand, Reporting, Source, added::Added};
+use crate::{
+    Answer, Assigned, Baseline, Explanation, Index, Modules, OnDemand, Reporting, Source, added::Added,
+};
 
 pub(crate) const SOURCES: [&dyn Source; 6] = [&Baseline, &OnDemand, &Modules, &Assigned, &Reporting, &Added];
 
@@ -29,11 +31,11 @@ pub(crate) fn packages(seed: &Seed, index: &Index) -> BTreeSet<String> {
 
 /// The names of the add-ons that any source has for `seed`, or might have.
 pub fn named(seed: &Seed, index: &Index) -> Vec<String> {
-    mentions(seed, index, jiff::Timestamp::UNIX_EPOCH).into_iter().map(|it| it.name).collect()
+    explanations(seed, index, jiff::Timestamp::UNIX_EPOCH).into_iter().map(|it| it.name).collect()
 }
 
-pub(crate) fn mentions(seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<Mention> {
-    SOURCES.iter().flat_map(|source| source.mentions(seed, index, now)).collect()
+pub(crate) fn explanations(seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<Explanation> {
+    SOURCES.iter().flat_map(|source| source.explanations(seed, index, now)).collect()
 }
 
 pub(crate) fn answers(seed: &Seed, index: &Index) -> impl Iterator<Item = (Reason, Answer)> {

@@ -13,9 +13,9 @@ use crate::{
     verdicts::count,
 };
 pub use crate::{
-    demand::standing::{ConsumerStanding, consumer, registration},
-    modules::standing::{set, template},
-    placing::standing::assignment,
+    demand::status::{ConsumerSummary, consumer, registration},
+    modules::status::{set, template},
+    placing::status::assignment,
     verdicts::{hub_behind, in_use, installation, no_cluster, out_of_reach, paused, unnamed_cluster},
 };
 

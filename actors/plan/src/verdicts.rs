@@ -106,7 +106,7 @@ pub(crate) fn deletion_waits(installations: &[Verdict]) -> Verdict {
 }
 
 /// Nothing is installed for an object that could vanish before its Installations do.
-pub(crate) fn unheld() -> Verdict {
+pub(crate) fn waiting_for_finalizer() -> Verdict {
     Verdict::reconciling(
         ConditionReason::Pending,
         "waiting for the sower without --worker-name to put its finalizer on it",

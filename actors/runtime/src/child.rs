@@ -11,10 +11,10 @@ use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
     ActorType, Backoff, Cause, Causes, Family, Next, Pass, Permit, Scope,
-    family::{Below, Wake},
+    family::{ChildFamilies, Wake},
     metrics,
     scope::escalate,
-    tenure::Tenure,
+    shard_lease::ShardLease,
 };
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_mins(1) };
@@ -23,8 +23,8 @@ pub(crate) struct Child<T> {
     pub(crate) key: Arc<str>,
     pub(crate) actor_type: Arc<T>,
     pub(crate) family: Family,
-    pub(crate) tenure: Tenure,
-    pub(crate) below: Below,
+    pub(crate) shard_lease: ShardLease,
+    pub(crate) nested: ChildFamilies,
 }
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub(crate) struct Running<S> {
     due: Option<tokio::time::Instant>,
     timer: Option<AbortOnDropHandle<()>>,
     /// What it was started with.
-    turn: Option<Permit>,
+    permit: Option<Permit>,
 }
 
 impl<T: ActorType> Actor for Child<T> {
@@ -47,9 +47,9 @@ impl<T: ActorType> Actor for Child<T> {
     async fn pre_start(
         &self,
         _: ActorRef<Wake>,
-        turn: Option<Permit>,
+        permit: Option<Permit>,
     ) -> Result<Self::State, ActorProcessingErr> {
-        Ok(Running { turn, ..Running::default() })
+        Ok(Running { permit, ..Running::default() })
     }
 
     async fn handle(
@@ -61,23 +61,27 @@ impl<T: ActorType> Actor for Child<T> {
         if let Some(due) = running.due.take() {
             tokio::time::sleep_until(due).await;
         }
-        let _turn = match (running.turn.take(), self.actor_type.queue(&self.key)) {
+        let _permit = match (running.permit.take(), self.actor_type.queue(&self.key)) {
             (None, Some((limiter, share))) => Some(limiter.acquire(share).await),
-            (turn, _) => turn,
+            (permit, _) => permit,
         };
-        let Some(_in_flight) = self.tenure.admit() else { return Ok(()) };
+        let Some(_in_flight) = self.shard_lease.admit() else { return Ok(()) };
         running.timer = None;
         let pass = Pass {
             key: self.key.clone(),
             causes: self.family.begin_pass(&self.key),
-            scope: Scope { owner: me.get_cell(), tenure: self.tenure.clone(), below: self.below.clone() },
+            scope: Scope {
+                owner: me.get_cell(),
+                shard_lease: self.shard_lease.clone(),
+                nested: self.nested.clone(),
+            },
         };
         let span = self.span(&pass.causes);
         let (waited, begun) = (pass.causes.waited(), Instant::now());
         let state = running.state.get_or_insert_default();
         // Boxed, or an idle actor would keep the room that its largest pass needs.
         let work = Box::pin(self.actor_type.reconcile(&pass, state).instrument(span.clone()));
-        let Some(result) = self.tenure.run(work).await else { return Ok(()) };
+        let Some(result) = self.shard_lease.run(work).await else { return Ok(()) };
         self.family.end_pass(&self.key);
         running.due = (!T::DEBOUNCE.is_zero()).then(|| tokio::time::Instant::now() + T::DEBOUNCE);
         metrics::pass(T::NAME, waited, begun.elapsed(), result.is_err());

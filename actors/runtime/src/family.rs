@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 use ractor::{ActorCell, ActorId, ActorRef};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Cause, Causes, Permit, tenure::Tenure};
+use crate::{Cause, Causes, Permit, shard_lease::ShardLease};
 
 /// Wakes the actors of one type, by key. It can be used before the parent runs: wake-ups wait for it.
 #[derive(Clone, Default)]
 pub struct Family {
-    table: Arc<Mutex<Table>>,
+    table: Arc<Mutex<SlotTable>>,
 }
 
 /// What one actor has done.
@@ -32,7 +32,7 @@ pub struct ActorStats {
 }
 
 #[derive(Default)]
-struct Table {
+struct SlotTable {
     parent: Option<ActorRef<ParentMessage>>,
     slots: HashMap<Arc<str>, Slot>,
     /// Not empty while an `EnqueueAll` is in the parent's mailbox.
@@ -55,8 +55,8 @@ struct Slot {
     in_pass: bool,
     panics_in_a_row: u32,
     /// With the shard. `None` until the parent has looked at it.
-    tenure: Option<(Tenure, usize)>,
-    below: Below,
+    shard_lease: Option<(ShardLease, usize)>,
+    nested: ChildFamilies,
 }
 
 impl Slot {
@@ -74,7 +74,7 @@ impl Slot {
     }
 }
 
-impl Table {
+impl SlotTable {
     fn start(&mut self, key: Arc<str>, cause: &Cause) {
         if let Some(slot) = self.slots.get_mut(&key) {
             return slot.wake(|waiting| waiting.push(cause));
@@ -110,12 +110,18 @@ impl Family {
 
     /// The keys of its actors on this replica.
     pub fn keys(&self) -> Vec<Arc<str>> {
-        self.table.lock().slots.iter().filter(|(_, it)| it.tenure.is_some()).map(|it| it.0.clone()).collect()
+        self.table
+            .lock()
+            .slots
+            .iter()
+            .filter(|(_, it)| it.shard_lease.is_some())
+            .map(|it| it.0.clone())
+            .collect()
     }
 
     /// How many actors it has on this replica.
     pub fn count(&self) -> usize {
-        self.table.lock().slots.values().filter(|it| it.tenure.is_some()).count()
+        self.table.lock().slots.values().filter(|it| it.shard_lease.is_some()).count()
     }
 
     /// Wakes every actor that exists on this replica, through one message to the parent.
@@ -141,10 +147,10 @@ impl Family {
         table.slots.get(key).map(|slot| slot.stats(&table.for_all))
     }
 
-    pub(crate) fn actors(&self) -> Vec<(Arc<str>, ActorStats, Below)> {
+    pub(crate) fn actors(&self) -> Vec<(Arc<str>, ActorStats, ChildFamilies)> {
         let table = self.table.lock();
-        let started = table.slots.iter().filter(|(_, slot)| slot.tenure.is_some());
-        started.map(|(key, slot)| (key.clone(), slot.stats(&table.for_all), slot.below.clone())).collect()
+        let started = table.slots.iter().filter(|(_, slot)| slot.shard_lease.is_some());
+        started.map(|(key, slot)| (key.clone(), slot.stats(&table.for_all), slot.nested.clone())).collect()
     }
 
     /// Starts the dormant keys of `shards`.
@@ -159,9 +165,11 @@ impl Family {
 
     /// Ends the actors whose tenure was cut, and leaves their keys dormant.
     pub(crate) fn evict(&self) {
-        let Table { slots, dormant, .. } = &mut *self.table.lock();
+        let SlotTable { slots, dormant, .. } = &mut *self.table.lock();
         slots.retain(|key, slot| {
-            let Some((_, shard)) = slot.tenure.as_ref().filter(|it| it.0.is_cut()) else { return true };
+            let Some((_, shard)) = slot.shard_lease.as_ref().filter(|it| it.0.is_revoked()) else {
+                return true;
+            };
             slot.actor.iter().for_each(|actor| actor.kill());
             dormant.entry(*shard).or_default().insert(key.clone());
             false
@@ -173,19 +181,19 @@ impl Family {
     pub(crate) fn admit(
         &self,
         key: &Arc<str>,
-        home: impl FnOnce() -> (Option<Tenure>, usize),
-    ) -> Option<(Tenure, Below)> {
-        let Table { slots, dormant, timers, .. } = &mut *self.table.lock();
+        sharding: impl FnOnce() -> (Option<ShardLease>, usize),
+    ) -> Option<(ShardLease, ChildFamilies)> {
+        let SlotTable { slots, dormant, timers, .. } = &mut *self.table.lock();
         let slot = slots.get_mut(key).filter(|slot| slot.actor.is_none())?;
-        let (tenure, shard) = home();
-        let Some(tenure) = tenure else {
+        let (shard_lease, shard) = sharding();
+        let Some(shard_lease) = shard_lease else {
             slots.remove(key);
             timers.remove(key);
             dormant.entry(shard).or_default().insert(key.clone());
             return None;
         };
-        slot.tenure = Some((tenure.clone(), shard));
-        Some((tenure, slot.below.clone()))
+        slot.shard_lease = Some((shard_lease.clone(), shard));
+        Some((shard_lease, slot.nested.clone()))
     }
 
     pub(crate) fn parent_started(&self, parent: ActorRef<ParentMessage>) {
@@ -207,9 +215,9 @@ impl Family {
         }
     }
 
-    pub(crate) fn child_started(&self, key: &str, actor: ActorRef<Wake>, within: &Tenure) {
+    pub(crate) fn child_started(&self, key: &str, actor: ActorRef<Wake>, within: &ShardLease) {
         let mut table = self.table.lock();
-        match table.slots.get_mut(key).filter(|slot| slot.tenure.iter().any(|it| it.0.is(within))) {
+        match table.slots.get_mut(key).filter(|slot| slot.shard_lease.iter().any(|it| it.0.is(within))) {
             Some(slot) => {
                 let _ = actor.send_message(Wake);
                 slot.actor = Some(actor);
@@ -244,14 +252,14 @@ impl Family {
     }
 
     /// Returns how many times in a row the actor has now panicked, and its tenure, unless it was evicted.
-    pub(crate) fn child_panicked(&self, key: &str, child: ActorId) -> Option<(u32, Tenure)> {
+    pub(crate) fn child_panicked(&self, key: &str, child: ActorId) -> Option<(u32, ShardLease)> {
         self.with_slot(key, |slot| {
             slot.actor.take_if(|actor| actor.get_id() == child)?;
             slot.in_pass = false;
             slot.waiting.push(&Cause::untraced("restarted after a panic"));
             slot.restarts += 1;
             slot.panics_in_a_row += 1;
-            Some((slot.panics_in_a_row, slot.tenure.clone()?.0))
+            Some((slot.panics_in_a_row, slot.shard_lease.clone()?.0))
         })
     }
 
@@ -262,7 +270,7 @@ impl Family {
 
 pub(crate) enum ParentMessage {
     Start(Arc<str>),
-    StartInTurn(Arc<str>, Permit),
+    StartWithPermit(Arc<str>, Permit),
     EnqueueAll,
 }
 
@@ -275,7 +283,7 @@ impl ractor::Message for Wake {}
 
 /// The families that one actor has started.
 #[derive(Clone, Default)]
-pub(crate) struct Below(pub(crate) Arc<Mutex<Vec<Started>>>);
+pub(crate) struct ChildFamilies(pub(crate) Arc<Mutex<Vec<Started>>>);
 
 /// An actor type, its family and their parent.
 pub(crate) type Started = (&'static str, Family, ActorCell);

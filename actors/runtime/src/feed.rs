@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Change, Decoded, Scope, Supervised,
-    freshness::{Freshness, Gauge, MAILBOX},
+    freshness::{Freshness, MAILBOX, WatchProgress},
     watch::{Progress, Watcher},
 };
 
@@ -49,7 +49,7 @@ impl<E: Send + 'static> Feed<E> {
         Ok(Self {
             actor,
             room: Arc::new(Semaphore::new(MAILBOX as usize)),
-            freshness: scope.tenure.freshness(),
+            freshness: scope.shard_lease.freshness(),
             event: PhantomData,
         })
     }
@@ -69,7 +69,7 @@ impl<E: Send + 'static> Feed<E> {
         let gauged = self.freshness.as_ref().map(|freshness| {
             let (reached, progress) = watch::channel(Progress::default());
             let watcher::Config { label_selector, field_selector, .. } = config;
-            let gauge = Arc::new(Gauge {
+            let gauge = Arc::new(WatchProgress {
                 path: api.resource_url().to_owned(),
                 client: api.into_client(),
                 selectors: ListParams { label_selector, field_selector, ..ListParams::default() },

@@ -19,7 +19,7 @@ const PAGE: u32 = 2000;
 
 /// The watches that feed all shards.
 #[derive(Default)]
-pub(crate) struct Freshness(Mutex<Vec<Weak<Gauge>>>);
+pub(crate) struct Freshness(Mutex<Vec<Weak<WatchProgress>>>);
 
 /// What a server has, in short.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,7 +44,7 @@ impl Progress {
 }
 
 /// Holds one watch against its server.
-pub(crate) struct Gauge {
+pub(crate) struct WatchProgress {
     pub(crate) client: Client,
     pub(crate) path: String,
     pub(crate) selectors: ListParams,
@@ -56,7 +56,7 @@ pub(crate) struct Gauge {
 }
 
 impl Freshness {
-    pub(crate) fn add(&self, gauge: &Arc<Gauge>) {
+    pub(crate) fn add(&self, gauge: &Arc<WatchProgress>) {
         let mut all = self.0.lock();
         all.retain(|it| it.strong_count() > 0);
         all.push(Arc::downgrade(gauge));
@@ -69,7 +69,7 @@ impl Freshness {
     }
 }
 
-impl Gauge {
+impl WatchProgress {
     async fn caught_up(&self) {
         let (mut progress, mut listings, mut attempts) = (self.progress.clone(), Vec::new(), 0);
         while progress.has_changed().is_ok() && *progress.borrow() != Progress::Blind {

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 /// Hands out turns at slow work. Keys take turns, so one with a long queue delays no other.
 #[derive(Clone)]
-pub struct Limiter(Arc<Mutex<Turns>>);
+pub struct Limiter(Arc<Mutex<Permits>>);
 
 /// A turn, given back when dropped.
 #[must_use = "dropping it gives the turn back"]
@@ -19,7 +19,7 @@ pub struct Permit {
     key: Arc<str>,
 }
 
-struct Turns {
+struct Permits {
     total: usize,
     per_key: usize,
     first_is_free: bool,
@@ -40,7 +40,7 @@ impl Limiter {
     /// At most `total` turns at once, and at most `per_key` of them for one key.
     pub fn new(total: usize, per_key: usize) -> Self {
         let (keys, queue) = (HashMap::new(), VecDeque::new());
-        Self(Arc::new(Mutex::new(Turns { total, per_key, first_is_free: false, running: 0, keys, queue })))
+        Self(Arc::new(Mutex::new(Permits { total, per_key, first_is_free: false, running: 0, keys, queue })))
     }
 
     /// Lets a key that holds no turn have one even past the total. Use it for work that a key can hang,
@@ -56,33 +56,33 @@ impl Limiter {
     pub async fn acquire(&self, key: &str) -> Permit {
         let key: Arc<str> = key.into();
         loop {
-            let (sender, turn) = oneshot::channel();
-            self.change(&key, |turns| {
-                let share = turns.keys.entry(key.clone()).or_default();
+            let (sender, permit) = oneshot::channel();
+            self.change(&key, |permits| {
+                let share = permits.keys.entry(key.clone()).or_default();
                 if share.waiters.is_empty() {
-                    turns.queue.push_back(key.clone());
+                    permits.queue.push_back(key.clone());
                 }
                 share.waiters.push_back(sender);
             });
-            if let Ok(permit) = turn.await {
+            if let Ok(permit) = permit.await {
                 return permit;
             }
         }
     }
 
-    fn change(&self, key: &str, change: impl FnOnce(&mut Turns)) {
-        let mut turns = self.0.lock();
-        change(&mut turns);
-        let granted: Vec<_> = std::iter::from_fn(|| turns.grant(key)).collect();
+    fn change(&self, key: &str, change: impl FnOnce(&mut Permits)) {
+        let mut permits = self.0.lock();
+        change(&mut permits);
+        let granted: Vec<_> = std::iter::from_fn(|| permits.grant(key)).collect();
         // Outside the lock: the permit of a waiter that has just given up is dropped here.
-        drop(turns);
+        drop(permits);
         for (key, waiter) in granted {
             let _ = waiter.send(Permit { limiter: self.clone(), key });
         }
     }
 }
 
-impl Turns {
+impl Permits {
     fn grant(&mut self, changed: &str) -> Option<(Arc<str>, oneshot::Sender<Permit>)> {
         loop {
             let full = self.running >= self.total;
@@ -118,10 +118,10 @@ impl Turns {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        self.limiter.change(&self.key, |turns| {
-            turns.running -= 1;
-            turns.keys.entry(self.key.clone()).and_modify(|share| share.running -= 1);
-            turns.forget_if_idle(&self.key);
+        self.limiter.change(&self.key, |permits| {
+            permits.running -= 1;
+            permits.keys.entry(self.key.clone()).and_modify(|share| share.running -= 1);
+            permits.forget_if_idle(&self.key);
         });
     }
 }
@@ -137,7 +137,7 @@ mod tests {
         let limiter = Limiter::new(1, 1);
         let order = Mutex::new(String::new());
         join_all(["a", "a", "a", "a", "a", "b", "c", "b"].map(async |key| {
-            let _turn = limiter.acquire(key).await;
+            let _permit = limiter.acquire(key).await;
             order.lock().push_str(key);
             tokio::task::yield_now().await;
         }))

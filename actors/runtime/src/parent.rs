@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     ActorType, Backoff, Crash, Family, Permit, Scope, Supervised, child::Child, family::ParentMessage,
-    metrics, shards::Home, tenure::Tenure,
+    metrics, shard_lease::ShardLease, shards::Sharding,
 };
 
 const RESTART: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_mins(2) };
@@ -16,7 +16,7 @@ const PANICS_BEFORE_REPORT: u32 = 3;
 pub(crate) struct Parent<T> {
     pub(crate) actor_type: Arc<T>,
     pub(crate) family: Family,
-    pub(crate) home: Home,
+    pub(crate) sharding: Sharding,
 }
 
 #[derive(Default)]
@@ -57,12 +57,14 @@ impl<T: ActorType> Actor for Parent<T> {
                 Some((limiter, share)) => {
                     let (limiter, share) = (limiter.clone(), share.to_owned());
                     children.wait(async move {
-                        let _ =
-                            me.send_message(ParentMessage::StartInTurn(key, limiter.acquire(&share).await));
+                        let _ = me
+                            .send_message(ParentMessage::StartWithPermit(key, limiter.acquire(&share).await));
                     });
                 }
             },
-            ParentMessage::StartInTurn(key, turn) => self.start(&me, key, Some(turn), children).await?,
+            ParentMessage::StartWithPermit(key, permit) => {
+                self.start(&me, key, Some(permit), children).await?;
+            }
         }
         Ok(())
     }
@@ -76,13 +78,13 @@ impl<T: ActorType> Actor for Parent<T> {
         match event {
             SupervisionEvent::ActorFailed(child, error) => {
                 if let Some(key) = children.keys.remove(&child.get_id())
-                    && let Some((panics, tenure)) = self.family.child_panicked(&key, child.get_id())
+                    && let Some((panics, shard_lease)) = self.family.child_panicked(&key, child.get_id())
                 {
                     children.wait(self.restart(
                         me,
                         Crash { key, message: error.to_string() },
                         panics,
-                        tenure,
+                        shard_lease,
                     ));
                 }
             }
@@ -98,22 +100,23 @@ impl<T: ActorType> Parent<T> {
         &self,
         me: &ActorRef<ParentMessage>,
         key: Arc<str>,
-        turn: Option<Permit>,
+        permit: Option<Permit>,
         children: &mut Children,
     ) -> Result<(), ActorProcessingErr> {
-        let Some((tenure, below)) = self.family.admit(&key, || self.home.of(T::shard_key(&key))) else {
+        let Some((shard_lease, nested)) = self.family.admit(&key, || self.sharding.of(T::shard_key(&key)))
+        else {
             return Ok(());
         };
         let child = Child {
             key: key.clone(),
             actor_type: self.actor_type.clone(),
             family: self.family.clone(),
-            tenure: tenure.clone(),
-            below,
+            shard_lease: shard_lease.clone(),
+            nested,
         };
-        let (actor, _) = Actor::spawn_linked(None, child, turn, me.get_cell()).await?;
+        let (actor, _) = Actor::spawn_linked(None, child, permit, me.get_cell()).await?;
         children.keys.insert(actor.get_id(), key.clone());
-        self.family.child_started(&key, actor, &tenure);
+        self.family.child_started(&key, actor, &shard_lease);
         Ok(())
     }
 
@@ -122,7 +125,7 @@ impl<T: ActorType> Parent<T> {
         me: ActorRef<ParentMessage>,
         crash: Crash,
         panics: u32,
-        tenure: Tenure,
+        shard_lease: ShardLease,
     ) -> impl Future<Output = ()> + use<T> {
         let key = crash.key.clone();
         metrics::restarts(T::NAME, 1);
@@ -130,9 +133,10 @@ impl<T: ActorType> Parent<T> {
         tracing::error!(actor = T::NAME, %key, panic = crash.message, ?delay, "restarting an actor");
         let actor_type = self.actor_type.clone();
         async move {
-            if let Some(_in_flight) = tenure.admit().filter(|_| panics >= PANICS_BEFORE_REPORT) {
+            if let Some(_in_flight) = shard_lease.admit().filter(|_| panics >= PANICS_BEFORE_REPORT) {
                 // In a task of its own, so that a panic in the report cannot cancel the restart.
-                let report = tokio::spawn(async move { tenure.run(actor_type.keeps_crashing(&crash)).await });
+                let report =
+                    tokio::spawn(async move { shard_lease.run(actor_type.keeps_crashing(&crash)).await });
                 if let Ok(Some(Err(error))) = report.await {
                     tracing::warn!(actor = T::NAME, %key, "cannot report the panic: {error:#}");
                 }
@@ -146,18 +150,18 @@ impl<T: ActorType> Parent<T> {
 impl Scope {
     /// Starts the parent of `family`, whose children are of `actor_type`. They run on this replica.
     pub async fn spawn<T: ActorType>(&self, family: &Family, actor_type: T) -> anyhow::Result<Supervised> {
-        self.spawn_in(Home::Fixed(self.tenure.clone()), family, actor_type).await
+        self.spawn_in(Sharding::Fixed(self.shard_lease.clone()), family, actor_type).await
     }
 
     pub(crate) async fn spawn_in<T: ActorType>(
         &self,
-        home: Home,
+        sharding: Sharding,
         family: &Family,
         actor_type: T,
     ) -> anyhow::Result<Supervised> {
-        let parent = Parent { actor_type: Arc::new(actor_type), family: family.clone(), home };
+        let parent = Parent { actor_type: Arc::new(actor_type), family: family.clone(), sharding };
         let parent = self.link(parent, ()).await?;
-        self.below.add(T::NAME, family, parent.cell());
+        self.nested.add(T::NAME, family, parent.cell());
         Ok(parent)
     }
 }

@@ -11,12 +11,12 @@ use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
 
 use crate::{
     ActorType, Branch, Family, Membership, Pruning, Replica, Scope, Supervised,
-    family::Below,
+    family::ChildFamilies,
     freshness::Freshness,
     membership::Thread,
     scope::escalate,
-    shards::{Home, Shards},
-    tenure::Tenure,
+    shard_lease::ShardLease,
+    shards::{Sharding, Shards},
 };
 
 /// After the last pass, for handing over what is left and deleting the Lease.
@@ -35,9 +35,9 @@ impl Runtime {
     /// Starts the root actor. Until it joins others, it serves every key.
     pub async fn start() -> anyhow::Result<Self> {
         let ((root, _), freshness) = (Actor::spawn(None, Root, ()).await?, Arc::<Freshness>::default());
-        let tenure = Tenure::feeding(freshness.clone());
+        let shard_lease = ShardLease::feeding(freshness.clone());
         Ok(Self {
-            root: Scope { owner: root.get_cell(), tenure, below: Below::default() },
+            root: Scope { owner: root.get_cell(), shard_lease, nested: ChildFamilies::default() },
             shards: Arc::new(Shards::all()),
             freshness,
             parents: Mutex::default(),
@@ -48,9 +48,9 @@ impl Runtime {
     /// Takes a Lease, and from then on serves only the shards that this replica is given.
     pub async fn join(&self, replica: Replica) -> anyhow::Result<Membership> {
         ensure!(self.joined.get().is_none(), "this runtime has joined already");
-        self.shards.cut(&self.shards.tenures());
+        self.shards.revoke(&self.shards.shard_leases());
         // It must go on renewing while all others drain.
-        let scope = Scope { tenure: Tenure::default(), ..self.root.clone() };
+        let scope = Scope { shard_lease: ShardLease::default(), ..self.root.clone() };
         let joined = Membership::join(scope, replica, self.shards.clone(), self.freshness.clone()).await?;
         Ok(self.joined.get_or_init(|| joined).0.clone())
     }
@@ -58,7 +58,7 @@ impl Runtime {
     /// Runs `family` with actors of `actor_type`, each on the replica that has its key's shard.
     pub async fn register<T: ActorType>(&self, family: &Family, actor_type: T) -> anyhow::Result<()> {
         self.shards.govern(family);
-        let parent = self.root.spawn_in(Home::Sharded(self.shards.clone()), family, actor_type).await?;
+        let parent = self.root.spawn_in(Sharding::Sharded(self.shards.clone()), family, actor_type).await?;
         self.parents.lock().push(parent);
         Ok(())
     }
@@ -73,20 +73,20 @@ impl Runtime {
 
     /// A way to list the actors that are alive on this replica.
     pub fn inspector(&self) -> impl Fn(Pruning<'_>) -> Vec<Branch> + Send + Sync + use<> {
-        let below = self.root.below.clone();
-        move |Pruning { key, each, mut all }| below.branches(key, each, &mut all)
+        let nested = self.root.nested.clone();
+        move |Pruning { key, each, mut all }| nested.branches(key, each, &mut all)
     }
 
     /// Resolves if it cannot go on: another process has taken its Lease, or the root actor has ended.
     pub async fn failed(&self) -> anyhow::Error {
-        let ousted = async {
+        let lease_taken = async {
             match self.joined.get() {
-                Some((membership, _)) => membership.ousted().await,
+                Some((membership, _)) => membership.lease_taken().await,
                 None => std::future::pending().await,
             }
         };
         tokio::select! {
-            why = ousted => why,
+            why = lease_taken => why,
             _ = self.root.owner.wait(None) => anyhow!("the root actor has stopped, which is a bug"),
         }
     }
@@ -97,9 +97,10 @@ impl Runtime {
     pub async fn drain(self, deadline: Duration) -> bool {
         let membership = self.joined.get().map(|it| &it.0);
         membership.inspect(|it| it.leave());
-        let all: Vec<_> = self.shards.tenures().into_iter().chain([self.root.tenure.clone()]).collect();
-        all.iter().for_each(Tenure::close);
-        let drained = futures::future::join_all(all.iter().map(Tenure::drained));
+        let all: Vec<_> =
+            self.shards.shard_leases().into_iter().chain([self.root.shard_lease.clone()]).collect();
+        all.iter().for_each(ShardLease::close);
+        let drained = futures::future::join_all(all.iter().map(ShardLease::drained));
         let finished = tokio::time::timeout(deadline, drained).await.is_ok();
         if let Some(membership) = membership.filter(|_| finished) {
             let _ = tokio::time::timeout(FAREWELL, membership.left()).await;

@@ -2,14 +2,14 @@
 
 use ractor::{Actor, ActorCell, ActorProcessingErr, SupervisionEvent};
 
-use crate::{family::Below, tenure::Tenure};
+use crate::{family::ChildFamilies, shard_lease::ShardLease};
 
 /// A place in the supervision tree. What is started here ends with the actor that owns the scope.
 #[derive(Clone)]
 pub struct Scope {
     pub(crate) owner: ActorCell,
-    pub(crate) tenure: Tenure,
-    pub(crate) below: Below,
+    pub(crate) shard_lease: ShardLease,
+    pub(crate) nested: ChildFamilies,
 }
 
 /// Ends an actor, and all below it, when dropped.
@@ -26,18 +26,18 @@ impl Scope {
     /// Whether the runtime is draining, or the shard moving. A pass that has waited for its turn should
     /// not begin long work.
     pub fn is_stopping(&self) -> bool {
-        self.tenure.is_closed()
+        self.shard_lease.is_closed()
     }
 
     /// Resolves once it [is stopping](Self::is_stopping). Work that only reads should not hold up a handover.
     pub async fn stopping(&self) {
-        self.tenure.closed().await;
+        self.shard_lease.closed().await;
     }
 
     /// Grows each time that the actor's shard is given to a replica. It is 0 outside of shards.
     #[doc(hidden)]
     pub fn epoch(&self) -> u64 {
-        self.tenure.epoch()
+        self.shard_lease.epoch()
     }
 
     pub(crate) async fn link<A: Actor>(&self, actor: A, with: A::Arguments) -> anyhow::Result<Supervised> {

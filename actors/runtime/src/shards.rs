@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, RwLock};
 use sha2::{Digest, Sha256};
 
-use crate::{Family, tenure::Tenure};
+use crate::{Family, shard_lease::ShardLease};
 
 /// Replicas of different versions must agree on this, and on `shard_of`.
 pub(crate) const SHARDS: usize = 256;
@@ -15,14 +15,14 @@ pub(crate) fn shard_of(key: &str) -> usize {
 }
 
 pub(crate) struct Shards {
-    served: RwLock<Vec<Option<Tenure>>>,
+    served: RwLock<Vec<Option<ShardLease>>>,
     families: Mutex<Vec<Family>>,
 }
 
 impl Shards {
     /// All of them, as for a runtime that has joined no others.
     pub(crate) fn all() -> Self {
-        Self { served: RwLock::new(vec![Some(Tenure::default()); SHARDS]), families: Mutex::default() }
+        Self { served: RwLock::new(vec![Some(ShardLease::default()); SHARDS]), families: Mutex::default() }
     }
 
     pub(crate) fn govern(&self, family: &Family) {
@@ -30,20 +30,20 @@ impl Shards {
     }
 
     /// The tenure in which the actor for `key` may start now, if there is one.
-    pub(crate) fn tenure(&self, key: &str) -> Option<Tenure> {
+    pub(crate) fn shard_lease(&self, key: &str) -> Option<ShardLease> {
         self.served.read()[shard_of(key)].clone().filter(|it| !it.is_closed())
     }
 
-    pub(crate) fn tenures(&self) -> Vec<Tenure> {
+    pub(crate) fn shard_leases(&self) -> Vec<ShardLease> {
         self.served.read().iter().flatten().cloned().collect()
     }
 
     /// Starts the actors of the keys that have waited for these shards.
-    pub(crate) fn serve(&self, gained: &[(usize, Tenure)]) {
+    pub(crate) fn serve(&self, gained: &[(usize, ShardLease)]) {
         let mut served = self.served.write();
-        let gained: Vec<_> = gained.iter().filter(|(_, tenure)| !tenure.is_closed()).collect();
-        for (shard, tenure) in &gained {
-            served[*shard] = Some(tenure.clone());
+        let gained: Vec<_> = gained.iter().filter(|(_, shard_lease)| !shard_lease.is_closed()).collect();
+        for (shard, shard_lease) in &gained {
+            served[*shard] = Some(shard_lease.clone());
         }
         drop(served);
         for family in &*self.families.lock() {
@@ -52,10 +52,10 @@ impl Shards {
     }
 
     /// Ends these tenures and their actors at once.
-    pub(crate) fn cut<'a>(&self, tenures: impl IntoIterator<Item = &'a Tenure>) {
-        let standing: Vec<_> = tenures.into_iter().filter(|it| !it.is_cut()).collect();
-        for tenure in &standing {
-            tenure.cut();
+    pub(crate) fn revoke<'a>(&self, shard_leases: impl IntoIterator<Item = &'a ShardLease>) {
+        let standing: Vec<_> = shard_leases.into_iter().filter(|it| !it.is_revoked()).collect();
+        for shard_lease in &standing {
+            shard_lease.revoke();
         }
         if !standing.is_empty() {
             self.families.lock().iter().for_each(Family::evict);
@@ -64,17 +64,17 @@ impl Shards {
 }
 
 /// Where the actors of a family get their tenure.
-pub(crate) enum Home {
-    Fixed(Tenure),
+pub(crate) enum Sharding {
+    Fixed(ShardLease),
     Sharded(Arc<Shards>),
 }
 
-impl Home {
+impl Sharding {
     /// The tenure in which the actor for `shard_key` may start now, if any, and its shard.
-    pub(crate) fn of(&self, shard_key: &str) -> (Option<Tenure>, usize) {
+    pub(crate) fn of(&self, shard_key: &str) -> (Option<ShardLease>, usize) {
         match self {
-            Self::Fixed(tenure) => (Some(tenure.clone()), 0),
-            Self::Sharded(shards) => (shards.tenure(shard_key), shard_of(shard_key)),
+            Self::Fixed(shard_lease) => (Some(shard_lease.clone()), 0),
+            Self::Sharded(shards) => (shards.shard_lease(shard_key), shard_of(shard_key)),
         }
     }
 }

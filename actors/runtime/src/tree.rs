@@ -6,7 +6,7 @@ use ractor::{ActorCell, ActorStatus};
 
 use crate::{
     ActorStats, Family,
-    family::{Below, Started},
+    family::{ChildFamilies, Started},
 };
 
 /// One family, and some of its actors.
@@ -35,7 +35,7 @@ fn is_alive(parent: &ActorCell) -> bool {
     parent.get_status() < ActorStatus::Stopping
 }
 
-impl Below {
+impl ChildFamilies {
     pub(crate) fn add(&self, actor_type: &'static str, family: &Family, parent: &ActorCell) {
         let mut all = self.0.lock();
         all.retain(|it| is_alive(&it.2));
@@ -52,7 +52,7 @@ impl Below {
             all.truncate(each.min(*left));
             *left -= all.len();
             let actors =
-                all.into_iter().map(|(key, stats, below)| (key, stats, below.branches("", each, left)));
+                all.into_iter().map(|(key, stats, nested)| (key, stats, nested.branches("", each, left)));
             Branch { actor_type, count, actors: actors.collect() }
         };
         families.into_iter().map(branch).collect()

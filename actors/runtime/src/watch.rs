@@ -73,7 +73,7 @@ pub(crate) struct Watcher<K> {
     events: Option<Events<K>>,
     opened: Instant,
     failures: u32,
-    ledger: Ledger<K>,
+    known_objects: KnownObjects<K>,
     hurry: Arc<Notify>,
 }
 
@@ -85,7 +85,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K>
             events: None,
             opened: Instant::now(),
             failures: 0,
-            ledger: Ledger::default(),
+            known_objects: KnownObjects::default(),
             hurry: Arc::default(),
         }
     }
@@ -96,7 +96,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K>
     }
 
     pub(crate) fn progress(&self) -> Progress {
-        let Ledger { known, changes, newest, is_listing, has_listed, .. } = &self.ledger;
+        let KnownObjects { known, changes, newest, is_listing, has_listed, .. } = &self.known_objects;
         match has_listed {
             false if self.failures > 0 => Progress::Blind,
             true if !is_listing && changes.is_empty() => Progress::At { newest: *newest, count: known.len() },
@@ -106,11 +106,11 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K>
 
     pub(crate) async fn next(&mut self) -> Change<K> {
         loop {
-            if let Some(change) = self.ledger.changes.pop_front() {
+            if let Some(change) = self.known_objects.changes.pop_front() {
                 return change;
             }
             match self.events().await.next().await {
-                Some(Ok(event)) => self.ledger.take(event),
+                Some(Ok(event)) => self.known_objects.take(event),
                 // Resuming could skip an event that failed to parse, or wait on a restored etcd for a
                 // version that it has not reached. A new list is always right.
                 Some(Err(error)) => {
@@ -137,7 +137,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K>
 type Name = (Option<String>, Option<String>);
 
 /// Remembers which objects exist, because a relist says nothing of those that vanished before it.
-struct Ledger<K> {
+struct KnownObjects<K> {
     known: HashSet<Name>,
     /// The known objects that the list under way has not named yet.
     unlisted: HashSet<Name>,
@@ -148,14 +148,14 @@ struct Ledger<K> {
     has_listed: bool,
 }
 
-impl<K> Default for Ledger<K> {
+impl<K> Default for KnownObjects<K> {
     fn default() -> Self {
         let (known, unlisted, changes) = Default::default();
         Self { known, unlisted, changes, newest: 0, is_listing: false, has_listed: false }
     }
 }
 
-impl<K: Resource> Ledger<K> {
+impl<K: Resource> KnownObjects<K> {
     fn take(&mut self, event: Event<Decoded<K>>) {
         let name = |object: &Decoded<K>| (object.meta().namespace.clone(), object.meta().name.clone());
         if let Event::InitApply(object) | Event::Apply(object) | Event::Delete(object) = &event {
@@ -214,9 +214,9 @@ mod tests {
     }
 
     fn deleted_by(events: impl IntoIterator<Item = Event<Decoded<ConfigMap>>>) -> Vec<String> {
-        let mut ledger = Ledger::default();
-        events.into_iter().for_each(|event| ledger.take(event));
-        let names = ledger.changes.into_iter().filter_map(|change| match change {
+        let mut known_objects = KnownObjects::default();
+        events.into_iter().for_each(|event| known_objects.take(event));
+        let names = known_objects.changes.into_iter().filter_map(|change| match change {
             Change::Deleted(metadata) => metadata.name,
             _ => None,
         });

@@ -15,7 +15,7 @@ use super::{
     output::{self, Report, plain},
 };
 use crate::{
-    forecast::{Forecast, preview::Preview},
+    dry_run::{DryRun, preview::Preview},
     input::{self, objects::Found},
     offline::{
         self,
@@ -80,7 +80,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (home, default) = (hub.namespace(), hub.namespace.as_deref().unwrap_or("default"));
     let found = read(args, |it| {
         hub.sources.iter().any(|source| offline::added::is_of(it, source))
-            || if args.offline { it.kind().0 == "sower.dev" } else { Forecast::reads(it, home, default) }
+            || if args.offline { it.kind().0 == "sower.dev" } else { DryRun::reads(it, home, default) }
     })?;
     if args.offline {
         let mut index = offline::index(&found, home, default)?;
@@ -88,8 +88,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         return report(args, &Outcome::of(&index), &index, &[]);
     }
     let mirror = hub.mirror().await?;
-    let forecast = Forecast::new(&mirror, &found, default, args.prune).await?;
-    let (index, preview, (mut outcome, old)) = (&forecast.index, Preview::new(&forecast), forecast.outcome());
+    let dry_run = DryRun::new(&mirror, &found, default, args.prune).await?;
+    let (index, preview, (mut outcome, old)) = (&dry_run.index, Preview::new(&dry_run), dry_run.outcome());
     if let Some(unknown) = args.seeds.iter().find(|it| !index.seeds.contains_key(*it)) {
         return Err(hub::missing("Seed", unknown, index.seeds.keys()));
     }
@@ -111,7 +111,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     for note in notes {
         output::note(&plain(&format!("note: {note}")));
     }
-    report(args, &outcome, index, &forecast.pruned.iter().map(ToString::to_string).collect::<Vec<_>>())
+    report(args, &outcome, index, &dry_run.pruned.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
 fn read(args: &Args, is_read: impl Fn(&Found) -> bool) -> anyhow::Result<Vec<Found>> {

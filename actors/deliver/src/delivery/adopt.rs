@@ -10,7 +10,7 @@ use super::{
     Delivery, Watches,
     begin::Manifests,
     bounded,
-    decide::{Fate, fate, may_recreate},
+    decide::{PruneAction, may_recreate, prune_action},
 };
 use crate::{
     Failure, Kind, Manifest, ObjectId, Observed,
@@ -254,8 +254,8 @@ impl<W: Watches> Delivery<'_, W> {
         let left = self.leftovers(&wanted.collect()).await?;
         let goes = |(entry, live): &&(Entry, _)| {
             matches!(
-                fate(entry, live, &self.manager, &self.cluster.namespace),
-                Fate::Delete | Fate::DeleteIfUnused
+                prune_action(entry, live, &self.manager, &self.cluster.namespace),
+                PruneAction::Delete | PruneAction::DeleteIfUnused
             )
         };
         changes.extend(left.iter().filter(goes).map(|it| format!("{} would be deleted", it.0.id)));

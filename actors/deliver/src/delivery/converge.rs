@@ -219,7 +219,7 @@ impl<W: Watches> Delivery<'_, W> {
                     }
                 }
                 (_, _, Some(ended)) => record.unsaved |= found.judge(entry, ended),
-                _ if entry.fields.is_some() && !entry.memory.strife.allows_repair(rival, now) => {
+                _ if entry.fields.is_some() && !entry.memory.drift_backoff.allows_repair(rival, now) => {
                     record.unsaved |=
                         live.as_ref().is_some_and(|live| found.judge(entry, live.health.clone()));
                 }
@@ -233,7 +233,7 @@ impl<W: Watches> Delivery<'_, W> {
                 _ => writes.push(Write { place, kind, live, gone_at }),
             }
             let entry = &record.inventory[place];
-            found.fights.extend(entry.memory.strife.verdict(&entry.id, now));
+            found.fights.extend(entry.memory.drift_backoff.verdict(&entry.id, now));
         }
         writes
     }
@@ -279,7 +279,7 @@ impl<W: Watches> Delivery<'_, W> {
             };
             let (observed, entry) = (self.excuse_claim(observed).await, &mut record.inventory[write.place]);
             if changed && entry.fields.is_some() {
-                entry.memory.strife.repaired(Instant::now());
+                entry.memory.drift_backoff.repaired(Instant::now());
                 found.repaired.push(entry.id.clone());
             }
             found.apis_changed |= changed && entry.id.kind.defines_apis();

@@ -105,7 +105,7 @@ fn conflict(id: &ObjectId, ours: &str, theirs: &str) -> Failure {
 
 /// What becomes of an object that the release no longer has.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum PruneAction {
     /// It is not ours. Leave it as it is.
     Forget,
     /// Someone else needs it. Give up our fields.
@@ -117,28 +117,30 @@ pub(super) enum Fate {
 }
 
 /// `home` is the namespace of the records.
-pub(super) fn fate(entry: &Entry, live: &DynamicObject, manager: &str, home: &str) -> Fate {
+pub(super) fn prune_action(entry: &Entry, live: &DynamicObject, manager: &str, home: &str) -> PruneAction {
     let observed = Observed::new(&entry.id.kind, live);
     let annotation = |key: &str| names::annotation(&live.metadata, key);
     let claimed = observed.claim(manager).is_some();
     // Labels and annotations prove nothing here: anyone can copy them.
     if !claimed && (entry.adopting || entry.uid.as_ref() != Some(&observed.uid)) {
-        return Fate::Forget;
+        return PruneAction::Forget;
     }
     if entry.borrowed || observed.others(manager).next().is_some() {
-        return if claimed { Fate::LetGo } else { Fate::Forget };
+        return if claimed { PruneAction::LetGo } else { PruneAction::Forget };
     }
     if entry.keep || asks_to_be_kept(annotation) {
-        return Fate::Keep("it is annotated to be kept");
+        return PruneAction::Keep("it is annotated to be kept");
     }
     let permitted = may_be_deleted(annotation);
     match entry.id.kind.pair() {
-        NAMESPACE if entry.id.name == home => Fate::Keep("it holds sower's records"),
-        CRD if !permitted && entry.yields => Fate::Keep("helm would leave it too"),
-        CRD if !permitted => Fate::DeleteIfUnused,
-        _ if !permitted && (entry.id.kind.holds_data() || entry.outlasts) => Fate::Keep("it may hold data"),
-        NAMESPACE | VOLUME => Fate::DeleteIfUnused,
-        _ => Fate::Delete,
+        NAMESPACE if entry.id.name == home => PruneAction::Keep("it holds sower's records"),
+        CRD if !permitted && entry.yields => PruneAction::Keep("helm would leave it too"),
+        CRD if !permitted => PruneAction::DeleteIfUnused,
+        _ if !permitted && (entry.id.kind.holds_data() || entry.outlasts) => {
+            PruneAction::Keep("it may hold data")
+        }
+        NAMESPACE | VOLUME => PruneAction::DeleteIfUnused,
+        _ => PruneAction::Delete,
     }
 }
 
@@ -218,30 +220,38 @@ mod tests {
     #[test]
     fn only_an_object_that_is_ours_alone_is_deleted() {
         let entry = applied(CONFIG_MAP);
-        let fate_of =
-            |uid, managers| fate(&entry, &live(uid, managers, &json!({"sower.dev/content": "c"})), US, "");
-        assert_eq!(fate_of("ours", &[]), Fate::Delete);
-        assert_eq!(fate_of("made again by us", &[US]), Fate::Delete);
-        assert_eq!(fate_of("a copy", &["kubectl"]), Fate::Forget);
-        assert_eq!(fate_of("ours", &[US, "sower:them"]), Fate::LetGo);
-        assert_eq!(fate_of("ours", &["sower:them"]), Fate::Forget);
+        let fate_of = |uid, managers| {
+            prune_action(&entry, &live(uid, managers, &json!({"sower.dev/content": "c"})), US, "")
+        };
+        assert_eq!(fate_of("ours", &[]), PruneAction::Delete);
+        assert_eq!(fate_of("made again by us", &[US]), PruneAction::Delete);
+        assert_eq!(fate_of("a copy", &["kubectl"]), PruneAction::Forget);
+        assert_eq!(fate_of("ours", &[US, "sower:them"]), PruneAction::LetGo);
+        assert_eq!(fate_of("ours", &["sower:them"]), PruneAction::Forget);
     }
 
     #[test]
     fn what_may_hold_data_is_kept_unless_it_says_otherwise() {
-        let fate_of =
-            |entry: &Entry, annotations, home| fate(entry, &live("ours", &[US], &annotations), US, home);
+        let fate_of = |entry: &Entry, annotations, home| {
+            prune_action(entry, &live("ours", &[US], &annotations), US, home)
+        };
         let delete = || json!({"sower.dev/delete": "true"});
         for entry in [applied(NAMESPACE), applied(("", "PersistentVolumeClaim"))] {
-            assert!(matches!(fate_of(&entry, json!({}), ""), Fate::Keep(_)));
-            assert!(matches!(fate_of(&entry, json!({"sower.dev/delete": "no"}), ""), Fate::Keep(_)));
-            assert!(matches!(fate_of(&entry, delete(), ""), Fate::Delete | Fate::DeleteIfUnused));
+            assert!(matches!(fate_of(&entry, json!({}), ""), PruneAction::Keep(_)));
+            assert!(matches!(fate_of(&entry, json!({"sower.dev/delete": "no"}), ""), PruneAction::Keep(_)));
+            assert!(matches!(
+                fate_of(&entry, delete(), ""),
+                PruneAction::Delete | PruneAction::DeleteIfUnused
+            ));
         }
-        assert_eq!(fate_of(&applied(CRD), json!({}), ""), Fate::DeleteIfUnused);
-        assert!(matches!(fate_of(&applied(NAMESPACE), delete(), "a"), Fate::Keep(_)));
-        assert_eq!(fate_of(&Entry { borrowed: true, ..applied(NAMESPACE) }, delete(), ""), Fate::LetGo);
+        assert_eq!(fate_of(&applied(CRD), json!({}), ""), PruneAction::DeleteIfUnused);
+        assert!(matches!(fate_of(&applied(NAMESPACE), delete(), "a"), PruneAction::Keep(_)));
+        assert_eq!(
+            fate_of(&Entry { borrowed: true, ..applied(NAMESPACE) }, delete(), ""),
+            PruneAction::LetGo
+        );
         for keep in [json!({"sower.dev/keep": ""}), json!({"helm.sh/resource-policy": "keep"})] {
-            assert!(matches!(fate_of(&applied(CONFIG_MAP), keep, ""), Fate::Keep(_)));
+            assert!(matches!(fate_of(&applied(CONFIG_MAP), keep, ""), PruneAction::Keep(_)));
         }
     }
 }

@@ -98,7 +98,7 @@ impl<W: Watches> Delivery<'_, W> {
         dropped["f:metadata"]["f:labels"] = own("labels", label)["f:labels"].take();
         // It stays, unowned: taking it off would restart the pods.
         dropped["f:spec"]["f:template"]["f:metadata"] = own("annotations", workload::ANNOTATION);
-        let claims = ownership::bequeath(
+        let claims = ownership::transfer_fields(
             live.metadata.managed_fields.as_deref().unwrap_or_default(),
             &self.manager,
             heir,

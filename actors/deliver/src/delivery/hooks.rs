@@ -228,7 +228,7 @@ impl<W: Watches> Delivery<'_, W> {
             _ => {}
         }
         if let Some(left) = observed.filter(Observed::is_left_behind) {
-            remote.take_up(&left.uid, &self.manager).await?;
+            remote.adopt_left_behind(&left.uid, &self.manager).await?;
         }
         // Under the phase before, a crash would have this run taken for that phase's, and cleaned up.
         if runs && record.unsaved {

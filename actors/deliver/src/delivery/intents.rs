@@ -13,7 +13,7 @@ const MOST: usize = 500;
 /// The changes that one pass was refused, and a way to learn those of others on its cluster.
 pub struct Intents<'a> {
     own: Mutex<BTreeSet<String>>,
-    is_voiced: &'a (dyn Fn(&str) -> bool + Sync),
+    is_requested: &'a (dyn Fn(&str) -> bool + Sync),
     /// The managers of Installations that agree to anything.
     giving_way: Vec<String>,
     /// The objects that it was refused, each with the manager that holds it, and whether that is giving it up.
@@ -21,9 +21,9 @@ pub struct Intents<'a> {
 }
 
 impl<'a> Intents<'a> {
-    /// `is_voiced` says whether a digest is among those that other Installations have [`noted`](Self::noted).
-    pub fn new(is_voiced: &'a (dyn Fn(&str) -> bool + Sync)) -> Self {
-        Self { own: Mutex::default(), is_voiced, giving_way: Vec::new(), contested: Mutex::default() }
+    /// `is_requested` says whether a digest is among those that other Installations have [`noted`](Self::noted).
+    pub fn new(is_requested: &'a (dyn Fn(&str) -> bool + Sync)) -> Self {
+        Self { own: Mutex::default(), is_requested, giving_way: Vec::new(), contested: Mutex::default() }
     }
 
     /// Lets it change what the Installations with these `managers` ship too. They have moved to it, and are going.
@@ -59,7 +59,7 @@ impl<'a> Intents<'a> {
         let is_conceded = self.contested.lock().get(&(manager.to_owned(), entry.id.clone())) == Some(&true);
         is_conceded
             || self.giving_way.iter().any(|it| it == manager)
-            || (self.is_voiced)(&of(manager, entry, live))
+            || (self.is_requested)(&of(manager, entry, live))
     }
 }
 

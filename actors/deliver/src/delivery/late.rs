@@ -43,7 +43,7 @@ impl LateCreates {
 
 impl<W: Watches> Delivery<'_, W> {
     /// Removes what has returned under this Installation's field manager. Unless the seed `is_watched`, that takes reads.
-    pub async fn remove_latecomers(&self, is_watched: bool) -> Result<(), Failure> {
+    pub async fn remove_late_creates(&self, is_watched: bool) -> Result<(), Failure> {
         let Some(left) = self.late.left() else { return Ok(()) };
         let record = self.record.iter().filter(|it| it.progress.phase <= Phase::Done);
         let named: HashSet<_> = record.flat_map(Record::entries).map(|it| &it.id).collect();

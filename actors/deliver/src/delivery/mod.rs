@@ -8,12 +8,12 @@ mod converge;
 mod decide;
 mod defaults;
 mod eject;
+mod generated;
 mod hooks;
 mod intents;
 mod inventory;
 mod jobs;
 mod late;
-mod made_up;
 mod mask;
 mod prepare;
 mod preserve;
@@ -39,7 +39,6 @@ pub use self::{
     preview::{Action, Difference, Unwatched},
     standstill::Known,
 };
-pub(crate) use crate::drift_backoff::Strife;
 use crate::{
     Cluster, Failure, Kind, ObjectId, Observed, Owner, health, health::Health, helm_release::History,
     inventory_entry::Entry, off_thread, progress::Phase, record::Record, remote::Remote, render::Rendered,
@@ -99,7 +98,7 @@ pub struct Memory {
 
 impl Memory {
     /// Its Installation and how long that lasts, while a held-up request may bring back what that has removed.
-    pub fn expects_latecomers(&self) -> Option<(Owner, Duration)> {
+    pub fn expects_late_creates(&self) -> Option<(Owner, Duration)> {
         self.owner.clone().zip(self.late.left())
     }
 }

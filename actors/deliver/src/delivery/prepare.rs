@@ -7,7 +7,7 @@ use sower_proto::{ConditionReason, InstallationSpec, Release, version};
 use super::{Delivery, Watches};
 use crate::{
     Capabilities, Cluster, Failure,
-    render::{Order, Reads, Render, Rendered},
+    render::{Reads, Render, RenderRequest, Rendered},
 };
 
 /// A release that is ready to [begin](Delivery::begin).
@@ -48,23 +48,23 @@ impl<W: Watches> Delivery<'_, W> {
         }
         self.find_helm_release().await?;
         let (owner, capabilities) = (self.owner.clone(), self.cluster.capabilities_for(reads).await?);
-        let order = Order {
+        let order = RenderRequest {
             number: self.number(release),
-            ..Order::new(release, &owner, self.is_upgrade(release), &capabilities, reads)
+            ..RenderRequest::new(release, &owner, self.is_upgrade(release), &capabilities, reads)
         };
         let mut rendered = renderer.render(&order).await?;
-        let reads_the_seed = rendered.makes_things_up()
+        let reads_the_seed = rendered.generates_secrets()
             && (self.may_adopt() || self.finds_kept_keys(release, &rendered).await?);
-        if reads_the_seed || (R::IS_PREVIEW && rendered.makes_things_up()) {
+        if reads_the_seed || (R::IS_PREVIEW && rendered.generates_secrets()) {
             // What differs between two renders is what the chart generates.
             let second = renderer.render(&order).await?;
             let mut kept = if reads_the_seed {
-                self.keep_made_up(&rendered, &second).await?
+                self.keep_generated(&rendered, &second).await?
             } else {
                 (*rendered).clone()
             };
             if R::IS_PREVIEW {
-                kept.conceal_made_up(&second);
+                kept.conceal_generated(&second);
             }
             rendered = kept.into();
         }

@@ -9,7 +9,7 @@ use super::{
     adopt::{self, would_change},
     begin::{defined, inventory},
     bounded,
-    decide::{Fate, Need, fate, may_recreate, need},
+    decide::{Need, PruneAction, may_recreate, need, prune_action},
     defaults,
     mask::Mask,
     preserve::preserve,
@@ -167,13 +167,13 @@ impl<W: Watches> Delivery<'_, W> {
     }
 
     fn removal(&self, entry: &Entry, live: &DynamicObject) -> Option<Difference> {
-        let (action, note) = match fate(entry, live, &self.manager, &self.cluster.namespace) {
-            Fate::Forget => return None,
+        let (action, note) = match prune_action(entry, live, &self.manager, &self.cluster.namespace) {
+            PruneAction::Forget => return None,
             _ if self.options.retain => (Action::Keep, Some("it is retained")),
-            Fate::LetGo => (Action::Keep, Some("it is shared, or was there before")),
-            Fate::Keep(why) => (Action::Keep, Some(why)),
-            Fate::DeleteIfUnused => (Action::Delete, Some("unless it still has objects")),
-            Fate::Delete => (Action::Delete, None),
+            PruneAction::LetGo => (Action::Keep, Some("it is shared, or was there before")),
+            PruneAction::Keep(why) => (Action::Keep, Some(why)),
+            PruneAction::DeleteIfUnused => (Action::Delete, Some("unless it still has objects")),
+            PruneAction::Delete => (Action::Delete, None),
         };
         Some(Difference::new(&entry.id, action, note.map(str::to_owned)))
     }
@@ -301,7 +301,7 @@ impl<W: Watches> Delivery<'_, W> {
             Err(refusal) if refusal.is(ConditionReason::Rejected) && live.is_some() => refusal,
             tried => return tried,
         };
-        let (mut patch, fields) = (body.clone(), remote.objections(body, &self.manager).await);
+        let (mut patch, fields) = (body.clone(), remote.invalid_fields(body, &self.manager).await);
         if defaults::remove_all(&mut patch, body, &fields) {
             remote.would_merge(&patch).await.map(Some)
         } else {

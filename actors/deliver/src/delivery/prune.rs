@@ -7,7 +7,7 @@ use sower_proto::{ConditionReason, names};
 
 use super::{
     Delivery, Watches, bounded,
-    decide::{Fate, fate},
+    decide::{PruneAction, prune_action},
 };
 use crate::{
     Failure, Kind,
@@ -137,18 +137,18 @@ impl<W: Watches> Delivery<'_, W> {
         if live.metadata.uid.as_ref().is_some_and(|uid| wanted.contains(uid)) {
             return Ok(None);
         }
-        let kept = match fate(entry, &live, &self.manager, &self.cluster.namespace) {
-            Fate::Forget => return Ok(None),
-            Fate::LetGo => return remote.let_go(&live, &self.manager).await.map(|()| None),
-            Fate::Keep(why) => Some(why),
+        let kept = match prune_action(entry, &live, &self.manager, &self.cluster.namespace) {
+            PruneAction::Forget => return Ok(None),
+            PruneAction::LetGo => return remote.let_go(&live, &self.manager).await.map(|()| None),
+            PruneAction::Keep(why) => Some(why),
             _ if live.metadata.deletion_timestamp.is_some() => None,
             _ if self.handed_over.as_ref().is_ok_and(|all| all.contains(&entry.id)) => {
                 Some("another add-on takes it over")
             }
-            Fate::DeleteIfUnused if self.in_use(entry, &live, sheltering).await? => {
+            PruneAction::DeleteIfUnused if self.in_use(entry, &live, sheltering).await? => {
                 Some(if entry.id.kind.pair() == VOLUME { "its claim stays" } else { "it still has objects" })
             }
-            Fate::DeleteIfUnused | Fate::Delete => {
+            PruneAction::DeleteIfUnused | PruneAction::Delete => {
                 self.delete(&kind, &entry.id, live.clone(), ConditionReason::Removing).await.map(|()| None)?
             }
         };

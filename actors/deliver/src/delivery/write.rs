@@ -58,7 +58,7 @@ impl<W: Watches> Delivery<'_, W> {
         };
 
         if live.is_left_behind() {
-            remote.take_up(&live.uid, &self.manager).await?;
+            remote.adopt_left_behind(&live.uid, &self.manager).await?;
         }
         let live = &match entry.adopting {
             true => self.inherit(kind, entry, live).await?,
@@ -99,10 +99,10 @@ impl<W: Watches> Delivery<'_, W> {
             true => remote.reassign(applied, |all| ownership::own_alone(all, &self.manager)).await?,
             false => applied,
         };
-        let applied = remote.disclaim(applied).await?;
+        let applied = remote.drop_patch_ownership(applied).await?;
         let applied =
             match defaults::renewal(&entry.id, &applied, live).filter(|_| !repairs && !entry.adopting) {
-                Some(patch) => remote.disclaim(remote.merge_by_keys(&patch).await?).await?,
+                Some(patch) => remote.drop_patch_ownership(remote.merge_by_keys(&patch).await?).await?,
                 None if live.is_overwritten => {
                     remote.reassign(applied, ownership::without_rival_string_data).await?
                 }
@@ -121,8 +121,10 @@ impl<W: Watches> Delivery<'_, W> {
         live: &Observed,
     ) -> Result<Option<DynamicObject>, Failure> {
         let repairs = entry.fields.is_some();
-        let (mut patch, fields) =
-            (if repairs { body.clone() } else { json!({}) }, remote.objections(&body, &self.manager).await);
+        let (mut patch, fields) = (
+            if repairs { body.clone() } else { json!({}) },
+            remote.invalid_fields(&body, &self.manager).await,
+        );
         if !defaults::remove_all(&mut patch, &body, &fields) && !repairs {
             return Ok(None);
         }

@@ -20,7 +20,7 @@ pub type SecretData = BTreeMap<String, Vec<u8>>;
 
 /// The Secrets that a source names.
 #[derive(Default)]
-pub struct Secrets {
+pub struct Credentials {
     /// Its `pullSecret`.
     pub pull: Option<SecretData>,
     /// Its `caSecret`.
@@ -28,7 +28,7 @@ pub struct Secrets {
 }
 
 /// Downloads what `source` names, and checks it against its digest. No error quotes a credential.
-pub async fn fetch(source: &PackageSource, secrets: &Secrets) -> Result<Fetched, Failure> {
+pub async fn fetch(source: &PackageSource, secrets: &Credentials) -> Result<Fetched, Failure> {
     let plain_http = source.access().is_some_and(|access| access.plain_http);
     let download = async {
         match (&source.helm, &source.oci) {
@@ -64,7 +64,7 @@ fn unreachable(what: &str, error: &(dyn Error + 'static)) -> Failure {
     failed(format!("cannot fetch {what}: {cause}; check the address, pullSecret and caSecret"))
 }
 
-impl Secrets {
+impl Credentials {
     /// The user name and password for `path` on `host`. The entry with the longest path that fits counts, or else any of the host.
     fn login(&self, host: &str, path: &str) -> Result<Option<(String, String)>, Failure> {
         let Some(data) = &self.pull else { return Ok(None) };

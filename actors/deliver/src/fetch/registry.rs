@@ -8,7 +8,7 @@ use oci_client::{
     secrets::RegistryAuth,
 };
 
-use super::{CONNECT_DEADLINE, Secrets, failed, unreachable};
+use super::{CONNECT_DEADLINE, Credentials, failed, unreachable};
 use crate::{Failure, limits};
 
 pub(super) const CHART: &str = "application/vnd.cncf.helm.chart.content.v1.tar+gzip";
@@ -24,7 +24,7 @@ pub(super) async fn layer(
     media_type: Option<&str>,
     digest: Option<&str>,
     plain_http: bool,
-    secrets: &Secrets,
+    secrets: &Credentials,
 ) -> Result<(String, Vec<u8>), Failure> {
     let reference = parse(text)?;
     let trust = |data| Certificate { encoding: CertificateEncoding::Der, data };

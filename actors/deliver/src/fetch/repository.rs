@@ -6,7 +6,7 @@ use reqwest::{Certificate, Client, Url};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::{CONNECT_DEADLINE, Secrets, failed, registry, unreachable};
+use super::{CONNECT_DEADLINE, Credentials, failed, registry, unreachable};
 use crate::{
     Failure,
     limits::{self, Limit},
@@ -49,7 +49,7 @@ pub(super) async fn chart(
     repository: &str,
     chart: &str,
     version: &str,
-    secrets: &Secrets,
+    secrets: &Credentials,
 ) -> Result<(String, Vec<u8>), Failure> {
     let base =
         Url::parse(repository).map_err(|error| failed(format!("the repository is not a URL: {error}")))?;
@@ -88,8 +88,10 @@ pub(super) async fn chart(
             listed.version.filter(|_| !is_tagged).map(|version| format!(":{version}")).unwrap_or_default();
         // The login, and plain HTTP, are for the repository's own host alone.
         let is_own = url.authority() == base.authority();
-        let secrets =
-            Secrets { pull: secrets.pull.clone().filter(|_| is_own), authority: secrets.authority.clone() };
+        let secrets = Credentials {
+            pull: secrets.pull.clone().filter(|_| is_own),
+            authority: secrets.authority.clone(),
+        };
         let plain_http = is_own && base.scheme() == "http";
         return registry::layer(&format!("{url}{tag}"), Some(registry::CHART), None, plain_http, &secrets)
             .await;

@@ -6,7 +6,7 @@ use crate::taint::DECOY as TEXT;
 
 /// What a chart is given in place of a Secret's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Decoy {
+pub(super) enum FakeSecret {
     /// It depends on no value, so whatever is made of it may be shown.
     Blank,
     /// Each text and number is another, and the switches are as they were.
@@ -17,7 +17,7 @@ pub(super) enum Decoy {
     Absent,
 }
 
-impl Decoy {
+impl FakeSecret {
     pub(super) fn text(self, real: &str) -> String {
         let shift = |c: char| match c {
             '9' => '1',
@@ -50,7 +50,7 @@ impl Decoy {
     }
 }
 
-/// What may be said of the error `real`. `blank` is the error of a render with [`Decoy::Blank`], if that has failed too.
+/// What may be said of the error `real`. `blank` is the error of a render with [`FakeSecret::Blank`], if that has failed too.
 pub(super) fn explain(real: &str, blank: Option<&str>) -> String {
     const WITHHELD: &str = "the rest is withheld, as it may quote a Secret";
     match (blank, place(real)) {

@@ -11,7 +11,7 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt},
 };
 
-use super::{chart, invalid, launcher, window::Window};
+use super::{chart, invalid, launcher, lookup_proxy::LookupProxy};
 use crate::{Failure, limits, yaml};
 
 /// Showing helm one kind can make a chart print another.
@@ -52,10 +52,14 @@ impl Helm {
     pub const QUICK: Duration = Duration::from_secs(2);
 
     /// The chart's output. A fault of the chart has the reason `InvalidPackage`.
-    pub(super) async fn template(&self, job: &Job<'_>, window: Option<&Window>) -> Result<String, Failure> {
+    pub(super) async fn template(
+        &self,
+        job: &Job<'_>,
+        lookup_proxy: Option<&LookupProxy>,
+    ) -> Result<String, Failure> {
         self.check_version().await?;
         for round in 1.. {
-            let complaint = match tokio::time::timeout(self.deadline, self.run(job, window)).await {
+            let complaint = match tokio::time::timeout(self.deadline, self.run(job, lookup_proxy)).await {
                 Ok(Ok(Ok(output))) => {
                     limits::RENDERED.check(output.len())?;
                     return String::from_utf8(output).map_err(|_| invalid("its output is not UTF-8 text"));
@@ -84,10 +88,10 @@ impl Helm {
             }
             // Such a kind is the chart's own, which `helm install` would see too, or is refused later by name.
             let unserved = unserved_kinds(&complaint);
-            match window.filter(|_| !unserved.is_empty() && round < ROUNDS) {
-                Some(window) => {
+            match lookup_proxy.filter(|_| !unserved.is_empty() && round < ROUNDS) {
+                Some(lookup_proxy) => {
                     for (api_version, kind) in unserved {
-                        window.foresee(api_version, kind);
+                        lookup_proxy.assume_kind(api_version, kind);
                     }
                 }
                 None => return Err(invalid(error_line(&complaint))),
@@ -118,7 +122,11 @@ impl Helm {
     }
 
     /// What helm printed, or its complaint.
-    async fn run(&self, job: &Job<'_>, window: Option<&Window>) -> io::Result<Result<Vec<u8>, String>> {
+    async fn run(
+        &self,
+        job: &Job<'_>,
+        lookup_proxy: Option<&LookupProxy>,
+    ) -> io::Result<Result<Vec<u8>, String>> {
         let folder = tempfile::Builder::new().prefix("sower-helm-").tempdir().map_err(io::Error::other)?;
         fs::write(folder.path().join("chart.tgz"), chart::for_release(job.archive, job.number)?).await?;
         let mut helm = launcher::command(&self.program);
@@ -130,8 +138,8 @@ impl Helm {
             helm.arg(format!("--values={file}"));
         }
         let mut _server = None;
-        if let Some(window) = window {
-            let (address, server) = window.open().await?;
+        if let Some(lookup_proxy) = lookup_proxy {
+            let (address, server) = lookup_proxy.open().await?;
             let kubeconfig = json!({
                 "current-context": "seed",
                 "contexts": [{"name": "seed", "context": {"cluster": "seed"}}],

@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use sower_proto::names;
 
-use super::decoy::Decoy;
+use super::decoy::FakeSecret;
 use crate::{
     ObjectId, Owner,
     helm_release::{MANAGED_BY, NAME_ANNOTATION, NAMESPACE_ANNOTATION},
@@ -18,7 +18,7 @@ pub(super) struct View {
     /// The owner's field manager.
     pub(super) manager: String,
     /// What stands in for the data of Secrets.
-    pub(super) decoy: Option<Decoy>,
+    pub(super) decoy: Option<FakeSecret>,
     /// Whether the chart has values from a Secret.
     pub(super) has_secrets: bool,
     /// Objects that seem not to exist.

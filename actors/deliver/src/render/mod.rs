@@ -7,6 +7,7 @@ mod growth;
 mod helm;
 mod launcher;
 mod lookup;
+mod lookup_proxy;
 mod output;
 mod patch;
 mod redact;
@@ -14,7 +15,6 @@ mod renderer;
 mod request;
 mod run;
 mod values;
-mod window;
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ use sower_proto::{
 use self::growth::Growth;
 pub(crate) use self::patch::merge_own;
 pub use self::{chart::ChartRelease, helm::Helm, launcher::launch_helm_if_asked, renderer::Renderer};
-pub use crate::render::request::{Order, Reads, Render};
+pub use crate::render::request::{Reads, Render, RenderRequest};
 use crate::{
     Failure, Manifest, ObjectId, gzip, health, limits, object::CRD, taint::Taints, yaml,
     yaml::HOOK_ANNOTATION,
@@ -179,7 +179,7 @@ impl Rendered {
     }
 
     /// Whether a second render would differ.
-    pub fn makes_things_up(&self) -> bool {
+    pub fn generates_secrets(&self) -> bool {
         !self.repeatable
     }
 
@@ -189,7 +189,7 @@ impl Rendered {
     }
 
     /// Takes all in which it differs from `other`, a second render, to be secret. A chart makes up passwords.
-    pub fn conceal_made_up(&mut self, other: &Self) {
+    pub fn conceal_generated(&mut self, other: &Self) {
         self.compare(Some(other));
     }
 

@@ -13,8 +13,8 @@ use super::{
     Content, Helm, Rendered,
     helm::Job,
     lookup::View,
+    lookup_proxy::LookupProxy,
     run::{Run, finish},
-    window::Window,
 };
 use crate::{
     Cluster, Failure, SecretNames, hook,
@@ -22,7 +22,7 @@ use crate::{
     inventory_entry::Entry,
     limits, off_thread,
     record::Objects,
-    render::request::{Further, Order},
+    render::request::{ExtraInputs, RenderRequest},
 };
 
 /// A render is kept for the seeds that follow in the same rollout, not for good.
@@ -33,7 +33,7 @@ const SLOW_FOR: Duration = Duration::from_mins(1);
 
 /// What the first seed with some inputs has found out.
 #[derive(Clone)]
-enum Found {
+enum CachedRender {
     Repeatable(Arc<Rendered>),
     /// It fails on every seed alike.
     Refused(Failure),
@@ -42,10 +42,10 @@ enum Found {
     /// It makes things up, or looks things up.
     PerSeed,
     /// It may read further inputs, so what is found is filed under those.
-    By(Further),
+    By(ExtraInputs),
 }
 
-impl Found {
+impl CachedRender {
     fn result(&self) -> Option<Result<Arc<Rendered>, Failure>> {
         match self {
             Self::Repeatable(rendered) => Some(Ok(rendered.clone())),
@@ -56,7 +56,7 @@ impl Found {
     }
 }
 
-type Slot = Arc<tokio::sync::Mutex<Option<Found>>>;
+type Slot = Arc<tokio::sync::Mutex<Option<CachedRender>>>;
 
 /// Renders for all seeds of one process.
 pub struct Renderer {
@@ -72,10 +72,10 @@ impl Renderer {
     }
 
     /// The result for `order`, if an earlier render has given one that serves.
-    pub fn shared(&self, order: &Order<'_>) -> Option<Result<Arc<Rendered>, Failure>> {
+    pub fn shared(&self, order: &RenderRequest<'_>) -> Option<Result<Arc<Rendered>, Failure>> {
         let found = |inputs| self.slot(inputs).try_lock().ok()?.clone();
         match found(order.common_inputs())? {
-            Found::By(further) => found(order.inputs_with(further))?.result(),
+            CachedRender::By(extra) => found(order.inputs_with(extra))?.result(),
             found => found.result(),
         }
     }
@@ -84,45 +84,45 @@ impl Renderer {
     pub async fn render(
         &self,
         revision: &PackageRevisionSpec,
-        order: &Order<'_>,
+        order: &RenderRequest<'_>,
         seed: &Cluster,
     ) -> Result<Arc<Rendered>, Failure> {
-        let run = Run { helm: &self.helm, revision, order, window: None };
+        let run = Run { helm: &self.helm, revision, order, lookup_proxy: None };
         // Others with these inputs wait here. Nothing under this lock asks a seed, so none can hang it.
         let mut found = self.slot(order.common_inputs()).lock_owned().await;
         if found.is_none() {
-            *found = run.further_inputs().await.map(Found::By);
+            *found = run.extra_inputs().await.map(CachedRender::By);
         }
-        if let Some(Found::By(further)) = *found {
+        if let Some(CachedRender::By(extra)) = *found {
             drop(found);
-            found = self.slot(order.inputs_with(further)).lock_owned().await;
+            found = self.slot(order.inputs_with(extra)).lock_owned().await;
         }
-        if found.as_ref().is_none_or(|it| matches!(it, Found::TooSlow(..)) && it.result().is_none()) {
-            let window = Window::new(order.capabilities, None);
-            let run = Run { window: Some(&window), ..run };
+        if found.as_ref().is_none_or(|it| matches!(it, CachedRender::TooSlow(..)) && it.result().is_none()) {
+            let lookup_proxy = LookupProxy::new(order.capabilities, None);
+            let run = Run { lookup_proxy: Some(&lookup_proxy), ..run };
             let first = run.render().await;
-            if window.was_asked() {
-                *found = Some(Found::PerSeed);
+            if lookup_proxy.was_asked() {
+                *found = Some(CachedRender::PerSeed);
             } else {
                 let result = compare(first, run).await;
                 *found = match &result {
-                    Ok(rendered) if rendered.repeatable => Some(Found::Repeatable(rendered.clone())),
-                    Ok(_) => Some(Found::PerSeed),
+                    Ok(rendered) if rendered.repeatable => Some(CachedRender::Repeatable(rendered.clone())),
+                    Ok(_) => Some(CachedRender::PerSeed),
                     Err(failure)
                         if failure.is(ConditionReason::RenderFailed)
                             || failure.is(ConditionReason::TooLarge) =>
                     {
-                        Some(Found::Refused(failure.clone()))
+                        Some(CachedRender::Refused(failure.clone()))
                     }
                     Err(failure) if failure.is(ConditionReason::TooSlow) => {
-                        Some(Found::TooSlow(failure.clone(), Instant::now()))
+                        Some(CachedRender::TooSlow(failure.clone(), Instant::now()))
                     }
                     Err(_) => None,
                 };
                 return result;
             }
         }
-        if let Some(result) = found.as_ref().and_then(Found::result) {
+        if let Some(result) = found.as_ref().and_then(CachedRender::result) {
             return result;
         }
         drop(found);
@@ -134,11 +134,11 @@ impl Renderer {
             decoy: None,
             hidden: Vec::new(),
         };
-        let window = Window::new(order.capabilities, Some((seed.client().clone(), view)));
-        let run = Run { window: Some(&window), ..run };
+        let lookup_proxy = LookupProxy::new(order.capabilities, Some((seed.client().clone(), view)));
+        let run = Run { lookup_proxy: Some(&lookup_proxy), ..run };
         let rendered = run.render().await;
         // A chart that could not read its password would make up a new one.
-        let mut rendered = window.failure().map_or(rendered, Err)?;
+        let mut rendered = lookup_proxy.failure().map_or(rendered, Err)?;
         run.find_existing(&mut rendered).await?;
         run.trace_secrets(&mut rendered).await?;
         Ok(Arc::new(rendered))
@@ -149,14 +149,14 @@ impl Renderer {
     pub async fn hooks(
         &self,
         revision: &PackageRevisionSpec,
-        order: &Order<'_>,
+        order: &RenderRequest<'_>,
         events: [&str; 2],
     ) -> Result<Vec<String>, Failure> {
         if revision.content.source.helm.is_none() {
             return Ok(Vec::new());
         }
         let (run, secret_names) =
-            (Run { helm: &self.helm, revision, order, window: None }, SecretNames::default());
+            (Run { helm: &self.helm, revision, order, lookup_proxy: None }, SecretNames::default());
         let mut rendered = run.render().await?;
         run.trace_secrets(&mut rendered).await?;
         secret_names.add(&rendered.taints.names);

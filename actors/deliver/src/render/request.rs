@@ -8,7 +8,7 @@ use crate::{Capabilities, Failure, Owner, render::Rendered};
 
 /// One release to render for one seed.
 #[derive(Clone, Copy)]
-pub struct Order<'a> {
+pub struct RenderRequest<'a> {
     /// The release.
     pub release: &'a Release,
     /// What its snapshots hold, in their order. Only `render` reads that.
@@ -25,7 +25,7 @@ pub struct Order<'a> {
     pub reads: Reads,
 }
 
-impl<'a> Order<'a> {
+impl<'a> RenderRequest<'a> {
     /// For an add-on's first release, or with `upgrade` its second.
     pub fn new(
         release: &'a Release,
@@ -46,10 +46,10 @@ impl<'a> Order<'a> {
     }
     /// The digest of all that a repeatable render depends on.
     pub fn inputs(&self) -> String {
-        self.inputs_with(Further { number: true, apis: true })
+        self.inputs_with(ExtraInputs { number: true, apis: true })
     }
 
-    pub(super) fn inputs_with(&self, Further { number, apis }: Further) -> String {
+    pub(super) fn inputs_with(&self, ExtraInputs { number, apis }: ExtraInputs) -> String {
         digest(&(
             self.common_inputs(),
             number.then_some(self.number),
@@ -81,12 +81,15 @@ pub trait Render: Sync {
     const IS_PREVIEW: bool;
 
     /// `order` comes without its Secret values.
-    fn render(&self, order: &Order<'_>) -> impl Future<Output = Result<Arc<Rendered>, Failure>> + Send;
+    fn render(
+        &self,
+        order: &RenderRequest<'_>,
+    ) -> impl Future<Output = Result<Arc<Rendered>, Failure>> + Send;
 }
 
 /// What only some renders read.
 #[derive(Clone, Copy)]
-pub(crate) struct Further {
+pub(crate) struct ExtraInputs {
     /// `.Release.Revision`, in the chart or in its values.
     pub(super) number: bool,
     /// `.Capabilities`, in its values.

@@ -5,24 +5,25 @@ use std::collections::BTreeSet;
 use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Values, digest};
 
 use super::{
-    Content, Helm, Order, Rendered, chart,
-    decoy::{self, Decoy},
+    Content, Helm, RenderRequest, Rendered, chart,
+    decoy::{self, FakeSecret},
     expand,
     growth::Growth,
     helm::Job,
-    invalid, output, patch,
+    invalid,
+    lookup_proxy::LookupProxy,
+    output, patch,
     redact::{redact, strings},
     values,
-    window::Window,
 };
-use crate::{Failure, ObjectId, limits, off_thread, render::request::Further};
+use crate::{Failure, ObjectId, limits, off_thread, render::request::ExtraInputs};
 
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
     pub(super) helm: &'a Helm,
     pub(super) revision: &'a PackageRevisionSpec,
-    pub(super) order: &'a Order<'a>,
-    pub(super) window: Option<&'a Window>,
+    pub(super) order: &'a RenderRequest<'a>,
+    pub(super) lookup_proxy: Option<&'a LookupProxy>,
 }
 
 impl Run<'_> {
@@ -33,9 +34,10 @@ impl Run<'_> {
             result => return result,
         };
         let why = match self.reads_secrets() {
-            true => {
-                decoy::explain(&why, self.with(Decoy::Blank).await.err().as_ref().map(|it| &*it.0.message))
-            }
+            true => decoy::explain(
+                &why,
+                self.with(FakeSecret::Blank).await.err().as_ref().map(|it| &*it.0.message),
+            ),
             false => why,
         };
         let (package, release) = (&self.revision.content, self.order.release);
@@ -58,8 +60,8 @@ impl Run<'_> {
             return Ok(());
         }
         (rendered.reads_secrets, rendered.looked_up) =
-            (true, self.window.map(|it| it.shown().secrets).unwrap_or_default());
-        for decoy in [Decoy::Other, Decoy::Lookalike, Decoy::Absent] {
+            (true, self.lookup_proxy.map(|it| it.shown().secrets).unwrap_or_default());
+        for decoy in [FakeSecret::Other, FakeSecret::Lookalike, FakeSecret::Absent] {
             match self.with(decoy).await {
                 Ok(other) => {
                     rendered.compare(Some(&other));
@@ -76,15 +78,17 @@ impl Run<'_> {
     /// Notes in `rendered` the objects that the chart makes only while `lookup` does not find them. Pruning those would
     /// cost the very key that the chart means to keep.
     pub(super) async fn find_existing(self, rendered: &mut Rendered) -> Result<(), Failure> {
-        let (Some(window), namespace) = (self.window, &self.order.owner.namespace) else { return Ok(()) };
-        let mut omitted = window.shown().own;
+        let (Some(lookup_proxy), namespace) = (self.lookup_proxy, &self.order.owner.namespace) else {
+            return Ok(());
+        };
+        let mut omitted = lookup_proxy.shown().own;
         let is_omitted = |id: &ObjectId| {
             !rendered.manifests.iter().chain(&rendered.hooks).any(|it| it.places(namespace).contains(id))
         };
         omitted.retain(is_omitted);
         if !omitted.is_empty() {
-            let blind = window.again(|view| view.hidden.clone_from(&omitted));
-            match (Run { window: Some(&blind), ..self }.plain().await, blind.failure()) {
+            let blind = lookup_proxy.again(|view| view.hidden.clone_from(&omitted));
+            match (Run { lookup_proxy: Some(&blind), ..self }.plain().await, blind.failure()) {
                 (_, Some(failure)) => return Err(failure),
                 // One lookup may guard several objects.
                 (Ok(without), _) => {
@@ -101,7 +105,7 @@ impl Run<'_> {
     }
 
     /// What the render may read besides the inputs that every render is filed under.
-    pub(super) async fn further_inputs(self) -> Option<Further> {
+    pub(super) async fn extra_inputs(self) -> Option<ExtraInputs> {
         let (package, order) = (&self.revision.content, self.order);
         let Ok(Content::Chart(archive)) = Content::of(package, self.revision.fetched.as_ref()) else {
             return None;
@@ -113,37 +117,37 @@ impl Run<'_> {
             texts.iter().any(|text| chart::mentions_revision(text)) || chart::reads_revision(&archive)
         })
         .await;
-        (apis || number).then_some(Further { number, apis })
+        (apis || number).then_some(ExtraInputs { number, apis })
     }
 
     fn reads_secrets(self) -> bool {
         !self.order.release.values_from.is_empty()
-            || self.window.is_some_and(|it| !it.shown().secrets.is_empty())
+            || self.lookup_proxy.is_some_and(|it| !it.shown().secrets.is_empty())
     }
 
     /// Renders with `decoy` for all that comes from Secrets.
-    async fn with(self, decoy: Decoy) -> Result<Rendered, Failure> {
+    async fn with(self, decoy: FakeSecret) -> Result<Rendered, Failure> {
         let mut secret_values = self.order.secret_values.to_vec();
         for values in secret_values.iter_mut().take(self.order.release.values_from.len()) {
-            values.0.retain(|_, _| decoy != Decoy::Absent);
+            values.0.retain(|_, _| decoy != FakeSecret::Absent);
             values.0.values_mut().for_each(|it| decoy.replace(it));
         }
-        let order = Order { secret_values: &secret_values, ..*self.order };
-        let window = self.window.map(|it| it.again(|view| view.decoy = Some(decoy)));
-        Run { order: &order, window: window.as_ref(), ..self }.plain().await
+        let order = RenderRequest { secret_values: &secret_values, ..*self.order };
+        let lookup_proxy = self.lookup_proxy.map(|it| it.again(|view| view.decoy = Some(decoy)));
+        Run { order: &order, lookup_proxy: lookup_proxy.as_ref(), ..self }.plain().await
     }
 
     /// helm installs `crds/` before it renders, so the chart is shown their kinds.
     async fn template(self, job: &Job<'_>) -> Result<String, Failure> {
-        let Some(window) = self.window.filter(|_| self.order.reads.capabilities) else {
-            return self.helm.template(job, self.window).await;
+        let Some(lookup_proxy) = self.lookup_proxy.filter(|_| self.order.reads.capabilities) else {
+            return self.helm.template(job, self.lookup_proxy).await;
         };
         let archive = job.archive.to_vec();
         let (declared, files) =
             off_thread(move || chart::crd_files(&archive).map(|files| (chart::declared_apis(&files), files)))
                 .await?;
-        let is_news = window.assume(&declared);
-        let printed = self.helm.template(job, self.window).await?;
+        let is_news = lookup_proxy.assume(&declared);
+        let printed = self.helm.template(job, self.lookup_proxy).await?;
         if !is_news {
             return Ok(printed);
         }
@@ -154,12 +158,12 @@ impl Run<'_> {
         if declared == shipped {
             return Ok(printed);
         }
-        window.assume(&shipped);
-        self.helm.template(job, self.window).await
+        lookup_proxy.assume(&shipped);
+        self.helm.template(job, self.lookup_proxy).await
     }
 
     async fn plain(self) -> Result<Rendered, Failure> {
-        let (package, Order { release, secret_values, owner, upgrade, .. }) =
+        let (package, RenderRequest { release, secret_values, owner, upgrade, .. }) =
             (&self.revision.content, *self.order);
         let (text, archive) = match Content::of(package, self.revision.fetched.as_ref())? {
             Content::Manifests(text) => (text, None),

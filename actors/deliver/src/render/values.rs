@@ -18,9 +18,9 @@ pub(super) fn layers(
         .into_iter()
         .chain(overlays)
         .map(|it| expand(&it.0, &release.substitutions, &mut growth));
-    let further =
+    let extra =
         snapshots.iter().take(release.values_from.len()).chain([&release.values, &release.seed_values]);
-    own.chain(further.map(|it| Ok(it.0.clone()))).map(|layer| Ok(Values(layer?).with_nulls().0)).collect()
+    own.chain(extra.map(|it| Ok(it.0.clone()))).map(|layer| Ok(Values(layer?).with_nulls().0)).collect()
 }
 
 /// The names that the copies are given, in the form in which placeholders are found and replaced.

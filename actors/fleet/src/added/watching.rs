@@ -34,7 +34,7 @@ impl<K: Kind> ActorType for Watching<K> {
         *state = None;
         let own = self.watched.watches(self.objects.hub());
         *self.objects.seen.write() = own.is_empty().then(Store::new);
-        let mut ledger = Ledger {
+        let mut handler = Handler {
             name: pass.key().to_owned(),
             to: Self {
                 objects: self.objects.clone(),
@@ -46,7 +46,7 @@ impl<K: Kind> ActorType for Watching<K> {
             links: BTreeMap::new(),
             deleted: 0,
         };
-        let feed = pass.scope().feed(move |event| ledger.take(event)).await?;
+        let feed = pass.scope().feed(move |event| handler.take(event)).await?;
         let mut watches = Vec::new();
         for (place, (api, config)) in own.into_iter().enumerate() {
             watches.push(feed.watch(api, config, move |it| Event::Own(place, it)));
@@ -62,7 +62,7 @@ impl<K: Kind> ActorType for Watching<K> {
 }
 
 /// Nobody is woken before all own objects are listed, as absence means nothing until then.
-struct Ledger<K> {
+struct Handler<K> {
     /// Of the actor type.
     name: String,
     to: Watching<K>,
@@ -74,7 +74,7 @@ struct Ledger<K> {
     deleted: usize,
 }
 
-impl<K: Kind> Ledger<K> {
+impl<K: Kind> Handler<K> {
     fn take(&mut self, event: Event<K>) {
         match event {
             Event::Own(_, Change::Applied(object)) => {

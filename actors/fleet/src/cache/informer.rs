@@ -11,7 +11,7 @@ use super::{
     kind::{KindEvent, Update, WatchEvent},
     state::{Cache, ListError, State},
 };
-use crate::{origin::Origin, requests::Requests};
+use crate::{origin::TraceOrigin, requests::Requests};
 
 /// Receives events after the cache is updated, and while it is still locked.
 pub(crate) trait EventHandler: Send + Sync + 'static {
@@ -20,7 +20,7 @@ pub(crate) trait EventHandler: Send + Sync + 'static {
 
 pub(crate) enum Event {
     /// An object has changed or gone. For an indexed kind, that is said only once the cache is complete.
-    Changed { id: Reason, exists: bool, requests: Box<Requests>, origin: Origin },
+    Changed { id: Reason, exists: bool, requests: Box<Requests>, origin: TraceOrigin },
     /// Every kind has just been listed.
     Synced,
     /// The hub has refused a list, or no longer does. The text is the cause for those who are woken.

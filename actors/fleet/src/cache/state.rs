@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use super::kind::{HubKind, Update};
 use crate::{
     entry::key,
-    origin::Origins,
+    origin::TraceOrigins,
     requests::{Actor, Requests},
 };
 
@@ -83,7 +83,7 @@ pub(crate) struct State {
     pub(crate) refused: BTreeMap<&'static str, ListError>,
     /// When a list last ended. Statuses from before that may be out of date.
     listed_at: Timestamp,
-    pub(crate) origins: Origins,
+    pub(crate) origins: TraceOrigins,
 }
 
 #[derive(Clone)]

@@ -32,14 +32,14 @@ pub(crate) struct Announcements {
 }
 
 /// What the consumers of an extension have not been told.
-pub(crate) struct News {
+pub(crate) struct Unannounced {
     /// Each with its UID.
     pub(crate) consumers: Vec<(Reason, Option<String>)>,
     /// What will have been announced then.
     pub(crate) hashes: BTreeMap<String, String>,
 }
 
-impl News {
+impl Unannounced {
     pub(crate) fn of(
         spec: &InstallationSpec,
         announced: &BTreeMap<String, String>,
@@ -74,7 +74,7 @@ impl ActorType for Announcements {
             let installation = index.installations.get(pass.key())?;
             let status = installation.status.as_ref()?;
             installation.verdict().filter(|it| it.phase == Phase::Ready)?;
-            let news = News::of(&installation.spec, &status.announced, index)?;
+            let news = Unannounced::of(&installation.spec, &status.announced, index)?;
             (news.hashes != status.announced).then(|| (installation.clone(), news))
         });
         match due {
@@ -91,7 +91,7 @@ impl Announcements {
     async fn tell(
         &self,
         installation: &Installation,
-        News { consumers, hashes }: News,
+        Unannounced { consumers, hashes }: Unannounced,
     ) -> anyhow::Result<()> {
         let (hub, name) = (&self.hub, installation.name_any());
         let what = format!(

@@ -47,7 +47,7 @@ impl Placements {
             }
             Some(Ok(placement)) => placement,
         };
-        let _turn = match placement.spec.number_of_seeds {
+        let _permit = match placement.spec.number_of_seeds {
             Some(_) => Some(self.turn.lock().await),
             None => None,
         };

@@ -15,13 +15,13 @@ use sower_runtime::{ActorType, Limiter, Next, Pass};
 
 use crate::hub::{Hub, by_sower, finalizer_patch};
 
-pub(crate) struct Secrets {
+pub(crate) struct KubeconfigSecrets {
     pub(crate) hub: Arc<Hub>,
     /// Limits concurrent passes.
     pub(crate) passes: Limiter,
 }
 
-impl ActorType for Secrets {
+impl ActorType for KubeconfigSecrets {
     const NAME: &str = "secret";
     type State = ();
 

@@ -11,11 +11,11 @@ use crate::{Consumer, Index, index::registration::RegistrationInfo};
 pub(crate) struct Offer<'a> {
     pub(crate) by: &'a RegistrationInfo,
     pub(crate) resource: &'a Resource,
-    pub(crate) standing: Standing,
+    pub(crate) standing: OfferState,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum OfferState {
     Serves,
     /// Another Registration is the primary.
     Outranked,
@@ -37,9 +37,9 @@ impl<'a> Catalog<'a> {
         let (mut offers, mut automatic) = (BTreeMap::<_, Vec<Offer<'_>>>::new(), Vec::new());
         for by in index.registrations.values().flatten() {
             let standing = match by.selects(seed) {
-                Ok(true) => Standing::Serves,
-                Ok(false) => Standing::NotSelected,
-                Err(_) => Standing::BrokenSelector,
+                Ok(true) => OfferState::Serves,
+                Ok(false) => OfferState::NotSelected,
+                Err(_) => OfferState::BrokenSelector,
             };
             for resource in &by.registration.spec.resources {
                 automatic.extend(resource.auto_enable.as_ref().map(|_| resource));
@@ -53,8 +53,8 @@ impl<'a> Catalog<'a> {
             same.sort_by_key(|it| (!it.resource.provided.primary, it.by.rank()));
             let primaries = same.iter_mut().filter(|it| it.resource.provided.primary);
             // One whose selector is broken may be the primary, and no other takes its place meanwhile.
-            let rivals = primaries.filter(|it| it.standing != Standing::NotSelected).skip(1);
-            rivals.for_each(|it| it.standing = Standing::Outranked);
+            let rivals = primaries.filter(|it| it.standing != OfferState::NotSelected).skip(1);
+            rivals.for_each(|it| it.standing = OfferState::Outranked);
         }
         Self { seed, index, offers, automatic }
     }
@@ -70,7 +70,7 @@ impl<'a> Catalog<'a> {
     /// The Registrations that serve `need` here, or why it goes unserved.
     pub(crate) fn providers(&self, need: &Need) -> Result<Vec<Offer<'a>>, Verdict> {
         let (offers, seed) = (self.offers(need), self.seed_name());
-        if let Some(broken) = offers.iter().find(|it| it.standing == Standing::BrokenSelector) {
+        if let Some(broken) = offers.iter().find(|it| it.standing == OfferState::BrokenSelector) {
             let message = format!("{need}: the seedSelector of Registration {} is broken", broken.by.name());
             return Err(Verdict::stalled(ConditionReason::InvalidSelector, message));
         }
@@ -78,7 +78,7 @@ impl<'a> Catalog<'a> {
         let is_here =
             |name| self.index.installations.on(seed).values().flatten().any(|it| it.spec.is_for(name));
         let serves = |it: &&Offer<'a>| {
-            it.standing == Standing::Serves && (!it.by.is_deleting() || is_here(it.by.name()))
+            it.standing == OfferState::Serves && (!it.by.is_deleting() || is_here(it.by.name()))
         };
         let serving: Vec<_> = offers.iter().filter(serves).copied().collect();
         let why = match offers.first() {

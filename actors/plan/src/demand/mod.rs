@@ -6,10 +6,10 @@
 //! ```
 
 mod catalog;
-mod mentions;
+mod explain;
 pub(crate) mod objects;
 mod requirement;
-pub(crate) mod standing;
+pub(crate) mod status;
 #[cfg(test)]
 mod tests;
 
@@ -21,7 +21,7 @@ use sower_proto::{
 };
 
 use self::{
-    catalog::{Catalog, Standing},
+    catalog::{Catalog, OfferState},
     requirement::Requirement,
 };
 pub use crate::index::{
@@ -29,7 +29,7 @@ pub use crate::index::{
     registration::RegistrationInfo,
 };
 use crate::{
-    Answer, Entry, Index, Source, Wants, baseline::broken_selector, index::consumers::Asks, verdicts,
+    Answer, Entry, Index, Source, Wants, baseline::broken_selector, index::consumers::ConsumerSpec, verdicts,
 };
 
 /// An extension runs on the seeds where something needs it.
@@ -57,7 +57,7 @@ impl Source for OnDemand {
     }
 
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
-        Survey::of(&Catalog::new(seed, index)).answers
+        SeedDemand::of(&Catalog::new(seed, index)).answers
     }
 
     fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
@@ -68,8 +68,8 @@ impl Source for OnDemand {
             .collect()
     }
 
-    fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Mention> {
-        mentions::all(seed, index)
+    fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Explanation> {
+        explain::all(seed, index)
     }
 
     fn outlasts_seeds(&self) -> bool {
@@ -88,7 +88,7 @@ impl OnDemand {
         let serves = |it: &Requirement| {
             let mut offers = catalog.offers(&it.need).iter();
             !it.doubtful
-                && offers.any(|it| it.standing == Standing::Serves && registrations.contains(&it.by.name()))
+                && offers.any(|it| it.standing == OfferState::Serves && registrations.contains(&it.by.name()))
         };
         let here = index.consumers.on(catalog.seed_name());
         let here = here.filter_map(|id| Some((id, index.consumers.get(id)?.as_ref().ok()?)));
@@ -103,7 +103,7 @@ impl OnDemand {
     pub fn concerns(registration: &Registration, consumer: &Consumer, index: &Index) -> bool {
         registration.spec.resources.iter().any(|resource| {
             let provided = &resource.provided.need;
-            let Asks::Shoot { requires, .. } = &consumer.asks else {
+            let ConsumerSpec::Shoot { requires, .. } = &consumer.spec_of_kind else {
                 return [Consumer::BUCKET, Consumer::ENTRY].contains(&&*provided.kind);
             };
             let seed = consumer.seed.as_ref().and_then(|seed| index.seeds.get(seed)?.as_ref().ok());
@@ -140,7 +140,7 @@ impl Catalog<'_> {
 
 /// The demand on one seed, and the answers that follow.
 #[derive(Default)]
-struct Survey {
+struct SeedDemand {
     /// Folded, as are the next.
     demanded: BTreeSet<Need>,
     doubted: BTreeSet<Need>,
@@ -150,38 +150,41 @@ struct Survey {
     answers: Vec<(Reason, Answer)>,
 }
 
-impl Survey {
+impl SeedDemand {
     fn of(catalog: &Catalog<'_>) -> Self {
         let (&Catalog { seed, index, .. }, name) = (catalog, catalog.seed_name());
-        let (mut survey, own) = (Self::default(), Reason::new("Seed", name));
+        let (mut seed_demand, own) = (Self::default(), Reason::new("Seed", name));
         for need in seed.spec.requires.iter().filter(|_| !seed.is_leaving()) {
-            survey.demanded.insert(need.folded());
-            survey
+            seed_demand.demanded.insert(need.folded());
+            seed_demand
                 .answers
                 .extend(catalog.providers(need).err().map(|why| (own.clone(), Answer::Problem(why))));
         }
         let with_objects =
             index.installations.on(name).values().flatten().filter_map(|it| it.spec.consumer.as_ref());
         for id in index.consumers.on(name).chain(with_objects).collect::<BTreeSet<_>>() {
-            index.consumers.get(id).into_iter().for_each(|entry| survey.consumer(catalog, id, entry));
+            index.consumers.get(id).into_iter().for_each(|entry| seed_demand.consumer(catalog, id, entry));
         }
-        match (seed.is_leaving(), &*survey.consumers) {
-            (true, []) => return survey,
+        match (seed.is_leaving(), &*seed_demand.consumers) {
+            (true, []) => return seed_demand,
             (true, [first, others @ ..]) => {
                 let others =
                     if others.is_empty() { String::new() } else { format!(", with {} more", others.len()) };
                 let message = format!("{first} is still on it{others}; delete or move what is");
-                survey
+                seed_demand
                     .answers
                     .push((own, Answer::Problem(Verdict::reconciling(ConditionReason::InUse, message))));
             }
             (false, _) => {}
         }
         for (name, entry) in &index.registrations {
-            let answer = entry.as_ref().map_or(Some(Answer::Keep), |it| survey.registration(catalog, it));
-            survey.answers.extend(answer.map(|answer| (Reason::new(Reason::REGISTRATION, name), answer)));
+            let answer =
+                entry.as_ref().map_or(Some(Answer::Keep), |it| seed_demand.registration(catalog, it));
+            seed_demand
+                .answers
+                .extend(answer.map(|answer| (Reason::new(Reason::REGISTRATION, name), answer)));
         }
-        survey
+        seed_demand
     }
 
     fn consumer(&mut self, catalog: &Catalog<'_>, id: &Reason, entry: &Entry<Consumer>) {
@@ -256,7 +259,7 @@ impl Survey {
         let (mut needed, mut keeps) = (false, self.is_partial);
         for need in spec.resources.iter().map(|it| it.provided.need.folded()) {
             let is_outranked = (catalog.offers(&need).iter())
-                .any(|it| it.by.name() == info.name() && it.standing == Standing::Outranked);
+                .any(|it| it.by.name() == info.name() && it.standing == OfferState::Outranked);
             let is_demanded = self.demanded.contains(&need);
             needed |= is_demanded && !is_outranked;
             // Which of two primaries is the older can change, as when a hub is rebuilt. That removes nothing.
@@ -273,7 +276,7 @@ impl Survey {
             _ if !needed && !by_policy => return keeps.then_some(Answer::Keep),
             Err(why) => Answer::Unknown(broken_selector(&why)),
             Ok(true) if info.is_deleting() => Answer::Keep,
-            Ok(true) if !names::is_held(metadata) => Answer::Unknown(verdicts::unheld()),
+            Ok(true) if !names::is_held(metadata) => Answer::Unknown(verdicts::waiting_for_finalizer()),
             Ok(true) => {
                 let extension = Extension {
                     registration: info.name().to_owned(),

@@ -10,7 +10,7 @@ use super::{
     Consumer,
     catalog::{Catalog, Offer},
 };
-use crate::{index::consumers::Asks, resolve};
+use crate::{index::consumers::ConsumerSpec, resolve};
 
 /// An Installation holds the object further down than its consumer does, and must stay readable.
 const DEEPEST: usize = 32;
@@ -42,16 +42,16 @@ impl Requirement {
 impl<'a> Catalog<'a> {
     /// All that `consumer` requires. It is an error if it is an entry whose bucket is not known.
     pub(crate) fn requirements(&self, id: &Reason, consumer: &Consumer) -> Result<Vec<Requirement>, Verdict> {
-        let (requires, disabled) = match &consumer.asks {
-            Asks::Shoot { requires, disabled } => (requires, disabled),
-            Asks::Bucket { type_, spec } => {
+        let (requires, disabled) = match &consumer.spec_of_kind {
+            ConsumerSpec::Shoot { requires, disabled } => (requires, disabled),
+            ConsumerSpec::Bucket { type_, spec } => {
                 return Ok(vec![Requirement::new(
                     Need::new(Consumer::BUCKET, type_),
                     Some(id.name.clone()),
                     spec.clone(),
                 )]);
             }
-            Asks::Entry { bucket, spec } => {
+            ConsumerSpec::Entry { bucket, spec } => {
                 return self.of_entry(id, bucket, spec.as_ref()).map(|it| vec![it]);
             }
         };
@@ -80,7 +80,7 @@ impl<'a> Catalog<'a> {
 
     fn of_entry(&self, id: &Reason, bucket: &str, spec: Option<&Values>) -> Result<Requirement, Verdict> {
         let type_ = match self.index.consumers.get(&Reason::new(Consumer::BUCKET, bucket)) {
-            Some(Ok(found)) if let Asks::Bucket { type_, .. } = &found.asks => type_,
+            Some(Ok(found)) if let ConsumerSpec::Bucket { type_, .. } = &found.spec_of_kind => type_,
             Some(Err(unreadable)) => {
                 return Err(unreadable.verdict().about(&format!("BackupBucket {bucket}")));
             }

@@ -9,41 +9,41 @@ use sower_proto::{
 use super::Draft;
 use crate::{
     Problem, gate, moves,
-    overrides::{Exception, visible},
+    overrides::{SeedOverride, visible},
     placing,
 };
 
 impl Draft<'_> {
     pub(super) fn is_skipped(&self, spec: &InstallationSpec) -> bool {
-        Exception::of(spec, self.seed, self.index).is_some_and(|it| it.entry.skip)
+        SeedOverride::of(spec, self.seed, self.index).is_some_and(|it| it.entry.skip)
     }
 
     /// A voice without a release agrees with any, and takes none away.
-    pub(super) fn merge(&mut self, name: String, voices: &[(Reason, InstallationSpec)]) {
-        let first = &voices[0].1;
-        let is_bare = voices.iter().all(|(_, spec)| spec.release.is_none());
-        let agreed = self.decide(&name, voices);
+    pub(super) fn merge(&mut self, name: String, requests: &[(Reason, InstallationSpec)]) {
+        let first = &requests[0].1;
+        let is_bare = requests.iter().all(|(_, spec)| spec.release.is_none());
+        let agreed = self.decide(&name, requests);
         let is_known = agreed.is_some() || is_bare;
         let new =
             || is_known.then(|| InstallationSpec { release: None, written_values: None, ..first.clone() });
         let Some(mut spec) = self.plan.installations.remove(&name).or_else(new) else {
-            return self.keep_predecessors(voices);
+            return self.keep_predecessors(requests);
         };
         if !is_known && spec.reasons.is_empty() {
-            self.keep_predecessors(voices);
+            self.keep_predecessors(requests);
         }
         match is_known && !self.kept.contains(&name) {
             true => self.plan.held_over.remove(&name),
             false => self.plan.held_over.insert(name.clone()),
         };
-        spec.reasons.extend(voices.iter().map(|(reason, _)| reason.clone()));
-        if let Some((wanted, voice)) = agreed {
-            spec.module = voices.iter().find_map(|(_, spec)| spec.module.clone()).or(spec.module);
-            spec.guest.clone_from(&voice.guest);
+        spec.reasons.extend(requests.iter().map(|(reason, _)| reason.clone()));
+        if let Some((wanted, request)) = agreed {
+            spec.module = requests.iter().find_map(|(_, spec)| spec.module.clone()).or(spec.module);
+            spec.guest.clone_from(&request.guest);
             self.admit(&mut spec, wanted);
         }
-        for (_, voice) in voices {
-            for extension in &voice.extensions {
+        for (_, request) in requests {
+            for extension in &request.extensions {
                 spec.extensions.retain(|it| it.registration != extension.registration);
                 let hash = digest(&(&extension.hash, &spec.release));
                 spec.extensions.push(Extension { hash, ..extension.clone() });
@@ -55,16 +55,16 @@ impl Draft<'_> {
         self.plan.installations.insert(name, spec);
     }
 
-    /// What `voices` may be moving from stays wanted while its new place cannot be planned.
-    fn keep_predecessors(&mut self, voices: &[(Reason, InstallationSpec)]) {
+    /// What `requests` may be moving from stays wanted while its new place cannot be planned.
+    fn keep_predecessors(&mut self, requests: &[(Reason, InstallationSpec)]) {
         for (name, old) in self.present.iter().filter_map(|(name, it)| Some((name, &it.as_ref().ok()?.spec)))
         {
-            let is_successor = |(reason, voice): &(Reason, InstallationSpec)| {
-                moves::succeeds(&InstallationSpec { reasons: vec![reason.clone()], ..voice.clone() }, old)
+            let is_successor = |(reason, request): &(Reason, InstallationSpec)| {
+                moves::succeeds(&InstallationSpec { reasons: vec![reason.clone()], ..request.clone() }, old)
             };
             if !old.reasons.is_empty()
                 && !self.plan.passed_over.contains(name)
-                && voices.iter().any(is_successor)
+                && requests.iter().any(is_successor)
             {
                 self.moving.insert(name.clone(), old.reasons.clone());
             }
@@ -75,16 +75,16 @@ impl Draft<'_> {
     fn decide<'v>(
         &mut self,
         name: &str,
-        voices: &'v [(Reason, InstallationSpec)],
+        requests: &'v [(Reason, InstallationSpec)],
     ) -> Option<(Candidate, &'v InstallationSpec)> {
-        let subject = format!("{} in {}", voices[0].1.name, voices[0].1.namespace);
+        let subject = format!("{} in {}", requests[0].1.name, requests[0].1.namespace);
         // Other sources may want a module's package too, and know nothing of its version.
-        let version = voices.iter().find_map(|(_, spec)| spec.release.as_ref()?.version.as_ref());
+        let version = requests.iter().find_map(|(_, spec)| spec.release.as_ref()?.version.as_ref());
         let mut asked = Vec::new();
-        for (reason, voice) in voices {
-            let Some(mut candidate) = voice.running() else { continue };
+        for (reason, request) in requests {
+            let Some(mut candidate) = request.running() else { continue };
             candidate.release.version = version.cloned();
-            asked.push((reason, self.overridden(voice, candidate)?, voice));
+            asked.push((reason, self.overridden(request, candidate)?, request));
         }
         let releases: Vec<_> = asked.iter().map(|it| (it.0.clone(), visible(&it.1.release))).collect();
         let (present, home) = (self.plan.installations.get(name), &self.index.namespace);
@@ -94,25 +94,28 @@ impl Draft<'_> {
         deciding.extend(equal.map(|(reason, release)| (reason, visible(&release))));
         let mut problems = overruled;
         let agreed = agree(&deciding, &subject, &mut problems);
-        let add_on = Some(voices[0].1.name.clone());
+        let add_on = Some(requests[0].1.name.clone());
         self.plan
             .problems
             .extend(problems.into_iter().map(|problem| Problem { add_on: add_on.clone(), ..problem }));
         agreed?;
-        asked.into_iter().find(|it| *it.0 == deciding[0].0).map(|(_, candidate, voice)| (candidate, voice))
+        asked
+            .into_iter()
+            .find(|it| *it.0 == deciding[0].0)
+            .map(|(_, candidate, request)| (candidate, request))
     }
 
     /// `asked` with the Seed's override for `spec`. `None` if that is faulty, so that nothing changes.
     fn overridden(&mut self, spec: &InstallationSpec, mut asked: Candidate) -> Option<Candidate> {
         asked.release.seed_values = Values::default();
-        let Some(exception) = Exception::of(spec, self.seed, self.index) else { return Some(asked) };
+        let Some(seed_override) = SeedOverride::of(spec, self.seed, self.index) else { return Some(asked) };
         let name = spec.object_name();
         let present = self.present.get(&name).and_then(|it| it.as_ref().ok()?.spec.release.as_ref());
         self.plan.excepted.insert(name);
-        let applied = exception.apply(asked, present.filter(|it| !it.is_blank())).map_err(|why| {
+        let applied = seed_override.apply(asked, present.filter(|it| !it.is_blank())).map_err(|why| {
             let verdict = why.about(&format!("the override of {}", spec.name));
             let problem = Problem {
-                of: Reason::of::<Seed>(&exception.seed.metadata),
+                of: Reason::of::<Seed>(&seed_override.seed.metadata),
                 verdict,
                 guest: spec.guest.clone(),
                 add_on: Some(spec.name.clone()),
@@ -125,10 +128,10 @@ impl Draft<'_> {
     }
 
     fn admit(&self, spec: &mut InstallationSpec, wanted: Candidate) {
-        match Exception::of(spec, self.seed, self.index) {
-            Some(exception) if exception.is_new_pin(spec, &wanted) => gate::bypass(spec, wanted),
-            exception => {
-                exception.inspect(|it| it.stamp(spec, &wanted.release));
+        match SeedOverride::of(spec, self.seed, self.index) {
+            Some(seed_override) if seed_override.is_new_pin(spec, &wanted) => gate::bypass(spec, wanted),
+            seed_override => {
+                seed_override.inspect(|it| it.stamp(spec, &wanted.release));
                 gate::admit(spec, wanted, self.seed, self.index, self.fleet);
             }
         }
@@ -138,14 +141,15 @@ impl Draft<'_> {
     pub(super) fn override_the_rest(&mut self) {
         for name in self.plan.held_over.clone() {
             let Some(spec) = self.plan.installations.get(&name) else { continue };
-            let Some((exception, running)) = Exception::of(spec, self.seed, self.index).zip(spec.running())
+            let Some((seed_override, running)) =
+                SeedOverride::of(spec, self.seed, self.index).zip(spec.running())
             else {
                 continue;
             };
             let mut spec = spec.clone();
             match self.overridden(&spec, running) {
-                Some(wanted) if exception.is_new_pin(&spec, &wanted) => gate::bypass(&mut spec, wanted),
-                Some(wanted) => exception.stamp(&mut spec, &wanted.release),
+                Some(wanted) if seed_override.is_new_pin(&spec, &wanted) => gate::bypass(&mut spec, wanted),
+                Some(wanted) => seed_override.stamp(&mut spec, &wanted.release),
                 None => continue,
             }
             self.plan.installations.insert(name, spec);
@@ -155,15 +159,15 @@ impl Draft<'_> {
 
 /// What all voices ask for. If they differ, each of them gets a problem that names them all.
 pub(super) fn agree<T: Clone + PartialEq>(
-    voices: &[(Reason, T)],
+    requests: &[(Reason, T)],
     subject: &str,
     problems: &mut Vec<Problem>,
 ) -> Option<T> {
-    let (_, first) = voices.first()?;
-    if voices.iter().all(|(_, other)| other == first) {
+    let (_, first) = requests.first()?;
+    if requests.iter().all(|(_, other)| other == first) {
         return Some(first.clone());
     }
-    let who: BTreeSet<_> = voices.iter().map(|(reason, _)| reason).collect();
+    let who: BTreeSet<_> = requests.iter().map(|(reason, _)| reason).collect();
     let names = who.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
     let message =
         format!("{subject} is asked for in different ways by {names}; it stays as it is until they agree");

@@ -178,11 +178,11 @@ impl<'a> Draft<'a> {
             self.plan.held_over.extend((!spec.reasons.is_empty()).then(|| name.clone()));
             self.plan.installations.insert(name.clone(), spec);
         }
-        for (name, voices) in std::mem::take(&mut self.installs) {
-            if self.is_skipped(&voices[0].1) {
+        for (name, requests) in std::mem::take(&mut self.installs) {
+            if self.is_skipped(&requests[0].1) {
                 self.plan.passed_over.insert(name);
             } else if !self.present.get(&name).is_some_and(Result::is_err) {
-                self.merge(name, &voices);
+                self.merge(name, &requests);
             }
         }
         for (name, reasons) in std::mem::take(&mut self.moving) {
@@ -228,8 +228,8 @@ impl<'a> Draft<'a> {
         definitions::mark(&mut plan, self.seed, self.present, self.index);
         gate::removal::prepare(&mut plan.installations, self.seed, self.index);
         moves::mark(&mut plan.installations, self.present);
-        for (key, voices) in self.labels {
-            match agree(&voices, &format!("namespace label {key}"), &mut plan.problems) {
+        for (key, requests) in self.labels {
+            match agree(&requests, &format!("namespace label {key}"), &mut plan.problems) {
                 Some(value) => drop(plan.namespace_labels.insert(key, value)),
                 None => plan.keep_other_labels = true,
             }

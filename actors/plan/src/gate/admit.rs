@@ -7,7 +7,7 @@ use sower_proto::{
 
 use crate::{
     Index, PackageInfo,
-    resolve::{self, Shared},
+    resolve::{self, SharedSecrets},
 };
 
 /// Has `spec`, on `seed`, run `wanted` or wait for it.
@@ -136,7 +136,7 @@ fn first_release(
         .find(|(it, _)| asks_the_same(it))
         .or_else(|| others().find(|(it, _)| is_in_the_same_place(it)))
     {
-        return on_seed(&good, Shared::AsInOrigin);
+        return on_seed(&good, SharedSecrets::AsInOrigin);
     }
     // Its values are new, so only the rest can be taken from others.
     let with_own_values = others()
@@ -149,11 +149,11 @@ fn first_release(
         .filter(|it| rejection(it, package).is_none())
         .min_by_key(|it| (*it != origin, age(it).unwrap_or(usize::MAX)));
     match (newest, rejected) {
-        (Some(good), _) => on_seed(&good, Shared::AsInOrigin),
+        (Some(good), _) => on_seed(&good, SharedSecrets::AsInOrigin),
         (None, None) => Some(wanted.clone()),
         (None, Some(Rejection { good_revision: revision, .. })) => {
             let is_own = index.revisions.get(revision)?.as_ref().ok()?.package == origin.package;
-            on_seed(&Origin { revision, ..origin }, Shared::Now)
+            on_seed(&Origin { revision, ..origin }, SharedSecrets::Now)
                 .filter(|it| is_own && rejection(&it.origin(), package).is_none())
         }
     }

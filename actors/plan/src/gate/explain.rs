@@ -8,7 +8,7 @@ use sower_proto::{
     condition::{Phase, Verdict},
 };
 
-use super::{Clock, admit, member::Survey, window};
+use super::{Clock, admit, member::MemberBuilder, window};
 use crate::{Index, Plan, verdicts, verdicts::seeds, why};
 
 /// `None` if the gate has nothing to do with it now. `plan` is that of its seed, `on`.
@@ -22,7 +22,7 @@ pub(crate) fn explain(
     let planned = plan.installations.get(installation.metadata.name.as_ref()?)?;
     let name = &planned.wanted()?.package;
     let (package, clock) = (index.package(name)?, Clock { now, started: now, grace: Duration::ZERO });
-    let member = Survey { name, package, index, clock }.member(installation, on, plan)?;
+    let member = MemberBuilder { name, package, index, clock }.member(installation, on, plan)?;
     let wave = package.policies.rollout.as_ref().and_then(|it| it.waves.get(member.wave));
     let place = format!("wave {} ({})", member.wave + 1, why::selects(wave, member.wave));
     let (rollout, says) =

@@ -65,7 +65,7 @@ pub(super) enum Health {
 }
 
 /// What all members of one Package are judged by.
-pub(super) struct Survey<'a> {
+pub(super) struct MemberBuilder<'a> {
     pub(super) name: &'a str,
     pub(super) package: &'a PackageInfo,
     pub(super) index: &'a Index,
@@ -89,7 +89,7 @@ impl Member {
     }
 }
 
-impl Survey<'_> {
+impl MemberBuilder<'_> {
     /// `installation` as a member, if it is one. `plan` is that of its seed, `on`.
     pub(super) fn member(&self, installation: &Arc<Installation>, on: &Seed, plan: &Plan) -> Option<Member> {
         let (index, spec, name) = (self.index, &installation.spec, installation.metadata.name.as_ref()?);

@@ -26,7 +26,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use sower_proto::{GateStatus, Installation, InstallationSpec, condition::Verdict};
 
-use self::member::Survey;
+use self::member::MemberBuilder;
 pub(crate) use self::{
     admit::{admit, bypass},
     explain::explain,
@@ -100,15 +100,15 @@ pub fn decide(
         || rollout::order(package).is_some()
         || installations.iter().any(is_busy);
 
-    let (survey, mut members, mut unwanted) =
-        (Survey { name, package, index, clock }, Vec::new(), Vec::new());
+    let (builder, mut members, mut unwanted) =
+        (MemberBuilder { name, package, index, clock }, Vec::new(), Vec::new());
     for installation in installations.iter().filter(|_| has_work) {
         let Some(seed) = index.seed(&installation.spec.seed_name).filter(|it| !it.orphans()) else {
             continue;
         };
         // By its Installations alone, a seed that has not written its plan yet would look as if the change did not concern it.
         let plan = &plans.of(seed, index);
-        members.extend(survey.member(installation, seed, plan).filter(|_| !seed.is_leaving()));
+        members.extend(builder.member(installation, seed, plan).filter(|_| !seed.is_leaving()));
         let planned = installation.metadata.name.as_ref().and_then(|it| plan.installations.get(it));
         if installation.spec.package() == Some(name) && planned.is_some_and(removal::needs_approval) {
             unwanted.push(installation);

@@ -40,7 +40,7 @@ impl Member {
     }
 
     /// Returns it to its last good release, if it has another than it runs. `for_good` marks the one that it leaves.
-    pub(super) fn give_back(&self, for_good: bool) -> Option<Move> {
+    pub(super) fn roll_back_to_good(&self, for_good: bool) -> Option<Move> {
         let spec = &self.installation.spec;
         let (good, bad) = (spec.last_good.clone().filter(|_| self.can_return)?, spec.running()?);
         Some(self.edit(|spec| {
@@ -60,7 +60,7 @@ impl Member {
     }
 
     /// Takes that mark off.
-    pub(super) fn forgive(&self) -> Move {
+    pub(super) fn unreject(&self) -> Move {
         let mark = self.next.as_ref().map(|next| digest(&next.candidate.release));
         self.edit(|spec| spec.rejected.retain(|it| Some(it) != mark.as_ref()))
     }

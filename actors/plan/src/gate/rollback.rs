@@ -6,14 +6,14 @@ use sower_proto::{ConditionReason, Rejection, Rollout, RolloutState, condition::
 
 use super::{
     member::Member,
-    rollout::{Steering, family},
+    rollout::{RolloutStepper, family},
 };
 use crate::verdicts::seeds;
 
 /// Besides those that are still asked for.
 const REMEMBERED: usize = 20;
 
-impl<'a> Steering<'a> {
+impl<'a> RolloutStepper<'a> {
     /// Gives up all that `rollout` carries.
     pub(super) fn fail(&mut self, rollout: &mut Rollout, cause: &str) {
         rollout.state = RolloutState::RollingBack;
@@ -80,7 +80,7 @@ impl<'a> Steering<'a> {
     /// Forgets the rejections of what is asked for: first on the Installations, then on the Package.
     pub(super) fn retry(&mut self) {
         let marked = self.members.iter().filter(|it| it.next.as_ref().is_some_and(|it| it.is_marked));
-        self.out.moves.extend(marked.map(Member::forgive));
+        self.out.moves.extend(marked.map(Member::unreject));
         if self.out.moves.is_empty() {
             let asked: BTreeSet<_> =
                 self.members.iter().flat_map(|it| &it.next).map(|it| &it.origin).collect();
@@ -107,8 +107,10 @@ impl<'a> Steering<'a> {
             return None;
         }
         let needs_mark = |origin: &String| rollout.releases.contains(origin) && !self.is_rejected(origin);
-        let returns: Vec<_> =
-            self.touched(rollout).filter_map(|it| it.give_back(it.running.iter().any(needs_mark))).collect();
+        let returns: Vec<_> = self
+            .touched(rollout)
+            .filter_map(|it| it.roll_back_to_good(it.running.iter().any(needs_mark)))
+            .collect();
         let is_behind =
             |it: &'a Member| self.is_straggler(it) && rollout.behind.iter().any(|seed| seed == it.seed());
         let marks = self.members.iter().filter(|it| {

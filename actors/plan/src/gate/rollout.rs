@@ -18,7 +18,7 @@ use crate::{PackageInfo, verdicts::seeds};
 const BEHIND: usize = 100;
 
 /// One look at one Package's rollout.
-pub(super) struct Steering<'a> {
+pub(super) struct RolloutStepper<'a> {
     pub(super) name: &'a str,
     pub(super) package: &'a PackageInfo,
     /// That of a Package without one has a single wave.
@@ -53,13 +53,14 @@ pub(super) fn decide(
     let mut rollout = out.status.rollout.take();
     let passed = rollout.iter().filter(|it| it.state == RolloutState::Complete || it.catch_up);
     let passed = passed.flat_map(|it| it.releases.clone()).collect();
-    let verdict = Steering { name, package, policy, members, proven, passed, clock, out }.steer(&mut rollout);
+    let verdict =
+        RolloutStepper { name, package, policy, members, proven, passed, clock, out }.step(&mut rollout);
     (out.status.rollout, out.verdict) = (rollout, verdict);
 }
 
-impl<'a> Steering<'a> {
-    fn steer(&mut self, rollout: &mut Option<Rollout>) -> Option<Verdict> {
-        self.obey(rollout.as_mut());
+impl<'a> RolloutStepper<'a> {
+    fn step(&mut self, rollout: &mut Option<Rollout>) -> Option<Verdict> {
+        self.execute_order(rollout.as_mut());
         if !self.out.moves.is_empty() {
             return Some(Verdict::reconciling(
                 ConditionReason::RollingOut,
@@ -91,7 +92,7 @@ impl<'a> Steering<'a> {
             *rollout = Some(begun);
         }
         if let Some(open) = rollout.as_mut().filter(|it| it.is_open()) {
-            self.take_on(open);
+            self.note_releases(open);
             if let Some(verdict) = self.advance(open) {
                 return Some(verdict);
             }
@@ -162,7 +163,7 @@ impl<'a> Steering<'a> {
     }
 
     /// Notes what the rollout carries now. Anything new begins at the first wave.
-    fn take_on(&self, rollout: &mut Rollout) {
+    fn note_releases(&self, rollout: &mut Rollout) {
         let carried = self.members.iter().filter_map(|it| match self.next(it) {
             Some(next) => (!it.is_asked_back(&rollout.id) && !self.is_straggler(it)).then_some(&next.origin),
             None => it.running.as_ref().filter(|_| it.trial() == Some(&rollout.id)),
@@ -192,7 +193,7 @@ impl<'a> Steering<'a> {
         failed.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
     }
 
-    fn obey(&mut self, rollout: Option<&mut Rollout>) {
+    fn execute_order(&mut self, rollout: Option<&mut Rollout>) {
         let Some(text) = order(self.package) else { return };
         let result = match (serde_json::from_str::<Order>(text), rollout) {
             (Err(_), _) => Err("it is not an order of `sower rollout`"),

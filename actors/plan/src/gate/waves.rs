@@ -9,7 +9,7 @@ use sower_proto::{
 
 use super::{
     member::{Health, Member},
-    rollout::Steering,
+    rollout::RolloutStepper,
 };
 use crate::verdicts::seeds;
 
@@ -32,7 +32,7 @@ enum Stage {
     Failed,
 }
 
-impl<'a> Steering<'a> {
+impl<'a> RolloutStepper<'a> {
     fn stage(&self, member: &'a Member, rollout: &Rollout) -> Stage {
         let (is_on_trial, doubt) =
             (member.trial() == Some(&rollout.id), member.doubt.as_ref().map(|it| it.phase));
@@ -60,7 +60,7 @@ impl<'a> Steering<'a> {
                 format!("the rollout is paused; `sower rollout resume {}` goes on", self.name),
             ));
         }
-        if let Some(verdict) = self.judge(rollout) {
+        if let Some(verdict) = self.handle_failures(rollout) {
             return Some(verdict);
         }
         // Everything that it carried has been taken back.
@@ -96,7 +96,7 @@ impl<'a> Steering<'a> {
                     .iter()
                     .all(|(moved, _)| moved.metadata.name != it.installation.metadata.name)
         });
-        let returns: Vec<_> = superseded.filter_map(|(it, _)| it.give_back(false)).collect();
+        let returns: Vec<_> = superseded.filter_map(|(it, _)| it.roll_back_to_good(false)).collect();
         self.out.moves.extend(returns);
         verdict
     }
@@ -108,7 +108,7 @@ impl<'a> Steering<'a> {
     }
 
     /// Fails the rollout if too many seeds have failed, and otherwise returns those that go back alone.
-    fn judge(&mut self, rollout: &mut Rollout) -> Option<Verdict> {
+    fn handle_failures(&mut self, rollout: &mut Rollout) -> Option<Verdict> {
         let (failures, rolls_back) = (self.failures(rollout), self.policy.on_failure == OnFailure::Rollback);
         let all = self.members.iter().map(Member::seed).collect::<BTreeSet<_>>().len();
         let allowed =
@@ -153,7 +153,7 @@ impl<'a> Steering<'a> {
             let is_asked_back = member.is_asked_back(&rollout.id)
                 && (is_in_a_hurry || next.is_some_and(|it| it.wait.is_none()));
             let back = back.or((is_asked_back || self.is_rejected(&origin)).then_some(false));
-            self.out.moves.extend(back.and_then(|for_good| member.give_back(for_good)));
+            self.out.moves.extend(back.and_then(|for_good| member.roll_back_to_good(for_good)));
         }
         (!self.out.moves.is_empty()).then(|| {
             Verdict::reconciling(ConditionReason::RollingOut, "returning seeds to the last good release")

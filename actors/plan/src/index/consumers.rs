@@ -17,7 +17,7 @@ pub struct Consumer {
     pub seed: Option<String>,
     /// Its status.
     pub status: Option<ConsumerStatus>,
-    pub(crate) asks: Asks,
+    pub(crate) spec_of_kind: ConsumerSpec,
 }
 
 impl Consumer {
@@ -28,12 +28,17 @@ impl Consumer {
     /// The kind of a BackupEntry, and of what it requires.
     pub const ENTRY: &str = "BackupEntry";
 
-    fn new(metadata: ObjectMeta, seed: Option<String>, status: Option<ConsumerStatus>, asks: Asks) -> Self {
+    fn new(
+        metadata: ObjectMeta,
+        seed: Option<String>,
+        status: Option<ConsumerStatus>,
+        spec_of_kind: ConsumerSpec,
+    ) -> Self {
         Self {
             metadata: ObjectMeta { annotations: None, managed_fields: None, ..metadata },
             seed,
             status,
-            asks,
+            spec_of_kind,
         }
     }
 
@@ -52,8 +57,8 @@ impl Consumer {
 
     /// The bucket of an entry.
     pub fn bucket(&self) -> Option<Reason> {
-        match &self.asks {
-            Asks::Entry { bucket, .. } => Some(Reason::new(Self::BUCKET, bucket)),
+        match &self.spec_of_kind {
+            ConsumerSpec::Entry { bucket, .. } => Some(Reason::new(Self::BUCKET, bucket)),
             _ => None,
         }
     }
@@ -62,24 +67,34 @@ impl Consumer {
 impl From<Shoot> for Consumer {
     fn from(Shoot { metadata, spec, status }: Shoot) -> Self {
         let disabled = spec.disabled.iter().map(Need::folded).collect();
-        Self::new(metadata, spec.seed_name, status, Asks::Shoot { requires: spec.requires, disabled })
+        Self::new(metadata, spec.seed_name, status, ConsumerSpec::Shoot { requires: spec.requires, disabled })
     }
 }
 
 impl From<BackupBucket> for Consumer {
     fn from(BackupBucket { metadata, spec, status }: BackupBucket) -> Self {
-        Self::new(metadata, spec.seed_name, status, Asks::Bucket { type_: spec.type_, spec: spec.spec })
+        Self::new(
+            metadata,
+            spec.seed_name,
+            status,
+            ConsumerSpec::Bucket { type_: spec.type_, spec: spec.spec },
+        )
     }
 }
 
 impl From<BackupEntry> for Consumer {
     fn from(BackupEntry { metadata, spec, status }: BackupEntry) -> Self {
-        Self::new(metadata, spec.seed_name, status, Asks::Entry { bucket: spec.bucket_name, spec: spec.spec })
+        Self::new(
+            metadata,
+            spec.seed_name,
+            status,
+            ConsumerSpec::Entry { bucket: spec.bucket_name, spec: spec.spec },
+        )
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Asks {
+pub(crate) enum ConsumerSpec {
     Shoot { requires: Vec<Request>, disabled: Vec<Need> },
     Bucket { type_: String, spec: Option<Values> },
     Entry { bucket: String, spec: Option<Values> },

@@ -59,7 +59,7 @@ impl PackageInfo {
     }
 
     /// Whether `why` a Package has no revision only says that this is being made.
-    pub fn is_on_its_way(why: &Verdict) -> bool {
+    pub fn is_being_made(why: &Verdict) -> bool {
         matches!(
             why.code(),
             ConditionReason::WaitingForRevision | ConditionReason::Fetching | ConditionReason::Checking

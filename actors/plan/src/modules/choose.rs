@@ -199,7 +199,9 @@ impl Chooser<'_> {
             return Err(Verdict::stalled(ConditionReason::DowngradeRefused, message));
         }
         if !names::is_held(&template.metadata) {
-            return Err(verdicts::unheld().about(&format!("ModuleTemplate {}", name_of(template))));
+            return Err(
+                verdicts::waiting_for_finalizer().about(&format!("ModuleTemplate {}", name_of(template)))
+            );
         }
         self.install(template, channel, present)
     }

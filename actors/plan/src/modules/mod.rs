@@ -5,8 +5,8 @@
 //! ```
 
 mod choose;
-mod mentions;
-pub(crate) mod standing;
+mod explain;
+pub(crate) mod status;
 #[cfg(test)]
 mod tests;
 
@@ -80,7 +80,8 @@ impl Source for Modules {
                 }
                 _ => {
                     answer(of_the_set(true));
-                    answers.extend(serves.then(|| (reason, Answer::Problem(verdicts::unheld()))));
+                    answers
+                        .extend(serves.then(|| (reason, Answer::Problem(verdicts::waiting_for_finalizer()))));
                 }
             }
         }
@@ -106,8 +107,8 @@ impl Source for Modules {
             && self.packages(seed, index).into_iter().any(|it| unwanted.package() == Some(&it))
     }
 
-    fn mentions(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Mention> {
-        mentions::all(seed, index)
+    fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Explanation> {
+        explain::all(seed, index)
     }
 
     /// Only so that a purge can end a Seed's deletion too.

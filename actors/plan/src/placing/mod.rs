@@ -5,9 +5,9 @@
 //!     └──> its install, on the seeds that P-direct decides, and on the hosts of those that P-hosted decides
 //! ```
 
-mod mentions;
+mod explain;
 mod schedule;
-pub(crate) mod standing;
+pub(crate) mod status;
 mod strategy;
 mod tenancy;
 #[cfg(test)]
@@ -80,7 +80,7 @@ impl Source for Assigned {
             return Vec::new();
         }
         let guests = index.seeds.values().flatten().filter(|it| it.spec.hosted_on == seed.metadata.name);
-        let here = Here { seed, index, guests: guests.map(|it| &**it).collect() };
+        let here = HostPlacement { seed, index, guests: guests.map(|it| &**it).collect() };
         let mut answers = Vec::new();
         for entry in index.assignments.values() {
             let metadata = entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |it| &it.metadata);
@@ -116,8 +116,8 @@ impl Source for Assigned {
         placed.map(|assignment| assignment.spec.install.package.clone()).collect()
     }
 
-    fn mentions(&self, seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<crate::Mention> {
-        mentions::all(seed, index, now)
+    fn explanations(&self, seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<crate::Explanation> {
+        explain::all(seed, index, now)
     }
 
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, _: &Seed, index: &Index) -> bool {
@@ -135,13 +135,13 @@ impl Source for Assigned {
     }
 }
 
-struct Here<'a> {
+struct HostPlacement<'a> {
     seed: &'a Seed,
     index: &'a Index,
     guests: Vec<&'a Seed>,
 }
 
-impl Here<'_> {
+impl HostPlacement<'_> {
     fn answers(&self, reason: &Reason, assignment: &Assignment) -> Vec<Answer> {
         let (mut wants, mut problem) = (Wants::default(), None);
         let namespace = place(&assignment.metadata).0;
@@ -153,7 +153,9 @@ impl Here<'_> {
                 wants.is_unsure = true;
                 continue;
             };
-            wants.stays.extend(self.present(reason, |it| is_of_type(it) && self.is_adrift(it, assignment)));
+            wants
+                .stays
+                .extend(self.present(reason, |it| is_of_type(it) && self.is_host_unknown(it, assignment)));
             let subjects = match is_hosted {
                 true => self.guests.clone(),
                 false => Vec::from_iter(self.seed.spec.hosted_on.is_none().then_some(self.seed)),
@@ -187,7 +189,7 @@ impl Here<'_> {
     }
 
     /// Whether it is not known where `spec` belongs: its guest is missing, or is chosen and names a host that is.
-    fn is_adrift(&self, spec: &InstallationSpec, assignment: &Assignment) -> bool {
+    fn is_host_unknown(&self, spec: &InstallationSpec, assignment: &Assignment) -> bool {
         let Some(subject) = self.subject(spec) else { return true };
         let placement =
             self.index.placements.get(&key(place(&assignment.metadata).0, &assignment.spec.placement));

@@ -41,17 +41,17 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
     let (namespace, mut expiry, mut fit) = (place(&placement.metadata).0, None, Vec::new());
     let load = if spec.number_of_seeds.is_some() { load(placement, index) } else { BTreeMap::new() };
     let inherited = if last.is_none() { installed(placement, index) } else { Vec::new() };
-    let (last_or_inherited, reserved) = pass_on(last.unwrap_or(&inherited), index);
+    let (last_or_inherited, reserved) = follow_renames(last.unwrap_or(&inherited), index);
     let reserved = reserved.into_iter().filter(|_| spec.number_of_seeds.is_some());
     fit.extend(reserved.map(|name| (false, false, 0, name)));
     for (name, entry) in
         index.seeds.iter().filter(|(name, _)| among.is_none_or(|it| it.binary_search(name).is_ok()))
     {
         let is_new = !last_or_inherited.contains(&**name);
-        let mut judge = Judge { spec, is_new, now, expiry: &mut expiry };
+        let mut filter = SeedFilter { spec, is_new, now, expiry: &mut expiry };
         let is_shunned = match entry {
             Ok(seed) if seed.is_leaving() || !grants(seed, namespace, index) => None,
-            Ok(seed) => judge.matches(seed).then(|| judge.taints(seed)).flatten(),
+            Ok(seed) => filter.matches(seed).then(|| filter.taints(seed)).flatten(),
             Err(_) => (!is_new).then_some(false),
         };
         fit.extend(
@@ -82,7 +82,7 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
 }
 
 /// The `chosen` seeds under their present names, and the deleted ones that may yet be restored or renamed.
-fn pass_on<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a str>, Vec<&'a String>) {
+fn follow_renames<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a str>, Vec<&'a String>) {
     let (mut names, mut reserved) = (BTreeSet::new(), Vec::new());
     for name in chosen {
         let mut on_it = index.installations.on(name).values().flatten().map(|it| &it.spec);
@@ -113,13 +113,13 @@ pub(super) fn objection(placement: &Placement, seed: &Seed, index: &Index, now: 
     if placement.decisions().is_some_and(has) {
         return None;
     }
-    let mut judge = Judge { spec, is_new: true, now, expiry: &mut None };
+    let mut filter = SeedFilter { spec, is_new: true, now, expiry: &mut None };
     Some(match check(spec).and_then(|()| within(placement, index)) {
         Err(broken) => format!("cannot choose: {}", broken.message),
         Ok(Some(outer)) if !has(outer) => {
             format!("is within {}, which has not chosen the Seed", spec.within.as_deref().unwrap_or_default())
         }
-        _ if !judge.matches(seed) => {
+        _ if !filter.matches(seed) => {
             let first = spec.predicates.first()?;
             let label = first
                 .label_selector
@@ -136,9 +136,9 @@ pub(super) fn objection(placement: &Placement, seed: &Seed, index: &Index, now: 
             label.or_else(claim).unwrap_or_else(|| "waits for the Seed's claims to be discovered".to_owned())
                 + others
         }
-        _ if judge.taints(seed).is_none() => {
+        _ if filter.taints(seed).is_none() => {
             let mut hard = seed.spec.taints.iter().filter(|it| it.effect != Effect::PreferNoSelect);
-            let taint = hard.find(|it| !judge.tolerates(spec.tolerations.iter(), it, added(it, seed)));
+            let taint = hard.find(|it| !filter.tolerates(spec.tolerations.iter(), it, added(it, seed)));
             format!("does not tolerate the taint {}", taint.map_or(Taint::UNREACHABLE, |it| &it.key))
         }
         _ => match spec.number_of_seeds {
@@ -250,7 +250,7 @@ fn added(taint: &Taint, seed: &Seed) -> Option<Time> {
 }
 
 /// Holds one seed against a Placement.
-struct Judge<'a> {
+struct SeedFilter<'a> {
     spec: &'a PlacementSpec,
     /// Whether the Placement has not chosen it.
     is_new: bool,
@@ -259,7 +259,7 @@ struct Judge<'a> {
     expiry: &'a mut Option<Timestamp>,
 }
 
-impl Judge<'_> {
+impl SeedFilter<'_> {
     fn matches(&self, seed: &Seed) -> bool {
         let holds = |Predicate { label_selector, claim_selector }: &Predicate| {
             label_selector.iter().all(|it| it.accepts(|key| seed.metadata.labels.as_ref()?.get(key)))

@@ -60,21 +60,21 @@ fn forbidden(values: &Map<String, Value>, above: &str, allowed: &[String]) -> Op
     })
 }
 
-/// Of `voices` on one `subject`, those that decide it, and a problem for each of the others that differs.
+/// Of `requests` on one `subject`, those that decide it, and a problem for each of the others that differs.
 /// Cluster-scoped sources rank first, then those in sower's namespace. The `silent` keep their rank,
 /// though they cannot say what they want.
 pub(crate) fn precedence<T: Clone + PartialEq>(
-    voices: &[(Reason, T)],
+    requests: &[(Reason, T)],
     silent: &[Reason],
     subject: &str,
     home: &str,
 ) -> (Vec<(Reason, T)>, Vec<Problem>) {
     let rank = |reason: &Reason| (reason.namespace.is_some(), is_tenant(reason, home));
-    let Some(first) = voices.iter().map(|it| &it.0).chain(silent).min_by_key(|it| rank(it)) else {
+    let Some(first) = requests.iter().map(|it| &it.0).chain(silent).min_by_key(|it| rank(it)) else {
         return Default::default();
     };
     let (deciding, others): (Vec<_>, Vec<_>) =
-        voices.iter().cloned().partition(|it| rank(&it.0) == rank(first));
+        requests.iter().cloned().partition(|it| rank(&it.0) == rank(first));
     let differ = others.into_iter().filter(|(_, asked)| deciding.first().is_some_and(|it| it.1 != *asked));
     let overruled = differ.map(|it| it.0).collect::<BTreeSet<_>>().into_iter().map(|of| {
         Problem::new(

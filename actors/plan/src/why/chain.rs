@@ -9,14 +9,16 @@ use sower_proto::{
 };
 
 use super::{Link, State, Story};
-use crate::{Index, Mention, Plan, Problem, Unreadable, gate, overrides::Exception, resolve, verdicts};
+use crate::{
+    Explanation, Index, Plan, Problem, Unreadable, gate, overrides::SeedOverride, resolve, verdicts,
+};
 
 /// Tells of what is for `seed` on the seed `on`, which is that one or its host.
-pub(super) struct Teller<'a> {
+pub(super) struct Explainer<'a> {
     pub(super) seed: &'a Seed,
     pub(super) on: &'a Seed,
     pub(super) plan: Arc<Plan>,
-    pub(super) mentions: &'a [Mention],
+    pub(super) explanations: &'a [Explanation],
     pub(super) index: &'a Index,
     pub(super) now: Timestamp,
 }
@@ -61,7 +63,7 @@ fn unreadable(name: &str, why: &Unreadable) -> Story {
     }
 }
 
-impl Teller<'_> {
+impl Explainer<'_> {
     pub(super) fn installed(&self) -> Vec<Story> {
         let is_meant = |spec: &InstallationSpec| {
             self.on.metadata.name == self.seed.metadata.name || spec.guest == self.seed.metadata.name
@@ -81,7 +83,7 @@ impl Teller<'_> {
         let (present, plan) = (self.index.installations.get(name), &*self.plan);
         let mut chain = self.sources(name, spec);
         chain.extend(self.package(spec));
-        chain.extend(self.exception(spec));
+        chain.extend(self.seed_override(spec));
         let gated = present
             .and_then(|it| gate::explain(it, self.on, plan, self.index, self.now))
             .or(plan.gated.get(name).cloned());
@@ -110,11 +112,12 @@ impl Teller<'_> {
                         verdicts::installation(it)
                     }
                     false => {
-                        let exception = chain.iter().find(|it| it.stage == "override");
-                        let exception = exception.map(|it| format!("; {}", it.message)).unwrap_or_default();
+                        let seed_override = chain.iter().find(|it| it.stage == "override");
+                        let seed_override =
+                            seed_override.map(|it| format!("; {}", it.message)).unwrap_or_default();
                         Verdict::ready(
                             ConditionReason::Installed,
-                            format!("it is installed and healthy{exception}"),
+                            format!("it is installed and healthy{seed_override}"),
                         )
                     }
                 };
@@ -126,11 +129,14 @@ impl Teller<'_> {
 
     fn sources(&self, name: &str, spec: &InstallationSpec) -> Vec<Link> {
         let is_own = spec.subject() == self.seed.metadata.name.as_deref().unwrap_or_default();
-        let mentions = || self.mentions.iter().filter(|it| it.name == spec.name && is_own);
+        let explanations = || self.explanations.iter().filter(|it| it.name == spec.name && is_own);
         let mut links = Vec::new();
         for reason in &spec.reasons {
             let why = match (
-                mentions().filter(|it| it.of == *reason).min_by_key(|it| it.why.is_err()).map(|it| &it.why),
+                explanations()
+                    .filter(|it| it.of == *reason)
+                    .min_by_key(|it| it.why.is_err())
+                    .map(|it| &it.why),
                 &spec.guest,
             ) {
                 (Some(Ok(why)), _) => why.clone(),
@@ -151,7 +157,7 @@ impl Teller<'_> {
             );
         }
         if spec.reasons.is_empty() {
-            links.extend(mentions().filter_map(|it| Some(unwanted(&it.of, it.why.as_ref().err()?))));
+            links.extend(explanations().filter_map(|it| Some(unwanted(&it.of, it.why.as_ref().err()?))));
         }
         if links.is_empty() && !self.plan.passed_over.contains(name) {
             let why = if self.seed.is_leaving() {
@@ -193,8 +199,8 @@ impl Teller<'_> {
         Some(Link::new("package", &format!("Package {}", release.package), verdict.unwrap_or_else(|it| it)))
     }
 
-    fn exception(&self, spec: &InstallationSpec) -> Option<Link> {
-        let Exception { entry, seed, .. } = Exception::of(spec, self.on, self.index)?;
+    fn seed_override(&self, spec: &InstallationSpec) -> Option<Link> {
+        let SeedOverride { entry, seed, .. } = SeedOverride::of(spec, self.on, self.index)?;
         Some(self.fault(&spec.name).unwrap_or_else(|| overridden(entry, seed)))
     }
 
@@ -264,30 +270,30 @@ fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installati
 }
 
 /// The story of an add-on that has no Installation.
-pub(super) fn absent(name: String, mentions: &[&Mention], tellers: &[Teller<'_>]) -> Story {
+pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[Explainer<'_>]) -> Story {
     let mut chain = Vec::new();
-    let exception = tellers.iter().find_map(|teller| {
-        let seed = teller.seed;
+    let seed_override = explainers.iter().find_map(|explainer| {
+        let seed = explainer.seed;
         let skip = seed.spec.overrides.iter().rfind(|it| it.name == name).filter(|it| it.skip);
         let ejected =
             || unwanted(&Reason::of::<Seed>(&seed.metadata), "the Seed is ejected, and gets no new add-on");
         (skip.map(|it| overridden(it, seed)))
             .or_else(|| seed.is_ejected().then(ejected))
-            .or_else(|| teller.fault(&name))
+            .or_else(|| explainer.fault(&name))
     });
-    let exception = exception.filter(|_| mentions.iter().any(|it| it.why.is_ok()));
-    for Mention { of, why, .. } in mentions {
+    let seed_override = seed_override.filter(|_| explanations.iter().any(|it| it.why.is_ok()));
+    for Explanation { of, why, .. } in explanations {
         match why {
             Err(why) => chain.push(unwanted(of, why)),
-            Ok(_) if tellers.iter().any(|it| it.seed.is_leaving()) => {
+            Ok(_) if explainers.iter().any(|it| it.seed.is_leaving()) => {
                 chain.push(unwanted(of, "the Seed is being deleted, or is detached"));
             }
-            Ok(why) if exception.is_some() => {
+            Ok(why) if seed_override.is_some() => {
                 chain.push(Link::new("source", of, Verdict::ready(ConditionReason::Wanted, why)));
             }
             Ok(why) => {
                 chain.push(Link::new("source", of, Verdict::ready(ConditionReason::Wanted, why)));
-                let mut problems: Vec<_> = tellers
+                let mut problems: Vec<_> = explainers
                     .iter()
                     .flat_map(|it| it.plan.problems_of(of, it.seed.metadata.name.as_deref()))
                     .collect();
@@ -311,14 +317,14 @@ pub(super) fn absent(name: String, mentions: &[&Mention], tellers: &[Teller<'_>]
             }
         }
     }
-    chain.extend(exception.clone());
-    let first = exception.or(chain.first().cloned());
+    chain.extend(seed_override.clone());
+    let first = seed_override.or(chain.first().cloned());
     let first = first.unwrap_or_else(|| {
         unwanted(&"sources", "no Configuration, Registration, ModuleTemplate or Assignment names it")
     });
     chain.extend(chain.is_empty().then(|| first.clone()));
     Story {
-        package: mentions.first().map_or_else(|| name.clone(), |it| it.package.clone()),
+        package: explanations.first().map_or_else(|| name.clone(), |it| it.package.clone()),
         name,
         namespace: None,
         installation: None,

@@ -11,7 +11,7 @@ use sower_proto::{
     condition::{Phase, Verdict},
 };
 
-use self::chain::Teller;
+use self::chain::Explainer;
 use crate::{Index, Plans, gate, sources, verdicts};
 
 /// What there is to say of one add-on and one seed.
@@ -91,31 +91,33 @@ impl Story {
 /// One for each Installation that `seed` has or is to have, here or on its host, and then one for each other
 /// add-on that the hub knows of.
 pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec<Story> {
-    let (name, mentions) = (seed.metadata.name.as_ref(), sources::mentions(seed, index, now));
+    let (name, explanations) = (seed.metadata.name.as_ref(), sources::explanations(seed, index, now));
     let hosts =
         index.installations.all().filter(|it| it.spec.guest.as_ref() == name).map(|it| &it.spec.seed_name);
     let hosts: BTreeSet<_> = hosts.chain(&seed.spec.hosted_on).collect();
     let hosts = hosts.into_iter().filter_map(|it| index.seed(it)).map(|it| &**it);
-    let tellers: Vec<_> = std::iter::once(seed)
+    let explainers: Vec<_> = std::iter::once(seed)
         .chain(hosts)
-        .map(|on| Teller { seed, on, plan: plans.of(on, index), mentions: &mentions, index, now })
+        .map(|on| Explainer { seed, on, plan: plans.of(on, index), explanations: &explanations, index, now })
         .collect();
-    let mut stories: Vec<_> = tellers.iter().flat_map(Teller::installed).collect();
+    let mut stories: Vec<_> = explainers.iter().flat_map(Explainer::installed).collect();
     stories.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
 
     let mut absent = BTreeMap::<_, Vec<_>>::new();
-    for mention in mentions.iter().filter(|it| stories.iter().all(|story| story.name != it.name)) {
-        absent.entry(mention.name.clone()).or_default().push(mention);
+    for explanation in explanations.iter().filter(|it| stories.iter().all(|story| story.name != it.name)) {
+        absent.entry(explanation.name.clone()).or_default().push(explanation);
     }
     let is_named = |package: &String| {
-        mentions.iter().any(|it| it.package == *package) || stories.iter().any(|it| it.is_called(package))
+        explanations.iter().any(|it| it.package == *package) || stories.iter().any(|it| it.is_called(package))
     };
     let in_templates: BTreeSet<_> =
         index.templates.values().flatten().map(|it| &it.spec.install.package).collect();
     for package in index.packages.keys().filter(|it| !is_named(it) && !in_templates.contains(it)) {
         absent.entry(package.clone()).or_default();
     }
-    stories.extend(absent.into_iter().map(|(name, mentions)| chain::absent(name, &mentions, &tellers)));
+    stories.extend(
+        absent.into_iter().map(|(name, explanations)| chain::absent(name, &explanations, &explainers)),
+    );
     stories
 }
 

@@ -17,18 +17,18 @@ use kube::{
 use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::Instant};
 
-use super::{Role, Shared, Standing, balance, fence::Term, roster, roster::Roster};
+use super::{MemberState, MembershipState, Role, balance, fence::Term, members, members::Members};
 use crate::{
     ActorType, Change, Feed, Next, Pass, Watch,
-    membership::seat::Seat,
+    membership::replica_lease::ReplicaLease,
+    shard_lease::ShardLease,
     shards::{SHARDS, shard_of},
-    tenure::Tenure,
 };
 
 /// The Lease is renewed this many times in its duration.
 const RENEWALS: u32 = 5;
 
-pub(super) struct Member(pub(super) Arc<Shared>);
+pub(super) struct Member(pub(super) Arc<MembershipState>);
 
 #[derive(Default)]
 pub(super) struct State {
@@ -36,16 +36,16 @@ pub(super) struct State {
     holder: String,
     /// Whether a Lease has been seen with that holder.
     is_seated: bool,
-    sightings: Arc<Mutex<Sightings>>,
+    renewals: Arc<Mutex<ObservedRenewals>>,
     watch: Option<(Feed<Change<Lease>>, Watch)>,
     tasks: JoinSet<()>,
 }
 
 /// By name: the version of each Lease, and when it was first seen here. Clocks are never compared.
 #[derive(Default)]
-struct Sightings(HashMap<String, (Option<String>, Instant)>);
+struct ObservedRenewals(HashMap<String, (Option<String>, Instant)>);
 
-impl Sightings {
+impl ObservedRenewals {
     /// For how long `lease` has been as it is.
     fn note(&mut self, lease: &Lease) -> Duration {
         let new = (lease.resource_version(), Instant::now());
@@ -63,8 +63,8 @@ impl ActorType for Member {
     type State = State;
 
     async fn reconcile(&self, pass: &Pass, state: &mut State) -> anyhow::Result<Next> {
-        let (shared, standing) = (&self.0, self.0.standing.borrow().clone());
-        if !matches!(standing, Standing::Joining | Standing::Member) {
+        let (shared, member_state) = (&self.0, self.0.member_state.borrow().clone());
+        if !matches!(member_state, MemberState::Joining | MemberState::Member) {
             return Ok(Next::Stop);
         }
         if state.watch.is_none() {
@@ -78,8 +78,8 @@ impl ActorType for Member {
             }
             // Another replica wrote first.
             Ok(None) => Duration::from_millis(fastrand::u64(5..50)),
-            Err(error) if standing == Standing::Joining => {
-                shared.standing.send_replace(Standing::Ousted(format!("{error:#}")));
+            Err(error) if member_state == MemberState::Joining => {
+                shared.member_state.send_replace(MemberState::Ousted(format!("{error:#}")));
                 pause
             }
             // No backoff: the Lease would run out.
@@ -93,23 +93,23 @@ impl ActorType for Member {
 
 impl Member {
     async fn begin(&self, pass: &Pass, state: &mut State) -> anyhow::Result<()> {
-        let (shared, sightings) = (self.0.clone(), state.sightings.clone());
+        let (shared, renewals) = (self.0.clone(), state.renewals.clone());
         state.tasks.spawn(async move {
             loop {
                 shared.replica.fence.lapsed().await;
                 tracing::warn!(
                     "this replica's Lease has run out, so it serves nothing until it has one again"
                 );
-                shared.shards.cut(&shared.holdings.lock().tenures());
+                shared.shards.revoke(&shared.owned_shards.lock().shard_leases());
                 // The others may have been as cut off as this one.
-                sightings.lock().0.clear();
+                renewals.lock().0.clear();
             }
         });
-        let (shared, sightings, mut said) = (self.0.clone(), state.sightings.clone(), HashMap::new());
+        let (shared, renewals, mut said) = (self.0.clone(), state.renewals.clone(), HashMap::new());
         let observe = move |change: Change<Lease>| {
             let is_news = match change {
                 Change::Applied(crate::Decoded(Ok(lease))) => {
-                    sightings.lock().note(&lease);
+                    renewals.lock().note(&lease);
                     let says = (
                         lease.spec.as_ref().and_then(|it| it.holder_identity.clone()),
                         lease.annotations().clone(),
@@ -125,7 +125,7 @@ impl Member {
         };
         let feed = pass.scope().feed(observe).await?;
         let api = Api::namespaced(self.0.leases.clone().into_client(), &self.0.replica.namespace);
-        let watch = feed.watch(api, watcher::Config::default().labels(roster::KIND), |change| change);
+        let watch = feed.watch(api, watcher::Config::default().labels(members::KIND), |change| change);
         state.watch = Some((feed, watch));
         Ok(())
     }
@@ -134,43 +134,43 @@ impl Member {
     async fn round(&self, state: &mut State) -> anyhow::Result<Option<Duration>> {
         let shared = &self.0;
         let Some(listed) =
-            shared.ask(shared.leases.list(&ListParams::default().labels(roster::KIND))).await?
+            shared.ask(shared.leases.list(&ListParams::default().labels(members::KIND))).await?
         else {
             anyhow::bail!("the hub does not serve Leases");
         };
-        let (mut roster, load) = (Roster::new(listed.items), (shared.replica.load)());
+        let (mut members, load) = (Members::new(listed.items), (shared.replica.load)());
         let role = match load {
             _ if shared.is_leaving.load(Ordering::SeqCst) => Role::Leaving,
             Some(_) => Role::Ready,
             None => Role::Waiting,
         };
         let next_in = async {
-            if !self.keep_seat(state, &mut roster, role).await? {
+            if !self.keep_seat(state, &mut members, role).await? {
                 return Ok(None);
             }
-            let next_in = self.expel(state, &mut roster).await?;
-            let has_shared = self.share(state, &mut roster, role, load).await?;
+            let next_in = self.expel(state, &mut members).await?;
+            let has_shared = self.share(state, &mut members, role, load).await?;
             anyhow::Ok(has_shared.then_some(next_in))
         };
         let next_in = next_in.await;
-        shared.roster.send_replace(roster);
+        shared.members.send_replace(members);
         next_in
     }
 
     /// Takes or renews the Lease. Returns whether this replica has it.
-    async fn keep_seat(&self, state: &mut State, roster: &mut Roster, role: Role) -> anyhow::Result<bool> {
+    async fn keep_seat(&self, state: &mut State, members: &mut Members, role: Role) -> anyhow::Result<bool> {
         let (shared, replica) = (&self.0, &self.0.replica);
-        let id = roster::seat_name(&replica.worker, &replica.name);
-        let seat = roster.seats.iter().find(|it| it.peer.id == id);
-        let is_own = seat.is_some_and(|it| it.holder == state.holder);
+        let id = members::lease_name(&replica.worker, &replica.name);
+        let replica_lease = members.replica_leases.iter().find(|it| it.peer.id == id);
+        let is_own = replica_lease.is_some_and(|it| it.holder == state.holder);
         if !is_own && (state.is_seated || state.holder.is_empty()) {
             replica.fence.set(None);
-            let all = shared.holdings.lock().tenures();
+            let all = shared.owned_shards.lock().shard_leases();
             self.end(&all).await;
-            if state.is_seated && seat.is_some() {
+            if state.is_seated && replica_lease.is_some() {
                 let why =
                     format!("another process has taken the Lease {id}; give each replica a name of its own");
-                shared.standing.send_replace(Standing::Ousted(why));
+                shared.member_state.send_replace(MemberState::Ousted(why));
                 return Ok(false);
             }
             if state.is_seated {
@@ -179,30 +179,32 @@ impl Member {
             (state.holder, state.is_seated) = (format!("{}_{:016x}", replica.name, fastrand::u64(..)), false);
         }
         let is_fresh = replica.fence.term().is_some_and(|it| it.age() < replica.lease / RENEWALS);
-        if is_own && is_fresh && seat.is_some_and(|it| it.peer.role == role) {
+        if is_own && is_fresh && replica_lease.is_some_and(|it| it.peer.role == role) {
             return Ok(true);
         }
         let term = Term::from_now(replica.lease);
-        let Some(written) = self.write(&roster::seat_lease(seat, replica, &state.holder, role)).await? else {
+        let Some(written) =
+            self.write(&members::renewed_lease(replica_lease, replica, &state.holder, role)).await?
+        else {
             return Ok(false);
         };
-        roster.put(written);
+        members.put(written);
         state.is_seated = true;
         replica.fence.set(Some(term));
         Ok(true)
     }
 
     /// Deletes the Leases that have run out. Gives the time until the next may.
-    async fn expel(&self, state: &State, roster: &mut Roster) -> anyhow::Result<Duration> {
+    async fn expel(&self, state: &State, members: &mut Members) -> anyhow::Result<Duration> {
         let mut next_in = Duration::MAX;
-        state.sightings.lock().0.retain(|name, _| roster.seats.iter().any(|it| it.peer.id == *name));
-        for seat in roster.seats.clone().iter().filter(|it| it.holder != state.holder) {
-            let left = seat.length.saturating_sub(state.sightings.lock().note(&seat.lease));
+        state.renewals.lock().0.retain(|name, _| members.replica_leases.iter().any(|it| it.peer.id == *name));
+        for replica_lease in members.replica_leases.clone().iter().filter(|it| it.holder != state.holder) {
+            let left = replica_lease.length.saturating_sub(state.renewals.lock().note(&replica_lease.lease));
             if !left.is_zero() {
                 next_in = next_in.min(left);
-            } else if self.delete(seat).await? {
-                tracing::warn!(replica = seat.peer.name, "a replica's Lease has run out");
-                roster.seats.retain(|it| it.peer.id != seat.peer.id);
+            } else if self.delete(replica_lease).await? {
+                tracing::warn!(replica = replica_lease.peer.name, "a replica's Lease has run out");
+                members.replica_leases.retain(|it| it.peer.id != replica_lease.peer.id);
             }
         }
         Ok(next_in)
@@ -212,73 +214,81 @@ impl Member {
     async fn share(
         &self,
         state: &mut State,
-        roster: &mut Roster,
+        members: &mut Members,
         role: Role,
         load: Option<Vec<String>>,
     ) -> anyhow::Result<bool> {
         let (shared, worker) = (&self.0, &self.0.replica.worker);
-        let table = roster.table(worker);
-        let seats: Vec<_> = roster.seats.iter().filter(|it| it.peer.worker == *worker).collect();
-        let role_of = |seat: &&Seat| match seat.peer.role {
+        let table = members.table(worker);
+        let replica_leases: Vec<_> =
+            members.replica_leases.iter().filter(|it| it.peer.worker == *worker).collect();
+        let role_of = |replica_lease: &&ReplicaLease| match replica_lease.peer.role {
             // It may be dead, so it is given nothing.
-            Role::Ready if state.sightings.lock().note(&seat.lease) > seat.length / 2 => Role::Waiting,
+            Role::Ready if state.renewals.lock().note(&replica_lease.lease) > replica_lease.length / 2 => {
+                Role::Waiting
+            }
             role => role,
         };
         let mut weights = [0; SHARDS];
         load.iter().flatten().for_each(|key| weights[shard_of(key)] += 1);
-        let targets =
-            balance::targets(&table.owners(&seats), &seats.iter().map(role_of).collect::<Vec<_>>(), &weights);
-        let own = seats.iter().position(|it| it.holder == state.holder);
+        let targets = balance::targets(
+            &table.owners(&replica_leases),
+            &replica_leases.iter().map(role_of).collect::<Vec<_>>(),
+            &weights,
+        );
+        let own = replica_leases.iter().position(|it| it.holder == state.holder);
 
         self.follow(state, &table).await;
-        let closed = shared.holdings.lock().close(|shard| targets[shard] == own);
-        for tenure in closed.into_iter().filter(|it| !it.is_drained()) {
+        let closed = shared.owned_shards.lock().close(|shard| targets[shard] == own);
+        for shard_lease in closed.into_iter().filter(|it| !it.is_drained()) {
             let shared = shared.clone();
             state.tasks.spawn(async move {
-                tenure.drained().await;
+                shard_lease.drained().await;
                 shared.wake();
             });
         }
         let next = {
-            let mut holdings = shared.holdings.lock();
+            let mut owned_shards = shared.owned_shards.lock();
             if role != Role::Leaving {
-                holdings.cut_slow(&shared.shards, shared.replica.lease);
+                owned_shards.revoke_slow(&shared.shards, shared.replica.lease);
             }
             let now = Timestamp::now().as_millisecond().unsigned_abs();
-            table.next(&seats, &targets, |shard, grant| holdings.is_released(shard, grant), now)
+            table.next(&replica_leases, &targets, |shard, grant| owned_shards.is_released(shard, grant), now)
         };
-        let seat = own.map(|it| seats[it].clone());
+        let replica_lease = own.map(|it| replica_leases[it].clone());
         if next != table {
-            let Some(written) = self.write(&roster.table_lease(worker, &next)).await? else {
+            let Some(written) = self.write(&members.table_lease(worker, &next)).await? else {
                 return Ok(false);
             };
-            roster.put(written);
+            members.put(written);
             self.follow(state, &next).await;
         }
-        shared.standing.send_if_modified(|it| std::mem::replace(it, Standing::Member) != Standing::Member);
-        if let Some(seat) =
-            seat.filter(|_| role == Role::Leaving && shared.holdings.lock().tenures().is_empty())
+        shared
+            .member_state
+            .send_if_modified(|it| std::mem::replace(it, MemberState::Member) != MemberState::Member);
+        if let Some(replica_lease) = replica_lease
+            .filter(|_| role == Role::Leaving && shared.owned_shards.lock().shard_leases().is_empty())
         {
-            if !self.delete(&seat).await? {
+            if !self.delete(&replica_lease).await? {
                 return Ok(false);
             }
             shared.replica.fence.set(None);
-            shared.standing.send_replace(Standing::Left);
+            shared.member_state.send_replace(MemberState::Left);
         }
         Ok(true)
     }
 
     /// Serves what `table` grants to this replica, and nothing else.
-    async fn follow(&self, state: &mut State, table: &super::table::Table) {
+    async fn follow(&self, state: &mut State, table: &super::shard_table::ShardTable) {
         let shared = self.0.clone();
-        let lost = shared.holdings.lock().lose(table);
+        let lost = shared.owned_shards.lock().lose(table);
         self.end(&lost).await;
-        let gained = shared.holdings.lock().gain(table, &state.holder);
+        let gained = shared.owned_shards.lock().gain(table, &state.holder);
         if !lost.is_empty() || !gained.is_empty() {
             tracing::info!(gained = gained.len(), lost = lost.len(), "shards changed hands");
         }
         if shared.is_leaving.load(Ordering::SeqCst) {
-            gained.iter().map(|it| &it.1).for_each(Tenure::close);
+            gained.iter().map(|it| &it.1).for_each(ShardLease::close);
         } else if !gained.is_empty() {
             state.tasks.spawn(async move {
                 shared.freshness.caught_up().await;
@@ -287,9 +297,9 @@ impl Member {
         }
     }
 
-    async fn end(&self, tenures: &[Tenure]) {
-        self.0.shards.cut(tenures);
-        join_all(tenures.iter().map(Tenure::drained)).await;
+    async fn end(&self, shard_leases: &[ShardLease]) {
+        self.0.shards.revoke(shard_leases);
+        join_all(shard_leases.iter().map(ShardLease::drained)).await;
     }
 
     async fn write(&self, lease: &Lease) -> anyhow::Result<Option<Lease>> {
@@ -302,10 +312,12 @@ impl Member {
     }
 
     /// Returns whether it was still as it was listed.
-    async fn delete(&self, seat: &Seat) -> anyhow::Result<bool> {
-        let unchanged =
-            Preconditions { uid: seat.lease.uid(), resource_version: seat.lease.resource_version() };
+    async fn delete(&self, replica_lease: &ReplicaLease) -> anyhow::Result<bool> {
+        let unchanged = Preconditions {
+            uid: replica_lease.lease.uid(),
+            resource_version: replica_lease.lease.resource_version(),
+        };
         let params = DeleteParams::default().preconditions(unchanged);
-        Ok(self.0.ask(self.0.leases.delete(&seat.peer.id, &params)).await?.is_some())
+        Ok(self.0.ask(self.0.leases.delete(&replica_lease.peer.id, &params)).await?.is_some())
     }
 }

@@ -10,10 +10,10 @@
 mod actor;
 mod balance;
 mod fence;
-mod holdings;
-mod roster;
-mod seat;
-mod table;
+mod members;
+mod owned_shards;
+mod replica_lease;
+mod shard_table;
 
 use std::{
     sync::{
@@ -30,8 +30,8 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 pub use self::fence::Fence;
-use self::{holdings::Holdings, roster::Roster};
-pub use crate::membership::seat::{Peer, Role};
+use self::{members::Members, owned_shards::OwnedShards};
+pub use crate::membership::replica_lease::{Peer, Role};
 use crate::{
     Cause, Family, Scope, Supervised,
     freshness::Freshness,
@@ -60,22 +60,22 @@ pub struct Replica {
 
 /// A replica's view of the others.
 #[derive(Clone)]
-pub struct Membership(Arc<Shared>);
+pub struct Membership(Arc<MembershipState>);
 
-struct Shared {
+struct MembershipState {
     replica: Replica,
     leases: Api<Lease>,
     family: Family,
     shards: Arc<Shards>,
     freshness: Arc<Freshness>,
-    holdings: Mutex<Holdings>,
-    roster: watch::Sender<Roster>,
-    standing: watch::Sender<Standing>,
+    owned_shards: Mutex<OwnedShards>,
+    members: watch::Sender<Members>,
+    member_state: watch::Sender<MemberState>,
     is_leaving: AtomicBool,
 }
 
 #[derive(Clone, PartialEq, Eq)]
-enum Standing {
+enum MemberState {
     Joining,
     Member,
     Left,
@@ -109,15 +109,15 @@ impl Membership {
             let mut config = replica.hub.clone();
             config.default_retry = false;
             let client = Client::try_from(config)?;
-            let this = Self(Arc::new(Shared {
+            let this = Self(Arc::new(MembershipState {
                 leases: Api::namespaced(client, &replica.namespace),
                 replica,
                 family: Family::default(),
                 shards,
                 freshness,
-                holdings: Mutex::default(),
-                roster: watch::Sender::default(),
-                standing: watch::Sender::new(Standing::Joining),
+                owned_shards: Mutex::default(),
+                members: watch::Sender::default(),
+                member_state: watch::Sender::new(MemberState::Joining),
                 is_leaving: AtomicBool::new(false),
             }));
             let actor = scope.spawn(&this.0.family, actor::Member(this.0.clone())).await?;
@@ -127,7 +127,7 @@ impl Membership {
         let (this, actor) = started.await??;
         thread = Thread { _actor: Some(actor), runtime: thread.runtime.take() };
         this.look();
-        if let Standing::Ousted(why) = this.until(|it| *it != Standing::Joining).await {
+        if let MemberState::Ousted(why) = this.until(|it| *it != MemberState::Joining).await {
             bail!("{why}");
         }
         Ok((this, thread))
@@ -140,32 +140,32 @@ impl Membership {
 
     /// The name of this replica's Lease.
     pub fn id(&self) -> String {
-        roster::seat_name(&self.0.replica.worker, &self.0.replica.name)
+        members::lease_name(&self.0.replica.worker, &self.0.replica.name)
     }
 
     /// Every replica that has a Lease, this one included.
     pub fn peers(&self) -> Vec<Peer> {
-        self.0.roster.borrow().seats.iter().map(|it| it.peer.clone()).collect()
+        self.0.members.borrow().replica_leases.iter().map(|it| it.peer.clone()).collect()
     }
 
     /// The replica of `worker` that has the shard of `key`, as far as is known here.
     pub fn owner(&self, worker: &str, key: &str) -> Option<Peer> {
-        let roster = self.0.roster.borrow();
-        let grant = roster.tables.get(worker)?.0.0[shard_of(key)].as_ref()?;
-        roster.seats.iter().find(|it| it.holder == grant.holder).map(|it| it.peer.clone())
+        let members = self.0.members.borrow();
+        let grant = members.tables.get(worker)?.0.0[shard_of(key)].as_ref()?;
+        members.replica_leases.iter().find(|it| it.holder == grant.holder).map(|it| it.peer.clone())
     }
 
     /// How many shards this replica holds.
     pub fn shards(&self) -> usize {
-        self.0.holdings.lock().count()
+        self.0.owned_shards.lock().count()
     }
 
     /// Asks the hub whether this replica still has the shard of `key`, under `epoch`.
     pub async fn confirm(&self, key: &str, epoch: u64) -> anyhow::Result<()> {
         let Replica { name, worker, .. } = &self.0.replica;
-        let lease = self.0.ask(self.0.leases.get(&roster::table_name(worker))).await?;
+        let lease = self.0.ask(self.0.leases.get(&members::table_name(worker))).await?;
         let grant =
-            roster::table_in(&lease.context("the shards' Lease is gone")?).0.swap_remove(shard_of(key));
+            members::table_in(&lease.context("the shards' Lease is gone")?).0.swap_remove(shard_of(key));
         let holds = grant.is_some_and(|it| it.replica == *name && it.epoch == epoch);
         if !holds {
             self.look();
@@ -176,34 +176,34 @@ impl Membership {
 
     /// It changes each time that the Leases have been read.
     pub(crate) fn changes(&self) -> watch::Receiver<impl Send + Sync + use<>> {
-        self.0.roster.subscribe()
+        self.0.members.subscribe()
     }
 
     pub(crate) fn leave(&self) {
         self.0.is_leaving.store(true, Ordering::SeqCst);
         // Including those that are granted and not served yet.
-        self.0.holdings.lock().tenures().iter().for_each(crate::tenure::Tenure::close);
+        self.0.owned_shards.lock().shard_leases().iter().for_each(crate::shard_lease::ShardLease::close);
         self.look();
     }
 
     pub(crate) async fn left(&self) {
         self.look();
-        self.until(|it| !matches!(it, Standing::Member)).await;
+        self.until(|it| !matches!(it, MemberState::Member)).await;
     }
 
-    pub(crate) async fn ousted(&self) -> anyhow::Error {
-        match self.until(|it| matches!(it, Standing::Ousted(_))).await {
-            Standing::Ousted(why) => anyhow!(why),
+    pub(crate) async fn lease_taken(&self) -> anyhow::Error {
+        match self.until(|it| matches!(it, MemberState::Ousted(_))).await {
+            MemberState::Ousted(why) => anyhow!(why),
             _ => anyhow!("this replica has left"),
         }
     }
 
-    async fn until(&self, is_reached: impl FnMut(&Standing) -> bool) -> Standing {
-        self.0.standing.subscribe().wait_for(is_reached).await.map_or(Standing::Left, |it| it.clone())
+    async fn until(&self, is_reached: impl FnMut(&MemberState) -> bool) -> MemberState {
+        self.0.member_state.subscribe().wait_for(is_reached).await.map_or(MemberState::Left, |it| it.clone())
     }
 }
 
-impl Shared {
+impl MembershipState {
     fn wake(&self) {
         self.family.wake(&self.replica.name, &Cause::untraced("something changed"));
     }

@@ -9,13 +9,13 @@ use ractor::{
     pg,
 };
 
-use super::{PATIENCE, Shared};
+use super::{MeshState, PATIENCE};
 
 pub(super) const HEARTBEAT: &str = "heartbeat";
 /// The last byte of an answer.
 const ANSWERED: u8 = 1;
 
-pub(super) struct Gateway(pub(super) Arc<Shared>);
+pub(super) struct Gateway(pub(super) Arc<MeshState>);
 
 pub(super) struct Call {
     variant: String,

@@ -19,7 +19,7 @@ use tokio::{
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{PATIENCE, Shared, Tls, gateway};
+use super::{MeshState, PATIENCE, Tls, gateway};
 use crate::Backoff;
 
 const BEAT: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ const REDIAL: Backoff = Backoff { first: Duration::from_millis(100), most: Durat
 const STRANGERS: usize = 128;
 const BUFFER: usize = 16 * 1024;
 
-pub(super) async fn accept(shared: Arc<Shared>, server: ActorCell, socket: TcpListener) {
+pub(super) async fn accept(shared: Arc<MeshState>, server: ActorCell, socket: TcpListener) {
     let (mut connections, mut strangers) = (JoinSet::new(), VecDeque::<oneshot::Sender<()>>::new());
     loop {
         let Ok((stream, from)) = socket.accept().await else {
@@ -37,7 +37,7 @@ pub(super) async fn accept(shared: Arc<Shared>, server: ActorCell, socket: TcpLi
             continue;
         };
         while connections.try_join_next().is_some() {}
-        let (place, ousted) = oneshot::channel();
+        let (place, lease_taken) = oneshot::channel();
         strangers.retain(|it| !it.is_closed());
         strangers.push_front(place);
         strangers.truncate(STRANGERS);
@@ -50,7 +50,7 @@ pub(super) async fn accept(shared: Arc<Shared>, server: ActorCell, socket: TcpLi
             };
             let shaken = tokio::select! {
                 shaken = timeout(PATIENCE, handshake) => shaken.map_err(Into::into).and_then(|it| it),
-                _ = ousted => Err(anyhow::anyhow!("too many others are waiting")),
+                _ = lease_taken => Err(anyhow::anyhow!("too many others are waiting")),
             };
             let ended = match shaken {
                 Ok((stream, trust)) => carry(&shared, &server, stream, &trust, true).await,
@@ -65,7 +65,7 @@ pub(super) async fn accept(shared: Arc<Shared>, server: ActorCell, socket: TcpLi
 }
 
 /// Keeps a connection to each peer that is this replica's to dial.
-pub(super) async fn dial(shared: Arc<Shared>, server: ActorCell) {
+pub(super) async fn dial(shared: Arc<MeshState>, server: ActorCell) {
     let (id, mut changes, mut dialers) =
         (shared.membership.id(), shared.membership.changes(), HashMap::new());
     loop {
@@ -81,7 +81,7 @@ pub(super) async fn dial(shared: Arc<Shared>, server: ActorCell) {
     }
 }
 
-async fn redial(shared: Arc<Shared>, server: ActorCell, (peer, address): (String, String)) {
+async fn redial(shared: Arc<MeshState>, server: ActorCell, (peer, address): (String, String)) {
     let mut failures = 0;
     loop {
         let tls = shared.tls().await;
@@ -123,7 +123,7 @@ async fn heartbeat(peer: &str, failures: &mut u32) -> anyhow::Result<()> {
 
 /// Gives `stream` a session, and ends both when either side does, falls silent, or is no longer trusted.
 async fn carry(
-    shared: &Shared,
+    shared: &MeshState,
     server: &ActorCell,
     stream: impl AsyncRead + AsyncWrite,
     trust: &str,
@@ -166,7 +166,7 @@ impl ClusterBidiStream for Pipe {
     }
 }
 
-impl Shared {
+impl MeshState {
     async fn tls(&self) -> Tls {
         let mut all = self.tls.subscribe();
         loop {

@@ -40,7 +40,7 @@ type Handler = dyn Fn(&str, &[u8]) -> Option<Vec<u8>> + Send + Sync;
 
 /// A replica's way to the others.
 #[derive(Clone)]
-pub struct Mesh(Arc<Shared>);
+pub struct Mesh(Arc<MeshState>);
 
 /// Both ends of mutual TLS. The server must demand a client's certificate.
 #[derive(Clone)]
@@ -70,7 +70,7 @@ pub struct MeshStats {
     pub refused: u64,
 }
 
-struct Shared {
+struct MeshState {
     membership: Membership,
     socket: TcpListener,
     handler: Box<Handler>,
@@ -96,7 +96,7 @@ impl Mesh {
         socket.set_nonblocking(true)?;
         let (family, (tls, in_flight, dropped, refused)) = (Family::default(), Default::default());
         let shared =
-            Shared { membership, socket, handler: Box::new(handler), tls, in_flight, dropped, refused };
+            MeshState { membership, socket, handler: Box::new(handler), tls, in_flight, dropped, refused };
         let mesh = Self(Arc::new(shared));
         runtime.register_local(&family, Node(mesh.0.clone())).await?;
         family.wake("mesh", &Cause::untraced("the replica started"));
@@ -133,7 +133,7 @@ impl Mesh {
     }
 }
 
-impl Shared {
+impl MeshState {
     fn answer(&self, variant: &str, payload: &[u8]) -> Option<Vec<u8>> {
         if variant == gateway::HEARTBEAT {
             return Some(Vec::new());
@@ -149,7 +149,7 @@ impl Shared {
     }
 }
 
-struct Node(Arc<Shared>);
+struct Node(Arc<MeshState>);
 
 impl ActorType for Node {
     const NAME: &str = "mesh";

@@ -6,7 +6,7 @@ use sower_proto::{ConditionReason, Installation, Release, Standstill, condition:
 use sower_runtime::Next;
 use tracing::Instrument;
 
-use super::{Installations, Seen, is_going, span};
+use super::{Installations, RecordFacts, is_going, span};
 use crate::{controllers::package::values, seed_watches::Following};
 
 impl Installations {
@@ -41,7 +41,7 @@ impl Installations {
         ChartRelease::new(&revision.spec, release, &snapshots)
     }
 
-    pub(super) async fn stand_still(
+    pub(super) async fn report_standstill(
         &self,
         installation: &Installation,
         standstill: Standstill,
@@ -57,7 +57,7 @@ impl Installations {
             }
             false => summary::hub_behind(&installation.spec),
         };
-        let seen = Seen { standstill: Some(standstill), is_read: true, ..Seen::default() };
+        let seen = RecordFacts { standstill: Some(standstill), is_read: true, ..RecordFacts::default() };
         self.report(installation, Some(Failure(verdict)), None, &seen).await
     }
 }

@@ -6,7 +6,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use kube::ResourceExt;
 use sower_deliver::{
     Failure, Intents, ObjectId, Owner,
-    render::{Order, Rendered},
+    render::{RenderRequest, Rendered},
 };
 use sower_plan::PackageInfo;
 use sower_proto::{
@@ -27,7 +27,7 @@ pub(super) const AGAIN_IN: Duration = Duration::from_millis(500);
 
 /// When an Installation first had an object to give up, and when it was first refused one.
 #[derive(Default)]
-pub(super) struct Since {
+pub(super) struct HandoverTimers {
     leaving: Option<Instant>,
     contested: Option<Instant>,
 }
@@ -49,7 +49,7 @@ impl Installations {
         &self,
         own: &Installation,
         leaving: &[ObjectId],
-        since: &mut Since,
+        since: &mut HandoverTimers,
     ) -> Result<HashSet<ObjectId>, Failure> {
         let mut awaited = HashSet::new();
         if leaving.is_empty() || own.spec.package().is_none() {
@@ -69,7 +69,7 @@ impl Installations {
                 .chain(spec.pending.iter().map(|it| &it.release))
                 .filter(|_| !spec.reasons.is_empty())
             {
-                let rendered = self.foresee(spec, release).await?;
+                let rendered = self.render_next(spec, release).await?;
                 is_sure &= rendered.is_some();
                 awaited.extend(
                     leaving
@@ -91,7 +91,7 @@ impl Installations {
         &self,
         own: &Installation,
         intents: &Intents<'_>,
-        since: &mut Since,
+        since: &mut HandoverTimers,
     ) -> Result<bool, Failure> {
         let (contested, mut any) = (intents.contested(), false);
         if contested.is_empty() {
@@ -115,7 +115,7 @@ impl Installations {
             }
             if !is_applied
                 && !spec.reasons.is_empty()
-                && let Some(next) = self.foresee(&spec, next).await?
+                && let Some(next) = self.render_next(&spec, next).await?
             {
                 for dropped in held.into_iter().filter(|it| !next.ships(&it.1, &spec.namespace)) {
                     intents.concede(dropped.clone());
@@ -139,7 +139,7 @@ impl Installations {
         let found = self.ctx.hub.view(|index| {
             let plan = index.plan(index.seed(&self.seed)?);
             if let Some(why) =
-                plan.problems.iter().map(|it| &it.verdict).find(|it| PackageInfo::is_on_its_way(it))
+                plan.problems.iter().map(|it| &it.verdict).find(|it| PackageInfo::is_being_made(it))
             {
                 return Some(Err(waiting(format!("an object may be moving to or from {}", why.message))));
             }
@@ -161,7 +161,7 @@ impl Installations {
     }
 
     /// What `release` of `spec` would deliver. `None` if it cannot be delivered as it is.
-    async fn foresee(
+    async fn render_next(
         &self,
         spec: &InstallationSpec,
         release: &Release,
@@ -177,7 +177,7 @@ impl Installations {
         };
         let (upgrade, reads) = (self.ctx.hub.view(was_applied).flatten().is_some(), self.reads(release)?);
         let capabilities = self.cluster.capabilities_for(reads).await?;
-        let order = Order::new(release, &owner, upgrade, &capabilities, reads);
+        let order = RenderRequest::new(release, &owner, upgrade, &capabilities, reads);
         match self.render(&order).await {
             Err(Failure(why)) if why.phase == Phase::Stalled => Ok(None),
             rendered => rendered.map(Some),

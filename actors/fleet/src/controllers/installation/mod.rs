@@ -23,7 +23,7 @@ use sower_proto::{ConditionReason, Installation, Seed, condition::Verdict, diges
 use sower_runtime::{ActorType, Crash, Family, Limiter, Next, Pass};
 use tracing::{Instrument, Span};
 
-use self::{release::Attempt, report::Seen};
+use self::{release::Attempt, report::RecordFacts};
 use crate::{
     controllers::listener::Endpoint,
     entry::metadata,
@@ -61,14 +61,14 @@ pub(crate) struct Installations {
     usage: UsageWatch,
     /// Whether the seed is not watched.
     pushes: bool,
-    clearances: Arc<Mutex<HashMap<String, Clearance>>>,
+    planned_generations: Arc<Mutex<HashMap<String, PlannedGeneration>>>,
     /// Outlives the actors. A pass takes its entry out, so a panic leaves nothing half-changed.
     memories: Mutex<HashMap<String, Memory>>,
 }
 
 /// The seed actor's word that it has planned one state of an Installation. Without it, no release begins.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Clearance {
+pub(crate) struct PlannedGeneration {
     of: (Option<String>, Option<i64>, BTreeMap<String, String>),
     /// Why it may not take a new release, or go.
     hold: Option<Verdict>,
@@ -76,7 +76,7 @@ pub(crate) struct Clearance {
     pub(crate) succeeds: Vec<(String, String)>,
 }
 
-impl Clearance {
+impl PlannedGeneration {
     pub(crate) fn new(installation: &Installation, hold: Option<Verdict>) -> Self {
         Self {
             of: (installation.uid(), installation.metadata.generation, installation.annotations().clone()),
@@ -113,7 +113,7 @@ impl ActorType for Installations {
             return self
                 .cluster
                 .secret_names()
-                .out_of_spans(Box::pin(self.after_the_end(name, &following, memory)))
+                .out_of_spans(Box::pin(self.watch_for_late_creates(name, &following, memory)))
                 .await;
         };
         installation.spec.package().inspect(|package| metrics::tag("sower.package", package));
@@ -137,7 +137,7 @@ impl Installations {
         cluster: Arc<Cluster>,
         watches: Arc<SeedWatches>,
         usage: UsageWatch,
-        clearances: Arc<Mutex<HashMap<String, Clearance>>>,
+        planned_generations: Arc<Mutex<HashMap<String, PlannedGeneration>>>,
     ) -> Self {
         let pushes = watches.pushes();
         Self {
@@ -148,7 +148,7 @@ impl Installations {
             watches,
             usage,
             pushes,
-            clearances,
+            planned_generations,
             memories: Mutex::default(),
         }
     }
@@ -163,13 +163,13 @@ impl Installations {
     ) -> anyhow::Result<Next> {
         let (hub, name, metadata) = (&self.ctx.hub, installation.name_any(), &installation.metadata);
         let cleared = self
-            .clearances
+            .planned_generations
             .lock()
             .get(&name)
-            .filter(|it| it.of == Clearance::new(installation, None).of)
+            .filter(|it| it.of == PlannedGeneration::new(installation, None).of)
             .cloned();
         // The seed actor is about to look at this state of it, and wakes this actor then.
-        let Some(Clearance { hold, succeeds, .. }) = cleared else {
+        let Some(PlannedGeneration { hold, succeeds, .. }) = cleared else {
             return Ok(Next::After(Duration::from_secs(5)));
         };
         if let Some(paused) = summary::paused(metadata) {
@@ -180,7 +180,7 @@ impl Installations {
             let waits = installation.spec.pending.as_ref().map(|_| {
                 Failure(Verdict::reconciling(ConditionReason::Pending, "its first release waits at the gate"))
             });
-            return self.report(installation, waits, None, &Seen::default()).await;
+            return self.report(installation, waits, None, &RecordFacts::default()).await;
         }
         if installation.spec.orphan {
             return match metadata.deletion_timestamp {
@@ -201,15 +201,17 @@ impl Installations {
             generation: Known(installation).generation(),
             epoch,
         };
-        let voiced = OnceLock::new();
-        let is_voiced = |intent: &str| voiced.get_or_init(|| self.intents()).contains(intent);
+        let requested = OnceLock::new();
+        let is_requested = |intent: &str| requested.get_or_init(|| self.intents()).contains(intent);
         let predecessors = succeeds.iter().map(|(namespace, name)| self.cluster.manager(namespace, name));
         let (intents, options) =
-            (Intents::new(&is_voiced).succeeding(predecessors.collect()), options(installation));
+            (Intents::new(&is_requested).succeeding(predecessors.collect()), options(installation));
         let delivery = match Delivery::open(&self.cluster, following, owner, options, &intents, memory).await
         {
             Ok(delivery) => delivery,
-            Err(failure) => return self.report(installation, Some(failure), None, &Seen::default()).await,
+            Err(failure) => {
+                return self.report(installation, Some(failure), None, &RecordFacts::default()).await;
+            }
         };
         if let Some(later) = delivery.later_epoch() {
             let context = || format!("its record has the epoch {later}, and this replica only {epoch}");
@@ -218,7 +220,7 @@ impl Installations {
         if let Some(rival) = self.rival(&delivery).await? {
             return match is_going(installation) && hold.is_none() {
                 true => self.uninstall(installation, None).await,
-                false => self.report(installation, Some(rival), None, &Seen::default()).await,
+                false => self.report(installation, Some(rival), None, &RecordFacts::default()).await,
             };
         }
         self.deliver(installation, hold, delivery, &intents, attempt).await
@@ -234,7 +236,7 @@ impl Installations {
         attempt: &mut Attempt,
     ) -> anyhow::Result<Next> {
         if let Err(failure) = self.eject_if_due(installation, &mut delivery).await {
-            return self.report(installation, Some(failure), None, &Seen::default()).await;
+            return self.report(installation, Some(failure), None, &RecordFacts::default()).await;
         }
         self.recognize_snapshots(installation, &mut delivery).await;
         let standstill = delivery.standstill(Known(installation));
@@ -244,7 +246,7 @@ impl Installations {
         if let Some(standstill) =
             standstill.clone().filter(|it| confirmed != Some(&it.token) || (it.ejected && is_ejected))
         {
-            return self.stand_still(installation, standstill).await;
+            return self.report_standstill(installation, standstill).await;
         }
         self.purge(installation, &self.purged_kinds(installation, &delivery.crds()).await?, false).await?;
         let going = is_going(installation);
@@ -261,10 +263,14 @@ impl Installations {
                 refusal = refusal.filter(|it| !it.is(ConditionReason::ObjectConflict)).or(Some(wait));
             }
         }
-        let refusal = refusal.or(delivery.remove_latecomers(!self.pushes).await.err());
+        let refusal = refusal.or(delivery.remove_late_creates(!self.pushes).await.err());
         let standstill = standstill.filter(|it| delivery.is_at(it));
-        let seen =
-            Seen { intents: intents.noted(), is_new, standstill, ..self.seen(installation, &delivery).await };
+        let seen = RecordFacts {
+            intents: intents.noted(),
+            is_new,
+            standstill,
+            ..self.seen(installation, &delivery).await
+        };
         self.report(installation, refusal, outcome, &seen).await
     }
 
@@ -278,7 +284,7 @@ impl Installations {
     ) -> (Option<Failure>, Option<Outcome>) {
         let refusal = match hold.clone().filter(|_| is_going(installation)) {
             Some(hold) => Some(Failure(hold)),
-            None => self.take_on(installation, hold, delivery, attempt).await.err(),
+            None => self.stage_release(installation, hold, delivery, attempt).await.err(),
         };
         let leaving = delivery.leaving(false);
         delivery.leave(self.awaited_by_others(installation, &leaving, &mut attempt.since).await);
@@ -325,8 +331,8 @@ impl Installations {
         Ok(exists.then(|| Failure(Verdict::stalled(ConditionReason::RegisteredTwice, message))))
     }
 
-    async fn seen(&self, installation: &Installation, delivery: &Delivery<'_, Following<'_>>) -> Seen {
-        Seen {
+    async fn seen(&self, installation: &Installation, delivery: &Delivery<'_, Following<'_>>) -> RecordFacts {
+        RecordFacts {
             crds: delivery.crds(),
             intents: Vec::new(),
             is_new: false,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use sower_deliver::{
     Delivery, Failure, Prepared,
-    render::{Order, Reads, Render, Rendered},
+    render::{Reads, Render, RenderRequest, Rendered},
 };
 use sower_proto::{
     ConditionReason, Installation, PackageRevision, Payload, Release, condition::Verdict, digest,
@@ -25,7 +25,7 @@ use crate::{
 pub(crate) struct Attempt {
     /// A render that the seed has refused, by a digest of its inputs, so that retries do not run helm.
     refused: Option<(String, Arc<Rendered>)>,
-    pub(super) since: handover::Since,
+    pub(super) since: handover::HandoverTimers,
 }
 
 /// Renders for one pass.
@@ -39,7 +39,7 @@ struct PassRenderer<'a> {
 impl Render for PassRenderer<'_> {
     const IS_PREVIEW: bool = false;
 
-    async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
+    async fn render(&self, order: &RenderRequest<'_>) -> Result<Arc<Rendered>, Failure> {
         let remembered = self.refused.lock().take().filter(|(inputs, _)| *inputs == order.inputs());
         match remembered {
             Some((_, rendered)) => Ok(rendered),
@@ -51,7 +51,7 @@ impl Render for PassRenderer<'_> {
 impl Installations {
     /// Renders the release and writes it to the record, unless the record has it as the cluster's present
     /// APIs would have it rendered. `hold` is why a new release must wait.
-    pub(super) async fn take_on(
+    pub(super) async fn stage_release(
         &self,
         installation: &Installation,
         hold: Option<Verdict>,
@@ -124,7 +124,7 @@ impl Installations {
         }
     }
 
-    pub(super) async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
+    pub(super) async fn render(&self, order: &RenderRequest<'_>) -> Result<Arc<Rendered>, Failure> {
         if let Some(rendered) = self.ctx.renders.renderer.shared(order) {
             return rendered;
         }
@@ -134,7 +134,7 @@ impl Installations {
             }
             let (revision, secret_values) =
                 futures::try_join!(self.revision(order.release), values::read(&self.ctx.hub, order.release))?;
-            let order = Order { secret_values: &secret_values, ..*order };
+            let order = RenderRequest { secret_values: &secret_values, ..*order };
             self.ctx.renders.renderer.render(&revision.spec, &order, &self.cluster).await
         };
         Box::pin(self.ctx.renders.run(&order.release.package, &self.seed, render)).await

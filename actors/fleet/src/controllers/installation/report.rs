@@ -16,13 +16,13 @@ use sower_runtime::{Cause, Next, trace};
 
 use super::{Installations, handover};
 use crate::{
-    controllers::announcement::News,
+    controllers::announcement::Unannounced,
     hub::{Requeue, Severity, StatusUpdate},
 };
 
 /// What a pass has learnt from the record.
 #[derive(Default)]
-pub(super) struct Seen {
+pub(super) struct RecordFacts {
     /// The names of the CRDs in it.
     pub(super) crds: Vec<String>,
     pub(super) has_unwatched: bool,
@@ -40,7 +40,7 @@ pub(super) struct Seen {
     pub(super) renew_at: Option<Timestamp>,
 }
 
-impl Seen {
+impl RecordFacts {
     fn note_record(&self, installation: &Installation, status: &mut InstallationStatus) {
         if installation.spec.reasons.is_empty() {
             status.unwanted_at = status.unwanted_at.or(installation.metadata.generation);
@@ -63,7 +63,7 @@ impl Installations {
         installation: &Installation,
         refusal: Option<Failure>,
         outcome: Option<Outcome>,
-        seen: &Seen,
+        seen: &RecordFacts,
     ) -> anyhow::Result<Next> {
         let hub = &self.ctx.hub;
         let cluster_id = Some(self.cluster_id.clone());
@@ -126,7 +126,8 @@ impl Installations {
         if let Some(delivered) = &seen.delivered {
             fields.delivered.clone_from(delivered);
         }
-        let has_news = overall.phase == Phase::Ready && self.has_news(installation, &mut fields);
+        let has_unannounced =
+            overall.phase == Phase::Ready && self.has_unannounced(installation, &mut fields);
         let (generation, before) = (installation.metadata.generation, installation.status.as_ref());
         let conditions =
             condition::conditions(&overall, &parts, installation.conditions(), generation, Timestamp::now());
@@ -136,7 +137,7 @@ impl Installations {
             fields.trace_id = trace::current_id();
         }
         hub.write_status(StatusUpdate::to::<Installation>(&installation.metadata, before, fields)).await?;
-        if has_news {
+        if has_unannounced {
             // That actor goes by the index, which may be late with this status.
             let name = installation.name_any();
             let shown = hub.view(|index| index.installations.get(&name)?.verdict()).flatten();
@@ -166,9 +167,14 @@ impl Installations {
     }
 
     /// Whether consumers are to be told of it. If there is nobody to tell, `status` is brought up to date instead.
-    fn has_news(&self, installation: &Installation, status: &mut InstallationStatus) -> bool {
-        match self.ctx.hub.view(|index| News::of(&installation.spec, &status.announced, index)).flatten() {
-            Some(News { consumers, hashes }) if consumers.is_empty() => {
+    fn has_unannounced(&self, installation: &Installation, status: &mut InstallationStatus) -> bool {
+        match self
+            .ctx
+            .hub
+            .view(|index| Unannounced::of(&installation.spec, &status.announced, index))
+            .flatten()
+        {
+            Some(Unannounced { consumers, hashes }) if consumers.is_empty() => {
                 status.announced = hashes;
                 false
             }
@@ -177,7 +183,7 @@ impl Installations {
     }
 
     /// How long until something is due that no watch will tell of.
-    fn timer(&self, installation: &Installation, overall: &Verdict, seen: &Seen) -> Option<Duration> {
+    fn timer(&self, installation: &Installation, overall: &Verdict, seen: &RecordFacts) -> Option<Duration> {
         let (spec, now) = (&installation.spec, Timestamp::now());
         let purge = spec.as_module().and_then(|module| module.purge.as_ref()).map(|purge| purge.at.0);
         let due = purge

@@ -32,7 +32,11 @@ impl Installations {
                     return Err(Failure(Verdict::reconciling(ConditionReason::Required, required.message)));
                 }
                 let awaited = self
-                    .awaited_by_others(&live, &delivery.leaving(true), &mut handover::Since::default())
+                    .awaited_by_others(
+                        &live,
+                        &delivery.leaving(true),
+                        &mut handover::HandoverTimers::default(),
+                    )
                     .await?;
                 delivery.leave(Ok(awaited));
                 delivery.uninstall(&mut kept).await?;
@@ -73,7 +77,7 @@ impl Installations {
     }
 
     /// Watches for a held-up request to bring back an object of the Installation `name`, which is gone.
-    pub(super) async fn after_the_end(
+    pub(super) async fn watch_for_late_creates(
         &self,
         name: &str,
         following: &Following<'_>,
@@ -83,7 +87,7 @@ impl Installations {
             .ctx
             .hub
             .view(|index| index.seed(&self.seed).is_some_and(|it| self.ctx.replica.serves(&it.metadata)));
-        let Some((owner, left)) = memory.expects_latecomers().filter(|_| is_served == Some(true)) else {
+        let Some((owner, left)) = memory.expects_late_creates().filter(|_| is_served == Some(true)) else {
             following.retain(&|_| false);
             return Ok(Next::Stop);
         };
@@ -92,7 +96,7 @@ impl Installations {
             let delivery =
                 Delivery::open(&self.cluster, following, owner, Options::default(), &intents, &mut memory)
                     .await?;
-            delivery.remove_latecomers(!self.pushes).await
+            delivery.remove_late_creates(!self.pushes).await
         };
         let removed = removed.await;
         self.memories.lock().insert(name.to_owned(), memory);

@@ -19,37 +19,37 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::request::{Door, PATIENCE, Peer};
+use super::request::{Handler, Peer, TIMEOUT};
 
 /// For all who have sent nothing, and again for all who have not shown a good certificate.
-const STRANGERS: usize = 256;
+const UNVERIFIED: usize = 256;
 const EACH_SEED: usize = 32;
 /// Room for the certificate header at its longest.
 const LONGEST_HEAD: usize = 64 << 10;
 
 /// How far a connection has got.
 #[derive(PartialEq, Eq, Hash)]
-enum Room {
+enum Pool {
     Silent,
-    Stranger,
+    Unverified,
     Seed(String),
 }
 
-type Seat = (IpAddr, Weak<Notify>);
+type Slot = (IpAddr, Weak<Notify>);
 
 /// The open connections, the oldest first.
 #[derive(Default)]
-struct Seats(Mutex<HashMap<Room, Vec<Seat>>>);
+struct ConnectionLimits(Mutex<HashMap<Pool, Vec<Slot>>>);
 
-impl Seats {
+impl ConnectionLimits {
     /// The seat lasts as long as the value, which is notified if it must go.
-    fn take(&self, room: Room, from: IpAddr) -> Arc<Notify> {
-        let (seat, most) =
-            (Arc::new(Notify::new()), if matches!(room, Room::Seed(_)) { EACH_SEED } else { STRANGERS });
+    fn take(&self, pool: Pool, from: IpAddr) -> Arc<Notify> {
+        let (slot, most) =
+            (Arc::new(Notify::new()), if matches!(pool, Pool::Seed(_)) { EACH_SEED } else { UNVERIFIED });
         let mut all = self.0.lock();
-        let taken = all.entry(room).or_default();
-        taken.retain(|(_, seat)| seat.strong_count() > 0);
-        taken.push((from, Arc::downgrade(&seat)));
+        let taken = all.entry(pool).or_default();
+        taken.retain(|(_, slot)| slot.strong_count() > 0);
+        taken.push((from, Arc::downgrade(&slot)));
         if taken.len() > most {
             let mut counts = HashMap::<_, usize>::new();
             for (from, _) in &*taken {
@@ -60,17 +60,17 @@ impl Seats {
                 evicted.notify_one();
             }
         }
-        seat
+        slot
     }
 }
 
-pub(super) async fn serve(door: Arc<Door>, socket: TcpListener) {
-    let (seats, mut connections) = (Arc::new(Seats::default()), JoinSet::new());
+pub(super) async fn serve(handler: Arc<Handler>, socket: TcpListener) {
+    let (limits, mut connections) = (Arc::new(ConnectionLimits::default()), JoinSet::new());
     loop {
         match socket.accept().await {
             Ok((stream, from)) => drop(connections.spawn(connection(
-                door.clone(),
-                seats.clone(),
+                handler.clone(),
+                limits.clone(),
                 stream,
                 from.ip().to_canonical(),
             ))),
@@ -83,47 +83,56 @@ pub(super) async fn serve(door: Arc<Door>, socket: TcpListener) {
     }
 }
 
-async fn connection(door: Arc<Door>, seats: Arc<Seats>, stream: TcpStream, from: IpAddr) -> Option<()> {
-    let proxies = &door.endpoint.listen.proxies;
+async fn connection(
+    handler: Arc<Handler>,
+    limits: Arc<ConnectionLimits>,
+    stream: TcpStream,
+    from: IpAddr,
+) -> Option<()> {
+    let proxies = &handler.endpoint.listen.proxies;
     stream.set_nodelay(true).ok()?;
     if proxies.iter().any(|proxy| proxy.contains(&from)) {
-        return talk(&door, stream, Peer::Proxy).await;
+        return serve_http(&handler, stream, Peer::Proxy).await;
     }
-    let silent = seats.take(Room::Silent, from);
-    while_seated(&silent, async { tokio::time::timeout(PATIENCE, stream.peek(&mut [0])).await.ok()?.ok() })
+    let silent = limits.take(Pool::Silent, from);
+    until_evicted(&silent, async { tokio::time::timeout(TIMEOUT, stream.peek(&mut [0])).await.ok()?.ok() })
         .await?;
     drop(silent);
-    let seat = seats.take(Room::Stranger, from);
+    let slot = limits.take(Pool::Unverified, from);
     if !proxies.is_empty() {
-        return while_seated(&seat, talk(&door, stream, Peer::NoProxy)).await;
+        return until_evicted(&slot, serve_http(&handler, stream, Peer::NoProxy)).await;
     }
-    let acceptor = door.endpoint.tls.lock().as_ref()?.acceptor.clone();
-    let handshake = async { tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await.ok()?.ok() };
-    let stream = while_seated(&seat, handshake).await?;
+    let acceptor = handler.endpoint.tls.lock().as_ref()?.acceptor.clone();
+    let handshake = async { tokio::time::timeout(TIMEOUT, acceptor.accept(stream)).await.ok()?.ok() };
+    let stream = until_evicted(&slot, handshake).await?;
     let peer = Peer::Direct(stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec());
-    let seat = match door.holder(&peer) {
+    let slot = match handler.holder(&peer) {
         Some(seed) => {
-            drop(seat);
-            seats.take(Room::Seed(seed), from)
+            drop(slot);
+            limits.take(Pool::Seed(seed), from)
         }
-        None => seat,
+        None => slot,
     };
-    while_seated(&seat, talk(&door, stream, peer)).await
+    until_evicted(&slot, serve_http(&handler, stream, peer)).await
 }
 
-async fn while_seated<T>(seat: &Notify, work: impl Future<Output = Option<T>>) -> Option<T> {
+async fn until_evicted<T>(slot: &Notify, work: impl Future<Output = Option<T>>) -> Option<T> {
     tokio::select! {
         done = work => done,
-        () = seat.notified() => None,
+        () = slot.notified() => None,
     }
 }
 
-async fn talk(door: &Door, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) -> Option<()> {
+async fn serve_http(
+    handler: &Handler,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+) -> Option<()> {
     let peer = &peer;
     let service =
-        service_fn(move |request| async move { Ok::<_, Infallible>(door.answer(peer, request).await) });
+        service_fn(move |request| async move { Ok::<_, Infallible>(handler.answer(peer, request).await) });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LONGEST_HEAD);
+    http.timer(TokioTimer::new()).header_read_timeout(TIMEOUT).max_buf_size(LONGEST_HEAD);
     http.serve_connection(TokioIo::new(stream), service).await.ok()
 }
 
@@ -135,11 +144,12 @@ mod tests {
 
     #[test]
     fn a_flood_costs_only_the_oldest_of_its_own_address_and_room() {
-        let (seats, [quiet, flooding]) = (Seats::default(), [1, 2].map(|n| IpAddr::from([127, 0, 0, n])));
-        let spared = [seats.take(Room::Silent, quiet), seats.take(Room::Stranger, flooding)];
-        let flood: Vec<_> = (0..STRANGERS * 2).map(|_| seats.take(Room::Silent, flooding)).collect();
-        let is_evicted = |seat: &Arc<Notify>| seat.notified().now_or_never().is_some();
+        let (limits, [quiet, flooding]) =
+            (ConnectionLimits::default(), [1, 2].map(|n| IpAddr::from([127, 0, 0, n])));
+        let spared = [limits.take(Pool::Silent, quiet), limits.take(Pool::Unverified, flooding)];
+        let flood: Vec<_> = (0..UNVERIFIED * 2).map(|_| limits.take(Pool::Silent, flooding)).collect();
+        let is_evicted = |slot: &Arc<Notify>| slot.notified().now_or_never().is_some();
         assert!(!spared.iter().any(is_evicted));
-        assert_eq!(flood.iter().take_while(|seat| is_evicted(seat)).count(), STRANGERS + 1);
+        assert_eq!(flood.iter().take_while(|slot| is_evicted(slot)).count(), UNVERIFIED + 1);
     }
 }

@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 
 pub(crate) use self::endpoint::Endpoint;
 pub use self::settings::Listen;
-use self::{request::Door, tls::Tls};
+use self::{request::Handler, tls::Tls};
 use crate::{authority, authority::Authority, hub::Hub, replica::LocalReplica};
 
 pub(crate) struct Listener {
@@ -35,8 +35,8 @@ impl ActorType for Listener {
         if server.is_empty() {
             let socket = self.endpoint.listen.socket.try_clone()?;
             socket.set_nonblocking(true)?;
-            let door = Door::new(self.hub.clone(), self.replica.clone(), self.endpoint.clone());
-            server.spawn(connections::serve(door.into(), socket.try_into()?));
+            let handler = Handler::new(self.hub.clone(), self.replica.clone(), self.endpoint.clone());
+            server.spawn(connections::serve(handler.into(), socket.try_into()?));
         }
         // If this fails, the authority from before goes on.
         self.read_authority().await.map(Next::After)

@@ -18,7 +18,7 @@ use super::{
 use crate::{hub::Hub, replica::LocalReplica};
 
 /// For a handshake, for the head of a request, and for its body.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 const RATE: Quota = Quota::per_second(NonZero::new(20).unwrap()).allow_burst(NonZero::new(100).unwrap());
 
 /// Who is at the other end of a connection.
@@ -30,14 +30,14 @@ pub(super) enum Peer {
     NoProxy,
 }
 
-pub(super) struct Door {
+pub(super) struct Handler {
     hub: Arc<Hub>,
     replica: Arc<LocalReplica>,
     pub(super) endpoint: Arc<Endpoint>,
     rates: DefaultKeyedRateLimiter<String>,
 }
 
-impl Door {
+impl Handler {
     pub(super) fn new(hub: Arc<Hub>, replica: Arc<LocalReplica>, endpoint: Arc<Endpoint>) -> Self {
         Self { hub, replica, endpoint, rates: RateLimiter::keyed(RATE) }
     }
@@ -78,7 +78,7 @@ impl Door {
         let holder = hub.view(|index| admit::holder(&identity, index)).ok_or(STARTING)?;
         let is_within_rate = self.rates.check_key(&holder).is_ok();
         // Read even so, or the sender would lose its connection, and come back with a costly handshake.
-        let body = match tokio::time::timeout(PATIENCE, Limited::new(body, Event::LARGEST).collect()).await {
+        let body = match tokio::time::timeout(TIMEOUT, Limited::new(body, Event::LARGEST).collect()).await {
             _ if !is_within_rate => {
                 return Err((StatusCode::TOO_MANY_REQUESTS, "this seed sends too many events"));
             }

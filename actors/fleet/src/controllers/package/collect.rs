@@ -42,7 +42,7 @@ impl Packages {
     /// the Package is going, and what only an undo could want goes too.
     pub(super) async fn collect(&self, package: &str, history: Option<&[String]>) -> anyhow::Result<()> {
         let (hub, is_going) = (&self.hub, history.is_none());
-        let spare = hub.view(|index| {
+        let unused = hub.view(|index| {
             let own =
                 index.revisions.iter().filter(|(_, it)| it.as_ref().is_ok_and(|it| it.package == package));
             let rejected = index
@@ -56,11 +56,11 @@ impl Packages {
             let named = rejected.map(|it| &it.good_revision).chain(overrides.flat_map(|it| &it.revision));
             let kept: Vec<_> = history.unwrap_or_default().iter().chain(named).collect();
             let revisions = own.map(|(name, _)| name).filter(|it| !kept.contains(it)).cloned().collect();
-            let mut spare = Spare { revisions, values: values::outdated(package, index) };
-            spare.keep_used(index.installations.using(package), is_going);
-            spare
+            let mut unused = Unused { revisions, values: values::outdated(package, index) };
+            unused.keep_used(index.installations.using(package), is_going);
+            unused
         });
-        let Some(mut spare) = spare.filter(|it| !it.is_empty()) else {
+        let Some(mut unused) = unused.filter(|it| !it.is_empty()) else {
             return Ok(());
         };
         // A plan in flight may be about to name one of them.
@@ -70,25 +70,25 @@ impl Packages {
         if users.values().any(Result::is_err) {
             return Ok(());
         }
-        spare.keep_used(users.values().flatten(), is_going);
-        for name in spare.revisions {
+        unused.keep_used(users.values().flatten(), is_going);
+        for name in unused.revisions {
             if let Some(revision) = hub.get::<PackageRevision>(&name).await? {
                 hub.delete::<PackageRevision>(metadata(&revision)).await?;
             }
         }
-        for name in spare.values {
+        for name in unused.values {
             values::delete(hub, &name).await?;
         }
         Ok(())
     }
 }
 
-struct Spare {
+struct Unused {
     revisions: BTreeSet<String>,
     values: BTreeSet<String>,
 }
 
-impl Spare {
+impl Unused {
     fn is_empty(&self) -> bool {
         self.revisions.is_empty() && self.values.is_empty()
     }

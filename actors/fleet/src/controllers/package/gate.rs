@@ -22,7 +22,7 @@ use crate::{
 impl Packages {
     /// Gives the time until something is due.
     #[tracing::instrument(name = "gate", skip_all, fields(sower.package = name))]
-    pub(super) async fn keep_gate(&self, name: &str, begun: Timestamp) -> anyhow::Result<Option<Duration>> {
+    pub(super) async fn run_gate(&self, name: &str, begun: Timestamp) -> anyhow::Result<Option<Duration>> {
         let hub = &self.hub;
 
         let mut package =
@@ -62,7 +62,7 @@ impl Packages {
             now.filter(|now| Some(now) != before.as_ref()).inspect(|(_, state)| metrics::rollout(*state, 1));
         }
         let writes = moves.into_iter().map(|(present, spec)| async move {
-            let _turn = hub.spec_writes.acquire(&format!("package/{name}")).await;
+            let _permit = hub.spec_writes.acquire(&format!("package/{name}")).await;
             let what = match (spec.release == present.spec.release, &spec.trial) {
                 (true, _) => "mark",
                 (false, Some(_)) => "promote",

@@ -2,9 +2,9 @@
 
 mod collect;
 mod gate;
-mod making;
 pub(crate) mod naming;
 pub(crate) mod snapshot;
+mod snapshot_task;
 pub(crate) mod values;
 
 use std::{
@@ -21,7 +21,7 @@ use sower_proto::{
 };
 use sower_runtime::{ActorType, Backoff, Crash, Family, Next, Pass};
 
-use self::making::Making;
+use self::snapshot_task::SnapshotTask;
 use crate::{
     hub::{Hub, Requeue, or_requeue},
     in_flight::PlansInFlight,
@@ -44,17 +44,17 @@ pub(crate) struct Packages {
 
 /// The attempts at a snapshot of one spec. Every Installation wakes this actor, and must not have it fetch again.
 #[derive(Default)]
-struct Attempts {
+struct FetchBackoff {
     /// The Package's UID and generation.
     of: (Option<String>, Option<i64>),
-    making: Option<Making>,
+    snapshot_task: Option<SnapshotTask>,
     failures: u32,
     /// After a failure, `None` means that only a change to the Package can help.
     again_at: Option<Instant>,
 }
 
 pub(crate) struct State {
-    attempts: Attempts,
+    backoff: FetchBackoff,
     /// Before that, the gate was another replica's, or nobody's.
     begun: Timestamp,
     missing_since: Option<Instant>,
@@ -62,7 +62,7 @@ pub(crate) struct State {
 
 impl Default for State {
     fn default() -> Self {
-        Self { attempts: Attempts::default(), begun: Timestamp::now(), missing_since: None }
+        Self { backoff: FetchBackoff::default(), begun: Timestamp::now(), missing_since: None }
     }
 }
 
@@ -84,13 +84,13 @@ impl ActorType for Packages {
 
 impl Packages {
     async fn pass(&self, name: &str, state: &mut State) -> anyhow::Result<Next> {
-        let (hub, begun, State { attempts, missing_since, .. }) = (&self.hub, state.begun, state);
+        let (hub, begun, State { backoff, missing_since, .. }) = (&self.hub, state.begun, state);
         let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
         *missing_since = entry.is_none().then(|| missing_since.unwrap_or_else(Instant::now));
         let live = entry.iter().flatten().find(|it| !it.is_deleting());
         let of = live.map(|it| (it.metadata.uid.clone(), it.metadata.generation)).unwrap_or_default();
-        if attempts.of != of {
-            *attempts = Attempts { of, ..Attempts::default() };
+        if backoff.of != of {
+            *backoff = FetchBackoff { of, ..FetchBackoff::default() };
         }
         let next_in = match entry {
             None => {
@@ -98,7 +98,7 @@ impl Packages {
                     return Err(Requeue::Conflict.into());
                 }
                 // Its Installations must still be able to go.
-                let next_in = self.keep_gate(name, begun).await?;
+                let next_in = self.run_gate(name, begun).await?;
                 let is_used = hub
                     .view(|index| index.installations.using(name).next().is_some())
                     .ok_or(Requeue::NotSynced)?;
@@ -115,7 +115,7 @@ impl Packages {
             }
             Some(Err(unreadable)) => self.finalize(name, &unreadable.metadata).await.map(|()| None)?,
             Some(Ok(info)) if info.is_deleting() => {
-                let next_in = self.keep_gate(name, begun).await?;
+                let next_in = self.run_gate(name, begun).await?;
                 self.finalize(name, &info.metadata).await?;
                 next_in
             }
@@ -123,13 +123,13 @@ impl Packages {
                 hub.add_finalizer::<Package>(&info.metadata).await?;
                 // A rollback must not wait for these to work.
                 let prepared =
-                    self.snapshot_if_due(name, &info, attempts).await.and(values::snapshot(hub, name).await);
-                let next_in = self.keep_gate(name, begun).await?;
+                    self.snapshot_if_due(name, &info, backoff).await.and(values::snapshot(hub, name).await);
+                let next_in = self.run_gate(name, begun).await?;
                 prepared?;
                 let history =
                     self.read(name).flatten().and_then(|it| Some(it.ok()?.status.as_ref()?.history.clone()));
                 self.collect(name, Some(&history.ok_or(Requeue::NotSynced)?)).await?;
-                let again_at = attempts.again_at.filter(|_| attempts.making.is_none());
+                let again_at = backoff.again_at.filter(|_| backoff.snapshot_task.is_none());
                 next_in
                     .into_iter()
                     .chain(again_at.map(|at| at.saturating_duration_since(Instant::now())))
@@ -148,28 +148,28 @@ impl Packages {
         &self,
         name: &str,
         info: &PackageInfo,
-        attempts: &mut Attempts,
+        backoff: &mut FetchBackoff,
     ) -> anyhow::Result<()> {
         let hub = &self.hub;
         if info.revision.iter().any(|it| hub.view(|index| index.revisions.contains_key(it)) == Some(true)) {
-            *attempts = Attempts::default();
+            *backoff = FetchBackoff::default();
             return Ok(());
         }
-        if attempts.failures > 0 && attempts.again_at.is_none_or(|at| Instant::now() < at) {
+        if backoff.failures > 0 && backoff.again_at.is_none_or(|at| Instant::now() < at) {
             return Ok(());
         }
         let package = hub.get::<Package>(name).await?.and_then(Result::ok);
         let package = package
             .filter(|it| it.metadata.generation == info.metadata.generation)
             .ok_or(Requeue::NotSynced)?;
-        let making = attempts.making.get_or_insert_with(|| {
-            Making::begin(hub.clone(), self.renders.clone(), self.family.clone(), package.clone())
+        let snapshot_task = backoff.snapshot_task.get_or_insert_with(|| {
+            SnapshotTask::begin(hub.clone(), self.renders.clone(), self.family.clone(), package.clone())
         });
-        let Some(result) = making.result().await else {
-            if attempts.failures == 0 {
+        let Some(result) = snapshot_task.result().await else {
+            if backoff.failures == 0 {
                 hub.report(
                     &*package,
-                    &making::under_way(&package),
+                    &snapshot_task::under_way(&package),
                     &[],
                     package.status.clone().unwrap_or_default(),
                 )
@@ -177,11 +177,11 @@ impl Packages {
             }
             return Ok(());
         };
-        attempts.making = None;
+        backoff.snapshot_task = None;
         let failure = self.report_snapshot(&package, result).await?;
-        attempts.failures = if failure.is_some() { attempts.failures + 1 } else { 0 };
+        backoff.failures = if failure.is_some() { backoff.failures + 1 } else { 0 };
         let may_pass = failure.is_some_and(|failure| failure.0.code().may_pass());
-        attempts.again_at = may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(attempts.failures));
+        backoff.again_at = may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(backoff.failures));
         Ok(())
     }
 

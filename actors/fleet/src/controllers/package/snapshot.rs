@@ -18,7 +18,7 @@ use sower_proto::{
 use crate::{hub::Hub, renders::Renders};
 
 /// Secrets that stand in for those in sower's namespace.
-type Secrets<'a> = &'a BTreeMap<String, Secret>;
+type PlannedSecrets<'a> = &'a BTreeMap<String, Secret>;
 
 /// The revision of a Package's present spec.
 pub(crate) struct Draft {
@@ -60,7 +60,7 @@ pub(super) async fn snapshot(
 /// It only reads.
 pub(crate) async fn draft(
     hub: &Hub,
-    secrets: Secrets<'_>,
+    secrets: PlannedSecrets<'_>,
     name: &str,
     package: &Package,
 ) -> anyhow::Result<Draft> {
@@ -95,17 +95,21 @@ pub(crate) async fn draft(
     })
 }
 
-async fn fetch(hub: &Hub, secrets: Secrets<'_>, source: &PackageSource) -> anyhow::Result<Option<Fetched>> {
+async fn fetch(
+    hub: &Hub,
+    secrets: PlannedSecrets<'_>,
+    source: &PackageSource,
+) -> anyhow::Result<Option<Fetched>> {
     let Some(access) = source.access() else { return Ok(None) };
     let (pull, authority) =
         (secret(hub, secrets, access.pull_secret.as_ref()), secret(hub, secrets, access.ca_secret.as_ref()));
-    let secrets = fetch::Secrets { pull: pull.await?, authority: authority.await? };
+    let secrets = fetch::Credentials { pull: pull.await?, authority: authority.await? };
     Ok(Some(fetch::fetch(source, &secrets).await?))
 }
 
 async fn secret(
     hub: &Hub,
-    planned: Secrets<'_>,
+    planned: PlannedSecrets<'_>,
     name: Option<&String>,
 ) -> anyhow::Result<Option<SecretData>> {
     let Some(name) = name else { return Ok(None) };

@@ -37,7 +37,7 @@ pub(super) async fn snapshot(hub: &Hub, package: &str) -> anyhow::Result<()> {
     let Some(due) = due.flatten().filter(|it| !it.is_empty()) else { return Ok(()) };
     let key = &SnapshotKey::keep(&api(hub)).await?;
     let each = due.into_iter().map(|source| async move {
-        let _turn = hub.spec_writes.acquire(&format!("package/{package}")).await;
+        let _permit = hub.spec_writes.acquire(&format!("package/{package}")).await;
         snapshot_one(hub, package, source, key).await
     });
     futures::future::join_all(each).await.into_iter().collect()

@@ -39,16 +39,16 @@ pub(crate) struct Connection {
 }
 
 struct Check {
-    of: Origin,
+    of: CheckInputs,
     verdict: Verdict,
     /// The ID of a cluster that answered, but is not the pinned one.
-    stranger: Option<String>,
+    other_cluster: Option<String>,
     next: Instant,
 }
 
 /// A change to any of these calls for a check at once.
 #[derive(PartialEq)]
-struct Origin {
+struct CheckInputs {
     seed_uid: Option<String>,
     kubeconfig: Option<KubeconfigRef>,
     is_hub: bool,
@@ -61,8 +61,8 @@ impl Connection {
         self.link.as_mut().map(|(link, _)| link)
     }
 
-    pub(super) fn stranger(&self) -> Option<String> {
-        self.last.as_ref()?.stranger.clone()
+    pub(super) fn other_cluster(&self) -> Option<String> {
+        self.last.as_ref()?.other_cluster.clone()
     }
 
     pub(super) fn next_check(&self) -> Duration {
@@ -70,7 +70,7 @@ impl Connection {
     }
 
     /// Has the next pass probe the cluster and read everything on it.
-    pub(super) fn hurry(&mut self) {
+    pub(super) fn probe_now(&mut self) {
         self.last.iter_mut().for_each(|last| last.next = Instant::now());
         self.surveyed = None;
         self.link().inspect(|link| link.watches.doubt_all());
@@ -87,22 +87,27 @@ impl Connection {
         let secret = kubeconfig.as_ref().and_then(|it| ctx.hub.cache.secret(&it.secret_name));
         let confirmed = names::annotation(&seed.metadata, names::CONFIRMED_ANNOTATION).map(str::to_owned);
         let secret_version = secret.as_ref().and_then(|secret| secret.resource_version.clone());
-        let origin =
-            Origin { seed_uid: seed.uid(), kubeconfig, is_hub: seed.spec.hub, secret_version, confirmed };
-        let news = self.link().map(|link| link.watches.take_news()).unwrap_or_default();
-        if news.apis_changed {
+        let inputs = CheckInputs {
+            seed_uid: seed.uid(),
+            kubeconfig,
+            is_hub: seed.spec.hub,
+            secret_version,
+            confirmed,
+        };
+        let probe_reasons = self.link().map(|link| link.watches.take_probe_reasons()).unwrap_or_default();
+        if probe_reasons.apis_changed {
             self.soon = 3;
         }
-        let same_origin = self.last.as_ref().filter(|last| last.of == origin);
-        let is_due = news.in_doubt || news.apis_changed;
-        if let Some(last) = same_origin.filter(|last| !is_due && Instant::now() < last.next) {
+        let same_inputs = self.last.as_ref().filter(|last| last.of == inputs);
+        let is_due = probe_reasons.in_doubt || probe_reasons.apis_changed;
+        if let Some(last) = same_inputs.filter(|last| !is_due && Instant::now() < last.next) {
             return Ok(last.verdict.clone());
         }
 
         self.surveyed
-            .take_if(|at| at.elapsed() >= SURVEY || is_due || self.soon > 0 || same_origin.is_none());
+            .take_if(|at| at.elapsed() >= SURVEY || is_due || self.soon > 0 || same_inputs.is_none());
         let known = self.surveyed.and(self.link.as_ref()).map(|(link, _)| link.facts.clone());
-        let reached = match (&self.link, same_origin) {
+        let reached = match (&self.link, same_inputs) {
             (Some((link, credentials)), Some(_)) => Ok((link.cluster.client().clone(), credentials.clone())),
             _ => self.client(ctx, seed).await?,
         };
@@ -121,17 +126,17 @@ impl Connection {
             }
             probed => probed,
         };
-        let is_stranger = |facts: &Facts| {
+        let is_other_cluster = |facts: &Facts| {
             seed.cluster_id().is_some_and(|id| id != facts.id) && !seed.has_confirmed(&facts.id)
         };
-        let stranger = probed
+        let other_cluster = probed
             .as_ref()
             .ok()
             .map(|(.., facts)| facts)
-            .filter(|it| is_stranger(it))
+            .filter(|it| is_other_cluster(it))
             .map(|it| it.id.clone());
         let verdict = match probed {
-            Ok(_) if stranger.is_some() => another_cluster(seed),
+            Ok(_) if other_cluster.is_some() => another_cluster(seed),
             Ok((client, credentials, facts)) => {
                 self.link.take_if(|(link, present)| *present != credentials || link.facts.id != facts.id);
                 let is_survey = self.surveyed.is_none();
@@ -156,7 +161,7 @@ impl Connection {
         self.soon = self.soon.saturating_sub(1);
         let pause = PROBE.delay(if self.soon > 0 { 3 - self.soon } else { u32::MAX });
         self.last =
-            Some(Check { of: origin, verdict: verdict.clone(), stranger, next: Instant::now() + pause });
+            Some(Check { of: inputs, verdict: verdict.clone(), other_cluster, next: Instant::now() + pause });
         if verdict.phase != Phase::Ready {
             self.refuse(verdict.clone());
         }

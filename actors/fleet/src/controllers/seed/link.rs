@@ -23,7 +23,7 @@ use super::{
     self_service::SelfServiceSync,
 };
 use crate::{
-    controllers::installation::{Clearance, Installations},
+    controllers::installation::{Installations, PlannedGeneration},
     seed_watches::SeedWatches,
     usage_watch::UsageWatch,
 };
@@ -39,7 +39,7 @@ pub(super) struct Link {
     installations: Family,
     /// `None` once deliveries have been stopped.
     parent: Option<Supervised>,
-    clearances: Arc<Mutex<HashMap<String, Clearance>>>,
+    planned_generations: Arc<Mutex<HashMap<String, PlannedGeneration>>>,
     /// The digest of the capabilities for which the installation actors were last woken.
     apis: Option<String>,
     /// The labels that the sower namespace was last given, and the keys of those that were taken off it.
@@ -67,7 +67,7 @@ impl Link {
         client: Client,
         facts: Facts,
     ) -> anyhow::Result<Self> {
-        let (name, installations, clearances) = (seed.name_any(), Family::default(), Arc::default());
+        let (name, installations, planned_generations) = (seed.name_any(), Family::default(), Arc::default());
         let pushes = seed.spec.observe == Observe::Push;
         let node_claims = node_claims(&client).await;
         let cluster = Arc::new(Cluster::new(client, &seed.spec.namespace));
@@ -82,7 +82,7 @@ impl Link {
             cluster.clone(),
             watches.clone(),
             usage,
-            Arc::clone(&clearances),
+            Arc::clone(&planned_generations),
         );
         let parent = Some(scope.spawn(&installations, actor_type).await?);
         let (copy, apis, home, copied) = (None, None, None, None);
@@ -94,7 +94,7 @@ impl Link {
             copy,
             installations,
             parent,
-            clearances,
+            planned_generations,
             apis,
             home,
             copied,
@@ -113,7 +113,7 @@ impl Link {
             let before = std::mem::replace(&mut self.apis, self.cluster.known_apis());
             if before != self.apis {
                 let cause = Cause::new("the cluster's APIs changed");
-                self.clearances.lock().keys().for_each(|name| self.installations.wake(name, &cause));
+                self.planned_generations.lock().keys().for_each(|name| self.installations.wake(name, &cause));
             }
         }
     }
@@ -127,7 +127,7 @@ impl Link {
             self.self_service.forget();
             self.orphans.forget();
             let cause = Cause::new("a resync");
-            self.clearances.lock().keys().for_each(|name| self.installations.wake(name, &cause));
+            self.planned_generations.lock().keys().for_each(|name| self.installations.wake(name, &cause));
         }
         self.watches.pushes().then(|| every.saturating_sub(self.resynced.elapsed()))
     }
@@ -143,7 +143,7 @@ impl Link {
 
     /// Keeps the seed's sower namespace, and its labels, as planned. Gives the name of another Seed if
     /// that one has claimed the namespace first.
-    pub(super) async fn keep_home(
+    pub(super) async fn ensure_home_namespace(
         &mut self,
         ctx: &Context,
         seed: &Seed,
@@ -172,7 +172,7 @@ impl Link {
         }
         self.home = None;
         self.watches.follow_for_seed(self.cluster.home()).await;
-        let (name, home) = (seed.name_any(), self.cluster.read_home().await?);
+        let (name, home) = (seed.name_any(), self.cluster.read_home_namespace().await?);
         if let Some(other) = home.seed().filter(|other| *other != name && sower_proto::names::is_name(other))
             && let Some(Ok(other)) = ctx.hub.get::<Seed>(other).await?
             && other.spec.namespace == seed.spec.namespace
@@ -180,7 +180,7 @@ impl Link {
         {
             return Ok(Some(other.name_any()));
         }
-        self.cluster.keep_home(&home, &name, &labels, &dropped).await?;
+        self.cluster.ensure_home_namespace(&home, &name, &labels, &dropped).await?;
         self.home = Some((labels, dropped));
         Ok(None)
     }
@@ -190,7 +190,7 @@ impl Link {
     }
 
     /// Keeps the Seed's copy. Gives its UID if someone has deleted it.
-    pub(super) async fn keep_copy(&mut self, seed: &Seed) -> anyhow::Result<Option<String>> {
+    pub(super) async fn ensure_copy(&mut self, seed: &Seed) -> anyhow::Result<Option<String>> {
         let from = Some(Copied::From(seed.spec.clone().into(), seed.labels().clone()));
         if self.copied != from {
             match copy::keep(&self.cluster, &self.watches, seed).await? {
@@ -217,8 +217,9 @@ impl Link {
 
     /// Wakes the actor of each Installation that is new, changed, gone, held or no longer held.
     pub(super) fn dispatch(&self, plan: &Plan, present: &Store<Installation>) {
-        let (cause, mut clearances) = (Cause::new("the seed was planned"), self.clearances.lock());
-        for (name, _) in clearances.extract_if(|name, _| !present.contains_key(name)) {
+        let (cause, mut planned_generations) =
+            (Cause::new("the seed was planned"), self.planned_generations.lock());
+        for (name, _) in planned_generations.extract_if(|name, _| !present.contains_key(name)) {
             self.installations.wake(&name, &cause);
         }
         let any_moves = plan.installations.values().any(|it| it.moved_to.is_some());
@@ -233,14 +234,15 @@ impl Link {
             });
             let pending = outdated
                 .then(|| Verdict::reconciling(ConditionReason::Pending, "a newer release is on its way"));
-            let mut now = Clearance::new(installation, pending.or_else(|| plan.holds.get(name).cloned()));
+            let mut now =
+                PlannedGeneration::new(installation, pending.or_else(|| plan.holds.get(name).cloned()));
             if any_moves {
                 let going = plan
                     .predecessors(&installation.spec)
                     .filter(|it| it.1.removal == Some(Approval::Approved));
                 now.succeeds = going.map(|(_, it)| (it.namespace.clone(), it.name.clone())).collect();
             }
-            if clearances.insert(name.clone(), now.clone()) != Some(now) {
+            if planned_generations.insert(name.clone(), now.clone()) != Some(now) {
                 self.installations.wake(name, &cause);
             }
         }

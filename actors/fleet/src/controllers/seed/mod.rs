@@ -36,7 +36,7 @@ impl ActorType for Seeds {
             return Ok(Next::Idle);
         };
         if pass.causes().is_urgent() {
-            connection.hurry();
+            connection.probe_now();
         }
         let idle_because = match entry {
             Some(entry) if !ctx.replica.serves(metadata(&entry)) => return Ok(Next::Stop),

@@ -58,9 +58,9 @@ impl<'a> SeedPass<'a> {
     pub(super) async fn run(mut self, scope: &Scope) -> anyhow::Result<Next> {
         let (ctx, seed) = (self.ctx, self.seed);
         ctx.hub.add_finalizer::<Seed>(&seed.metadata).await?;
-        let namesakes = removal::namesakes(&ctx.hub, seed).await?;
+        let rename_candidates = removal::rename_candidates(&ctx.hub, seed).await?;
         self.successor =
-            rename::successor(seed, namesakes.values().flatten().map(|it| &**it)).map(str::to_owned);
+            rename::successor(seed, rename_candidates.values().flatten().map(|it| &**it)).map(str::to_owned);
         let orphans = self.orphans();
         match self.connection.link() {
             Some(link) if orphans => link.stop_deliveries(),
@@ -166,7 +166,7 @@ impl<'a> SeedPass<'a> {
         else {
             return Ok(false);
         };
-        match link.keep_home(self.ctx, seed, plan).await {
+        match link.ensure_home_namespace(self.ctx, seed, plan).await {
             Ok(None) => {}
             Ok(Some(other)) => {
                 let fix = "delete either of the two, which uninstalls nothing, or register this one with another namespace";
@@ -179,7 +179,7 @@ impl<'a> SeedPass<'a> {
             }
         }
         if !seed.is_leaving() {
-            match link.keep_copy(seed).await {
+            match link.ensure_copy(seed).await {
                 Ok(deleted) => self.deleted_copy = deleted,
                 Err(error) => self.errors.push(error),
             }
@@ -226,7 +226,7 @@ impl<'a> SeedPass<'a> {
                 None => Verdict::stalled(ConditionReason::HubRequestFailed, format!("{error:#}")),
             });
         let (installed, installations) = summary::seed(seed, plan, present, &self.ctx.hub.namespace);
-        let found_cluster_id = self.connection.stranger();
+        let found_cluster_id = self.connection.other_cluster();
         let link = self.connection.link().map(|link| &*link);
         let is_new = link.is_some_and(|link| seed.cluster_id() != Some(&link.facts.id));
         let unpinned = is_new
@@ -283,7 +283,7 @@ impl<'a> SeedPass<'a> {
         let hub = &ctx.hub;
         let live_plan = &OnceCell::new();
         let writes = steps.into_iter().map(|step| async move {
-            let _turn = ctx.hub.spec_writes.acquire(&seed.name_any()).await;
+            let _permit = ctx.hub.spec_writes.acquire(&seed.name_any()).await;
             match step {
                 // A hub that was restored may no longer have what asks for it.
                 Step::Create(_) if hub.cache.is_relisting() => Err(Requeue::NotSynced.into()),

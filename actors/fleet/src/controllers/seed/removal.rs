@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The Seeds that may be a new name of `seed`, if that is deleted: those of its cluster, and those not reached yet.
-pub(super) async fn namesakes(hub: &Hub, seed: &Seed) -> anyhow::Result<Store<Seed>> {
+pub(super) async fn rename_candidates(hub: &Hub, seed: &Seed) -> anyhow::Result<Store<Seed>> {
     let mut all = Store::new();
     // In this order, one that is reached meanwhile is not missed.
     for id in seed

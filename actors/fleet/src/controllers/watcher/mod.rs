@@ -31,16 +31,16 @@ pub(crate) struct Watchers {
 
 /// The watches on gateways and on the route.
 #[derive(Default)]
-pub(crate) struct Following {
+pub(crate) struct RouteWatches {
     feed: Option<Feed<Change<DynamicObject>>>,
     watches: HashMap<ApiResource, Watch>,
 }
 
 impl ActorType for Watchers {
     const NAME: &str = "watcher";
-    type State = Following;
+    type State = RouteWatches;
 
-    async fn reconcile(&self, pass: &Pass, following: &mut Following) -> anyhow::Result<Next> {
+    async fn reconcile(&self, pass: &Pass, watches_of_route: &mut RouteWatches) -> anyhow::Result<Next> {
         let (hub, name) = (&self.hub, pass.key());
         let watcher = match hub.view(|index| index.watchers.get(name).cloned()).flatten() {
             None => return Ok(Next::Stop),
@@ -51,12 +51,12 @@ impl ActorType for Watchers {
             }
             Some(Ok(watcher)) => watcher,
         };
-        if following.feed.is_none() {
+        if watches_of_route.feed.is_none() {
             let (family, name) = (self.family.clone(), name.to_owned());
             let wake = move |_| family.wake(&name, &Cause::observed("a gateway or a route changed"));
-            following.feed = Some(pass.scope().feed(wake).await?);
+            watches_of_route.feed = Some(pass.scope().feed(wake).await?);
         }
-        or_requeue(self.pass(&watcher, following).await)
+        or_requeue(self.pass(&watcher, watches_of_route).await)
     }
 
     async fn keeps_crashing(&self, crash: &Crash) -> anyhow::Result<()> {
@@ -65,7 +65,7 @@ impl ActorType for Watchers {
 }
 
 impl Watchers {
-    async fn pass(&self, watcher: &Watcher, following: &mut Following) -> anyhow::Result<Next> {
+    async fn pass(&self, watcher: &Watcher, watches_of_route: &mut RouteWatches) -> anyhow::Result<Next> {
         let hub = &self.hub;
         let is_deleting = watcher.metadata.deletion_timestamp.is_some();
         let gateway = watcher.spec.gateway.as_ref().filter(|_| !is_deleting);
@@ -74,9 +74,9 @@ impl Watchers {
         }
         let routed = async {
             let verdict = if let Some(gateway) = gateway {
-                self.keep_route(watcher, gateway, following).await?
+                self.keep_route(watcher, gateway, watches_of_route).await?
             } else {
-                following.watches.clear();
+                watches_of_route.watches.clear();
                 Verdict::ready(ConditionReason::Watching, "it has no gateway, and so no route")
             };
             // Without a finalizer it has never had a route.
@@ -100,7 +100,7 @@ impl Watchers {
         &self,
         watcher: &Watcher,
         gateway: &Gateway,
-        following: &mut Following,
+        watches_of_route: &mut RouteWatches,
     ) -> Result<Verdict, Failure> {
         let (client, name, (group, kind)) = (&self.hub.client, watcher.name_any(), route::api(gateway.kind));
         let stalled = |reason, message: String| Failure(Verdict::stalled(reason, message));
@@ -117,13 +117,15 @@ impl Watchers {
         };
         let gateways = self.find(group, "Gateway").await?.ok_or_else(|| missing("Gateway"))?;
         let routes = self.find(group, kind).await?.ok_or_else(|| missing(kind))?;
-        following.watches.retain(|resource, _| [&gateways, &routes].contains(&resource));
+        watches_of_route.watches.retain(|resource, _| [&gateways, &routes].contains(&resource));
         for (resource, config) in [
             (&gateways, Config::default()),
             (&routes, Config::default().fields(&format!("metadata.name={name}"))),
         ] {
-            if let (Some(feed), false) = (&following.feed, following.watches.contains_key(resource)) {
-                following.watches.insert(
+            if let (Some(feed), false) =
+                (&watches_of_route.feed, watches_of_route.watches.contains_key(resource))
+            {
+                watches_of_route.watches.insert(
                     resource.clone(),
                     feed.watch(Api::all_with(client.clone(), resource), config, |change| change),
                 );

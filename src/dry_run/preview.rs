@@ -11,7 +11,7 @@ use similar::TextDiff;
 use sower_deliver::{
     Action, Capabilities, Cluster, Delivery, Difference, Failure, Intents, Memory, Options, Owner, Unwatched,
     explain,
-    render::{Helm, Order, Reads, Render, Rendered, Renderer},
+    render::{Helm, Reads, Render, RenderRequest, Rendered, Renderer},
 };
 use sower_fleet::{SeedAccess, snapshot_values};
 use sower_plan::summary;
@@ -20,7 +20,7 @@ use sower_proto::{
     Reported, Values, condition::Verdict, digest, names,
 };
 
-use super::Forecast;
+use super::DryRun;
 use crate::offline::outcome::{Changed, Outcome, Planned};
 
 /// Seeds that are asked at once.
@@ -28,7 +28,7 @@ const AT_ONCE: usize = 8;
 const UPGRADE: [&str; 2] = ["pre-upgrade", "post-upgrade"];
 
 pub(crate) struct Preview<'a> {
-    forecast: &'a Forecast<'a>,
+    dry_run: &'a DryRun<'a>,
     renderer: Renderer,
     revisions: tokio::sync::Mutex<BTreeMap<String, Arc<PackageRevisionSpec>>>,
 }
@@ -44,19 +44,23 @@ struct PreviewRenderer<'a> {
 impl Render for PreviewRenderer<'_> {
     const IS_PREVIEW: bool = true;
 
-    async fn render(&self, order: &Order<'_>) -> Result<Arc<Rendered>, Failure> {
+    async fn render(&self, order: &RenderRequest<'_>) -> Result<Arc<Rendered>, Failure> {
         self.renderer
-            .render(&self.revision, &Order { secret_values: &self.secret_values, ..*order }, self.cluster)
+            .render(
+                &self.revision,
+                &RenderRequest { secret_values: &self.secret_values, ..*order },
+                self.cluster,
+            )
             .await
     }
 }
 
 impl<'a> Preview<'a> {
-    pub(crate) fn new(forecast: &'a Forecast<'a>) -> Self {
+    pub(crate) fn new(dry_run: &'a DryRun<'a>) -> Self {
         Self {
-            forecast,
+            dry_run,
             renderer: Renderer::new(Helm::default()),
-            revisions: forecast.revisions.clone().into(),
+            revisions: dry_run.revisions.clone().into(),
         }
     }
 
@@ -65,7 +69,7 @@ impl<'a> Preview<'a> {
         let (mut known, mut notes) = (BTreeMap::new(), Vec::new());
         for planned in &mut outcome.installations {
             let is_chart = |it: &&Release| {
-                self.forecast
+                self.dry_run
                     .index
                     .revisions
                     .get(&it.revision)
@@ -110,9 +114,9 @@ impl<'a> Preview<'a> {
             (self.revision(release).await?, self.values(release).await?, self.owner(spec));
         let (capabilities, reads) =
             (&Capabilities::default(), Reads { version: false, capabilities: false, place: true });
-        let order = Order {
+        let order = RenderRequest {
             secret_values: &secret_values,
-            ..Order::new(release, &owner, events == UPGRADE, capabilities, reads)
+            ..RenderRequest::new(release, &owner, events == UPGRADE, capabilities, reads)
         };
         Ok(self.renderer.hooks(&revision, &order, events).await?)
     }
@@ -166,15 +170,15 @@ impl<'a> Preview<'a> {
     }
 
     async fn cluster(&self, name: &str, allow_exec: &[String]) -> anyhow::Result<Cluster> {
-        let seed = self.forecast.index.seed(name).context("it cannot be read")?;
+        let seed = self.dry_run.index.seed(name).context("it cannot be read")?;
         let secret = match &seed.spec.kubeconfig {
-            Some(kubeconfig) => self.forecast.secrets.get(&kubeconfig.secret_name).await?.data,
+            Some(kubeconfig) => self.dry_run.secrets.get(&kubeconfig.secret_name).await?.data,
             None => None,
         };
         let secret = secret.map(|data| data.into_iter().map(|(key, value)| (key, value.0)).collect());
-        let access = SeedAccess::new(seed, &self.forecast.index.namespace, secret);
+        let access = SeedAccess::new(seed, &self.dry_run.index.namespace, secret);
         let client = access
-            .and_then(|access| access.client(self.forecast.mirror.client(), allow_exec, None))
+            .and_then(|access| access.client(self.dry_run.mirror.client(), allow_exec, None))
             .map_err(Failure)?;
         // Its kubeconfig may have been dropped, and then this is not its cluster.
         if let Some(id) = seed.cluster_id().filter(|_| seed.spec.kubeconfig.is_none() && !seed.spec.hub) {
@@ -214,7 +218,7 @@ impl<'a> Preview<'a> {
                 let (revision, secret_values) = (self.revision(release).await?, self.values(release).await?);
                 let renderer = PreviewRenderer { renderer: &self.renderer, revision, secret_values, cluster };
                 delivery
-                    .prepare(spec, release, sower_fleet::reads(release, &self.forecast.index), &renderer)
+                    .prepare(spec, release, sower_fleet::reads(release, &self.dry_run.index), &renderer)
                     .await?
                     .rendered
             }
@@ -228,7 +232,7 @@ impl<'a> Preview<'a> {
     }
 
     fn present(&self, spec: &InstallationSpec) -> Option<&'a Arc<Installation>> {
-        self.forecast.index.installations.get(&spec.object_name())
+        self.dry_run.index.installations.get(&spec.object_name())
     }
 
     /// The release that would be delivered, once the gate lets it, or uninstalled.
@@ -265,7 +269,7 @@ impl<'a> Preview<'a> {
     ) -> anyhow::Result<Arc<PackageRevisionSpec>> {
         let mut known = self.revisions.lock().await;
         if !known.contains_key(name) {
-            let found = Api::<PackageRevision>::all(self.forecast.mirror.client().clone()).get(name).await;
+            let found = Api::<PackageRevision>::all(self.dry_run.mirror.client().clone()).get(name).await;
             let found =
                 found.map_err(|error| anyhow!("cannot read PackageRevision {name}: {}", explain(&error)))?;
             known.insert(name.clone(), Arc::new(found.spec));
@@ -277,7 +281,7 @@ impl<'a> Preview<'a> {
         let mut all = Vec::new();
         for name in release.snapshots().map(|it| &it.snapshot) {
             all.push(
-                snapshot_values(&self.forecast.secrets.get(name).await?)
+                snapshot_values(&self.dry_run.secrets.get(name).await?)
                     .with_context(|| format!("Secret {name} has no values"))?,
             );
         }

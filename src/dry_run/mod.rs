@@ -22,7 +22,7 @@ use sower_plan::{Consumer, Index, PackageInfo, placing};
 use sower_proto::{Package, PackageRevisionSpec, Reason, Time, names};
 use sower_runtime::list_all;
 
-use self::secrets::Secrets;
+use self::secrets::PlannedSecrets;
 use crate::{
     input::objects::Found,
     offline::{self, outcome::Outcome},
@@ -42,7 +42,7 @@ const SOURCES: [&str; 8] = [
 /// These often come from other programs, so they are pruned only if the files have one of their kind.
 const OTHERS: [&str; 4] = ["Seed", Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY];
 
-pub(crate) struct Forecast<'a> {
+pub(crate) struct DryRun<'a> {
     mirror: &'a Mirror,
     /// The hub with the files applied, before sower has acted on that.
     pub(crate) index: Index,
@@ -50,11 +50,11 @@ pub(crate) struct Forecast<'a> {
     pub(crate) pruned: Vec<Reason>,
     /// The revisions that sower would make, by name.
     revisions: BTreeMap<String, Arc<PackageRevisionSpec>>,
-    secrets: Secrets,
+    secrets: PlannedSecrets,
     known: Outcome,
 }
 
-impl<'a> Forecast<'a> {
+impl<'a> DryRun<'a> {
     /// Whether a plan against the hub has any use for `item`.
     pub(crate) fn reads(item: &Found, home: &str, default: &str) -> bool {
         match item.kind() {
@@ -81,29 +81,30 @@ impl<'a> Forecast<'a> {
             object["metadata"]["namespace"] = json!(id.namespace);
             offline::check(&mut object).map_err(|why| anyhow!(item.says(&why)))?;
         }
-        let (mut known, secrets) = (Outcome::of(&index), Secrets::new(mirror.client(), &index.namespace));
+        let (mut known, secrets) =
+            (Outcome::of(&index), PlannedSecrets::new(mirror.client(), &index.namespace));
         known.refuse_seeds_without_a_cluster(&index);
-        let mut forecast =
+        let mut dry_run =
             Self { mirror, index, pruned: Vec::new(), revisions: BTreeMap::new(), secrets, known };
-        forecast.secrets.apply(found, &mut forecast.index).await?;
+        dry_run.secrets.apply(found, &mut dry_run.index).await?;
         let kinds: BTreeSet<_> =
             given.iter().map(|it| &*it.0.kind).chain(SOURCES.into_iter().filter(|_| prune)).collect();
         for kind in kinds {
             let mut live = list(mirror.client(), kind).await?;
             for (id, item) in given.iter().filter(|it| it.0.kind == kind) {
-                forecast
+                dry_run
                     .apply(id, live.remove(id), &item.object)
                     .await
                     .map_err(|why| anyhow!(item.says(&format!("{why:#}"))))?;
             }
             if prune && (SOURCES.contains(&kind) || OTHERS.contains(&kind)) {
-                live.into_iter().try_for_each(|(id, object)| forecast.prune(id, object))?;
+                live.into_iter().try_for_each(|(id, object)| dry_run.prune(id, object))?;
             }
         }
-        forecast.pruned.extend(offline::added::apply(&mut forecast.index, mirror.kinds(), found, prune)?);
-        forecast.secrets.snapshot(&mut forecast.index).await?;
-        offline::placing::settle(&mut forecast.index, Timestamp::now());
-        Ok(forecast)
+        dry_run.pruned.extend(offline::added::apply(&mut dry_run.index, mirror.kinds(), found, prune)?);
+        dry_run.secrets.snapshot(&mut dry_run.index).await?;
+        offline::placing::settle(&mut dry_run.index, Timestamp::now());
+        Ok(dry_run)
     }
 
     /// The plan, without the problems that the hub has already, and how many those are.

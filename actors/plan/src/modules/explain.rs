@@ -8,9 +8,9 @@ use super::{
     Modules,
     choose::{Chosen, Decision, choose},
 };
-use crate::{Index, Mention};
+use crate::{Explanation, Index};
 
-pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Mention> {
+pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
     let set = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default());
     let of_set = set.map(|it| Reason::new(Modules::SET, it.metadata.name.as_deref().unwrap_or_default()));
     let mut all = BTreeMap::new();
@@ -24,7 +24,7 @@ pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Mention> {
         };
         let of = of_set.clone().unwrap_or_else(|| Reason::new(Modules::TEMPLATE, name));
         let (name, package) = (template.module.clone(), template.install.package.clone());
-        all.insert(name.clone(), Mention { of, name, package, why: Err(why.to_owned()) });
+        all.insert(name.clone(), Explanation { of, name, package, why: Err(why.to_owned()) });
     }
     let Some((set, of_set)) = set.zip(of_set) else { return all.into_values().collect() };
     for Chosen { name, decision, .. } in choose(set, seed, index) {
@@ -51,7 +51,7 @@ pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Mention> {
             Decision::Withhold(why) => Err(why.message),
             Decision::Unmanaged => Err("it lists the module with managed: false".to_owned()),
         };
-        all.insert(name.to_owned(), Mention { of, name: name.to_owned(), package, why });
+        all.insert(name.to_owned(), Explanation { of, name: name.to_owned(), package, why });
     }
     all.into_values().collect()
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{membership::seat::Seat, shards::SHARDS};
+use crate::{membership::replica_lease::ReplicaLease, shards::SHARDS};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Table(pub(super) Vec<Option<Grant>>);
+pub(super) struct ShardTable(pub(super) Vec<Option<Grant>>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Grant {
@@ -24,7 +24,7 @@ struct Stored {
     shards: Vec<usize>,
 }
 
-impl Table {
+impl ShardTable {
     /// One that is missing or cannot be read gives nothing to anyone, and so is written anew.
     pub(super) fn read(text: &str) -> Self {
         let mut grants = vec![None; SHARDS];
@@ -46,9 +46,9 @@ impl Table {
         serde_json::to_string(&stored).expect("it is plain data")
     }
 
-    /// The place in `seats` of each shard's owner. A replica that has restarted still has its own.
-    pub(super) fn owners(&self, seats: &[&Seat]) -> Vec<Option<usize>> {
-        let place = |grant: &Grant| seats.iter().position(|it| it.peer.name == grant.replica);
+    /// The place in `replica_leases` of each shard's owner. A replica that has restarted still has its own.
+    pub(super) fn owners(&self, replica_leases: &[&ReplicaLease]) -> Vec<Option<usize>> {
+        let place = |grant: &Grant| replica_leases.iter().position(|it| it.peer.name == grant.replica);
         self.0.iter().map(|it| place(it.as_ref()?)).collect()
     }
 
@@ -57,19 +57,21 @@ impl Table {
     /// The epoch follows the clock, so that it grows even if the table is lost or a key changes its worker.
     pub(super) fn next(
         &self,
-        seats: &[&Seat],
+        replica_leases: &[&ReplicaLease],
         targets: &[Option<usize>],
         released: impl Fn(usize, &Grant) -> bool,
         milliseconds: u64,
     ) -> Self {
         let epoch = self.0.iter().flatten().map(|it| it.epoch.saturating_add(1)).fold(milliseconds, u64::max);
         let next = self.0.iter().enumerate().map(|(shard, grant)| match grant {
-            Some(grant) if seats.iter().any(|it| it.holder == grant.holder) && !released(shard, grant) => {
+            Some(grant)
+                if replica_leases.iter().any(|it| it.holder == grant.holder) && !released(shard, grant) =>
+            {
                 Some(grant.clone())
             }
             _ => targets[shard].map(|it| Grant {
-                replica: seats[it].peer.name.clone(),
-                holder: seats[it].holder.clone(),
+                replica: replica_leases[it].peer.name.clone(),
+                holder: replica_leases[it].holder.clone(),
                 epoch,
             }),
         });
@@ -85,17 +87,17 @@ mod tests {
     #[test]
     fn a_shard_changes_hands_only_once_its_holder_has_released_it_or_is_gone() {
         let stored = r#"[{"replica":"a","holder":"a_1","epoch":7,"shards":[0,1]},{"replica":"b","holder":"b_1","epoch":9,"shards":[2]},{"replica":"c","holder":"c_1","epoch":9,"shards":[3]}]"#;
-        let table = Table::read(stored);
+        let table = ShardTable::read(stored);
         assert_eq!(table.text(), stored);
 
-        let seats = [("a", "a_1"), ("b", "b_2")].map(|(name, holder)| Seat {
+        let replica_leases = [("a", "a_1"), ("b", "b_2")].map(|(name, holder)| ReplicaLease {
             peer: Peer { name: name.into(), ..Peer::default() },
             holder: holder.into(),
-            ..Seat::default()
+            ..ReplicaLease::default()
         });
-        let seats: Vec<_> = seats.iter().collect();
-        assert_eq!(table.owners(&seats)[..4], [Some(0), Some(0), Some(1), None]);
-        let next = table.next(&seats, &[Some(1); SHARDS], |shard, _| shard == 1, 0);
+        let replica_leases: Vec<_> = replica_leases.iter().collect();
+        assert_eq!(table.owners(&replica_leases)[..4], [Some(0), Some(0), Some(1), None]);
+        let next = table.next(&replica_leases, &[Some(1); SHARDS], |shard, _| shard == 1, 0);
         let holders: Vec<_> = next.0[..4].iter().flatten().map(|it| (&*it.holder, it.epoch)).collect();
         assert_eq!(holders, [("a_1", 7), ("b_2", 10), ("b_2", 10), ("b_2", 10)]);
     }

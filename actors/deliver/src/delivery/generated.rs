@@ -30,7 +30,7 @@ impl<W: Watches> Delivery<'_, W> {
     }
 
     /// `first`, with what the cluster has wherever `second`, another render of it, shows that the chart makes it up.
-    pub async fn keep_made_up(&self, first: &Rendered, second: &Rendered) -> Result<Rendered, Failure> {
+    pub async fn keep_generated(&self, first: &Rendered, second: &Rendered) -> Result<Rendered, Failure> {
         let others: HashMap<_, _> =
             second.manifests.iter().chain(&second.hooks).map(|it| (it.id(), it)).collect();
         let mut kept = first.clone();

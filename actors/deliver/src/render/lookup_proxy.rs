@@ -23,7 +23,7 @@ const LOOKUP_DEADLINE: Duration = Duration::from_secs(10);
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 
 #[derive(Clone)]
-pub(super) struct Window(Arc<Inner>);
+pub(super) struct LookupProxy(Arc<Inner>);
 
 struct Inner {
     /// Without it, every lookup finds nothing.
@@ -40,7 +40,7 @@ struct State {
     failure: Option<Failure>,
 }
 
-impl Window {
+impl LookupProxy {
     pub(super) fn new(capabilities: &Capabilities, seed: Option<(Client, View)>) -> Self {
         let state = State {
             capabilities: capabilities.clone(),
@@ -82,7 +82,7 @@ impl Window {
         for (api_version, kind) in
             apis.iter().filter(|(api_version, kind)| !self.0.served.has_kind(api_version, kind))
         {
-            shown.foresee(api_version, kind);
+            shown.assume_kind(api_version, kind);
         }
         let is_news = !apis.is_empty() && shown.groups != self.0.served.groups;
         self.0.state.lock().capabilities = shown;
@@ -90,8 +90,8 @@ impl Window {
     }
 
     /// Shows helm a kind that the cluster does not serve yet, which it would otherwise refuse to print.
-    pub(super) fn foresee(&self, api_version: &str, kind: &str) {
-        self.0.state.lock().capabilities.foresee(api_version, kind);
+    pub(super) fn assume_kind(&self, api_version: &str, kind: &str) {
+        self.0.state.lock().capabilities.assume_kind(api_version, kind);
     }
 
     /// Serves until the set is dropped. The address has a secret path, since anyone can reach loopback.
@@ -100,15 +100,15 @@ impl Window {
         getrandom::fill(&mut secret).map_err(io::Error::other)?;
         let prefix = format!("/{}", hex::encode(secret));
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-        let (address, window) = (format!("http://{}{prefix}", listener.local_addr()?), self.clone());
+        let (address, lookup_proxy) = (format!("http://{}{prefix}", listener.local_addr()?), self.clone());
         let mut server = JoinSet::new();
         server.spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                let (window, prefix) = (window.clone(), prefix.clone());
+                let (lookup_proxy, prefix) = (lookup_proxy.clone(), prefix.clone());
                 let service = service_fn(move |request| {
-                    let (window, path) = (window.clone(), path_below(&request, &prefix));
-                    async move { Ok::<_, Infallible>(window.answer(path).await) }
+                    let (lookup_proxy, path) = (lookup_proxy.clone(), path_below(&request, &prefix));
+                    async move { Ok::<_, Infallible>(lookup_proxy.answer(path).await) }
                 });
                 connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
             }

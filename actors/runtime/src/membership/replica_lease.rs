@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Seat {
+pub(crate) struct ReplicaLease {
     pub(super) peer: Peer,
     pub(super) holder: String,
     pub(super) length: Duration,

@@ -10,8 +10,8 @@ use k8s_openapi::{
 use kube::{ResourceExt, api::ObjectMeta};
 use sha2::{Digest, Sha256};
 
-use super::{Replica, table::Table};
-use crate::membership::seat::{Peer, Role, Seat};
+use super::{Replica, shard_table::ShardTable};
+use crate::membership::replica_lease::{Peer, ReplicaLease, Role};
 
 /// On every Lease of ours: `replica` or `shards`.
 pub(super) const KIND: &str = "sower.dev/lease";
@@ -22,20 +22,20 @@ const SHARDS: &str = "sower.dev/shards";
 
 /// All Leases, from one list.
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct Members {
     /// By name.
-    pub(super) seats: Vec<Seat>,
+    pub(super) replica_leases: Vec<ReplicaLease>,
     /// By worker, each with its Lease.
-    pub(super) tables: BTreeMap<String, (Table, Lease)>,
+    pub(super) tables: BTreeMap<String, (ShardTable, Lease)>,
 }
 
-impl Roster {
+impl Members {
     pub(super) fn new(leases: Vec<Lease>) -> Self {
-        let mut roster = Self::default();
+        let mut members = Self::default();
         for lease in leases {
-            roster.put(lease);
+            members.put(lease);
         }
-        roster
+        members
     }
 
     pub(super) fn put(&mut self, lease: Lease) {
@@ -43,7 +43,7 @@ impl Roster {
         let (id, worker) = (lease.name_any(), text(lease.labels(), WORKER));
         if id == table_name(&worker) {
             self.tables.insert(worker, (table_in(&lease), lease));
-        } else if let Some(name) = id.strip_prefix(&seat_name(&worker, "")).map(str::to_owned) {
+        } else if let Some(name) = id.strip_prefix(&lease_name(&worker, "")).map(str::to_owned) {
             let role = [Role::Ready, Role::Leaving]
                 .into_iter()
                 .find(|it| format!("{it:?}") == text(lease.annotations(), ROLE));
@@ -57,18 +57,23 @@ impl Roster {
             let spec = lease.spec.clone().unwrap_or_default();
             let length =
                 Duration::from_secs(spec.lease_duration_seconds.unwrap_or_default().unsigned_abs().into());
-            self.seats.retain(|it| it.peer.id != peer.id);
-            self.seats.push(Seat { peer, holder: spec.holder_identity.unwrap_or_default(), length, lease });
-            self.seats.sort_by(|a, b| a.peer.id.cmp(&b.peer.id));
+            self.replica_leases.retain(|it| it.peer.id != peer.id);
+            self.replica_leases.push(ReplicaLease {
+                peer,
+                holder: spec.holder_identity.unwrap_or_default(),
+                length,
+                lease,
+            });
+            self.replica_leases.sort_by(|a, b| a.peer.id.cmp(&b.peer.id));
         }
     }
 
-    pub(super) fn table(&self, worker: &str) -> Table {
-        self.tables.get(worker).map_or_else(|| Table::read(""), |it| it.0.clone())
+    pub(super) fn table(&self, worker: &str) -> ShardTable {
+        self.tables.get(worker).map_or_else(|| ShardTable::read(""), |it| it.0.clone())
     }
 
     /// The Lease that holds `table`, to replace the one that was listed.
-    pub(super) fn table_lease(&self, worker: &str, table: &Table) -> Lease {
+    pub(super) fn table_lease(&self, worker: &str, table: &ShardTable) -> Lease {
         let before = self.tables.get(worker).map(|it| &it.1);
         Lease {
             metadata: metadata(before, table_name(worker), "shards", worker, [(SHARDS, table.text())]),
@@ -77,8 +82,8 @@ impl Roster {
     }
 }
 
-pub(super) fn table_in(lease: &Lease) -> Table {
-    Table::read(lease.annotations().get(SHARDS).map_or("", String::as_str))
+pub(super) fn table_in(lease: &Lease) -> ShardTable {
+    ShardTable::read(lease.annotations().get(SHARDS).map_or("", String::as_str))
 }
 
 /// A worker's name may have letters that a Lease's may not.
@@ -89,7 +94,7 @@ fn prefix(worker: &str) -> String {
     }
 }
 
-pub(super) fn seat_name(worker: &str, replica: &str) -> String {
+pub(super) fn lease_name(worker: &str, replica: &str) -> String {
     format!("{}.{replica}", prefix(worker))
 }
 
@@ -98,8 +103,13 @@ pub(super) fn table_name(worker: &str) -> String {
 }
 
 /// The Lease of `replica` as of now, to replace the one from `before`.
-pub(super) fn seat_lease(before: Option<&Seat>, replica: &Replica, holder: &str, role: Role) -> Lease {
-    let (name, now) = (seat_name(&replica.worker, &replica.name), MicroTime(Timestamp::now()));
+pub(super) fn renewed_lease(
+    before: Option<&ReplicaLease>,
+    replica: &Replica,
+    holder: &str,
+    role: Role,
+) -> Lease {
+    let (name, now) = (lease_name(&replica.worker, &replica.name), MicroTime(Timestamp::now()));
     let annotations = [(ROLE, format!("{role:?}")), (ADDRESS, replica.address.clone())];
     let acquired = before.filter(|it| it.holder == holder).and_then(|it| it.lease.spec.clone()?.acquire_time);
     Lease {

@@ -15,13 +15,13 @@ use sower_proto::ObjectMeta;
 use super::merge;
 use crate::input::objects::Found;
 
-pub(super) struct Secrets {
+pub(super) struct PlannedSecrets {
     live: Api<Secret>,
     /// Those of the files, and the snapshots that sower would make.
     pub(super) planned: BTreeMap<String, Secret>,
 }
 
-impl Secrets {
+impl PlannedSecrets {
     pub(super) fn new(hub: &Client, namespace: &str) -> Self {
         Self { live: Api::namespaced(hub.clone(), namespace), planned: BTreeMap::new() }
     }

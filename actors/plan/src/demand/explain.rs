@@ -2,27 +2,32 @@
 
 use sower_proto::{Install, Policy, Reason, Seed};
 
-use super::{Catalog, Consumer, OnDemand, RegistrationInfo, Standing, Survey};
-use crate::{Index, Mention, baseline};
+use super::{Catalog, Consumer, OfferState, OnDemand, RegistrationInfo, SeedDemand};
+use crate::{Explanation, Index, baseline};
 
-pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Mention> {
+pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
     let catalog = Catalog::new(seed, index);
-    let survey = Survey::of(&catalog);
-    let mention = |info: &RegistrationInfo| {
+    let seed_demand = SeedDemand::of(&catalog);
+    let explanation = |info: &RegistrationInfo| {
         let (spec, of) = (&info.registration.spec, Reason::new(Reason::REGISTRATION, info.name()));
         let bare = Install { name: Some(info.name().to_owned()), ..Install::default() };
-        let why = baseline::selects(&spec.seed_selector, seed).and_then(|_| demand(info, &catalog, &survey));
-        Mention::new(of, spec.install.as_ref().unwrap_or(&bare), seed, why)
+        let why =
+            baseline::selects(&spec.seed_selector, seed).and_then(|_| demand(info, &catalog, &seed_demand));
+        Explanation::new(of, spec.install.as_ref().unwrap_or(&bare), seed, why)
     };
-    index.registrations.values().flatten().map(|it| mention(it)).collect()
+    index.registrations.values().flatten().map(|it| explanation(it)).collect()
 }
 
-fn demand(info: &RegistrationInfo, catalog: &Catalog<'_>, survey: &Survey) -> Result<String, String> {
+fn demand(
+    info: &RegistrationInfo,
+    catalog: &Catalog<'_>,
+    seed_demand: &SeedDemand,
+) -> Result<String, String> {
     let (seed, spec) = (catalog.seed, &info.registration.spec);
     let needs = || spec.resources.iter().map(|it| &it.provided.need);
-    let demanded = needs().find(|it| survey.demanded.contains(&it.folded()));
+    let demanded = needs().find(|it| seed_demand.demanded.contains(&it.folded()));
     let provides = needs().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
-    let has_shoots = survey.consumers.iter().any(|it| it.kind == Consumer::SHOOT);
+    let has_shoots = seed_demand.consumers.iter().any(|it| it.kind == Consumer::SHOOT);
     match (&*OnDemand::dependents(seed, &[info.name()], catalog.index), demanded, spec.policy) {
         ([(only, _)], Some(need), _) => Ok(format!("{only} requires {need}")),
         ([(first, _), others @ ..], ..) => {
@@ -35,8 +40,8 @@ fn demand(info: &RegistrationInfo, catalog: &Catalog<'_>, survey: &Survey) -> Re
         (_, Some(need), _) => {
             let offers = catalog.offers(&need.folded());
             let is_outranked =
-                offers.iter().any(|it| it.by.name() == info.name() && it.standing == Standing::Outranked);
-            match offers.iter().find(|it| it.standing == Standing::Serves && it.resource.provided.primary) {
+                offers.iter().any(|it| it.by.name() == info.name() && it.standing == OfferState::Outranked);
+            match offers.iter().find(|it| it.standing == OfferState::Serves && it.resource.provided.primary) {
                 Some(primary) if is_outranked => {
                     Err(format!("Registration {} is the primary for {need}", primary.by.name()))
                 }

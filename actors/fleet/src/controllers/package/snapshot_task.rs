@@ -19,13 +19,13 @@ use crate::{hub::Hub, renders::Renders};
 const PROMPT: Duration = Duration::from_secs(2);
 
 /// Dropping it ends the download, and helm.
-pub(super) struct Making {
+pub(super) struct SnapshotTask {
     result: oneshot::Receiver<anyhow::Result<(String, Verdict)>>,
     prompt_until: Instant,
     _task: JoinSet<()>,
 }
 
-impl Making {
+impl SnapshotTask {
     pub(super) fn begin(
         hub: Arc<Hub>,
         renders: Arc<Renders>,

@@ -21,7 +21,7 @@ use crate::{
 /// What a consumer's status should say.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct ConsumerStanding {
+pub struct ConsumerSummary {
     /// Its `Ready`.
     pub overall: Verdict,
     /// Its `ExtensionsReady`.
@@ -35,7 +35,7 @@ pub struct ConsumerStanding {
 }
 
 /// How a Shoot, BackupBucket or BackupEntry stands.
-pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerStanding {
+pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerSummary {
     let objects: Vec<_> = index.installations.of(id).collect();
     let catalog = host(id, consumer, index);
     let (extensions, wants_objects) = match &catalog {
@@ -60,7 +60,7 @@ pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerStan
         (.., Some(left)) => moving(left, index),
         _ => extensions.clone(),
     };
-    ConsumerStanding {
+    ConsumerSummary {
         overall,
         extensions,
         seed: left.map(|it| it.spec.seed_name.clone()).or(hosted.map(str::to_owned)),

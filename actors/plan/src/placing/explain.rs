@@ -4,18 +4,18 @@ use jiff::Timestamp;
 use sower_proto::{Assignment, Reason, Seed, StrategyType};
 
 use super::{grants, key, place, schedule};
-use crate::{Index, Mention, placing::tenancy};
+use crate::{Explanation, Index, placing::tenancy};
 
-pub(super) fn all(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Mention> {
-    let mention = |it: &Assignment| {
-        Mention::new(
+pub(super) fn all(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Explanation> {
+    let explanation = |it: &Assignment| {
+        Explanation::new(
             Reason::of::<Assignment>(&it.metadata),
             &it.spec.install,
             seed,
             why(it, seed, index, now),
         )
     };
-    index.assignments.values().flatten().map(|it| mention(it)).collect()
+    index.assignments.values().flatten().map(|it| explanation(it)).collect()
 }
 
 fn why(assignment: &Assignment, seed: &Seed, index: &Index, now: Timestamp) -> Result<String, String> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    adoption::{chart, vitals},
+    delivery::adoption::{chart, vitals},
     rig::{Kube, Rig, config_map, data, failed, mentions, succeeded},
 };
 

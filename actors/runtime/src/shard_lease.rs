@@ -11,18 +11,18 @@ use crate::freshness::Freshness;
 
 /// One unbroken hold on a shard, or on what every replica runs. Each actor lives within one, with all below it.
 #[derive(Clone, Default)]
-pub(crate) struct Tenure(Arc<Inner>);
+pub(crate) struct ShardLease(Arc<Inner>);
 
 #[derive(Default)]
 struct Inner {
     epoch: u64,
     passes: TaskTracker,
     closed: CancellationToken,
-    cut: CancellationToken,
+    revoke: CancellationToken,
     freshness: Option<Arc<Freshness>>,
 }
 
-impl Tenure {
+impl ShardLease {
     pub(crate) fn new(epoch: u64) -> Self {
         Self(Arc::new(Inner { epoch, ..Inner::default() }))
     }
@@ -65,20 +65,20 @@ impl Tenure {
     }
 
     /// Ends the passes in flight too.
-    pub(crate) fn cut(&self) {
+    pub(crate) fn revoke(&self) {
         self.close();
-        self.0.cut.cancel();
+        self.0.revoke.cancel();
     }
 
-    pub(crate) fn is_cut(&self) -> bool {
-        self.0.cut.is_cancelled()
+    pub(crate) fn is_revoked(&self) -> bool {
+        self.0.revoke.is_cancelled()
     }
 
     /// What `work` gives, unless the tenure is cut first. After that it is not polled again.
     pub(crate) async fn run<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
-            () = self.0.cut.cancelled() => None,
+            () = self.0.revoke.cancelled() => None,
             done = work => Some(done),
         }
     }

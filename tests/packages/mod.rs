@@ -1,0 +1,8 @@
+//! Packages: where they come from, and how they are rendered.
+
+pub(crate) mod charts;
+pub(crate) mod fetching;
+pub(crate) mod helm;
+pub(crate) mod limits;
+pub(crate) mod revisions;
+pub(crate) mod secret_values;

@@ -1,0 +1,6 @@
+//! Faults, crashes and lost hubs.
+
+pub(crate) mod bad_input;
+pub(crate) mod convergence;
+pub(crate) mod crashes;
+pub(crate) mod recovery;

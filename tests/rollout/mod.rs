@@ -1,0 +1,4 @@
+//! The gate.
+
+pub(crate) mod removals;
+pub(crate) mod rollouts;

@@ -3,7 +3,7 @@
 FROM rust:1.95-bookworm AS sower
 WORKDIR /src
 COPY . .
-RUN cargo build --locked --release --no-default-features --bin sower
+RUN cargo build --locked --profile tuned --no-default-features --bin sower
 
 # Go checks helm's sources against its checksum database, on every architecture.
 FROM golang:1.25-bookworm AS helm
@@ -13,7 +13,7 @@ RUN CGO_ENABLED=0 GOTOOLCHAIN=auto go install -trimpath \
 
 FROM debian:bookworm-slim
 COPY --from=sower /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=sower /src/target/release/sower /usr/local/bin/
+COPY --from=sower /src/target/tuned/sower /usr/local/bin/
 COPY --from=helm /go/bin/helm /usr/local/bin/
 USER 65532:65532
 ENTRYPOINT ["sower"]

@@ -14,6 +14,7 @@ use crate::{
     floor,
     hub::{Hub, stop},
     objects::{Demand, REGISTRATIONS, small_package},
+        readiness,
     report::{Report, figure, float, median, ratio, resource, tally},
     usage::Usage,
     world::{Meter, World},
@@ -118,11 +119,10 @@ async fn copies(hub: &Hub<'_>) -> anyhow::Result<Vec<Value>> {
 }
 
 pub(crate) async fn scale(world: &World) -> anyhow::Result<()> {
-    let measure = async |seeds: usize| {
-        first_start(world, Demand { seeds, shoots: 10 * seeds, registrations: 10 }).await.map(|it| it.2)
-    };
+        let fleet = |seeds| Demand { seeds, shoots: 10 * seeds, registrations: 10 };
     let seeds = world.size(10, 1000);
-    let (tenth, whole) = (measure(seeds / 10).await?, measure(seeds).await?);
+    let tenth = first_start(world, fleet(seeds / 10)).await?.2;
+    let (hub, _sower, whole) = first_start(world, fleet(seeds)).await?;
     let (small, large) = (tenth.usage[1], whole.usage[1]);
     ratio("until all Installations exist, against a tenth", whole.made, tenth.made, Some(12.0));
     ratio("until all are ready, against a tenth", whole.ready, tenth.ready, Some(12.0));
@@ -130,6 +130,6 @@ pub(crate) async fn scale(world: &World) -> anyhow::Result<()> {
     ratio("CPU, against a tenth", large.cpu, small.cpu, Some(12.0));
     figure("memory, against a tenth", large.peak / small.peak, Some(12.0), format!("{:.0} MiB", small.peak));
     figure("MiB", large.peak, Some(600.0), format!("{:.0} at rest", large.memory));
-    figure("requests that passed their deadline", float(whole.late), None, "");
-    Ok(())
+        figure("requests that passed their deadline", float(whole.late), None, "");
+    readiness::run(&hub, fleet(seeds)).await
 }

@@ -10,6 +10,7 @@ mod idle;
 mod objects;
 mod package;
 mod planner;
+mod readiness;
 mod repair;
 mod replicas;
 mod report;
@@ -57,7 +58,7 @@ enum Scenario {
     Replicas,
     /// Tracing on against off
     Traces,
-    /// A large fleet against a tenth of it
+        /// A large fleet against a tenth of it, and how soon its statuses tell of a fault
     Scale,
     /// The planner alone
     Planner,

@@ -23,20 +23,27 @@ const NAMES: [&str; 3] = ["a", "b", "c"];
 const PACKAGES: [&str; 5] = ["p0", "p1", "p2", "p3", "p4"];
 
 pub(crate) async fn run(world: &World) -> anyhow::Result<()> {
-    let (hub, replicas, _) = fleet(world, world.size(9, 100), &PACKAGES[..1]).await?;
+        let (hub, replicas, _) = fleet(world, &NAMES, world.size(9, 100), &PACKAGES[..1]).await?;
     hand_over(hub, replicas, [Some(0.2), Some(1.5)]).await?;
 
-    let (hub, replicas, before) = fleet(world, world.size(9, 300), &PACKAGES).await?;
-    shares(&hub, &replicas, before).await?;
+    let seeds = world.size(9, 300);
+    let alone = fleet(world, &NAMES[..1], seeds, &PACKAGES).await?.2[0];
+    let (hub, replicas, added) = fleet(world, &NAMES, seeds, &PACKAGES).await?;
+    shares(&hub, &replicas).await?;
+    // Against the sum of the three, three full copies would have a third each too.
+    let largest = added.iter().copied().fold(0.0, f64::max);
+    let detail = format!("{added:.0?} MiB, and {alone:.0} alone");
+    figure("largest share of the memory that the seeds add to one replica alone", largest / alone, Some(0.4), detail);
     hand_over(hub, replicas, [None, None]).await
 }
 
-/// Three replicas that have delivered `packages` to each seed, and what each used before there were seeds.
+/// Replicas that have delivered `packages` to each seed, and the MiB that the seeds have added to each.
 async fn fleet<'a>(
-    world: &'a World,
+        world: &'a World,
+    names: &[&str],
     seeds: usize,
     packages: &[&str],
-) -> anyhow::Result<(Hub<'a>, Vec<Service>, Vec<Usage>)> {
+) -> anyhow::Result<(Hub<'a>, Vec<Service>, Vec<f64>)> {
     let (hub, first) = Hub::start(world).await?;
     stop(first).await?;
     let start = async |name: &str| {
@@ -44,26 +51,24 @@ async fn fleet<'a>(
         command.args(["--replica-name", name]);
         hub.serve(command).await
     };
-    let replicas = try_join_all(NAMES.map(start)).await?;
+    let replicas = try_join_all(names.iter().map(|name| start(name))).await?;
     let objects = packages.iter().map(|it| small_package(it, 0)).chain([configuration("base", packages)]);
     hub.apply(&objects.collect::<Vec<_>>()).await?;
     hub.rest().await?;
-    let before = replicas.iter().map(|it| Usage::of(it)).collect::<Result<_, _>>()?;
+        let memory = || replicas.iter().map(|replica| Ok(Usage::of(replica)?.memory)).collect::<anyhow::Result<Vec<_>>>();
+    let before = memory()?;
     hub.add_seeds(0..seeds).await?;
     hub.board.reaches(|it| it.ready, seeds * packages.len()).await?;
     hub.settle().await?;
-    Ok((hub, replicas, before))
+        let added = memory()?.into_iter().zip(before).map(|(now, before)| now - before).collect();
+    Ok((hub, replicas, added))
 }
 
-async fn shares(hub: &Hub<'_>, replicas: &[Service], before: Vec<Usage>) -> anyhow::Result<()> {
-    let (mut memory, mut requests) = (Vec::new(), Vec::new());
-    for (replica, before) in replicas.iter().zip(before) {
-        memory.push(Usage::of(replica)?.memory - before.memory);
-        requests.push(requests_to_seeds(replica).await?);
-    }
-    let shares = try_join_all(NAMES.map(|it| owned(hub, it))).await?.into_iter().map(float).collect();
+async fn shares(hub: &Hub<'_>, replicas: &[Service]) -> anyhow::Result<()> {
+    let requests = try_join_all(replicas.iter().map(requests_to_seeds)).await?;
+    let shares =  try_join_all(NAMES.map(|it| owned(hub, it))).await?.into_iter().map(float).collect();
     for (what, parts) in
-        [("seeds", shares), ("requests to seeds", requests), ("MiB that the seeds add", memory)]
+        [("seeds", shares), ("requests to seeds", requests)]
     {
         let largest = parts.iter().copied().fold(0.0, f64::max) / parts.iter().sum::<f64>();
         figure(&format!("largest share of the {what}"), largest, Some(0.4), format!("{parts:.0?}"));

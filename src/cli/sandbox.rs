@@ -83,8 +83,8 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
 
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
-        for news in replicas.check().await? {
-            output::note(&news);
+        for note in replicas.check().await? {
+            output::note(&note);
         }
         clusters.iter().try_for_each(Cluster::check)?;
     }

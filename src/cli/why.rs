@@ -70,7 +70,7 @@ fn table(stories: &[Story]) -> anyhow::Result<String> {
         return Ok("The hub has no add-ons.".to_owned());
     }
     let row = |story: &Story| {
-        // Of one that is well, the news is who wants it.
+        // Of one that is well, what matters is who wants it.
         let link = story
             .chain
             .first()

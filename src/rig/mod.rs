@@ -25,7 +25,7 @@ use std::{fs, path::PathBuf, process::Output, sync::Arc};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use self::world::{BINARIES, Turn, new_folder};
+use self::world::{BINARIES, Reservation, new_folder};
 pub use self::{
     kube::Kube,
     patience::{eventually, failed, run, succeeded},
@@ -67,14 +67,15 @@ pub struct Rig {
     pub program: PathBuf,
     sower: Option<Service>,
     /// It is dropped last.
-    turn: Arc<Turn>,
+    reservation: Arc<Reservation>,
 }
 
 impl Rig {
-    /// Waits for its turn, and empties the hub. `program` is not started.
+    /// Waits for free clusters, and empties the hub. `program` is not started.
     pub async fn new(program: impl Into<PathBuf>) -> Self {
-        let turn = Arc::new(Turn::take().await);
-        let rig = Self::on(turn.clusters[0].clone(), turn, new_folder("t"), program.into()).await;
+        let reservation = Arc::new(Reservation::take().await);
+        let rig =
+            Self::on(reservation.clusters[0].clone(), reservation, new_folder("t"), program.into()).await;
         rig.empty_hub().await;
         rig
     }
@@ -84,19 +85,19 @@ impl Rig {
     pub async fn beside(&self) -> Self {
         let (ns, folder) = new_folder("t");
         let hub = Cluster::start(self.binaries, &folder, "hub").await.unwrap();
-        Self::on(Arc::new(hub), self.turn.clone(), (ns, folder), self.program.clone()).await
+        Self::on(Arc::new(hub), self.reservation.clone(), (ns, folder), self.program.clone()).await
     }
 
     async fn on(
         hub: Arc<Cluster>,
-        turn: Arc<Turn>,
+        reservation: Arc<Reservation>,
         (ns, folder): (String, PathBuf),
         program: PathBuf,
     ) -> Self {
         let (hub, seeds) =
-            (Kube::new(hub, &ns), [1, 2, 3].map(|it| Kube::new(turn.clusters[it].clone(), &ns)));
+            (Kube::new(hub, &ns), [1, 2, 3].map(|it| Kube::new(reservation.clusters[it].clone(), &ns)));
         hub.create_namespace(&ns).await;
-        let rig = Self { ns, hub, seeds, binaries: &BINARIES, folder, program, sower: None, turn };
+        let rig = Self { ns, hub, seeds, binaries: &BINARIES, folder, program, sower: None, reservation };
         fs::write(rig.account(), rig.hub.cluster.kubeconfig(User::Sower)).unwrap();
         rig
     }

@@ -30,12 +30,12 @@ static TURNS: Semaphore = Semaphore::const_new(AT_ONCE);
 static FREE: Mutex<Vec<Vec<Arc<Cluster>>>> = Mutex::new(Vec::new());
 
 /// A hub and three seeds, which no other test has meanwhile.
-pub(super) struct Turn {
+pub(super) struct Reservation {
     pub(super) clusters: Vec<Arc<Cluster>>,
     _permit: SemaphorePermit<'static>,
 }
 
-impl Turn {
+impl Reservation {
     pub(super) async fn take() -> Self {
         let permit = TURNS.acquire().await.unwrap();
         let free = FREE.lock().pop();
@@ -52,7 +52,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for Reservation {
     fn drop(&mut self) {
         FREE.lock().push(std::mem::take(&mut self.clusters));
     }

@@ -60,26 +60,26 @@ impl<'a> Replicas<'a> {
         self.0.iter().map(|it| (&*it.name, it.service.id()))
     }
 
-    /// Starts again those that have been away for long enough, and gives the news. It is an error if the only one has ended.
+    /// Starts again those that have been away for long enough, and says what happened. It is an error if the only one has ended.
     pub(crate) async fn check(&mut self) -> anyhow::Result<Vec<String>> {
-        let mut news = Vec::new();
+        let mut notes = Vec::new();
         if let [only] = &*self.0 {
-            return only.service.check().map(|()| news);
+            return only.service.check().map(|()| notes);
         }
         for replica in &mut self.0 {
             match (replica.service.ended(), replica.ended) {
                 (Some(status), None) => {
                     replica.ended = Some(Instant::now());
-                    news.push(format!("{} has ended with {status}", replica.name));
+                    notes.push(format!("{} has ended with {status}", replica.name));
                 }
                 (Some(_), Some(at)) if at.elapsed() > AWAY => {
                     (replica.service, replica.ended) =
                         (Service::start((replica.command)(), &replica.log).await?, None);
-                    news.push(format!("{} is back, as process {}", replica.name, replica.service.id()));
+                    notes.push(format!("{} is back, as process {}", replica.name, replica.service.id()));
                 }
                 _ => {}
             }
         }
-        Ok(news)
+        Ok(notes)
     }
 }

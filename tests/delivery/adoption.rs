@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{Kube, Rig, config_map, hook, mentions, succeeded, workload};
 
-/// A chart that makes up a password and never looks it up, with a hook for each event.
+/// A chart that generates a password and never looks it up, with a hook for each event.
 pub(crate) fn chart() -> String {
     let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: '{{ randAlphaNum 20 }}'}}\n";
     let settings =

@@ -185,7 +185,7 @@ async fn opens(folder: &Path) {
         assert_eq!(lost("record", &was, &now), [""; 0]);
     }
 
-    // Only the record has what the chart made up.
+    // Only the record has what the chart generated.
     let random = stored.iter().find(|it| it["metadata"]["name"] == "random").unwrap();
     seed.delete("ConfigMap", &name(random)).await;
     seed.shows("ConfigMap", &name(random), "/data", random["data"].clone()).await;

@@ -222,7 +222,7 @@ async fn every_real_chart_equals_what_helm_installs_is_repaired_upgrades_rests_a
             (format!("{} objects applied", expected.len()), expected.len()),
             "{name}"
         );
-        // grafana makes up a password.
+        // grafana generates a password.
         for (found, expected) in found.iter().zip(&expected).filter(|_| *name != "grafana") {
             assert!(found == expected, "{name} differs:\n{found}\n{expected}");
         }

@@ -34,7 +34,7 @@ async fn state(on: &Kube) -> BTreeMap<String, Value> {
     });
     // The controller that aggregates a role may apply it just after either tool has deleted it, which leaves a bare one.
     all.retain(|name, it| !(name.starts_with("ClusterRole/") && it["metadata"].is_null()));
-    // grafana makes up a password, and its pods have a checksum of that.
+    // grafana generates a password, and its pods have a checksum of that.
     for (name, at) in [
         ("Secret/grafana", "/data/admin-password"),
         ("Deployment/grafana", "/spec/template/metadata/annotations/checksum~1secret"),

@@ -2,7 +2,6 @@
 
 use std::{collections::BTreeSet, ops::Not};
 
-use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use sower_proto::HealthRule;
 

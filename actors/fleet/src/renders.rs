@@ -16,9 +16,9 @@ pub(crate) struct Renders {
     pub(crate) renderer: Renderer,
     /// The last that this replica has made. Its seeds are about to need it, and a revision never changes.
     pub(crate) newest_revision: Mutex<Option<Arc<PackageRevision>>>,
-    /// So that one Package cannot take all the other turns, however many seeds want it.
+    /// So that one Package cannot take all the other permits, however many seeds want it.
     by_package: Limiter,
-    /// By seed. One each, since a lookup on a seed that has just frozen holds its turn for a while.
+    /// By seed. One each, since a lookup on a seed that has just frozen holds its permit for a while.
     quick: Limiter,
     /// By Package. Two each, so that one which loops leaves room.
     slow: Limiter,
@@ -36,7 +36,7 @@ impl Renders {
         }
     }
 
-    /// Runs `render`, which is of `package` and for `seed`. One that is not quick trades its turn for a slow one. If
+    /// Runs `render`, which is of `package` and for `seed`. One that is not quick trades its permit for a slow one. If
     /// there is none it is dropped, and begun again when there is.
     pub(crate) async fn run<F: Future>(
         &self,
@@ -46,12 +46,12 @@ impl Renders {
     ) -> F::Output {
         let _own = self.by_package.acquire(package).await;
         {
-            let (turn, mut first) = (self.quick.acquire(seed).await, pin!(render()));
+            let (permit, mut first) = (self.quick.acquire(seed).await, pin!(render()));
             if let Ok(rendered) = timeout(Helm::QUICK, &mut first).await {
                 return rendered;
             }
             if let Ok(_slow) = timeout(Duration::ZERO, self.slow.acquire(package)).await {
-                drop(turn);
+                drop(permit);
                 return first.await;
             }
         }

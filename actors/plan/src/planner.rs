@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use sower_proto::{InstallationSpec, Reason, Seed, condition::Phase};
 
 use crate::{
-    Index, SeedInput, Source,
+    Index, SeedInput,
     draft::Draft,
     gate, order, placing,
     plan::Plan,

@@ -1,7 +1,7 @@
 //! How far a seed is from what is asked of it.
 
 use sower_proto::{
-    ConditionReason, Installation, InstallationSpec, Reason, Release, Reported, Seed,
+    ConditionReason, Installation, InstallationSpec, Reason, Release, Seed,
     condition::{Phase, Verdict},
 };
 

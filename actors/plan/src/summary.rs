@@ -1,8 +1,7 @@
 //! How each object stands, from the plan and the Installations.
 
 use sower_proto::{
-    ConditionReason, Configuration, Counts, Installation, InstallationSpec, Reason, Reported, Seed,
-    condition::Verdict,
+    ConditionReason, Configuration, Counts, Installation, InstallationSpec, Reason, Seed, condition::Verdict,
 };
 
 use crate::{

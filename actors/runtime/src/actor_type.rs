@@ -23,8 +23,8 @@ pub trait ActorType: Send + Sync + 'static {
         key
     }
 
-    /// For a type that has thousands of keys woken at once: a limiter, and whose turn `key` takes there. Each pass
-    /// waits for a turn. An actor starts only with its first, and costs next to no memory until then.
+    /// For a type that has thousands of keys woken at once: a limiter, and the key that `key` counts under there. Each pass
+    /// waits for a permit. An actor starts only with its first, and costs next to no memory until then.
     fn queue<'a>(&'a self, _key: &'a str) -> Option<(&'a Limiter, &'a str)> {
         None
     }

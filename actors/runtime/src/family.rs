@@ -163,7 +163,7 @@ impl Family {
         }
     }
 
-    /// Ends the actors whose tenure was cut, and leaves their keys dormant.
+    /// Ends the actors whose shard lease was cut, and leaves their keys dormant.
     pub(crate) fn evict(&self) {
         let SlotTable { slots, dormant, .. } = &mut *self.table.lock();
         slots.retain(|key, slot| {
@@ -251,7 +251,7 @@ impl Family {
         !woken && table.slots.remove(key).is_some()
     }
 
-    /// Returns how many times in a row the actor has now panicked, and its tenure, unless it was evicted.
+    /// Returns how many times in a row the actor has now panicked, and its shard lease, unless it was evicted.
     pub(crate) fn child_panicked(&self, key: &str, child: ActorId) -> Option<(u32, ShardLease)> {
         self.with_slot(key, |slot| {
             slot.actor.take_if(|actor| actor.get_id() == child)?;

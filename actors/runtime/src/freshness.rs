@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use kube::{Client, Resource, api::ListParams, core::Request};
+use kube::{Client, api::ListParams, core::Request};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::{Notify, Semaphore, watch};

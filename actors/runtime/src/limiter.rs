@@ -8,12 +8,12 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-/// Hands out turns at slow work. Keys take turns, so one with a long queue delays no other.
+/// A fair semaphore. It serves its keys round-robin, so one with a long queue delays no other.
 #[derive(Clone)]
 pub struct Limiter(Arc<Mutex<Permits>>);
 
-/// A turn, given back when dropped.
-#[must_use = "dropping it gives the turn back"]
+/// A permit, given back when dropped.
+#[must_use = "dropping it gives the permit back"]
 pub struct Permit {
     limiter: Limiter,
     key: Arc<str>,
@@ -37,13 +37,13 @@ struct Share {
 }
 
 impl Limiter {
-    /// At most `total` turns at once, and at most `per_key` of them for one key.
+    /// At most `total` permits at once, and at most `per_key` of them for one key.
     pub fn new(total: usize, per_key: usize) -> Self {
         let (keys, queue) = (HashMap::new(), VecDeque::new());
         Self(Arc::new(Mutex::new(Permits { total, per_key, first_is_free: false, running: 0, keys, queue })))
     }
 
-    /// Lets a key that holds no turn have one even past the total. Use it for work that a key can hang,
+    /// Lets a key that holds no permit have one even past the total. Use it for work that a key can hang,
     /// so that hung keys cannot stop the rest.
     #[doc(hidden)]
     #[must_use]
@@ -52,7 +52,7 @@ impl Limiter {
         self
     }
 
-    /// Waits for a turn.
+    /// Waits for a permit.
     pub async fn acquire(&self, key: &str) -> Permit {
         let key: Arc<str> = key.into();
         loop {
@@ -87,7 +87,7 @@ impl Permits {
         loop {
             let full = self.running >= self.total;
 
-            // Any other key that held no turn has been given its free one already.
+            // Any other key that held no permit has been given its free one already.
             if full && !(self.first_is_free && self.keys.get(changed).is_some_and(|it| it.running == 0)) {
                 return None;
             }
@@ -133,7 +133,7 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn keys_take_turns_however_long_one_queue_is() {
+    async fn keys_alternate_however_long_one_queue_is() {
         let limiter = Limiter::new(1, 1);
         let order = Mutex::new(String::new());
         join_all(["a", "a", "a", "a", "a", "b", "c", "b"].map(async |key| {
@@ -147,7 +147,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn both_bounds_hold_and_a_waiter_that_gave_up_costs_no_turn() {
+    async fn both_bounds_hold_and_a_waiter_that_gave_up_costs_no_permit() {
         let limiter = Limiter::new(3, 2);
         let _a = [limiter.acquire("a").await, limiter.acquire("a").await];
         assert!(limiter.acquire("a").now_or_never().is_none());
@@ -158,7 +158,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn hung_keys_leave_each_other_key_one_turn() {
+    async fn hung_keys_leave_each_other_key_one_permit() {
         let limiter = Limiter::new(2, 2).with_one_for_each_key();
         let _hung = [limiter.acquire("a").await, limiter.acquire("a").await];
         let first = limiter.acquire("b").now_or_never();

@@ -23,7 +23,7 @@ impl Drop for Supervised {
 }
 
 impl Scope {
-    /// Whether the runtime is draining, or the shard moving. A pass that has waited for its turn should
+    /// Whether the runtime is draining, or the shard moving. A pass that has waited for its permit should
     /// not begin long work.
     pub fn is_stopping(&self) -> bool {
         self.shard_lease.is_closed()

@@ -74,7 +74,7 @@ impl ShardLease {
         self.0.revoke.is_cancelled()
     }
 
-    /// What `work` gives, unless the tenure is cut first. After that it is not polled again.
+    /// What `work` gives, unless the shard lease is cut first. After that it is not polled again.
     pub(crate) async fn run<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;

@@ -29,7 +29,7 @@ impl Shards {
         self.families.lock().push(family.clone());
     }
 
-    /// The tenure in which the actor for `key` may start now, if there is one.
+    /// The shard lease in which the actor for `key` may start now, if there is one.
     pub(crate) fn shard_lease(&self, key: &str) -> Option<ShardLease> {
         self.served.read()[shard_of(key)].clone().filter(|it| !it.is_closed())
     }
@@ -51,7 +51,7 @@ impl Shards {
         }
     }
 
-    /// Ends these tenures and their actors at once.
+    /// Ends these shard leases and their actors at once.
     pub(crate) fn revoke<'a>(&self, shard_leases: impl IntoIterator<Item = &'a ShardLease>) {
         let standing: Vec<_> = shard_leases.into_iter().filter(|it| !it.is_revoked()).collect();
         for shard_lease in &standing {
@@ -63,14 +63,14 @@ impl Shards {
     }
 }
 
-/// Where the actors of a family get their tenure.
+/// Where the actors of a family get their shard lease.
 pub(crate) enum Sharding {
     Fixed(ShardLease),
     Sharded(Arc<Shards>),
 }
 
 impl Sharding {
-    /// The tenure in which the actor for `shard_key` may start now, if any, and its shard.
+    /// The shard lease in which the actor for `shard_key` may start now, if any, and its shard.
     pub(crate) fn of(&self, shard_key: &str) -> (Option<ShardLease>, usize) {
         match self {
             Self::Fixed(shard_lease) => (Some(shard_lease.clone()), 0),

@@ -88,7 +88,7 @@ async fn ten_thousand_wake_ups_during_a_pass_cause_one_more() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn queued_actors_start_in_fair_turns_and_one_that_fails_gives_its_turn_back() {
+async fn queued_actors_start_fairly_and_one_that_fails_gives_its_permit_back() {
     let script = |key: &str, _| match key {
         "a0" => anyhow::bail!("no"),
         "a1" => panic!("boom"),

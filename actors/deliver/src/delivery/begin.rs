@@ -186,7 +186,7 @@ impl<W: Watches> Delivery<'_, W> {
         };
         let Some(entry) = inventory.iter().find(would_change) else { return Ok(()) };
         let message = format!(
-            "its record is gone, and its chart may make things up, so rendering it anew would change {}; to allow \
+            "its record is gone, and its chart may generate values, so rendering it anew would change {}; to allow \
              that, annotate the Installation {}=render",
             entry.id,
             names::CONFIRMED_ANNOTATION,

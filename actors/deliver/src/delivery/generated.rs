@@ -1,4 +1,4 @@
-//! Keeps the passwords and certificates that a chart has made up for someone else, when its objects are taken over.
+//! Keeps the passwords and certificates that a chart has generated for someone else, when its objects are taken over.
 
 use std::collections::HashMap;
 
@@ -29,7 +29,7 @@ impl<W: Watches> Delivery<'_, W> {
         Ok(false)
     }
 
-    /// `first`, with what the cluster has wherever `second`, another render of it, shows that the chart makes it up.
+    /// `first`, with what the cluster has wherever `second`, another render of it, shows that the chart generates it.
     pub async fn keep_generated(&self, first: &Rendered, second: &Rendered) -> Result<Rendered, Failure> {
         let others: HashMap<_, _> =
             second.manifests.iter().chain(&second.hooks).map(|it| (it.id(), it)).collect();
@@ -58,7 +58,7 @@ impl<W: Watches> Delivery<'_, W> {
         self.keep_checksums(&mut kept).await.map(|()| kept)
     }
 
-    /// A checksum in a pod template may cover something that the chart made up and threw away. It is there to restart
+    /// A checksum in a pod template may cover something that the chart generated and threw away. It is there to restart
     /// the pods when their settings change, so it stays as it is if none do.
     async fn keep_checksums(&self, rendered: &mut Rendered) -> Result<(), Failure> {
         const ANNOTATIONS: &str = "/spec/template/metadata/annotations";
@@ -98,7 +98,7 @@ impl<W: Watches> Delivery<'_, W> {
     }
 }
 
-/// Of a file in which a chart makes up only some lines: the first render, with those lines as the live file has them.
+/// Of a file in which a chart generates only some lines: the first render, with those lines as the live file has them.
 fn blend(texts: [&str; 3], is_encoded: bool) -> Option<String> {
     let decode = |text: &str| match is_encoded {
         true => String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok(),
@@ -106,7 +106,7 @@ fn blend(texts: [&str; 3], is_encoded: bool) -> Option<String> {
     };
     let [first, second, live] = [decode(texts[0])?, decode(texts[1])?, decode(texts[2])?];
     let [ours, again, theirs] = [&first, &second, &live].map(|it| it.split('\n').collect::<Vec<_>>());
-    // Two certificates can have equal lines, and still are made up whole.
+    // Two certificates can have equal lines, and still are generated whole.
     let is_aligned = ours.len() == again.len() && ours.len() == theirs.len() && !first.contains("-----BEGIN");
     let lines = ours
         .iter()

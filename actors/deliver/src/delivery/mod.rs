@@ -78,7 +78,7 @@ pub struct Options {
     pub is_wanted_again: bool,
     /// Uninstall by leaving every object in place.
     pub retain: bool,
-    /// Go on without a record, though that replaces what the chart made up.
+    /// Go on without a record, though that replaces what the chart generated.
     pub render_anew: bool,
     /// Its release is one that the gate has returned it to, so rollback hooks run in place of upgrade hooks.
     pub rollback: bool,

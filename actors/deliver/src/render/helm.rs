@@ -100,7 +100,7 @@ impl Helm {
         unreachable!("the loop ends by its last round")
     }
 
-    /// Helm 3 would ask the window nothing, and make up a cluster. Any other fault shows in the run that follows.
+    /// Helm 3 would ask the lookup proxy nothing, and assume a default cluster. Any other fault shows in the run that follows.
     async fn check_version(&self) -> Result<(), Failure> {
         if CHECKED.lock().contains(&self.program) {
             return Ok(());
@@ -175,7 +175,7 @@ impl Helm {
     }
 }
 
-/// Has a run that takes long give way to those that do not.
+/// Lowers the priority of a run that takes long.
 async fn lower_priority(helm: Option<u32>) -> Infallible {
     tokio::time::sleep(Helm::QUICK).await;
     if let Some(group) = helm.and_then(|id| Pid::from_raw(id.try_into().ok()?)) {

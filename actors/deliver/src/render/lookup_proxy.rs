@@ -84,9 +84,9 @@ impl LookupProxy {
         {
             shown.assume_kind(api_version, kind);
         }
-        let is_news = !apis.is_empty() && shown.groups != self.0.served.groups;
+        let is_changed = !apis.is_empty() && shown.groups != self.0.served.groups;
         self.0.state.lock().capabilities = shown;
-        is_news
+        is_changed
     }
 
     /// Shows helm a kind that the cluster does not serve yet, which it would otherwise refuse to print.

@@ -154,7 +154,7 @@ fn unreadable(error: &yaml::Error) -> Failure {
 }
 
 impl Rendered {
-    /// Objects that sower has made up itself, and may make up again.
+    /// Objects that sower has generated itself, and may generate again.
     pub fn from_own(
         objects: impl IntoIterator<Item = yaml::Object>,
         renew_at: Option<jiff::Timestamp>,
@@ -188,7 +188,7 @@ impl Rendered {
         self.manifests.iter().any(|it| it.places(namespace).contains(id))
     }
 
-    /// Takes all in which it differs from `other`, a second render, to be secret. A chart makes up passwords.
+    /// Takes all in which it differs from `other`, a second render, to be secret. A chart generates passwords.
     pub fn conceal_generated(&mut self, other: &Self) {
         self.compare(Some(other));
     }

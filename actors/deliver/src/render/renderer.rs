@@ -39,7 +39,7 @@ enum CachedRender {
     Refused(Failure),
     /// It did not finish, at this time.
     TooSlow(Failure, Instant),
-    /// It makes things up, or looks things up.
+    /// It generates values, or calls `lookup`.
     PerSeed,
     /// It may read further inputs, so what is found is filed under those.
     By(ExtraInputs),
@@ -137,7 +137,7 @@ impl Renderer {
         let lookup_proxy = LookupProxy::new(order.capabilities, Some((seed.client().clone(), view)));
         let run = Run { lookup_proxy: Some(&lookup_proxy), ..run };
         let rendered = run.render().await;
-        // A chart that could not read its password would make up a new one.
+        // A chart that could not read its password would generate a new one.
         let mut rendered = lookup_proxy.failure().map_or(rendered, Err)?;
         run.find_existing(&mut rendered).await?;
         run.trace_secrets(&mut rendered).await?;

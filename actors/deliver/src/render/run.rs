@@ -146,9 +146,9 @@ impl Run<'_> {
         let (declared, files) =
             off_thread(move || chart::crd_files(&archive).map(|files| (chart::declared_apis(&files), files)))
                 .await?;
-        let is_news = lookup_proxy.assume(&declared);
+        let is_changed = lookup_proxy.assume(&declared);
         let printed = self.helm.template(job, self.lookup_proxy).await?;
-        if !is_news {
+        if !is_changed {
             return Ok(printed);
         }
         // Those of a subchart that is switched off are not installed.

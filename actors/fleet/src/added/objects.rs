@@ -56,7 +56,7 @@ impl<K: Kind> Objects<K> {
     }
 
     /// Sets `observedGeneration` and the conditions `Ready`, `Reconciling` and `Stalled`, and records an event if
-    /// that is news. It writes nothing if the status says so already, or if the object is gone.
+    /// the condition has changed. It writes nothing if the status says so already, or if the object is gone.
     pub async fn report(&self, object: &K, verdict: &Verdict) -> anyhow::Result<()>
     where
         K: Reported,

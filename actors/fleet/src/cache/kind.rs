@@ -85,7 +85,10 @@ impl HubKind {
     }
 
     /// A kind of which only the metadata is read, and only in sower's namespace.
-    pub(super) fn metadata_at_home<K: Kind<Scope = NamespaceResourceScope>, T: Send + Sync + 'static>(
+    pub(super) fn metadata_in_own_namespace<
+        K: Kind<Scope = NamespaceResourceScope>,
+        T: Send + Sync + 'static,
+    >(
         project: fn(PartialObjectMeta<K>) -> T,
         mapper: Mapper<T>,
     ) -> Self {

@@ -39,8 +39,8 @@ impl HubKind {
             Self::new::<Placement, _>(identity, placing::placement).with_state_in_status(),
             Self::new::<Assignment, _>(identity, placing::assignment),
             Self::new::<Strategy, _>(identity, placing::strategy),
-            Self::metadata_at_home::<Secret, _>(own_annotations, packages::secret),
-            Self::metadata_at_home::<Inquiry, _>(drop, mappers::inquiry).unindexed(),
+            Self::metadata_in_own_namespace::<Secret, _>(own_annotations, packages::secret),
+            Self::metadata_in_own_namespace::<Inquiry, _>(drop, mappers::inquiry).unindexed(),
         ]
     }
 

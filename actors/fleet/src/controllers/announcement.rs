@@ -74,13 +74,13 @@ impl ActorType for Announcements {
             let installation = index.installations.get(pass.key())?;
             let status = installation.status.as_ref()?;
             installation.verdict().filter(|it| it.phase == Phase::Ready)?;
-            let news = Unannounced::of(&installation.spec, &status.announced, index)?;
-            (news.hashes != status.announced).then(|| (installation.clone(), news))
+            let unannounced = Unannounced::of(&installation.spec, &status.announced, index)?;
+            (unannounced.hashes != status.announced).then(|| (installation.clone(), unannounced))
         });
         match due {
             None => Ok(Next::After(Duration::from_secs(1))),
-            Some(Some((installation, news))) => {
-                or_requeue(self.tell(&installation, news).await.map(|()| Next::Stop))
+            Some(Some((installation, unannounced))) => {
+                or_requeue(self.tell(&installation, unannounced).await.map(|()| Next::Stop))
             }
             Some(None) => Ok(Next::Stop),
         }
@@ -98,12 +98,12 @@ impl Announcements {
             "the extension {} (Installation {name}) is healthy, and new or changed",
             installation.spec.name
         );
-        let news = &Verdict::ready(ConditionReason::ExtensionUpdated, what);
+        let event = &Verdict::ready(ConditionReason::ExtensionUpdated, what);
         let cause = &Cause::new(format!("Installation {name} was updated"));
         let occasion = &digest(&(installation.uid(), installation.metadata.generation));
         let events = stream::iter(consumers).map(|(id, uid)| async move {
             self.consumers.iter().for_each(|consumers| consumers.wake(&consumer_key(&id), cause));
-            hub.emit_event_once(&id, uid.as_deref(), occasion, news).await
+            hub.emit_event_once(&id, uid.as_deref(), occasion, event).await
         });
         events.buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
 

@@ -11,15 +11,15 @@ use crate::hub::{Hub, or_requeue};
 
 pub(crate) struct Placements {
     hub: Arc<Hub>,
-    /// Those that choose some of their seeds take turns, or two would both take the same for idle.
-    turn: tokio::sync::Mutex<()>,
+    /// Those that choose some of their seeds run one at a time, or two would both take the same for idle.
+    scheduling: tokio::sync::Mutex<()>,
 }
 
 impl ActorType for Placements {
     const NAME: &str = "placement";
     type State = ();
 
-    /// They are all on one replica, so that they can take turns.
+    /// They are all on one replica, so that one lock serves.
     fn shard_key(_: &str) -> &'static str {
         "placements"
     }
@@ -35,7 +35,7 @@ impl ActorType for Placements {
 
 impl Placements {
     pub(crate) fn new(hub: Arc<Hub>) -> Self {
-        Self { hub, turn: tokio::sync::Mutex::default() }
+        Self { hub, scheduling: tokio::sync::Mutex::default() }
     }
 
     async fn pass(&self, key: &str) -> anyhow::Result<Next> {
@@ -48,7 +48,7 @@ impl Placements {
             Some(Ok(placement)) => placement,
         };
         let _permit = match placement.spec.number_of_seeds {
-            Some(_) => Some(self.turn.lock().await),
+            Some(_) => Some(self.scheduling.lock().await),
             None => None,
         };
         let Some(Schedule { decisions, verdict, next_in }) =

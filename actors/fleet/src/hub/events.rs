@@ -17,16 +17,16 @@ use super::client::Hub;
 use crate::hub::status_update::Severity;
 
 impl Hub {
-    /// Logs `news` and records it as an event.
+    /// Logs `verdict` and records it as an event.
     pub(crate) async fn emit_event<K: Reported>(
         &self,
         about: &ObjectMeta,
         severity: Severity,
-        news: &Verdict,
+        verdict: &Verdict,
     ) {
         let kind = &ApiResource::erase::<K>(&());
-        log(kind, about, severity, news);
-        record(&self.client, kind, about, severity, news).await;
+        log(kind, about, severity, verdict);
+        record(&self.client, kind, about, severity, verdict).await;
     }
 
     /// Records an event on a consumer, unless it has one for this `occasion`.
@@ -35,12 +35,12 @@ impl Hub {
         about: &Reason,
         uid: Option<&str>,
         occasion: &str,
-        news: &Verdict,
+        verdict: &Verdict,
     ) -> anyhow::Result<()> {
         let name = names::derived(&about.name, &digest(&(uid, occasion)));
         let event = Event {
             metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
-            ..event(&Seed::api_version(&()), about, uid, Severity::Normal, news)
+            ..event(&Seed::api_version(&()), about, uid, Severity::Normal, verdict)
         };
         match create(&self.client, about, &event).await {
             // It exists, or its namespace is going or refuses it. That must hold up no other tenant's.
@@ -52,11 +52,15 @@ impl Hub {
     }
 }
 
-pub(super) fn log(kind: &ApiResource, about: &ObjectMeta, severity: Severity, news: &Verdict) {
+pub(super) fn log(kind: &ApiResource, about: &ObjectMeta, severity: Severity, verdict: &Verdict) {
     let (kind, namespace, name) = (&kind.kind, about.namespace.as_deref(), about.name.as_deref());
     match severity {
-        Severity::Normal => tracing::info!(%kind, namespace, name, reason = news.reason, "{}", news.message),
-        Severity::Warning => tracing::warn!(%kind, namespace, name, reason = news.reason, "{}", news.message),
+        Severity::Normal => {
+            tracing::info!(%kind, namespace, name, reason = verdict.reason, "{}", verdict.message);
+        }
+        Severity::Warning => {
+            tracing::warn!(%kind, namespace, name, reason = verdict.reason, "{}", verdict.message);
+        }
     }
 }
 
@@ -67,14 +71,14 @@ pub(super) async fn record(
     kind: &ApiResource,
     about: &ObjectMeta,
     severity: Severity,
-    news: &Verdict,
+    verdict: &Verdict,
 ) {
     let id = Reason {
         namespace: about.namespace.clone(),
         ..Reason::new(&kind.kind, about.name.as_deref().unwrap_or_default())
     };
     if let Err(error) =
-        create(cluster, &id, &event(&kind.api_version, &id, about.uid.as_deref(), severity, news)).await
+        create(cluster, &id, &event(&kind.api_version, &id, about.uid.as_deref(), severity, verdict)).await
     {
         tracing::warn!("cannot record an event: {}", explain(&error));
     }
@@ -86,14 +90,20 @@ async fn create(cluster: &Client, about: &Reason, event: &Event) -> kube::Result
     events.create(&PostParams::default(), event).await.map(drop)
 }
 
-fn event(api_version: &str, about: &Reason, uid: Option<&str>, severity: Severity, news: &Verdict) -> Event {
+fn event(
+    api_version: &str,
+    about: &Reason,
+    uid: Option<&str>,
+    severity: Severity,
+    verdict: &Verdict,
+) -> Event {
     Event {
         metadata: ObjectMeta { generate_name: Some(format!("{}-", about.name)), ..ObjectMeta::default() },
         event_time: Some(MicroTime(Timestamp::now())),
         type_: Some(format!("{severity:?}")),
         action: Some("Reconcile".to_owned()),
-        reason: Some(news.reason.clone()),
-        note: Some(news.message.clone()),
+        reason: Some(verdict.reason.clone()),
+        note: Some(verdict.message.clone()),
         regarding: Some(ObjectReference {
             api_version: Some(api_version.to_owned()),
             kind: Some(about.kind.clone()),

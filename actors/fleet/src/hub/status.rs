@@ -78,14 +78,14 @@ impl Hub {
     async fn send_status(&self, update: &StatusUpdate, precondition: Precondition) -> anyhow::Result<()> {
         let StatusUpdate { kind, object, status, copy, .. } = update;
         self.patch_status(kind, object, "/status", json!(status), precondition).await?;
-        let Some(news) = update.news() else { return Ok(()) };
+        let Some(transition) = update.transition() else { return Ok(()) };
         let severity = update.severity();
-        events::log(kind, object, severity.unwrap_or(Severity::Normal), news);
+        events::log(kind, object, severity.unwrap_or(Severity::Normal), transition);
         if let Some(severity) = severity {
-            events::record(&self.client, kind, object, severity, news).await;
+            events::record(&self.client, kind, object, severity, transition).await;
         }
         if let (Some(Severity::Warning), Some((cluster, copy))) = (severity, copy) {
-            events::record(cluster, kind, copy, Severity::Warning, news).await;
+            events::record(cluster, kind, copy, Severity::Warning, transition).await;
         }
         Ok(())
     }

@@ -112,27 +112,27 @@ impl StatusUpdate {
         is_ready(&self.said) && !is_ready(&self.now)
     }
 
-    pub(super) fn is_bad_news(&self) -> bool {
-        self.ends_readiness() || self.news().is_some_and(|now| now.phase == Phase::Stalled)
+    pub(super) fn is_urgent(&self) -> bool {
+        self.ends_readiness() || self.transition().is_some_and(|now| now.phase == Phase::Stalled)
     }
 
     /// Whether it says only what is likely to be over in a moment.
     pub(super) fn is_transient(&self) -> bool {
         // A Package that is applied together with its source may be seen a moment after that.
         self.now.iter().any(Verdict::is_progress)
-            || self.news().is_some_and(|now| now.reason == ConditionReason::PackageMissing)
+            || self.transition().is_some_and(|now| now.reason == ConditionReason::PackageMissing)
     }
 
     /// What the object now says, unless it said that already or is `Reconciling`.
-    pub(super) fn news(&self) -> Option<&Verdict> {
+    pub(super) fn transition(&self) -> Option<&Verdict> {
         self.now
             .as_ref()
             .filter(|now| now.phase != Phase::Reconciling && !self.said.iter().any(|said| repeats(said, now)))
     }
 
-    /// The severity of the event for its [`news`](Self::news). `None` if its status has never said anything else.
+    /// The severity of the event for its [`transition`](Self::transition). `None` if its status has never said anything else.
     pub(super) fn severity(&self) -> Option<Severity> {
-        let now = self.news()?;
+        let now = self.transition()?;
         let is_routine = |last: &Verdict| {
             repeats(last, now) || (self.is_often_reconciling && last.phase == Phase::Reconciling)
         };

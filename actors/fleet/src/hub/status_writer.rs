@@ -18,7 +18,7 @@ pub(super) struct StatusWriter {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Priority {
-    BadNews,
+    Urgent,
     Normal,
     Progress,
 }
@@ -53,15 +53,15 @@ impl StatusWriter {
     pub(super) async fn permit(&self, update: &StatusUpdate) -> Option<Permit> {
         self.queue.lock().waiting.remove(&update.object.uid);
         update.status.as_ref()?;
-        let priority = if update.is_bad_news() { Priority::BadNews } else { Priority::Normal };
+        let priority = if update.is_urgent() { Priority::Urgent } else { Priority::Normal };
         Some(self.permits[priority as usize].acquire(&update.kind.kind).await)
     }
 
     /// Gives a ticket, unless the update has taken over another's or changes nothing.
     pub(super) fn push(&self, update: StatusUpdate) -> Option<Ticket> {
         // The debounce lets a quick delivery show only its result. Bad news must be out within 2 s all the same.
-        let (priority, seconds) = match (update.is_bad_news(), update.is_transient()) {
-            (true, is_transient) => (Priority::BadNews, u64::from(is_transient)),
+        let (priority, seconds) = match (update.is_urgent(), update.is_transient()) {
+            (true, is_transient) => (Priority::Urgent, u64::from(is_transient)),
             (false, false) => (Priority::Normal, 0),
             (false, true) => (Priority::Progress, 2),
         };

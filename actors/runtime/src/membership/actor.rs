@@ -35,7 +35,7 @@ pub(super) struct State {
     /// Empty until a Lease is asked for.
     holder: String,
     /// Whether a Lease has been seen with that holder.
-    is_seated: bool,
+    has_lease: bool,
     renewals: Arc<Mutex<ObservedRenewals>>,
     watch: Option<(Feed<Change<Lease>>, Watch)>,
     tasks: JoinSet<()>,
@@ -107,7 +107,7 @@ impl Member {
         });
         let (shared, renewals, mut said) = (self.0.clone(), state.renewals.clone(), HashMap::new());
         let observe = move |change: Change<Lease>| {
-            let is_news = match change {
+            let is_changed = match change {
                 Change::Applied(crate::Decoded(Ok(lease))) => {
                     renewals.lock().note(&lease);
                     let says = (
@@ -119,7 +119,7 @@ impl Member {
                 Change::Deleted(lease) => said.remove(&lease.name.unwrap_or_default()).is_some(),
                 _ => false,
             };
-            if is_news {
+            if is_changed {
                 shared.wake();
             }
         };
@@ -145,7 +145,7 @@ impl Member {
             None => Role::Waiting,
         };
         let next_in = async {
-            if !self.keep_seat(state, &mut members, role).await? {
+            if !self.renew_lease(state, &mut members, role).await? {
                 return Ok(None);
             }
             let next_in = self.expel(state, &mut members).await?;
@@ -158,25 +158,30 @@ impl Member {
     }
 
     /// Takes or renews the Lease. Returns whether this replica has it.
-    async fn keep_seat(&self, state: &mut State, members: &mut Members, role: Role) -> anyhow::Result<bool> {
+    async fn renew_lease(
+        &self,
+        state: &mut State,
+        members: &mut Members,
+        role: Role,
+    ) -> anyhow::Result<bool> {
         let (shared, replica) = (&self.0, &self.0.replica);
         let id = members::lease_name(&replica.worker, &replica.name);
         let replica_lease = members.replica_leases.iter().find(|it| it.peer.id == id);
         let is_own = replica_lease.is_some_and(|it| it.holder == state.holder);
-        if !is_own && (state.is_seated || state.holder.is_empty()) {
+        if !is_own && (state.has_lease || state.holder.is_empty()) {
             replica.fence.set(None);
             let all = shared.owned_shards.lock().shard_leases();
             self.end(&all).await;
-            if state.is_seated && replica_lease.is_some() {
+            if state.has_lease && replica_lease.is_some() {
                 let why =
                     format!("another process has taken the Lease {id}; give each replica a name of its own");
                 shared.member_state.send_replace(MemberState::Ousted(why));
                 return Ok(false);
             }
-            if state.is_seated {
+            if state.has_lease {
                 tracing::warn!("this replica's Lease was deleted, so it joins anew");
             }
-            (state.holder, state.is_seated) = (format!("{}_{:016x}", replica.name, fastrand::u64(..)), false);
+            (state.holder, state.has_lease) = (format!("{}_{:016x}", replica.name, fastrand::u64(..)), false);
         }
         let is_fresh = replica.fence.term().is_some_and(|it| it.age() < replica.lease / RENEWALS);
         if is_own && is_fresh && replica_lease.is_some_and(|it| it.peer.role == role) {
@@ -189,7 +194,7 @@ impl Member {
             return Ok(false);
         };
         members.put(written);
-        state.is_seated = true;
+        state.has_lease = true;
         replica.fence.set(Some(term));
         Ok(true)
     }

@@ -30,7 +30,7 @@ impl OwnedShards {
         self.0.values().map(|it| it.shard_lease.clone()).collect()
     }
 
-    /// Lets no more passes begin in the shards that do not `stay`. Gives the tenures that it has closed.
+    /// Lets no more passes begin in the shards that do not `stay`. Gives the shard leases that it has closed.
     pub(super) fn close(&mut self, stays: impl Fn(usize) -> bool) -> Vec<ShardLease> {
         let going = self.0.iter_mut().filter(|(shard, it)| !stays(**shard) && it.closed.is_none());
         let close = |(_, held): (_, &mut Held)| {
@@ -61,13 +61,13 @@ impl OwnedShards {
         })
     }
 
-    /// Forgets what `table` no longer grants, and gives those tenures.
+    /// Forgets what `table` no longer grants, and gives those shard leases.
     pub(super) fn lose(&mut self, table: &ShardTable) -> Vec<ShardLease> {
         let lost = self.0.extract_if(.., |shard, it| table.0[*shard].as_ref() != Some(&it.grant));
         lost.map(|(_, it)| it.shard_lease).collect()
     }
 
-    /// Gives a tenure for each shard that `table` newly grants to `holder`.
+    /// Gives a shard lease for each shard that `table` newly grants to `holder`.
     pub(super) fn gain(&mut self, table: &ShardTable, holder: &str) -> Vec<(usize, ShardLease)> {
         let mut gained = Vec::new();
         for (shard, grant) in table.0.iter().enumerate() {

@@ -168,7 +168,7 @@ pub(super) fn installation(
     let [said, says] =
         [before.as_ref(), now].map(|entry| entry?.as_ref().ok().map(|it| (it.verdict(), &it.spec.reasons)));
     // To a consumer, one that has just been made is as pending as one that is still to be.
-    let is_news = said != says && !(before.is_none() && says.as_ref().is_some_and(|it| it.0.is_none()));
+    let is_changed = said != says && !(before.is_none() && says.as_ref().is_some_and(|it| it.0.is_none()));
     for spec in before.iter().chain(now).flatten().map(|it| &it.spec) {
         let registrations: Vec<_> = spec.extensions.iter().map(|it| &*it.registration).collect();
         requests[Actor::Registration].named.extend(registrations.iter().map(|it| (*it).to_owned()));
@@ -199,7 +199,7 @@ pub(super) fn installation(
                 .extend(index.installations.of(&bucket).map(|it| it.spec.seed_name.clone()));
         }
         if let Some(Ok(seed)) =
-            index.seeds.get(&spec.seed_name).filter(|_| is_news && !registrations.is_empty())
+            index.seeds.get(&spec.seed_name).filter(|_| is_changed && !registrations.is_empty())
         {
             let dependents = OnDemand::dependents(seed, &registrations, &*index);
             requests[Actor::Consumer].named.extend(dependents.into_iter().map(|(id, _)| consumer_key(id)));

@@ -117,7 +117,7 @@ impl ActorType for Installations {
                 .await;
         };
         installation.spec.package().inspect(|package| metrics::tag("sower.package", package));
-        // Boxed, so that those that wait for a turn are small.
+        // Boxed, so that those that wait for a permit are small.
         let work = Box::pin(self.work(&installation, pass.scope().epoch(), &following, &mut memory, attempt));
         let next = self.cluster.secret_names().out_of_spans(work).await;
         self.memories.lock().insert(name.to_owned(), memory);

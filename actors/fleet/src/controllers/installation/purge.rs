@@ -80,11 +80,11 @@ impl Installations {
                     self.ctx.hub.view(|index| index.sets.all().get(&module.set).cloned())?
                 });
                 if let Some(set) = set {
-                    let news = Verdict::ready(
+                    let event = Verdict::ready(
                         ConditionReason::Purged,
                         format!("stripped {} from {id}", stripped.join(", ")),
                     );
-                    self.ctx.hub.emit_event::<ModuleSet>(metadata(&set), Severity::Warning, &news).await;
+                    self.ctx.hub.emit_event::<ModuleSet>(metadata(&set), Severity::Warning, &event).await;
                 }
             }
         }

@@ -178,7 +178,7 @@ impl Installations {
                 status.announced = hashes;
                 false
             }
-            news => news.is_some(),
+            other => other.is_some(),
         }
     }
 
@@ -213,13 +213,13 @@ impl Installations {
             [("DriftRepaired", "restored", &repaired), ("Kept", "left in place", &outcome.kept)]
         {
             if !objects.is_empty() {
-                let news = Verdict::ready(
+                let event = Verdict::ready(
                     reason,
                     format!("{what}: {}", self.cluster.secret_names().conceal(&objects.join(", "))),
                 );
                 self.ctx
                     .hub
-                    .emit_event::<Installation>(&installation.metadata, Severity::Normal, &news)
+                    .emit_event::<Installation>(&installation.metadata, Severity::Normal, &event)
                     .await;
             }
         }

@@ -53,7 +53,7 @@ impl Installations {
         }
         hub.remove_finalizer::<Installation>(&live.metadata).await?;
         self.watches.apis_changed();
-        // The Installation is gone, so the news goes on its Seed.
+        // The Installation is gone, so the event goes on its Seed.
         if let Some(Some(seed)) = hub.view(|index| index.seeds.get(&self.seed).cloned()) {
             let (name, namespace) = (&live.spec.name, &live.spec.namespace);
             let kept = if kept.is_empty() {
@@ -61,7 +61,7 @@ impl Installations {
             } else {
                 format!("; kept {}", self.cluster.secret_names().conceal(&kept.join(", ")))
             };
-            let news = match live.spec.orphan {
+            let event = match live.spec.orphan {
                 true => Verdict::ready(
                     ConditionReason::Orphaned,
                     format!("left {name} in {namespace}, with its record"),
@@ -71,7 +71,7 @@ impl Installations {
                     format!("removed {name} from {namespace}{kept}"),
                 ),
             };
-            hub.emit_event::<Seed>(metadata(&seed), Severity::Normal, &news).await;
+            hub.emit_event::<Seed>(metadata(&seed), Severity::Normal, &event).await;
         }
         Ok(Next::Stop)
     }

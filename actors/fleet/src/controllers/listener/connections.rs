@@ -42,7 +42,7 @@ type Slot = (IpAddr, Weak<Notify>);
 struct ConnectionLimits(Mutex<HashMap<Pool, Vec<Slot>>>);
 
 impl ConnectionLimits {
-    /// The seat lasts as long as the value, which is notified if it must go.
+    /// The slot lasts as long as the value, which is notified if it must go.
     fn take(&self, pool: Pool, from: IpAddr) -> Arc<Notify> {
         let (slot, most) =
             (Arc::new(Notify::new()), if matches!(pool, Pool::Seed(_)) { EACH_SEED } else { UNVERIFIED });

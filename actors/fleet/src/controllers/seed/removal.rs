@@ -59,7 +59,7 @@ pub(super) async fn is_cleared(ctx: &Context, seed: &Seed, orphan: bool) -> anyh
     });
     let names: Vec<_> = delivered.map(|it| format!("{} in {}", it.spec.name, it.spec.namespace)).collect();
     if orphan && !names.is_empty() {
-        let news = format!(
+        let message = format!(
             "left on the cluster, with their records in {}: {}",
             seed.spec.namespace,
             names.join(", ")
@@ -67,7 +67,7 @@ pub(super) async fn is_cleared(ctx: &Context, seed: &Seed, orphan: bool) -> anyh
         hub.emit_event::<Seed>(
             &seed.metadata,
             Severity::Warning,
-            &Verdict::ready(ConditionReason::Orphaned, news),
+            &Verdict::ready(ConditionReason::Orphaned, message),
         )
         .await;
     }
@@ -94,7 +94,7 @@ pub(super) async fn is_hosted(ctx: &Context, seed: &Seed) -> anyhow::Result<bool
     Ok(false)
 }
 
-/// What a Seed says that would otherwise say `standing`.
+/// What a Seed says that would otherwise say `verdict`.
 pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, standing: Verdict) -> Verdict {
     let name = seed.name_any();
     let what = match (seed.metadata.deletion_timestamp.is_some(), detached) {

@@ -31,9 +31,10 @@ struct BackportSpec {
 
 impl SourceKind for Backport {
     fn selects(&self, seed: &Seed) -> Selection {
-        let version = seed.status.as_ref().and_then(|it| it.claims.get("sower.dev/kubernetes-version"));
+        let version =
+            seed.status.as_ref().and_then(|status| status.claims.get("sower.dev/kubernetes-version"));
         let limit = self.spec.below_minor;
-        match version.and_then(|it| it.split('.').nth(1)?.parse::<u32>().ok()) {
+        match version.and_then(|version| version.split('.').nth(1)?.parse::<u32>().ok()) {
             Some(minor) if minor < limit => Selection::Yes(format!("1.{minor} is older than 1.{limit}")),
             Some(minor) => Selection::No(format!("1.{minor} is not older than 1.{limit}")),
             // `No` would uninstall it.

@@ -25,7 +25,9 @@ pub(crate) async fn ask(
 ) -> anyhow::Result<Answers> {
     let (inquiries, mut inquiry) = (Api::<Inquiry>::namespaced(hub, namespace), Inquiry::new("", spec));
     (inquiry.metadata.name, inquiry.metadata.generate_name) = (None, Some("cli-".to_owned()));
-    inquiry.annotations_mut().extend(std::env::var("TRACEPARENT").map(|it| ("traceparent".to_owned(), it)));
+    inquiry
+        .annotations_mut()
+        .extend(std::env::var("TRACEPARENT").map(|value| ("traceparent".to_owned(), value)));
     let name = match inquiries.create(&PostParams::default(), &inquiry).await {
         Ok(created) => created.name_any(),
         Err(kube::Error::Api(status)) if status.code == 404 => {
@@ -35,7 +37,7 @@ pub(crate) async fn ask(
         }
         Err(error) => bail!("cannot create an Inquiry in {namespace}: {}", explain(&error)),
     };
-    let is_answered = |it: Option<&Inquiry>| it.is_none_or(|it| it.verdict().is_some());
+    let is_answered = |inquiry: Option<&Inquiry>| inquiry.is_none_or(|it| it.verdict().is_some());
     let answered =
         tokio::time::timeout(timeout, await_condition(inquiries.clone(), &name, is_answered)).await;
     // sower deletes it otherwise.
@@ -46,7 +48,8 @@ pub(crate) async fn ask(
     );
     let answered =
         answered.map_err(|_| anyhow!(late))?.with_context(|| format!("cannot watch Inquiry {name}"))?;
-    let (verdict, status) =
-        answered.and_then(|it| it.verdict().zip(it.status)).context("the Inquiry was deleted")?;
+    let (verdict, status) = answered
+        .and_then(|inquiry| inquiry.verdict().zip(inquiry.status))
+        .context("the Inquiry was deleted")?;
     Ok(Answers { replicas: status.replicas, verdict })
 }

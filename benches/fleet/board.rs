@@ -29,7 +29,9 @@ impl Counts {
         let (generation, ready_at) = self.generations.entry(installation.name_any()).or_default();
         self.ready -= usize::from(generation.is_some() && generation == ready_at);
         *generation = installation.metadata.generation;
-        if installation.verdict().is_some_and(|it| it.phase == Phase::Ready) && ready_at != generation {
+        if installation.verdict().is_some_and(|verdict| verdict.phase == Phase::Ready)
+            && ready_at != generation
+        {
             (*ready_at, self.deliveries) = (*generation, self.deliveries + 1);
         }
         self.ready += usize::from(generation == ready_at);

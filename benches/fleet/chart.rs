@@ -31,12 +31,12 @@ pub(crate) async fn run(world: &World, report: &mut Report, chart: Option<&Path>
     let (folder, mut command) = (world.folder().join("counting"), hub.command());
     let (log, helm) = (folder.join("runs"), folder.join("helm"));
     let [quoted_log, real] =
-        [&log, &world.binaries.helm].map(|it| shlex::try_quote(&it.to_string_lossy()).map(String::from));
+        [&log, &world.binaries.helm].map(|path| shlex::try_quote(&path.to_string_lossy()).map(String::from));
     fs::create_dir(&folder)?;
     fs::write(&helm, format!("#!/bin/sh\necho \"$1\" >> {}\nexec {} \"$@\"\n", quoted_log?, real?))?;
     fs::set_permissions(&helm, fs::Permissions::from_mode(0o755))?;
     let renders =
-        || fs::read_to_string(&log).unwrap_or_default().lines().filter(|it| *it == "template").count();
+        || fs::read_to_string(&log).unwrap_or_default().lines().filter(|line| *line == "template").count();
     stop(sower).await?;
     command.env("PATH", &folder);
     let _sower = hub.serve(command).await?;

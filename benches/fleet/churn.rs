@@ -76,7 +76,7 @@ impl Churn<'_> {
 
     async fn add(&self, numbers: std::ops::Range<usize>) -> anyhow::Result<()> {
         self.hub.add_seeds(numbers.clone()).await?;
-        self.hub.apply(&numbers.map(|it| self.shoot(it)).collect::<Vec<_>>()).await.map(drop)
+        self.hub.apply(&numbers.map(|number| self.shoot(number)).collect::<Vec<_>>()).await.map(drop)
     }
 
     /// Replaces a twentieth of the seeds and a Package on a few, upgrades one on all, and damages some objects.
@@ -84,9 +84,9 @@ impl Churn<'_> {
         let (hub, seeds, some) = (&self.hub, self.fleet.seeds, self.fleet.seeds.div_ceil(20));
         let (old, living) =
             (self.replaced..self.replaced + some, self.replaced + some..self.replaced + seeds);
-        let [last, next] = [self.round, self.round + 1].map(|it| format!("few-{it}"));
+        let [last, next] = [self.round, self.round + 1].map(|round| format!("few-{round}"));
         let mut few = configuration(&next, &[&next]);
-        let chosen: Vec<_> = living.clone().rev().take(3).map(|it| format!("s{it}")).collect();
+        let chosen: Vec<_> = living.clone().rev().take(3).map(|number| format!("s{number}")).collect();
         few["spec"]["seedSelector"] =
             json!({"matchExpressions": [{"key": "name", "operator": "In", "values": chosen}]});
         hub.apply(&[
@@ -96,8 +96,8 @@ impl Churn<'_> {
         ])
         .await?;
         hub.apply(&[few]).await?;
-        let secret = |it| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("s{it}"), "namespace": "sower-system"}});
-        let going = old.flat_map(|it| [self.shoot(it), seed(it, ""), secret(it)]);
+        let secret = |number| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": format!("s{number}"), "namespace": "sower-system"}});
+        let going = old.flat_map(|number| [self.shoot(number), seed(number, ""), secret(number)]);
         for object in going.chain([configuration(&last, &[""; 0]), small_package(&last, 0)]) {
             floor::delete(&hub.admin, &object).await?;
         }
@@ -120,11 +120,14 @@ impl Churn<'_> {
         let tree: Value = self.hub.world.run(&mut tree).await?.parse()?;
         let nodes = tree["replicas"][0]["tree"]["nodes"].as_array().context("there is no tree")?;
         // Those at even depths are parents, and count their children.
-        let parents = nodes.iter().filter(|it| it["depth"].as_u64().is_some_and(|it| it % 2 == 0));
+        let parents = nodes.iter().filter(|node| node["depth"].as_u64().is_some_and(|depth| depth % 2 == 0));
         Ok(Sample {
             memory: Usage::of(sower)?.memory,
             descriptors: std::fs::read_dir(format!("/proc/{}/fd", sower.id()))?.count(),
-            actors: parents.map(|it| 1 + it["count"].as_u64().unwrap_or_default()).sum::<u64>().try_into()?,
+            actors: parents
+                .map(|node| 1 + node["count"].as_u64().unwrap_or_default())
+                .sum::<u64>()
+                .try_into()?,
         })
     }
 }

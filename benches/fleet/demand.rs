@@ -14,7 +14,7 @@ use crate::{
     floor,
     hub::{Hub, stop},
     objects::{Demand, REGISTRATIONS, small_package},
-        readiness,
+    readiness,
     report::{Report, figure, float, median, ratio, resource, tally},
     usage::Usage,
     world::{Meter, World},
@@ -36,7 +36,7 @@ async fn first_start(world: &World, fleet: Demand) -> anyhow::Result<(Hub<'_>, S
     let (hub, sower) = Hub::start(world).await?;
     stop(sower).await?;
     hub.add_seeds(0..fleet.seeds).await?;
-    let shoots = (0..fleet.shoots).map(|it| fleet.shoot(it, None)).collect();
+    let shoots = (0..fleet.shoots).map(|number| fleet.shoot(number, None)).collect();
     hub.apply(&[fleet.packages(), fleet.registrations(), shoots].concat()).await?;
     hub.rest().await?;
 
@@ -81,14 +81,14 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
     let on_hub = on_hub.writes()?;
     let mut touched: Vec<_> = on_hub
         .iter()
-        .filter_map(|it| it.uri.split("/installations/").nth(1)?.split(['/', '?']).next())
+        .filter_map(|request| request.uri.split("/installations/").nth(1)?.split(['/', '?']).next())
         .collect();
     touched.sort_unstable();
     touched.dedup();
     ensure!(touched.len() >= seeds, "not every Installation's write was counted: {}", tally(&on_hub));
     report.count("one package changes: Installations touched", touched.len(), seeds, tally(&on_hub));
     let (records, objects): (Vec<_>, Vec<_>) =
-        on_seeds.writes()?.into_iter().partition(|it| resource(it) == "secrets");
+        on_seeds.writes()?.into_iter().partition(|request| resource(request) == "secrets");
     report.requests("one package changes: records written", &records, 2 * seeds);
     report.requests("one package changes: objects written", &objects, seeds);
 
@@ -96,7 +96,7 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
     for (seed, mut direct) in (0..seeds.min(21)).zip(installations) {
         direct["metadata"]["name"] = format!("direct-{seed}").into();
         writes.push(bare.apply(&[direct]).await?);
-        let lacking = (0..REGISTRATIONS).find(|it| !fleet.needed(seed).contains(it));
+        let lacking = (0..REGISTRATIONS).find(|extension| !fleet.needed(seed).contains(extension));
         let (before, begun) = (hub.board.read(|it| it.all), Instant::now());
         hub.apply(&[fleet.shoot(seed, lacking)]).await?;
         hub.board.reaches(|it| it.all, before + 1).await?;
@@ -119,7 +119,7 @@ async fn copies(hub: &Hub<'_>) -> anyhow::Result<Vec<Value>> {
 }
 
 pub(crate) async fn scale(world: &World) -> anyhow::Result<()> {
-        let fleet = |seeds| Demand { seeds, shoots: 10 * seeds, registrations: 10 };
+    let fleet = |seeds| Demand { seeds, shoots: 10 * seeds, registrations: 10 };
     let seeds = world.size(10, 1000);
     let tenth = first_start(world, fleet(seeds / 10)).await?.2;
     let (hub, _sower, whole) = first_start(world, fleet(seeds)).await?;
@@ -130,6 +130,6 @@ pub(crate) async fn scale(world: &World) -> anyhow::Result<()> {
     ratio("CPU, against a tenth", large.cpu, small.cpu, Some(12.0));
     figure("memory, against a tenth", large.peak / small.peak, Some(12.0), format!("{:.0} MiB", small.peak));
     figure("MiB", large.peak, Some(600.0), format!("{:.0} at rest", large.memory));
-        figure("requests that passed their deadline", float(whole.late), None, "");
+    figure("requests that passed their deadline", float(whole.late), None, "");
     readiness::run(&hub, fleet(seeds)).await
 }

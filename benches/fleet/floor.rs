@@ -34,7 +34,8 @@ pub(crate) async fn apply(client: &Client, objects: &[Value]) -> anyhow::Result<
             .body(object.to_string().into_bytes())
     };
     let (requests, begun) = (objects.iter().map(request).collect::<Result<Vec<_>, _>>()?, Instant::now());
-    let answers = stream::iter(requests).map(|it| client.request_text(it)).buffer_unordered(IN_FLIGHT);
+    let answers =
+        stream::iter(requests).map(|request| client.request_text(request)).buffer_unordered(IN_FLIGHT);
     answers.try_for_each(async |_| Ok(())).await?;
     Ok(begun.elapsed())
 }

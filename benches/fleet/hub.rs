@@ -71,7 +71,9 @@ impl<'a> Hub<'a> {
             })
         };
         self.apply(&numbers.clone().map(secret).collect::<Vec<_>>()).await?;
-        self.apply(&numbers.map(|it| objects::seed(it, &self.home(it))).collect::<Vec<_>>()).await.map(drop)
+        self.apply(&numbers.map(|number| objects::seed(number, &self.home(number))).collect::<Vec<_>>())
+            .await
+            .map(drop)
     }
 
     /// Applies `objects`, and gives the time until `count` Installations have become ready with the change.
@@ -123,7 +125,7 @@ impl<'a> Hub<'a> {
 
     async fn are_ready<K: Reported + Clone + Debug + DeserializeOwned>(&self) -> anyhow::Result<bool> {
         let all = Api::<K>::all(self.admin.clone()).list(&ListParams::default()).await?;
-        Ok(all.iter().all(|it| it.verdict().is_some_and(|it| it.phase == Phase::Ready)))
+        Ok(all.iter().all(|object| object.verdict().is_some_and(|verdict| verdict.phase == Phase::Ready)))
     }
 
     /// Counts what a restart writes, until every Installation has been looked at.
@@ -132,8 +134,11 @@ impl<'a> Hub<'a> {
         stop(sower).await?;
         let (meter, all) = (self.meter()?, self.board.read(|it| it.all));
         let sower = self.serve(self.command()).await?;
-        let records_read =
-            || anyhow::Ok(meter.requests()?.iter().filter(|it| it.uri.contains("/secrets/sower.")).count());
+        let records_read = || {
+            anyhow::Ok(
+                meter.requests()?.iter().filter(|request| request.uri.contains("/secrets/sower.")).count(),
+            )
+        };
         let begun = Instant::now();
         while records_read()? < all {
             ensure!(

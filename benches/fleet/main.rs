@@ -58,7 +58,7 @@ enum Scenario {
     Replicas,
     /// Tracing on against off
     Traces,
-        /// A large fleet against a tenth of it, and how soon its statuses tell of a fault
+    /// A large fleet against a tenth of it, and how soon its statuses tell of a fault
     Scale,
     /// The planner alone
     Planner,
@@ -70,8 +70,8 @@ enum Scenario {
 async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     let (world, mut report) = (World::new(args.small)?, Report::default());
-    let is_chosen = |it: &&Scenario| {
-        (args.scenarios.is_empty() && **it != Scenario::Churn) || args.scenarios.contains(it)
+    let is_chosen = |scenario: &&Scenario| {
+        (args.scenarios.is_empty() && **scenario != Scenario::Churn) || args.scenarios.contains(scenario)
     };
     for scenario in Scenario::value_variants().iter().filter(is_chosen) {
         println!("\n{scenario:?}");

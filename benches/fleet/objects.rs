@@ -36,7 +36,7 @@ pub(crate) fn placed(mut objects: Vec<Value>, namespace: &str) -> Vec<Value> {
 }
 
 pub(crate) fn documents(objects: &[Value]) -> String {
-    objects.iter().flat_map(|it| ["---\n".to_owned(), it.to_string(), "\n".to_owned()]).collect()
+    objects.iter().flat_map(|object| ["---\n".to_owned(), object.to_string(), "\n".to_owned()]).collect()
 }
 
 pub(crate) fn package(name: &str, objects: &[Value]) -> Value {
@@ -49,7 +49,7 @@ pub(crate) fn small_package(name: &str, version: u64) -> Value {
 }
 
 pub(crate) fn configuration(name: &str, packages: &[impl AsRef<str>]) -> Value {
-    let components: Value = packages.iter().map(|it| json!({"package": it.as_ref()})).collect();
+    let components: Value = packages.iter().map(|package| json!({"package": package.as_ref()})).collect();
     own("Configuration", name, json!({"components": components}))
 }
 
@@ -75,8 +75,8 @@ impl Demand {
 
     /// The extensions that `seed` needs, if it has at least seven Shoots.
     pub(crate) fn needed(self, seed: usize) -> Vec<usize> {
-        let others =
-            (0..self.registrations.min(IN_USE) - 1).map(|it| 1 + (seed + it) % (self.registrations - 1));
+        let others = (0..self.registrations.min(IN_USE) - 1)
+            .map(|offset| 1 + (seed + offset) % (self.registrations - 1));
         std::iter::once(0).chain(others).collect()
     }
 
@@ -85,7 +85,7 @@ impl Demand {
     }
 
     pub(crate) fn packages(self) -> Vec<Value> {
-        (0..self.registrations).map(|it| small_package(&Self::extension(it), 0)).collect()
+        (0..self.registrations).map(|number| small_package(&Self::extension(number), 0)).collect()
     }
 
     pub(crate) fn registrations(self) -> Vec<Value> {
@@ -103,12 +103,12 @@ impl Demand {
     pub(crate) fn shoot(self, number: usize, more: Option<usize>) -> Value {
         let (seed, place) = (number % self.seeds, number / self.seeds);
         let needed = self.needed(seed);
-        let others = [0, 1].map(|it| needed[1 + (2 * place + it) % (needed.len() - 1)]);
+        let others = [0, 1].map(|offset| needed[1 + (2 * place + offset) % (needed.len() - 1)]);
         let requires: Value = [0]
             .iter()
             .chain(&others)
             .chain(&more)
-            .map(|it| json!({"kind": "Extension", "type": Self::extension(*it)}))
+            .map(|number| json!({"kind": "Extension", "type": Self::extension(*number)}))
             .collect();
         let mut shoot = own(
             "Shoot",

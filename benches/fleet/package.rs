@@ -34,7 +34,8 @@ struct Measured {
 
 pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()> {
     let ((hub, sower), count) = (Hub::start(world).await?, world.size(20, 250));
-    let clients = hub.servers.iter().map(|it| it.client(User::Sower)).collect::<Result<Vec<_>, _>>()?;
+    let clients =
+        hub.servers.iter().map(|cluster| cluster.client(User::Sower)).collect::<Result<Vec<_>, _>>()?;
     hub.add_seeds(0..SERVERS).await?;
     // The servers set up what serves a kind at its first use.
     let first = config_maps("first", count, 0);
@@ -68,7 +69,7 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
     let ours = |rounds: &[Measured]| median(rounds.iter().map(|it| it.sower).collect());
     for (((step, shared), rounds), tools) in STEPS.into_iter().zip(&steps).zip(tools) {
         let floor = median(rounds.iter().map(|it| it.floor).collect());
-        let [kubectl, helm] = [0, 1].map(|tool| median(tools.iter().map(|it| it[tool]).collect()));
+        let [kubectl, helm] = [0, 1].map(|tool| median(tools.iter().map(|times| times[tool]).collect()));
         for (baseline, time, most) in
             [("the floor", floor, 1.5), ("kubectl", kubectl, 1.0), ("helm", helm, 1.0)]
         {
@@ -100,7 +101,8 @@ fn count_requests(report: &mut Report, (step, shared): (&str, usize), rounds: &[
         Some(3.0),
         "",
     );
-    let applies = on_seeds.iter().filter(|it| resource(it) == "configmaps" && it.is_write()).count();
+    let applies =
+        on_seeds.iter().filter(|request| resource(request) == "configmaps" && request.is_write()).count();
     report.count(&format!("{step}, writes of the objects"), applies, objects * SERVERS, "");
     report.count(
         &format!("{step}, other requests to seeds"),
@@ -119,8 +121,9 @@ async fn step(
 ) -> anyhow::Result<Measured> {
     let place = format!("{name}-floor");
     let (namespaces, direct) = ([namespace(&place)], placed(objects.clone(), &place));
-    try_join_all(clients.iter().map(|it| floor::apply(it, &namespaces))).await?;
-    let floor = try_join_all(clients.iter().map(|it| floor::apply(it, &direct))).await?.into_iter().max();
+    try_join_all(clients.iter().map(|client| floor::apply(client, &namespaces))).await?;
+    let floor =
+        try_join_all(clients.iter().map(|client| floor::apply(client, &direct))).await?.into_iter().max();
     tokio::time::sleep(Duration::from_secs(1)).await;
 
     let (on_hub, on_seeds) = (Meter::start([&hub.cluster])?, Meter::start(hub.servers)?);
@@ -148,8 +151,8 @@ async fn with_tools(
     is_new: bool,
 ) -> anyhow::Result<[Duration; 2]> {
     let places = ["kubectl", "helm"].map(|tool| format!("{name}-{tool}"));
-    let namespaces = places.each_ref().map(|it| namespace(it));
-    try_join_all(clients.iter().map(|it| floor::apply(it, &namespaces))).await?;
+    let namespaces = places.each_ref().map(|place| namespace(place));
+    try_join_all(clients.iter().map(|client| floor::apply(client, &namespaces))).await?;
     let (chart, binaries) = (hub.world.folder().join("static"), &hub.world.binaries);
     fs::create_dir_all(chart.join("templates"))?;
     fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: static, version: 1.0.0}")?;

@@ -30,11 +30,12 @@ pub(crate) async fn run(hub: &Hub<'_>, fleet: Demand) -> anyhow::Result<()> {
     let shoots = Api::<Shoot>::namespaced(hub.admin.clone(), DEFAULT_NAMESPACE);
     let all_say = async |is_ready| {
         let begun = Instant::now();
-        let (seed, configuration, shoot) = tokio::try_join!(
+        let (seed, configuration, shoot) = Box::pin(futures::future::try_join3(
             says(&seeds, "s1", is_ready),
             says(&configurations, NAME, is_ready),
             says(&shoots, "shoot-0", is_ready),
-        )?;
+        ))
+        .await?;
         anyhow::Ok([seed, configuration, shoot].map(|at| at - begun))
     };
 

@@ -110,7 +110,7 @@ async fn reporter(hub: &Hub<'_>) -> anyhow::Result<Process> {
     let deployment =
         Api::<Deployment>::namespaced(server.client(User::Admin)?, &hub.home(0)).get(REPORTER).await?;
     let words =
-        deployment.spec.and_then(|it| it.template.spec?.containers.pop()?.command).unwrap_or_default();
+        deployment.spec.and_then(|spec| spec.template.spec?.containers.pop()?.command).unwrap_or_default();
     fs::write(&kubeconfig, server.kubeconfig(User::Admin))?;
     let mut command = Command::new(SOWER);
     command.args(words.iter().skip(1)).env_clear().env("KUBECONFIG", kubeconfig);

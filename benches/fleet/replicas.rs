@@ -23,7 +23,7 @@ const NAMES: [&str; 3] = ["a", "b", "c"];
 const PACKAGES: [&str; 5] = ["p0", "p1", "p2", "p3", "p4"];
 
 pub(crate) async fn run(world: &World) -> anyhow::Result<()> {
-        let (hub, replicas, _) = fleet(world, &NAMES, world.size(9, 100), &PACKAGES[..1]).await?;
+    let (hub, replicas, _) = fleet(world, &NAMES, world.size(9, 100), &PACKAGES[..1]).await?;
     hand_over(hub, replicas, [Some(0.2), Some(1.5)]).await?;
 
     let seeds = world.size(9, 300);
@@ -33,13 +33,18 @@ pub(crate) async fn run(world: &World) -> anyhow::Result<()> {
     // Against the sum of the three, three full copies would have a third each too.
     let largest = added.iter().copied().fold(0.0, f64::max);
     let detail = format!("{added:.0?} MiB, and {alone:.0} alone");
-    figure("largest share of the memory that the seeds add to one replica alone", largest / alone, Some(0.4), detail);
+    figure(
+        "largest share of the memory that the seeds add to one replica alone",
+        largest / alone,
+        Some(0.4),
+        detail,
+    );
     hand_over(hub, replicas, [None, None]).await
 }
 
 /// Replicas that have delivered `packages` to each seed, and the MiB that the seeds have added to each.
 async fn fleet<'a>(
-        world: &'a World,
+    world: &'a World,
     names: &[&str],
     seeds: usize,
     packages: &[&str],
@@ -52,24 +57,24 @@ async fn fleet<'a>(
         hub.serve(command).await
     };
     let replicas = try_join_all(names.iter().map(|name| start(name))).await?;
-    let objects = packages.iter().map(|it| small_package(it, 0)).chain([configuration("base", packages)]);
+    let objects =
+        packages.iter().map(|package| small_package(package, 0)).chain([configuration("base", packages)]);
     hub.apply(&objects.collect::<Vec<_>>()).await?;
     hub.rest().await?;
-        let memory = || replicas.iter().map(|replica| Ok(Usage::of(replica)?.memory)).collect::<anyhow::Result<Vec<_>>>();
+    let memory =
+        || replicas.iter().map(|replica| Ok(Usage::of(replica)?.memory)).collect::<anyhow::Result<Vec<_>>>();
     let before = memory()?;
     hub.add_seeds(0..seeds).await?;
     hub.board.reaches(|it| it.ready, seeds * packages.len()).await?;
     hub.settle().await?;
-        let added = memory()?.into_iter().zip(before).map(|(now, before)| now - before).collect();
+    let added = memory()?.into_iter().zip(before).map(|(now, before)| now - before).collect();
     Ok((hub, replicas, added))
 }
 
 async fn shares(hub: &Hub<'_>, replicas: &[Service]) -> anyhow::Result<()> {
     let requests = try_join_all(replicas.iter().map(requests_to_seeds)).await?;
-    let shares =  try_join_all(NAMES.map(|it| owned(hub, it))).await?.into_iter().map(float).collect();
-    for (what, parts) in
-        [("seeds", shares), ("requests to seeds", requests)]
-    {
+    let shares = try_join_all(NAMES.map(|name| owned(hub, name))).await?.into_iter().map(float).collect();
+    for (what, parts) in [("seeds", shares), ("requests to seeds", requests)] {
         let largest = parts.iter().copied().fold(0.0, f64::max) / parts.iter().sum::<f64>();
         figure(&format!("largest share of the {what}"), largest, Some(0.4), format!("{parts:.0?}"));
     }
@@ -107,15 +112,15 @@ async fn owned(hub: &Hub<'_>, replica: &str) -> anyhow::Result<usize> {
     let seeds = Api::<Seed>::all(hub.admin.clone()).list(&ListParams::default()).await?;
     Ok(seeds
         .iter()
-        .filter(|it| it.status.as_ref().and_then(|it| it.replica.as_deref()) == Some(replica))
+        .filter(|seed| seed.status.as_ref().and_then(|it| it.replica.as_deref()) == Some(replica))
         .count())
 }
 
 /// By its own count, since a server cannot tell the replicas apart.
 async fn requests_to_seeds(replica: &Service) -> anyhow::Result<f64> {
     let (_, metrics) = replica.read("/metrics").await.context("it has no metrics")?;
-    let is_count = |it: &&str| {
-        it.starts_with("sower_request_duration_seconds_count") && it.contains(r#"cluster="seed""#)
+    let is_count = |line: &&str| {
+        line.starts_with("sower_request_duration_seconds_count") && line.contains(r#"cluster="seed""#)
     };
-    Ok(metrics.lines().filter(is_count).filter_map(|it| it.rsplit(' ').next()?.parse::<f64>().ok()).sum())
+    Ok(metrics.lines().filter(is_count).filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
 }

@@ -20,9 +20,10 @@ impl Usage {
             |file| fs::read_to_string(format!("/proc/{}/{file}", process.id())).context("cannot read /proc");
         let (status, stat) = (read("status")?, read("stat")?);
         let mebibytes = |key| {
-            let kibibytes =
-                status.lines().find_map(|it| it.strip_prefix(key)?.split_whitespace().next()?.parse().ok());
-            kibibytes.map(|it: f64| it / 1024.0).with_context(|| format!("there is no {key}"))
+            let kibibytes = status
+                .lines()
+                .find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok());
+            kibibytes.map(|amount: f64| amount / 1024.0).with_context(|| format!("there is no {key}"))
         };
         // User and system time follow the name, in hundredths of a second.
         let after_name = stat.rsplit(") ").next().unwrap_or_default().split(' ');

@@ -77,7 +77,7 @@ pub(crate) struct Meter<'a>(Vec<(&'a Cluster, Mark)>);
 
 impl<'a> Meter<'a> {
     pub(crate) fn start(clusters: impl IntoIterator<Item = &'a Cluster>) -> anyhow::Result<Self> {
-        clusters.into_iter().map(|it| Ok((it, it.mark()?))).collect::<Result<_, _>>().map(Self)
+        clusters.into_iter().map(|cluster| Ok((cluster, cluster.mark()?))).collect::<Result<_, _>>().map(Self)
     }
 
     pub(crate) fn requests(&self) -> anyhow::Result<Vec<Request>> {

@@ -20,7 +20,7 @@ impl Origin for Secret {
 
     /// The members of a project can add clusters to it, and are not trusted with the fleet's add-ons.
     fn is_cluster(&self) -> bool {
-        self.labels().get(TYPE_LABEL).is_some_and(|it| it == "cluster")
+        self.labels().get(TYPE_LABEL).is_some_and(|value| value == "cluster")
             && text(self, "project").is_none()
             && self.metadata.deletion_timestamp.is_none()
     }
@@ -75,7 +75,9 @@ fn plugin(exec: &Value) -> Option<Value> {
 fn eks(aws: &Value) -> Option<Value> {
     let mut args = vec!["eks", "get-token", "--cluster-name", aws["clusterName"].as_str()?];
     for (flag, key) in [("--role-arn", "roleARN"), ("--profile", "profile")] {
-        args.extend(aws[key].as_str().filter(|it| !it.is_empty()).into_iter().flat_map(|it| [flag, it]));
+        args.extend(
+            aws[key].as_str().filter(|it| !it.is_empty()).into_iter().flat_map(|value| [flag, value]),
+        );
     }
     Some(json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "aws", "args": args}))
 }

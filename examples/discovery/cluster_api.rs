@@ -31,6 +31,6 @@ impl Origin for Cluster {
     async fn access(&self, hub: &Client) -> anyhow::Result<Option<Access>> {
         let secrets = Api::<Secret>::namespaced(hub.clone(), &self.namespace().unwrap_or_default());
         let secret = secrets.get_opt(&(self.name_any() + SUFFIX)).await?;
-        Ok(secret.and_then(|it| it.data?.remove("value")).map(|it| Access::Kubeconfig(it.0)))
+        Ok(secret.and_then(|secret| secret.data?.remove("value")).map(|bytes| Access::Kubeconfig(bytes.0)))
     }
 }

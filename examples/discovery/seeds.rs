@@ -52,7 +52,7 @@ fn origin_of(made: &ObjectMeta) -> Option<&String> {
 fn check_origin(object: &ObjectMeta, kind: &str, from: &str) -> anyhow::Result<()> {
     let name = object.name.as_deref().unwrap_or_default();
     ensure!(
-        origin_of(object).is_some_and(|it| it == from),
+        origin_of(object).is_some_and(|origin| origin == from),
         "{kind} {name} is someone else's; rename one of the two"
     );
     Ok(())
@@ -77,7 +77,7 @@ impl<K: Origin> ActorType for Discover<K> {
             return Ok(Next::Idle);
         }
         let (seeds, name) = (Api::<Seed>::all(self.0.hub().clone()), &seed_name(key));
-        let seed = seeds.get_opt(name).await?.filter(|it| origin_of(it.meta()) == Some(&from));
+        let seed = seeds.get_opt(name).await?.filter(|seed| origin_of(seed.meta()) == Some(&from));
         // The watch may lag, and does not cover a namespace that has been taken off the list.
         if let Some(seed) = seed.filter(|it| it.metadata.deletion_timestamp.is_none())
             && self.0.read(key).await?.is_none_or(|it| !it.is_cluster())
@@ -146,11 +146,11 @@ async fn keep<K: Kind + PartialEq + Serialize>(
 
 fn copy_labels(from: &BTreeMap<String, String>, seed: &mut Seed) {
     let mut copied = from.clone();
-    copied.retain(|key, _| NOT_COPIED.iter().all(|it| !key.contains(it)));
+    copied.retain(|key, _| NOT_COPIED.iter().all(|marker| !key.contains(marker)));
     let keys = copied.keys().cloned().collect::<Vec<_>>().join(",");
     let earlier = seed.annotations_mut().insert(COPIED.to_owned(), keys).unwrap_or_default();
     let mut labels = seed.metadata.labels.take().unwrap_or_default();
-    labels.retain(|key, _| earlier.split(',').all(|it| it != key));
+    labels.retain(|key, _| earlier.split(',').all(|name| name != key));
     labels.extend(copied);
     seed.metadata.labels = Some(labels).filter(|it| !it.is_empty());
 }

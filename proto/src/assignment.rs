@@ -71,7 +71,7 @@ impl StrategyType {
     /// The reverse of [`Self::name`].
     pub fn split(name: &str) -> Option<(&str, Self)> {
         let (of, word) = name.rsplit_once('-')?;
-        Some((of, Self::all().into_iter().find(|it| it.word() == word)?))
+        Some((of, Self::all().into_iter().find(|strategy| strategy.word() == word)?))
     }
 }
 

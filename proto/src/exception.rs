@@ -43,8 +43,8 @@ impl Override {
     /// What it does, in words. Of its values it names only the keys.
     pub fn describe(&self) -> String {
         let keys: Vec<_> = self.values.0.keys().map(String::as_str).collect();
-        let pin = self.revision.as_ref().map(|it| format!("pins it to {it}"));
-        let pin = pin.or(self.package.as_ref().map(|it| format!("runs Package {it} in its place")));
+        let pin = self.revision.as_ref().map(|revision| format!("pins it to {revision}"));
+        let pin = pin.or(self.package.as_ref().map(|package| format!("runs Package {package} in its place")));
         let values = (!keys.is_empty()).then(|| format!("sets {}", keys.join(", ")));
         match pin.into_iter().chain(values).collect::<Vec<_>>().join(" and ") {
             _ if self.skip => "skips it".to_owned(),

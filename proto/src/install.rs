@@ -49,13 +49,13 @@ impl Values {
     /// The other way round, as helm takes them.
     #[must_use]
     pub fn with_nulls(mut self) -> Self {
-        replace(&mut self.0, &|it| it.as_object().is_some_and(is_unset), &Value::Null);
+        replace(&mut self.0, &|value| value.as_object().is_some_and(is_unset), &Value::Null);
         self
     }
 }
 
 fn is_unset(value: &Map<String, Value>) -> bool {
-    value.len() == 1 && value.get("$patch").is_some_and(|it| it == "delete")
+    value.len() == 1 && value.get("$patch").is_some_and(|directive| directive == "delete")
 }
 
 /// No tool drops anything inside a list, so lists are left alone.

@@ -206,8 +206,8 @@ impl InstallationSpec {
     /// Makes `release` its release, and remembers the one before.
     pub fn replace_release(&mut self, release: Release) {
         const EARLIER: usize = 5;
-        if let Some(before) = self.release.as_ref().filter(|it| **it != release).map(digest) {
-            self.earlier.retain(|it| *it != before);
+        if let Some(before) = self.release.as_ref().filter(|other| **other != release).map(digest) {
+            self.earlier.retain(|earlier| *earlier != before);
             self.earlier.insert(0, before);
             self.earlier.truncate(EARLIER);
         }
@@ -226,7 +226,7 @@ impl InstallationSpec {
 
     /// Whether that Registration wants it.
     pub fn is_for(&self, registration: &str) -> bool {
-        self.reasons.iter().any(|it| it.kind == Reason::REGISTRATION && it.name == registration)
+        self.reasons.iter().any(|reason| reason.kind == Reason::REGISTRATION && reason.name == registration)
     }
 
     /// The module that it is. The Installation of a default resource is none.
@@ -395,7 +395,7 @@ impl Installation {
     /// Why it stands still, until someone confirms that.
     pub fn standstill(&self) -> Option<&Standstill> {
         let confirmed = names::annotation(&self.metadata, names::CONFIRMED_ANNOTATION);
-        self.last_standstill().filter(|it| confirmed != Some(&it.token))
+        self.last_standstill().filter(|standstill| confirmed != Some(&standstill.token))
     }
 
     /// Whether sower has let go of it, and nobody has given it back.

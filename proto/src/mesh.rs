@@ -89,7 +89,7 @@ mod tests {
 
     fn vector(name: &str) -> Vec<u8> {
         let mut lines = VECTORS.lines().filter_map(|line| line.split_once(' '));
-        hex::decode(lines.find(|it| it.0 == name).unwrap().1).unwrap()
+        hex::decode(lines.find(|line| line.0 == name).unwrap().1).unwrap()
     }
 
     fn check<T: Serialize + DeserializeOwned + PartialEq + Debug>(name: &str, message: T) {
@@ -126,7 +126,7 @@ mod tests {
         for _ in 0..10_000 {
             let mut bytes = whole.clone();
             bytes[random.usize(..whole.len())] = random.u8(..);
-            assert!(decode::<Call>(&bytes).is_none_or(|it| encode(&it).len() <= bytes.len()));
+            assert!(decode::<Call>(&bytes).is_none_or(|call| encode(&call).len() <= bytes.len()));
         }
     }
 }

@@ -125,13 +125,13 @@ pub fn guest_namespace(home: &str, guest: &str) -> String {
 /// Whether a list such as `assignableFrom` lets in the hub's `namespace`. sower's own, `home`, always is.
 #[doc(hidden)]
 pub fn grants(list: &[String], home: &str, namespace: &str) -> bool {
-    namespace == home || list.iter().any(|it| it == "*" || it == namespace)
+    namespace == home || list.iter().any(|granted| granted == "*" || granted == namespace)
 }
 
 /// Whether sower's finalizer is on an object.
 #[doc(hidden)]
 pub fn is_held(metadata: &ObjectMeta) -> bool {
-    metadata.finalizers.iter().flatten().any(|it| it == FINALIZER)
+    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
 }
 
 fn suffixed(readable: &str, digest: &str, digits: usize) -> String {

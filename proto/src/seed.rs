@@ -103,7 +103,9 @@ impl Seed {
 
     /// Its exception for the add-on `name` in `namespace`.
     pub fn override_of(&self, name: &str, namespace: &str) -> Option<&Override> {
-        let fits = |it: &&Override| it.name == name && it.namespace.as_ref().is_none_or(|it| it == namespace);
+        let fits = |override_: &&Override| {
+            override_.name == name && override_.namespace.as_ref().is_none_or(|own| own == namespace)
+        };
         self.spec.overrides.iter().rfind(fits)
     }
 

@@ -92,7 +92,7 @@ impl LabelSelector {
         let expressions = self
             .match_expressions
             .iter()
-            .map(|it| Self { match_expressions: vec![it.clone()], ..Self::default() });
+            .map(|requirement| Self { match_expressions: vec![requirement.clone()], ..Self::default() });
         let part = labels.chain(expressions).find(|part| !part.accepts(&label))?;
         let key = part.keys().next()?;
         let has = label(key).map_or_else(|| format!("no {key}"), |value| format!("{key}={value}"));
@@ -138,12 +138,14 @@ impl FromStr for LabelSelector {
                 let (key, word) = head.trim().split_once(' ')?;
                 let operator = [("in", Operator::In), ("notin", Operator::NotIn)]
                     .into_iter()
-                    .find(|it| it.0 == word.trim())?
+                    .find(|known| known.0 == word.trim())?
                     .1;
                 Some((key.to_owned(), operator, values.split(',').map(|it| it.trim().to_owned()).collect()))
             };
-            let (key, operator, values) = (part.split_once("!=").map(|it| one(it, Operator::NotIn)))
-                .or_else(|| part.split_once("==").or(part.split_once('=')).map(|it| one(it, Operator::In)))
+            let (key, operator, values) = (part.split_once("!=").map(|split| one(split, Operator::NotIn)))
+                .or_else(|| {
+                    part.split_once("==").or(part.split_once('=')).map(|split| one(split, Operator::In))
+                })
                 .or_else(set)
                 .or_else(|| {
                     Some((part.strip_prefix('!')?.trim().to_owned(), Operator::DoesNotExist, Vec::new()))
@@ -191,7 +193,7 @@ mod tests {
             read("a=1, b!=2,c in (3, 4),!d,e,f==5").unwrap(),
             "a in (1),b notin (2),c in (3,4),!d,e,f in (5)"
         );
-        assert!(["a b", "a=1,", "a in (1", "a>1"].into_iter().all(|it| read(it).is_err()));
+        assert!(["a b", "a=1,", "a in (1", "a>1"].into_iter().all(|text| read(text).is_err()));
     }
 
     #[test]

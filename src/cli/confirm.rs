@@ -143,14 +143,14 @@ async fn consumers(
     let (name, mut done) = (seed.name_any(), Done::default());
     let mut left = moves::left_on(client, seed, home).await?;
     if let Some(unknown) =
-        named.iter().find(|it| left.iter().all(|left| !path(&left.consumer).eq_ignore_ascii_case(it)))
+        named.iter().find(|name| left.iter().all(|left| !path(&left.consumer).eq_ignore_ascii_case(name)))
     {
         anyhow::bail!(
             "{unknown} has left nothing on Seed {name}; --uninstall --dry-run lists those that have"
         );
     }
     left.retain(|left| {
-        named.is_empty() || named.iter().any(|it| path(&left.consumer).eq_ignore_ascii_case(it))
+        named.is_empty() || named.iter().any(|name| path(&left.consumer).eq_ignore_ascii_case(name))
     });
     for Left { object, consumer, confirmation, risk } in left {
         let risk = risk.filter(|_| named.is_empty());

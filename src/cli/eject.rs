@@ -53,13 +53,15 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         eject(args, &client, &mut chosen).await?;
     }
     let (name, fate) = (&args.seed, if args.dry_run { "would be ejected" } else { "is ejected" });
-    let mut lines: Vec<_> =
-        chosen.iter().map(|it| format!("{} {fate} from Seed {name}", it.spec.place())).collect();
+    let mut lines: Vec<_> = chosen
+        .iter()
+        .map(|installation| format!("{} {fate} from Seed {name}", installation.spec.place()))
+        .collect();
     lines.extend(args.name.is_none().then(|| format!("Seed {name} {fate}, and gets no new add-on")));
     lines.extend((!args.dry_run).then(|| {
         format!("`helm list` shows the charts now; `sower confirm --seed {name} --take-back` undoes this")
     }));
-    let each = |it: &Installation| json!({"installation": it.name_any(), "namespace": it.spec.namespace, "name": it.spec.name});
+    let each = |installation: &Installation| json!({"installation": installation.name_any(), "namespace": installation.spec.namespace, "name": installation.spec.name});
     let report =
         json!({"seed": name, "ejected": chosen.iter().map(each).collect::<Vec<_>>(), "dryRun": args.dry_run});
     output::print(&args.format.either(&lines.join("\n"), &report))
@@ -68,12 +70,18 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
 async fn choose(args: &Args, client: &Client) -> anyhow::Result<Vec<Installation>> {
     let mut all = hub::installations_for(client, &args.seed).await?;
     // A reporter is of no use without sower, and goes with its Seed.
-    all.retain(|it| {
-        it.spec.wanted().is_some_and(|it| !it.is_reporter()) && it.metadata.deletion_timestamp.is_none()
+    all.retain(|installation| {
+        installation.spec.wanted().is_some_and(|it| !it.is_reporter())
+            && installation.metadata.deletion_timestamp.is_none()
     });
     let Some(name) = &args.name else { return Ok(all) };
-    let (chosen, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| hub::is_called(it, name));
-    let places: Vec<_> = chosen.iter().filter(|it| it.spec.name == *name).map(|it| it.spec.place()).collect();
+    let (chosen, others): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|installation| hub::is_called(installation, name));
+    let places: Vec<_> = chosen
+        .iter()
+        .filter(|installation| installation.spec.name == *name)
+        .map(|it| it.spec.place())
+        .collect();
     if places.len() > 1 {
         bail!("Seed {} has several of that name; say which: {}", args.seed, places.join(", "));
     }
@@ -93,7 +101,9 @@ async fn eject(args: &Args, client: &Client, chosen: &mut Vec<Installation>) -> 
     let (api, begun) = (Api::<Installation>::all(client.clone()), Instant::now());
     let mut open = chosen.clone();
     loop {
-        for it in open.iter().filter(|it| !names::is_set(&it.metadata, names::EJECT_ANNOTATION)) {
+        for it in
+            open.iter().filter(|installation| !names::is_set(&installation.metadata, names::EJECT_ANNOTATION))
+        {
             hub::annotate_all(
                 &api,
                 it,
@@ -101,7 +111,9 @@ async fn eject(args: &Args, client: &Client, chosen: &mut Vec<Installation>) -> 
             )
             .await?;
         }
-        let is_chosen = |it: &Installation| chosen.iter().any(|other| other.name_any() == it.name_any());
+        let is_chosen = |installation: &Installation| {
+            chosen.iter().any(|other| other.name_any() == installation.name_any())
+        };
         // One that nothing wants goes from the hub as soon as it is ejected.
         open = match args.name {
             None => choose(args, client).await?,
@@ -109,7 +121,7 @@ async fn eject(args: &Args, client: &Client, chosen: &mut Vec<Installation>) -> 
                 hub::installations_for(client, &args.seed).await?.into_iter().filter(is_chosen).collect()
             }
         };
-        let new: Vec<_> = open.iter().filter(|it| !is_chosen(it)).cloned().collect();
+        let new: Vec<_> = open.iter().filter(|installation| !is_chosen(installation)).cloned().collect();
         chosen.extend(new);
         open.retain(|it| !it.is_ejected());
         match open.first() {
@@ -124,7 +136,7 @@ async fn unfinished(installation: &Installation, client: &Client) -> anyhow::Err
     let seed = Api::<Seed>::all(client.clone()).get(&installation.spec.seed_name).await;
     let why = seed
         .ok()
-        .and_then(|it| summary::out_of_reach(&it))
+        .and_then(|seed| summary::out_of_reach(&seed))
         .unwrap_or_else(|| summary::installation(installation));
     let place = installation.spec.place();
     anyhow!(

@@ -188,5 +188,5 @@ pub(super) fn is_called(installation: &Installation, name: &str) -> bool {
     [&spec.name, &spec.place(), &installation.name_any()]
         .into_iter()
         .chain(spec.module.iter().map(|it| &it.name))
-        .any(|it| it == name)
+        .any(|own| own == name)
 }

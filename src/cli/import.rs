@@ -28,8 +28,8 @@ pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         // Kinds that had namespaces may have none here, and one must not replace another when applied.
         let converted = import::convert(found, &all, hub.namespace()).and_then(|(made, notes)| {
             for object in &made {
-                let key =
-                    ["/kind", "/metadata/namespace", "/metadata/name"].map(|it| object.pointer(it).cloned());
+                let key = ["/kind", "/metadata/namespace", "/metadata/name"]
+                    .map(|pointer| object.pointer(pointer).cloned());
                 if let Some((first, _)) =
                     seen.insert(key, (found, object.clone())).filter(|(_, other)| other != object)
                 {

@@ -183,7 +183,7 @@ mod tests {
         let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
         let examples: Vec<_> = help
             .split(['\n', '|', '(', ')', '>'])
-            .filter(|it| it.trim_start().starts_with("sower "))
+            .filter(|example| example.trim_start().starts_with("sower "))
             .collect();
         assert!(!examples.is_empty(), "{} has no example", command.get_name());
         for example in examples {

@@ -30,9 +30,12 @@ pub(super) async fn left_on(hub: &Client, seed: &Seed, home: &str) -> anyhow::Re
         let index = read(hub, seed, home).await?;
         let objects = index.installations.on(&seed.name_any()).values().flatten();
         let left: Vec<_> = objects.filter_map(|object| examine(object, &index)).collect();
-        let on_their_way =
-            left.iter().filter(|it| it.risk.is_some()).flat_map(|it| index.installations.of(&it.consumer));
-        let phases: Vec<_> = on_their_way.map(|it| summary::installation(it).phase).collect();
+        let on_their_way = left
+            .iter()
+            .filter(|it| it.risk.is_some())
+            .flat_map(|left| index.installations.of(&left.consumer));
+        let phases: Vec<_> =
+            on_their_way.map(|installation| summary::installation(installation).phase).collect();
         if looks == LOOKS || !phases.contains(&Phase::Reconciling) {
             return Ok(left);
         }
@@ -44,17 +47,20 @@ pub(super) async fn left_on(hub: &Client, seed: &Seed, home: &str) -> anyhow::Re
 fn examine(object: &Arc<Installation>, index: &Index) -> Option<Left> {
     let (confirmation, consumer) = (OnDemand::confirmation(object, index)?, object.spec.consumer.clone()?);
     let (old, new) = (&object.spec.seed_name, index.consumers.get(&consumer)?.as_ref().ok()?.seed.as_ref());
-    let has_arrived = index.installations.of(&consumer).any(|it| {
-        let is_applied = condition::find(it.conditions(), APPLIED).is_some_and(|it| it.status == "True");
-        it.spec.seed_name != *old
-            && Some(&it.spec.seed_name) == new
-            && it.spec.name == object.spec.name
+    let has_arrived = index.installations.of(&consumer).any(|installation| {
+        let is_applied = condition::find(installation.conditions(), APPLIED)
+            .is_some_and(|condition| condition.status == "True");
+        installation.spec.seed_name != *old
+            && Some(&installation.spec.seed_name) == new
+            && installation.spec.name == object.spec.name
             && is_applied
     });
     let mut of_entries = index.consumers.entries(&consumer).flat_map(|entry| index.installations.of(entry));
     let risk = match has_arrived {
         false => Some("no other seed has it"),
-        true => of_entries.any(|it| it.spec.seed_name == *old).then_some("its entries are still there"),
+        true => of_entries
+            .any(|installation| installation.spec.seed_name == *old)
+            .then_some("its entries are still there"),
     };
     Some(Left { object: object.clone(), consumer, confirmation, risk })
 }

@@ -46,8 +46,10 @@ impl Recovery<'_> {
     /// Has the hub's state win where it is behind a record, for the add-ons that are wanted or for those that are not.
     pub(super) async fn behind(&self, are_wanted: bool) -> anyhow::Result<Done> {
         let (mut done, mut all) = (Done::default(), self.installations().await?);
-        all.retain(|it| it.spec.reasons.is_empty() != are_wanted);
-        for it in all.iter().filter(|it| it.standstill().is_some() && !it.is_let_go()) {
+        all.retain(|installation| installation.spec.reasons.is_empty() != are_wanted);
+        for it in
+            all.iter().filter(|installation| installation.standstill().is_some() && !installation.is_let_go())
+        {
             let fate = match it.spec.release.as_ref().map(|it| &*it.revision) {
                 _ if it.spec.reasons.is_empty() => "is uninstalled, as nothing wants it".to_owned(),
                 None | Some("") => "gets the hub's spec, which may be older".to_owned(),
@@ -67,17 +69,18 @@ impl Recovery<'_> {
             .map(|it| &*it.orphans)
             .filter(|_| !self.seed.is_ejected())
             .unwrap_or_default();
-        let stays = |it: &Orphan| keep || it.stays;
+        let stays = |orphan: &Orphan| keep || orphan.stays;
         if !all.is_empty() && !self.dry_run {
             let tokens = |staying| {
-                let own: Vec<_> = all.iter().filter(|it| stays(it) == staying).map(|it| &*it.token).collect();
+                let own: Vec<_> =
+                    all.iter().filter(|orphan| stays(orphan) == staying).map(|it| &*it.token).collect();
                 (!own.is_empty()).then(|| own.join(","))
             };
             let annotations = json!({names::KEEP_ORPHANS_ANNOTATION: tokens(true), names::REMOVE_ORPHANS_ANNOTATION: tokens(false)});
             hub::annotate_all(&Api::all(self.client.clone()), self.seed, annotations).await?;
         }
-        let each = all.iter().map(|it| {
-            let fate = match (keep, it.stays) {
+        let each = all.iter().map(|orphan| {
+            let fate = match (keep, orphan.stays) {
                 (true, _) => "is an orphan, and stays",
                 (false, true) => {
                     "is an orphan, and stays: it is a tenant's object or a default resource, or one needs it"
@@ -85,8 +88,8 @@ impl Recovery<'_> {
                 (false, false) => "is an orphan, and is uninstalled once every source can say what it wants",
             };
             (
-                self.says(&format!("{}/{}", it.namespace, it.name), fate),
-                json!({"namespace": it.namespace, "name": it.name, "stays": stays(it)}),
+                self.says(&format!("{}/{}", orphan.namespace, orphan.name), fate),
+                json!({"namespace": orphan.namespace, "name": orphan.name, "stays": stays(orphan)}),
             )
         });
         Ok(each.unzip())
@@ -96,12 +99,14 @@ impl Recovery<'_> {
     pub(super) async fn take_back(&self, named: &[String]) -> anyhow::Result<Done> {
         let (mut done, mut ejected) = (Done::default(), self.installations().await?);
         ejected.retain(Installation::is_let_go);
-        if let Some(unknown) = named.iter().find(|name| !ejected.iter().any(|it| hub::is_called(it, name))) {
+        if let Some(unknown) =
+            named.iter().find(|name| !ejected.iter().any(|installation| hub::is_called(installation, name)))
+        {
             anyhow::bail!("Seed {} has no ejected add-on {unknown}", self.seed.name_any());
         }
-        for it in
-            ejected.iter().filter(|it| named.is_empty() || named.iter().any(|name| hub::is_called(it, name)))
-        {
+        for it in ejected.iter().filter(|installation| {
+            named.is_empty() || named.iter().any(|name| hub::is_called(installation, name))
+        }) {
             self.release(it, "is taken back, and gets the hub's release", &mut done).await?;
         }
         if named.is_empty() && self.seed.is_ejected() {

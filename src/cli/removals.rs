@@ -27,9 +27,14 @@ pub(super) async fn confirm(
             hub::seed(&Api::all(client.clone()), name).await?;
         }
     }
-    let waits = |it: &Installation| needs_approval(&it.spec) || it.spec.removal == Some(Approval::Held);
-    let unwanted = all.iter().filter(|it| waits(it) && it.metadata.deletion_timestamp.is_none());
-    let (held, early): (Vec<_>, Vec<_>) = unwanted.partition(|it| it.spec.removal == Some(Approval::Held));
+    let waits = |installation: &Installation| {
+        needs_approval(&installation.spec) || installation.spec.removal == Some(Approval::Held)
+    };
+    let unwanted = all
+        .iter()
+        .filter(|installation| waits(installation) && installation.metadata.deletion_timestamp.is_none());
+    let (held, early): (Vec<_>, Vec<_>) =
+        unwanted.partition(|installation| installation.spec.removal == Some(Approval::Held));
 
     // The generation ties each confirmation to what was listed, so that it cannot release anything later.
     let api = &Api::all(client.clone());
@@ -45,13 +50,17 @@ pub(super) async fn confirm(
     futures::stream::iter(writes).buffered(16).try_collect::<()>().await?;
 
     let fate = if dry_run { "would be uninstalled" } else { "is uninstalled" };
-    let line = |it: &&Installation| {
-        let after =
-            it.spec.moved_to.as_ref().map(|it| format!(", once {it} is ready there")).unwrap_or_default();
-        format!("{} {fate} from Seed {}{after}", it.spec.place(), it.spec.seed_name)
+    let line = |installation: &&Installation| {
+        let after = installation
+            .spec
+            .moved_to
+            .as_ref()
+            .map(|place| format!(", once {place} is ready there"))
+            .unwrap_or_default();
+        format!("{} {fate} from Seed {}{after}", installation.spec.place(), installation.spec.seed_name)
     };
     let later = (package.is_some() && !early.is_empty())
         .then(|| format!("Not confirmed, as their grace period is not over: {}", early.len()));
-    let report = |it: &&Installation| json!({"installation": it.name_any(), "seedName": it.spec.seed_name, "namespace": it.spec.namespace, "name": it.spec.name});
+    let report = |installation: &&Installation| json!({"installation": installation.name_any(), "seedName": installation.spec.seed_name, "namespace": installation.spec.namespace, "name": installation.spec.name});
     Ok((held.iter().map(line).chain(later).collect(), held.iter().map(report).collect()))
 }

@@ -54,7 +54,9 @@ impl Args {
 }
 
 fn parse_host(text: &str) -> Result<String, &'static str> {
-    let is_sound = text.parse::<Authority>().is_ok_and(|it| it.port_u16().is_some() && !it.host().is_empty());
+    let is_sound = text
+        .parse::<Authority>()
+        .is_ok_and(|authority| authority.port_u16().is_some() && !authority.host().is_empty());
     (is_sound && !text.contains('@'))
         .then(|| text.to_owned())
         .ok_or("give a host and a port, such as 10.0.0.7:8081")

@@ -77,7 +77,7 @@ async fn restore(api: &Api<DynamicObject>, kind: &str, name: &str) -> anyhow::Re
         let Some(old) = read(api, name).await?.filter(|it| it.metadata.deletion_timestamp.is_some()) else {
             return Ok(false);
         };
-        if let Some(other) = old.finalizers().iter().find(|it| *it != names::FINALIZER) {
+        if let Some(other) = old.finalizers().iter().find(|finalizer| *finalizer != names::FINALIZER) {
             bail!("{kind} {name} also waits for the finalizer {other}; take that off first");
         }
         // The server checks the name last, so this shows that it may be made again.

@@ -49,7 +49,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         || names::is_set(&seed.metadata, names::ORPHAN_ANNOTATION);
     let (others, mut deleted) = (hub::list::<Seed>(&client, "").await?, seed.clone());
     deleted.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::now()));
-    let is_renamed = rename::successor(&deleted, others.iter().filter(|it| it.name_any() != *name)).is_some();
+    let is_renamed =
+        rename::successor(&deleted, others.iter().filter(|seed| seed.name_any() != *name)).is_some();
     let orphan = args.orphan || by_policy || is_renamed;
 
     if !args.dry_run {
@@ -99,7 +100,7 @@ async fn own_secret(seeds: &Api<Seed>, secrets: &Api<Secret>, seed: &Seed) -> ku
     let users = list_all(seeds, ListParams::default())
         .await?
         .into_iter()
-        .filter(|it| secret_of(it).as_ref() == Some(&name));
+        .filter(|seed| secret_of(seed).as_ref() == Some(&name));
     let is_alone = users.count() == 1;
     let is_ours = |secret: &Secret| secret.labels().get(names::SEED_LABEL) == seed.metadata.name.as_ref();
     Ok(secrets.get_opt(&name).await?.filter(|secret| is_alone && is_ours(secret)))
@@ -108,9 +109,9 @@ async fn own_secret(seeds: &Api<Seed>, secrets: &Api<Secret>, seed: &Seed) -> ku
 async fn add_ons(hub: &Client, seed: &str) -> kube::Result<Vec<String>> {
     let of_seed = ListParams::default().fields(&format!("spec.seedName={seed}"));
     let listed = list_all(&Api::<sower_runtime::Decoded<Installation>>::all(hub.clone()), of_seed).await?;
-    let name = |it: sower_runtime::Decoded<Installation>| match &it.0 {
+    let name = |object: sower_runtime::Decoded<Installation>| match &object.0 {
         Ok(Installation { spec, .. }) => spec.place(),
-        Err(_) => it.name_any(),
+        Err(_) => object.name_any(),
     };
     Ok(listed.into_iter().map(name).collect())
 }

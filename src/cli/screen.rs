@@ -14,7 +14,7 @@ pub(super) struct Screen {
 impl Screen {
     pub(super) fn new(is_json: bool) -> Self {
         Self {
-            terminal: Some(Term::stdout()).filter(|it| it.is_term() && !is_json),
+            terminal: Some(Term::stdout()).filter(|term| term.is_term() && !is_json),
             shown: String::new(),
             has_left: false,
         }
@@ -38,7 +38,7 @@ impl Screen {
         if text == self.shown {
             return Ok(());
         }
-        let gap = match self.terminal.as_ref().map(|it| (it, it.size())) {
+        let gap = match self.terminal.as_ref().map(|term| (term, term.size())) {
             // What has scrolled away cannot be drawn over.
             Some((terminal, (height, width))) if rows(&self.shown, width.into()) >= height.into() => {
                 terminal.clear_screen().map(|()| "")?

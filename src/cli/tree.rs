@@ -26,7 +26,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let tree = Some(TreeInquiry { key: args.key.clone(), limit: args.limit });
     let answers = args.inquiry.ask(hub, InquirySpec { tree, requeue: None }).await?;
-    let text: Vec<_> = answers.replicas.iter().map(|it| replica(it, !args.key.is_empty())).collect();
+    let text: Vec<_> = answers.replicas.iter().map(|answer| replica(answer, !args.key.is_empty())).collect();
     output::print(&args.report.either(&text.join("\n\n"), &json!({"replicas": answers.replicas})))?;
     answers.check()
 }
@@ -45,17 +45,17 @@ fn replica(answer: &ReplicaAnswer, is_filtered: bool) -> String {
         draw(&tree.nodes, "", is_filtered, &mut lines);
     }
     lines.insert(0, format!("{}  ({})", answer.name, notes.join(", ")));
-    lines.iter().map(|it| output::plain(it)).collect::<Vec<_>>().join("\n")
+    lines.iter().map(|line| output::plain(line)).collect::<Vec<_>>().join("\n")
 }
 
 /// `nodes` are siblings, each followed by those below it.
 fn draw(nodes: &[Node], indent: &str, hide_empty: bool, lines: &mut Vec<String>) {
     let Some(depth) = nodes.first().map(|it| it.depth) else { return };
     let groups: Vec<_> =
-        nodes.chunk_by(|_, next| next.depth > depth).filter(|it| !hide_empty || it.len() > 1).collect();
+        nodes.chunk_by(|_, next| next.depth > depth).filter(|rows| !hide_empty || rows.len() > 1).collect();
     for (place, (node, below)) in groups.iter().filter_map(|it| it.split_first()).enumerate() {
         let (branch, stem) = if place + 1 == groups.len() { ("└─", "   ") } else { ("├─", "│  ") };
-        let shown = below.iter().filter(|it| it.depth == depth + 1).count() as u64;
+        let shown = below.iter().filter(|node| node.depth == depth + 1).count() as u64;
         let mut notes = Vec::new();
         if depth % 2 == 0 {
             notes.push(counted(node.count, "actor", "actors"));

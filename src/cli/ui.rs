@@ -49,6 +49,6 @@ fn parse_loopback(text: &str) -> Result<SocketAddr, &'static str> {
 
 fn parse_trace_url(text: &str) -> Result<String, &'static str> {
     let is_valid =
-        ["http://", "https://"].iter().any(|it| text.starts_with(it)) && text.contains("{traceId}");
+        ["http://", "https://"].iter().any(|scheme| text.starts_with(scheme)) && text.contains("{traceId}");
     is_valid.then(|| text.to_owned()).ok_or("give an http or https URL with {traceId} in it")
 }

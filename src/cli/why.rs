@@ -28,9 +28,11 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (Verdict { phase, reason, message }, stories) =
         hub.mirror().await?.view(|index| tell(args, index))?;
     let text = match args.name {
-        Some(_) => {
-            stories.iter().map(|it| chain(it, &args.seed)).collect::<anyhow::Result<Vec<_>>>()?.join("\n\n")
-        }
+        Some(_) => stories
+            .iter()
+            .map(|story| chain(story, &args.seed))
+            .collect::<anyhow::Result<Vec<_>>>()?
+            .join("\n\n"),
         None => format!(
             "Seed {}: {} ({})\n{}\n\n{}",
             args.seed,
@@ -52,16 +54,17 @@ fn tell(args: &Args, index: &Snapshot) -> anyhow::Result<(Verdict, Vec<Story>)> 
     };
     let mut stories = why::stories(seed, index, &index.plans, Timestamp::now());
     if let Some(name) = &args.name {
-        if !stories.iter().any(|it| it.is_called(name)) {
-            let known = stories.iter().flat_map(|it| [&it.name, &it.package]).filter(|it| !it.is_empty());
+        if !stories.iter().any(|story| story.is_called(name)) {
+            let known =
+                stories.iter().flat_map(|story| [&story.name, &story.package]).filter(|it| !it.is_empty());
             let hint =
                 suggest::or(name, known, &format!("`sower why {}` lists all that it knows", args.seed));
             bail!("{}", plain(&format!("the hub knows no add-on or Package {name}; {hint}")));
         }
-        stories.retain(|it| it.is_called(name));
+        stories.retain(|story| story.is_called(name));
     }
     let order = [State::Stalled, State::Waiting, State::Ready, State::Unwanted];
-    stories.sort_by_key(|story| order.iter().position(|it| *it == story.conclusion.state));
+    stories.sort_by_key(|story| order.iter().position(|state| *state == story.conclusion.state));
     Ok((seed.verdict().unwrap_or_else(Verdict::unseen), stories))
 }
 
@@ -98,17 +101,25 @@ fn table(stories: &[Story]) -> anyhow::Result<String> {
 }
 
 fn chain(story: &Story, seed: &str) -> anyhow::Result<String> {
-    let (end, place) =
-        (&story.conclusion, story.namespace.as_ref().map(|it| format!(" in {it}")).unwrap_or_default());
+    let (end, place) = (
+        &story.conclusion,
+        story.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default(),
+    );
     let title = plain(&format!("{}{place} on {seed}", story.name));
-    let row = |it: &why::Link| {
-        format!("  {}\t{}\t{}\t{}", it.stage, output::state(it.state), plain(&it.subject), plain(&it.message))
+    let row = |link: &why::Link| {
+        format!(
+            "  {}\t{}\t{}\t{}",
+            link.stage,
+            output::state(link.state),
+            plain(&link.subject),
+            plain(&link.message)
+        )
     };
     let links = output::columns(&story.chain.iter().map(row).collect::<Vec<_>>())?;
     let trace = story
         .trace_id
         .as_ref()
-        .map(|it| format!("\n\nIts last delivery is trace {}.", plain(it)))
+        .map(|trace_id| format!("\n\nIts last delivery is trace {}.", plain(trace_id)))
         .unwrap_or_default();
     Ok(format!(
         "{title}: {} ({})\n{}\n\n{links}{trace}",

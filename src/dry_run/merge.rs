@@ -14,27 +14,28 @@ pub(super) fn apply(live: &Value, file: &Value) -> Value {
             .as_array()
             .into_iter()
             .flatten()
-            .filter(|it| it["subresource"].is_null())
+            .filter(|entry| entry["subresource"].is_null())
     };
     // Another program may apply labels of its own.
-    let has_content =
-        |it: &Value| ["f:spec", "f:data", "f:stringData"].iter().any(|key| it["fieldsV1"][key].is_object());
-    let is_applier = |it: &&Value| {
-        it["operation"] == "Apply"
-            && it["manager"] != names::MANAGER
-            && (it["manager"] == "kubectl" || has_content(it))
+    let has_content = |entry: &Value| {
+        ["f:spec", "f:data", "f:stringData"].iter().any(|key| entry["fieldsV1"][key].is_object())
+    };
+    let is_applier = |entry: &&Value| {
+        entry["operation"] == "Apply"
+            && entry["manager"] != names::MANAGER
+            && (entry["manager"] == "kubectl" || has_content(entry))
     };
     let last = live["metadata"]["annotations"][LAST_APPLIED]
         .as_str()
         .and_then(|it| it.parse().ok())
-        .map(|it| fields(&it));
+        .map(|last| fields(&last));
     // Apply on the client takes away what it last set, whoever has set that since.
-    let on_the_client = last.as_ref().filter(|_| !managers().any(|it| is_applier(&it)));
+    let on_the_client = last.as_ref().filter(|_| !managers().any(|entry| is_applier(&entry)));
     let applied: Vec<_> =
-        managers().filter(is_applier).map(|it| &it["fieldsV1"]).chain(on_the_client).collect();
+        managers().filter(is_applier).map(|entry| &entry["fieldsV1"]).chain(on_the_client).collect();
     let others: Vec<_> = managers()
-        .filter(|it| !is_applier(it) && on_the_client.is_none())
-        .map(|it| &it["fieldsV1"])
+        .filter(|entry| !is_applier(entry) && on_the_client.is_none())
+        .map(|entry| &entry["fieldsV1"])
         .collect();
 
     let mut merged = live.clone();
@@ -43,7 +44,7 @@ pub(super) fn apply(live: &Value, file: &Value) -> Value {
             path.iter().fold(all.to_vec(), |all, key| below(&all, key)).into_iter().cloned().collect()
         };
         let (applied, others) = (owners(&applied), owners(&others));
-        let [was, given] = [live, file].map(|it| path.iter().fold(it, |it, key| &it[key]));
+        let [was, given] = [live, file].map(|object| path.iter().fold(object, |parent, key| &parent[key]));
         let is_dropped = on_the_client.is_some()
             && given.is_null()
             && !applied.is_empty()
@@ -51,7 +52,7 @@ pub(super) fn apply(live: &Value, file: &Value) -> Value {
         if is_dropped {
             merged["metadata"]["labels"] = json!({});
         } else if was.is_object() || given.is_object() {
-            *path.iter().fold(&mut merged, |it, key| &mut it[key]) =
+            *path.iter().fold(&mut merged, |parent, key| &mut parent[key]) =
                 merge(was, given, &Vec::from_iter(&applied), &Vec::from_iter(&others));
         }
     }
@@ -61,12 +62,17 @@ pub(super) fn apply(live: &Value, file: &Value) -> Value {
 /// `value` in the form of managed fields.
 fn fields(value: &Value) -> Value {
     Value::Object(
-        value.as_object().into_iter().flatten().map(|(key, it)| (format!("f:{key}"), fields(it))).collect(),
+        value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(key, below)| (format!("f:{key}"), fields(below)))
+            .collect(),
     )
 }
 
 fn below<'a>(owners: &[&'a Value], key: &str) -> Vec<&'a Value> {
-    owners.iter().filter_map(|it| it.get(format!("f:{key}"))).collect()
+    owners.iter().filter_map(|owner| owner.get(format!("f:{key}"))).collect()
 }
 
 fn merge(live: &Value, file: &Value, applied: &[&Value], others: &[&Value]) -> Value {
@@ -74,8 +80,9 @@ fn merge(live: &Value, file: &Value, applied: &[&Value], others: &[&Value]) -> V
     for (key, was) in live.as_object().into_iter().flatten() {
         let (applied, others) = (below(applied, key), below(others, key));
         // A manager owns an atomic map, such as a selector, as one field.
-        let is_whole =
-            was.as_object().is_none_or(|it| !it.is_empty() && applied.iter().any(|it| **it == json!({})));
+        let is_whole = was
+            .as_object()
+            .is_none_or(|fields| !fields.is_empty() && applied.iter().any(|set| **set == json!({})));
         let now = match file.get(key) {
             Some(Value::Null) => None,
             Some(given) if is_whole || !given.is_object() => Some(given.clone()),
@@ -85,11 +92,14 @@ fn merge(live: &Value, file: &Value, applied: &[&Value], others: &[&Value]) -> V
             None if is_whole => Some(was.clone()),
             None => Some(merge(was, &Value::Null, &applied, &others)),
         };
-        merged.extend(now.map(|it| (key.clone(), it)));
+        merged.extend(now.map(|value| (key.clone(), value)));
     }
-    let new =
-        file.as_object().into_iter().flatten().filter(|(key, it)| live.get(key).is_none() && !it.is_null());
-    merged.extend(new.map(|(key, it)| (key.clone(), it.clone())));
+    let new = file
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, below)| live.get(key).is_none() && !below.is_null());
+    merged.extend(new.map(|(key, below)| (key.clone(), below.clone())));
     merged.into()
 }
 

@@ -91,7 +91,7 @@ impl<'a> DryRun<'a> {
             given.iter().map(|it| &*it.0.kind).chain(SOURCES.into_iter().filter(|_| prune)).collect();
         for kind in kinds {
             let mut live = list(mirror.client(), kind).await?;
-            for (id, item) in given.iter().filter(|it| it.0.kind == kind) {
+            for (id, item) in given.iter().filter(|item| item.0.kind == kind) {
                 dry_run
                     .apply(id, live.remove(id), &item.object)
                     .await
@@ -111,10 +111,16 @@ impl<'a> DryRun<'a> {
     pub(crate) fn outcome(&self) -> (Outcome, usize) {
         let mut outcome = Outcome::of(&self.index);
         outcome.refuse_seeds_without_a_cluster(&self.index);
-        let known: BTreeSet<_> =
-            self.known.problems.iter().map(|it| (&it.of, &it.seed_name, &it.message)).collect();
+        let known: BTreeSet<_> = self
+            .known
+            .problems
+            .iter()
+            .map(|problem| (&problem.of, &problem.seed_name, &problem.message))
+            .collect();
         let all = outcome.problems.len();
-        outcome.problems.retain(|it| !known.contains(&(&it.of, &it.seed_name, &it.message)));
+        outcome
+            .problems
+            .retain(|problem| !known.contains(&(&problem.of, &problem.seed_name, &problem.message)));
         let old = all - outcome.problems.len();
         (outcome, old)
     }
@@ -126,7 +132,7 @@ impl<'a> DryRun<'a> {
             return Ok(());
         }
         try_out(self.mirror.client(), id, &object, live.is_some()).await?;
-        if live.as_ref().is_none_or(|it| it["spec"] != object["spec"]) {
+        if live.as_ref().is_none_or(|live| live["spec"] != object["spec"]) {
             object["metadata"]["generation"] =
                 json!(object["metadata"]["generation"].as_i64().unwrap_or_default() + 1);
         }
@@ -172,7 +178,7 @@ fn api(hub: &Client, kind: &str, namespace: Option<&str>) -> Api<DynamicObject> 
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("sower.dev", "v1alpha1", kind));
     namespace.map_or_else(
         || Api::all_with(hub.clone(), &resource),
-        |it| Api::namespaced_with(hub.clone(), it, &resource),
+        |namespace| Api::namespaced_with(hub.clone(), namespace, &resource),
     )
 }
 
@@ -182,12 +188,12 @@ async fn list(hub: &Client, kind: &str) -> anyhow::Result<BTreeMap<Reason, Value
         list_all(&api(hub, kind, None), ListParams::default().labels(&format!("!{}", names::COPY_LABEL)))
             .await;
     let listed = listed.map_err(|error| anyhow!("cannot list the {kind} objects: {}", explain(&error)))?;
-    let entry = |it: DynamicObject| {
+    let entry = |object: DynamicObject| {
         let id = Reason {
-            namespace: it.metadata.namespace.clone(),
-            ..Reason::new(kind, it.metadata.name.as_deref().unwrap_or_default())
+            namespace: object.metadata.namespace.clone(),
+            ..Reason::new(kind, object.metadata.name.as_deref().unwrap_or_default())
         };
-        (id, json!(it))
+        (id, json!(object))
     };
     Ok(listed.into_iter().map(entry).collect())
 }

@@ -68,12 +68,12 @@ impl<'a> Preview<'a> {
     pub(crate) async fn hooks(&self, outcome: &mut Outcome) -> Vec<String> {
         let (mut known, mut notes) = (BTreeMap::new(), Vec::new());
         for planned in &mut outcome.installations {
-            let is_chart = |it: &&Release| {
+            let is_chart = |release: &&Release| {
                 self.dry_run
                     .index
                     .revisions
-                    .get(&it.revision)
-                    .is_some_and(|it| it.as_ref().is_ok_and(|it| it.takes_values))
+                    .get(&release.revision)
+                    .is_some_and(|entry| entry.as_ref().is_ok_and(|it| it.takes_values))
             };
             let (present, Some(release)) =
                 (self.present(&planned.spec), self.release(planned).filter(is_chart))
@@ -127,7 +127,7 @@ impl<'a> Preview<'a> {
         let mut by_seed = BTreeMap::<_, Vec<_>>::new();
         for planned in &mut outcome.installations {
             let is_asked = seeds.is_empty()
-                || seeds.iter().any(|it| *it == planned.spec.seed_name || it == planned.spec.subject());
+                || seeds.iter().any(|seed| *seed == planned.spec.seed_name || seed == planned.spec.subject());
             // A reporter's objects have a certificate that only the service can make.
             if is_asked && self.release(planned).is_some_and(|it| !it.is_reporter()) {
                 by_seed.entry(planned.spec.seed_name.clone()).or_default().push(planned);
@@ -150,16 +150,18 @@ impl<'a> Preview<'a> {
                     self.objects(planned, &cluster).await,
                     Reason::new("Installation", &planned.spec.object_name()),
                 );
-                let refused = objects.iter().flatten().find(|it| it.action == Action::Refuse).map(|it| {
-                    Verdict::stalled(ConditionReason::Refused, it.note.clone().unwrap_or_default())
-                });
+                let refused = objects.iter().flatten().find(|changed| changed.action == Action::Refuse).map(
+                    |changed| {
+                        Verdict::stalled(ConditionReason::Refused, changed.note.clone().unwrap_or_default())
+                    },
+                );
                 let failed = objects.as_ref().err().map(|why| {
                     Verdict::stalled(
                         ConditionReason::DiffFailed,
                         cluster.secret_names().conceal(&format!("{why:#}")),
                     )
                 });
-                problems.extend(refused.or(failed).map(|it| (of, seed.clone(), it)));
+                problems.extend(refused.or(failed).map(|verdict| (of, seed.clone(), verdict)));
                 planned.objects = objects.ok();
             }
             problems
@@ -185,7 +187,7 @@ impl<'a> Preview<'a> {
             let found = Api::<Namespace>::all(client.clone())
                 .get_metadata("kube-system")
                 .await
-                .map_err(|it| anyhow!(explain(&it)))?;
+                .map_err(|error| anyhow!(explain(&error)))?;
             anyhow::ensure!(found.uid().as_deref() == Some(id), summary::unnamed_cluster().message);
         }
         let cluster = Cluster::new(client, &seed.spec.namespace);
@@ -238,8 +240,10 @@ impl<'a> Preview<'a> {
     /// The release that would be delivered, once the gate lets it, or uninstalled.
     fn release<'p>(&self, planned: &'p Planned) -> Option<&'p Release> {
         let before = self.present(&planned.spec).map(|it| &it.spec);
-        let is_new = |it: &&Release| {
-            before.is_none_or(|before| before.wanted() != Some(it) && before.release.as_ref() != Some(it))
+        let is_new = |release: &&Release| {
+            before.is_none_or(|before| {
+                before.wanted() != Some(release) && before.release.as_ref() != Some(release)
+            })
         };
         let verdict = self.present(&planned.spec).and_then(|it| it.verdict());
         let is_undelivered = verdict.is_some_and(|it| it.code().is_undelivered());

@@ -43,7 +43,7 @@ impl PlannedSecrets {
 
     /// Applies the Secrets among `found`.
     pub(super) async fn apply(&mut self, found: &[Found], index: &mut Index) -> anyhow::Result<()> {
-        for item in found.iter().filter(|it| it.kind() == ("", "Secret")) {
+        for item in found.iter().filter(|found| found.kind() == ("", "Secret")) {
             let (name, mut file) = (item.text("/metadata/name"), item.object.clone());
             // A parser's own words could quote the data.
             let invalid = || anyhow!("{item}: its data must be base64, and its stringData strings");
@@ -51,8 +51,10 @@ impl PlannedSecrets {
             for (key, text) in item.object["stringData"].as_object().into_iter().flatten() {
                 file["data"][key] = BASE64_STANDARD.encode(text.as_str().ok_or_else(invalid)?).into();
             }
-            let live =
-                self.find(name).await?.map_or_else(|| json!({"metadata": {"name": name}}), |it| json!(it));
+            let live = self
+                .find(name)
+                .await?
+                .map_or_else(|| json!({"metadata": {"name": name}}), |secret| json!(secret));
             let mut secret: Secret =
                 serde_json::from_value(merge::apply(&live, &file)).map_err(|_| invalid())?;
             secret.metadata.resource_version = Some("planned".to_owned());
@@ -65,8 +67,10 @@ impl PlannedSecrets {
     pub(super) async fn snapshot(&mut self, index: &mut Index) -> anyhow::Result<()> {
         let Some(known) = &index.secrets else { return Ok(()) };
         let of_package = |package: &String| {
-            let due =
-                known.sources(package, index).into_iter().filter(|it| known.snapshot(package, it).is_none());
+            let due = known
+                .sources(package, index)
+                .into_iter()
+                .filter(|source| known.snapshot(package, source).is_none());
             due.map(|source| (package.clone(), source)).collect::<Vec<_>>()
         };
         let due: Vec<_> = index.packages.keys().flat_map(of_package).collect();
@@ -75,7 +79,7 @@ impl PlannedSecrets {
         }
         let key = SnapshotKey::of(self.find(SnapshotKey::SECRET).await?.as_ref())?;
         for (package, source) in due {
-            let exists = |name: &str| index.secrets.iter().any(|it| it.all().contains_key(name));
+            let exists = |name: &str| index.secrets.iter().any(|secrets| secrets.all().contains_key(name));
             let snapshot = values_snapshot(&package, &source, &self.get(&source.secret).await?, &key, exists);
             self.add(snapshot, index);
         }

@@ -50,8 +50,10 @@ pub(super) fn registration(import: &mut Import<'_>) -> Result<Value, String> {
 /// `shoot`, `seed`, both or neither.
 fn automatic_for<'a>(resource: &Field<'a>) -> Result<Vec<&'a str>, String> {
     let listed = resource.at("autoEnable").items()?;
-    let listed =
-        listed.iter().filter(|it| it.peek() == "shoot" || it.peek() == "seed").map(Field::required_text);
+    let listed = listed
+        .iter()
+        .filter(|field| field.peek() == "shoot" || field.peek() == "seed")
+        .map(Field::required_text);
     let older = resource.at("globallyEnabled").flag()?.filter(|on| *on).map(|_| Ok("shoot"));
     listed.chain(older).collect()
 }
@@ -84,7 +86,7 @@ pub(super) fn deployment(import: &mut Import<'_>) -> Result<Value, String> {
             path,
             format!(
                 "${{seed.claims.{claim}:-{}}}",
-                default.map(|it| format!("{it}|json")).unwrap_or_default()
+                default.map(|default| format!("{default}|json")).unwrap_or_default()
             ),
         )
     });

@@ -110,9 +110,9 @@ impl<'a> Field<'a> {
         let taken = self.taken.borrow();
         let beside = taken
             .iter()
-            .filter_map(|it| it.strip_prefix(above)?.trim_start_matches('.').split(['.', '[']).next());
-        let near = beside.into_iter().find(|it| suggest::is_slip(own, it));
-        near.map_or_else(|| path.to_owned(), |it| format!("{path} (did you mean {it}?)"))
+            .filter_map(|key| key.strip_prefix(above)?.trim_start_matches('.').split(['.', '[']).next());
+        let near = beside.into_iter().find(|key| suggest::is_slip(own, key));
+        near.map_or_else(|| path.to_owned(), |known| format!("{path} (did you mean {known}?)"))
     }
 
     /// The paths of what holds a value and was not taken, each as short as it can be.

@@ -43,13 +43,13 @@ impl Needs {
     fn add(&mut self, kinds: &[&str], type_: Option<&str>) {
         for kind in kinds {
             let need = type_.map(|type_| Need::new(kind, type_));
-            let is_new = need.iter().all(|need| self.0.iter().all(|it| it.folded() != need.folded()));
+            let is_new = need.iter().all(|need| self.0.iter().all(|other| other.folded() != need.folded()));
             self.0.extend(need.filter(|_| is_new));
         }
     }
 
     fn add_dns(&mut self, type_: &Field<'_>) -> Result<(), String> {
-        self.add(&["DNSRecord"], type_.text()?.filter(|it| *it != "unmanaged"));
+        self.add(&["DNSRecord"], type_.text()?.filter(|text| *text != "unmanaged"));
         Ok(())
     }
 
@@ -64,7 +64,8 @@ pub(super) fn seed(import: &mut Import<'_>) -> Result<Value, String> {
     let (mut own, mut shoots) = (Needs::default(), Needs::default());
     own.add(&PROVIDER_KINDS, provider);
     own.add(&["DNSRecord"], spec.at("dns.provider.type").text()?);
-    for extension in spec.at("extensions").items()?.iter().filter(|it| it.at("disabled").peek() != true) {
+    for extension in spec.at("extensions").items()?.iter().filter(|field| field.at("disabled").peek() != true)
+    {
         extension.at("disabled").flag()?;
         own.add(&["Extension"], Some(extension.at("type").required_text()?));
     }
@@ -113,7 +114,9 @@ pub(super) fn shoot(import: &mut Import<'_>) -> Result<Value, String> {
         let list = if extension.at("disabled").flag()? == Some(true) { &mut disabled } else { &mut requires };
         list.add(&["Extension"], Some(extension.at("type").required_text()?));
     }
-    for provider in spec.at("dns.providers").items()?.iter().filter(|it| !it.at("primary").peek().is_null()) {
+    for provider in
+        spec.at("dns.providers").items()?.iter().filter(|field| !field.at("primary").peek().is_null())
+    {
         if provider.at("primary").flag()? == Some(true) {
             requires.add_dns(&provider.at("type"))?;
         }

@@ -38,7 +38,7 @@ pub(super) fn seed(import: &mut Import<'_>) -> Result<Value, String> {
     let (spec, metadata) = (from.at("spec"), &mut import.object["metadata"]);
     let mut claims = Map::new();
     for claim in ["country", "location"] {
-        claims.extend(spec.at(claim).text()?.map(|it| (claim.to_owned(), it.into())));
+        claims.extend(spec.at(claim).text()?.map(|text| (claim.to_owned(), text.into())));
     }
     metadata["labels"][INSTANCE] = namespace(&from)?.into();
     if let Some(worker) = metadata["labels"].get("worker-name").cloned() {
@@ -57,14 +57,16 @@ pub(super) fn seed(import: &mut Import<'_>) -> Result<Value, String> {
     let reference = kubeconfig(&from)?;
     let (secret, key) = reference.map_or((&*name, "kubeconfig"), |(_, secret, key)| (secret, key));
     if let Some((own, ..)) = reference
-        && let Some((other, ..)) = references(import.all).find(|it| it.1 == secret && it.0 != own)
+        && let Some((other, ..)) =
+            references(import.all).find(|reference| reference.1 == secret && reference.0 != own)
     {
         return Err(format!(
             "spec.kubeconfig.name is also that of a Secret in {other}, and sower has one namespace for both; rename one"
         ));
     }
-    let is_given = |it: &Found| {
-        is_secret(it, reference) && ["data", "stringData"].iter().any(|map| it.object[map][key].is_string())
+    let is_given = |found: &Found| {
+        is_secret(found, reference)
+            && ["data", "stringData"].iter().any(|map| found.object[map][key].is_string())
     };
     if !import.all.iter().any(is_given) {
         let place = format!("the key {key} of the Secret {secret}, in sower's namespace");
@@ -79,8 +81,8 @@ pub(super) fn seed(import: &mut Import<'_>) -> Result<Value, String> {
 }
 
 fn references(all: &[Found]) -> impl Iterator<Item = (&str, &str, &str)> {
-    let seeds = all.iter().filter(|it| is_group(it.kind().0) && it.kind().1 == "Seed");
-    seeds.filter_map(|it| kubeconfig(&Field::root(&it.object)).ok()?)
+    let seeds = all.iter().filter(|found| is_group(found.kind().0) && found.kind().1 == "Seed");
+    seeds.filter_map(|found| kubeconfig(&Field::root(&found.object)).ok()?)
 }
 
 fn is_secret(found: &Found, reference: Option<(&str, &str, &str)>) -> bool {
@@ -92,7 +94,8 @@ fn is_secret(found: &Found, reference: Option<(&str, &str, &str)>) -> bool {
 
 /// The keys of `secret` in which Seeds among `all` have their kubeconfigs.
 pub(super) fn kubeconfig_keys<'a>(secret: &Found, all: &'a [Found]) -> Vec<&'a str> {
-    let mut keys: Vec<_> = references(all).filter(|it| is_secret(secret, Some(*it))).map(|it| it.2).collect();
+    let mut keys: Vec<_> =
+        references(all).filter(|reference| is_secret(secret, Some(*reference))).map(|it| it.2).collect();
     keys.sort_unstable();
     keys.dedup();
     keys
@@ -110,7 +113,7 @@ pub(super) fn secret(found: &Found, all: &[Found], home: &str) -> Result<(Vec<Va
             (None, Some(text)) => ("data", decode(text).map_err(|_| "it is not base64".to_owned())),
             (None, None) => ("data", Err("it is missing".to_owned())),
         };
-        match bytes.and_then(|it| KubeContext::read(&it, None).map(|_| it)) {
+        match bytes.and_then(|content| KubeContext::read(&content, None).map(|_| content)) {
             Ok(bytes) => drop(data.insert(key.to_owned(), BASE64_STANDARD.encode(bytes).into())),
             Err(why) => notes.push(format!(
                 "not carried over: {path}.{key}, as {why}; put the kubeconfig in the Secret {home}/{name}"
@@ -149,7 +152,7 @@ pub(super) fn configuration(import: &mut Import<'_>) -> Result<Value, String> {
         "namespaceLabels": {"app.kubernetes.io/name": "${seed.namespace}"},
         "featureGates": feature_gates,
         "components": [
-            {"package": MANAGER, "namespace": namespace, "values": Some(values).filter(|it| *it != json!({}))},
+            {"package": MANAGER, "namespace": namespace, "values": Some(values).filter(|values| *values != json!({}))},
             {"package": PROXY, "namespace": namespace},
             {"package": "vpa", "namespace": "kube-system", "featureGate": AUTOSCALER_GATE},
         ],

@@ -19,7 +19,7 @@ fn is_set(object: &Value, name: &str) -> bool {
 fn audiences(object: &Value) -> Vec<&'static str> {
     [("beta", "Beta"), ("internal", "Internal")]
         .into_iter()
-        .filter(|it| is_set(object, it.0))
+        .filter(|flag| is_set(object, flag.0))
         .map(|it| it.1)
         .collect()
 }
@@ -42,7 +42,7 @@ pub(super) fn set(import: &mut Import<'_>) -> Result<Value, String> {
     let self_service = label(from, "sync").is_none() || is_set(from, "sync");
     let domain = from["metadata"]["annotations"]["skr-domain"].as_str();
     let domain =
-        domain.map(|it| format!(", annotated {}={it}", names::DOMAIN_ANNOTATION)).unwrap_or_default();
+        domain.map(|domain| format!(", annotated {}={domain}", names::DOMAIN_ANNOTATION)).unwrap_or_default();
     import.notes.push(format!("it needs a Seed {name}{domain}; `sower seed add` makes one"));
     if self_service {
         import.notes.push(
@@ -70,28 +70,31 @@ fn identify<'a>(template: &Field<'a>) -> Result<(&'a str, &'a str), String> {
 }
 
 fn is_same_version(listed: &Value, other: &str) -> bool {
-    listed.as_str().is_some_and(|listed| version(listed).is_ok_and(|it| Ok(it) == version(other)))
+    listed.as_str().is_some_and(|listed| version(listed).is_ok_and(|number| Ok(number) == version(other)))
 }
 
 fn of_kind<'a>(kind: &'a str, all: &'a [Found]) -> impl Iterator<Item = &'a Value> {
-    all.iter().filter(move |it| it.kind() == (GROUP, kind)).map(|it| &it.object)
+    all.iter().filter(move |found| found.kind() == (GROUP, kind)).map(|it| &it.object)
 }
 
 pub(super) fn template(import: &mut Import<'_>) -> Result<Value, String> {
     let (spec, (module, number)) = (import.from.at("spec"), identify(&import.from)?);
     let mut channels: Vec<_> =
-        spec.at("channel").text()?.filter(|it| *it != "none").into_iter().map(Value::from).collect();
+        spec.at("channel").text()?.filter(|text| *text != "none").into_iter().map(Value::from).collect();
     let mut mandatory = spec.at("mandatory").flag()? == Some(true);
-    for meta in
-        of_kind("ModuleReleaseMeta", import.all).map(|it| &it["spec"]).filter(|it| it["moduleName"] == module)
+    for meta in of_kind("ModuleReleaseMeta", import.all)
+        .map(|meta| &meta["spec"])
+        .filter(|spec| spec["moduleName"] == module)
     {
         let listed = meta["channels"]
             .as_array()
             .into_iter()
             .flatten()
-            .filter(|it| is_same_version(&it["version"], number));
-        let more: Vec<_> =
-            listed.map(|it| it["channel"].clone()).filter(|it| !channels.contains(it)).collect();
+            .filter(|channel| is_same_version(&channel["version"], number));
+        let more: Vec<_> = listed
+            .map(|assignment| assignment["channel"].clone())
+            .filter(|channel| !channels.contains(channel))
+            .collect();
         channels.extend(more);
         // Its other versions are mandatory too, and the highest of them would be installed.
         if let Some(listed) = meta["mandatory"].get("version") {
@@ -132,8 +135,11 @@ pub(super) fn template(import: &mut Import<'_>) -> Result<Value, String> {
 fn manifests(component: &Field<'_>) -> Result<Value, String> {
     let repository =
         component.at("repositoryContexts").items()?.pop().ok_or("its descriptor names no repository")?;
-    let resource =
-        component.at("resources").items()?.into_iter().find(|it| it.at("name").peek() == "raw-manifest");
+    let resource = component
+        .at("resources")
+        .items()?
+        .into_iter()
+        .find(|field| field.at("name").peek() == "raw-manifest");
     let resource =
         resource.ok_or("its descriptor has no resource raw-manifest, and sower can install no other")?;
     let layer = resource
@@ -167,7 +173,7 @@ pub(super) fn release_meta(found: &Found, all: &[Found]) -> Result<Vec<String>, 
         let (number, channel) = (entry.at("version").required_text()?, entry.at("channel").text()?);
         let is_it = |template| {
             identify(&Field::root(template))
-                .is_ok_and(|it| it.0 == module && is_same_version(&number.into(), it.1))
+                .is_ok_and(|identity| identity.0 == module && is_same_version(&number.into(), identity.1))
         };
         if !of_kind("ModuleTemplate", all).any(is_it) {
             let role =

@@ -81,8 +81,8 @@ pub(crate) fn convert(found: &Found, all: &[Found], home: &str) -> Result<(Vec<V
         }
         _ => {
             let (kind, api_version) = (found.kind().1, found.text("/apiVersion"));
-            let near = KINDS.split([' ', ',', ';']).find(|it| suggest::is_slip(kind, it));
-            let near = near.map(|it| format!("; did you mean {it}?")).unwrap_or_default();
+            let near = KINDS.split([' ', ',', ';']).find(|known| suggest::is_slip(kind, known));
+            let near = near.map(|known| format!("; did you mean {known}?")).unwrap_or_default();
             let why = format!("not carried over: sower imports no {kind} of {api_version}{near}");
             return Ok((Vec::new(), vec![why]));
         }

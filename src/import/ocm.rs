@@ -16,7 +16,7 @@ const HOSTED_CLAIM: &str = "hostedcluster.hypershift.openshift.io";
 const HOST_ANNOTATION: &str = "import.open-cluster-management.io/hosting-cluster-name";
 
 fn of_kind<'a>(kind: &'a str, all: &'a [Found]) -> impl Iterator<Item = &'a Found> {
-    all.iter().filter(move |it| it.kind() == (GROUP, kind))
+    all.iter().filter(move |found| found.kind() == (GROUP, kind))
 }
 
 fn is_about_reach(key: &str) -> bool {
@@ -25,24 +25,25 @@ fn is_about_reach(key: &str) -> bool {
 
 /// Whether a Placement or an AuthRealm among `all` is in this Namespace.
 pub(super) fn is_needed(namespace: &Found, all: &[Found]) -> bool {
-    let placed =
-        all.iter().filter(|it| [(GROUP, "Placement"), (realm::GROUP, "AuthRealm")].contains(&it.kind()));
+    let placed = all
+        .iter()
+        .filter(|found| [(GROUP, "Placement"), (realm::GROUP, "AuthRealm")].contains(&found.kind()));
     placed
-        .map(|it| it.text("/metadata/namespace"))
-        .any(|it| !it.is_empty() && it == namespace.text("/metadata/name"))
+        .map(|found| found.text("/metadata/namespace"))
+        .any(|placed_in| !placed_in.is_empty() && placed_in == namespace.text("/metadata/name"))
 }
 
 /// What the ManagedClusterSet `name` selects: by the one label, unless it is among `all` and says otherwise.
 fn members(name: &str, all: &[Found]) -> Value {
-    let set = of_kind("ManagedClusterSet", all).find(|it| it.text("/metadata/name") == name);
+    let set = of_kind("ManagedClusterSet", all).find(|found| found.text("/metadata/name") == name);
     match set
-        .map(|it| &it.object["spec"]["clusterSelector"])
-        .filter(|it| it["selectorType"] == "LabelSelector")
+        .map(|found| &found.object["spec"]["clusterSelector"])
+        .filter(|selector| selector["selectorType"] == "LabelSelector")
     {
         Some(selector) if selector["labelSelector"].is_object() => selector["labelSelector"].clone(),
         // A selector that is absent matches nothing.
         Some(_) => {
-            json!({"matchExpressions": (["Exists", "DoesNotExist"].map(|it| json!({"key": SET_LABEL, "operator": it})))})
+            json!({"matchExpressions": (["Exists", "DoesNotExist"].map(|operator| json!({"key": SET_LABEL, "operator": operator})))})
         }
         None if name == GLOBAL => json!({}),
         None => json!({"matchLabels": {SET_LABEL: name}}),
@@ -53,7 +54,7 @@ fn binds(binding: &Found, cluster: &Value, all: &[Found]) -> bool {
     let selector =
         serde_json::from_value::<sower_proto::LabelSelector>(members(binding.text("/spec/clusterSet"), all));
     let labels = serde_json::from_value(cluster["metadata"]["labels"].clone()).ok();
-    selector.is_ok_and(|it| it.matches(labels.as_ref()) == Ok(true))
+    selector.is_ok_and(|selector| selector.matches(labels.as_ref()) == Ok(true))
 }
 
 fn namespace(found: &Found) -> &str {
@@ -64,7 +65,7 @@ fn namespace(found: &Found) -> &str {
 pub(super) fn binding(found: &Found, all: &[Found]) -> Result<String, String> {
     let (set, namespace) =
         (Field::root(&found.object).at("spec.clusterSet").required_text()?, namespace(found));
-    Ok(match of_kind("ManagedCluster", all).filter(|it| binds(found, &it.object, all)).count() {
+    Ok(match of_kind("ManagedCluster", all).filter(|cluster| binds(found, &cluster.object, all)).count() {
         0 => format!(
             "not carried over: import it with the ManagedClusters of {set}, or add {namespace} to the assignableFrom of their Seeds"
         ),
@@ -82,7 +83,7 @@ pub(super) fn cluster(import: &mut Import<'_>) -> Result<Value, String> {
     }
     for taint in from.at("spec.taints").items()? {
         let [key, value, effect, time] =
-            ["key", "value", "effect", "timeAdded"].map(|it| taint.at(it).text());
+            ["key", "value", "effect", "timeAdded"].map(|field| taint.at(field).text());
         match key?.ok_or("a taint has no key")? {
             key if is_about_reach(key) => {
                 import
@@ -93,7 +94,7 @@ pub(super) fn cluster(import: &mut Import<'_>) -> Result<Value, String> {
         }
     }
     let mut host = None;
-    if claims.get(HOSTED_CLAIM).is_some_and(|it| it == "true") {
+    if claims.get(HOSTED_CLAIM).is_some_and(|claim| claim == "true") {
         let named = from.at("metadata.annotations").key(HOST_ANNOTATION).text()?;
         let guessed = if named.is_none() { ", a guess, as it names none" } else { "" };
         let host = host.insert(named.unwrap_or("local-cluster"));
@@ -102,7 +103,7 @@ pub(super) fn cluster(import: &mut Import<'_>) -> Result<Value, String> {
             .push(format!("it is hosted on {host}{guessed}; that Seed must grant the same namespaces"));
     }
     let bindings =
-        of_kind("ManagedClusterSetBinding", import.all).filter(|it| binds(it, from.peek(), import.all));
+        of_kind("ManagedClusterSetBinding", import.all).filter(|found| binds(found, from.peek(), import.all));
     let granted: BTreeSet<_> = bindings.map(namespace).collect();
     if granted.is_empty() {
         import.notes.push("only Placements in sower's namespace see it; import it with its ManagedClusterSetBindings, or set assignableFrom".into());
@@ -129,7 +130,7 @@ pub(super) fn placement(import: &mut Import<'_>) -> Result<Value, String> {
     let sets = spec.at("clusterSets").items()?;
     let sets = sets
         .iter()
-        .map(|it| Ok(members(it.required_text()?, import.all)))
+        .map(|field| Ok(members(field.required_text()?, import.all)))
         .collect::<Result<Vec<_>, String>>()?;
     if !sets.is_empty() && !sets.contains(&json!({})) {
         predicates.extend(predicates.is_empty().then(Default::default));
@@ -165,16 +166,17 @@ fn tolerations(import: &mut Import<'_>, spec: &Field<'_>) -> Result<Vec<Value>, 
     let mut all = Vec::new();
     for toleration in spec.at("tolerations").items()? {
         let [key, operator, value, effect] =
-            ["key", "operator", "value", "effect"].map(|it| toleration.at(it).text());
+            ["key", "operator", "value", "effect"].map(|field| toleration.at(field).text());
         let (key, seconds) = (
-            key?.map(|it| if is_about_reach(it) { Taint::UNREACHABLE } else { it }),
+            key?.map(|given| if is_about_reach(given) { Taint::UNREACHABLE } else { given }),
             toleration.at("tolerationSeconds").take(),
         );
         let made = json!({"key": key, "operator": operator?, "value": value?, "effect": effect?, "tolerationSeconds": seconds});
         all.extend((!all.contains(&made)).then_some(made));
     }
-    if all.iter().all(|it| {
-        it["key"] != Taint::UNREACHABLE && (!it["key"].is_null() || !it["tolerationSeconds"].is_null())
+    if all.iter().all(|tolerated| {
+        tolerated["key"] != Taint::UNREACHABLE
+            && (!tolerated["key"].is_null() || !tolerated["tolerationSeconds"].is_null())
     }) {
         let fix = format!("tolerate {} with tolerationSeconds", Taint::UNREACHABLE);
         import

@@ -15,12 +15,12 @@ pub(super) fn is_derived(placement: &Found) -> bool {
 
 /// Whether the AuthRealm that this Strategy belongs to is among `all`.
 pub(super) fn has_realm(strategy: &Found, all: &[Found]) -> bool {
-    let beside = |it: &&Found| {
-        it.kind() == (GROUP, "AuthRealm")
-            && it.text("/metadata/namespace") == strategy.text("/metadata/namespace")
+    let beside = |found: &&Found| {
+        found.kind() == (GROUP, "AuthRealm")
+            && found.text("/metadata/namespace") == strategy.text("/metadata/namespace")
     };
-    all.iter().filter(beside).any(|it| {
-        format!("{}-{}", it.text("/metadata/name"), strategy.text("/spec/type"))
+    all.iter().filter(beside).any(|found| {
+        format!("{}-{}", found.text("/metadata/name"), strategy.text("/spec/type"))
             == strategy.text("/metadata/name")
     })
 }
@@ -61,7 +61,7 @@ pub(super) fn realm(import: &mut Import<'_>) -> Result<Value, String> {
     for field in ["identityProviders", "ldapExtraConfigs"] {
         Some(spec.at(field).take())
             .filter(|it| !it.is_null())
-            .inspect(|it| data[format!("{field}.json")] = it.to_string().into());
+            .inspect(|value| data[format!("{field}.json")] = value.to_string().into());
     }
     let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
     // The realm's own text must not be taken for a placeholder.

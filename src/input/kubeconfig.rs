@@ -20,7 +20,7 @@ pub(crate) fn for_seed(path: &Path, context: Option<&str>) -> anyhow::Result<Str
         match !names.is_empty() && context.is_none_or(|asked| names.iter().all(|name| name != asked)) {
             true => unusable(format!(
                 "{why}; {}",
-                context.map_or(all.clone(), |it| suggest::or(it, &names, &all))
+                context.map_or(all.clone(), |context| suggest::or(context, &names, &all))
             )),
             false => unusable(why),
         }
@@ -30,7 +30,7 @@ pub(crate) fn for_seed(path: &Path, context: Option<&str>) -> anyhow::Result<Str
     let inline = |fields: &mut Value, from: &str, to: &str| -> anyhow::Result<()> {
         let file = fields.as_object_mut().and_then(|fields| fields.remove(from));
         if let Some(file) =
-            file.as_ref().and_then(Value::as_str).filter(|it| !it.is_empty() && fields[to].is_null())
+            file.as_ref().and_then(Value::as_str).filter(|path| !path.is_empty() && fields[to].is_null())
         {
             let file = path.parent().unwrap_or(path).join(file);
             let content = bytes(&file).with_context(|| format!("{from} in {}", label(path)))?;

@@ -29,8 +29,12 @@ impl Found {
     /// `message`, after the line of the first field that it names by its path, or else of the object.
     pub(crate) fn says(&self, message: &str) -> String {
         let words = message.split([' ', ',', ';', ':']);
-        let mut paths = words.filter(|it| it.contains('.') || message.contains(&format!("no field {it}")));
-        format!("{}: {message}", self.at(paths.find_map(|it| self.lines.find(it)).unwrap_or(self.lines.line)))
+        let mut paths =
+            words.filter(|word| word.contains('.') || message.contains(&format!("no field {word}")));
+        format!(
+            "{}: {message}",
+            self.at(paths.find_map(|path| self.lines.find(path)).unwrap_or(self.lines.line))
+        )
     }
 
     fn at(&self, line: usize) -> String {

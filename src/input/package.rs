@@ -41,7 +41,7 @@ fn manifests(path: &Path, bytes: &[u8]) -> anyhow::Result<String> {
     if yaml::objects(&format!("---\n{text}")).as_ref() != Ok(&objects) {
         text = objects
             .into_iter()
-            .map(|it| format!("---\n{:#}\n", Value::Object(it)))
+            .map(|object| format!("---\n{:#}\n", Value::Object(object)))
             .collect::<Vec<_>>()
             .concat();
     }

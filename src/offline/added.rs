@@ -26,9 +26,9 @@ pub(crate) fn apply(
     for (source, crd) in sources.into_iter().filter_map(|source| Some((source, source.crd?()))) {
         let (schema, api_version, mut seen) =
             (schema::of(&crd), &*source.resource.api_version, BTreeMap::new());
-        for item in found.iter().filter(|it| is_of(it, source)) {
+        for item in found.iter().filter(|found| is_of(found, source)) {
             let (name, mut object) = (item.text("/metadata/name"), item.object.clone());
-            if let Some(first) = seen.insert(name, item).filter(|it| it.object != object) {
+            if let Some(first) = seen.insert(name, item).filter(|found| found.object != object) {
                 return Err(anyhow!("{item}: it is also in {}, with other content", first.file));
             }
             if object["apiVersion"] != api_version {

@@ -34,7 +34,7 @@ pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Resul
     // The files do not say how sower is run, unless a reporter's Installation is among them.
     let mut reporters = found
         .iter()
-        .filter_map(|it| serde_json::from_value(it.object["spec"]["release"]["reporter"].clone()).ok());
+        .filter_map(|found| serde_json::from_value(found.object["spec"]["release"]["reporter"].clone()).ok());
     index.listener = Some(reporters.next_back().unwrap_or_default());
     for (id, item) in identify(found, default)? {
         add(&mut index, &id, item.object.clone()).map_err(|why| anyhow!(item.says(&why)))?;
@@ -46,7 +46,7 @@ pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Resul
 /// sower's objects among `found`, each once. `default` is the namespace of those which name none.
 pub(crate) fn identify<'a>(found: &'a [Found], default: &str) -> anyhow::Result<Vec<(Reason, &'a Found)>> {
     let (mut all, mut seen) = (Vec::new(), BTreeMap::new());
-    for item in found.iter().filter(|it| it.kind().0 == "sower.dev") {
+    for item in found.iter().filter(|found| found.kind().0 == "sower.dev") {
         let kind = item.kind().1;
         let namespace = Some(item.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
         let namespace = schema::is_namespaced(kind).then(|| namespace.to_owned());
@@ -71,7 +71,7 @@ pub(crate) fn check(object: &mut Value) -> Result<(), String> {
 
 fn check_metadata(object: &Value) -> Result<(), String> {
     let (metadata, is_short) =
-        (&object["metadata"], ["Seed", "Package", "Registration"].iter().any(|it| object["kind"] == *it));
+        (&object["metadata"], ["Seed", "Package", "Registration"].iter().any(|kind| object["kind"] == *kind));
     let name = metadata["name"].as_str().unwrap_or_default();
     let longest = if is_short { 63 } else { 253 };
     let is_word = |part: &str| !part.is_empty() && part.trim_matches('-') == part;
@@ -143,9 +143,9 @@ fn add_package(index: &mut Index, name: String, package: &Package) {
     let (known, content) = (PackageInfo::from(package), package.spec.content());
     let is_remote = content.source.access().is_some();
     let inspected = match is_remote {
-        true => placeholders(&content, Vec::new()).map(|it| (it, true)).map_err(|failure| failure.0),
+        true => placeholders(&content, Vec::new()).map(|found| (found, true)).map_err(|failure| failure.0),
         false => inspect(&content, None)
-            .map(|it| (it.placeholders, it.reads_capabilities))
+            .map(|inspected| (inspected.placeholders, inspected.reads_capabilities))
             .map_err(|failure| failure.0),
     };
     let revision = inspected.map(|(placeholders, reads_capabilities)| {

@@ -67,7 +67,11 @@ impl Outcome {
         for (name, seed) in index.seeds.iter().filter_map(|(name, seed)| Some((name, seed.as_ref().ok()?))) {
             outcome.add_seed(name, (*plans.of(seed, index)).clone(), index);
         }
-        for stray in index.installations.all().filter(|it| !index.seeds.contains_key(&it.spec.seed_name)) {
+        for stray in index
+            .installations
+            .all()
+            .filter(|installation| !index.seeds.contains_key(&installation.spec.seed_name))
+        {
             let held_by = Some(format!("there is no Seed {}", stray.spec.seed_name));
             outcome.installations.push(Planned::new(stray.spec.clone(), Action::Keep, held_by));
         }
@@ -79,37 +83,35 @@ impl Outcome {
             unsound.for_each(|why| outcome.add_problem(Reason::new("Package", name), None, why));
         }
         let registrations = index.registrations.iter().flat_map(|(name, entry)| {
-            entry.iter().map(|it| {
-                (Reason::new(Reason::REGISTRATION, name), summary::registration(it, index, plans).0)
+            entry.iter().map(|registration| {
+                (Reason::new(Reason::REGISTRATION, name), summary::registration(registration, index, plans).0)
             })
         });
         let configurations = index.configurations.iter().flat_map(|(name, entry)| {
-            entry
-                .iter()
-                .map(|it| (Reason::new("Configuration", name), summary::configuration(it, index, plans).0))
+            entry.iter().map(|configuration| {
+                (Reason::new("Configuration", name), summary::configuration(configuration, index, plans).0)
+            })
         });
         let consumers = index.consumers.all().flat_map(|(id, entry)| {
-            entry.iter().map(|it| (id.clone(), summary::consumer(id, it, index).overall))
+            entry.iter().map(|consumer| (id.clone(), summary::consumer(id, consumer, index).overall))
         });
         let templates = index.templates.iter().flat_map(|(name, entry)| {
-            entry.iter().map(|it| (Reason::new(Modules::TEMPLATE, name), summary::template(it, index).0))
+            entry
+                .iter()
+                .map(|template| (Reason::new(Modules::TEMPLATE, name), summary::template(template, index).0))
         });
         let sets = index.sets.all().iter().flat_map(|(name, entry)| {
-            entry.iter().map(|it| (Reason::new(Modules::SET, name), summary::set(it, index, plans).0))
+            entry.iter().map(|set| (Reason::new(Modules::SET, name), summary::set(set, index, plans).0))
         });
-        let placements = index
-            .placements
-            .values()
-            .flatten()
-            .filter_map(|it| Some((Reason::of::<Placement>(&it.metadata), it.verdict()?)));
-        let assignments = index
-            .assignments
-            .values()
-            .flatten()
-            .map(|it| (Reason::of::<Assignment>(&it.metadata), summary::assignment(it, index, plans).0));
+        let placements = index.placements.values().flatten().filter_map(|placement| {
+            Some((Reason::of::<Placement>(&placement.metadata), placement.verdict()?))
+        });
+        let assignments = index.assignments.values().flatten().map(|assignment| {
+            (Reason::of::<Assignment>(&assignment.metadata), summary::assignment(assignment, index, plans).0)
+        });
         let all = registrations.chain(configurations).chain(consumers).chain(templates).chain(sets);
         for (of, verdict) in all.chain(placements).chain(assignments) {
-            let is_said = |it: &Problem| it.of == of && it.reason == verdict.reason;
+            let is_said = |problem: &Problem| problem.of == of && problem.reason == verdict.reason;
             if verdict.phase == Phase::Stalled && !outcome.problems.iter().any(is_said) {
                 outcome.add_problem(of, None, verdict);
             }
@@ -144,32 +146,41 @@ impl Outcome {
 
     /// They get nothing. Without a hub it is not known which have reached it before, so this is for a live plan alone.
     pub(crate) fn refuse_seeds_without_a_cluster(&mut self, index: &Index) {
-        for (name, why) in
-            index.seeds.iter().filter_map(|(name, it)| Some((name, summary::no_cluster(it.as_ref().ok()?)?)))
+        for (name, why) in index
+            .seeds
+            .iter()
+            .filter_map(|(name, entry)| Some((name, summary::no_cluster(entry.as_ref().ok()?)?)))
         {
-            self.installations.retain(|it| it.spec.seed_name != *name);
+            self.installations.retain(|planned| planned.spec.seed_name != *name);
             self.add_problem(Reason::new("Seed", name), Some(name), why);
         }
     }
 
     /// Marks the deletions that would wait for `sower confirm`.
     fn add_brakes(&mut self, index: &Index) {
-        let is_gated = |it: &Planned| {
-            gate::needs_approval(&it.spec) && index.seed(&it.spec.seed_name).is_some_and(|it| !it.orphans())
+        let is_gated = |planned: &Planned| {
+            gate::needs_approval(&planned.spec)
+                && index.seed(&planned.spec.seed_name).is_some_and(|it| !it.orphans())
         };
         let (mut losing, mut totals) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeMap::new());
-        for it in self.installations.iter().filter(|it| is_gated(it)) {
+        for it in self.installations.iter().filter(|planned| is_gated(planned)) {
             losing
                 .entry(it.spec.package().unwrap_or_default().to_owned())
                 .or_default()
                 .insert(it.spec.subject().to_owned());
         }
-        for it in self.installations.iter_mut().filter(|it| it.action == Action::Delete && is_gated(it)) {
+        for it in self
+            .installations
+            .iter_mut()
+            .filter(|planned| planned.action == Action::Delete && is_gated(planned))
+        {
             let package = it.spec.package().unwrap_or_default();
             let removal = index.package(package).map(|it| it.removal()).unwrap_or_default();
             let total = *totals.entry(package.to_owned()).or_insert_with(|| {
-                let having =
-                    index.installations.using(package).filter(|it| it.spec.package() == Some(package));
+                let having = index
+                    .installations
+                    .using(package)
+                    .filter(|installation| installation.spec.package() == Some(package));
                 having.map(|it| it.spec.subject()).collect::<BTreeSet<_>>().len()
             });
             let is_held = it.spec.removal.is_some() || removal.holds(losing[package].len(), total);
@@ -190,30 +201,35 @@ impl Outcome {
 
 /// The Installations that are wanted, or held for good. What is held only by what goes too, goes after it.
 fn staying(plan: &Plan, index: &Index) -> BTreeSet<String> {
-    let needs =
-        |spec: &InstallationSpec, name: &String| spec.release.iter().any(|it| it.depends_on.contains(name));
+    let needs = |spec: &InstallationSpec, name: &String| {
+        spec.release.iter().any(|release| release.depends_on.contains(name))
+    };
     // A consumer's objects are what keeps its extension in use.
     let going = || {
-        plan.installations.values().filter(|it| it.reasons.is_empty() && it.consumer.is_some() && !it.retain)
+        plan.installations
+            .values()
+            .filter(|spec| spec.reasons.is_empty() && spec.consumer.is_some() && !spec.retain)
     };
     let mut staying = BTreeSet::new();
     loop {
-        let stays = |(name, spec): &(&String, &InstallationSpec)| match plan
-            .holds
-            .get(*name)
-            .map(Verdict::code)
-        {
-            _ if !spec.reasons.is_empty() => true,
-            Some(ConditionReason::Required) => {
-                let is_in_use = index.installations.get(name).is_some_and(|it| summary::in_use(it).is_some());
-                (is_in_use && !going().any(|it| needs(it, &spec.name)))
-                    || staying.iter().any(|it| needs(&plan.installations[it], &spec.name))
-            }
-            reason => matches!(
-                reason,
-                Some(ConditionReason::MayBeWanted | ConditionReason::Renamed | ConditionReason::HubBehind)
-            ),
-        };
+        let stays =
+            |(name, spec): &(&String, &InstallationSpec)| match plan.holds.get(*name).map(Verdict::code) {
+                _ if !spec.reasons.is_empty() => true,
+                Some(ConditionReason::Required) => {
+                    let is_in_use = index
+                        .installations
+                        .get(name)
+                        .is_some_and(|installation| summary::in_use(installation).is_some());
+                    (is_in_use && !going().any(|other| needs(other, &spec.name)))
+                        || staying.iter().any(|key| needs(&plan.installations[key], &spec.name))
+                }
+                reason => matches!(
+                    reason,
+                    Some(
+                        ConditionReason::MayBeWanted | ConditionReason::Renamed | ConditionReason::HubBehind
+                    )
+                ),
+            };
         let now: BTreeSet<String> = plan.installations.iter().filter(stays).map(|it| it.0.clone()).collect();
         if now == staying {
             return now;

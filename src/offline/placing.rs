@@ -20,7 +20,7 @@ fn key(metadata: &ObjectMeta) -> String {
 pub(crate) fn settle(index: &mut Index, now: Timestamp) {
     let strategies = std::mem::take(&mut index.strategies).into_iter();
     index.strategies = strategies
-        .filter(|(_, entry)| entry.iter().all(|it| placing::owner(&it.metadata).is_none()))
+        .filter(|(_, entry)| entry.iter().all(|strategy| placing::owner(&strategy.metadata).is_none()))
         .collect();
     for (name, entry) in &mut index.assignments {
         let Some(assignment) = entry.as_mut().ok().filter(|it| it.metadata.deletion_timestamp.is_none())
@@ -28,7 +28,8 @@ pub(crate) fn settle(index: &mut Index, now: Timestamp) {
             continue;
         };
         Arc::make_mut(assignment).metadata.uid.get_or_insert_with(|| name.clone());
-        for mut strategy in assignment.spec.strategies.iter().map(|it| placing::new_strategy(assignment, *it))
+        for mut strategy in
+            assignment.spec.strategies.iter().map(|strategy| placing::new_strategy(assignment, *strategy))
         {
             strategy.metadata.uid = Some(key(&strategy.metadata));
             index.strategies.entry(key(&strategy.metadata)).or_insert(Ok(strategy.into()));
@@ -66,7 +67,7 @@ fn derive(index: &mut Index, now: Timestamp) {
 fn schedule(index: &mut Index, now: Timestamp) -> bool {
     let mut changed = false;
     let mut all: Vec<_> = index.placements.values().flatten().cloned().collect();
-    all.sort_by_key(|it| (it.spec.within.is_some(), it.name_any()));
+    all.sort_by_key(|placement| (placement.spec.within.is_some(), placement.name_any()));
     for mut placement in all {
         let placing::Schedule { decisions, verdict, .. } = placing::schedule(&placement, index, now);
         let conditions = conditions(&verdict, &[], &[], placement.metadata.generation, now);

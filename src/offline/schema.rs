@@ -57,7 +57,8 @@ pub(crate) fn check(object: &mut Value) -> Result<(), String> {
 /// Likewise for a kind with this `schema`.
 pub(crate) fn check_against(object: &mut Value, schema: &Value) -> Result<(), String> {
     for (path, fields, known) in [("", &*object, &TOP[..]), ("metadata.", &object["metadata"], &METADATA)] {
-        if let Some((key, _)) = fields.as_object().into_iter().flatten().find(|it| !known.contains(&&**it.0))
+        if let Some((key, _)) =
+            fields.as_object().into_iter().flatten().find(|field| !known.contains(&&**field.0))
         {
             return Err(unknown(path, key, known.iter().copied()));
         }

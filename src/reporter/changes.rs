@@ -101,9 +101,9 @@ where
     let labels: Vec<_> = subject.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let mut config = Config::default().labels(&labels.join(","));
     config.field_selector = subject.name.as_ref().map(|name| format!("metadata.name={name}"));
-    let name = |it: &ObjectMeta| ObjectName {
-        namespace: it.namespace.clone().unwrap_or_default(),
-        name: it.name.clone().unwrap_or_default(),
+    let name = |metadata: &ObjectMeta| ObjectName {
+        namespace: metadata.namespace.clone().unwrap_or_default(),
+        name: metadata.name.clone().unwrap_or_default(),
     };
     feed.watch(api, config, move |change| match change {
         Change::Applied(object) => Seen::Object(

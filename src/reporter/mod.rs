@@ -78,7 +78,9 @@ impl ActorType for Watching {
                 continue;
             }
             let kind = &subject.resource;
-            match served(client, &kind.group, &kind.version, |it| it.plural == kind.resource).await {
+            match served(client, &kind.group, &kind.version, |resource| resource.plural == kind.resource)
+                .await
+            {
                 Ok(Some(resource)) => {
                     let changes =
                         Changes::watch(pass.scope(), client, &subject, &resource, self.outbox.clone())

@@ -50,7 +50,7 @@ const KNOWN: [(&str, &[&str], &[&str]); 7] = [
 
 /// sower's kinds, and whether each has a namespace.
 static SOWERS: LazyLock<Vec<(String, bool)>> = LazyLock::new(|| {
-    sower_proto::crds().into_iter().map(|it| (it.spec.names.kind, it.spec.scope == "Namespaced")).collect()
+    sower_proto::crds().into_iter().map(|crd| (crd.spec.names.kind, crd.spec.scope == "Namespaced")).collect()
 });
 
 /// An administrator's view of one cluster.
@@ -149,8 +149,9 @@ impl Kube {
         let request = kube::core::Request::new(api.resource_url()).list(&ListParams::default()).unwrap();
         let list: Option<kube::api::ObjectList<Decoded<DynamicObject>>> =
             unless_missing(self.client.request(request).await);
-        let value =
-            |it: Decoded<_>| it.0.map_or_else(|bad| json!({"metadata": bad.metadata}), |it| json!(it));
+        let value = |object: Decoded<_>| {
+            object.0.map_or_else(|bad| json!({"metadata": bad.metadata}), |object| json!(object))
+        };
         list.into_iter().flatten().map(value).collect()
     }
 

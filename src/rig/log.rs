@@ -7,10 +7,14 @@ use super::{Rig, eventually};
 impl Rig {
     /// The key and the causes of each pass that actors of type `actor` have ended since sower started.
     pub fn passes(&self, actor: &str) -> Vec<(String, String)> {
-        let lines =
-            self.log().into_iter().filter(|it| it["message"] == "pass ended" && it["span"]["actor"] == actor);
+        let lines = self
+            .log()
+            .into_iter()
+            .filter(|line| line["message"] == "pass ended" && line["span"]["actor"] == actor);
         lines
-            .map(|it| ["key", "causes"].map(|field| it["span"][field].as_str().unwrap().to_owned()).into())
+            .map(|line| {
+                ["key", "causes"].map(|field| line["span"][field].as_str().unwrap().to_owned()).into()
+            })
             .collect()
     }
 
@@ -18,7 +22,7 @@ impl Rig {
     pub async fn passed(&self, actor: &str, key: &str, cause: &str) {
         eventually(async || {
             let passes = self.passes(actor);
-            passes.iter().any(|it| it.0 == key && it.1.contains(cause)).then_some(()).ok_or(passes)
+            passes.iter().any(|pass| pass.0 == key && pass.1.contains(cause)).then_some(()).ok_or(passes)
         })
         .await;
     }

@@ -95,7 +95,7 @@ impl Rig {
         program: PathBuf,
     ) -> Self {
         let (hub, seeds) =
-            (Kube::new(hub, &ns), [1, 2, 3].map(|it| Kube::new(reservation.clusters[it].clone(), &ns)));
+            (Kube::new(hub, &ns), [1, 2, 3].map(|place| Kube::new(reservation.clusters[place].clone(), &ns)));
         hub.create_namespace(&ns).await;
         let rig = Self { ns, hub, seeds, binaries: &BINARIES, folder, program, sower: None, reservation };
         fs::write(rig.account(), rig.hub.cluster.kubeconfig(User::Sower)).unwrap();
@@ -112,15 +112,15 @@ impl Rig {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut crds = self.hub.list("CustomResourceDefinition").await;
         crds.sort_by_key(|crd| {
-            DELETED_FIRST.iter().position(|it| crd["spec"]["names"]["kind"] == *it).unwrap_or(usize::MAX)
+            DELETED_FIRST.iter().position(|kind| crd["spec"]["names"]["kind"] == *kind).unwrap_or(usize::MAX)
         });
         // Not `self.hub`, to which a kind may mean something else.
         let hub = Kube::new(self.hub.cluster.clone(), &self.ns);
-        for spec in crds.iter().map(|it| &it["spec"]) {
+        for spec in crds.iter().map(|crd| &crd["spec"]) {
             let (kind, group, version) =
                 (text(&spec["names"]["kind"]), text(&spec["group"]), text(&spec["versions"][0]["name"]));
             hub.know(&format!("{group}/{version}"), &kind, spec["scope"] == "Namespaced");
-            for metadata in hub.list_everywhere(&kind).await.iter().map(|it| &it["metadata"]) {
+            for metadata in hub.list_everywhere(&kind).await.iter().map(|object| &object["metadata"]) {
                 hub.wipe(&kind, &format!("{}/{}", text(&metadata["namespace"]), text(&metadata["name"])))
                     .await;
             }
@@ -209,7 +209,11 @@ impl Drop for Rig {
             return;
         }
         if let Some(sower) = self.sower.take() {
-            sower.output().lines().filter(|it| !it.contains("pass ended")).for_each(|it| eprintln!("{it}"));
+            sower
+                .output()
+                .lines()
+                .filter(|line| !line.contains("pass ended"))
+                .for_each(|line| eprintln!("{line}"));
         }
         // The servers' logs go with their folder.
         for server in self.seeds.iter().chain([&self.hub]) {

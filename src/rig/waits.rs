@@ -10,7 +10,8 @@ impl Kube {
     pub async fn shows(&self, kind: &str, name: &str, at: &str, value: impl Into<Value>) {
         let value = value.into();
         eventually(async || {
-            let found = self.find(kind, name).await.map(|it| it.pointer(at).cloned().unwrap_or_default());
+            let found =
+                self.find(kind, name).await.map(|object| object.pointer(at).cloned().unwrap_or_default());
             (found.as_ref() == Some(&value))
                 .then_some(())
                 .ok_or(format!("{kind} {name} has {found:?} at {at}"))
@@ -81,10 +82,11 @@ impl Kube {
 /// The message of the condition `type_`, if that is true and current. An empty `reason` matches any.
 pub fn has(object: &Value, type_: &str, reason: &str) -> Result<String, String> {
     let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    let current = conditions.filter(|it| it["observedGeneration"] == object["metadata"]["generation"]);
-    let mut holding = current.filter(|it| it["type"] == type_ && it["status"] == "True");
-    let found = holding.find(|it| reason.is_empty() || it["reason"] == reason);
-    let message = found.map(|it| it["message"].as_str().unwrap().to_owned());
+    let current =
+        conditions.filter(|condition| condition["observedGeneration"] == object["metadata"]["generation"]);
+    let mut holding = current.filter(|condition| condition["type"] == type_ && condition["status"] == "True");
+    let found = holding.find(|condition| reason.is_empty() || condition["reason"] == reason);
+    let message = found.map(|condition| condition["message"].as_str().unwrap().to_owned());
     message.ok_or_else(|| {
         format!("{} is not {type_} {reason}: {}", object["metadata"]["name"], object["status"])
     })

@@ -44,14 +44,17 @@ pub(super) async fn silence_the_server(client: &Client) -> anyhow::Result<()> {
 /// The status that `object`, which names a Service, should be given, unless it has it.
 pub(super) async fn status(client: &Client, object: &DynamicObject) -> anyhow::Result<Option<Value>> {
     let [namespace, name] =
-        ["namespace", "name"].map(|it| object.data["spec"]["service"][it].as_str().unwrap_or_default());
+        ["namespace", "name"].map(|key| object.data["spec"]["service"][key].as_str().unwrap_or_default());
     let service = Api::<Service>::namespaced(client.clone(), namespace).get_opt(name).await?;
-    let (selector, mut is_served) = (service.and_then(|it| it.spec?.selector).unwrap_or_default(), false);
+    let (selector, mut is_served) =
+        (service.and_then(|service| service.spec?.selector).unwrap_or_default(), false);
     for kind in ["Deployment", "StatefulSet", "DaemonSet"].into_iter().filter(|_| !selector.is_empty()) {
         let all = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource("apps", kind));
         is_served |= all.list(&ListParams::default()).await?.iter().any(|DynamicObject { data, .. }| {
             selector.iter().all(|(key, value)| data["spec"]["template"]["metadata"]["labels"][key] == **value)
-                && ["readyReplicas", "numberReady"].iter().any(|it| data["status"][it].as_i64() > Some(0))
+                && ["readyReplicas", "numberReady"]
+                    .iter()
+                    .any(|field| data["status"][field].as_i64() > Some(0))
         });
     }
     let (status, reason) = if is_served { ("True", "Passed") } else { ("False", "MissingEndpoints") };

@@ -73,8 +73,8 @@ pub(super) fn requests(log: &Path, since: Mark) -> anyhow::Result<Vec<Request>> 
 
 pub(super) fn config_maps(log: &Path, since: Mark) -> anyhow::Result<Vec<Value>> {
     let all = read::<Value>(log, since, r#""stage":"ResponseComplete""#)?.into_iter();
-    let done = all.filter(|it| it["responseStatus"]["code"].as_u64().is_some_and(|code| code < 300));
-    Ok(done.map(|mut it| it["requestObject"].take()).collect())
+    let done = all.filter(|entry| entry["responseStatus"]["code"].as_u64().is_some_and(|code| code < 300));
+    Ok(done.map(|mut entry| entry["requestObject"].take()).collect())
 }
 
 fn read<T: DeserializeOwned>(log: &Path, Mark(start): Mark, stage: &str) -> anyhow::Result<Vec<T>> {
@@ -83,8 +83,8 @@ fn read<T: DeserializeOwned>(log: &Path, Mark(start): Mark, stage: &str) -> anyh
     file.read_to_end(&mut bytes)?;
     let text = String::from_utf8_lossy(&bytes);
     let is_ours = |line: &str| {
-        let user = line.split_once(r#""username":""#).and_then(|it| it.1.split('"').next());
-        user.is_some_and(|it| it.rsplit(':').next() == Some("sower"))
+        let user = line.split_once(r#""username":""#).and_then(|split| split.1.split('"').next());
+        user.is_some_and(|user| user.rsplit(':').next() == Some("sower"))
     };
     // The first line and the last may be cut.
     let whole = text

@@ -97,7 +97,7 @@ fn cached(program: &str) -> anyhow::Result<PathBuf> {
         // Another process may have fetched it while this one waited.
         if !path.is_file() {
             // A blocking client must not run on a thread of an async runtime.
-            let archive = std::thread::scope(|it| it.spawn(|| download(pinned.file)).join());
+            let archive = std::thread::scope(|scope| scope.spawn(|| download(pinned.file)).join());
             pinned.unpack(&archive.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?, &cache)?;
         }
     }

@@ -130,7 +130,7 @@ impl Cluster {
         let mut command = Command::new(program);
         // The user's proxy and ETCD_* settings are not meant for these.
         command.args(flags.split_whitespace()).current_dir(&self.folder).env_clear();
-        command.envs(std::env::var_os("GOGC").map(|it| ("GOGC", it)));
+        command.envs(std::env::var_os("GOGC").map(|value| ("GOGC", value)));
         let process = Process::spawn(command, &self.folder.join(format!("{name}.log")))?;
         process.await_ready(is_ready).await?;
         self.processes.lock().insert(0, process);
@@ -171,11 +171,11 @@ impl Cluster {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": clusters.first().map(Self::name),
-            "contexts": each("context", &|it| json!({"cluster": it.name, "user": it.name})),
-            "users": each("user", &|it| json!({"token": it.credentials.token(user)})),
-            "clusters": each("cluster", &|it| json!({
-                "server": format!("https://{}", it.address),
-                "certificate-authority-data": it.credentials.authority,
+            "contexts": each("context", &|cluster| json!({"cluster": cluster.name, "user": cluster.name})),
+            "users": each("user", &|cluster| json!({"token": cluster.credentials.token(user)})),
+            "clusters": each("cluster", &|cluster| json!({
+                "server": format!("https://{}", cluster.address),
+                "certificate-authority-data": cluster.credentials.authority,
             })),
         });
         format!("{kubeconfig:#}\n")
@@ -199,7 +199,7 @@ impl Cluster {
 
     /// Sends `signal` to its servers. `STOP` freezes them, and `CONT` ends that.
     pub fn signal(&self, signal: Signal) -> anyhow::Result<()> {
-        self.processes.lock().iter().try_for_each(|it| it.signal(signal))
+        self.processes.lock().iter().try_for_each(|process| process.signal(signal))
     }
 
     /// An error if one of its servers has ended.

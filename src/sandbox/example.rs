@@ -109,8 +109,9 @@ pub(crate) async fn install(hub: &Client, folder: &Path) -> anyhow::Result<()> {
 /// Waits until every Configuration, and then every Seed, is ready.
 pub(crate) async fn await_ready(hub: &Client) -> anyhow::Result<()> {
     fn unready<K: Reported>(objects: &[K]) -> Option<String> {
-        let object =
-            objects.iter().find(|it| it.verdict().is_none_or(|verdict| verdict.phase != Phase::Ready))?;
+        let object = objects
+            .iter()
+            .find(|object| object.verdict().is_none_or(|verdict| verdict.phase != Phase::Ready))?;
         let message = object.verdict().map(|verdict| verdict.message).unwrap_or_default();
         Some(format!("{} {}: {message}", K::kind(&()), object.name_any()))
     }

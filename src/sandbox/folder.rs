@@ -45,8 +45,10 @@ impl Folder {
             bail!("a sandbox is running in {shown}; stop it, or give --dir another folder");
         }
         fs::set_permissions(&path, Permissions::from_mode(0o700))?;
-        let names =
-            CONTENTS.map(str::to_owned).into_iter().chain((2..=9).map(|it| format!("sower-{it}.log")));
+        let names = CONTENTS
+            .map(str::to_owned)
+            .into_iter()
+            .chain((2..=9).map(|number| format!("sower-{number}.log")));
         for old in names.map(|name| path.join(name)).filter(|old| old.exists()) {
             if old.is_dir() { fs::remove_dir_all(old) } else { fs::remove_file(old) }?;
         }

@@ -113,7 +113,8 @@ impl Process {
 fn last_words(log: &str) -> String {
     const LINES: usize = 8;
     let lines: Vec<_> = log.lines().collect();
-    let crash = lines.iter().position(|it| it.starts_with("panic: ") || it.starts_with("fatal error: "));
+    let crash =
+        lines.iter().position(|line| line.starts_with("panic: ") || line.starts_with("fatal error: "));
     let first = crash.unwrap_or(lines.len().saturating_sub(LINES));
     lines[first..lines.len().min(first + LINES)].join("\n")
 }

@@ -57,7 +57,7 @@ impl<'a> Replicas<'a> {
 
     /// Each one's name and process ID.
     pub(crate) fn all(&self) -> impl Iterator<Item = (&str, u32)> {
-        self.0.iter().map(|it| (&*it.name, it.service.id()))
+        self.0.iter().map(|replica| (&*replica.name, replica.service.id()))
     }
 
     /// Starts again those that have been away for long enough, and says what happened. It is an error if the only one has ended.

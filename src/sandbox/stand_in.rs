@@ -87,8 +87,9 @@ fn status(kind: &str, object: &DynamicObject) -> Option<Value> {
     let pod = &spec["template"]["spec"];
     let containers =
         ["containers", "initContainers"].into_iter().filter_map(|list| pod[list].as_array()).flatten();
-    let broken =
-        containers.filter_map(|it| it["image"].as_str()?.split('@').next()).any(|it| it.ends_with(":broken"));
+    let broken = containers
+        .filter_map(|container| container["image"].as_str()?.split('@').next())
+        .any(|image| image.ends_with(":broken"));
     if kind == "Job" {
         let runs = !broken && spec["suspend"] != true && present["conditions"].is_null();
         return runs.then(completed);

@@ -38,12 +38,12 @@ pub(super) fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(
         }
         _ => logs.json().flatten_event(true).with_span_list(false).map_event_format(WithTrace).boxed(),
     };
-    logs.with_filter(filter_fn(move |it| match it.target() {
+    logs.with_filter(filter_fn(move |metadata| match metadata.target() {
         // A line names its pass, whichever step of it the line comes from.
-        _ if ours.has(it) && it.is_span() => it.name() == "reconcile",
-        _ if ours.has(it) => *it.level() <= level,
+        _ if ours.has(metadata) && metadata.is_span() => metadata.name() == "reconcile",
+        _ if ours.has(metadata) => *metadata.level() <= level,
         // kube logs a body that it cannot decode, and that may be a Secret.
-        target => it.is_event() && *it.level() <= Level::WARN && !target.starts_with("kube"),
+        target => metadata.is_event() && *metadata.level() <= Level::WARN && !target.starts_with("kube"),
     }))
 }
 

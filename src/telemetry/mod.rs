@@ -89,7 +89,9 @@ impl Telemetry {
                 .with_tracked_inactivity(false);
             // ractor keeps a span open for each actor's whole life, which would be one endless trace.
             let ours = ours.clone();
-            layer.with_filter(filter_fn(move |it| ours.has(it) && *it.level() <= Level::INFO))
+            layer.with_filter(filter_fn(move |metadata| {
+                ours.has(metadata) && *metadata.level() <= Level::INFO
+            }))
         });
         // The layers' own filters are asked too late to spare the spans that h2 opens for each frame.
         let most = LevelFilter::from_level(level.max(Level::INFO));
@@ -111,7 +113,9 @@ impl Drop for Telemetry {
         let (metrics, (done, ended)) = (self.metrics.clone(), std::sync::mpsc::channel());
         std::thread::spawn(move || done.send(metrics.shutdown()));
         let begun = std::time::Instant::now();
-        if let Some(Err(error)) = self.spans.as_ref().map(|it| it.shutdown_with_timeout(FLUSH_DEADLINE)) {
+        if let Some(Err(error)) =
+            self.spans.as_ref().map(|provider| provider.shutdown_with_timeout(FLUSH_DEADLINE))
+        {
             tracing::warn!(%error, "some spans were not exported");
         }
         let _ = ended.recv_timeout(FLUSH_DEADLINE.saturating_sub(begun.elapsed()));
@@ -126,7 +130,7 @@ pub(crate) struct Ours(pub(crate) Vec<&'static str>);
 impl Ours {
     fn has(&self, metadata: &Metadata<'_>) -> bool {
         let target = metadata.target();
-        target.starts_with("sower") || self.0.iter().any(|it| target.split("::").next() == Some(it))
+        target.starts_with("sower") || self.0.iter().any(|own| target.split("::").next() == Some(own))
     }
 }
 
@@ -139,11 +143,13 @@ fn resource(instance: Option<&str>) -> Resource {
         ("service.instance.id", instance),
     ];
     let is_free = |key| {
-        given.get(&Key::from_static_str(key)).is_none_or(|it| it.as_str().starts_with("unknown_service"))
+        given
+            .get(&Key::from_static_str(key))
+            .is_none_or(|value| value.as_str().starts_with("unknown_service"))
     };
     let own = own
         .into_iter()
-        .filter(|it| is_free(it.0))
+        .filter(|attribute| is_free(attribute.0))
         .filter_map(|(key, value)| Some(KeyValue::new(key, value?.to_owned())));
     Resource::builder().with_attributes(own).build()
 }

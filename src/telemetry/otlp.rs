@@ -43,16 +43,19 @@ impl Export {
         };
         let name = format!("OTEL_{signal}_EXPORTER");
         let chosen = variable(&name).unwrap_or_default().to_lowercase();
-        let is_known = |it: &&str| matches!((*it, signal), ("otlp" | "none", _) | ("prometheus", "METRICS"));
+        let is_known =
+            |exporter: &&str| matches!((*exporter, signal), ("otlp" | "none", _) | ("prometheus", "METRICS"));
         let (known, unknown): (Vec<_>, Vec<_>) =
             chosen.split(',').map(str::trim).filter(|it| !it.is_empty()).partition(is_known);
         warnings.extend(
-            unknown
-                .iter()
-                .map(|it| format!("{name} has {it:?}, which is ignored; sower knows otlp and none")),
+            unknown.iter().map(|exporter| {
+                format!("{name} has {exporter:?}, which is ignored; sower knows otlp and none")
+            }),
         );
         let wanted = match &*known {
-            _ if variable("OTEL_SDK_DISABLED").is_some_and(|it| it.trim().eq_ignore_ascii_case("true")) => {
+            _ if variable("OTEL_SDK_DISABLED")
+                .is_some_and(|value| value.trim().eq_ignore_ascii_case("true")) =>
+            {
                 false
             }
             [] => otlp("ENDPOINT").is_some(),
@@ -62,8 +65,8 @@ impl Export {
             return Ok(None);
         }
         let protocol = otlp("PROTOCOL").map(|(value, name)| (value.trim().to_lowercase(), name));
-        let is_grpc = protocol.as_ref().is_some_and(|it| it.0 == "grpc");
-        let unknown = protocol.filter(|it| !is_grpc && it.0 != "http/protobuf");
+        let is_grpc = protocol.as_ref().is_some_and(|protocol| protocol.0 == "grpc");
+        let unknown = protocol.filter(|protocol| !is_grpc && protocol.0 != "http/protobuf");
         warnings.extend(
             unknown.map(|(value, name)| {
                 format!("{name} is {value:?}, which sower lacks; it uses http/protobuf")
@@ -151,12 +154,18 @@ mod tests {
     use super::*;
 
     fn export(set: &[(&str, &str)], warnings: &mut BTreeSet<String>) -> anyhow::Result<Option<Export>> {
-        Export::read("TRACES", |name| set.iter().find(|it| it.0 == name).map(|it| it.1.to_owned()), warnings)
+        Export::read(
+            "TRACES",
+            |name| set.iter().find(|variable| variable.0 == name).map(|it| it.1.to_owned()),
+            warnings,
+        )
     }
 
     /// Whether spans go over gRPC, if they go at all.
     fn read(set: &[(&str, &str)]) -> Result<Option<bool>, String> {
-        export(set, &mut BTreeSet::new()).map(|it| it.map(|it| it.is_grpc)).map_err(|error| error.to_string())
+        export(set, &mut BTreeSet::new())
+            .map(|export| export.map(|it| it.is_grpc))
+            .map_err(|error| error.to_string())
     }
 
     #[test]
@@ -188,7 +197,7 @@ mod tests {
             let mut warnings = BTreeSet::new();
             let unset = export(&[endpoint], &mut warnings).unwrap();
             assert_eq!(export(&[endpoint, (name, value)], &mut warnings).unwrap(), unset);
-            assert!(warnings.len() == 1 && warnings.iter().all(|it| it.contains(name)));
+            assert!(warnings.len() == 1 && warnings.iter().all(|warning| warning.contains(name)));
         }
     }
 }

@@ -97,12 +97,13 @@ async fn events(it: &Dashboard, uid: Option<&str>) -> Value {
         Ok(listed) => listed.items,
         Err(error) => return format!("Events cannot be read: {}", explain(&error)).into(),
     };
-    let time =
-        |it: &Event| it.event_time.as_ref().map(|it| it.0).or(it.last_timestamp.as_ref().map(|it| it.0));
-    all.sort_by_key(|it| std::cmp::Reverse(time(it)));
+    let time = |event: &Event| {
+        event.event_time.as_ref().map(|it| it.0).or(event.last_timestamp.as_ref().map(|it| it.0))
+    };
+    all.sort_by_key(|event| std::cmp::Reverse(time(event)));
     all.iter()
         .take(MOST)
-        .map(|it| json!({"time": time(it), "type": it.type_, "reason": it.reason, "message": it.message}))
+        .map(|event| json!({"time": time(event), "type": event.type_, "reason": event.reason, "message": event.message}))
         .collect()
 }
 

@@ -45,8 +45,11 @@ pub(super) fn fleet(index: &Index) -> Value {
         let mut row = standing(name, Some(entry), Seed::verdict);
         let labels = entry.iter().flat_map(|it| &it.metadata.labels).flatten();
         row["labels"] = labels.map(|(key, value)| format!("{key}={value}")).collect();
-        row["cells"] =
-            columns.iter().map(|it| letter(cells.get(&(&**name, *it)).copied())).collect::<String>().into();
+        row["cells"] = columns
+            .iter()
+            .map(|package| letter(cells.get(&(&**name, *package)).copied()))
+            .collect::<String>()
+            .into();
         row
     });
     let packages = columns.iter().map(|name| {
@@ -78,7 +81,7 @@ fn waves(name: &str, package: &PackageInfo, index: &Index) -> Vec<Value> {
     let Some(rollout) = package.gate().and_then(|it| it.rollout.as_ref()) else { return Vec::new() };
     let policy = package.policies.rollout.as_ref().map(|it| &*it.waves).unwrap_or_default();
     let mut unready = BTreeMap::<_, BTreeSet<_>>::new();
-    for it in index.installations.using(name).filter(|it| column(it) == name) {
+    for it in index.installations.using(name).filter(|installation| column(installation) == name) {
         let (glance, Some(seed)) = (why::glance(it, index), index.seed(it.spec.subject())) else { continue };
 
         let seeds = unready.entry(package.wave_of(seed)).or_default();
@@ -95,7 +98,7 @@ fn waves(name: &str, package: &PackageInfo, index: &Index) -> Vec<Value> {
         .waves
         .iter()
         .enumerate()
-        .filter(|(place, it)| *place < policy.len() || it.seeds > 0)
+        .filter(|(place, wave)| *place < policy.len() || wave.seeds > 0)
         .map(wave)
         .collect()
 }

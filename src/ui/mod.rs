@@ -77,10 +77,11 @@ fn objection(headers: &HeaderMap, path: &str) -> Option<&'static str> {
         host.eq_ignore_ascii_case("localhost")
             || host.trim_matches(['[', ']']).parse().is_ok_and(|it: IpAddr| it.is_loopback())
     };
-    let host = headers.get(header::HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
-    if !host.is_some_and(|it| is_local(it.host())) {
+    let host = headers.get(header::HOST).and_then(|header| Authority::try_from(header.as_bytes()).ok());
+    if !host.is_some_and(|authority| is_local(authority.host())) {
         return Some("the dashboard answers only as localhost or a loopback address\n");
     }
-    let is_foreign = headers.get("sec-fetch-site").is_some_and(|it| it != "same-origin" && it != "none");
+    let is_foreign =
+        headers.get("sec-fetch-site").is_some_and(|header| header != "same-origin" && header != "none");
     (is_foreign && path != "/").then_some("the dashboard does not answer other sites' pages\n")
 }

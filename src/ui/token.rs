@@ -36,10 +36,14 @@ impl Token {
     /// Whether `request` has it, in its query or in that cookie.
     pub(super) fn admits(&self, request: &Request) -> bool {
         let (name, cookies) = (self.cookie_name(), request.headers().get_all(header::COOKIE).iter());
-        let cookies = cookies.filter_map(|it| it.to_str().ok()).flat_map(|it| it.split(';'));
-        let query =
-            request.uri().query().unwrap_or_default().split('&').filter_map(|it| it.strip_prefix("token="));
-        let mut offered = query.chain(cookies.filter_map(|it| it.trim().strip_prefix(&name)));
-        offered.any(|it| it.as_bytes().ct_eq(self.secret.as_bytes()).into())
+        let cookies = cookies.filter_map(|it| it.to_str().ok()).flat_map(|header| header.split(';'));
+        let query = request
+            .uri()
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .filter_map(|parameter| parameter.strip_prefix("token="));
+        let mut offered = query.chain(cookies.filter_map(|cookie| cookie.trim().strip_prefix(&name)));
+        offered.any(|token| token.as_bytes().ct_eq(self.secret.as_bytes()).into())
     }
 }

@@ -31,20 +31,24 @@ async fn both(rig: &Rig, spec: &str) -> [Option<Value>; 2] {
     let text = format!("apiVersion: a.io/v1\nkind: A\nmetadata:\n  name: a\nspec:\n{spec}\n");
     let theirs = rig.hub.kubectl(&["label", "--local", "-f", "-", "a=b", "-o=json"], &text).await;
     // Both as JSON text, as that is what a server gets.
-    let ours = sower_deliver::yaml::objects(&text).ok().map(|it| it[0]["spec"].clone());
-    [serde_json::from_slice::<Value>(&theirs.stdout).ok().map(|it| it["spec"].clone()), ours].map(|it| {
-        it.map(|it| sower_deliver::yaml::documents(&json!({"it": it}).to_string()).unwrap().remove(0))
-    })
+    let ours = sower_deliver::yaml::objects(&text).ok().map(|objects| objects[0]["spec"].clone());
+    [serde_json::from_slice::<Value>(&theirs.stdout).ok().map(|object| object["spec"].clone()), ours].map(
+        |read| {
+            read.map(|spec| {
+                sower_deliver::yaml::documents(&json!({"it": spec}).to_string()).unwrap().remove(0)
+            })
+        },
+    )
 }
 
 #[tokio::test]
 async fn scalars_keys_and_merges_mean_what_they_mean_to_kubectl() {
     let rig = Rig::idle().await;
-    let values = SCALARS.split_whitespace().chain(SHAPES).map(|it| format!("  value: {it}"));
+    let values = SCALARS.split_whitespace().chain(SHAPES).map(|scalar| format!("  value: {scalar}"));
     let keys = SCALARS
         .split_whitespace()
-        .filter(|it| !it.starts_with("9223372036854775808"))
-        .map(|it| format!("  {it}: key"));
+        .filter(|scalar| !scalar.starts_with("9223372036854775808"))
+        .map(|scalar| format!("  {scalar}: key"));
     let refused = [
         "  a: .inf",
         "  a: .nan",

@@ -75,7 +75,8 @@ async fn import_keeps_names_and_seeds_and_lists_what_it_leaves_out() {
         ["create", "eu", "extension-certs"]
     );
     assert_eq!(certs["release"]["substitutions"]["${seed.claims.platform:-}"], "aws");
-    let of_shoot = planned["problems"].as_array().unwrap().iter().filter(|it| it["kind"] == "Shoot");
+    let of_shoot =
+        planned["problems"].as_array().unwrap().iter().filter(|problem| problem["kind"] == "Shoot");
     mentions(&of_shoot.map(Value::to_string).collect::<String>(), &["ControlPlane/aws", "BackupEntry/gcp"]);
 }
 
@@ -121,8 +122,12 @@ async fn plan_compares_with_the_installations_among_the_files_and_refuses_a_typo
         files += &object("Installation", spec["name"].as_str().unwrap(), &spec);
     }
     let planned = plan(&files).await;
-    let actions: Vec<_> =
-        planned["installations"].as_array().unwrap().iter().map(|it| &it["action"]).collect();
+    let actions: Vec<_> = planned["installations"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|installation| &installation["action"])
+        .collect();
     assert_eq!(actions, ["keep", "update", "delete", "create"]);
     let text = succeeded(offline(&["plan", "--offline", "-f", "-"], &files).await);
     mentions(

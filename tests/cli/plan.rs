@@ -16,7 +16,7 @@ async fn versions(rig: &Rig) -> Vec<Value> {
         [rig.hub.list("Package").await, rig.hub.list("PackageRevision").await, rig.hub.list("Secret").await]
             .concat();
     all.extend([rig.seeds[0].list("ConfigMap").await, rig.seeds[0].list("Secret").await].concat());
-    all.iter().map(|it| it["metadata"]["resourceVersion"].clone()).collect()
+    all.iter().map(|object| object["metadata"]["resourceVersion"].clone()).collect()
 }
 
 #[tokio::test]
@@ -129,7 +129,7 @@ async fn a_diff_shows_objects_and_hooks_masks_secret_values_and_writes_nothing()
     assert!(
         ["-password", "Zmlyc3Qt", "c2Vjb25k"]
             .iter()
-            .all(|it| !text.contains(it) && !plan.to_string().contains(it)),
+            .all(|leak| !text.contains(leak) && !plan.to_string().contains(leak)),
         "{text}"
     );
     assert_eq!(

@@ -8,20 +8,20 @@ use serde_json::{Value, json};
 use crate::rig::{OBJECTS, Rig, draw, eventually, succeeded, test_seed};
 
 fn by_place(specs: impl Iterator<Item = Value>) -> BTreeMap<String, Value> {
-    specs.map(|it| (format!("{} on {}", it["name"], it["seedName"]), it)).collect()
+    specs.map(|spec| (format!("{} on {}", spec["name"], spec["seedName"]), spec)).collect()
 }
 
 /// As they are once the gate has let all through, without what it keeps for a rollback.
 fn promoted(mut all: BTreeMap<String, Value>, planned: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
-    for (place, spec) in all.iter_mut().filter_map(|(place, it)| Some((place, it.as_object_mut()?))) {
+    for (place, spec) in all.iter_mut().filter_map(|(place, spec)| Some((place, spec.as_object_mut()?))) {
         // An extension's hash follows the release that runs, so the promotion changes it.
         if let Some(extensions) = spec
             .get_mut("extensions")
-            .filter(|_| planned.get(place).is_some_and(|it| it["pending"].is_object()))
+            .filter(|_| planned.get(place).is_some_and(|expected| expected["pending"].is_object()))
         {
             extensions[0]["hash"].take();
         }
-        let pending = spec.remove("pending").map(|it| ("release".to_owned(), it));
+        let pending = spec.remove("pending").map(|release| ("release".to_owned(), release));
         spec.retain(|key, _| !["lastGood", "trial", "earlier"].contains(&&**key));
         spec.extend(pending);
     }
@@ -42,8 +42,15 @@ async fn a_plan_has_exactly_the_installations_that_applying_it_gives() {
             };
         }
         let text = files.values().map(Value::to_string).collect::<Vec<_>>().join("\n---\n");
-        let live =
-            async || by_place(rig.hub.list("Installation").await.into_iter().map(|mut it| it["spec"].take()));
+        let live = async || {
+            by_place(
+                rig.hub
+                    .list("Installation")
+                    .await
+                    .into_iter()
+                    .map(|mut installation| installation["spec"].take()),
+            )
+        };
         let (present, plan) = (live().await, rig.json(&["plan", "--prune", "-f", "-"], &text).await);
         let mut expected = by_place(plan["installations"].as_array().unwrap().iter().cloned());
         expected.retain(|place, spec| {
@@ -60,7 +67,7 @@ async fn a_plan_has_exactly_the_installations_that_applying_it_gives() {
         let (planned, expected) = (expected.clone(), promoted(expected.clone(), &expected));
         rig.hub.apply(&text).await;
         for (kind, name) in
-            before.keys().filter(|it| !files.contains_key(*it)).filter_map(|it| it.split_once('/'))
+            before.keys().filter(|key| !files.contains_key(*key)).filter_map(|key| key.split_once('/'))
         {
             rig.hub.delete(kind, name).await;
             rig.hub.gone(kind, name).await;
@@ -68,11 +75,14 @@ async fn a_plan_has_exactly_the_installations_that_applying_it_gives() {
         // A fleet that only passes through the expected state would not do.
         succeeded(rig.cli(&["status", "--wait", "--timeout=1m"], "").await);
         eventually(async || {
-            Some(promoted(live().await, &planned)).filter(|it| *it != expected).map_or(Ok(()), |it| {
-                Err(format!("seed {seed}, round {round}: {} is not {}", json!(it), json!(expected)))
-            })
+            Some(promoted(live().await, &planned)).filter(|found| *found != expected).map_or(
+                Ok(()),
+                |found| {
+                    Err(format!("seed {seed}, round {round}: {} is not {}", json!(found), json!(expected)))
+                },
+            )
         })
         .await;
     }
-    assert!(["create", "update", "delete", "keep"].iter().all(|it| actions[*it] >= 5), "{actions:?}");
+    assert!(["create", "update", "delete", "keep"].iter().all(|action| actions[*action] >= 5), "{actions:?}");
 }

@@ -24,17 +24,20 @@ fn processes() -> Vec<(u32, u32)> {
     let living = listing
         .lines()
         .map(|line| line.split_whitespace().collect::<Vec<_>>())
-        .filter(|it| !it[2].starts_with('Z'));
-    living.map(|it| (it[0].parse().unwrap(), it[1].parse().unwrap())).collect()
+        .filter(|fields| !fields[2].starts_with('Z'));
+    living.map(|fields| (fields[0].parse().unwrap(), fields[1].parse().unwrap())).collect()
 }
 
 /// Sends `signal` to the sandbox alone, and waits for all of its children to end.
 async fn end(sandbox: &Process, signal: Signal, servers: usize) {
-    let children: Vec<_> = processes().into_iter().filter(|it| it.1 == sandbox.id()).map(|it| it.0).collect();
+    let children: Vec<_> =
+        processes().into_iter().filter(|process| process.1 == sandbox.id()).map(|it| it.0).collect();
     assert!(children.len() > servers, "{children:?}");
     sandbox.signal(signal).unwrap();
-    eventually(async || processes().into_iter().find(|it| children.contains(&it.0)).map_or(Ok(()), Err))
-        .await;
+    eventually(async || {
+        processes().into_iter().find(|process| children.contains(&process.0)).map_or(Ok(()), Err)
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -44,9 +47,9 @@ async fn the_example_fleet_is_ready_its_suggestions_work_and_ctrl_c_leaves_no_pr
     let (sandbox, welcome) = start(&rig, &["--dir", folder.to_str().unwrap()]).await;
     mentions(&welcome, &["hub     127.0.0.1:", "seed-3  127.0.0.1:", "# 3.", "no pods run"]);
 
-    let commands = welcome
-        .lines()
-        .filter(|line| ["  export ", "  kubectl ", "  sower "].iter().any(|it| line.starts_with(it)));
+    let commands = welcome.lines().filter(|line| {
+        ["  export ", "  kubectl ", "  sower "].iter().any(|command| line.starts_with(command))
+    });
     let script = commands.collect::<Vec<_>>().join("\n");
     let mut shell = tokio::process::Command::new("sh");
     let printed = succeeded(run(shell.args(["-ec", &script]).env("HOME", &rig.folder), "").await);

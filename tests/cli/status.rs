@@ -16,7 +16,8 @@ async fn a_wait_ends_only_when_what_is_selected_has_the_change_and_a_watch_follo
     let watch =
         Process::spawn(rig.cli_command(&["status", "--watch"]), &rig.folder.join("watch.log")).unwrap();
     let shows = async |text| {
-        eventually(async || Some(watch.output()).filter(|it| it.contains(text)).ok_or(watch.output())).await
+        eventually(async || Some(watch.output()).filter(|output| output.contains(text)).ok_or(watch.output()))
+            .await
     };
     shows("Ready. Seeds: 2 of 2 ready.").await;
     for (version, selection) in [("2", &[][..]), ("3", &["--package=app"]), ("4", &["-l", "wave in (1,2)"])] {
@@ -47,7 +48,12 @@ async fn colour_is_for_terminals_that_want_it_and_a_closed_pipe_is_no_error() {
     let rig = Rig::with_seeds(1).await;
     for (no_color, is_coloured) in [("", true), ("1", false)] {
         let (mut script, status) = (Command::new("script"), rig.cli_command(&[]));
-        script.envs(status.get_envs().filter(|it| it.0 != "PATH").map(|(key, value)| (key, value.unwrap())));
+        script.envs(
+            status
+                .get_envs()
+                .filter(|variable| variable.0 != "PATH")
+                .map(|(key, value)| (key, value.unwrap())),
+        );
         script.args(["-qec", r#""$SOWER" status"#, "/dev/null"]).envs([
             ("SOWER", SOWER),
             ("NO_COLOR", no_color),

@@ -19,7 +19,7 @@ async fn dashboard(rig: &Rig) -> (Process, String) {
     let command =
         rig.cli_command(&["ui", "--http=127.0.0.1:0", "--trace-url=http://127.0.0.1:1/trace/{traceId}"]);
     let process = Process::spawn(command, &rig.folder.join("ui.log")).unwrap();
-    let url = || process.output().split(' ').find(|it| it.contains("/?token=")).map(str::to_owned);
+    let url = || process.output().split(' ').find(|word| word.contains("/?token=")).map(str::to_owned);
     let url = eventually(async || url().ok_or(process.output())).await;
     (process, url)
 }

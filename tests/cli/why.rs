@@ -13,9 +13,9 @@ async fn says(rig: &Rig, seed: &str, name: &str, reason: &str, words: &str) {
         let told = rig.cli(&["why", seed, name, "-o", "json"], "").await;
         let told: serde_json::Value =
             serde_json::from_slice(&told.stdout).map_err(|_| format!("{told:?}"))?;
-        let is_it = |it: &serde_json::Value| {
-            it["conclusion"]["reason"] == reason
-                && it["conclusion"]["message"].as_str().unwrap().contains(words)
+        let is_it = |story: &serde_json::Value| {
+            story["conclusion"]["reason"] == reason
+                && story["conclusion"]["message"].as_str().unwrap().contains(words)
         };
         told["addOns"].as_array().unwrap().iter().any(is_it).then_some(()).ok_or(format!("{reason}: {told}"))
     })

@@ -9,8 +9,9 @@ pub(crate) fn chart() -> String {
     let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: '{{ randAlphaNum 20 }}'}}\n";
     let settings =
         "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {{ toJson .Values.data }} }\n";
-    let hooks =
-        ["pre-install", "pre-upgrade", "pre-delete"].map(|it| hook(&config_map(it, "ran"), it, "")).concat();
+    let hooks = ["pre-install", "pre-upgrade", "pre-delete"]
+        .map(|event| hook(&config_map(event, "ran"), event, ""))
+        .concat();
     let extra = format!("{{{{ if .Values.extra }}}}\n{}{{{{ end }}}}\n", config_map("extra", "1"));
     [secret, settings, &workload("Deployment", "app", "app"), &hooks, &extra].concat()
 }
@@ -81,7 +82,7 @@ async fn a_helm_release_is_taken_over_in_place_once_nothing_would_change() {
         (true, None)
     );
     assert_eq!(rig.helm(seed, &["list", "-q", "-n", &rig.ns]).await, "");
-    assert!(seed.list("Secret").await.iter().any(|it| it["type"] == "sower.dev/helm-release"));
+    assert!(seed.list("Secret").await.iter().any(|secret| secret["type"] == "sower.dev/helm-release"));
     rig.assert_at_rest(&[]).await;
 
     let seed = &rig.seeds[0];

@@ -17,7 +17,9 @@ async fn the_record_comes_first_and_namespaces_and_crds_before_what_needs_them()
 
     let writes = seed.writes().split_off(earlier);
     let resource = |uri: &str| {
-        ["secrets", "widgets/", "customresource", "namespaces"].into_iter().find(|it| uri.contains(it))
+        ["secrets", "widgets/", "customresource", "namespaces"]
+            .into_iter()
+            .find(|resource| uri.contains(resource))
     };
     let mut order: Vec<_> = writes.iter().filter_map(|write| resource(&write.uri)).collect();
     order[1..3].sort_unstable();
@@ -45,7 +47,7 @@ async fn an_upgrade_writes_what_changed_and_prunes_only_what_its_record_names() 
     rig.want(&[]).await;
     rig.hub.gone("Installation", &rig.installation("a", "app")).await;
     let left: Vec<_> =
-        seed.list("ConfigMap").await.into_iter().map(|it| it["metadata"]["name"].clone()).collect();
+        seed.list("ConfigMap").await.into_iter().map(|object| object["metadata"]["name"].clone()).collect();
     assert_eq!(left, ["copy"]);
 }
 

@@ -116,7 +116,7 @@ async fn a_deleted_namespace_or_crd_comes_back_with_all_that_was_in_it() {
         seed.delete(kind, &name).await;
         for (kind, name, before) in [(kind, &*name, before), ("Widget", "w", widget)] {
             eventually(async || {
-                seed.find(kind, name).await.filter(|it| it["metadata"]["uid"] != before).ok_or(kind)
+                seed.find(kind, name).await.filter(|object| object["metadata"]["uid"] != before).ok_or(kind)
             })
             .await;
         }
@@ -159,7 +159,7 @@ async fn a_wanted_installation_that_is_deleted_comes_back_and_its_objects_are_no
     rig.hub.ready("Installation", &name).await;
     let since = &rig.seeds[0].writes()[before.len()..];
     assert!(
-        since.iter().all(|it| it.uri.contains("/secrets/sower.app")),
+        since.iter().all(|request| request.uri.contains("/secrets/sower.app")),
         "only its record is written: {since:?}"
     );
 }

@@ -122,10 +122,10 @@ async fn state(cluster: &Kube, namespace: &str) -> Value {
             .list_in(kind, namespace)
             .await
             .into_iter()
-            .filter(|it| it["type"] != "helm.sh/release.v1");
-        all.extend(
-            own.map(|it| json!([it["metadata"]["name"], it["metadata"]["uid"], it["data"], it["spec"]])),
-        );
+            .filter(|object| object["type"] != "helm.sh/release.v1");
+        all.extend(own.map(|object| {
+            json!([object["metadata"]["name"], object["metadata"]["uid"], object["data"], object["spec"]])
+        }));
     }
     all.into()
 }
@@ -161,7 +161,10 @@ async fn real_helm_releases_move_in_and_out_again_without_a_restart() {
         assert_eq!(state(&cluster, name).await, *before);
     }
     assert_eq!(rig.helm(&cluster, &["list", "-Aq"]).await, "");
-    assert!(cluster.writes().iter().all(|it| !it.uri.contains("startupapicheck")), "an install hook has run");
+    assert!(
+        cluster.writes().iter().all(|request| !request.uri.contains("startupapicheck")),
+        "an install hook has run"
+    );
 
     // cert-manager's schema takes only a number.
     rig.hub.patch("Seed", "moving", json!({"spec": {"claims": {"size": "3"}}})).await;
@@ -189,7 +192,7 @@ async fn real_helm_releases_move_in_and_out_again_without_a_restart() {
     let password = cluster.get("Secret", "grafana/grafana").await["data"].take();
     assert!(before[0].to_string().contains(&password.to_string()));
 
-    let before = futures::future::join_all(charts.iter().map(|it| state(&cluster, it.0))).await;
+    let before = futures::future::join_all(charts.iter().map(|chart| state(&cluster, chart.0))).await;
     succeeded(rig.cli(&["eject", "moving"], "").await);
     for ((name, version, _, number), before) in charts.iter().zip(before) {
         let upgrade = ["upgrade", name, &file(name, version), "-n", name];

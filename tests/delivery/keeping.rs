@@ -64,7 +64,7 @@ async fn what_an_install_hook_has_made_outlasts_upgrades_and_uninstalls_and_may_
         rig.install(&["app", "other"]).await;
     }
     rig.install(&["app"]).await;
-    assert_eq!(rig.seeds[0].deletes().iter().find(|it| it.ends_with("/password")), None);
+    assert_eq!(rig.seeds[0].deletes().iter().find(|path| path.ends_with("/password")), None);
     rig.install(&[]).await;
     rig.seeds[0].holds("password", "p").await;
 }
@@ -108,7 +108,7 @@ async fn a_dependency_stays_for_the_release_that_runs_and_can_move_under_it() {
     rig.package("app", &config_map("app", "2")).await;
     rig.hub.gone("Installation", &base).await;
     let writes = rig.seeds[0].writes();
-    let last = |part: &str| writes.iter().rposition(|it| it.uri.contains(part)).unwrap();
+    let last = |part: &str| writes.iter().rposition(|request| request.uri.contains(part)).unwrap();
     assert!(last("/configmaps/app") < last("/deployments/base"));
 }
 

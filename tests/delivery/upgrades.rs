@@ -17,11 +17,11 @@ async fn an_immutable_field_is_a_clear_error_and_only_jobs_and_those_that_ask_ar
     let rig = Rig::with_seeds(1).await;
     let (seed, name) = (&rig.seeds[0], rig.installation("a", "app"));
     let web = |tier: &str, annotations: Value, port: i32| {
-        edited(&workload("Deployment", "web", "web:1"), |it| {
-            it["metadata"]["annotations"] = annotations;
-            it["spec"]["selector"]["matchLabels"]["tier"] = tier.into();
-            it["spec"]["template"]["metadata"]["labels"]["tier"] = tier.into();
-            it["spec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": port}]);
+        edited(&workload("Deployment", "web", "web:1"), |object| {
+            object["metadata"]["annotations"] = annotations;
+            object["spec"]["selector"]["matchLabels"]["tier"] = tier.into();
+            object["spec"]["template"]["metadata"]["labels"]["tier"] = tier.into();
+            object["spec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"containerPort": port}]);
         })
     };
     let claim = |class: &str| {
@@ -36,7 +36,7 @@ async fn an_immutable_field_is_a_clear_error_and_only_jobs_and_those_that_ask_ar
         rig.package("app", &manifests).await;
         eventually(async || {
             Some(rig.hub.stalled("Installation", &name, reason).await)
-                .filter(|it| it.contains(about))
+                .filter(|message| message.contains(about))
                 .ok_or(about)
         })
         .await
@@ -67,7 +67,8 @@ async fn an_immutable_field_is_a_clear_error_and_only_jobs_and_those_that_ask_ar
 #[tokio::test]
 async fn replicas_that_were_scaled_stay_through_repair_and_upgrade() {
     let mut rig = Rig::with_seeds(1).await;
-    let web = |image| edited(&workload("Deployment", "web", image), |it| it["spec"]["replicas"] = 2.into());
+    let web =
+        |image| edited(&workload("Deployment", "web", image), |object| object["spec"]["replicas"] = 2.into());
     rig.package("app", &web("web:1")).await;
     rig.install(&["app"]).await;
     let seed = &rig.seeds[0];
@@ -96,7 +97,7 @@ async fn an_ignored_field_is_set_once_and_then_left_to_others() {
     let rig = Rig::with_seeds(1).await;
     let (ns, seed) = (&rig.ns, &rig.seeds[0]);
     let publish = async |version: &str| {
-        let map = edited(&config_map("app", version), |it| it["data"]["theirs"] = version.into());
+        let map = edited(&config_map("app", version), |object| object["data"]["theirs"] = version.into());
         // The controller manager fills the rules of this role in, with no `ignore` needed.
         let role = format!(
             "---\n{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {ns}, labels: {{v: '{version}'}}}}, rules: [],
@@ -114,7 +115,7 @@ async fn an_ignored_field_is_set_once_and_then_left_to_others() {
     assert_eq!(seed.get("ConfigMap", "app").await["data"]["theirs"], "1");
     let rules = eventually(async || {
         Some(seed.get("ClusterRole", ns).await["rules"].take())
-            .filter(|it| it[0].is_object())
+            .filter(|rules| rules[0].is_object())
             .ok_or("no rules")
     })
     .await;
@@ -163,13 +164,15 @@ async fn a_controller_that_keeps_changing_a_field_is_named_and_backed_off_from()
 async fn a_workload_rolls_when_what_it_mounts_changes_and_not_before() {
     let rig = Rig::with_seeds(1).await;
     let seed = &rig.seeds[0];
-    let web = edited(&workload("Deployment", "web", "web:1"), |it| {
-        it["spec"]["template"]["spec"]["volumes"] = json!([{"name": "v", "configMap": {"name": "used"}}]);
-        it["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([{"secretRef": {"name": "s"}}]);
+    let web = edited(&workload("Deployment", "web", "web:1"), |object| {
+        object["spec"]["template"]["spec"]["volumes"] = json!([{"name": "v", "configMap": {"name": "used"}}]);
+        object["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+            json!([{"secretRef": {"name": "s"}}]);
     });
     let hash_after = async |used: &str, unused: &str, secret: &str| {
-        let used =
-            edited(&config_map("used", used), |it| it["metadata"]["labels"] = json!({"noise": unused}));
+        let used = edited(&config_map("used", used), |object| {
+            object["metadata"]["labels"] = json!({"noise": unused});
+        });
         let secret = format!(
             "---\n{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{key: '{secret}'}}}}\n"
         );

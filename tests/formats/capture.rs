@@ -100,9 +100,10 @@ pub(super) async fn write(folder: &Path) {
         on_seed.extend(typed(&seed, kind, api_version, &rig.ns).await);
     }
     fs::create_dir(folder).expect("a format that has been stored is never written again");
-    let crds = crds.iter().map(|it| schemas::without_descriptions(json!(it.spec))).collect();
+    let crds = crds.iter().map(|crd| schemas::without_descriptions(json!(crd.spec))).collect();
     for (file, all) in [("crds.jsonl", crds), ("hub.jsonl", on_hub), ("seed.jsonl", on_seed)] {
-        fs::write(folder.join(file), all.iter().map(|it| it.to_string() + "\n").collect::<String>()).unwrap();
+        fs::write(folder.join(file), all.iter().map(|object| object.to_string() + "\n").collect::<String>())
+            .unwrap();
     }
 }
 

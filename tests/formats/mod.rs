@@ -34,11 +34,13 @@ fn read(folder: &Path, file: &str) -> Vec<Value> {
 fn lost(path: &str, stored: &Value, now: &Value) -> Vec<String> {
     match (stored, now) {
         (Value::Object(fields), Value::Object(_)) => {
-            fields.iter().flat_map(|(key, it)| lost(&format!("{path}.{key}"), it, &now[key])).collect()
+            fields.iter().flat_map(|(key, field)| lost(&format!("{path}.{key}"), field, &now[key])).collect()
         }
-        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
-            items.iter().zip(others).flat_map(|(it, other)| lost(&format!("{path}[]"), it, other)).collect()
-        }
+        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => items
+            .iter()
+            .zip(others)
+            .flat_map(|(item, other)| lost(&format!("{path}[]"), item, other))
+            .collect(),
         // Elsewhere, as in `autoEnable` and `rollout`, an empty map says something.
         (Value::Object(fields), Value::Null) if fields.is_empty() && path.ends_with(".values") => Vec::new(),
         _ => Vec::from_iter((stored != now).then(|| format!("{path}: {stored} has become {now}"))),
@@ -79,7 +81,7 @@ fn through_its_type(object: &Value) -> Value {
 
 #[test]
 fn the_crds_admit_all_that_earlier_ones_did() {
-    let now: Vec<_> = proto::crds().iter().map(|it| json!(it.spec)).collect();
+    let now: Vec<_> = proto::crds().iter().map(|crd| json!(crd.spec)).collect();
     for folder in folders() {
         assert_eq!(schemas::breaks(&read(&folder, "crds.jsonl"), &now), [""; 0], "{}", folder.display());
     }
@@ -87,15 +89,15 @@ fn the_crds_admit_all_that_earlier_ones_did() {
 
 #[test]
 fn the_present_schemas_are_kept_too() {
-    let now: Vec<_> = proto::crds().iter().map(|it| json!(it.spec)).collect();
-    let is_kept = folders().iter().any(|it| schemas::breaks(&now, &read(it, "crds.jsonl")).is_empty());
+    let now: Vec<_> = proto::crds().iter().map(|crd| json!(crd.spec)).collect();
+    let is_kept = folders().iter().any(|path| schemas::breaks(&now, &read(path, "crds.jsonl")).is_empty());
     assert!(is_kept, "a schema has grown; capture a format as CONTRIBUTING.md says");
 }
 
 #[test]
 fn every_stored_object_is_read_whole_and_every_kind_has_one() {
     let mut kinds: BTreeSet<_> = proto::crds().into_iter().map(|it| it.spec.names.kind).collect();
-    for object in folders().iter().flat_map(|it| read(it, "hub.jsonl")) {
+    for object in folders().iter().flat_map(|path| read(path, "hub.jsonl")) {
         let kind = object["kind"].as_str().unwrap();
         assert_eq!(lost(kind, &object, &through_its_type(&object)), [""; 0]);
         kinds.remove(kind);
@@ -168,10 +170,11 @@ async fn opens(folder: &Path) {
     rig.start_against(&rig.hub.cluster.kubeconfig(User::Sower)).await;
     rig.hub.ready("Installation", &rig.installation("a", "app")).await;
     rig.all_ready().await;
-    let is_delivery = |uri: &str| ["/configmaps", "/deployments", "/jobs"].iter().any(|it| uri.contains(it));
-    assert_eq!(seed.writes().into_iter().filter(|it| is_delivery(&it.uri)).collect::<Vec<_>>(), []);
+    let is_delivery =
+        |uri: &str| ["/configmaps", "/deployments", "/jobs"].iter().any(|part| uri.contains(part));
+    assert_eq!(seed.writes().into_iter().filter(|request| is_delivery(&request.uri)).collect::<Vec<_>>(), []);
     let name = |object: &Value| format!("{}/{}", rig.ns, object["metadata"]["name"].as_str().unwrap());
-    for secret in stored.iter().filter(|it| it["kind"] == "Secret") {
+    for secret in stored.iter().filter(|object| object["kind"] == "Secret") {
         let [mut was, now] = [secret, &seed.get("Secret", &name(secret)).await].map(record_in);
         was["owner"]
             .as_object_mut()
@@ -181,12 +184,12 @@ async fn opens(folder: &Path) {
             .as_array_mut()
             .unwrap()
             .iter_mut()
-            .for_each(|it| drop(it.as_object_mut().unwrap().remove("uid")));
+            .for_each(|object| drop(object.as_object_mut().unwrap().remove("uid")));
         assert_eq!(lost("record", &was, &now), [""; 0]);
     }
 
     // Only the record has what the chart generated.
-    let random = stored.iter().find(|it| it["metadata"]["name"] == "random").unwrap();
+    let random = stored.iter().find(|object| object["metadata"]["name"] == "random").unwrap();
     seed.delete("ConfigMap", &name(random)).await;
     seed.shows("ConfigMap", &name(random), "/data", random["data"].clone()).await;
     rig.hub.delete("Configuration", "base").await;
@@ -198,7 +201,7 @@ async fn opens(folder: &Path) {
 async fn capture() {
     let own = tempfile::tempdir().unwrap();
     let folder = std::env::var_os("SOWER_TEST_CAPTURE")
-        .map_or(own.path().join("new"), |it| Path::new(FORMATS).join(it));
+        .map_or(own.path().join("new"), |number| Path::new(FORMATS).join(number));
     capture::write(&folder).await;
     opens(&folder).await;
 }

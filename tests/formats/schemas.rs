@@ -19,7 +19,7 @@ fn below(schema: &mut Value, visit: fn(&mut Value)) {
 /// `spec` is a CRD's.
 pub(super) fn without_descriptions(mut spec: Value) -> Value {
     fn strip(schema: &mut Value) {
-        schema.as_object_mut().map(|it| it.remove("description"));
+        schema.as_object_mut().map(|fields| fields.remove("description"));
         below(schema, strip);
     }
     for version in spec["versions"].as_array_mut().unwrap() {
@@ -33,7 +33,7 @@ fn items(list: &Value) -> &[Value] {
 }
 
 fn has_all(list: &Value, of: &Value) -> bool {
-    items(of).iter().all(|it| items(list).contains(it))
+    items(of).iter().all(|item| items(list).contains(item))
 }
 
 /// Both are the specs of CRDs.
@@ -41,24 +41,25 @@ pub(super) fn breaks(earlier: &[Value], now: &[Value]) -> Vec<String> {
     let mut found = Vec::new();
     for was in earlier {
         let kind = was["names"]["kind"].as_str().unwrap();
-        let is = now.iter().find(|it| it["names"]["kind"] == kind).unwrap_or(&Value::Null);
-        let [old, new] = [was, is].map(|it| &it["names"]);
-        let is_named_alike = ["plural", "singular"].iter().all(|it| old[it] == new[it])
-            && ["shortNames", "categories"].iter().all(|it| has_all(&new[it], &old[it]));
-        if !is_named_alike || ["group", "scope"].iter().any(|it| was[it] != is[it]) {
+        let is = now.iter().find(|spec| spec["names"]["kind"] == kind).unwrap_or(&Value::Null);
+        let [old, new] = [was, is].map(|spec| &spec["names"]);
+        let is_named_alike = ["plural", "singular"].iter().all(|key| old[key] == new[key])
+            && ["shortNames", "categories"].iter().all(|key| has_all(&new[key], &old[key]));
+        if !is_named_alike || ["group", "scope"].iter().any(|key| was[key] != is[key]) {
             found.push(format!("{kind}: it is gone, or has another name or scope"));
             continue;
         }
-        let stored = |it: &Value| {
-            Some(items(&it["versions"]).iter().find(|it| it["storage"] == true)?["name"].clone())
+        let stored = |spec: &Value| {
+            Some(items(&spec["versions"]).iter().find(|version| version["storage"] == true)?["name"].clone())
         };
         if stored(was) != stored(is) || was["conversion"] != is["conversion"] {
             found.push(format!("{kind}: it is stored in another version, or converted in another way"));
         }
         for old in items(&was["versions"]) {
-            let new =
-                items(&is["versions"]).iter().find(|it| it["name"] == old["name"] && it["served"] == true);
-            match new.filter(|it| has_all(&it["selectableFields"], &old["selectableFields"])) {
+            let new = items(&is["versions"])
+                .iter()
+                .find(|version| version["name"] == old["name"] && version["served"] == true);
+            match new.filter(|version| has_all(&version["selectableFields"], &old["selectableFields"])) {
                 Some(new) if new["subresources"] == old["subresources"] => {
                     compare(
                         kind,
@@ -91,7 +92,7 @@ fn compare(path: &str, was: &Value, is: &Value, found: &mut Vec<String>) {
     for keyword in [old, new].into_iter().flat_map(Map::keys).collect::<BTreeSet<_>>() {
         let (old, new) = (&was[keyword], &is[keyword]);
         let rules = |all: &Value| {
-            items(all).iter().map(|it| json!([it["rule"], it["optionalOldSelf"]])).collect::<Value>()
+            items(all).iter().map(|rule| json!([rule["rule"], rule["optionalOldSelf"]])).collect::<Value>()
         };
         let is_safe = match &**keyword {
             "description" | "title" => true,
@@ -156,7 +157,7 @@ fn narrowing_is_a_break_and_widening_is_not() {
     ] {
         assert_eq!(count(at, keyword, value), breaks, "{at} {keyword}");
     }
-    let crds: Vec<_> = sower::proto::crds().iter().map(|it| json!(it.spec)).collect();
+    let crds: Vec<_> = sower::proto::crds().iter().map(|crd| json!(crd.spec)).collect();
     assert_eq!((breaks(&crds, &crds).len(), breaks(&crds, &crds[1..]).len()), (0, 1));
     let mut moved = crds.clone();
     moved[0]["versions"][0]["storage"] = false.into();

@@ -15,7 +15,8 @@ use crate::rig::{Rig, data, mentions, offline, succeeded, widget_crd};
 /// Each case's name and steps.
 fn cases() -> Vec<(String, Vec<Value>)> {
     let files = fs::read_dir(data("gardener-cases")).unwrap().map(|entry| entry.unwrap().path());
-    let files: BTreeSet<_> = files.filter(|file| file.extension().is_some_and(|it| it == "json")).collect();
+    let files: BTreeSet<_> =
+        files.filter(|file| file.extension().is_some_and(|extension| extension == "json")).collect();
     let steps = |file| list(&serde_json::from_slice::<Value>(&fs::read(file).unwrap()).unwrap()["steps"]);
     assert!(!files.is_empty());
     files.iter().map(|file| (file.display().to_string(), steps(file))).collect()
@@ -47,8 +48,9 @@ fn key(kind: &Value, names: &Value) -> (String, String) {
 }
 
 fn expected(step: &Value) -> Vec<String> {
-    let pairs =
-        list(&step["installations"]).into_iter().map(|it| format!("{} on {}", text(&it[0]), text(&it[1])));
+    let pairs = list(&step["installations"])
+        .into_iter()
+        .map(|pair| format!("{} on {}", text(&pair[0]), text(&pair[1])));
     Vec::from_iter(pairs.collect::<BTreeSet<_>>())
 }
 
@@ -65,7 +67,7 @@ async fn every_recorded_step_gives_the_installations_that_gardener_chose() {
                 }
                 hub.insert(key, object);
             }
-            for key in list(&step["delete"]).iter().map(|it| key(&it["kind"], it)) {
+            for key in list(&step["delete"]).iter().map(|object| key(&object["kind"], object)) {
                 match &*key.0 {
                     "Seed" | "Registration" => {
                         hub.get_mut(&key).unwrap()["metadata"]["deletionTimestamp"] =
@@ -80,7 +82,7 @@ async fn every_recorded_step_gives_the_installations_that_gardener_chose() {
                 let plan = succeeded(offline(&["plan", "--offline", "-f", "-", "-o=json"], &files).await);
                 let staying = list(&plan.parse::<Value>().unwrap()["installations"])
                     .into_iter()
-                    .filter(|it| it["action"] != "delete");
+                    .filter(|installation| installation["action"] != "delete");
                 installations = Vec::new();
                 for (n, mut spec) in staying.enumerate() {
                     spec.as_object_mut().unwrap().remove("action");
@@ -88,20 +90,24 @@ async fn every_recorded_step_gives_the_installations_that_gardener_chose() {
                     installations.push(json!({"apiVersion": "sower.dev/v1alpha1", "kind": "Installation", "metadata": metadata, "spec": spec}));
                 }
                 let uses = |name: &Value| {
-                    installations
-                        .iter()
-                        .any(|it| it["spec"]["seedName"] == *name || it["spec"]["name"] == *name)
+                    installations.iter().any(|installation| {
+                        installation["spec"]["seedName"] == *name || installation["spec"]["name"] == *name
+                    })
                 };
                 let before = hub.len();
-                hub.retain(|_, it| {
-                    it["metadata"]["deletionTimestamp"].is_null() || uses(&it["metadata"]["name"])
+                hub.retain(|_, object| {
+                    object["metadata"]["deletionTimestamp"].is_null() || uses(&object["metadata"]["name"])
                 });
                 if hub.len() == before {
                     break;
                 }
             }
-            let pair = |it: &Value| {
-                format!("{} on {}", text(&it["spec"]["reasons"][0]["name"]), text(&it["spec"]["seedName"]))
+            let pair = |installation: &Value| {
+                format!(
+                    "{} on {}",
+                    text(&installation["spec"]["reasons"][0]["name"]),
+                    text(&installation["spec"]["seedName"])
+                )
             };
             let found = Vec::from_iter(installations.iter().map(pair).collect::<BTreeSet<_>>());
             assert_eq!(found, expected(step), "step {number} of {case}");
@@ -114,8 +120,8 @@ async fn every_recorded_step_gives_the_installations_that_gardener_chose() {
 async fn three_recorded_cases_give_the_same_on_live_servers() {
     // A Shoot without objects does not stay on its old seed, so cases with a move have no steady state to compare.
     let applied = |steps: &[Value]| steps.iter().flat_map(|step| list(&step["apply"])).collect::<Vec<_>>();
-    let moves = |it: &Value| {
-        it["status"]["seedName"].is_string() && it["status"]["seedName"] != it["spec"]["seedName"]
+    let moves = |shoot: &Value| {
+        shoot["status"]["seedName"].is_string() && shoot["status"]["seedName"] != shoot["spec"]["seedName"]
     };
     let mut cases: Vec<_> =
         cases().into_iter().filter(|(_, steps)| !applied(steps).iter().any(moves)).collect();
@@ -127,7 +133,7 @@ async fn three_recorded_cases_give_the_same_on_live_servers() {
         for (number, step) in steps.iter().enumerate() {
             eprintln!("step {number} of {case}");
             for (place, mut object) in import(&list(&step["apply"])).await.into_iter().enumerate() {
-                let [namespace, name] = ["namespace", "name"].map(|it| text(&object["metadata"][it]));
+                let [namespace, name] = ["namespace", "name"].map(|key| text(&object["metadata"][key]));
                 if object["kind"] == "Seed" && rig.hub.find("Secret", &name).await.is_none() {
                     let kubeconfig =
                         json!({"kubeconfig": rig.seeds[place % 3].cluster.kubeconfig(User::Sower)});
@@ -141,7 +147,7 @@ async fn three_recorded_cases_give_the_same_on_live_servers() {
                 }
                 rig.hub.apply(&object.to_string()).await;
             }
-            for (kind, name) in list(&step["delete"]).iter().map(|it| key(&it["kind"], it)) {
+            for (kind, name) in list(&step["delete"]).iter().map(|object| key(&object["kind"], object)) {
                 rig.hub.delete(&kind, &name).await;
             }
             rig.extensions_are(&expected(step).iter().map(String::as_str).collect::<Vec<_>>()).await;
@@ -169,7 +175,7 @@ async fn the_real_calico_registration_installs_its_chart_on_the_shoots_seed_alon
     }
     rig.install(&["verticalpodautoscalers", "clusterfilters", "clusterparsers"]).await;
     let files = ["networking-calico-v1.59.0.controller-registration.yaml", "shoot-local.yaml"]
-        .map(|it| data("addons/gardener").join(it));
+        .map(|file| data("addons/gardener").join(file));
     let imported =
         succeeded(rig.cli(&["import", files[0].to_str().unwrap(), files[1].to_str().unwrap()], "").await);
     rig.hub.create_namespace("garden-local").await;

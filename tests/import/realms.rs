@@ -56,7 +56,7 @@ async fn an_imported_realm_is_planned_on_plain_clusters_and_on_the_hosts_of_host
         ("guest", "east", "no", Some("host")),
         ("far", "west", "yes", None),
     ];
-    let input = FLEET.to_owned() + &clusters.map(|it| cluster(it.0, it.1, it.2, it.3)).concat();
+    let input = FLEET.to_owned() + &clusters.map(|row| cluster(row.0, row.1, row.2, row.3)).concat();
     let imported = succeeded(offline(&["import", "-"], &input).await);
     let plan: Value =
         serde_json::from_str(&succeeded(offline(&["plan", "--offline", "-f-", "-o=json"], &imported).await))
@@ -65,7 +65,7 @@ async fn an_imported_realm_is_planned_on_plain_clusters_and_on_the_hosts_of_host
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| json!([it["seedName"], it["guest"]]))
+        .map(|installation| json!([installation["seedName"], installation["guest"]]))
         .collect();
     assert_eq!((json!(places), &plan["problems"]), (json!([["host", "guest"], ["plain", null]]), &json!([])));
 

@@ -123,7 +123,7 @@ async fn live(cluster: &Kube, manifests: &str) -> Vec<Value> {
     }
     for object in &mut all {
         let theirs = |key: &String, _: &mut Value| {
-            !["sower.dev/", "meta.helm.sh/", "/managed-by"].iter().any(|it| key.contains(it))
+            !["sower.dev/", "meta.helm.sh/", "/managed-by"].iter().any(|marker| key.contains(marker))
         };
         let mut kept = json!({"name": object["metadata"]["name"]});
         for map in ["labels", "annotations"] {
@@ -161,9 +161,10 @@ fn by_namespace(manifests: &str) -> BTreeMap<String, Vec<Value>> {
 async fn damage(cluster: &Kube, manifests: &str) {
     let objects = by_namespace(manifests)
         .into_iter()
-        .flat_map(|(ns, all)| all.into_iter().map(move |it| (ns.clone(), it)));
-    let (namespace, object) =
-        objects.min_by_key(|(_, it)| (it["kind"] != "Deployment", it["kind"] == "Namespace")).unwrap();
+        .flat_map(|(ns, all)| all.into_iter().map(move |object| (ns.clone(), object)));
+    let (namespace, object) = objects
+        .min_by_key(|(_, object)| (object["kind"] != "Deployment", object["kind"] == "Namespace"))
+        .unwrap();
     let uid = async || {
         succeeded(
             cluster
@@ -233,12 +234,17 @@ async fn every_real_chart_equals_what_helm_installs_is_repaired_upgrades_rests_a
     rig.assert_at_rest(&[&ours]).await;
 
     // kyverno's hooks are for upgrade and removal, and one of its tests would leave a Pod.
-    let kyverno_jobs =
-        || ours.writes().iter().filter(|it| it.verb == "patch" && it.uri.contains("/jobs/kyverno")).count();
+    let kyverno_jobs = || {
+        ours.writes()
+            .iter()
+            .filter(|request| request.verb == "patch" && request.uri.contains("/jobs/kyverno"))
+            .count()
+    };
     assert_eq!(kyverno_jobs(), 0);
     rig.package_from("metrics-server", &chart("metrics-server-3.13.1.tgz"), &[]).await;
-    for component in
-        components.iter_mut().filter(|it| it["package"] == "grafana" || it["package"] == "kyverno")
+    for component in components
+        .iter_mut()
+        .filter(|component| component["package"] == "grafana" || component["package"] == "kyverno")
     {
         component["values"] =
             json!({"podLabels": {"upgraded": "yes"}, "admissionController": {"createSelfSignedCert": true}});
@@ -286,7 +292,7 @@ async fn real_manifests_with_jobs_that_delete_themselves_install_are_repaired_up
         rig.seeds[0]
             .writes()
             .iter()
-            .filter(|it| it.uri.contains("/jobs/") && it.uri.contains("fieldManager=sower%3A"))
+            .filter(|request| request.uri.contains("/jobs/") && request.uri.contains("fieldManager=sower%3A"))
             .count()
     };
     let mut text = String::new();
@@ -312,7 +318,7 @@ async fn real_manifests_with_jobs_that_delete_themselves_install_are_repaired_up
     }
     rig.want(&[]).await;
     rig.hub.gone("Installation", &rig.installation("a", "nginx")).await;
-    let left: Vec<_> = live(&rig.seeds[0], &text).await.iter().map(|it| it["kind"].clone()).collect();
+    let left: Vec<_> = live(&rig.seeds[0], &text).await.iter().map(|object| object["kind"].clone()).collect();
     assert_eq!(left, ["Namespace"]);
 }
 
@@ -352,7 +358,7 @@ async fn a_team_asks_for_a_postgres_the_operator_comes_first_and_goes_after_the_
     rig.hub.gone("Shoot", "team-a/shop").await;
     let (writes, operator) = (lab.writes(), "/deployments/cloudnative-pg");
     let at = |verb: &str, part: &str| {
-        writes.iter().position(|it| it.verb == verb && it.uri.contains(part)).unwrap()
+        writes.iter().position(|request| request.verb == verb && request.uri.contains(part)).unwrap()
     };
     assert!(
         [
@@ -368,7 +374,7 @@ async fn a_team_asks_for_a_postgres_the_operator_comes_first_and_goes_after_the_
             .list_everywhere("Deployment")
             .await
             .iter()
-            .find(|it| it["metadata"]["name"] == "cloudnative-pg"),
+            .find(|deployment| deployment["metadata"]["name"] == "cloudnative-pg"),
         None
     );
 }

@@ -181,7 +181,7 @@ async fn charts_and_manifests_come_from_a_registry_and_are_pinned_to_their_diges
             .await;
     }
     let layers = ["first", "second"]
-        .map(|it| ImageLayer::new(config_map("layered", it), "application/x-yaml".into(), None));
+        .map(|value| ImageLayer::new(config_map("layered", value), "application/x-yaml".into(), None));
     let (reference, auth) =
         (format!("{host}/layered:1"), RegistryAuth::Basic(LOGIN.0.into(), LOGIN.1.into()));
     client

@@ -76,8 +76,8 @@ async fn a_hook_that_fails_holds_the_release_until_it_is_deleted_or_passed_over(
         &["pre-upgrade hook Job"],
     );
 
-    let conditions =
-        ["FailureTarget", "Failed"].map(|it| json!({"type": it, "status": "True", "message": "no luck"}));
+    let conditions = ["FailureTarget", "Failed"]
+        .map(|type_| json!({"type": type_, "status": "True", "message": "no luck"}));
     set_job_status(seed, "check", json!({"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}))
         .await;
     mentions(

@@ -10,7 +10,8 @@ async fn each_limit_refuses_the_package_and_what_is_installed_stays() {
     let mut rig = Rig::with_seeds(1).await;
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
-    let delivered = |rig: &Rig| rig.seeds[0].writes().iter().filter(|it| !it.uri.contains("/events")).count();
+    let delivered =
+        |rig: &Rig| rig.seeds[0].writes().iter().filter(|request| !request.uri.contains("/events")).count();
     let before = delivered(&rig);
 
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9));

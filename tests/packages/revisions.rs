@@ -25,9 +25,9 @@ async fn the_last_ten_revisions_are_kept_and_any_in_use() {
                 .list("PackageRevision")
                 .await
                 .iter()
-                .map(|it| it["metadata"]["name"].clone())
+                .map(|revision| revision["metadata"]["name"].clone())
                 .collect();
-            (kept.len() == expected.len() && expected.iter().all(|it| kept.contains(it)))
+            (kept.len() == expected.len() && expected.iter().all(|name| kept.contains(name)))
                 .then_some(())
                 .ok_or(kept)
         })

@@ -46,7 +46,7 @@ async fn a_rollback_brings_back_the_secret_values_and_a_new_seed_gets_those() {
     rig.hub.delete("Configuration", "base").await;
     rig.hub.delete("Package", "app").await;
     rig.hub.gone("Package", "app").await;
-    assert!(rig.hub.list("Secret").await.iter().all(|it| it["type"] != "sower.dev/values"));
+    assert!(rig.hub.list("Secret").await.iter().all(|secret| secret["type"] != "sower.dev/values"));
 }
 
 #[tokio::test]
@@ -80,7 +80,7 @@ async fn each_seed_reads_its_own_secret_and_a_faulty_one_changes_nothing() {
     assert!(rig.seeds[1].writes() == before && !rig.sower().output().contains("marker"));
     eventually(async || {
         let snapshots =
-            rig.hub.list("Secret").await.iter().filter(|it| it["type"] == "sower.dev/values").count();
+            rig.hub.list("Secret").await.iter().filter(|secret| secret["type"] == "sower.dev/values").count();
         (snapshots == 2).then_some(()).ok_or(snapshots)
     })
     .await;

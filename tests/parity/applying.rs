@@ -15,20 +15,20 @@ async fn a_default_gives_way_when_its_sibling_changes_or_is_changed_back() {
         ("DaemonSet", "updateStrategy", "OnDelete"),
     ];
     let first = |kind| {
-        edited(&workload(kind, "app", "app:1"), |it| {
-            it["spec"]["template"]["spec"]["serviceAccountName"] = "old".into();
+        edited(&workload(kind, "app", "app:1"), |object| {
+            object["spec"]["template"]["spec"]["serviceAccountName"] = "old".into();
         })
     };
     let second = |name: &str| {
         kinds
             .map(|(kind, field, type_)| {
-                edited(&workload(kind, "app", "app:latest"), |it| {
-                    (it["metadata"]["name"], it["spec"][field]["type"]) = (name.into(), type_.into());
+                edited(&workload(kind, "app", "app:latest"), |object| {
+                    (object["metadata"]["name"], object["spec"][field]["type"]) = (name.into(), type_.into());
                 })
             })
             .concat()
     };
-    let first = kinds.map(|it| first(it.0)).concat();
+    let first = kinds.map(|row| first(row.0)).concat();
     rig.package("app", &first).await;
     rig.install(&["app"]).await;
     let before = rig.seeds[0].get("Deployment", "app").await["spec"].take();
@@ -64,8 +64,8 @@ async fn a_default_gives_way_when_its_sibling_changes_or_is_changed_back() {
 #[tokio::test]
 async fn what_a_pod_lists_twice_is_delivered_and_still_found_by_its_name() {
     let rig = Rig::with_seeds(1).await;
-    let deployment = edited(&workload("Deployment", "app", "app:1"), |it| {
-        let pod = it.pointer_mut(POD).unwrap();
+    let deployment = edited(&workload("Deployment", "app", "app:1"), |object| {
+        let pod = object.pointer_mut(POD).unwrap();
         pod["imagePullSecrets"] = json!([{"name": "a"}, {"name": "a"}]);
         pod["hostAliases"] =
             json!([{"ip": "192.0.2.1", "hostnames": ["a"]}, {"ip": "192.0.2.1", "hostnames": ["b"]}]);
@@ -88,10 +88,12 @@ async fn what_a_pod_lists_twice_is_delivered_and_still_found_by_its_name() {
 async fn a_status_is_stored_unless_it_is_a_subresource() {
     for (subresources, stored) in [(json!({}), json!({"mode": "a"})), (json!({"status": {}}), Value::Null)] {
         let mut rig = Rig::with_seeds(1).await;
-        let crd = edited(&widget_crd(&rig.ns), |it| it["spec"]["versions"][0]["subresources"] = subresources);
+        let crd = edited(&widget_crd(&rig.ns), |object| {
+            object["spec"]["versions"][0]["subresources"] = subresources;
+        });
         rig.package(
             "app",
-            &(crd + &edited(&widget(&rig.ns, "own"), |it| it["status"] = json!({"mode": "a"}))),
+            &(crd + &edited(&widget(&rig.ns, "own"), |object| object["status"] = json!({"mode": "a"}))),
         )
         .await;
         rig.install(&["app"]).await;
@@ -105,9 +107,10 @@ async fn a_status_is_stored_unless_it_is_a_subresource() {
 #[tokio::test]
 async fn a_status_is_stored_once_it_is_no_subresource_any_more() {
     let rig = Rig::with_seeds(1).await;
-    let own = |mode| edited(&widget(&rig.ns, "own"), |it| it["status"] = json!({"mode": mode}));
-    let crd =
-        edited(&widget_crd(&rig.ns), |it| it["spec"]["versions"][0]["subresources"] = json!({"status": {}}));
+    let own = |mode| edited(&widget(&rig.ns, "own"), |object| object["status"] = json!({"mode": mode}));
+    let crd = edited(&widget_crd(&rig.ns), |object| {
+        object["spec"]["versions"][0]["subresources"] = json!({"status": {}});
+    });
     rig.seeds[0].apply(&crd).await;
     rig.package("app", &own("a")).await;
     rig.install(&["app"]).await;
@@ -129,9 +132,9 @@ async fn a_status_is_stored_once_it_is_no_subresource_any_more() {
 #[tokio::test]
 async fn a_plain_job_without_labels_gets_those_of_its_pods() {
     let rig = Rig::with_seeds(1).await;
-    let job = edited(&workload("Job", "once", "job:1"), |it| {
-        it["metadata"]["labels"].take();
-        it["spec"]["template"]["metadata"]["labels"] = json!({"team": "a"});
+    let job = edited(&workload("Job", "once", "job:1"), |object| {
+        object["metadata"]["labels"].take();
+        object["spec"]["template"]["metadata"]["labels"] = json!({"team": "a"});
     });
     rig.package("app", &job).await;
     rig.install(&["app"]).await;
@@ -277,7 +280,7 @@ async fn a_seed_whose_webhook_hangs_takes_writes_and_delays_no_other() {
     eventually(async || {
         let probe = ["annotate", "configmap", "app", "probe=1", "--dry-run=server", "--request-timeout=1s"];
         rig.seeds[0].kubectl(&probe, "").await;
-        silent.accept().map(|it| calls.push(it))
+        silent.accept().map(|call| calls.push(call))
     })
     .await;
     rig.package("app", &config_map("app", "2")).await;

@@ -103,7 +103,8 @@ async fn a_client_certificate_may_be_of_version_1_or_come_from_a_plugin_that_ask
          openssl x509 -req -CA '{keys}/ca.crt' -CAkey '{keys}/ca.key' -set_serial 7 -out crt"
     );
     succeeded(run(Command::new("sh").args(["-c", &make]).current_dir(&rig.folder), "").await);
-    let [certificate, key] = ["crt", "key"].map(|it| fs::read_to_string(rig.folder.join(it)).unwrap());
+    let [certificate, key] =
+        ["crt", "key"].map(|ending| fs::read_to_string(rig.folder.join(ending)).unwrap());
     let answer = json!({"status": {"clientCertificateData": certificate, "clientKeyData": key}});
     let script = format!(
         "case $KUBERNETES_EXEC_INFO in *{}*) /bin/cat <<'END'\n{answer}\nEND\nesac",

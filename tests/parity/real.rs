@@ -33,13 +33,13 @@ async fn state(on: &Kube) -> BTreeMap<String, Value> {
             && name != "Service/kubernetes"
     });
     // The controller that aggregates a role may apply it just after either tool has deleted it, which leaves a bare one.
-    all.retain(|name, it| !(name.starts_with("ClusterRole/") && it["metadata"].is_null()));
+    all.retain(|name, object| !(name.starts_with("ClusterRole/") && object["metadata"].is_null()));
     // grafana generates a password, and its pods have a checksum of that.
     for (name, at) in [
         ("Secret/grafana", "/data/admin-password"),
         ("Deployment/grafana", "/spec/template/metadata/annotations/checksum~1secret"),
     ] {
-        all.get_mut(name).and_then(|it| it.pointer_mut(at)).map(Value::take);
+        all.get_mut(name).and_then(|object| object.pointer_mut(at)).map(Value::take);
     }
     all
 }
@@ -81,13 +81,15 @@ async fn real_charts_end_each_step_as_under_helm() {
             let (expected, found) = tokio::join!(state(&helms), state(&ours));
             let mut differing = differences(&expected, &found);
             let is_hook = |name: &String| {
-                expected.get(name).is_some_and(|it| it["metadata"]["annotations"]["helm.sh/hook"].is_string())
+                expected
+                    .get(name)
+                    .is_some_and(|object| object["metadata"]["annotations"]["helm.sh/hook"].is_string())
             };
-            differing.retain(|it| !(step == Step::Uninstall && is_hook(it) && !found.contains_key(it)));
-            let ran = runs.each_ref().map(|it| it.within("addons"));
+            differing.retain(|key| !(step == Step::Uninstall && is_hook(key) && !found.contains_key(key)));
+            let ran = runs.each_ref().map(|runs| runs.within("addons"));
             let first = differing
                 .first()
-                .map(|it| format!("{} against {}", json!(expected.get(it)), json!(found.get(it))));
+                .map(|key| format!("{} against {}", json!(expected.get(key)), json!(found.get(key))));
             (differing.is_empty() && ran[0] == ran[1])
                 .then_some(())
                 .ok_or(format!("at {step:?}: {ran:?} {differing:?} {first:?}"))

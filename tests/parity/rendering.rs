@@ -71,7 +71,7 @@ async fn hooks_with_only_a_generate_name_run_at_each_release() {
     for version in ["1", "2"] {
         rig.chart_package("app", &(job.repeat(2) + &config_map("app", version))).await;
         rig.install(&["app"]).await;
-        uids.extend(rig.seeds[0].list("Job").await.iter().map(|it| it["metadata"]["uid"].to_string()));
+        uids.extend(rig.seeds[0].list("Job").await.iter().map(|job| job["metadata"]["uid"].to_string()));
     }
     uids.sort();
     uids.dedup();

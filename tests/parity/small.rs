@@ -48,7 +48,7 @@ const CASES: [Case; 8] = [
     Case {
         name: "events",
         files: |_, _| {
-            let each = EVENTS.map(|it| job(it, it, "hook-succeeded")).concat();
+            let each = EVENTS.map(|event| job(event, event, "hook-succeeded")).concat();
             let heavy = |name, weight| {
                 let more = format!(
                     r#", "helm.sh/hook-delete-policy": "hook-succeeded", "helm.sh/hook-weight": "{weight}""#
@@ -201,7 +201,7 @@ fn addon(rig: &Rig, case: &Case, tool: &str) -> Addon {
     let charts = [1, 2].map(|version| {
         let chart = ("Chart.yaml", format!("{{apiVersion: v2, name: test, version: {version}.0.0}}"));
         let files = [vec![chart], (case.files)(&namespace, version)].concat();
-        let files: Vec<_> = files.iter().map(|it| (it.0, &*it.1)).collect();
+        let files: Vec<_> = files.iter().map(|file| (file.0, &*file.1)).collect();
         write_files(&rig.folder.join(format!("{namespace}-{version}")), &files)
     });
     let second =
@@ -232,15 +232,23 @@ async fn each_small_chart_ends_each_step_as_under_helm() {
         for step in STEPS {
             succeeded(helms.by_helm(&rig, &cluster, step).await);
             ours.by_sower(&rig, step).await;
-            let known: BTreeSet<_> =
-                case.differs.iter().filter(|it| it.0 == step).map(|it| it.1.to_owned()).collect();
+            let known: BTreeSet<_> = case
+                .differs
+                .iter()
+                .filter(|difference| difference.0 == step)
+                .map(|it| it.1.to_owned())
+                .collect();
             eventually(async || {
                 let (expected, found) = tokio::join!(state(&cluster, &helms), state(&cluster, &ours));
-                let (differing, ran) =
-                    (differences(&expected, &found), [&helms, &ours].map(|it| runs.within(&it.namespace)));
+                let (differing, ran) = (
+                    differences(&expected, &found),
+                    [&helms, &ours].map(|add_on| runs.within(&add_on.namespace)),
+                );
                 let each: Vec<_> = differing
                     .iter()
-                    .map(|it| format!("{it}: {} against {}", json!(expected.get(it)), json!(found.get(it))))
+                    .map(|key| {
+                        format!("{key}: {} against {}", json!(expected.get(key)), json!(found.get(key)))
+                    })
                     .collect();
                 let is_same =
                     differing == known && ran[0] == ran[1] && (step == Step::Uninstall || !found.is_empty());
@@ -249,7 +257,7 @@ async fn each_small_chart_ends_each_step_as_under_helm() {
             .await;
         }
     }
-    assert!(EVENTS.iter().all(|it| runs.within("events-by-us").contains(&(*it).to_owned())));
+    assert!(EVENTS.iter().all(|event| runs.within("events-by-us").contains(&(*event).to_owned())));
 }
 
 /// Three hooks, of which the second fails.

@@ -105,7 +105,7 @@ impl Runs {
         let seen = all.clone();
         tokio::spawn(watcher(api, watcher::Config::default()).applied_objects().for_each(move |job| {
             let mut seen = seen.lock();
-            let new = job.ok().filter(|job| seen.iter().all(|it| it.uid() != job.uid()));
+            let new = job.ok().filter(|job| seen.iter().all(|other| other.uid() != job.uid()));
             seen.extend(new);
             async {}
         }));
@@ -116,7 +116,7 @@ impl Runs {
         self.0
             .lock()
             .iter()
-            .filter(|it| it.namespace().as_deref() == Some(namespace))
+            .filter(|job| job.namespace().as_deref() == Some(namespace))
             .map(ResourceExt::name_any)
             .collect()
     }
@@ -128,19 +128,19 @@ pub(super) const NAMESPACED: &str =
 /// The objects of `kinds`, by kind and name, without what the server, helm or sower adds for itself.
 pub(super) async fn objects(on: &Kube, kinds: &str, scope: &str) -> BTreeMap<String, Value> {
     let listed: Value = succeeded(on.kubectl(&["get", kinds, scope, "-o=json"], "").await).parse().unwrap();
-    let is_own = |it: &Value| {
-        let name = it["metadata"]["name"].as_str().unwrap();
-        ["sower", "sh.helm."].iter().any(|it| name.contains(it))
+    let is_own = |object: &Value| {
+        let name = object["metadata"]["name"].as_str().unwrap();
+        ["sower", "sh.helm."].iter().any(|marker| name.contains(marker))
             || ["default", "kube-root-ca.crt"].contains(&name)
     };
-    let tidy = |mut it: Value| {
-        let metadata = it["metadata"].take();
-        it["metadata"] = json!({"labels": metadata["labels"], "annotations": metadata["annotations"]});
-        it["status"] = Value::Null;
-        strip(&mut it);
-        (format!("{}/{}", it["kind"].as_str().unwrap(), metadata["name"].as_str().unwrap()), it)
+    let tidy = |mut object: Value| {
+        let metadata = object["metadata"].take();
+        object["metadata"] = json!({"labels": metadata["labels"], "annotations": metadata["annotations"]});
+        object["status"] = Value::Null;
+        strip(&mut object);
+        (format!("{}/{}", object["kind"].as_str().unwrap(), metadata["name"].as_str().unwrap()), object)
     };
-    listed["items"].as_array().unwrap().iter().filter(|it| !is_own(it)).cloned().map(tidy).collect()
+    listed["items"].as_array().unwrap().iter().filter(|item| !is_own(item)).cloned().map(tidy).collect()
 }
 
 fn strip(value: &mut Value) {
@@ -148,9 +148,9 @@ fn strip(value: &mut Value) {
         ["sower.dev/", "meta.helm.sh/", "/managed-by", "controller-uid", "clusterIP", "nodePort"];
     match value {
         Value::Array(items) => items.iter_mut().for_each(strip),
-        Value::Object(fields) => fields.retain(|key, it| {
-            strip(it);
-            !(ADDED.iter().any(|part| key.contains(part)) || it.is_null() || *it == json!({}))
+        Value::Object(fields) => fields.retain(|key, value| {
+            strip(value);
+            !(ADDED.iter().any(|part| key.contains(part)) || value.is_null() || *value == json!({}))
         }),
         _ => {}
     }
@@ -161,5 +161,5 @@ pub(super) fn differences(
     helms: &BTreeMap<String, Value>,
     sowers: &BTreeMap<String, Value>,
 ) -> BTreeSet<String> {
-    helms.keys().chain(sowers.keys()).filter(|it| helms.get(*it) != sowers.get(*it)).cloned().collect()
+    helms.keys().chain(sowers.keys()).filter(|key| helms.get(*key) != sowers.get(*key)).cloned().collect()
 }

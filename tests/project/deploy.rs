@@ -33,7 +33,7 @@ async fn the_plain_manifests_are_current_and_the_values_are_checked() {
     let monitored =
         sower_deliver::yaml::objects(&succeeded(template("serviceMonitor.enabled=true").await)).unwrap();
     let find = |kind: &str, name: &str| {
-        monitored.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap()
+        monitored.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()
     };
     let (monitor, service) = (find("ServiceMonitor", "x-sower"), find("Service", "x-sower-metrics"));
     let wanted = monitor["spec"]["selector"]["matchLabels"].as_object().unwrap();
@@ -42,7 +42,7 @@ async fn the_plain_manifests_are_current_and_the_values_are_checked() {
 
 /// Runs the Deployment's container as a pod with this name and address would.
 fn start_pod(rig: &Rig, container: &Value, name: &str, ip: &str) -> Process {
-    let expand = |it: &Value| it.as_str().unwrap().replace("$(POD_NAME)", name).replace("$(POD_IP)", ip);
+    let expand = |text: &Value| text.as_str().unwrap().replace("$(POD_NAME)", name).replace("$(POD_IP)", ip);
     let mut command = Command::new(SOWER);
     command.args(container["args"].as_array().unwrap().iter().map(expand)).env_clear();
     command.env("PATH", rig.binaries.helm.parent().unwrap()).env("KUBECONFIG", rig.account());
@@ -108,7 +108,7 @@ async fn the_chart_installs_and_its_three_replicas_serve_all_four_sources() {
         rig.hub.gone(kind, name).await;
     }
     rig.no_installations().await;
-    assert!(pods.iter().all(|it| !it.output().contains("forbidden")));
+    assert!(pods.iter().all(|process| !process.output().contains("forbidden")));
 
     let account = format!("--as=system:serviceaccount:{}:sower", rig.ns);
     for asks in

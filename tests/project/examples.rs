@@ -21,8 +21,9 @@ async fn actors(rig: &Rig, actor: &str) -> Vec<BTreeSet<String>> {
     let tree = rig.json(&["tree", "--limit=100"], "").await;
     let keys = |replica: &Value| {
         let nodes = replica["tree"]["nodes"].as_array().into_iter().flatten();
-        let below = nodes.skip_while(|it| it["name"] != actor).skip(1).take_while(|it| it["depth"] != 0);
-        below.map(|it| it["name"].as_str().unwrap().to_owned()).collect()
+        let below =
+            nodes.skip_while(|node| node["name"] != actor).skip(1).take_while(|node| node["depth"] != 0);
+        below.map(|node| node["name"].as_str().unwrap().to_owned()).collect()
     };
     tree["replicas"].as_array().unwrap().iter().map(keys).collect()
 }
@@ -67,7 +68,7 @@ async fn an_added_actor_type_is_sharded_traced_counted_and_shown_and_rests() {
     }
     rig.hub.delete("Greeting", "g0").await;
     eventually(async || {
-        Some(actors(&rig, "greeter").await).filter(|it| it[0].len() == 19).ok_or("g0 has one")
+        Some(actors(&rig, "greeter").await).filter(|keys| keys[0].len() == 19).ok_or("g0 has one")
     })
     .await;
     mentions(&rig.sower().read("/metrics").await.unwrap().1, &[r#"actor="greeter""#]);
@@ -75,16 +76,21 @@ async fn an_added_actor_type_is_sharded_traced_counted_and_shown_and_rests() {
     let spans = collector.spans();
     let change = spans
         .iter()
-        .find(|it| format!("{it:?}").contains("/g0 was deleted") && it.name == "observe")
+        .find(|span| format!("{span:?}").contains("/g0 was deleted") && span.name == "observe")
         .unwrap();
-    assert!(spans.iter().any(|it| it.name == "reconcile greeter" && it.parent_span_id == change.span_id));
+    assert!(
+        spans.iter().any(|span| span.name == "reconcile greeter" && span.parent_span_id == change.span_id)
+    );
 
-    let before = rig.hub.writes().into_iter().filter(|it| it.uri.contains("/greetings")).count();
+    let before = rig.hub.writes().into_iter().filter(|request| request.uri.contains("/greetings")).count();
     rig.start(&[]).await;
     for name in &names[1..] {
         rig.passed("greeter", &format!("{}/{name}", rig.ns), "").await;
     }
-    assert_eq!(rig.hub.writes().into_iter().filter(|it| it.uri.contains("/greetings")).count(), before);
+    assert_eq!(
+        rig.hub.writes().into_iter().filter(|request| request.uri.contains("/greetings")).count(),
+        before
+    );
 }
 
 fn backport(below: u64) -> String {
@@ -256,7 +262,7 @@ async fn a_cluster_secret_of_argo_cd_has_a_seed_unless_it_is_a_projects_or_the_n
     rig.hub.says("Seed", "eks", "KubeconfigInvalid", "--allow-exec").await;
     let seeds = rig.hub.list("Seed").await;
     let seeds: Value =
-        seeds.iter().map(|it| json!([it["metadata"]["name"], it["metadata"]["labels"]])).collect();
+        seeds.iter().map(|seed| json!([seed["metadata"]["name"], seed["metadata"]["labels"]])).collect();
     assert_eq!(seeds, json!([["eks", {"env": "prod"}], ["good", {"env": "prod"}], ["taken", null]]));
     let log = rig.sower().output();
     mentions(&log, &["Seed taken is someone else's", "its config is not JSON"]);

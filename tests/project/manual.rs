@@ -20,7 +20,7 @@ fn cell(text: &Value) -> String {
 
 fn type_of(schema: &Value) -> String {
     let choices = schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let choices: Vec<_> = choices.map(|it| format!("`{it}`")).collect();
+    let choices: Vec<_> = choices.map(|choice| format!("`{choice}`")).collect();
     match schema["type"].as_str() {
         _ if !choices.is_empty() => choices.join(", "),
         Some("array") => format!("list of {}", type_of(&schema["items"])),
@@ -41,11 +41,11 @@ fn rows(kind: &str, path: &str, schema: &Value, told: &mut HashMap<String, Strin
         let mut notes = vec![type_of(field)];
         let is_required = schema["required"].as_array().is_some_and(|all| all.contains(&json!(name)));
         notes.extend(is_required.then(|| "required".to_owned()));
-        let default = field.get("default").filter(|it| ![json!({}), json!([]), json!("")].contains(it));
-        notes.extend(default.map(|it| format!("default `{it}`")));
+        let default = field.get("default").filter(|value| ![json!({}), json!([]), json!("")].contains(value));
+        notes.extend(default.map(|value| format!("default `{value}`")));
         let fields = inner.get("properties").map(Value::to_string);
-        let earlier = fields.as_ref().and_then(|it| told.get(it)).cloned();
-        let like = earlier.as_ref().map(|it| format!(" Fields as in {it}.")).unwrap_or_default();
+        let earlier = fields.as_ref().and_then(|text| told.get(text)).cloned();
+        let like = earlier.as_ref().map(|place| format!(" Fields as in {place}.")).unwrap_or_default();
         writeln!(page, "| `{path}` | {} | {}{like} |", notes.join("; "), cell(&field["description"]))
             .unwrap();
         if let Some(fields) = fields.filter(|_| earlier.is_none()) {
@@ -58,7 +58,7 @@ fn rows(kind: &str, path: &str, schema: &Value, told: &mut HashMap<String, Strin
 fn reference() -> String {
     let (crds, mut told) = (sower::proto::crds(), HashMap::new());
     let kinds =
-        crds.iter().map(|it| format!("[{}](#{})", it.spec.names.kind, it.spec.names.kind.to_lowercase()));
+        crds.iter().map(|crd| format!("[{}](#{})", crd.spec.names.kind, crd.spec.names.kind.to_lowercase()));
     let mut page = format!(
         "# API reference\n\nGroup `sower.dev/v1alpha1`. This page is generated from the schemas, which `kubectl explain` shows too.\n\n{}\n",
         kinds.collect::<Vec<_>>().join(" · ")
@@ -96,7 +96,7 @@ fn the_api_reference_is_that_of_the_schemas() {
 fn every_link_leads_to_a_file_and_a_heading_that_exist() {
     let (root, link) = (Path::new(ROOT), Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap());
     let docs = fs::read_dir(root.join("docs")).unwrap().map(|it| it.unwrap().path());
-    let pages = docs.chain(["README.md", "CONTRIBUTING.md"].map(|it| root.join(it)));
+    let pages = docs.chain(["README.md", "CONTRIBUTING.md"].map(|name| root.join(name)));
     let anchor = |heading: &str| {
         let words = heading
             .split("](")
@@ -106,16 +106,17 @@ fn every_link_leads_to_a_file_and_a_heading_that_exist() {
             .trim()
             .to_lowercase()
             .replace(' ', "-");
-        words.chars().filter(|it| it.is_alphanumeric() || *it == '-').collect::<String>()
+        words.chars().filter(|char| char.is_alphanumeric() || *char == '-').collect::<String>()
     };
     let mut links = 0;
-    for page in pages.filter(|it| it.extension().is_some_and(|it| it == "md")) {
+    for page in pages.filter(|path| path.extension().is_some_and(|extension| extension == "md")) {
         for found in link.captures_iter(&read(&page)) {
             let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
-            let has =
-                |wanted: &str| read(&target).lines().any(|it| it.starts_with('#') && anchor(it) == wanted);
+            let has = |wanted: &str| {
+                read(&target).lines().any(|line| line.starts_with('#') && anchor(line) == wanted)
+            };
             assert!(
-                target.exists() && found.get(2).is_none_or(|it| has(it.as_str())),
+                target.exists() && found.get(2).is_none_or(|found| has(found.as_str())),
                 "{}: {}",
                 page.display(),
                 &found[0]
@@ -144,7 +145,12 @@ async fn the_tour_works_with_sower_from_an_archive() {
     let sandbox = Process::spawn(start, &rig.folder.join("sandbox.log")).unwrap();
     let export = eventually(async || {
         sandbox.check().unwrap();
-        sandbox.output().lines().find(|it| it.starts_with("  export ")).map(str::to_owned).ok_or("starting")
+        sandbox
+            .output()
+            .lines()
+            .find(|line| line.starts_with("  export "))
+            .map(str::to_owned)
+            .ok_or("starting")
     })
     .await;
 

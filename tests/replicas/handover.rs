@@ -95,7 +95,7 @@ async fn a_pass_that_never_ends_is_cut_short_and_its_heir_begins_only_with_watch
     rig.hub.apply(&config_map("late", "1")).await;
 
     let (of_second, _) = join(&rig, &second, "second", &heir).await;
-    let is_moved = |key: &&str| of_second.owner("", key).is_some_and(|it| it.name == "second");
+    let is_moved = |key: &&str| of_second.owner("", key).is_some_and(|peer| peer.name == "second");
     let moved = eventually(async || ["x", "y"].into_iter().find(is_moved).ok_or("not moved")).await;
     assert_eq!((family.stats(moved), family.count()), (None, 1));
     let renewed = async || rig.hub.get("Lease", "sower.second").await["spec"]["renewTime"].take();

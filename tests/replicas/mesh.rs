@@ -14,7 +14,7 @@ use tokio::{io::AsyncReadExt, net::TcpStream};
 use crate::rig::{Collector, Rig, config_map, eventually, failed, mentions, metric, succeeded, write_files};
 
 async fn reaches(replica: &Service, name: &str, count: usize) {
-    eventually(async || metric(replica, name).await.filter(|it| *it == count).ok_or(name)).await;
+    eventually(async || metric(replica, name).await.filter(|value| *value == count).ok_or(name)).await;
 }
 
 #[tokio::test]
@@ -48,10 +48,11 @@ async fn tree_and_requeue_reach_every_replica_in_one_trace_for_those_whom_rbac_a
 
     mentions(&succeeded(laptop(&["tree"]).await), &["a  (Ready", "b  (Ready", "seed  (2 actors)", "s3  ("]);
     let tree: Value = succeeded(laptop(&["tree", "s2", "-o", "json"]).await).parse().unwrap();
-    let has_it =
-        |replica: &&Value| replica["tree"]["nodes"].as_array().unwrap().iter().any(|it| it["name"] == "s2");
+    let has_it = |replica: &&Value| {
+        replica["tree"]["nodes"].as_array().unwrap().iter().any(|node| node["name"] == "s2")
+    };
     let found: Vec<_> =
-        tree["replicas"].as_array().unwrap().iter().filter(has_it).map(|it| &it["name"]).collect();
+        tree["replicas"].as_array().unwrap().iter().filter(has_it).map(|replica| &replica["name"]).collect();
     assert_eq!(found, [&owners["s2"]]);
 
     for (seed, owner) in &owners {
@@ -68,13 +69,14 @@ async fn tree_and_requeue_reach_every_replica_in_one_trace_for_those_whom_rbac_a
     eventually(async || {
         let spans = collector.spans();
         let is_of_it = |span: &&_| format!("{span:?}").contains("all seeds were requeued");
-        let received: Vec<_> = spans.iter().filter(is_of_it).filter(|it| it.name == "receive").collect();
+        let received: Vec<_> = spans.iter().filter(is_of_it).filter(|span| span.name == "receive").collect();
         let is_caused = |pass: &&opentelemetry_proto::tonic::trace::v1::Span| {
-            received.iter().any(|it| {
-                pass.parent_span_id == it.span_id || pass.links.iter().any(|link| link.span_id == it.span_id)
+            received.iter().any(|span| {
+                pass.parent_span_id == span.span_id
+                    || pass.links.iter().any(|link| link.span_id == span.span_id)
             })
         };
-        let passes = spans.iter().filter(|it| it.name == "reconcile seed").filter(is_caused).count();
+        let passes = spans.iter().filter(|span| span.name == "reconcile seed").filter(is_caused).count();
         let is_one = matches!(*received, [one, other] if one.trace_id == other.trace_id);
         (is_one && passes == 4).then_some(()).ok_or((received.len(), passes))
     })
@@ -182,13 +184,13 @@ async fn an_authority_that_is_about_to_end_or_is_deleted_is_made_anew_and_the_me
     let all = [rig.replica("a", &[]).await, rig.replica("b", &[]).await];
     for round in 0..2 {
         before = Some(
-            eventually(async || certificate().await.filter(|it| Some(it) != before.as_ref()).ok_or(round))
+            eventually(async || certificate().await.filter(|now| Some(now) != before.as_ref()).ok_or(round))
                 .await,
         );
         if round == 1 {
             eventually(async || {
                 all.iter()
-                    .any(|it| it.output().contains("the authority has changed"))
+                    .any(|service| service.output().contains("the authority has changed"))
                     .then_some(())
                     .ok_or("connected")
             })

@@ -42,7 +42,8 @@ async fn readiness_follows_the_hub_and_what_changed_meanwhile_is_caught_up() {
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
     let readyz = async |code| {
-        eventually(async || rig.sower().get("/readyz").await.filter(|it| *it == code).ok_or(code)).await
+        eventually(async || rig.sower().get("/readyz").await.filter(|answer| *answer == code).ok_or(code))
+            .await
     };
 
     relay.set(Flow::Cut);
@@ -62,7 +63,7 @@ async fn in_mid_delivery(drain_timeout: &str) -> (Rig, Relay) {
     rig.add_seed("a", &relay.kubeconfig).await;
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
-    let begun = || rig.log().into_iter().filter(|it| it["message"] == "taking on a release").count();
+    let begun = || rig.log().into_iter().filter(|line| line["message"] == "preparing a release").count();
     let before = begun();
     relay.set(Flow::Frozen);
     rig.package("app", &config_map("app", "2")).await;

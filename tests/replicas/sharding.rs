@@ -85,7 +85,7 @@ async fn frozen_cut_off_or_without_a_mesh_the_fleet_converges_and_never_steps_ba
     let all = [("a", &a), ("b", &b), ("c", &c)];
     fill(&rig).await;
     let damage_those_of = async |owners: &std::collections::BTreeMap<String, String>, name: &str| {
-        for (seed, _) in owners.iter().filter(|it| it.1 == name).take(5) {
+        for (seed, _) in owners.iter().filter(|owner| owner.1 == name).take(5) {
             damage(&rig, seed).await;
         }
     };
@@ -93,7 +93,7 @@ async fn frozen_cut_off_or_without_a_mesh_the_fleet_converges_and_never_steps_ba
     // It is frozen in the middle of one release, and sleeps through the next.
     let owners = rig.spread_over(&all).await;
     rig.package("app", &config_map("app", "2")).await;
-    let first: usize = owners.iter().find(|it| it.1 == "b").unwrap().0[1..].parse().unwrap();
+    let first: usize = owners.iter().find(|owner| owner.1 == "b").unwrap().0[1..].parse().unwrap();
     rig.seeds[first % 3].holds(&format!("{}-{first}/app", rig.ns), "2").await;
     b.signal(Signal::STOP).unwrap();
     publish(&rig, SEEDS, "3").await;
@@ -114,8 +114,10 @@ async fn frozen_cut_off_or_without_a_mesh_the_fleet_converges_and_never_steps_ba
 
     let connected = async |count| {
         for (name, replica) in all {
-            eventually(async || metric(replica, "mesh_peers").await.filter(|it| *it == count).ok_or(name))
-                .await;
+            eventually(async || {
+                metric(replica, "mesh_peers").await.filter(|value| *value == count).ok_or(name)
+            })
+            .await;
         }
     };
     connected(2).await;
@@ -153,7 +155,7 @@ async fn a_rolling_restart_deletes_nothing_in_a_rollout_and_at_rest_changes_noth
         all.push((name.clone(), rig.replica(&name, &[]).await));
         rig.retire(&all.remove(0).1).await;
         if number % 3 == 2 {
-            rig.spread_over(&all.iter().map(|it| (&*it.0, &it.1)).collect::<Vec<_>>()).await;
+            rig.spread_over(&all.iter().map(|replica| (&*replica.0, &replica.1)).collect::<Vec<_>>()).await;
         }
     };
 
@@ -168,8 +170,13 @@ async fn a_rolling_restart_deletes_nothing_in_a_rollout_and_at_rest_changes_noth
     restart(3).await;
     restart(4).await;
     rig.rollout_says("WaitingForPromotion").await;
-    let pending =
-        rig.hub.list("Installation").await.iter().filter(|it| it["spec"]["pending"].is_object()).count();
+    let pending = rig
+        .hub
+        .list("Installation")
+        .await
+        .iter()
+        .filter(|installation| installation["spec"]["pending"].is_object())
+        .count();
     assert_eq!(pending, SEEDS / 2);
     rig.steer(&["promote"]).await;
     restart(5).await;
@@ -226,13 +233,14 @@ async fn leases_that_are_lost_or_a_seed_from_another_worker_stop_nothing_for_goo
 
     // Its record has a later epoch than any of the first worker.
     rig.hub.label("Seed", "s0", json!({"sower.dev/worker-name": null})).await;
-    eventually(async || metric(&named, "seeds").await.filter(|it| *it == 0).ok_or("it has the seed")).await;
+    eventually(async || metric(&named, "seeds").await.filter(|value| *value == 0).ok_or("it has the seed"))
+        .await;
     publish(&rig, 1, "2").await;
 
     // Nor does a kind that can no longer be listed keep the new shards from being served.
     let role = rig.hub.get("Role", "sower").await;
     let rules: Vec<_> =
-        role["rules"].as_array().unwrap().iter().filter(|it| it["resources"][0] != "inquiries").collect();
+        role["rules"].as_array().unwrap().iter().filter(|rule| rule["resources"][0] != "inquiries").collect();
     rig.hub.patch("Role", "sower", json!({"rules": rules})).await;
     for lease in ["sower-shards", "sower.a"] {
         rig.hub.delete("Lease", lease).await;

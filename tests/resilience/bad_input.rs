@@ -228,7 +228,7 @@ async fn an_undecodable_object_harms_only_itself_and_keeps_what_it_had() {
 async fn restrict(rig: &Rig, resource: &str, verbs: &str) {
     let all =
         sower::proto::crds().into_iter().map(|crd| crd.spec.names.plural).chain(["'*/status'".to_owned()]);
-    let (ns, others) = (&rig.ns, all.filter(|it| it != resource).collect::<Vec<_>>().join(","));
+    let (ns, others) = (&rig.ns, all.filter(|other| other != resource).collect::<Vec<_>>().join(","));
     rig.hub
         .apply(&format!(
             "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: {ns}}}, rules: [

@@ -41,12 +41,12 @@ async fn taking_back_and_ejecting_go_on_after_a_kill_at_any_of_their_writes() {
             assert_eq!((&now["data"], &now["metadata"]["uid"]), (&first["data"], &first["metadata"]["uid"]));
             let owners = now["metadata"]["managedFields"].as_array().unwrap();
             assert!(
-                owners.iter().all(|it| it["manager"].as_str().unwrap().starts_with(manager)),
+                owners.iter().all(|owner| owner["manager"].as_str().unwrap().starts_with(manager)),
                 "{n}: {owners:?}"
             );
             let secrets = rig.hub.list("Secret").await;
             assert_eq!(
-                secrets.iter().filter(|it| it["type"] == "helm.sh/release.v1").count(),
+                secrets.iter().filter(|secret| secret["type"] == "helm.sh/release.v1").count(),
                 releases,
                 "{n}"
             );
@@ -89,11 +89,16 @@ async fn an_upgrade_that_is_killed_after_any_of_its_writes_converges_and_leaks_n
         rig.settled().await;
 
         let maps = rig.hub.list("ConfigMap").await;
-        let names: Vec<_> = maps.iter().map(|it| it["metadata"]["name"].as_str().unwrap()).collect();
+        let names: Vec<_> =
+            maps.iter().map(|config_map| config_map["metadata"]["name"].as_str().unwrap()).collect();
         assert_eq!((names, rig.hub.list("Job").await), (vec![&*format!("only-{n}"), "stays"], vec![]));
         assert_eq!((&maps[1]["data"]["key"], &maps[1]["metadata"]["uid"]), (&n.to_string().into(), &uid));
-        let migrations =
-            rig.hub.writes().iter().filter(|it| it.verb == "patch" && it.uri.contains("/jobs/")).count();
+        let migrations = rig
+            .hub
+            .writes()
+            .iter()
+            .filter(|request| request.verb == "patch" && request.uri.contains("/jobs/"))
+            .count();
         assert_eq!(migrations, n);
         if !killed {
             return assert!(n > 12, "only {n} writes were tried");
@@ -103,7 +108,8 @@ async fn an_upgrade_that_is_killed_after_any_of_its_writes_converges_and_leaks_n
 
 /// The Secret on the first seed that holds the record of the add-on whose name begins so.
 async fn record_of(rig: &Rig, name: &str) -> Value {
-    let is_it = |it: &Value| it["metadata"]["name"].as_str().unwrap().starts_with(&format!("sower.{name}"));
+    let is_it =
+        |secret: &Value| secret["metadata"]["name"].as_str().unwrap().starts_with(&format!("sower.{name}"));
     rig.seeds[0].list("Secret").await.into_iter().find(is_it).unwrap()
 }
 

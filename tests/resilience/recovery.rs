@@ -15,14 +15,16 @@ fn copy(from: &Path, to: &Path) {
 /// sower's writes to `seed` since there were `earlier`, but for its own bookkeeping.
 fn changes(seed: &Kube, earlier: usize) -> Vec<String> {
     let is_own = |uri: &str| {
-        ["/secrets/sower.", "/sower.dev/", "/events"].iter().any(|it| uri.contains(it))
+        ["/secrets/sower.", "/sower.dev/", "/events"].iter().any(|part| uri.contains(part))
             || uri.matches('/').count() == 4
     };
     seed.writes()
         .into_iter()
         .skip(earlier)
-        .filter(|it| (it.verb == "delete" && !it.uri.contains("/moduletemplates/")) || !is_own(&it.uri))
-        .map(|it| format!("{} {}", it.verb, it.uri))
+        .filter(|request| {
+            (request.verb == "delete" && !request.uri.contains("/moduletemplates/")) || !is_own(&request.uri)
+        })
+        .map(|request| format!("{} {}", request.verb, request.uri))
         .collect()
 }
 
@@ -49,7 +51,7 @@ async fn a_hub_that_is_restored_from_an_older_etcd_downgrades_and_deletes_nothin
     rig.install(&["app", "same", "later"]).await;
 
     // sower goes on running.
-    let earlier = [0, 1].map(|it| rig.seeds[it].writes().len());
+    let earlier = [0, 1].map(|seed| rig.seeds[seed].writes().len());
     rig.hub.cluster.restart(rig.binaries, |data| copy(&snapshot, data)).await.unwrap();
     for (seed, name) in [(0, "a"), (1, "b")] {
         rig.hub.stalled("Installation", &rig.installation(name, "app"), "HubBehind").await;
@@ -144,10 +146,10 @@ async fn fleet(rig: &Rig) -> Vec<Value> {
             .list_everywhere(kind)
             .await
             .into_iter()
-            .filter(|it| it["metadata"]["labels"]["sower.dev/strategy"].is_null());
-        all.extend(written.map(|mut it| {
-            (it["apiVersion"], it["kind"]) = ("sower.dev/v1alpha1".into(), kind.into());
-            it
+            .filter(|object| object["metadata"]["labels"]["sower.dev/strategy"].is_null());
+        all.extend(written.map(|mut written| {
+            (written["apiVersion"], written["kind"]) = ("sower.dev/v1alpha1".into(), kind.into());
+            written
         }));
     }
     for object in &mut all {
@@ -162,7 +164,9 @@ async fn fleet(rig: &Rig) -> Vec<Value> {
 
 async fn is_whole(rig: &Rig) {
     eventually(async || {
-        Some(rig.hub.list("Installation").await.len()).filter(|it| *it == 6).ok_or("not 6 Installations")
+        Some(rig.hub.list("Installation").await.len())
+            .filter(|found| *found == 6)
+            .ok_or("not 6 Installations")
     })
     .await;
     succeeded(rig.cli(&["status", "--wait", "--timeout=2m"], "").await);
@@ -189,10 +193,10 @@ async fn a_hub_that_is_rebuilt_in_any_order_takes_everything_up_in_silence() {
     let mut random =
         fastrand::Rng::with_seed(std::env::var("SOWER_TEST_SEED").map_or(1, |it| it.parse().unwrap()));
     // The worst order has the Seed first, and what the others leave out last.
-    objects.sort_by_key(|it| {
-        it["metadata"]["name"]
-            .as_str()
-            .map(|name| (name != "a" || it["kind"] == "ModuleSet", ["values", "mesh-2.0.0"].contains(&name)))
+    objects.sort_by_key(|object| {
+        object["metadata"]["name"].as_str().map(|name| {
+            (name != "a" || object["kind"] == "ModuleSet", ["values", "mesh-2.0.0"].contains(&name))
+        })
     });
     for round in 0..3 {
         lose_hub(&mut rig).await;
@@ -233,8 +237,8 @@ async fn a_confirmation_removes_orphans_but_no_tenants_object_and_waits_for_a_br
         .as_array()
         .unwrap()
         .iter()
-        .filter(|it| it["stays"] == false)
-        .map(|it| &it["name"])
+        .filter(|orphan| orphan["stays"] == false)
+        .map(|orphan| &orphan["name"])
         .collect();
     assert_eq!(going, ["app"]);
     rig.hub.shows("Seed", "a", "/status/orphans/1", Value::Null).await;

@@ -12,7 +12,7 @@ pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/char
 impl Rig {
     /// Applies the chart's roles, with its value `rbac.RIGHT` set for each of `rights`.
     pub(crate) async fn grant(&self, rights: &[&str]) {
-        let set: Vec<_> = rights.iter().map(|it| format!("--set=rbac.{it}=true")).collect();
+        let set: Vec<_> = rights.iter().map(|right| format!("--set=rbac.{right}=true")).collect();
         let template = [
             "template",
             "sower",

@@ -59,8 +59,8 @@ impl Browser {
         let value = value.into();
         eventually(async || {
             Some(self.eval(expression).await)
-                .filter(|it| *it != value)
-                .map_or(Ok(()), |it| Err(format!("{expression} is {it}")))
+                .filter(|found| *found != value)
+                .map_or(Ok(()), |found| Err(format!("{expression} is {found}")))
         })
         .await;
     }
@@ -71,8 +71,8 @@ impl Browser {
             let text = self.eval(&format!("document.getElementById('{id}').innerText")).await;
             parts
                 .iter()
-                .find(|it| !text.as_str().unwrap().contains(*it))
-                .map_or(Ok(()), |it| Err(format!("{it} is not in {text}")))
+                .find(|part| !text.as_str().unwrap().contains(*part))
+                .map_or(Ok(()), |part| Err(format!("{part} is not in {text}")))
         })
         .await;
     }

@@ -42,7 +42,12 @@ impl Collector {
 
 /// Empty if `span` lacks it.
 pub(crate) fn attribute(span: &Span, key: &str) -> String {
-    match span.attributes.iter().find(|it| it.key == key).and_then(|it| it.value.as_ref()?.value.as_ref()) {
+    match span
+        .attributes
+        .iter()
+        .find(|attribute| attribute.key == key)
+        .and_then(|attribute| attribute.value.as_ref()?.value.as_ref())
+    {
         Some(Value::StringValue(text)) => text.clone(),
         Some(Value::IntValue(number)) => number.to_string(),
         _ => String::new(),

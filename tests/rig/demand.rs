@@ -6,11 +6,12 @@ use super::{Rig, eventually, has, widget_crd, workload};
 
 fn is_announced(object: &Value) -> Result<(), String> {
     let (spec, announced) = (&object["spec"], &object["status"]["announced"]);
-    let is_wanted = |it: &&Value| {
-        spec["reasons"].as_array().into_iter().flatten().any(|by| by["name"] == it["registration"])
+    let is_wanted = |extension: &&Value| {
+        spec["reasons"].as_array().into_iter().flatten().any(|by| by["name"] == extension["registration"])
     };
     let mut extensions = spec["extensions"].as_array().into_iter().flatten().filter(is_wanted);
-    let is_told = extensions.all(|it| announced[it["registration"].as_str().unwrap()] == it["hash"]);
+    let is_told = extensions
+        .all(|extension| announced[extension["registration"].as_str().unwrap()] == extension["hash"]);
     is_told.then_some(()).ok_or(format!("{spec} is not announced"))
 }
 
@@ -33,7 +34,9 @@ impl Rig {
     pub(crate) async fn all_announced(&self) {
         eventually(async || {
             let all = self.hub.list("Installation").await;
-            all.iter().filter(|it| has(it, "Ready", "").is_ok()).try_for_each(is_announced)
+            all.iter()
+                .filter(|installation| has(installation, "Ready", "").is_ok())
+                .try_for_each(is_announced)
         })
         .await;
     }
@@ -46,10 +49,13 @@ impl Rig {
     pub(crate) async fn extensions_are(&self, expected: &[&str]) {
         eventually(async || {
             let all = self.hub.list("Installation").await;
-            let specs = all.iter().map(|it| &it["spec"]).filter(|it| it["extensions"].is_array());
+            let specs = all
+                .iter()
+                .map(|installation| &installation["spec"])
+                .filter(|spec| spec["extensions"].is_array());
             let text = |it: &Value| it.as_str().unwrap().to_owned();
             let mut found: Vec<_> = specs
-                .map(|it| text(&it["extensions"][0]["registration"]) + " on " + &text(&it["seedName"]))
+                .map(|spec| text(&spec["extensions"][0]["registration"]) + " on " + &text(&spec["seedName"]))
                 .collect();
             found.sort();
             (found == expected).then_some(()).ok_or(format!("{found:?}, not {expected:?}"))

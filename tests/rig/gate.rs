@@ -32,7 +32,9 @@ impl Rig {
         let mut all = Vec::new();
         for seed in &self.seeds {
             all.extend(
-                seed.find("ConfigMap", "app").await.map(|it| it["data"]["key"].as_str().unwrap().to_owned()),
+                seed.find("ConfigMap", "app")
+                    .await
+                    .map(|object| object["data"]["key"].as_str().unwrap().to_owned()),
             );
         }
         all.join(" ")
@@ -44,7 +46,7 @@ impl Rig {
             let package = self.hub.get("Package", "app").await;
             ["Ready", "Reconciling", "Stalled"]
                 .iter()
-                .find_map(|it| super::has(&package, it, reason).ok())
+                .find_map(|type_| super::has(&package, type_, reason).ok())
                 .ok_or(package["status"].clone())
         })
         .await
@@ -54,7 +56,9 @@ impl Rig {
     pub(crate) async fn confirm_move(&self, package: &str) {
         self.hub.says("Package", package, "RemovalHeld", "it has moved").await;
         super::eventually(async || {
-            Some(self.confirm(&[package]).await).filter(|it| it.contains("is uninstalled")).ok_or("not held")
+            Some(self.confirm(&[package]).await)
+                .filter(|said| said.contains("is uninstalled"))
+                .ok_or("not held")
         })
         .await;
     }

@@ -21,7 +21,7 @@ pub(crate) async fn set_job_status(on: &Kube, name: &str, status: Value) {
 pub(crate) async fn end_job(on: &Kube, name: &str, succeeds: bool) {
     let now = json!(sower::proto::Time(jiff::Timestamp::now()));
     let types = if succeeds { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
-    let conditions = types.map(|it| json!({"type": it, "status": "True", "lastTransitionTime": now}));
+    let conditions = types.map(|type_| json!({"type": type_, "status": "True", "lastTransitionTime": now}));
     let status = json!({"startTime": now, "completionTime": succeeds.then_some(&now), "active": 0, "conditions": conditions});
     set_job_status(on, name, status).await;
 }

@@ -80,7 +80,7 @@ impl Rig {
     }
 
     async fn around(rig: sower::rig::Rig) -> Self {
-        rig.seeds.iter().chain([&rig.hub]).for_each(|it| introduce(it, &rig.ns));
+        rig.seeds.iter().chain([&rig.hub]).for_each(|cluster| introduce(cluster, &rig.ns));
         let rig = Self(rig);
         rig.grant(&[]).await;
         rig
@@ -205,7 +205,7 @@ impl Rig {
 
     pub(crate) async fn want(&self, packages: &[&str]) {
         self.configure(
-            json!({"components": packages.iter().map(|it| json!({"package": it})).collect::<Value>()}),
+            json!({"components": packages.iter().map(|package| json!({"package": package})).collect::<Value>()}),
         )
         .await;
     }
@@ -215,7 +215,7 @@ impl Rig {
         // A Configuration can be ready for an old Package, and a Seed for an old Configuration.
         for kind in ["Package", "Configuration", "Installation", "Seed"] {
             eventually(async || {
-                self.hub.list(kind).await.iter().try_for_each(|it| has(it, "Ready", "").map(drop))
+                self.hub.list(kind).await.iter().try_for_each(|object| has(object, "Ready", "").map(drop))
             })
             .await;
         }
@@ -225,13 +225,14 @@ impl Rig {
             for installation in self.hub.list("Installation").await {
                 has(&installation, "Ready", "")?;
                 let (spec, status) = (&installation["spec"], &installation["status"]);
-                let current = packages.iter().any(|it| it["status"]["revision"] == status["appliedRevision"]);
+                let current =
+                    packages.iter().any(|package| package["status"]["revision"] == status["appliedRevision"]);
                 if !current || spec["reasons"] == json!([]) {
                     return Err(format!("{spec} is left over"));
                 }
             }
             let all = configurations.into_iter().chain(self.hub.list("Seed").await);
-            all.into_iter().try_for_each(|it| has(&it, "Ready", "").map(drop))
+            all.into_iter().try_for_each(|object| has(&object, "Ready", "").map(drop))
         })
         .await;
     }
@@ -265,14 +266,14 @@ impl Rig {
         for kind in ["Placement", "Assignment", "Strategy"] {
             for object in self.hub.list_everywhere(kind).await {
                 let [namespace, name] =
-                    ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap());
+                    ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap());
                 self.passed(&kind.to_lowercase(), &format!("{namespace}/{name}"), "").await;
             }
         }
         for kind in ["Shoot", "BackupBucket", "BackupEntry"] {
             for object in self.hub.list_everywhere(kind).await {
                 let [namespace, name] =
-                    ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
+                    ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
                 self.passed("consumer", &format!("{kind}/{namespace}/{name}"), "").await;
             }
         }
@@ -280,7 +281,8 @@ impl Rig {
 
     /// The address on which sower takes pushed events.
     pub(crate) fn listener(&self) -> String {
-        let line = self.log().into_iter().find(|it| it["message"] == "listening for pushed events").unwrap();
+        let line =
+            self.log().into_iter().find(|line| line["message"] == "listening for pushed events").unwrap();
         line["address"].as_str().unwrap().to_owned()
     }
 }
@@ -288,13 +290,13 @@ impl Rig {
 impl Drop for Rig {
     fn drop(&mut self) {
         let files = fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|it| it.path());
-        for log in
-            files.filter(|it| std::thread::panicking() && it.extension().is_some_and(|it| it == "replica"))
-        {
+        for log in files.filter(|path| {
+            std::thread::panicking() && path.extension().is_some_and(|extension| extension == "replica")
+        }) {
             let text = fs::read_to_string(&log).unwrap_or_default();
-            let lines = text
-                .lines()
-                .filter(|it| !it.contains("pass ended") && (!it.contains("INFO") || it.contains("shards")));
+            let lines = text.lines().filter(|line| {
+                !line.contains("pass ended") && (!line.contains("INFO") || line.contains("shards"))
+            });
             lines.for_each(|line| eprintln!("{:?} {line}", log.file_stem()));
         }
     }

@@ -38,10 +38,11 @@ impl Rig {
     pub(crate) async fn set_shows(&self, name: &str, expected: &str) -> Value {
         eventually(async || {
             let set = self.hub.get("ModuleSet", name).await;
-            let (status, text) = (&set["status"], |it: &Value| it.as_str().unwrap_or("-").to_owned());
+            let (status, text) = (&set["status"], |value: &Value| value.as_str().unwrap_or("-").to_owned());
             let modules = status["modules"].as_array().into_iter().flatten();
-            let modules: Vec<_> =
-                modules.map(|it| ["name", "version", "state"].map(|key| text(&it[key])).join(" ")).collect();
+            let modules: Vec<_> = modules
+                .map(|module| ["name", "version", "state"].map(|key| text(&module[key])).join(" "))
+                .collect();
             let shown = format!("{}: {}", text(&status["state"]), modules.join(", "));
             let is_current = status["observedGeneration"] == set["metadata"]["generation"];
             (is_current && shown == expected)

@@ -136,23 +136,23 @@ impl Proxy {
     }
 
     pub(crate) fn begin(&self, fault: Fault) {
-        self.0.send_modify(|it| (it.fault, it.counted, it.strikes) = (Some(fault), 0, 0));
+        self.0.send_modify(|state| (state.fault, state.counted, state.strikes) = (Some(fault), 0, 0));
     }
 
     /// Ends the fault, and gives whether it has done any harm.
     pub(crate) fn end(&self) -> bool {
         let mut has_struck = false;
-        self.0.send_modify(|it| {
+        self.0.send_modify(|state| {
             let is_reached =
-                matches!(it.fault, Some(Fault::KillAfter(n) | Fault::LoseAnswer(n)) if it.counted >= n);
-            (has_struck, it.fault) = (is_reached || it.strikes > 0, None);
+                matches!(state.fault, Some(Fault::KillAfter(n) | Fault::LoseAnswer(n)) if state.counted >= n);
+            (has_struck, state.fault) = (is_reached || state.strikes > 0, None);
         });
         has_struck
     }
 
     /// Waits until the fault has done harm.
     pub(crate) async fn struck(&self) {
-        self.until(|it| it.strikes > 0).await;
+        self.until(|state| state.strikes > 0).await;
     }
 
     /// Waits until there has been no write for this long.
@@ -171,7 +171,7 @@ impl Proxy {
     /// The writes since this was last called.
     pub(crate) fn take_writes(&self) -> Vec<Write> {
         let mut writes = Vec::new();
-        self.0.send_modify(|it| writes = std::mem::take(&mut it.writes));
+        self.0.send_modify(|state| writes = std::mem::take(&mut state.writes));
         writes
     }
 
@@ -180,24 +180,24 @@ impl Proxy {
     }
 
     fn strike(&self) {
-        self.0.send_modify(|it| it.strikes += 1);
+        self.0.send_modify(|state| state.strikes += 1);
     }
 
     async fn handle(self, cluster: Client, request: Request) -> Response {
         let (mut head, body) = request.into_parts();
         let Ok(body) = axum::body::to_bytes(body, usize::MAX).await else { return broken() };
         let (path, is_write) = (head.uri.path().to_owned(), head.method != Method::GET);
-        let is_watch = head.uri.query().is_some_and(|it| it.contains("watch=true"));
+        let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
         let (is_lease, mut treatment) = (path.contains("/leases"), Treatment::Pass);
         if !is_lease {
             let traceparent = head.headers.get("traceparent").map(|it| it.to_str().unwrap().to_owned());
             let write = Write { what: format!("{} {path}", head.method), traceparent };
-            self.0.send_modify(|it| {
+            self.0.send_modify(|state| {
                 if is_write {
-                    it.writes.push(write);
-                    it.busy_at = Instant::now();
+                    state.writes.push(write);
+                    state.busy_at = Instant::now();
                 }
-                treatment = it.treat(is_write);
+                treatment = state.treat(is_write);
             });
         }
         match treatment {
@@ -215,7 +215,7 @@ impl Proxy {
             return broken();
         };
         if is_write && !is_lease {
-            self.0.send_modify(|it| it.busy_at = Instant::now());
+            self.0.send_modify(|state| state.busy_at = Instant::now());
         }
         match treatment {
             Treatment::PassThenFreeze => {
@@ -239,7 +239,7 @@ impl Proxy {
         Body::from_stream(stream::unfold(start, async |state| {
             let (proxy, path, mut chunks, mut unsent) = state?;
             let end = loop {
-                match unsent.iter().position(|it| *it == b'\n') {
+                match unsent.iter().position(|byte| *byte == b'\n') {
                     Some(end) => break end,
                     None => unsent.extend_from_slice(&chunks.next().await?.ok()?),
                 }
@@ -258,7 +258,7 @@ impl Proxy {
     /// Resolves when an event is due, with whether it passes or its watch expires.
     async fn lets_through(&self, path: &str) -> bool {
         let (mut fault, mut chance) = (None, 0);
-        self.0.send_modify(|it| (fault, chance) = (it.fault, it.random.u64(..3000)));
+        self.0.send_modify(|state| (fault, chance) = (state.fault, state.random.u64(..3000)));
         let ended = self.until(|it| it.fault.is_none());
         match fault {
             Some(Fault::DelayWatch(resource)) if path.rsplit('/').next() == Some(resource) => {

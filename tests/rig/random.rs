@@ -64,7 +64,7 @@ pub(crate) fn draw(random: &mut Rng, id: &str, ns: &str) -> Option<Value> {
             let components: Value = ["one", "two", "three"]
                 .into_iter()
                 .filter(|_| random.bool())
-                .map(|it| json!({"package": it}))
+                .map(|name| json!({"package": name}))
                 .collect();
             json!({"seedSelector": selector(random), "components": components})
         }

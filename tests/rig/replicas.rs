@@ -12,8 +12,10 @@ pub(crate) async fn metric(replica: &Service, name: &str) -> Option<usize> {
     let series = text
         .lines()
         .filter_map(|line| line.strip_prefix(&format!("sower_{name}")))
-        .filter(|it| it.starts_with([' ', '{']));
-    series.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).reduce(|sum, it| sum + it)
+        .filter(|rest| rest.starts_with([' ', '{']));
+    series
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap())
+        .reduce(|sum, value| sum + value)
 }
 
 impl Rig {
@@ -37,7 +39,7 @@ impl Rig {
     pub(crate) async fn owners(&self) -> BTreeMap<String, String> {
         let text = |value: &serde_json::Value| value.as_str().unwrap_or_default().to_owned();
         let seeds = self.hub.list("Seed").await;
-        seeds.iter().map(|it| (text(&it["metadata"]["name"]), text(&it["status"]["replica"]))).collect()
+        seeds.iter().map(|seed| (text(&seed["metadata"]["name"]), text(&seed["status"]["replica"]))).collect()
     }
 
     /// Waits until each Seed names one of `replicas`, which has an actor for it and for no other, and none
@@ -47,14 +49,14 @@ impl Rig {
             tokio::time::sleep(std::time::Duration::from_millis(100)).await;
             let (owners, mut all) = (self.owners().await, Vec::new());
             for (name, replica) in replicas {
-                let named = owners.values().filter(|it| it == name).count();
+                let named = owners.values().filter(|owner| owner == name).count();
                 all.push((
                     named,
                     metric(replica, "seeds").await.unwrap_or(0),
                     metric(replica, "shards").await.unwrap_or(0),
                 ));
             }
-            let totals = all.iter().fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.2));
+            let totals = all.iter().fold((0, 0), |sum, row| (sum.0 + row.0, sum.1 + row.2));
             let is_fair = |part: usize, whole: usize| {
                 part * all.len() * 10 <= whole * 13 || part == whole.div_ceil(all.len())
             };

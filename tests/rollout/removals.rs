@@ -41,7 +41,11 @@ async fn an_add_on_that_passes_from_one_source_to_another_keeps_its_objects() {
 async fn a_typo_uninstalls_from_no_seed_until_that_is_confirmed() {
     let mut rig = Rig::with_seeds(0).await;
     let (count, deletes) = (12, |rig: &Rig| {
-        rig.seeds.iter().flat_map(crate::rig::Kube::deletes).filter(|it| it.contains("/configmaps/")).count()
+        rig.seeds
+            .iter()
+            .flat_map(crate::rig::Kube::deletes)
+            .filter(|path| path.contains("/configmaps/"))
+            .count()
     });
     rig.add_many_seeds(count, &[]).await;
     rig.package("app", &config_map("app", "1")).await;
@@ -108,7 +112,7 @@ async fn confirm_waits_each_time_and_orphan_leaves_the_objects_even_when_the_see
     rig.hub.gone("Package", "confirm").await;
     for seed in &rig.seeds[..2] {
         assert_eq!(
-            seed.list("ConfigMap").await.iter().map(|it| &it["metadata"]["name"]).collect::<Vec<_>>(),
+            seed.list("ConfigMap").await.iter().map(|object| &object["metadata"]["name"]).collect::<Vec<_>>(),
             ["orphan"]
         );
     }

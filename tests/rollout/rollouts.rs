@@ -182,7 +182,10 @@ async fn a_rollout_soaks_waits_for_orders_and_can_be_paused_undone_and_tried_aga
 
     rig.steer(&["undo"]).await;
     mentions(&rig.rollout_says("RolledBack").await, &["undone by hand"]);
-    eventually(async || Some(rig.versions().await).filter(|it| it != "1 1 1").map_or(Ok(()), Err)).await;
+    eventually(async || {
+        Some(rig.versions().await).filter(|versions| versions != "1 1 1").map_or(Ok(()), Err)
+    })
+    .await;
     mentions(&rig.steer(&["resume"]).await, &["add --retry"]);
     rig.steer(&["resume", "--retry"]).await;
     rig.rollout_says("WaitingForPromotion").await;
@@ -245,7 +248,7 @@ async fn values_that_do_not_render_stop_at_the_canary_and_a_rollback_runs_its_ow
     rig.seeds[0].holds("app", "1").await;
     rig.hub.ready("Installation", &rig.installation("a", "app")).await;
     let jobs = rig.seeds[0].list("Job").await;
-    assert_eq!(jobs.iter().map(|it| &it["metadata"]["name"]).collect::<Vec<_>>(), ["back"]);
+    assert_eq!(jobs.iter().map(|job| &job["metadata"]["name"]).collect::<Vec<_>>(), ["back"]);
     assert_eq!((&*rig.versions().await, rig.seeds[1].list("Job").await), ("1 1", vec![]));
 }
 

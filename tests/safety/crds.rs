@@ -6,10 +6,10 @@ use crate::rig::{Rig, edited, eventually, mentions, widget, widget_crd};
 
 fn crd(ns: &str, fields: &[&str], annotations: &Value) -> String {
     let fields: serde_json::Map<_, _> =
-        fields.iter().map(|it| ((*it).to_owned(), json!({"type": "integer"}))).collect();
-    edited(&widget_crd(ns), |it| {
-        it["metadata"]["annotations"] = annotations.clone();
-        it["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        fields.iter().map(|field| ((*field).to_owned(), json!({"type": "integer"}))).collect();
+    edited(&widget_crd(ns), |object| {
+        object["metadata"]["annotations"] = annotations.clone();
+        object["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
             json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}});
     })
 }
@@ -27,7 +27,7 @@ async fn a_field_outlives_going_back_and_going_on_until_the_manifest_asks_to_dro
         fields.as_object().unwrap().keys().cloned().collect::<Vec<_>>()
     };
     assert_eq!(publish(&rig, &["color", "size"], &none).await, ["color", "size"]);
-    rig.seeds[0].apply(&edited(&widget(&rig.ns, "mine"), |it| it["spec"]["color"] = 7.into())).await;
+    rig.seeds[0].apply(&edited(&widget(&rig.ns, "mine"), |object| object["spec"]["color"] = 7.into())).await;
 
     assert_eq!(publish(&rig, &["size"], &none).await, ["color", "size"]);
     let installation = rig.hub.uid("Installation", &rig.installation("a", "app")).await;
@@ -44,8 +44,8 @@ async fn a_field_outlives_going_back_and_going_on_until_the_manifest_asks_to_dro
 async fn going_back_leaves_a_newer_version_that_objects_are_stored_in() {
     let rig = Rig::with_seeds(1).await;
     let (name, first) = (format!("widgets.{}.example.com", rig.ns), widget_crd(&rig.ns));
-    let second = edited(&first, |it| {
-        let versions = it["spec"]["versions"].as_array_mut().unwrap();
+    let second = edited(&first, |object| {
+        let versions = object["spec"]["versions"].as_array_mut().unwrap();
         let same = versions[0].clone();
         versions.push_mut(same)["name"] = "v2".into();
         versions[0]["storage"] = false.into();
@@ -57,7 +57,7 @@ async fn going_back_leaves_a_newer_version_that_objects_are_stored_in() {
     rig.settled().await;
     eventually(async || {
         Some(rig.seeds[0].get("CustomResourceDefinition", &name).await)
-            .filter(|it| it["spec"] == before)
+            .filter(|crd| crd["spec"] == before)
             .ok_or("it has changed")
     })
     .await;

@@ -34,7 +34,7 @@ async fn assert_stays(seed: &Kube, kind: &str, name: &str, uid: &Value) {
     let metadata = seed.get(kind, name).await["metadata"].take();
     assert_eq!([&metadata["uid"], &metadata["deletionTimestamp"]], [uid, &Value::Null]);
     let mut owners = metadata["ownerReferences"].as_array().into_iter().flatten();
-    assert!(owners.all(|it| it["kind"] == "Namespace"), "{metadata}");
+    assert!(owners.all(|owner| owner["kind"] == "Namespace"), "{metadata}");
 }
 
 fn secret(name: &str, data: &Value) -> String {
@@ -48,10 +48,10 @@ fn secret(name: &str, data: &Value) -> String {
 async fn the_claims_of_a_stateful_set_outlive_its_recreation_and_its_uninstall_and_it_keeps_its_size() {
     let rig = Rig::with_seeds(1).await;
     let (seed, set) = (&rig.seeds[0], |size| {
-        edited(&workload("StatefulSet", "db", "db:1"), |it| {
-            it["metadata"]["annotations"] = json!({"sower.dev/recreate": "true"});
-            it["spec"]["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Delete"});
-            it["spec"]["volumeClaimTemplates"] =
+        edited(&workload("StatefulSet", "db", "db:1"), |object| {
+            object["metadata"]["annotations"] = json!({"sower.dev/recreate": "true"});
+            object["spec"]["persistentVolumeClaimRetentionPolicy"] = json!({"whenDeleted": "Delete"});
+            object["spec"]["volumeClaimTemplates"] =
                 json!([{"metadata": {"name": "data"}, "spec": claim_spec(size)}]);
         })
     });
@@ -80,8 +80,10 @@ async fn so_do_those_that_a_custom_resource_owns() {
     rig.package("app", &(widget_crd(&rig.ns) + &widget(&rig.ns, "db"))).await;
     rig.install(&["app"]).await;
     let (seed, db) = (&rig.seeds[0], rig.seeds[0].get("Widget", "db").await);
-    seed.apply(&edited(&widget(&rig.ns, "disk"), |it| it["metadata"]["ownerReferences"] = owned_by(&db)))
-        .await;
+    seed.apply(&edited(&widget(&rig.ns, "disk"), |object| {
+        object["metadata"]["ownerReferences"] = owned_by(&db);
+    }))
+    .await;
     let (own, below) =
         (claim_of(seed, &db, "own").await, claim_of(seed, &seed.get("Widget", "disk").await, "below").await);
     rig.install(&[]).await;
@@ -169,8 +171,8 @@ async fn what_a_chart_leaves_out_because_it_exists_stays_and_what_it_no_longer_w
 async fn blank_keys_that_an_operator_has_filled_stay_through_repairs_and_upgrades() {
     let mut rig = Rig::with_seeds(1).await;
     let manifests = |own: &str| {
-        edited(&secret("tls", &json!({"tls.crt": "", "tls.key": "", "own": own})), |it| {
-            it["type"] = "kubernetes.io/tls".into();
+        edited(&secret("tls", &json!({"tls.crt": "", "tls.key": "", "own": own})), |object| {
+            object["type"] = "kubernetes.io/tls".into();
         }) + &config_map("bundle", "")
     };
     rig.package("app", &manifests("a")).await;
@@ -194,8 +196,8 @@ async fn blank_keys_that_an_operator_has_filled_stay_through_repairs_and_upgrade
 
     for own in ["b", "c"] {
         let opaque = secret("tls", &json!({"tls.crt": "", "tls.key": "", "own": own}));
-        let opaque = edited(&opaque, |it| {
-            (it["type"], it["metadata"]["annotations"]) =
+        let opaque = edited(&opaque, |object| {
+            (object["type"], object["metadata"]["annotations"]) =
                 ("Opaque".into(), json!({"sower.dev/recreate": "true"}));
         });
         rig.package("app", &opaque).await;
@@ -210,7 +212,7 @@ async fn replicas_that_a_release_leaves_to_an_autoscaler_stay() {
     let rig = Rig::with_seeds(1).await;
     rig.package(
         "app",
-        &edited(&workload("Deployment", "app", "app:1"), |it| it["spec"]["replicas"] = 6.into()),
+        &edited(&workload("Deployment", "app", "app:1"), |object| object["spec"]["replicas"] = 6.into()),
     )
     .await;
     rig.install(&["app"]).await;
@@ -226,8 +228,9 @@ async fn a_custom_resource_is_scaled_at_its_own_path() {
     let mut rig = Rig::with_seeds(1).await;
     let scale =
         json!({"scale": {"specReplicasPath": ".spec.instances", "statusReplicasPath": ".status.instances"}});
-    let crd = edited(&widget_crd(&rig.ns), |it| it["spec"]["versions"][0]["subresources"] = scale);
-    let with = |ns: &str, spec: Value| crd.clone() + &edited(&widget(ns, "db"), |it| it["spec"] = spec);
+    let crd = edited(&widget_crd(&rig.ns), |object| object["spec"]["versions"][0]["subresources"] = scale);
+    let with =
+        |ns: &str, spec: Value| crd.clone() + &edited(&widget(ns, "db"), |object| object["spec"] = spec);
     let spec = async |rig: &Rig| rig.seeds[0].get("Widget", "db").await["spec"].take();
     rig.package("app", &with(&rig.ns, json!({"instances": 3}))).await;
     rig.install(&["app"]).await;

@@ -10,7 +10,7 @@ async fn an_object_moves_to_another_package_in_one_change_in_either_order_and_wi
     rig.start(&["--removal-grace=3s"]).await;
     let publish = async |name: &str, moving: Option<&str>| {
         let manifests =
-            config_map(name, "1") + &moving.map(|it| config_map("moving", it)).unwrap_or_default();
+            config_map(name, "1") + &moving.map(|value| config_map("moving", value)).unwrap_or_default();
         let needs = if name == "app" { json!(["base"]) } else { json!([]) };
         rig.package_with(name, &manifests, json!({"dependsOn": needs, "rollout": {}})).await;
     };
@@ -73,7 +73,7 @@ async fn a_create_that_arrives_after_the_prune_or_the_uninstall_is_removed_again
     let seed = &rig.seeds[0];
     // The request of the process before, as it was sent.
     let arrive = async |name: &str, manager: &str| {
-        let body = sent.iter().find(|it| it["metadata"]["name"] == name).unwrap().to_string();
+        let body = sent.iter().find(|object| object["metadata"]["name"] == name).unwrap().to_string();
         succeeded(
             seed.kubectl(&["apply", "--server-side", "--field-manager", manager, "-f", "-"], &body).await,
         );

@@ -11,13 +11,13 @@ fn job(name: &str) -> String {
 }
 
 fn expiring(name: &str) -> String {
-    edited(&job(name), |it| it["spec"]["ttlSecondsAfterFinished"] = 0.into())
+    edited(&job(name), |object| object["spec"]["ttlSecondsAfterFinished"] = 0.into())
 }
 
 fn runs_of(rig: &Rig, job: &str) -> usize {
     let is_apply =
         |uri: &str| uri.contains(&format!("/jobs/{job}?")) && uri.contains("fieldManager=sower%3A");
-    rig.seeds[0].writes().iter().filter(|it| is_apply(&it.uri)).count()
+    rig.seeds[0].writes().iter().filter(|request| is_apply(&request.uri)).count()
 }
 
 #[tokio::test]
@@ -142,7 +142,8 @@ async fn a_job_that_deletes_itself_is_judged_by_how_it_ended_while_sower_was_dow
 #[tokio::test]
 async fn a_suspended_hook_has_not_succeeded() {
     let rig = Rig::with_seeds(1).await;
-    let suspended = hook(&edited(&job("check"), |it| it["spec"]["suspend"] = true.into()), "pre-install", "");
+    let suspended =
+        hook(&edited(&job("check"), |object| object["spec"]["suspend"] = true.into()), "pre-install", "");
     rig.chart_package("app", &(suspended + &config_map("app", "1"))).await;
     rig.want(&["app"]).await;
     appears(&rig.seeds[0], "Job", "check").await;
@@ -163,8 +164,8 @@ async fn a_hook_runs_once_whichever_write_sower_is_killed_after() {
     let proxy = Proxy::new(0);
     rig.add_seed("a", &proxy.to(&rig.seeds[0].cluster).await).await;
     rig.hub.ready("Seed", "a").await;
-    let quick = edited(&workload("Job", "{{ .Release.Name }}", "job:1"), |it| {
-        it["spec"]["ttlSecondsAfterFinished"] = 0.into();
+    let quick = edited(&workload("Job", "{{ .Release.Name }}", "job:1"), |object| {
+        object["spec"]["ttlSecondsAfterFinished"] = 0.into();
     });
     let hooks =
         hook(&quick, "pre-install,post-install", r#", "helm.sh/hook-delete-policy": "hook-succeeded""#);
@@ -186,7 +187,7 @@ async fn a_hook_runs_once_whichever_write_sower_is_killed_after() {
         if rig.seeds[0]
             .find("Job", &name)
             .await
-            .is_some_and(|it| !it["spec"]["ttlSecondsAfterFinished"].is_null())
+            .is_some_and(|job| !job["spec"]["ttlSecondsAfterFinished"].is_null())
         {
             rig.seeds[0].gone("Job", &name).await;
         }

@@ -21,7 +21,7 @@ async fn delete_crd(rig: &Rig, plural: &str) -> Value {
         .list("Installation")
         .await
         .iter()
-        .map(|it| it["metadata"]["creationTimestamp"].to_string())
+        .map(|installation| installation["metadata"]["creationTimestamp"].to_string())
         .max();
     // The hub keeps times to the second.
     eventually(async || {
@@ -48,7 +48,7 @@ async fn lose(rig: &Rig, plural: &str) {
             .as_array()
             .into_iter()
             .flatten()
-            .any(|it| it["type"] == "Established" && it["status"] == "True");
+            .any(|condition| condition["type"] == "Established" && condition["status"] == "True");
         (crd["metadata"]["uid"] != old && is_served).then_some(()).ok_or("it is not back")
     })
     .await;
@@ -123,7 +123,9 @@ async fn tenants_objects_outlive_the_shoot_crd() {
     lose(&rig, "shoots").await;
     eventually(async || {
         let all = rig.hub.list("Installation").await;
-        (all.len() == 2 && all.iter().all(|it| it["spec"]["removal"] == "Held")).then_some(()).ok_or(all)
+        (all.len() == 2 && all.iter().all(|installation| installation["spec"]["removal"] == "Held"))
+            .then_some(())
+            .ok_or(all)
     })
     .await;
     assert_eq!(rig.seeds[0].deletes(), [""; 0]);
@@ -171,5 +173,5 @@ async fn a_broken_component_holds_only_what_it_may_mean() {
     rig.want(&["aa"]).await;
     rig.hub.stalled("Seed", "a", "PackageMissing").await;
     mentions(&succeeded(rig.cli(&["why", "a", "a"], "").await), &["until it can say what it wants"]);
-    assert!(rig.seeds[0].deletes().iter().all(|it| !it.ends_with("/configmaps/a")));
+    assert!(rig.seeds[0].deletes().iter().all(|path| !path.ends_with("/configmaps/a")));
 }

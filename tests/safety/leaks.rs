@@ -17,21 +17,23 @@ async fn with_login(rig: &Rig, template: &str, values: &str) {
 async fn package(rig: &Rig, template: &str, has_login: bool) -> String {
     let chart = rig.chart(&[("templates/all.yaml", template)]);
     let printed = succeeded(rig.cli(&["package", "app", chart.to_str().unwrap()], "").await);
-    edited(&printed, |it| {
-        it["spec"]["valuesFrom"] = if has_login { json!([{"secretName": "login"}]) } else { json!([]) }
+    edited(&printed, |object| {
+        object["spec"]["valuesFrom"] = if has_login { json!([{"secretName": "login"}]) } else { json!([]) }
     })
 }
 
 /// Checks the hub's statuses and events, and the log.
 async fn assert_unsaid(rig: &Rig, secrets: &[&str]) {
     let mut said = rig.sower().output()
-        + &json!(rig.hub.list_everywhere("Event").await.iter().map(|it| &it["message"]).collect::<Vec<_>>())
-            .to_string();
+        + &json!(
+            rig.hub.list_everywhere("Event").await.iter().map(|event| &event["message"]).collect::<Vec<_>>()
+        )
+        .to_string();
     for kind in ["Package", "Installation", "Configuration", "Seed"] {
-        said.extend(rig.hub.list(kind).await.iter().map(|it| it["status"].to_string()));
+        said.extend(rig.hub.list(kind).await.iter().map(|object| object["status"].to_string()));
     }
     for secret in secrets {
-        assert_eq!(said.lines().find(|it| it.contains(secret)), None, "{secret}");
+        assert_eq!(said.lines().find(|line| line.contains(secret)), None, "{secret}");
     }
 }
 
@@ -90,8 +92,8 @@ async fn names_that_are_made_from_a_secret_and_a_controller_s_words_are_withheld
 async fn a_diff_shows_no_transformed_value_and_none_that_a_secret_held_before() {
     let rig = Rig::with_seeds(1).await;
     // The server copies the account's name to another field.
-    let pod = edited(&workload("Deployment", "app", "app:1"), |it| {
-        it["spec"]["template"]["spec"]["serviceAccountName"] = "x-{{ .Values.pin }}".into();
+    let pod = edited(&workload("Deployment", "app", "app:1"), |object| {
+        object["spec"]["template"]["spec"]["serviceAccountName"] = "x-{{ .Values.pin }}".into();
     });
     let chart = |image: &str, fields: &str| {
         format!(

@@ -67,17 +67,17 @@ async fn patches_and_placeholders_that_multiply_are_too_large() {
 /// The IDs of the helm processes that the process `parent` has started.
 fn helms(parent: &str) -> Vec<String> {
     let is_helm = |id: &String| {
-        stat(id).is_some_and(|it| it.contains("(helm)") && it.split(' ').nth(3) == Some(parent))
+        stat(id).is_some_and(|line| line.contains("(helm)") && line.split(' ').nth(3) == Some(parent))
     };
     fs::read_dir("/proc")
         .unwrap()
-        .filter_map(|it| it.ok()?.file_name().into_string().ok())
+        .filter_map(|result| result.ok()?.file_name().into_string().ok())
         .filter(is_helm)
         .collect()
 }
 
 fn stat(process: &str) -> Option<String> {
-    fs::read_to_string(format!("/proc/{process}/stat")).ok().filter(|it| !it.contains(") Z "))
+    fs::read_to_string(format!("/proc/{process}/stat")).ok().filter(|line| !line.contains(") Z "))
 }
 
 #[tokio::test]
@@ -89,14 +89,15 @@ async fn charts_that_never_end_hold_up_no_other_and_end_with_the_replica() {
         rig.chart_package(&format!("loop-{n}"), LOOP).await;
     }
     let running =
-        eventually(async || Some(helms(&sower)).filter(|it| it.len() == 4).ok_or("not all run")).await;
+        eventually(async || Some(helms(&sower)).filter(|running| running.len() == 4).ok_or("not all run"))
+            .await;
     rig.chart_package("app", &config_map("app", "1")).await;
     rig.want(&["app"]).await;
     rig.seeds[0].holds("app", "1").await;
     rig.hub.condition("Package", "loop-0", "Reconciling", "Checking").await;
 
     rig.sower().signal(Signal::KILL).unwrap();
-    eventually(async || running.iter().find_map(|it| stat(it)).map_or(Ok(()), Err)).await;
+    eventually(async || running.iter().find_map(|process| stat(process)).map_or(Ok(()), Err)).await;
 }
 
 #[tokio::test]

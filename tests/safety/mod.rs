@@ -38,7 +38,9 @@ impl Rig {
                 self.hub.get("Package", "app").await,
                 self.hub.find("Installation", &self.installation("a", "app")).await.unwrap_or_default(),
             );
-            let is_current = |it: &Value| it["status"]["observedGeneration"] == it["metadata"]["generation"];
+            let is_current = |installation: &Value| {
+                installation["status"]["observedGeneration"] == installation["metadata"]["generation"]
+            };
             let has = is_current(&package)
                 && is_current(&it)
                 && it["spec"]["release"]["revision"] == package["status"]["revision"];

@@ -88,7 +88,7 @@ async fn a_new_module_set_takes_up_the_modules_that_the_seed_has_chosen() {
     rig.hub.says("Seed", "z", "RegisteredTwice", "").await;
     rig.hub.delete("Seed", "a").await;
     rig.set_shows("z", "Ready: m 1.0.0 Ready").await;
-    assert_eq!(seed.deletes().iter().find(|it| it.contains("/configmaps/")), None);
+    assert_eq!(seed.deletes().iter().find(|path| path.contains("/configmaps/")), None);
 }
 
 #[tokio::test]

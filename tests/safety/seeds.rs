@@ -6,7 +6,7 @@ use sower::proto::names;
 use crate::rig::{Kube, Rig, config_map, eventually, failed, mentions, succeeded};
 
 fn deletes(rig: &Rig) -> usize {
-    rig.seeds.iter().flat_map(Kube::deletes).filter(|it| it.contains("/configmaps/")).count()
+    rig.seeds.iter().flat_map(Kube::deletes).filter(|path| path.contains("/configmaps/")).count()
 }
 
 #[tokio::test]
@@ -107,7 +107,7 @@ async fn the_hub_must_be_asked_for_and_a_seed_that_is_bound_to_it_goes_on() {
     rig.hub.patch("Seed", "a", json!({"spec": {"kubeconfig": {"secretName": "a"}, "hub": true}})).await;
     eventually(async || {
         Some(rig.hub.stalled("Seed", "a", "NoCluster").await)
-            .filter(|it| it.contains("both"))
+            .filter(|message| message.contains("both"))
             .ok_or("not yet")
     })
     .await;

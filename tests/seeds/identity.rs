@@ -71,7 +71,7 @@ async fn a_rotated_kubeconfig_is_picked_up_by_the_watches_too() {
     seed.delete("ServiceAccount", "old").await;
     // The old connection goes, and the watches with it.
     eventually(async || {
-        Some((relay.connections(), relay.open())).filter(|it| *it == (2, 1)).ok_or("not rotated")
+        Some((relay.connections(), relay.open())).filter(|counts| *counts == (2, 1)).ok_or("not rotated")
     })
     .await;
     seed.patch("ConfigMap", "app", json!({"data": {"key": "drift"}})).await;
@@ -217,7 +217,7 @@ async fn the_copy_follows_the_seed_hears_of_failures_and_outlives_its_crd() {
     }
 
     // Earlier tests have left copies that nobody would release.
-    for other in seed.list("Seed").await.iter().filter(|it| it["metadata"]["name"] != name) {
+    for other in seed.list("Seed").await.iter().filter(|object| object["metadata"]["name"] != name) {
         seed.patch(
             "Seed",
             other["metadata"]["name"].as_str().unwrap(),
@@ -227,7 +227,7 @@ async fn the_copy_follows_the_seed_hears_of_failures_and_outlives_its_crd() {
     }
     seed.delete("CustomResourceDefinition", "seeds.sower.dev").await;
     eventually(async || {
-        rig.copy(0).await.filter(|it| it["metadata"]["uid"] != copy["uid"]).ok_or("no new copy")
+        rig.copy(0).await.filter(|object| object["metadata"]["uid"] != copy["uid"]).ok_or("no new copy")
     })
     .await;
     assert_eq!(seed.deletes(), [""; 0]);

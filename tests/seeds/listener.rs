@@ -48,7 +48,7 @@ impl Door {
     /// A certificate followed by its key. `how` is `good`, `expired`, or `foreign` for one that signs itself.
     fn certificate(&self, common_name: &str, names: &[&str], how: &str) -> String {
         let mut params =
-            CertificateParams::new(names.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>()).unwrap();
+            CertificateParams::new(names.iter().map(|name| (*name).to_owned()).collect::<Vec<_>>()).unwrap();
         params.distinguished_name.push(DnType::CommonName, common_name);
         if how == "expired" {
             params.not_after = (SystemTime::now() - Duration::from_mins(1)).into();
@@ -79,8 +79,8 @@ impl Door {
     }
 
     fn woken(&self) -> Vec<String> {
-        let pushed = self.rig.log().into_iter().filter(|it| it["message"] == "an event was pushed");
-        pushed.map(|it| it["seed"].as_str().unwrap().to_owned()).collect()
+        let pushed = self.rig.log().into_iter().filter(|line| line["message"] == "an event was pushed");
+        pushed.map(|line| line["seed"].as_str().unwrap().to_owned()).collect()
     }
 }
 

@@ -21,7 +21,7 @@ async fn with_push_seed(flags: &[&str]) -> Rig {
 /// Damages the ConfigMap `app` until a repair is caused by the report of just that.
 async fn repaired_on_report(rig: &Rig) {
     let reports =
-        || rig.passes("installation").iter().filter(|it| it.1.contains("/app was reported")).count();
+        || rig.passes("installation").iter().filter(|pass| pass.1.contains("/app was reported")).count();
     let before = reports();
     eventually(async || {
         rig.seeds[0].patch("ConfigMap", "app", json!({"data": {"key": "drifted"}})).await;
@@ -76,7 +76,7 @@ async fn a_resync_catches_what_nobody_reported_and_a_seed_can_go_back_to_being_w
     rig.seeds[0].holds("app", "1").await;
 
     // At rest, a resync only reads.
-    let resyncs = || rig.passes("installation").iter().filter(|it| it.1.contains("resync")).count();
+    let resyncs = || rig.passes("installation").iter().filter(|pass| pass.1.contains("resync")).count();
     let two_more = async || {
         let before = resyncs();
         eventually(async || (resyncs() >= before + 4).then_some(()).ok_or("no resync")).await;
@@ -147,9 +147,10 @@ async fn a_watcher_has_its_part_of_its_objects_reported() {
         .await;
     rig.hub.ready("Installation", &rig.installation("a", REPORTER)).await;
     let _reporter = rig.start_reporter(0).await;
-    let events = || rig.log().into_iter().filter(|it| it["message"] == "an event was pushed").count();
-    let reach =
-        async |count| eventually(async || Some(events()).filter(|it| *it == count).ok_or(events())).await;
+    let events = || rig.log().into_iter().filter(|line| line["message"] == "an event was pushed").count();
+    let reach = async |count| {
+        eventually(async || Some(events()).filter(|found| *found == count).ok_or(events())).await
+    };
     reach(1).await;
     seed.patch("Service", "other", json!({"spec": {"ports": [{"port": 2}]}})).await;
     seed.label("Service", "me", json!({"only": "metadata"})).await;

@@ -76,7 +76,7 @@ async fn what_is_wanted_again_within_the_grace_period_is_never_touched() {
     rig.settled().await;
     let since = &rig.seeds[0].writes()[before.len()..];
     assert!(
-        since.iter().all(|it| it.uri.contains("/secrets/sower.app")),
+        since.iter().all(|request| request.uri.contains("/secrets/sower.app")),
         "only its record is written: {since:?}"
     );
 
@@ -121,7 +121,7 @@ async fn a_configuration_wakes_all_seeds_and_a_seed_or_its_objects_wake_only_tha
         rig.passed("seed", seed, "Configuration other changed").await;
     }
     let woken_by_a: Vec<_> =
-        rig.passes("seed").into_iter().filter(|it| it.1.contains("Seed a changed")).collect();
+        rig.passes("seed").into_iter().filter(|pass| pass.1.contains("Seed a changed")).collect();
     assert!(!woken_by_a.is_empty() && woken_by_a.iter().all(|(key, _)| key == "a"), "{woken_by_a:?}");
     let mut passes = rig.passes("seed").into_iter().chain(rig.passes("installation"));
     assert!(!passes.any(|(key, causes)| (key == "b" || key == of_b) && causes.contains(&deleted)));

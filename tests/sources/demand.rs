@@ -28,7 +28,7 @@ async fn an_extension_follows_its_shoot_and_only_the_seeds_concerned_are_woken()
     rig.hub.shows("Shoot", "shop", "/status/seedName", "b").await;
     assert_eq!(rig.seeds[0].find("ConfigMap", "dns").await, None);
     let woken: Vec<_> =
-        rig.passes("seed").into_iter().filter(|it| it.1.contains("Shoot")).map(|it| it.0).collect();
+        rig.passes("seed").into_iter().filter(|pass| pass.1.contains("Shoot")).map(|it| it.0).collect();
     assert!(woken.contains(&"b".into()) && !woken.contains(&"c".into()), "{woken:?}");
 
     let (name, before) =
@@ -38,7 +38,7 @@ async fn an_extension_follows_its_shoot_and_only_the_seeds_concerned_are_woken()
         rig.hub
             .find("Installation", &name)
             .await
-            .filter(|it| it["metadata"]["uid"] != before)
+            .filter(|object| object["metadata"]["uid"] != before)
             .ok_or("not back")
     })
     .await;
@@ -221,7 +221,7 @@ async fn exactly_the_shoots_that_depend_on_an_extension_hear_once_of_each_change
     resources
         .as_array_mut()
         .unwrap()
-        .extend(["suse", "ubuntu"].map(|it| json!({"kind": "OperatingSystemConfig", "type": it})));
+        .extend(["suse", "ubuntu"].map(|type_| json!({"kind": "OperatingSystemConfig", "type": type_})));
     let operator = |image| widget_crd(&rig.ns) + &workload("Deployment", "operator", image);
     let [broken, second, third] = ["operator:broken", "operator:2", "operator:3"].map(operator);
     rig.package("widgets", &broken).await;
@@ -240,7 +240,7 @@ async fn exactly_the_shoots_that_depend_on_an_extension_hear_once_of_each_change
             for (shoot, count) in expected {
                 eventually(async || {
                     Some(rig.hub.count_events("Shoot", shoot, "ExtensionUpdated").await)
-                        .filter(|it| *it == count)
+                        .filter(|found| *found == count)
                         .ok_or((pass, shoot))
                 })
                 .await;
@@ -253,7 +253,7 @@ async fn exactly_the_shoots_that_depend_on_an_extension_hear_once_of_each_change
         };
         marks.push(
             eventually(async || {
-                Some(mark().await).filter(|it| !marks.contains(it)).ok_or("not annotated anew")
+                Some(mark().await).filter(|now| !marks.contains(now)).ok_or("not annotated anew")
             })
             .await,
         );

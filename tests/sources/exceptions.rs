@@ -128,7 +128,7 @@ async fn values_come_in_their_order_and_a_rotated_secret_reaches_only_the_seeds_
     let from = |first: usize, source: &str| {
         ["a", "b", "c", "d", "e"][first..]
             .iter()
-            .map(|it| ((*it).to_owned(), json!(source)))
+            .map(|seed| ((*seed).to_owned(), json!(source)))
             .collect::<Value>()
     };
     let mut overlay = from(1, "overlay");
@@ -155,7 +155,7 @@ async fn values_come_in_their_order_and_a_rotated_secret_reaches_only_the_seeds_
     rig.seeds[1].shows("Job", "migrate", "/spec/template/spec/containers/0/image", "b/new").await;
     rig.seeds[1].shows("Deployment", "app", "/spec/minReadySeconds", 7).await;
     let writes = rig.seeds[1].writes();
-    let place = |path: &str| writes.iter().position(|it| it.uri.contains(path)).unwrap();
+    let place = |path: &str| writes.iter().position(|request| request.uri.contains(path)).unwrap();
     assert!(place("/secrets/pull") < place("/jobs/migrate"), "the hook needs the Secret");
 
     rig.hub.secret("pull-a", "token", "second-marker").await;
@@ -167,7 +167,7 @@ async fn values_come_in_their_order_and_a_rotated_secret_reaches_only_the_seeds_
     assert!(
         ["marker", "c2Vjb25kLW1hcmtlcg"]
             .iter()
-            .all(|it| !hub.contains(it) && !rig.sower().output().contains(it))
+            .all(|leak| !hub.contains(leak) && !rig.sower().output().contains(leak))
     );
     rig.assert_at_rest(&[]).await;
 
@@ -182,7 +182,7 @@ async fn values_come_in_their_order_and_a_rotated_secret_reaches_only_the_seeds_
     rig.hub.says("Seed", "b", "RenderFailed", "of that kind there are app").await;
     rig.hub.patch("Package", "app", json!({"spec": {"secrets": [{"from": "a"}]}})).await;
     rig.hub.says("Seed", "b", "InvalidSecret", "never copied").await;
-    assert!(rig.seeds[1].writes()[writes.len()..].iter().all(|it| it.uri.contains("/events")));
+    assert!(rig.seeds[1].writes()[writes.len()..].iter().all(|request| request.uri.contains("/events")));
 
     rig.want(&[]).await;
     rig.seeds[1].gone("Secret", "pull").await;

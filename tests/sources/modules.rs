@@ -52,7 +52,7 @@ async fn a_template_wakes_only_the_sets_that_ask_for_it_and_a_status_wakes_none(
     rig.set_shows("b", "Ready: n 1.0.0 Ready").await;
     let woken = |cause: &str| {
         let passes = ["seed", "moduleset"].into_iter().flat_map(|actor| rig.passes(actor));
-        passes.filter(|it| it.1.contains(cause)).map(|it| it.0).collect::<Vec<_>>()
+        passes.filter(|pass| pass.1.contains(cause)).map(|it| it.0).collect::<Vec<_>>()
     };
     let by_sets = woken("ModuleSet b changed").len();
     let status = [
@@ -209,7 +209,7 @@ async fn a_blocked_deletion_ends_by_purge_which_touches_only_the_modules_own_kin
         .list("Widget")
         .await
         .into_iter()
-        .map(|it| json!([it["metadata"]["name"], it["metadata"]["finalizers"]]))
+        .map(|object| json!([object["metadata"]["name"], object["metadata"]["finalizers"]]))
         .collect();
     assert_eq!(left, [json!(["mine", null])]);
     mentions(
@@ -269,7 +269,11 @@ async fn a_version_that_never_arrived_can_be_withdrawn_and_a_bad_module_holds_up
     let uid = rig.hub.uid("Installation", &name).await;
     rig.hub.delete("Installation", &name).await;
     eventually(async || {
-        rig.hub.find("Installation", &name).await.filter(|it| it["metadata"]["uid"] != uid).ok_or("not back")
+        rig.hub
+            .find("Installation", &name)
+            .await
+            .filter(|object| object["metadata"]["uid"] != uid)
+            .ok_or("not back")
     })
     .await;
 }

@@ -21,7 +21,7 @@ impl Rig {
         eventually(async || {
             let found = self.hub.find("Placement", placement).await.unwrap_or_default();
             let owners = found["metadata"]["ownerReferences"].as_array().into_iter().flatten();
-            let mut owners: Vec<_> = owners.map(|it| it["name"].as_str().unwrap().to_owned()).collect();
+            let mut owners: Vec<_> = owners.map(|owner| owner["name"].as_str().unwrap().to_owned()).collect();
             owners.sort();
             (owners == strategies).then_some(()).ok_or(owners)
         })
@@ -107,7 +107,7 @@ async fn strategies_share_a_derived_placement_follow_every_edit_and_the_last_del
         let uid = rig.hub.uid(kind, name).await;
         rig.hub.delete(kind, name).await;
         eventually(async || {
-            rig.hub.find(kind, name).await.filter(|it| it["metadata"]["uid"] != uid).ok_or(name)
+            rig.hub.find(kind, name).await.filter(|object| object["metadata"]["uid"] != uid).ok_or(name)
         })
         .await;
         rig.owned_by("p-direct", &["x-direct", "y-direct"]).await;
@@ -123,7 +123,7 @@ async fn strategies_share_a_derived_placement_follow_every_edit_and_the_last_del
     rig.hub.delete("Assignment", "x").await;
     rig.hub.gone("Assignment", "x").await;
     assert_eq!(
-        rig.hub.list("Placement").await.iter().map(|it| &it["metadata"]["name"]).collect::<Vec<_>>(),
+        rig.hub.list("Placement").await.iter().map(|object| &object["metadata"]["name"]).collect::<Vec<_>>(),
         ["p", "q", "q-direct"]
     );
 
@@ -136,7 +136,13 @@ async fn strategies_share_a_derived_placement_follow_every_edit_and_the_last_del
     for seed in rig.hub.list("Seed").await {
         rig.passed("seed", seed["metadata"]["name"].as_str().unwrap(), "Configuration base").await;
     }
-    assert!(rig.hub.list("Installation").await.iter().all(|it| it["spec"]["reasons"] != json!([])));
+    assert!(
+        rig.hub
+            .list("Installation")
+            .await
+            .iter()
+            .all(|installation| installation["spec"]["reasons"] != json!([]))
+    );
     assert!(rig.seeds.iter().all(|it| it.deletes().is_empty()));
     rig.hub.delete("Assignment", "y").await;
     rig.no_installations().await;
@@ -190,7 +196,7 @@ async fn hosted_seeds_get_it_on_their_host_each_in_a_namespace_of_its_own() {
     succeeded(rig.cli(&["seed", "remove", "b"], "").await);
     succeeded(rig.cli(&["seed", "remove", "c", "--orphan"], "").await);
     eventually(async || {
-        Some(rig.hub.list("Installation").await).filter(|it| it.len() != 1).map_or(Ok(()), Err)
+        Some(rig.hub.list("Installation").await).filter(|all_left| all_left.len() != 1).map_or(Ok(()), Err)
     })
     .await;
     assert_eq!(host.find("ConfigMap", &on_host("b")).await, None);

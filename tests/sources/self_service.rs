@@ -6,8 +6,12 @@ use crate::rig::{Kube, Rig, eventually, mentions, succeeded};
 
 async fn catalog_is(seed: &Kube, expected: &[&str]) {
     eventually(async || {
-        let names: Vec<_> =
-            seed.list("ModuleTemplate").await.into_iter().map(|it| it["metadata"]["name"].clone()).collect();
+        let names: Vec<_> = seed
+            .list("ModuleTemplate")
+            .await
+            .into_iter()
+            .map(|object| object["metadata"]["name"].clone())
+            .collect();
         (names == expected).then_some(()).ok_or(names)
     })
     .await;

@@ -13,9 +13,13 @@ const MONITORING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/monitoring
 fn queries() -> Vec<String> {
     let dashboard: Value =
         std::fs::read_to_string(format!("{MONITORING}/dashboard.json")).unwrap().parse().unwrap();
-    let targets =
-        dashboard["panels"].as_array().unwrap().iter().filter_map(|it| it["targets"].as_array()).flatten();
-    targets.map(|it| it["expr"].as_str().unwrap().replace("$__rate_interval", "5m")).collect()
+    let targets = dashboard["panels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|panel| panel["targets"].as_array())
+        .flatten();
+    targets.map(|target| target["expr"].as_str().unwrap().replace("$__rate_interval", "5m")).collect()
 }
 
 #[tokio::test]
@@ -36,7 +40,7 @@ async fn what_happens_is_counted_under_the_names_that_are_queried_and_no_label_n
         "restarts_total",
     ];
     eventually(async || {
-        let found = futures::future::join_all(figures.map(|it| metric(rig.sower(), it))).await;
+        let found = futures::future::join_all(figures.map(|name| metric(rig.sower(), name))).await;
         (found == [1, 1, 2, 2, 256, 0].map(Some)).then_some(()).ok_or(found)
     })
     .await;
@@ -47,14 +51,17 @@ async fn what_happens_is_counted_under_the_names_that_are_queried_and_no_label_n
         regex::Regex::new(r"sower_\w+").unwrap().find_iter(&used).map(|it| it.as_str()).collect();
     assert!(names.len() >= 12, "{names:?}");
     for name in names {
-        assert!(text.lines().any(|it| it.split([' ', '{']).next() == Some(name)), "{name} is not in {text}");
+        assert!(
+            text.lines().any(|line| line.split([' ', '{']).next() == Some(name)),
+            "{name} is not in {text}"
+        );
     }
     let (labels, own) =
-        (regex::Regex::new(r#"(\w+)=""#).unwrap(), text.lines().filter(|it| it.starts_with("sower_")));
+        (regex::Regex::new(r#"(\w+)=""#).unwrap(), text.lines().filter(|line| line.starts_with("sower_")));
     let keys: BTreeSet<_> =
-        own.flat_map(|line| labels.captures_iter(line).map(|it| it[1].to_owned())).collect();
+        own.flat_map(|line| labels.captures_iter(line).map(|captures| captures[1].to_owned())).collect();
     assert_eq!(Vec::from_iter(keys), ["actor", "cluster", "code", "le", "method", "reason", "state"]);
-    assert!(["\"a\"", "\"app\"", &rig.ns].iter().all(|it| !text.contains(it)), "{text}");
+    assert!(["\"a\"", "\"app\"", &rig.ns].iter().all(|label| !text.contains(label)), "{text}");
 }
 
 #[tokio::test]

@@ -22,7 +22,8 @@ async fn only_trace(rig: &Rig, value: &str) -> String {
     rig.many_hold(6, "app", value).await;
     rig.settled().await;
     let all = rig.hub.list("Installation").await;
-    let ids: BTreeSet<_> = all.iter().map(|it| it["status"]["traceId"].as_str().unwrap()).collect();
+    let ids: BTreeSet<_> =
+        all.iter().map(|installation| installation["status"]["traceId"].as_str().unwrap()).collect();
     assert_eq!((all.len(), ids.len()), (6, 1), "{value}: {ids:?}");
     ids.first().copied().unwrap().to_owned()
 }
@@ -30,8 +31,8 @@ async fn only_trace(rig: &Rig, value: &str) -> String {
 fn seeds_with(trace: &[&Span], name: &str) -> usize {
     trace
         .iter()
-        .filter(|it| it.name == name)
-        .map(|it| attribute(it, "sower.seed"))
+        .filter(|span| span.name == name)
+        .map(|span| attribute(span, "sower.seed"))
         .collect::<BTreeSet<_>>()
         .len()
 }
@@ -63,26 +64,28 @@ async fn one_change_of_a_package_under_two_replicas_is_one_trace_that_reaches_ev
 
     let spans = collector.spans();
     for (id, outside) in [(&*plain, ""), (CI_TRACE, CI_SPAN), (&later, "")] {
-        let trace: Vec<_> = spans.iter().filter(|it| hex::encode(&it.trace_id) == id).collect();
+        let trace: Vec<_> = spans.iter().filter(|span| hex::encode(&span.trace_id) == id).collect();
         for name in
             ["reconcile seed", "plan", "reconcile installation", "render", "apply", "PATCH configmaps"]
         {
             assert_eq!(seeds_with(&trace, name), 6, "{name} in {id}");
         }
         assert_eq!(seeds_with(&trace, "promote"), if id == plain { 0 } else { 6 });
-        for root in trace.iter().filter(|it| trace.iter().all(|parent| parent.span_id != it.parent_span_id)) {
+        for root in
+            trace.iter().filter(|span| trace.iter().all(|parent| parent.span_id != span.parent_span_id))
+        {
             let found = (&*root.name, attribute(root, "change"), hex::encode(&root.parent_span_id));
             assert_eq!(found, ("observe", "Package app changed".to_owned(), outside.to_owned()));
         }
-        let apply = trace.iter().find(|it| it.name == "apply").unwrap();
+        let apply = trace.iter().find(|span| span.name == "apply").unwrap();
         assert!(
             attribute(apply, "sower.package") == "app"
                 && attribute(apply, "sower.installation").contains("app")
         );
-        let request = trace.iter().find(|it| it.name == "PATCH configmaps").unwrap();
+        let request = trace.iter().find(|span| span.name == "PATCH configmaps").unwrap();
         assert_eq!(
             ["http.request.method", "http.response.status_code", "server.address"]
-                .map(|it| attribute(request, it)),
+                .map(|key| attribute(request, key)),
             ["PATCH", "200", "127.0.0.1"]
         );
         assert!(attribute(request, "k8s.namespace.name").starts_with(&rig.ns));
@@ -133,12 +136,12 @@ async fn requests_and_log_lines_name_their_span_and_tracing_causes_no_write() {
     rig.install(&["app"]).await;
     rig.stop().await;
 
-    let id = |it: &Span| format!("00-{}-{}-01", hex::encode(&it.trace_id), hex::encode(&it.span_id));
+    let id = |span: &Span| format!("00-{}-{}-01", hex::encode(&span.trace_id), hex::encode(&span.span_id));
     let exported: BTreeSet<_> = collector.spans().iter().map(id).collect();
-    let writes = proxy.take_writes().into_iter().filter(|it| it.what.contains("/installations"));
+    let writes = proxy.take_writes().into_iter().filter(|write| write.what.contains("/installations"));
     let headers: Vec<_> = writes.map(|it| it.traceparent.unwrap()).collect();
-    assert!(headers.len() >= 2 && headers.iter().all(|it| exported.contains(it)), "{headers:?}");
-    let line = rig.log().into_iter().find(|it| it["kind"] == "Installation").unwrap();
+    assert!(headers.len() >= 2 && headers.iter().all(|header| exported.contains(header)), "{headers:?}");
+    let line = rig.log().into_iter().find(|line| line["kind"] == "Installation").unwrap();
     assert!(exported.contains(&format!(
         "00-{}-{}-01",
         line["trace_id"].as_str().unwrap(),
@@ -199,7 +202,8 @@ async fn pythons_decoder_reads_both_protocols_over_mutual_tls_and_sampling_is_ob
         let receiver = Process::spawn(python, &folder.join("receiver.log")).unwrap();
         let lines = || receiver.output().lines().filter_map(|it| it.parse().ok()).collect::<Vec<Value>>();
         let port =
-            eventually(async || lines().first().map(|it| it["port"].clone()).ok_or(receiver.output())).await;
+            eventually(async || lines().first().map(|line| line["port"].clone()).ok_or(receiver.output()))
+                .await;
         let mut command = traced(&rig, &format!("https://127.0.0.1:{port}"));
         let tls = [("CERTIFICATE", "ca.pem"), ("CLIENT_CERTIFICATE", "own.pem"), ("CLIENT_KEY", "key.pem")];
         command.envs(tls.map(|(name, file)| (format!("OTEL_EXPORTER_OTLP_{name}"), folder.join(file)))).envs(
@@ -229,7 +233,7 @@ async fn pythons_decoder_reads_both_protocols_over_mutual_tls_and_sampling_is_ob
         );
         let ids: BTreeSet<_> = lines()
             .iter()
-            .flat_map(|it| it["traces"].as_array().cloned().unwrap_or_default())
+            .flat_map(|line| line["traces"].as_array().cloned().unwrap_or_default())
             .map(|it| it.to_string())
             .collect();
         assert!(status["traceId"].is_null() || ids.contains(&status["traceId"].to_string()));

@@ -42,11 +42,11 @@ impl Capabilities {
         )
         .map_err(failed)?
         .into();
-        if let Some((_, known)) = RECENT.lock().iter().find(|it| it.0 == texts) {
+        if let Some((_, known)) = RECENT.lock().iter().find(|cached| cached.0 == texts) {
             return Ok(known.clone());
         }
         let [about, core, groups] =
-            texts.each_ref().map(|it| it.parse().map_err(kube::Error::SerdeError).map_err(failed));
+            texts.each_ref().map(|text| text.parse().map_err(kube::Error::SerdeError).map_err(failed));
         let (read, mut recent) = (Self::new(about?, core?, groups?)?, RECENT.lock());
         recent.truncate(KEPT - 1);
         recent.push_front((texts, read.clone()));
@@ -63,13 +63,16 @@ impl Capabilities {
         // helm leaves out an API that is down. What a chart makes for it would then be pruned.
         let all = groups["items"].as_array_mut().into_iter().flatten();
         let versions = all.filter_map(|group| group.get_mut("versions")?.as_array_mut()).flatten();
-        versions.filter_map(|served| served.get_mut("freshness")).for_each(|it| *it = "Current".into());
+        versions
+            .filter_map(|served| served.get_mut("freshness"))
+            .for_each(|freshness| *freshness = "Current".into());
         let mut kinds = BTreeSet::new();
         for group in list(&core, "items").chain(list(&groups, "items")) {
             for served in list(group, "versions") {
                 let api = format!("{}/{}", group["metadata"]["name"], served["version"]);
                 kinds.extend(
-                    list(served, "resources").map(|it| format!("{api}/{}", it["responseKind"]["kind"])),
+                    list(served, "resources")
+                        .map(|resource| format!("{api}/{}", resource["responseKind"]["kind"])),
                 );
             }
         }
@@ -93,18 +96,21 @@ impl Capabilities {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let all = list(&self.core, "items").chain(list(&self.groups, "items")).flat_map(move |group| {
             list(group, "versions").flat_map(move |served| {
-                list(served, "resources").filter(|it| list(it, "verbs").any(|verb| verb == "watch")).map(
-                    move |it| {
-                        let [group, version, kind] =
-                            [&group["metadata"]["name"], &served["version"], &it["responseKind"]["kind"]]
-                                .map(text);
+                list(served, "resources")
+                    .filter(|resource| list(resource, "verbs").any(|verb| verb == "watch"))
+                    .map(move |resource| {
+                        let [group, version, kind] = [
+                            &group["metadata"]["name"],
+                            &served["version"],
+                            &resource["responseKind"]["kind"],
+                        ]
+                        .map(text);
                         Kind::new(
                             &GroupVersionKind { group, version, kind },
-                            &text(&it["resource"]),
-                            it["scope"] == "Namespaced",
+                            &text(&resource["resource"]),
+                            resource["scope"] == "Namespaced",
                         )
-                    },
-                )
+                    })
             })
         });
         let mut seen = BTreeSet::new();
@@ -124,12 +130,12 @@ impl Capabilities {
     pub(crate) fn assume_kind(&mut self, api_version: &str, kind: &str) {
         let (group, version) = names::split_api_version(api_version);
         let document = Arc::make_mut(if group.is_empty() { &mut self.core } else { &mut self.groups });
-        let is_group = |it: &Value| it["metadata"]["name"].as_str().unwrap_or_default() == group;
+        let is_group = |listed: &Value| listed["metadata"]["name"].as_str().unwrap_or_default() == group;
         let Some(entry) = find_or_add(document, "items", is_group, json!({"metadata": {"name": group}}))
         else {
             return;
         };
-        let is_version = |it: &Value| it["version"] == version;
+        let is_version = |listed: &Value| listed["version"] == version;
         let Some(served) = find_or_add(entry, "versions", is_version, json!({"version": version})) else {
             return;
         };
@@ -140,7 +146,7 @@ impl Capabilities {
             "scope": "Namespaced",
             "verbs": ["get"],
         });
-        find_or_add(served, "resources", |it| it["responseKind"]["kind"] == kind, resource);
+        find_or_add(served, "resources", |resource| resource["responseKind"]["kind"] == kind, resource);
     }
 }
 

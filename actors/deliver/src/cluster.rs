@@ -86,13 +86,13 @@ impl Cluster {
                 .custom_kinds
                 .lock()
                 .iter()
-                .filter(|it| it.resource.kind == *name)
+                .filter(|kind| kind.resource.kind == *name)
                 .cloned()
                 .collect());
         };
         let (group, version) = names::split_api_version(api_version);
         let kind = GroupKind::new((group, name));
-        let is_listed = self.custom_kinds.lock().iter().any(|it| it.group_kind() == kind);
+        let is_listed = self.custom_kinds.lock().iter().any(|custom| custom.group_kind() == kind);
         if afresh || (kind.is_custom() && !is_listed) {
             self.discovery.ask(&kind, version).await?;
         }
@@ -198,13 +198,13 @@ impl Cluster {
             .capabilities()
             .await?
             .kinds()
-            .filter(|it| it.namespaced && it.resource.kind != "Event")
+            .filter(|kind| kind.namespaced && kind.resource.kind != "Event")
             .collect();
         for kind in kinds {
             let listed = self.api(&kind, namespace).list_metadata(&ListParams::default()).await;
             let listed = listed
                 .map_err(|error| Failure::request(&format!("list {}", kind.resource.plural), &error))?;
-            if listed.iter().any(|it| asks_to_be_kept(|key| names::annotation(&it.metadata, key))) {
+            if listed.iter().any(|object| asks_to_be_kept(|key| names::annotation(&object.metadata, key))) {
                 return Ok(true);
             }
         }

@@ -14,7 +14,7 @@ const REMEMBERED: usize = 10;
 /// The newest of a CRD's `contents`, each at its first place.
 pub(crate) fn history<'a>(contents: impl Iterator<Item = &'a String>) -> Vec<String> {
     let mut seen = HashSet::new();
-    let mut all: Vec<_> = contents.filter(|it| seen.insert(*it)).cloned().collect();
+    let mut all: Vec<_> = contents.filter(|content| seen.insert(*content)).cloned().collect();
     all.split_off(all.len().saturating_sub(REMEMBERED))
 }
 
@@ -55,7 +55,7 @@ fn widen_versions(new: &mut Value, old: &Value, is_needed: impl Fn(&Value) -> bo
     };
     for version in versions(old) {
         let name = version["name"].as_str().unwrap_or_default();
-        if let Some(same) = own.iter_mut().find(|it| it["name"] == name) {
+        if let Some(same) = own.iter_mut().find(|version| version["name"] == name) {
             if let Some((schema, before)) = same.pointer_mut(SCHEMA).zip(version.pointer(SCHEMA)) {
                 widen(schema, before, name, &mut added);
             }
@@ -83,7 +83,7 @@ fn widen(new: &mut Value, old: &Value, path: &str, added: &mut Vec<String>) {
     let unnamed = if others.is_object() { others.clone() } else { json!({OPEN: is_open}) };
     if let Some(own) = new.get_mut("additionalProperties") {
         let named = old["properties"].as_object().into_iter().flat_map(|all| all.values());
-        return named.chain([&unnamed]).for_each(|it| widen(own, it, &format!("{path}.*"), added));
+        return named.chain([&unnamed]).for_each(|below| widen(own, below, &format!("{path}.*"), added));
     }
     if let Some(items) = new.get_mut("items") {
         return widen(items, old.get("items").unwrap_or(&unnamed), &format!("{path}[]"), added);

@@ -69,7 +69,10 @@ impl Discovery {
 
     pub(crate) fn has_subresource(&self, kind: &GroupKind, version: &str, name: &str) -> bool {
         let key = (kind.clone(), version.to_owned());
-        self.subresources.lock().get(&key).is_some_and(|all| all.iter().any(|it| it == name))
+        self.subresources
+            .lock()
+            .get(&key)
+            .is_some_and(|all| all.iter().any(|subresource| subresource == name))
     }
 
     pub(crate) fn forget(&self) {
@@ -91,14 +94,17 @@ impl Discovery {
         let resources = resources(&self.client, &kind.group, version).await;
         let resources = resources
             .map_err(|error| Failure::request(&format!("discover {}", gvk.api_version()), &error))?;
-        let found = resources.iter().find(|it| it.kind == kind.kind && !it.name.contains('/'));
+        let found =
+            resources.iter().find(|resource| resource.kind == kind.kind && !resource.name.contains('/'));
         let key = (kind.clone(), version.to_owned());
         if let Some(found) = found {
-            let own =
-                resources.iter().filter_map(|it| it.name.split_once('/')).filter(|it| it.0 == found.name);
+            let own = resources
+                .iter()
+                .filter_map(|resource| resource.name.split_once('/'))
+                .filter(|pair| pair.0 == found.name);
             self.subresources.lock().insert(key.clone(), own.map(|it| it.1.to_owned()).collect());
         }
-        let found = found.map(|it| Arc::new(Kind::new(&gvk, &it.name, it.namespaced)));
+        let found = found.map(|resource| Arc::new(Kind::new(&gvk, &resource.name, resource.namespaced)));
         match &found {
             Some(found) => self.served.lock().insert(key, found.clone()),
             None => self.served.lock().remove(&key),
@@ -140,8 +146,11 @@ pub async fn served(
     };
     for version in versions {
         let resources = resources(client, group, &version).await.map_err(|error| failed(&error))?;
-        let all = resources.iter().filter(|it| !it.name.contains('/')).map(|it| {
-            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, &version, &it.kind), &it.name)
+        let all = resources.iter().filter(|resource| !resource.name.contains('/')).map(|resource| {
+            ApiResource::from_gvk_with_plural(
+                &GroupVersionKind::gvk(group, &version, &resource.kind),
+                &resource.name,
+            )
         });
         if let Some(found) = all.into_iter().find(&is_it) {
             return Ok(Some(found));

@@ -73,7 +73,9 @@ pub(crate) fn is_immutable(error: &kube::Error) -> bool {
         "Forbidden: updates to",
         "may not be updated",
     ];
-    status(error).is_some_and(|it| it.code == 422 && wordings.iter().any(|words| it.message.contains(words)))
+    status(error).is_some_and(|status| {
+        status.code == 422 && wordings.iter().any(|words| status.message.contains(words))
+    })
 }
 
 /// The cause of a failed request, without the layers that it passed through.
@@ -87,9 +89,10 @@ pub fn explain(error: &kube::Error) -> String {
 
 /// The path `field` up to its first key of a map, which a chart may have made from a value.
 fn without_keys(field: &str) -> String {
-    let is_index =
-        |rest: &str| rest.split_once(']').is_some_and(|it| it.0.len() <= 2 && it.0.parse::<u8>().is_ok());
-    let key = field.match_indices('[').map(|it| it.0 + 1).find(|at| !is_index(&field[*at..]));
+    let is_index = |rest: &str| {
+        rest.split_once(']').is_some_and(|split| split.0.len() <= 2 && split.0.parse::<u8>().is_ok())
+    };
+    let key = field.match_indices('[').map(|found| found.0 + 1).find(|at| !is_index(&field[*at..]));
     key.map_or_else(|| field.to_owned(), |at| format!("{}*]", &field[..at]))
 }
 

@@ -42,7 +42,7 @@ pub(crate) fn unite(claim: &mut Value, other: &Value) {
 /// The JSON pointer to the field in `claim`, which has no more than one.
 pub(crate) fn only_path(claim: &Value) -> Option<String> {
     let (name, below) =
-        claim.as_object()?.iter().find_map(|(key, it)| Some((key.strip_prefix("f:")?, it)))?;
+        claim.as_object()?.iter().find_map(|(key, value)| Some((key.strip_prefix("f:")?, value)))?;
     Some(format!("/{name}{}", only_path(below).unwrap_or_default()))
 }
 
@@ -59,7 +59,7 @@ pub(crate) fn differences(a: &Value, b: &Value) -> Vec<String> {
     match (a, b) {
         _ if a == b => Vec::new(),
         (Value::Object(ours), Value::Object(theirs)) => {
-            let keys = ours.keys().chain(theirs.keys().filter(|it| !ours.contains_key(*it)));
+            let keys = ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(*key)));
             keys.flat_map(|key| below(jsonptr::Token::new(key).encoded().to_owned(), &a[key], &b[key]))
                 .collect()
         }
@@ -88,7 +88,7 @@ fn strike(claim: &mut Value, object: &Value, path: &[String]) {
             Some(("k", identity)) => {
                 let identity: Value = serde_json::from_str(identity).unwrap_or_default();
                 let is_it = |item: &Value| {
-                    identity.as_object().is_some_and(|it| it.iter().all(|(k, v)| item[k] == *v))
+                    identity.as_object().is_some_and(|keys| keys.iter().all(|(k, v)| item[k] == *v))
                 };
                 let mut items = object.as_array().into_iter().flatten().enumerate();
                 let item =
@@ -136,7 +136,8 @@ mod tests {
     #[test]
     fn losing_an_ignored_field_is_no_drift_and_losing_another_is() {
         let object = json!({"data": {"a/b": 1}, "hooks": [{"name": "x"}, {"name": "y"}]});
-        let item = |fields: &[&str]| fields.iter().map(|it| ((*it).to_owned(), json!({}))).collect::<Value>();
+        let item =
+            |fields: &[&str]| fields.iter().map(|field| ((*field).to_owned(), json!({}))).collect::<Value>();
         let claim = |data: bool, x: &[&str], y: &[&str]| {
             let mut claim = json!({"f:hooks": {r#"k:{"name":"x"}"#: item(x), r#"k:{"name":"y"}"#: item(y)}});
             if data {

@@ -18,7 +18,7 @@ pub(crate) fn pack(bytes: &[u8]) -> Vec<u8> {
 
 pub(crate) fn unpack(packed: &[u8], limit: Limit) -> Result<Vec<u8>, Failure> {
     // The last four bytes give the size. They may lie, so they only reserve room, and not much.
-    let size = packed.last_chunk().map_or(0, |it| u32::from_le_bytes(*it) as usize);
+    let size = packed.last_chunk().map_or(0, |trailer| u32::from_le_bytes(*trailer) as usize);
     let mut bytes = Vec::with_capacity(size.min(1 << 20) + 1);
     let read = MultiGzDecoder::new(packed).take(limit.most as u64 + 1).read_to_end(&mut bytes);
     read.map_err(|_| Failure::stalled(ConditionReason::InvalidPackage, "it is not whole gzip data"))?;

@@ -36,7 +36,7 @@ pub(crate) struct History {
 }
 
 fn status(version: &ObjectMeta) -> &str {
-    version.labels.as_ref().and_then(|it| it.get("status")).map_or("", String::as_str)
+    version.labels.as_ref().and_then(|labels| labels.get("status")).map_or("", String::as_str)
 }
 
 fn id(version: &ObjectMeta) -> ObjectId {
@@ -58,7 +58,9 @@ impl History {
                 .fields("type=helm.sh/release.v1");
             let listed = api.list_metadata(&own).await.map_err(failed("list"))?.into_iter();
             versions.extend(
-                listed.filter_map(|it| Some((it.labels().get("version")?.parse().ok()?, it.metadata))),
+                listed.filter_map(|object| {
+                    Some((object.labels().get("version")?.parse().ok()?, object.metadata))
+                }),
             );
             versions.sort_by_key(|it| it.0);
         }
@@ -67,7 +69,10 @@ impl History {
 
     /// The Secret and the status of the newest version, unless that is uninstalled.
     pub(crate) fn newest(&self) -> Option<(ObjectId, &str)> {
-        self.versions.last().map(|it| (id(&it.1), status(&it.1))).filter(|it| it.1 != "uninstalled")
+        self.versions
+            .last()
+            .map(|version| (id(&version.1), status(&version.1)))
+            .filter(|newest| newest.1 != "uninstalled")
     }
 
     /// That of the newest version.
@@ -77,10 +82,10 @@ impl History {
 
     /// Its Secrets, as objects to prune.
     pub(crate) fn entries(&self) -> impl Iterator<Item = Entry> {
-        self.versions.iter().map(|(_, it)| Entry {
-            id: id(it),
+        self.versions.iter().map(|(_, metadata)| Entry {
+            id: id(metadata),
             version: "v1".into(),
-            uid: it.uid.clone(),
+            uid: metadata.uid.clone(),
             ..Entry::default()
         })
     }
@@ -92,9 +97,9 @@ impl History {
             #[serde(default)]
             manifest: String,
         }
-        let deployed = self.versions.iter().rev().skip(1).find(|it| status(&it.1) == "deployed");
+        let deployed = self.versions.iter().rev().skip(1).find(|version| status(&version.1) == "deployed");
         let mut manifests = Vec::new();
-        for id in self.versions.last().into_iter().chain(deployed).map(|it| id(&it.1)) {
+        for id in self.versions.last().into_iter().chain(deployed).map(|version| id(&version.1)) {
             let secret = self.api.get(&id.name).await.map_err(failed("read"))?;
             let read = || {
                 let packed = BASE64_STANDARD.decode(&secret.data.as_ref()?.get(KEY)?.0).ok()?;
@@ -103,7 +108,7 @@ impl History {
                 yaml::objects(&manifest)
                     .ok()?
                     .into_iter()
-                    .map(|it| Manifest::new(it).ok())
+                    .map(|object| Manifest::new(object).ok())
                     .collect::<Option<Vec<_>>>()
             };
             let damaged = || {
@@ -126,7 +131,8 @@ impl History {
         chart: &ChartRelease,
         objects: &Objects,
     ) -> Result<Option<Secret>, Failure> {
-        if self.versions.iter().any(|it| names::annotation(&it.1, FROM_ANNOTATION) == Some(attempt)) {
+        if self.versions.iter().any(|version| names::annotation(&version.1, FROM_ANNOTATION) == Some(attempt))
+        {
             return Ok(None);
         }
         let (version, now) = (number.max(self.number() + 1), Timestamp::now());
@@ -142,7 +148,7 @@ impl History {
             "info": {"first_deployed": now, "last_deployed": now, "status": "deployed", "description": "Ejected from sower"},
             "chart": chart.chart,
             "config": chart.config,
-            "manifest": objects.manifests.iter().map(|it| "---\n".to_owned() + &text(it)).collect::<String>(),
+            "manifest": objects.manifests.iter().map(|manifest| "---\n".to_owned() + &text(manifest)).collect::<String>(),
             "hooks": objects.hooks.iter().map(hook).collect::<Value>(),
             "apply_method": "ssa",
         });

@@ -49,7 +49,7 @@ impl Hook {
     }
 
     pub(crate) fn has(&self, policy: &str) -> bool {
-        self.policies.iter().any(|it| it == policy)
+        self.policies.iter().any(|own| own == policy)
     }
 }
 

@@ -83,7 +83,7 @@ impl Entry {
 
     /// Whether it is a CRD whose content a later one has followed.
     pub(crate) fn goes_back(&self) -> bool {
-        self.past.iter().rev().skip(1).any(|it| Some(it) == self.content.as_ref())
+        self.past.iter().rev().skip(1).any(|content| Some(content) == self.content.as_ref())
     }
 }
 

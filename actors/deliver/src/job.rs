@@ -31,8 +31,9 @@ pub(crate) fn withheld_ttl(job: &DynamicObject) -> Option<u32> {
 /// Whether it has succeeded or failed. One that is suspended, or merely ready, has not.
 pub(crate) fn has_ended(kind: &GroupKind, object: &DynamicObject) -> bool {
     let status = &object.data["status"];
-    let is_final =
-        |it: &Value| (it["type"] == "Complete" || it["type"] == "Failed") && it["status"] == "True";
+    let is_final = |condition: &Value| {
+        (condition["type"] == "Complete" || condition["type"] == "Failed") && condition["status"] == "True"
+    };
     match kind.pair() {
         JOB => status["conditions"].as_array().into_iter().flatten().any(is_final),
         POD => status["phase"] == "Succeeded" || status["phase"] == "Failed",
@@ -49,8 +50,8 @@ pub(crate) fn is_in_time(object: &DynamicObject, now: Timestamp) -> bool {
 
 /// Whether any container of `pod` runs.
 pub(crate) fn is_executing(pod: &DynamicObject) -> bool {
-    let lists = ["initContainerStatuses", "containerStatuses"].map(|it| pod.data["status"][it].as_array());
-    lists.into_iter().flatten().flatten().any(|it| it["state"]["running"].is_object())
+    let lists = ["initContainerStatuses", "containerStatuses"].map(|key| pod.data["status"][key].as_array());
+    lists.into_iter().flatten().flatten().any(|container| container["state"]["running"].is_object())
 }
 
 /// The server gives a Job without labels those of its pods. sower's own label on `body` would keep it from that.
@@ -59,8 +60,8 @@ pub(crate) fn default_labels(body: &mut Value, manifest: &Manifest) {
     let is_bare =
         id.kind.pair() == JOB && job["metadata"]["labels"].as_object().is_none_or(serde_json::Map::is_empty);
     if let Some(of_pods) = job["spec"]["template"]["metadata"]["labels"].as_object().filter(|_| is_bare) {
-        let names =
-            ["job-name", "batch.kubernetes.io/job-name"].map(|it| (it.to_owned(), id.name.clone().into()));
+        let names = ["job-name", "batch.kubernetes.io/job-name"]
+            .map(|label| (label.to_owned(), id.name.clone().into()));
         for (key, value) in names.into_iter().chain(of_pods.clone()) {
             body["metadata"]["labels"][key] = value;
         }

@@ -78,7 +78,7 @@ impl GroupKind {
             "storagemigration",
         ];
         self.group.contains('.')
-            && !self.group.strip_suffix(".k8s.io").is_some_and(|it| built_in.contains(&it))
+            && !self.group.strip_suffix(".k8s.io").is_some_and(|rest| built_in.contains(&rest))
     }
 
     /// Whether its objects are storage, or hold other objects.
@@ -176,7 +176,8 @@ pub struct Manifest(Value);
 impl Manifest {
     /// Checks and tidies an object that [`crate::yaml::objects`] has read.
     pub(crate) fn new(mut object: Object) -> Result<Self, String> {
-        let status = object.remove("status").filter(|it| it.as_object().is_some_and(|it| !it.is_empty()));
+        let status =
+            object.remove("status").filter(|status| status.as_object().is_some_and(|it| !it.is_empty()));
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
             metadata.retain(|key, value| !value.is_null() && !names::SET_BY_SERVERS.contains(&&**key));
         }
@@ -249,7 +250,7 @@ impl Manifest {
     /// What its ID may be in the namespace `default`, whichever scope its kind has.
     pub(crate) fn places(&self, default: &str) -> [ObjectId; 2] {
         let own = Some(self.text("/metadata/namespace")).filter(|it| !it.is_empty()).unwrap_or(default);
-        ["", own].map(|it| ObjectId { namespace: it.to_owned(), ..self.id() })
+        ["", own].map(|namespace| ObjectId { namespace: namespace.to_owned(), ..self.id() })
     }
 
     pub(crate) fn version(&self) -> &str {
@@ -308,7 +309,7 @@ impl Manifest {
         let is_data = self.id().kind.is_plain_data();
         ["data", "binaryData"].into_iter().filter(move |_| is_data).flat_map(|map| {
             let all = self.0[map].as_object().into_iter().flatten();
-            all.filter(|it| is_blank(it.1)).map(move |it| (map, it.0.as_str()))
+            all.filter(|field| is_blank(field.1)).map(move |field| (map, field.0.as_str()))
         })
     }
 

@@ -58,8 +58,9 @@ pub(crate) struct Claim {
 /// The fields that `manager` has applied to `object`.
 pub(crate) fn applied_by<'a>(object: &'a DynamicObject, manager: &str) -> Option<&'a Value> {
     let mut entries = object.metadata.managed_fields.iter().flatten();
-    let entry =
-        entries.find(|it| it.manager.as_deref() == Some(manager) && it.operation.as_deref() == Some("Apply"));
+    let entry = entries.find(|managed| {
+        managed.manager.as_deref() == Some(manager) && managed.operation.as_deref() == Some("Apply")
+    });
     entry?.fields_v1.as_ref().map(|fields| &fields.0)
 }
 
@@ -68,7 +69,10 @@ fn unused_in_class(claim: &DynamicObject) -> Option<String> {
     let is_unused = data["status"]["phase"] == "Pending"
         && data["spec"]["volumeName"].is_null()
         && names::annotation(metadata, "volume.kubernetes.io/selected-node").is_none();
-    data["spec"]["storageClassName"].as_str().filter(|it| is_unused && names::is_name(it)).map(str::to_owned)
+    data["spec"]["storageClassName"]
+        .as_str()
+        .filter(|class| is_unused && names::is_name(class))
+        .map(str::to_owned)
 }
 
 impl Observed {
@@ -80,21 +84,24 @@ impl Observed {
         let has_content = |fields: &Value| {
             fields["f:metadata"]["f:annotations"][format!("f:{CONTENT_ANNOTATION}")].is_object()
         };
-        let managers =
-            entries().filter_map(|it| it.manager.as_ref().filter(|it| it.starts_with(MANAGER_PREFIX)));
-        let applied: Vec<_> = managers.filter_map(|it| Some((it, applied_by(object, it)?))).collect();
+        let managers = entries().filter_map(|managed| {
+            managed.manager.as_ref().filter(|manager| manager.starts_with(MANAGER_PREFIX))
+        });
+        let applied: Vec<_> =
+            managers.filter_map(|manager| Some((manager, applied_by(object, manager)?))).collect();
         let joint =
-            (applied.len() > 1).then(|| joint(applied.iter().map(|it| it.1).filter(|it| has_content(it))));
+            (applied.len() > 1).then(|| joint(applied.iter().map(|it| it.1).filter(|set| has_content(set))));
         let scalers = entries().filter(|entry| entry.subresource.as_deref() == Some("scale"));
-        let scale =
-            scalers.filter_map(|it| it.fields_v1.as_ref()).find_map(|it| Some((&it.0, only_path(&it.0)?)));
+        let scale = scalers
+            .filter_map(|it| it.fields_v1.as_ref())
+            .find_map(|fields| Some((&fields.0, only_path(&fields.0)?)));
         let claims = applied.iter().map(|(manager, fields)| {
             let (holds_replicas, mut fields) = (has_replicas(fields), Cow::Borrowed(*fields));
             if let Some(joint) = joint.as_ref().filter(|_| has_content(&fields)) {
                 unite(fields.to_mut(), joint);
             }
             // A kind with replicas of its own has not drifted when it is scaled.
-            if let Some((set, _)) = scale.as_ref().filter(|it| it.1 != REPLICAS) {
+            if let Some((set, _)) = scale.as_ref().filter(|found| found.1 != REPLICAS) {
                 unite(fields.to_mut(), set);
             }
             Claim {
@@ -106,8 +113,8 @@ impl Observed {
         });
 
         let writers = entries().filter(|entry| entry.subresource.as_deref() != Some("status"));
-        let others =
-            writers.filter(|entry| entry.manager.as_ref().is_some_and(|it| !it.starts_with("sower")));
+        let others = writers
+            .filter(|entry| entry.manager.as_ref().is_some_and(|manager| !manager.starts_with("sower")));
         Self {
             uid: metadata.uid.clone().unwrap_or_default(),
             version: metadata.resource_version.as_ref().and_then(|version| version.parse().ok()),
@@ -151,7 +158,7 @@ impl Observed {
 
     /// Whether it has been applied from another manifest than `before` had.
     pub fn is_new_content(&self, before: Option<&Self>) -> bool {
-        self.content.is_some() && before.is_none_or(|it| it.content != self.content)
+        self.content.is_some() && before.is_none_or(|live| live.content != self.content)
     }
 
     /// Whether `claim` has its `spec.replicas`, or has lost them only to the scale subresource.

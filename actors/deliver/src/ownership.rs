@@ -36,9 +36,9 @@ pub(crate) fn is_deployer(claim: &Claim) -> bool {
 
 pub(crate) fn union<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Value {
     let mut set = json!({});
-    claims.into_iter().flat_map(|it| &it.fields_v1).for_each(|it| unite(&mut set, &it.0));
+    claims.into_iter().flat_map(|it| &it.fields_v1).for_each(|fields| unite(&mut set, &fields.0));
     // A Secret's `stringData` is stored as `data`.
-    if let Some(plain) = set.as_object_mut().and_then(|it| it.remove("f:stringData")) {
+    if let Some(plain) = set.as_object_mut().and_then(|set| set.remove("f:stringData")) {
         unite(&mut set, &json!({"f:data": plain}));
     }
     set
@@ -47,7 +47,7 @@ pub(crate) fn union<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Value {
 /// Those of `claims` that have the field at `pointer`, which leads through no list.
 pub(crate) fn owners<'a>(claims: &'a [Claim], pointer: &str) -> impl Iterator<Item = &'a Claim> + use<'a> {
     let field = pointer.replace('/', "/f:");
-    claims.iter().filter(move |it| union([*it]).pointer(&field).is_some())
+    claims.iter().filter(move |managed| union([*managed]).pointer(&field).is_some())
 }
 
 fn has_children(set: &Value) -> bool {
@@ -80,7 +80,7 @@ pub(crate) fn inherit(claims: &[Claim], ours: &str, api_version: &str) -> Vec<Cl
         return claims.to_vec();
     }
     let (taken, mut others): (Vec<_>, Vec<_>) =
-        claims.iter().cloned().partition(|it| is_deployer(it) || manager(it) == ours);
+        claims.iter().cloned().partition(|managed| is_deployer(managed) || manager(managed) == ours);
     others.push(applied(ours, api_version, union(&taken)));
     others
 }
@@ -101,19 +101,20 @@ pub(crate) fn string_data_as_data(claims: &[Claim], keys: &[String]) -> Vec<Clai
 
 /// Whether anyone has a key in `stringData` that an Installation has in `data`.
 pub(crate) fn has_rival_string_data(claims: &[Claim]) -> bool {
-    let has_any = claims.iter().flat_map(|it| &it.fields_v1).any(|it| it.0.get("f:stringData").is_some());
+    let has_any =
+        claims.iter().flat_map(|it| &it.fields_v1).any(|fields| fields.0.get("f:stringData").is_some());
     has_any && without_rival_string_data(claims) != claims
 }
 
 /// Takes those keys from them, so that their next apply shows again.
 pub(crate) fn without_rival_string_data(claims: &[Claim]) -> Vec<Claim> {
-    let own = union(claims.iter().filter(|it| manager(it).starts_with(MANAGER_PREFIX)));
+    let own = union(claims.iter().filter(|managed| manager(managed).starts_with(MANAGER_PREFIX)));
     take_from_rivals(claims, &json!({"f:stringData": own["f:data"]}))
 }
 
 /// Takes the fields that `ours` has applied away from all who are not Installations.
 pub(crate) fn own_alone(claims: &[Claim], ours: &str) -> Vec<Claim> {
-    take_from_rivals(claims, &union(claims.iter().filter(|it| manager(it) == ours)))
+    take_from_rivals(claims, &union(claims.iter().filter(|managed| manager(managed) == ours)))
 }
 
 fn take_from_rivals(claims: &[Claim], own: &Value) -> Vec<Claim> {
@@ -129,11 +130,12 @@ fn take_from_rivals(claims: &[Claim], own: &Value) -> Vec<Claim> {
 
 /// Gives `heir` what `ours` has applied, but for `dropped`, which nobody then owns.
 pub(crate) fn transfer_fields(claims: &[Claim], ours: &str, heir: &str, dropped: &Value) -> Vec<Claim> {
-    let Some(own) = claims.iter().find(|it| manager(it) == ours) else { return claims.to_vec() };
-    let is_heirs =
-        |it: &Claim| manager(it) == heir && is_on_object(it) && it.operation.as_deref() == Some("Apply");
+    let Some(own) = claims.iter().find(|managed| manager(managed) == ours) else { return claims.to_vec() };
+    let is_heirs = |managed: &Claim| {
+        manager(managed) == heir && is_on_object(managed) && managed.operation.as_deref() == Some("Apply")
+    };
     let (given, mut others): (Vec<_>, Vec<_>) =
-        claims.iter().cloned().partition(|it| manager(it) == ours || is_heirs(it));
+        claims.iter().cloned().partition(|managed| manager(managed) == ours || is_heirs(managed));
     let mut fields = union(&given);
     subtract(&mut fields, dropped);
     others.push(applied(heir, own.api_version.as_deref().unwrap_or_default(), fields));
@@ -142,9 +144,9 @@ pub(crate) fn transfer_fields(claims: &[Claim], ours: &str, heir: &str, dropped:
 
 /// Takes out of `object` what only deploying tools own, as an apply after [`inherit`] would.
 pub(crate) fn drop_inherited(object: &mut Value, claims: &[Claim]) {
-    let (old, others): (Vec<_>, Vec<_>) = claims.iter().partition(|it| is_deployer(it));
+    let (old, others): (Vec<_>, Vec<_>) = claims.iter().partition(|managed| is_deployer(managed));
     let (mut old, kept) = (union(old), union(others));
-    old.as_object_mut().map(|it| it.remove("f:status"));
+    old.as_object_mut().map(|fields| fields.remove("f:status"));
     remove(object, &old, &kept);
 }
 
@@ -154,7 +156,7 @@ fn remove(value: &mut Value, set: &Value, kept: &Value) {
         let goes = kept.is_null() && (!has_children(below) || (sort == "k" && below.get(".").is_some()));
         let identity: Value = serde_json::from_str(name).unwrap_or_default();
         let is_it = |item: &Value| match identity.as_object().filter(|_| sort == "k") {
-            Some(keys) => keys.iter().all(|(key, it)| item[key] == *it),
+            Some(keys) => keys.iter().all(|(key, value)| item[key] == *value),
             None => *item == identity,
         };
         match (&mut *value, sort) {
@@ -165,9 +167,9 @@ fn remove(value: &mut Value, set: &Value, kept: &Value) {
                     fields.remove(name);
                 }
             }
-            (Value::Array(items), _) if goes => items.retain(|it| !is_it(it)),
+            (Value::Array(items), _) if goes => items.retain(|item| !is_it(item)),
             (Value::Array(items), _) => {
-                items.iter_mut().filter(|it| is_it(it)).for_each(|it| remove(it, below, kept));
+                items.iter_mut().filter(|item| is_it(item)).for_each(|item| remove(item, below, kept));
             }
             _ => {}
         }

@@ -170,8 +170,10 @@ impl Record {
             let wanted = &self.inventory[place].id;
             // They are stored in the order of the inventory.
             let candidates = manifests.get(place).into_iter().chain(&manifests);
-            let mut parsed = candidates.filter_map(|it| parse::<Manifest>(it.get().as_bytes()).ok());
-            parsed.find(|it| it.id() == *wanted).ok_or_else(|| damaged(id, &format!("it lacks {wanted}")))
+            let mut parsed = candidates.filter_map(|raw| parse::<Manifest>(raw.get().as_bytes()).ok());
+            parsed
+                .find(|manifest| manifest.id() == *wanted)
+                .ok_or_else(|| damaged(id, &format!("it lacks {wanted}")))
         };
         Ok(places.map(find).collect())
     }
@@ -227,7 +229,7 @@ impl Record {
     pub(crate) async fn check_unchanged(&self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
         let live =
             secrets(cluster).get_metadata_opt(&id.name).await.map_err(|error| failed("read", id, error))?;
-        match live.and_then(|it| it.metadata.uid.zip(it.metadata.resource_version)) {
+        match live.and_then(|object| object.metadata.uid.zip(object.metadata.resource_version)) {
             Some(live) if self.stored.as_ref() != Some(&live) => Err(Failure::passing(
                 ConditionReason::RequestFailed,
                 format!("the record, {id}, has changed since it was read"),

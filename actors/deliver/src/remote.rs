@@ -54,8 +54,9 @@ impl<'a> Remote<'a> {
             Err(error) => return Err(self.failure("read", error)),
         };
         // A 404 that does not name the object may be about its path, and says nothing of the object.
-        let named =
-            status(&error).and_then(|it| it.details.as_ref()).is_some_and(|it| it.name == self.id.name);
+        let named = status(&error)
+            .and_then(|it| it.details.as_ref())
+            .is_some_and(|details| details.name == self.id.name);
         if named || self.discovery.ask(&self.id.kind, &self.kind.resource.version).await?.is_some() {
             return Ok(None);
         }
@@ -97,7 +98,7 @@ impl<'a> Remote<'a> {
             };
             left -= 1;
             let now = if left > 0 && has_code(&error, 409) { self.get().await? } else { None };
-            match now.filter(|it| Observed::new(&self.id.kind, it).content == live.content) {
+            match now.filter(|object| Observed::new(&self.id.kind, object).content == live.content) {
                 Some(now) => body["metadata"]["resourceVersion"] = json!(now.metadata.resource_version),
                 None => return Err(self.failure("apply", error)),
             }
@@ -111,7 +112,11 @@ impl<'a> Remote<'a> {
         details
             .iter()
             .flat_map(|it| &it.causes)
-            .map(|it| if it.reason == "FieldValueRequired" { String::new() } else { it.field.clone() })
+            .map(
+                |cause| {
+                    if cause.reason == "FieldValueRequired" { String::new() } else { cause.field.clone() }
+                },
+            )
             .collect()
     }
 
@@ -137,11 +142,17 @@ impl<'a> Remote<'a> {
         &self,
         mut live: DynamicObject,
     ) -> Result<DynamicObject, Failure> {
-        if live.metadata.managed_fields.iter().flatten().all(|it| it.manager.as_deref() != Some(OVERWRITER)) {
+        if live
+            .metadata
+            .managed_fields
+            .iter()
+            .flatten()
+            .all(|managed| managed.manager.as_deref() != Some(OVERWRITER))
+        {
             return Ok(live);
         }
         let others = |all: &[ManagedFieldsEntry]| {
-            all.iter().filter(|it| it.manager.as_deref() != Some(OVERWRITER)).cloned().collect()
+            all.iter().filter(|managed| managed.manager.as_deref() != Some(OVERWRITER)).cloned().collect()
         };
         let mut left = ATTEMPTS;
         loop {
@@ -151,8 +162,9 @@ impl<'a> Remote<'a> {
                 done => return done,
             };
             // A controller writes the status as soon as the spec has changed.
-            let is_same = |it: &DynamicObject| {
-                (&it.metadata.uid, it.metadata.generation) == (&live.metadata.uid, live.metadata.generation)
+            let is_same = |object: &DynamicObject| {
+                (&object.metadata.uid, object.metadata.generation)
+                    == (&live.metadata.uid, live.metadata.generation)
             };
             live = self.get().await?.filter(is_same).ok_or(failure)?;
         }
@@ -168,9 +180,10 @@ impl<'a> Remote<'a> {
     /// Gives `manager` the fields of an object that was left behind, so that applying it is an upgrade,
     /// and no earlier Installation counts as a sharer.
     pub(crate) async fn adopt_left_behind(&self, uid: &str, manager: &str) -> Result<(), Failure> {
-        let is_left = |it: &DynamicObject| names::annotation(&it.metadata, CONTENT_ANNOTATION) == Some(KEPT);
+        let is_left =
+            |object: &DynamicObject| names::annotation(&object.metadata, CONTENT_ANNOTATION) == Some(KEPT);
         let Some(live) =
-            self.get().await?.filter(|it| it.metadata.uid.as_deref() == Some(uid) && is_left(it))
+            self.get().await?.filter(|object| object.metadata.uid.as_deref() == Some(uid) && is_left(object))
         else {
             return Ok(());
         };
@@ -190,8 +203,8 @@ impl<'a> Remote<'a> {
 
     /// Applies `body`, and takes fields from sower's own managers only.
     pub(crate) async fn add(&self, body: &Value, manager: &str) -> Result<DynamicObject, Failure> {
-        let is_ours = |it: &StatusCause| {
-            let rival = it.message.split('"').nth(1).unwrap_or_default();
+        let is_ours = |cause: &StatusCause| {
+            let rival = cause.message.split('"').nth(1).unwrap_or_default();
             rival.starts_with(MANAGER_PREFIX) || rival == OVERWRITER
         };
         let applied = self.api.patch(&self.id.name, &PatchParams::apply(manager), &Patch::Apply(body)).await;
@@ -199,9 +212,9 @@ impl<'a> Remote<'a> {
             .as_ref()
             .err()
             .and_then(status)
-            .filter(|it| it.code == 409)
+            .filter(|status| status.code == 409)
             .and_then(|it| it.details.as_ref());
-        match causes.is_some_and(|it| !it.causes.is_empty() && it.causes.iter().all(is_ours)) {
+        match causes.is_some_and(|details| !details.causes.is_empty() && details.causes.iter().all(is_ours)) {
             true => self.apply(body, manager, true).await,
             false => applied.map_err(|error| self.failure("apply", error)),
         }

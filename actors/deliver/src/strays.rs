@@ -28,12 +28,12 @@ impl Cluster {
         let known: HashSet<_> =
             known.iter().map(|(namespace, name)| self.record_id(namespace, name).name).collect();
         let mut strays = Vec::new();
-        for name in Record::names(self).await?.into_iter().filter(|it| !known.contains(it)) {
+        for name in Record::names(self).await?.into_iter().filter(|name| !known.contains(name)) {
             let id = ObjectId::new(SECRET, &self.namespace, &name);
             let Some(record) = self
                 .readable(&id)
                 .await?
-                .filter(|it| it.left.is_none() && it.progress.phase < Phase::Ejected)
+                .filter(|record| record.left.is_none() && record.progress.phase < Phase::Ejected)
             else {
                 continue;
             };
@@ -42,7 +42,7 @@ impl Cluster {
                 && names::is_dns_label(&owner.namespace)
                 && id == self.record_id(&owner.namespace, &owner.name)
             {
-                release.depends_on.retain(|it| names::is_name(it));
+                release.depends_on.retain(|dependency| names::is_name(dependency));
                 let (is_object, depends_on) = (release.object.is_some(), release.depends_on);
                 strays.push(Stray {
                     name: owner.name,

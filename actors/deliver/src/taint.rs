@@ -34,7 +34,11 @@ pub(crate) fn replace_atoms(
                 *value = other.into();
             }
         }
-        Value::Array(items) => items.iter_mut().for_each(|it| replace_atoms(it, &format!("{path}/*"), visit)),
+        Value::Array(items) => {
+            for item in items {
+                replace_atoms(item, &format!("{path}/*"), visit);
+            }
+        }
         Value::Object(fields) => {
             for (key, mut field) in std::mem::take(fields) {
                 replace_atoms(&mut field, &format!("{path}/{key}"), visit);
@@ -77,8 +81,8 @@ impl Taint {
             let secret = text.strip_prefix(start)?.strip_suffix(end)?;
             Some([&text[..start.len()], secret, &text[text.len() - end.len()..]])
         };
-        let fits = self.frames.iter().filter(|it| it.0 == path).filter_map(fit);
-        fits.min_by_key(|it| it[1].len()).unwrap_or(["", text, ""])
+        let fits = self.frames.iter().filter(|frame| frame.0 == path).filter_map(fit);
+        fits.min_by_key(|parts| parts[1].len()).unwrap_or(["", text, ""])
     }
 }
 
@@ -94,10 +98,10 @@ impl Taints {
     /// Takes in how `real` differs from `decoys`. Without those, only its keys and kinds are public.
     pub(crate) fn compare(&mut self, real: &[&Manifest], decoys: Option<&[&Manifest]>) {
         let mut unpaired: BTreeMap<_, _> =
-            decoys.unwrap_or_default().iter().map(|it| (it.id(), atoms(it))).collect();
-        let keys = unpaired.values().flat_map(BTreeMap::keys).filter(|it| is_key(&it.0));
+            decoys.unwrap_or_default().iter().map(|manifest| (manifest.id(), atoms(manifest))).collect();
+        let keys = unpaired.values().flat_map(BTreeMap::keys).filter(|atom| is_key(&atom.0));
         let keys: BTreeSet<_> = keys.map(|it| it.1.clone()).collect();
-        let same: Vec<_> = real.iter().map(|it| unpaired.remove(&it.id())).collect();
+        let same: Vec<_> = real.iter().map(|manifest| unpaired.remove(&manifest.id())).collect();
         for (manifest, same) in real.iter().zip(same) {
             let id = manifest.id();
             // Its name may be what differs.
@@ -107,7 +111,7 @@ impl Taints {
                 let is_public = match &*atom.0 {
                     "/apiVersion" | "/kind" | "/~" | "/metadata/~" => true,
                     path if is_key(path) => decoys.is_none() || keys.contains(&atom.1),
-                    _ => atom.1.is_empty() || decoy.get(&atom).is_some_and(|it| *it >= count),
+                    _ => atom.1.is_empty() || decoy.get(&atom).is_some_and(|seen| *seen >= count),
                 };
                 if is_public {
                     found.public.insert(atom);
@@ -120,8 +124,8 @@ impl Taints {
             }
             let taint = self.objects.entry((id.kind, id.name)).or_insert_with(|| found.clone());
             taint.paths.extend(found.paths);
-            taint.frames.extend(decoy.into_keys().filter(|it| it.1.contains(DECOY)));
-            taint.public.retain(|it| found.public.contains(it));
+            taint.frames.extend(decoy.into_keys().filter(|atom| atom.1.contains(DECOY)));
+            taint.public.retain(|atom| found.public.contains(atom));
         }
     }
 

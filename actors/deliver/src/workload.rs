@@ -33,7 +33,8 @@ pub(crate) fn stamp<'a>(
         let mut used = BTreeSet::new();
         references(&workload.json()["spec"]["template"]["spec"], &id.namespace, &mut used);
         let shipped = used.iter().filter_map(|used| Some((used, manifests.get(used)?.json())));
-        let settings: Vec<_> = shipped.map(|(used, it)| (used, &it["data"], &it["binaryData"])).collect();
+        let settings: Vec<_> =
+            shipped.map(|(used, object)| (used, &object["data"], &object["binaryData"])).collect();
         let (digest, before) = (digest(&settings), before(id));
         let stamped = before.is_some_and(|before| before.stamped || before.digest != digest);
         hashes.insert(id.clone(), ConfigHash { digest, stamped });
@@ -85,15 +86,15 @@ pub(crate) fn name_account(kind: &GroupKind, workload: &mut Value) {
 /// The digest of what the defaults of a workload's pods depend on: their images, and whether anyone sets their account.
 pub(crate) fn basis_of_defaults(kind: &GroupKind, live: &DynamicObject) -> Option<String> {
     let path = pod_path(kind)?;
-    let pod = path.iter().fold(&live.data, |it, step| &it[step]);
+    let pod = path.iter().fold(&live.data, |parent, step| &parent[step]);
     let containers =
-        ["containers", "initContainers"].into_iter().filter_map(|it| pod[it].as_array()).flatten();
+        ["containers", "initContainers"].into_iter().filter_map(|key| pod[key].as_array()).flatten();
     let mut claims = live.metadata.managed_fields.iter().flatten().flat_map(|it| &it.fields_v1);
-    let has_account = claims.any(|it| {
-        let owned = path.iter().fold(&it.0, |it, step| &it[format!("f:{step}")]);
+    let has_account = claims.any(|fields| {
+        let owned = path.iter().fold(&fields.0, |parent, step| &parent[format!("f:{step}")]);
         owned["f:serviceAccountName"].is_object() || owned["f:serviceAccount"].is_object()
     });
-    Some(digest(&(containers.map(|it| &it["image"]).collect::<Vec<_>>(), has_account)))
+    Some(digest(&(containers.map(|container| &container["image"]).collect::<Vec<_>>(), has_account)))
 }
 
 #[cfg(test)]

@@ -62,13 +62,16 @@ impl Authority {
         loop {
             let live = secrets.get_opt(name).await.map_err(|error| anyhow!(explain(&error)))?;
             let text = |key: &str| {
-                let bytes = live.as_ref().and_then(|it| it.data.as_ref()?.get(key));
-                bytes.map(|it| String::from_utf8_lossy(&it.0).trim().to_owned() + "\n").unwrap_or_default()
+                let bytes = live.as_ref().and_then(|secret| secret.data.as_ref()?.get(key));
+                bytes
+                    .map(|bytes| String::from_utf8_lossy(&bytes.0).trim().to_owned() + "\n")
+                    .unwrap_or_default()
             };
             let trusted = text("tls.crt") + &text("ca.crt");
             // One that someone else has put there is theirs to renew.
-            let is_ours = |it: &Identity| it.common_name == name;
-            let ends = |it: Identity| *it.valid.end() < (Timestamp::now() + lifetime.min(LIFETIME / 2));
+            let is_ours = |identity: &Identity| identity.common_name == name;
+            let ends =
+                |identity: Identity| *identity.valid.end() < (Timestamp::now() + lifetime.min(LIFETIME / 2));
             let own = CertificateDer::from_pem_slice(text("tls.crt").as_bytes())
                 .ok()
                 .and_then(|der| Identity::read(&der).ok());
@@ -133,7 +136,7 @@ fn issuer(certificate: &str, key: &str) -> anyhow::Result<Issuer<'static, KeyPai
         .ok()
         .context("tls.crt is not a certificate in PEM")?;
     ensure!(
-        der.windows(key.der_bytes().len()).any(|it| it == key.der_bytes()),
+        der.windows(key.der_bytes().len()).any(|bytes| bytes == key.der_bytes()),
         "tls.key is not the key of tls.crt"
     );
     Issuer::from_ca_cert_der(&der, key).context("tls.crt is not the certificate of an authority")

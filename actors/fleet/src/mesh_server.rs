@@ -63,7 +63,7 @@ impl MeshServer {
                 );
                 Reply::Tree(Tree {
                     version: env!("CARGO_PKG_VERSION").to_owned(),
-                    shards: replica.membership.get().map_or(0, |it| it.shards() as u64),
+                    shards: replica.membership.get().map_or(0, |membership| membership.shards() as u64),
                     dropped_messages: replica.mesh.get().map_or(0, |it| it.stats().dropped),
                     nodes,
                 })
@@ -74,7 +74,7 @@ impl MeshServer {
 }
 
 fn flatten(branches: Vec<Branch>, depth: u64, nodes: &mut Vec<Node>) {
-    for Branch { actor_type, count, actors } in branches.into_iter().filter(|it| it.count > 0) {
+    for Branch { actor_type, count, actors } in branches.into_iter().filter(|branch| branch.count > 0) {
         nodes.push(Node { depth, name: actor_type.to_owned(), count: count as u64, ..Node::default() });
         for (key, ActorStats { passes, restarts, busy, .. }, below) in actors {
             nodes.push(Node { depth: depth + 1, name: key.to_string(), count: passes, restarts, busy });

@@ -71,25 +71,29 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
         let (fleet, gauge) =
             (Arc::downgrade(fleet), meter.u64_observable_gauge(name).with_description(about));
         gauge
-            .with_callback(move |to| fleet.upgrade().iter().for_each(|it| to.observe(read(it) as u64, &[])))
+            .with_callback(move |to| {
+                fleet.upgrade().iter().for_each(|live| to.observe(read(live) as u64, &[]));
+            })
             .build();
     };
-    gauge("sower.shards", "Shards that this replica holds, of 256", |it| {
-        it.replica.membership.get().map_or(0, sower_runtime::Membership::shards)
+    gauge("sower.shards", "Shards that this replica holds, of 256", |live| {
+        live.replica.membership.get().map_or(0, sower_runtime::Membership::shards)
     });
     gauge("sower.replicas", "Replicas that have a Lease", |it| it.replica.peers().len());
-    gauge("sower.ready", "1 while the Lease holds and the watches on the hub work", |it| {
-        it.check().is_ok().into()
+    gauge("sower.ready", "1 while the Lease holds and the watches on the hub work", |live| {
+        live.check().is_ok().into()
     });
-    gauge("sower.mesh.peers", "Replicas that the mesh is connected to", |it| {
-        it.replica.mesh.get().map_or(0, |it| it.stats().connected)
+    gauge("sower.mesh.peers", "Replicas that the mesh is connected to", |live| {
+        live.replica.mesh.get().map_or(0, |it| it.stats().connected)
     });
 
     let total = |name, about, read: fn(MeshStats) -> u64| {
         let (fleet, total) =
             (Arc::downgrade(fleet), meter.u64_observable_counter(name).with_description(about));
         let stats = move || Some(fleet.upgrade()?.replica.mesh.get()?.stats());
-        total.with_callback(move |to| stats().into_iter().for_each(|it| to.observe(read(it), &[]))).build();
+        total
+            .with_callback(move |to| stats().into_iter().for_each(|stats| to.observe(read(stats), &[])))
+            .build();
     };
     total("sower.mesh.dropped_messages", "Messages that were unknown or corrupt", |it| it.dropped);
     total("sower.mesh.refused_connections", "Connections without a good certificate", |it| it.refused);
@@ -97,7 +101,7 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
     let by_state = |name, about, read: fn(&Observed, &Index) -> Vec<Option<Verdict>>| {
         let (fleet, gauge) =
             (Arc::downgrade(fleet), meter.u64_observable_gauge(name).with_description(about));
-        let verdicts = move || fleet.upgrade().and_then(|it| Some(read(&it, &*it.cache.snapshot()?)));
+        let verdicts = move || fleet.upgrade().and_then(|live| Some(read(&live, &*live.cache.snapshot()?)));
         let counts = move || count(verdicts().unwrap_or_default());
         gauge
             .with_callback(move |to| counts().iter().for_each(|(labels, count)| to.observe(*count, labels)))
@@ -109,7 +113,7 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
     by_state("sower.installations", "Installations on the seeds of this replica", |fleet, index| {
         let all =
             fleet.seeds.keys().into_iter().flat_map(|name| index.installations.on(&name).values().flatten());
-        all.map(|it| Some(summary::installation(it))).collect()
+        all.map(|installation| Some(summary::installation(installation))).collect()
     });
     by_state("sower.packages", "Packages whose gate this replica keeps", |fleet, index| {
         fleet.packages.keys().iter().filter_map(|name| Some(index.package(name)?.verdict())).collect()
@@ -118,13 +122,17 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
 
 /// Reasons are words in sower's own code, so there are only so many.
 fn count(verdicts: Vec<Option<Verdict>>) -> Vec<([KeyValue; 2], u64)> {
-    let mut counts =
-        BTreeMap::from([Phase::Ready, Phase::Reconciling, Phase::Stalled].map(|it| ((it, String::new()), 0)));
+    let mut counts = BTreeMap::from(
+        [Phase::Ready, Phase::Reconciling, Phase::Stalled].map(|phase| ((phase, String::new()), 0)),
+    );
     for verdict in verdicts {
         *counts
-            .entry(verdict.map_or((Phase::Reconciling, ConditionReason::Pending.as_ref().to_owned()), |it| {
-                (it.phase, it.reason)
-            }))
+            .entry(
+                verdict
+                    .map_or((Phase::Reconciling, ConditionReason::Pending.as_ref().to_owned()), |verdict| {
+                        (verdict.phase, verdict.reason)
+                    }),
+            )
             .or_default() += 1;
     }
     let labelled = |((phase, reason), count)| {

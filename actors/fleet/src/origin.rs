@@ -57,7 +57,7 @@ impl TraceOrigins {
             metadata;
         let (key, identity) =
             (self.hash((kind, namespace, name)), format!("{kind}/{uid:?}/{resource_version:?}"));
-        let carried = names::annotation(metadata, CARRIED).and_then(|it| it.split('@').next());
+        let carried = names::annotation(metadata, CARRIED).and_then(|value| value.split('@').next());
         let given = names::annotation(metadata, trace::TRACEPARENT);
         // A Secret has no generation, and no status either.
         let version = resource_version.as_ref().filter(|_| generation.is_none());
@@ -81,7 +81,7 @@ impl TraceOrigins {
                 .or(given.filter(|_| now.given != last.given))
                 .map(str::to_owned),
             false if now.finalizers != last.finalizers => {
-                last.edit.as_ref().filter(|it| it.1.elapsed() < LONGEST).map(|it| it.0.traceparent())
+                last.edit.as_ref().filter(|edit| edit.1.elapsed() < LONGEST).map(|it| it.0.traceparent())
             }
             false => of_status.filter(|_| now.status != last.status).map(str::to_owned),
         };
@@ -121,11 +121,11 @@ pub(crate) fn carry(metadata: &mut ObjectMeta) {
 
 /// Moves `span` into the trace that `metadata` carries, if that is recent, with a link to the current span.
 pub(crate) fn resume(span: &Span, metadata: &ObjectMeta) {
-    let carried = names::annotation(metadata, CARRIED).and_then(|it| it.split_once('@'));
+    let carried = names::annotation(metadata, CARRIED).and_then(|value| value.split_once('@'));
     let is_recent = |at: &str| {
         at.parse().is_ok_and(|at: i64| Timestamp::now().as_second().abs_diff(at) < LONGEST.as_secs())
     };
-    if let Some((traceparent, _)) = carried.filter(|it| is_recent(it.1)) {
+    if let Some((traceparent, _)) = carried.filter(|annotation| is_recent(annotation.1)) {
         trace::resume(span, traceparent);
         span.add_link(
             opentelemetry::trace::TraceContextExt::span(&Span::current().context()).span_context().clone(),

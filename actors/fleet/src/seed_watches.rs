@@ -188,8 +188,9 @@ impl SeedWatches {
     fn watch(&self, table: &mut Table, kind: &Kind) -> watch::Receiver<Listing> {
         let key = kind.group_kind();
         // One version serves for all, until the cluster stops serving that one.
-        let usable =
-            |it: &&Watched| it.version == kind.resource.version || *it.listing.borrow() != Listing::Broken;
+        let usable = |watched: &&Watched| {
+            watched.version == kind.resource.version || *watched.listing.borrow() != Listing::Broken
+        };
         if let Some(watched) = table.kinds.get(&key).filter(usable) {
             return watched.listing.subscribe();
         }
@@ -202,9 +203,11 @@ impl SeedWatches {
         let (client, config) = (self.client.clone(), watcher::Config::default().labels(&self.label));
         let event = move |change| Event { kind: tag.clone(), watch: number, change };
         let watch = match key.is_plain_data() {
-            true => self.feed.watch(Api::all_with(client, &kind.resource), config, move |it: Change<_>| {
-                event(it.map(bare))
-            }),
+            true => {
+                self.feed.watch(Api::all_with(client, &kind.resource), config, move |change: Change<_>| {
+                    event(change.map(bare))
+                })
+            }
             false => self.feed.watch(Api::all_with(client, &kind.resource), config, event),
         };
         let (listing, receiver) = watch::channel(Listing::Pending);
@@ -378,7 +381,8 @@ impl Watches for Following<'_> {
 
     fn get(&self, id: &ObjectId) -> Option<Observed> {
         let table = self.watches.table.lock();
-        let watched = table.kinds.get(&id.kind).filter(|it| *it.listing.borrow() == Listing::Complete)?;
+        let watched =
+            table.kinds.get(&id.kind).filter(|watched| *watched.listing.borrow() == Listing::Complete)?;
         watched.objects.get(id).cloned()
     }
 }

@@ -59,6 +59,6 @@ impl Default for Settings {
 fn host_name() -> String {
     let name = rustix::system::uname().nodename().to_string_lossy().to_lowercase();
     let name: String =
-        name.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '-' }).take(63).collect();
+        name.chars().map(|char| if char.is_ascii_alphanumeric() { char } else { '-' }).take(63).collect();
     Some(name.trim_matches('-')).filter(|it| !it.is_empty()).unwrap_or("sower").to_owned()
 }

@@ -169,11 +169,12 @@ impl Table {
 
 impl User {
     fn new(object: &Decoded<DynamicObject>) -> Self {
-        let in_spec = object.0.as_ref().ok().and_then(|it| it.data["spec"]["type"].as_str());
+        let in_spec = object.0.as_ref().ok().and_then(|object| object.data["spec"]["type"].as_str());
         let type_ = object.labels().get(TYPE_LABEL).map(String::as_str).or(in_spec);
-        let applied = object.managed_fields().iter().filter(|it| it.operation.as_deref() == Some("Apply"));
+        let applied =
+            object.managed_fields().iter().filter(|managed| managed.operation.as_deref() == Some("Apply"));
         Self {
-            type_: type_.map(|it| Need::new("", it).type_name()),
+            type_: type_.map(|name| Need::new("", name).type_name()),
             uid: object.uid(),
             finalizers: object.finalizers().to_vec(),
             is_owned: !object.owner_references().is_empty(),

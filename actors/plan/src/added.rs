@@ -16,7 +16,10 @@ fn unknown(why: String) -> Answer {
 pub(crate) struct Added;
 
 fn objects(index: &Index) -> impl Iterator<Item = (Reason, &Entry<AddedObject>)> {
-    index.added.iter().flat_map(|(kind, all)| all.iter().map(|(name, it)| (Reason::new(kind, name), it)))
+    index
+        .added
+        .iter()
+        .flat_map(|(kind, all)| all.iter().map(|(name, entry)| (Reason::new(kind, name), entry)))
 }
 
 impl Source for Added {
@@ -32,9 +35,9 @@ impl Source for Added {
         let answer = |entry: &Entry<AddedObject>| match entry {
             Err(unreadable) => Some(Answer::Unknown(unreadable.verdict())),
             Ok(added) => match added.selects(seed) {
-                Selection::Yes(_) => {
-                    Some(added.installs(seed).map_or_else(unknown, |it| Answer::Known(Wants::new(it))))
-                }
+                Selection::Yes(_) => Some(
+                    added.installs(seed).map_or_else(unknown, |installs| Answer::Known(Wants::new(installs))),
+                ),
                 Selection::No(_) => None,
                 Selection::Unknown(why) => Some(unknown(why)),
             },
@@ -53,20 +56,25 @@ impl Source for Added {
 
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, seed: &Seed, index: &Index) -> bool {
         let mut added = index.added.get(&*of.kind).and_then(|all| all.get(&of.name)).into_iter().flatten();
-        let has_it = |all: Vec<Install>| all.iter().any(|it| unwanted.package() == Some(&it.package));
-        unwanted.guest.is_none() && added.any(|it| it.installs(seed).map_or(true, has_it))
+        let has_it =
+            |all: Vec<Install>| all.iter().any(|install| unwanted.package() == Some(&install.package));
+        unwanted.guest.is_none() && added.any(|object| object.installs(seed).map_or(true, has_it))
     }
 
     fn explanations(&self, seed: &Seed, index: &Index, _: Timestamp) -> Vec<Explanation> {
         let mut all = Vec::new();
-        for (reason, added) in objects(index).filter_map(|(reason, it)| Some((reason, it.as_ref().ok()?))) {
+        for (reason, added) in
+            objects(index).filter_map(|(reason, entry)| Some((reason, entry.as_ref().ok()?)))
+        {
             let why = match added.selects(seed) {
                 Selection::Yes(why) => Ok(why),
                 Selection::No(why) => Err(why),
                 Selection::Unknown(_) => Ok("it may select the seed".to_owned()),
             };
             let installs = added.installs(seed).unwrap_or_default();
-            all.extend(installs.iter().map(|it| Explanation::new(reason.clone(), it, seed, why.clone())));
+            all.extend(
+                installs.iter().map(|install| Explanation::new(reason.clone(), install, seed, why.clone())),
+            );
         }
         all
     }

@@ -44,7 +44,10 @@ impl Source for Baseline {
                 // The file is more likely cut short than meant to ask for nothing.
                 Err(why) if spec.components.is_empty() => answer(Answer::Unknown(broken_selector(&why))),
                 Err(why) => {
-                    let named = spec.components.iter().filter(|it| gate_that_is_off(spec, it).is_none());
+                    let named = spec
+                        .components
+                        .iter()
+                        .filter(|component| gate_that_is_off(spec, component).is_none());
                     answer(Answer::Doubts(
                         named.map(|it| it.install.clone()).collect(),
                         broken_selector(&why),
@@ -68,7 +71,7 @@ impl Source for Baseline {
     fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<Explanation> {
         let mut all = Vec::new();
         for (name, configuration) in
-            index.configurations.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?)))
+            index.configurations.iter().filter_map(|(name, entry)| Some((name, entry.as_ref().ok()?)))
         {
             let spec = &configuration.spec;
             for component in &spec.components {
@@ -87,8 +90,9 @@ impl Source for Baseline {
             let spec = &configuration.spec;
 
             unwanted.guest.is_none()
-                && spec.components.iter().any(|it| {
-                    gate_that_is_off(spec, it).is_none() && unwanted.package() == Some(&it.install.package)
+                && spec.components.iter().any(|component| {
+                    gate_that_is_off(spec, component).is_none()
+                        && unwanted.package() == Some(&component.install.package)
                 })
         })
     }

@@ -8,11 +8,13 @@ use crate::{Baseline, Index, Plan, Store, gate::removal};
 /// Holds each unwanted Installation that is older than a CRD, once. One that is asked for under that CRD is in no doubt.
 pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, index: &Index) {
     let going = plan.installations.values().filter(|it| it.reasons.is_empty());
-    let going_modules: Vec<_> = going.filter_map(|it| Some(it.as_module()?.name.clone())).collect();
+    let going_modules: Vec<_> = going.filter_map(|spec| Some(spec.as_module()?.name.clone())).collect();
     // A reporter has no data, and a default resource waits for its module's approval.
     let needs_confirming = |spec: &InstallationSpec| {
-        let follows =
-            spec.module.as_ref().is_some_and(|it| it.default_resource && going_modules.contains(&it.name));
+        let follows = spec
+            .module
+            .as_ref()
+            .is_some_and(|module| module.default_resource && going_modules.contains(&module.name));
         spec.release.as_ref().is_some_and(|it| !it.is_reporter()) && !follows
     };
     for (name, spec) in &mut plan.installations {
@@ -21,7 +23,7 @@ pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
         spec.kinds_since.clone_from(&found.spec.kinds_since);
         spec.lost_kind.take_if(|_| is_wanted);
         let known = spec.kinds_since.as_ref().max(found.metadata.creation_timestamp.as_ref());
-        match index.definitions.newest().filter(|it| Some(it.1) > known) {
+        match index.definitions.newest().filter(|loss| Some(loss.1) > known) {
             Some(_) if is_wanted && plan.held_over.contains(name) => {}
             Some((kind, at)) => {
                 spec.kinds_since = Some(at.clone());

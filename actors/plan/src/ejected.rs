@@ -9,7 +9,7 @@ pub(crate) fn freeze(plan: &mut Plan, seed: &Seed, present: &Store<Installation>
     plan.installations.retain(|name, spec| {
         let Some(Ok(present)) = present.get(name) else {
             let is_ejected = seed.is_ejected()
-                || spec.guest.iter().filter_map(|it| index.seed(it)).any(|it| it.is_ejected());
+                || spec.guest.iter().filter_map(|guest| index.seed(guest)).any(|it| it.is_ejected());
             plan.passed_over.extend(is_ejected.then(|| name.clone()));
             return !is_ejected;
         };

@@ -14,17 +14,19 @@ pub(crate) fn mark(planned: &mut BTreeMap<String, InstallationSpec>, present: &S
     };
     let mut moves = Vec::new();
     for (name, spec) in
-        planned.iter().filter(|(_, it)| it.reasons.is_empty() && !it.orphan && it.package().is_some())
+        planned.iter().filter(|(_, spec)| spec.reasons.is_empty() && !spec.orphan && spec.package().is_some())
     {
         let Some(before) = found(name).filter(|it| it.metadata.deletion_timestamp.is_none()) else {
             continue;
         };
-        let successors = planned.iter().filter(is_new).map(|it| it.1).filter(|it| succeeds(it, &before.spec));
-        let best = successors.min_by_key(|it| (spec.moved_to != Some(it.place()), it.name != spec.name));
-        moves.extend(best.map(|it| (name.clone(), it.place())));
+        let successors =
+            planned.iter().filter(is_new).map(|it| it.1).filter(|spec| succeeds(spec, &before.spec));
+        let best =
+            successors.min_by_key(|next| (spec.moved_to != Some(next.place()), next.name != spec.name));
+        moves.extend(best.map(|spec| (name.clone(), spec.place())));
     }
     for (name, place) in moves {
-        if let Some(spec) = planned.get_mut(&name).filter(|it| it.moved_to.as_ref() != Some(&place)) {
+        if let Some(spec) = planned.get_mut(&name).filter(|spec| spec.moved_to.as_ref() != Some(&place)) {
             (spec.moved_to, spec.removal) = (Some(place), Some(Approval::Held));
         }
     }
@@ -36,7 +38,7 @@ pub(crate) fn mark(planned: &mut BTreeMap<String, InstallationSpec>, present: &S
 /// Two sources may well use one Package for different things, so that alone makes no move.
 pub(crate) fn succeeds(new: &InstallationSpec, old: &InstallationSpec) -> bool {
     let Some(package) = new.wanted().map(|it| &*it.package).filter(|it| !it.is_empty()) else { return false };
-    let has_source = old.moved_to.is_some() || old.reasons.iter().any(|it| new.reasons.contains(it));
+    let has_source = old.moved_to.is_some() || old.reasons.iter().any(|reason| new.reasons.contains(reason));
     new.guest == old.guest
         && (new.name == old.name
             || ((old.package() == Some(package) || old.pinned || new.pinned) && has_source))

@@ -24,7 +24,7 @@ pub(crate) fn hold(
     for (name, spec) in &plan.installations {
         by_name.entry(&spec.name).or_default().push((name, spec));
         // A release that has not been applied yet does not speak for what runs.
-        let status = present.get(name).and_then(|it| it.as_ref().ok()?.status.as_ref());
+        let status = present.get(name).and_then(|entry| entry.as_ref().ok()?.status.as_ref());
         let running = status.into_iter().flat_map(|status| &status.depends_on);
         needs(spec)
             .iter()
@@ -49,28 +49,28 @@ pub(crate) fn hold(
                 .or_else(|| graph.behind(name))
                 .or_else(|| graph.next_owner(name))
                 .or_else(|| graph.unknown_owner(name, spec))
-                .or_else(|| extension.and_then(|it| verdicts::in_use(it)))
+                .or_else(|| extension.and_then(|installation| verdicts::in_use(installation)))
                 .or_else(|| graph.dependent(name, spec))
                 .or_else(|| graph.successor(name, spec))
                 .or_else(|| graph.users_of_module(name, spec))
-                .or_else(|| extension.and_then(|it| unchecked(it)))
+                .or_else(|| extension.and_then(|installation| unchecked(installation)))
                 .or(approval)
                 .or_else(|| graph.approval_of_module(name, spec))
         } else {
             let next = spec
                 .pending
                 .as_ref()
-                .and_then(|it| graph.dependency(spec, &it.release, spec.release.is_some()));
+                .and_then(|candidate| graph.dependency(spec, &candidate.release, spec.release.is_some()));
             awaited.extend(next.map(|why| (name.clone(), why)));
             // A first install has no use for a dependency's next release, and a rollback waits for nothing.
-            let status = present.get(name).and_then(|it| it.as_ref().ok()?.status.as_ref());
+            let status = present.get(name).and_then(|entry| entry.as_ref().ok()?.status.as_ref());
             let is_upgrade = spec.pending.is_none() && status.is_some_and(|it| it.applied_revision.is_some());
             let is_going_back =
                 spec.is_rolled_back() && status.is_some_and(|it| it.applied_revision.is_some());
             spec.release
                 .as_ref()
                 .filter(|_| !is_going_back)
-                .and_then(|it| graph.dependency(spec, it, is_upgrade))
+                .and_then(|release| graph.dependency(spec, release, is_upgrade))
         };
         holds.extend(hold.map(|hold| (name.clone(), hold)));
     }
@@ -93,8 +93,8 @@ struct Graph<'a> {
 fn unchecked(installation: &Installation) -> Option<Verdict> {
     let Installation { metadata, spec, .. } = installation;
     let required = condition::find(installation.conditions(), condition::REQUIRED);
-    let is_checked =
-        spec.reasons.is_empty() && required.is_some_and(|it| it.observed_generation == metadata.generation);
+    let is_checked = spec.reasons.is_empty()
+        && required.is_some_and(|condition| condition.observed_generation == metadata.generation);
     // The uninstall looks once more, so one that is being deleted has no need to wait.
     let matters = spec.release.is_some() && spec.can_be_in_use() && metadata.deletion_timestamp.is_none();
     (matters && !is_checked).then(|| {
@@ -127,10 +127,10 @@ impl<'a> Graph<'a> {
             return Some(Verdict::stalled(ConditionReason::DependencyCycle, message));
         }
         release.depends_on.iter().find_map(|need| {
-            let serving = || self.named(need).filter(|(_, it)| serves(it, spec));
+            let serving = || self.named(need).filter(|(_, provider)| serves(provider, spec));
             let mut found = serving().peekable();
             // Something that could not be planned just yet may turn out to be it.
-            let is_settled = self.plan.problems.iter().all(|it| it.verdict.phase == Phase::Stalled);
+            let is_settled = self.plan.problems.iter().all(|problem| problem.verdict.phase == Phase::Stalled);
             if found.peek().is_none() && is_settled {
                 let message =
                     format!("it depends on {need}, which nothing installs on this seed; add that too");
@@ -138,7 +138,7 @@ impl<'a> Graph<'a> {
             }
             let ready = found.peek().is_some() && found.all(|(name, planned)| self.is_ready(name, planned));
             let is_at_the_gate =
-                |(name, _)| self.plan.gated.get(name).is_some_and(|it| it.phase != Phase::Stalled);
+                |(name, _)| self.plan.gated.get(name).is_some_and(|verdict| verdict.phase != Phase::Stalled);
             let what = match ready {
                 false => "be ready",
                 true if is_upgrade && serving().any(is_at_the_gate) => "be upgraded",
@@ -209,13 +209,14 @@ impl<'a> Graph<'a> {
         let module = spec
             .module
             .as_ref()
-            .filter(|it| it.default_resource && !spec.retain && !self.is_deleted(name))?;
-        let (own, _) =
-            self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
+            .filter(|module| module.default_resource && !spec.retain && !self.is_deleted(name))?;
+        let (own, _) = self
+            .named(&module.name)
+            .find(|(_, spec)| spec.reasons.is_empty() && spec.as_module().is_some())?;
         let own = self.present.get(own)?.as_ref().ok()?;
         // What the default resource has brought about goes only after it.
         let is_users = condition::find(own.conditions(), condition::REQUIRED)
-            .is_some_and(|it| it.reason != ConditionReason::InUseByOwnedObjects);
+            .is_some_and(|condition| condition.reason != ConditionReason::InUseByOwnedObjects);
         verdicts::in_use(own).filter(|_| is_users).or_else(|| unchecked(own))
     }
 
@@ -224,9 +225,10 @@ impl<'a> Graph<'a> {
         let module = spec
             .module
             .as_ref()
-            .filter(|it| it.default_resource && !spec.retain && !self.is_deleted(name))?;
-        let (own, planned) =
-            self.named(&module.name).find(|(_, it)| it.reasons.is_empty() && it.as_module().is_some())?;
+            .filter(|module| module.default_resource && !spec.retain && !self.is_deleted(name))?;
+        let (own, planned) = self
+            .named(&module.name)
+            .find(|(_, spec)| spec.reasons.is_empty() && spec.as_module().is_some())?;
         self.next_owner(own).or_else(|| gate::removal::hold(planned, self.is_deleted(own), self.index))
     }
 
@@ -240,10 +242,15 @@ impl<'a> Graph<'a> {
             })
         };
         let is_taken_over = |registration: &String, old: &Provided| {
-            let wanted = successors()
-                .flat_map(|(_, other)| other.extensions.iter().filter(|it| other.is_for(&it.registration)));
-            let api =
-                |it: &Provided| it.api_version.as_ref().map(|it| names::split_api_version(it).0.to_owned());
+            let wanted = successors().flat_map(|(_, other)| {
+                other.extensions.iter().filter(|extension| other.is_for(&extension.registration))
+            });
+            let api = |provided: &Provided| {
+                provided
+                    .api_version
+                    .as_ref()
+                    .map(|api_version| names::split_api_version(api_version).0.to_owned())
+            };
             wanted.into_iter().any(|next_owner| {
                 let same = |new: &&Provided| new.need.folded() == old.need.folded() && api(new) == api(old);
                 next_owner
@@ -262,20 +269,19 @@ impl<'a> Graph<'a> {
         spec.can_be_in_use()
             && !spec.is_blank()
             && spec.as_module().is_none_or(has_moved)
-            && spec
-                .extensions
-                .iter()
-                .all(|it| it.resources.iter().all(|old| is_taken_over(&it.registration, old)))
+            && spec.extensions.iter().all(|extension| {
+                extension.resources.iter().all(|old| is_taken_over(&extension.registration, old))
+            })
     }
 
     /// A new name or namespace must not cost an add-on that works for one that does not.
     fn successor(&self, name: &str, spec: &InstallationSpec) -> Option<Verdict> {
         let package = &spec.release.as_ref().filter(|release| release.is_package())?.package;
         let is_same = |other: &InstallationSpec| {
-            let [ours, theirs] = [spec, other].map(|it| it.as_module().map(|it| it.name.clone()));
+            let [ours, theirs] = [spec, other].map(|spec| spec.as_module().map(|it| it.name.clone()));
             (ours.is_some() && ours == theirs)
-                || spec.moved_to.as_ref().is_some_and(|it| *it == other.place())
-                || other.release.as_ref().is_some_and(|it| it.package == *package)
+                || spec.moved_to.as_ref().is_some_and(|place| *place == other.place())
+                || other.release.as_ref().is_some_and(|release| release.package == *package)
         };
         let deleted = self.is_deleted(name);
         let mut wanted =

@@ -23,7 +23,10 @@ pub(crate) struct SeedOverride<'a> {
 
 /// The revisions that `seed` is pinned to, as far as the hub has them.
 pub fn revisions<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &'a Arc<RevisionInfo>> {
-    seed.spec.overrides.iter().filter_map(|it| index.revisions.get(it.revision.as_ref()?)?.as_ref().ok())
+    seed.spec
+        .overrides
+        .iter()
+        .filter_map(|override_| index.revisions.get(override_.revision.as_ref()?)?.as_ref().ok())
 }
 
 /// Whether `seed` does without `install`. Then it need not have the labels or Secrets for it.
@@ -42,14 +45,15 @@ pub fn fault(entry: &Override, seed: &Seed, index: &Index) -> Option<Verdict> {
 impl<'a> SeedOverride<'a> {
     /// The one for `spec`, which is on the seed `on`. A guest has its own, and a default resource its module's skip.
     pub(crate) fn of(spec: &InstallationSpec, on: &'a Seed, index: &'a Index) -> Option<Self> {
-        let seed = spec.guest.as_ref().map_or(Some(on), |it| index.seed(it).map(|it| &**it))?;
+        let seed = spec.guest.as_ref().map_or(Some(on), |guest| index.seed(guest).map(|it| &**it))?;
         let entry = match spec.module.as_ref().filter(|it| it.default_resource) {
             _ if spec.consumer.is_some() => None,
             Some(module) => {
                 let mut beside =
                     index.installations.on(&spec.seed_name).values().flatten().map(|it| &it.spec);
-                let own =
-                    beside.find(|it| it.name == module.name && it.as_module().is_some()).unwrap_or(spec);
+                let own = beside
+                    .find(|spec| spec.name == module.name && spec.as_module().is_some())
+                    .unwrap_or(spec);
                 seed.override_of(&module.name, &own.namespace).filter(|it| it.skip)
             }
             None => seed.override_of(&spec.name, &spec.namespace),
@@ -72,7 +76,7 @@ impl<'a> SeedOverride<'a> {
             .get(name)
             .ok_or_else(|| Verdict::stalled(ConditionReason::RevisionMissing, missing))?;
         let package = &found.as_ref().map_err(|it| it.verdict())?.package;
-        match self.entry.package.as_ref().filter(|it| *it != package) {
+        match self.entry.package.as_ref().filter(|given| *given != package) {
             Some(other) => Err(Verdict::stalled(
                 ConditionReason::InvalidOverride,
                 format!("{name} is a revision of {package}, not of {other}"),
@@ -92,9 +96,9 @@ impl<'a> SeedOverride<'a> {
             Some((package, revision)) => {
                 // A module must not count as upgraded while it is held back.
                 let mut templates = self.index.templates.values().flatten().map(|it| &it.spec);
-                let own = templates.find(|it| {
-                    it.module == self.entry.name
-                        && it.install.package == package
+                let own = templates.find(|template| {
+                    template.module == self.entry.name
+                        && template.install.package == package
                         && package != asked.release.package
                 });
                 let otherwise =
@@ -119,24 +123,30 @@ impl<'a> SeedOverride<'a> {
     pub(crate) fn is_new_pin(self, spec: &InstallationSpec, wanted: &Candidate) -> bool {
         self.entry.pins()
             && !(spec.pinned
-                && spec.release.as_ref().is_some_and(|it| it.revision == wanted.release.revision))
+                && spec.release.as_ref().is_some_and(|release| release.revision == wanted.release.revision))
     }
 
     fn takes_values(self, release: &Release) -> bool {
-        !self.index.revisions.get(&release.revision).is_some_and(|it| it.iter().any(|it| !it.takes_values))
+        !self
+            .index
+            .revisions
+            .get(&release.revision)
+            .is_some_and(|entry| entry.iter().any(|it| !it.takes_values))
     }
 
     /// Gives what `spec` runs, or may return to, the values of `wanted`. The rest of that may have to wait.
     pub(crate) fn stamp(self, spec: &mut InstallationSpec, wanted: &Release) {
-        let is_due = |it: &&Release| it.seed_values != wanted.seed_values && self.takes_values(it);
-        let stamped = |it: &Release| Release { seed_values: wanted.seed_values.clone(), ..it.clone() };
+        let is_due =
+            |release: &&Release| release.seed_values != wanted.seed_values && self.takes_values(release);
+        let stamped =
+            |release: &Release| Release { seed_values: wanted.seed_values.clone(), ..release.clone() };
         if let Some(release) = spec.release.as_ref().filter(is_due).map(stamped) {
             // It would count as a rollback, and run those hooks.
             let is_rolled_back = spec.is_rolled_back();
             spec.last_good.take_if(|_| is_rolled_back);
             spec.replace_release(release);
         }
-        if let Some(good) = spec.last_good.as_mut().filter(|it| is_due(&&it.release)) {
+        if let Some(good) = spec.last_good.as_mut().filter(|candidate| is_due(&&candidate.release)) {
             good.release = stamped(&good.release);
         }
     }

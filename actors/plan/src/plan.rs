@@ -41,15 +41,15 @@ pub struct Plan {
 impl Plan {
     /// Whether every source, Shoots and entries aside, could say all that it wants, and gets it.
     pub fn is_sure(&self) -> bool {
-        let of_tenant = |it: &Reason| it.namespace.is_some() && it.kind != "Assignment";
+        let of_tenant = |reason: &Reason| reason.namespace.is_some() && reason.kind != "Assignment";
         self.unsure.iter().chain(self.problems.iter().map(|it| &it.of)).all(of_tenant)
     }
 
     /// The problems that `of` has with the whole seed, or with its `guest`.
     pub(crate) fn problems_of(&self, of: &Reason, guest: Option<&str>) -> impl Iterator<Item = &Problem> {
-        self.problems
-            .iter()
-            .filter(move |it| it.of == *of && (it.guest.is_none() || it.guest.as_deref() == guest))
+        self.problems.iter().filter(move |problem| {
+            problem.of == *of && (problem.guest.is_none() || problem.guest.as_deref() == guest)
+        })
     }
 }
 
@@ -79,7 +79,7 @@ impl Plan {
         spec: &InstallationSpec,
     ) -> impl Iterator<Item = (&String, &InstallationSpec)> {
         let is_there = |place: &String| place.split_once('/') == Some((&spec.namespace, &spec.name));
-        self.installations.iter().filter(move |(_, it)| it.moved_to.as_ref().is_some_and(is_there))
+        self.installations.iter().filter(move |(_, spec)| spec.moved_to.as_ref().is_some_and(is_there))
     }
 }
 

@@ -20,7 +20,7 @@ pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
         draft.add(&reason, answer);
     }
     // A reason of a kind that no source here gives came from another build, which may still want it.
-    let foreign = |reason: &Reason| SOURCES.iter().all(|it| !it.gives(&reason.kind, index));
+    let foreign = |reason: &Reason| SOURCES.iter().all(|source| !source.gives(&reason.kind, index));
     let mut plan = draft.finish(|reason| !seed.is_leaving() && foreign(reason));
     let present = index.installations.on(seed.metadata.name.as_deref().unwrap_or_default());
     let gated = plan
@@ -44,12 +44,12 @@ pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
 fn successors(plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reason> {
     let next_owner = |spec: &InstallationSpec| {
         plan.unsure.iter().find(|of| {
-            let mut sources = SOURCES.iter().filter(|it| it.gives(&of.kind, index));
-            sources.any(|it| it.may_want(of, spec, seed, index))
+            let mut sources = SOURCES.iter().filter(|source| source.gives(&of.kind, index));
+            sources.any(|source| source.may_want(of, spec, seed, index))
         })
     };
-    let unwanted = (plan.installations.iter()).filter(|(name, it)| {
-        it.reasons.is_empty() && !seed.is_leaving() && !plan.passed_over.contains(*name)
+    let unwanted = (plan.installations.iter()).filter(|(name, spec)| {
+        spec.reasons.is_empty() && !seed.is_leaving() && !plan.passed_over.contains(*name)
     });
     unwanted.filter_map(|(name, spec)| Some((name.clone(), next_owner(spec)?.clone()))).collect()
 }

@@ -17,7 +17,7 @@ pub(crate) fn progress(
     plan: &Plan,
     present: &Store<Installation>,
 ) -> Verdict {
-    let gated = plan.gated.get(name).map(|it| it.about(&planned.name));
+    let gated = plan.gated.get(name).map(|verdict| verdict.about(&planned.name));
     or_gated(delivery(name, planned, plan, present), gated)
 }
 
@@ -72,8 +72,9 @@ pub(crate) fn share(reason: &Reason, guest: Option<&str>, seed: &Seed, plan: &Pl
 pub(crate) fn installed(installation: &Installation, index: &Index) -> Verdict {
     let seed = index.seeds.get(&installation.spec.seed_name).and_then(|seed| seed.as_ref().ok());
     let release = installation.spec.wanted();
-    let is_current =
-        |it: &Release| resolve::revision(&it.package, index).is_ok_and(|now| *now.0 == it.revision);
+    let is_current = |release: &Release| {
+        resolve::revision(&release.package, index).is_ok_and(|now| *now.0 == release.revision)
+    };
     match seed.and_then(|seed| out_of_reach(seed)) {
         Some(away) => away,
         None if installation.spec.reasons.is_empty() => (gate::removal::held(&installation.spec))

@@ -16,16 +16,16 @@ const SAME_CHANGE: SignedDuration = SignedDuration::from_mins(10);
 fn candidates<'a>(old: &Seed, seeds: impl IntoIterator<Item = &'a Seed>) -> impl Iterator<Item = &'a Seed> {
     let is_deleted = old.metadata.deletion_timestamp.is_some() && old.cluster_id().is_some();
     let others = is_deleted.then_some(seeds).into_iter().flatten();
-    others.filter(|it| !it.is_leaving() && it.spec.namespace == old.spec.namespace && !is_copy(it))
+    others.filter(|seed| !seed.is_leaving() && seed.spec.namespace == old.spec.namespace && !is_copy(seed))
 }
 
 fn is_copy(seed: &Seed) -> bool {
-    seed.metadata.labels.as_ref().is_some_and(|it| it.contains_key(names::COPY_LABEL))
+    seed.metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(names::COPY_LABEL))
 }
 
 /// The name of the one among `seeds` that stands for the cluster and namespace of `old`, if that is deleted.
 pub fn successor<'a>(old: &Seed, seeds: impl IntoIterator<Item = &'a Seed>) -> Option<&'a str> {
-    candidates(old, seeds).find(|it| it.cluster_id() == old.cluster_id())?.metadata.name.as_deref()
+    candidates(old, seeds).find(|seed| seed.cluster_id() == old.cluster_id())?.metadata.name.as_deref()
 }
 
 /// Why the add-ons of `old` stay: it has a successor, or a Seed that has not been reached yet may turn out to be that.

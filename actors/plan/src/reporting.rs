@@ -74,7 +74,9 @@ fn watches(seed: &Seed, index: &Index) -> Vec<Subject> {
         let mut own =
             vec![Subject::new("", "v1", "namespaces"), Subject::new("sower.dev", "v1alpha1", "seeds")];
         if index.sets.serving(name).is_some_and(|set| set.spec.self_service) {
-            own.extend(["modulesets", "moduletemplates"].map(|it| Subject::new("sower.dev", "v1alpha1", it)));
+            own.extend(
+                ["modulesets", "moduletemplates"].map(|plural| Subject::new("sower.dev", "v1alpha1", plural)),
+            );
         }
         let labels = [(names::delivered_label(home), "true".to_owned())];
         let delivered = statuses.flat_map(|status| status.delivered.clone()).chain(own);

@@ -60,9 +60,9 @@ pub(crate) fn place(
             "name {name:?} must be at most 63 lower-case letters, digits, '-' and '.'"
         )));
     }
-    let pinned =
-        by_name(seed, &name).and_then(|it| index.revisions.get(it.revision.as_ref()?)?.as_ref().ok());
-    let revision = pinned.filter(|it| it.package == install.package).unwrap_or(revision);
+    let pinned = by_name(seed, &name)
+        .and_then(|override_| index.revisions.get(override_.revision.as_ref()?)?.as_ref().ok());
+    let revision = pinned.filter(|revision| revision.package == install.package).unwrap_or(revision);
     let written = install.namespace.as_ref().or(revision.namespace.as_ref()).unwrap_or(&seed.spec.namespace);
     let guest = host.and(seed.metadata.name.clone());
     let namespace = match host.zip(guest.as_ref()) {
@@ -123,7 +123,7 @@ pub(crate) fn release(
         overlays.extend(selects.then_some(place));
     }
     let placeholders =
-        revision.placeholders.iter().chain(overlays.iter().flat_map(|it| &revision.overlays[*it].1));
+        revision.placeholders.iter().chain(overlays.iter().flat_map(|place| &revision.overlays[*place].1));
     let substitutions = resolving(seed, ConditionReason::SubstitutionFailed, |resolve| {
         let parsed = placeholders.filter_map(|text| Placeholder::parse(text));
         parsed.map(|placeholder| Ok((placeholder.text.to_owned(), resolve(&placeholder)?))).collect()
@@ -136,7 +136,7 @@ pub(crate) fn release(
         };
         all.extend(match shared == SharedSecrets::Now || reference.is_per_seed() {
             true => reference.read(origin.package, seed, index).map_err(about)?,
-            false => before.iter().copied().find(|it| it.entry == reference.place).cloned(),
+            false => before.iter().copied().find(|values| values.entry == reference.place).cloned(),
         });
     }
     let release = Release {
@@ -170,5 +170,5 @@ pub(crate) fn bare(name: &str, seed: &Seed) -> InstallationSpec {
 
 /// The override of `seed` for whatever it calls `name`, in any namespace.
 pub(crate) fn by_name<'a>(seed: &'a Seed, name: &str) -> Option<&'a Override> {
-    seed.spec.overrides.iter().rfind(|it| it.name == name && it.namespace.is_none())
+    seed.spec.overrides.iter().rfind(|override_| override_.name == name && override_.namespace.is_none())
 }

@@ -16,17 +16,17 @@ pub(crate) struct Reference<'a> {
 
 impl<'a> Reference<'a> {
     pub(crate) fn all(revision: &'a RevisionInfo) -> impl Iterator<Item = Self> {
-        let values = (revision.values_from.iter().enumerate()).map(|(place, it)| Self {
+        let values = (revision.values_from.iter().enumerate()).map(|(place, values_from)| Self {
             place,
-            name: &it.secret_name,
-            key: &it.key,
-            optional: it.optional,
+            name: &values_from.secret_name,
+            key: &values_from.key,
+            optional: values_from.optional,
         });
-        let copies = (revision.secrets.iter().enumerate()).map(|(place, it)| Self {
+        let copies = (revision.secrets.iter().enumerate()).map(|(place, copy)| Self {
             place,
-            name: &it.from,
+            name: &copy.from,
             key: "",
-            optional: it.optional,
+            optional: copy.optional,
         });
         values.chain(copies)
     }
@@ -42,7 +42,7 @@ impl<'a> Reference<'a> {
 
     fn within(self, release: &Release) -> Option<&SecretValues> {
         let all = if self.is_copy() { &release.secrets } else { &release.values_from };
-        all.iter().find(|it| it.entry == self.place)
+        all.iter().find(|values| values.entry == self.place)
     }
 
     /// What it gives `package` on `seed` now.
@@ -56,9 +56,11 @@ impl<'a> Reference<'a> {
         let Some(secrets) = &index.secrets else {
             // Who cannot see the Secrets takes them to be unchanged.
             let using = index.installations.using(package);
-            let present = using.filter(|it| seed.metadata.name.as_deref() == Some(it.spec.subject()));
-            let mut releases = present.filter_map(|it| it.spec.wanted()).filter(|it| it.package == package);
-            return Ok(releases.find_map(|it| self.within(it)).cloned());
+            let present = using
+                .filter(|installation| seed.metadata.name.as_deref() == Some(installation.spec.subject()));
+            let mut releases =
+                present.filter_map(|it| it.spec.wanted()).filter(|release| release.package == package);
+            return Ok(releases.find_map(|release| self.within(release)).cloned());
         };
         let secret = format!("Secret {}/{name}", index.namespace);
         let (field, subject) = match self.is_copy() {

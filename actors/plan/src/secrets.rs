@@ -11,10 +11,11 @@ impl Secrets {
     pub fn sources(&self, package: &str, index: &Index) -> BTreeSet<ValuesSource> {
         let (current, mut sources) = (resolve::revision(package, index).ok().map(|it| it.1), BTreeSet::new());
         for seed in index.seeds.values().flatten() {
-            let pinned = overrides::revisions(seed, index).filter(|it| it.package == package);
-            let references = current.into_iter().chain(pinned).flat_map(|it| Reference::all(it));
-            sources
-                .extend(references.filter_map(|it| self.source(it.key, expand::text(it.name, seed).ok()?)));
+            let pinned = overrides::revisions(seed, index).filter(|revision| revision.package == package);
+            let references = current.into_iter().chain(pinned).flat_map(|revision| Reference::all(revision));
+            sources.extend(references.filter_map(|reference| {
+                self.source(reference.key, expand::text(reference.name, seed).ok()?)
+            }));
         }
         sources
     }

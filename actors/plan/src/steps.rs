@@ -33,7 +33,7 @@ pub struct Steps {
 pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: Duration) -> Steps {
     let mut steps = Steps::default();
     let is_stored = |(name, old): (&String, &InstallationSpec)| {
-        present.get(name).into_iter().flatten().any(|it| it.spec.moved_to == old.moved_to)
+        present.get(name).into_iter().flatten().any(|installation| installation.spec.moved_to == old.moved_to)
     };
     let any_moves = plan.installations.values().any(|it| it.moved_to.is_some());
     for (name, planned) in &plan.installations {

@@ -22,7 +22,7 @@ pub use crate::{
 /// affair, until it is leaving.
 pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, home: &str) -> (Verdict, Counts) {
     let is_tenants = |spec: &InstallationSpec| {
-        !spec.reasons.is_empty() && spec.reasons.iter().all(|it| is_tenant(it, home))
+        !spec.reasons.is_empty() && spec.reasons.iter().all(|reason| is_tenant(reason, home))
     };
     let planned = plan.installations.iter().filter(|(_, spec)| spec.consumer.is_none() || seed.is_leaving());
     // A seed that is healthy at what the gate has given it has nothing to answer for.
@@ -70,7 +70,8 @@ pub fn configuration(configuration: &Configuration, index: &Index, plans: &Plans
 
 /// How an object of an added source stands over all seeds.
 pub fn added(id: &Reason, object: &AddedObject, index: &Index, plans: &Plans) -> Verdict {
-    let selects = |seed: &Entry<Seed>| seed.iter().any(|it| !matches!(object.selects(it), Selection::No(_)));
+    let selects =
+        |seed: &Entry<Seed>| seed.iter().any(|seed| !matches!(object.selects(seed), Selection::No(_)));
     over_seeds(id, selects, index, plans).0
 }
 
@@ -81,7 +82,7 @@ fn over_seeds(
     index: &Index,
     plans: &Plans,
 ) -> (Verdict, Counts) {
-    let selected = index.seeds.iter().filter(|it| selects(it.1)).filter_map(|(name, entry)| {
+    let selected = index.seeds.iter().filter(|seed| selects(seed.1)).filter_map(|(name, entry)| {
         let verdict = match entry {
             Ok(seed) if seed.is_leaving() => return None,
             Ok(seed) => share(reason, None, seed, &plans.of(seed, index)),

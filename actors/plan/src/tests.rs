@@ -208,7 +208,7 @@ fn an_unreadable_configuration_keeps_what_it_has_and_stops_no_other() {
 #[test]
 fn a_reason_of_an_unknown_kind_is_kept_until_the_seed_goes() {
     let mut hub = Hub::with_a_installed();
-    hub.edit_only(|it| it.spec.reasons = vec![Reason::new("Future", "f")]);
+    hub.edit_only(|installation| installation.spec.reasons = vec![Reason::new("Future", "f")]);
     hub.index.configurations.clear();
     assert_eq!(hub.settle(), ["sower-system/a for f"]);
     hub.seed.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
@@ -236,7 +236,9 @@ fn removal_waits_out_the_grace_period_which_starts_over_if_it_is_wanted_meanwhil
 #[test]
 fn an_installation_deleted_while_wanted_is_released_only_if_it_can_be_made_again() {
     let mut hub = Hub::with_a_installed();
-    hub.edit_only(|it| it.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH)));
+    hub.edit_only(|installation| {
+        installation.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
+    });
     assert_eq!(hub.steps().now, [Step::Release(hub.only())]);
     hub.index.packages.clear();
     assert_eq!(hub.steps().now, []);
@@ -285,7 +287,9 @@ impl Hub {
     }
 
     fn make_all_ready(&mut self) {
-        for mut it in self.index.installations.all().map(|it| (**it).clone()).collect::<Vec<_>>() {
+        for mut it in
+            self.index.installations.all().map(|installation| (**installation).clone()).collect::<Vec<_>>()
+        {
             let ready = Verdict::ready("Installed", "");
             it.status.get_or_insert_default().conditions =
                 sower_proto::condition::conditions(&ready, &[], &[], None, Timestamp::UNIX_EPOCH);
@@ -394,7 +398,10 @@ fn a_pin_waits_for_no_gate_but_the_fleets_new_values_do() {
     hub.settle();
     let spec = hub.only().spec.clone();
     assert_eq!((spec.package(), spec.release.iter().all(|it| it.values.is_empty())), (Some("b"), true));
-    assert_eq!(spec.pending.map(|it| (it.release.package, it.pinned)), Some(("b".into(), true)));
+    assert_eq!(
+        spec.pending.map(|candidate| (candidate.release.package, candidate.pinned)),
+        Some(("b".into(), true))
+    );
 }
 
 #[test]

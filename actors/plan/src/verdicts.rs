@@ -64,8 +64,8 @@ pub(crate) fn removing() -> Verdict {
 
 /// Why an extension that nothing wants must stay, if it was in use when the seed was last looked at.
 pub fn in_use(installation: &Installation) -> Option<Verdict> {
-    let required =
-        condition::find(installation.conditions(), condition::REQUIRED).filter(|it| it.status == "True")?;
+    let required = condition::find(installation.conditions(), condition::REQUIRED)
+        .filter(|condition| condition.status == "True")?;
     Some(Verdict::reconciling(
         ConditionReason::Required,
         format!("nothing wants it, but it stays: {}", required.message),

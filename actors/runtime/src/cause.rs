@@ -122,7 +122,8 @@ impl Causes {
     /// When there is no room, a new trace takes the place of a cause that adds none.
     fn keep(&mut self, cause: &Cause) {
         let adds = |cause: &Cause, to: &[Cause]| {
-            cause.trace.is_sampled() && to.iter().all(|it| it.trace.trace_id() != cause.trace.trace_id())
+            cause.trace.is_sampled()
+                && to.iter().all(|other| other.trace.trace_id() != cause.trace.trace_id())
         };
         if self.kept.len() < Self::KEPT {
             self.kept.push(cause.clone());
@@ -138,7 +139,7 @@ impl Causes {
         self.count += other.count;
         self.first = self.first.or(other.first);
         self.is_urgent |= other.is_urgent;
-        other.kept.iter().for_each(|it| self.keep(it));
+        other.kept.iter().for_each(|cause| self.keep(cause));
     }
 
     /// Makes the first sampled cause the parent of `span`, and links the others.

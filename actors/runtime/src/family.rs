@@ -217,7 +217,8 @@ impl Family {
 
     pub(crate) fn child_started(&self, key: &str, actor: ActorRef<Wake>, within: &ShardLease) {
         let mut table = self.table.lock();
-        match table.slots.get_mut(key).filter(|slot| slot.shard_lease.iter().any(|it| it.0.is(within))) {
+        match table.slots.get_mut(key).filter(|slot| slot.shard_lease.iter().any(|lease| lease.0.is(within)))
+        {
             Some(slot) => {
                 let _ = actor.send_message(Wake);
                 slot.actor = Some(actor);

@@ -58,7 +58,7 @@ pub(crate) struct WatchProgress {
 impl Freshness {
     pub(crate) fn add(&self, gauge: &Arc<WatchProgress>) {
         let mut all = self.0.lock();
-        all.retain(|it| it.strong_count() > 0);
+        all.retain(|gauge| gauge.strong_count() > 0);
         all.push(Arc::downgrade(gauge));
     }
 
@@ -87,7 +87,8 @@ impl WatchProgress {
                     tracing::warn!(self.path, "new shards wait until this can be listed: {error:#}");
                 }
             }
-            let covered = progress.wait_for(|it| listings.iter().any(|listing| it.covers(*listing)));
+            let covered =
+                progress.wait_for(|progress| listings.iter().any(|listing| progress.covers(*listing)));
             if tokio::time::timeout(PATIENCE.delay(attempts), covered).await.is_ok() {
                 // With all places free, the feed has handled what was sent to it.
                 drop(self.room.acquire_many(MAILBOX).await);

@@ -88,7 +88,8 @@ impl Permits {
             let full = self.running >= self.total;
 
             // Any other key that held no permit has been given its free one already.
-            if full && !(self.first_is_free && self.keys.get(changed).is_some_and(|it| it.running == 0)) {
+            if full && !(self.first_is_free && self.keys.get(changed).is_some_and(|share| share.running == 0))
+            {
                 return None;
             }
             let most = if full { 1 } else { self.per_key };

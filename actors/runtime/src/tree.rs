@@ -38,16 +38,16 @@ fn is_alive(parent: &ActorCell) -> bool {
 impl ChildFamilies {
     pub(crate) fn add(&self, actor_type: &'static str, family: &Family, parent: &ActorCell) {
         let mut all = self.0.lock();
-        all.retain(|it| is_alive(&it.2));
+        all.retain(|entry| is_alive(&entry.2));
         all.push((actor_type, family.clone(), parent.clone()));
     }
 
     pub(crate) fn branches(&self, key: &str, each: usize, left: &mut usize) -> Vec<Branch> {
-        let families: Vec<_> = self.0.lock().iter().filter(|it| is_alive(&it.2)).cloned().collect();
+        let families: Vec<_> = self.0.lock().iter().filter(|entry| is_alive(&entry.2)).cloned().collect();
         let branch = |(actor_type, family, _): Started| {
             let mut all = family.actors();
             let count = all.len();
-            all.retain(|it| it.0.contains(key));
+            all.retain(|actor| actor.0.contains(key));
             all.sort_by_cached_key(|(key, stats, _)| (Reverse(stats.restarts), !stats.busy, key.clone()));
             all.truncate(each.min(*left));
             *left -= all.len();

@@ -53,7 +53,9 @@ fn meter(node: &mut IdedExpr, variables: &[&str]) -> usize {
         pay(node, 0);
         return 1;
     }
-    let all = |nodes: &mut [IdedExpr]| nodes.iter_mut().map(|it| meter(it, variables)).sum::<usize>();
+    let all = |nodes: &mut [IdedExpr]| {
+        nodes.iter_mut().map(|expression| meter(expression, variables)).sum::<usize>()
+    };
     let below = match &mut node.expr {
         Expr::Literal(literal) => size(literal.to_val().as_ref()),
         Expr::List(list) => all(&mut list.elements),
@@ -70,11 +72,11 @@ fn meter(node: &mut IdedExpr, variables: &[&str]) -> usize {
                 MATCHES.clone_into(&mut call.func_name);
                 call.args.splice(..0, call.target.take().map(|it| *it));
             }
-            let operands = call.target.iter_mut().map(|it| &mut **it).chain(&mut call.args);
+            let operands = call.target.iter_mut().map(|expression| &mut **expression).chain(&mut call.args);
             // Counting a list copies nothing, and loops often do it.
             let is_count = call.func_name == "size";
-            let operands = operands.filter(|it| !(is_count && reads(it, variables)));
-            operands.map(|it| meter(it, variables)).sum()
+            let operands = operands.filter(|expression| !(is_count && reads(expression, variables)));
+            operands.map(|expression| meter(expression, variables)).sum()
         }
         Expr::Comprehension(each) => {
             let range = meter(&mut each.iter_range, variables);
@@ -110,9 +112,9 @@ fn pay(node: &mut IdedExpr, per_item: usize) {
 
 fn size(value: &dyn Val) -> usize {
     let below = if let Some(list) = value.downcast_ref::<CelList>() {
-        list.inner().iter().map(|it| size(&**it)).sum()
+        list.inner().iter().map(|item| size(&**item)).sum()
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
-        map.inner().iter().map(|(key, it)| size(key.inner()) + size(&**it)).sum()
+        map.inner().iter().map(|(key, value)| size(key.inner()) + size(&**value)).sum()
     } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
         optional.inner().map_or(0, size)
     } else {
@@ -162,23 +164,26 @@ impl Budget {
     fn pay<'a, 'b>(&self, call: &mut FunctionContext<'a, 'b>) -> Outcome<'a, 'b> {
         // Sizing is work too.
         self.spend(0)?;
-        let count = |it: &CelInt| usize::try_from(*it.inner()).unwrap_or_default();
+        let count = |int: &CelInt| usize::try_from(*int.inner()).unwrap_or_default();
         let price = call.args[1].downcast_ref::<CelInt>().map_or(0, count);
         let value = call.args.swap_remove(0);
-        let items = value.as_sizer().filter(|_| price > 0).map_or(0, |it| count(&it.size()));
+        let items = value.as_sizer().filter(|_| price > 0).map_or(0, |sizer| count(&sizer.size()));
         self.spend(size(value.as_ref()) + items * price).map(|()| value)
     }
 
     fn matches<'a, 'b>(&self, call: &mut FunctionContext<'a, 'b>) -> Outcome<'a, 'b> {
-        let texts: Vec<_> =
-            call.args.iter().map(|it| it.downcast_ref::<CelString>().map(CelString::inner)).collect();
+        let texts: Vec<_> = call
+            .args
+            .iter()
+            .map(|argument| argument.downcast_ref::<CelString>().map(CelString::inner))
+            .collect();
         let [Some(text), Some(pattern)] = *texts else { return Err(call.error("it takes two strings")) };
         let mut known = self.patterns.lock().map_err(|error| call.error(error))?;
         for (most, cost, price) in PATTERNS {
             if !known.contains_key(pattern) {
                 self.spend(cost + pattern.len())?;
                 let compiled = RegexBuilder::new(pattern).size_limit(most).build();
-                known.extend(compiled.map(|it| (pattern.to_owned(), (it, price))));
+                known.extend(compiled.map(|regex| (pattern.to_owned(), (regex, price))));
             }
         }
         let (regex, price) = known.get(pattern).ok_or_else(|| call.error("the pattern is not valid"))?;

@@ -62,7 +62,7 @@ fn depth(text: &str) -> usize {
 
 /// What follows the string literal that `text` begins with.
 fn after_string(text: &str, is_raw: bool) -> &str {
-    let quote = ["\"\"\"", "'''"].into_iter().find(|it| text.starts_with(it)).unwrap_or(&text[..1]);
+    let quote = ["\"\"\"", "'''"].into_iter().find(|quote| text.starts_with(quote)).unwrap_or(&text[..1]);
     let mut chars = text[quote.len()..].chars();
     while !chars.as_str().starts_with(quote) {
         match chars.next() {
@@ -97,7 +97,7 @@ mod tests {
         for (link, end) in [("!", "1"), ("-", "1"), ("1+", "1"), ("a.", "a"), ("a?a:", "a"), ("a||", "a")] {
             for length in [90, 1020 / link.len()] {
                 let compiled = Expression::compile(&(link.repeat(length) + end));
-                assert!(!compiled.is_ok_and(|it| it.holds(&json!({})) == Ok(true)), "{link}");
+                assert!(!compiled.is_ok_and(|expression| expression.holds(&json!({})) == Ok(true)), "{link}");
             }
         }
     }

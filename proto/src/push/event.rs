@@ -56,7 +56,7 @@ impl Event {
 
     /// As the contract spells it.
     pub fn to_json(&self) -> String {
-        let name = |it: &ObjectName| json!({"Namespace": it.namespace, "Name": it.name});
+        let name = |name: &ObjectName| json!({"Namespace": name.namespace, "Name": name.name});
         let mut body = json!({"watched": name(&self.watched), "watchedGvk": self.kind});
         if let Some(owner) = &self.owner {
             body["owner"] = name(owner);

@@ -44,7 +44,8 @@ fn damaged(rng: &mut Rng, mut sound: Vec<u8>) -> Vec<u8> {
 
 fn certificate(common_name: &str, names: &[&str]) -> Vec<u8> {
     let mut params =
-        rcgen::CertificateParams::new(names.iter().map(|it| (*it).to_owned()).collect::<Vec<_>>()).unwrap();
+        rcgen::CertificateParams::new(names.iter().map(|name| (*name).to_owned()).collect::<Vec<_>>())
+            .unwrap();
     params.distinguished_name.push(rcgen::DnType::CommonName, common_name);
     params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap().der().to_vec()
 }

@@ -78,9 +78,9 @@ impl std::error::Error for Unwelcome {}
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (home, default) = (hub.namespace(), hub.namespace.as_deref().unwrap_or("default"));
-    let found = read(args, |it| {
-        hub.sources.iter().any(|source| offline::added::is_of(it, source))
-            || if args.offline { it.kind().0 == "sower.dev" } else { DryRun::reads(it, home, default) }
+    let found = read(args, |found| {
+        hub.sources.iter().any(|source| offline::added::is_of(found, source))
+            || if args.offline { found.kind().0 == "sower.dev" } else { DryRun::reads(found, home, default) }
     })?;
     if args.offline {
         let mut index = offline::index(&found, home, default)?;
@@ -90,7 +90,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let mirror = hub.mirror().await?;
     let dry_run = DryRun::new(&mirror, &found, default, args.prune).await?;
     let (index, preview, (mut outcome, old)) = (&dry_run.index, Preview::new(&dry_run), dry_run.outcome());
-    if let Some(unknown) = args.seeds.iter().find(|it| !index.seeds.contains_key(*it)) {
+    if let Some(unknown) = args.seeds.iter().find(|seed| !index.seeds.contains_key(*seed)) {
         return Err(hub::missing("Seed", unknown, index.seeds.keys()));
     }
     let mut notes = preview.hooks(&mut outcome).await;
@@ -129,7 +129,7 @@ fn read(args: &Args, is_read: impl Fn(&Found) -> bool) -> anyhow::Result<Vec<Fou
         let why = match other.kind() {
             ("sower.dev", _) => "sower writes that kind itself",
             ("", "Secret") if !args.offline => "it is not in sower's namespace",
-            (group, _) if ancestors.iter().any(|it| group.ends_with(it)) => {
+            (group, _) if ancestors.iter().any(|ancestor| group.ends_with(ancestor)) => {
                 "it is not one of sower's kinds; `sower import` converts it"
             }
             _ => "it is not one of sower's kinds",
@@ -151,19 +151,28 @@ fn report(args: &Args, outcome: &Outcome, index: &Index, pruned: &[String]) -> a
     }
     output::print(&args.format.either(&text::text(outcome, index, pruned, args.wide)?, &json))?;
     // One that is held goes later, with no further apply.
-    let is_let_go = |it: &Planned| {
-        it.spec.reasons.is_empty()
-            && index.installations.get(&it.spec.object_name()).is_some_and(|it| !it.spec.reasons.is_empty())
+    let is_let_go = |planned: &Planned| {
+        planned.spec.reasons.is_empty()
+            && index
+                .installations
+                .get(&planned.spec.object_name())
+                .is_some_and(|it| !it.spec.reasons.is_empty())
     };
-    let removes = |it: &Planned| {
-        it.action == Action::Delete
-            || (it.action == Action::Keep && is_let_go(it))
-            || it.objects.iter().flatten().any(|it| [Action::Delete, Action::Recreate].contains(&it.action))
+    let removes = |planned: &Planned| {
+        planned.action == Action::Delete
+            || (planned.action == Action::Keep && is_let_go(planned))
+            || planned
+                .objects
+                .iter()
+                .flatten()
+                .any(|changed| [Action::Delete, Action::Recreate].contains(&changed.action))
     };
     let has = |finding: &&Finding| match finding {
-        Finding::Changes => outcome.installations.iter().any(|it| it.action != Action::Keep || is_let_go(it)),
+        Finding::Changes => {
+            outcome.installations.iter().any(|planned| planned.action != Action::Keep || is_let_go(planned))
+        }
         Finding::Removals => outcome.installations.iter().any(removes),
         Finding::Problems => !outcome.problems.is_empty(),
     };
-    args.fail_on.iter().find(has).map_or(Ok(()), |it| Err(Unwelcome(*it).into()))
+    args.fail_on.iter().find(has).map_or(Ok(()), |finding| Err(Unwelcome(*finding).into()))
 }

@@ -26,10 +26,10 @@ pub(super) fn text(
     parts.extend((!pruned.is_empty()).then(|| {
         format!("Counted as deleted: {}.", if wide { plain(&pruned.join(", ")) } else { sample(pruned) })
     }));
-    let count = |action| outcome.installations.iter().filter(|it| it.action == action).count();
+    let count = |action| outcome.installations.iter().filter(|planned| planned.action == action).count();
     let actions = [Action::Create, Action::Update, Action::Delete, Action::Orphan, Action::Keep]
         .into_iter()
-        .filter(|it| *it != Action::Orphan || count(*it) > 0);
+        .filter(|action| *action != Action::Orphan || count(*action) > 0);
     let counts: Vec<_> = actions.map(|action| format!("{} to {action}", count(action))).collect();
     parts.push(format!(
         "Seeds: {}. Installations: {}. Problems: {}.",
@@ -61,15 +61,16 @@ fn why(it: &Planned) -> String {
 }
 
 fn each(outcome: &Outcome) -> anyhow::Result<String> {
-    let row = |it: &Planned| {
-        let (spec, gated) = (&it.spec, if it.spec.pending.is_some() { "; through the gate" } else { "" });
+    let row = |planned: &Planned| {
+        let (spec, gated) =
+            (&planned.spec, if planned.spec.pending.is_some() { "; through the gate" } else { "" });
         format!(
             "{}\t{}\t{}\t{}\t{}{gated}",
             spec.seed_name,
-            action(it.action),
+            action(planned.action),
             spec.namespace,
             spec.name,
-            plain(&why(it))
+            plain(&why(planned))
         )
     };
     let heading =
@@ -100,7 +101,11 @@ fn change(before: Option<&InstallationSpec>, now: &InstallationSpec) -> Option<S
 
 fn grouped(outcome: &Outcome, index: &Index) -> String {
     let mut groups = BTreeMap::<_, Vec<&InstallationSpec>>::new();
-    for it in outcome.installations.iter().filter(|it| it.action != Action::Keep || it.held_by.is_some()) {
+    for it in outcome
+        .installations
+        .iter()
+        .filter(|planned| planned.action != Action::Keep || planned.held_by.is_some())
+    {
         let (spec, before) = (&it.spec, index.installations.get(&it.spec.object_name()));
         // Each tenant has names of its own.
         let (name, why) = match &spec.consumer {
@@ -122,7 +127,7 @@ fn grouped(outcome: &Outcome, index: &Index) -> String {
     let mut texts = Vec::new();
     for ((verb, _, lines), specs) in groups {
         let distinct = |of: fn(&InstallationSpec) -> &str| {
-            Vec::from_iter(specs.iter().map(|it| of(it)).collect::<BTreeSet<_>>())
+            Vec::from_iter(specs.iter().map(|spec| of(spec)).collect::<BTreeSet<_>>())
         };
         let (names, namespaces, seeds) =
             (distinct(|it| &it.name), distinct(|it| &it.namespace), distinct(InstallationSpec::subject));
@@ -166,7 +171,7 @@ fn diffs(outcome: &Outcome) -> String {
     };
     let group =
         |((name, Changed { object, action: verb, note, diff }), seeds): ((&String, &Changed), Vec<&str>)| {
-            let note = note.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+            let note = note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
             format!(
                 "{name}: {} {}{}",
                 action(*verb),

@@ -87,7 +87,7 @@ pub(super) async fn run(command: &Command, hub: &HubArgs) -> anyhow::Result<()> 
 }
 
 async fn resume(api: &Api<Package>, package: &Package, retry: bool) -> anyhow::Result<&'static str> {
-    let has_failed = rollout(package).is_some_and(|it| it.state == RolloutState::Failed);
+    let has_failed = rollout(package).is_some_and(|rollout| rollout.state == RolloutState::Failed);
     let is_paused = names::is_set(&package.metadata, names::PAUSED_ANNOTATION);
     for (action, is_due) in [(Action::Resume, has_failed), (Action::Retry, retry)] {
         if is_due {
@@ -125,9 +125,11 @@ async fn order(api: &Api<Package>, package: &Package, action: Action) -> anyhow:
     hub::annotate(api, package, names::ORDER_ANNOTATION, &*text).await?;
 
     let own = digest(&text);
-    let receipt =
-        |it: Option<&Package>| it?.status.as_ref()?.gate.last_order.clone().filter(|it| it.order == own);
-    let answered = await_condition(api.clone(), &name, |it: Option<&Package>| receipt(it).is_some());
+    let receipt = |package: Option<&Package>| {
+        package?.status.as_ref()?.gate.last_order.clone().filter(|receipt| receipt.order == own)
+    };
+    let answered =
+        await_condition(api.clone(), &name, |package: Option<&Package>| receipt(package).is_some());
     let Ok(answered) = tokio::time::timeout(ANSWER_WITHIN, answered).await else {
         bail!(
             "sower has not answered within {ANSWER_WITHIN:?}; check that it runs. The order stands unless the rollout changes"

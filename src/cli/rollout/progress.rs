@@ -94,7 +94,7 @@ fn text(package: &Package) -> anyhow::Result<String> {
     let (Verdict { phase, reason, message }, status) =
         (verdict(package), package.status.clone().unwrap_or_default());
     let mut out = TabWriter::new(Vec::new()).padding(2).ansi(true);
-    let revision = status.revision.map(|it| format!(" at {it}")).unwrap_or_default();
+    let revision = status.revision.map(|revision| format!(" at {revision}")).unwrap_or_default();
     writeln!(
         out,
         "{}: {} ({})\n{}",
@@ -110,7 +110,7 @@ fn text(package: &Package) -> anyhow::Result<String> {
         Some(rollout) if is_shown(rollout.state) => {
             writeln!(out, "\nWAVE\tSELECTS\tPROGRESS\tDONE\tUPDATING\tWAITING\tFAILED\tAWAY")?;
             for (place, counts) in rollout.waves.iter().enumerate() {
-                let wave = policy.and_then(|it| it.waves.get(place));
+                let wave = policy.and_then(|policy| policy.waves.get(place));
                 let WaveStatus { seeds, done, updating, waiting, failed, away } = *counts;
                 if wave.is_some() || seeds > 0 {
                     let (number, selects, bar) = (place + 1, plain(&why::selects(wave, place)), bar(counts));

@@ -8,24 +8,27 @@ use crate::{cli::status::row::Row, suggest};
 
 /// With a `package`, only those that concern it.
 pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index) -> Vec<Row> {
-    let on_host = seed.spec.hosted_on.iter().flat_map(|it| index.installations.on(it).values().flatten());
+    let on_host = seed.spec.hosted_on.iter().flat_map(|host| index.installations.on(host).values().flatten());
     let own: Vec<_> = index
         .installations
         .on(name)
         .values()
         .flatten()
         .chain(on_host)
-        .filter(|it| it.spec.subject() == name)
+        .filter(|installation| installation.spec.subject() == name)
         .collect();
     let is_selected = |add_on: &str| {
         package.is_none_or(|package| {
             package == add_on
-                || own.iter().any(|it| it.spec.name == add_on && it.spec.package() == Some(package))
+                || own.iter().any(|installation| {
+                    installation.spec.name == add_on && installation.spec.package() == Some(package)
+                })
         })
     };
     let standing = |entry: &Override| {
-        let is_installed =
-            own.iter().any(|it| seed.override_of(&it.spec.name, &it.spec.namespace) == Some(entry));
+        let is_installed = own.iter().any(|installation| {
+            seed.override_of(&installation.spec.name, &installation.spec.namespace) == Some(entry)
+        });
         let named = if is_installed { Vec::new() } else { sources::named(seed, index) };
         match overrides::fault(entry, seed, index) {
             Some(fault) => fault,
@@ -42,7 +45,7 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
                 entry.describe(),
             ),
             None => {
-                let others = named.iter().filter(|it| **it != entry.name);
+                let others = named.iter().filter(|name| **name != entry.name);
                 let near =
                     suggest::or(&entry.name, others, &format!("see `sower why {name} {}`", entry.name));
                 Verdict::ready(
@@ -52,9 +55,9 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
             }
         }
     };
-    let overridden = seed.spec.overrides.iter().map(|it| (&it.name, standing(it)));
-    let ejected = own.iter().filter(|it| it.is_ejected()).map(|it| {
-        (&it.spec.name, Verdict::ready(ConditionReason::Ejected, "ejected: sower has let go of it"))
+    let overridden = seed.spec.overrides.iter().map(|override_| (&override_.name, standing(override_)));
+    let ejected = own.iter().filter(|it| it.is_ejected()).map(|installation| {
+        (&installation.spec.name, Verdict::ready(ConditionReason::Ejected, "ejected: sower has let go of it"))
     });
     let row = |(add_on, Verdict { phase, reason, message }): (&String, _)| Row {
         name: add_on.clone(),
@@ -63,5 +66,5 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
         message,
         details: json!({"seedName": name}),
     };
-    overridden.chain(ejected).filter(|it| is_selected(it.0)).map(row).collect()
+    overridden.chain(ejected).filter(|row| is_selected(row.0)).map(row).collect()
 }

@@ -62,7 +62,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             && is_current
             && fleet.state() == Phase::Ready
             && mirror.view(|index| selection.is_settled(index));
-        let is_late = limit.is_some_and(|it| begun.elapsed() >= it);
+        let is_late = limit.is_some_and(|limit| begun.elapsed() >= limit);
         let is_last = is_ready || is_late || !(args.watch || args.wait);
         if is_last || args.watch || screen.redraws() {
             let warning =

@@ -25,11 +25,11 @@ pub(super) struct Selection<'a> {
 
 impl Selection<'_> {
     pub(super) fn check(self, index: &Index) -> anyhow::Result<()> {
-        if let Some(package) = self.package.filter(|it| !index.packages.contains_key(*it)) {
+        if let Some(package) = self.package.filter(|package| !index.packages.contains_key(*package)) {
             return Err(hub::missing("Package", package, index.packages.keys()));
         }
         match self.seeds {
-            Some(selector) if !index.seeds.keys().any(|it| self.has_seed(it, index)) => {
+            Some(selector) if !index.seeds.keys().any(|name| self.has_seed(name, index)) => {
                 bail!("no Seed matches {selector}")
             }
             _ => Ok(()),
@@ -41,13 +41,13 @@ impl Selection<'_> {
         let metadata = index
             .seeds
             .get(name)
-            .map(|it| it.as_ref().map_or_else(|bad| &bad.metadata, |seed| &seed.metadata));
-        metadata.is_some_and(|it| selector.accepts(|key| it.labels.as_ref()?.get(key)))
+            .map(|entry| entry.as_ref().map_or_else(|bad| &bad.metadata, |seed| &seed.metadata));
+        metadata.is_some_and(|metadata| selector.accepts(|key| metadata.labels.as_ref()?.get(key)))
     }
 
     fn has(self, spec: &InstallationSpec, index: &Index) -> bool {
         (self.has_seed(&spec.seed_name, index) || self.has_seed(spec.subject(), index))
-            && self.package.is_none_or(|name| spec.releases().any(|it| it.package == name))
+            && self.package.is_none_or(|name| spec.releases().any(|release| release.package == name))
     }
 
     /// Whether the hub has acted on all that it has been told. A status can be Ready for an earlier state of
@@ -68,15 +68,19 @@ impl Selection<'_> {
                     .on(name)
                     .values()
                     .flatten()
-                    .any(|it| self.has(&it.spec, index) && is_confirmed(it))
+                    .any(|installation| self.has(&installation.spec, index) && is_confirmed(installation))
                 && (self.package.is_some()
                     || !self.has_seed(name, index)
-                    || plan.problems.iter().all(|it| it.verdict.phase != Phase::Reconciling))
+                    || plan.problems.iter().all(|problem| problem.verdict.phase != Phase::Reconciling))
         };
         let is_snapshotted =
-            self.package.and_then(|it| index.package(it)).is_none_or(|it| it.revision.is_ok());
+            self.package.and_then(|package| index.package(package)).is_none_or(|it| it.revision.is_ok());
         is_snapshotted
-            && index.seeds.iter().filter_map(|(name, it)| Some((name, it.as_deref().ok()?))).all(is_settled)
+            && index
+                .seeds
+                .iter()
+                .filter_map(|(name, entry)| Some((name, entry.as_deref().ok()?)))
+                .all(is_settled)
     }
 }
 
@@ -119,37 +123,44 @@ impl Fleet {
         let names = index
             .installations
             .seeds()
-            .flat_map(|seed| index.installations.on(seed).iter().map(move |it| (seed, it)));
+            .flat_map(|seed| index.installations.on(seed).iter().map(move |entry| (seed, entry)));
         let selected = names.filter(|(seed, (_, entry))| match entry {
             Ok(it) => selection.has(&it.spec, index),
             Err(_) => selection.package.is_none() && selection.has_seed(seed, index),
         });
-        let installations = rows(selected.map(|it| it.1), |it| {
-            let (spec, applied) = (&it.spec, it.status.as_ref().and_then(|it| it.applied_revision.as_ref()));
+        let installations = rows(selected.map(|it| it.1), |installation| {
+            let (spec, applied) = (
+                &installation.spec,
+                installation.status.as_ref().and_then(|it| it.applied_revision.as_ref()),
+            );
             let details = json!({"seedName": spec.seed_name, "namespace": spec.namespace, "package": spec.package(), "appliedRevision": applied});
             // Its own status speaks of the release that it has.
-            let own = it.verdict().unwrap_or_else(Verdict::unseen);
+            let own = installation.verdict().unwrap_or_else(Verdict::unseen);
             (
                 Some(
-                    sower_plan::gate::standing(spec, index).filter(|it| it.phase > own.phase).unwrap_or(own),
+                    sower_plan::gate::standing(spec, index)
+                        .filter(|verdict| verdict.phase > own.phase)
+                        .unwrap_or(own),
                 ),
                 details,
             )
         });
         let is_whole = selection.package.is_none() && selection.seeds.is_none();
         let mut fleet = Self { is_whole, installations, ..Self::default() };
-        for (name, seed) in index.seeds.iter().filter(|it| selection.has_seed(it.0, index)) {
+        for (name, seed) in index.seeds.iter().filter(|seed| selection.has_seed(seed.0, index)) {
             fleet
                 .overrides
-                .extend(seed.iter().flat_map(|it| exceptions::rows(name, it, selection.package, index)));
+                .extend(seed.iter().flat_map(|seed| exceptions::rows(name, seed, selection.package, index)));
         }
         fleet.overrides.sort_by_key(|row| Reverse(row.state));
         // What covers other seeds too would keep a wait for these from ending.
         if selection.seeds.is_none() {
-            let packages =
-                index.packages.iter().filter(|it| selection.package.is_none_or(|name| it.0 == name));
-            fleet.packages = rows(packages, |it| {
-                (it.verdict(), json!({"revision": it.status.as_ref().map(|it| &it.revision)}))
+            let packages = index
+                .packages
+                .iter()
+                .filter(|package| selection.package.is_none_or(|name| package.0 == name));
+            fleet.packages = rows(packages, |package| {
+                (package.verdict(), json!({"revision": package.status.as_ref().map(|it| &it.revision)}))
             });
         }
         if selection.package.is_none() {
@@ -162,10 +173,10 @@ impl Fleet {
     }
 
     fn add_seeds(&mut self, index: &Index, is_selected: &dyn Fn(&str) -> bool) {
-        self.seeds = rows(index.seeds.iter().filter(|it| is_selected(it.0)), |it| {
-            let status = it.status.clone().unwrap_or_default();
+        self.seeds = rows(index.seeds.iter().filter(|seed| is_selected(seed.0)), |seed| {
+            let status = seed.status.clone().unwrap_or_default();
             (
-                it.verdict(),
+                seed.verdict(),
                 json!({"kubernetesVersion": status.kubernetes_version, "installations": status.installations}),
             )
         });
@@ -173,52 +184,57 @@ impl Fleet {
             .sets
             .all()
             .iter()
-            .filter(|it| is_selected(sower_plan::Sets::seed_of(it.1).map_or("", String::as_str)));
-        self.module_sets = rows(sets, |it| {
-            let status = it.status.clone().unwrap_or_default();
+            .filter(|set| is_selected(sower_plan::Sets::seed_of(set.1).map_or("", String::as_str)));
+        self.module_sets = rows(sets, |set| {
+            let status = set.status.clone().unwrap_or_default();
             (
-                it.verdict(),
-                json!({"seedName": it.spec.seed_name, "activeChannel": status.active_channel, "modules": status.modules}),
+                set.verdict(),
+                json!({"seedName": set.spec.seed_name, "activeChannel": status.active_channel, "modules": status.modules}),
             )
         });
         [self.shoots, self.backup_buckets, self.backup_entries] =
             [Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY].map(|kind| {
                 let is_on_them =
-                    |entry| is_selected("") || Consumer::seeds(entry).iter().any(|it| is_selected(it));
+                    |entry| is_selected("") || Consumer::seeds(entry).iter().any(|seed| is_selected(seed));
                 let all = index.consumers.all().filter(|(id, entry)| id.kind == kind && is_on_them(entry));
-                rows(all.map(|(id, entry)| (&id.name, entry)), |it| {
-                    let verdict = it
+                rows(all.map(|(id, entry)| (&id.name, entry)), |consumer| {
+                    let verdict = consumer
                         .status
                         .as_ref()
-                        .and_then(|status| Verdict::read(&status.conditions, it.metadata.generation));
-                    (verdict, json!({"namespace": it.metadata.namespace, "seedName": it.seed}))
+                        .and_then(|status| Verdict::read(&status.conditions, consumer.metadata.generation));
+                    (verdict, json!({"namespace": consumer.metadata.namespace, "seedName": consumer.seed}))
                 })
             });
     }
 
     fn add_sources(&mut self, index: &Index) {
-        self.configurations =
-            reported(&index.configurations, |it| json!({"seeds": it.status.as_ref().map(|it| &it.seeds)}));
-        self.registrations = rows(&index.registrations, |it| {
-            let it = &it.registration;
-            (it.verdict(), json!({"policy": it.spec.policy, "seeds": it.status.as_ref().map(|it| &it.seeds)}))
+        self.configurations = reported(
+            &index.configurations,
+            |configuration| json!({"seeds": configuration.status.as_ref().map(|it| &it.seeds)}),
+        );
+        self.registrations = rows(&index.registrations, |registration| {
+            let registration = &registration.registration;
+            (
+                registration.verdict(),
+                json!({"policy": registration.spec.policy, "seeds": registration.status.as_ref().map(|it| &it.seeds)}),
+            )
         });
         self.module_templates = reported(
             &index.templates,
-            |it| json!({"module": it.spec.module, "version": it.spec.version, "seeds": it.status.as_ref().map(|it| &it.seeds)}),
+            |template| json!({"module": template.spec.module, "version": template.spec.version, "seeds": template.status.as_ref().map(|it| &it.seeds)}),
         );
         for (kind, all) in &index.added {
-            self.added_sources.extend(rows(all, |it| (it.verdict(), json!({"kind": kind}))));
+            self.added_sources.extend(rows(all, |object| (object.verdict(), json!({"kind": kind}))));
         }
         self.added_sources.sort_by_key(|row| Reverse(row.state));
-        self.watchers = reported(&index.watchers, |it| json!({"manager": it.spec.manager}));
+        self.watchers = reported(&index.watchers, |watcher| json!({"manager": watcher.spec.manager}));
         self.placements = reported(
             &index.placements,
-            |it| json!({"namespace": it.metadata.namespace, "derived": is_derived(&it.metadata), "decisions": it.decisions()}),
+            |placement| json!({"namespace": placement.metadata.namespace, "derived": is_derived(&placement.metadata), "decisions": placement.decisions()}),
         );
         self.assignments = reported(
             &index.assignments,
-            |it| json!({"namespace": it.metadata.namespace, "placement": it.spec.placement, "seeds": it.status.as_ref().map(|it| &it.seeds)}),
+            |assignment| json!({"namespace": assignment.metadata.namespace, "placement": assignment.spec.placement, "seeds": assignment.status.as_ref().map(|it| &it.seeds)}),
         );
     }
 
@@ -252,13 +268,13 @@ impl Fleet {
     /// The end of a sentence about what is not ready.
     pub(super) fn worst(&self) -> Option<String> {
         let worst =
-            self.firsts().find(|it| it.state == self.state()).filter(|it| it.state != Phase::Ready)?;
+            self.firsts().find(|row| row.state == self.state()).filter(|row| row.state != Phase::Ready)?;
         Some(format!("; {}: {}", worst.name, worst.message))
     }
 }
 
 fn reported<K: Reported>(store: &Store<K>, details: impl Fn(&K) -> Value) -> Vec<Row> {
-    rows(store, |it| (it.verdict(), details(it)))
+    rows(store, |object| (object.verdict(), details(object)))
 }
 
 fn rows<'a, T: 'a>(
@@ -267,7 +283,7 @@ fn rows<'a, T: 'a>(
 ) -> Vec<Row> {
     let row = |(key, entry): (&String, &Entry<T>)| {
         let (verdict, details) =
-            entry.as_ref().map_or_else(|bad| (Some(bad.verdict()), json!({})), |it| read(it));
+            entry.as_ref().map_or_else(|bad| (Some(bad.verdict()), json!({})), |entry| read(entry));
         let Verdict { phase, reason, message } = verdict.unwrap_or_else(Verdict::unseen);
         Row { name: key.rsplit('/').next().unwrap_or(key).to_owned(), state: phase, reason, message, details }
     };

@@ -66,7 +66,7 @@ fn headline(fleet: &Fleet) -> String {
         ("BackupEntries", &fleet.backup_entries),
     ];
     let count = |(kind, rows): (&str, &Vec<Row>)| {
-        let ready = rows.iter().filter(|it| it.state == Phase::Ready).count();
+        let ready = rows.iter().filter(|row| row.state == Phase::Ready).count();
         (!rows.is_empty()).then(|| format!("{kind}: {ready} of {} ready.", rows.len()))
     };
     match kinds.into_iter().filter_map(count).collect::<Vec<_>>().join(" ") {
@@ -86,7 +86,7 @@ fn table(kind: &str, columns: &[Column], rows: &[&Row], most: usize) -> anyhow::
         lines.push(format!("{name}\t{}\t{}\t{}", output::state(state), cells.join("\t"), plain(message)));
     }
     if let Some(rest) = rows.get(most..).filter(|it| !it.is_empty()) {
-        let unready = rest.iter().filter(|it| it.state != Phase::Ready).count();
+        let unready = rest.iter().filter(|row| row.state != Phase::Ready).count();
         lines.push(format!("and {} more, of which {unready} are not ready; --all lists them", rest.len()));
     }
     output::columns(&lines)

@@ -57,13 +57,14 @@ impl Lane {
 
     /// Applies what differs, Packages first, and deletes what `files` lacks.
     pub(super) async fn change_to(&mut self, files: &Files) {
-        let mut changed: Vec<_> = files.iter().filter(|(id, it)| self.files.get(*id) != Some(it)).collect();
-        changed.sort_by_key(|it| !it.0.starts_with("Package/"));
+        let mut changed: Vec<_> =
+            files.iter().filter(|(id, text)| self.files.get(*id) != Some(text)).collect();
+        changed.sort_by_key(|file| !file.0.starts_with("Package/"));
         for (_, object) in changed {
             self.rig.hub.apply(&object.to_string()).await;
         }
         for (kind, name) in
-            self.files.keys().filter(|it| !files.contains_key(*it)).filter_map(|it| it.split_once('/'))
+            self.files.keys().filter(|key| !files.contains_key(*key)).filter_map(|key| key.split_once('/'))
         {
             self.rig.hub.delete(kind, name).await;
         }
@@ -128,7 +129,7 @@ impl Lane {
             self.rig.start(&[]).await;
             self.rig.all_passed().await;
         } else {
-            let seeds = self.files.keys().filter(|it| it.starts_with("Seed/")).count();
+            let seeds = self.files.keys().filter(|key| key.starts_with("Seed/")).count();
             let due = self.rig.passes("seed").len() + seeds;
             succeeded(self.rig.cli(&["requeue", "--all"], "").await);
             eventually(async || (self.rig.passes("seed").len() >= due).then_some(()).ok_or("no pass yet"))
@@ -136,11 +137,14 @@ impl Lane {
         }
         self.proxy.quiet(RESTED).await;
         let [earlier, later] = [earlier, self.proxy.take_writes()].map(|all| {
-            all.into_iter().map(|it| it.what).filter(|it| !it.contains("/inquiries")).collect::<Vec<_>>()
+            all.into_iter()
+                .map(|it| it.what)
+                .filter(|request| !request.contains("/inquiries"))
+                .collect::<Vec<_>>()
         });
         assert!(later.is_empty(), "{later:#?} has followed {earlier:#?}");
         self.deleted =
-            earlier.iter().filter_map(|it| it.strip_prefix("DELETE ")).map(str::to_owned).collect();
+            earlier.iter().filter_map(|request| request.strip_prefix("DELETE ")).map(str::to_owned).collect();
     }
 }
 
@@ -148,7 +152,7 @@ impl Drop for Lane {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("{} has failed after {} runs, at {}", self.rig.ns, self.runs(), self.doing);
-            self.proxy.take_writes().iter().for_each(|it| eprintln!("  {}", it.what));
+            self.proxy.take_writes().iter().for_each(|write| eprintln!("  {}", write.what));
         }
     }
 }

@@ -32,7 +32,7 @@ fn runs() -> Option<usize> {
 
 fn sources() -> Vec<Source> {
     let Ok(name) = std::env::var("SOWER_TEST_SOURCE") else { return Source::ALL.into() };
-    let named = Source::ALL.into_iter().find(|it| format!("{it:?}").eq_ignore_ascii_case(&name));
+    let named = Source::ALL.into_iter().find(|source| format!("{source:?}").eq_ignore_ascii_case(&name));
     vec![named.unwrap_or_else(|| panic!("SOWER_TEST_SOURCE must be one of {:?}", Source::ALL))]
 }
 

@@ -81,12 +81,12 @@ impl Snapshot {
             }
             let mut found = Vec::new();
             for kind in ["ConfigMap", "Deployment", "Job", "Secret", "Widget"] {
-                found.extend(seed.list(kind).await.into_iter().map(|it| (kind, it)));
+                found.extend(seed.list(kind).await.into_iter().map(|object| (kind, object)));
             }
-            found.extend(seed.list_in("Widget", &tenant).await.into_iter().map(|it| ("Widget", it)));
+            found.extend(seed.list_in("Widget", &tenant).await.into_iter().map(|object| ("Widget", object)));
             for (kind, name) in [("Namespace", &tenant), ("CustomResourceDefinition", &crd)] {
                 found.extend(
-                    seed.find(kind, name).await.map(|it| (kind, json!({"metadata": it["metadata"]}))),
+                    seed.find(kind, name).await.map(|object| (kind, json!({"metadata": object["metadata"]}))),
                 );
             }
             for (kind, object) in found {
@@ -108,7 +108,7 @@ impl Snapshot {
         });
         strip(&mut kept, &INCIDENTAL);
         // A hook's manifest names the attempt.
-        kept.pointer_mut("/data/hooks").into_iter().for_each(|it| strip(it, &["content", "fields"]));
+        kept.pointer_mut("/data/hooks").into_iter().for_each(|hook| strip(hook, &["content", "fields"]));
         kept.pointer_mut("/spec/trial/rollout").map(Value::take);
         self.uids.insert(id.clone(), metadata["uid"].clone());
         self.objects.insert(id, kept);
@@ -122,7 +122,7 @@ impl Snapshot {
             *object = object.to_string().replace("RolledOut", "Snapshotted").parse().unwrap();
             strip(object, &HISTORY);
             // Server-side apply drops a keyed list that it has emptied, and keeps one that was created empty.
-            object.pointer_mut("/spec/modules").filter(|it| **it == json!([])).map(Value::take);
+            object.pointer_mut("/spec/modules").filter(|list| **list == json!([])).map(Value::take);
         }
         fresh
     }
@@ -158,9 +158,9 @@ fn strip(value: &mut Value, keys: &[&str]) {
     match value {
         Value::Object(fields) => {
             fields.retain(|key, _| !keys.contains(&&**key));
-            fields.values_mut().for_each(|it| strip(it, keys));
+            fields.values_mut().for_each(|field| strip(field, keys));
         }
-        Value::Array(items) => items.iter_mut().for_each(|it| strip(it, keys)),
+        Value::Array(items) => items.iter_mut().for_each(|item| strip(item, keys)),
         _ => {}
     }
 }

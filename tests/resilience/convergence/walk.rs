@@ -48,7 +48,7 @@ pub(super) async fn walk(lane: &mut Lane, fault: Fault) {
     while let Some(mut files) = states.last().cloned().filter(|_| states.len() <= CHANGES) {
         let id = pick(&mut lane.random, &OBJECTS);
         // What is applied while it is being deleted goes all the same.
-        if files.contains_key(id) || states.iter().all(|it| !it.contains_key(id)) {
+        if files.contains_key(id) || states.iter().all(|state| !state.contains_key(id)) {
             draw_into(&mut files, id, lane);
             changes.push(files.get(id).map_or(format!("no {id}"), Value::to_string));
             states.push(files);
@@ -77,8 +77,12 @@ pub(super) async fn walk(lane: &mut Lane, fault: Fault) {
 async fn wanted(rig: &Rig, files: &Files) -> BTreeSet<String> {
     let text = files.values().map(Value::to_string).collect::<Vec<_>>().join("\n---\n");
     let plan = rig.json(&["plan", "--offline", "-f", "-"], &text).await;
-    let id = |it: &Value| {
-        Some(format!("{} ConfigMap {}", it["seedName"].as_str()?, it["release"]["package"].as_str()?))
+    let id = |installation: &Value| {
+        Some(format!(
+            "{} ConfigMap {}",
+            installation["seedName"].as_str()?,
+            installation["release"]["package"].as_str()?
+        ))
     };
     plan["installations"].as_array().unwrap().iter().filter_map(id).collect()
 }

@@ -61,8 +61,10 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let is_watch =
-            request.uri().query().is_some_and(|query| query.split('&').any(|it| it == "watch=true"));
+        let is_watch = request
+            .uri()
+            .query()
+            .is_some_and(|query| query.split('&').any(|parameter| parameter == "watch=true"));
         let (inner, deadline) = (self.inner.clone(), self.longest);
         let guard = self.guard.clone().filter(|_| request.method() != Method::GET);
         Box::pin(async move {
@@ -75,9 +77,9 @@ where
                 let body = body.map_err(Into::into).boxed_unsync();
                 let body = match is_watch && head.status.is_success() {
                     // A reader keeps its last chunk while it waits, and with that all of the buffer that it is cut from.
-                    true => {
-                        body.map_frame(|it| it.map_data(|data| Bytes::copy_from_slice(&data))).boxed_unsync()
-                    }
+                    true => body
+                        .map_frame(|frame| frame.map_data(|data| Bytes::copy_from_slice(&data)))
+                        .boxed_unsync(),
                     false => Full::new(body.collect().await?.to_bytes()).map_err(Into::into).boxed_unsync(),
                 };
                 Ok(Response::from_parts(head, body))

@@ -47,7 +47,8 @@ impl Plugin {
             "exec would run a program that --allow-exec does not name; name it there exactly, or use the \
              token of a ServiceAccount",
         )?;
-        let mut variables: Vec<_> = list("env").map(|it| (text(&it["name"]), text(&it["value"]))).collect();
+        let mut variables: Vec<_> =
+            list("env").map(|variable| (text(&variable["name"]), text(&variable["value"]))).collect();
         if variables.iter().any(|(name, _)| !VARIABLES.contains(&name.as_str())) {
             return Err(format!("exec may set only these variables: {}", VARIABLES.join(", ")));
         }
@@ -123,13 +124,13 @@ fn cluster_info(cluster: &Value) -> Value {
     let fields = ["server", "tls-server-name", "certificate-authority-data", "disable-compression"];
     let mut extensions = cluster["extensions"].as_array().into_iter().flatten();
     let config = extensions
-        .find(|it| it["name"] == "client.authentication.k8s.io/exec")
-        .map(|it| ("config", &it["extension"]));
+        .find(|extension| extension["name"] == "client.authentication.k8s.io/exec")
+        .map(|extension| ("config", &extension["extension"]));
     fields
         .into_iter()
-        .filter_map(|it| Some((it, cluster.get(it)?)))
+        .filter_map(|field| Some((field, cluster.get(field)?)))
         .chain(config)
-        .map(|(key, it)| (key, it.clone()))
+        .map(|(key, value)| (key, value.clone()))
         .collect()
 }
 
@@ -140,7 +141,7 @@ impl<B: Send + 'static> AsyncPredicate<Request<B>> for Plugin {
     fn check(&mut self, mut request: Request<B>) -> Self::Future {
         let plugin = self.clone();
         Box::pin(async move {
-            request.headers_mut().extend(plugin.header().await?.map(|it| (AUTHORIZATION, it)));
+            request.headers_mut().extend(plugin.header().await?.map(|header| (AUTHORIZATION, header)));
             Ok(request)
         })
     }

@@ -27,7 +27,7 @@ impl KubeContext {
         let files =
             yaml::text(kubeconfig).ok().and_then(|text| yaml::documents(&text).ok()).unwrap_or_default();
         let contexts = files.iter().filter_map(|file| file["contexts"].as_array()).flatten();
-        contexts.filter_map(|it| it["name"].as_str().map(str::to_owned)).collect()
+        contexts.filter_map(|context| context["name"].as_str().map(str::to_owned)).collect()
     }
 
     /// Finds the context `name`, else the current one, else the only one. No error quotes a credential.
@@ -36,9 +36,12 @@ impl KubeContext {
             .map_err(|error| format!("it is not valid YAML at line {}", error.line))?;
         let [file] = &*documents else { return Err("it must be exactly one YAML document".into()) };
         let find = |what: &str, name: &Value, named_by: &str| {
-            let found =
-                file[format!("{what}s")].as_array().into_iter().flatten().find(|it| it["name"] == *name);
-            let found = found.map(|it| it[what].clone()).filter(Value::is_object);
+            let found = file[format!("{what}s")]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .find(|entry| entry["name"] == *name);
+            let found = found.map(|entry| entry[what].clone()).filter(Value::is_object);
             found.ok_or_else(|| format!("it lacks the {what} that {named_by} names"))
         };
         let context = match (file["contexts"].as_array().map(Vec::as_slice), name) {

@@ -61,7 +61,9 @@ where
         let mut ending =
             Ending { span, method, is_seed: self.seed.is_some(), begun: Instant::now(), code: None };
         let response = self.inner.call(request);
-        Box::pin(async move { response.await.inspect(|it| ending.answered(it.status().as_u16())) })
+        Box::pin(
+            async move { response.await.inspect(|response| ending.answered(response.status().as_u16())) },
+        )
     }
 }
 
@@ -87,16 +89,16 @@ fn span<In>(request: &mut Request<In>, seed: Option<&str>) -> Option<BoxedSpan> 
     let span = span.with_attributes(texts.chain(address)).start_with_context(&*TRACER, &parent);
     let own = span.span_context();
     let traceparent = format!("00-{}-{}-{:02x}", own.trace_id(), own.span_id(), own.trace_flags());
-    request
-        .headers_mut()
-        .extend(traceparent.parse().ok().map(|it| (http::HeaderName::from_static("traceparent"), it)));
+    request.headers_mut().extend(
+        traceparent.parse().ok().map(|header| (http::HeaderName::from_static("traceparent"), header)),
+    );
     Some(span)
 }
 
 /// The namespace and the resource in a path of the Kubernetes API.
 fn target(path: &str) -> (Option<&str>, &str) {
     // A gateway may put a prefix before it.
-    let parts: Vec<_> = path.split('/').skip_while(|it| !matches!(*it, "api" | "apis")).collect();
+    let parts: Vec<_> = path.split('/').skip_while(|part| !matches!(*part, "api" | "apis")).collect();
     match *parts {
         ["api", _, "namespaces", namespace, resource, ..]
         | ["apis", _, _, "namespaces", namespace, resource, ..] => (Some(namespace), resource),
@@ -125,7 +127,7 @@ impl Drop for Ending {
         let code = self.code.map_or_else(|| "none".to_owned(), |it| it.to_string());
         if let Some(span) = &mut self.span {
             span.set_attributes(
-                self.code.map(|it| KeyValue::new("http.response.status_code", i64::from(it))),
+                self.code.map(|code| KeyValue::new("http.response.status_code", i64::from(code))),
             );
             // To be told that something is absent, or was changed first by another, is part of the work.
             if self.code.is_none_or(|code| code >= 400 && !matches!(code, 404 | 409)) {

@@ -37,12 +37,14 @@ pub(super) struct Takeover {
 impl Takeover {
     /// The paths that would change. By which tool an object is known makes no difference to what it does.
     pub(super) fn changes(&self, label: &str) -> Vec<String> {
-        let [before, after] = [&self.before, &self.after].map(|it| {
-            let mut object = it.clone();
+        let [before, after] = [&self.before, &self.after].map(|side| {
+            let mut object = side.clone();
             for map in ["labels", "annotations"] {
                 let all = object["metadata"][map].as_object().into_iter().flatten();
                 object["metadata"][map] = Value::Object(
-                    all.filter(|it| !is_mark(it.0)).map(|(key, it)| (key.clone(), it.clone())).collect(),
+                    all.filter(|mark| !is_mark(mark.0))
+                        .map(|(key, value)| (key.clone(), value.clone()))
+                        .collect(),
                 );
             }
             tidy(&mut object, label);
@@ -54,7 +56,9 @@ impl Takeover {
 
 fn is_mark(key: &str) -> bool {
     [helm_release::MANAGED_BY, "app.kubernetes.io/instance"].contains(&key)
-        || ["meta.helm.sh/", "argocd.argoproj.io/", ".toolkit.fluxcd.io/"].iter().any(|it| key.contains(it))
+        || ["meta.helm.sh/", "argocd.argoproj.io/", ".toolkit.fluxcd.io/"]
+            .iter()
+            .any(|marker| key.contains(marker))
 }
 
 fn refused(message: String) -> Failure {
@@ -66,8 +70,8 @@ pub(super) fn would_change(changes: &[String]) -> Failure {
     let more = changes
         .len()
         .checked_sub(5)
-        .filter(|it| *it > 0)
-        .map(|it| format!("; and {it} more"))
+        .filter(|left_out| *left_out > 0)
+        .map(|left_out| format!("; and {left_out} more"))
         .unwrap_or_default();
     refused(format!(
         "adopt is IfUnchanged, and it would change: {}{more}; `sower plan --diff` shows how. Correct the values, or set adopt to Always",
@@ -97,8 +101,9 @@ impl<W: Watches> Delivery<'_, W> {
     pub async fn find_helm_release(&mut self) -> Result<(), Failure> {
         if self.may_adopt() {
             let history = History::read(self.cluster, &self.owner.namespace, &self.owner.name).await?;
-            if let Some((id, status)) =
-                history.newest().filter(|it| it.1.starts_with("pending") || it.1 == "uninstalling")
+            if let Some((id, status)) = history
+                .newest()
+                .filter(|version| version.1.starts_with("pending") || version.1 == "uninstalling")
             {
                 return Err(refused(format!(
                     "helm is at work on it: {id} is {status}; let that end, or roll it back"
@@ -138,7 +143,7 @@ impl<W: Watches> Delivery<'_, W> {
     ) -> Result<Takeover, Failure> {
         let (id, remote) = (&entry.id, self.remote(kind, &entry.id));
         if let Some(owner) =
-            live.metadata.owner_references.iter().flatten().find(|it| it.controller == Some(true))
+            live.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
         {
             return Err(refused(format!(
                 "{id} is controlled by {} {}, which would fight for it",
@@ -200,12 +205,13 @@ impl<W: Watches> Delivery<'_, W> {
         let Some(history) = &self.helm else { return Ok(Vec::new()) };
         let manifests = history.manifests().await?;
         let (mut left, mut any_wanted) = (Vec::<(Entry, _)>::new(), false);
-        for (manifest, found) in
-            manifests.iter().zip(bounded(manifests.iter().map(|it| self.find(it)).collect()).await)
+        for (manifest, found) in manifests
+            .iter()
+            .zip(bounded(manifests.iter().map(|manifest| self.find(manifest)).collect()).await)
         {
             let Some((id, live)) = found? else { continue };
             any_wanted |= wanted.contains(&id);
-            if !wanted.contains(&id) && self.is_of_helm(&live) && left.iter().all(|it| it.0.id != id) {
+            if !wanted.contains(&id) && self.is_of_helm(&live) && left.iter().all(|known| known.0.id != id) {
                 let (version, uid) = (manifest.version().to_owned(), live.metadata.uid.clone());
                 left.push((Entry { id, version, uid, ..Entry::default() }, live));
             }
@@ -229,7 +235,7 @@ impl<W: Watches> Delivery<'_, W> {
     ) -> Result<(), Failure> {
         let examine = async |entry: &Entry| {
             let Some((_, live)) =
-                self.find(&manifests[&entry.id]).await?.filter(|it| self.adopts(entry, &it.1))
+                self.find(&manifests[&entry.id]).await?.filter(|found| self.adopts(entry, &found.1))
             else {
                 return Ok(None);
             };
@@ -238,7 +244,8 @@ impl<W: Watches> Delivery<'_, W> {
             let takeover = self.try_adopting(&kind, entry, &manifests[&entry.id], &live).await?;
             Ok::<_, Failure>(Some((live.metadata.uid, takeover.changes(self.cluster.label()))))
         };
-        let examined = bounded(foreign.iter().map(|it| examine(&record.inventory[*it])).collect()).await;
+        let examined =
+            bounded(foreign.iter().map(|place| examine(&record.inventory[*place])).collect()).await;
         let mut changes = Vec::new();
         for (place, found) in foreign.iter().zip(examined) {
             let (entry, Some((uid, paths))) = (&mut record.inventory[*place], found?) else { continue };
@@ -258,7 +265,7 @@ impl<W: Watches> Delivery<'_, W> {
                 PruneAction::Delete | PruneAction::DeleteIfUnused
             )
         };
-        changes.extend(left.iter().filter(goes).map(|it| format!("{} would be deleted", it.0.id)));
+        changes.extend(left.iter().filter(goes).map(|dropped| format!("{} would be deleted", dropped.0.id)));
         if self.policy() == Adopt::IfUnchanged && !changes.is_empty() {
             return Err(would_change(&changes));
         }
@@ -269,7 +276,7 @@ impl<W: Watches> Delivery<'_, W> {
             record.progress.upgrade |= is_installed;
         }
         for entry in left.into_iter().map(|it| it.0).chain(self.helm.iter().flat_map(History::entries)) {
-            record.inventory.retain(|it| it.id != entry.id);
+            record.inventory.retain(|other| other.id != entry.id);
             record.inventory.push(entry);
         }
         record.helm = self.helm.as_ref().and_then(History::newest).map(|it| it.0).or(record.helm.take());
@@ -282,9 +289,9 @@ impl<W: Watches> Delivery<'_, W> {
             let Some(kind) = self.cluster.discovery.find_any(&entry.id.kind, &entry.version).await? else {
                 continue;
             };
-            let live = self.cluster.object(&kind, &entry.id).get().await?.filter(|it| {
-                names::annotation(&it.metadata, HOOK_ANNOTATION).is_some()
-                    && Observed::new(&entry.id.kind, it).claims.is_empty()
+            let live = self.cluster.object(&kind, &entry.id).get().await?.filter(|object| {
+                names::annotation(&object.metadata, HOOK_ANNOTATION).is_some()
+                    && Observed::new(&entry.id.kind, object).claims.is_empty()
             });
             entry.uid = live.and_then(|it| it.metadata.uid);
         }
@@ -298,7 +305,8 @@ impl<W: Watches> Delivery<'_, W> {
 
     /// Copies the Helm release's last Secret before it is pruned. It has the values, which nothing else may have.
     pub(super) async fn back_up_helm(&self, record: &Record) -> Result<(), Failure> {
-        let Some(id) = record.helm.as_ref().filter(|id| record.inventory.iter().any(|it| it.id == **id))
+        let Some(id) =
+            record.helm.as_ref().filter(|id| record.inventory.iter().any(|entry| entry.id == **id))
         else {
             return Ok(());
         };
@@ -314,9 +322,9 @@ impl<W: Watches> Delivery<'_, W> {
 
 /// Whether what is taken over amounts to the add-on. A Secret that was made for it beforehand does not.
 pub(super) fn is_running(inventory: &[Entry]) -> bool {
-    let has_workloads = inventory.iter().any(|it| it.stage() == Stage::Workloads);
+    let has_workloads = inventory.iter().any(|entry| entry.stage() == Stage::Workloads);
     let counts = |stage: Stage| if has_workloads { stage == Stage::Workloads } else { stage > Stage::Copies };
-    inventory.iter().any(|it| it.adopting && counts(it.stage()))
+    inventory.iter().any(|entry| entry.adopting && counts(entry.stage()))
 }
 
 /// Takes out what the server and sower keep for themselves.

@@ -50,10 +50,17 @@ impl<W: Watches> Delivery<'_, W> {
             return Err(Failure::stalled(ConditionReason::NotNamespaced, message));
         }
         // Whatever a later version calls it, it has been made.
-        if before.inventory.iter().any(|it| it.once && it.fields.is_some() && !manifests.contains_key(&it.id))
+        if before
+            .inventory
+            .iter()
+            .any(|entry| entry.once && entry.fields.is_some() && !manifests.contains_key(&entry.id))
         {
-            manifests =
-                before.unpack(&self.record_id)?.manifests.into_iter().map(|it| (it.id(), it)).collect();
+            manifests = before
+                .unpack(&self.record_id)?
+                .manifests
+                .into_iter()
+                .map(|manifest| (manifest.id(), manifest))
+                .collect();
         }
         self.keep_existing(before, rendered, &mut manifests)?;
         let mut hooks = Vec::new();
@@ -69,7 +76,7 @@ impl<W: Watches> Delivery<'_, W> {
             release: release.clone(),
             apis: apis.filter(|_| rendered.repeatable).map(str::to_owned),
             renew_at: rendered.renew_at,
-            number: Some(self.number(release)).filter(|it| *it > 1),
+            number: Some(self.number(release)).filter(|number| *number > 1),
             progress: if again { before.progress.clone() } else { self.first_step(release, before) },
             stored: before.stored.clone(),
             helm: before.helm.clone(),
@@ -79,9 +86,10 @@ impl<W: Watches> Delivery<'_, W> {
         };
         (record.inventory, record.hooks) = inventory(before, rendered, &mut manifests, &hooks);
 
-        let names: BTreeSet<_> = record.entries().flat_map(|it| [&it.id.name, &it.id.namespace]).collect();
+        let names: BTreeSet<_> =
+            record.entries().flat_map(|entry| [&entry.id.name, &entry.id.namespace]).collect();
         let secret: BTreeSet<_> = before.secret_names.iter().chain(&rendered.taints.names).collect();
-        record.secret_names = names.intersection(&secret).map(|it| (*it).clone()).collect();
+        record.secret_names = names.intersection(&secret).map(|name| (*name).clone()).collect();
         let contents =
             |record: &Record| record.inventory.iter().map(|it| it.content.clone()).collect::<Vec<_>>();
         if again && contents(&record) == contents(before) {
@@ -180,8 +188,8 @@ impl<W: Watches> Delivery<'_, W> {
     fn check_nothing_is_lost(&self, inventory: &[Entry]) -> Result<(), Failure> {
         let would_change = |entry: &&Entry| {
             let live = self.just_read.get(&entry.id).and_then(Option::as_ref);
-            live.is_some_and(|it| {
-                it.claim(&self.manager).is_some() && !it.is_left_behind() && it.content != entry.content
+            live.is_some_and(|live| {
+                live.claim(&self.manager).is_some() && !live.is_left_behind() && live.content != entry.content
             })
         };
         let Some(entry) = inventory.iter().find(would_change) else { return Ok(()) };
@@ -202,8 +210,12 @@ impl<W: Watches> Delivery<'_, W> {
         manifests: &mut Manifests,
     ) -> Result<(), Failure> {
         if !rendered.existing.is_empty() && !before.objects.is_empty() {
-            let earlier = before.unpack(&self.record_id)?.manifests.into_iter().map(|it| (it.id(), it));
-            manifests.extend(earlier.filter(|it| rendered.existing.contains(&it.0)));
+            let earlier = before
+                .unpack(&self.record_id)?
+                .manifests
+                .into_iter()
+                .map(|manifest| (manifest.id(), manifest));
+            manifests.extend(earlier.filter(|shipped| rendered.existing.contains(&shipped.0)));
         }
         Ok(())
     }
@@ -291,8 +303,9 @@ pub(super) fn inventory(
         }
     };
     let wanted = manifests.iter().map(|(id, manifest)| {
-        let applies =
-            |kind: &str, name: Option<&String>| kind == id.kind.kind && name.is_none_or(|it| *it == id.name);
+        let applies = |kind: &str, name: Option<&String>| {
+            kind == id.kind.kind && name.is_none_or(|wanted| *wanted == id.name)
+        };
         let ignored = rendered.ignore.iter().filter(|rule| applies(&rule.kind, rule.name.as_ref()));
         let mut entry = Entry {
             content: Some(digest(manifest)),
@@ -309,7 +322,7 @@ pub(super) fn inventory(
             ..new_entry(manifest)
         };
         if id.kind.pair() == CRD {
-            let past = known.get(id).into_iter().flat_map(|it| it.past.iter().chain(&it.content));
+            let past = known.get(id).into_iter().flat_map(|entry| entry.past.iter().chain(&entry.content));
             entry.past = crd::history(past.chain(&entry.content));
         }
         match known.get(id) {
@@ -329,7 +342,7 @@ pub(super) fn inventory(
     let mut hooks: Vec<_> = hooks.iter().map(|manifest| Hook::new(new_entry(manifest), manifest)).collect();
     // As under helm, what a hook has left stays when a later render lacks it: it may be a password.
     let is_dropped = |old: &&Hook| {
-        !manifests.contains_key(&old.entry.id) && hooks.iter().all(|it| it.entry.id != old.entry.id)
+        !manifests.contains_key(&old.entry.id) && hooks.iter().all(|hook| hook.entry.id != old.entry.id)
     };
     let lasting =
         before.hooks.iter().filter(is_dropped).filter(|old| !old.runs() && !old.has(hook::ON_SUCCESS));

@@ -65,7 +65,8 @@ impl<W: Watches> Delivery<'_, W> {
             let patch = json!({"metadata": {"resourceVersion": live.metadata.resource_version}, "spec": {POLICY: {"whenDeleted": "Retain"}}});
             live = self.remote(kind, id).merge_as(SPARER, &patch).await?;
         }
-        let is_changed = live.managed_fields().iter().any(|it| it.manager.as_deref() == Some(SPARER));
+        let is_changed =
+            live.managed_fields().iter().any(|managed| managed.manager.as_deref() == Some(SPARER));
         if is_changed && live.data["status"]["observedGeneration"].as_i64() < live.metadata.generation {
             self.watches.follow_closely(id);
             return Err(Failure::passing(reason, format!("waiting for {id} to let go of its volume claims")));
@@ -77,7 +78,9 @@ impl<W: Watches> Delivery<'_, W> {
     async fn disown_claims(&self, id: &ObjectId, root: &DynamicObject) -> Result<(), Failure> {
         let (kind, mut above) = (Kind::claims(), HashMap::new());
         let claims = self.cluster.list(&kind, &id.namespace, &ListParams::default()).await?;
-        for claim in claims.iter().filter(|it| !may_be_deleted(|key| names::annotation(&it.metadata, key))) {
+        for claim in
+            claims.iter().filter(|object| !may_be_deleted(|key| names::annotation(&object.metadata, key)))
+        {
             let (namespace, mut staying) = (claim.namespace().unwrap_or_default(), Vec::new());
             for owner in claim.owner_references() {
                 let goes = Some(&owner.uid) == root.metadata.uid.as_ref()
@@ -88,11 +91,12 @@ impl<W: Watches> Delivery<'_, W> {
                 continue;
             }
             // An operator may put its reference back. The collector spares what has one owner left.
-            if id.kind.is_custom() && staying.iter().all(|it| it.kind != NAMESPACE.1) {
+            if id.kind.is_custom() && staying.iter().all(|owner| owner.kind != NAMESPACE.1) {
                 let (kind, id) =
                     (Kind::core(NAMESPACE.1, "namespaces", false), ObjectId::new(NAMESPACE, "", &namespace));
-                staying
-                    .extend(self.remote(&kind, &id).get().await?.and_then(|it| it.owner_ref(&kind.resource)));
+                staying.extend(
+                    self.remote(&kind, &id).get().await?.and_then(|object| object.owner_ref(&kind.resource)),
+                );
             }
             let metadata =
                 json!({"resourceVersion": claim.metadata.resource_version, "ownerReferences": staying});
@@ -113,7 +117,7 @@ impl<W: Watches> Delivery<'_, W> {
         let mut level = vec![object.clone()];
         for _ in 0..MOST_OWNERS_ABOVE {
             // A Pod's claim is its scratch space.
-            for object in std::mem::take(&mut level).into_iter().filter(|it| it.kind != POD.1) {
+            for object in std::mem::take(&mut level).into_iter().filter(|owner| owner.kind != POD.1) {
                 if Some(&object.uid) == root.metadata.uid.as_ref() {
                     return Ok(true);
                 }
@@ -139,8 +143,11 @@ impl<W: Watches> Delivery<'_, W> {
         if !kind.namespaced {
             id.namespace.clear();
         }
-        let live =
-            self.remote(&kind, &id).get().await?.filter(|it| it.metadata.uid.as_ref() == Some(&object.uid));
+        let live = self
+            .remote(&kind, &id)
+            .get()
+            .await?
+            .filter(|live| live.metadata.uid.as_ref() == Some(&object.uid));
         Ok(live.and_then(|it| it.metadata.owner_references).unwrap_or_default())
     }
 }

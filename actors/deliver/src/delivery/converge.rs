@@ -71,7 +71,7 @@ impl<W: Watches> Delivery<'_, W> {
         if found.failures.is_empty() {
             let before = record.inventory.len();
             found.apis_changed |=
-                record.inventory.iter().any(|it| it.content.is_none() && it.id.kind.defines_apis());
+                record.inventory.iter().any(|entry| entry.content.is_none() && entry.id.kind.defines_apis());
             let pruned = self.prune(&mut record.inventory, &mut found.kept).await;
             found.note(pruned);
             record.unsaved |= record.inventory.len() != before;
@@ -92,7 +92,7 @@ impl<W: Watches> Delivery<'_, W> {
         let hooks =
             record.hooks.iter().filter(|_| record.progress.phase < Phase::Done).map(|hook| &hook.entry);
         let followed = record.inventory.iter().chain(hooks).map(|entry| &entry.id);
-        if found.failures.iter().any(|it| it.reason == ConditionReason::RequestFailed) {
+        if found.failures.iter().any(|verdict| verdict.reason == ConditionReason::RequestFailed) {
             self.late.expect();
         }
         let removed = self.late.ids();
@@ -160,7 +160,7 @@ impl<W: Watches> Delivery<'_, W> {
             && entry.fields.is_some()
             && !(entry.once || entry.expires || entry.borrowed);
         let last =
-            self.watches.last(&entry.id).filter(|it| is_plain && Some(&it.uid) == entry.uid.as_ref())?;
+            self.watches.last(&entry.id).filter(|live| is_plain && Some(&live.uid) == entry.uid.as_ref())?;
         last.version.filter(|_| last.version >= entry.memory.seen)
     }
 
@@ -175,7 +175,7 @@ impl<W: Watches> Delivery<'_, W> {
                 continue;
             }
             // The inventory is in the order of kinds.
-            let is_alike = |it: &Entry| it.id.kind == entry.id.kind && it.version == entry.version;
+            let is_alike = |other: &Entry| other.id.kind == entry.id.kind && other.version == entry.version;
             let kind = match served.last().filter(|(before, _)| is_alike(&record.inventory[*before])) {
                 Some((_, kind)) => Some(kind.clone()),
                 None => found.note(self.served_by(entry, crds_due).await),
@@ -256,7 +256,7 @@ impl<W: Watches> Delivery<'_, W> {
         // Other content may be a successor's, whose record a watch has yet to show.
         let is_overtaken = |write: &Write| {
             let entry = &record.inventory[write.place];
-            entry.fields.is_some() && write.live.as_ref().is_some_and(|it| it.content != entry.content)
+            entry.fields.is_some() && write.live.as_ref().is_some_and(|live| live.content != entry.content)
         };
         if writes.iter().any(is_overtaken) {
             record.check_unchanged(self.cluster, &self.record_id).await?;
@@ -291,8 +291,8 @@ impl<W: Watches> Delivery<'_, W> {
                 record.unsaved |= !std::mem::replace(&mut entry.awaited, true);
             }
             let claim = observed.claim(&self.manager);
-            let replicas =
-                claim.is_some_and(|it| it.holds_replicas) && !entry.ignore.iter().any(|it| it == REPLICAS);
+            let replicas = claim.is_some_and(|it| it.holds_replicas)
+                && !entry.ignore.iter().any(|path| path == REPLICAS);
             // As `inspect` leaves it, which takes up what was made just before a crash.
             let fields = if entry.once { Some(String::new()) } else { fields };
             let now = (Some(content), fields, if changed { replicas } else { entry.replicas });

@@ -9,25 +9,26 @@ use crate::{Failure, ObjectId, Observed, ownership, render, workload};
 /// Adds to the merge `patch` the removal of `fields`, such as `spec.strategy.rollingUpdate`, with what `body` has beside
 /// them. Gives whether there are any, and `body` itself has none of them.
 pub(super) fn remove_all(patch: &mut Value, body: &Value, fields: &[String]) -> bool {
-    let removed = fields.iter().filter(|it| remove(patch, body, it)).count();
+    let removed = fields.iter().filter(|field| remove(patch, body, field)).count();
     removed > 0 && removed == fields.len()
 }
 
 fn remove(patch: &mut Value, body: &Value, field: &str) -> bool {
     let steps: Vec<_> = field.split('.').collect();
-    let Some((last, above)) = steps.split_last().filter(|it| !it.1.is_empty() && !field.contains('[')) else {
+    let Some((last, above)) = steps.split_last().filter(|split| !split.1.is_empty() && !field.contains('['))
+    else {
         return false;
     };
     let Some(siblings) = above
         .iter()
-        .fold(body, |it, step| &it[step])
+        .fold(body, |parent, step| &parent[step])
         .as_object()
-        .filter(|it| it.get(*last).is_none_or(Value::is_null))
+        .filter(|object| object.get(*last).is_none_or(Value::is_null))
     else {
         return false;
     };
-    let parent = above.iter().fold(patch, |it, step| &mut it[step]);
-    for (key, value) in siblings.iter().filter(|it| !it.1.is_object() && !it.1.is_array()) {
+    let parent = above.iter().fold(patch, |parent, step| &mut parent[step]);
+    for (key, value) in siblings.iter().filter(|sibling| !sibling.1.is_object() && !sibling.1.is_array()) {
         parent[key] = value.clone();
     }
     parent[last] = Value::Null;
@@ -39,30 +40,31 @@ fn remove(patch: &mut Value, body: &Value, field: &str) -> bool {
 pub(super) fn renewal(id: &ObjectId, live: &DynamicObject, before: &Observed) -> Option<Value> {
     let pod = workload::pod_path(&id.kind)?;
     let (all_owned, mut own) = (ownership::union(live.managed_fields()), json!({}));
-    let spec = pod.iter().fold(&live.data, |it, step| &it[step]);
-    let owned = pod.iter().fold(&all_owned, |it, step| &it[format!("f:{step}")]);
+    let spec = pod.iter().fold(&live.data, |parent, step| &parent[step]);
+    let owned = pod.iter().fold(&all_owned, |parent, step| &parent[format!("f:{step}")]);
     // Each is the other's default.
     let accounts = ["serviceAccount", "serviceAccountName"];
-    if accounts.iter().all(|it| spec[it].is_string() && owned[format!("f:{it}")].is_null()) {
-        own = accounts.into_iter().map(|it| (it, Value::Null)).collect();
+    if accounts.iter().all(|key| spec[key].is_string() && owned[format!("f:{key}")].is_null()) {
+        own = accounts.into_iter().map(|key| (key, Value::Null)).collect();
     }
     for list in ["containers", "initContainers"] {
-        let is_stale = |it: &&Value| {
-            let owned = &owned[format!("f:{list}")][format!("k:{}", json!({"name": it["name"]}))];
+        let is_stale = |container: &&Value| {
+            let owned = &owned[format!("f:{list}")][format!("k:{}", json!({"name": container["name"]}))];
             owned["f:image"].is_object()
                 && owned["f:imagePullPolicy"].is_null()
-                && it["imagePullPolicy"] != pull_policy(it)
+                && container["imagePullPolicy"] != pull_policy(container)
         };
         let stale = spec[list].as_array().into_iter().flatten().filter(is_stale);
-        let stale: Vec<_> =
-            stale.map(|it| json!({"name": it["name"], "imagePullPolicy": pull_policy(it)})).collect();
+        let stale: Vec<_> = stale
+            .map(|container| json!({"name": container["name"], "imagePullPolicy": pull_policy(container)}))
+            .collect();
         if !stale.is_empty() {
             own[list] = stale.into();
         }
     }
     let mut patch = json!({});
     if own != patch && workload::basis_of_defaults(&id.kind, live) != before.basis_of_defaults {
-        *pod.iter().fold(&mut patch, |it, step| &mut it[step]) = own;
+        *pod.iter().fold(&mut patch, |parent, step| &mut parent[step]) = own;
     }
     let strategy = &live.data["spec"]["updateStrategy"];
     let is_owned = all_owned["f:spec"]["f:updateStrategy"]["f:rollingUpdate"].is_object();
@@ -84,7 +86,7 @@ pub(super) fn renewed(id: &ObjectId, live: &DynamicObject, before: &Observed) ->
 fn pull_policy(container: &Value) -> &'static str {
     let image = container["image"].as_str().unwrap_or_default();
     let (name, digest) = image.split_once('@').unwrap_or((image, ""));
-    match name.rsplit('/').next().and_then(|it| it.split_once(':')) {
+    match name.rsplit('/').next().and_then(|part| part.split_once(':')) {
         Some((_, "latest")) => "Always",
         None if digest.is_empty() => "Always",
         _ => "IfNotPresent",
@@ -94,7 +96,7 @@ fn pull_policy(container: &Value) -> &'static str {
 /// An error if `body` would give the headless Service `live` an address. The server would keep it headless, in silence.
 pub(super) fn check_headless(id: &ObjectId, body: &Value, live: &Observed) -> Result<(), Failure> {
     let spec = &body["spec"];
-    let is_unset = |it: &Value| it.as_str().is_none_or(str::is_empty);
+    let is_unset = |value: &Value| value.as_str().is_none_or(str::is_empty);
     if live.is_headless
         && is_unset(&spec["clusterIP"])
         && is_unset(&spec["clusterIPs"][0])

@@ -34,21 +34,26 @@ impl<W: Watches> Delivery<'_, W> {
         let has_objects = !objects.manifests.is_empty();
         // What is not in its manifest, helm never deletes. If a chart has it, its marks are enough.
         let is_helms = |entry: &&Entry| entry.stage() > Stage::Copies;
-        objects
-            .manifests
-            .retain(|it| record.inventory.iter().filter(is_helms).any(|entry| entry.id == it.id()));
+        objects.manifests.retain(|manifest| {
+            record.inventory.iter().filter(is_helms).any(|entry| entry.id == manifest.id())
+        });
         let history = History::read(self.cluster, &self.owner.namespace, &self.owner.name).await?;
         // Until an adoption is through, helm's own release is still there, and is the true one.
         let is_due = has_objects && !(record.progress.adopts && history.newest().is_some());
-        let version = chart.filter(|_| is_due).map(|it| {
-            history.next(&self.owner, (&record.progress.attempt, record.number.unwrap_or(1)), it, &objects)
+        let version = chart.filter(|_| is_due).map(|release| {
+            history.next(
+                &self.owner,
+                (&record.progress.attempt, record.number.unwrap_or(1)),
+                release,
+                &objects,
+            )
         });
         let version = version.transpose()?.flatten();
 
         record.progress.enter(Phase::Ejecting);
         self.store(&mut record).await?;
-        let entries = record.inventory.iter().map(|it| (it, chart.is_some() && !it.copy));
-        let all = entries.chain(record.hooks.iter().map(|it| (&it.entry, true)));
+        let entries = record.inventory.iter().map(|entry| (entry, chart.is_some() && !entry.copy));
+        let all = entries.chain(record.hooks.iter().map(|hook| (&hook.entry, true)));
         bounded(all.map(|(entry, to_helm)| self.hand_over(entry, to_helm)).collect())
             .await
             .into_iter()

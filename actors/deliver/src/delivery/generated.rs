@@ -17,8 +17,8 @@ use crate::{
 impl<W: Watches> Delivery<'_, W> {
     /// Whether `rendered` is an install over a Secret or a ConfigMap that an uninstall or an unfinished install has left.
     pub async fn finds_kept_keys(&self, release: &Release, rendered: &Rendered) -> Result<bool, Failure> {
-        let is_left = |it: Observed| {
-            it.is_left_behind() || (self.record.is_some() && it.claim(&self.manager).is_some())
+        let is_left = |live: Observed| {
+            live.is_left_behind() || (self.record.is_some() && live.claim(&self.manager).is_some())
         };
         let all = rendered.manifests.iter().chain(&rendered.hooks).filter(|_| !self.is_upgrade(release));
         for manifest in all.filter(|it| it.id().kind.is_plain_data()) {
@@ -32,18 +32,18 @@ impl<W: Watches> Delivery<'_, W> {
     /// `first`, with what the cluster has wherever `second`, another render of it, shows that the chart generates it.
     pub async fn keep_generated(&self, first: &Rendered, second: &Rendered) -> Result<Rendered, Failure> {
         let others: HashMap<_, _> =
-            second.manifests.iter().chain(&second.hooks).map(|it| (it.id(), it)).collect();
+            second.manifests.iter().chain(&second.hooks).map(|manifest| (manifest.id(), manifest)).collect();
         let mut kept = first.clone();
         for manifest in kept.manifests.iter_mut().chain(&mut kept.hooks) {
             let paths = others
                 .get(&manifest.id())
-                .map(|it| differences(manifest.json(), it.json()))
+                .map(|other| differences(manifest.json(), other.json()))
                 .unwrap_or_default();
             let own = manifest.clone();
             self.carry_over(manifest, &paths).await?;
             for path in &paths {
-                let [first, second] =
-                    [Some(&own), others.get(&own.id()).copied()].map(|it| it?.json().pointer(path)?.as_str());
+                let [first, second] = [Some(&own), others.get(&own.id()).copied()]
+                    .map(|manifest| manifest?.json().pointer(path)?.as_str());
                 let is_encoded = own.id().kind.pair() == SECRET && path.starts_with("/data/");
                 manifest.edit(|object| {
                     if let Some((Value::String(live), renders)) =
@@ -65,9 +65,9 @@ impl<W: Watches> Delivery<'_, W> {
         let is_setting = |id: ObjectId| {
             matches!(id.kind.pair(), SECRET | ("", "ConfigMap")) && !rendered.copies.contains(&id.name)
         };
-        for manifest in rendered.manifests.iter().filter(|it| is_setting(it.id())) {
+        for manifest in rendered.manifests.iter().filter(|manifest| is_setting(manifest.id())) {
             let data = |object: &Value| {
-                ["data", "binaryData"].map(|it| object[it].as_object().filter(|it| !it.is_empty()).cloned())
+                ["data", "binaryData"].map(|map| object[map].as_object().filter(|it| !it.is_empty()).cloned())
             };
             if self.find(manifest).await?.is_none_or(|(_, live)| data(&live.data) != data(manifest.json())) {
                 return Ok(());
@@ -80,9 +80,10 @@ impl<W: Watches> Delivery<'_, W> {
                 .and_then(Value::as_object)
                 .into_iter()
                 .flat_map(|it| it.keys());
-            let checksums = keys.filter(|it| it.to_lowercase().contains("checksum"));
-            let paths: Vec<_> =
-                checksums.map(|it| format!("{ANNOTATIONS}/{}", jsonptr::Token::new(it).encoded())).collect();
+            let checksums = keys.filter(|key| key.to_lowercase().contains("checksum"));
+            let paths: Vec<_> = checksums
+                .map(|key| format!("{ANNOTATIONS}/{}", jsonptr::Token::new(key).encoded()))
+                .collect();
             self.carry_over(manifest, &paths).await?;
         }
         Ok(())
@@ -92,7 +93,7 @@ impl<W: Watches> Delivery<'_, W> {
         if !paths.is_empty()
             && let Some((_, live)) = self.find(manifest).await?
         {
-            manifest.edit(|it| carry_over(it, &json!(live), paths.iter().map(String::as_str)));
+            manifest.edit(|object| carry_over(object, &json!(live), paths.iter().map(String::as_str)));
         }
         Ok(())
     }
@@ -105,7 +106,7 @@ fn blend(texts: [&str; 3], is_encoded: bool) -> Option<String> {
         false => Some(text.to_owned()),
     };
     let [first, second, live] = [decode(texts[0])?, decode(texts[1])?, decode(texts[2])?];
-    let [ours, again, theirs] = [&first, &second, &live].map(|it| it.split('\n').collect::<Vec<_>>());
+    let [ours, again, theirs] = [&first, &second, &live].map(|text| text.split('\n').collect::<Vec<_>>());
     // Two certificates can have equal lines, and still are generated whole.
     let is_aligned = ours.len() == again.len() && ours.len() == theirs.len() && !first.contains("-----BEGIN");
     let lines = ours

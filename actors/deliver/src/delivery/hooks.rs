@@ -58,11 +58,14 @@ impl<W: Watches> Delivery<'_, W> {
 
     /// An error while a hook of the present phase is at work.
     pub(super) async fn await_hooks(&self, record: &Record) -> Result<(), Failure> {
-        for hook in self.due(record).into_iter().map(|it| &record.hooks[it]).filter(|it| it.runs()) {
+        for hook in self.due(record).into_iter().map(|place| &record.hooks[place]).filter(|it| it.runs()) {
             let (id, kind) = (&hook.entry.id, self.served(&hook.entry.id, &hook.entry.version).await?);
             self.watches.follow(&kind, vec![id.clone()]).await;
-            let live =
-                self.remote(&kind, id).get().await?.filter(|it| applied_by(it, &self.manager).is_some());
+            let live = self
+                .remote(&kind, id)
+                .get()
+                .await?
+                .filter(|object| applied_by(object, &self.manager).is_some());
             if let Some(live) = live
                 && self.is_at_work(id, &live).await?
             {
@@ -74,7 +77,8 @@ impl<W: Watches> Delivery<'_, W> {
 
     /// The places of the hooks that run in the present phase.
     fn due(&self, record: &Record) -> Vec<usize> {
-        let is_due = |place: &usize| record.hooks[*place].events.iter().any(|it| record.progress.is_due(it));
+        let is_due =
+            |place: &usize| record.hooks[*place].events.iter().any(|event| record.progress.is_due(event));
         (0..record.hooks.len()).filter(is_due).filter(|_| !self.options.skip_hooks).collect()
     }
 
@@ -161,7 +165,8 @@ impl<W: Watches> Delivery<'_, W> {
             true => digest(&(manifest, &record.progress.attempt, record.progress.event())),
             false => digest(manifest),
         };
-        let is_ordinary = record.inventory.iter().any(|it| it.id == entry.id && it.content.is_some());
+        let is_ordinary =
+            record.inventory.iter().any(|other| other.id == entry.id && other.content.is_some());
         let kind = self.served_soon(&entry).await?;
         if runs {
             self.watches.follow(&kind, vec![entry.id.clone()]).await;
@@ -195,7 +200,7 @@ impl<W: Watches> Delivery<'_, W> {
                 if self.watches.get(&entry.id).is_some_and(|it| !it.has_ended) {
                     return Ok(Health::Progressing(String::new()));
                 }
-                match last.filter(|it| Some(&it.uid) == entry.uid.as_ref()) {
+                match last.filter(|live| Some(&live.uid) == entry.uid.as_ref()) {
                     Some(last) if last.has_ended => return Ok(last.health),
                     None if entry.expires => {
                         return Ok(Health::Failed("it went before it was seen to end".into()));
@@ -268,7 +273,7 @@ impl<W: Watches> Delivery<'_, W> {
     /// Deletes those of `hooks` that have `policy`, the last first, and lets the others expire.
     async fn clean_up(&self, record: &Record, hooks: &[usize], policy: &str) -> Result<(), Failure> {
         let is_ordinary =
-            |id: &ObjectId| record.inventory.iter().any(|it| it.id == *id && it.content.is_some());
+            |id: &ObjectId| record.inventory.iter().any(|entry| entry.id == *id && entry.content.is_some());
         for hook in hooks.iter().rev().map(|place| &record.hooks[*place]) {
             let is_needed = hook.entry.id.kind.pair() == CRD
                 || (is_ordinary(&hook.entry.id) && record.progress.phase <= Phase::Done);

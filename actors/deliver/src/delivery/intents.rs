@@ -58,7 +58,7 @@ impl<'a> Intents<'a> {
     pub(super) fn agrees(&self, manager: &str, entry: &Entry, live: &Observed) -> bool {
         let is_conceded = self.contested.lock().get(&(manager.to_owned(), entry.id.clone())) == Some(&true);
         is_conceded
-            || self.giving_way.iter().any(|it| it == manager)
+            || self.giving_way.iter().any(|conceding| conceding == manager)
             || (self.is_requested)(&of(manager, entry, live))
     }
 }

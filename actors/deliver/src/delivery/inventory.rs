@@ -21,7 +21,7 @@ impl<W: Watches> Delivery<'_, W> {
     /// The objects that are to be pruned, or if it `is_going` all of them.
     pub fn leaving(&self, is_going: bool) -> Vec<ObjectId> {
         let inventory = self.record.iter().flat_map(|it| &it.inventory);
-        inventory.filter(|it| is_going || it.content.is_none()).map(|it| it.id.clone()).collect()
+        inventory.filter(|entry| is_going || entry.content.is_none()).map(|it| it.id.clone()).collect()
     }
 
     /// Says which of those stay for other add-ons to take over. After an error, none is removed in this pass.
@@ -36,7 +36,7 @@ impl<W: Watches> Delivery<'_, W> {
 
     /// The names of the CRDs in the record.
     pub fn crds(&self) -> Vec<String> {
-        self.entries().filter(|it| it.id.kind.pair() == CRD).map(|it| it.id.name.clone()).collect()
+        self.entries().filter(|entry| entry.id.kind.pair() == CRD).map(|it| it.id.name.clone()).collect()
     }
 
     /// Whether it looks at an object that is not its own, and so has no label that a watch would find.
@@ -50,13 +50,15 @@ impl<W: Watches> Delivery<'_, W> {
         let (mut subjects, mut kinds) = (BTreeSet::new(), BTreeSet::new());
         for Entry { id, version, .. } in self.entries() {
             if id.kind.pair() == SECRET {
-                let unless_secret =
-                    |it: &String| (self.cluster.secret_names().conceal(it) == *it).then(|| it.clone());
+                let unless_secret = |name: &String| {
+                    (self.cluster.secret_names().conceal(name) == *name).then(|| name.clone())
+                };
                 let (namespace, name) = (unless_secret(&id.namespace), unless_secret(&id.name));
                 subjects.insert(Subject { namespace, name, ..Subject::new("", "v1", "secrets") });
             } else if kinds.insert((&id.kind, version)) {
                 let kind = self.cluster.discovery.find(&id.kind, version).await?;
-                subjects.extend(kind.map(|it| Subject::new(&id.kind.group, version, &it.resource.plural)));
+                subjects
+                    .extend(kind.map(|kind| Subject::new(&id.kind.group, version, &kind.resource.plural)));
             }
         }
         Ok(subjects.into_iter().collect())

@@ -37,7 +37,7 @@ impl<W: Watches> Delivery<'_, W> {
     pub(super) async fn let_expire(&self, entry: &Entry) -> Result<(), Failure> {
         let kind = self.served(&entry.id, &entry.version).await?;
         let remote = self.remote(&kind, &entry.id);
-        let live = remote.get().await?.filter(|it| it.metadata.uid == entry.uid);
+        let live = remote.get().await?.filter(|object| object.metadata.uid == entry.uid);
         if let Some(ttl) = live.as_ref().and_then(job::withheld_ttl) {
             let patch = json!({"metadata": {"uid": entry.uid}, "spec": {job::TTL: ttl}});
             remote.merge_as("sower-ttl", &patch).await?;

@@ -25,7 +25,8 @@ impl LateCreates {
 
     pub(super) fn removed(&self, entry: &Entry) {
         let (until, removed) = &mut *self.0.lock();
-        if until.is_some_and(|it| Instant::now() < it) && removed.iter().all(|it| it.id != entry.id) {
+        if until.is_some_and(|time| Instant::now() < time) && removed.iter().all(|other| other.id != entry.id)
+        {
             removed.push(entry.clone());
         }
     }
@@ -37,7 +38,7 @@ impl LateCreates {
     /// For how long something that was removed may still return.
     pub(super) fn left(&self) -> Option<Duration> {
         let (until, removed) = &*self.0.lock();
-        until.filter(|_| !removed.is_empty()).map(|it| it.saturating_duration_since(Instant::now()))
+        until.filter(|_| !removed.is_empty()).map(|time| time.saturating_duration_since(Instant::now()))
     }
 }
 
@@ -45,20 +46,23 @@ impl<W: Watches> Delivery<'_, W> {
     /// Removes what has returned under this Installation's field manager. Unless the seed `is_watched`, that takes reads.
     pub async fn remove_late_creates(&self, is_watched: bool) -> Result<(), Failure> {
         let Some(left) = self.late.left() else { return Ok(()) };
-        let record = self.record.iter().filter(|it| it.progress.phase <= Phase::Done);
+        let record = self.record.iter().filter(|record| record.progress.phase <= Phase::Done);
         let named: HashSet<_> = record.flat_map(Record::entries).map(|it| &it.id).collect();
-        self.late.0.lock().1.retain(|it| !named.contains(&it.id));
+        self.late.0.lock().1.retain(|entry| !named.contains(&entry.id));
         let removed = self.late.0.lock().1.clone();
         // An object that has stayed, as one that is served under two groups does, has not returned.
-        let entries =
-            self.record.iter().filter(|it| it.progress.phase <= Phase::Done).flat_map(Record::entries);
+        let entries = self
+            .record
+            .iter()
+            .filter(|record| record.progress.phase <= Phase::Done)
+            .flat_map(Record::entries);
         let staying: HashSet<_> = entries.chain(&removed).filter_map(|it| it.uid.clone()).collect();
         for entry in &removed {
             let Some(kind) = self.cluster.discovery.find(&entry.id.kind, &entry.version).await? else {
                 continue;
             };
             self.watches.follow(&kind, vec![entry.id.clone()]).await;
-            let is_ours = |it: Observed| it.claim(&self.manager).is_some() && !it.is_left_behind();
+            let is_ours = |live: Observed| live.claim(&self.manager).is_some() && !live.is_left_behind();
             if !is_watched || self.watches.get(&entry.id).is_some_and(is_ours) {
                 self.remove(entry, &staying, &HashSet::new()).await?;
             }

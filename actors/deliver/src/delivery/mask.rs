@@ -27,8 +27,8 @@ fn leaves(value: &Value, found: &mut Vec<String>) {
     match value {
         Value::String(text) => found.push(text.clone()),
         Value::Number(number) => found.push(number.to_string()),
-        Value::Array(items) => items.iter().for_each(|it| leaves(it, found)),
-        Value::Object(fields) => fields.values().for_each(|it| leaves(it, found)),
+        Value::Array(items) => items.iter().for_each(|item| leaves(item, found)),
+        Value::Object(fields) => fields.values().for_each(|field| leaves(field, found)),
         Value::Null | Value::Bool(_) => {}
     }
 }
@@ -41,20 +41,24 @@ impl Mask {
         objects: impl Iterator<Item = &'a Value>,
     ) -> Self {
         let mut whole = looked_up.to_vec();
-        values.iter().flat_map(|it| it.0.values()).for_each(|it| leaves(it, &mut whole));
+        values.iter().flat_map(|it| it.0.values()).for_each(|value| leaves(value, &mut whole));
         let data = objects
-            .filter(|it| is_secret(it))
-            .filter_map(|it| it["data"].as_object())
+            .filter(|object| is_secret(object))
+            .filter_map(|object| object["data"].as_object())
             .flat_map(|it| it.values());
-        whole
-            .extend(data.filter_map(|it| String::from_utf8(BASE64_STANDARD.decode(it.as_str()?).ok()?).ok()));
+        whole.extend(
+            data.filter_map(|encoded| {
+                String::from_utf8(BASE64_STANDARD.decode(encoded.as_str()?).ok()?).ok()
+            }),
+        );
         let forms = |text: &String| {
             let quoted = Value::from(&**text).to_string().trim_matches('"').to_owned();
-            let lines = text.lines().map(str::trim).filter(|it| it.len() >= 2 * SHORTEST).map(str::to_owned);
+            let lines =
+                text.lines().map(str::trim).filter(|line| line.len() >= 2 * SHORTEST).map(str::to_owned);
             [text.clone(), BASE64_STANDARD.encode(text), quoted].into_iter().chain(lines).collect::<Vec<_>>()
         };
         let mut secrets: Vec<_> = whole.iter().flat_map(forms).filter(|it| !it.is_empty()).collect();
-        secrets.sort_by_cached_key(|it| (Reverse(it.len()), it.clone()));
+        secrets.sort_by_cached_key(|secret| (Reverse(secret.len()), secret.clone()));
         secrets.dedup();
         Self { secrets, seen: Vec::new() }
     }
@@ -93,9 +97,11 @@ impl Mask {
 
     fn align(&mut self, before: &mut Value, after: &Value) {
         match (&mut *before, after) {
-            (Value::Object(fields), _) => fields.iter_mut().for_each(|(key, it)| self.align(it, &after[key])),
+            (Value::Object(fields), _) => {
+                fields.iter_mut().for_each(|(key, field)| self.align(field, &after[key]));
+            }
             (Value::Array(items), _) => {
-                items.iter_mut().enumerate().for_each(|(place, it)| self.align(it, &after[place]));
+                items.iter_mut().enumerate().for_each(|(place, item)| self.align(item, &after[place]));
             }
             (Value::String(was), Value::String(now))
                 if was.matches(TOKEN).count() < now.matches(TOKEN).count() =>
@@ -127,27 +133,29 @@ impl Mask {
             Value::Number(number) if self.secrets.contains(&number.to_string()) => {
                 *value = self.token(&number.to_string()).into();
             }
-            Value::Array(items) => items.iter_mut().for_each(|it| self.walk(it)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.walk(item)),
             Value::Object(fields) => {
-                fields.values_mut().for_each(|it| self.walk(it));
-                *fields = std::mem::take(fields).into_iter().map(|(key, it)| (self.text(&key), it)).collect();
+                fields.values_mut().for_each(|field| self.walk(field));
+                *fields =
+                    std::mem::take(fields).into_iter().map(|(key, value)| (self.text(&key), value)).collect();
             }
             _ => {}
         }
     }
 
     pub(super) fn text(&mut self, text: &str) -> String {
-        let is_in_it = |it: &&String| *it == text || (it.len() >= SHORTEST && text.contains(*it));
+        let is_in_it =
+            |secret: &&String| *secret == text || (secret.len() >= SHORTEST && text.contains(*secret));
         let Some(secret) = self.secrets.iter().find(is_in_it).cloned() else { return text.to_owned() };
         let parts: Vec<_> = text.split(&secret).map(|part| self.text(part)).collect();
         parts.join(&self.token(&secret))
     }
 
     fn token(&mut self, secret: &str) -> String {
-        if self.seen.iter().all(|it| it != secret) {
+        if self.seen.iter().all(|seen| seen != secret) {
             self.seen.push(secret.to_owned());
         }
-        format!("{TOKEN}{}>", self.seen.iter().take_while(|it| *it != secret).count() + 1)
+        format!("{TOKEN}{}>", self.seen.iter().take_while(|seen| *seen != secret).count() + 1)
     }
 }
 
@@ -163,9 +171,9 @@ mod tests {
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "data": {"a": "bWFkZS11cA==", "b": "bWFkZS11cA==", "c": "/w=="}});
         let other = json!({"spec": ["db://u:hunter2@h", "aHVudGVyMg==", 12, "12", "port 1234", "made-up"]});
         let mut mask = Mask::new(&values, &[], [&secret, &other].into_iter());
-        let [secret, other] = [secret, other].map(|mut it| {
-            mask.hide(&mut it);
-            it
+        let [secret, other] = [secret, other].map(|mut object| {
+            mask.hide(&mut object);
+            object
         });
         assert_eq!(secret["data"], json!({"a": "<secret 1>", "b": "<secret 1>", "c": "<secret 2>"}));
         let expected =

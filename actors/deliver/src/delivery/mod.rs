@@ -219,7 +219,9 @@ impl<'a, W: Watches> Delivery<'a, W> {
 
     /// Whether the record holds `release`. One that is being uninstalled holds none.
     pub fn holds(&self, release: &Release) -> bool {
-        self.record.as_ref().is_some_and(|it| it.release == *release && it.progress.phase <= Phase::Done)
+        self.record
+            .as_ref()
+            .is_some_and(|record| record.release == *release && record.progress.phase <= Phase::Done)
     }
 
     /// Whether `release` is an upgrade to helm, and not an install.
@@ -236,8 +238,8 @@ impl<'a, W: Watches> Delivery<'a, W> {
         let own = self
             .record
             .as_ref()
-            .filter(|it| it.progress.phase <= Phase::Done)
-            .map(|it| it.number.unwrap_or(1));
+            .filter(|record| record.progress.phase <= Phase::Done)
+            .map(|record| record.number.unwrap_or(1));
         match (own, &self.helm) {
             (Some(own), _) => own + u64::from(!self.holds(release)),
             // An adoption that may change nothing is helm's last release over again.
@@ -262,14 +264,14 @@ impl<'a, W: Watches> Delivery<'a, W> {
     }
 
     fn is_in(&self, phase: Phase) -> bool {
-        self.record.as_ref().is_some_and(|it| it.progress.phase == phase)
+        self.record.as_ref().is_some_and(|record| record.progress.phase == phase)
     }
 
     /// What `entry` needs. A conflict is noted, so that the other side can see if both want one change.
     fn need(&self, entry: &Entry, live: Option<&Observed>) -> Result<Need, Failure> {
         let intents = self.intents;
         let need = decide::need(entry, live, &self.manager, |other| {
-            live.is_some_and(|it| intents.agrees(other, entry, it))
+            live.is_some_and(|live| intents.agrees(other, entry, live))
         });
         need.inspect_err(|failure| {
             if let Some(live) = live.filter(|_| failure.is(ConditionReason::ObjectConflict)) {
@@ -285,7 +287,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
             let kind = Kind::new(&gvk, "storageclasses", false);
             let id = ObjectId { kind: kind.group_kind(), namespace: String::new(), name: class.clone() };
             let class = self.remote(&kind, &id).get().await.ok().flatten();
-            if class.is_some_and(|it| it.data["volumeBindingMode"] == "WaitForFirstConsumer") {
+            if class.is_some_and(|object| object.data["volumeBindingMode"] == "WaitForFirstConsumer") {
                 live.health = Health::Healthy;
             }
         }
@@ -335,7 +337,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
         if entry.health.is_some() || entry.once {
             return None;
         }
-        let is_current = |it: &Observed| it.version.is_some() && it.version >= entry.memory.seen;
+        let is_current = |live: &Observed| live.version.is_some() && live.version >= entry.memory.seen;
         self.just_read
             .get(&entry.id)
             .cloned()

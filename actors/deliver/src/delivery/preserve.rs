@@ -26,7 +26,7 @@ impl<W: Watches> Delivery<'_, W> {
             }
             _ => self.cluster.replicas_path(kind).await?,
         };
-        Ok(path.filter(|it| manifest.json().pointer(it).is_none_or(Value::is_null)))
+        Ok(path.filter(|path| manifest.json().pointer(path).is_none_or(Value::is_null)))
     }
 }
 
@@ -55,12 +55,14 @@ pub(super) fn preserve(
 ) -> Vec<String> {
     let (whole, scaled) = (json!(live), Observed::new(&entry.id.kind, live).scaled);
     // Without them, an apply would bring back the default of 1 before any autoscaler has acted.
-    let is_applier =
-        |it: &ManagedFieldsEntry| is_installation(it) || (entry.adopting && ownership::is_deployer(it));
+    let is_applier = |managed: &ManagedFieldsEntry| {
+        is_installation(managed) || (entry.adopting && ownership::is_deployer(managed))
+    };
     let dropped =
         unset_replicas.filter(|path| ownership::owners(live.managed_fields(), path).any(is_applier));
     let is_taken = |path: &&str| {
-        *path != STATUS || ownership::owners(live.managed_fields(), path).any(|it| !is_installation(it))
+        *path != STATUS
+            || ownership::owners(live.managed_fields(), path).any(|managed| !is_installation(managed))
     };
     carry_over(
         body,
@@ -68,7 +70,7 @@ pub(super) fn preserve(
         entry.ignore.iter().map(String::as_str).filter(is_taken).chain(scaled.as_deref()).chain(dropped),
     );
     for (map, key) in filled(manifest, live) {
-        body[map].as_object_mut().map(|it| it.remove(key));
+        body[map].as_object_mut().map(|data| data.remove(key));
     }
     let may_drop = manifest.annotation(crd::MAY_DROP) == Some("true");
     match body.get_mut("spec").filter(|_| entry.id.kind.pair() == CRD && !may_drop) {
@@ -85,10 +87,10 @@ pub(super) fn filled<'a>(
     manifest.blanks().filter(|(map, key)| {
         let path = format!("/{map}/{key}");
         live.data[map][key].as_str().is_some_and(|it| !it.is_empty())
-            && ownership::owners(live.managed_fields(), &path).any(|it| !is_installation(it))
+            && ownership::owners(live.managed_fields(), &path).any(|managed| !is_installation(managed))
     })
 }
 
 fn is_installation(claim: &ManagedFieldsEntry) -> bool {
-    claim.manager.as_ref().is_some_and(|it| it.starts_with(MANAGER_PREFIX))
+    claim.manager.as_ref().is_some_and(|manager| manager.starts_with(MANAGER_PREFIX))
 }

@@ -103,19 +103,22 @@ impl<W: Watches> Delivery<'_, W> {
         let mut mask = Mask::new(
             secrets,
             &rendered.looked_up,
-            manifests.values().map(Manifest::json).chain(all.iter().flat_map(|it| [&it.before, &it.after])),
+            manifests
+                .values()
+                .map(Manifest::json)
+                .chain(all.iter().flat_map(|difference| [&difference.before, &difference.after])),
         );
-        all.retain_mut(|it| {
-            for object in [&mut it.before, &mut it.after] {
+        all.retain_mut(|difference| {
+            for object in [&mut difference.before, &mut difference.after] {
                 tidy(object, self.cluster.label());
             }
-            let differs = it.action != Action::Update || it.before != it.after;
+            let differs = difference.action != Action::Update || difference.before != difference.after;
             if let Some((entry, manifest)) =
-                entries.iter().find(|entry| entry.id == it.id).zip(manifests.get(&it.id))
+                entries.iter().find(|entry| entry.id == difference.id).zip(manifests.get(&difference.id))
             {
                 let all_public =
                     || Taint { public: taint::atoms(manifest).into_keys().collect(), ..Taint::default() };
-                let mut taint = rendered.taints.of(&it.id).cloned().unwrap_or_else(all_public);
+                let mut taint = rendered.taints.of(&difference.id).cloned().unwrap_or_else(all_public);
                 taint.paths.clone_from(&entry.secret);
                 // A record of format 1 does not say where its values went.
                 taint.paths.extend(
@@ -125,12 +128,15 @@ impl<W: Watches> Delivery<'_, W> {
                 // The chart may have left that to sower.
                 let namespace = ("/metadata/namespace".to_owned(), self.owner.namespace.clone());
                 taint.public.insert(namespace);
-                for object in [&mut it.before, &mut it.after] {
+                for object in [&mut difference.before, &mut difference.after] {
                     mask.hide_at(object, &taint);
                 }
             }
-            mask.hide_change(&mut it.before, &mut it.after);
-            for text in [&mut it.id.name, &mut it.id.namespace].into_iter().chain(&mut it.note) {
+            mask.hide_change(&mut difference.before, &mut difference.after);
+            for text in [&mut difference.id.name, &mut difference.id.namespace]
+                .into_iter()
+                .chain(&mut difference.note)
+            {
                 *text = mask.text(&self.cluster.secret_names().conceal(text));
             }
             differs
@@ -154,15 +160,16 @@ impl<W: Watches> Delivery<'_, W> {
             left => left?,
         };
         let note = format!("helm forgets the release; a copy of this stays as {}", self.backup_id());
-        let each =
-            left.iter().filter_map(|(entry, live)| self.removal(entry, live)).map(|it| match it.action {
+        let each = left.iter().filter_map(|(entry, live)| self.removal(entry, live)).map(|difference| {
+            match difference.action {
                 Action::Delete if self.policy() == Adopt::IfUnchanged => Difference::new(
-                    &it.id,
+                    &difference.id,
                     Action::Refuse,
-                    Some(would_change(&[format!("{} would be deleted", it.id)]).0.message),
+                    Some(would_change(&[format!("{} would be deleted", difference.id)]).0.message),
                 ),
-                _ => it,
-            });
+                _ => difference,
+            }
+        });
         Ok(each.chain([Difference::new(&id, Action::Adopt, Some(note))]).collect())
     }
 
@@ -191,7 +198,11 @@ impl<W: Watches> Delivery<'_, W> {
         };
         let paths = takeover.changes(self.cluster.label());
         let (action, note) = match self.policy() {
-            _ if takeover.failure.as_ref().is_some_and(|it| it.is(ConditionReason::ImmutableField)) => {
+            _ if takeover
+                .failure
+                .as_ref()
+                .is_some_and(|failure| failure.is(ConditionReason::ImmutableField)) =>
+            {
                 (Action::Recreate, None)
             }
             _ if let Some(failure) = takeover.failure => {
@@ -215,13 +226,14 @@ impl<W: Watches> Delivery<'_, W> {
     /// Whether `differences`, which `preview` has given for `rendered`, take over an add-on that is installed.
     pub fn takes_over(&self, rendered: &Rendered, differences: &[Difference]) -> bool {
         let is_adopted = |id: &ObjectId| {
-            differences
-                .iter()
-                .any(|it| (&it.id.kind, &it.id.name) == (&id.kind, &id.name) && it.action == Action::Adopt)
+            differences.iter().any(|difference| {
+                (&difference.id.kind, &difference.id.name) == (&id.kind, &id.name)
+                    && difference.action == Action::Adopt
+            })
         };
-        let entries = rendered.manifests.iter().map(|it| Entry {
-            adopting: is_adopted(&it.id()),
-            id: it.id(),
+        let entries = rendered.manifests.iter().map(|manifest| Entry {
+            adopting: is_adopted(&manifest.id()),
+            id: manifest.id(),
             ..Entry::default()
         });
         self.may_adopt() && (self.helm.is_some() || adopt::is_running(&entries.collect::<Vec<_>>()))
@@ -240,22 +252,24 @@ impl<W: Watches> Delivery<'_, W> {
         let (id, kind) = (&entry.id, self.cluster.discovery.find_any(&entry.id.kind, &entry.version).await?);
         // Its CRD comes with it.
         let Some(kind) = kind else {
-            return Ok(manifest.map(|it| Difference {
-                after: it.json().clone(),
+            return Ok(manifest.map(|manifest| Difference {
+                after: manifest.json().clone(),
                 ..Difference::new(id, Action::Create, None)
             }));
         };
         let remote = self.remote(&kind, id);
         let live = remote.get().await?;
-        let Some(manifest) = manifest else { return Ok(live.and_then(|it| self.removal(entry, &it))) };
-        let observed = live.as_ref().map(|it| Observed::new(&id.kind, it));
+        let Some(manifest) = manifest else {
+            return Ok(live.and_then(|object| self.removal(entry, &object)));
+        };
+        let observed = live.as_ref().map(|object| Observed::new(&id.kind, object));
         let needed = need(entry, observed.as_ref(), &self.manager, |_| false);
         let is_foreign = entry.adopting
             || needed.as_ref().map_or_else(
-                |it| it.is(ConditionReason::ObjectExists),
-                |it| matches!(it, Need::Borrow | Need::Leave),
+                |failure| failure.is(ConditionReason::ObjectExists),
+                |need| matches!(need, Need::Borrow | Need::Leave),
             );
-        if let Some(live) = live.as_ref().filter(|it| is_foreign && self.adopts(entry, it)) {
+        if let Some(live) = live.as_ref().filter(|object| is_foreign && self.adopts(entry, object)) {
             return Ok(Some(self.adoption(&kind, entry, manifest, live).await));
         }
         match needed {
@@ -268,12 +282,12 @@ impl<W: Watches> Delivery<'_, W> {
             _ => {}
         }
         let (body, before) = (self.body(&kind, manifest, entry, live.as_ref()).await?, json!(live));
-        let tried = match observed.iter().try_for_each(|it| defaults::check_headless(id, &body, it)) {
+        let tried = match observed.iter().try_for_each(|live| defaults::check_headless(id, &body, live)) {
             Ok(()) => self.try_applying(&remote, &body, live.as_ref()).await,
             Err(refusal) => Err(refusal),
         };
         let (action, after) = match (tried, &live) {
-            (Ok(after), None) => (Action::Create, after.map_or(body, |it| json!(it))),
+            (Ok(after), None) => (Action::Create, after.map_or(body, |object| json!(object))),
             (Ok(after), Some(_)) => (
                 Action::Update,
                 json!(after.zip(observed).map(|(after, before)| defaults::renewed(id, &after, &before))),

@@ -50,7 +50,11 @@ impl<W: Watches> Delivery<'_, W> {
             if record.progress.is_adopting() {
                 // It is still someone else's add-on as much as ours.
                 let hooks = record.hooks.iter_mut().map(|it| &mut it.entry);
-                record.inventory.iter_mut().chain(hooks).for_each(|it| (it.keep, it.adopting) = (true, true));
+                record
+                    .inventory
+                    .iter_mut()
+                    .chain(hooks)
+                    .for_each(|entry| (entry.keep, entry.adopting) = (true, true));
             }
             record.hooks.iter_mut().filter(|_| !whole).for_each(|hook| hook.events.clear());
             record.progress.enter(Phase::BeforeRemoval);
@@ -205,10 +209,11 @@ impl<W: Watches> Delivery<'_, W> {
                 || self.cluster.has_kept(name).await?);
         }
         let spec = &live.data["spec"];
-        let served = spec["versions"].as_array().into_iter().flatten().filter(|it| it["served"] == true);
+        let served =
+            spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
         // The stored version needs no conversion webhook, which is gone by now. With none served,
         // there is no way to ask.
-        let Some(version) = served.max_by_key(|it| it["storage"] == true) else { return Ok(true) };
+        let Some(version) = served.max_by_key(|version| version["storage"] == true) else { return Ok(true) };
         let [group, version, kind, plural] =
             [&spec["group"], &version["name"], &spec["names"]["kind"], &spec["names"]["plural"]]
                 .map(|text| text.as_str().unwrap_or_default());

@@ -22,17 +22,17 @@ impl Known<'_> {
         let (spec, recorded) = (&self.0.spec, self.0.status.iter().flat_map(|it| &it.recorded));
         let release_digest = digest(release);
         spec.release.as_ref() == Some(release)
-            || spec.earlier.iter().chain(recorded).any(|it| *it == release_digest)
+            || spec.earlier.iter().chain(recorded).any(|known| *known == release_digest)
     }
 
     fn is_behind(self, record: &Record, owner: &Owner) -> bool {
         let (spec, is_own) = (&self.0.spec, record.owner.uid == owner.uid);
         let is_wanted = !spec.reasons.is_empty();
         // A reporter's release has the hub's own certificate in it, and a default resource is never updated.
-        let is_harmless = |it: &Release| {
-            *it == record.release
-                || it.is_reporter()
-                || it.object.as_ref().is_some_and(|it| it.once)
+        let is_harmless = |release: &Release| {
+            *release == record.release
+                || release.is_reporter()
+                || release.object.as_ref().is_some_and(|it| it.once)
                 || ((record.left == Some(Left::ByTheHub) || record.renamed) && !is_own)
         };
         if is_wanted && spec.release.as_ref().is_some_and(is_harmless) {
@@ -41,7 +41,7 @@ impl Known<'_> {
         let is_inherited =
             names::annotation(&self.0.metadata, names::REPLACES_ANNOTATION) == Some(&record.owner.uid);
         // The hub's generations can catch up with the record's, and still know nothing of it.
-        self.0.last_standstill().is_some_and(|it| it.token == record.token())
+        self.0.last_standstill().is_some_and(|standstill| standstill.token == record.token())
             || (is_own && record.owner.generation > owner.generation)
             || !(is_own || is_wanted || is_inherited)
             || !self.has_had(&record.release)
@@ -63,10 +63,12 @@ impl<W: Watches> Delivery<'_, W> {
     /// If the record's release is `release` but for the names of its snapshots: that release, and the digest of what its
     /// snapshots held. Format 1 has no such digest.
     pub fn under_other_snapshots(&self, release: &Release) -> Option<(&Release, Option<&str>)> {
-        let record =
-            self.record.as_ref().filter(|it| it.progress.phase <= Phase::Done && it.release != *release)?;
-        let [ours, theirs] = [release, &record.release].map(|it| {
-            let mut nameless = it.clone();
+        let record = self
+            .record
+            .as_ref()
+            .filter(|record| record.progress.phase <= Phase::Done && record.release != *release)?;
+        let [ours, theirs] = [release, &record.release].map(|release| {
+            let mut nameless = release.clone();
             nameless.values_from.iter_mut().chain(&mut nameless.secrets).for_each(|it| it.snapshot.clear());
             nameless
         });
@@ -83,7 +85,7 @@ impl<W: Watches> Delivery<'_, W> {
 
     /// Whether the record is still the one that `standstill` is about.
     pub fn is_at(&self, standstill: &Standstill) -> bool {
-        self.record.as_ref().is_some_and(|it| it.token() == standstill.token)
+        self.record.as_ref().is_some_and(|record| record.token() == standstill.token)
     }
 }
 

@@ -134,7 +134,10 @@ impl<W: Watches> Delivery<'_, W> {
             defaults::remove_all(&mut whole, &body, &fields);
             remote.would_merge(&whole).await?;
         }
-        let now = remote.get().await?.filter(|it| Observed::new(&entry.id.kind, it).content == live.content);
+        let now = remote
+            .get()
+            .await?
+            .filter(|object| Observed::new(&entry.id.kind, object).content == live.content);
         let version = json!(now.ok_or_else(|| overtaken(entry))?.metadata.resource_version);
         let decided_on = Some(&body["metadata"]["resourceVersion"]).filter(|it| !it.is_null());
         patch["metadata"]["resourceVersion"] = decided_on.cloned().unwrap_or(version);
@@ -157,14 +160,17 @@ impl<W: Watches> Delivery<'_, W> {
         }
         observed.content == entry.content
             && !observed.is_overwritten
-            && observed.claim(&self.manager).is_some_and(|it| observed.has_replicas_of(it) || !entry.replicas)
+            && observed
+                .claim(&self.manager)
+                .is_some_and(|claim| observed.has_replicas_of(claim) || !entry.replicas)
             && [Value::Null, filled].iter().any(|more| self.fields(entry, live, more) == entry.fields)
     }
 
     /// Takes the fields of the tools that have deployed the object so far, and gives it as it then is.
     async fn inherit(&self, kind: &Kind, entry: &Entry, seen: &Observed) -> Result<Observed, Failure> {
         let remote = self.remote(kind, &entry.id);
-        let Some(live) = remote.get().await?.filter(|it| it.metadata.uid.as_ref() == Some(&seen.uid)) else {
+        let Some(live) = remote.get().await?.filter(|object| object.metadata.uid.as_ref() == Some(&seen.uid))
+        else {
             return Ok(seen.clone());
         };
         let inherit = |all: &[_]| ownership::inherit(all, &self.manager, &kind.resource.api_version);

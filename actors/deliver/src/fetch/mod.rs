@@ -78,8 +78,9 @@ impl Credentials {
         let fit = |server: &str| {
             let address = server.rsplit("://").next().unwrap_or_default();
             let (named, prefix) = address.split_once('/').unwrap_or((address, ""));
-            let prefix =
-                Some(prefix.trim_matches('/')).filter(|it| !matches!(*it, "v1" | "v2")).unwrap_or_default();
+            let prefix = Some(prefix.trim_matches('/'))
+                .filter(|prefix| !matches!(*prefix, "v1" | "v2"))
+                .unwrap_or_default();
             let is_below = Path::new(path.trim_start_matches('/')).starts_with(prefix);
             (named == host || (is_docker_hub(named) && is_docker_hub(host)))
                 .then(|| is_below.then_some(prefix.len()))
@@ -88,8 +89,8 @@ impl Credentials {
             .as_object()
             .into_iter()
             .flatten()
-            .filter_map(|(server, it)| Some((fit(server)?, it)));
-        let entry = entries.min_by_key(|it| Reverse(it.0));
+            .filter_map(|(server, auth)| Some((fit(server)?, auth)));
+        let entry = entries.min_by_key(|entry| Reverse(entry.0));
         let login = entry.and_then(|(_, entry)| {
             let apart = || Some(format!("{}:{}", entry["username"].as_str()?, entry["password"].as_str()?));
             let joined = || String::from_utf8(BASE64_STANDARD.decode(entry["auth"].as_str()?).ok()?).ok();

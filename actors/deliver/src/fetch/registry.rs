@@ -44,10 +44,15 @@ pub(super) async fn layer(
     match manifest {
         OciManifest::Image(image) => layers = image.layers,
         OciManifest::ImageIndex(index) => {
-            let is_attestation = |it: &ImageIndexEntry| {
-                it.annotations.iter().any(|it| it.contains_key("vnd.docker.reference.type"))
+            let is_attestation = |manifest: &ImageIndexEntry| {
+                manifest
+                    .annotations
+                    .iter()
+                    .any(|annotation| annotation.contains_key("vnd.docker.reference.type"))
             };
-            for entry in index.manifests.into_iter().filter(|it| !is_attestation(it)).take(MOST_MANIFESTS) {
+            for entry in
+                index.manifests.into_iter().filter(|manifest| !is_attestation(manifest)).take(MOST_MANIFESTS)
+            {
                 if let (OciManifest::Image(image), _) =
                     pull(&reference.clone_with_digest(entry.digest)).await?
                 {
@@ -59,10 +64,10 @@ pub(super) async fn layer(
             layers.dedup_by(|a, b| a.digest == b.digest);
         }
     }
-    let has_chart = layers.iter().any(|it| it.media_type == CHART);
-    let media_type = media_type.map(|it| if has_chart { it } else { OLD_CHART });
-    let fitting = layers.iter().filter(|layer| media_type.is_none_or(|it| layer.media_type == it));
-    let fitting = fitting.filter(|layer| digest.is_none_or(|it| layer.digest == it));
+    let has_chart = layers.iter().any(|layer| layer.media_type == CHART);
+    let media_type = media_type.map(|given| if has_chart { given } else { OLD_CHART });
+    let fitting = layers.iter().filter(|layer| media_type.is_none_or(|given| layer.media_type == given));
+    let fitting = fitting.filter(|layer| digest.is_none_or(|given| layer.digest == given));
     let layer = match (&*fitting.collect::<Vec<_>>(), media_type) {
         ([layer], None) if layer.media_type == CHART => {
             return Err(failed(format!("{text} is a chart; name it in helm.oci")));

@@ -121,11 +121,12 @@ fn find(index: &[u8], chart: &str, version: &str) -> Result<Listed, String> {
         .into_iter()
         .flatten()
         .flatten();
-    let mut versions: Vec<_> = listed.filter_map(|it| Some((it.version.clone()?, it))).collect();
-    let place_by = |form: fn(&str) -> &str| versions.iter().position(|it| form(&it.0) == form(version));
+    let mut versions: Vec<_> = listed.filter_map(|listed| Some((listed.version.clone()?, listed))).collect();
+    let place_by =
+        |form: fn(&str) -> &str| versions.iter().position(|listed| form(&listed.0) == form(version));
     // Build metadata counts only where it tells two apart.
-    let place = place_by(|it| it.trim_start_matches('v'))
-        .or_else(|| place_by(|it| it.trim_start_matches('v').split('+').next().unwrap_or_default()));
+    let place = place_by(|tag| tag.trim_start_matches('v'))
+        .or_else(|| place_by(|tag| tag.trim_start_matches('v').split('+').next().unwrap_or_default()));
     place.map(|place| versions.swap_remove(place).1).ok_or_else(|| {
         let newest: Vec<_> = versions.iter().take(3).map(|it| &*it.0).collect();
         format!("it has no version {version} of {chart}; the newest are {}", newest.join(", "))

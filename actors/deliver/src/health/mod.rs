@@ -81,9 +81,10 @@ struct Object<'a>(&'a Value);
 impl Object<'_> {
     fn deployment(&self) -> Option<Health> {
         let replicas = self.replicas();
-        let stuck =
-            self.condition("Progressing", "False").filter(|it| it["reason"] == "ProgressDeadlineExceeded");
-        (stuck.map(|it| Failed(message(it))))
+        let stuck = self
+            .condition("Progressing", "False")
+            .filter(|condition| condition["reason"] == "ProgressDeadlineExceeded");
+        (stuck.map(|condition| Failed(message(condition))))
             .or_else(|| self.short_of(replicas, "updatedReplicas", "updated"))
             .or_else(|| self.short_of(replicas, "availableReplicas", "available"))
             .or_else(|| waiting(self.count("replicas") > replicas, "old replicas are still running"))
@@ -106,7 +107,7 @@ impl Object<'_> {
 
     fn job(&self) -> Option<Health> {
         let done = self.condition("Complete", "True").or(self.condition("Suspended", "True"));
-        (self.condition("Failed", "True").map(|it| Failed(message(it))))
+        (self.condition("Failed", "True").map(|condition| Failed(message(condition))))
             .or_else(|| waiting(done.is_none(), "it has not completed"))
     }
 
@@ -119,7 +120,7 @@ impl Object<'_> {
     }
 
     fn crd(&self) -> Option<Health> {
-        (self.condition("NamesAccepted", "False").map(|it| Failed(message(it))))
+        (self.condition("NamesAccepted", "False").map(|condition| Failed(message(condition))))
             .or_else(|| waiting(self.condition("Established", "True").is_none(), "it is not established"))
     }
 
@@ -132,8 +133,8 @@ impl Object<'_> {
     fn standard(&self) -> Option<Health> {
         let unready = [("Reconciling", "True"), ("Ready", "False"), ("Ready", "Unknown")];
         let unready = unready.into_iter().find_map(|(type_, status)| self.condition(type_, status));
-        (self.condition("Stalled", "True").map(|it| Failed(message(it))))
-            .or(unready.map(|it| Progressing(message(it))))
+        (self.condition("Stalled", "True").map(|condition| Failed(message(condition))))
+            .or(unready.map(|condition| Progressing(message(condition))))
     }
 
     fn short_of(&self, wanted: i64, field: &str, state: &str) -> Option<Health> {
@@ -153,7 +154,7 @@ impl Object<'_> {
         self.0["status"]["conditions"]
             .as_array()?
             .iter()
-            .find(|it| it["type"] == type_ && it["status"] == status)
+            .find(|condition| condition["type"] == type_ && condition["status"] == status)
     }
 }
 

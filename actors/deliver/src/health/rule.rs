@@ -21,7 +21,8 @@ pub(crate) fn health(rule: &HealthRule, object: &DynamicObject) -> Health {
     {
         return unseen;
     }
-    let holds = |text: &str| Expression::compile(text).map_or(Ok(false), |it| it.holds(&whole));
+    let holds =
+        |text: &str| Expression::compile(text).map_or(Ok(false), |expression| expression.holds(&whole));
     let judge = || {
         Ok(match &rule.failed {
             Some(failed) if holds(failed)? => Health::Failed(format!("`{failed}` is true")),

@@ -54,13 +54,13 @@ impl ChartRelease {
                 .get_mut(field)
                 .into_iter()
                 .filter(|it| it.is_number())
-                .for_each(|it| *it = it.to_string().into());
+                .for_each(|value| *value = value.to_string().into());
         }
         let kept = ["name", "version", "appVersion", "apiVersion", "description"];
         metadata
             .as_object_mut()
             .into_iter()
-            .for_each(|all| all.retain(|key, it| kept.contains(&&**key) && it.is_string()));
+            .for_each(|all| all.retain(|key, value| kept.contains(&&**key) && value.is_string()));
         Ok(Some(Self { chart: json!({"metadata": metadata, "values": read(values)}), config }))
     }
 }
@@ -118,9 +118,10 @@ pub(super) fn declared_apis(files: &[String]) -> BTreeSet<(String, String)> {
 
 /// Whether a template in `text` may read `.Release.Revision`: by name, or with all of `.Release`.
 pub(super) fn mentions_revision(text: &str) -> bool {
-    let mut actions = text.split("{{").skip(1).map(|it| it.split("}}").next().unwrap_or_default());
-    actions
-        .any(|it| it.contains("Revision") || it.split("Release").skip(1).any(|rest| !rest.starts_with('.')))
+    let mut actions = text.split("{{").skip(1).map(|part| part.split("}}").next().unwrap_or_default());
+    actions.any(|action| {
+        action.contains("Revision") || action.split("Release").skip(1).any(|rest| !rest.starts_with('.'))
+    })
 }
 
 /// Whether any file of the chart does.

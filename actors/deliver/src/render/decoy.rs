@@ -37,8 +37,8 @@ impl FakeSecret {
 
     pub(super) fn replace(self, value: &mut Value) {
         match value {
-            Value::Object(fields) => fields.values_mut().for_each(|it| self.replace(it)),
-            Value::Array(items) => items.iter_mut().for_each(|it| self.replace(it)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.replace(field)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.replace(item)),
             Value::String(text) => *text = self.text(text),
             Value::Number(_) if self == Self::Blank => *value = 1.into(),
             Value::Number(number) => {
@@ -69,7 +69,7 @@ pub(super) fn explain(real: &str, blank: Option<&str>) -> String {
 /// The template that helm's error opens with. No value comes before that.
 fn place(error: &str) -> Option<&str> {
     let openings = ["execution error at (", "parse error at (", "YAML parse error on ", "template: "];
-    let rest = openings.iter().find_map(|it| error.strip_prefix(it)).unwrap_or(error);
+    let rest = openings.iter().find_map(|opening| error.strip_prefix(opening)).unwrap_or(error);
     let place = rest.split([' ', ')']).next()?.trim_end_matches(':');
     place.contains("/templates/").then_some(place)
 }

@@ -19,14 +19,15 @@ pub(super) fn merge(manifests: &mut [Manifest]) {
         let namespace = manifest.id().namespace;
         manifest.edit(|object| {
             let mut places = ["/spec/jobTemplate/spec/template", "/spec/template", ""].into_iter();
-            let place =
-                places.find(|it| object.pointer(it).is_some_and(|it| it["spec"]["containers"].is_array()));
-            if let Some(pod) = place.and_then(|it| object.pointer_mut(it)) {
+            let place = places.find(|pointer| {
+                object.pointer(pointer).is_some_and(|pod| pod["spec"]["containers"].is_array())
+            });
+            if let Some(pod) = place.and_then(|pointer| object.pointer_mut(pointer)) {
                 merge_pod(pod, &namespace, &mut unnamed);
             }
             // A ServiceAccount has these too.
             for list in ["imagePullSecrets", "secrets"] {
-                keep_first(items(object, list), |it| it["name"].clone());
+                keep_first(items(object, list), |secret| secret["name"].clone());
             }
         });
     }
@@ -44,15 +45,17 @@ pub(super) fn merge(manifests: &mut [Manifest]) {
         let selector =
             manifest.json().pointer(selector).and_then(Value::as_object).cloned().unwrap_or_default();
         // A manifest without a namespace may well get the other's.
-        let is_near = |it: &&Unnamed| {
-            it.namespace == id.namespace || it.namespace.is_empty() || id.namespace.is_empty()
+        let is_near = |unnamed: &&Unnamed| {
+            unnamed.namespace == id.namespace || unnamed.namespace.is_empty() || id.namespace.is_empty()
         };
         for port in unnamed
             .iter()
             .filter(is_near)
-            .filter(|it| selector.iter().all(|(key, value)| it.labels[key] == *value))
+            .filter(|unnamed| selector.iter().all(|(key, value)| unnamed.labels[key] == *value))
         {
-            manifest.edit(|it| it.pointer_mut(ports).into_iter().for_each(|it| renumber(it, field, port)));
+            manifest.edit(|object| {
+                object.pointer_mut(ports).into_iter().for_each(|list| renumber(list, field, port));
+            });
         }
     }
 }
@@ -64,16 +67,16 @@ fn items<'a>(parent: &'a mut Value, list: &str) -> Option<&'a mut Vec<Value>> {
 /// Gives those that it has dropped.
 fn keep_first(list: Option<&mut Vec<Value>>, key: fn(&Value) -> Value) -> Vec<Value> {
     let mut seen = std::collections::HashSet::new();
-    list.map(|all| all.extract_if(.., |it| !seen.insert(key(it))).collect()).unwrap_or_default()
+    list.map(|all| all.extract_if(.., |item| !seen.insert(key(item))).collect()).unwrap_or_default()
 }
 
 fn merge_pod(pod: &mut Value, namespace: &str, unnamed: &mut Vec<Unnamed>) {
     let (labels, spec) = (pod["metadata"]["labels"].clone(), &mut pod["spec"]);
-    keep_first(items(spec, "imagePullSecrets"), |it| it["name"].clone());
-    for mut alias in keep_first(items(spec, "hostAliases"), |it| it["ip"].clone()) {
-        let first = items(spec, "hostAliases").into_iter().flatten().find(|it| it["ip"] == alias["ip"]);
+    keep_first(items(spec, "imagePullSecrets"), |secret| secret["name"].clone());
+    for mut alias in keep_first(items(spec, "hostAliases"), |other| other["ip"].clone()) {
+        let first = items(spec, "hostAliases").into_iter().flatten().find(|other| other["ip"] == alias["ip"]);
         if let Some((names, more)) =
-            first.and_then(|it| items(it, "hostnames")).zip(items(&mut alias, "hostnames"))
+            first.and_then(|kept| items(kept, "hostnames")).zip(items(&mut alias, "hostnames"))
         {
             names.append(more);
         }
@@ -81,7 +84,9 @@ fn merge_pod(pod: &mut Value, namespace: &str, unnamed: &mut Vec<Unnamed>) {
     for list in ["containers", "initContainers"] {
         for container in items(spec, list).into_iter().flatten() {
             items(container, "env").map(merge_env);
-            let key = |it: &Value| json!([it["containerPort"], it["protocol"].as_str().unwrap_or("TCP")]);
+            let key = |declared: &Value| {
+                json!([declared["containerPort"], declared["protocol"].as_str().unwrap_or("TCP")])
+            };
             // One entry cannot stand for two ports of the host. The server then refuses both, by their key.
             let ports = container["ports"].as_array().cloned().unwrap_or_default();
             let clash = |a: &Value, b: &Value| {
@@ -93,15 +98,20 @@ fn merge_pod(pod: &mut Value, namespace: &str, unnamed: &mut Vec<Unnamed>) {
                 continue;
             }
             for port in keep_first(items(container, "ports"), key) {
-                let first = items(container, "ports").into_iter().flatten().find(|it| key(it) == key(&port));
+                let first = items(container, "ports")
+                    .into_iter()
+                    .flatten()
+                    .find(|declared| key(declared) == key(&port));
                 let Some((Value::Object(first), Value::Object(more))) = first.zip(Some(port)) else {
                     continue;
                 };
                 for (field, value) in &more {
                     first.entry(field).or_insert_with(|| value.clone());
                 }
-                let Some(name) =
-                    more.get("name").filter(|it| it.is_string() && first.get("name") != Some(it)).cloned()
+                let Some(name) = more
+                    .get("name")
+                    .filter(|name| name.is_string() && first.get("name") != Some(name))
+                    .cloned()
                 else {
                     continue;
                 };
@@ -117,9 +127,13 @@ fn merge_pod(pod: &mut Value, namespace: &str, unnamed: &mut Vec<Unnamed>) {
 /// The last of a name wins, and `$(NAME)` means the last before it.
 fn merge_env(env: &mut Vec<Value>) {
     let mut place = 0;
-    while let Some(name) = env.get(place).map(|it| it["name"].as_str().unwrap_or_default().to_owned()) {
-        let Some(next) =
-            env[place + 1..].iter().position(|it| it["name"] == *name).filter(|_| !name.is_empty())
+    while let Some(name) =
+        env.get(place).map(|variable| variable["name"].as_str().unwrap_or_default().to_owned())
+    {
+        let Some(next) = env[place + 1..]
+            .iter()
+            .position(|variable| variable["name"] == *name)
+            .filter(|_| !name.is_empty())
         else {
             place += 1;
             continue;
@@ -130,7 +144,7 @@ fn merge_env(env: &mut Vec<Value>) {
             if let Some(Value::String(value)) = later.get_mut("value") {
                 // `$$` is a plain dollar.
                 let parts: Vec<_> =
-                    value.split("$$").map(|it| it.replace(&reference, &format!("$({other})"))).collect();
+                    value.split("$$").map(|part| part.replace(&reference, &format!("$({other})"))).collect();
                 is_used |= std::mem::replace(value, parts.join("$$")) != *value;
             }
         }
@@ -145,11 +159,11 @@ fn merge_env(env: &mut Vec<Value>) {
 /// Puts the number of `port` for its name, in each `field` below `value`.
 fn renumber(value: &mut Value, field: &str, port: &Unnamed) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|it| renumber(it, field, port)),
+        Value::Array(items) => items.iter_mut().for_each(|item| renumber(item, field, port)),
         Value::Object(fields) => {
-            fields.iter_mut().for_each(|(key, it)| match key == field && *it == port.name {
-                true => it.clone_from(&port.number),
-                false => renumber(it, field, port),
+            fields.iter_mut().for_each(|(key, value)| match key == field && *value == port.name {
+                true => value.clone_from(&port.number),
+                false => renumber(value, field, port),
             });
         }
         _ => {}
@@ -163,7 +177,7 @@ mod tests {
     #[test]
     fn the_last_variable_wins_and_what_refers_to_an_earlier_one_still_gets_that() {
         let list = |all: &[(&str, &str)]| {
-            all.iter().map(|it| json!({"name": it.0, "value": it.1})).collect::<Vec<_>>()
+            all.iter().map(|pair| json!({"name": pair.0, "value": pair.1})).collect::<Vec<_>>()
         };
         let mut env = list(&[("A", "1"), ("B", "$$(A)"), ("A", "2"), ("A", "$(A):3"), ("C", "$(A)")]);
         merge_env(&mut env);

@@ -31,9 +31,9 @@ impl Growth {
             return Err(format!("{} of {} levels", yaml::OVER_LIMIT, yaml::DEEPEST));
         }
         self.spend(NODE + value.as_str().map_or(0, str::len))?;
-        value.as_array().into_iter().flatten().try_for_each(|it| self.add(it, depth + 1))?;
+        value.as_array().into_iter().flatten().try_for_each(|item| self.add(item, depth + 1))?;
         let mut fields = value.as_object().into_iter().flatten();
-        fields.try_for_each(|(key, it)| self.spend(key.len()).and_then(|()| self.add(it, depth + 1)))
+        fields.try_for_each(|(key, value)| self.spend(key.len()).and_then(|()| self.add(value, depth + 1)))
     }
 
     /// Counts bytes, or comparisons.

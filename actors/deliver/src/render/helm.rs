@@ -113,7 +113,9 @@ impl Helm {
             tokio::time::timeout(self.deadline, helm.stdin(Stdio::null()).kill_on_drop(true).output()).await;
         let Ok(Ok(output)) = asked else { return Ok(()) };
         let said = String::from_utf8_lossy(&output.stdout);
-        if let Some(old) = said.split_whitespace().find(|it| it.starts_with("v2.") || it.starts_with("v3.")) {
+        if let Some(old) =
+            said.split_whitespace().find(|word| word.starts_with("v2.") || word.starts_with("v3."))
+        {
             let message = format!("the helm on sower's PATH is Helm {} ({old}); install Helm 4", &old[1..2]);
             return Err(Failure::stalled(ConditionReason::HelmMissing, message));
         }

@@ -32,7 +32,7 @@ mod linux {
     pub(super) fn launch_if_asked() {
         let mut arguments = std::env::args_os();
         let (true, Some(parent), Some(helm)) =
-            (arguments.next().is_some_and(|it| it == NAME), arguments.next(), arguments.next())
+            (arguments.next().is_some_and(|argument| argument == NAME), arguments.next(), arguments.next())
         else {
             return IS_LAUNCHER.store(true, Relaxed);
         };

@@ -38,10 +38,10 @@ impl View {
     /// The seed's `answer`, one object or a list, as helm is to see it. `None` if it is hidden.
     pub(super) fn show(&self, mut answer: Value, shown: &mut Shown) -> Option<Value> {
         let [api_version, kind] =
-            ["apiVersion", "kind"].map(|it| answer[it].as_str().unwrap_or_default().to_owned());
+            ["apiVersion", "kind"].map(|key| answer[key].as_str().unwrap_or_default().to_owned());
         let group = names::split_api_version(&api_version).0;
         match (kind.strip_suffix("List"), answer.get_mut("items").and_then(Value::as_array_mut)) {
-            (Some(kind), Some(items)) => items.retain_mut(|it| self.show_one((group, kind), it, shown)),
+            (Some(kind), Some(items)) => items.retain_mut(|items| self.show_one((group, kind), items, shown)),
             _ => self.show_one((group, &kind), &mut answer, shown).then_some(())?,
         }
         Some(answer)
@@ -49,10 +49,10 @@ impl View {
 
     fn show_one(&self, kind: (&str, &str), object: &mut Value, shown: &mut Shown) -> bool {
         let [namespace, name] =
-            ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default());
+            ["namespace", "name"].map(|key| object["metadata"][key].as_str().unwrap_or_default());
         let id = ObjectId::new(kind, namespace, name);
         let mut claims = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-        let is_own = claims.any(|it| it["manager"] == *self.manager);
+        let is_own = claims.any(|claim| claim["manager"] == *self.manager);
         // What the chart has put anywhere but in a Secret has no decoy, and may be made from a value.
         if self.hidden.contains(&id) || (self.decoy.is_some() && is_own && kind != SECRET) {
             return false;

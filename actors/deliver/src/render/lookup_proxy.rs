@@ -143,10 +143,10 @@ impl LookupProxy {
                 let shown = view.show(found, &mut self.0.state.lock().shown);
                 return shown.map_or_else(
                     || refusal(StatusCode::NOT_FOUND),
-                    |it| respond(StatusCode::OK, "application/json", &it),
+                    |body| respond(StatusCode::OK, "application/json", &body),
                 );
             }
-            Ok(Err(error)) if status(&error).is_some_and(|it| it.code == 404) => {
+            Ok(Err(error)) if status(&error).is_some_and(|status| status.code == 404) => {
                 return refusal(StatusCode::NOT_FOUND);
             }
             Ok(Err(mut error)) => {

@@ -185,7 +185,7 @@ impl Rendered {
 
     /// Whether it has the object `id`, when it is installed in `namespace`.
     pub fn ships(&self, id: &ObjectId, namespace: &str) -> bool {
-        self.manifests.iter().any(|it| it.places(namespace).contains(id))
+        self.manifests.iter().any(|manifest| manifest.places(namespace).contains(id))
     }
 
     /// Takes all in which it differs from `other`, a second render, to be secret. A chart generates passwords.
@@ -195,7 +195,8 @@ impl Rendered {
 
     fn compare(&mut self, decoy: Option<&Self>) {
         let real: Vec<_> = self.manifests.iter().chain(&self.hooks).collect();
-        let decoys = decoy.map(|it| it.manifests.iter().chain(&it.hooks).collect::<Vec<_>>());
+        let decoys =
+            decoy.map(|rendered| rendered.manifests.iter().chain(&rendered.hooks).collect::<Vec<_>>());
         self.taints.compare(&real, decoys.as_deref());
     }
 

@@ -19,18 +19,18 @@ pub(super) fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
 /// Whether `path`, which begins with a chart's name, is in the `crds/` of that chart or of a subchart.
 pub(super) fn is_in_crds(path: &str) -> bool {
     let steps: Vec<_> = path.split('/').collect();
-    steps.iter().skip(1).step_by(2).find(|it| **it != "charts") == Some(&"crds")
+    steps.iter().skip(1).step_by(2).find(|step| **step != "charts") == Some(&"crds")
 }
 
 /// What helm has printed of `crds/`, which comes first, and the rest. `files` gives the texts of that folder's files:
 /// one that helm has once printed has lines like helm's own, so only its text tells where it ends.
 pub(super) fn split(printed: &str, files: impl FnOnce() -> Vec<String>) -> (&str, &str) {
     let (files, mut rest) = (LazyCell::new(files), printed);
-    while let Some((path, text)) = rest.strip_prefix(SOURCE).and_then(|it| it.split_once('\n'))
+    while let Some((path, text)) = rest.strip_prefix(SOURCE).and_then(|rest| rest.split_once('\n'))
         && is_in_crds(path)
     {
         let known =
-            files.iter().map(|it| it.trim_end()).filter(|it| text.starts_with(it)).map(str::len).max();
+            files.iter().map(|it| it.trim_end()).filter(|file| text.starts_with(file)).map(str::len).max();
         let after = &text[known.unwrap_or_default()..];
         rest = &after[after.find(SOURCE).unwrap_or(after.len())..];
     }
@@ -40,12 +40,15 @@ pub(super) fn split(printed: &str, files: impl FnOnce() -> Vec<String>) -> (&str
 /// Whether it is a hook that only `helm test` runs.
 pub(super) fn is_test(object: &yaml::Object) -> bool {
     let events = object["metadata"]["annotations"][HOOK_ANNOTATION].as_str();
-    events.is_some_and(|all| all.split(',').all(|it| it.trim().to_lowercase().starts_with("test")))
+    events.is_some_and(|all| all.split(',').all(|event| event.trim().to_lowercase().starts_with("test")))
 }
 
 /// Names the hooks that have only a `generateName`. Each keeps its name through all releases of the add-on `owner`.
 pub(super) fn name_hooks(objects: &mut [yaml::Object], owner: &str) {
-    let nameless = objects.iter_mut().map(|it| &mut it["metadata"]).filter(|it| it["name"].is_null());
+    let nameless = objects
+        .iter_mut()
+        .map(|object| &mut object["metadata"])
+        .filter(|metadata| metadata["name"].is_null());
     for (place, metadata) in nameless.enumerate() {
         let prefix: String = metadata["generateName"].as_str().unwrap_or_default().chars().take(58).collect();
         metadata["name"] = (prefix + &digest(&(owner, place))[..5]).into();
@@ -55,9 +58,10 @@ pub(super) fn name_hooks(objects: &mut [yaml::Object], owner: &str) {
 /// The `apiVersion` and kind of each version that `object` serves, if it is a CRD.
 pub(super) fn apis_of(object: &yaml::Object) -> Vec<(String, String)> {
     let spec = object.get("spec").filter(|_| object["kind"] == CRD.1).unwrap_or(&Value::Null);
-    let served = spec["versions"].as_array().into_iter().flatten().filter(|it| it["served"] == true);
-    let api = |it: &Value| {
-        let version = format!("{}/{}", spec["group"].as_str()?, it["name"].as_str()?);
+    let served =
+        spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+    let api = |served: &Value| {
+        let version = format!("{}/{}", spec["group"].as_str()?, served["name"].as_str()?);
         Some((version, spec["names"]["kind"].as_str()?.to_owned()))
     };
     served.filter_map(api).collect()

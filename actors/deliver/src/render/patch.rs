@@ -46,11 +46,11 @@ pub(super) fn apply(
         let about = |why: String| format!("patches[{place}]: {why}");
         let expanded = expand(&fields(written), substitutions, growth).map_err(about)?;
         let Patch { target, patch, optional } =
-            serde_json::from_value(expanded.into()).map_err(|it| about(it.to_string()))?;
+            serde_json::from_value(expanded.into()).map_err(|error| about(error.to_string()))?;
         let count = objects.len();
-        objects.retain(|it| !(is_deletion(&patch.0) && is_target(it, &target, namespace)));
+        objects.retain(|object| !(is_deletion(&patch.0) && is_target(object, &target, namespace)));
         let mut is_used = optional || objects.len() < count;
-        for object in objects.iter_mut().filter(|it| is_target(it, &target, namespace)) {
+        for object in objects.iter_mut().filter(|object| is_target(object, &target, namespace)) {
             let (title, mut patched) =
                 (format!("{} {}", target.kind, name(object)), Value::Object(std::mem::take(object)));
             let applied = growth.add(&patch.0, 0).and_then(|()| match &patch.0 {
@@ -60,17 +60,18 @@ pub(super) fn apply(
             applied.map_err(|why| about(format!("{title}: {why}")))?;
             let is_whole = ["/apiVersion", "/kind", "/metadata/name"]
                 .iter()
-                .all(|it| patched.pointer(it).is_some_and(Value::is_string));
+                .all(|pointer| patched.pointer(pointer).is_some_and(Value::is_string));
             let (Value::Object(patched), true) = (patched, is_whole) else {
                 return Err(about(format!("it leaves {title} without its apiVersion, kind or name")));
             };
             (*object, is_used) = (patched, true);
         }
         if !is_used {
-            let of_kind = objects.iter().filter(|it| it["kind"] == *target.kind).map(name);
+            let of_kind = objects.iter().filter(|object| object["kind"] == *target.kind).map(name);
             let there = Some(of_kind.take(10).collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
-            let there = there
-                .map_or(format!("there is no {}", target.kind), |it| format!("of that kind there are {it}"));
+            let there = there.map_or(format!("there is no {}", target.kind), |names| {
+                format!("of that kind there are {names}")
+            });
             return Err(about(format!("no object fits its target ({there}), and it is not optional")));
         }
     }
@@ -104,7 +105,7 @@ fn is_target(object: &Object, target: &Target, default: &str) -> bool {
     let namespace = object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(default);
     let parts = [(&target.group, group), (&target.name, name(object)), (&target.namespace, namespace)];
     object["kind"] == *target.kind
-        && parts.iter().all(|(wanted, is)| wanted.as_ref().is_none_or(|it| it == is))
+        && parts.iter().all(|(wanted, is)| wanted.as_ref().is_none_or(|given| given == is))
 }
 
 fn is_deletion(patch: &Value) -> bool {
@@ -122,7 +123,7 @@ fn merge(target: &mut Value, patch: &Value, growth: &mut Growth) -> Result<(), S
             if !target.is_object() || patch[DIRECTIVE] == "replace" {
                 *target = Object::new().into();
             }
-            for (key, field) in fields.iter().filter(|it| it.0 != DIRECTIVE) {
+            for (key, field) in fields.iter().filter(|field| field.0 != DIRECTIVE) {
                 match target.as_object_mut().filter(|_| is_deletion(field)) {
                     Some(own) => drop(own.remove(key)),
                     None => merge(&mut target[key], field, growth)?,
@@ -136,28 +137,32 @@ fn merge(target: &mut Value, patch: &Value, growth: &mut Growth) -> Result<(), S
 }
 
 fn merge_list(target: Value, patch: &[Value], growth: &mut Growth) -> Result<Vec<Value>, String> {
-    let is_marker =
-        |it: &&Value| it[DIRECTIVE] == "replace" && it.as_object().is_some_and(|it| it.len() == 1);
+    let is_marker = |item: &&Value| {
+        item[DIRECTIVE] == "replace" && item.as_object().is_some_and(|fields| fields.len() == 1)
+    };
     let mut list = if let Value::Array(list) = target { list } else { Vec::new() };
-    let is_had = |keys: &&[&str]| list.iter().chain(patch).all(|it| !it[keys[0]].is_null());
+    let is_had = |keys: &&[&str]| list.iter().chain(patch).all(|item| !item[keys[0]].is_null());
     let identity = IDENTITIES.into_iter().find(is_had).filter(|_| !patch.is_empty());
     // A protocol that is left out is TCP.
     let is_same = |keys: &[&str], a: &Value, b: &Value| {
         keys.iter().all(|key| {
-            [a, b].map(|it| it.get(key).cloned().unwrap_or("TCP".into())).windows(2).all(|it| it[0] == it[1])
+            [a, b]
+                .map(|item| item.get(key).cloned().unwrap_or("TCP".into()))
+                .windows(2)
+                .all(|pair| pair[0] == pair[1])
         })
     };
     if identity.is_none() {
-        if patch.iter().any(|it| it[DIRECTIVE] == "delete") {
+        if patch.iter().any(|item| item[DIRECTIVE] == "delete") {
             return Err(
                 "an item is to be deleted from a list whose items have no name; use a JSON patch".to_owned()
             );
         }
         list.clear();
     }
-    for item in patch.iter().filter(|it| !is_marker(it)) {
+    for item in patch.iter().filter(|item| !is_marker(item)) {
         growth.spend(identity.map_or(0, |_| 16 * list.len()))?;
-        match identity.and_then(|keys| list.iter().position(|it| is_same(keys, it, item))) {
+        match identity.and_then(|keys| list.iter().position(|present| is_same(keys, present, item))) {
             Some(place) if is_deletion(item) => drop(list.remove(place)),
             Some(place) => merge(&mut list[place], item, growth)?,
             None if is_deletion(item) => {}

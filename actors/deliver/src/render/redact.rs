@@ -22,7 +22,7 @@ pub(super) fn strings(value: &Value, found: &mut Vec<String>) {
 pub(super) fn redact(message: &str, secrets: &[String]) -> String {
     let in_message: HashSet<_> = message.as_bytes().windows(SHORTEST).collect();
     let mut shared = HashSet::<&[u8]>::new();
-    for secret in secrets.iter().filter(|it| it.len() >= SHORTEST) {
+    for secret in secrets.iter().filter(|secret| secret.len() >= SHORTEST) {
         for form in [secret, &BASE64_STANDARD.encode(secret)] {
             shared.extend(form.as_bytes().windows(SHORTEST).filter_map(|run| in_message.get(run)));
         }

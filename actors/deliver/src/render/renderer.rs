@@ -97,7 +97,10 @@ impl Renderer {
             drop(found);
             found = self.slot(order.inputs_with(extra)).lock_owned().await;
         }
-        if found.as_ref().is_none_or(|it| matches!(it, CachedRender::TooSlow(..)) && it.result().is_none()) {
+        if found
+            .as_ref()
+            .is_none_or(|cached| matches!(cached, CachedRender::TooSlow(..)) && cached.result().is_none())
+        {
             let lookup_proxy = LookupProxy::new(order.capabilities, None);
             let run = Run { lookup_proxy: Some(&lookup_proxy), ..run };
             let first = run.render().await;
@@ -162,14 +165,16 @@ impl Renderer {
         secret_names.add(&rendered.taints.names);
         let mut hooks = rendered.hooks;
         hook::sort(&mut hooks);
-        let hooks: Vec<_> =
-            hooks.iter().map(|it| Hook::new(Entry { id: it.id(), ..Entry::default() }, it)).collect();
+        let hooks: Vec<_> = hooks
+            .iter()
+            .map(|manifest| Hook::new(Entry { id: manifest.id(), ..Entry::default() }, manifest))
+            .collect();
         let at = |event: &&str| {
-            let due = hooks.iter().filter(|it| it.events.iter().any(|it| it == event));
-            due.map(|it| format!("{event} {} {}", it.entry.id.kind.kind, it.entry.id.name))
+            let due = hooks.iter().filter(|hook| hook.events.iter().any(|due_event| due_event == event));
+            due.map(|hook| format!("{event} {} {}", hook.entry.id.kind.kind, hook.entry.id.name))
                 .collect::<Vec<_>>()
         };
-        Ok(events.iter().flat_map(at).map(|it| secret_names.conceal(&it)).collect())
+        Ok(events.iter().flat_map(at).map(|name| secret_names.conceal(&name)).collect())
     }
 
     /// Renders a package once without a seed, and refuses it if it passes a limit. Other faults are let
@@ -192,11 +197,16 @@ impl Renderer {
                     (self.helm.template(&job, None).await?, Some(archive))
                 }
             };
-            let unreplaced =
-                Values(revision.placeholders.iter().map(|it| (it.clone(), "trial".into())).collect());
+            let unreplaced = Values(
+                revision
+                    .placeholders
+                    .iter()
+                    .map(|placeholder| (placeholder.clone(), "trial".into()))
+                    .collect(),
+            );
             // A patch may be for an object that only some values bring.
             let patches: Vec<_> =
-                package.patches.iter().map(|it| Patch { optional: true, ..it.clone() }).collect();
+                package.patches.iter().map(|patch| Patch { optional: true, ..patch.clone() }).collect();
             off_thread(move || {
                 let finished =
                     match finish(&text, archive.as_deref(), &patches, &unreplaced, ("default", "trial")) {
@@ -220,9 +230,10 @@ impl Renderer {
 
     fn slot(&self, inputs: String) -> Slot {
         let mut recent = self.recent.lock();
-        let known = recent.iter().position(|it| it.0 == inputs).and_then(|place| recent.remove(place));
+        let known =
+            recent.iter().position(|cached| cached.0 == inputs).and_then(|place| recent.remove(place));
         let slot = known.map(|(_, _, slot)| slot).unwrap_or_default();
-        while recent.len() >= KEPT || recent.front().is_some_and(|it| it.1.elapsed() > KEPT_FOR) {
+        while recent.len() >= KEPT || recent.front().is_some_and(|oldest| oldest.1.elapsed() > KEPT_FOR) {
             recent.pop_front();
         }
         recent.push_back((inputs, Instant::now(), slot.clone()));

@@ -46,7 +46,7 @@ impl Run<'_> {
         let given = overlays
             .chain([&package.values, &release.values, &release.seed_values])
             .chain(self.order.secret_values);
-        given.flat_map(|it| it.0.values()).for_each(|it| strings(it, &mut written));
+        given.flat_map(|it| it.0.values()).for_each(|value| strings(value, &mut written));
         let (package, why) = (&release.package, redact(&why, &written));
         Err(Failure::stalled(
             ConditionReason::RenderFailed,
@@ -83,7 +83,11 @@ impl Run<'_> {
         };
         let mut omitted = lookup_proxy.shown().own;
         let is_omitted = |id: &ObjectId| {
-            !rendered.manifests.iter().chain(&rendered.hooks).any(|it| it.places(namespace).contains(id))
+            !rendered
+                .manifests
+                .iter()
+                .chain(&rendered.hooks)
+                .any(|manifest| manifest.places(namespace).contains(id))
         };
         omitted.retain(is_omitted);
         if !omitted.is_empty() {
@@ -92,7 +96,7 @@ impl Run<'_> {
                 (_, Some(failure)) => return Err(failure),
                 // One lookup may guard several objects.
                 (Ok(without), _) => {
-                    let ids = without.manifests.iter().flat_map(|it| it.places(namespace));
+                    let ids = without.manifests.iter().flat_map(|manifest| manifest.places(namespace));
                     omitted = ids.filter(|id| is_omitted(id)).collect();
                 }
                 // It cannot do without them.
@@ -111,7 +115,7 @@ impl Run<'_> {
             return None;
         };
         let (layers, mut texts) = (values::layers(package, order.release, order.secret_values), Vec::new());
-        layers.iter().flatten().flat_map(|it| it.values()).for_each(|it| strings(it, &mut texts));
+        layers.iter().flatten().flat_map(|it| it.values()).for_each(|value| strings(value, &mut texts));
         let apis = texts.iter().any(|text| text.contains("Capabilities"));
         let number = off_thread(move || {
             texts.iter().any(|text| chart::mentions_revision(text)) || chart::reads_revision(&archive)
@@ -130,10 +134,10 @@ impl Run<'_> {
         let mut secret_values = self.order.secret_values.to_vec();
         for values in secret_values.iter_mut().take(self.order.release.values_from.len()) {
             values.0.retain(|_, _| decoy != FakeSecret::Absent);
-            values.0.values_mut().for_each(|it| decoy.replace(it));
+            values.0.values_mut().for_each(|value| decoy.replace(value));
         }
         let order = RenderRequest { secret_values: &secret_values, ..*self.order };
-        let lookup_proxy = self.lookup_proxy.map(|it| it.again(|view| view.decoy = Some(decoy)));
+        let lookup_proxy = self.lookup_proxy.map(|proxy| proxy.again(|view| view.decoy = Some(decoy)));
         Run { order: &order, lookup_proxy: lookup_proxy.as_ref(), ..self }.plain().await
     }
 
@@ -214,8 +218,10 @@ pub(super) fn finish(
             ["namespace", "name"].map(|key| object["metadata"][key].to_string()),
         ))
     });
-    let crds = objects.iter().filter_map(|it| Some(it["metadata"]["name"].as_str()?.to_owned())).collect();
-    objects.extend(output::objects(rest)?.into_iter().filter(|it| !(is_chart && output::is_test(it))));
+    let crds =
+        objects.iter().filter_map(|object| Some(object["metadata"]["name"].as_str()?.to_owned())).collect();
+    objects
+        .extend(output::objects(rest)?.into_iter().filter(|object| !(is_chart && output::is_test(object))));
     limits::OBJECTS.check(objects.len())?;
     output::name_hooks(&mut objects, name);
     for object in objects.iter_mut().filter(|_| !is_chart) {

@@ -12,15 +12,18 @@ pub(super) fn layers(
     release: &Release,
     snapshots: &[Values],
 ) -> Result<Vec<Object>, String> {
-    let overlays = release.overlays.iter().filter_map(|it| package.overlays.get(*it)).map(|it| &it.values);
+    let overlays =
+        release.overlays.iter().filter_map(|place| package.overlays.get(*place)).map(|it| &it.values);
     let mut growth = Growth::default();
     let own = [&package.values]
         .into_iter()
         .chain(overlays)
-        .map(|it| expand(&it.0, &release.substitutions, &mut growth));
+        .map(|values| expand(&values.0, &release.substitutions, &mut growth));
     let extra =
         snapshots.iter().take(release.values_from.len()).chain([&release.values, &release.seed_values]);
-    own.chain(extra.map(|it| Ok(it.0.clone()))).map(|layer| Ok(Values(layer?).with_nulls().0)).collect()
+    own.chain(extra.map(|values| Ok(values.0.clone())))
+        .map(|layer| Ok(Values(layer?).with_nulls().0))
+        .collect()
 }
 
 /// The names that the copies are given, in the form in which placeholders are found and replaced.
@@ -28,7 +31,7 @@ pub(super) fn copy_names(package: &PackageSpec) -> impl Iterator<Item = Object> 
     package
         .secrets
         .iter()
-        .map(|it| Object::from_iter([("name".to_owned(), json!(it.name.as_ref().unwrap_or(&it.from)))]))
+        .map(|copy| Object::from_iter([("name".to_owned(), json!(copy.name.as_ref().unwrap_or(&copy.from)))]))
 }
 
 pub(super) fn copies(

@@ -106,10 +106,11 @@ pub(super) fn documents(
     };
     while let Some(event) = catch_unwind(AssertUnwindSafe(|| parser.next())).map_err(|_| unreadable(line))? {
         let event = event.map_err(|error| {
-            let control = || text.lines().position(|it| it.contains(|c: char| c.is_control() && c != '\t'));
+            let control =
+                || text.lines().position(|line| line.contains(|c: char| c.is_control() && c != '\t'));
             let line = error.problem_mark().filter(|_| error.kind() != ErrorKind::Reader).map(line_of);
             // What was never closed shows only at the end.
-            let line = line.map(|it| it.min(first_line + text.lines().count().saturating_sub(1)));
+            let line = line.map(|number| number.min(first_line + text.lines().count().saturating_sub(1)));
             let line = line.unwrap_or_else(|| first_line + control().unwrap_or(0));
             let near: Vec<_> = text.lines().skip((line - first_line).saturating_sub(1)).take(2).collect();
             Error { line, why: format!("{}{}", error.problem(), hint(&near)), is_over_limit: false }
@@ -138,7 +139,7 @@ fn hint(near: &[&str]) -> &'static str {
 }
 
 fn scalar(text: &str, style: ScalarStyle, tag: Option<&str>) -> Result<Content, String> {
-    Ok(match tag.map(|it| it.strip_prefix("tag:yaml.org,2002:")) {
+    Ok(match tag.map(|given| given.strip_prefix("tag:yaml.org,2002:")) {
         None if style == ScalarStyle::Plain && text == "<<" => Content::Merge,
         None if style == ScalarStyle::Plain => Content::Scalar(Scalar::plain(text)),
         Some(Some(tag)) if tag == "merge" && text == "<<" => Content::Merge,

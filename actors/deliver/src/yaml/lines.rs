@@ -16,7 +16,7 @@ impl Lines {
     /// there. `None` if not even its first step is.
     pub fn find(&self, path: &str) -> Option<usize> {
         let rest =
-            |key: &str| path.strip_prefix(key).filter(|it| it.is_empty() || it.starts_with(['.', '[']));
+            |key: &str| path.strip_prefix(key).filter(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
         // A key may have dots in it, so the longest that fits is meant.
         let (rest, below) = self.below.iter().rev().find_map(|(key, below)| Some((rest(key)?, below)))?;
         below.find(rest.trim_start_matches('.')).or(Some(below.line))

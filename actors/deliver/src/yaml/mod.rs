@@ -25,7 +25,9 @@ const STACK: usize = 16 << 20;
 /// Whether a file in a folder or an archive is read as manifests.
 pub fn is_manifest_file(path: &Path) -> bool {
     let hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    let known = |ending: &OsStr| ["yaml", "yml", "json"].iter().any(|it| ending.eq_ignore_ascii_case(it));
+    let known = |ending: &OsStr| {
+        ["yaml", "yml", "json"].iter().any(|extension| ending.eq_ignore_ascii_case(extension))
+    };
     !hidden && path.extension().is_some_and(known)
 }
 
@@ -91,7 +93,7 @@ fn json_stream(text: &str, with_lines: bool) -> Option<Vec<(Value, Lines)>> {
         let (mut document, own) = (Value::Object(object.ok()?), &text[done..stream.byte_offset()]);
         shorten_numbers(&mut document);
         let found = with_lines.then(|| build::documents(own, line, true).ok()?.pop()).flatten();
-        let first = line + own.chars().take_while(|it| *it != '{').filter(|it| *it == '\n').count();
+        let first = line + own.chars().take_while(|char| *char != '{').filter(|char| *char == '\n').count();
         documents.push((document, found.map_or(Lines { line: first, ..Lines::default() }, |it| it.1)));
         (done, line) = (stream.byte_offset(), line + own.matches('\n').count());
     }
@@ -101,7 +103,7 @@ fn json_stream(text: &str, with_lines: bool) -> Option<Vec<(Value, Lines)>> {
 fn shorten_numbers(value: &mut Value) {
     match value {
         Value::Number(number) if !number.is_i64() => {
-            number.as_f64().and_then(scalar::shortest).into_iter().for_each(|it| *number = it);
+            number.as_f64().and_then(scalar::shortest).into_iter().for_each(|shortest| *number = shortest);
         }
         Value::Array(items) => items.iter_mut().for_each(shorten_numbers),
         Value::Object(fields) => fields.values_mut().for_each(shorten_numbers),
@@ -130,8 +132,9 @@ pub fn located(text: &str) -> Result<Vec<(Object, Lines)>, String> {
 
 fn flat(text: &str, with_lines: bool) -> Result<Vec<(Object, Lines)>, Error> {
     let mut objects = Vec::new();
-    let flattened = read(text, with_lines)
-        .and_then(|all| all.into_iter().try_for_each(|(it, lines)| flatten(it, lines, &mut objects)));
+    let flattened = read(text, with_lines).and_then(|all| {
+        all.into_iter().try_for_each(|(document, lines)| flatten(document, lines, &mut objects))
+    });
     flattened.map(|()| objects)
 }
 
@@ -149,7 +152,7 @@ fn flatten(document: Value, mut lines: Lines, objects: &mut Vec<(Object, Lines)>
             Value::Array(items) => items.into_iter().enumerate().try_for_each(|(place, mut item)| {
                 if let Some(fields) = item
                     .as_object_mut()
-                    .filter(|it| !it.contains_key("kind") && !it.contains_key("apiVersion"))
+                    .filter(|keys| !keys.contains_key("kind") && !keys.contains_key("apiVersion"))
                 {
                     fields.extend(type_.clone().map(|(key, value)| (key.to_owned(), value)));
                 }
@@ -161,9 +164,12 @@ fn flatten(document: Value, mut lines: Lines, objects: &mut Vec<(Object, Lines)>
     }
     let text = |value: Option<&Value>| value.and_then(Value::as_str).is_some_and(|text| !text.is_empty());
     // A hook may leave its name to whoever runs it.
-    let generated = |it: &'_ Value| it["annotations"][HOOK_ANNOTATION].is_string() && it["name"].is_null();
-    let name =
-        object.get("metadata").and_then(|it| it.get(if generated(it) { "generateName" } else { "name" }));
+    let generated = |metadata: &'_ Value| {
+        metadata["annotations"][HOOK_ANNOTATION].is_string() && metadata["name"].is_null()
+    };
+    let name = object
+        .get("metadata")
+        .and_then(|metadata| metadata.get(if generated(metadata) { "generateName" } else { "name" }));
     for (field, value) in
         [("apiVersion", object.get("apiVersion")), ("kind", object.get("kind")), ("metadata.name", name)]
     {
@@ -235,7 +241,7 @@ mod tests {
         for _ in 0..100_000 {
             let text: String = (0..=next() % 8).map(|_| parts[next()]).collect();
             let read = std::panic::catch_unwind(|| documents(&text)).unwrap_or_else(|_| panic!("{text:?}"));
-            assert!(read.err().is_none_or(|it| it.line >= 1), "{text:?}");
+            assert!(read.err().is_none_or(|error| error.line >= 1), "{text:?}");
         }
     }
 
@@ -271,7 +277,7 @@ mod tests {
         for text in [yaml, json] {
             let (_, lines) = located(text).unwrap().remove(0);
             let found = ["metadata.labels.a.io/b", "metadata.labels.a", "metadata.absent", "spec"]
-                .map(|it| lines.find(it));
+                .map(|path| lines.find(path));
             assert_eq!((lines.line, found), (3, [Some(9), Some(8), Some(5), None]));
         }
     }

@@ -99,7 +99,7 @@ fn number(text: &str) -> Option<Scalar> {
         [b'0', ..] => (8, digits),
         _ => (10, digits),
     };
-    if rest.chars().all(|it| it.is_digit(radix)) {
+    if rest.chars().all(|char| char.is_digit(radix)) {
         if let Ok(whole) = i64::from_str_radix(&format!("{sign}{rest}"), radix) {
             return Some(Scalar::Int(whole));
         }

@@ -36,7 +36,7 @@ impl Additions {
     pub fn add_kind<K: CustomResourceExt>(&mut self) {
         let mut crd = K::crd();
         stamp_schema(&mut crd);
-        self.crds.retain(|it| it.metadata.name != crd.metadata.name);
+        self.crds.retain(|other| other.metadata.name != crd.metadata.name);
         self.crds.push(crd);
     }
 
@@ -105,7 +105,10 @@ impl Additions {
             kinds.push(kind);
         }
         for (place, (name, _)) in self.actors.iter().enumerate() {
-            ensure!(self.actors[..place].iter().all(|it| it.0 != *name), "two actor types are called {name}");
+            ensure!(
+                self.actors[..place].iter().all(|earlier| earlier.0 != *name),
+                "two actor types are called {name}"
+            );
         }
         Ok(())
     }

@@ -41,13 +41,14 @@ impl<K: Kind> Objects<K> {
 
     /// The object as the hub has it now, whatever its labels, or `None` if there is none.
     pub async fn read(&self, key: &str) -> anyhow::Result<Option<Arc<K>>> {
-        let (namespace, name) = key.split_once('/').map_or((None, key), |it| (Some(it.0), it.1));
+        let (namespace, name) = key.split_once('/').map_or((None, key), |split| (Some(split.0), split.1));
         let request = Request::new(K::url_path(&(), namespace)).get(name, &GetParams::default())?;
         match self.hub().request::<Decoded<K>>(request).await {
             Ok(object) => readable(key, Some(entry(object, std::convert::identity))),
             // A hub that does not serve the kind also answers 404, but names no object.
             Err(kube::Error::Api(status))
-                if status.code == 404 && status.details.as_ref().is_some_and(|it| it.name == name) =>
+                if status.code == 404
+                    && status.details.as_ref().is_some_and(|details| details.name == name) =>
             {
                 Ok(None)
             }

@@ -65,7 +65,7 @@ impl<K: Kind> Watched<K> {
     pub fn labelled(mut self, selector: &str) -> Self {
         let earlier = self.place.config.label_selector.take();
         self.place.config.label_selector =
-            Some(earlier.map_or_else(|| selector.to_owned(), |it| format!("{it},{selector}")));
+            Some(earlier.map_or_else(|| selector.to_owned(), |first| format!("{first},{selector}")));
         self
     }
 
@@ -102,7 +102,12 @@ impl Related {
 
 impl Place {
     fn each<A>(&self, api: impl Fn(Option<&str>) -> A) -> Vec<(A, Config)> {
-        let namespaces = self.namespaces.as_ref().map(|all| all.iter().map(|it| Some(&**it)).collect());
-        namespaces.unwrap_or(vec![None]).into_iter().map(|it| (api(it), self.config.clone())).collect()
+        let namespaces =
+            self.namespaces.as_ref().map(|all| all.iter().map(|namespace| Some(&**namespace)).collect());
+        namespaces
+            .unwrap_or(vec![None])
+            .into_iter()
+            .map(|namespace| (api(namespace), self.config.clone()))
+            .collect()
     }
 }

@@ -49,11 +49,11 @@ impl<K: Kind> ActorType for Watching<K> {
         let feed = pass.scope().feed(move |event| handler.take(event)).await?;
         let mut watches = Vec::new();
         for (place, (api, config)) in own.into_iter().enumerate() {
-            watches.push(feed.watch(api, config, move |it| Event::Own(place, it)));
+            watches.push(feed.watch(api, config, move |change| Event::Own(place, change)));
         }
         for (place, related) in self.watched.related.iter().enumerate() {
             for (api, config) in related.watches(self.objects.hub()) {
-                watches.push(feed.watch(api, config, move |it| Event::Related(place, it.into())));
+                watches.push(feed.watch(api, config, move |change| Event::Related(place, change.into())));
             }
         }
         *state = Some((feed, watches));

@@ -46,17 +46,21 @@ impl Unannounced {
         index: &Index,
     ) -> Option<Self> {
         let mut hashes = announced.clone();
-        hashes.retain(|name, _| spec.extensions.iter().any(|it| it.registration == *name));
-        let wanted = spec.extensions.iter().filter(|it| spec.is_for(&it.registration));
-        let changed = wanted
-            .filter(|it| hashes.insert(it.registration.clone(), it.hash.clone()).as_ref() != Some(&it.hash));
+        hashes.retain(|name, _| spec.extensions.iter().any(|extension| extension.registration == *name));
+        let wanted = spec.extensions.iter().filter(|extension| spec.is_for(&extension.registration));
+        let changed = wanted.filter(|extension| {
+            hashes.insert(extension.registration.clone(), extension.hash.clone()).as_ref()
+                != Some(&extension.hash)
+        });
         let changed: Vec<_> = changed.map(|it| &*it.registration).collect();
         let dependents = match *changed {
             [] => Vec::new(),
             _ => OnDemand::dependents(index.seed(&spec.seed_name)?, &changed, index),
         };
-        let consumers =
-            dependents.into_iter().map(|(id, it)| (id.clone(), it.metadata.uid.clone())).collect();
+        let consumers = dependents
+            .into_iter()
+            .map(|(id, consumer)| (id.clone(), consumer.metadata.uid.clone()))
+            .collect();
         Some(Self { consumers, hashes })
     }
 }
@@ -73,7 +77,7 @@ impl ActorType for Announcements {
         let due = self.hub.view(|index| {
             let installation = index.installations.get(pass.key())?;
             let status = installation.status.as_ref()?;
-            installation.verdict().filter(|it| it.phase == Phase::Ready)?;
+            installation.verdict().filter(|verdict| verdict.phase == Phase::Ready)?;
             let unannounced = Unannounced::of(&installation.spec, &status.announced, index)?;
             (unannounced.hashes != status.announced).then(|| (installation.clone(), unannounced))
         });
@@ -108,9 +112,12 @@ impl Announcements {
         events.buffer_unordered(IN_FLIGHT).try_collect::<()>().await?;
 
         // Its own actor, here or on the seed's next replica, may have written a later account meanwhile.
-        let announced = |it: &Installation| (it.uid(), it.status.as_ref().map(|it| it.announced.clone()));
+        let announced = |installation: &Installation| {
+            (installation.uid(), installation.status.as_ref().map(|it| it.announced.clone()))
+        };
         let now = hub.view(|index| index.installations.get(&name).cloned()).flatten();
-        let now = now.filter(|it| announced(it) == announced(installation)).ok_or(Requeue::Conflict)?;
+        let now =
+            now.filter(|current| announced(current) == announced(installation)).ok_or(Requeue::Conflict)?;
         let status = InstallationStatus { announced: hashes, ..now.status.clone().unwrap_or_default() };
         hub.write_status(StatusUpdate::to::<Installation>(&now.metadata, now.status.as_ref(), status)).await
     }

@@ -58,7 +58,7 @@ impl Assignments {
         };
 
         if let Some(Some(Ok(assignment))) =
-            read().filter(|it| it.iter().all(|it| metadata(it).deletion_timestamp.is_none()))
+            read().filter(|entry| entry.iter().all(|entry| metadata(entry).deletion_timestamp.is_none()))
             && let Some((overall, applied, fields)) =
                 hub.view(|index| summary::assignment(&assignment, index, &index.plans))
         {
@@ -97,12 +97,15 @@ impl Assignments {
     async fn finalize(&self, key: &str, assignment: Option<&Entry<Assignment>>) -> anyhow::Result<()> {
         let hub = &self.hub;
         let left = hub.view(|index| {
-            StrategyType::all().into_iter().filter_map(|it| strategy(key, it, index)).collect::<Vec<_>>()
+            StrategyType::all()
+                .into_iter()
+                .filter_map(|other| strategy(key, other, index))
+                .collect::<Vec<_>>()
         });
         let left: Vec<_> = left
             .ok_or(Requeue::NotSynced)?
             .into_iter()
-            .filter(|it| placing::owner(metadata(it)).is_some())
+            .filter(|entry| placing::owner(metadata(entry)).is_some())
             .collect();
         if assignment.is_none() && !left.is_empty() {
             let (namespace, name) = key.split_once('/').unwrap_or_default();
@@ -117,7 +120,7 @@ impl Assignments {
         for strategy in left.iter().map(metadata).filter(|it| it.deletion_timestamp.is_none()) {
             hub.delete::<Strategy>(strategy).await?;
         }
-        match (assignment, left.first().and_then(|it| metadata(it).name.as_ref())) {
+        match (assignment, left.first().and_then(|entry| metadata(entry).name.as_ref())) {
             (None, _) => Ok(()),
             (Some(assignment), None) => hub.remove_finalizer::<Assignment>(metadata(assignment)).await,
             (Some(_), Some(name)) => {

@@ -32,7 +32,7 @@ impl ActorType for CrdKeeper {
 
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> anyhow::Result<Next> {
         let (hub, kind) = (&self.crds.hub, pass.key());
-        let Some(crd) = self.crds.all.iter().find(|it| it.spec.names.kind == kind) else {
+        let Some(crd) = self.crds.all.iter().find(|crd| crd.spec.names.kind == kind) else {
             return Ok(Next::Stop);
         };
         let (live, mut all) = (self.crds.read(crd).await?, hub.cache.definitions());
@@ -78,9 +78,10 @@ impl CrdKeeper {
         };
         for object in objects.iter().filter(|it| it.metadata.deletion_timestamp.is_some()) {
             let Some(patch) = finalizer_patch(&object.metadata, false) else { continue };
-            let api = object
-                .namespace()
-                .map_or_else(|| all.clone(), |it| Api::namespaced_with(client(), &it, &resource));
+            let api = object.namespace().map_or_else(
+                || all.clone(),
+                |namespace| Api::namespaced_with(client(), &namespace, &resource),
+            );
             match api.patch_metadata(&object.name_any(), &by_sower(), &Patch::Merge(patch)).await {
                 Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
                 patched => drop(patched.map_err(failed)?),

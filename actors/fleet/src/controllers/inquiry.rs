@@ -54,8 +54,9 @@ impl Inquiries {
         let cause = Cause::new(format!("Inquiry {name}"));
         let replies = self.ask(&inquiry, &cause).await?;
         let replicas: Vec<_> = replies.iter().flatten().map(answer).collect();
-        let silent =
-            replicas.iter().find_map(|it| Some(format!("replica {}: {}", it.name, it.problem.as_ref()?)));
+        let silent = replicas
+            .iter()
+            .find_map(|answer| Some(format!("replica {}: {}", answer.name, answer.problem.as_ref()?)));
         let verdict = match (replies, silent) {
             (Err(refusal), _) => refusal,
             (_, Some(why)) => Verdict::stalled(ConditionReason::NoAnswer, why),
@@ -88,7 +89,8 @@ impl Inquiries {
                         format!("there is no Seed {seed}"),
                     )));
                 };
-                let worker = metadata(&found).labels.as_ref().and_then(|it| it.get(names::WORKER_LABEL));
+                let worker =
+                    metadata(&found).labels.as_ref().and_then(|labels| labels.get(names::WORKER_LABEL));
                 let Some(owner) = replica.owner(worker.map_or("", String::as_str), &seed) else {
                     let why = format!("no replica serves Seed {seed}; start one for its worker");
                     return Ok(Err(Verdict::stalled(ConditionReason::NoReplica, why)));

@@ -38,9 +38,10 @@ impl ModuleSets {
         let read = || hub.view(|index| index.sets.all().get(name).cloned()).flatten();
         let Some(entry) = read() else { return Ok(()) };
         let (set, seed) = (metadata(&entry), Sets::seed_of(&entry).cloned().unwrap_or_default());
-        let is_own = |it: &InstallationSpec| it.module.as_ref().is_some_and(|it| it.set == name);
-        let has_any =
-            hub.view(|index| index.installations.on(&seed).values().flatten().any(|it| is_own(&it.spec)));
+        let is_own = |spec: &InstallationSpec| spec.module.as_ref().is_some_and(|module| module.set == name);
+        let has_any = hub.view(|index| {
+            index.installations.on(&seed).values().flatten().any(|installation| is_own(&installation.spec))
+        });
         if set.deletion_timestamp.is_some() && has_any == Some(false) && summary::paused(set).is_none() {
             return self
                 .in_flight

@@ -66,5 +66,5 @@ fn is_used(secret: &str, seeds: &Store<Seed>) -> bool {
     seeds
         .values()
         .flatten()
-        .any(|seed| seed.spec.kubeconfig.as_ref().is_some_and(|it| it.secret_name == secret))
+        .any(|seed| seed.spec.kubeconfig.as_ref().is_some_and(|kubeconfig| kubeconfig.secret_name == secret))
 }

@@ -46,7 +46,7 @@ pub(crate) async fn install_crd(
         }
         let is_sowers = ours.spec.group == "sower.dev";
         // Ours may have fewer fields, and the server would prune the rest from every object.
-        if !is_sowers && live.as_ref().is_some_and(|it| !it.annotations().contains_key(SCHEMA_ANNOTATION)) {
+        if !is_sowers && live.as_ref().is_some_and(|crd| !crd.annotations().contains_key(SCHEMA_ANNOTATION)) {
             anyhow::bail!(
                 "the CRD {name} is not this program's; to watch another's kind, leave out `.kind()`"
             );

@@ -50,11 +50,11 @@ impl<'a> Catalog<'a> {
             }
         }
         for same in offers.values_mut() {
-            same.sort_by_key(|it| (!it.resource.provided.primary, it.by.rank()));
+            same.sort_by_key(|offer| (!offer.resource.provided.primary, offer.by.rank()));
             let primaries = same.iter_mut().filter(|it| it.resource.provided.primary);
             // One whose selector is broken may be the primary, and no other takes its place meanwhile.
-            let rivals = primaries.filter(|it| it.standing != OfferState::NotSelected).skip(1);
-            rivals.for_each(|it| it.standing = OfferState::Outranked);
+            let rivals = primaries.filter(|offer| offer.standing != OfferState::NotSelected).skip(1);
+            rivals.for_each(|offer| offer.standing = OfferState::Outranked);
         }
         Self { seed, index, offers, automatic }
     }
@@ -70,15 +70,21 @@ impl<'a> Catalog<'a> {
     /// The Registrations that serve `need` here, or why it goes unserved.
     pub(crate) fn providers(&self, need: &Need) -> Result<Vec<Offer<'a>>, Verdict> {
         let (offers, seed) = (self.offers(need), self.seed_name());
-        if let Some(broken) = offers.iter().find(|it| it.standing == OfferState::BrokenSelector) {
+        if let Some(broken) = offers.iter().find(|offer| offer.standing == OfferState::BrokenSelector) {
             let message = format!("{need}: the seedSelector of Registration {} is broken", broken.by.name());
             return Err(Verdict::stalled(ConditionReason::InvalidSelector, message));
         }
         // One that is being deleted serves only where it still is.
-        let is_here =
-            |name| self.index.installations.on(seed).values().flatten().any(|it| it.spec.is_for(name));
-        let serves = |it: &&Offer<'a>| {
-            it.standing == OfferState::Serves && (!it.by.is_deleting() || is_here(it.by.name()))
+        let is_here = |name| {
+            self.index
+                .installations
+                .on(seed)
+                .values()
+                .flatten()
+                .any(|installation| installation.spec.is_for(name))
+        };
+        let serves = |offer: &&Offer<'a>| {
+            offer.standing == OfferState::Serves && (!offer.by.is_deleting() || is_here(offer.by.name()))
         };
         let serving: Vec<_> = offers.iter().filter(serves).copied().collect();
         let why = match offers.first() {
@@ -105,7 +111,9 @@ impl<'a> Catalog<'a> {
 
     /// Whether the seed takes consumers from the hub's `namespace`.
     pub(crate) fn grants(&self, namespace: Option<&String>) -> bool {
-        namespace.is_none_or(|it| names::grants(&self.seed.spec.shoots_from, &self.index.namespace, it))
+        namespace.is_none_or(|namespace| {
+            names::grants(&self.seed.spec.shoots_from, &self.index.namespace, namespace)
+        })
     }
 }
 

@@ -15,7 +15,7 @@ pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
             baseline::selects(&spec.seed_selector, seed).and_then(|_| demand(info, &catalog, &seed_demand));
         Explanation::new(of, spec.install.as_ref().unwrap_or(&bare), seed, why)
     };
-    index.registrations.values().flatten().map(|it| explanation(it)).collect()
+    index.registrations.values().flatten().map(|registration| explanation(registration)).collect()
 }
 
 fn demand(
@@ -25,9 +25,9 @@ fn demand(
 ) -> Result<String, String> {
     let (seed, spec) = (catalog.seed, &info.registration.spec);
     let needs = || spec.resources.iter().map(|it| &it.provided.need);
-    let demanded = needs().find(|it| seed_demand.demanded.contains(&it.folded()));
+    let demanded = needs().find(|need| seed_demand.demanded.contains(&need.folded()));
     let provides = needs().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
-    let has_shoots = seed_demand.consumers.iter().any(|it| it.kind == Consumer::SHOOT);
+    let has_shoots = seed_demand.consumers.iter().any(|reason| reason.kind == Consumer::SHOOT);
     match (&*OnDemand::dependents(seed, &[info.name()], catalog.index), demanded, spec.policy) {
         ([(only, _)], Some(need), _) => Ok(format!("{only} requires {need}")),
         ([(first, _), others @ ..], ..) => {
@@ -39,13 +39,17 @@ fn demand(
         }
         (_, Some(need), _) => {
             let offers = catalog.offers(&need.folded());
-            let is_outranked =
-                offers.iter().any(|it| it.by.name() == info.name() && it.standing == OfferState::Outranked);
-            match offers.iter().find(|it| it.standing == OfferState::Serves && it.resource.provided.primary) {
+            let is_outranked = offers
+                .iter()
+                .any(|offer| offer.by.name() == info.name() && offer.standing == OfferState::Outranked);
+            match offers
+                .iter()
+                .find(|offer| offer.standing == OfferState::Serves && offer.resource.provided.primary)
+            {
                 Some(primary) if is_outranked => {
                     Err(format!("Registration {} is the primary for {need}", primary.by.name()))
                 }
-                _ if seed.spec.requires.iter().any(|it| it.folded() == need.folded()) => {
+                _ if seed.spec.requires.iter().any(|required| required.folded() == need.folded()) => {
                     Ok(format!("the Seed requires {need}"))
                 }
                 _ => Ok(format!("a consumer that is leaving still requires {need}")),

@@ -53,7 +53,7 @@ impl Source for OnDemand {
             .flatten()
             .filter(|it| !it.is_deleting())
             .flat_map(|it| &it.registration.spec.install);
-        unwanted.guest.is_none() && installs.any(|it| unwanted.package() == Some(&it.package))
+        unwanted.guest.is_none() && installs.any(|install| unwanted.package() == Some(&install.package))
     }
 
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
@@ -85,10 +85,12 @@ impl OnDemand {
         index: &'a Index,
     ) -> Vec<(&'a Reason, &'a Arc<Consumer>)> {
         let catalog = Catalog::new(seed, index);
-        let serves = |it: &Requirement| {
-            let mut offers = catalog.offers(&it.need).iter();
-            !it.doubtful
-                && offers.any(|it| it.standing == OfferState::Serves && registrations.contains(&it.by.name()))
+        let serves = |requirement: &Requirement| {
+            let mut offers = catalog.offers(&requirement.need).iter();
+            !requirement.doubtful
+                && offers.any(|offer| {
+                    offer.standing == OfferState::Serves && registrations.contains(&offer.by.name())
+                })
         };
         let here = index.consumers.on(catalog.seed_name());
         let here = here.filter_map(|id| Some((id, index.consumers.get(id)?.as_ref().ok()?)));
@@ -112,7 +114,7 @@ impl OnDemand {
                 || resource
                     .auto_enable
                     .iter()
-                    .any(|it| it.matches(consumer.metadata.labels.as_ref()) != Ok(false))
+                    .any(|selector| selector.matches(consumer.metadata.labels.as_ref()) != Ok(false))
         })
     }
 
@@ -178,8 +180,9 @@ impl SeedDemand {
             (false, _) => {}
         }
         for (name, entry) in &index.registrations {
-            let answer =
-                entry.as_ref().map_or(Some(Answer::Keep), |it| seed_demand.registration(catalog, it));
+            let answer = entry
+                .as_ref()
+                .map_or(Some(Answer::Keep), |registration| seed_demand.registration(catalog, registration));
             seed_demand
                 .answers
                 .extend(answer.map(|answer| (Reason::new(Reason::REGISTRATION, name), answer)));
@@ -189,12 +192,12 @@ impl SeedDemand {
 
     fn consumer(&mut self, catalog: &Catalog<'_>, id: &Reason, entry: &Entry<Consumer>) {
         let (index, seed) = (catalog.index, catalog.seed_name());
-        let objects = index.installations.of(id).filter(|it| it.spec.seed_name == seed);
+        let objects = index.installations.of(id).filter(|installation| installation.spec.seed_name == seed);
         let objects: Vec<_> = objects.filter(|it| !it.spec.reasons.is_empty()).collect();
         let counts = !objects.is_empty() || Consumer::seeds(entry).contains(seed);
         let mut answer = |answer| self.answers.push((id.clone(), answer));
         let is_granted = catalog.grants(id.namespace.as_ref());
-        if !is_granted && entry.as_ref().is_ok_and(|it| it.seed.as_deref() == Some(seed)) {
+        if !is_granted && entry.as_ref().is_ok_and(|consumer| consumer.seed.as_deref() == Some(seed)) {
             answer(Answer::Problem(catalog::not_granted(id, seed)));
         }
         if !counts || (!is_granted && objects.is_empty()) {
@@ -231,12 +234,15 @@ impl SeedDemand {
             }
             _ if consumer.is_deleting() => {}
             _ if !catalog.hosts(id, consumer) => {
-                let confirmed = |it: &Installation| {
-                    names::annotation(&it.metadata, names::LEFT_ANNOTATION)
-                        == Some(&confirmation(it, consumer))
+                let confirmed = |installation: &Installation| {
+                    names::annotation(&installation.metadata, names::LEFT_ANNOTATION)
+                        == Some(&confirmation(installation, consumer))
                 };
-                let keeps =
-                    objects.iter().filter(|it| !confirmed(it)).map(|it| it.spec.object_name()).collect();
+                let keeps = objects
+                    .iter()
+                    .filter(|installation| !confirmed(installation))
+                    .map(|it| it.spec.object_name())
+                    .collect();
                 answer(Answer::Known(Wants { keeps, ..Wants::default() }));
             }
             Err(why) => answer(Answer::Unknown(why)),
@@ -259,7 +265,7 @@ impl SeedDemand {
         let (mut needed, mut keeps) = (false, self.is_partial);
         for need in spec.resources.iter().map(|it| it.provided.need.folded()) {
             let is_outranked = (catalog.offers(&need).iter())
-                .any(|it| it.by.name() == info.name() && it.standing == OfferState::Outranked);
+                .any(|offer| offer.by.name() == info.name() && offer.standing == OfferState::Outranked);
             let is_demanded = self.demanded.contains(&need);
             needed |= is_demanded && !is_outranked;
             // Which of two primaries is the older can change, as when a hub is rebuilt. That removes nothing.
@@ -269,7 +275,9 @@ impl SeedDemand {
             && match spec.policy {
                 Policy::OnDemand => false,
                 Policy::Always => !seed.is_leaving(),
-                Policy::AlwaysExceptNoShoots => self.consumers.iter().any(|it| it.kind == Consumer::SHOOT),
+                Policy::AlwaysExceptNoShoots => {
+                    self.consumers.iter().any(|reason| reason.kind == Consumer::SHOOT)
+                }
             };
         Some(match info.selects(seed) {
             Ok(false) => return None,

@@ -24,7 +24,10 @@ pub(super) fn wanted(
             Some(Ok(Provision { providers, object: Some(object) })) => {
                 wants.objects.push((
                     object,
-                    providers.iter().map(|it| Reason::new(Reason::REGISTRATION, it.by.name())).collect(),
+                    providers
+                        .iter()
+                        .map(|offer| Reason::new(Reason::REGISTRATION, offer.by.name()))
+                        .collect(),
                 ));
                 continue;
             }
@@ -39,7 +42,7 @@ pub(super) fn wanted(
             let same = [kind == requirement.need.kind, Some(name) == requirement.name.as_deref()];
             if is_unmet { same.contains(&true) } else { same == [true; 2] }
         };
-        let meant = present.iter().filter(|it| object_of(&it.spec).is_some_and(is_meant));
+        let meant = present.iter().filter(|installation| object_of(&installation.spec).is_some_and(is_meant));
         wants.keeps.extend(meant.map(|it| it.spec.object_name()));
     }
     (wants, problems)
@@ -52,11 +55,11 @@ pub(crate) fn is_retained(spec: &InstallationSpec, index: &Index) -> bool {
     let type_ = object.get("metadata").map(|metadata| &metadata["labels"][names::TYPE_LABEL]);
     let all = index.registrations.values().flatten().flat_map(|it| &it.registration.spec.resources);
     let mut same = all
-        .filter(|it| {
-            let need = &it.provided.need;
-            it.provided.primary
-                && object.get("kind").is_some_and(|it| *it == need.kind)
-                && type_.is_some_and(|it| *it == need.type_name())
+        .filter(|resource| {
+            let need = &resource.provided.need;
+            resource.provided.primary
+                && object.get("kind").is_some_and(|given| *given == need.kind)
+                && type_.is_some_and(|given| *given == need.type_name())
         })
         .peekable();
     if same.peek().is_none() { spec.retain } else { same.any(|it| it.retain) }

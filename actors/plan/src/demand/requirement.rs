@@ -52,21 +52,26 @@ impl<'a> Catalog<'a> {
                 )]);
             }
             ConsumerSpec::Entry { bucket, spec } => {
-                return self.of_entry(id, bucket, spec.as_ref()).map(|it| vec![it]);
+                return self.of_entry(id, bucket, spec.as_ref()).map(|requirement| vec![requirement]);
             }
         };
-        let named = requires.iter().map(|it| {
-            let name = it.name.clone().unwrap_or_else(|| it.need.type_name());
-            Requirement::new(it.need.clone(), Some(name), it.spec.clone())
+        let named = requires.iter().map(|request| {
+            let name = request.name.clone().unwrap_or_else(|| request.need.type_name());
+            Requirement::new(request.need.clone(), Some(name), request.spec.clone())
         });
         let mut all: Vec<_> = named.collect();
         let of_seed = self.seed.spec.shoots_require.iter().map(|need| (need, Ok(true)));
-        let enabled = self.automatic.iter().filter(|it| !disabled.contains(&it.provided.need.folded()));
-        let enabled = enabled.filter_map(|it| {
-            Some((&it.provided.need, it.auto_enable.as_ref()?.matches(consumer.metadata.labels.as_ref())))
+        let enabled =
+            self.automatic.iter().filter(|resource| !disabled.contains(&resource.provided.need.folded()));
+        let enabled = enabled.filter_map(|resource| {
+            Some((
+                &resource.provided.need,
+                resource.auto_enable.as_ref()?.matches(consumer.metadata.labels.as_ref()),
+            ))
         });
         for (need, applies) in of_seed.chain(enabled).filter(|(_, applies)| *applies != Ok(false)) {
-            if let Some(same) = all.iter_mut().find(|it| it.need.folded() == need.folded()) {
+            if let Some(same) = all.iter_mut().find(|requirement| requirement.need.folded() == need.folded())
+            {
                 same.doubtful &= applies.is_err();
             } else {
                 // Those objects come from buckets and entries. A Shoot needs only their extension.
@@ -98,7 +103,9 @@ impl<'a> Catalog<'a> {
     /// The namespace of a consumer's objects.
     pub(crate) fn namespace_of(&self, id: &Reason) -> String {
         let home = &self.seed.spec.namespace;
-        id.namespace.as_ref().map_or_else(|| home.clone(), |it| names::tenant_namespace(home, it, &id.name))
+        id.namespace
+            .as_ref()
+            .map_or_else(|| home.clone(), |namespace| names::tenant_namespace(home, namespace, &id.name))
     }
 
     /// How `requirement`, which is one of `all`, is met, or why it is not.
@@ -113,8 +120,9 @@ impl<'a> Catalog<'a> {
         let Offer { by, resource, .. } = providers[0];
         let api_version = resource.provided.api_version.as_ref().filter(|_| resource.provided.primary);
         let (Some(api_version), Some(name)) = (api_version, name) else {
-            let makes_objects =
-                |it: &&Offer<'_>| it.resource.provided.primary && it.resource.provided.api_version.is_some();
+            let makes_objects = |offer: &&Offer<'_>| {
+                offer.resource.provided.primary && offer.resource.provided.api_version.is_some()
+            };
             return match self
                 .offers(need)
                 .iter()
@@ -134,7 +142,9 @@ impl<'a> Catalog<'a> {
         };
         let refuse =
             |reason, why: String| Err(Verdict::stalled(reason, why).about(&format!("{} {name}", need.kind)));
-        if all.iter().filter(|it| it.need.kind == need.kind && it.name == requirement.name).count() > 1 {
+        if all.iter().filter(|other| other.need.kind == need.kind && other.name == requirement.name).count()
+            > 1
+        {
             return refuse(
                 ConditionReason::DuplicateRequirement,
                 "it is asked for twice; give each its own name".into(),
@@ -155,8 +165,10 @@ impl<'a> Catalog<'a> {
             );
         }
         // An extension may go by that field, and the other type has rules of its own.
-        let other = object["spec"]["type"].as_str().map(|it| Need::new(&need.kind, it));
-        if let Some(other) = other.filter(|it| it.folded() != need.folded() && !self.offers(it).is_empty()) {
+        let other = object["spec"]["type"].as_str().map(|type_| Need::new(&need.kind, type_));
+        if let Some(other) =
+            other.filter(|other| other.folded() != need.folded() && !self.offers(other).is_empty())
+        {
             return refuse(
                 ConditionReason::Refused,
                 format!("its spec.type names {other}; require that instead"),
@@ -181,11 +193,11 @@ impl<'a> Catalog<'a> {
         };
         // To the seed that is another object, and the one before would be pruned.
         let present = self.index.installations.on(self.seed_name()).get(&installation.object_name());
-        let present = present
-            .into_iter()
-            .flatten()
-            .filter(|it| it.verdict().is_none_or(|it| it.reason != ConditionReason::UnknownKind));
-        let mut before = present.filter_map(|it| self::manifest(&it.spec)?.get("apiVersion")?.as_str());
+        let present = present.into_iter().flatten().filter(|installation| {
+            installation.verdict().is_none_or(|verdict| verdict.reason != ConditionReason::UnknownKind)
+        });
+        let mut before = present
+            .filter_map(|installation| self::manifest(&installation.spec)?.get("apiVersion")?.as_str());
         if let Some(before) = before.find(|before| group(before) != group(api_version)) {
             let why = format!(
                 "it is of {before}, and would now be of {api_version}; it stays until it is renamed or dropped"

@@ -45,8 +45,8 @@ pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerSumm
     // Where it was before stays first, however often it has moved since.
     let before = consumer.status.as_ref().and_then(|status| status.seed_name.as_ref());
     let hosted = catalog.as_ref().ok().map(Catalog::seed_name);
-    let elsewhere = objects.iter().filter(|it| Some(&*it.spec.seed_name) != hosted);
-    let left = elsewhere.min_by_key(|it| Some(&it.spec.seed_name) != before);
+    let elsewhere = objects.iter().filter(|installation| Some(&*installation.spec.seed_name) != hosted);
+    let left = elsewhere.min_by_key(|installation| Some(&installation.spec.seed_name) != before);
     let overall = match (entry_with_object(id, index), objects.first(), left) {
         (Some(entry), Some(_), _) if consumer.is_deleting() => Verdict::reconciling(
             ConditionReason::InUse,
@@ -97,13 +97,15 @@ fn requirements(catalog: &Catalog<'_>, id: &Reason, consumer: &Consumer) -> (Ver
         verdicts.push(match catalog.provide(id, requirement, &all) {
             Ok(Provision { providers, object }) => {
                 has_objects |= object.is_some();
-                let extensions = providers.iter().map(|it| extension(catalog, it.by));
-                let waited_for = Verdict::worst(extensions).map(|it| it.about(&requirement.need.to_string()));
+                let extensions = providers.iter().map(|offer| extension(catalog, offer.by));
+                let waited_for =
+                    Verdict::worst(extensions).map(|verdict| verdict.about(&requirement.need.to_string()));
                 let unmet =
-                    waited_for.or_else(|| Verdict::worst(object.map(|it| delivery(&it, catalog.index))));
+                    waited_for.or_else(|| Verdict::worst(object.map(|spec| delivery(&spec, catalog.index))));
                 // Nothing changes there meanwhile, so that is what is waited for.
-                unmet
-                    .map(|it| verdicts::out_of_reach(catalog.seed).map_or(it, |why| unreached(catalog, &why)))
+                unmet.map(|verdict| {
+                    verdicts::out_of_reach(catalog.seed).map_or(verdict, |why| unreached(catalog, &why))
+                })
             }
             Err(why) => Some(why),
         });
@@ -129,12 +131,12 @@ fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
     let (name, install) = (by.name(), by.registration.spec.install.as_ref());
     let present = catalog.index.installations.on(catalog.seed_name()).values().flatten();
     let verdict = match present
-        .filter(|it| it.spec.is_for(name))
-        .map(|it| verdicts::installation(it))
+        .filter(|installation| installation.spec.is_for(name))
+        .map(|installation| verdicts::installation(installation))
         .max_by_key(|it| it.phase)
     {
         Some(verdict) => verdict,
-        None => match install.map(|it| resolve::installation(it, catalog.seed, catalog.index)) {
+        None => match install.map(|install| resolve::installation(install, catalog.seed, catalog.index)) {
             Some(Err(why)) => why,
             Some(Ok(spec))
                 if catalog.seed.override_of(&spec.name, &spec.namespace).is_some_and(|it| it.skip) =>
@@ -157,8 +159,9 @@ fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
 
 fn delivery(wanted: &InstallationSpec, index: &Index) -> Verdict {
     let present = index.installations.on(&wanted.seed_name).get(&wanted.object_name());
-    let asked =
-        |spec: &'_ InstallationSpec| manifest(spec).map(|it| digest(&(it.get("apiVersion"), it.get("spec"))));
+    let asked = |spec: &'_ InstallationSpec| {
+        manifest(spec).map(|manifest| digest(&(manifest.get("apiVersion"), manifest.get("spec"))))
+    };
     let verdict = match present {
         Some(Ok(present)) if asked(&present.spec) == asked(wanted) && !present.spec.reasons.is_empty() => {
             verdicts::installation(present)
@@ -175,7 +178,9 @@ fn title(object: &InstallationSpec) -> String {
 fn moving(left: &Installation, index: &Index) -> Verdict {
     let (seed, object) = (&left.spec.seed_name, title(&left.spec));
     let mut objects = left.spec.consumer.iter().flat_map(|id| index.installations.of(id));
-    if objects.all(|it| it.spec.seed_name != *seed || it.spec.reasons.is_empty()) {
+    if objects
+        .all(|installation| installation.spec.seed_name != *seed || installation.spec.reasons.is_empty())
+    {
         return going(left, index);
     }
     let message = format!(
@@ -187,7 +192,7 @@ fn moving(left: &Installation, index: &Index) -> Verdict {
 /// Why an object that is not wanted is still there.
 fn going(object: &Installation, index: &Index) -> Verdict {
     let seed = &object.spec.seed_name;
-    let away = index.seeds.get(seed).and_then(|it| verdicts::out_of_reach(it.as_ref().ok()?));
+    let away = index.seeds.get(seed).and_then(|entry| verdicts::out_of_reach(entry.as_ref().ok()?));
     let why = match (away, verdicts::installation(object)) {
         (Some(away), _) => format!("the seed is out of reach ({})", away.reason),
         (None, verdict) if verdict.phase != Phase::Ready && verdict.reason != ConditionReason::Pending => {
@@ -204,16 +209,25 @@ fn going(object: &Installation, index: &Index) -> Verdict {
 /// How a Registration stands over all seeds.
 pub fn registration(info: &RegistrationInfo, index: &Index, plans: &Plans) -> (Verdict, Counts) {
     let name = info.name();
-    let is_ours = |it: &&Arc<Installation>| it.spec.extensions.iter().any(|it| it.registration == name);
+    let is_ours = |installation: &&Arc<Installation>| {
+        installation.spec.extensions.iter().any(|extension| extension.registration == name)
+    };
     let installations: Vec<_> = index.installations.all().filter(is_ours).collect();
-    let on_seed = |it: &Installation, verdict: Verdict| verdict.about(&format!("Seed {}", it.spec.seed_name));
-    let verdicts: Vec<_> =
-        installations.iter().map(|it| on_seed(it, progress::installed(it, index))).collect();
+    let on_seed = |installation: &Installation, verdict: Verdict| {
+        verdict.about(&format!("Seed {}", installation.spec.seed_name))
+    };
+    let verdicts: Vec<_> = installations
+        .iter()
+        .map(|installation| on_seed(installation, progress::installed(installation, index)))
+        .collect();
     let counts = verdicts::count(&verdicts);
     if info.is_deleting() {
         let required =
             Verdict::reconciling(ConditionReason::InUse, "what it provides is still required there");
-        let first = installations.first().filter(|it| it.spec.is_for(name)).map(|it| on_seed(it, required));
+        let first = installations
+            .first()
+            .filter(|installation| installation.spec.is_for(name))
+            .map(|installation| on_seed(installation, required));
         let others = verdicts.into_iter().skip(usize::from(first.is_some()));
         return (verdicts::deletion_waits(&first.into_iter().chain(others).collect::<Vec<_>>()), counts);
     }
@@ -228,7 +242,7 @@ pub fn registration(info: &RegistrationInfo, index: &Index, plans: &Plans) -> (V
 /// What is wrong with it on every seed.
 fn fault(info: &RegistrationInfo, index: &Index) -> Option<Verdict> {
     let spec = &info.registration.spec;
-    let automatic = spec.resources.iter().find_map(|it| it.auto_enable.as_ref()?.check().err());
+    let automatic = spec.resources.iter().find_map(|resource| resource.auto_enable.as_ref()?.check().err());
     (spec.seed_selector.check().err().map(|why| broken_selector(&why)))
         .or_else(|| {
             automatic
@@ -250,16 +264,15 @@ fn outranked(info: &RegistrationInfo, resource: &Resource, index: &Index) -> Opt
             .spec
             .resources
             .iter()
-            .any(|it| it.provided.primary && it.provided.need.folded() == need)
+            .any(|resource| resource.provided.primary && resource.provided.need.folded() == need)
     };
-    let overlaps = |other: &RegistrationInfo| {
-        other.registration.spec.seed_selector == info.registration.spec.seed_selector
-            || index
-                .seeds
-                .values()
-                .flatten()
-                .any(|seed| [info, other].iter().all(|it| it.selects(seed) == Ok(true)))
-    };
+    let overlaps =
+        |other: &RegistrationInfo| {
+            other.registration.spec.seed_selector == info.registration.spec.seed_selector
+                || index.seeds.values().flatten().any(|seed| {
+                    [info, other].iter().all(|registration| registration.selects(seed) == Ok(true))
+                })
+        };
     let mut others = index.registrations.values().flatten();
     let first = others.find(|other| other.rank() < info.rank() && claims(other) && overlaps(other))?;
     let fix = "set primary to false, or select other seeds";

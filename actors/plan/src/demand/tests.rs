@@ -50,9 +50,9 @@ fn event(rng: &mut Rng) -> Event {
             json!({"requires": needs(rng, |_, _| {}), "shootsRequire": needs(rng, |_, _| {}), "shootsFrom": [pick(rng, &["*", "other"])]})
         }
         "Registration" => json!({
-            "resources": needs(rng, |rng, it| {
-                (it["primary"], it["apiVersion"]) = ((rng.usize(..4) > 0).into(), json!(rng.bool().then_some("x.io/v1")));
-                it["autoEnable"] = json!((rng.usize(..5) == 0).then(|| selector(rng)));
+            "resources": needs(rng, |rng, need| {
+                (need["primary"], need["apiVersion"]) = ((rng.usize(..4) > 0).into(), json!(rng.bool().then_some("x.io/v1")));
+                need["autoEnable"] = json!((rng.usize(..5) == 0).then(|| selector(rng)));
             }),
             "policy": pick(rng, &["OnDemand", "OnDemand", "Always", "AlwaysExceptNoShoots"]),
             "seedSelector": selector(rng),
@@ -60,7 +60,7 @@ fn event(rng: &mut Rng) -> Event {
         }),
         "Shoot" => json!({
             "seedName": pick(rng, &SEEDS),
-            "requires": needs(rng, |rng, it| it["spec"] = json!({"size": rng.usize(..2)})),
+            "requires": needs(rng, |rng, need| need["spec"] = json!({"size": rng.usize(..2)})),
             "disabled": needs(rng, |_, _| {}),
         }),
         Consumer::BUCKET => json!({"seedName": pick(rng, &SEEDS), "type": pick(rng, &["x", "y"])}),
@@ -104,7 +104,7 @@ fn apply(index: &mut Index, (id, object): &Event) {
             index.registrations.insert(id.name.clone(), Ok(Arc::new(info)));
         }
         ("Registration", None) => drop(index.registrations.remove(&id.name)),
-        (_, object) => drop(index.consumers.set(id, object.map(|it| Ok(Arc::new(consumer(it)))))),
+        (_, object) => drop(index.consumers.set(id, object.map(|json| Ok(Arc::new(consumer(json)))))),
     }
 }
 
@@ -143,8 +143,12 @@ fn write_all(index: &mut Index) {
     for step in writes(index) {
         take(index, step);
     }
-    let moved: Vec<_> =
-        index.installations.all().filter(|it| it.spec.removal == Some(Approval::Held)).cloned().collect();
+    let moved: Vec<_> = index
+        .installations
+        .all()
+        .filter(|installation| installation.spec.removal == Some(Approval::Held))
+        .cloned()
+        .collect();
     for old in moved {
         take(
             index,
@@ -210,7 +214,7 @@ fn planning_twice_changes_nothing_and_no_object_is_without_its_extension() {
                     .map(|it| &it.spec.name)
                     .collect();
                 let needs = &spec.release.as_ref().unwrap().depends_on;
-                assert!(!needs.is_empty() && needs.iter().all(|it| names.contains(&it)), "world {world}");
+                assert!(!needs.is_empty() && needs.iter().all(|need| names.contains(&need)), "world {world}");
                 objects += 1;
             }
         }
@@ -227,10 +231,9 @@ fn once_every_move_is_confirmed_and_all_is_deleted_nothing_is_left() {
             settle(&mut index, world);
         }
         let left = |index: &Index| {
-            let left = index
-                .installations
-                .all()
-                .filter_map(|it| Some(((**it).clone(), OnDemand::confirmation(it, index)?)));
+            let left = index.installations.all().filter_map(|installation| {
+                Some(((**installation).clone(), OnDemand::confirmation(installation, index)?))
+            });
             left.collect::<Vec<_>>()
         };
         for (mut object, value) in left(&index) {
@@ -240,7 +243,9 @@ fn once_every_move_is_confirmed_and_all_is_deleted_nothing_is_left() {
         settle(&mut index, world);
         // A bucket that is being deleted waits for its entries, wherever it is.
         assert!(
-            left(&index).iter().all(|(it, _)| it.spec.reasons[0].kind == Consumer::BUCKET),
+            left(&index)
+                .iter()
+                .all(|(installation, _)| installation.spec.reasons[0].kind == Consumer::BUCKET),
             "world {world}"
         );
 

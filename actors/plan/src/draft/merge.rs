@@ -44,7 +44,7 @@ impl Draft<'_> {
         }
         for (_, request) in requests {
             for extension in &request.extensions {
-                spec.extensions.retain(|it| it.registration != extension.registration);
+                spec.extensions.retain(|other| other.registration != extension.registration);
                 let hash = digest(&(&extension.hash, &spec.release));
                 spec.extensions.push(Extension { hash, ..extension.clone() });
             }
@@ -57,7 +57,8 @@ impl Draft<'_> {
 
     /// What `requests` may be moving from stays wanted while its new place cannot be planned.
     fn keep_predecessors(&mut self, requests: &[(Reason, InstallationSpec)]) {
-        for (name, old) in self.present.iter().filter_map(|(name, it)| Some((name, &it.as_ref().ok()?.spec)))
+        for (name, old) in
+            self.present.iter().filter_map(|(name, entry)| Some((name, &entry.as_ref().ok()?.spec)))
         {
             let is_successor = |(reason, request): &(Reason, InstallationSpec)| {
                 moves::succeeds(&InstallationSpec { reasons: vec![reason.clone()], ..request.clone() }, old)
@@ -86,11 +87,12 @@ impl Draft<'_> {
             candidate.release.version = version.cloned();
             asked.push((reason, self.overridden(request, candidate)?, request));
         }
-        let releases: Vec<_> = asked.iter().map(|it| (it.0.clone(), visible(&it.1.release))).collect();
+        let releases: Vec<_> =
+            asked.iter().map(|resolved| (resolved.0.clone(), visible(&resolved.1.release))).collect();
         let (present, home) = (self.plan.installations.get(name), &self.index.namespace);
         let silent = present.map(|it| &*it.reasons).unwrap_or_default();
         let (mut deciding, overruled) = placing::precedence(&releases, silent, &subject, home);
-        let equal = present.and_then(|it| placing::silent_equal(&deciding, it, home));
+        let equal = present.and_then(|spec| placing::silent_equal(&deciding, spec, home));
         deciding.extend(equal.map(|(reason, release)| (reason, visible(&release))));
         let mut problems = overruled;
         let agreed = agree(&deciding, &subject, &mut problems);
@@ -101,7 +103,7 @@ impl Draft<'_> {
         agreed?;
         asked
             .into_iter()
-            .find(|it| *it.0 == deciding[0].0)
+            .find(|resolved| *resolved.0 == deciding[0].0)
             .map(|(_, candidate, request)| (candidate, request))
     }
 
@@ -110,7 +112,7 @@ impl Draft<'_> {
         asked.release.seed_values = Values::default();
         let Some(seed_override) = SeedOverride::of(spec, self.seed, self.index) else { return Some(asked) };
         let name = spec.object_name();
-        let present = self.present.get(&name).and_then(|it| it.as_ref().ok()?.spec.release.as_ref());
+        let present = self.present.get(&name).and_then(|entry| entry.as_ref().ok()?.spec.release.as_ref());
         self.plan.excepted.insert(name);
         let applied = seed_override.apply(asked, present.filter(|it| !it.is_blank())).map_err(|why| {
             let verdict = why.about(&format!("the override of {}", spec.name));
@@ -131,7 +133,7 @@ impl Draft<'_> {
         match SeedOverride::of(spec, self.seed, self.index) {
             Some(seed_override) if seed_override.is_new_pin(spec, &wanted) => gate::bypass(spec, wanted),
             seed_override => {
-                seed_override.inspect(|it| it.stamp(spec, &wanted.release));
+                seed_override.inspect(|override_| override_.stamp(spec, &wanted.release));
                 gate::admit(spec, wanted, self.seed, self.index, self.fleet);
             }
         }

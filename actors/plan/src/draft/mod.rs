@@ -89,12 +89,13 @@ impl<'a> Draft<'a> {
         let name = expand::name(install, self.seed).ok();
         // An override may have given it another Package.
         let is_meant = |spec: &InstallationSpec| {
-            spec.releases().any(|it| it.package == install.package)
-                || name.as_ref().map_or(spec.pinned, |it| *it == spec.name)
+            spec.releases().any(|release| release.package == install.package)
+                || name.as_ref().map_or(spec.pinned, |own| *own == spec.name)
         };
-        let own = self.present.values().flatten().map(|it| &it.spec).filter(|it| it.reasons.contains(reason));
+        let own =
+            self.present.values().flatten().map(|it| &it.spec).filter(|spec| spec.reasons.contains(reason));
         let meant: Vec<_> =
-            own.filter(|it| is_meant(it)).map(|it| (it.object_name(), reason.clone())).collect();
+            own.filter(|spec| is_meant(spec)).map(|spec| (spec.object_name(), reason.clone())).collect();
         // A name that leads to nothing may be a misspelling of any.
         if meant.is_empty() && !self.index.packages.contains_key(&install.package) {
             self.keeping.insert(reason.clone());
@@ -168,9 +169,10 @@ impl<'a> Draft<'a> {
         for (name, installation) in self.present {
             let Ok(installation) = installation else { continue };
             let mut spec = InstallationSpec { unwanted_since: None, ..installation.spec.clone() };
-            let stays =
-                |it: &Reason| self.keeping.contains(it) || self.staying.contains(&(name.clone(), it.clone()));
-            spec.reasons.retain(|it| self.kept.contains(name) || stays(it) || foreign(it));
+            let stays = |reason: &Reason| {
+                self.keeping.contains(reason) || self.staying.contains(&(name.clone(), reason.clone()))
+            };
+            spec.reasons.retain(|reason| self.kept.contains(name) || stays(reason) || foreign(reason));
             if self.is_skipped(&spec) {
                 spec.reasons.clear();
                 self.plan.passed_over.insert(name.clone());
@@ -198,9 +200,11 @@ impl<'a> Draft<'a> {
                 self.index
                     .registrations
                     .get(name)
-                    .is_some_and(|it| !it.as_ref().is_ok_and(|it| it.is_deleting()))
+                    .is_some_and(|entry| !entry.as_ref().is_ok_and(|it| it.is_deleting()))
             };
-            let stays = |it: &&Extension| spec.is_for(&it.registration) || is_live(&it.registration);
+            let stays = |extension: &&Extension| {
+                spec.is_for(&extension.registration) || is_live(&extension.registration)
+            };
             spec.extensions = spec.extensions.iter().filter(stays).cloned().collect();
         }
         self.add_objects();
@@ -211,12 +215,12 @@ impl<'a> Draft<'a> {
                 Some(_) => is_retained(spec, self.index),
                 None => spec.reasons.is_empty() && (spec.retain || self.retains.contains(name)),
             };
-            if let Some(package) = spec.wanted().and_then(|it| self.index.package(&it.package)) {
+            if let Some(package) = spec.wanted().and_then(|release| self.index.package(&release.package)) {
                 spec.adopt = package.policies.adopt;
             }
             spec.orphan = spec.reasons.is_empty() && (spec.orphan || self.orphans.contains(name));
             let is_for_others =
-                !spec.reasons.is_empty() && spec.reasons.iter().all(|it| it.kind != Modules::SET);
+                !spec.reasons.is_empty() && spec.reasons.iter().all(|reason| reason.kind != Modules::SET);
             spec.module.take_if(|_| is_for_others);
             if let Some(module) = &mut spec.module {
                 // One that is staying must go on finalizing its objects.
@@ -246,7 +250,7 @@ impl<'a> Draft<'a> {
         let mut open: Vec<_> = all.values().filter(|it| !it.reasons.is_empty()).map(|it| &it.name).collect();
         while let Some(next) = open.pop() {
             if needed.insert(next.clone()) {
-                for (name, spec) in all.iter().filter(|(_, it)| it.name == *next) {
+                for (name, spec) in all.iter().filter(|(_, spec)| spec.name == *next) {
                     let statuses = self.present.get(name).into_iter().flatten().flat_map(|it| &it.status);
                     open.extend(
                         spec.release
@@ -265,13 +269,17 @@ impl<'a> Draft<'a> {
     fn add_objects(&mut self) {
         let mut providers = BTreeMap::<_, Vec<_>>::new();
         for spec in self.plan.installations.values() {
-            let revision =
-                spec.release.as_ref().and_then(|it| self.index.revisions.get(&it.revision)?.as_ref().ok());
-            let extensions = spec.extensions.iter().filter(|it| spec.is_for(&it.registration));
-            let extensions =
-                extensions.map(|it| (Reason::new(Reason::REGISTRATION, &it.registration), it.hash.clone()));
+            let revision = spec
+                .release
+                .as_ref()
+                .and_then(|release| self.index.revisions.get(&release.revision)?.as_ref().ok());
+            let extensions = spec.extensions.iter().filter(|extension| spec.is_for(&extension.registration));
+            let extensions = extensions.map(|extension| {
+                (Reason::new(Reason::REGISTRATION, &extension.registration), extension.hash.clone())
+            });
             let module = spec.as_module().filter(|_| !spec.reasons.is_empty());
-            for (key, hash) in extensions.chain(module.map(|it| (Modules::provider(&it.name), String::new())))
+            for (key, hash) in
+                extensions.chain(module.map(|module| (Modules::provider(&module.name), String::new())))
             {
                 providers.entry(key).or_default().push((spec.name.clone(), hash, revision));
             }
@@ -280,7 +288,7 @@ impl<'a> Draft<'a> {
             if self.is_skipped(&spec) {
                 continue;
             }
-            let (name, needed) = (spec.object_name(), keys.iter().map(|it| providers.get(it)));
+            let (name, needed) = (spec.object_name(), keys.iter().map(|reason| providers.get(reason)));
             match (needed.collect::<Option<Vec<_>>>(), self.present.get(&name), spec.release.as_mut()) {
                 (_, Some(Err(_)), _) | (None, None, _) | (.., None) => continue,
                 (None, Some(Ok(present)), _) => {

@@ -24,14 +24,16 @@ pub(crate) fn admit(
     }
     let standstill = index.installations.get(&spec.object_name()).and_then(|it| it.last_standstill());
     // The seed has it already, from a hub that knew more than this one.
-    let is_there = standstill.is_some_and(|it| !it.ejected && it.release == digest(&wanted.release));
+    let is_there = standstill
+        .is_some_and(|standstill| !standstill.ejected && standstill.release == digest(&wanted.release));
     let package = index.package(&wanted.release.package).filter(|_| !is_there);
-    let Some(package) = package.filter(|it| it.is_gated() || is_refused(spec, &wanted, it)) else {
+    let Some(package) = package.filter(|package| package.is_gated() || is_refused(spec, &wanted, package))
+    else {
         return bypass(spec, wanted);
     };
     // What it had when it was ejected says nothing of what the seed runs now.
     if spec.release.as_ref().is_none_or(Release::is_blank) || standstill.is_some_and(|it| it.ejected) {
-        let subject = spec.guest.as_ref().and_then(|it| index.seed(it)).map_or(seed, |it| it);
+        let subject = spec.guest.as_ref().and_then(|guest| index.seed(guest)).map_or(seed, |it| it);
         if let Some(mut first) = first_release(spec, &wanted, package, subject, fleet) {
             first.release.seed_values.clone_from(&wanted.release.seed_values);
             if first.release == wanted.release {
@@ -53,7 +55,7 @@ pub(crate) fn bypass(spec: &mut InstallationSpec, wanted: Candidate) {
 pub fn standing(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
     let pending = spec.pending.as_ref()?;
     let name = &pending.release.package;
-    Some(match index.package(name).is_some_and(|it| is_refused(spec, pending, it)) {
+    Some(match index.package(name).is_some_and(|package| is_refused(spec, pending, package)) {
         true => Verdict::stalled(
             ConditionReason::ReleaseRejected,
             format!("the release that is asked for was rolled back; see `sower rollout status {name}`"),
@@ -73,12 +75,12 @@ fn is_refused(spec: &InstallationSpec, wanted: &Candidate, package: &PackageInfo
 fn rejection<'a>(origin: &Origin<'_>, package: &'a PackageInfo) -> Option<&'a Rejection> {
     let all = Some(package.rejected()).filter(|all| !all.is_empty())?;
     let digest = origin.digest();
-    all.iter().find(|it| it.releases.contains(&digest))
+    all.iter().find(|rejection| rejection.releases.contains(&digest))
 }
 
 /// Whether the rollout that gave `spec` its release is still open.
 pub fn is_on_trial(spec: &InstallationSpec, index: &Index) -> bool {
-    let rollout = spec.package().and_then(|it| index.package(it)?.gate()?.rollout.as_ref());
+    let rollout = spec.package().and_then(|package| index.package(package)?.gate()?.rollout.as_ref());
     rollout
         .zip(spec.trial.as_ref())
         .is_some_and(|(rollout, trial)| rollout.is_open() && rollout.id == trial.rollout)
@@ -112,8 +114,8 @@ fn first_release(
         let all = index
             .installations
             .using(origin.package)
-            .filter(|it| !it.is_let_go() && it.last_standstill().is_none())
-            .filter_map(|it| Some((&it.spec, good(&it.spec, index)?)));
+            .filter(|installation| !installation.is_let_go() && installation.last_standstill().is_none())
+            .filter_map(|installation| Some((&installation.spec, good(&installation.spec, index)?)));
         all.filter(|(_, good)| rejection(good, package).is_none())
     };
     if others().any(|(_, good)| good == origin) {
@@ -124,17 +126,17 @@ fn first_release(
     };
     // Its plan may be the first to see the change, and then only its place shows who is like it.
     let is_in_the_same_place = |other: &InstallationSpec| {
-        let is_default = |it: &InstallationSpec| {
-            it.guest.is_some()
-                || index.seed(&it.seed_name).is_some_and(|on| on.spec.namespace == it.namespace)
+        let is_default = |spec: &InstallationSpec| {
+            spec.guest.is_some()
+                || index.seed(&spec.seed_name).is_some_and(|on| on.spec.namespace == spec.namespace)
         };
         other.name == spec.name
-            && other.reasons.iter().any(|it| spec.reasons.contains(it))
+            && other.reasons.iter().any(|reason| spec.reasons.contains(reason))
             && (other.namespace == spec.namespace || (is_default(other) && is_default(spec)))
     };
     if let Some((_, good)) = others()
-        .find(|(it, _)| asks_the_same(it))
-        .or_else(|| others().find(|(it, _)| is_in_the_same_place(it)))
+        .find(|(spec, _)| asks_the_same(spec))
+        .or_else(|| others().find(|(spec, _)| is_in_the_same_place(spec)))
     {
         return on_seed(&good, SharedSecrets::AsInOrigin);
     }
@@ -142,19 +144,19 @@ fn first_release(
     let with_own_values = others()
         .filter(|(_, good)| good.package == origin.package)
         .map(|(_, good)| Origin { values: origin.values, version: origin.version, ..good });
-    let age = |it: &Origin<'_>| {
-        package.status.iter().flat_map(|it| &it.history).position(|name| name == it.revision)
+    let age = |origin: &Origin<'_>| {
+        package.status.iter().flat_map(|it| &it.history).position(|name| name == origin.revision)
     };
     let newest = with_own_values
-        .filter(|it| rejection(it, package).is_none())
-        .min_by_key(|it| (*it != origin, age(it).unwrap_or(usize::MAX)));
+        .filter(|origin| rejection(origin, package).is_none())
+        .min_by_key(|candidate| (*candidate != origin, age(candidate).unwrap_or(usize::MAX)));
     match (newest, rejected) {
         (Some(good), _) => on_seed(&good, SharedSecrets::AsInOrigin),
         (None, None) => Some(wanted.clone()),
         (None, Some(Rejection { good_revision: revision, .. })) => {
             let is_own = index.revisions.get(revision)?.as_ref().ok()?.package == origin.package;
             on_seed(&Origin { revision, ..origin }, SharedSecrets::Now)
-                .filter(|it| is_own && rejection(&it.origin(), package).is_none())
+                .filter(|candidate| is_own && rejection(&candidate.origin(), package).is_none())
         }
     }
 }

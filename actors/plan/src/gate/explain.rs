@@ -23,7 +23,7 @@ pub(crate) fn explain(
     let name = &planned.wanted()?.package;
     let (package, clock) = (index.package(name)?, Clock { now, started: now, grace: Duration::ZERO });
     let member = MemberBuilder { name, package, index, clock }.member(installation, on, plan)?;
-    let wave = package.policies.rollout.as_ref().and_then(|it| it.waves.get(member.wave));
+    let wave = package.policies.rollout.as_ref().and_then(|policy| policy.waves.get(member.wave));
     let place = format!("wave {} ({})", member.wave + 1, why::selects(wave, member.wave));
     let (rollout, says) =
         (package.gate().and_then(|it| it.rollout.as_ref()).filter(|it| it.is_open()), package.verdict());
@@ -34,11 +34,14 @@ pub(crate) fn explain(
     };
     let (revision, says) = (&next.candidate.release.revision, says.map(|it| it.message).unwrap_or_default());
     let waits = |reason, why: String| Some(Verdict::reconciling(reason, format!("{revision} waits {why}")));
-    if admit::standing(planned, index).is_some_and(|it| it.phase == Phase::Stalled) {
-        let cause =
-            package.rejected().iter().find(|it| it.releases.contains(&next.origin)).map(|it| &it.cause);
+    if admit::standing(planned, index).is_some_and(|verdict| verdict.phase == Phase::Stalled) {
+        let cause = package
+            .rejected()
+            .iter()
+            .find(|rejection| rejection.releases.contains(&next.origin))
+            .map(|it| &it.cause);
         let cause = cause
-            .or(package.gate().and_then(|it| Some(&it.rollout.as_ref()?.cause)))
+            .or(package.gate().and_then(|gate| Some(&gate.rollout.as_ref()?.cause)))
             .cloned()
             .unwrap_or_default();
         let fix = format!("publish another release, or run `sower rollout resume {name} --retry`");
@@ -50,7 +53,7 @@ pub(crate) fn explain(
     let awaited = plan.awaited.get(installation.metadata.name.as_ref()?);
     let subject = index.seed(planned.subject()).map_or(on, |it| it);
     let never = window::fault(subject).map(|it| it.verdict).filter(|_| package.policies.requires_downtime);
-    if let Some(fault) = awaited.filter(|it| it.phase == Phase::Stalled).cloned().or(never) {
+    if let Some(fault) = awaited.filter(|verdict| verdict.phase == Phase::Stalled).cloned().or(never) {
         return Some(fault);
     }
     match (rollout, &next.wait) {

@@ -95,13 +95,12 @@ impl MemberBuilder<'_> {
         let (index, spec, name) = (self.index, &installation.spec, installation.metadata.name.as_ref()?);
         let planned = plan.installations.get(name).unwrap_or(spec);
         let is_in_doubt = is_on_trial(spec, index);
-        let running = spec.origin().filter(|it| it.package == self.name).map(|it| it.digest());
-        let asked = planned
-            .pending
-            .clone()
-            .or_else(|| planned.running().filter(|it| Some(&it.release) != spec.release.as_ref()));
-        let is_wanted =
-            !planned.reasons.is_empty() && planned.wanted().is_some_and(|it| it.package == self.name);
+        let running = spec.origin().filter(|origin| origin.package == self.name).map(|it| it.digest());
+        let asked = planned.pending.clone().or_else(|| {
+            planned.running().filter(|candidate| Some(&candidate.release) != spec.release.as_ref())
+        });
+        let is_wanted = !planned.reasons.is_empty()
+            && planned.wanted().is_some_and(|release| release.package == self.name);
         let is_on_trial = is_in_doubt && running.is_some();
         let is_pinned =
             planned.pinned && planned.pending.is_none() && !(is_on_trial && planned.trial.is_some());
@@ -109,7 +108,7 @@ impl MemberBuilder<'_> {
             return None;
         }
         let subject = index.seed(spec.subject()).map_or(on, |it| it);
-        let is_seen = index.installations.get(name).is_some_and(|it| it.spec == *spec);
+        let is_seen = index.installations.get(name).is_some_and(|installation| installation.spec == *spec);
         let next = asked.filter(|_| is_wanted).map(|candidate| Next {
             origin: candidate.origin().digest(),
             is_marked: spec.rejected.contains(&digest(&candidate.release)),
@@ -122,7 +121,7 @@ impl MemberBuilder<'_> {
         });
         let good = good(spec, index);
         let asked = next.as_ref().map(|it| it.candidate.origin()).or_else(|| spec.origin());
-        let is_tenants = planned.reasons.iter().all(|it| is_tenant(it, &index.namespace));
+        let is_tenants = planned.reasons.iter().all(|reason| is_tenant(reason, &index.namespace));
         let doubt = plan.held_over.contains(name).then(|| doubt(planned, plan));
         let health = self.health(installation, on);
         Some(Member {
@@ -133,10 +132,13 @@ impl MemberBuilder<'_> {
                 || verdicts::paused(&installation.metadata).is_some()
                 || installation.metadata.deletion_timestamp.is_some()
                 || planned.reasons.is_empty()
-                || (is_tenants && doubt.as_ref().is_some_and(|it| it.phase == Phase::Stalled)),
+                || (is_tenants && doubt.as_ref().is_some_and(|verdict| verdict.phase == Phase::Stalled)),
             good: good.map(|it| it.digest()),
             can_return: !spec.is_rolled_back()
-                && spec.last_good.iter().any(|it| index.revisions.contains_key(&it.release.revision)),
+                && spec
+                    .last_good
+                    .iter()
+                    .any(|candidate| index.revisions.contains_key(&candidate.release.revision)),
             health,
             installation: installation.clone(),
             running,
@@ -181,16 +183,16 @@ impl MemberBuilder<'_> {
             changes.into_iter().flatten().map(|it| it.last_transition_time.0).fold(given, Timestamp::max);
         let verdict = installation.verdict();
         if !is_of_this_cluster
-            || verdict
-                .as_ref()
-                .is_some_and(|it| matches!(it.code(), ConditionReason::Paused | ConditionReason::HubBehind))
+            || verdict.as_ref().is_some_and(|verdict| {
+                matches!(verdict.code(), ConditionReason::Paused | ConditionReason::HubBehind)
+            })
         {
             return Health::NotYet(None);
         }
         if let Some(since) = installation.healthy_since() {
             return Health::Since(since.0.max(from));
         }
-        let verdict = verdict.filter(|it| it.phase != Phase::Ready);
+        let verdict = verdict.filter(|verdict| verdict.phase != Phase::Ready);
         let Some((verdict, RolloutPolicy { progress_deadline, .. })) =
             verdict.zip(self.package.policies.rollout.as_ref())
         else {
@@ -213,7 +215,9 @@ impl MemberBuilder<'_> {
 }
 
 fn doubt(planned: &InstallationSpec, plan: &Plan) -> Verdict {
-    let problems = plan.problems.iter().filter(|it| planned.reasons.contains(&it.of));
-    let first = problems.min_by_key(|it| it.verdict.phase).map(|it| it.verdict.about(&it.of.to_string()));
+    let problems = plan.problems.iter().filter(|problem| planned.reasons.contains(&problem.of));
+    let first = problems
+        .min_by_key(|it| it.verdict.phase)
+        .map(|problem| problem.verdict.about(&problem.of.to_string()));
     first.unwrap_or_else(|| Verdict::stalled(ConditionReason::Unknown, "its source cannot say what it wants"))
 }

@@ -93,7 +93,9 @@ pub fn decide(
 ) -> Decision {
     let mut decision =
         Decision { status: package.gate().cloned().unwrap_or_default(), ..Decision::default() };
-    let is_busy = |it: &Arc<Installation>| it.spec.pending.is_some() || it.spec.reasons.is_empty();
+    let is_busy = |installation: &Arc<Installation>| {
+        installation.spec.pending.is_some() || installation.spec.reasons.is_empty()
+    };
     let is_open = decision.status.rollout.as_ref().is_some_and(sower_proto::Rollout::is_open);
     let has_work = package.is_gated()
         || is_open
@@ -109,7 +111,7 @@ pub fn decide(
         // By its Installations alone, a seed that has not written its plan yet would look as if the change did not concern it.
         let plan = &plans.of(seed, index);
         members.extend(builder.member(installation, seed, plan).filter(|_| !seed.is_leaving()));
-        let planned = installation.metadata.name.as_ref().and_then(|it| plan.installations.get(it));
+        let planned = installation.metadata.name.as_ref().and_then(|name| plan.installations.get(name));
         if installation.spec.package() == Some(name) && planned.is_some_and(removal::needs_approval) {
             unwanted.push(installation);
         }

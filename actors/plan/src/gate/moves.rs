@@ -14,7 +14,7 @@ pub(super) type Move = (Arc<Installation>, InstallationSpec);
 
 fn mark(spec: &mut InstallationSpec, release: &Release) {
     let mark = digest(release);
-    spec.rejected.retain(|it| *it != mark);
+    spec.rejected.retain(|rejected| *rejected != mark);
     spec.rejected.insert(0, mark);
     spec.rejected.truncate(MARKS);
 }
@@ -48,7 +48,8 @@ impl Member {
                 mark(spec, &bad.release);
             }
             let asked = spec.pending.take().unwrap_or(bad);
-            spec.pending = Some(asked).filter(|it| it.release != good.release && !spec.reasons.is_empty());
+            spec.pending =
+                Some(asked).filter(|candidate| candidate.release != good.release && !spec.reasons.is_empty());
             spec.run(good);
             spec.trial = None;
         }))
@@ -62,6 +63,6 @@ impl Member {
     /// Takes that mark off.
     pub(super) fn unreject(&self) -> Move {
         let mark = self.next.as_ref().map(|next| digest(&next.candidate.release));
-        self.edit(|spec| spec.rejected.retain(|it| Some(it) != mark.as_ref()))
+        self.edit(|spec| spec.rejected.retain(|rejected| Some(rejected) != mark.as_ref()))
     }
 }

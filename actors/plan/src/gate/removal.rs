@@ -31,15 +31,19 @@ pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, seed: &S
             continue;
         }
         spec.pending = None;
-        let policy =
-            spec.package().and_then(|it| index.package(it)).map(|it| it.removal().policy).unwrap_or_default();
-        let guest = spec.guest.as_ref().and_then(|it| index.seed(it)).filter(|it| it.is_leaving());
+        let policy = spec
+            .package()
+            .and_then(|package| index.package(package))
+            .map(|it| it.removal().policy)
+            .unwrap_or_default();
+        let guest = spec.guest.as_ref().and_then(|guest| index.seed(guest)).filter(|it| it.is_leaving());
         if policy == RemovalPolicy::Orphan || guest.is_some_and(|it| it.orphans()) {
             spec.orphan = true;
         }
         orphaned_modules.extend(spec.as_module().filter(|_| spec.orphan).map(|it| it.name.clone()));
         // The policy of a Package that cannot be read may be Orphan.
-        let is_known = !spec.package().and_then(|it| index.packages.get(it)).is_some_and(Result::is_err);
+        let is_known =
+            !spec.package().and_then(|package| index.packages.get(package)).is_some_and(Result::is_err);
         let is_removed = seed.is_removal_confirmed() || guest.is_some_and(|it| it.is_removal_confirmed());
         // A guest's new name is a new namespace on its host, and so a move.
         spec.removal = match spec.removal {
@@ -47,13 +51,15 @@ pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, seed: &S
             before if is_removed && is_known && (before.is_some() || spec.package().is_some()) => {
                 Some(Approval::Approved)
             }
-            None if guest.is_some_and(|it| rename::hold(it, index).is_some()) => Some(Approval::Held),
+            None if guest.is_some_and(|seed| rename::hold(seed, index).is_some()) => Some(Approval::Held),
             before => before,
         };
     }
     for spec in planned.values_mut().filter(|it| it.reasons.is_empty()) {
-        spec.orphan |=
-            spec.module.as_ref().is_some_and(|it| it.default_resource && orphaned_modules.contains(&it.name));
+        spec.orphan |= spec
+            .module
+            .as_ref()
+            .is_some_and(|module| module.default_resource && orphaned_modules.contains(&module.name));
     }
 }
 
@@ -81,8 +87,8 @@ pub fn held(spec: &InstallationSpec) -> Option<Verdict> {
 /// Why the removal of `spec` is held, if its Package's policy is not why.
 fn cause(spec: &InstallationSpec) -> Option<String> {
     let lost =
-        spec.lost_kind.as_ref().map(|it| format!("what wanted it may have gone with the hub's {it} CRD"));
-    lost.or_else(|| spec.moved_to.as_ref().map(|it| format!("it has moved to {it}")))
+        spec.lost_kind.as_ref().map(|kind| format!("what wanted it may have gone with the hub's {kind} CRD"));
+    lost.or_else(|| spec.moved_to.as_ref().map(|place| format!("it has moved to {place}")))
 }
 
 /// Whether its removal is held, and someone has confirmed that.
@@ -116,15 +122,19 @@ pub(super) fn decide(
     out: &mut Decision,
 ) {
     let (removal, now) = (package.removal(), clock.now);
-    let going = unwanted
-        .iter()
-        .filter(|it| it.metadata.deletion_timestamp.is_none() && it.spec.removal != Some(Approval::Approved));
+    let going = unwanted.iter().filter(|installation| {
+        installation.metadata.deletion_timestamp.is_none()
+            && installation.spec.removal != Some(Approval::Approved)
+    });
     let mut recent = out.status.recent_removals.clone();
-    recent.retain(|it| after(it.at.0, MEMORY) > now);
-    let losing = going.clone().filter(|it| !is_confirmed(it)).map(|it| it.spec.subject());
+    recent.retain(|removed| after(removed.at.0, MEMORY) > now);
+    let losing = going.clone().filter(|installation| !is_confirmed(installation)).map(|it| it.spec.subject());
     let losing: BTreeSet<_> =
         losing.chain(recent.iter().flat_map(|it| &it.seeds).map(String::as_str)).collect();
-    let having = all.iter().filter(|it| it.spec.package() == Some(name)).map(|it| it.spec.subject());
+    let having = all
+        .iter()
+        .filter(|installation| installation.spec.package() == Some(name))
+        .map(|it| it.spec.subject());
     let (total, unnamed) =
         (having.chain(losing.iter().copied()), recent.iter().map(|it| it.others).sum::<usize>());
     let holds = removal.holds(losing.len() + unnamed, total.collect::<BTreeSet<_>>().len() + unnamed);
@@ -148,7 +158,7 @@ pub(super) fn decide(
             }
         };
         held.extend((approval == Approval::Held).then(|| spec.subject()));
-        let is_moved = out.moves.iter().any(|(it, _)| it.metadata.name == installation.metadata.name);
+        let is_moved = out.moves.iter().any(|(other, _)| other.metadata.name == installation.metadata.name);
         if spec.removal != Some(approval) && !is_moved {
             out.moves.push((
                 (*installation).clone(),
@@ -163,12 +173,15 @@ pub(super) fn decide(
     }
     out.status.held_removals = (!held.is_empty()).then(|| Sample {
         count: held.len(),
-        seeds: held.iter().take(SAMPLE).map(|it| (*it).to_owned()).collect(),
+        seeds: held.iter().take(SAMPLE).map(|seed| (*seed).to_owned()).collect(),
     });
     if let Some(first) =
-        held.first().filter(|_| out.verdict.as_ref().is_none_or(|it| it.phase != Phase::Stalled))
+        held.first().filter(|_| out.verdict.as_ref().is_none_or(|verdict| verdict.phase != Phase::Stalled))
     {
-        let own = unwanted.iter().filter(|it| it.spec.subject() == *first).find_map(|it| cause(&it.spec));
+        let own = unwanted
+            .iter()
+            .filter(|installation| installation.spec.subject() == *first)
+            .find_map(|installation| cause(&installation.spec));
         let why = match removal.policy {
             _ if let Some(own) = own => own,
             RemovalPolicy::Confirm => "its removal policy is Confirm".to_owned(),
@@ -186,13 +199,13 @@ pub(super) fn decide(
 }
 
 fn remember(recent: &mut Vec<Removed>, approved: &BTreeSet<&str>, now: Timestamp) {
-    recent.retain_mut(|it| {
-        it.seeds.retain(|seed| !approved.contains(&**seed));
-        !it.seeds.is_empty() || it.others > 0
+    recent.retain_mut(|removed| {
+        removed.seeds.retain(|seed| !approved.contains(&**seed));
+        !removed.seeds.is_empty() || removed.others > 0
     });
     let (at, room) = (to_the_second(now), NAMED.saturating_sub(recent.iter().map(|it| it.seeds.len()).sum()));
     let same_minute = recent.pop_if(|last| last.at.0.as_second() / 60 == at.0.as_second() / 60);
-    let (mut seeds, others) = same_minute.map(|it| (it.seeds, it.others)).unwrap_or_default();
-    seeds.extend(approved.iter().take(room).map(|it| (*it).to_owned()));
+    let (mut seeds, others) = same_minute.map(|removed| (removed.seeds, removed.others)).unwrap_or_default();
+    seeds.extend(approved.iter().take(room).map(|seed| (*seed).to_owned()));
     recent.push(Removed { at, seeds, others: others + approved.len().saturating_sub(room) });
 }

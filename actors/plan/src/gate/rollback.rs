@@ -19,7 +19,8 @@ impl<'a> RolloutStepper<'a> {
         rollout.state = RolloutState::RollingBack;
         cause.clone_into(&mut rollout.cause);
         // What works elsewhere is marked on the Installations that waited for it, and on no others.
-        let unproven = rollout.releases.iter().filter(|it| !self.proven.contains(it)).cloned().collect();
+        let unproven =
+            rollout.releases.iter().filter(|release| !self.proven.contains(release)).cloned().collect();
         self.reject(unproven, cause);
     }
 
@@ -44,58 +45,64 @@ impl<'a> RolloutStepper<'a> {
             return Err("no seed has a release to return to");
         }
         *rollout = undoing;
-        self.reject(rollout.releases.iter().filter(|it| !before.contains(*it)).cloned().collect(), CAUSE);
+        self.reject(
+            rollout.releases.iter().filter(|release| !before.contains(*release)).cloned().collect(),
+            CAUSE,
+        );
         Ok(())
     }
 
     /// Remembers these origins, so that no seed is given them.
     pub(super) fn reject(&mut self, mut releases: Vec<String>, cause: &str) {
-        releases.retain(|it| !self.is_rejected(it));
-        let example = self.members.iter().find_map(|it| {
-            let spec = &it.installation.spec;
-            let tried = it
+        releases.retain(|release| !self.is_rejected(release));
+        let example = self.members.iter().find_map(|member| {
+            let spec = &member.installation.spec;
+            let tried = member
                 .running
                 .as_ref()
-                .filter(|it| releases.contains(it))
+                .filter(|running| releases.contains(running))
                 .map(|_| (spec.release.as_ref(), spec.last_good.as_ref().map(|it| &it.release)));
             tried.or_else(|| {
-                it.next
+                member
+                    .next
                     .as_ref()
-                    .filter(|it| releases.contains(&it.origin))
-                    .map(|it| (Some(&it.candidate.release), spec.release.as_ref()))
+                    .filter(|next| releases.contains(&next.origin))
+                    .map(|next| (Some(&next.candidate.release), spec.release.as_ref()))
             })
         });
         let Some(both) = example else { return };
         let [revision, good_revision] =
-            <[_; 2]>::from(both).map(|it| it.map(|it| it.revision.clone()).unwrap_or_default());
+            <[_; 2]>::from(both).map(|release| release.map(|it| it.revision.clone()).unwrap_or_default());
         let (at, cause) = (self.second(), Verdict::stalled("", cause).message);
         let asked: BTreeSet<_> = self.members.iter().flat_map(|it| &it.next).map(|it| &it.origin).collect();
         let rejected = &mut self.out.status.rejected;
         rejected.insert(0, Rejection { revision, good_revision, releases, at, cause });
         let mut place = 0..;
-        rejected
-            .retain(|it| place.next() < Some(REMEMBERED) || it.releases.iter().any(|it| asked.contains(it)));
+        rejected.retain(|rejection| {
+            place.next() < Some(REMEMBERED)
+                || rejection.releases.iter().any(|release| asked.contains(release))
+        });
     }
 
     /// Forgets the rejections of what is asked for: first on the Installations, then on the Package.
     pub(super) fn retry(&mut self) {
-        let marked = self.members.iter().filter(|it| it.next.as_ref().is_some_and(|it| it.is_marked));
+        let marked = self.members.iter().filter(|member| member.next.as_ref().is_some_and(|it| it.is_marked));
         self.out.moves.extend(marked.map(Member::unreject));
         if self.out.moves.is_empty() {
             let asked: BTreeSet<_> =
                 self.members.iter().flat_map(|it| &it.next).map(|it| &it.origin).collect();
-            self.out.status.rejected.retain_mut(|it| {
-                it.releases.retain(|it| !asked.contains(it));
-                !it.releases.is_empty()
+            self.out.status.rejected.retain_mut(|rejection| {
+                rejection.releases.retain(|release| !asked.contains(release));
+                !rejection.releases.is_empty()
             });
         }
     }
 
     fn touched(&self, rollout: &Rollout) -> impl Iterator<Item = &'a Member> {
-        self.members.iter().filter(move |it| match (it.trial(), rollout.state) {
+        self.members.iter().filter(move |member| match (member.trial(), rollout.state) {
             (Some(trial), RolloutState::Undoing) => {
                 family(trial) == family(&rollout.id)
-                    && it.running.iter().any(|it| rollout.releases.contains(it))
+                    && member.running.iter().any(|release| rollout.releases.contains(release))
             }
             (trial, _) => trial == Some(&rollout.id),
         })
@@ -109,15 +116,16 @@ impl<'a> RolloutStepper<'a> {
         let needs_mark = |origin: &String| rollout.releases.contains(origin) && !self.is_rejected(origin);
         let returns: Vec<_> = self
             .touched(rollout)
-            .filter_map(|it| it.roll_back_to_good(it.running.iter().any(needs_mark)))
+            .filter_map(|member| member.roll_back_to_good(member.running.iter().any(needs_mark)))
             .collect();
-        let is_behind =
-            |it: &'a Member| self.is_straggler(it) && rollout.behind.iter().any(|seed| seed == it.seed());
-        let marks = self.members.iter().filter(|it| {
-            self.next(it).is_some_and(|next| needs_mark(&next.origin))
-                && returns.iter().all(|(returned, _)| returned.metadata.name != it.installation.metadata.name)
+        let is_behind = |member: &'a Member| {
+            self.is_straggler(member) && rollout.behind.iter().any(|seed| seed == member.seed())
+        };
+        let marks = self.members.iter().filter(|member| {
+            self.next(member).is_some_and(|next| needs_mark(&next.origin))
+                && returns.iter().all(|(returned, _)| returned.metadata.name != member.installation.metadata.name)
                 // Another seed's failure says nothing against a proven release that this one has only missed.
-                && !(rollout.state == RolloutState::RollingBack && (rollout.catch_up || is_behind(it)))
+                && !(rollout.state == RolloutState::RollingBack && (rollout.catch_up || is_behind(member)))
         });
         let marks: Vec<_> = marks.map(Member::refuse).collect();
         let returning = returns.iter().map(|(it, _)| it.spec.subject()).collect::<BTreeSet<_>>().len();

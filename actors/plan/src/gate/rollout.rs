@@ -36,7 +36,7 @@ pub(super) struct RolloutStepper<'a> {
 pub(super) fn order(package: &PackageInfo) -> Option<&str> {
     let last = package.gate().and_then(|it| it.last_order.as_ref());
     names::annotation(&package.metadata, names::ORDER_ANNOTATION)
-        .filter(|text| last.is_none_or(|it| it.order != digest(text)))
+        .filter(|text| last.is_none_or(|receipt| receipt.order != digest(text)))
 }
 
 pub(super) fn decide(
@@ -48,10 +48,14 @@ pub(super) fn decide(
 ) {
     let (policy, proven) = (
         package.policies.rollout.clone().unwrap_or_default(),
-        members.iter().filter(|it| it.is_in_doubt || !it.has_never_worked).flat_map(|it| &it.good).collect(),
+        members
+            .iter()
+            .filter(|member| member.is_in_doubt || !member.has_never_worked)
+            .flat_map(|it| &it.good)
+            .collect(),
     );
     let mut rollout = out.status.rollout.take();
-    let passed = rollout.iter().filter(|it| it.state == RolloutState::Complete || it.catch_up);
+    let passed = rollout.iter().filter(|rollout| rollout.state == RolloutState::Complete || rollout.catch_up);
     let passed = passed.flat_map(|it| it.releases.clone()).collect();
     let verdict =
         RolloutStepper { name, package, policy, members, proven, passed, clock, out }.step(&mut rollout);
@@ -67,7 +71,7 @@ impl<'a> RolloutStepper<'a> {
                 "the rejected release is about to be tried again",
             ));
         }
-        if let Some(going_back) = rollout.as_mut().and_then(|it| self.roll_back(it)) {
+        if let Some(going_back) = rollout.as_mut().and_then(|rollout| self.roll_back(rollout)) {
             return Some(going_back);
         }
         let broken = self
@@ -75,7 +79,7 @@ impl<'a> RolloutStepper<'a> {
             .waves
             .iter()
             .enumerate()
-            .find_map(|(place, it)| Some((place, it.seed_selector.check().err()?)));
+            .find_map(|(place, wave)| Some((place, wave.seed_selector.check().err()?)));
         if let Some((place, why)) = broken {
             let why = format!(
                 "rollout.waves[{place}].seedSelector: {why}; no seed gets another release until that is corrected"
@@ -83,7 +87,7 @@ impl<'a> RolloutStepper<'a> {
             return Some(Verdict::stalled(ConditionReason::InvalidSelector, why));
         }
         if rollout.as_ref().is_none_or(|it| !it.is_open())
-            && self.members.iter().any(|it| self.calls_for_rollout(it))
+            && self.members.iter().any(|member| self.calls_for_rollout(member))
         {
             let begun = self.begin(rollout.as_ref());
             if !begun.catch_up {
@@ -97,7 +101,7 @@ impl<'a> RolloutStepper<'a> {
                 return Some(verdict);
             }
             let behind: BTreeSet<_> =
-                self.members.iter().filter(|it| self.next(it).is_some()).map(Member::seed).collect();
+                self.members.iter().filter(|member| self.next(member).is_some()).map(Member::seed).collect();
             (open.state, open.behind) =
                 (RolloutState::Complete, behind.into_iter().take(BEHIND).map(str::to_owned).collect());
         }
@@ -106,11 +110,11 @@ impl<'a> RolloutStepper<'a> {
 
     /// Its next release, unless that is rejected.
     pub(super) fn next(&self, member: &'a Member) -> Option<&'a Next> {
-        member.next.as_ref().filter(|it| !it.is_marked && !self.is_rejected(&it.origin))
+        member.next.as_ref().filter(|next| !next.is_marked && !self.is_rejected(&next.origin))
     }
 
     pub(super) fn is_rejected(&self, origin: &String) -> bool {
-        self.out.status.rejected.iter().any(|it| it.releases.contains(origin))
+        self.out.status.rejected.iter().any(|rejection| rejection.releases.contains(origin))
     }
 
     /// Whether it has missed a change that others have proven, and cannot take it now either.
@@ -118,7 +122,7 @@ impl<'a> RolloutStepper<'a> {
         (member.is_away || member.doubt.is_some())
             && self
                 .next(member)
-                .is_some_and(|it| self.proven.contains(&it.origin) || self.passed.contains(&it.origin))
+                .is_some_and(|next| self.proven.contains(&next.origin) || self.passed.contains(&next.origin))
     }
 
     fn calls_for_rollout(&self, member: &'a Member) -> bool {
@@ -127,12 +131,13 @@ impl<'a> RolloutStepper<'a> {
 
     fn begin(&self, last: Option<&Rollout>) -> Rollout {
         let has_missed = |last: &&Rollout| {
-            let mut waiting = self.members.iter().filter(|it| self.calls_for_rollout(it));
+            let mut waiting = self.members.iter().filter(|member| self.calls_for_rollout(member));
             last.state == RolloutState::Complete
-                && waiting.all(|it| {
-                    last.behind.iter().any(|seed| seed == it.seed())
-                        && it.next.iter().all(|next| {
-                            last.releases.contains(&next.origin) && it.running.as_ref() != Some(&next.origin)
+                && waiting.all(|member| {
+                    last.behind.iter().any(|seed| seed == member.seed())
+                        && member.next.iter().all(|next| {
+                            last.releases.contains(&next.origin)
+                                && member.running.as_ref() != Some(&next.origin)
                         })
                 })
         };
@@ -164,12 +169,14 @@ impl<'a> RolloutStepper<'a> {
 
     /// Notes what the rollout carries now. Anything new begins at the first wave.
     fn note_releases(&self, rollout: &mut Rollout) {
-        let carried = self.members.iter().filter_map(|it| match self.next(it) {
-            Some(next) => (!it.is_asked_back(&rollout.id) && !self.is_straggler(it)).then_some(&next.origin),
-            None => it.running.as_ref().filter(|_| it.trial() == Some(&rollout.id)),
+        let carried = self.members.iter().filter_map(|member| match self.next(member) {
+            Some(next) => {
+                (!member.is_asked_back(&rollout.id) && !self.is_straggler(member)).then_some(&next.origin)
+            }
+            None => member.running.as_ref().filter(|_| member.trial() == Some(&rollout.id)),
         });
         let carried: BTreeSet<_> = carried.cloned().collect();
-        let is_new = carried.iter().any(|it| !rollout.releases.contains(it));
+        let is_new = carried.iter().any(|release| !rollout.releases.contains(release));
         if is_new {
             *rollout = Rollout { id: rollout.id.clone(), behind: rollout.behind.clone(), ..self.begin(None) };
         }
@@ -183,13 +190,14 @@ impl<'a> RolloutStepper<'a> {
 
     /// The seeds that have failed at what `rollout` gave them, each with the cause. A tenant's own change is not counted.
     pub(super) fn failures(&self, rollout: &Rollout) -> Vec<(&'a str, &'a String)> {
-        let tried = self.members.iter().filter(|it| it.trial() == Some(&rollout.id) && !it.is_away);
-        let failed = tried.filter(|it| self.next(it).is_none() && !it.is_tenants_change).filter_map(|it| {
-            match &it.health {
-                Health::Failed(why) => Some((it.seed(), why)),
+        let tried =
+            self.members.iter().filter(|member| member.trial() == Some(&rollout.id) && !member.is_away);
+        let failed = tried
+            .filter(|member| self.next(member).is_none() && !member.is_tenants_change)
+            .filter_map(|member| match &member.health {
+                Health::Failed(why) => Some((member.seed(), why)),
                 _ => None,
-            }
-        });
+            });
         failed.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
     }
 
@@ -236,25 +244,28 @@ impl<'a> RolloutStepper<'a> {
 
     /// What the Package says while no rollout is open.
     fn at_rest(&self, last: Option<&Rollout>) -> Option<Verdict> {
-        let mut refused = self.members.iter().filter(|it| !it.is_tenants_change && self.next(it).is_none());
+        let mut refused =
+            self.members.iter().filter(|member| !member.is_tenants_change && self.next(member).is_none());
         if let Some(next) = refused.find_map(|it| it.next.as_ref()) {
-            let rejection = self.out.status.rejected.iter().find(|it| it.releases.contains(&next.origin));
+            let rejection =
+                self.out.status.rejected.iter().find(|rejection| rejection.releases.contains(&next.origin));
             let cause =
                 rejection.map(|it| &it.cause).or(last.map(|it| &it.cause)).filter(|it| !it.is_empty());
             let (revision, cause) =
-                (&next.candidate.release.revision, cause.map(|it| format!(": {it}")).unwrap_or_default());
+                (&next.candidate.release.revision, cause.map(|text| format!(": {text}")).unwrap_or_default());
             let fix = format!("publish another release, or run `sower rollout resume {} --retry`", self.name);
             return Some(Verdict::stalled(
                 ConditionReason::RolledBack,
                 format!("the release of {revision} that is asked for was rolled back{cause}; {fix}"),
             ));
         }
-        let last = last.filter(|it| it.state == RolloutState::Complete && self.package.is_gated())?;
+        let last =
+            last.filter(|rollout| rollout.state == RolloutState::Complete && self.package.is_gated())?;
         let behind: BTreeSet<_> =
-            self.members.iter().filter(|it| self.next(it).is_some()).map(Member::seed).collect();
+            self.members.iter().filter(|member| self.next(member).is_some()).map(Member::seed).collect();
         let notes = [(behind.len(), "to catch up"), (self.failures(last).len(), "unhealthy")];
         let notes =
-            notes.iter().filter(|it| it.0 > 0).map(|(count, what)| format!("; {} {what}", seeds(*count)));
+            notes.iter().filter(|note| note.0 > 0).map(|(count, what)| format!("; {} {what}", seeds(*count)));
         Some(Verdict::ready(
             ConditionReason::RolledOut,
             format!("the rollout is complete{}", notes.collect::<String>()),

@@ -52,7 +52,8 @@ impl<'a> RolloutStepper<'a> {
 
     /// Takes the next step. Gives `None` once every wave has passed.
     pub(super) fn advance(&mut self, rollout: &mut Rollout) -> Option<Verdict> {
-        let staged: Vec<_> = self.members.iter().map(|it| (it, self.stage(it, rollout))).collect();
+        let staged: Vec<_> =
+            self.members.iter().map(|member| (member, self.stage(member, rollout))).collect();
         rollout.waves = self.count_waves(&staged);
         if self.package.is_paused() {
             return Some(Verdict::reconciling(
@@ -64,8 +65,8 @@ impl<'a> RolloutStepper<'a> {
             return Some(verdict);
         }
         // Everything that it carried has been taken back.
-        if staged.iter().all(|(it, _)| {
-            it.trial() != Some(&rollout.id) && (self.next(it).is_none() || self.is_straggler(it))
+        if staged.iter().all(|(member, _)| {
+            member.trial() != Some(&rollout.id) && (self.next(member).is_none() || self.is_straggler(member))
         }) {
             return None;
         }
@@ -81,29 +82,32 @@ impl<'a> RolloutStepper<'a> {
         }
         let verdict = self.walk(rollout, &staged);
         let promoted: BTreeSet<_> = self.out.moves.iter().map(|(it, _)| &it.metadata.name).collect();
-        let now = staged.iter().map(|&(it, stage)| {
-            (it, if promoted.contains(&it.installation.metadata.name) { Stage::Updating } else { stage })
+        let now = staged.iter().map(|&(member, stage)| {
+            (
+                member,
+                if promoted.contains(&member.installation.metadata.name) { Stage::Updating } else { stage },
+            )
         });
         rollout.waves = self.count_waves(&now.collect::<Vec<_>>());
         // One that has failed must not stay so while the release that supersedes it waits for its turn.
-        let superseded = staged.iter().filter(|(it, stage)| {
-            matches!((stage, &it.health), (Stage::Ready | Stage::Waiting, Health::Failed(_)))
-                && it.trial() == Some(&rollout.id)
+        let superseded = staged.iter().filter(|(member, stage)| {
+            matches!((stage, &member.health), (Stage::Ready | Stage::Waiting, Health::Failed(_)))
+                && member.trial() == Some(&rollout.id)
                 && self.policy.on_failure == OnFailure::Rollback
                 && self
                     .out
                     .moves
                     .iter()
-                    .all(|(moved, _)| moved.metadata.name != it.installation.metadata.name)
+                    .all(|(moved, _)| moved.metadata.name != member.installation.metadata.name)
         });
-        let returns: Vec<_> = superseded.filter_map(|(it, _)| it.roll_back_to_good(false)).collect();
+        let returns: Vec<_> = superseded.filter_map(|(member, _)| member.roll_back_to_good(false)).collect();
         self.out.moves.extend(returns);
         verdict
     }
 
     fn count_waves(&self, staged: &[(&'a Member, Stage)]) -> Vec<WaveStatus> {
         (0..=self.policy.waves.len())
-            .map(|wave| count(staged.iter().filter(|it| it.0.wave == wave)))
+            .map(|wave| count(staged.iter().filter(|entry| entry.0.wave == wave)))
             .collect()
     }
 
@@ -111,8 +115,12 @@ impl<'a> RolloutStepper<'a> {
     fn handle_failures(&mut self, rollout: &mut Rollout) -> Option<Verdict> {
         let (failures, rolls_back) = (self.failures(rollout), self.policy.on_failure == OnFailure::Rollback);
         let all = self.members.iter().map(Member::seed).collect::<BTreeSet<_>>().len();
-        let allowed =
-            self.policy.max_failures.as_ref().map_or(0, |it| it.of(all)).max(rollout.accepted_failures);
+        let allowed = self
+            .policy
+            .max_failures
+            .as_ref()
+            .map_or(0, |amount| amount.of(all))
+            .max(rollout.accepted_failures);
         if let Some((seed, why)) = failures
             .first()
             .filter(|_| failures.len() > allowed && rollout.state == RolloutState::Progressing)
@@ -131,7 +139,7 @@ impl<'a> RolloutStepper<'a> {
             }
             (rollout.state, rollout.cause) = (RolloutState::Failed, cause);
         }
-        for member in self.members.iter().filter(|it| it.trial() == Some(&rollout.id)) {
+        for member in self.members.iter().filter(|member| member.trial() == Some(&rollout.id)) {
             let (origin, next) = (member.running.clone().unwrap_or_default(), self.next(member));
             let back = match &member.health {
                 Health::NotYet(Some(due)) => {
@@ -164,7 +172,7 @@ impl<'a> RolloutStepper<'a> {
         let (last, mut left_behind) = (self.policy.waves.len(), None);
         for place in 0..=last {
             let wave = self.policy.waves.get(place).cloned().unwrap_or_default();
-            let here: Vec<_> = staged.iter().copied().filter(|it| it.0.wave == place).collect();
+            let here: Vec<_> = staged.iter().copied().filter(|entry| entry.0.wave == place).collect();
             let title = if place < last {
                 format!("wave {}", place + 1)
             } else if last > 0 {
@@ -172,7 +180,7 @@ impl<'a> RolloutStepper<'a> {
             } else {
                 "the rollout".to_owned()
             };
-            let waiting = self.waiting(&here).map(|it| it.about(&title));
+            let waiting = self.waiting(&here).map(|verdict| verdict.about(&title));
             if let Some(verdict) = self.promote(rollout, &wave, &here) {
                 return Some(verdict.about(&title));
             }
@@ -180,15 +188,16 @@ impl<'a> RolloutStepper<'a> {
                 left_behind = left_behind.or(waiting);
                 continue;
             }
-            let is_followed = staged
-                .iter()
-                .any(|(it, _)| it.wave > place && self.next(it).is_some() && !self.is_straggler(it));
+            let is_followed = staged.iter().any(|(member, _)| {
+                member.wave > place && self.next(member).is_some() && !self.is_straggler(member)
+            });
             let unproven = || match place == last {
                 _ if rollout.catch_up => None,
                 true => self.unproven(rollout, staged, false),
                 false => self.unproven(rollout, &here, true).filter(|_| is_followed),
             };
-            let verdict = unproven().or_else(|| self.soak(rollout, &wave, &here)).map(|it| it.about(&title));
+            let verdict =
+                unproven().or_else(|| self.soak(rollout, &wave, &here)).map(|verdict| verdict.about(&title));
             if let Some(verdict) =
                 waiting.or(verdict).or_else(|| left_behind.take().filter(|_| place == last))
             {
@@ -203,15 +212,18 @@ impl<'a> RolloutStepper<'a> {
     /// Fills the wave's free slots. Gives `None` if none is taken.
     fn promote(&mut self, rollout: &Rollout, wave: &Wave, here: &[(&'a Member, Stage)]) -> Option<Verdict> {
         let counts = count(here.iter());
-        let slots = wave.max_concurrent.as_ref().map_or(usize::MAX, |it| it.of(counts.seeds).max(1));
-        let of = |stage| here.iter().filter(move |it| it.1 == stage).map(|it| it.0);
+        let slots = wave.max_concurrent.as_ref().map_or(usize::MAX, |amount| amount.of(counts.seeds).max(1));
+        let of = |stage| here.iter().filter(move |entry| entry.1 == stage).map(|it| it.0);
         let mut changing: BTreeSet<_> = of(Stage::Updating).map(Member::seed).collect();
         let mut ready: Vec<_> = of(Stage::Ready).collect();
         // Those that are unwell at an earlier release have the least to lose.
-        ready.sort_by_key(|it| (!it.is_in_doubt || matches!(it.health, Health::Since(_)), it.seed()));
+        ready.sort_by_key(|member| {
+            (!member.is_in_doubt || matches!(member.health, Health::Since(_)), member.seed())
+        });
         // One that is still changing to a release that has been superseded keeps its slot.
         let superseded = of(Stage::Ready).chain(of(Stage::Waiting));
-        let superseded = superseded.filter(|it| it.is_in_doubt && matches!(it.health, Health::NotYet(_)));
+        let superseded =
+            superseded.filter(|member| member.is_in_doubt && matches!(member.health, Health::NotYet(_)));
         let mut taken: BTreeSet<_> = superseded.map(Member::seed).chain(changing.clone()).collect();
         for member in ready {
             if taken.contains(member.seed()) || taken.len() < slots {
@@ -230,7 +242,7 @@ impl<'a> RolloutStepper<'a> {
     }
 
     fn waiting(&mut self, here: &[(&'a Member, Stage)]) -> Option<Verdict> {
-        let waiting = here.iter().filter(|it| it.1 == Stage::Waiting).map(|(member, _)| {
+        let waiting = here.iter().filter(|entry| entry.1 == Stage::Waiting).map(|(member, _)| {
             let (why, until) = member.next.as_ref().and_then(|it| it.wait.clone()).unwrap_or_default();
             until.inspect(|at| self.out.wake_at(*at));
             let reason = if until.is_some() {
@@ -246,25 +258,26 @@ impl<'a> RolloutStepper<'a> {
 
     /// Why `members` do not show that the release works, if they do not. For a `canary` that is an error.
     fn unproven(&self, rollout: &Rollout, members: &[(&'a Member, Stage)], canary: bool) -> Option<Verdict> {
-        let has = |stage| members.iter().any(|it| it.1 == stage);
-        let is_affected = |it: &'a Member| {
-            !it.is_tenants_change
-                && !self.is_straggler(it)
-                && (self.next(it).is_some() || it.trial() == Some(&rollout.id))
+        let has = |stage| members.iter().any(|member| member.1 == stage);
+        let is_affected = |member: &'a Member| {
+            !member.is_tenants_change
+                && !self.is_straggler(member)
+                && (self.next(member).is_some() || member.trial() == Some(&rollout.id))
         };
         // A seed that has refused other values of its own, and nothing that seeds share, says nothing against this change.
-        let keeps_revision = |it: &Member| {
-            let both = it.next.as_ref().zip(it.installation.spec.origin());
+        let keeps_revision = |member: &Member| {
+            let both = member.next.as_ref().zip(member.installation.spec.origin());
             both.is_some_and(|(next, running)| {
                 let next = next.candidate.origin();
                 (next.revision, next.secrets) == (running.revision, running.secrets)
             })
         };
-        let is_bystander = |(it, stage): &(&Member, Stage)| {
-            *stage == Stage::Unaffected || (*stage == Stage::Refused && keeps_revision(it))
+        let is_bystander = |(member, stage): &(&Member, Stage)| {
+            *stage == Stage::Unaffected || (*stage == Stage::Refused && keeps_revision(member))
         };
         if has(Stage::Healthy)
-            || (!members.iter().any(|it| is_affected(it.0)) && (!canary || members.iter().any(is_bystander)))
+            || (!members.iter().any(|member| is_affected(member.0))
+                && (!canary || members.iter().any(is_bystander)))
         {
             return None;
         }
@@ -298,15 +311,19 @@ impl<'a> RolloutStepper<'a> {
 
     /// What a wave that has taken the release still waits for.
     fn soak(&mut self, rollout: &Rollout, wave: &Wave, here: &[(&'a Member, Stage)]) -> Option<Verdict> {
-        let healthy = here.iter().filter(|it| it.1 == Stage::Healthy && !rollout.catch_up).filter_map(|it| {
-            match it.0.health {
-                Health::Since(since) => Some(since),
-                _ => None,
-            }
-        });
+        let healthy =
+            here.iter().filter(|entry| entry.1 == Stage::Healthy && !rollout.catch_up).filter_map(|entry| {
+                match entry.0.health {
+                    Health::Since(since) => Some(since),
+                    _ => None,
+                }
+            });
         let since = healthy.max()?;
-        if let Some(until) =
-            wave.soak.as_ref().map(|soak| self.clock.due(since, soak.get())).filter(|it| *it > self.clock.now)
+        if let Some(until) = wave
+            .soak
+            .as_ref()
+            .map(|soak| self.clock.due(since, soak.get()))
+            .filter(|time| *time > self.clock.now)
         {
             self.out.wake_at(until);
             return Some(Verdict::reconciling(

@@ -20,7 +20,7 @@ pub(super) fn opens(windows: &[Window], now: Timestamp) -> Option<Timestamp> {
 
 /// What is wrong with the windows of `seed`, if anything.
 pub(crate) fn fault(seed: &Seed) -> Option<Problem> {
-    let unknown = seed.spec.maintenance.iter().find(|it| zone(it).is_none())?.time_zone.as_ref()?;
+    let unknown = seed.spec.maintenance.iter().find(|window| zone(window).is_none())?.time_zone.as_ref()?;
     let why = format!(
         "maintenance: there is no time zone {unknown:?}, so that window never opens; write a name such as Europe/Berlin"
     );
@@ -39,7 +39,8 @@ fn next(window: &Window, now: Timestamp) -> Option<Timestamp> {
         (zone(window)?, window.begin.parse().ok()?, window.end.parse().ok()?);
     // Two weeks, as a change of the clocks can swallow one week's window whole.
     let days = zone.to_datetime(now).date().yesterday().ok()?.series(1.day()).take(17);
-    let is_listed = |weekday: i8| window.days.is_empty() || window.days.iter().any(|it| *it as i8 == weekday);
+    let is_listed =
+        |weekday: i8| window.days.is_empty() || window.days.iter().any(|day| *day as i8 == weekday);
     days.filter(|day| is_listed(day.weekday().to_monday_zero_offset())).find_map(|day| {
         let last_day = if end > begin { day } else { day.tomorrow().ok()? };
         let from = reached(&zone, day.to_datetime(begin))?.max(now);

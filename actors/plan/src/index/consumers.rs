@@ -132,9 +132,9 @@ impl Consumers {
     /// Adds, replaces or (with `None`) removes one, and returns what was there.
     pub fn set(&mut self, id: &Reason, entry: Option<Entry<Consumer>>) -> Option<Entry<Consumer>> {
         let before = self.all.remove(id);
-        let [had, has] = [&before, &entry].map(|it| it.iter().flat_map(Consumer::seeds));
+        let [had, has] = [&before, &entry].map(|entry| entry.iter().flat_map(Consumer::seeds));
         self.by_seed.relink(id, had, has);
-        let [had, has] = [&before, &entry].map(|it| it.iter().flatten().filter_map(|it| it.bucket()));
+        let [had, has] = [&before, &entry].map(|entry| entry.iter().flatten().filter_map(|it| it.bucket()));
         self.by_bucket.relink(id, had, has);
         self.all.extend(entry.map(|entry| (id.clone(), entry)));
         before

@@ -25,7 +25,7 @@ impl From<&Package> for PackageInfo {
         let mut metadata = ObjectMeta { managed_fields: None, ..package.metadata.clone() };
         metadata.annotations.iter_mut().for_each(|all| all.retain(|key, _| key.starts_with("sower.dev/")));
         let snapshotted = condition::find(package.conditions(), SNAPSHOTTED)
-            .filter(|it| it.observed_generation == metadata.generation);
+            .filter(|condition| condition.observed_generation == metadata.generation);
         let revision = match (snapshotted, package.status.as_ref().and_then(|it| it.revision.clone())) {
             _ if metadata.deletion_timestamp.is_some() => Err(Verdict::stalled(
                 ConditionReason::PackageDeleting,
@@ -36,9 +36,10 @@ impl From<&Package> for PackageInfo {
             )),
             (Some(it), Some(revision)) if it.status == "True" => Ok(revision),
             (Some(it), _) => Err(Verdict::stalled(&it.reason, &it.message)),
-            (None, _) => {
-                Err(package.verdict().filter(|it| it.phase != Phase::Ready).unwrap_or_else(Self::no_revision))
-            }
+            (None, _) => Err(package
+                .verdict()
+                .filter(|verdict| verdict.phase != Phase::Ready)
+                .unwrap_or_else(Self::no_revision)),
         };
         Self { metadata, revision, policies: package.spec.policies.clone(), status: package.status.clone() }
     }
@@ -90,7 +91,7 @@ impl PackageInfo {
     pub fn wave_of(&self, seed: &Seed) -> usize {
         let waves = self.policies.rollout.as_ref().map(|it| &*it.waves).unwrap_or_default();
         let labels = seed.metadata.labels.as_ref();
-        waves.iter().position(|it| it.seed_selector.matches(labels) == Ok(true)).unwrap_or(waves.len())
+        waves.iter().position(|wave| wave.seed_selector.matches(labels) == Ok(true)).unwrap_or(waves.len())
     }
 
     /// What happens where nothing wants it.
@@ -150,7 +151,12 @@ impl From<&PackageRevision> for RevisionInfo {
             values_from: spec.content.values_from.clone(),
             secrets: spec.content.secrets.clone(),
             overlays: (spec.content.overlays.iter())
-                .map(|it| (it.seed_selector.clone(), placeholder::find([&it.values.0]).unwrap_or_default()))
+                .map(|overlay| {
+                    (
+                        overlay.seed_selector.clone(),
+                        placeholder::find([&overlay.values.0]).unwrap_or_default(),
+                    )
+                })
                 .collect(),
             takes_values: spec.content.source.helm.is_some(),
             reads_place: spec.content.source.helm.is_some() || !spec.content.patches.is_empty(),

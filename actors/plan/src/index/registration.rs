@@ -19,7 +19,7 @@ impl From<Registration> for RegistrationInfo {
     fn from(mut registration: Registration) -> Self {
         (registration.metadata.managed_fields, registration.metadata.annotations) = (None, None);
         let rules = registration.spec.resources.iter().flat_map(|resource| &resource.validate);
-        let rules = rules.map(|it| (it.rule.clone(), compile(&it.rule))).collect();
+        let rules = rules.map(|validation| (validation.rule.clone(), compile(&validation.rule))).collect();
         Self { spec_digest: digest(&registration.spec), rules, registration }
     }
 }

@@ -45,10 +45,11 @@ impl Sets {
     /// Adds, replaces or (with `None`) removes one, and returns what was there.
     pub fn set(&mut self, name: &str, entry: Option<Entry<ModuleSet>>) -> Option<Entry<ModuleSet>> {
         let (before, name) = (self.all.remove(name), name.to_owned());
-        let [had, has] = [&before, &entry].map(|it| it.iter().filter_map(Self::seed_of).cloned());
+        let [had, has] = [&before, &entry].map(|entry| entry.iter().filter_map(Self::seed_of).cloned());
         self.by_seed.relink(&name, had, has);
-        let [had, has] = [&before, &entry].map(|it| {
-            it.iter()
+        let [had, has] = [&before, &entry].map(|entry| {
+            entry
+                .iter()
                 .flatten()
                 .filter_map(|set| set.choice())
                 .flat_map(|it| &it.modules)

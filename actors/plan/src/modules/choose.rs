@@ -59,7 +59,9 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
         match entry {
             Ok(template) => templates.entry(&template.spec.module).or_default().push(template),
             Err(bad) => unreadable.extend(
-                bad.module.as_deref().map(|it| (it, bad.verdict().about(&format!("ModuleTemplate {name}")))),
+                bad.module
+                    .as_deref()
+                    .map(|module| (module, bad.verdict().about(&format!("ModuleTemplate {name}")))),
             ),
         }
     }
@@ -68,7 +70,7 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
         .on(&set.spec.seed_name)
         .values()
         .flatten()
-        .filter_map(|it| Some((it, it.spec.module.as_ref()?)))
+        .filter_map(|installation| Some((installation, installation.spec.module.as_ref()?)))
         .collect();
     let listed = set.choice().map(|choice| &*choice.modules).unwrap_or_default();
     let mut all: BTreeSet<&str> = listed.iter().map(|module| &*module.name).collect();
@@ -76,13 +78,13 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
         templates
             .values()
             .flatten()
-            .filter(|it| it.spec.mandatory && !is_deleting(it))
+            .filter(|template| template.spec.mandatory && !is_deleting(template))
             .map(|it| &*it.spec.module),
     );
     all.extend(
         installed
             .iter()
-            .filter(|(_, it)| it.mandatory && unreadable.contains_key(&*it.name))
+            .filter(|(_, module)| module.mandatory && unreadable.contains_key(&*module.name))
             .map(|(_, it)| &*it.name),
     );
 
@@ -91,9 +93,10 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
         let versions = templates.get(name).map(Vec::as_slice).unwrap_or_default();
         let listed = listed.iter().find(|module| module.name == name);
         // A set has no say in a mandatory module.
-        let asked = listed.filter(|_| !versions.iter().any(|it| it.spec.mandatory && !is_deleting(it)));
+        let asked = listed
+            .filter(|_| !versions.iter().any(|template| template.spec.mandatory && !is_deleting(template)));
         let mut present: Vec<_> =
-            installed.iter().filter(|(_, it)| it.name == name).map(|(it, _)| *it).collect();
+            installed.iter().filter(|(_, module)| module.name == name).map(|(it, _)| *it).collect();
         let decision = match unreadable.get(name) {
             _ if asked.is_some_and(|module| !module.managed) => Decision::Unmanaged,
             Some(why) => Decision::Keep(why.clone()),
@@ -106,13 +109,13 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
             decision => matches!(decision, Decision::Unmanaged),
         };
         if is_over && asked.is_some() {
-            present.retain(|it| it.spec.module.iter().all(|it| !it.mandatory));
+            present.retain(|installation| installation.spec.module.iter().all(|it| !it.mandatory));
         }
         let is_skipped =
             matches!(decision, Decision::Keep(_)) && resolve::by_name(seed, name).is_some_and(|it| it.skip);
         let decision = if is_skipped { Decision::Skipped } else { decision };
         let makes_default =
-            asked.is_none_or(|it| it.custom_resource_policy == ResourcePolicy::CreateAndDelete);
+            asked.is_none_or(|module| module.custom_resource_policy == ResourcePolicy::CreateAndDelete);
         Chosen { name, listed, makes_default, decision, present }
     };
     all.into_iter().map(choose).collect()
@@ -131,17 +134,17 @@ impl Chooser<'_> {
         let pin = asked.and_then(|it| it.version.as_deref()).map(version).transpose().map_err(invalid)?;
         let channel = asked
             .filter(|_| pin.is_none())
-            .and_then(|it| it.channel.as_ref().or(Some(&self.set.choice()?.channel)));
+            .and_then(|module| module.channel.as_ref().or(Some(&self.set.choice()?.channel)));
         let source = match (&pin, channel) {
             (Some(pin), _) => format!("version {pin}"),
             (None, Some(channel)) => format!("channel {channel}"),
             (None, None) => "the mandatory template".to_owned(),
         };
         let mut offered = Vec::new();
-        for template in versions.iter().filter(|it| it.spec.mandatory == asked.is_none()) {
+        for template in versions.iter().filter(|template| template.spec.mandatory == asked.is_none()) {
             let number = version(&template.spec.version);
-            if channel.is_none_or(|it| template.spec.channels.contains(it))
-                && pin.as_ref().is_none_or(|it| number.as_ref() == Ok(it))
+            if channel.is_none_or(|channel| template.spec.channels.contains(channel))
+                && pin.as_ref().is_none_or(|version| number.as_ref() == Ok(version))
             {
                 offered.push((
                     number.map_err(|why| invalid(format!("ModuleTemplate {}: {why}", name_of(template))))?,
@@ -152,11 +155,15 @@ impl Chooser<'_> {
         offered.sort_by(|a, b| b.0.cmp(&a.0));
         let is_admitted =
             |template: &ModuleTemplate| template.spec.mandatory || self.set.admits(template.spec.audience);
-        let mut usable = offered.iter().filter(|(_, it)| is_admitted(it) && !is_deleting(it));
-        let running =
-            present.iter().filter(|it| it.spec.as_module().is_some()).filter_map(|it| running(it)).max();
+        let mut usable =
+            offered.iter().filter(|(_, template)| is_admitted(template) && !is_deleting(template));
+        let running = present
+            .iter()
+            .filter(|it| it.spec.as_module().is_some())
+            .filter_map(|installation| running(installation))
+            .max();
         let Some((number, template)) = usable.next() else {
-            let why = match (offered.iter().find(|(_, it)| is_admitted(it)), offered.first()) {
+            let why = match (offered.iter().find(|(_, template)| is_admitted(template)), offered.first()) {
                 (Some((_, going)), _) => Verdict::stalled(
                     ConditionReason::TemplateDeleting,
                     format!("ModuleTemplate {} is being deleted, and {source} has no other", name_of(going)),
@@ -177,12 +184,13 @@ impl Chooser<'_> {
             let mut in_use = versions
                 .iter()
                 .copied()
-                .filter(|it| running.is_some() && version(&it.spec.version).ok() == running)
+                .filter(|template| running.is_some() && version(&template.spec.version).ok() == running)
                 .peekable();
             let is_revoked = in_use.peek().is_some() && !in_use.any(is_admitted);
             return if is_revoked { Ok(Decision::Withhold(why)) } else { Err(why) };
         };
-        let content = |it: &'_ ModuleTemplate| digest(&(&it.spec.install, &it.spec.default_resource));
+        let content =
+            |template: &'_ ModuleTemplate| digest(&(&template.spec.install, &template.spec.default_resource));
         if let Some((_, twin)) =
             usable.find(|(other, twin)| other == number && content(twin) != content(template))
         {
@@ -235,7 +243,7 @@ impl Chooser<'_> {
         };
         let for_default = Some(ModuleUse { default_resource: true, ..usage.clone() });
         Ok(Decision::Install {
-            default: default.map(|it| InstallationSpec { module: for_default, ..it }.into()),
+            default: default.map(|spec| InstallationSpec { module: for_default, ..spec }.into()),
             module: InstallationSpec { module: Some(usage), ..module }.into(),
         })
     }
@@ -265,7 +273,7 @@ fn default_resource(
     }
     let namespace = metadata["namespace"]
         .as_str()
-        .filter(|it| names::is_dns_label(it))
+        .filter(|given| names::is_dns_label(given))
         .unwrap_or(&module.namespace)
         .to_owned();
     let name =

@@ -12,10 +12,10 @@ use crate::{Explanation, Index};
 
 pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
     let set = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default());
-    let of_set = set.map(|it| Reason::new(Modules::SET, it.metadata.name.as_deref().unwrap_or_default()));
+    let of_set = set.map(|set| Reason::new(Modules::SET, set.metadata.name.as_deref().unwrap_or_default()));
     let mut all = BTreeMap::new();
     for (name, template) in
-        index.templates.iter().filter_map(|(name, it)| Some((name, &it.as_ref().ok()?.spec)))
+        index.templates.iter().filter_map(|(name, entry)| Some((name, &entry.as_ref().ok()?.spec)))
     {
         let why = match set {
             None => "the seed has no ModuleSet",

@@ -36,7 +36,10 @@ impl Modules {
     /// The templates that `set` may choose from.
     pub fn catalog<'a>(set: &ModuleSet, index: &'a Index) -> Vec<&'a ModuleTemplate> {
         let all = index.templates.values().flatten().map(|it| &**it);
-        all.filter(|it| !it.spec.mandatory && !is_deleting(it) && set.admits(it.spec.audience)).collect()
+        all.filter(|template| {
+            !template.spec.mandatory && !is_deleting(template) && set.admits(template.spec.audience)
+        })
+        .collect()
     }
 }
 
@@ -54,7 +57,8 @@ impl Source for Modules {
                 let is_ours =
                     |module: &ModuleUse| module.set == *name && (mandatory_too || !module.mandatory);
                 let present = index.installations.on(seed_name).iter();
-                let ours = present.filter(|(_, it)| it.iter().flat_map(|it| &it.spec.module).any(is_ours));
+                let ours =
+                    present.filter(|(_, entry)| entry.iter().flat_map(|it| &it.spec.module).any(is_ours));
                 Answer::Known(Wants {
                     keeps: ours.map(|(name, _)| name.clone()).collect(),
                     is_unsure: true,
@@ -63,7 +67,7 @@ impl Source for Modules {
             };
             let mut answer = |answer| answers.push((reason.clone(), answer));
             let metadata = entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |set| &set.metadata);
-            let serves = index.sets.serving(seed_name).is_some_and(|it| it.metadata.name == metadata.name);
+            let serves = index.sets.serving(seed_name).is_some_and(|set| set.metadata.name == metadata.name);
             match entry {
                 _ if verdicts::paused(metadata).is_some() && !seed.is_leaving() => answer(of_the_set(true)),
                 _ if metadata.deletion_timestamp.is_some() || seed.is_leaving() => {
@@ -93,18 +97,22 @@ impl Source for Modules {
         let Some(set) = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default()) else {
             return Vec::new();
         };
-        let is_listed = |name: &str| set.choice().iter().flat_map(|it| &it.modules).any(|it| it.name == name);
-        let templates =
-            index.templates.values().flatten().filter(|it| it.spec.mandatory || is_listed(&it.spec.module));
+        let is_listed =
+            |name: &str| set.choice().iter().flat_map(|it| &it.modules).any(|module| module.name == name);
+        let templates = index
+            .templates
+            .values()
+            .flatten()
+            .filter(|template| template.spec.mandatory || is_listed(&template.spec.module));
         templates.map(|it| it.spec.install.package.clone()).collect()
     }
 
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, seed: &Seed, index: &Index) -> bool {
         let serving = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default());
-        serving.is_some_and(|it| it.metadata.name.as_ref() == Some(&of.name))
+        serving.is_some_and(|set| set.metadata.name.as_ref() == Some(&of.name))
             && unwanted.guest.is_none()
-            && unwanted.module.as_ref().is_none_or(|it| it.set != of.name)
-            && self.packages(seed, index).into_iter().any(|it| unwanted.package() == Some(&it))
+            && unwanted.module.as_ref().is_none_or(|module| module.set != of.name)
+            && self.packages(seed, index).into_iter().any(|package| unwanted.package() == Some(&package))
     }
 
     fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Explanation> {
@@ -119,17 +127,19 @@ impl Source for Modules {
 
 /// What a set that is going still says. A change to it may have come together with its deletion.
 fn ending(set: &ModuleSet, index: &Index) -> Wants {
-    let purge =
-        set.purge_at().zip(set.spec.purge.as_ref()).map(|(at, it)| Purging { at, skip: it.skip.clone() });
+    let purge = set
+        .purge_at()
+        .zip(set.spec.purge.as_ref())
+        .map(|(at, purge)| Purging { at, skip: purge.skip.clone() });
     let mut wants = Wants { purge, ..Wants::default() };
     let listed = set.choice().map(|choice| &*choice.modules).unwrap_or_default();
     for (name, entry) in index.installations.on(&set.spec.seed_name) {
         let own = entry
             .iter()
             .flat_map(|it| &it.spec.module)
-            .find(|it| set.metadata.name.as_ref() == Some(&it.set) && !it.mandatory);
+            .find(|module| set.metadata.name.as_ref() == Some(&module.set) && !module.mandatory);
         let Some((own, asked)) =
-            own.and_then(|own| Some((own, listed.iter().find(|it| it.name == own.name)?)))
+            own.and_then(|own| Some((own, listed.iter().find(|module| module.name == own.name)?)))
         else {
             continue;
         };
@@ -161,8 +171,9 @@ fn wants(
             wants.is_unsure = true;
             // Of a module that is moving, the old one is still to go.
             let any_wanted = present.iter().any(|it| !it.spec.reasons.is_empty());
-            let staying =
-                present.iter().filter(|it| !it.spec.orphan && (!any_wanted || !it.spec.reasons.is_empty()));
+            let staying = present.iter().filter(|installation| {
+                !installation.spec.orphan && (!any_wanted || !installation.spec.reasons.is_empty())
+            });
             let staying: Vec<_> = staying.map(|it| it.spec.clone()).collect();
             wants.keeps.extend(staying.iter().map(InstallationSpec::object_name));
             staying
@@ -177,9 +188,11 @@ fn wants(
         }
     };
     for spec in specs {
-        let module = spec.module.map(|it| ModuleUse { set: set.name.clone(), ..it });
-        let template =
-            module.iter().find(|it| it.mandatory).map(|it| Reason::new(Modules::TEMPLATE, &it.template));
+        let module = spec.module.map(|module| ModuleUse { set: set.name.clone(), ..module });
+        let template = module
+            .iter()
+            .find(|it| it.mandatory)
+            .map(|module| Reason::new(Modules::TEMPLATE, &module.template));
         let spec = InstallationSpec {
             module,
             reasons: Vec::new(),
@@ -188,11 +201,9 @@ fn wants(
             ..spec
         };
         if spec.as_module().is_some() {
-            answers.extend(
-                template.map(|it| {
-                    (it, Answer::Known(Wants { resolved: vec![spec.clone()], ..Wants::default() }))
-                }),
-            );
+            answers.extend(template.map(|reason| {
+                (reason, Answer::Known(Wants { resolved: vec![spec.clone()], ..Wants::default() }))
+            }));
             wants.resolved.push(spec);
         } else if makes_default {
             wants.objects.push((

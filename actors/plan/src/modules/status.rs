@@ -28,10 +28,10 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
     let (modules, own) = match seed(set, index) {
         Ok(seed) => {
             let serving = index.sets.serving(seed_name).and_then(|it| it.metadata.name.as_deref());
-            let taken = serving.filter(|it| *it != name && !is_deleting).map(|it| {
+            let taken = serving.filter(|other| *other != name && !is_deleting).map(|other| {
                 Verdict::stalled(
                     ConditionReason::SeedTaken,
-                    format!("Seed {seed_name} has the ModuleSet {it}, and may have only one"),
+                    format!("Seed {seed_name} has the ModuleSet {other}, and may have only one"),
                 )
             });
             let leaving = (seed.is_leaving() && !is_deleting).then(|| {
@@ -39,14 +39,17 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
             });
             let wants = taken.is_none() && leaving.is_none() && !is_deleting;
             let chosen = if wants { choose(set, seed, index) } else { Vec::new() };
-            let away = verdicts::out_of_reach(seed).map(|it| it.about(&format!("Seed {seed_name}")));
+            let away =
+                verdicts::out_of_reach(seed).map(|verdict| verdict.about(&format!("Seed {seed_name}")));
             let unknown = (wants && set.choice().is_none()).then(|| unread(seed));
             (modules(set, &chosen, &plans.of(seed, index), index), taken.or(away).or(leaving).or(unknown))
         }
         Err(why) => (Vec::new(), Some(why)),
     };
-    let own = own.map(|it| (state(&it), it));
-    let all = own.into_iter().chain(modules.iter().map(|(it, verdict)| (it.state, verdict.about(&it.name))));
+    let own = own.map(|verdict| (state(&verdict), verdict));
+    let all = own
+        .into_iter()
+        .chain(modules.iter().map(|(module, verdict)| (module.state, verdict.about(&module.name))));
     let mut all: Vec<_> = all.filter(|(state, _)| *state > State::Unmanaged).collect();
     all.sort_by_key(|(state, _)| std::cmp::Reverse(*state));
     let worst = all.first().map_or(State::Ready, |(state, _)| State::Processing.max(*state));
@@ -76,7 +79,9 @@ fn seed<'a>(set: &ModuleSet, index: &'a Index) -> Result<&'a Arc<Seed>, Verdict>
 
 /// Why the seed's choice is not known. The Seed's status has it if its copy cannot be kept.
 fn unread(seed: &Seed) -> Verdict {
-    seed.verdict().filter(|it| it.reason == ConditionReason::SelfServiceFailed).unwrap_or_else(unknown_choice)
+    seed.verdict()
+        .filter(|verdict| verdict.reason == ConditionReason::SelfServiceFailed)
+        .unwrap_or_else(unknown_choice)
 }
 
 fn state(verdict: &Verdict) -> State {
@@ -98,30 +103,33 @@ fn modules(
     let present = index.installations.on(&set.spec.seed_name);
     let mut all = BTreeMap::<&str, Vec<_>>::new();
     for (name, spec) in &plan.installations {
-        let is_shown = |it: &&ModuleUse| {
-            set.metadata.name.as_ref() == Some(&it.set)
-                && (!it.mandatory
+        let is_shown = |module: &&ModuleUse| {
+            set.metadata.name.as_ref() == Some(&module.set)
+                && (!module.mandatory
                     || spec.reasons.is_empty()
-                    || chosen.iter().any(|c| c.name == it.name && c.listed.is_some()))
+                    || chosen.iter().any(|c| c.name == module.name && c.listed.is_some()))
         };
-        spec.module.iter().filter(is_shown).for_each(|it| all.entry(&it.name).or_default().push(name));
+        spec.module
+            .iter()
+            .filter(is_shown)
+            .for_each(|module| all.entry(&module.name).or_default().push(name));
     }
     for chosen in chosen.iter().filter(|it| it.listed.is_some()) {
         all.entry(chosen.name).or_default();
     }
     let one = |(name, installations): (&str, Vec<&String>)| {
-        let decision = chosen.iter().find(|it| it.name == name).map(|it| &it.decision);
+        let decision = chosen.iter().find(|chosen| chosen.name == name).map(|it| &it.decision);
         let (state, verdict) = module(decision, &installations, plan, present);
-        let own = installations.iter().filter(|it| plan.installations[**it].as_module().is_some());
+        let own = installations.iter().filter(|key| plan.installations[**key].as_module().is_some());
         let own = own
-            .max_by_key(|it| !plan.installations[**it].reasons.is_empty())
+            .max_by_key(|key| !plan.installations[**key].reasons.is_empty())
             .filter(|_| state != State::Unmanaged);
-        let spec = own.map(|it| &plan.installations[*it]);
-        let running = own.and_then(|it| present.get(*it)?.as_ref().ok()?.status.as_ref()?.version.clone());
+        let spec = own.map(|key| &plan.installations[*key]);
+        let running = own.and_then(|key| present.get(*key)?.as_ref().ok()?.status.as_ref()?.version.clone());
         let status = ModuleStatus {
             name: name.to_owned(),
             version: running.or_else(|| spec?.release.as_ref()?.version.clone()),
-            channel: spec.and_then(|it| it.module.as_ref()?.channel.clone()),
+            channel: spec.and_then(|spec| spec.module.as_ref()?.channel.clone()),
             state,
             message: if state == State::Ready { String::new() } else { verdict.message.clone() },
         };
@@ -138,10 +146,10 @@ fn module(
 ) -> (State, Verdict) {
     let mut installations = installations.to_vec();
     // The default resource waits for the module, and going it is the other way round.
-    installations.sort_by_key(|it| {
-        plan.installations[*it].as_module().is_some() == plan.installations[*it].reasons.is_empty()
+    installations.sort_by_key(|key| {
+        plan.installations[*key].as_module().is_some() == plan.installations[*key].reasons.is_empty()
     });
-    let is_wanted = installations.iter().any(|it| !plan.installations[*it].reasons.is_empty());
+    let is_wanted = installations.iter().any(|key| !plan.installations[*key].reasons.is_empty());
     let progress =
         installations.iter().map(|name| progress::progress(name, &plan.installations[*name], plan, present));
     let is_skipped = match decision {
@@ -161,7 +169,7 @@ fn module(
             if plan
                 .installations
                 .get(&module.object_name())
-                .is_none_or(|it| it.wanted() != module.release.as_ref()) =>
+                .is_none_or(|spec| spec.wanted() != module.release.as_ref()) =>
         {
             let is_conflict = |problem: &&Problem| {
                 problem.add_on.as_ref() == Some(&module.name)
@@ -179,7 +187,7 @@ fn module(
         }
         _ => None,
     };
-    let all = conflict.into_iter().chain(progress).map(|it| (state(&it), it));
+    let all = conflict.into_iter().chain(progress).map(|verdict| (state(&verdict), verdict));
     let worst = all.reduce(|worst, next| if next.0 > worst.0 { next } else { worst });
     match worst.unwrap_or_else(|| (State::Processing, verdicts::pending())) {
         (State::Processing, why) if decision.is_none() && !is_wanted => (State::Deleting, why),
@@ -190,16 +198,18 @@ fn module(
 /// How a ModuleTemplate stands over all seeds.
 pub fn template(template: &ModuleTemplate, index: &Index) -> (Verdict, Counts) {
     let (name, spec) = (template.metadata.name.as_deref().unwrap_or_default(), &template.spec);
-    let users =
-        index.installations.all().filter(|it| it.spec.as_module().is_some_and(|it| it.template == name));
-    let verdicts = users.map(|it| {
-        let verdict = match (is_deleting(template), it.spec.reasons.is_empty()) {
+    let users = index
+        .installations
+        .all()
+        .filter(|installation| installation.spec.as_module().is_some_and(|module| module.template == name));
+    let verdicts = users.map(|installation| {
+        let verdict = match (is_deleting(template), installation.spec.reasons.is_empty()) {
             (true, false) => {
                 Verdict::reconciling(ConditionReason::InUse, "it has no later version to go on to")
             }
-            _ => progress::installed(it, index),
+            _ => progress::installed(installation, index),
         };
-        verdict.about(&format!("Seed {}", it.spec.seed_name))
+        verdict.about(&format!("Seed {}", installation.spec.seed_name))
     });
     let verdicts: Vec<_> = verdicts.collect();
     let counts = verdicts::count(&verdicts);

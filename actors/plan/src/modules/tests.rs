@@ -67,10 +67,9 @@ impl Hub {
         assert!(plan(&self.0).installations.values().eq(self.0.installations.all().map(|it| &it.spec)));
         let (_, status) =
             summary::set(self.0.sets.serving("eu").unwrap(), &self.0, &crate::Plans::new(&self.0));
-        let modules = status
-            .modules
-            .iter()
-            .map(|it| format!("{} {} {:?}", it.name, it.version.as_deref().unwrap_or("-"), it.state));
+        let modules = status.modules.iter().map(|module| {
+            format!("{} {} {:?}", module.name, module.version.as_deref().unwrap_or("-"), module.state)
+        });
         modules.collect::<Vec<_>>().join(", ")
     }
 }

@@ -7,15 +7,15 @@ use super::{grants, key, place, schedule};
 use crate::{Explanation, Index, placing::tenancy};
 
 pub(super) fn all(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Explanation> {
-    let explanation = |it: &Assignment| {
+    let explanation = |assignment: &Assignment| {
         Explanation::new(
-            Reason::of::<Assignment>(&it.metadata),
-            &it.spec.install,
+            Reason::of::<Assignment>(&assignment.metadata),
+            &assignment.spec.install,
             seed,
-            why(it, seed, index, now),
+            why(assignment, seed, index, now),
         )
     };
-    index.assignments.values().flatten().map(|it| explanation(it)).collect()
+    index.assignments.values().flatten().map(|assignment| explanation(assignment)).collect()
 }
 
 fn why(assignment: &Assignment, seed: &Seed, index: &Index, now: Timestamp) -> Result<String, String> {

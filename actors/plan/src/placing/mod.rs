@@ -42,13 +42,14 @@ pub fn awaited<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &'a
     let all = seed.is_leaving().then(|| index.installations.all()).into_iter().flatten().map(|it| &it.spec);
     // A new name cannot begin before the old one is gone.
     let is_renamed = rename::successor(seed, index.seeds.values().flatten().map(|it| &**it)).is_some();
-    let is_open = move |it: &InstallationSpec| needs_approval(it) && !(is_renamed && it.removal.is_some());
-    all.filter(move |it| it.guest == seed.metadata.name && (!it.reasons.is_empty() || is_open(it)))
+    let is_open =
+        move |spec: &InstallationSpec| needs_approval(spec) && !(is_renamed && spec.removal.is_some());
+    all.filter(move |spec| spec.guest == seed.metadata.name && (!spec.reasons.is_empty() || is_open(spec)))
 }
 
 /// Why a hosted seed that is leaving must not go yet.
 pub(crate) fn still_hosted(seed: &Seed, index: &Index) -> Option<Problem> {
-    let first = awaited(seed, index).find(|it| index.seeds.contains_key(&it.seed_name))?;
+    let first = awaited(seed, index).find(|spec| index.seeds.contains_key(&spec.seed_name))?;
     let message = format!("its host, Seed {}, has yet to give up {} for it", first.seed_name, first.name);
     Some(Problem::new(
         Reason::of::<Seed>(&seed.metadata),
@@ -79,7 +80,8 @@ impl Source for Assigned {
         if index.assignments.is_empty() {
             return Vec::new();
         }
-        let guests = index.seeds.values().flatten().filter(|it| it.spec.hosted_on == seed.metadata.name);
+        let guests =
+            index.seeds.values().flatten().filter(|other| other.spec.hosted_on == seed.metadata.name);
         let here = HostPlacement { seed, index, guests: guests.map(|it| &**it).collect() };
         let mut answers = Vec::new();
         for entry in index.assignments.values() {
@@ -129,9 +131,9 @@ impl Source for Assigned {
             && tenancy::check(assignment, index).is_ok()
             && index
                 .seed(unwanted.subject())
-                .is_some_and(|it| !it.is_leaving() && grants(it, namespace, index))
+                .is_some_and(|seed| !seed.is_leaving() && grants(seed, namespace, index))
             && decided(assignment, type_, index)
-                .is_none_or(|all| all.iter().any(|it| it == unwanted.subject()))
+                .is_none_or(|all| all.iter().any(|seed| seed == unwanted.subject()))
     }
 }
 
@@ -147,22 +149,22 @@ impl HostPlacement<'_> {
         let namespace = place(&assignment.metadata).0;
         for type_ in &assignment.spec.strategies {
             let is_hosted = *type_ == StrategyType::Hosted;
-            let is_of_type = |it: &InstallationSpec| it.guest.is_some() == is_hosted;
+            let is_of_type = |spec: &InstallationSpec| spec.guest.is_some() == is_hosted;
             let Some(decided) = decided(assignment, *type_, self.index) else {
                 wants.stays.extend(self.present(reason, is_of_type));
                 wants.is_unsure = true;
                 continue;
             };
-            wants
-                .stays
-                .extend(self.present(reason, |it| is_of_type(it) && self.is_host_unknown(it, assignment)));
+            wants.stays.extend(
+                self.present(reason, |spec| is_of_type(spec) && self.is_host_unknown(spec, assignment)),
+            );
             let subjects = match is_hosted {
                 true => self.guests.clone(),
                 false => Vec::from_iter(self.seed.spec.hosted_on.is_none().then_some(self.seed)),
             };
             for subject in subjects {
                 let name = place(&subject.metadata).1;
-                let is_decided = decided.binary_search_by(|it| (**it).cmp(name)).is_ok();
+                let is_decided = decided.binary_search_by(|decided_name| (**decided_name).cmp(name)).is_ok();
                 if !is_decided || subject.is_leaving() || !grants(subject, namespace, self.index) {
                     continue;
                 }
@@ -173,7 +175,7 @@ impl HostPlacement<'_> {
                     Ok(spec) => wants.resolved.push(spec),
                     Err(_) if overrides::skips(subject, &assignment.spec.install) => {}
                     Err(why) => {
-                        wants.stays.extend(self.present(reason, |it| it.subject() == name));
+                        wants.stays.extend(self.present(reason, |spec| spec.subject() == name));
                         wants.is_unsure = true;
                         match is_hosted {
                             true => wants
@@ -193,9 +195,9 @@ impl HostPlacement<'_> {
         let Some(subject) = self.subject(spec) else { return true };
         let placement =
             self.index.placements.get(&key(place(&assignment.metadata).0, &assignment.spec.placement));
-        let chosen = placement.and_then(|it| it.as_ref().ok()?.decisions()).unwrap_or_default();
+        let chosen = placement.and_then(|entry| entry.as_ref().ok()?.decisions()).unwrap_or_default();
         subject.spec.hosted_on.as_ref().is_some_and(|host| self.index.seed(host).is_none())
-            && chosen.iter().any(|it| it == spec.subject())
+            && chosen.iter().any(|seed| seed == spec.subject())
     }
 
     fn subject(&self, spec: &InstallationSpec) -> Option<&Seed> {
@@ -205,16 +207,20 @@ impl HostPlacement<'_> {
     /// The Installations here that `reason` has, less those for guests that are leaving or no longer grant it.
     fn present(&self, reason: &Reason, is_meant: impl Fn(&InstallationSpec) -> bool) -> BTreeSet<String> {
         let all = self.index.installations.on(place(&self.seed.metadata).1).values().flatten();
-        let may_stay = |it: &Installation| match self.subject(&it.spec) {
+        let may_stay = |installation: &Installation| match self.subject(&installation.spec) {
             Some(seed) => {
                 !seed.is_leaving()
                     && grants(seed, reason.namespace.as_deref().unwrap_or_default(), self.index)
             }
             // Deleting it is the way to be rid of what a vanished guest has left.
-            None => it.metadata.deletion_timestamp.is_none(),
+            None => installation.metadata.deletion_timestamp.is_none(),
         };
-        all.filter(|it| it.spec.reasons.contains(reason) && is_meant(&it.spec) && may_stay(it))
-            .map(|it| it.spec.object_name())
-            .collect()
+        all.filter(|installation| {
+            installation.spec.reasons.contains(reason)
+                && is_meant(&installation.spec)
+                && may_stay(installation)
+        })
+        .map(|it| it.spec.object_name())
+        .collect()
     }
 }

@@ -45,7 +45,7 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
     let reserved = reserved.into_iter().filter(|_| spec.number_of_seeds.is_some());
     fit.extend(reserved.map(|name| (false, false, 0, name)));
     for (name, entry) in
-        index.seeds.iter().filter(|(name, _)| among.is_none_or(|it| it.binary_search(name).is_ok()))
+        index.seeds.iter().filter(|(name, _)| among.is_none_or(|names| names.binary_search(name).is_ok()))
     {
         let is_new = !last_or_inherited.contains(&**name);
         let mut filter = SeedFilter { spec, is_new, now, expiry: &mut expiry };
@@ -87,7 +87,7 @@ fn follow_renames<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a s
     for name in chosen {
         let mut on_it = index.installations.on(name).values().flatten().map(|it| &it.spec);
         let seeds = index.seeds.values().flatten().map(|it| &**it);
-        let successor = index.seed(name).and_then(|it| rename::successor(it, seeds));
+        let successor = index.seed(name).and_then(|seed| rename::successor(seed, seeds));
         let may_return = match index.seed(name) {
             Some(seed)
                 if seed.metadata.deletion_timestamp.is_none() || seed.orphans() || successor.is_some() =>
@@ -96,7 +96,7 @@ fn follow_renames<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a s
             }
             Some(seed) => {
                 rename::hold(seed, index).is_some()
-                    || on_it.any(|it| !it.reasons.is_empty() || needs_approval(it))
+                    || on_it.any(|spec| !spec.reasons.is_empty() || needs_approval(spec))
             }
             None => !index.seeds.contains_key(name) && on_it.any(needs_approval),
         };
@@ -109,7 +109,7 @@ fn follow_renames<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a s
 /// Why `placement` has not chosen `seed`, in words that follow its name. `None` if it has.
 pub(super) fn objection(placement: &Placement, seed: &Seed, index: &Index, now: Timestamp) -> Option<String> {
     let (spec, name) = (&placement.spec, place(&seed.metadata).1);
-    let has = |all: &[String]| all.iter().any(|it| it == name);
+    let has = |all: &[String]| all.iter().any(|listed| listed == name);
     if placement.decisions().is_some_and(has) {
         return None;
     }
@@ -124,7 +124,7 @@ pub(super) fn objection(placement: &Placement, seed: &Seed, index: &Index, now: 
             let label = first
                 .label_selector
                 .as_ref()
-                .and_then(|it| it.objection(|key| seed.metadata.labels.as_ref()?.get(key)));
+                .and_then(|selector| selector.objection(|key| seed.metadata.labels.as_ref()?.get(key)));
             let claim = || {
                 Some(format!(
                     "{} among its claims",
@@ -137,8 +137,9 @@ pub(super) fn objection(placement: &Placement, seed: &Seed, index: &Index, now: 
                 + others
         }
         _ if filter.taints(seed).is_none() => {
-            let mut hard = seed.spec.taints.iter().filter(|it| it.effect != Effect::PreferNoSelect);
-            let taint = hard.find(|it| !filter.tolerates(spec.tolerations.iter(), it, added(it, seed)));
+            let mut hard = seed.spec.taints.iter().filter(|taint| taint.effect != Effect::PreferNoSelect);
+            let taint =
+                hard.find(|taint| !filter.tolerates(spec.tolerations.iter(), taint, added(taint, seed)));
             format!("does not tolerate the taint {}", taint.map_or(Taint::UNREACHABLE, |it| &it.key))
         }
         _ => match spec.number_of_seeds {
@@ -165,7 +166,7 @@ fn installed(placement: &Placement, index: &Index) -> Vec<String> {
         if place(&assignment.metadata).0 == namespace && assignment.spec.placement == name {
             let reason = Reason::of::<Assignment>(&assignment.metadata);
             let all = index.installations.using(&assignment.spec.install.package).map(|it| &it.spec);
-            seeds.extend(all.filter(|it| it.reasons.contains(&reason)).map(|it| it.subject().to_owned()));
+            seeds.extend(all.filter(|spec| spec.reasons.contains(&reason)).map(|it| it.subject().to_owned()));
         }
     }
     seeds.into_iter().collect()
@@ -178,13 +179,15 @@ fn check(spec: &PlacementSpec) -> Result<(), Verdict> {
     for (place, Predicate { label_selector, claim_selector }) in spec.predicates.iter().enumerate() {
         let checks = label_selector.iter().map(sower_proto::LabelSelector::check);
         let mut checks = checks.chain(claim_selector.iter().map(sower_proto::LabelSelector::check_operators));
-        checks.try_for_each(|it| it.map_err(|why| invalid("predicates", place, &why)))?;
+        checks.try_for_each(|result| result.map_err(|why| invalid("predicates", place, &why)))?;
     }
-    spec.tolerations.iter().enumerate().try_for_each(|(place, it)| match it.operator {
-        Match::Equal if it.key.is_empty() => {
+    spec.tolerations.iter().enumerate().try_for_each(|(place, toleration)| match toleration.operator {
+        Match::Equal if toleration.key.is_empty() => {
             Err(invalid("tolerations", place, "without a key, the operator must be Exists"))
         }
-        Match::Exists if !it.value.is_empty() => Err(invalid("tolerations", place, "Exists takes no value")),
+        Match::Exists if !toleration.value.is_empty() => {
+            Err(invalid("tolerations", place, "Exists takes no value"))
+        }
         _ => Ok(()),
     })
 }
@@ -203,7 +206,7 @@ fn within<'a>(placement: &Placement, index: &'a Index) -> Result<Option<&'a [Str
                 format!("within goes in a circle: {}", chain.join(" -> ")),
             ));
         }
-        match find(last).and_then(|it| it.as_ref().ok()?.spec.within.as_deref()) {
+        match find(last).and_then(|entry| entry.as_ref().ok()?.spec.within.as_deref()) {
             Some(next) => chain.push(next),
             None => break,
         }
@@ -226,9 +229,14 @@ fn within<'a>(placement: &Placement, index: &'a Index) -> Result<Option<&'a [Str
 /// How many of the other Placements have chosen each seed. A derived one only repeats a choice.
 fn load<'a>(own: &Placement, index: &'a Index) -> BTreeMap<&'a String, usize> {
     let mut load = BTreeMap::new();
-    let others = index.placements.values().flatten().filter(|it| place(&it.metadata) != place(&own.metadata));
-    for seed in
-        others.filter(|it| !is_derived(&it.metadata)).flat_map(|it| it.decisions().unwrap_or_default())
+    let others = index
+        .placements
+        .values()
+        .flatten()
+        .filter(|placement| place(&placement.metadata) != place(&own.metadata));
+    for seed in others
+        .filter(|placement| !is_derived(&placement.metadata))
+        .flat_map(|it| it.decisions().unwrap_or_default())
     {
         *load.entry(seed).or_default() += 1;
     }
@@ -245,7 +253,7 @@ pub fn taints(seed: &Seed, now: Timestamp) -> Vec<Taint> {
 }
 
 fn added(taint: &Taint, seed: &Seed) -> Option<Time> {
-    let seen = || seed.status.as_ref()?.taints.iter().find(|it| it.is_like(taint))?.time_added.clone();
+    let seen = || seed.status.as_ref()?.taints.iter().find(|other| other.is_like(taint))?.time_added.clone();
     taint.time_added.clone().or_else(seen)
 }
 
@@ -262,11 +270,13 @@ struct SeedFilter<'a> {
 impl SeedFilter<'_> {
     fn matches(&self, seed: &Seed) -> bool {
         let holds = |Predicate { label_selector, claim_selector }: &Predicate| {
-            label_selector.iter().all(|it| it.accepts(|key| seed.metadata.labels.as_ref()?.get(key)))
-                && claim_selector.iter().all(|it| match seed.cluster_id() {
+            label_selector
+                .iter()
+                .all(|selector| selector.accepts(|key| seed.metadata.labels.as_ref()?.get(key)))
+                && claim_selector.iter().all(|selector| match seed.cluster_id() {
                     // Not known yet is neither a match nor a mismatch.
-                    None if it.keys().any(|key| is_discovered(key)) => !self.is_new,
-                    _ => it.accepts(|key| claim(seed, key)),
+                    None if selector.keys().any(|key| is_discovered(key)) => !self.is_new,
+                    _ => selector.accepts(|key| claim(seed, key)),
                 })
         };
         self.spec.predicates.is_empty() || self.spec.predicates.iter().any(holds)
@@ -283,14 +293,22 @@ impl SeedFilter<'_> {
                 (false, _) => return None,
             }
         }
-        if let Some(lost) = condition::find(seed.conditions(), REACHABLE).filter(|it| it.status == "False") {
+        if let Some(lost) =
+            condition::find(seed.conditions(), REACHABLE).filter(|condition| condition.status == "False")
+        {
             // Only a toleration that names it, and runs out, evicts a seed for that.
-            let mut named = self.spec.tolerations.iter().filter(|it| it.key == Taint::UNREACHABLE).peekable();
+            let mut named = self
+                .spec
+                .tolerations
+                .iter()
+                .filter(|toleration| toleration.key == Taint::UNREACHABLE)
+                .peekable();
             let taint = Taint { key: Taint::UNREACHABLE.to_owned(), ..Taint::default() };
             let evicts = named.peek().is_some() && named.clone().all(|it| it.toleration_seconds.is_some());
             let since = to_the_second(lost.last_transition_time.0 + SignedDuration::from_nanos(1));
-            let any_effect: Vec<_> =
-                named.map(|it| Toleration { effect: None, operator: Match::Exists, ..it.clone() }).collect();
+            let any_effect: Vec<_> = named
+                .map(|toleration| Toleration { effect: None, operator: Match::Exists, ..toleration.clone() })
+                .collect();
             if evicts && !self.tolerates(any_effect.iter(), &taint, Some(since)) {
                 return None;
             }
@@ -305,16 +323,16 @@ impl SeedFilter<'_> {
         taint: &Taint,
         added: Option<Time>,
     ) -> bool {
-        let matching = tolerations.filter(|it| {
-            it.effect.is_none_or(|effect| effect == taint.effect)
-                && (it.key.is_empty() || it.key == taint.key)
-                && (it.operator == Match::Exists || it.value == taint.value)
+        let matching = tolerations.filter(|toleration| {
+            toleration.effect.is_none_or(|effect| effect == taint.effect)
+                && (toleration.key.is_empty() || toleration.key == taint.key)
+                && (toleration.operator == Match::Exists || toleration.value == taint.value)
         });
         // A taint whose time is not known yet has only just been added.
         let from = added.map(|it| it.0);
-        let ends = matching.map(|it| {
+        let ends = matching.map(|toleration| {
             let end = from
-                .zip(it.toleration_seconds)
+                .zip(toleration.toleration_seconds)
                 .and_then(|(from, seconds)| from.checked_add(SignedDuration::from_secs(seconds)).ok());
             end.unwrap_or(Timestamp::MAX)
         });

@@ -16,8 +16,9 @@ pub fn assignment(
 ) -> (Verdict, Verdict, AssignmentStatus) {
     let ((namespace, name), spec) = (place(&assignment.metadata), &assignment.spec);
     let strategies: Vec<_> =
-        spec.strategies.iter().map(|it| (it.name(name), strategy(assignment, *it, index))).collect();
-    let unapplied = Verdict::worst(strategies.iter().map(|(name, it)| it.about(&format!("Strategy {name}"))));
+        spec.strategies.iter().map(|other| (other.name(name), strategy(assignment, *other, index))).collect();
+    let unapplied =
+        Verdict::worst(strategies.iter().map(|(name, verdict)| verdict.about(&format!("Strategy {name}"))));
 
     let (reason, mut seeds) = (Reason::of::<Assignment>(&assignment.metadata), Vec::new());
     for type_ in &spec.strategies {
@@ -70,12 +71,12 @@ pub fn assignment(
 /// Whether a derived Placement has yet to follow the user's.
 fn is_behind(assignment: &Assignment, index: &Index) -> bool {
     let outer = index.placements.get(&key(place(&assignment.metadata).0, &assignment.spec.placement));
-    let outer = outer.and_then(|it| it.as_ref().ok()?.decisions()).unwrap_or_default();
+    let outer = outer.and_then(|entry| entry.as_ref().ok()?.decisions()).unwrap_or_default();
     assignment.spec.strategies.iter().any(|type_| {
         let is_of_type = |seed: &Seed| seed.spec.hosted_on.is_some() == (*type_ == StrategyType::Hosted);
-        let due = outer.iter().filter(|name| index.seed(name).is_some_and(|it| is_of_type(it)));
+        let due = outer.iter().filter(|name| index.seed(name).is_some_and(|seed| is_of_type(seed)));
         decided(assignment, *type_, index)
-            .is_none_or(|it| due.ne(it.iter().filter(|name| index.seed(name).is_some())))
+            .is_none_or(|names| due.ne(names.iter().filter(|name| index.seed(name).is_some())))
     })
 }
 
@@ -92,7 +93,8 @@ fn strategy(assignment: &Assignment, type_: StrategyType, index: &Index) -> Verd
         Some(Ok(it)) => {
             let derived = it.status.as_ref().and_then(|status| status.placement.as_ref());
             // Its generation does not change when the Assignment names another Placement.
-            let is_current = derived.is_none_or(|it| *it == type_.name(&assignment.spec.placement));
+            let is_current =
+                derived.is_none_or(|placement| *placement == type_.name(&assignment.spec.placement));
             it.verdict().filter(|_| is_current).unwrap_or_else(pending)
         }
         None => pending(),

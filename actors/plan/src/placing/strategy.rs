@@ -64,13 +64,13 @@ pub fn new_strategy(assignment: &Assignment, type_: StrategyType) -> Strategy {
 
 /// The Assignment that owns the Strategy with this metadata.
 pub fn owner(strategy: &ObjectMeta) -> Option<&OwnerReference> {
-    strategy.owner_references.iter().flatten().find(|it| is(super::Assigned::KIND, it))
+    strategy.owner_references.iter().flatten().find(|owner| is(super::Assigned::KIND, owner))
 }
 
 /// Whether Strategies made the Placement with this metadata. Either mark will do, as an edit can take the other.
 pub fn is_derived(placement: &ObjectMeta) -> bool {
-    placement.labels.as_ref().is_some_and(|it| it.contains_key(names::STRATEGY_LABEL))
-        || placement.owner_references.iter().flatten().any(|it| is(STRATEGY, it))
+    placement.labels.as_ref().is_some_and(|labels| labels.contains_key(names::STRATEGY_LABEL))
+        || placement.owner_references.iter().flatten().any(|owner| is(STRATEGY, owner))
 }
 
 /// The Placement that `type_` derives from that of `assignment`, without owners. The user's Placement has
@@ -145,7 +145,7 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
             let mut mended = Placement { spec: wanted.spec, ..(**present).clone() };
             mended.metadata.labels.get_or_insert_default().extend(wanted.metadata.labels.unwrap_or_default());
             let owners = mended.metadata.owner_references.get_or_insert_default();
-            owners.extend(owners.iter().all(|it| it.uid != own.uid).then_some(own));
+            owners.extend(owners.iter().all(|owner| owner.uid != own.uid).then_some(own));
             writes.extend((mended != **present).then_some(PlacementWrite::Replace(mended)));
         }
         Some(_) => {
@@ -153,9 +153,9 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
             return without(writes, Verdict::stalled(ConditionReason::PlacementExists, why));
         }
     }
-    let broken = outer
-        .verdict()
-        .filter(|it| it.phase == Phase::Stalled && it.reason != ConditionReason::NotEnoughSeeds);
+    let broken = outer.verdict().filter(|verdict| {
+        verdict.phase == Phase::Stalled && verdict.reason != ConditionReason::NotEnoughSeeds
+    });
     let verdict = match (broken, decided(assignment, strategy.spec.type_, index)) {
         (Some(broken), _) => broken.about(&format!("Placement {users}")),
         (None, Some(_)) if writes.is_empty() => {
@@ -204,17 +204,19 @@ pub fn withdrawals(
     let is_own = |owner: &OwnerReference| strategy.uid.as_ref() == Some(&owner.uid);
     let exists = |owner: &OwnerReference| {
         let found = strategies.get(&key(namespace, &owner.name)).filter(|_| is(STRATEGY, owner));
-        found.is_some_and(|it| it.as_ref().map_or(true, |it| it.metadata.uid.as_ref() == Some(&owner.uid)))
+        found.is_some_and(|entry| {
+            entry.as_ref().map_or(true, |strategy| strategy.metadata.uid.as_ref() == Some(&owner.uid))
+        })
     };
-    let owned = placements.values().flatten().filter(|it| {
-        it.metadata.owner_references.iter().flatten().any(is_own)
-            && Some(place(&it.metadata).1) != keep
-            && it.metadata.deletion_timestamp.is_none()
+    let owned = placements.values().flatten().filter(|placement| {
+        placement.metadata.owner_references.iter().flatten().any(is_own)
+            && Some(place(&placement.metadata).1) != keep
+            && placement.metadata.deletion_timestamp.is_none()
     });
     let leave = |placement: &Arc<Placement>| {
         let mut left = (**placement).clone();
         let owners = left.metadata.owner_references.get_or_insert_default();
-        owners.retain(|it| !is_own(it));
+        owners.retain(|owner| !is_own(owner));
         // Someone's copy of a derived Placement has its owners, under a name of their own.
         let outer = StrategyType::split(place(&placement.metadata).1).map(|it| it.0);
         if owners.iter().any(exists) || outer.is_none() || outer != placement.spec.within.as_deref() {

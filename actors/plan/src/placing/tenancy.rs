@@ -12,7 +12,7 @@ use crate::{Index, Problem, placing::grants};
 
 /// Whether `reason` is an object in a namespace other than sower's own, `home`.
 pub(crate) fn is_tenant(reason: &Reason, home: &str) -> bool {
-    reason.namespace.as_ref().is_some_and(|it| it != home)
+    reason.namespace.as_ref().is_some_and(|namespace| namespace != home)
 }
 
 /// Says why `assignment` may not have what it asks for.
@@ -25,7 +25,7 @@ pub(super) fn check(assignment: &Assignment, index: &Index) -> Result<(), Verdic
     // A tenant is told no more of a Package that it may not use than of one that does not exist.
     let granting = index
         .package(name)
-        .filter(|it| names::grants(&it.policies.assignable_from, &index.namespace, namespace));
+        .filter(|package| names::grants(&package.policies.assignable_from, &index.namespace, namespace));
     let Some(package) = granting else {
         return refuse(
             ConditionReason::NotGranted,
@@ -70,12 +70,13 @@ pub(crate) fn precedence<T: Clone + PartialEq>(
     home: &str,
 ) -> (Vec<(Reason, T)>, Vec<Problem>) {
     let rank = |reason: &Reason| (reason.namespace.is_some(), is_tenant(reason, home));
-    let Some(first) = requests.iter().map(|it| &it.0).chain(silent).min_by_key(|it| rank(it)) else {
+    let Some(first) = requests.iter().map(|it| &it.0).chain(silent).min_by_key(|reason| rank(reason)) else {
         return Default::default();
     };
     let (deciding, others): (Vec<_>, Vec<_>) =
-        requests.iter().cloned().partition(|it| rank(&it.0) == rank(first));
-    let differ = others.into_iter().filter(|(_, asked)| deciding.first().is_some_and(|it| it.1 != *asked));
+        requests.iter().cloned().partition(|asked| rank(&asked.0) == rank(first));
+    let differ =
+        others.into_iter().filter(|(_, asked)| deciding.first().is_some_and(|first| first.1 != *asked));
     let overruled = differ.map(|it| it.0).collect::<BTreeSet<_>>().into_iter().map(|of| {
         Problem::new(
             of,
@@ -97,11 +98,11 @@ pub(crate) fn silent_equal(
     home: &str,
 ) -> Option<(Reason, Release)> {
     let ((first, asked), there) = (deciding.first()?, present.wanted()?);
-    let silent = present.reasons.iter().find(|it| {
-        it.namespace.is_some()
+    let silent = present.reasons.iter().find(|reason| {
+        reason.namespace.is_some()
             && first.namespace.is_some()
-            && is_tenant(it, home) == is_tenant(first, home)
-            && deciding.iter().all(|(other, _)| other != *it)
+            && is_tenant(reason, home) == is_tenant(first, home)
+            && deciding.iter().all(|(other, _)| other != *reason)
     })?;
     Some((
         silent.clone(),
@@ -129,7 +130,7 @@ pub(crate) fn host<'a>(
             &format!("does not have {namespace} in its assignableFrom"),
         ));
     }
-    if worker(host).is_some_and(|it| Some(it) != worker(seed)) {
+    if worker(host).is_some_and(|name| Some(name) != worker(seed)) {
         return Err(refuse(
             ConditionReason::HostOfOtherWorker,
             "has a worker that does not see it; give both one sower.dev/worker-name",

@@ -40,10 +40,10 @@ fn overridden(entry: &Override, seed: &Seed) -> Link {
 }
 
 fn conclusion(chain: &[Link]) -> Option<Link> {
-    let first = |state| chain.iter().find(|it| it.state == state);
+    let first = |state| chain.iter().find(|link| link.state == state);
     // No other wait ends during a pause.
     first(State::Stalled)
-        .or(chain.iter().rfind(|it| it.reason == ConditionReason::Paused))
+        .or(chain.iter().rfind(|link| link.reason == ConditionReason::Paused))
         .or(first(State::Waiting))
         .cloned()
 }
@@ -75,7 +75,7 @@ impl Explainer<'_> {
             .iter()
             .filter(|(_, spec)| is_meant(spec))
             .map(|(name, spec)| self.story(name, spec))
-            .chain(present.filter_map(|(name, it)| Some(unreadable(name, it.as_ref().err()?))))
+            .chain(present.filter_map(|(name, entry)| Some(unreadable(name, entry.as_ref().err()?))))
             .collect()
     }
 
@@ -85,9 +85,9 @@ impl Explainer<'_> {
         chain.extend(self.package(spec));
         chain.extend(self.seed_override(spec));
         let gated = present
-            .and_then(|it| gate::explain(it, self.on, plan, self.index, self.now))
+            .and_then(|installation| gate::explain(installation, self.on, plan, self.index, self.now))
             .or(plan.gated.get(name).cloned());
-        chain.extend(gated.map(|it| Link::new("gate", &"rollout", it)));
+        chain.extend(gated.map(|verdict| Link::new("gate", &"rollout", verdict)));
         chain.extend(match (plan.holds.get(name).cloned(), spec.reasons.is_empty()) {
             (hold, true) => {
                 Some(Link::new("removal", &"removal", hold.unwrap_or_else(|| going(spec, present))))
@@ -95,7 +95,7 @@ impl Explainer<'_> {
             // It holds up only a release that has yet to be applied.
             (hold, false) => hold
                 .filter(|_| present.is_none_or(|it| it.healthy_since().is_none()))
-                .map(|it| Link::new("order", &"dependsOn", it)),
+                .map(|verdict| Link::new("order", &"dependsOn", verdict)),
         });
         chain.push(self.reach());
         chain.extend(delivery(name, spec, present));
@@ -104,7 +104,7 @@ impl Explainer<'_> {
             package: spec.wanted().map(|it| it.package.clone()).unwrap_or_default(),
             namespace: Some(spec.namespace.clone()),
             installation: Some(name.to_owned()),
-            trace_id: present.and_then(|it| it.status.as_ref()?.trace_id.clone()),
+            trace_id: present.and_then(|installation| installation.status.as_ref()?.trace_id.clone()),
             conclusion: conclusion(&chain).unwrap_or_else(|| {
                 let verdict = match spec.reasons.is_empty() {
                     true => Verdict::reconciling(ConditionReason::Removing, "it is being uninstalled"),
@@ -112,9 +112,9 @@ impl Explainer<'_> {
                         verdicts::installation(it)
                     }
                     false => {
-                        let seed_override = chain.iter().find(|it| it.stage == "override");
+                        let seed_override = chain.iter().find(|link| link.stage == "override");
                         let seed_override =
-                            seed_override.map(|it| format!("; {}", it.message)).unwrap_or_default();
+                            seed_override.map(|link| format!("; {}", link.message)).unwrap_or_default();
                         Verdict::ready(
                             ConditionReason::Installed,
                             format!("it is installed and healthy{seed_override}"),
@@ -129,12 +129,13 @@ impl Explainer<'_> {
 
     fn sources(&self, name: &str, spec: &InstallationSpec) -> Vec<Link> {
         let is_own = spec.subject() == self.seed.metadata.name.as_deref().unwrap_or_default();
-        let explanations = || self.explanations.iter().filter(|it| it.name == spec.name && is_own);
+        let explanations =
+            || self.explanations.iter().filter(|explanation| explanation.name == spec.name && is_own);
         let mut links = Vec::new();
         for reason in &spec.reasons {
             let why = match (
                 explanations()
-                    .filter(|it| it.of == *reason)
+                    .filter(|explanation| explanation.of == *reason)
                     .min_by_key(|it| it.why.is_err())
                     .map(|it| &it.why),
                 &spec.guest,
@@ -150,14 +151,16 @@ impl Explainer<'_> {
             links.push(Link::new("source", reason, Verdict::ready(ConditionReason::Wanted, why)));
             // A fault in another of its add-ons is not this one's.
             let problems = self.problems(reason, spec.guest.as_deref());
-            links.extend(
-                problems.filter(|it| {
-                    self.plan.held_over.contains(name) || it.reason == ConditionReason::Overruled
-                }),
-            );
+            links.extend(problems.filter(|link| {
+                self.plan.held_over.contains(name) || link.reason == ConditionReason::Overruled
+            }));
         }
         if spec.reasons.is_empty() {
-            links.extend(explanations().filter_map(|it| Some(unwanted(&it.of, it.why.as_ref().err()?))));
+            links.extend(
+                explanations().filter_map(|explanation| {
+                    Some(unwanted(&explanation.of, explanation.why.as_ref().err()?))
+                }),
+            );
         }
         if links.is_empty() && !self.plan.passed_over.contains(name) {
             let why = if self.seed.is_leaving() {
@@ -171,18 +174,19 @@ impl Explainer<'_> {
     }
 
     fn problems<'a>(&'a self, of: &'a Reason, guest: Option<&'a str>) -> impl Iterator<Item = Link> + 'a {
-        self.plan.problems_of(of, guest).map(move |it| Link::new("source", of, it.verdict.clone()))
+        self.plan.problems_of(of, guest).map(move |problem| Link::new("source", of, problem.verdict.clone()))
     }
 
     fn package(&self, spec: &InstallationSpec) -> Option<Link> {
-        let release = spec.wanted().filter(|it| it.is_package() && !spec.reasons.is_empty())?;
+        let release = spec.wanted().filter(|release| release.is_package() && !spec.reasons.is_empty())?;
         let status = self.index.package(&release.package).and_then(|it| it.status.as_ref());
         let holds = status
-            .and_then(|it| condition::find(&it.conditions, SNAPSHOTTED))
-            .map(|it| format!(": {}", it.message));
+            .and_then(|status| condition::find(&status.conditions, SNAPSHOTTED))
+            .map(|condition| format!(": {}", condition.message));
         if spec.pinned
             && spec.pending.is_none()
-            && resolve::revision(&release.package, self.index).is_ok_and(|it| *it.0 != release.revision)
+            && resolve::revision(&release.package, self.index)
+                .is_ok_and(|newest| *newest.0 != release.revision)
         {
             let verdict = Verdict::ready(
                 ConditionReason::Snapshotted,
@@ -216,7 +220,7 @@ impl Explainer<'_> {
 
     fn reach(&self) -> Link {
         let replica = self.on.status.as_ref().and_then(|it| it.replica.as_ref());
-        let served = replica.map(|it| format!(", and replica {it} serves it")).unwrap_or_default();
+        let served = replica.map(|replica| format!(", and replica {replica} serves it")).unwrap_or_default();
         let verdict = verdicts::out_of_reach(self.on)
             .unwrap_or_else(|| Verdict::ready(ConditionReason::Connected, format!("it answers{served}")));
         Link::new("seed", &Reason::of::<Seed>(&self.on.metadata), verdict)
@@ -237,18 +241,19 @@ fn going(spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Verdic
 }
 
 fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Vec<Link> {
-    let (subject, only) = (format!("Installation {name}"), |it| {
-        vec![Link::new("applied", &format!("Installation {name}"), it)]
+    let (subject, only) = (format!("Installation {name}"), |verdict| {
+        vec![Link::new("applied", &format!("Installation {name}"), verdict)]
     });
-    if let Some(paused) = present.and_then(|it| verdicts::paused(&it.metadata)) {
+    if let Some(paused) = present.and_then(|installation| verdicts::paused(&installation.metadata)) {
         return only(paused);
     }
-    let current =
-        present.filter(|it| verdicts::is_as_planned(it, spec)).and_then(|it| Some((it, it.verdict()?)));
+    let current = present
+        .filter(|installation| verdicts::is_as_planned(installation, spec))
+        .and_then(|installation| Some((installation, installation.verdict()?)));
     let Some((present, overall)) = current else { return only(verdicts::pending()) };
     let link = |stage, type_| {
         let found = condition::find(present.conditions(), type_)
-            .filter(|it| it.observed_generation == present.metadata.generation)?;
+            .filter(|condition| condition.observed_generation == present.metadata.generation)?;
         let phase = match (found.status == "True", found.reason == overall.reason) {
             (true, _) => Phase::Ready,
             (false, true) => overall.phase,
@@ -262,7 +267,7 @@ fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installati
     };
     let links: Vec<_> = link("applied", APPLIED).into_iter().chain(link("healthy", HEALTHY)).collect();
     // Something other than a delivery may have written its status, as when its actor keeps crashing.
-    if overall.phase == Phase::Ready || links.iter().any(|it| it.reason == overall.reason) {
+    if overall.phase == Phase::Ready || links.iter().any(|link| link.reason == overall.reason) {
         links
     } else {
         only(overall)
@@ -274,10 +279,10 @@ pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[
     let mut chain = Vec::new();
     let seed_override = explainers.iter().find_map(|explainer| {
         let seed = explainer.seed;
-        let skip = seed.spec.overrides.iter().rfind(|it| it.name == name).filter(|it| it.skip);
+        let skip = seed.spec.overrides.iter().rfind(|override_| override_.name == name).filter(|it| it.skip);
         let ejected =
             || unwanted(&Reason::of::<Seed>(&seed.metadata), "the Seed is ejected, and gets no new add-on");
-        (skip.map(|it| overridden(it, seed)))
+        (skip.map(|override_| overridden(override_, seed)))
             .or_else(|| seed.is_ejected().then(ejected))
             .or_else(|| explainer.fault(&name))
     });
@@ -295,7 +300,9 @@ pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[
                 chain.push(Link::new("source", of, Verdict::ready(ConditionReason::Wanted, why)));
                 let mut problems: Vec<_> = explainers
                     .iter()
-                    .flat_map(|it| it.plan.problems_of(of, it.seed.metadata.name.as_deref()))
+                    .flat_map(|explainer| {
+                        explainer.plan.problems_of(of, explainer.seed.metadata.name.as_deref())
+                    })
                     .collect();
                 let is_about_it = |problem: &&Problem| problem.add_on.as_ref() == Some(&name);
                 if problems.iter().any(is_about_it) {

@@ -84,7 +84,7 @@ impl Story {
         [Some(&self.name), Some(&self.package), self.installation.as_ref()]
             .into_iter()
             .flatten()
-            .any(|it| it == name)
+            .any(|own| own == name)
     }
 }
 
@@ -92,10 +92,13 @@ impl Story {
 /// add-on that the hub knows of.
 pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec<Story> {
     let (name, explanations) = (seed.metadata.name.as_ref(), sources::explanations(seed, index, now));
-    let hosts =
-        index.installations.all().filter(|it| it.spec.guest.as_ref() == name).map(|it| &it.spec.seed_name);
+    let hosts = index
+        .installations
+        .all()
+        .filter(|installation| installation.spec.guest.as_ref() == name)
+        .map(|it| &it.spec.seed_name);
     let hosts: BTreeSet<_> = hosts.chain(&seed.spec.hosted_on).collect();
-    let hosts = hosts.into_iter().filter_map(|it| index.seed(it)).map(|it| &**it);
+    let hosts = hosts.into_iter().filter_map(|host| index.seed(host)).map(|it| &**it);
     let explainers: Vec<_> = std::iter::once(seed)
         .chain(hosts)
         .map(|on| Explainer { seed, on, plan: plans.of(on, index), explanations: &explanations, index, now })
@@ -104,15 +107,20 @@ pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec
     stories.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
 
     let mut absent = BTreeMap::<_, Vec<_>>::new();
-    for explanation in explanations.iter().filter(|it| stories.iter().all(|story| story.name != it.name)) {
+    for explanation in
+        explanations.iter().filter(|explanation| stories.iter().all(|story| story.name != explanation.name))
+    {
         absent.entry(explanation.name.clone()).or_default().push(explanation);
     }
     let is_named = |package: &String| {
-        explanations.iter().any(|it| it.package == *package) || stories.iter().any(|it| it.is_called(package))
+        explanations.iter().any(|explanation| explanation.package == *package)
+            || stories.iter().any(|story| story.is_called(package))
     };
     let in_templates: BTreeSet<_> =
         index.templates.values().flatten().map(|it| &it.spec.install.package).collect();
-    for package in index.packages.keys().filter(|it| !is_named(it) && !in_templates.contains(it)) {
+    for package in
+        index.packages.keys().filter(|package| !is_named(package) && !in_templates.contains(package))
+    {
         absent.entry(package.clone()).or_default();
     }
     stories.extend(
@@ -142,7 +150,7 @@ pub enum Glance {
 pub fn glance(installation: &Installation, index: &Index) -> Glance {
     let (spec, own) = (&installation.spec, verdicts::installation(installation).phase);
     match gate::standing(spec, index).map(|it| it.phase) {
-        _ if index.seed(&spec.seed_name).is_none_or(|it| verdicts::out_of_reach(it).is_some()) => {
+        _ if index.seed(&spec.seed_name).is_none_or(|seed| verdicts::out_of_reach(seed).is_some()) => {
             Glance::Away
         }
         _ if own == Phase::Stalled => Glance::Stalled,
@@ -157,7 +165,7 @@ pub fn glance(installation: &Installation, index: &Index) -> Glance {
 
 /// Which seeds the wave at `place` has, in words. `None` is the one for all that are left.
 pub fn selects(wave: Option<&Wave>, place: usize) -> String {
-    match wave.map(|it| &it.seed_selector).filter(|it| **it != LabelSelector::default()) {
+    match wave.map(|it| &it.seed_selector).filter(|selector| **selector != LabelSelector::default()) {
         None => if place == 0 { "all" } else { "the rest" }.to_owned(),
         Some(selector) => selector.to_string(),
     }

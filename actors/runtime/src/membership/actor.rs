@@ -166,8 +166,8 @@ impl Member {
     ) -> anyhow::Result<bool> {
         let (shared, replica) = (&self.0, &self.0.replica);
         let id = members::lease_name(&replica.worker, &replica.name);
-        let replica_lease = members.replica_leases.iter().find(|it| it.peer.id == id);
-        let is_own = replica_lease.is_some_and(|it| it.holder == state.holder);
+        let replica_lease = members.replica_leases.iter().find(|lease| lease.peer.id == id);
+        let is_own = replica_lease.is_some_and(|lease| lease.holder == state.holder);
         if !is_own && (state.has_lease || state.holder.is_empty()) {
             replica.fence.set(None);
             let all = shared.owned_shards.lock().shard_leases();
@@ -183,8 +183,8 @@ impl Member {
             }
             (state.holder, state.has_lease) = (format!("{}_{:016x}", replica.name, fastrand::u64(..)), false);
         }
-        let is_fresh = replica.fence.term().is_some_and(|it| it.age() < replica.lease / RENEWALS);
-        if is_own && is_fresh && replica_lease.is_some_and(|it| it.peer.role == role) {
+        let is_fresh = replica.fence.term().is_some_and(|term| term.age() < replica.lease / RENEWALS);
+        if is_own && is_fresh && replica_lease.is_some_and(|lease| lease.peer.role == role) {
             return Ok(true);
         }
         let term = Term::from_now(replica.lease);
@@ -202,14 +202,20 @@ impl Member {
     /// Deletes the Leases that have run out. Gives the time until the next may.
     async fn expel(&self, state: &State, members: &mut Members) -> anyhow::Result<Duration> {
         let mut next_in = Duration::MAX;
-        state.renewals.lock().0.retain(|name, _| members.replica_leases.iter().any(|it| it.peer.id == *name));
-        for replica_lease in members.replica_leases.clone().iter().filter(|it| it.holder != state.holder) {
+        state
+            .renewals
+            .lock()
+            .0
+            .retain(|name, _| members.replica_leases.iter().any(|lease| lease.peer.id == *name));
+        for replica_lease in
+            members.replica_leases.clone().iter().filter(|lease| lease.holder != state.holder)
+        {
             let left = replica_lease.length.saturating_sub(state.renewals.lock().note(&replica_lease.lease));
             if !left.is_zero() {
                 next_in = next_in.min(left);
             } else if self.delete(replica_lease).await? {
                 tracing::warn!(replica = replica_lease.peer.name, "a replica's Lease has run out");
-                members.replica_leases.retain(|it| it.peer.id != replica_lease.peer.id);
+                members.replica_leases.retain(|lease| lease.peer.id != replica_lease.peer.id);
             }
         }
         Ok(next_in)
@@ -226,7 +232,7 @@ impl Member {
         let (shared, worker) = (&self.0, &self.0.replica.worker);
         let table = members.table(worker);
         let replica_leases: Vec<_> =
-            members.replica_leases.iter().filter(|it| it.peer.worker == *worker).collect();
+            members.replica_leases.iter().filter(|lease| lease.peer.worker == *worker).collect();
         let role_of = |replica_lease: &&ReplicaLease| match replica_lease.peer.role {
             // It may be dead, so it is given nothing.
             Role::Ready if state.renewals.lock().note(&replica_lease.lease) > replica_lease.length / 2 => {
@@ -241,7 +247,7 @@ impl Member {
             &replica_leases.iter().map(role_of).collect::<Vec<_>>(),
             &weights,
         );
-        let own = replica_leases.iter().position(|it| it.holder == state.holder);
+        let own = replica_leases.iter().position(|lease| lease.holder == state.holder);
 
         self.follow(state, &table).await;
         let closed = shared.owned_shards.lock().close(|shard| targets[shard] == own);
@@ -260,7 +266,7 @@ impl Member {
             let now = Timestamp::now().as_millisecond().unsigned_abs();
             table.next(&replica_leases, &targets, |shard, grant| owned_shards.is_released(shard, grant), now)
         };
-        let replica_lease = own.map(|it| replica_leases[it].clone());
+        let replica_lease = own.map(|replica| replica_leases[replica].clone());
         if next != table {
             let Some(written) = self.write(&members.table_lease(worker, &next)).await? else {
                 return Ok(false);
@@ -270,7 +276,7 @@ impl Member {
         }
         shared
             .member_state
-            .send_if_modified(|it| std::mem::replace(it, MemberState::Member) != MemberState::Member);
+            .send_if_modified(|member| std::mem::replace(member, MemberState::Member) != MemberState::Member);
         if let Some(replica_lease) = replica_lease
             .filter(|_| role == Role::Leaving && shared.owned_shards.lock().shard_leases().is_empty())
         {

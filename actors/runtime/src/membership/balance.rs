@@ -9,12 +9,13 @@ use super::Role;
 ///
 /// Shards with work are spread by weight, and the others by number, as work may come to any of them.
 pub(super) fn targets(owners: &[Option<usize>], roles: &[Role], weights: &[usize]) -> Vec<Option<usize>> {
-    let of = |role| (0..roles.len()).filter(|it| roles[*it] == role).collect::<Vec<_>>();
+    let of = |role| (0..roles.len()).filter(|replica| roles[*replica] == role).collect::<Vec<_>>();
     let ready = of(Role::Ready);
     let takers = if ready.is_empty() { of(Role::Waiting) } else { ready.clone() };
-    let mut targets: Vec<_> = owners.iter().map(|it| it.filter(|it| roles[*it] != Role::Leaving)).collect();
+    let mut targets: Vec<_> =
+        owners.iter().map(|replica| replica.filter(|replica| roles[*replica] != Role::Leaving)).collect();
     for has_work in [true, false] {
-        let shards = (0..owners.len()).filter(|it| (weights[*it] > 0) == has_work);
+        let shards = (0..owners.len()).filter(|shard| (weights[*shard] > 0) == has_work);
         let mut shards: Vec<_> = shards.map(|shard| (shard, weights[shard].max(1))).collect();
         shards.sort_by_key(|(shard, weight)| (Reverse(*weight), *shard));
         let mut spread = Spread { shards, loads: vec![0; roles.len()], targets: &mut targets };
@@ -38,7 +39,7 @@ impl Spread<'_> {
         }
         for &(shard, weight) in &self.shards {
             if self.targets[shard].is_none() {
-                self.targets[shard] = takers.iter().copied().min_by_key(|it| self.loads[*it]);
+                self.targets[shard] = takers.iter().copied().min_by_key(|taker| self.loads[*taker]);
                 self.targets[shard].inspect(|owner| self.loads[*owner] += weight);
             }
         }
@@ -47,10 +48,10 @@ impl Spread<'_> {
     /// Moves one shard to the least loaded replica, if that is worth it. Loads within a tenth of a share
     /// of each other count as even, or each new key would move a shard.
     fn even_out(&mut self, among: &[usize]) -> Option<()> {
-        let to = among.iter().copied().min_by_key(|it| self.loads[*it])?;
-        let share = among.iter().map(|it| self.loads[*it]).sum::<usize>() / among.len();
+        let to = among.iter().copied().min_by_key(|replica| self.loads[*replica])?;
+        let share = among.iter().map(|replica| self.loads[*replica]).sum::<usize>() / among.len();
         let mut givers = among.to_vec();
-        givers.sort_by_key(|it| Reverse(self.loads[*it]));
+        givers.sort_by_key(|giver| Reverse(self.loads[*giver]));
         let (from, (shard, weight)) = givers.into_iter().find_map(|from| {
             let gap = Some(self.loads[from] - self.loads[to]).filter(|gap| *gap > share / 10)?;
             let mut own = self
@@ -59,7 +60,7 @@ impl Spread<'_> {
                 .filter(|(shard, weight)| self.targets[*shard] == Some(from) && *weight < gap);
             // Not so heavy that the giver falls below its share, or something would have to come back.
             let spare = self.loads[from].saturating_sub(share).min(gap / 2);
-            Some((from, *own.clone().find(|it| it.1 <= spare).or(own.next_back())?))
+            Some((from, *own.clone().find(|candidate| candidate.1 <= spare).or(own.next_back())?))
         })?;
         self.targets[shard] = Some(to);
         self.loads[from] -= weight;
@@ -86,7 +87,7 @@ mod tests {
     }
 
     fn moved(before: &[Option<usize>], after: &[Option<usize>], weights: &[usize]) -> usize {
-        (0..SHARDS).filter(|it| before[*it] != after[*it]).map(|it| weights[it]).sum()
+        (0..SHARDS).filter(|shard| before[*shard] != after[*shard]).map(|shard| weights[shard]).sum()
     }
 
     #[test]
@@ -109,12 +110,12 @@ mod tests {
             let (total, mut roles) = (weights.iter().sum::<usize>(), vec![Role::Leaving; 6]);
             roles[0] = Role::Ready;
             let mut owners = targets(&[None; SHARDS], &roles, &weights);
-            let load = |owners: &[Option<usize>], of| (0..SHARDS).filter(|it| owners[*it] == Some(of)).map(|it| weights[it]).sum::<usize>();
+            let load = |owners: &[Option<usize>], of| (0..SHARDS).filter(|shard| owners[*shard] == Some(of)).map(|shard| weights[shard]).sum::<usize>();
             for replica in changes {
                 roles[replica] = if roles[replica] == Role::Ready { Role::Leaving } else { Role::Ready };
-                let (next, count) = (targets(&owners, &roles, &weights), roles.iter().filter(|it| **it == Role::Ready).count());
-                prop_assert!(next.iter().all(|it| it.is_some_and(|it| roles[it] == Role::Ready)));
-                prop_assert!((0..6).all(|it| load(&next, it) * count * 10 <= total * 12));
+                let (next, count) = (targets(&owners, &roles, &weights), roles.iter().filter(|role| **role == Role::Ready).count());
+                prop_assert!(next.iter().all(|owner| owner.is_some_and(|replica| roles[replica] == Role::Ready)));
+                prop_assert!((0..6).all(|replica| load(&next, replica) * count * 10 <= total * 12));
                 prop_assert_eq!(&targets(&next, &roles, &weights), &next);
                 let needed = load(&owners, replica) + load(&next, replica);
                 prop_assert!(moved(&owners, &next, &weights) <= needed + total / 20);

@@ -38,7 +38,7 @@ impl Fence {
         let mut terms = self.0.subscribe();
         loop {
             let term = *terms.borrow_and_update();
-            match term.map(|it| (it.left(), it.length)) {
+            match term.map(|term| (term.left(), term.length)) {
                 Some((left, length)) if left > length / 10 => return left,
                 _ => drop(terms.changed().await),
             }

@@ -46,7 +46,7 @@ impl Members {
         } else if let Some(name) = id.strip_prefix(&lease_name(&worker, "")).map(str::to_owned) {
             let role = [Role::Ready, Role::Leaving]
                 .into_iter()
-                .find(|it| format!("{it:?}") == text(lease.annotations(), ROLE));
+                .find(|role| format!("{role:?}") == text(lease.annotations(), ROLE));
             let peer = Peer {
                 id,
                 name,
@@ -57,7 +57,7 @@ impl Members {
             let spec = lease.spec.clone().unwrap_or_default();
             let length =
                 Duration::from_secs(spec.lease_duration_seconds.unwrap_or_default().unsigned_abs().into());
-            self.replica_leases.retain(|it| it.peer.id != peer.id);
+            self.replica_leases.retain(|lease| lease.peer.id != peer.id);
             self.replica_leases.push(ReplicaLease {
                 peer,
                 holder: spec.holder_identity.unwrap_or_default(),
@@ -111,7 +111,9 @@ pub(super) fn renewed_lease(
 ) -> Lease {
     let (name, now) = (lease_name(&replica.worker, &replica.name), MicroTime(Timestamp::now()));
     let annotations = [(ROLE, format!("{role:?}")), (ADDRESS, replica.address.clone())];
-    let acquired = before.filter(|it| it.holder == holder).and_then(|it| it.lease.spec.clone()?.acquire_time);
+    let acquired = before
+        .filter(|lease| lease.holder == holder)
+        .and_then(|lease| lease.lease.spec.clone()?.acquire_time);
     Lease {
         metadata: metadata(before.map(|it| &it.lease), name, "replica", &replica.worker, annotations),
         spec: Some(LeaseSpec {

@@ -127,7 +127,7 @@ impl Membership {
         let (this, actor) = started.await??;
         thread = Thread { _actor: Some(actor), runtime: thread.runtime.take() };
         this.look();
-        if let MemberState::Ousted(why) = this.until(|it| *it != MemberState::Joining).await {
+        if let MemberState::Ousted(why) = this.until(|member| *member != MemberState::Joining).await {
             bail!("{why}");
         }
         Ok((this, thread))
@@ -152,7 +152,7 @@ impl Membership {
     pub fn owner(&self, worker: &str, key: &str) -> Option<Peer> {
         let members = self.0.members.borrow();
         let grant = members.tables.get(worker)?.0.0[shard_of(key)].as_ref()?;
-        members.replica_leases.iter().find(|it| it.holder == grant.holder).map(|it| it.peer.clone())
+        members.replica_leases.iter().find(|lease| lease.holder == grant.holder).map(|it| it.peer.clone())
     }
 
     /// How many shards this replica holds.
@@ -166,7 +166,7 @@ impl Membership {
         let lease = self.0.ask(self.0.leases.get(&members::table_name(worker))).await?;
         let grant =
             members::table_in(&lease.context("the shards' Lease is gone")?).0.swap_remove(shard_of(key));
-        let holds = grant.is_some_and(|it| it.replica == *name && it.epoch == epoch);
+        let holds = grant.is_some_and(|grant| grant.replica == *name && grant.epoch == epoch);
         if !holds {
             self.look();
         }
@@ -188,11 +188,11 @@ impl Membership {
 
     pub(crate) async fn left(&self) {
         self.look();
-        self.until(|it| !matches!(it, MemberState::Member)).await;
+        self.until(|member| !matches!(member, MemberState::Member)).await;
     }
 
     pub(crate) async fn lease_taken(&self) -> anyhow::Error {
-        match self.until(|it| matches!(it, MemberState::Ousted(_))).await {
+        match self.until(|member| matches!(member, MemberState::Ousted(_))).await {
             MemberState::Ousted(why) => anyhow!(why),
             _ => anyhow!("this replica has left"),
         }

@@ -32,7 +32,7 @@ impl OwnedShards {
 
     /// Lets no more passes begin in the shards that do not `stay`. Gives the shard leases that it has closed.
     pub(super) fn close(&mut self, stays: impl Fn(usize) -> bool) -> Vec<ShardLease> {
-        let going = self.0.iter_mut().filter(|(shard, it)| !stays(**shard) && it.closed.is_none());
+        let going = self.0.iter_mut().filter(|(shard, held)| !stays(**shard) && held.closed.is_none());
         let close = |(_, held): (_, &mut Held)| {
             held.closed = Some(Instant::now());
             held.shard_lease.close();
@@ -56,14 +56,14 @@ impl OwnedShards {
 
     /// Whether nothing more is written under `grant`. That is for good: to go on takes a new grant.
     pub(super) fn is_released(&self, shard: usize, grant: &Grant) -> bool {
-        self.0.get(&shard).is_some_and(|it| {
-            it.grant == *grant && it.shard_lease.is_drained() && it.quiet_from <= Instant::now()
+        self.0.get(&shard).is_some_and(|held| {
+            held.grant == *grant && held.shard_lease.is_drained() && held.quiet_from <= Instant::now()
         })
     }
 
     /// Forgets what `table` no longer grants, and gives those shard leases.
     pub(super) fn lose(&mut self, table: &ShardTable) -> Vec<ShardLease> {
-        let lost = self.0.extract_if(.., |shard, it| table.0[*shard].as_ref() != Some(&it.grant));
+        let lost = self.0.extract_if(.., |shard, held| table.0[*shard].as_ref() != Some(&held.grant));
         lost.map(|(_, it)| it.shard_lease).collect()
     }
 
@@ -72,7 +72,7 @@ impl OwnedShards {
         let mut gained = Vec::new();
         for (shard, grant) in table.0.iter().enumerate() {
             if let Some(grant) =
-                grant.clone().filter(|it| it.holder == holder && !self.0.contains_key(&shard))
+                grant.clone().filter(|grant| grant.holder == holder && !self.0.contains_key(&shard))
             {
                 let shard_lease = ShardLease::new(grant.epoch);
                 gained.push((shard, shard_lease.clone()));

@@ -31,7 +31,7 @@ impl ShardTable {
         for Stored { grant, shards } in serde_json::from_str::<Vec<_>>(text).unwrap_or_default() {
             shards
                 .into_iter()
-                .filter(|it| *it < SHARDS)
+                .filter(|shard| *shard < SHARDS)
                 .for_each(|shard| grants[shard] = Some(grant.clone()));
         }
         Self(grants)
@@ -48,8 +48,8 @@ impl ShardTable {
 
     /// The place in `replica_leases` of each shard's owner. A replica that has restarted still has its own.
     pub(super) fn owners(&self, replica_leases: &[&ReplicaLease]) -> Vec<Option<usize>> {
-        let place = |grant: &Grant| replica_leases.iter().position(|it| it.peer.name == grant.replica);
-        self.0.iter().map(|it| place(it.as_ref()?)).collect()
+        let place = |grant: &Grant| replica_leases.iter().position(|lease| lease.peer.name == grant.replica);
+        self.0.iter().map(|grant| place(grant.as_ref()?)).collect()
     }
 
     /// Gives each shard that is free to its target. One is free if its holder has no Lease, or has `released` it.
@@ -62,16 +62,18 @@ impl ShardTable {
         released: impl Fn(usize, &Grant) -> bool,
         milliseconds: u64,
     ) -> Self {
-        let epoch = self.0.iter().flatten().map(|it| it.epoch.saturating_add(1)).fold(milliseconds, u64::max);
+        let epoch =
+            self.0.iter().flatten().map(|grant| grant.epoch.saturating_add(1)).fold(milliseconds, u64::max);
         let next = self.0.iter().enumerate().map(|(shard, grant)| match grant {
             Some(grant)
-                if replica_leases.iter().any(|it| it.holder == grant.holder) && !released(shard, grant) =>
+                if replica_leases.iter().any(|lease| lease.holder == grant.holder)
+                    && !released(shard, grant) =>
             {
                 Some(grant.clone())
             }
-            _ => targets[shard].map(|it| Grant {
-                replica: replica_leases[it].peer.name.clone(),
-                holder: replica_leases[it].holder.clone(),
+            _ => targets[shard].map(|place| Grant {
+                replica: replica_leases[place].peer.name.clone(),
+                holder: replica_leases[place].holder.clone(),
                 epoch,
             }),
         });
@@ -98,7 +100,8 @@ mod tests {
         let replica_leases: Vec<_> = replica_leases.iter().collect();
         assert_eq!(table.owners(&replica_leases)[..4], [Some(0), Some(0), Some(1), None]);
         let next = table.next(&replica_leases, &[Some(1); SHARDS], |shard, _| shard == 1, 0);
-        let holders: Vec<_> = next.0[..4].iter().flatten().map(|it| (&*it.holder, it.epoch)).collect();
+        let holders: Vec<_> =
+            next.0[..4].iter().flatten().map(|grant| (&*grant.holder, grant.epoch)).collect();
         assert_eq!(holders, [("a_1", 7), ("b_2", 10), ("b_2", 10), ("b_2", 10)]);
     }
 }

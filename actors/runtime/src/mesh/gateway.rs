@@ -51,7 +51,8 @@ impl Actor for Gateway {
     }
 
     async fn handle(&self, _: ActorRef<Call>, call: Call, (): &mut ()) -> Result<(), ActorProcessingErr> {
-        let answer = self.0.answer(&call.variant, &call.payload).map(|it| [it, vec![ANSWERED]].concat());
+        let answer =
+            self.0.answer(&call.variant, &call.payload).map(|answer| [answer, vec![ANSWERED]].concat());
         if let Some(reply) = call.reply {
             // The caller may have given up.
             let _ = reply.send(answer.unwrap_or_default());
@@ -62,11 +63,14 @@ impl Actor for Gateway {
 
 /// The proxy for the gateway of `peer`, on the newest connection to it.
 pub(super) fn find(peer: &str) -> Option<ActorCell> {
-    let connection = |it: &ActorCell| match it.get_id() {
+    let connection = |actor: &ActorCell| match actor.get_id() {
         ActorId::Remote { node_id, .. } => Some(node_id),
         ActorId::Local(_) => None,
     };
-    pg::get_members(&peer.to_owned()).into_iter().filter(|it| connection(it).is_some()).max_by_key(connection)
+    pg::get_members(&peer.to_owned())
+        .into_iter()
+        .filter(|actor| connection(actor).is_some())
+        .max_by_key(connection)
 }
 
 pub(super) async fn call(peer: &str, variant: &str, args: Vec<u8>) -> anyhow::Result<Vec<u8>> {
@@ -78,7 +82,7 @@ pub(super) async fn call(peer: &str, variant: &str, args: Vec<u8>) -> anyhow::Re
         reply: (reply, PATIENCE).into(),
         metadata: None,
     };
-    find(peer).and_then(|it| it.send_serialized(call).ok()).context(APART)?;
+    find(peer).and_then(|actor| actor.send_serialized(call).ok()).context(APART)?;
     let answer = tokio::time::timeout(PATIENCE, answer).await;
     let mut answer =
         answer.ok().with_context(|| format!("it did not answer within {PATIENCE:?}"))?.ok().context(APART)?;

@@ -59,7 +59,7 @@ pub(super) async fn accept(shared: Arc<MeshState>, server: ActorCell, socket: Tc
                     Err(error)
                 }
             };
-            tracing::debug!(%from, why = ended.err().map(|it| format!("{it:#}")), "a connection to the mesh ended");
+            tracing::debug!(%from, why = ended.err().map(|error| format!("{error:#}")), "a connection to the mesh ended");
         });
     }
 }
@@ -69,8 +69,9 @@ pub(super) async fn dial(shared: Arc<MeshState>, server: ActorCell) {
     let (id, mut changes, mut dialers) =
         (shared.membership.id(), shared.membership.changes(), HashMap::new());
     loop {
-        let later = shared.membership.peers().into_iter().filter(|it| it.id > id && !it.address.is_empty());
-        let wanted: HashSet<_> = later.map(|it| (it.id, it.address)).collect();
+        let later =
+            shared.membership.peers().into_iter().filter(|peer| peer.id > id && !peer.address.is_empty());
+        let wanted: HashSet<_> = later.map(|peer| (peer.id, peer.address)).collect();
         dialers.retain(|peer, _| wanted.contains(peer));
         for peer in wanted {
             let start =
@@ -138,7 +139,7 @@ async fn carry(
     tokio::select! {
         ended = copy(from_peer, to_session) => ended,
         ended = copy(from_session, to_peer) => ended,
-        _ = tls.wait_for(|it| it.as_ref().is_some_and(|it| it.trust != trust)) => bail!("the authority has changed"),
+        _ = tls.wait_for(|tls| tls.as_ref().is_some_and(|tls| tls.trust != trust)) => bail!("the authority has changed"),
     }
 }
 

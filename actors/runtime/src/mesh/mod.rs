@@ -126,7 +126,13 @@ impl Mesh {
     /// Its figures.
     pub fn stats(&self) -> MeshStats {
         MeshStats {
-            connected: self.0.membership.peers().iter().filter(|it| gateway::find(&it.id).is_some()).count(),
+            connected: self
+                .0
+                .membership
+                .peers()
+                .iter()
+                .filter(|peer| gateway::find(&peer.id).is_some())
+                .count(),
             dropped: self.0.dropped.load(Ordering::Relaxed),
             refused: self.0.refused.load(Ordering::Relaxed),
         }
@@ -138,7 +144,7 @@ impl MeshState {
         if variant == gateway::HEARTBEAT {
             return Some(Vec::new());
         }
-        let answer = (self.handler)(variant, payload).filter(|it| it.len() <= Mesh::LARGEST);
+        let answer = (self.handler)(variant, payload).filter(|bytes| bytes.len() <= Mesh::LARGEST);
         if answer.is_none() {
             let dropped = self.dropped.fetch_add(1, Ordering::Relaxed) + 1;
             if dropped.is_power_of_two() {

@@ -17,7 +17,9 @@ pub(in crate::cache) fn registration(
     let before = put(&mut index.registrations, name, now);
     let mut requests = Requests::default();
     let [was, is] = [before.as_ref(), now].map(|entry| {
-        entry.map(|it| edits(it.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.registration.metadata)))
+        entry.map(|entry| {
+            edits(entry.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.registration.metadata))
+        })
     });
     if was != is {
         // It may outrank any other.
@@ -34,8 +36,11 @@ pub(in crate::cache) fn consumer(index: &mut Index, id: &Reason, now: Option<&En
     let before = index.consumers.set(id, now.cloned());
     let (index, mut requests) = (&*index, Requests::default());
     let [was, is] = [before.as_ref(), now].map(|entry| {
-        entry.map(|it| {
-            (edits(it.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.metadata)), Consumer::seeds(it))
+        entry.map(|entry| {
+            (
+                edits(entry.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.metadata)),
+                Consumer::seeds(entry),
+            )
         })
     });
     if was == is {

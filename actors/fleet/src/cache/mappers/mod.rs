@@ -18,9 +18,9 @@ impl Requests {
     /// Adds the consumers to which one of `registrations` can matter.
     fn add_consumers_of(&mut self, registrations: &[&Registration], index: &Index) {
         let concerned = index.consumers.all().filter(|(_, consumer)| {
-            consumer
-                .iter()
-                .any(|consumer| registrations.iter().any(|it| OnDemand::concerns(it, consumer, index)))
+            consumer.iter().any(|consumer| {
+                registrations.iter().any(|registration| OnDemand::concerns(registration, consumer, index))
+            })
         });
         self[Actor::Consumer].named.extend(concerned.map(|(id, _)| consumer_key(id)));
     }
@@ -34,7 +34,7 @@ pub(super) fn inquiry(_: &mut Index, id: &Reason, _: Option<&Entry<()>>) -> Requ
 
 /// Whether more than the status differs.
 fn edited<K: Resource>(before: Option<&Entry<K>>, now: Option<&Entry<K>>) -> bool {
-    let [before, now] = [before, now].map(|entry| entry.map(|it| edits(metadata(it))));
+    let [before, now] = [before, now].map(|entry| entry.map(|entry| edits(metadata(entry))));
     before != now
 }
 
@@ -78,7 +78,7 @@ pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<
     requests[Actor::Configuration].all = before.as_ref() != now;
     let [was_reachable, is_reachable] = [before.as_ref(), now].map(|entry| {
         condition::find(entry?.as_ref().ok()?.conditions(), condition::REACHABLE)
-            .map(|it| (&it.reason, &it.message))
+            .map(|condition| (&condition.reason, &condition.message))
     });
     let [had_taints, has_taints] =
         [before.as_ref(), now].map(|entry| Some(&entry?.as_ref().ok()?.status.as_ref()?.taints));
@@ -131,8 +131,9 @@ pub(super) fn added(
 ) -> Requests {
     let (before, mut requests) =
         (index.added.get_mut(&**kind).and_then(|all| put(all, name, now)), Requests::default());
-    let [was, is] = [before.as_ref(), now]
-        .map(|entry| entry.map(|it| edits(it.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.metadata))));
+    let [was, is] = [before.as_ref(), now].map(|entry| {
+        entry.map(|entry| edits(entry.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.metadata)))
+    });
     if was != is {
         (requests[Actor::Seed].all, requests[Actor::Configuration].all) = (true, true);
     }
@@ -165,13 +166,16 @@ pub(super) fn installation(
             }
         };
     }
-    let [said, says] =
-        [before.as_ref(), now].map(|entry| entry?.as_ref().ok().map(|it| (it.verdict(), &it.spec.reasons)));
+    let [said, says] = [before.as_ref(), now].map(|entry| {
+        entry?.as_ref().ok().map(|installation| (installation.verdict(), &installation.spec.reasons))
+    });
     // To a consumer, one that has just been made is as pending as one that is still to be.
     let is_changed = said != says && !(before.is_none() && says.as_ref().is_some_and(|it| it.0.is_none()));
     for spec in before.iter().chain(now).flatten().map(|it| &it.spec) {
         let registrations: Vec<_> = spec.extensions.iter().map(|it| &*it.registration).collect();
-        requests[Actor::Registration].named.extend(registrations.iter().map(|it| (*it).to_owned()));
+        requests[Actor::Registration]
+            .named
+            .extend(registrations.iter().map(|registration| (*registration).to_owned()));
         requests[Actor::Consumer].named.extend(spec.consumer.iter().map(consumer_key));
         requests[Actor::ModuleSet].named.extend(spec.module.iter().map(|module| module.set.clone()));
         requests[Actor::ModuleTemplate].named.extend(spec.as_module().map(|module| module.template.clone()));
@@ -181,13 +185,13 @@ pub(super) fn installation(
             .extend(spec.releases().map(|it| it.package.clone()).filter(|it| !it.is_empty()));
         requests[Actor::Seed]
             .named
-            .extend(spec.guest.clone().filter(|it| index.seed(it).is_some_and(|it| it.is_leaving())));
+            .extend(spec.guest.clone().filter(|guest| index.seed(guest).is_some_and(|it| it.is_leaving())));
         // So may the gates of its dependents.
         let beside = index.installations.on(&spec.seed_name).values().flatten();
-        let pending = beside.filter_map(|it| Some(&it.spec.pending.as_ref()?.release));
-        requests[Actor::Package]
-            .named
-            .extend(pending.filter(|it| it.depends_on.contains(&spec.name)).map(|it| it.package.clone()));
+        let pending = beside.filter_map(|installation| Some(&installation.spec.pending.as_ref()?.release));
+        requests[Actor::Package].named.extend(
+            pending.filter(|release| release.depends_on.contains(&spec.name)).map(|it| it.package.clone()),
+        );
         // A Seed that is leaving keeps its places until its add-ons may go.
         requests[Actor::Placement].all |= index.seed(spec.subject()).is_none_or(|it| it.is_leaving());
         // A bucket that is being deleted may have waited for this.

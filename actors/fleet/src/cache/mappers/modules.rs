@@ -30,10 +30,11 @@ pub(in crate::cache) fn template(
         }
     }
     let has_it_in_catalog = |set: &ModuleSet| {
-        set.spec.self_service && before.iter().chain(now).flatten().any(|it| set.admits(it.spec.audience))
+        set.spec.self_service
+            && before.iter().chain(now).flatten().any(|template| set.admits(template.spec.audience))
     };
     let woken = sets.all().iter().filter(|(name, set)| {
-        requests[Actor::ModuleSet].named.contains(*name) || set.iter().any(|it| has_it_in_catalog(it))
+        requests[Actor::ModuleSet].named.contains(*name) || set.iter().any(|set| has_it_in_catalog(set))
     });
     requests[Actor::Seed].named = woken.filter_map(|(_, set)| Sets::seed_of(set)).cloned().collect();
     requests

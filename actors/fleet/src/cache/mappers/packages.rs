@@ -25,7 +25,7 @@ pub(in crate::cache) fn package(
         requests.add_users_of(name, &*index);
     }
     // One that is being deleted may have waited for this one's rollout to end.
-    let deleting = index.packages.iter().filter(|(_, it)| it.iter().any(|it| it.is_deleting()));
+    let deleting = index.packages.iter().filter(|(_, entry)| entry.iter().any(|it| it.is_deleting()));
     requests[Actor::Package].named.extend(deleting.map(|(name, _)| name.clone()).chain([name.to_owned()]));
     requests
 }
@@ -36,10 +36,14 @@ impl Requests {
         (self[Actor::Seed].all, self[Actor::Configuration].all, self[Actor::Assignment].all) =
             (true, true, true);
         let all = index.registrations.values().flatten().map(|it| &it.registration);
-        let users: Vec<_> = all.filter(|it| it.spec.install.iter().any(|it| it.package == package)).collect();
+        let users: Vec<_> = all
+            .filter(|registration| registration.spec.install.iter().any(|install| install.package == package))
+            .collect();
         self[Actor::Registration].named.extend(users.iter().map(|it| it.name_any()));
         self.add_consumers_of(&users, index);
-        for template in index.templates.values().flatten().filter(|it| it.spec.install.package == package) {
+        for template in
+            index.templates.values().flatten().filter(|template| template.spec.install.package == package)
+        {
             self[Actor::ModuleTemplate].named.insert(template.name_any());
             self[Actor::ModuleSet].named.extend(index.sets.asking_for(&template.spec.module).cloned());
         }
@@ -54,17 +58,19 @@ pub(in crate::cache) fn revision(
     let before = put(&mut index.revisions, name, now);
     let mut requests = Requests::default();
     if before.as_ref() != now {
-        let is_current =
-            |package: &Entry<PackageInfo>| package.iter().any(|it| it.revision.as_deref() == Ok(name));
+        let is_current = |package: &Entry<PackageInfo>| {
+            package.iter().any(|package| package.revision.as_deref() == Ok(name))
+        };
         if let Some((package, _)) = index.packages.iter().find(|(_, package)| is_current(package)) {
             requests.add_users_of(package, &*index);
         }
-        let is_pinned =
-            |it: &&Arc<Seed>| it.spec.overrides.iter().any(|it| it.revision.as_deref() == Some(name));
+        let is_pinned = |seed: &&Arc<Seed>| {
+            seed.spec.overrides.iter().any(|override_| override_.revision.as_deref() == Some(name))
+        };
         let pinned = index.seeds.values().flatten().filter(is_pinned);
         requests[Actor::Seed]
             .named
-            .extend(pinned.flat_map(|it| it.spec.hosted_on.clone().into_iter().chain([it.name_any()])));
+            .extend(pinned.flat_map(|seed| seed.spec.hosted_on.clone().into_iter().chain([seed.name_any()])));
         requests[Actor::Package]
             .named
             .extend(before.iter().chain(now).flatten().map(|it| it.package.clone()));
@@ -82,13 +88,15 @@ pub(in crate::cache) fn secret(
         return requests;
     }
     let index = &*index;
-    let uses = |seed: &&Arc<Seed>| seed.spec.kubeconfig.as_ref().is_some_and(|it| it.secret_name == *name);
+    let uses = |seed: &&Arc<Seed>| {
+        seed.spec.kubeconfig.as_ref().is_some_and(|kubeconfig| kubeconfig.secret_name == *name)
+    };
     requests[Actor::Seed]
         .named
         .extend(index.seeds.values().flatten().filter(uses).map(|seed| seed.name_any()));
     (requests[Actor::Listener].all, requests[Actor::MeshCertificate].all) =
         (name == authority::LISTENER, name == authority::MESH);
-    let is_held = now.is_some_and(|it| it.as_ref().is_ok_and(|it| it.finalizers.is_some()));
+    let is_held = now.is_some_and(|entry| entry.as_ref().is_ok_and(|it| it.finalizers.is_some()));
     if is_held || !requests[Actor::Seed].is_empty() {
         requests[Actor::Secret].named.insert(name.clone());
     }
@@ -96,19 +104,20 @@ pub(in crate::cache) fn secret(
     let may_read = |revision: &RevisionInfo| {
         revision
             .secret_names()
-            .any(|it| it.split_once("${seed.").map_or(it == name, |(start, _)| name.starts_with(start)))
+            .any(|used| used.split_once("${seed.").map_or(used == name, |(start, _)| name.starts_with(start)))
     };
     let current = index
         .packages
         .values()
         .flatten()
-        .filter_map(|it| index.revisions.get(it.revision.as_ref().ok()?))
+        .filter_map(|package| index.revisions.get(package.revision.as_ref().ok()?))
         .flatten();
-    let pinned = index.seeds.values().flatten().flat_map(|it| overrides::revisions(it, index));
+    let pinned = index.seeds.values().flatten().flat_map(|seed| overrides::revisions(seed, index));
     let readers: BTreeSet<_> =
-        current.chain(pinned).filter(|it| may_read(it)).map(|it| &it.package).collect();
-    for package in
-        readers.into_iter().chain(before.iter().chain(now).flatten().filter_map(|it| Secrets::package_of(it)))
+        current.chain(pinned).filter(|revision| may_read(revision)).map(|it| &it.package).collect();
+    for package in readers
+        .into_iter()
+        .chain(before.iter().chain(now).flatten().filter_map(|metadata| Secrets::package_of(metadata)))
     {
         requests[Actor::Package].named.insert(package.clone());
         requests.add_users_of(package, index);

@@ -18,7 +18,9 @@ impl Requests {
     /// Adds the Assignment with this key, and its Strategies.
     fn add_assignment(&mut self, key: &str) {
         self[Actor::Assignment].named.insert(key.to_owned());
-        self[Actor::Strategy].named.extend(StrategyType::all().into_iter().map(|it| it.name(key)));
+        self[Actor::Strategy]
+            .named
+            .extend(StrategyType::all().into_iter().map(|strategy| strategy.name(key)));
     }
 }
 
@@ -26,12 +28,16 @@ impl Requests {
 fn followers(namespace: &str, name: &str, index: &Index) -> Vec<(String, Vec<Option<BTreeSet<String>>>)> {
     let (start, outer) = (key(namespace, ""), StrategyType::split(name).map(|it| it.0));
     let all = index.assignments.range(start.clone()..).take_while(|(key, _)| key.starts_with(&start));
-    let all = all.filter_map(|(key, it)| Some((key, it.as_ref().ok()?)));
-    let following = all.filter(|(_, it)| it.spec.placement == name || Some(&*it.spec.placement) == outer);
+    let all = all.filter_map(|(key, entry)| Some((key, entry.as_ref().ok()?)));
+    let following = all.filter(|(_, assignment)| {
+        assignment.spec.placement == name || Some(&*assignment.spec.placement) == outer
+    });
     let seeds =
         |assignment: &Assignment, type_| Some(decided(assignment, type_, index)?.iter().cloned().collect());
     following
-        .map(|(key, it)| (key.clone(), it.spec.strategies.iter().map(|type_| seeds(it, *type_)).collect()))
+        .map(|(key, assignment)| {
+            (key.clone(), assignment.spec.strategies.iter().map(|type_| seeds(assignment, *type_)).collect())
+        })
         .collect()
 }
 
@@ -48,14 +54,16 @@ pub(in crate::cache) fn placement(
     }
     let index = &*index;
     // A change to any can make or break a circle.
-    let inner = index.placements.iter().filter(|(_, it)| {
-        it.iter().any(|it| it.metadata.namespace.as_deref() == Some(namespace) && it.spec.within.is_some())
+    let inner = index.placements.iter().filter(|(_, entry)| {
+        entry.iter().any(|placement| {
+            placement.metadata.namespace.as_deref() == Some(namespace) && placement.spec.within.is_some()
+        })
     });
     requests[Actor::Placement].named.extend(inner.map(|(key, _)| key.clone()).chain([own]));
-    let owners = before.iter().chain(now).flat_map(|it| metadata(it).owner_references.iter().flatten());
+    let owners = before.iter().chain(now).flat_map(|entry| metadata(entry).owner_references.iter().flatten());
     requests[Actor::Strategy]
         .named
-        .extend(owners.filter(|it| it.kind == "Strategy").map(|it| key(namespace, &it.name)));
+        .extend(owners.filter(|owner| owner.kind == "Strategy").map(|owner| key(namespace, &owner.name)));
     // A guest whose host is missing keeps its add-on on a former host while it is chosen.
     let [chose, chooses] = [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.decisions());
     let is_adrift =
@@ -69,7 +77,7 @@ pub(in crate::cache) fn placement(
                     let hosts = |name: &String| index.seed(name)?.spec.hosted_on.clone();
                     requests[Actor::Seed].named.extend(
                         had.symmetric_difference(has)
-                            .flat_map(|it| hosts(it).into_iter().chain([it.clone()])),
+                            .flat_map(|name| hosts(name).into_iter().chain([name.clone()])),
                     );
                 }
                 (None, None) => {}
@@ -106,8 +114,9 @@ pub(in crate::cache) fn strategy(
     let before = put(&mut index.strategies, &own, now);
     if before.as_ref() != now {
         requests[Actor::Assignment].named.extend(StrategyType::split(&own).map(|it| it.0.to_owned()));
-        let [had, has] = [before.as_ref(), now].map(|it| it.map(|it| &metadata(it).owner_references));
-        let is_unreported = now.is_some_and(|it| it.iter().any(|it| it.verdict().is_none()));
+        let [had, has] =
+            [before.as_ref(), now].map(|entry| entry.map(|entry| &metadata(entry).owner_references));
+        let is_unreported = now.is_some_and(|entry| entry.iter().any(|it| it.verdict().is_none()));
         requests[Actor::Strategy]
             .named
             .extend((edited(before.as_ref(), now) || had != has || is_unreported).then_some(own));

@@ -74,7 +74,7 @@ impl Installations {
                 awaited.extend(
                     leaving
                         .iter()
-                        .filter(|id| rendered.iter().any(|it| it.ships(id, &spec.namespace)))
+                        .filter(|id| rendered.iter().any(|rendered| rendered.ships(id, &spec.namespace)))
                         .cloned(),
                 );
             }
@@ -100,7 +100,7 @@ impl Installations {
         }
         for Neighbour { spec, is_applied } in self.neighbours(own)?.0 {
             let manager = self.cluster.manager(&spec.namespace, &spec.name);
-            let held: Vec<_> = contested.iter().filter(|it| it.0 == manager).collect();
+            let held: Vec<_> = contested.iter().filter(|claim| claim.0 == manager).collect();
             let (Some((_, first)), Some(next)) = (held.first(), spec.wanted()) else { continue };
             if spec.reasons.is_empty() && spec.moved_to.is_none() && !spec.orphan {
                 let why = format!("it takes {first} over once {} is removed", spec.name);
@@ -117,7 +117,7 @@ impl Installations {
                 && !spec.reasons.is_empty()
                 && let Some(next) = self.render_next(&spec, next).await?
             {
-                for dropped in held.into_iter().filter(|it| !next.ships(&it.1, &spec.namespace)) {
+                for dropped in held.into_iter().filter(|claim| !next.ships(&claim.1, &spec.namespace)) {
                     intents.concede(dropped.clone());
                     any = true;
                 }
@@ -139,14 +139,15 @@ impl Installations {
         let found = self.ctx.hub.view(|index| {
             let plan = index.plan(index.seed(&self.seed)?);
             if let Some(why) =
-                plan.problems.iter().map(|it| &it.verdict).find(|it| PackageInfo::is_being_made(it))
+                plan.problems.iter().map(|it| &it.verdict).find(|verdict| PackageInfo::is_being_made(verdict))
             {
                 return Some(Err(waiting(format!("an object may be moving to or from {}", why.message))));
             }
             let neighbour = |(name, spec): (&String, &InstallationSpec)| {
                 let present = index.installations.get(name);
-                let is_applied =
-                    present.is_some_and(|it| it.spec.release.as_ref() == spec.wanted() && has_applied(it));
+                let is_applied = present.is_some_and(|installation| {
+                    installation.spec.release.as_ref() == spec.wanted() && has_applied(installation)
+                });
                 (*name != own.name_any() && !present.is_some_and(|it| it.is_let_go()))
                     .then(|| Neighbour { spec: spec.clone(), is_applied })
             };
@@ -154,7 +155,7 @@ impl Installations {
             let packages = plan
                 .installations
                 .iter()
-                .filter(|it| it.1.wanted().is_some_and(sower_proto::Release::is_package));
+                .filter(|entry| entry.1.wanted().is_some_and(sower_proto::Release::is_package));
             Some(Ok((packages.filter_map(neighbour).collect(), is_sure)))
         });
         found.flatten().unwrap_or_else(|| Err(waiting("waiting for the hub to be read")))
@@ -187,6 +188,7 @@ impl Installations {
 
 fn has_applied(installation: &Installation) -> bool {
     let applied = condition::find(installation.conditions(), APPLIED);
-    applied
-        .is_some_and(|it| it.status == "True" && it.observed_generation == installation.metadata.generation)
+    applied.is_some_and(|condition| {
+        condition.status == "True" && condition.observed_generation == installation.metadata.generation
+    })
 }

@@ -166,7 +166,7 @@ impl Installations {
             .planned_generations
             .lock()
             .get(&name)
-            .filter(|it| it.of == PlannedGeneration::new(installation, None).of)
+            .filter(|planned| planned.of == PlannedGeneration::new(installation, None).of)
             .cloned();
         // The seed actor is about to look at this state of it, and wakes this actor then.
         let Some(PlannedGeneration { hold, succeeds, .. }) = cleared else {
@@ -243,8 +243,9 @@ impl Installations {
         let confirmed = names::annotation(&installation.metadata, names::CONFIRMED_ANNOTATION);
         let is_ejected = names::is_set(&installation.metadata, names::EJECT_ANNOTATION)
             || installation.spec.reasons.is_empty();
-        if let Some(standstill) =
-            standstill.clone().filter(|it| confirmed != Some(&it.token) || (it.ejected && is_ejected))
+        if let Some(standstill) = standstill
+            .clone()
+            .filter(|standstill| confirmed != Some(&standstill.token) || (standstill.ejected && is_ejected))
         {
             return self.report_standstill(installation, standstill).await;
         }
@@ -253,18 +254,20 @@ impl Installations {
         if going && hold.is_none() {
             return self.uninstall(installation, Some(delivery)).await;
         }
-        let is_new = hold.is_none() && installation.spec.release.iter().any(|it| !delivery.holds(it));
+        let is_new =
+            hold.is_none() && installation.spec.release.iter().any(|release| !delivery.holds(release));
         let (mut refusal, mut outcome) =
             self.advance(installation, hold.clone(), &mut delivery, attempt).await;
         match self.take_over(installation, intents, &mut attempt.since).await {
             Ok(true) => (refusal, outcome) = self.advance(installation, hold, &mut delivery, attempt).await,
             Ok(false) => {}
             Err(wait) => {
-                refusal = refusal.filter(|it| !it.is(ConditionReason::ObjectConflict)).or(Some(wait));
+                refusal =
+                    refusal.filter(|failure| !failure.is(ConditionReason::ObjectConflict)).or(Some(wait));
             }
         }
         let refusal = refusal.or(delivery.remove_late_creates(!self.pushes).await.err());
-        let standstill = standstill.filter(|it| delivery.is_at(it));
+        let standstill = standstill.filter(|standstill| delivery.is_at(standstill));
         let seen = RecordFacts {
             intents: intents.noted(),
             is_new,
@@ -302,16 +305,19 @@ impl Installations {
         let ctx = &self.ctx;
         ctx.replica.membership.get().ok_or(Requeue::NotSynced)?.confirm(&self.seed, epoch).await?;
         let seed = ctx.hub.get::<Seed>(&self.seed).await?;
-        Ok(seed.filter(|it| ctx.replica.serves(metadata(it))).map(drop).ok_or(Requeue::NotSynced)?)
+        Ok(seed.filter(|entry| ctx.replica.serves(metadata(entry))).map(drop).ok_or(Requeue::NotSynced)?)
     }
 
     /// What the Installations on this cluster, of whichever Seed and replica, would do to the objects that they share.
     fn intents(&self) -> HashSet<String> {
         let all = self.ctx.hub.view(|index| {
-            let current = index.installations.all().filter_map(|it| {
-                it.status.as_ref().filter(|status| status.observed_generation == it.metadata.generation)
+            let current = index.installations.all().filter_map(|installation| {
+                installation
+                    .status
+                    .as_ref()
+                    .filter(|status| status.observed_generation == installation.metadata.generation)
             });
-            let here = current.filter(|it| it.cluster_id.as_ref() == Some(&self.cluster_id));
+            let here = current.filter(|status| status.cluster_id.as_ref() == Some(&self.cluster_id));
             here.flat_map(|it| it.intents.clone()).collect()
         });
         all.unwrap_or_default()
@@ -325,7 +331,7 @@ impl Installations {
         let (ours, theirs) =
             futures::try_join!(self.ctx.hub.get::<Seed>(&self.seed), self.ctx.hub.get::<Seed>(other))?;
         let place = |seed: Option<Entry<Seed>>| {
-            seed?.ok().map(|it| (it.cluster_id().map(str::to_owned), it.spec.namespace.clone()))
+            seed?.ok().map(|seed| (seed.cluster_id().map(str::to_owned), seed.spec.namespace.clone()))
         };
         let exists = place(theirs).is_some_and(|theirs| Some(theirs) == place(ours));
         Ok(exists.then(|| Failure(Verdict::stalled(ConditionReason::RegisteredTwice, message))))

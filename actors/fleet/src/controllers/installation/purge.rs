@@ -31,7 +31,7 @@ impl Installations {
     ) -> Result<Vec<Arc<Kind>>, Failure> {
         let spec = &installation.spec;
         let purge = spec.as_module().and_then(|module| module.purge.as_ref());
-        let Some(purge) = purge.filter(|it| it.at.0 <= Timestamp::now() && !spec.orphan) else {
+        let Some(purge) = purge.filter(|purging| purging.at.0 <= Timestamp::now() && !spec.orphan) else {
             return Ok(Vec::new());
         };
         let (mut kinds, manager) = (Vec::new(), self.cluster.manager(&spec.namespace, &spec.name));
@@ -54,8 +54,9 @@ impl Installations {
     ) -> Result<(), Failure> {
         for kind in kinds {
             let read = |users: &Users| {
-                let held = users.iter().filter(|(_, it)| {
-                    it.finalizers.iter().any(|it| it != ORPHAN) && (it.is_deleting || module_is_gone)
+                let held = users.iter().filter(|(_, user)| {
+                    user.finalizers.iter().any(|finalizer| finalizer != ORPHAN)
+                        && (user.is_deleting || module_is_gone)
                 });
                 held.map(|(id, user)| (id.clone(), user.clone())).collect::<Vec<_>>()
             };
@@ -67,7 +68,7 @@ impl Installations {
                     }
                 };
                 let (staying, stripped): (Vec<_>, Vec<_>) =
-                    user.finalizers.into_iter().partition(|it| it == ORPHAN);
+                    user.finalizers.into_iter().partition(|finalizer| finalizer == ORPHAN);
                 let staying = Some(staying).filter(|it| !it.is_empty());
                 let patch = Patch::Merge(json!({"metadata": {"uid": user.uid, "finalizers": staying}}));
                 match api.patch_metadata(&id.name, &by_sower(), &patch).await {
@@ -96,7 +97,9 @@ impl Installations {
 fn names(entry: &str, Kind { resource, .. }: &Kind) -> bool {
     entry.split_once('.').is_some_and(|(name, group)| {
         group.eq_ignore_ascii_case(&resource.group)
-            && ["*", &resource.plural, &resource.kind].iter().any(|it| it.eq_ignore_ascii_case(name))
+            && ["*", &resource.plural, &resource.kind]
+                .iter()
+                .any(|spelling| spelling.eq_ignore_ascii_case(name))
     })
 }
 
@@ -110,12 +113,14 @@ mod tests {
     fn a_skip_list_names_a_kind_by_its_group_and_any_of_its_names() {
         let kind = Kind::new(&GroupVersionKind::gvk("example.com", "v1", "Widget"), "widgets", true);
         assert!(
-            ["widgets.example.com", "widget.Example.com", "*.example.com"].iter().all(|it| names(it, &kind))
+            ["widgets.example.com", "widget.Example.com", "*.example.com"]
+                .iter()
+                .all(|name| names(name, &kind))
         );
         assert!(
             !["widgets", "widgets.com", "gadgets.example.com", "*.a.example.com"]
                 .iter()
-                .any(|it| names(it, &kind))
+                .any(|name| names(name, &kind))
         );
     }
 }

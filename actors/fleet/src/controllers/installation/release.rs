@@ -60,8 +60,8 @@ impl Installations {
     ) -> Result<(), Failure> {
         let (spec, is_wanted) = (&installation.spec, !installation.spec.reasons.is_empty());
         // What nothing wants is kept as it is until it goes, unless it is to return from a bad release.
-        let is_due = |it: &&Release| {
-            is_wanted || (spec.is_rolled_back() && delivery.is_upgrade(it) && !delivery.holds(it))
+        let is_due = |release: &&Release| {
+            is_wanted || (spec.is_rolled_back() && delivery.is_upgrade(release) && !delivery.holds(release))
         };
         let Some(release) = spec.release.as_ref().filter(is_due) else { return Ok(()) };
         let hold = hold.filter(|_| is_wanted);
@@ -111,7 +111,7 @@ impl Installations {
         let Ok(values) = values::read(&self.ctx.hub, release).await else { return };
         if data.map_or_else(
             || values::were_named(&self.ctx.hub, release, &values, recorded),
-            |it| it == digest(&values),
+            |known| known == digest(&values),
         ) {
             delivery.rename_snapshots(release, &values);
         }
@@ -150,7 +150,7 @@ impl Installations {
             .newest_revision
             .lock()
             .clone()
-            .filter(|it| it.metadata.name.as_ref() == Some(name))
+            .filter(|revision| revision.metadata.name.as_ref() == Some(name))
         {
             return Ok(newest);
         }

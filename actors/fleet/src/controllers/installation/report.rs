@@ -87,14 +87,14 @@ impl Installations {
             }
             None if refusal.is_none() => healthy = applied.clone(),
             None if let Some(Failure(ejected)) =
-                refusal.as_ref().filter(|it| it.is(ConditionReason::Ejected)) =>
+                refusal.as_ref().filter(|failure| failure.is(ConditionReason::Ejected)) =>
             {
                 (healthy, fields.applied_revision) = (ejected.clone(), None);
             }
             None => {}
         }
         let [Failure(applied), Failure(healthy)] =
-            [refusal.unwrap_or(Failure(applied)), Failure(healthy)].map(|it| self.conceal(it));
+            [refusal.unwrap_or(Failure(applied)), Failure(healthy)].map(|failure| self.conceal(failure));
         let overall = match (applied.phase, healthy.phase) {
             _ if applied.reason == ConditionReason::Ejected => applied.clone(),
             (Phase::Ready, Phase::Ready) => Verdict::ready(ConditionReason::Installed, &applied.message),
@@ -106,12 +106,12 @@ impl Installations {
             .spec
             .release
             .as_ref()
-            .filter(|it| it.is_package() && !installation.spec.reasons.is_empty());
+            .filter(|release| release.is_package() && !installation.spec.reasons.is_empty());
         fields.healthy = wanted
             .filter(|_| overall.phase == Phase::Ready && seen.standstill.is_none())
             .map(digest)
             .map(|release| {
-                let unbroken = fields.healthy.take().filter(|it| it.release == release);
+                let unbroken = fields.healthy.take().filter(|healthy_since| healthy_since.release == release);
                 unbroken.unwrap_or_else(|| HealthySince { release, since: to_the_second(Timestamp::now()) })
             });
         let checked = self.required(installation, &seen.crds, false).await;
@@ -141,7 +141,7 @@ impl Installations {
             // That actor goes by the index, which may be late with this status.
             let name = installation.name_any();
             let shown = hub.view(|index| index.installations.get(&name)?.verdict()).flatten();
-            shown.filter(|it| it.phase == Phase::Ready).ok_or(Requeue::NotSynced)?;
+            shown.filter(|verdict| verdict.phase == Phase::Ready).ok_or(Requeue::NotSynced)?;
             self.ctx.announcements.wake(&name, &Cause::new("the extension is healthy"));
         }
         checked?;
@@ -195,8 +195,9 @@ impl Installations {
         // The reporter may not run yet, or no longer. The longer a wait has lasted, the less often it is looked at.
         let poll = (seen.has_unwatched || (self.pushes && is_unsettled)).then(|| {
             let ready = condition::find(installation.conditions(), READY)
-                .filter(|it| it.observed_generation == installation.metadata.generation);
-            let same = ready.filter(|it| (it.status == "True") == (overall.phase == Phase::Ready));
+                .filter(|condition| condition.observed_generation == installation.metadata.generation);
+            let same =
+                ready.filter(|condition| (condition.status == "True") == (overall.phase == Phase::Ready));
             let since = same
                 .map(|it| it.last_transition_time.0)
                 .max(same.and(spec.unwanted_since.as_ref()).map(|it| it.0));

@@ -28,7 +28,7 @@ impl Installations {
             let removed = async {
                 let required =
                     self.required(&live, &seen.crds, true).await?.filter(|_| !live_plan.is_replaced(&live));
-                if let Some(required) = required.filter(|it| it.phase == Phase::Ready) {
+                if let Some(required) = required.filter(|verdict| verdict.phase == Phase::Ready) {
                     return Err(Failure(Verdict::reconciling(ConditionReason::Required, required.message)));
                 }
                 let awaited = self
@@ -86,7 +86,7 @@ impl Installations {
         let is_served = self
             .ctx
             .hub
-            .view(|index| index.seed(&self.seed).is_some_and(|it| self.ctx.replica.serves(&it.metadata)));
+            .view(|index| index.seed(&self.seed).is_some_and(|seed| self.ctx.replica.serves(&seed.metadata)));
         let Some((owner, left)) = memory.expects_late_creates().filter(|_| is_served == Some(true)) else {
             following.retain(&|_| false);
             return Ok(Next::Stop);
@@ -100,7 +100,7 @@ impl Installations {
         };
         let removed = removed.await;
         self.memories.lock().insert(name.to_owned(), memory);
-        removed.map_err(|it| self.conceal(it))?;
+        removed.map_err(|failure| self.conceal(failure))?;
         Ok(Next::StopFor(if self.pushes { left.min(Duration::from_mins(1)) } else { left }))
     }
 }

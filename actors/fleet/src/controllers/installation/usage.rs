@@ -36,7 +36,8 @@ impl Installations {
             .unwrap_or_default();
         own.push(self.cluster.manager(&spec.namespace, &spec.name));
         let holding = |users: &Users, holds: &dyn Fn(&User) -> bool| {
-            let others = users.iter().filter(|(_, user)| user.appliers.iter().all(|it| !own.contains(it)));
+            let others =
+                users.iter().filter(|(_, user)| user.appliers.iter().all(|applier| !own.contains(applier)));
             others
                 .filter(|(_, user)| holds(user))
                 .map(|(id, user)| (id.clone(), user.is_owned))
@@ -71,13 +72,13 @@ impl Installations {
     fn defaults(&self, spec: &InstallationSpec, index: &Index) -> Vec<String> {
         let Some(module) = spec.as_module() else { return Vec::new() };
         let all = index.installations.on(&self.seed).values().flatten().map(|it| &it.spec);
-        let defaults = all.filter(|it| {
+        let defaults = all.filter(|spec| {
             let goes = |default: &ModuleUse| {
-                default.default_resource && (default.name == module.name || it.reasons.is_empty())
+                default.default_resource && (default.name == module.name || spec.reasons.is_empty())
             };
-            !it.orphan && !it.retain && it.module.iter().any(goes)
+            !spec.orphan && !spec.retain && spec.module.iter().any(goes)
         });
-        defaults.map(|it| self.cluster.manager(&it.namespace, &it.name)).collect()
+        defaults.map(|spec| self.cluster.manager(&spec.namespace, &spec.name)).collect()
     }
 }
 
@@ -85,7 +86,7 @@ impl Installations {
 fn registered(spec: &InstallationSpec, index: &Index) -> Vec<Need> {
     let all = index.registrations.values().flatten().flat_map(|it| &it.registration.spec.resources);
     all.map(|it| &it.provided.need)
-        .filter(|need| spec.provides().any(|it| it.need.kind == need.kind))
+        .filter(|need| spec.provides().any(|provided| provided.need.kind == need.kind))
         .cloned()
         .collect()
 }

@@ -28,7 +28,8 @@ pub(super) enum Contract {
 
 pub(super) fn contract(path: &str, index: &Index) -> Result<Contract, Refusal> {
     let is_known = |manager| {
-        MANAGERS.contains(&manager) || index.watchers.values().flatten().any(|it| it.spec.manager == manager)
+        MANAGERS.contains(&manager)
+            || index.watchers.values().flatten().any(|watcher| watcher.spec.manager == manager)
     };
     match *path.split('/').collect::<Vec<_>>() {
         ["", "v1", manager, "event"] if is_known(manager) => Ok(Contract::V1),
@@ -84,7 +85,7 @@ pub(super) fn seed(
                     .flatten()
                     .filter(|set| set.labels().get(RUNTIME_LABEL) == Some(&identity.common_name));
                 Some(sets.filter_map(|set| named(&set.spec.seed_name, index)).collect::<Vec<_>>())
-                    .filter(|it| it.len() == 1)
+                    .filter(|seeds| seeds.len() == 1)
                     .unwrap_or_default()
             }
         },

@@ -25,13 +25,13 @@ impl Packages {
     pub(super) async fn needed_by(&self, package: &str) -> anyhow::Result<Vec<String>> {
         let users = self.users(package, &FIELDS).await?;
         let needed = self.hub.view(|index| {
-            let needs = |it: &Installation| {
-                let mut own = it.spec.release.iter().chain(it.spec.wanted());
-                own.any(|it| it.package == package) || is_on_trial(&it.spec, index)
+            let needs = |installation: &Installation| {
+                let mut own = installation.spec.release.iter().chain(installation.spec.wanted());
+                own.any(|release| release.package == package) || is_on_trial(&installation.spec, index)
             };
             users
                 .into_iter()
-                .filter(|(_, it)| it.as_ref().map_or(true, |it| needs(it)))
+                .filter(|(_, entry)| entry.as_ref().map_or(true, |installation| needs(installation)))
                 .map(|(name, _)| name)
                 .collect()
         });
@@ -43,8 +43,10 @@ impl Packages {
     pub(super) async fn collect(&self, package: &str, history: Option<&[String]>) -> anyhow::Result<()> {
         let (hub, is_going) = (&self.hub, history.is_none());
         let unused = hub.view(|index| {
-            let own =
-                index.revisions.iter().filter(|(_, it)| it.as_ref().is_ok_and(|it| it.package == package));
+            let own = index
+                .revisions
+                .iter()
+                .filter(|(_, entry)| entry.as_ref().is_ok_and(|revision| revision.package == package));
             let rejected = index
                 .package(package)
                 .and_then(|it| it.gate())
@@ -55,7 +57,7 @@ impl Packages {
                 index.seeds.values().flatten().filter(|_| !is_going).flat_map(|it| &it.spec.overrides);
             let named = rejected.map(|it| &it.good_revision).chain(overrides.flat_map(|it| &it.revision));
             let kept: Vec<_> = history.unwrap_or_default().iter().chain(named).collect();
-            let revisions = own.map(|(name, _)| name).filter(|it| !kept.contains(it)).cloned().collect();
+            let revisions = own.map(|(name, _)| name).filter(|name| !kept.contains(name)).cloned().collect();
             let mut unused = Unused { revisions, values: values::outdated(package, index) };
             unused.keep_used(index.installations.using(package), is_going);
             unused

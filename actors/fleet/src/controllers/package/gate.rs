@@ -39,9 +39,10 @@ impl Packages {
                 .await?
                 .transpose()
                 .map_err(|_| Requeue::Conflict)?
-                .map(|it| Arc::new(PackageInfo::from(&*it)));
-            let [read, seen] =
-                [&live, &package].map(|it| it.as_ref().map(|it| (&it.metadata.uid, it.metadata.generation)));
+                .map(|package| Arc::new(PackageInfo::from(&*package)));
+            let [read, seen] = [&live, &package].map(|package| {
+                package.as_ref().map(|package| (&package.metadata.uid, package.metadata.generation))
+            });
             if read != seen {
                 return Err(Requeue::Conflict.into());
             }
@@ -57,7 +58,7 @@ impl Packages {
         let Decision { status, moves, verdict, due } = decision;
         if let Some(package) = package {
             let [before, now] = [package.gate(), Some(&status)]
-                .map(|it| it?.rollout.as_ref().map(|it| (it.id.clone(), it.state)));
+                .map(|gate| gate?.rollout.as_ref().map(|rollout| (rollout.id.clone(), rollout.state)));
             self.record(&package, status, verdict).await?;
             now.filter(|now| Some(now) != before.as_ref()).inspect(|(_, state)| metrics::rollout(*state, 1));
         }
@@ -137,6 +138,6 @@ impl Packages {
 
 /// `status` without its counts.
 fn milestones(status: &GateStatus) -> GateStatus {
-    let rollout = status.rollout.clone().map(|it| Rollout { waves: Vec::new(), ..it });
+    let rollout = status.rollout.clone().map(|rollout| Rollout { waves: Vec::new(), ..rollout });
     GateStatus { rollout, held_removals: None, ..status.clone() }
 }

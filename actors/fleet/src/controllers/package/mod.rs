@@ -88,7 +88,9 @@ impl Packages {
         let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
         *missing_since = entry.is_none().then(|| missing_since.unwrap_or_else(Instant::now));
         let live = entry.iter().flatten().find(|it| !it.is_deleting());
-        let of = live.map(|it| (it.metadata.uid.clone(), it.metadata.generation)).unwrap_or_default();
+        let of = live
+            .map(|package| (package.metadata.uid.clone(), package.metadata.generation))
+            .unwrap_or_default();
         if backoff.of != of {
             *backoff = FetchBackoff { of, ..FetchBackoff::default() };
         }
@@ -103,7 +105,7 @@ impl Packages {
                     .view(|index| index.installations.using(name).next().is_some())
                     .ok_or(Requeue::NotSynced)?;
                 let spared_for =
-                    missing_since.filter(|_| is_used).and_then(|it| MAY_RETURN.checked_sub(it.elapsed()));
+                    missing_since.filter(|_| is_used).and_then(|time| MAY_RETURN.checked_sub(time.elapsed()));
                 if spared_for.is_none() {
                     self.collect(name, None).await?;
                 }
@@ -126,8 +128,10 @@ impl Packages {
                     self.snapshot_if_due(name, &info, backoff).await.and(values::snapshot(hub, name).await);
                 let next_in = self.run_gate(name, begun).await?;
                 prepared?;
-                let history =
-                    self.read(name).flatten().and_then(|it| Some(it.ok()?.status.as_ref()?.history.clone()));
+                let history = self
+                    .read(name)
+                    .flatten()
+                    .and_then(|entry| Some(entry.ok()?.status.as_ref()?.history.clone()));
                 self.collect(name, Some(&history.ok_or(Requeue::NotSynced)?)).await?;
                 let again_at = backoff.again_at.filter(|_| backoff.snapshot_task.is_none());
                 next_in
@@ -151,7 +155,11 @@ impl Packages {
         backoff: &mut FetchBackoff,
     ) -> anyhow::Result<()> {
         let hub = &self.hub;
-        if info.revision.iter().any(|it| hub.view(|index| index.revisions.contains_key(it)) == Some(true)) {
+        if info
+            .revision
+            .iter()
+            .any(|revision| hub.view(|index| index.revisions.contains_key(revision)) == Some(true))
+        {
             *backoff = FetchBackoff::default();
             return Ok(());
         }
@@ -160,7 +168,7 @@ impl Packages {
         }
         let package = hub.get::<Package>(name).await?.and_then(Result::ok);
         let package = package
-            .filter(|it| it.metadata.generation == info.metadata.generation)
+            .filter(|package| package.metadata.generation == info.metadata.generation)
             .ok_or(Requeue::NotSynced)?;
         let snapshot_task = backoff.snapshot_task.get_or_insert_with(|| {
             SnapshotTask::begin(hub.clone(), self.renders.clone(), self.family.clone(), package.clone())
@@ -228,10 +236,9 @@ impl Packages {
             self.collect(name, None).await?;
             return hub.remove_finalizer::<Package>(package).await;
         };
-        let is_held = self
-            .read(name)
-            .flatten()
-            .is_some_and(|it| it.iter().any(|it| it.gate().is_some_and(|it| it.held_removals.is_some())));
+        let is_held = self.read(name).flatten().is_some_and(|entry| {
+            entry.iter().any(|package| package.gate().is_some_and(|it| it.held_removals.is_some()))
+        });
         let fix = match is_held {
             true => format!("their removal is held until `sower confirm {name}`"),
             false => "take it out of the Configurations and other sources that name it".to_owned(),
@@ -247,7 +254,7 @@ impl Packages {
 /// What the status says of the snapshot of the present spec, if it has caught up with that.
 fn snapshotted(status: &PackageStatus, generation: Option<i64>) -> Option<Verdict> {
     let found = condition::find(Package::conditions_in(status), SNAPSHOTTED)
-        .filter(|it| it.observed_generation == generation)?;
+        .filter(|condition| condition.observed_generation == generation)?;
     let phase = if found.status == "True" { Phase::Ready } else { Phase::Stalled };
     Some(Verdict { phase, reason: found.reason.clone(), message: found.message.clone() })
 }

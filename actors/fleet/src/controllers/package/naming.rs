@@ -27,8 +27,8 @@ impl SnapshotKey {
                 .map(|()| Self(key))
                 .map_err(|error| anyhow!("cannot make a key: {error}"));
         };
-        let key = secret.data.as_ref().and_then(|it| it.get(FIELD)).filter(|it| !it.0.is_empty());
-        key.map(|it| Self(it.0.clone()))
+        let key = secret.data.as_ref().and_then(|data| data.get(FIELD)).filter(|it| !it.0.is_empty());
+        key.map(|bytes| Self(bytes.0.clone()))
             .ok_or_else(|| anyhow!("Secret {} has no {FIELD}; delete it", Self::SECRET))
     }
 

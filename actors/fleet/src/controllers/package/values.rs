@@ -30,7 +30,7 @@ pub(super) async fn snapshot(hub: &Hub, package: &str) -> anyhow::Result<()> {
             secrets
                 .sources(package, index)
                 .into_iter()
-                .filter(|it| secrets.snapshot(package, it).is_none())
+                .filter(|source| secrets.snapshot(package, source).is_none())
                 .collect::<Vec<_>>(),
         )
     });
@@ -58,7 +58,8 @@ async fn snapshot_one(
     };
     let found = api(hub).get_opt(&source.secret).await.map_err(failed)?;
     // If it has changed again, that wakes this actor.
-    let Some(found) = found.filter(|it| it.resource_version().as_ref() == Some(&source.version)) else {
+    let Some(found) = found.filter(|secret| secret.resource_version().as_ref() == Some(&source.version))
+    else {
         return Ok(());
     };
     let mut snapshot =
@@ -79,14 +80,14 @@ pub fn values_snapshot(
     key: &SnapshotKey,
     exists: impl Fn(&str) -> bool,
 ) -> Secret {
-    let content = match found.data.as_ref().and_then(|it| it.get(&source.key)) {
+    let content = match found.data.as_ref().and_then(|data| data.get(&source.key)) {
         _ if source.key.is_empty() => whole(found),
-        data => data.ok_or(Secrets::NO_SUCH_KEY).and_then(|it| parse(&it.0)),
+        data => data.ok_or(Secrets::NO_SUCH_KEY).and_then(|bytes| parse(&bytes.0)),
     };
     let plain = digest(&(&source.secret, &source.key, &content));
     // One of format 1 keeps its plain name while its values last. Another name would be a new release.
     let name = Some(name_of(package, &plain))
-        .filter(|it| exists(it))
+        .filter(|name| exists(name))
         .unwrap_or_else(|| name_of(package, &key.sign(&plain)));
     let fault = content.as_ref().err().map(|why| (names::FAULT_ANNOTATION.to_owned(), (*why).to_owned()));
     Secret {
@@ -100,7 +101,7 @@ pub fn values_snapshot(
         },
         type_: Some("sower.dev/values".to_owned()),
         immutable: Some(true),
-        data: content.ok().map(|it| [(KEY.to_owned(), ByteString(it.to_string().into()))].into()),
+        data: content.ok().map(|bytes| [(KEY.to_owned(), ByteString(bytes.to_string().into()))].into()),
         ..Secret::default()
     }
 }
@@ -116,8 +117,8 @@ pub(crate) fn were_named(hub: &Hub, release: &Release, values: &[Values], record
         let mut source = names::annotation(&metadata, names::SOURCE_ANNOTATION)?.split('/');
         Some(name_of(&release.package, &digest(&(source.next()?, source.next()?, Ok::<_, &str>(values)))))
     };
-    let now = release.snapshots().zip(values).map(|(it, values)| plain_name(&it.snapshot, values));
-    now.eq(recorded.snapshots().map(|it| Some(it.snapshot.clone())))
+    let now = release.snapshots().zip(values).map(|(source, values)| plain_name(&source.snapshot, values));
+    now.eq(recorded.snapshots().map(|values| Some(values.snapshot.clone())))
 }
 
 /// The values in a snapshot.
@@ -129,7 +130,7 @@ pub fn snapshot_values(snapshot: &Secret) -> Option<Values> {
 fn whole(secret: &Secret) -> Result<Value, &'static str> {
     let is_own = [authority::LISTENER, authority::MESH].contains(&&*secret.name_any())
         || Secrets::package_of(&secret.metadata).is_some();
-    let is_kept = secret.type_.as_deref().is_some_and(|it| it.starts_with("sower.dev/"));
+    let is_kept = secret.type_.as_deref().is_some_and(|type_| type_.starts_with("sower.dev/"));
     if is_own || is_kept || names::is_held(&secret.metadata) {
         return Err("is a Seed's kubeconfig or sower's own, and is never copied");
     }
@@ -181,7 +182,7 @@ pub(crate) async fn read(hub: &Hub, release: &Release) -> Result<Vec<Values>, Fa
         let data = data.map_err(|error| {
             Failure(Verdict::reconciling(ConditionReason::RequestFailed, format!("{error:#}")))
         })?;
-        all.push(data.and_then(|it| serde_json::from_slice(it.get(KEY)?).ok()).ok_or_else(|| {
+        all.push(data.and_then(|data| serde_json::from_slice(data.get(KEY)?).ok()).ok_or_else(|| {
             let why = format!("the snapshot of its values, Secret {namespace}/{name}, is gone; put those values in their Secret again");
             Failure(Verdict::stalled(ConditionReason::SecretMissing, why))
         })?);

@@ -84,7 +84,7 @@ impl Connection {
         seed: &Seed,
     ) -> anyhow::Result<Verdict> {
         let kubeconfig = seed.spec.kubeconfig.clone();
-        let secret = kubeconfig.as_ref().and_then(|it| ctx.hub.cache.secret(&it.secret_name));
+        let secret = kubeconfig.as_ref().and_then(|kubeconfig| ctx.hub.cache.secret(&kubeconfig.secret_name));
         let confirmed = names::annotation(&seed.metadata, names::CONFIRMED_ANNOTATION).map(str::to_owned);
         let secret_version = secret.as_ref().and_then(|secret| secret.resource_version.clone());
         let inputs = CheckInputs {
@@ -133,7 +133,7 @@ impl Connection {
             .as_ref()
             .ok()
             .map(|(.., facts)| facts)
-            .filter(|it| is_other_cluster(it))
+            .filter(|facts| is_other_cluster(facts))
             .map(|it| it.id.clone());
         let verdict = match probed {
             Ok(_) if other_cluster.is_some() => another_cluster(seed),

@@ -37,7 +37,11 @@ pub(super) enum Copy {
 pub(super) async fn keep(cluster: &Cluster, watches: &SeedWatches, seed: &Seed) -> Result<Copy, Failure> {
     let (api, wanted) = (Api::<Seed>::all(cluster.client().clone()), wanted(cluster, seed));
     let name = wanted.name_any();
-    if api.get_metadata_opt(&seed.name_any()).await.map_err(failed)?.is_some_and(|it| it.uid() == seed.uid())
+    if api
+        .get_metadata_opt(&seed.name_any())
+        .await
+        .map_err(failed)?
+        .is_some_and(|object| object.uid() == seed.uid())
     {
         return Ok(Copy::Itself);
     }
@@ -124,7 +128,7 @@ fn is_current(live: &Seed, wanted: &Seed) -> bool {
     };
     live.labels().iter().filter(|(key, _)| ours(key)).eq(wanted.labels())
         && live.spec == wanted.spec
-        && live.finalizers().iter().any(|it| it == names::FINALIZER)
+        && live.finalizers().iter().any(|finalizer| finalizer == names::FINALIZER)
 }
 
 #[allow(clippy::needless_pass_by_value, reason = "it is passed to map_err")]

@@ -158,12 +158,12 @@ impl Link {
         let (mut labels, may_drop) =
             (plan.namespace_labels.clone(), !plan.keep_other_labels && !seed.is_leaving());
         let dropped: Vec<_> =
-            own.iter().filter(|it| may_drop && !labels.contains_key(*it)).cloned().collect();
+            own.iter().filter(|key| may_drop && !labels.contains_key(*key)).cloned().collect();
         labels.retain(|key, _| own.contains(key));
         if self
             .home
             .as_ref()
-            .is_some_and(|home| home.0 == labels && dropped.iter().all(|it| home.1.contains(it)))
+            .is_some_and(|home| home.0 == labels && dropped.iter().all(|key| home.1.contains(key)))
         {
             return Ok(None);
         }
@@ -227,10 +227,10 @@ impl Link {
             present.iter().filter_map(|(name, entry)| Some((name, entry.as_ref().ok()?)))
         {
             // One whose update is still to be written would deliver a release that is out of date.
-            let outdated = plan.installations.get(name).is_some_and(|it| {
-                it.release != installation.spec.release
-                    || it.orphan != installation.spec.orphan
-                    || it.reasons.is_empty() != installation.spec.reasons.is_empty()
+            let outdated = plan.installations.get(name).is_some_and(|spec| {
+                spec.release != installation.spec.release
+                    || spec.orphan != installation.spec.orphan
+                    || spec.reasons.is_empty() != installation.spec.reasons.is_empty()
             });
             let pending = outdated
                 .then(|| Verdict::reconciling(ConditionReason::Pending, "a newer release is on its way"));
@@ -239,8 +239,8 @@ impl Link {
             if any_moves {
                 let going = plan
                     .predecessors(&installation.spec)
-                    .filter(|it| it.1.removal == Some(Approval::Approved));
-                now.succeeds = going.map(|(_, it)| (it.namespace.clone(), it.name.clone())).collect();
+                    .filter(|former| former.1.removal == Some(Approval::Approved));
+                now.succeeds = going.map(|(_, spec)| (spec.namespace.clone(), spec.name.clone())).collect();
             }
             if planned_generations.insert(name.clone(), now.clone()) != Some(now) {
                 self.installations.wake(name, &cause);

@@ -72,7 +72,11 @@ impl ActorType for Seeds {
 
 /// Without a link it is not known whether the cluster answers, and the gate must not count that time.
 fn unwatched(status: &mut SeedStatus, because: &Verdict) {
-    for condition in status.conditions.iter_mut().filter(|it| it.type_ == REACHABLE && it.status == "True") {
+    for condition in status
+        .conditions
+        .iter_mut()
+        .filter(|condition| condition.type_ == REACHABLE && condition.status == "True")
+    {
         (condition.status, condition.reason) = ("Unknown".to_owned(), because.reason.clone());
         "it is not being looked at".clone_into(&mut condition.message);
         condition.last_transition_time = Time(jiff::Timestamp::now());

@@ -38,11 +38,16 @@ impl Orphans {
         seed: &str,
         present: &Store<Installation>,
     ) -> Result<(), Failure> {
-        if self.known.as_ref().is_none_or(|known| known.iter().any(|it| !present.contains_key(it))) {
-            let places: Vec<_> =
-                present.values().flatten().map(|it| (&*it.spec.namespace, &*it.spec.name)).collect();
+        if self.known.as_ref().is_none_or(|known| known.iter().any(|name| !present.contains_key(name))) {
+            let places: Vec<_> = present
+                .values()
+                .flatten()
+                .map(|installation| (&*installation.spec.namespace, &*installation.spec.name))
+                .collect();
             let strays = cluster.strays(&places).await?.into_iter();
-            self.strays = strays.map(|it| (names::installation(seed, &it.namespace, &it.name), it)).collect();
+            self.strays = strays
+                .map(|stray| (names::installation(seed, &stray.namespace, &stray.name), stray))
+                .collect();
         }
         self.known = Some(present.keys().cloned().collect());
         self.strays.retain(|name, _| !present.contains_key(name));
@@ -60,7 +65,7 @@ impl Orphans {
         let mut open: Vec<_> = self.strays.values().filter(|it| it.is_object).collect();
         while let Some(next) = open.pop() {
             if needed.insert(&next.token) {
-                open.extend(self.strays.values().filter(|it| next.depends_on.contains(&it.name)));
+                open.extend(self.strays.values().filter(|stray| next.depends_on.contains(&stray.name)));
             }
         }
         let orphan = |Stray { name, namespace, token, .. }: &Stray| Orphan {
@@ -71,7 +76,9 @@ impl Orphans {
         };
         // The objects come last: once they are let go of, nothing shows what they need.
         let mut all: Vec<_> = self.strays.values().map(orphan).collect();
-        all.sort_by_key(|it| self.strays.values().any(|stray| stray.token == it.token && stray.is_object));
+        all.sort_by_key(|orphan| {
+            self.strays.values().any(|stray| stray.token == orphan.token && stray.is_object)
+        });
         all.truncate(MOST);
         self.known.as_ref().map(|_| all)
     }
@@ -85,9 +92,9 @@ impl Orphans {
         seed: &Seed,
         plan: &Plan,
     ) -> anyhow::Result<()> {
-        let is_in = |key, it: &Stray| {
+        let is_in = |key, stray: &Stray| {
             names::annotation(&seed.metadata, key)
-                .is_some_and(|all| all.split(',').any(|token| token == it.token))
+                .is_some_and(|all| all.split(',').any(|token| token == stray.token))
         };
         for (name, stray) in self.strays.clone() {
             if is_in(KEEP_ORPHANS_ANNOTATION, &stray) {

@@ -137,7 +137,7 @@ impl<'a> SeedPass<'a> {
                 tracing::info_span!("plan", sower.seed = seed.name_any()).in_scope(|| self.plan())?;
             let mut steps =
                 if is_idle { Steps::default() } else { steps(&plan, &present, Timestamp::now(), grace) };
-            let edits: Vec<_> = steps.now.extract_if(.., |it| !matches!(it, Step::Remove(_))).collect();
+            let edits: Vec<_> = steps.now.extract_if(.., |step| !matches!(step, Step::Remove(_))).collect();
             let is_last = edits.is_empty();
             self.write(edits).await;
             if is_last || round == MOST_ROUNDS || !self.errors.is_empty() || !self.is_current() {
@@ -244,8 +244,10 @@ impl<'a> SeedPass<'a> {
         let detached = self.deleted_copy.clone().or(seed.detached().filter(|_| !is_new).map(str::to_owned));
         let overall = removal::leaving(seed, detached.is_some(), present.is_empty(), standing);
 
-        let still_there =
-            before.namespace_labels.into_iter().filter(|it| !link.is_some_and(|link| link.has_dropped(it)));
+        let still_there = before
+            .namespace_labels
+            .into_iter()
+            .filter(|label| !link.is_some_and(|link| link.has_dropped(label)));
         let namespace_labels: BTreeSet<_> =
             still_there.chain(plan.namespace_labels.keys().cloned()).collect();
         let fields = SeedStatus {
@@ -299,7 +301,7 @@ impl<'a> SeedPass<'a> {
                     again.annotations_mut().extend(ejects.map(|(key, value)| (key.clone(), value.clone())));
                     again
                         .annotations_mut()
-                        .extend(present.uid().map(|it| (names::REPLACES_ANNOTATION.to_owned(), it)));
+                        .extend(present.uid().map(|uid| (names::REPLACES_ANNOTATION.to_owned(), uid)));
                     hub.create(&again).await
                 }
                 Step::Remove(present) => {
@@ -315,13 +317,14 @@ impl<'a> SeedPass<'a> {
 
 /// Whether `fields` and `reachable` hold nothing new that anything is decided from.
 fn only_informs(seed: &Seed, reachable: &Verdict, fields: &SeedStatus) -> bool {
-    let was_reachable = condition::find(seed.conditions(), REACHABLE).is_some_and(|it| it.status == "True");
-    let before = seed.status.clone().filter(|it| it.observed_generation == seed.metadata.generation);
-    let same = before.map(|it| SeedStatus {
+    let was_reachable =
+        condition::find(seed.conditions(), REACHABLE).is_some_and(|condition| condition.status == "True");
+    let before = seed.status.clone().filter(|status| status.observed_generation == seed.metadata.generation);
+    let same = before.map(|status| SeedStatus {
         observed_generation: None,
         conditions: Vec::new(),
         installations: fields.installations,
-        ..it
+        ..status
     });
     was_reachable && reachable.phase == Phase::Ready && same.as_ref() == Some(fields)
 }

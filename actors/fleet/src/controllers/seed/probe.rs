@@ -25,7 +25,7 @@ pub(super) async fn probe(client: &Client, known: Option<Facts>) -> Result<Facts
         // One after the other: until the first has connected, each would open a connection.
         let system = Api::<Namespace>::all(client.clone()).get_metadata("kube-system").await?;
         let id = short(&system.uid().unwrap_or_default());
-        match known.filter(|it| it.id == id) {
+        match known.filter(|facts| facts.id == id) {
             Some(known) => Ok(known),
             None => Ok(Facts { id, version: short(&client.apiserver_version().await?.git_version) }),
         }

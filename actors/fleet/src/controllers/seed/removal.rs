@@ -34,7 +34,11 @@ pub(super) async fn rename_candidates(hub: &Hub, seed: &Seed) -> anyhow::Result<
 
 /// Notes in the records of `seed` that they are for its new name to take up. One that the hub is behind stays so.
 pub(super) async fn hand_over(cluster: &Cluster, present: &Store<Installation>) -> anyhow::Result<()> {
-    for it in present.values().flatten().filter(|it| it.spec.release.is_some() && it.standstill().is_none()) {
+    for it in present
+        .values()
+        .flatten()
+        .filter(|installation| installation.spec.release.is_some() && installation.standstill().is_none())
+    {
         cluster.hand_over(&it.spec.namespace, &it.spec.name).await?;
     }
     Ok(())
@@ -54,10 +58,13 @@ pub(super) async fn is_cleared(ctx: &Context, seed: &Seed, orphan: bool) -> anyh
     // Only this actor makes the Seed's Installations, so none can appear after this list.
     let left = hub.list::<Installation>(&format!("spec.seedName={name}")).await?;
     let untouched = left.values().flatten().filter(|it| it.metadata.deletion_timestamp.is_none());
-    let delivered = untouched.filter(|it| {
-        it.spec.release.is_some() && it.status.as_ref().is_some_and(|it| !it.conditions.is_empty())
+    let delivered = untouched.filter(|installation| {
+        installation.spec.release.is_some()
+            && installation.status.as_ref().is_some_and(|it| !it.conditions.is_empty())
     });
-    let names: Vec<_> = delivered.map(|it| format!("{} in {}", it.spec.name, it.spec.namespace)).collect();
+    let names: Vec<_> = delivered
+        .map(|installation| format!("{} in {}", installation.spec.name, installation.spec.namespace))
+        .collect();
     if orphan && !names.is_empty() {
         let message = format!(
             "left on the cluster, with their records in {}: {}",

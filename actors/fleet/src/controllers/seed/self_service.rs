@@ -72,7 +72,7 @@ impl SelfServiceSync {
             let is_unclear = index
                 .sets
                 .on(&name)
-                .any(|(_, set)| set.as_ref().map_or(true, |it| summary::paused(&it.metadata).is_some()));
+                .any(|(_, set)| set.as_ref().map_or(true, |set| summary::paused(&set.metadata).is_some()));
             let serving = index.sets.serving(&name);
             // A deleted set keeps its copy until its modules have gone, as a renamed Seed's set may take the choice up.
             let is_going = serving.is_none() && index.sets.on(&name).next().is_some();
@@ -165,7 +165,7 @@ impl Place<'_> {
         self.follow::<ModuleSet>(COPY).await;
         let choice = set.choice().unwrap_or(&set.spec.choice).clone();
         let listed = self.list::<ModuleSet>().await.map_err(|error| failed(&error))?;
-        let live = listed.into_iter().find(|it| it.name_any() == COPY).map(|it| it.0).transpose();
+        let live = listed.into_iter().find(|object| object.name_any() == COPY).map(|it| it.0).transpose();
         let live = live.map_err(|bad| {
             problem(&format!("its copy cannot be read ({}); correct it, or delete it", bad.error))
         })?;
@@ -205,7 +205,7 @@ impl Place<'_> {
 
     async fn stock(&self, catalog: Vec<ModuleTemplate>) -> Result<(), Failure> {
         let listed = self.list::<ModuleTemplate>().await.map_err(|error| failed(&error))?;
-        let mut live: BTreeMap<_, _> = listed.into_iter().map(|it| (it.name_any(), it)).collect();
+        let mut live: BTreeMap<_, _> = listed.into_iter().map(|object| (object.name_any(), object)).collect();
         let names: Vec<_> = catalog.iter().map(ResourceExt::name_any).collect();
         self.watches
             .retain_for_seed(&|id| id.kind.kind != ModuleTemplate::kind(&()) || names.contains(&id.name));
@@ -213,8 +213,8 @@ impl Place<'_> {
             self.follow::<ModuleTemplate>(&wanted.name_any()).await;
             wanted.labels_mut().insert(self.cluster.label().to_owned(), "true".to_owned());
             let present = live.remove(&wanted.name_any());
-            let is_labelled = |it: &ModuleTemplate| {
-                wanted.labels().iter().all(|(key, value)| it.labels().get(key) == Some(value))
+            let is_labelled = |template: &ModuleTemplate| {
+                wanted.labels().iter().all(|(key, value)| template.labels().get(key) == Some(value))
             };
             match present.as_ref().map(|it| it.0.as_ref().ok()) {
                 Some(Some(present)) if present.spec == wanted.spec && is_labelled(present) => continue,
@@ -226,7 +226,7 @@ impl Place<'_> {
             }
             self.write(&wanted).await?;
         }
-        for left in live.values().filter(|it| it.labels().contains_key(COPY_LABEL)) {
+        for left in live.values().filter(|object| object.labels().contains_key(COPY_LABEL)) {
             self.remove::<ModuleTemplate>(left.meta()).await?;
         }
         Ok(())
@@ -256,8 +256,9 @@ impl Place<'_> {
             Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => return Ok(()),
             listed => listed.map_err(|error| failed(&error))?,
         };
-        for copy in
-            listed.iter().filter(|it| it.namespace().is_some() && it.labels().contains_key(COPY_LABEL))
+        for copy in listed
+            .iter()
+            .filter(|object| object.namespace().is_some() && object.labels().contains_key(COPY_LABEL))
         {
             self.remove::<K>(copy.meta()).await?;
         }

@@ -139,7 +139,7 @@ impl Watchers {
             .selector
             .check()
             .map_err(|why| stalled(ConditionReason::InvalidSelector, format!("gateway.selector: {why}")))?;
-        selected.retain(|it| gateway.selector.matches(it.metadata.labels.as_ref()) == Ok(true));
+        selected.retain(|object| gateway.selector.matches(object.metadata.labels.as_ref()) == Ok(true));
         let spec = route::spec(watcher, gateway.kind, service, &selected).map_err(Failure)?;
 
         let (api, title) = (
@@ -186,8 +186,9 @@ impl Watchers {
                 Err(kube::Error::Api(status)) if status.code == 403 => continue,
                 listed => listed.map_err(|error| Failure::request("list the routes", &error))?,
             };
-            for live in
-                listed.into_iter().filter(|it| is_of(it, watcher) && it.name_any() == watcher.name_any())
+            for live in listed
+                .into_iter()
+                .filter(|object| is_of(object, watcher) && object.name_any() == watcher.name_any())
             {
                 let namespace = live.namespace().unwrap_or_default();
                 if wanted != Some((sort, namespace.clone())) {
@@ -205,7 +206,7 @@ impl Watchers {
     }
 
     async fn find(&self, group: &str, kind: &str) -> Result<Option<ApiResource>, Failure> {
-        served(&self.hub.client, group, "*", |it| it.kind == kind).await
+        served(&self.hub.client, group, "*", |resource| resource.kind == kind).await
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) fn spec(
         ));
     }
     let paths = ["v1", "v2"].map(|version| format!("/{version}/{}/event", watcher.spec.manager));
-    let place = |it: &DynamicObject| (it.namespace().unwrap_or_default(), it.name_any());
+    let place = |object: &DynamicObject| (object.namespace().unwrap_or_default(), object.name_any());
     let places: BTreeSet<_> = gateways.iter().map(place).collect();
     if kind == GatewayKind::GatewayApi {
         return Ok(json!({
@@ -73,10 +73,11 @@ pub(super) fn spec(
 pub(super) fn covers(live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {
         (Value::Object(live), Value::Object(wanted)) => {
-            wanted.iter().all(|(key, it)| live.get(key).is_some_and(|live| covers(live, it)))
+            wanted.iter().all(|(key, expected)| live.get(key).is_some_and(|live| covers(live, expected)))
         }
         (Value::Array(live), Value::Array(wanted)) => {
-            live.len() == wanted.len() && live.iter().zip(wanted).all(|(live, it)| covers(live, it))
+            live.len() == wanted.len()
+                && live.iter().zip(wanted).all(|(live, expected)| covers(live, expected))
         }
         _ => live == wanted,
     }

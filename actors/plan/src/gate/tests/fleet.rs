@@ -48,7 +48,7 @@ impl Fleet {
         for wave in waves {
             fleet.add_seed(*wave);
         }
-        fleet.edit_package(|it| it.policies = serde_json::from_value(policies).unwrap());
+        fleet.edit_package(|package| package.policies = serde_json::from_value(policies).unwrap());
         fleet.publish("v1");
         fleet.configure("base", &json!({}), &json!({}));
         fleet.settle();
@@ -72,8 +72,8 @@ impl Fleet {
     }
 
     pub(super) fn label(&mut self, seed: usize, key: &str, value: &str) {
-        self.edit_seed(seed, |it| {
-            drop(it.metadata.labels.get_or_insert_default().insert(key.into(), value.into()));
+        self.edit_seed(seed, |seed| {
+            drop(seed.metadata.labels.get_or_insert_default().insert(key.into(), value.into()));
         });
     }
 
@@ -82,10 +82,10 @@ impl Fleet {
             self.now(),
             if answers { Verdict::ready("Connected", "") } else { Verdict::stalled("Unreachable", "") },
         );
-        self.edit_seed(seed, |it| {
+        self.edit_seed(seed, |seed| {
             let conditions =
-                condition::conditions(&verdict, &[(REACHABLE, &verdict)], it.conditions(), None, now);
-            it.status.get_or_insert_default().conditions = conditions;
+                condition::conditions(&verdict, &[(REACHABLE, &verdict)], seed.conditions(), None, now);
+            seed.status.get_or_insert_default().conditions = conditions;
         });
     }
 
@@ -101,7 +101,7 @@ impl Fleet {
     pub(super) fn publish(&mut self, revision: &str) {
         let info = RevisionInfo { package: "app".into(), takes_values: true, ..RevisionInfo::default() };
         self.index.revisions.insert(revision.into(), Ok(Arc::new(info)));
-        self.edit_package(|it| it.revision = Ok(revision.into()));
+        self.edit_package(|package| package.revision = Ok(revision.into()));
     }
 
     pub(super) fn configure(&mut self, name: &str, labels: &Value, values: &Value) {
@@ -120,8 +120,8 @@ impl Fleet {
         let rollout = self.rollout().unwrap();
         let order =
             Order { action, rollout: rollout.identity(), passed: rollout.passed, at: self.now().to_string() };
-        self.edit_package(|it| {
-            it.metadata.annotations =
+        self.edit_package(|package| {
+            package.metadata.annotations =
                 Some([(names::ORDER_ANNOTATION.into(), json!(order).to_string())].into());
         });
         self.settle();
@@ -220,14 +220,14 @@ impl Fleet {
         let conditions = decision
             .verdict
             .iter()
-            .flat_map(|it| condition::conditions(it, &[], &[], None, self.now()))
+            .flat_map(|verdict| condition::conditions(verdict, &[], &[], None, self.now()))
             .collect();
         self.verdict = decision.verdict;
-        self.edit_package(|it| {
-            it.status = Some(sower_proto::PackageStatus {
+        self.edit_package(|package| {
+            package.status = Some(sower_proto::PackageStatus {
                 gate: decision.status,
                 conditions,
-                ..it.status.take().unwrap_or_default()
+                ..package.status.take().unwrap_or_default()
             });
         });
         for (old, spec) in decision.moves.into_iter().take(left) {

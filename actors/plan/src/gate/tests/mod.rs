@@ -17,7 +17,9 @@ use crate::Index;
 /// Makes the moves of every Package's gate, for tests that are about something else.
 pub(crate) fn pass(index: &mut Index, now: Timestamp, grace: Duration) {
     let mut moves = Vec::new();
-    for (name, package) in index.packages.iter().filter_map(|(name, it)| Some((name, it.as_ref().ok()?))) {
+    for (name, package) in
+        index.packages.iter().filter_map(|(name, entry)| Some((name, entry.as_ref().ok()?)))
+    {
         let users: Vec<_> = index.installations.using(name).cloned().collect();
         moves.extend(
             decide(

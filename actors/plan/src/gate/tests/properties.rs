@@ -32,7 +32,7 @@ fn passes() -> impl Strategy<Value = Event> {
 }
 
 fn with_outages() -> impl Strategy<Value = Event> {
-    prop_oneof![20 => passes(), 2 => (0..12_usize, any::<bool>()).prop_map(|it| Event::Reach(it.0, it.1)), 1 => (0..3_usize).prop_map(Event::Join)]
+    prop_oneof![20 => passes(), 2 => (0..12_usize, any::<bool>()).prop_map(|drawn| Event::Reach(drawn.0, drawn.1)), 1 => (0..3_usize).prop_map(Event::Join)]
 }
 
 fn anything() -> impl Strategy<Value = Event> {
@@ -47,7 +47,7 @@ fn anything() -> impl Strategy<Value = Event> {
 fn shapes() -> impl Strategy<Value = (Vec<usize>, Amount)> {
     let limit = prop_oneof![
         (1..4_u64).prop_map(Amount::Count),
-        (1..=100).prop_map(|it| Amount::Share(format!("{it}%")))
+        (1..=100).prop_map(|drawn| Amount::Share(format!("{drawn}%")))
     ];
     (prop::collection::vec(0..3_usize, 0..6).prop_map(|more| [vec![0, 1], more].concat()), limit)
 }
@@ -113,14 +113,14 @@ proptest! {
         fleet.publish("v2");
         for event in &events {
             fleet.take(event);
-            let of = |wave| (0..waves.len()).filter(|it| waves[*it] == wave).collect::<Vec<_>>();
+            let of = |wave| (0..waves.len()).filter(|seed| waves[*seed] == wave).collect::<Vec<_>>();
             let has_it = |seed: &&usize| fleet.runs(**seed) == "v2";
             let since = |seed: &usize| fleet.on(*seed).unwrap().healthy_since().map(|it| it.0.as_second());
             for wave in 0..2 {
-                let changing = of(wave).iter().filter(has_it).filter(|it| since(it).is_none()).count();
+                let changing = of(wave).iter().filter(has_it).filter(|seed| since(seed).is_none()).count();
                 prop_assert!(changing <= limit.of(of(wave).len()));
-                let has_soaked = of(wave).iter().all(|it| has_it(&it) && since(it).is_some_and(|it| it + SOAK <= fleet.second));
-                prop_assert!(has_soaked || !of(wave + 1).iter().any(|it| has_it(&it)));
+                let has_soaked = of(wave).iter().all(|seed| has_it(&seed) && since(seed).is_some_and(|second| second + SOAK <= fleet.second));
+                prop_assert!(has_soaked || !of(wave + 1).iter().any(|seed| has_it(&seed)));
             }
         }
         fleet.recover();
@@ -143,7 +143,7 @@ proptest! {
             fleet.recover();
             prop_assert!(fleet.all_at(result));
         }
-        prop_assert!(fleet.given[tries..].iter().all(|it| it.1 == "v3"));
+        prop_assert!(fleet.given[tries..].iter().all(|given| given.1 == "v3"));
     }
 
     #[test]
@@ -167,7 +167,7 @@ proptest! {
         (waves, limit) in shapes(),
         events in prop::collection::vec(prop_oneof![
             20 => with_outages(),
-            1 => (0..3_usize, prop::sample::select(vec!["a", "b", "c"])).prop_map(|it| Event::Stage(it.0, it.1)),
+            1 => (0..3_usize, prop::sample::select(vec!["a", "b", "c"])).prop_map(|drawn| Event::Stage(drawn.0, drawn.1)),
             1 => prop::sample::select(vec!["v2", "v3", "bad"]).prop_map(Event::Publish),
         ], 0..300),
     ) {
@@ -180,7 +180,7 @@ proptest! {
         }
         fleet.publish("last");
         fleet.recover();
-        prop_assert!(fleet.all_run().split(' ').all(|it| it.starts_with("last")), "{} {:?}", fleet.all_run(), fleet.verdict);
+        prop_assert!(fleet.all_run().split(' ').all(|part| part.starts_with("last")), "{} {:?}", fleet.all_run(), fleet.verdict);
     }
 
     #[test]
@@ -196,7 +196,7 @@ proptest! {
         }
         fleet.wait(9999);
         let unwanted: usize = waves.iter().sum();
-        let lost = (0..waves.len()).filter(|it| fleet.on(*it).is_none()).count();
+        let lost = (0..waves.len()).filter(|seed| fleet.on(*seed).is_none()).count();
         prop_assert_eq!(lost, if unwanted > hold_above { 0 } else { unwanted });
     }
 }

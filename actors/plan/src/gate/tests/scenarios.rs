@@ -53,8 +53,8 @@ fn a_canary_wave_that_is_empty_or_unreachable_or_failed_does_not_pass() {
     fleet.wait(9999);
     assert_eq!((&*fleet.all_run(), fleet.says()), ("v1 v1", "WaveUnreachable"));
 
-    fleet.edit_package(|it| {
-        it.policies.rollout.as_mut().unwrap().max_failures = Some(sower_proto::Amount::Count(99));
+    fleet.edit_package(|package| {
+        package.policies.rollout.as_mut().unwrap().max_failures = Some(sower_proto::Amount::Count(99));
     });
     fleet.reach(1, true);
     fleet.publish("bad");
@@ -126,7 +126,7 @@ fn a_release_that_fails_by_one_seeds_label_is_not_held_against_the_others() {
     fleet.add_seed(1);
     fleet.wait(9999);
     assert_eq!((&*fleet.all_run(), fleet.says()), ("v1:ok v1:ok v1:ok", "RolledBack"));
-    assert_eq!(fleet.given.iter().filter(|it| it.1.contains("bad")).count(), 1);
+    assert_eq!(fleet.given.iter().filter(|given| given.1.contains("bad")).count(), 1);
 }
 
 #[test]
@@ -188,8 +188,8 @@ fn a_source_in_doubt_does_not_let_a_rollout_pass_for_complete() {
 fn downtime_waits_for_a_window_but_a_first_install_and_a_rollback_do_not() {
     let mut fleet = Fleet::new(&[], json!({"requiresDowntime": true, "rollout": {"progressDeadline": "2h"}}));
     fleet.add_seed(0);
-    fleet.edit_seed(0, |it| {
-        it.spec.maintenance = serde_json::from_value(json!([{"begin": "01:00", "end": "02:00"}])).unwrap();
+    fleet.edit_seed(0, |seed| {
+        seed.spec.maintenance = serde_json::from_value(json!([{"begin": "01:00", "end": "02:00"}])).unwrap();
     });
     fleet.settle();
     fleet.publish("bad");
@@ -204,10 +204,11 @@ fn downtime_waits_for_a_window_but_a_first_install_and_a_rollback_do_not() {
 #[test]
 fn a_tenants_bad_values_roll_back_alone() {
     let mut fleet = Fleet::new(&[0, 0, 1], canary(json!({})));
-    fleet.edit_package(|it| {
-        (it.policies.assignable_from, it.policies.overridable) = (vec!["*".into()], vec!["/x".into()]);
+    fleet.edit_package(|package| {
+        (package.policies.assignable_from, package.policies.overridable) =
+            (vec!["*".into()], vec!["/x".into()]);
     });
-    fleet.edit_seed(1, |it| it.spec.assignable_from = vec!["team".into()]);
+    fleet.edit_seed(1, |seed| seed.spec.assignable_from = vec!["team".into()]);
     let assign = |fleet: &mut Fleet, x: &str| {
         let spec = json!({"placement": "p", "install": {"package": "app", "values": {"x": x}}});
         let assignment: Assignment =
@@ -259,13 +260,13 @@ fn removals_add_up_for_ten_minutes_and_a_held_one_stays_held() {
     confirmed.metadata.annotations =
         Some([(names::REMOVE_ANNOTATION.into(), confirmed.metadata.generation.unwrap().to_string())].into());
     fleet.store(confirmed);
-    fleet.edit_seed(3, |it| it.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::UNIX_EPOCH)));
+    fleet.edit_seed(3, |seed| seed.metadata.deletion_timestamp = Some(Time(jiff::Timestamp::UNIX_EPOCH)));
     drop_wave(&mut fleet, &["0", "1", "2"]);
     fleet.settle();
     assert_eq!((&*fleet.all_run(), fleet.says()), ("- - - v1 -", "RemovalHeld"));
-    fleet.edit_seed(3, |it| {
-        it.metadata.uid = Some("uid".into());
-        it.metadata.annotations = Some([(names::REMOVE_ANNOTATION.into(), "uid".into())].into());
+    fleet.edit_seed(3, |seed| {
+        seed.metadata.uid = Some("uid".into());
+        seed.metadata.annotations = Some([(names::REMOVE_ANNOTATION.into(), "uid".into())].into());
     });
     fleet.settle();
     assert_eq!((&*fleet.all_run(), fleet.says()), ("- - - - -", ""));
@@ -280,8 +281,8 @@ fn an_approval_does_not_outlast_being_wanted_again() {
     fleet.second = 30;
     fleet.gate(usize::MAX);
     fleet.index.configurations = base;
-    fleet.edit_package(|it| {
-        it.policies = serde_json::from_value(json!({"removal": {"policy": "Confirm"}})).unwrap();
+    fleet.edit_package(|package| {
+        package.policies = serde_json::from_value(json!({"removal": {"policy": "Confirm"}})).unwrap();
     });
     fleet.settle();
     fleet.index.configurations.clear();

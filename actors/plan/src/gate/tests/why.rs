@@ -45,8 +45,8 @@ fn a_slot_a_wave_a_soak_a_promotion_a_pause_and_an_outage() {
     );
     fleet.wait(60);
     fleet.explains(2, "WaitingForWave", "sower rollout promote app");
-    fleet.edit_package(|it| {
-        it.metadata.annotations = Some([(names::PAUSED_ANNOTATION.into(), "true".into())].into());
+    fleet.edit_package(|package| {
+        package.metadata.annotations = Some([(names::PAUSED_ANNOTATION.into(), "true".into())].into());
     });
     fleet.explains(2, "Paused", "sower rollout resume app");
     fleet.reach(2, false);
@@ -58,8 +58,8 @@ fn a_window_a_failure_and_a_rejection() {
     let policies =
         json!({"requiresDowntime": true, "rollout": {"progressDeadline": "1m", "onFailure": "Pause"}});
     let mut fleet = Fleet::new(&[0, 0], policies);
-    fleet.edit_seed(1, |it| {
-        it.spec.maintenance = serde_json::from_value(json!([{"begin": "01:00", "end": "02:00"}])).unwrap();
+    fleet.edit_seed(1, |seed| {
+        seed.spec.maintenance = serde_json::from_value(json!([{"begin": "01:00", "end": "02:00"}])).unwrap();
     });
     fleet.publish("bad");
     fleet.settle();

@@ -24,7 +24,7 @@ fn place(index: &mut Index, name: &str, spec: &Value, second: i64) -> Schedule {
     let mut placement: Placement =
         serde_json::from_value(json!({"metadata": {"namespace": "home", "name": name}, "spec": spec}))
             .unwrap();
-    placement.status = index.placements.get(&key).and_then(|it| it.as_ref().ok()?.status.clone());
+    placement.status = index.placements.get(&key).and_then(|entry| entry.as_ref().ok()?.status.clone());
     index.placements.insert(key.clone(), Ok(Arc::new(placement.clone())));
     let made = schedule(&placement, index, Timestamp::from_second(second).unwrap());
     placement.status =
@@ -189,8 +189,8 @@ fn set_seeds(index: &mut Index, seeds: &[(bool, bool, bool)]) -> BTreeSet<String
     seeds
         .iter()
         .enumerate()
-        .filter(|it| *it.1 == (true, false, false))
-        .map(|it| format!("s{}", it.0))
+        .filter(|flags| *flags.1 == (true, false, false))
+        .map(|flags| format!("s{}", flags.0))
         .collect()
 }
 
@@ -222,7 +222,7 @@ proptest! {
         let mut index = Index::new("home");
         let fit = set_seeds(&mut index, &seeds);
         let all: Vec<_> = numbers.iter().enumerate().flat_map(|(n, number)| chosen(&mut index, &format!("p{n}"), &spec(*number))).collect();
-        let loads: Vec<_> = fit.iter().map(|seed| all.iter().filter(|it| *it == seed).count()).collect();
+        let loads: Vec<_> = fit.iter().map(|seed| all.iter().filter(|chosen| *chosen == seed).count()).collect();
         prop_assert!(loads.iter().all(|load| loads.iter().all(|other| *load <= other + 1)), "{loads:?}");
     }
 

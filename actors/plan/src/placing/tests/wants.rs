@@ -114,7 +114,7 @@ fn a_guests_grant_can_be_taken_back_from_a_tenant_without_a_placement() {
     assert_eq!(hub.wanted(), 1);
     hub.seed("guest", &json!({"hostedOn": "host"}));
     assert_eq!(hub.wanted(), 0);
-    assert!(hub.plan().holds.values().all(|it| it.reason == "Removing"));
+    assert!(hub.plan().holds.values().all(|verdict| verdict.reason == "Removing"));
 }
 
 #[test]

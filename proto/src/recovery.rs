@@ -17,13 +17,6 @@ pub struct Standstill {
     pub ejected: bool,
 }
 
-impl Standstill {
-    /// The reason in the status of an Installation that was ejected.
-    pub const EJECTED: &str = "Ejected";
-    /// The reason in the status of one whose record the hub does not know.
-    pub const HUB_BEHIND: &str = "HubBehind";
-}
-
 /// A record on a seed for which the hub has no Installation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Orphan {

@@ -141,6 +141,7 @@ async fn a_chart_that_fails_to_render_keeps_its_old_release_running_and_in_repai
     rig.hub.stalled("Configuration", "base", "RenderFailed").await;
     assert_eq!(rig.hub.get("Installation", &name).await["status"]["appliedRevision"], applied);
 
+    rig.no_backlog().await;
     rig.stop().await;
     let before = rig.hub.writes();
     rig.start(&[]).await;

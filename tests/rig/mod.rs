@@ -149,15 +149,29 @@ impl Rig {
     /// Stops sower, starts it again, lets every actor look, and checks that nothing was written.
     pub(crate) async fn assert_at_rest(&mut self, others: &[&Kube]) {
         self.all_announced().await;
+        self.no_backlog().await;
         // An event follows the status that it is about; the drain lets the last ones out.
         self.stop().await;
         let all = |rig: &Self| (rig.writes(), others.iter().map(|it| it.writes()).collect::<Vec<_>>());
         let before = all(self);
         self.start(&[]).await;
         self.all_passed().await;
+        self.no_backlog().await;
         self.stop().await;
         assert_eq!(all(self), before);
         self.start(&[]).await;
+    }
+
+    /// Waits until no status is left to work out or to write. A stop would leave those to the next start.
+    pub(crate) async fn no_backlog(&self) {
+        // Twice, as work may pass from one actor to another while it is counted.
+        let backlog = async || metric(self.sower(), "backlog").await;
+        eventually(async || {
+            Some([backlog().await, backlog().await])
+                .filter(|found| *found != [Some(0); 2])
+                .map_or(Ok(()), Err)
+        })
+        .await;
     }
 
     /// Runs helm against `cluster`.

@@ -82,6 +82,7 @@ async fn a_resync_catches_what_nobody_reported_and_a_seed_can_go_back_to_being_w
         eventually(async || (resyncs() >= before + 4).then_some(()).ok_or("no resync")).await;
     };
     two_more().await;
+    rig.no_backlog().await;
     let before = rig.writes();
     two_more().await;
     assert_eq!(rig.writes(), before);

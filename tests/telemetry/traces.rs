@@ -134,6 +134,7 @@ async fn requests_and_log_lines_name_their_span_and_tracing_causes_no_write() {
     rig.start_with(command).await;
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
+    rig.no_backlog().await;
     rig.stop().await;
 
     let id = |span: &Span| format!("00-{}-{}-01", hex::encode(&span.trace_id), hex::encode(&span.span_id));

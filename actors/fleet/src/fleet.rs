@@ -67,12 +67,11 @@ impl Fleet {
             hub::prepare(&unguarded, &settings.namespace, settings.additions.crds()).await?;
             let wiring = Wiring::new(runtime, hub.clone(), &settings)?;
             let mesh = wiring.join(hub, &settings).await?;
-            let (seeds, packages) = (wiring.family(Actor::Seed), wiring.family(Actor::Package));
+
             let observed = Arc::new(Observed {
-                cache: wiring.hub.cache.clone(),
+                hub: wiring.hub.clone(),
                 replica: wiring.replica.clone(),
-                seeds,
-                packages,
+                families: wiring.families.clone(),
             });
             metrics::observe(&observed);
             wiring.start(settings).await?;
@@ -87,7 +86,7 @@ impl Fleet {
 
     /// The seed actors of this replica, by Seed name.
     pub fn seeds(&self) -> &Family {
-        &self.observed.seeds
+        &self.observed.families[Actor::Seed]
     }
 
     /// Sends EnqueueAllSeeds to every replica, within the current trace. Gives how many seeds were woken.

@@ -11,11 +11,16 @@ use sower_proto::{
     ConditionReason, Reported, RolloutState,
     condition::{Phase, Verdict},
 };
-use sower_runtime::{Family, MeshStats};
+use sower_runtime::MeshStats;
+use strum::VariantArray;
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
-use crate::{cache::Cache, replica::LocalReplica};
+use crate::{
+    hub::Hub,
+    replica::LocalReplica,
+    requests::{Actor, Families},
+};
 
 static REPAIRS: LazyLock<Counter<u64>> =
     LazyLock::new(|| counter("sower.drift.repairs", "Objects that were put back"));
@@ -24,16 +29,15 @@ static ROLLOUTS: LazyLock<Counter<u64>> =
 
 /// What the gauges and `/readyz` are read from.
 pub(crate) struct Observed {
-    pub(crate) cache: Arc<Cache>,
+    pub(crate) hub: Arc<Hub>,
     pub(crate) replica: Arc<LocalReplica>,
-    pub(crate) seeds: Family,
-    pub(crate) packages: Family,
+    pub(crate) families: Families,
 }
 
 impl Observed {
     /// Why this replica is not ready, if it is not.
     pub(crate) fn check(&self) -> Result<(), &'static str> {
-        match (self.replica.fence.is_open(), self.cache.is_current()) {
+        match (self.replica.fence.is_open(), self.hub.cache.is_current()) {
             (false, _) => Err("the Lease of this replica has run out"),
             (_, false) => Err("the watches on the hub are not current"),
             _ => Ok(()),
@@ -83,6 +87,14 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
     gauge("sower.ready", "1 while the Lease holds and the watches on the hub work", |live| {
         live.check().is_ok().into()
     });
+    gauge(
+        "sower.backlog",
+        "Passes for the hub's objects, and writes of statuses, that wait or run",
+        |live| {
+            let passes: usize = Actor::VARIANTS.iter().map(|actor| live.families[*actor].busy()).sum();
+            passes + live.hub.status_tasks.len()
+        },
+    );
     gauge("sower.mesh.peers", "Replicas that the mesh is connected to", |live| {
         live.replica.mesh.get().map_or(0, |it| it.stats().connected)
     });
@@ -101,22 +113,29 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
     let by_state = |name, about, read: fn(&Observed, &Index) -> Vec<Option<Verdict>>| {
         let (fleet, gauge) =
             (Arc::downgrade(fleet), meter.u64_observable_gauge(name).with_description(about));
-        let verdicts = move || fleet.upgrade().and_then(|live| Some(read(&live, &*live.cache.snapshot()?)));
+        let verdicts =
+            move || fleet.upgrade().and_then(|live| Some(read(&live, &*live.hub.cache.snapshot()?)));
         let counts = move || count(verdicts().unwrap_or_default());
         gauge
             .with_callback(move |to| counts().iter().for_each(|(labels, count)| to.observe(*count, labels)))
             .build();
     };
     by_state("sower.seeds", "Seeds of this replica", |fleet, index| {
-        fleet.seeds.keys().iter().map(|name| index.seed(name)?.verdict()).collect()
+        fleet.families[Actor::Seed].keys().iter().map(|name| index.seed(name)?.verdict()).collect()
     });
     by_state("sower.installations", "Installations on the seeds of this replica", |fleet, index| {
-        let all =
-            fleet.seeds.keys().into_iter().flat_map(|name| index.installations.on(&name).values().flatten());
+        let all = fleet.families[Actor::Seed]
+            .keys()
+            .into_iter()
+            .flat_map(|name| index.installations.on(&name).values().flatten());
         all.map(|installation| Some(summary::installation(installation))).collect()
     });
     by_state("sower.packages", "Packages whose gate this replica keeps", |fleet, index| {
-        fleet.packages.keys().iter().filter_map(|name| Some(index.package(name)?.verdict())).collect()
+        fleet.families[Actor::Package]
+            .keys()
+            .iter()
+            .filter_map(|name| Some(index.package(name)?.verdict()))
+            .collect()
     });
 }
 

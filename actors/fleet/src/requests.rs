@@ -79,7 +79,7 @@ impl Actor {
 }
 
 /// One `T` for each actor type.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ByActor<T>([T; Actor::COUNT]);
 
 /// The address of each actor type.

@@ -119,6 +119,12 @@ impl Family {
             .collect()
     }
 
+    /// How many of its actors are in a pass or wait for one.
+    pub fn busy(&self) -> usize {
+        let table = self.table.lock();
+        table.slots.values().filter(|slot| slot.stats(&table.for_all).busy).count()
+    }
+
     /// How many actors it has on this replica.
     pub fn count(&self) -> usize {
         self.table.lock().slots.values().filter(|it| it.shard_lease.is_some()).count()

@@ -123,6 +123,7 @@ impl Lane {
 
     /// Has every actor look again in a new process, or every seed in the same one.
     pub(super) async fn assert_no_write_follows(&mut self) {
+        self.rig.no_backlog().await;
         let earlier = self.proxy.take_writes();
         if self.random.bool() {
             self.rig.stop().await;

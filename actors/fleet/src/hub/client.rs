@@ -11,6 +11,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use sower_deliver::explain;
 use sower_runtime::Limiter;
+use tokio_util::task::TaskTracker;
 
 use super::{error::Requeue, status_writer::StatusWriter};
 use crate::cache::{Cache, Snapshot};
@@ -25,6 +26,8 @@ pub(crate) struct Hub {
     /// Limits concurrent writes of finalizers, per kind.
     pub(super) finalizer_writes: Limiter,
     pub(super) statuses: StatusWriter,
+    /// One task for each queued status, until it has been written.
+    pub(crate) status_tasks: TaskTracker,
 }
 
 pub(super) type HttpRequest = Result<http::Request<Vec<u8>>, request::Error>;
@@ -42,6 +45,7 @@ impl Hub {
             spec_writes: Limiter::new(64, 8),
             finalizer_writes: Limiter::new(48, 16),
             statuses: StatusWriter::default(),
+            status_tasks: TaskTracker::new(),
         }
     }
 

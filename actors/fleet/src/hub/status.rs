@@ -60,7 +60,7 @@ impl Hub {
     pub(crate) fn queue_status(self: &Arc<Self>, update: StatusUpdate, family: &Family, key: &str) {
         let Some(ticket) = self.statuses.push(update) else { return };
         let (hub, family, key, parent) = (self.clone(), family.clone(), key.to_owned(), trace::current());
-        tokio::spawn(async move {
+        self.status_tasks.spawn(async move {
             let Some((update, permit)) = hub.statuses.pop(ticket).await else { return };
             let span = tracing::info_span!(parent: None, "write status", key);
             parent.inspect(|parent| trace::resume(&span, parent));

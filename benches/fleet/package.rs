@@ -20,9 +20,12 @@ use crate::{
     world::{Meter, SERVERS, World},
 };
 
-/// Each with the writes on the hub that do not grow with the seeds. For a new Package, those are its finalizer and
-/// status, the revision, and the Configuration's status. An update leaves the Seeds' statuses alone.
-const STEPS: [(&str, usize); 2] = [("create", 4), ("update", 0)];
+/// The writes on the hub for each Installation: itself, its status, and its Seed's. A delivery that takes over a second
+/// has the Seed say so first.
+const WRITES_EACH: usize = 4;
+/// Each with the writes on the hub that do not grow with the seeds: the Package's status, the revision, two statuses of the
+/// Configuration, and a new Package's finalizer.
+const STEPS: [(&str, usize); 2] = [("create", 5), ("update", 4)];
 
 /// One step of one round.
 struct Measured {
@@ -94,7 +97,7 @@ fn count_requests(report: &mut Report, (step, shared): (&str, usize), rounds: &[
     let Some(Measured { on_hub, on_seeds, .. }) = rounds.iter().max_by_key(|it| it.on_hub.len()) else {
         return;
     };
-    report.requests(&format!("{step}, hub writes"), on_hub, 3 * SERVERS + shared);
+    report.requests(&format!("{step}, hub writes"), on_hub, WRITES_EACH * SERVERS + shared);
     figure(
         &format!("{step}, hub writes for each Installation"),
         float(on_hub.len()) / float(SERVERS),

@@ -42,7 +42,7 @@ pub(super) fn fleet(index: &Index) -> Value {
         index.packages.keys().map(String::as_str).chain(cells.keys().map(|it| it.1)).collect();
     let columns: Vec<_> = named.iter().filter(|it| !it.is_empty()).chain(named.get("")).copied().collect();
     let seeds = index.seeds.iter().map(|(name, entry)| {
-        let mut row = standing(name, Some(entry), Seed::verdict);
+        let mut row = heading(name, Some(entry), Seed::verdict);
         let labels = entry.iter().flat_map(|it| &it.metadata.labels).flatten();
         row["labels"] = labels.map(|(key, value)| format!("{key}={value}")).collect();
         row["cells"] = columns
@@ -53,7 +53,7 @@ pub(super) fn fleet(index: &Index) -> Value {
         row
     });
     let packages = columns.iter().map(|name| {
-        let mut column = standing(name, index.packages.get(*name), PackageInfo::verdict);
+        let mut column = heading(name, index.packages.get(*name), PackageInfo::verdict);
         if let Some(package) = index.package(name) {
             column["revision"] = json!(package.revision.as_ref().ok());
             column["rejected"] = json!(package.gate().map(|it| &it.rejected));
@@ -64,7 +64,7 @@ pub(super) fn fleet(index: &Index) -> Value {
     json!({"seeds": seeds.collect::<Value>(), "packages": packages.collect::<Value>()})
 }
 
-fn standing<T>(name: &str, entry: Option<&Entry<T>>, verdict: fn(&T) -> Option<Verdict>) -> Value {
+fn heading<T>(name: &str, entry: Option<&Entry<T>>, verdict: fn(&T) -> Option<Verdict>) -> Value {
     let Verdict { phase, reason, message } = match entry {
         Some(Ok(object)) => verdict(object).unwrap_or_else(Verdict::unseen),
         Some(Err(unreadable)) => unreadable.verdict(),

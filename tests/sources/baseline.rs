@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, config_map, mentions, widget_crd, workload};
+use crate::rig::{Rig, config_map, mentions, succeeded, widget_crd, workload};
 
 #[tokio::test]
 async fn a_baseline_reaches_the_seeds_that_it_selects_and_follows_their_labels() {
@@ -152,4 +152,22 @@ async fn at_rest_and_across_a_restart_nothing_is_written() {
     rig.passed("configuration", "base", "Configuration base changed").await;
     rig.stop().await;
     assert_eq!(rig.writes(), before);
+}
+
+#[tokio::test]
+async fn a_wrong_status_that_arrives_late_is_corrected() {
+    let rig = Rig::with_seeds(1).await;
+    rig.package("app", &config_map("app", "1")).await;
+    rig.install(&["app"]).await;
+    // As a replica's would that has just lost its shard.
+    let late = r#"[{"op": "replace", "path": "/status/conditions", "value": []}]"#;
+    for (kind, name) in [("Configuration", "base"), ("Seed", "a")] {
+        rig.no_backlog().await;
+        succeeded(
+            rig.hub
+                .kubectl(&["patch", kind, name, "--subresource=status", "--type=json", "-p", late], "")
+                .await,
+        );
+        rig.hub.ready(kind, name).await;
+    }
 }

@@ -128,17 +128,24 @@ fn take_from_rivals(claims: &[Claim], own: &Value) -> Vec<Claim> {
     claims
 }
 
-/// Gives `heir` what `ours` has applied, but for `dropped`, which nobody then owns.
-pub(crate) fn transfer_fields(claims: &[Claim], ours: &str, heir: &str, dropped: &Value) -> Vec<Claim> {
+/// Gives `new_manager` what `ours` has applied, but for `dropped`, which nobody then owns.
+pub(crate) fn transfer_fields(
+    claims: &[Claim],
+    ours: &str,
+    new_manager: &str,
+    dropped: &Value,
+) -> Vec<Claim> {
     let Some(own) = claims.iter().find(|managed| manager(managed) == ours) else { return claims.to_vec() };
-    let is_heirs = |managed: &Claim| {
-        manager(managed) == heir && is_on_object(managed) && managed.operation.as_deref() == Some("Apply")
+    let is_new_manager = |managed: &Claim| {
+        manager(managed) == new_manager
+            && is_on_object(managed)
+            && managed.operation.as_deref() == Some("Apply")
     };
     let (given, mut others): (Vec<_>, Vec<_>) =
-        claims.iter().cloned().partition(|managed| manager(managed) == ours || is_heirs(managed));
+        claims.iter().cloned().partition(|managed| manager(managed) == ours || is_new_manager(managed));
     let mut fields = union(&given);
     subtract(&mut fields, dropped);
-    others.push(applied(heir, own.api_version.as_deref().unwrap_or_default(), fields));
+    others.push(applied(new_manager, own.api_version.as_deref().unwrap_or_default(), fields));
     others
 }
 

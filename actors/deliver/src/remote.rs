@@ -187,12 +187,12 @@ impl<'a> Remote<'a> {
         else {
             return Ok(());
         };
-        let (mut claims, mut heir) =
+        let (mut claims, mut new_manager) =
             (live.metadata.managed_fields.unwrap_or_default(), Some(manager.to_owned()));
         claims.retain_mut(|claim| match claim.manager.as_deref().unwrap_or_default() {
             OVERWRITER => false,
             earlier if earlier.starts_with(MANAGER_PREFIX) => {
-                claim.manager = heir.take();
+                claim.manager = new_manager.take();
                 claim.manager.is_some()
             }
             _ => true,

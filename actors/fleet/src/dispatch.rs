@@ -10,13 +10,14 @@ use sower_runtime::{Cause, Family};
 use strum::VariantArray;
 
 use crate::{
-    cache::{Event, EventHandler, SWEEP_AFTER, State, change_of},
+    cache::{Event, EventHandler, HubKind, SWEEP_AFTER, State, change_of},
     entry::metadata,
     replica::LocalReplica,
     requests::{Actor, Families, Requests},
 };
 
 pub(crate) struct Dispatcher {
+    pub(crate) kinds: Vec<HubKind>,
     pub(crate) replica: Arc<LocalReplica>,
     pub(crate) families: Families,
     /// The actors that put deleted CRDs back, by kind.
@@ -28,6 +29,15 @@ impl EventHandler for Dispatcher {
     fn on_event(&self, State { snapshot, origins, .. }: &mut State, event: Event) {
         match event {
             Event::Changed { id, exists, requests, origin } => {
+                let status_actor =
+                    self.kinds.iter().find(|kind| kind.name == id.kind).and_then(|kind| kind.status_actor);
+                if let Some(actor) =
+                    status_actor.filter(|actor| exists && !requests[*actor].named.contains(&actor.key(&id)))
+                {
+                    let mut own = Requests::default();
+                    own[actor].named.insert(actor.key(&id));
+                    self.wake(snapshot, own, || Cause::untraced("its status was written"));
+                }
                 self.wake(snapshot, *requests, || {
                     origins.cause(origin, change_of(&id.kind, &id.name, exists))
                 });

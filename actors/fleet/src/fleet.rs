@@ -215,6 +215,7 @@ impl<'a> Wiring<'a> {
         let (client, cache, worker, informer) =
             (hub.client.clone(), hub.cache.clone(), settings.worker_name, Family::default());
         let dispatcher = Dispatcher {
+            kinds: self.hub.cache.kinds.clone(),
             replica: self.replica,
             families: self.families,
             crds: self.crds.actors.clone(),

@@ -35,6 +35,15 @@ impl Actor {
         matches!(self, Self::Seed | Self::Listener | Self::MeshCertificate)
     }
 
+    /// The key of the actor for the object `id`.
+    pub(crate) fn key(self, id: &Reason) -> String {
+        match (self, &id.namespace) {
+            (Self::Consumer, _) => consumer_key(id),
+            (_, Some(namespace)) => sower_plan::placing::key(namespace, &id.name),
+            (_, None) => id.name.clone(),
+        }
+    }
+
     /// The keys that have anything to look after in `index`, and so are woken at start.
     pub(crate) fn keys(self, index: &Index) -> BTreeSet<String> {
         let secrets = || index.secrets.iter().flat_map(Secrets::all);

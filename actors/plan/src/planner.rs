@@ -26,7 +26,7 @@ pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
     let gated = plan
         .installations
         .iter()
-        .filter_map(|(name, spec)| Some((name.clone(), gate::standing(spec, index)?)));
+        .filter_map(|(name, spec)| Some((name.clone(), gate::held_back(spec, index)?)));
     plan.gated = gated.collect();
     let successors = successors(&plan, seed, index);
     order::hold(&mut plan, seed, &successors, present, index);

@@ -83,6 +83,6 @@ pub(crate) fn installed(installation: &Installation, index: &Index) -> Verdict {
         None if !release.is_none_or(is_current) && !installation.spec.pinned && !installation.is_let_go() => {
             pending()
         }
-        None => or_gated(self::installation(installation), gate::standing(&installation.spec, index)),
+        None => or_gated(self::installation(installation), gate::held_back(&installation.spec, index)),
     }
 }

@@ -17,7 +17,7 @@ pub enum Step {
     /// Its grace period is over. Delete it, once a plan from live reads agrees.
     Remove(Arc<Installation>),
     /// Someone deleted it while it is wanted. Let it go without uninstalling; the next plan makes it again.
-    Release(Arc<Installation>),
+    RemoveFinalizer(Arc<Installation>),
 }
 
 /// What to write now, and when to look again.
@@ -52,7 +52,7 @@ pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: 
         match (&spec.unwanted_since, deleting) {
             _ if spec != installation.spec => steps.now.push(Step::Update(installation.clone(), spec)),
             (None, true) if !plan.held_over.contains(name) => {
-                steps.now.push(Step::Release(installation.clone()));
+                steps.now.push(Step::RemoveFinalizer(installation.clone()));
             }
             (Some(_), false) if plan.holds.contains_key(name) => {}
             (Some(Time(since)), false) => {

@@ -79,7 +79,7 @@ impl Hub {
                 Step::Update(old, spec) => {
                     (spec.object_name(), Some(Installation { spec, ..(*old).clone() }))
                 }
-                Step::Remove(old) | Step::Release(old) => (old.spec.object_name(), None),
+                Step::Remove(old) | Step::RemoveFinalizer(old) => (old.spec.object_name(), None),
             };
             self.index.installations.set(&name, entry.map(|installation| Ok(Arc::new(installation))));
         }
@@ -239,7 +239,7 @@ fn an_installation_deleted_while_wanted_is_released_only_if_it_can_be_made_again
     hub.edit_only(|installation| {
         installation.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
     });
-    assert_eq!(hub.steps().now, [Step::Release(hub.only())]);
+    assert_eq!(hub.steps().now, [Step::RemoveFinalizer(hub.only())]);
     hub.index.packages.clear();
     assert_eq!(hub.steps().now, []);
 }

@@ -53,11 +53,11 @@ impl Shards {
 
     /// Ends these shard leases and their actors at once.
     pub(crate) fn revoke<'a>(&self, shard_leases: impl IntoIterator<Item = &'a ShardLease>) {
-        let standing: Vec<_> = shard_leases.into_iter().filter(|it| !it.is_revoked()).collect();
-        for shard_lease in &standing {
+        let valid: Vec<_> = shard_leases.into_iter().filter(|it| !it.is_revoked()).collect();
+        for shard_lease in &valid {
             shard_lease.revoke();
         }
-        if !standing.is_empty() {
+        if !valid.is_empty() {
             self.families.lock().iter().for_each(Family::evict);
         }
     }

@@ -113,8 +113,9 @@ fn grouped(outcome: &Outcome, index: &Index) -> String {
             Some(_) => ("", why(it)),
             None => (&*spec.name, why(it)),
         };
-        let gate =
-            sower_plan::gate::standing(spec, index).filter(|_| !spec.reasons.is_empty()).map(|it| it.message);
+        let gate = sower_plan::gate::held_back(spec, index)
+            .filter(|_| !spec.reasons.is_empty())
+            .map(|it| it.message);
         let hooks = (!it.hooks.is_empty()).then(|| it.hooks.join(", "));
         let lines = [
             ("change", change(before.map(|it| &it.spec), spec)),

@@ -25,7 +25,7 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
                 })
         })
     };
-    let standing = |entry: &Override| {
+    let describe = |entry: &Override| {
         let is_installed = own.iter().any(|installation| {
             seed.override_of(&installation.spec.name, &installation.spec.namespace) == Some(entry)
         });
@@ -55,7 +55,7 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
             }
         }
     };
-    let overridden = seed.spec.overrides.iter().map(|override_| (&override_.name, standing(override_)));
+    let overridden = seed.spec.overrides.iter().map(|override_| (&override_.name, describe(override_)));
     let ejected = own.iter().filter(|it| it.is_ejected()).map(|installation| {
         (&installation.spec.name, Verdict::ready(ConditionReason::Ejected, "ejected: sower has let go of it"))
     });

@@ -57,7 +57,7 @@ impl Selection<'_> {
             let plan = index.plan(seed);
             let is_due = |step: &Step| match step {
                 Step::Create(spec) | Step::Update(_, spec) => self.has(spec, index),
-                Step::Remove(it) | Step::Release(it) => self.has(&it.spec, index),
+                Step::Remove(it) | Step::RemoveFinalizer(it) => self.has(&it.spec, index),
             };
             !steps(&plan, index.installations.on(name), Timestamp::now(), Duration::ZERO)
                 .now
@@ -138,7 +138,7 @@ impl Fleet {
             let own = installation.verdict().unwrap_or_else(Verdict::unseen);
             (
                 Some(
-                    sower_plan::gate::standing(spec, index)
+                    sower_plan::gate::held_back(spec, index)
                         .filter(|verdict| verdict.phase > own.phase)
                         .unwrap_or(own),
                 ),

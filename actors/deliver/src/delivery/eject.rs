@@ -97,7 +97,8 @@ impl<W: Watches> Delivery<'_, W> {
         if observed.claim(&self.manager).is_none() {
             return Ok(());
         }
-        let (label, heir) = (self.cluster.label(), if to_helm { helm_release::MANAGER } else { "kubectl" });
+        let (label, new_manager) =
+            (self.cluster.label(), if to_helm { helm_release::MANAGER } else { "kubectl" });
         let own = |map: &str, key: &str| json!({format!("f:{map}"): {format!("f:{key}"): {}}});
         let mut dropped = json!({"f:metadata": own("annotations", CONTENT_ANNOTATION)});
         dropped["f:metadata"]["f:labels"] = own("labels", label)["f:labels"].take();
@@ -106,7 +107,7 @@ impl<W: Watches> Delivery<'_, W> {
         let claims = ownership::transfer_fields(
             live.metadata.managed_fields.as_deref().unwrap_or_default(),
             &self.manager,
-            heir,
+            new_manager,
             &dropped,
         );
 
@@ -128,6 +129,6 @@ impl<W: Watches> Delivery<'_, W> {
             metadata["annotations"][helm_release::NAME_ANNOTATION] = json!(self.owner.name);
             metadata["annotations"][helm_release::NAMESPACE_ANNOTATION] = json!(self.owner.namespace);
         }
-        remote.merge_as(heir, &json!({"metadata": metadata})).await.map(drop)
+        remote.merge_as(new_manager, &json!({"metadata": metadata})).await.map(drop)
     }
 }

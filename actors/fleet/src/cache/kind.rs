@@ -15,7 +15,7 @@ use sower_runtime::{Change, Decoded, Feed, Watch};
 
 use crate::{
     entry::{Kind, entry},
-    requests::Requests,
+    requests::{Actor, Requests},
 };
 
 /// Stores one object in the index, or with `None` removes it, and says who must reconcile.
@@ -34,6 +34,8 @@ pub struct HubKind {
     pub(crate) is_indexed: bool,
     /// Whether its status is more than a summary, so that one from an old read must not replace it.
     pub(crate) keeps_state_in_status: bool,
+    /// The actor that keeps its status, unless the mapper wakes that at every change.
+    pub(crate) status_actor: Option<Actor>,
     pub(crate) page_size: u32,
     is_by_worker: bool,
     typed: Arc<dyn Typed>,
@@ -107,6 +109,7 @@ impl HubKind {
             crd: None,
             is_indexed: true,
             keeps_state_in_status: false,
+            status_actor: None,
             page_size: 500,
             is_by_worker: false,
             typed,
@@ -121,6 +124,11 @@ impl HubKind {
     /// A worker with a name watches only the objects that have its label.
     pub(super) fn by_worker(self) -> Self {
         Self { is_by_worker: true, ..self }
+    }
+
+    /// `actor` keeps its status, and is woken when that changes: it may have compared its own with an older one.
+    pub(super) fn status_by(self, actor: Actor) -> Self {
+        Self { status_actor: Some(actor), ..self }
     }
 
     pub(super) fn with_state_in_status(self) -> Self {

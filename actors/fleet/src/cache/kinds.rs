@@ -1,4 +1,4 @@
-//! The kinds that sower watches on the hub. Each is declared here and nowhere else.
+//! The kinds that sower watches on the hub.
 
 use std::convert::identity;
 
@@ -15,30 +15,36 @@ use super::{
     kind::HubKind,
     mappers::{self, demand, modules, packages, placing},
 };
-use crate::entry::Kind;
+use crate::{entry::Kind, requests::Actor};
 
 impl HubKind {
     /// sower's own. Each has what the index keeps of an object, and the mapper that stores that.
     pub fn built_in() -> Vec<Self> {
         vec![
-            Self::new::<Seed, _>(identity, mappers::seed).by_worker(),
-            Self::new::<Configuration, _>(identity, mappers::configuration),
+            Self::new::<Seed, _>(identity, mappers::seed).status_by(Actor::Seed).by_worker(),
+            Self::new::<Configuration, _>(identity, mappers::configuration).status_by(Actor::Configuration),
             Self::new::<Package, _>(|package| PackageInfo::from(&package), packages::package)
+                .status_by(Actor::Package)
                 .bulky()
                 .with_state_in_status(),
             Self::new::<PackageRevision, _>(|revision| RevisionInfo::from(&revision), packages::revision)
                 .bulky(),
             Self::new::<Installation, _>(identity, mappers::installation).with_state_in_status(),
-            Self::new::<Registration, _>(RegistrationInfo::from, demand::registration),
-            Self::new::<Shoot, _>(Consumer::from, demand::consumer),
-            Self::new::<BackupBucket, _>(Consumer::from, demand::consumer),
-            Self::new::<BackupEntry, _>(Consumer::from, demand::consumer),
-            Self::new::<ModuleTemplate, _>(identity, modules::template),
-            Self::new::<ModuleSet, _>(identity, modules::set).with_state_in_status(),
-            Self::new::<Watcher, _>(identity, modules::watcher),
-            Self::new::<Placement, _>(identity, placing::placement).with_state_in_status(),
-            Self::new::<Assignment, _>(identity, placing::assignment),
-            Self::new::<Strategy, _>(identity, placing::strategy),
+            Self::new::<Registration, _>(RegistrationInfo::from, demand::registration)
+                .status_by(Actor::Registration),
+            Self::new::<Shoot, _>(Consumer::from, demand::consumer).status_by(Actor::Consumer),
+            Self::new::<BackupBucket, _>(Consumer::from, demand::consumer).status_by(Actor::Consumer),
+            Self::new::<BackupEntry, _>(Consumer::from, demand::consumer).status_by(Actor::Consumer),
+            Self::new::<ModuleTemplate, _>(identity, modules::template).status_by(Actor::ModuleTemplate),
+            Self::new::<ModuleSet, _>(identity, modules::set)
+                .status_by(Actor::ModuleSet)
+                .with_state_in_status(),
+            Self::new::<Watcher, _>(identity, modules::watcher).status_by(Actor::Watcher),
+            Self::new::<Placement, _>(identity, placing::placement)
+                .status_by(Actor::Placement)
+                .with_state_in_status(),
+            Self::new::<Assignment, _>(identity, placing::assignment).status_by(Actor::Assignment),
+            Self::new::<Strategy, _>(identity, placing::strategy).status_by(Actor::Strategy),
             Self::metadata_in_own_namespace::<Secret, _>(own_annotations, packages::secret),
             Self::metadata_in_own_namespace::<Inquiry, _>(drop, mappers::inquiry).unindexed(),
         ]

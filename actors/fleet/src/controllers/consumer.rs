@@ -66,10 +66,10 @@ impl Consumers {
         let (hub, id) = (&self.hub, &consumer_id(key));
         let found = hub.view(|snapshot| {
             let entry = snapshot.consumers.get(id)?.clone();
-            let standing = entry.as_ref().map(|consumer| summary::consumer(id, consumer, snapshot)).ok();
-            Some((entry, standing, snapshot.installations.of(id).next().is_some()))
+            let observed = entry.as_ref().map(|consumer| summary::consumer(id, consumer, snapshot)).ok();
+            Some((entry, observed, snapshot.installations.of(id).next().is_some()))
         });
-        let Some((entry, standing, has_installations)) = found.flatten() else { return Ok(()) };
+        let Some((entry, observed, has_installations)) = found.flatten() else { return Ok(()) };
         let (kind, object) =
             (self.kind(id)?, entry.as_ref().map_or_else(|bad| &bad.metadata, |found| &found.metadata));
         // The last of its Installations to go wakes this actor.
@@ -80,27 +80,27 @@ impl Consumers {
                 .finalize_after_last(kind, object, &fields, &|spec| spec.consumer.as_ref() == Some(id))
                 .await;
         }
-        let (before, standing) = match (&entry, standing) {
-            (Ok(consumer), Some(standing)) => (consumer.status.as_ref(), standing),
+        let (before, observed) = match (&entry, observed) {
+            (Ok(consumer), Some(observed)) => (consumer.status.as_ref(), observed),
             (Err(unreadable), _) if object.deletion_timestamp.is_none() => {
                 return self.report_only(id, &unreadable.verdict()).await;
             }
             _ => return Ok(()),
         };
-        if standing.has_objects {
+        if observed.has_objects {
             hub.set_finalizer(kind, object, true).await?;
         }
         let has_moved =
-            before.is_some_and(|status| status.seed_name.is_some() && status.seed_name != standing.seed);
+            before.is_some_and(|status| status.seed_name.is_some() && status.seed_name != observed.seed);
         let fields = ConsumerStatus {
-            seed_name: standing.seed,
-            namespace: standing.namespace,
+            seed_name: observed.seed,
+            namespace: observed.namespace,
             ..ConsumerStatus::default()
         };
-        let parts = [(EXTENSIONS_READY, &standing.extensions)];
+        let parts = [(EXTENSIONS_READY, &observed.extensions)];
         // All three kinds have a Shoot's status.
         let update =
-            StatusUpdate::new::<Shoot>(object, before, &standing.overall, &parts, fields).of_kind(kind);
+            StatusUpdate::new::<Shoot>(object, before, &observed.overall, &parts, fields).of_kind(kind);
         // The Seed in its status counts as demand there, so a change of that must not wait.
         if has_moved {
             return hub.write_status(update).await;

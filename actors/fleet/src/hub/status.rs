@@ -55,8 +55,8 @@ impl Hub {
         self.send_status(&update, if is_state { Precondition::Version } else { Precondition::Uid }).await
     }
 
-    /// Queues a status that only informs. Once it has been written or refused, the actor `key` of `family` is woken, as what
-    /// it has worked out meanwhile may rest on the status before.
+    /// Queues a status that only informs. If the write fails, the actor `key` of `family` is woken. After a write or a
+    /// conflict the watch does that, on whichever replica has the actor by then.
     pub(crate) fn queue_status(self: &Arc<Self>, update: StatusUpdate, family: &Family, key: &str) {
         let Some(ticket) = self.statuses.push(update) else { return };
         let (hub, family, key, parent) = (self.clone(), family.clone(), key.to_owned(), trace::current());
@@ -70,8 +70,8 @@ impl Hub {
             if let Some(error) = written.err().filter(|error| !is_requeue(error)) {
                 tracing::warn!(key, retry_in = ?RETRY_AFTER, "{error:#}");
                 tokio::time::sleep(RETRY_AFTER).await;
+                family.wake(&key, &Cause::untraced("retry after an error"));
             }
-            family.wake(&key, &Cause::untraced("its status was written"));
         });
     }
 

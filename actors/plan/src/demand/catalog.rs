@@ -11,7 +11,7 @@ use crate::{Consumer, Index, index::registration::RegistrationInfo};
 pub(crate) struct Offer<'a> {
     pub(crate) by: &'a RegistrationInfo,
     pub(crate) resource: &'a Resource,
-    pub(crate) standing: OfferState,
+    pub(crate) state: OfferState,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,7 @@ impl<'a> Catalog<'a> {
     pub(crate) fn new(seed: &'a Seed, index: &'a Index) -> Self {
         let (mut offers, mut automatic) = (BTreeMap::<_, Vec<Offer<'_>>>::new(), Vec::new());
         for by in index.registrations.values().flatten() {
-            let standing = match by.selects(seed) {
+            let state = match by.selects(seed) {
                 Ok(true) => OfferState::Serves,
                 Ok(false) => OfferState::NotSelected,
                 Err(_) => OfferState::BrokenSelector,
@@ -45,7 +45,7 @@ impl<'a> Catalog<'a> {
                 automatic.extend(resource.auto_enable.as_ref().map(|_| resource));
                 let same = offers.entry(resource.provided.need.folded()).or_default();
                 if same.last().is_none_or(|last| last.by.name() != by.name()) {
-                    same.push(Offer { by, resource, standing });
+                    same.push(Offer { by, resource, state });
                 }
             }
         }
@@ -53,8 +53,8 @@ impl<'a> Catalog<'a> {
             same.sort_by_key(|offer| (!offer.resource.provided.primary, offer.by.rank()));
             let primaries = same.iter_mut().filter(|it| it.resource.provided.primary);
             // One whose selector is broken may be the primary, and no other takes its place meanwhile.
-            let rivals = primaries.filter(|offer| offer.standing != OfferState::NotSelected).skip(1);
-            rivals.for_each(|offer| offer.standing = OfferState::Outranked);
+            let rivals = primaries.filter(|offer| offer.state != OfferState::NotSelected).skip(1);
+            rivals.for_each(|offer| offer.state = OfferState::Outranked);
         }
         Self { seed, index, offers, automatic }
     }
@@ -70,7 +70,7 @@ impl<'a> Catalog<'a> {
     /// The Registrations that serve `need` here, or why it goes unserved.
     pub(crate) fn providers(&self, need: &Need) -> Result<Vec<Offer<'a>>, Verdict> {
         let (offers, seed) = (self.offers(need), self.seed_name());
-        if let Some(broken) = offers.iter().find(|offer| offer.standing == OfferState::BrokenSelector) {
+        if let Some(broken) = offers.iter().find(|offer| offer.state == OfferState::BrokenSelector) {
             let message = format!("{need}: the seedSelector of Registration {} is broken", broken.by.name());
             return Err(Verdict::stalled(ConditionReason::InvalidSelector, message));
         }
@@ -84,7 +84,7 @@ impl<'a> Catalog<'a> {
                 .any(|installation| installation.spec.is_for(name))
         };
         let serves = |offer: &&Offer<'a>| {
-            offer.standing == OfferState::Serves && (!offer.by.is_deleting() || is_here(offer.by.name()))
+            offer.state == OfferState::Serves && (!offer.by.is_deleting() || is_here(offer.by.name()))
         };
         let serving: Vec<_> = offers.iter().filter(serves).copied().collect();
         let why = match offers.first() {

@@ -41,10 +41,10 @@ fn demand(
             let offers = catalog.offers(&need.folded());
             let is_outranked = offers
                 .iter()
-                .any(|offer| offer.by.name() == info.name() && offer.standing == OfferState::Outranked);
+                .any(|offer| offer.by.name() == info.name() && offer.state == OfferState::Outranked);
             match offers
                 .iter()
-                .find(|offer| offer.standing == OfferState::Serves && offer.resource.provided.primary)
+                .find(|offer| offer.state == OfferState::Serves && offer.resource.provided.primary)
             {
                 Some(primary) if is_outranked => {
                     Err(format!("Registration {} is the primary for {need}", primary.by.name()))

@@ -89,7 +89,7 @@ impl OnDemand {
             let mut offers = catalog.offers(&requirement.need).iter();
             !requirement.doubtful
                 && offers.any(|offer| {
-                    offer.standing == OfferState::Serves && registrations.contains(&offer.by.name())
+                    offer.state == OfferState::Serves && registrations.contains(&offer.by.name())
                 })
         };
         let here = index.consumers.on(catalog.seed_name());
@@ -265,7 +265,7 @@ impl SeedDemand {
         let (mut needed, mut keeps) = (false, self.is_partial);
         for need in spec.resources.iter().map(|it| it.provided.need.folded()) {
             let is_outranked = (catalog.offers(&need).iter())
-                .any(|offer| offer.by.name() == info.name() && offer.standing == OfferState::Outranked);
+                .any(|offer| offer.by.name() == info.name() && offer.state == OfferState::Outranked);
             let is_demanded = self.demanded.contains(&need);
             needed |= is_demanded && !is_outranked;
             // Which of two primaries is the older can change, as when a hub is rebuilt. That removes nothing.

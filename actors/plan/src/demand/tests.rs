@@ -135,7 +135,9 @@ fn take(index: &mut Index, step: Step) {
         Step::Create(spec) | Step::Update(_, spec) => {
             index.installations.set(&spec.object_name(), Some(healthy(spec)))
         }
-        Step::Remove(old) | Step::Release(old) => index.installations.set(&old.spec.object_name(), None),
+        Step::Remove(old) | Step::RemoveFinalizer(old) => {
+            index.installations.set(&old.spec.object_name(), None)
+        }
     };
 }
 

@@ -52,7 +52,7 @@ pub(crate) fn bypass(spec: &mut InstallationSpec, wanted: Candidate) {
 }
 
 /// Why `spec` does not have the release that is asked for, if it does not.
-pub fn standing(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
+pub fn held_back(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
     let pending = spec.pending.as_ref()?;
     let name = &pending.release.package;
     Some(match index.package(name).is_some_and(|package| is_refused(spec, pending, package)) {

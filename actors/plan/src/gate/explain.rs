@@ -34,7 +34,7 @@ pub(crate) fn explain(
     };
     let (revision, says) = (&next.candidate.release.revision, says.map(|it| it.message).unwrap_or_default());
     let waits = |reason, why: String| Some(Verdict::reconciling(reason, format!("{revision} waits {why}")));
-    if admit::standing(planned, index).is_some_and(|verdict| verdict.phase == Phase::Stalled) {
+    if admit::held_back(planned, index).is_some_and(|verdict| verdict.phase == Phase::Stalled) {
         let cause = package
             .rejected()
             .iter()

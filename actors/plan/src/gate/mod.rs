@@ -32,7 +32,7 @@ pub(crate) use self::{
     explain::explain,
 };
 pub use self::{
-    admit::{is_on_trial, standing},
+    admit::{held_back, is_on_trial},
     removal::{held, needs_approval},
 };
 use crate::{Index, PackageInfo, Plans};

@@ -149,7 +149,7 @@ pub enum Glance {
 /// It needs no plan, so it suits a whole fleet.
 pub fn glance(installation: &Installation, index: &Index) -> Glance {
     let (spec, own) = (&installation.spec, verdicts::installation(installation).phase);
-    match gate::standing(spec, index).map(|it| it.phase) {
+    match gate::held_back(spec, index).map(|it| it.phase) {
         _ if index.seed(&spec.seed_name).is_none_or(|seed| verdicts::out_of_reach(seed).is_some()) => {
             Glance::Away
         }

@@ -194,9 +194,12 @@ pub(super) fn installation(
         );
         // A Seed that is leaving keeps its places until its add-ons may go.
         requests[Actor::Placement].all |= index.seed(spec.subject()).is_none_or(|it| it.is_leaving());
-        // A bucket that is being deleted may have waited for this.
-        let consumer =
-            spec.consumer.as_ref().and_then(|id| index.consumers.get(id)).filter(|_| now.is_none());
+        // A bucket that is being deleted waits for its entries' objects.
+        let consumer = spec
+            .consumer
+            .as_ref()
+            .and_then(|id| index.consumers.get(id))
+            .filter(|_| now.is_none() || before.is_none());
         if let Some(bucket) = consumer.into_iter().flatten().find_map(|entry| entry.bucket()) {
             requests[Actor::Seed]
                 .named

@@ -239,10 +239,10 @@ impl<'a> SeedPass<'a> {
         });
         // What is wrong with the sources comes first, as it may be why they are orphans.
         let orphaned = orphans::verdict(seed, &orphans).filter(|_| installed.phase != Phase::Stalled);
-        let standing =
+        let current =
             Verdict::worst([reachable.clone()]).or(failed).or(unpinned).or(orphaned).unwrap_or(installed);
         let detached = self.deleted_copy.clone().or(seed.detached().filter(|_| !is_new).map(str::to_owned));
-        let overall = removal::leaving(seed, detached.is_some(), present.is_empty(), standing);
+        let overall = removal::leaving(seed, detached.is_some(), present.is_empty(), current);
 
         let still_there = before
             .namespace_labels
@@ -293,7 +293,7 @@ impl<'a> SeedPass<'a> {
                 Step::Update(present, spec) => {
                     hub.replace(&Installation { spec, ..(*present).clone() }).await
                 }
-                Step::Release(present) => {
+                Step::RemoveFinalizer(present) => {
                     hub.remove_finalizer::<Installation>(&present.metadata).await?;
                     // At once: a later plan may not want it, and then nothing would uninstall it.
                     let mut again = new_installation(present.spec.clone());

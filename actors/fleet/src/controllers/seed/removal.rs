@@ -101,13 +101,13 @@ pub(super) async fn is_hosted(ctx: &Context, seed: &Seed) -> anyhow::Result<bool
     Ok(false)
 }
 
-/// What a Seed says that would otherwise say `verdict`.
-pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, standing: Verdict) -> Verdict {
+/// What a Seed says that would otherwise say `current`.
+pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, current: Verdict) -> Verdict {
     let name = seed.name_any();
     let what = match (seed.metadata.deletion_timestamp.is_some(), detached) {
         (true, _) => "the deletion waits",
-        (false, false) => return standing,
-        (false, true) if is_cleared && standing.phase != Phase::Stalled => {
+        (false, false) => return current,
+        (false, true) if is_cleared && current.phase != Phase::Stalled => {
             let fix = format!("to attach it again, run `sower confirm --seed {name}`");
             return Verdict::stalled(
                 ConditionReason::Detached,
@@ -119,13 +119,13 @@ pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, standing: V
     let way_out = format!(
         "to finish without uninstalling, run `sower seed remove {name} --orphan`, or set spec.deletionPolicy to Orphan"
     );
-    if standing.phase == Phase::Stalled { Verdict::stalled(&standing.reason, format!("{}; {way_out}", standing.message)) } else {
+    if current.phase == Phase::Stalled { Verdict::stalled(&current.reason, format!("{}; {way_out}", current.message)) } else {
         let choice = match seed.metadata.deletion_timestamp {
             Some(_) if seed.is_removal_confirmed() || is_cleared => String::new(),
             Some(_) => format!("; `sower seed remove {name}` confirms all its removals, and `sower restore seed {name}` keeps the Seed"),
             None => format!("; to attach it again, run `sower confirm --seed {name}`"),
         };
-        Verdict::reconciling(ConditionReason::Uninstalling, standing.message.clone() + &choice)
+        Verdict::reconciling(ConditionReason::Uninstalling, current.message.clone() + &choice)
     }
     .about(what)
 }

@@ -111,11 +111,11 @@ impl SelfServiceSync {
             place.stock(catalog).await?;
             self.catalog = Some(of_catalog);
         }
-        let standing = hub.view(|index| {
+        let current = hub.view(|index| {
             let set = index.sets.serving(&name).filter(|set| set.choice() == Some(&copy.spec.choice))?;
             Some(summary::set(set, index, &index.plans))
         });
-        if let Some((verdict, status)) = standing.flatten() {
+        if let Some((verdict, status)) = current.flatten() {
             copy = place.show(copy, &verdict, status).await?;
         }
         self.copy = Some(copy);

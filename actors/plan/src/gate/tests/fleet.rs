@@ -174,7 +174,7 @@ impl Fleet {
                     self.update(&new, spec);
                 }
                 Step::Update(old, spec) => self.update(&old, spec),
-                Step::Remove(old) | Step::Release(old) => {
+                Step::Remove(old) | Step::RemoveFinalizer(old) => {
                     drop(self.index.installations.set(&old.spec.object_name(), None));
                 }
             }

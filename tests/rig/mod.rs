@@ -164,14 +164,7 @@ impl Rig {
 
     /// Waits until no status is left to work out or to write. A stop would leave those to the next start.
     pub(crate) async fn no_backlog(&self) {
-        // Twice, as work may pass from one actor to another while it is counted.
-        let backlog = async || metric(self.sower(), "backlog").await;
-        eventually(async || {
-            Some([backlog().await, backlog().await])
-                .filter(|found| *found != [Some(0); 2])
-                .map_or(Ok(()), Err)
-        })
-        .await;
+        no_backlog(&[self.sower()]).await;
     }
 
     /// Runs helm against `cluster`.
@@ -320,4 +313,16 @@ pub(crate) fn write_program(path: &Path, script: &str) {
     use std::os::unix::fs::PermissionsExt;
     std::fs::write(path, format!("#!/bin/sh\n{script}\n")).unwrap();
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// Waits until none of `replicas` has a pass or a status waiting.
+pub(crate) async fn no_backlog(replicas: &[&sower::sandbox::Service]) {
+    eventually(async || {
+        // Twice, as work may pass from one actor to another while it is counted.
+        for replica in replicas.iter().chain(replicas) {
+            metric(replica, "backlog").await.filter(|count| *count == 0).ok_or("there is a backlog")?;
+        }
+        Ok::<_, &str>(())
+    })
+    .await;
 }

@@ -179,8 +179,13 @@ async fn a_registration_that_is_deleted_as_it_is_planned_never_goes_before_its_i
                 json!({"policy": "Always", "install": {"package": "agent", "name": name}}),
             )
             .await;
+        // An API server can overlook a finalizer that is added during a delete, and nothing is planned before it is there.
+        let mut reads = 0..10_000;
+        while rig.hub.get("Registration", &name).await["metadata"]["finalizers"].is_null() {
+            reads.next().expect("it gets no finalizer");
+        }
         // Each round meets the plans at another point.
-        for _ in 0..round * 2 {
+        for _ in 0..round {
             rig.hub.get("Registration", &name).await;
         }
         rig.hub.delete("Registration", &name).await;

@@ -6,7 +6,9 @@ use opentelemetry_proto::tonic::trace::v1::Span;
 use serde_json::{Value, json};
 use sower::sandbox::Process;
 
-use crate::rig::{Collector, Proxy, Rig, attribute, config_map, eventually, mentions, write_files};
+use crate::rig::{
+    Collector, Proxy, Rig, attribute, config_map, eventually, mentions, no_backlog, write_files,
+};
 
 const CI_TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
 const CI_SPAN: &str = "00f067aa0ba902b7";
@@ -47,14 +49,22 @@ async fn one_change_of_a_package_under_two_replicas_is_one_trace_that_reaches_ev
     assert_eq!(owners.values().collect::<BTreeSet<_>>().len(), 2);
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
+    // A change that comes while a pass waits for an earlier one is folded into that, and only linked.
+    let rest = async || {
+        rig.settled().await;
+        no_backlog(&[&one, &two]).await;
+    };
 
+    rest().await;
     rig.package("app", &config_map("app", "2")).await;
     let plain = only_trace(&rig, "2").await;
+    rest().await;
     // This one comes from a CI job, and goes through the gate two seeds at a time.
     let spec = json!({"source": {"manifests": config_map("app", "3")}, "rollout": {"waves": [{"maxConcurrent": 2}]}});
     let metadata = json!({"annotations": {"traceparent": format!("00-{CI_TRACE}-{CI_SPAN}-01")}});
     rig.hub.patch("Package", "app", json!({"metadata": metadata, "spec": spec})).await;
     assert_eq!(only_trace(&rig, "3").await, CI_TRACE);
+    rest().await;
     // The annotation is still there, but is not of this change.
     rig.hub.patch("Package", "app", json!({"spec": {"source": {"manifests": config_map("app", "4")}}})).await;
     let later = only_trace(&rig, "4").await;

@@ -10,7 +10,7 @@ use sower_proto::{Reason, Seed};
 
 use crate::{Consumer, Consumers, Index, Installations, Sets, Store, sources};
 
-/// The input of [`planner::plan`].
+/// The input of the planner.
 pub struct SeedInput<'a> {
     pub(crate) seed: &'a Seed,
     /// The objects that concern the seed. One that is missing counts as deleted.

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{self, BufReader, IsTerminal, Read, Write},
+    io::{self, Cursor, IsTerminal, Read, Write},
     path::{self, Path, PathBuf},
     time::Duration,
 };
@@ -11,7 +11,6 @@ use anyhow::{Context, bail, ensure};
 use etcetera::BaseStrategy;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rattler_conda_types::{Channel, ChannelConfig, Subdir};
-use rattler_package_streaming::read::{extract_conda_via_streaming, extract_tar_bz2};
 use sha2::{Digest, Sha256};
 
 /// A conda-forge package for Linux on x86-64. Its programs are linked statically.
@@ -138,9 +137,12 @@ impl Pinned {
         let (scratch, target) = (cache.join("unpacking"), cache.join(self.file));
         let _ = fs::remove_dir_all(&scratch);
         if Path::new(self.file).extension().is_some_and(|ending| ending == "conda") {
-            extract_conda_via_streaming(BufReader::new(archive), &scratch)?;
+            // A `.conda` file is a zip, with the package's files in one tar.
+            let inner = format!("pkg-{}.tar.zst", self.file.trim_end_matches(".conda"));
+            let mut zip = zip::ZipArchive::new(Cursor::new(archive))?;
+            tar::Archive::new(zstd::Decoder::new(zip.by_name(&inner)?)?).unpack(&scratch)?;
         } else {
-            extract_tar_bz2(archive, &scratch)?;
+            tar::Archive::new(bzip2::read::MultiBzDecoder::new(archive)).unpack(&scratch)?;
         }
         fs::create_dir_all(&target)?;
         for program in self.programs {

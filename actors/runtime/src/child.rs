@@ -10,7 +10,8 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::{Instrument, Span, field::Empty};
 
 use crate::{
-    ActorType, Backoff, Cause, Causes, Family, Next, Pass, Permit, Scope,
+    Backoff, Cause, Causes, Family, Next, Pass, Permit, Scope,
+    erased::{DynActorType, State},
     family::{ChildFamilies, Wake},
     metrics,
     scope::escalate,
@@ -19,18 +20,18 @@ use crate::{
 
 const RETRY: Backoff = Backoff { first: Duration::from_millis(250), most: Duration::from_mins(1) };
 
-pub(crate) struct Child<T> {
+pub(crate) struct Child {
     pub(crate) key: Arc<str>,
-    pub(crate) actor_type: Arc<T>,
+    pub(crate) actor_type: Arc<dyn DynActorType>,
     pub(crate) family: Family,
     pub(crate) shard_lease: ShardLease,
     pub(crate) nested: ChildFamilies,
 }
 
 #[derive(Default)]
-pub(crate) struct Running<S> {
+pub(crate) struct Running {
     /// Made in the first pass, where a panic reaches the supervisor.
-    state: Option<S>,
+    state: Option<State>,
     errors_in_a_row: u32,
     /// When the type's debounce allows the next pass.
     due: Option<tokio::time::Instant>,
@@ -39,9 +40,9 @@ pub(crate) struct Running<S> {
     permit: Option<Permit>,
 }
 
-impl<T: ActorType> Actor for Child<T> {
+impl Actor for Child {
     type Msg = Wake;
-    type State = Running<T::State>;
+    type State = Running;
     type Arguments = Option<Permit>;
 
     async fn pre_start(
@@ -78,14 +79,14 @@ impl<T: ActorType> Actor for Child<T> {
         };
         let span = self.span(&pass.causes);
         let (waited, begun) = (pass.causes.waited(), Instant::now());
-        let state = running.state.get_or_insert_default();
-        // Boxed, or an idle actor would keep the room that its largest pass needs.
-        let work = Box::pin(self.actor_type.reconcile(&pass, state).instrument(span.clone()));
+        let work =
+            async { self.actor_type.reconcile(&pass, &mut running.state).await }.instrument(span.clone());
         let Some(result) = self.shard_lease.run(work).await else { return Ok(()) };
         self.family.end_pass(&self.key);
-        running.due = (!T::DEBOUNCE.is_zero()).then(|| tokio::time::Instant::now() + T::DEBOUNCE);
-        metrics::pass(T::NAME, waited, begun.elapsed(), result.is_err());
-        if !T::IS_QUIET {
+        let debounce = self.actor_type.debounce();
+        running.due = (!debounce.is_zero()).then(|| tokio::time::Instant::now() + debounce);
+        metrics::pass(self.actor_type.name(), waited, begun.elapsed(), result.is_err());
+        if !self.actor_type.is_quiet() {
             span.in_scope(|| tracing::debug!("pass ended"));
         }
 
@@ -122,17 +123,17 @@ impl<T: ActorType> Actor for Child<T> {
     }
 }
 
-impl<T: ActorType> Child<T> {
+impl Child {
     fn span(&self, causes: &Causes) -> Span {
-        if T::IS_QUIET {
+        if self.actor_type.is_quiet() {
             return Span::none();
         }
         let span = tracing::info_span!(
             parent: None,
             "reconcile",
-            otel.name = format!("reconcile {}", T::NAME),
+            otel.name = format!("reconcile {}", self.actor_type.name()),
             otel.status_code = Empty,
-            actor = T::NAME,
+            actor = self.actor_type.name(),
             key = &*self.key,
             %causes,
         );

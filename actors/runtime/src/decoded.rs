@@ -9,6 +9,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
+use crate::raw::Raw;
+
 /// An object, or why it cannot be read.
 ///
 /// kube's own guard buffers each object as a tree, so one that nests too deeply still fails the list.
@@ -27,28 +29,43 @@ pub struct Undecodable {
     pub text: Box<str>,
 }
 
-#[derive(Deserialize)]
-struct Identified<'a> {
-    #[serde(borrow)]
-    metadata: BTreeMap<String, &'a RawValue>,
+impl Undecodable {
+    fn new(metadata: ObjectMeta, error: &serde_json::Error, json: Box<RawValue>) -> Box<Self> {
+        let error = error.to_string();
+        // The position moves with every write to the object, and would make each look like a new fault.
+        let error = error.rsplit_once(" at line ").map_or(&*error, |(what, _)| what).to_owned();
+        Box::new(Self { metadata, error, text: json.into() })
+    }
+}
+
+/// Reads an object's metadata, without `managedFields`: they nest as deeply as the object does.
+pub(crate) fn metadata(json: &RawValue) -> serde_json::Result<ObjectMeta> {
+    #[derive(Deserialize)]
+    struct Object<'a> {
+        #[serde(borrow)]
+        metadata: BTreeMap<String, &'a RawValue>,
+    }
+    let mut fields = serde_json::from_str::<Object<'_>>(json.get())?.metadata;
+    fields.remove("managedFields");
+    serde_json::from_str(&serde_json::to_string(&fields)?)
+}
+
+impl<K: DeserializeOwned> Decoded<K> {
+    pub(crate) fn from_raw(Raw { metadata: identity, json }: Raw) -> Self {
+        match serde_json::from_str(json.get()) {
+            Ok(object) => Self(Ok(object)),
+            Err(error) => Self(Err(Undecodable::new(metadata(&json).unwrap_or(identity), &error, json))),
+        }
+    }
 }
 
 impl<'de, K: DeserializeOwned> Deserialize<'de> for Decoded<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let raw = Box::<RawValue>::deserialize(deserializer)?;
-        let error = match serde_json::from_str(raw.get()) {
-            Ok(object) => return Ok(Self(Ok(object))),
-            Err(error) => error.to_string(),
-        };
-        let mut fields =
-            serde_json::from_str::<Identified<'_>>(raw.get()).map_err(D::Error::custom)?.metadata;
-        // They nest as deeply as the object does.
-        fields.remove("managedFields");
-        let metadata = serde_json::to_string(&fields).and_then(|text| serde_json::from_str(&text));
-        let metadata = metadata.map_err(D::Error::custom)?;
-        // The position moves with every write to the object, and would make each look like a new fault.
-        let error = error.rsplit_once(" at line ").map_or(&*error, |(what, _)| what).to_owned();
-        Ok(Self(Err(Box::new(Undecodable { metadata, error, text: raw.into() }))))
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        Ok(Self(match serde_json::from_str(json.get()) {
+            Ok(object) => Ok(object),
+            Err(error) => Err(Undecodable::new(metadata(&json).map_err(D::Error::custom)?, &error, json)),
+        }))
     }
 }
 

@@ -1,8 +1,10 @@
 //! The actor that takes watch events as messages.
 
-use std::{fmt::Debug, marker::PhantomData, sync::Arc};
+use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use kube::{Api, Resource, api::ListParams, runtime::watcher};
+use parking_lot::Mutex;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -11,17 +13,15 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     Change, Decoded, Scope, Supervised,
     freshness::{Freshness, MAILBOX, WatchProgress},
+    raw::{Collection, Raw},
     watch::{Progress, Watcher},
 };
 
-type Observe<E> = Box<dyn FnMut(E) + Send>;
-
 /// One mailbox for any number of watches. Made by [`Scope::feed`]; dropping it ends the actor.
 pub struct Feed<E> {
-    actor: Supervised,
-    room: Arc<Semaphore>,
-    freshness: Option<Arc<Freshness>>,
-    event: PhantomData<fn(E)>,
+    mailbox: Mailbox,
+    /// Only the actor locks it.
+    observe: Arc<Mutex<dyn FnMut(E) + Send>>,
 }
 
 /// Ends a watch when dropped.
@@ -39,40 +39,69 @@ impl Scope {
         &self,
         observe: impl FnMut(E) + Send + 'static,
     ) -> anyhow::Result<Feed<E>> {
-        Feed::start(self, Box::new(observe)).await
+        Ok(Feed { mailbox: Mailbox::start(self).await?, observe: Arc::new(Mutex::new(observe)) })
     }
 }
 
 impl<E: Send + 'static> Feed<E> {
-    pub(crate) async fn start(scope: &Scope, observe: Observe<E>) -> anyhow::Result<Self> {
-        let actor = scope.link(FeedActor(PhantomData), observe).await?;
-        Ok(Self {
-            actor,
-            room: Arc::new(Semaphore::new(MAILBOX as usize)),
-            freshness: scope.shard_lease.freshness(),
-            event: PhantomData,
-        })
-    }
-
     /// Lists and then watches `api`, and sends each change, as `into_event` makes it, to the feed.
-    pub fn watch<K>(
+    pub fn watch<K: Resource + DeserializeOwned>(
         &self,
         api: Api<Decoded<K>>,
         config: watcher::Config,
         into_event: impl Fn(Change<K>) -> E + Send + 'static,
-    ) -> Watch
-    where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-    {
+    ) -> Watch {
+        // Weak, since an observer may own its watches.
+        let (path, observe) = (api.resource_url().to_owned(), Arc::downgrade(&self.observe));
+        let into_delivery = move |change: Change<Raw>| -> Delivery {
+            let (event, observe) = (into_event(change.decode()), observe.clone());
+            Box::new(move || observe.upgrade().map_or((), |observe| observe.lock()(event)))
+        };
+        let collection =
+            Collection { client: api.into_client(), path, is_metadata_only: K::metadata_api(), config };
+        self.mailbox.watch(collection, Box::new(into_delivery))
+    }
+}
+
+/// Hands one event to its observer.
+type Delivery = Box<dyn FnOnce() + Send>;
+
+/// The part of a feed that does not depend on the type of its events, and so is compiled once.
+struct Mailbox {
+    actor: Supervised,
+    room: Arc<Semaphore>,
+    freshness: Option<Arc<Freshness>>,
+}
+
+impl Mailbox {
+    fn start(scope: &Scope) -> BoxFuture<'_, anyhow::Result<Self>> {
+        Box::pin(async {
+            let (actor, room) =
+                (scope.link(FeedActor, ()).await?, Arc::new(Semaphore::new(MAILBOX as usize)));
+            Ok(Self { actor, room, freshness: scope.shard_lease.freshness() })
+        })
+    }
+
+    fn watch(
+        &self,
+        collection: Collection,
+        into_delivery: Box<dyn Fn(Change<Raw>) -> Delivery + Send>,
+    ) -> Watch {
         let (actor, room) = (self.actor.cell().clone(), self.room.clone());
-        let mut watcher = Watcher::new(api.clone(), config.clone());
+        let mut watcher = Watcher::new(collection.clone());
         let gauged = self.freshness.as_ref().map(|freshness| {
             let (reached, progress) = watch::channel(Progress::default());
-            let watcher::Config { label_selector, field_selector, .. } = config;
+            let Collection {
+                client,
+                path,
+                config: watcher::Config { label_selector, field_selector, .. },
+                ..
+            } = collection;
+            let selectors = ListParams { label_selector, field_selector, ..ListParams::default() };
             let gauge = Arc::new(WatchProgress {
-                path: api.resource_url().to_owned(),
-                client: api.into_client(),
-                selectors: ListParams { label_selector, field_selector, ..ListParams::default() },
+                path,
+                client,
+                selectors,
                 progress,
                 hurry: watcher.hurry(),
                 room: room.clone(),
@@ -83,9 +112,9 @@ impl<E: Send + 'static> Feed<E> {
         let task = tokio::spawn(async move {
             loop {
                 let change = watcher.next().await;
-                let event = into_event(change);
+                let delivery = into_delivery(change);
                 let Ok(place) = room.clone().acquire_owned().await else { return };
-                if actor.send_message(Envelope { event, _room: place }).is_err() {
+                if actor.send_message(Envelope { delivery, _room: place }).is_err() {
                     return;
                 }
                 if let Some((reached, _)) = &gauged {
@@ -97,35 +126,31 @@ impl<E: Send + 'static> Feed<E> {
     }
 }
 
-struct Envelope<E> {
-    event: E,
+struct Envelope {
+    delivery: Delivery,
     _room: OwnedSemaphorePermit,
 }
 
-impl<E: Send + 'static> ractor::Message for Envelope<E> {}
+impl ractor::Message for Envelope {}
 
-struct FeedActor<E>(PhantomData<fn(E)>);
+struct FeedActor;
 
-impl<E: Send + 'static> Actor for FeedActor<E> {
-    type Msg = Envelope<E>;
-    type State = Observe<E>;
-    type Arguments = Observe<E>;
+impl Actor for FeedActor {
+    type Msg = Envelope;
+    type State = ();
+    type Arguments = ();
 
-    async fn pre_start(
-        &self,
-        _: ActorRef<Self::Msg>,
-        observe: Observe<E>,
-    ) -> Result<Observe<E>, ActorProcessingErr> {
-        Ok(observe)
+    async fn pre_start(&self, _: ActorRef<Envelope>, (): ()) -> Result<(), ActorProcessingErr> {
+        Ok(())
     }
 
     async fn handle(
         &self,
-        _: ActorRef<Self::Msg>,
-        envelope: Envelope<E>,
-        observe: &mut Observe<E>,
+        _: ActorRef<Envelope>,
+        envelope: Envelope,
+        (): &mut (),
     ) -> Result<(), ActorProcessingErr> {
-        observe(envelope.event);
+        (envelope.delivery)();
         Ok(())
     }
 }

@@ -2,19 +2,20 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use ractor::{Actor, ActorId, ActorProcessingErr, ActorRef, SupervisionEvent};
 use tokio::task::JoinSet;
 
 use crate::{
-    ActorType, Backoff, Crash, Family, Permit, Scope, Supervised, child::Child, family::ParentMessage,
-    metrics, shard_lease::ShardLease, shards::Sharding,
+    ActorType, Backoff, Crash, Family, Permit, Scope, Supervised, child::Child, erased::DynActorType,
+    family::ParentMessage, metrics, shard_lease::ShardLease, shards::Sharding,
 };
 
 const RESTART: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_mins(2) };
 const PANICS_BEFORE_REPORT: u32 = 3;
 
-pub(crate) struct Parent<T> {
-    pub(crate) actor_type: Arc<T>,
+pub(crate) struct Parent {
+    pub(crate) actor_type: Arc<dyn DynActorType>,
     pub(crate) family: Family,
     pub(crate) sharding: Sharding,
 }
@@ -33,13 +34,13 @@ impl Children {
     }
 }
 
-impl<T: ActorType> Actor for Parent<T> {
+impl Actor for Parent {
     type Msg = ParentMessage;
     type State = Children;
     type Arguments = ();
 
     async fn pre_start(&self, me: ActorRef<ParentMessage>, (): ()) -> Result<Children, ActorProcessingErr> {
-        metrics::restarts(T::NAME, 0);
+        metrics::restarts(self.actor_type.name(), 0);
         self.family.parent_started(me);
         Ok(Children::default())
     }
@@ -95,7 +96,7 @@ impl<T: ActorType> Actor for Parent<T> {
     }
 }
 
-impl<T: ActorType> Parent<T> {
+impl Parent {
     async fn start(
         &self,
         me: &ActorRef<ParentMessage>,
@@ -103,7 +104,8 @@ impl<T: ActorType> Parent<T> {
         permit: Option<Permit>,
         children: &mut Children,
     ) -> Result<(), ActorProcessingErr> {
-        let Some((shard_lease, nested)) = self.family.admit(&key, || self.sharding.of(T::shard_key(&key)))
+        let Some((shard_lease, nested)) =
+            self.family.admit(&key, || self.sharding.of(self.actor_type.shard_key(&key)))
         else {
             return Ok(());
         };
@@ -126,11 +128,11 @@ impl<T: ActorType> Parent<T> {
         crash: Crash,
         panics: u32,
         shard_lease: ShardLease,
-    ) -> impl Future<Output = ()> + use<T> {
-        let key = crash.key.clone();
-        metrics::restarts(T::NAME, 1);
+    ) -> impl Future<Output = ()> + use<> {
+        let (actor, key) = (self.actor_type.name(), crash.key.clone());
+        metrics::restarts(actor, 1);
         let delay = RESTART.delay(panics);
-        tracing::error!(actor = T::NAME, %key, panic = crash.message, ?delay, "restarting an actor");
+        tracing::error!(actor, %key, panic = crash.message, ?delay, "restarting an actor");
         let actor_type = self.actor_type.clone();
         async move {
             if let Some(_in_flight) = shard_lease.admit().filter(|_| panics >= PANICS_BEFORE_REPORT) {
@@ -138,7 +140,7 @@ impl<T: ActorType> Parent<T> {
                 let report =
                     tokio::spawn(async move { shard_lease.run(actor_type.keeps_crashing(&crash)).await });
                 if let Ok(Some(Err(error))) = report.await {
-                    tracing::warn!(actor = T::NAME, %key, "cannot report the panic: {error:#}");
+                    tracing::warn!(actor, %key, "cannot report the panic: {error:#}");
                 }
             }
             tokio::time::sleep(delay).await;
@@ -150,18 +152,21 @@ impl<T: ActorType> Parent<T> {
 impl Scope {
     /// Starts the parent of `family`, whose children are of `actor_type`. They run on this replica.
     pub async fn spawn<T: ActorType>(&self, family: &Family, actor_type: T) -> anyhow::Result<Supervised> {
-        self.spawn_in(Sharding::Fixed(self.shard_lease.clone()), family, actor_type).await
+        self.spawn_in(Sharding::Fixed(self.shard_lease.clone()), family, Arc::new(actor_type)).await
     }
 
-    pub(crate) async fn spawn_in<T: ActorType>(
+    // Boxed, or each crate that awaits it would compile ractor's runtime again.
+    pub(crate) fn spawn_in(
         &self,
         sharding: Sharding,
         family: &Family,
-        actor_type: T,
-    ) -> anyhow::Result<Supervised> {
-        let parent = Parent { actor_type: Arc::new(actor_type), family: family.clone(), sharding };
-        let parent = self.link(parent, ()).await?;
-        self.nested.add(T::NAME, family, parent.cell());
-        Ok(parent)
+        actor_type: Arc<dyn DynActorType>,
+    ) -> BoxFuture<'_, anyhow::Result<Supervised>> {
+        let (name, family) = (actor_type.name(), family.clone());
+        Box::pin(async move {
+            let parent = self.link(Parent { actor_type, family: family.clone(), sharding }, ()).await?;
+            self.nested.add(name, &family, parent.cell());
+            Ok(parent)
+        })
     }
 }

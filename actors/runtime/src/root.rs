@@ -58,7 +58,8 @@ impl Runtime {
     /// Runs `family` with actors of `actor_type`, each on the replica that has its key's shard.
     pub async fn register<T: ActorType>(&self, family: &Family, actor_type: T) -> anyhow::Result<()> {
         self.shards.govern(family);
-        let parent = self.root.spawn_in(Sharding::Sharded(self.shards.clone()), family, actor_type).await?;
+        let parent =
+            self.root.spawn_in(Sharding::Sharded(self.shards.clone()), family, Arc::new(actor_type)).await?;
         self.parents.lock().push(parent);
         Ok(())
     }

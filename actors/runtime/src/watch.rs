@@ -7,16 +7,19 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream::BoxStream};
+use futures::StreamExt;
 use kube::{
-    Api, Resource,
+    Api,
     api::{ListParams, ObjectMeta},
     runtime::watcher::{self, Event},
 };
 use serde::de::DeserializeOwned;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Backoff, Decoded};
+use crate::{
+    Backoff, Decoded, decoded,
+    raw::{Collection, Events, Raw},
+};
 
 const RELIST: Backoff = Backoff { first: Duration::from_millis(200), most: Duration::from_secs(30) };
 /// A watch that lasted this long has its earlier failures forgotten. A good list is not enough: the
@@ -65,23 +68,32 @@ pub async fn list_all<K: Clone + Debug + DeserializeOwned>(
     }
 }
 
-type Events<K> = BoxStream<'static, watcher::Result<Event<Decoded<K>>>>;
+impl Change<Raw> {
+    pub(crate) fn decode<K: DeserializeOwned>(self) -> Change<K> {
+        match self {
+            Self::Applied(Decoded(raw)) => {
+                Change::Applied(raw.map_or_else(|bad| Decoded(Err(bad)), Decoded::from_raw))
+            }
+            Self::Deleted(metadata) => Change::Deleted(metadata),
+            Self::Synced => Change::Synced,
+            Self::Failed(error) => Change::Failed(error),
+        }
+    }
+}
 
-pub(crate) struct Watcher<K> {
-    api: Api<Decoded<K>>,
-    config: watcher::Config,
-    events: Option<Events<K>>,
+pub(crate) struct Watcher {
+    collection: Collection,
+    events: Option<Events>,
     opened: Instant,
     failures: u32,
-    known_objects: KnownObjects<K>,
+    known_objects: KnownObjects,
     hurry: Arc<Notify>,
 }
 
-impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K> {
-    pub(crate) fn new(api: Api<Decoded<K>>, config: watcher::Config) -> Self {
+impl Watcher {
+    pub(crate) fn new(collection: Collection) -> Self {
         Self {
-            api,
-            config,
+            collection,
             events: None,
             opened: Instant::now(),
             failures: 0,
@@ -104,7 +116,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K>
         }
     }
 
-    pub(crate) async fn next(&mut self) -> Change<K> {
+    pub(crate) async fn next(&mut self) -> Change<Raw> {
         loop {
             if let Some(change) = self.known_objects.changes.pop_front() {
                 return change;
@@ -123,13 +135,13 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K>
         }
     }
 
-    async fn events(&mut self) -> &mut Events<K> {
+    async fn events(&mut self) -> &mut Events {
         if self.events.is_none() && self.failures > 0 {
             let _ = tokio::time::timeout(RELIST.delay(self.failures), self.hurry.notified()).await;
         }
         self.events.get_or_insert_with(|| {
             self.opened = Instant::now();
-            watcher::watcher(self.api.clone(), self.config.clone()).boxed()
+            self.collection.events()
         })
     }
 }
@@ -137,29 +149,23 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watcher<K>
 type Name = (Option<String>, Option<String>);
 
 /// Remembers which objects exist, because a relist says nothing of those that vanished before it.
-struct KnownObjects<K> {
+#[derive(Default)]
+struct KnownObjects {
     known: HashSet<Name>,
     /// The known objects that the list under way has not named yet.
     unlisted: HashSet<Name>,
-    changes: VecDeque<Change<K>>,
+    changes: VecDeque<Change<Raw>>,
     /// The highest version since the last list began.
     newest: u64,
     is_listing: bool,
     has_listed: bool,
 }
 
-impl<K> Default for KnownObjects<K> {
-    fn default() -> Self {
-        let (known, unlisted, changes) = Default::default();
-        Self { known, unlisted, changes, newest: 0, is_listing: false, has_listed: false }
-    }
-}
-
-impl<K: Resource> KnownObjects<K> {
-    fn take(&mut self, event: Event<Decoded<K>>) {
-        let name = |object: &Decoded<K>| (object.meta().namespace.clone(), object.meta().name.clone());
+impl KnownObjects {
+    fn take(&mut self, event: Event<Raw>) {
+        let name = |object: &Raw| (object.metadata.namespace.clone(), object.metadata.name.clone());
         if let Event::InitApply(object) | Event::Apply(object) | Event::Delete(object) = &event {
-            let version = object.meta().resource_version.as_ref().and_then(|it| it.parse().ok());
+            let version = object.metadata.resource_version.as_ref().and_then(|version| version.parse().ok());
             self.newest = self.newest.max(version.unwrap_or_default());
         }
         match event {
@@ -171,11 +177,12 @@ impl<K: Resource> KnownObjects<K> {
                 let name = name(&object);
                 self.unlisted.remove(&name);
                 self.known.insert(name);
-                self.changes.push_back(Change::Applied(object));
+                self.changes.push_back(Change::Applied(Decoded(Ok(object))));
             }
             Event::Delete(object) => {
                 self.known.remove(&name(&object));
-                self.changes.push_back(Change::Deleted(Box::new(object.meta().clone())));
+                let metadata = decoded::metadata(&object.json).unwrap_or(object.metadata);
+                self.changes.push_back(Change::Deleted(Box::new(metadata)));
             }
             Event::InitDone => {
                 for gone in std::mem::take(&mut self.unlisted) {
@@ -204,16 +211,15 @@ pub(crate) enum Progress {
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::ConfigMap;
 
     use super::*;
 
-    fn listed(name: &str) -> Event<Decoded<ConfigMap>> {
+    fn listed(name: &str) -> Event<Raw> {
         let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
-        Event::InitApply(Decoded(Ok(ConfigMap { metadata, ..ConfigMap::default() })))
+        Event::InitApply(Raw { metadata, json: Box::default() })
     }
 
-    fn deleted_by(events: impl IntoIterator<Item = Event<Decoded<ConfigMap>>>) -> Vec<String> {
+    fn deleted_by(events: impl IntoIterator<Item = Event<Raw>>) -> Vec<String> {
         let mut known_objects = KnownObjects::default();
         events.into_iter().for_each(|event| known_objects.take(event));
         let names = known_objects.changes.into_iter().filter_map(|change| match change {

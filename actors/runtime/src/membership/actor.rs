@@ -134,11 +134,11 @@ impl Member {
     async fn round(&self, state: &mut State) -> anyhow::Result<Option<Duration>> {
         let shared = &self.0;
         let Some(listed) =
-            shared.ask(shared.leases.list(&ListParams::default().labels(members::KIND))).await?
+            shared.ask(crate::list_all(&shared.leases, ListParams::default().labels(members::KIND))).await?
         else {
             anyhow::bail!("the hub does not serve Leases");
         };
-        let (mut members, load) = (Members::new(listed.items), (shared.replica.load)());
+        let (mut members, load) = (Members::new(listed), (shared.replica.load)());
         let role = match load {
             _ if shared.is_leaving.load(Ordering::SeqCst) => Role::Leaving,
             Some(_) => Role::Ready,

@@ -3,7 +3,7 @@
 FROM rust:1.95-bookworm AS sower
 WORKDIR /src
 COPY . .
-RUN cargo build --locked --profile tuned --no-default-features --bin sower
+RUN cargo build --locked --profile tuned --features jemalloc --no-default-features --bin sower
 
 # Go checks helm's sources against its checksum database, on every architecture.
 FROM golang:1.25-bookworm AS helm

@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use sower_deliver::explain;
-use sower_proto::{KubeconfigRef, ObjectMeta, Seed, SeedSpec, names};
+use sower_proto::{KubeconfigRef, MetaExt, ObjectMeta, Seed, SeedSpec, names};
 
 pub(crate) struct NewSeed {
     pub(crate) secret: Secret,
@@ -48,8 +48,8 @@ impl NewSeed {
     /// another kubeconfig under the same name would point a Seed at another cluster.
     pub(crate) async fn create(&self, hub: &Client) -> anyhow::Result<bool> {
         let (name, namespace) = (self.seed.name_any(), self.secret.namespace().unwrap_or_default());
-        let (seeds, secrets) =
-            (Api::<Seed>::all(hub.clone()), Api::<Secret>::namespaced(hub.clone(), &namespace));
+        let seeds = Api::<Seed>::all(hub.clone());
+        let secrets = Api::<Secret>::namespaced(hub.clone(), &namespace);
         let failed = |what: &'static str| {
             move |error: kube::Error| match &error {
                 kube::Error::Api(status) if status.code == 404 => anyhow!(
@@ -65,7 +65,7 @@ impl NewSeed {
                 == (&self.seed.spec.kubeconfig, &self.seed.spec.namespace);
             let has_labels =
                 self.seed.labels().iter().all(|(key, value)| seed.labels().get(key) == Some(value));
-            if !same_place || !has_labels || seed.metadata.deletion_timestamp.is_some() {
+            if !same_place || !has_labels || seed.metadata.is_deleting() {
                 bail!(
                     "Seed {name} exists with other settings; change it with kubectl, or choose another name"
                 );

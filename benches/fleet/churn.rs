@@ -103,7 +103,7 @@ impl Churn<'_> {
         }
         for number in self.random.choose_multiple(living, some) {
             let server = hub.servers[number % SERVERS].client(User::Admin)?;
-            floor::delete(&server, &placed(config_maps("all", 1, 0), &hub.home(number))[0]).await?;
+            floor::delete(&server, &placed(config_maps("all", 1, 0), &hub.sower_ns(number))[0]).await?;
         }
         self.add(self.replaced + seeds..self.replaced + seeds + some).await?;
         (self.replaced, self.round) = (self.replaced + some, self.round + 1);

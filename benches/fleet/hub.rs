@@ -58,7 +58,7 @@ impl<'a> Hub<'a> {
     }
 
     /// The sower namespace of a seed. No other has it, on any server.
-    pub(crate) fn home(&self, seed: usize) -> String {
+    pub(crate) fn sower_ns(&self, seed: usize) -> String {
         format!("{}-{seed}", self.cluster.name())
     }
 
@@ -71,7 +71,7 @@ impl<'a> Hub<'a> {
             })
         };
         self.apply(&numbers.clone().map(secret).collect::<Vec<_>>()).await?;
-        self.apply(&numbers.map(|number| objects::seed(number, &self.home(number))).collect::<Vec<_>>())
+        self.apply(&numbers.map(|number| objects::seed(number, &self.sower_ns(number))).collect::<Vec<_>>())
             .await
             .map(drop)
     }

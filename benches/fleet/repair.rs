@@ -60,7 +60,7 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
     stop(sower).await?;
     let mut listening = hub.command();
     listening.arg("--listen=127.0.0.1:0");
-    let (_sower, mut pushing) = (hub.serve(listening).await?, seed(0, &hub.home(0)));
+    let (_sower, mut pushing) = (hub.serve(listening).await?, seed(0, &hub.sower_ns(0)));
     pushing["spec"]["observe"] = "Push".into();
     hub.deliver(&[pushing], 1).await?;
     let _reporter = reporter(&hub).await?;
@@ -72,8 +72,8 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
 
 /// The medians of the repair, and of an apply that changes such an object directly.
 async fn measure(hub: &Hub<'_>, objects: &[Value], damage: Damage) -> anyhow::Result<(Duration, Duration)> {
-    let (client, home) = (hub.servers[0].client(User::Admin)?, hub.home(0));
-    let api = Api::<ConfigMap>::namespaced(client.clone(), &home);
+    let (client, sower_ns) = (hub.servers[0].client(User::Admin)?, hub.sower_ns(0));
+    let api = Api::<ConfigMap>::namespaced(client.clone(), &sower_ns);
     let (mut repairs, mut writes) = (Vec::new(), Vec::new());
     for (version, object) in (0..).zip(objects) {
         let name = object["metadata"]["name"].as_str().unwrap_or_default();
@@ -83,7 +83,7 @@ async fn measure(hub: &Hub<'_>, objects: &[Value], damage: Damage) -> anyhow::Re
             .await?
             .boxed();
         tokio::time::sleep(PAUSE).await;
-        writes.push(floor::apply(&client, &placed(config_maps("direct", 1, version), &home)).await?);
+        writes.push(floor::apply(&client, &placed(config_maps("direct", 1, version), &sower_ns)).await?);
         tokio::time::sleep(PAUSE).await;
 
         let (begun, edit) = (Instant::now(), Patch::Merge(json!({"data": {"key": "edited"}})));
@@ -108,7 +108,7 @@ async fn measure(hub: &Hub<'_>, objects: &[Value], damage: Damage) -> anyhow::Re
 async fn reporter(hub: &Hub<'_>) -> anyhow::Result<Process> {
     let (server, kubeconfig) = (&hub.servers[0], hub.world.folder().join("reporter.kubeconfig"));
     let deployment =
-        Api::<Deployment>::namespaced(server.client(User::Admin)?, &hub.home(0)).get(REPORTER).await?;
+        Api::<Deployment>::namespaced(server.client(User::Admin)?, &hub.sower_ns(0)).get(REPORTER).await?;
     let words =
         deployment.spec.and_then(|spec| spec.template.spec?.containers.pop()?.command).unwrap_or_default();
     fs::write(&kubeconfig, server.kubeconfig(User::Admin))?;

@@ -125,6 +125,33 @@ impl Verdict {
     }
 }
 
+/// A [`Verdict`] with one of sower's own reasons and a formatted message: `ready!(Installed, "{count} seeds ready")`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! ready {
+    ($reason:ident, $($message:tt)+) => {
+        $crate::condition::Verdict::ready($crate::ConditionReason::$reason, format!($($message)+))
+    };
+}
+
+/// As [`ready!`], for work that is under way.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! reconciling {
+    ($reason:ident, $($message:tt)+) => {
+        $crate::condition::Verdict::reconciling($crate::ConditionReason::$reason, format!($($message)+))
+    };
+}
+
+/// As [`ready!`], for what must be fixed.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! stalled {
+    ($reason:ident, $($message:tt)+) => {
+        $crate::condition::Verdict::stalled($crate::ConditionReason::$reason, format!($($message)+))
+    };
+}
+
 /// The condition of this type.
 pub fn find<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == type_)

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Adopt, Candidate, Condition, Origin, Provided, Release, Standstill, Time, Values, condition, digest,
-    names, push::Subject,
+    Adopt, Candidate, Condition, MetaExt, Origin, Provided, Release, Standstill, Time, Values, condition,
+    digest, names, push::Subject,
 };
 
 /// What the seed should run under this name, and why.
@@ -161,6 +161,16 @@ impl InstallationSpec {
     /// The name of the Installation with this spec.
     pub fn object_name(&self) -> String {
         names::installation(&self.seed_name, &self.namespace, &self.name)
+    }
+
+    /// Whether any source has a reason for it.
+    pub fn is_wanted(&self) -> bool {
+        !self.reasons.is_empty()
+    }
+
+    /// Whether none has.
+    pub fn is_unwanted(&self) -> bool {
+        self.reasons.is_empty()
     }
 
     /// The Package of its release, if that has one.
@@ -319,7 +329,7 @@ impl Reason {
 
     /// The object of type `K` with this metadata.
     pub fn of<K: kube::Resource<DynamicType = ()>>(metadata: &crate::ObjectMeta) -> Self {
-        let name = metadata.name.clone().unwrap_or_default();
+        let name = metadata.name().to_owned();
         Self { kind: K::kind(&()).into_owned(), namespace: metadata.namespace.clone(), name }
     }
 }

@@ -24,6 +24,7 @@ mod install;
 mod installation;
 #[doc(hidden)]
 pub mod mesh;
+mod meta;
 mod module_set;
 pub mod names;
 mod package;
@@ -71,6 +72,8 @@ pub use installation::{
 #[doc(hidden)]
 pub use installation::{HealthySince, Purging, Trial};
 pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference, Time};
+#[doc(hidden)]
+pub use meta::MetaExt;
 pub use module_set::{
     Choice, Module, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleStatus, Purge, ResourcePolicy, State,
 };
@@ -81,7 +84,6 @@ pub use package::{
 pub use placement::{Effect, Match, Placement, PlacementSpec, PlacementStatus, Predicate, Taint, Toleration};
 pub use policy::{Adopt, Day, OnFailure, Policies, Removal, RemovalPolicy, RolloutPolicy, Wave, Window};
 pub use quantity::{Amount, Period};
-#[doc(hidden)]
 #[doc(hidden)]
 pub use reason::ConditionReason;
 pub use recovery::{Orphan, Standstill};

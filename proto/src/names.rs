@@ -85,10 +85,14 @@ pub fn split_api_version(api_version: &str) -> (&str, &str) {
 pub const SET_BY_SERVERS: [&str; 5] =
     ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
 
-/// The key of the label on everything that a seed with the sower namespace `home` is given.
-pub fn delivered_label(home: &str) -> String {
-    format!("seed.sower.dev/{home}")
+/// The key of the label on everything that a seed with the sower namespace `sower_ns` is given.
+pub fn delivered_label(sower_ns: &str) -> String {
+    format!("seed.sower.dev/{sower_ns}")
 }
+
+/// The validation of the kinds whose names go into labels.
+#[doc(hidden)]
+pub const SHORT_NAME_RULE: &str = "size(self.metadata.name) <= 63";
 
 /// The value of an annotation.
 pub fn annotation<'a>(metadata: &'a ObjectMeta, key: &str) -> Option<&'a str> {
@@ -111,27 +115,21 @@ pub fn derived(readable: &str, digest: &str) -> String {
     suffixed(readable, digest, 10)
 }
 
-/// The namespace of the Shoot `name` of the hub's `namespace`, on a seed whose sower namespace is `home`.
-pub fn tenant_namespace(home: &str, namespace: &str, name: &str) -> String {
+/// The namespace of the Shoot `name` of the hub's `namespace`, on a seed whose sower namespace is `sower_ns`.
+pub fn tenant_namespace(sower_ns: &str, namespace: &str, name: &str) -> String {
     // Tenants choose their names, and must not be able to search for one that gives another's namespace.
-    suffixed(&format!("{namespace}-{name}").replace('.', "-"), &digest(&[home, namespace, name]), 16)
+    suffixed(&format!("{namespace}-{name}").replace('.', "-"), &digest(&[sower_ns, namespace, name]), 16)
 }
 
-/// The namespace of the hosted Seed `guest`, on a host whose sower namespace is `home`.
-pub fn guest_namespace(home: &str, guest: &str) -> String {
-    derived(&format!("hosted-{guest}").replace('.', "-"), &digest(&[home, guest]))
+/// The namespace of the hosted Seed `guest`, on a host whose sower namespace is `sower_ns`.
+pub fn guest_namespace(sower_ns: &str, guest: &str) -> String {
+    derived(&format!("hosted-{guest}").replace('.', "-"), &digest(&[sower_ns, guest]))
 }
 
-/// Whether a list such as `assignableFrom` lets in the hub's `namespace`. sower's own, `home`, always is.
+/// Whether a list such as `assignableFrom` lets in the hub's `namespace`. sower's own, `sower_ns`, always is.
 #[doc(hidden)]
-pub fn grants(list: &[String], home: &str, namespace: &str) -> bool {
-    namespace == home || list.iter().any(|granted| granted == "*" || granted == namespace)
-}
-
-/// Whether sower's finalizer is on an object.
-#[doc(hidden)]
-pub fn is_held(metadata: &ObjectMeta) -> bool {
-    metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+pub fn grants(list: &[String], sower_ns: &str, namespace: &str) -> bool {
+    namespace == sower_ns || list.iter().any(|granted| granted == "*" || granted == namespace)
 }
 
 fn suffixed(readable: &str, digest: &str, digits: usize) -> String {

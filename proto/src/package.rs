@@ -19,7 +19,7 @@ use crate::{
     status = "PackageStatus",
     derive = "PartialEq",
     doc = "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration, a ModuleTemplate or an Assignment names it.",
-    validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
+    validation = Rule::new(names::SHORT_NAME_RULE).message("the name may have at most 63 characters"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"),
     printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),

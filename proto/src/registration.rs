@@ -18,7 +18,7 @@ use crate::{Condition, Counts, Install, LabelSelector, condition, digest, names}
     status = "RegistrationStatus",
     derive = "PartialEq",
     doc = "An extension, which is installed on the seeds where something needs what it provides.",
-    validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
+    validation = Rule::new(names::SHORT_NAME_RULE).message("the name may have at most 63 characters"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Policy", type_ = "string", json_path = ".spec.policy"),
     printcolumn(name = "Seeds", type_ = "integer", json_path = ".status.seeds.total"),

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Condition, Need, Orphan, Override, Taint, Window, condition, names};
+use crate::{Condition, MetaExt, Need, Orphan, Override, Taint, Window, condition, names};
 
 /// How to reach the cluster, and facts about it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ use crate::{Condition, Need, Orphan, Override, Taint, Window, condition, names};
     derive = "PartialEq",
     selectable = ".spec.hostedOn", selectable = ".status.clusterId",
     doc = "A cluster on which sower keeps add-ons.",
-    validation = Rule::new("size(self.metadata.name) <= 63").message("the name may have at most 63 characters"),
+    validation = Rule::new(names::SHORT_NAME_RULE).message("the name may have at most 63 characters"),
     validation = Rule::new("!has(self.spec.hostedOn) || self.spec.hostedOn != self.metadata.name").message("a seed cannot be hosted on itself"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.kubernetesVersion"),
@@ -81,7 +81,7 @@ pub struct SeedSpec {
     /// When Packages with `requiresDowntime` may be upgraded on it. Default: at any time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub maintenance: Vec<Window>,
-    /// How sower learns of changes on the cluster: Watch, or Push for no standing watches.
+    /// How sower learns of changes on the cluster: Watch, or Push, with which sower keeps no watch open there.
     #[serde(default)]
     pub observe: Observe,
     /// What deleting the Seed does to its add-ons. It may be changed during the deletion.
@@ -126,15 +126,13 @@ impl Seed {
 
     /// Whether it is being deleted or is detached. Either way it keeps only what Shoots, buckets and entries need.
     pub fn is_leaving(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some() || self.detached().is_some()
+        self.metadata.is_deleting() || self.detached().is_some()
     }
 
     /// Whether `sower seed remove` has deleted it. That confirms the removal of all its add-ons.
     pub fn is_removal_confirmed(&self) -> bool {
         let confirmed = names::annotation(&self.metadata, names::REMOVE_ANNOTATION);
-        self.metadata.deletion_timestamp.is_some()
-            && confirmed.is_some()
-            && confirmed == self.metadata.uid.as_deref()
+        self.metadata.is_deleting() && confirmed.is_some() && confirmed == self.metadata.uid.as_deref()
     }
 
     /// Whether it is leaving, and its add-ons are to stay.

@@ -123,9 +123,9 @@ fn dry(dry_run: bool) -> &'static str {
 }
 
 /// Confirms what consumers have left, since their extensions wait for that, or else all that is held.
-async fn uninstall(recovery: &Recovery<'_>, named: &[String], home: &str) -> anyhow::Result<Said> {
+async fn uninstall(recovery: &Recovery<'_>, named: &[String], sower_ns: &str) -> anyhow::Result<Said> {
     let (&Recovery { client, seed, dry_run }, mut said) = (recovery, Said::default());
-    said.add("objects", consumers(recovery, named, home).await?);
+    said.add("objects", consumers(recovery, named, sower_ns).await?);
     if said.lines.is_empty() {
         said.add("removals", removals::confirm(client, None, Some(&seed.name_any()), dry_run).await?);
         said.add("behind", recovery.behind(false).await?);
@@ -138,10 +138,10 @@ async fn uninstall(recovery: &Recovery<'_>, named: &[String], home: &str) -> any
 async fn consumers(
     &Recovery { client, seed, dry_run }: &Recovery<'_>,
     named: &[String],
-    home: &str,
+    sower_ns: &str,
 ) -> anyhow::Result<Done> {
     let (name, mut done) = (seed.name_any(), Done::default());
-    let mut left = moves::left_on(client, seed, home).await?;
+    let mut left = moves::left_on(client, seed, sower_ns).await?;
     if let Some(unknown) =
         named.iter().find(|name| left.iter().all(|left| !path(&left.consumer).eq_ignore_ascii_case(name)))
     {

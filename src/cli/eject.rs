@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use sower_plan::summary;
-use sower_proto::{Installation, Seed, names};
+use sower_proto::{Installation, MetaExt, Seed, names};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -71,8 +71,7 @@ async fn choose(args: &Args, client: &Client) -> anyhow::Result<Vec<Installation
     let mut all = hub::installations_for(client, &args.seed).await?;
     // A reporter is of no use without sower, and goes with its Seed.
     all.retain(|installation| {
-        installation.spec.wanted().is_some_and(|it| !it.is_reporter())
-            && installation.metadata.deletion_timestamp.is_none()
+        installation.spec.wanted().is_some_and(|it| !it.is_reporter()) && !installation.metadata.is_deleting()
     });
     let Some(name) = &args.name else { return Ok(all) };
     let (chosen, others): (Vec<_>, Vec<_>) =

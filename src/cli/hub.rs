@@ -126,8 +126,8 @@ pub(super) async fn annotate_all<K>(api: &Api<K>, object: &K, annotations: Value
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned,
 {
-    let (name, patch) =
-        (object.name_any(), json!({"metadata": {"uid": object.uid(), "annotations": annotations}}));
+    let name = object.name_any();
+    let patch = json!({"metadata": {"uid": object.uid(), "annotations": annotations}});
     let patched = api.patch_metadata(&name, &PatchParams::default(), &Patch::Merge(patch)).await;
     patched.map(drop).map_err(|error| anyhow!("cannot annotate {} {name}: {}", K::kind(&()), explain(&error)))
 }

@@ -4,7 +4,7 @@ use std::{fmt::Debug, sync::Arc, time::Duration};
 
 use kube::{Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
-use sower_plan::{Consumer, Index, OnDemand, summary};
+use sower_plan::{Consumer, Index, OnDemand, StoreExt, summary};
 use sower_proto::{
     BackupBucket, BackupEntry, Installation, Reason, Reported, Seed, Shoot,
     condition::{self, APPLIED, Phase},
@@ -24,11 +24,11 @@ pub(super) struct Left {
     pub(super) risk: Option<&'static str>,
 }
 
-pub(super) async fn left_on(hub: &Client, seed: &Seed, home: &str) -> anyhow::Result<Vec<Left>> {
+pub(super) async fn left_on(hub: &Client, seed: &Seed, sower_ns: &str) -> anyhow::Result<Vec<Left>> {
     let mut looks = 1;
     loop {
-        let index = read(hub, seed, home).await?;
-        let objects = index.installations.on(&seed.name_any()).values().flatten();
+        let index = read(hub, seed, sower_ns).await?;
+        let objects = index.installations.on(&seed.name_any()).readable();
         let left: Vec<_> = objects.filter_map(|object| examine(object, &index)).collect();
         let on_their_way = left
             .iter()
@@ -65,7 +65,7 @@ fn examine(object: &Arc<Installation>, index: &Index) -> Option<Left> {
     Some(Left { object: object.clone(), consumer, confirmation, risk })
 }
 
-async fn read(hub: &Client, seed: &Seed, home: &str) -> anyhow::Result<Index> {
+async fn read(hub: &Client, seed: &Seed, sower_ns: &str) -> anyhow::Result<Index> {
     async fn consumers<K>(hub: &Client, index: &mut Index) -> anyhow::Result<()>
     where
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Into<Consumer>,
@@ -75,7 +75,7 @@ async fn read(hub: &Client, seed: &Seed, home: &str) -> anyhow::Result<Index> {
         }
         Ok(())
     }
-    let mut index = Index::new(home);
+    let mut index = Index::new(sower_ns);
     index.seeds.insert(seed.name_any(), Ok(Arc::new(seed.clone())));
     for object in list::<Installation>(hub, "spec.consumer.name!=").await? {
         index.installations.set(&object.name_any(), Some(Ok(Arc::new(object))));

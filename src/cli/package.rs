@@ -90,8 +90,8 @@ impl Remote {
                 bail!("write the chart and version in the reference, as oci://HOST/PATH:VERSION")
             }
             (Some(("http" | "https", _)), _, Some(_), false) => {
-                let (repository, chart) =
-                    (Some(address.to_owned()), chart.or_else(|| Some(package.to_owned())));
+                let repository = Some(address.to_owned());
+                let chart = chart.or_else(|| Some(package.to_owned()));
                 source.helm =
                     Some(HelmSource { repository, chart, version, access, ..HelmSource::default() });
             }

@@ -46,12 +46,12 @@ impl Recovery<'_> {
     /// Has the hub's state win where it is behind a record, for the add-ons that are wanted or for those that are not.
     pub(super) async fn behind(&self, are_wanted: bool) -> anyhow::Result<Done> {
         let (mut done, mut all) = (Done::default(), self.installations().await?);
-        all.retain(|installation| installation.spec.reasons.is_empty() != are_wanted);
+        all.retain(|installation| installation.spec.is_unwanted() != are_wanted);
         for it in
             all.iter().filter(|installation| installation.standstill().is_some() && !installation.is_let_go())
         {
             let fate = match it.spec.release.as_ref().map(|it| &*it.revision) {
-                _ if it.spec.reasons.is_empty() => "is uninstalled, as nothing wants it".to_owned(),
+                _ if it.spec.is_unwanted() => "is uninstalled, as nothing wants it".to_owned(),
                 None | Some("") => "gets the hub's spec, which may be older".to_owned(),
                 Some(revision) => format!("gets the hub's release, of {revision}, which may be older"),
             };

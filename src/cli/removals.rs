@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 use sower_plan::gate::needs_approval;
-use sower_proto::{Approval, Installation, names};
+use sower_proto::{Approval, Installation, MetaExt, names};
 
 use super::hub;
 
@@ -30,9 +30,8 @@ pub(super) async fn confirm(
     let waits = |installation: &Installation| {
         needs_approval(&installation.spec) || installation.spec.removal == Some(Approval::Held)
     };
-    let unwanted = all
-        .iter()
-        .filter(|installation| waits(installation) && installation.metadata.deletion_timestamp.is_none());
+    let unwanted =
+        all.iter().filter(|installation| waits(installation) && !installation.metadata.is_deleting());
     let (held, early): (Vec<_>, Vec<_>) =
         unwanted.partition(|installation| installation.spec.removal == Some(Approval::Held));
 

@@ -10,7 +10,7 @@ use kube::{
 };
 use serde_json::json;
 use sower_deliver::explain;
-use sower_proto::{ObjectMeta, names};
+use sower_proto::{MetaExt, ObjectMeta, names};
 
 use super::{
     hub::HubArgs,
@@ -74,7 +74,7 @@ async fn restore(api: &Api<DynamicObject>, kind: &str, name: &str) -> anyhow::Re
     let failed = |error| anyhow!("cannot restore {kind} {name}: {}", explain(&error));
     let is_conflict = |error: &kube::Error| matches!(error, kube::Error::Api(status) if status.code == 409);
     let (old, mut new) = loop {
-        let Some(old) = read(api, name).await?.filter(|it| it.metadata.deletion_timestamp.is_some()) else {
+        let Some(old) = read(api, name).await?.filter(|it| it.metadata.is_deleting()) else {
             return Ok(false);
         };
         if let Some(other) = old.finalizers().iter().find(|finalizer| *finalizer != names::FINALIZER) {

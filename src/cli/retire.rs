@@ -39,8 +39,8 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (client, name) = (hub.connect().await?, &args.name);
-    let (seeds, secrets) =
-        (Api::all(client.clone()), Api::<Secret>::namespaced(client.clone(), hub.namespace()));
+    let seeds = Api::all(client.clone());
+    let secrets = Api::<Secret>::namespaced(client.clone(), hub.namespace());
     let seed = hub::seed(&seeds, name).await?;
     let failed = |error| anyhow!("cannot remove Seed {name}: {}", explain(&error));
     let secret = own_secret(&seeds, &secrets, &seed).await.map_err(failed)?;

@@ -74,10 +74,8 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
     }
     example::await_ready(&client).await?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let (token, dashboard) = (
-        ui::Token::new(listener.local_addr()?)?,
-        Dashboard::new(Mirror::start(client, namespace, sources).await?, None),
-    );
+    let token = ui::Token::new(listener.local_addr()?)?;
+    let dashboard = Dashboard::new(Mirror::start(client, namespace, sources).await?, None);
     tokio::spawn(axum::serve(listener, ui::routes(dashboard, token.clone())).into_future());
     output::print(&welcome(args, namespace, folder, &clusters, &replicas, &token.link())?)?;
 

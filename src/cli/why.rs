@@ -84,8 +84,8 @@ fn table(stories: &[Story]) -> anyhow::Result<String> {
         } else {
             String::new()
         };
-        let (namespace, state) =
-            (story.namespace.as_deref().unwrap_or("-"), output::state(story.conclusion.state));
+        let namespace = story.namespace.as_deref().unwrap_or("-");
+        let state = output::state(story.conclusion.state);
         format!(
             "{}\t{}\t{state}\t{}",
             plain(&story.name),
@@ -101,10 +101,8 @@ fn table(stories: &[Story]) -> anyhow::Result<String> {
 }
 
 fn chain(story: &Story, seed: &str) -> anyhow::Result<String> {
-    let (end, place) = (
-        &story.conclusion,
-        story.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default(),
-    );
+    let end = &story.conclusion;
+    let place = story.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
     let title = plain(&format!("{}{place} on {seed}", story.name));
     let row = |link: &why::Link| {
         format!(

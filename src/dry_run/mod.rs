@@ -17,9 +17,9 @@ use kube::{
 };
 use serde_json::{Value, json};
 use sower_deliver::{Failure, explain};
-use sower_fleet::Mirror;
-use sower_plan::{Consumer, Index, PackageInfo, placing};
-use sower_proto::{Package, PackageRevisionSpec, Reason, Time, names};
+use sower_fleet::{Author, HubKind, Mirror};
+use sower_plan::{Index, PackageInfo, placing};
+use sower_proto::{MetaExt, Package, PackageRevisionSpec, Reason, Time, names};
 use sower_runtime::list_all;
 
 use self::secrets::PlannedSecrets;
@@ -27,20 +27,6 @@ use crate::{
     input::objects::Found,
     offline::{self, outcome::Outcome},
 };
-
-/// What `--prune` always covers.
-const SOURCES: [&str; 8] = [
-    "Package",
-    "Configuration",
-    "Registration",
-    "ModuleTemplate",
-    "ModuleSet",
-    "Watcher",
-    "Placement",
-    "Assignment",
-];
-/// These often come from other programs, so they are pruned only if the files have one of their kind.
-const OTHERS: [&str; 4] = ["Seed", Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY];
 
 pub(crate) struct DryRun<'a> {
     mirror: &'a Mirror,
@@ -56,12 +42,12 @@ pub(crate) struct DryRun<'a> {
 
 impl<'a> DryRun<'a> {
     /// Whether a plan against the hub has any use for `item`.
-    pub(crate) fn reads(item: &Found, home: &str, default: &str) -> bool {
+    pub(crate) fn reads(item: &Found, sower_ns: &str, default: &str) -> bool {
         match item.kind() {
-            ("sower.dev", kind) => !["Installation", "PackageRevision", "Inquiry"].contains(&kind),
+            ("sower.dev", kind) => HubKind::named(kind).is_none_or(|kind| kind.author != Author::Sower),
             ("", "Secret") => {
                 [item.text("/metadata/namespace"), default].into_iter().find(|it| !it.is_empty())
-                    == Some(home)
+                    == Some(sower_ns)
             }
             _ => false,
         }
@@ -74,31 +60,34 @@ impl<'a> DryRun<'a> {
         default: &str,
         prune: bool,
     ) -> anyhow::Result<Self> {
-        let (index, given) =
-            (mirror.view(|snapshot| snapshot.index.clone()), offline::identify(found, default)?);
+        let index = mirror.view(|snapshot| snapshot.index.clone());
+        let given = offline::identify(found, default)?;
         for (id, item) in &given {
             let mut object = item.object.clone();
             object["metadata"]["namespace"] = json!(id.namespace);
             offline::check(&mut object).map_err(|why| anyhow!(item.says(&why)))?;
         }
-        let (mut known, secrets) =
-            (Outcome::of(&index), PlannedSecrets::new(mirror.client(), &index.namespace));
+        let mut known = Outcome::of(&index);
+        let secrets = PlannedSecrets::new(mirror.client(), &index.namespace);
         known.refuse_seeds_without_a_cluster(&index);
         let mut dry_run =
             Self { mirror, index, pruned: Vec::new(), revisions: BTreeMap::new(), secrets, known };
         dry_run.secrets.apply(found, &mut dry_run.index).await?;
-        let kinds: BTreeSet<_> =
-            given.iter().map(|it| &*it.0.kind).chain(SOURCES.into_iter().filter(|_| prune)).collect();
+        let is_planned = |kind: &HubKind| {
+            (prune && kind.author == Author::Users) || given.iter().any(|(id, _)| id.kind == kind.name)
+        };
+        let mut kinds: Vec<_> = HubKind::built_in().into_iter().filter(is_planned).collect();
+        kinds.sort_by_key(|kind| kind.name);
         for kind in kinds {
-            let mut live = list(mirror.client(), kind).await?;
-            for (id, item) in given.iter().filter(|item| item.0.kind == kind) {
+            let mut live = list(mirror.client(), kind.name).await?;
+            for (id, item) in given.iter().filter(|item| item.0.kind == kind.name) {
                 dry_run
                     .apply(id, live.remove(id), &item.object)
                     .await
                     .map_err(|why| anyhow!(item.says(&format!("{why:#}"))))?;
             }
-            if prune && (SOURCES.contains(&kind) || OTHERS.contains(&kind)) {
-                live.into_iter().try_for_each(|(id, object)| dry_run.prune(id, object))?;
+            if prune && matches!(kind.author, Author::Users | Author::UsersOrPrograms) {
+                live.into_iter().try_for_each(|(id, object)| dry_run.prune(&kind, id, object))?;
             }
         }
         dry_run.pruned.extend(offline::added::apply(&mut dry_run.index, mirror.kinds(), found, prune)?);
@@ -153,17 +142,12 @@ impl<'a> DryRun<'a> {
         Ok(())
     }
 
-    fn prune(&mut self, id: Reason, mut object: Value) -> anyhow::Result<()> {
+    fn prune(&mut self, kind: &HubKind, id: Reason, mut object: Value) -> anyhow::Result<()> {
         let metadata = serde_json::from_value(object["metadata"].clone())?;
-        if placing::is_derived(&metadata) || metadata.deletion_timestamp.is_some() {
+        if placing::is_derived(&metadata) || metadata.is_deleting() {
             return Ok(());
         }
-        let goes_at_once =
-            [Consumer::SHOOT, Consumer::BUCKET, Consumer::ENTRY, "Configuration", "Watcher", "Placement"];
-        if let Some(kind) =
-            self.mirror.kinds().iter().find(|kind| kind.name == id.kind && goes_at_once.contains(&kind.name))
-        {
-            // These wait for nothing that a plan shows.
+        if kind.is_gone_at_once {
             kind.deletion(&id).store(&mut self.index);
         } else {
             object["metadata"]["deletionTimestamp"] = json!(Time(Timestamp::now()));
@@ -191,7 +175,7 @@ async fn list(hub: &Client, kind: &str) -> anyhow::Result<BTreeMap<Reason, Value
     let entry = |object: DynamicObject| {
         let id = Reason {
             namespace: object.metadata.namespace.clone(),
-            ..Reason::new(kind, object.metadata.name.as_deref().unwrap_or_default())
+            ..Reason::new(kind, object.metadata.name())
         };
         (id, json!(object))
     };
@@ -200,8 +184,8 @@ async fn list(hub: &Client, kind: &str) -> anyhow::Result<BTreeMap<Reason, Value
 
 /// Has the hub check its rules by a dry run, if it lets this user ask for one.
 async fn try_out(hub: &Client, id: &Reason, object: &Value, exists: bool) -> anyhow::Result<()> {
-    let (api, object) =
-        (api(hub, &id.kind, id.namespace.as_deref()), serde_json::from_value(object.clone())?);
+    let api = api(hub, &id.kind, id.namespace.as_deref());
+    let object = serde_json::from_value(object.clone())?;
     let dry = PostParams { dry_run: true, ..PostParams::default() };
     match if exists { api.replace(&id.name, &dry, &object).await } else { api.create(&dry, &object).await } {
         Err(kube::Error::Api(status)) if matches!(status.code, 400 | 413 | 422) => {

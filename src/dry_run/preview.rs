@@ -17,7 +17,7 @@ use sower_fleet::{SeedAccess, snapshot_values};
 use sower_plan::summary;
 use sower_proto::{
     ConditionReason, Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release,
-    Reported, Values, condition::Verdict, digest, names,
+    Reported, Values, condition::Verdict, digest, names, stalled,
 };
 
 use super::DryRun;
@@ -137,19 +137,13 @@ impl<'a> Preview<'a> {
             let cluster = match self.cluster(&seed, allow_exec).await {
                 Ok(cluster) => cluster,
                 Err(why) => {
-                    return vec![(
-                        Reason::new("Seed", &seed),
-                        seed,
-                        Verdict::stalled(ConditionReason::DiffFailed, format!("{why:#}")),
-                    )];
+                    return vec![(Reason::new("Seed", &seed), seed, stalled!(DiffFailed, "{why:#}"))];
                 }
             };
             let mut problems = Vec::new();
             for planned in all {
-                let (objects, of) = (
-                    self.objects(planned, &cluster).await,
-                    Reason::new("Installation", &planned.spec.object_name()),
-                );
+                let objects = self.objects(planned, &cluster).await;
+                let of = Reason::new("Installation", &planned.spec.object_name());
                 let refused = objects.iter().flatten().find(|changed| changed.action == Action::Refuse).map(
                     |changed| {
                         Verdict::stalled(ConditionReason::Refused, changed.note.clone().unwrap_or_default())
@@ -249,7 +243,7 @@ impl<'a> Preview<'a> {
         let is_undelivered = verdict.is_some_and(|it| it.code().is_undelivered());
         match planned.action {
             Action::Delete => planned.spec.release.as_ref(),
-            _ if is_undelivered && !planned.spec.reasons.is_empty() => planned.spec.wanted(),
+            _ if is_undelivered && planned.spec.is_wanted() => planned.spec.wanted(),
             Action::Create | Action::Update => planned.spec.wanted().filter(is_new),
             _ => None,
         }

@@ -101,8 +101,12 @@ pub(super) fn kubeconfig_keys<'a>(secret: &Found, all: &'a [Found]) -> Vec<&'a s
     keys
 }
 
-/// A Seed's Secret goes to sower's namespace, `home`, with each kubeconfig that sower can use.
-pub(super) fn secret(found: &Found, all: &[Found], home: &str) -> Result<(Vec<Value>, Vec<String>), String> {
+/// A Seed's Secret goes to sower's namespace, `sower_ns`, with each kubeconfig that sower can use.
+pub(super) fn secret(
+    found: &Found,
+    all: &[Found],
+    sower_ns: &str,
+) -> Result<(Vec<Value>, Vec<String>), String> {
     let (from, mut data, mut notes) = (Field::root(&found.object), Map::new(), Vec::new());
     let name = from.at("metadata.name").required_text()?;
     for key in kubeconfig_keys(found, all) {
@@ -116,7 +120,7 @@ pub(super) fn secret(found: &Found, all: &[Found], home: &str) -> Result<(Vec<Va
         match bytes.and_then(|content| KubeContext::read(&content, None).map(|_| content)) {
             Ok(bytes) => drop(data.insert(key.to_owned(), BASE64_STANDARD.encode(bytes).into())),
             Err(why) => notes.push(format!(
-                "not carried over: {path}.{key}, as {why}; put the kubeconfig in the Secret {home}/{name}"
+                "not carried over: {path}.{key}, as {why}; put the kubeconfig in the Secret {sower_ns}/{name}"
             )),
         }
     }
@@ -127,8 +131,8 @@ pub(super) fn secret(found: &Found, all: &[Found], home: &str) -> Result<(Vec<Va
     if data.is_empty() {
         return Ok((Vec::new(), notes));
     }
-    notes.push(format!("it is printed with its credentials, for the namespace {home}"));
-    let metadata = json!({"name": name, "namespace": home});
+    notes.push(format!("it is printed with its credentials, for the namespace {sower_ns}"));
+    let metadata = json!({"name": name, "namespace": sower_ns});
     Ok((vec![json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})], notes))
 }
 

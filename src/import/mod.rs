@@ -29,9 +29,13 @@ struct Import<'a> {
     notes: Vec<String>,
 }
 
-/// The objects that `found`, which is one of `all`, becomes, and what its user should know. `home` is sower's
+/// The objects that `found`, which is one of `all`, becomes, and what its user should know. `sower_ns` is sower's
 /// namespace.
-pub(crate) fn convert(found: &Found, all: &[Found], home: &str) -> Result<(Vec<Value>, Vec<String>), String> {
+pub(crate) fn convert(
+    found: &Found,
+    all: &[Found],
+    sower_ns: &str,
+) -> Result<(Vec<Value>, Vec<String>), String> {
     type Converter = fn(&mut Import<'_>) -> Result<Value, String>;
     let (kind, namespaced, converter): (_, _, Converter) = match found.kind() {
         ("core.gardener.cloud", "Seed") => ("Seed", false, gardener::seed),
@@ -47,7 +51,7 @@ pub(crate) fn convert(found: &Found, all: &[Found], home: &str) -> Result<(Vec<V
             ("Configuration", false, kubermatic::configuration)
         }
         ("", "Secret") if !kubermatic::kubeconfig_keys(found, all).is_empty() => {
-            return kubermatic::secret(found, all, home);
+            return kubermatic::secret(found, all, sower_ns);
         }
         (kyma::GROUP, "Kyma") => ("ModuleSet", false, kyma::set),
         (kyma::GROUP, "ModuleTemplate") => ("ModuleTemplate", false, kyma::template),

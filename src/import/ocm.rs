@@ -63,8 +63,8 @@ fn namespace(found: &Found) -> &str {
 
 /// It becomes the `assignableFrom` of the clusters that are imported with it. Gives the note on it.
 pub(super) fn binding(found: &Found, all: &[Found]) -> Result<String, String> {
-    let (set, namespace) =
-        (Field::root(&found.object).at("spec.clusterSet").required_text()?, namespace(found));
+    let set = Field::root(&found.object).at("spec.clusterSet").required_text()?;
+    let namespace = namespace(found);
     Ok(match of_kind("ManagedCluster", all).filter(|cluster| binds(found, &cluster.object, all)).count() {
         0 => format!(
             "not carried over: import it with the ManagedClusters of {set}, or add {namespace} to the assignableFrom of their Seeds"
@@ -167,10 +167,8 @@ fn tolerations(import: &mut Import<'_>, spec: &Field<'_>) -> Result<Vec<Value>, 
     for toleration in spec.at("tolerations").items()? {
         let [key, operator, value, effect] =
             ["key", "operator", "value", "effect"].map(|field| toleration.at(field).text());
-        let (key, seconds) = (
-            key?.map(|given| if is_about_reach(given) { Taint::UNREACHABLE } else { given }),
-            toleration.at("tolerationSeconds").take(),
-        );
+        let key = key?.map(|given| if is_about_reach(given) { Taint::UNREACHABLE } else { given });
+        let seconds = toleration.at("tolerationSeconds").take();
         let made = json!({"key": key, "operator": operator?, "value": value?, "effect": effect?, "tolerationSeconds": seconds});
         all.extend((!all.contains(&made)).then_some(made));
     }

@@ -29,8 +29,7 @@ impl Found {
     /// `message`, after the line of the first field that it names by its path, or else of the object.
     pub(crate) fn says(&self, message: &str) -> String {
         let words = message.split([' ', ',', ';', ':']);
-        let mut paths =
-            words.filter(|word| word.contains('.') || message.contains(&format!("no field {word}")));
+        let mut paths = words.filter(|word| word.contains('.') || self.object.get(word).is_some());
         format!(
             "{}: {message}",
             self.at(paths.find_map(|path| self.lines.find(path)).unwrap_or(self.lines.line))

@@ -5,10 +5,7 @@ pub(crate) mod outcome;
 pub(crate) mod placing;
 pub(crate) mod schema;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, LazyLock},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::anyhow;
 use serde::Deserialize;
@@ -25,12 +22,10 @@ use crate::input::objects::Found;
 
 pub(crate) const API_VERSION: &str = "sower.dev/v1alpha1";
 
-static KINDS: LazyLock<Vec<HubKind>> = LazyLock::new(HubKind::built_in);
-
-/// The hub as it would be with sower's objects among `found` on it. `home` is sower's namespace, and
+/// The hub as it would be with sower's objects among `found` on it. `sower_ns` is sower's namespace, and
 /// `default` that of objects which name none.
-pub(crate) fn index(found: &[Found], home: &str, default: &str) -> anyhow::Result<Index> {
-    let mut index = Index::new(home);
+pub(crate) fn index(found: &[Found], sower_ns: &str, default: &str) -> anyhow::Result<Index> {
+    let mut index = Index::new(sower_ns);
     // The files do not say how sower is run, unless a reporter's Installation is among them.
     let mut reporters = found
         .iter()
@@ -70,8 +65,8 @@ pub(crate) fn check(object: &mut Value) -> Result<(), String> {
 }
 
 fn check_metadata(object: &Value) -> Result<(), String> {
-    let (metadata, is_short) =
-        (&object["metadata"], ["Seed", "Package", "Registration"].iter().any(|kind| object["kind"] == *kind));
+    let metadata = &object["metadata"];
+    let is_short = object["kind"].as_str().is_some_and(schema::has_short_names);
     let name = metadata["name"].as_str().unwrap_or_default();
     let longest = if is_short { 63 } else { 253 };
     let is_word = |part: &str| !part.is_empty() && part.trim_matches('-') == part;
@@ -127,7 +122,7 @@ pub(crate) fn add(index: &mut Index, id: &Reason, mut object: Value) -> Result<(
         }
         _ => {}
     }
-    let kind = KINDS.iter().find(|kind| kind.name == id.kind);
+    let kind = HubKind::named(&id.kind);
     store(index, kind.ok_or_else(|| format!("sower has no kind {}", id.kind))?, &object)
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use sower_deliver::Action;
-use sower_plan::{Index, Modules, Plan, Plans, gate, summary};
+use sower_plan::{Index, Modules, Plan, Plans, StoreExt, gate, summary};
 use sower_proto::{
     Approval, Assignment, ConditionReason, InstallationSpec, Placement, Reason, Reported,
     condition::{Phase, Verdict},
@@ -64,7 +64,7 @@ pub(crate) struct Problem {
 impl Outcome {
     pub(crate) fn of(index: &Index) -> Self {
         let (mut outcome, plans) = (Self::default(), &Plans::new(index));
-        for (name, seed) in index.seeds.iter().filter_map(|(name, seed)| Some((name, seed.as_ref().ok()?))) {
+        for (name, seed) in index.seeds.readable_by_key() {
             outcome.add_seed(name, (*plans.of(seed, index)).clone(), index);
         }
         for stray in index
@@ -103,10 +103,10 @@ impl Outcome {
         let sets = index.sets.all().iter().flat_map(|(name, entry)| {
             entry.iter().map(|set| (Reason::new(Modules::SET, name), summary::set(set, index, plans).0))
         });
-        let placements = index.placements.values().flatten().filter_map(|placement| {
+        let placements = index.placements.readable().filter_map(|placement| {
             Some((Reason::of::<Placement>(&placement.metadata), placement.verdict()?))
         });
-        let assignments = index.assignments.values().flatten().map(|assignment| {
+        let assignments = index.assignments.readable().map(|assignment| {
             (Reason::of::<Assignment>(&assignment.metadata), summary::assignment(assignment, index, plans).0)
         });
         let all = registrations.chain(configurations).chain(consumers).chain(templates).chain(sets);
@@ -128,7 +128,7 @@ impl Outcome {
             let (present, hold) = (index.installations.get(&name), plan.holds.remove(&name));
             let held_by = hold
                 .as_ref()
-                .filter(|_| spec.reasons.is_empty() && staying.contains(&name))
+                .filter(|_| spec.is_unwanted() && staying.contains(&name))
                 .map(|it| it.message.clone());
             if let Some(hold) = hold.filter(|hold| hold.phase == Phase::Stalled) {
                 self.add_problem(Reason::new("Installation", &name), Some(seed), hold);
@@ -136,8 +136,8 @@ impl Outcome {
             let action = match present {
                 None => Action::Create,
                 Some(_) if spec.orphan || index.seed(seed).is_some_and(|it| it.orphans()) => Action::Orphan,
-                Some(_) if spec.reasons.is_empty() && held_by.is_none() => Action::Delete,
-                Some(present) if spec.reasons.is_empty() || present.spec == spec => Action::Keep,
+                Some(_) if spec.is_unwanted() && held_by.is_none() => Action::Delete,
+                Some(present) if spec.is_unwanted() || present.spec == spec => Action::Keep,
                 Some(_) => Action::Update,
             };
             self.installations.push(Planned::new(spec, action, held_by));
@@ -208,13 +208,13 @@ fn staying(plan: &Plan, index: &Index) -> BTreeSet<String> {
     let going = || {
         plan.installations
             .values()
-            .filter(|spec| spec.reasons.is_empty() && spec.consumer.is_some() && !spec.retain)
+            .filter(|spec| spec.is_unwanted() && spec.consumer.is_some() && !spec.retain)
     };
     let mut staying = BTreeSet::new();
     loop {
         let stays =
             |(name, spec): &(&String, &InstallationSpec)| match plan.holds.get(*name).map(Verdict::code) {
-                _ if !spec.reasons.is_empty() => true,
+                _ if spec.is_wanted() => true,
                 Some(ConditionReason::Required) => {
                     let is_in_use = index
                         .installations

@@ -5,16 +5,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_plan::{
-    Index,
+    Index, StoreExt,
     placing::{self, PlacementWrite},
 };
-use sower_proto::{ObjectMeta, PlacementStatus, StrategyStatus, condition::conditions};
+use sower_proto::{MetaExt, ObjectMeta, PlacementStatus, StrategyStatus, condition::conditions};
 
 fn key(metadata: &ObjectMeta) -> String {
-    placing::key(
-        metadata.namespace.as_deref().unwrap_or_default(),
-        metadata.name.as_deref().unwrap_or_default(),
-    )
+    placing::key(metadata.namespace(), metadata.name())
 }
 
 pub(crate) fn settle(index: &mut Index, now: Timestamp) {
@@ -23,8 +20,7 @@ pub(crate) fn settle(index: &mut Index, now: Timestamp) {
         .filter(|(_, entry)| entry.iter().all(|strategy| placing::owner(&strategy.metadata).is_none()))
         .collect();
     for (name, entry) in &mut index.assignments {
-        let Some(assignment) = entry.as_mut().ok().filter(|it| it.metadata.deletion_timestamp.is_none())
-        else {
+        let Some(assignment) = entry.as_mut().ok().filter(|it| !it.metadata.is_deleting()) else {
             continue;
         };
         Arc::make_mut(assignment).metadata.uid.get_or_insert_with(|| name.clone());
@@ -46,7 +42,7 @@ pub(crate) fn settle(index: &mut Index, now: Timestamp) {
 }
 
 fn derive(index: &mut Index, now: Timestamp) {
-    for mut strategy in index.strategies.values().flatten().cloned().collect::<Vec<_>>() {
+    for mut strategy in index.strategies.readable().cloned().collect::<Vec<_>>() {
         let placing::Derivation { writes, placement, verdict } = placing::derive(&strategy, index);
         for write in writes {
             match write {
@@ -66,7 +62,7 @@ fn derive(index: &mut Index, now: Timestamp) {
 /// Returns whether any Placement has changed.
 fn schedule(index: &mut Index, now: Timestamp) -> bool {
     let mut changed = false;
-    let mut all: Vec<_> = index.placements.values().flatten().cloned().collect();
+    let mut all: Vec<_> = index.placements.readable().cloned().collect();
     all.sort_by_key(|placement| (placement.spec.within.is_some(), placement.name_any()));
     for mut placement in all {
         let placing::Schedule { decisions, verdict, .. } = placing::schedule(&placement, index, now);

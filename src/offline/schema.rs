@@ -38,6 +38,15 @@ pub(super) fn is_namespaced(kind: &str) -> bool {
     CRDS.iter().any(|crd| crd.spec.names.kind == kind && crd.spec.scope == "Namespaced")
 }
 
+pub(super) fn has_short_names(kind: &str) -> bool {
+    let mut rules = SCHEMAS
+        .get(kind)
+        .and_then(|schema| schema["x-kubernetes-validations"].as_array())
+        .into_iter()
+        .flatten();
+    rules.any(|validation| validation["rule"] == sower_proto::names::SHORT_NAME_RULE)
+}
+
 pub(super) fn of(crd: &CustomResourceDefinition) -> Value {
     json!(crd.spec.versions[0].schema)["openAPIV3Schema"].take()
 }

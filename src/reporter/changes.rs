@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 use sower_proto::{
-    WatchedField, digest, names,
+    MetaExt, WatchedField, digest, names,
     push::{Event, ObjectName, Subject},
 };
 use sower_runtime::{Change, Decoded, Feed, Scope, Watch};
@@ -103,7 +103,7 @@ where
     config.field_selector = subject.name.as_ref().map(|name| format!("metadata.name={name}"));
     let name = |metadata: &ObjectMeta| ObjectName {
         namespace: metadata.namespace.clone().unwrap_or_default(),
-        name: metadata.name.clone().unwrap_or_default(),
+        name: metadata.name().to_owned(),
     };
     feed.watch(api, config, move |change| match change {
         Change::Applied(object) => Seen::Object(

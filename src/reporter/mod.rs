@@ -57,8 +57,8 @@ impl ActorType for Watching {
     async fn reconcile(&self, pass: &Pass, watches: &mut Watches) -> anyhow::Result<Next> {
         let Self { client, namespace, .. } = self;
         if watches.own.is_none() {
-            let (family, own) =
-                (self.family.clone(), || Config::default().fields(&format!("metadata.name={REPORTER}")));
+            let family = self.family.clone();
+            let own = || Config::default().fields(&format!("metadata.name={REPORTER}"));
             let feed = pass
                 .scope()
                 .feed(move |()| family.wake(REPORTER, &Cause::observed("its settings changed")))

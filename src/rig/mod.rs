@@ -94,8 +94,8 @@ impl Rig {
         (ns, folder): (String, PathBuf),
         program: PathBuf,
     ) -> Self {
-        let (hub, seeds) =
-            (Kube::new(hub, &ns), [1, 2, 3].map(|place| Kube::new(reservation.clusters[place].clone(), &ns)));
+        let hub = Kube::new(hub, &ns);
+        let seeds = [1, 2, 3].map(|place| Kube::new(reservation.clusters[place].clone(), &ns));
         hub.create_namespace(&ns).await;
         let rig = Self { ns, hub, seeds, binaries: &BINARIES, folder, program, sower: None, reservation };
         fs::write(rig.account(), rig.hub.cluster.kubeconfig(User::Sower)).unwrap();

@@ -46,8 +46,8 @@ pub(super) async fn status(client: &Client, object: &DynamicObject) -> anyhow::R
     let [namespace, name] =
         ["namespace", "name"].map(|key| object.data["spec"]["service"][key].as_str().unwrap_or_default());
     let service = Api::<Service>::namespaced(client.clone(), namespace).get_opt(name).await?;
-    let (selector, mut is_served) =
-        (service.and_then(|service| service.spec?.selector).unwrap_or_default(), false);
+    let selector = service.and_then(|service| service.spec?.selector).unwrap_or_default();
+    let mut is_served = false;
     for kind in ["Deployment", "StatefulSet", "DaemonSet"].into_iter().filter(|_| !selector.is_empty()) {
         let all = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource("apps", kind));
         is_served |= all.list(&ListParams::default()).await?.iter().any(|DynamicObject { data, .. }| {

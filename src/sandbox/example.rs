@@ -99,7 +99,8 @@ pub(crate) async fn install(hub: &Client, folder: &Path) -> anyhow::Result<()> {
             .patch(name, &params, &Patch::Apply(Package::new(name, spec)))
             .await?;
     }
-    let baseline: Configuration = serde_saphyr::from_str(FILES[0].1).context(FILES[0].0)?;
+    let documents = sower_deliver::yaml::documents(FILES[0].1).map_err(anyhow::Error::msg)?;
+    let baseline: Configuration = serde_json::from_value(documents.into_iter().next().context(FILES[0].0)?)?;
     Api::<Configuration>::all(hub.clone())
         .patch(&baseline.name_any(), &params, &Patch::Apply(&baseline))
         .await?;

@@ -32,8 +32,8 @@ impl<'a> Replicas<'a> {
     ) -> anyhow::Result<Self> {
         let (mut all, first_port) = (Vec::new(), free_port()?);
         for number in 1..=count {
-            let (name, port) =
-                (format!("sower-{number}"), if number == 1 { first_port } else { free_port()? });
+            let name = format!("sower-{number}");
+            let port = if number == 1 { first_port } else { free_port()? };
             let flags = format!(
                 "--namespace={namespace} --replica-name={name} --removal-grace=3s --log-format=text \
                  --listen=127.0.0.1:{port} --listen-url=https://127.0.0.1:{first_port}"

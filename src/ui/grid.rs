@@ -7,7 +7,7 @@ use sower_plan::{
     Entry, Index, PackageInfo,
     why::{self, Glance},
 };
-use sower_proto::{ConditionReason, Installation, Reported, Seed, condition::Verdict};
+use sower_proto::{Installation, Reported, Seed, condition::Verdict, ready, stalled};
 
 /// So many seeds are named in each wave.
 const SAMPLE: usize = 12;
@@ -69,9 +69,9 @@ fn heading<T>(name: &str, entry: Option<&Entry<T>>, verdict: fn(&T) -> Option<Ve
         Some(Ok(object)) => verdict(object).unwrap_or_else(Verdict::unseen),
         Some(Err(unreadable)) => unreadable.verdict(),
         None if name.is_empty() => {
-            Verdict::ready(ConditionReason::NoPackage, "what has no Package, such as the objects of Shoots")
+            ready!(NoPackage, "what has no Package, such as the objects of Shoots")
         }
-        None => Verdict::stalled(ConditionReason::PackageMissing, "there is no Package of this name"),
+        None => stalled!(PackageMissing, "there is no Package of this name"),
     };
     json!({"name": name, "state": format!("{phase:?}"), "reason": reason, "message": message})
 }

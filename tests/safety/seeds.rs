@@ -80,10 +80,10 @@ async fn a_detached_seed_passes_the_policy_and_attaching_it_twice_confirms_no_un
 async fn the_hub_must_be_asked_for_and_a_seed_that_is_bound_to_it_goes_on() {
     let rig = Rig::with_seeds(1).await;
     rig.grant(&["hubIsSeed"]).await;
-    let home = format!("{}-hub", rig.ns);
+    let sower_ns = format!("{}-hub", rig.ns);
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
-    let hotfix = json!({"apiVersion": "sower.dev/v1alpha1", "kind": "Seed", "metadata": {"name": "typo"}, "spec": {"namespace": home}}).to_string();
+    let hotfix = json!({"apiVersion": "sower.dev/v1alpha1", "kind": "Seed", "metadata": {"name": "typo"}, "spec": {"namespace": sower_ns}}).to_string();
     let plan = rig.json(&["plan", "-f", "-"], &hotfix).await;
     assert_eq!(
         (&plan["problems"][0]["reason"], plan["installations"].as_array().unwrap().len()),
@@ -91,14 +91,17 @@ async fn the_hub_must_be_asked_for_and_a_seed_that_is_bound_to_it_goes_on() {
     );
     rig.hub.apply(&hotfix).await;
     rig.hub.says("Seed", "typo", "NoCluster", "hub: true").await;
-    assert_eq!((rig.hub.list("Installation").await.len(), rig.hub.find("Namespace", &home).await), (1, None));
+    assert_eq!(
+        (rig.hub.list("Installation").await.len(), rig.hub.find("Namespace", &sower_ns).await),
+        (1, None)
+    );
 
-    rig.hub.put("Seed", "typo", json!({"namespace": home, "hub": true})).await;
+    rig.hub.put("Seed", "typo", json!({"namespace": sower_ns, "hub": true})).await;
     rig.settled().await;
     rig.hub.apply(&hotfix).await;
     rig.package("app", &config_map("app", "2")).await;
-    rig.hub.holds(&format!("{home}/app"), "2").await;
-    rig.hub.ready("Installation", &names::installation("typo", &home, "app")).await;
+    rig.hub.holds(&format!("{sower_ns}/app"), "2").await;
+    rig.hub.ready("Installation", &names::installation("typo", &sower_ns, "app")).await;
 
     // One that loses its kubeconfig is not led to the hub, even by a confirmation.
     rig.hub.patch("Seed", "a", json!({"spec": {"kubeconfig": null}})).await;

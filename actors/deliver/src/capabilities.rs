@@ -8,7 +8,7 @@ use std::{
 use kube::{Client, api::GroupVersionKind, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sower_proto::{ConditionReason, digest, names};
+use sower_proto::{digest, names, stalled};
 
 use crate::{Failure, Kind};
 
@@ -55,10 +55,10 @@ impl Capabilities {
 
     fn new(about: Value, core: Value, mut groups: Value) -> Result<Self, Failure> {
         if !groups["items"].is_array() {
-            return Err(Failure::stalled(
-                ConditionReason::ClusterTooOld,
-                "charts need a cluster of Kubernetes 1.30 or later",
-            ));
+            return Err(Failure(stalled!(
+                ClusterTooOld,
+                "charts need a cluster of Kubernetes 1.30 or later"
+            )));
         }
         // helm leaves out an API that is down. What a chart makes for it would then be pruned.
         let all = groups["items"].as_array_mut().into_iter().flatten();

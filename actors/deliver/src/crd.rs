@@ -22,8 +22,8 @@ pub(crate) fn history<'a>(contents: impl Iterator<Item = &'a String>) -> Vec<Str
 /// CRD, as `goes_back` or its versions tell, it gets the versions of `live` as they are.
 pub(crate) fn keep_stored(new: &mut Value, live: &Value, goes_back: bool) -> Vec<String> {
     let (old, stored) = (&live["spec"], &live["status"]["storedVersions"]);
-    let (brings_more, own) =
-        (!widen_versions(&mut old.clone(), new, |_| true).is_empty(), versions(new).count());
+    let brings_more = !widen_versions(&mut old.clone(), new, |_| true).is_empty();
+    let own = versions(new).count();
     let priority =
         |version: &Value| Version::parse(version["name"].as_str().unwrap_or_default()).generation();
     let newest = versions(new).map(priority).max();
@@ -159,8 +159,8 @@ mod tests {
     #[test]
     fn what_took_any_field_still_does_at_every_depth() {
         let of = |schema: Value| spec(&[("v1", &json!({"spec": schema}))]);
-        let (open, strict) =
-            (of(json!({"type": "object", OPEN: true})), of(object(&json!({"a": object(&json!({}))}))));
+        let open = of(json!({"type": "object", OPEN: true}));
+        let strict = of(object(&json!({"a": object(&json!({}))})));
         assert_eq!(change(&open, &["v1"], strict.clone()).1, ["v1.spec.*", "v1.spec.a.*"]);
         assert_eq!(change(&strict, &["v1"], open).1, [""; 0]);
         assert_eq!(change(&strict, &["v1"], of(json!({"type": "string"}))).0, strict);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sower_proto::{ConditionReason, condition::Verdict};
+use sower_proto::{condition::Verdict, stalled};
 use tokio::time::Instant;
 
 use crate::ObjectId;
@@ -36,10 +36,7 @@ impl DriftBackoff {
                 None => format!("something keeps deleting or changing {id}"),
             };
             let fix = "stop it, or list the field under `ignore` in the Package";
-            Verdict::stalled(
-                ConditionReason::Contested,
-                format!("{what}, so it is repaired ever less often; {fix}"),
-            )
+            stalled!(Contested, "{what}, so it is repaired ever less often; {fix}")
         })
     }
 

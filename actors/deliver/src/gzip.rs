@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use flate2::{Compression, bufread::MultiGzDecoder, write::GzEncoder};
-use sower_proto::ConditionReason;
+use sower_proto::stalled;
 
 use crate::{Failure, limits::Limit};
 
@@ -21,7 +21,7 @@ pub(crate) fn unpack(packed: &[u8], limit: Limit) -> Result<Vec<u8>, Failure> {
     let size = packed.last_chunk().map_or(0, |trailer| u32::from_le_bytes(*trailer) as usize);
     let mut bytes = Vec::with_capacity(size.min(1 << 20) + 1);
     let read = MultiGzDecoder::new(packed).take(limit.most as u64 + 1).read_to_end(&mut bytes);
-    read.map_err(|_| Failure::stalled(ConditionReason::InvalidPackage, "it is not whole gzip data"))?;
+    read.map_err(|_| Failure(stalled!(InvalidPackage, "it is not whole gzip data")))?;
     limit.check(bytes.len()).map(|()| bytes)
 }
 

@@ -9,7 +9,7 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sower_proto::{ConditionReason, names};
+use sower_proto::{names, stalled};
 
 use crate::{
     Cluster, Failure, Manifest, ObjectId, Owner, failure::without_values, gzip, hook::Hook,
@@ -111,12 +111,8 @@ impl History {
                     .map(|object| Manifest::new(object).ok())
                     .collect::<Option<Vec<_>>>()
             };
-            let damaged = || {
-                Failure::stalled(
-                    ConditionReason::AdoptionRefused,
-                    format!("the Helm release in {id} cannot be read; delete it"),
-                )
-            };
+            let damaged =
+                || Failure(stalled!(AdoptionRefused, "the Helm release in {id} cannot be read; delete it"));
             manifests.extend(read().ok_or_else(damaged)?);
         }
         Ok(manifests)

@@ -45,7 +45,7 @@ pub use delivery::{
 };
 pub use discovery::{Kind, served};
 pub use failure::{Failure, explain};
-pub use namespace::Home;
+pub use namespace::SowerNamespace;
 pub use object::{GroupKind, Manifest, ObjectId};
 pub use observed::Observed;
 pub use record::{Left, Owner};

@@ -1,6 +1,6 @@
 //! How large a package may be. Each limit is well above what the largest common charts need.
 
-use sower_proto::ConditionReason;
+use sower_proto::stalled;
 
 use crate::Failure;
 
@@ -39,9 +39,6 @@ impl Limit {
             bytes if bytes % (1 << 20) == 0 => format!("{} MiB", bytes >> 20),
             bytes => format!("{} KiB", bytes >> 10),
         };
-        Failure::stalled(
-            ConditionReason::TooLarge,
-            format!("{} is over the limit of {most}; make it smaller, or split it", self.what),
-        )
+        Failure(stalled!(TooLarge, "{} is over the limit of {most}; make it smaller, or split it", self.what))
     }
 }

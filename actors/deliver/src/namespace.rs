@@ -14,44 +14,44 @@ use crate::{Cluster, Failure, Kind, ObjectId, failure::has_code, object::NAMESPA
 
 impl Cluster {
     /// The seed's sower namespace, as something to watch.
-    pub fn home(&self) -> (Kind, ObjectId) {
+    pub fn sower_ns(&self) -> (Kind, ObjectId) {
         (Kind::core("Namespace", "namespaces", false), ObjectId::new(NAMESPACE, "", &self.namespace))
     }
 
     /// Reads the seed's sower namespace, and makes it if it is missing.
-    pub async fn read_home_namespace(&self) -> Result<Home, Failure> {
-        let (kind, id) = self.home();
+    pub async fn read_sower_namespace(&self) -> Result<SowerNamespace, Failure> {
+        let (kind, id) = self.sower_ns();
         loop {
             match self.object(&kind, &id).get().await? {
-                Some(live) => return Ok(Home(live)),
+                Some(live) => return Ok(SowerNamespace(live)),
                 None => self.ensure_namespace(&self.namespace).await?,
             }
         }
     }
 
-    /// Claims `home` for `seed`, gives it `labels`, and takes off those of sower's that are `dropped`. Writes only if
-    /// something differs, and fails if `home` has changed since it was read.
-    pub async fn ensure_home_namespace(
+    /// Claims `sower_ns` for `seed`, gives it `labels`, and takes off those of sower's that are `dropped`. Writes only if
+    /// something differs, and fails if `sower_ns` has changed since it was read.
+    pub async fn ensure_sower_namespace(
         &self,
-        home: &Home,
+        sower_ns: &SowerNamespace,
         seed: &str,
         labels: &BTreeMap<String, String>,
         dropped: &[String],
     ) -> Result<(), Failure> {
-        let ours = home.our_labels();
+        let ours = sower_ns.our_labels();
         let mut wanted = ours.clone();
         wanted.retain(|key, _| !dropped.contains(key));
         wanted.extend(labels.clone());
         wanted.insert(self.label().to_owned(), "true".to_owned());
-        if wanted != ours || home.seed() != Some(seed) {
+        if wanted != ours || sower_ns.seed() != Some(seed) {
             let metadata = json!({
                 "name": self.namespace,
-                "resourceVersion": home.0.metadata.resource_version,
+                "resourceVersion": sower_ns.0.metadata.resource_version,
                 "labels": wanted,
                 "annotations": {SEED_LABEL: seed},
             });
-            let (body, (kind, id)) =
-                (json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}), self.home());
+            let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+            let (kind, id) = self.sower_ns();
             self.object(&kind, &id).apply(&body, MANAGER, true).await?;
         }
         Ok(())
@@ -74,9 +74,9 @@ impl Cluster {
 }
 
 /// A seed's sower namespace, as it was read.
-pub struct Home(DynamicObject);
+pub struct SowerNamespace(DynamicObject);
 
-impl Home {
+impl SowerNamespace {
     /// The Seed that has claimed it.
     pub fn seed(&self) -> Option<&str> {
         names::annotation(&self.0.metadata, SEED_LABEL)

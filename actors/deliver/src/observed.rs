@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
-use sower_proto::names;
+use sower_proto::{MetaExt, names};
 
 use crate::{
     GroupKind,
@@ -118,7 +118,7 @@ impl Observed {
         Self {
             uid: metadata.uid.clone().unwrap_or_default(),
             version: metadata.resource_version.as_ref().and_then(|version| version.parse().ok()),
-            terminating: metadata.deletion_timestamp.is_some(),
+            terminating: metadata.is_deleting(),
             content: metadata.annotations.as_ref().and_then(|all| all.get(CONTENT_ANNOTATION)).cloned(),
             claims: claims.collect(),
             scaled: scale.map(|it| it.1),

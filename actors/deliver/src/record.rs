@@ -13,7 +13,7 @@ use kube::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use sower_proto::{ConditionReason, Release, digest, names};
+use sower_proto::{Release, digest, names, reconciling, stalled};
 
 use crate::{
     Cluster, Failure, Manifest, ObjectId,
@@ -215,7 +215,7 @@ impl Record {
         if format > FORMAT {
             let message =
                 format!("the record, {id}, was written by a newer sower (format {format}); upgrade sower");
-            return Err(Failure::stalled(ConditionReason::RecordTooNew, message));
+            return Err(Failure(stalled!(RecordTooNew, "{message}")));
         }
         let mut record: Self = unpack(&packed).map_err(|why| damaged(id, &why))?;
         // Format 1 has a reporter's renewal time where a chart has its APIs.
@@ -230,10 +230,9 @@ impl Record {
         let live =
             secrets(cluster).get_metadata_opt(&id.name).await.map_err(|error| failed("read", id, error))?;
         match live.and_then(|object| object.metadata.uid.zip(object.metadata.resource_version)) {
-            Some(live) if self.stored.as_ref() != Some(&live) => Err(Failure::passing(
-                ConditionReason::RequestFailed,
-                format!("the record, {id}, has changed since it was read"),
-            )),
+            Some(live) if self.stored.as_ref() != Some(&live) => {
+                Err(Failure(reconciling!(RequestFailed, "the record, {id}, has changed since it was read")))
+            }
             _ => Ok(()),
         }
     }
@@ -281,7 +280,7 @@ impl Record {
 
 pub(crate) fn damaged(id: &ObjectId, why: &str) -> Failure {
     let message = format!("the record, {id}, is damaged ({why}); delete it, and sower writes a new one");
-    Failure::stalled(ConditionReason::RecordDamaged, message)
+    Failure(stalled!(RecordDamaged, "{message}"))
 }
 
 fn secrets(cluster: &Cluster) -> Api<Secret> {

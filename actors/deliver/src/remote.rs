@@ -7,7 +7,7 @@ use kube::{
     core::response::StatusCause,
 };
 use serde_json::{Value, json};
-use sower_proto::{ConditionReason, names};
+use sower_proto::{names, reconciling, stalled};
 
 use crate::{
     Failure, Kind, ObjectId, Observed,
@@ -62,7 +62,7 @@ impl<'a> Remote<'a> {
         }
         let message =
             format!("cannot read {}: {} is no longer served", self.id, self.kind.resource.api_version);
-        Err(Failure::passing(ConditionReason::RequestFailed, message))
+        Err(Failure(reconciling!(RequestFailed, "{message}")))
     }
 
     /// Applies `body` on the server. With `force`, it takes fields from other managers.
@@ -187,8 +187,8 @@ impl<'a> Remote<'a> {
         else {
             return Ok(());
         };
-        let (mut claims, mut new_manager) =
-            (live.metadata.managed_fields.unwrap_or_default(), Some(manager.to_owned()));
+        let mut claims = live.metadata.managed_fields.unwrap_or_default();
+        let mut new_manager = Some(manager.to_owned());
         claims.retain_mut(|claim| match claim.manager.as_deref().unwrap_or_default() {
             OVERWRITER => false,
             earlier if earlier.starts_with(MANAGER_PREFIX) => {
@@ -283,9 +283,8 @@ impl<'a> Remote<'a> {
     }
 
     fn typed(&self, object: Value) -> Result<DynamicObject, Failure> {
-        serde_json::from_value(object).map_err(|_| {
-            Failure::stalled(ConditionReason::Rejected, format!("{} has unsound metadata", self.id))
-        })
+        serde_json::from_value(object)
+            .map_err(|_| Failure(stalled!(Rejected, "{} has unsound metadata", self.id)))
     }
 
     /// Whether the server would create `body`, were the name free. It checks the name last.
@@ -328,10 +327,6 @@ impl<'a> Remote<'a> {
                 "undo that change, or annotate the object sower.dev/recreate to have it deleted and made anew"
             }
         };
-        if immutable {
-            Failure::stalled(ConditionReason::ImmutableField, format!("{failure}; {fix}"))
-        } else {
-            failure
-        }
+        if immutable { Failure(stalled!(ImmutableField, "{failure}; {fix}")) } else { failure }
     }
 }

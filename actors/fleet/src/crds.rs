@@ -7,7 +7,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, ResourceExt};
 use sower_deliver::explain;
 use sower_plan::Definitions;
-use sower_proto::{ObjectMeta, Time};
+use sower_proto::{MetaExt, ObjectMeta, Time};
 use sower_runtime::{Cause, Family};
 
 use crate::hub::{Hub, Requeue};
@@ -22,7 +22,7 @@ pub(crate) struct Crds {
 
 /// `None` if the CRD is gone, or is being deleted.
 pub(crate) fn made_at(crd: Option<&ObjectMeta>) -> Option<Time> {
-    crd.filter(|crd| crd.deletion_timestamp.is_none())?.creation_timestamp.clone()
+    crd.filter(|crd| !crd.is_deleting())?.creation_timestamp.clone()
 }
 
 impl Crds {

@@ -5,13 +5,12 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use sower_plan::Index;
+use sower_plan::{EntryExt, Index};
 use sower_runtime::{Cause, Family};
 use strum::VariantArray;
 
 use crate::{
     cache::{Event, EventHandler, HubKind, SWEEP_AFTER, State, change_of},
-    entry::metadata,
     replica::LocalReplica,
     requests::{Actor, Families, Requests},
 };
@@ -81,7 +80,7 @@ impl Dispatcher {
         let replica = &self.replica;
         requests[Actor::Seed].named.retain(|name| {
             let serves =
-                index.seeds.get(name).map_or(replica.is_unnamed(), |seed| replica.serves(metadata(seed)));
+                index.seeds.get(name).map_or(replica.is_unnamed(), |seed| replica.serves(seed.metadata()));
             // An actor that runs must learn that its Seed has gone, or gone to another worker.
             serves || self.families[Actor::Seed].stats(name).is_some()
         });

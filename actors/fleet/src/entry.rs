@@ -5,7 +5,7 @@ use std::{fmt::Debug, sync::Arc};
 use kube::Resource;
 use serde::{Deserialize, de::DeserializeOwned};
 use sower_plan::{Entry, Store, Unreadable, placing};
-use sower_proto::{Need, ObjectMeta};
+use sower_proto::{MetaExt, Need, ObjectMeta};
 use sower_runtime::{Decoded, Undecodable};
 
 /// A Rust type for a Kubernetes kind, as kube's derives and `k8s-openapi` make them.
@@ -18,7 +18,7 @@ impl<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + S
 
 /// The key of an object in its store: `NAME`, or `NAMESPACE/NAME`.
 pub(crate) fn key(metadata: &ObjectMeta) -> String {
-    let name = metadata.name.clone().unwrap_or_default();
+    let name = metadata.name().to_owned();
     metadata.namespace.as_ref().map(|namespace| placing::key(namespace, &name)).unwrap_or(name)
 }
 
@@ -29,11 +29,6 @@ pub(crate) fn entry<K: Resource, T>(mut object: Decoded<K>, project: impl FnOnce
         Ok(object) => Ok(Arc::new(project(object))),
         Err(bad) => Err(Arc::new(unreadable(*bad))),
     }
-}
-
-/// The metadata of an object, whether or not the rest could be read.
-pub(crate) fn metadata<K: Resource>(entry: &Entry<K>) -> &ObjectMeta {
-    entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |object| object.meta())
 }
 
 /// Adds, replaces or (with `None`) removes an entry, and returns what was there.

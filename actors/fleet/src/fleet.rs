@@ -9,6 +9,7 @@ use std::{
 use futures::future::BoxFuture;
 use kube::Config;
 use sower_deliver::{connect, explain};
+use sower_plan::EntryExt;
 use sower_proto::{
     Configuration, ModuleTemplate, Registration,
     mesh::{Reply, Request},
@@ -37,7 +38,6 @@ use crate::{
     },
     crds::Crds,
     dispatch::Dispatcher,
-    entry::metadata,
     hub::{self, Hub},
     in_flight::PlansInFlight,
     live_plan::LivePlanner,
@@ -151,7 +151,7 @@ impl<'a> Wiring<'a> {
         let load = move || {
             let (replica, snapshot) =
                 replica.upgrade().zip(cache.snapshot()).filter(|_| cache.is_current())?;
-            let own = snapshot.seeds.iter().filter(|(_, seed)| replica.serves(metadata(seed)));
+            let own = snapshot.seeds.iter().filter(|(_, seed)| replica.serves(seed.metadata()));
             Some(own.map(|(name, _)| name.clone()).collect())
         };
         let replica = Replica {
@@ -230,8 +230,8 @@ impl<'a> Wiring<'a> {
 
     async fn start_seeds(&self, settings: &Settings, endpoint: Option<Arc<Endpoint>>) -> anyhow::Result<()> {
         let Self { runtime, hub, replica, .. } = self;
-        let (live, announcements) =
-            (Arc::new(LivePlanner { crds: self.crds.clone(), replica: replica.clone() }), Family::default());
+        let live = Arc::new(LivePlanner { crds: self.crds.clone(), replica: replica.clone() });
+        let announcements = Family::default();
         let deliveries = Deliveries {
             hub: hub.clone(),
             replica: replica.clone(),

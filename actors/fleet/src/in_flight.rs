@@ -11,7 +11,7 @@ use std::{
 
 use kube::api::ApiResource;
 use parking_lot::Mutex;
-use sower_proto::{Installation, InstallationSpec, ObjectMeta, names};
+use sower_proto::{Installation, InstallationSpec, MetaExt, ObjectMeta};
 use tokio::sync::watch;
 
 use crate::{
@@ -84,7 +84,7 @@ impl PlansInFlight {
         fields: &str,
         is_own: &(dyn Fn(&InstallationSpec) -> bool + Sync),
     ) -> anyhow::Result<()> {
-        if !names::is_held(object) {
+        if !object.has_finalizer() {
             return Ok(());
         }
         // Thousands of Shoots may go at once, so their actors end and come back rather than wait.

@@ -52,7 +52,7 @@ mod usage_watch;
 
 pub use crate::{
     added::{Additions, Objects, Watched},
-    cache::{HubKind, Snapshot, Update},
+    cache::{Author, HubKind, Snapshot, Update},
     controllers::{
         listener::Listen,
         package::{

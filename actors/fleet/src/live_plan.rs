@@ -63,8 +63,8 @@ impl LivePlanner {
 
 /// Lists what `queries`, which are all for `kind`, ask for, one after the other.
 async fn answer(hub: &Hub, kind: &str, queries: &[Query]) -> anyhow::Result<Vec<Update>> {
-    let (kind, mut found) =
-        (hub.cache.kind(kind).with_context(|| format!("sower does not know the kind {kind}"))?, Vec::new());
+    let kind = hub.cache.kind(kind).with_context(|| format!("sower does not know the kind {kind}"))?;
+    let mut found = Vec::new();
     for query in queries {
         let params =
             ListParams::default().fields(&selector(query)).labels(&kind.labels("")).limit(kind.page_size);
@@ -91,7 +91,7 @@ impl LivePlan {
         let name = unwanted.name_any();
         let live = self.present.get(&name).cloned().and_then(Result::ok).ok_or(Requeue::Conflict)?;
         let agrees = self.plan.installations.get(&name).is_some_and(|planned| {
-            planned.reasons.is_empty()
+            planned.is_unwanted()
                 && *planned == InstallationSpec { unwanted_since: None, ..live.spec.clone() }
         }) && !self.plan.holds.contains_key(&name);
         let same = live.metadata.uid == unwanted.metadata.uid && live.spec == unwanted.spec;

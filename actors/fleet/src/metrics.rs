@@ -6,7 +6,7 @@ use std::{
 };
 
 use opentelemetry::{KeyValue, global, metrics::Counter};
-use sower_plan::{Index, summary};
+use sower_plan::{Index, StoreExt, summary};
 use sower_proto::{
     ConditionReason, Reported, RolloutState,
     condition::{Phase, Verdict},
@@ -72,8 +72,8 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
         rollout(state, 0);
     }
     let gauge = |name, about, read: fn(&Observed) -> usize| {
-        let (fleet, gauge) =
-            (Arc::downgrade(fleet), meter.u64_observable_gauge(name).with_description(about));
+        let fleet = Arc::downgrade(fleet);
+        let gauge = meter.u64_observable_gauge(name).with_description(about);
         gauge
             .with_callback(move |to| {
                 fleet.upgrade().iter().for_each(|live| to.observe(read(live) as u64, &[]));
@@ -100,8 +100,8 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
     });
 
     let total = |name, about, read: fn(MeshStats) -> u64| {
-        let (fleet, total) =
-            (Arc::downgrade(fleet), meter.u64_observable_counter(name).with_description(about));
+        let fleet = Arc::downgrade(fleet);
+        let total = meter.u64_observable_counter(name).with_description(about);
         let stats = move || Some(fleet.upgrade()?.replica.mesh.get()?.stats());
         total
             .with_callback(move |to| stats().into_iter().for_each(|stats| to.observe(read(stats), &[])))
@@ -111,8 +111,8 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
     total("sower.mesh.refused_connections", "Connections without a good certificate", |it| it.refused);
 
     let by_state = |name, about, read: fn(&Observed, &Index) -> Vec<Option<Verdict>>| {
-        let (fleet, gauge) =
-            (Arc::downgrade(fleet), meter.u64_observable_gauge(name).with_description(about));
+        let fleet = Arc::downgrade(fleet);
+        let gauge = meter.u64_observable_gauge(name).with_description(about);
         let verdicts =
             move || fleet.upgrade().and_then(|live| Some(read(&live, &*live.hub.cache.snapshot()?)));
         let counts = move || count(verdicts().unwrap_or_default());
@@ -127,7 +127,7 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
         let all = fleet.families[Actor::Seed]
             .keys()
             .into_iter()
-            .flat_map(|name| index.installations.on(&name).values().flatten());
+            .flat_map(|name| index.installations.on(&name).readable());
         all.map(|installation| Some(summary::installation(installation))).collect()
     });
     by_state("sower.packages", "Packages whose gate this replica keeps", |fleet, index| {

@@ -55,8 +55,8 @@ impl TraceOrigins {
     ) -> TraceOrigin {
         let ObjectMeta { namespace, name, uid, resource_version, generation, labels, annotations, .. } =
             metadata;
-        let (key, identity) =
-            (self.hash((kind, namespace, name)), format!("{kind}/{uid:?}/{resource_version:?}"));
+        let key = self.hash((kind, namespace, name));
+        let identity = format!("{kind}/{uid:?}/{resource_version:?}");
         let carried = names::annotation(metadata, CARRIED).and_then(|value| value.split('@').next());
         let given = names::annotation(metadata, trace::TRACEPARENT);
         // A Secret has no generation, and no status either.

@@ -4,7 +4,7 @@ use std::{num::NonZero, pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use sower_deliver::render::{Helm, Reads, Renderer};
-use sower_plan::Index;
+use sower_plan::{Index, StoreExt};
 use sower_proto::{PackageRevision, Release};
 use sower_runtime::Limiter;
 use tokio::time::timeout;
@@ -62,7 +62,7 @@ impl Renders {
 
 /// What a render of `release` depends on. Of a revision that `index` lacks, that may be anything.
 pub fn reads(release: &Release, index: &Index) -> Reads {
-    let info = index.revisions.get(&release.revision).and_then(|entry| entry.as_ref().ok());
+    let info = index.revisions.read(&release.revision);
     info.map_or(Reads { version: true, capabilities: true, place: true }, |info| Reads {
         version: info.takes_values,
         capabilities: info.reads_capabilities,

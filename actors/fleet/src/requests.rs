@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops};
 
-use sower_plan::{Index, Secrets};
+use sower_plan::{Index, Secrets, StoreExt};
 use sower_proto::{Reason, StrategyType};
 use sower_runtime::Family;
 use strum::{EnumCount, VariantArray};
@@ -39,6 +39,7 @@ impl Actor {
     pub(crate) fn key(self, id: &Reason) -> String {
         match (self, &id.namespace) {
             (Self::Consumer, _) => consumer_key(id),
+            (Self::Source, _) => source_key(&id.kind, &id.name),
             (_, Some(namespace)) => sower_plan::placing::key(namespace, &id.name),
             (_, None) => id.name.clone(),
         }
@@ -56,7 +57,7 @@ impl Actor {
                 .cloned()
                 .collect(),
             Self::Package => {
-                let revised = index.revisions.values().flatten().map(|revision| &revision.package);
+                let revised = index.revisions.readable().map(|revision| &revision.package);
                 let installed = index.installations.all().flat_map(|installation| &installation.spec.release);
                 let installed = installed.map(|release| &release.package).filter(|name| !name.is_empty());
                 let snapshotted =
@@ -110,6 +111,10 @@ impl Keys {
 }
 
 impl Requests {
+    pub(crate) fn add(&mut self, actor: Actor, keys: impl IntoIterator<Item = impl Into<String>>) {
+        self[actor].named.extend(keys.into_iter().map(Into::into));
+    }
+
     /// Adds every actor that exists of these types.
     pub(crate) fn add_all(&mut self, actors: &[Actor]) {
         for actor in actors {

@@ -3,7 +3,7 @@
 use kube::{Client, ResourceExt};
 use sower_deliver::{connect, fetch::SecretData};
 use sower_plan::summary;
-use sower_proto::{ConditionReason, KubeconfigRef, Seed, condition::Verdict, digest};
+use sower_proto::{KubeconfigRef, Seed, condition::Verdict, digest, stalled};
 
 /// The credentials for one Seed's cluster.
 pub struct SeedAccess<'a> {
@@ -13,18 +13,17 @@ pub struct SeedAccess<'a> {
 }
 
 impl<'a> SeedAccess<'a> {
-    /// `secret` is the data of the Secret that `seed` names in sower's namespace `home`, if that exists.
-    pub fn new(seed: &'a Seed, home: &str, secret: Option<SecretData>) -> Result<Self, Verdict> {
+    /// `secret` is the data of the Secret that `seed` names in sower's namespace `sower_ns`, if that exists.
+    pub fn new(seed: &'a Seed, sower_ns: &str, secret: Option<SecretData>) -> Result<Self, Verdict> {
         if let Some(why) = summary::no_cluster(seed) {
             return Err(why);
         }
         let Some(KubeconfigRef { secret_name, key }) = &seed.spec.kubeconfig else {
             return Ok(Self { seed, kubeconfig: None });
         };
-        let (place, missing) = (format!("Secret {home}/{secret_name}"), |why| {
-            Verdict::stalled(ConditionReason::SecretMissing, why)
-        });
-        let fix = format!("kubectl -n {home} create secret generic {secret_name} --from-file={key}=FILE");
+        let place = format!("Secret {sower_ns}/{secret_name}");
+        let missing = |why| stalled!(SecretMissing, "{why}");
+        let fix = format!("kubectl -n {sower_ns} create secret generic {secret_name} --from-file={key}=FILE");
         let mut secret =
             secret.ok_or_else(|| missing(format!("there is no {place}; make it with `{fix}`")))?;
         let kubeconfig = secret.remove(key).ok_or_else(|| {
@@ -47,11 +46,7 @@ impl<'a> SeedAccess<'a> {
     ) -> Result<Client, Verdict> {
         let Some((kubeconfig, place)) = &self.kubeconfig else { return Ok(hub.clone()) };
         let is_allowed = |command: &str| allow_exec.iter().any(|allowed| allowed == command);
-        connect::guarded_seed_client(&self.seed.name_any(), kubeconfig, &is_allowed, guard).map_err(|why| {
-            Verdict::stalled(
-                ConditionReason::KubeconfigInvalid,
-                format!("correct the kubeconfig in {place}: {why}"),
-            )
-        })
+        connect::guarded_seed_client(&self.seed.name_any(), kubeconfig, &is_allowed, guard)
+            .map_err(|why| stalled!(KubeconfigInvalid, "correct the kubeconfig in {place}: {why}"))
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use kube::{Api, Client, Resource, api::DynamicObject, core::PartialObjectMeta, runtime::watcher};
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, GroupKind, Kind, ObjectId, Observed, SecretNames, Watches};
-use sower_proto::{ObjectMeta, push};
+use sower_proto::{MetaExt, ObjectMeta, push};
 use sower_runtime::{Cause, Change, Decoded, Family, Feed, Scope, Watch};
 use tokio::sync::watch;
 
@@ -132,8 +132,8 @@ impl SeedWatches {
     /// Wakes those whom an event from the seed concerns.
     pub(crate) fn pushed(&self, push::Event { watched, kind, .. }: push::Event, cause: &Cause) {
         let kind = GroupKind { group: kind.group, kind: kind.kind };
-        let (id, mut table) =
-            (ObjectId { kind, namespace: watched.namespace, name: watched.name }, self.table.lock());
+        let id = ObjectId { kind, namespace: watched.namespace, name: watched.name };
+        let mut table = self.table.lock();
         table.all_changed |= id.name.is_empty();
         let (followers, cause) = match table.followed.get(&id) {
             Some(it) => (it.by.clone(), cause.saying(table.on_seed(&format!("{id} was reported")))),
@@ -229,7 +229,7 @@ impl Table {
         let id = |metadata: &ObjectMeta| ObjectId {
             kind: (*kind).clone(),
             namespace: metadata.namespace.clone().unwrap_or_default(),
-            name: metadata.name.clone().unwrap_or_default(),
+            name: metadata.name().to_owned(),
         };
         match change {
             Change::Applied(Decoded(Ok(object))) => {

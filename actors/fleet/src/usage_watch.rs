@@ -12,7 +12,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, Failure, GroupKind, Kind, ObjectId};
-use sower_proto::{Need, ObjectMeta, names::TYPE_LABEL};
+use sower_proto::{MetaExt, Need, ObjectMeta, names::TYPE_LABEL};
 use sower_runtime::{Cause, Change, Decoded, Family, Feed, Scope, Watch};
 
 /// One watch for each kind that an extension on the seed provides, or a module that is going. Unlike the watches on what was
@@ -178,7 +178,7 @@ impl User {
             uid: object.uid(),
             finalizers: object.finalizers().to_vec(),
             is_owned: !object.owner_references().is_empty(),
-            is_deleting: object.meta().deletion_timestamp.is_some(),
+            is_deleting: object.meta().is_deleting(),
             is_labelled: object.labels().contains_key(TYPE_LABEL),
             appliers: applied.filter_map(|it| it.manager.clone()).collect(),
         }

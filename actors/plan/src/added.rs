@@ -46,7 +46,7 @@ impl Source for Added {
     }
 
     fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
-        let all = index.added.values().flat_map(|objects| objects.values().flatten());
+        let all = index.added.values().flat_map(super::store::StoreExt::readable);
         let selecting = all.filter(|added| matches!(added.selects(seed), Selection::Yes(_)));
         selecting
             .flat_map(|added| added.installs(seed).unwrap_or_default())

@@ -1,11 +1,11 @@
 //! Configurations as a source of wants.
 
 use sower_proto::{
-    Component, ConditionReason, ConfigurationSpec, Install, InstallationSpec, LabelSelector, Reason, Seed,
-    condition::Verdict,
+    Component, ConfigurationSpec, Install, InstallationSpec, LabelSelector, Reason, Seed, condition::Verdict,
+    stalled,
 };
 
-use crate::{Answer, Explanation, Index, Source, Wants};
+use crate::{Answer, Explanation, Index, Source, Wants, store::StoreExt};
 
 /// Every seed that a Configuration selects gets its components.
 pub struct Baseline;
@@ -59,7 +59,7 @@ impl Source for Baseline {
     }
 
     fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
-        let specs = index.configurations.values().flatten().map(|configuration| &configuration.spec);
+        let specs = index.configurations.readable().map(|configuration| &configuration.spec);
         let selecting =
             specs.filter(|spec| spec.seed_selector.matches(seed.metadata.labels.as_ref()) != Ok(false));
         selecting
@@ -70,9 +70,7 @@ impl Source for Baseline {
 
     fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<Explanation> {
         let mut all = Vec::new();
-        for (name, configuration) in
-            index.configurations.iter().filter_map(|(name, entry)| Some((name, entry.as_ref().ok()?)))
-        {
+        for (name, configuration) in index.configurations.readable_by_key() {
             let spec = &configuration.spec;
             for component in &spec.components {
                 let off = gate_that_is_off(spec, component);
@@ -113,7 +111,7 @@ pub(crate) fn selects(selector: &LabelSelector, seed: &Seed) -> Result<String, S
 }
 
 pub(crate) fn broken_selector(why: &str) -> Verdict {
-    Verdict::stalled(ConditionReason::InvalidSelector, format!("seedSelector: {why}"))
+    stalled!(InvalidSelector, "seedSelector: {why}")
 }
 
 /// What `spec` wants on a seed that it selects, and the components that it leaves in doubt.
@@ -130,7 +128,7 @@ pub(crate) fn wants(spec: &ConfigurationSpec) -> (Wants, Vec<(Install, Verdict)>
                     "{} is behind gate {gate}; list that in featureGates as true or false",
                     install.package
                 );
-                doubts.push((install.clone(), Verdict::stalled(ConditionReason::UnknownFeatureGate, why)));
+                doubts.push((install.clone(), stalled!(UnknownFeatureGate, "{why}")));
             }
         }
     }

@@ -1,13 +1,13 @@
 //! Deleting a CRD deletes all objects of its kind, and says nothing of what anyone wants. So what was installed before a
 //! CRD was last made stays, until it is asked for again or someone confirms its removal.
 
-use sower_proto::{Approval, Installation, InstallationSpec, Seed};
+use sower_proto::{Approval, Installation, InstallationSpec, MetaExt, Seed};
 
 use crate::{Baseline, Index, Plan, Store, gate::removal};
 
 /// Holds each unwanted Installation that is older than a CRD, once. One that is asked for under that CRD is in no doubt.
 pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, index: &Index) {
-    let going = plan.installations.values().filter(|it| it.reasons.is_empty());
+    let going = plan.installations.values().filter(|it| it.is_unwanted());
     let going_modules: Vec<_> = going.filter_map(|spec| Some(spec.as_module()?.name.clone())).collect();
     // A reporter has no data, and a default resource waits for its module's approval.
     let needs_confirming = |spec: &InstallationSpec| {
@@ -19,7 +19,7 @@ pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
     };
     for (name, spec) in &mut plan.installations {
         let Some(Ok(found)) = present.get(name) else { continue };
-        let is_wanted = !spec.reasons.is_empty();
+        let is_wanted = spec.is_wanted();
         spec.kinds_since.clone_from(&found.spec.kinds_since);
         spec.lost_kind.take_if(|_| is_wanted);
         let known = spec.kinds_since.as_ref().max(found.metadata.creation_timestamp.as_ref());
@@ -27,7 +27,7 @@ pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
             Some(_) if is_wanted && plan.held_over.contains(name) => {}
             Some((kind, at)) => {
                 spec.kinds_since = Some(at.clone());
-                if !is_wanted && needs_confirming(spec) && found.metadata.deletion_timestamp.is_none() {
+                if !is_wanted && needs_confirming(spec) && !found.metadata.is_deleting() {
                     (spec.removal, spec.lost_kind) = (Some(Approval::Held), Some(kind.clone()));
                 }
             }

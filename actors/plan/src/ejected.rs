@@ -23,7 +23,7 @@ pub(crate) fn freeze(plan: &mut Plan, seed: &Seed, present: &Store<Installation>
                 pending: None,
                 last_good: None,
                 trial: None,
-                orphan: spec.reasons.is_empty() && (spec.orphan || present.is_ejected()),
+                orphan: spec.is_unwanted() && (spec.orphan || present.is_ejected()),
                 ..std::mem::take(spec)
             };
             plan.excepted.insert(name.clone());

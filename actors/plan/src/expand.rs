@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use sower_proto::{
-    ConditionReason, Install, Seed, Values,
+    ConditionReason, Install, MetaExt, Seed, Values,
     condition::Verdict,
     names, placeholder,
     placeholder::{Placeholder, Variable},
+    reconciling,
 };
 
 /// `written` with its placeholders replaced.
@@ -63,13 +64,11 @@ pub(crate) fn resolving<T>(
             .then_some(value)
             .ok_or_else(|| "what its placeholders stand for is over the limit of 1 MiB".to_owned())
     });
-    expanded.map_err(|why| {
-        if is_early {
-            Verdict::reconciling(ConditionReason::Pending, why)
-        } else {
-            Verdict::stalled(reason, why)
-        }
-    })
+    expanded.map_err(
+        |why| {
+            if is_early { reconciling!(Pending, "{why}") } else { Verdict::stalled(reason, why) }
+        },
+    )
 }
 
 /// Whether the claim `key` is read from the cluster.
@@ -87,7 +86,7 @@ pub(crate) fn lookup(seed: &Seed, placeholder: &Placeholder<'_>) -> Result<Value
         })
     };
     let text = match placeholder.variable {
-        Variable::Name => seed.metadata.name.clone().unwrap_or_default(),
+        Variable::Name => seed.metadata.name().to_owned(),
         Variable::Namespace => seed.spec.namespace.clone(),
         Variable::Label(key) => from(seed.metadata.labels.as_ref(), "label", key)?,
         Variable::Claim(Seed::HOSTED_ON) => {

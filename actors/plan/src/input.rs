@@ -6,9 +6,9 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{Reason, Seed};
+use sower_proto::{MetaExt, Reason, Seed};
 
-use crate::{Consumer, Consumers, Index, Installations, Sets, Store, sources};
+use crate::{Consumer, Consumers, Index, Installations, Sets, Store, sources, store::StoreExt};
 
 /// The input of the planner.
 pub struct SeedInput<'a> {
@@ -52,7 +52,7 @@ const SEED_NAME: &str = "spec.seedName";
 
 impl Loader<'_> {
     fn load<'a>(&mut self, seed: &'a Seed, cached: &'a Index) -> SeedInput<'a> {
-        let (from, name) = (self.from, seed.metadata.name.as_deref().unwrap_or_default());
+        let (from, name) = (self.from, seed.metadata.name());
         let mut installations = self.installations(name);
         let consumers = self.consumers(name, &mut installations);
         let mut index = Index {
@@ -126,23 +126,21 @@ impl Loader<'_> {
 
     /// The seed, its present and former guests, their hosts, and those that may be a new name of one that is deleted.
     fn seeds(&mut self, seed: &Seed) -> Store<Seed> {
-        let (from, name, mut seeds) =
-            (self.from, seed.metadata.name.as_deref().unwrap_or_default(), Store::new());
+        let (from, name, mut seeds) = (self.from, seed.metadata.name(), Store::new());
         self.copy("Seed", name, &from.seeds, &mut seeds);
         if !from.assignments.is_empty() {
             self.seeds_with("spec.hostedOn", name, |guest| guest.spec.hosted_on.as_deref(), &mut seeds);
         }
-        for guest in
-            from.installations.on(name).values().flatten().flat_map(|installation| &installation.spec.guest)
+        for guest in from.installations.on(name).readable().flat_map(|installation| &installation.spec.guest)
         {
             self.copy("Seed", guest, &from.seeds, &mut seeds);
         }
         let subjects = seeds.clone();
-        for subject in subjects.values().flatten().map(|subject| &**subject).chain([seed]) {
+        for subject in subjects.readable().map(|subject| &**subject).chain([seed]) {
             if let Some(host) = &subject.spec.hosted_on {
                 self.copy("Seed", host, &from.seeds, &mut seeds);
             }
-            if let Some(id) = subject.cluster_id().filter(|_| subject.metadata.deletion_timestamp.is_some()) {
+            if let Some(id) = subject.cluster_id().filter(|_| subject.metadata.is_deleting()) {
                 // In this order, a Seed that is reached meanwhile is not missed.
                 for id in ["", id] {
                     self.seeds_with("status.clusterId", id, Seed::cluster_id, &mut seeds);
@@ -196,10 +194,7 @@ impl Loader<'_> {
                     consumers.set(entry, from.consumers.get(entry).cloned());
                     self.ask("Installation", &[("spec.consumer.name", &entry.name)]);
                     for object in from.installations.of(entry) {
-                        installations.set(
-                            object.metadata.name.as_deref().unwrap_or_default(),
-                            Some(Ok(object.clone())),
-                        );
+                        installations.set(object.metadata.name(), Some(Ok(object.clone())));
                     }
                 }
             }

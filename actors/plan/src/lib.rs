@@ -60,7 +60,7 @@ pub use crate::{
         secrets::{Secrets, ValuesSource},
     },
     plan::{Plan, Problem},
-    store::{Entry, Store, Unreadable},
+    store::{Entry, EntryExt, HasMetadata, Store, StoreExt, Unreadable},
 };
 
 #[cfg(test)]

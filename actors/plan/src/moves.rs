@@ -2,21 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use sower_proto::{Approval, Installation, InstallationSpec};
+use sower_proto::{Approval, Installation, InstallationSpec, MetaExt};
 
-use crate::Store;
+use crate::{Store, store::StoreExt};
 
 /// Marks each unwanted Installation for which one is just being planned in another place.
 pub(crate) fn mark(planned: &mut BTreeMap<String, InstallationSpec>, present: &Store<Installation>) {
-    let found = |name: &String| present.get(name).and_then(|it| it.as_ref().ok());
+    let found = |name: &String| present.read(name);
     let is_new = |(name, spec): &(&String, &InstallationSpec)| {
-        !spec.reasons.is_empty() && found(name).is_none_or(|it| it.spec.reasons.is_empty())
+        spec.is_wanted() && found(name).is_none_or(|it| it.spec.is_unwanted())
     };
     let mut moves = Vec::new();
     for (name, spec) in
-        planned.iter().filter(|(_, spec)| spec.reasons.is_empty() && !spec.orphan && spec.package().is_some())
+        planned.iter().filter(|(_, spec)| spec.is_unwanted() && !spec.orphan && spec.package().is_some())
     {
-        let Some(before) = found(name).filter(|it| it.metadata.deletion_timestamp.is_none()) else {
+        let Some(before) = found(name).filter(|it| !it.metadata.is_deleting()) else {
             continue;
         };
         let successors =
@@ -30,7 +30,7 @@ pub(crate) fn mark(planned: &mut BTreeMap<String, InstallationSpec>, present: &S
             (spec.moved_to, spec.removal) = (Some(place), Some(Approval::Held));
         }
     }
-    for spec in planned.values_mut().filter(|it| !it.reasons.is_empty()) {
+    for spec in planned.values_mut().filter(|it| it.is_wanted()) {
         spec.moved_to = None;
     }
 }

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use sower_proto::{
-    Approval, ConditionReason, Installation, InstallationSpec, ModuleUse, Provided, Reason, Release,
+    Approval, ConditionReason, Installation, InstallationSpec, MetaExt, ModuleUse, Provided, Reason, Release,
     Reported, Seed,
     condition::{self, Phase, Verdict},
-    names,
+    names, reconciling, stalled,
 };
 
-use crate::{Index, Plan, Store, gate, rename, verdicts};
+use crate::{Index, Plan, Store, gate, rename, store::StoreExt, verdicts};
 
 /// Fills in what `plan` holds, what it has replaced, and what its pending releases wait for.
 pub(crate) fn hold(
@@ -24,7 +24,7 @@ pub(crate) fn hold(
     for (name, spec) in &plan.installations {
         by_name.entry(&spec.name).or_default().push((name, spec));
         // A release that has not been applied yet does not speak for what runs.
-        let status = present.get(name).and_then(|entry| entry.as_ref().ok()?.status.as_ref());
+        let status = present.read(name).and_then(|entry| entry.status.as_ref());
         let running = status.into_iter().flat_map(|status| &status.depends_on);
         needs(spec)
             .iter()
@@ -37,13 +37,13 @@ pub(crate) fn hold(
     for (name, spec) in &plan.installations {
         let hold = if spec.orphan {
             None
-        } else if spec.reasons.is_empty() {
+        } else if spec.is_unwanted() {
             let is_replaced = graph.is_replaced(spec);
             replaced.extend(is_replaced.then(|| name.clone()));
-            let extension = present.get(name).and_then(|it| it.as_ref().ok()).filter(|_| !is_replaced);
+            let extension = present.read(name).filter(|_| !is_replaced);
             let approval = gate::removal::hold(spec, graph.is_deleted(name), index);
             let is_ejecting = present.get(name).into_iter().flatten().any(|it| it.is_let_go());
-            (is_ejecting.then(|| Verdict::reconciling(ConditionReason::Ejecting, "it is being ejected")))
+            (is_ejecting.then(|| reconciling!(Ejecting, "it is being ejected")))
                 .or_else(|| of_all.clone())
                 .or_else(|| approval.clone().filter(|_| spec.removal == Some(Approval::Held)))
                 .or_else(|| graph.behind(name))
@@ -63,7 +63,7 @@ pub(crate) fn hold(
                 .and_then(|candidate| graph.dependency(spec, &candidate.release, spec.release.is_some()));
             awaited.extend(next.map(|why| (name.clone(), why)));
             // A first install has no use for a dependency's next release, and a rollback waits for nothing.
-            let status = present.get(name).and_then(|entry| entry.as_ref().ok()?.status.as_ref());
+            let status = present.read(name).and_then(|entry| entry.status.as_ref());
             let is_upgrade = spec.pending.is_none() && status.is_some_and(|it| it.applied_revision.is_some());
             let is_going_back =
                 spec.is_rolled_back() && status.is_some_and(|it| it.applied_revision.is_some());
@@ -93,13 +93,12 @@ struct Graph<'a> {
 fn unchecked(installation: &Installation) -> Option<Verdict> {
     let Installation { metadata, spec, .. } = installation;
     let required = condition::find(installation.conditions(), condition::REQUIRED);
-    let is_checked = spec.reasons.is_empty()
+    let is_checked = spec.is_unwanted()
         && required.is_some_and(|condition| condition.observed_generation == metadata.generation);
     // The uninstall looks once more, so one that is being deleted has no need to wait.
-    let matters = spec.release.is_some() && spec.can_be_in_use() && metadata.deletion_timestamp.is_none();
-    (matters && !is_checked).then(|| {
-        Verdict::reconciling(ConditionReason::CheckingUse, "nothing wants it; it goes unless it is in use")
-    })
+    let matters = spec.release.is_some() && spec.can_be_in_use() && !metadata.is_deleting();
+    (matters && !is_checked)
+        .then(|| reconciling!(CheckingUse, "nothing wants it; it goes unless it is in use"))
 }
 
 /// Whether `dependency` can be the one that `dependent` means. A guest's serves that guest alone.
@@ -124,7 +123,7 @@ impl<'a> Graph<'a> {
                 "dependsOn goes in a circle: {}; break it in one of the Packages",
                 cycle.join(" -> ")
             );
-            return Some(Verdict::stalled(ConditionReason::DependencyCycle, message));
+            return Some(stalled!(DependencyCycle, "{message}"));
         }
         release.depends_on.iter().find_map(|need| {
             let serving = || self.named(need).filter(|(_, provider)| serves(provider, spec));
@@ -134,7 +133,7 @@ impl<'a> Graph<'a> {
             if found.peek().is_none() && is_settled {
                 let message =
                     format!("it depends on {need}, which nothing installs on this seed; add that too");
-                return Some(Verdict::stalled(ConditionReason::DependencyMissing, message));
+                return Some(stalled!(DependencyMissing, "{message}"));
             }
             let ready = found.peek().is_some() && found.all(|(name, planned)| self.is_ready(name, planned));
             let is_at_the_gate =
@@ -144,16 +143,13 @@ impl<'a> Graph<'a> {
                 true if is_upgrade && serving().any(is_at_the_gate) => "be upgraded",
                 true => return None,
             };
-            Some(Verdict::reconciling(
-                ConditionReason::WaitingForDependency,
-                format!("waiting for {need} to {what}"),
-            ))
+            Some(reconciling!(WaitingForDependency, "waiting for {need} to {what}"))
         })
     }
 
     /// A hub that is behind a record may not know of what wants it. Without a delete, it can still learn that.
     fn behind(&self, name: &str) -> Option<Verdict> {
-        let present = self.present.get(name)?.as_ref().ok()?;
+        let present = self.present.read(name)?;
         (present.standstill().is_some() && !self.is_deleted(name))
             .then(|| verdicts::hub_behind(&present.spec))
     }
@@ -165,25 +161,20 @@ impl<'a> Graph<'a> {
             "it stays until {next_owner}, which names its package, can say what it wants; to remove it now, delete \
              Installation {name}"
         );
-        Some(Verdict::reconciling(ConditionReason::MayBeWanted, message))
+        Some(reconciling!(MayBeWanted, "{message}"))
     }
 
     /// Any source may turn out to want an orphan.
     fn unknown_owner(&self, name: &str, spec: &InstallationSpec) -> Option<Verdict> {
-        (spec.is_blank() && !self.plan.is_sure() && !self.is_deleted(name)).then(|| {
-            Verdict::reconciling(
-                ConditionReason::MayBeWanted,
-                "it stays until every source can say what it wants",
-            )
-        })
+        (spec.is_blank() && !self.plan.is_sure() && !self.is_deleted(name))
+            .then(|| reconciling!(MayBeWanted, "it stays until every source can say what it wants"))
     }
 
     /// Why an unwanted Installation must stay.
     fn dependent(&self, name: &str, spec: &'a InstallationSpec) -> Option<Verdict> {
         // When it moves, its successor has its name and its dependents.
-        let mut successors = self
-            .named(&spec.name)
-            .filter(|(_, other)| !other.reasons.is_empty() && other.guest == spec.guest);
+        let mut successors =
+            self.named(&spec.name).filter(|(_, other)| other.is_wanted() && other.guest == spec.guest);
         if successors.any(|(next, other)| self.is_deleted(name) || self.is_ready(next, other)) {
             return None;
         }
@@ -195,13 +186,9 @@ impl<'a> Graph<'a> {
             .map(|(_, other)| other)
             .filter(|other| serves(spec, other));
         // A circle that is going has no last member.
-        let user = dependents.find(|other| {
-            !other.reasons.is_empty() || self.path(&spec.name, needs(spec), &other.name).is_none()
-        })?;
-        Some(Verdict::reconciling(
-            ConditionReason::Required,
-            format!("nothing wants it, but it stays until {} is gone", user.name),
-        ))
+        let user = dependents
+            .find(|other| other.is_wanted() || self.path(&spec.name, needs(spec), &other.name).is_none())?;
+        Some(reconciling!(Required, "nothing wants it, but it stays until {} is gone", user.name))
     }
 
     /// A default resource stays while users' own resources hold its module.
@@ -210,10 +197,9 @@ impl<'a> Graph<'a> {
             .module
             .as_ref()
             .filter(|module| module.default_resource && !spec.retain && !self.is_deleted(name))?;
-        let (own, _) = self
-            .named(&module.name)
-            .find(|(_, spec)| spec.reasons.is_empty() && spec.as_module().is_some())?;
-        let own = self.present.get(own)?.as_ref().ok()?;
+        let (own, _) =
+            self.named(&module.name).find(|(_, spec)| spec.is_unwanted() && spec.as_module().is_some())?;
+        let own = self.present.read(own)?;
         // What the default resource has brought about goes only after it.
         let is_users = condition::find(own.conditions(), condition::REQUIRED)
             .is_some_and(|condition| condition.reason != ConditionReason::InUseByOwnedObjects);
@@ -226,9 +212,8 @@ impl<'a> Graph<'a> {
             .module
             .as_ref()
             .filter(|module| module.default_resource && !spec.retain && !self.is_deleted(name))?;
-        let (own, planned) = self
-            .named(&module.name)
-            .find(|(_, spec)| spec.reasons.is_empty() && spec.as_module().is_some())?;
+        let (own, planned) =
+            self.named(&module.name).find(|(_, spec)| spec.is_unwanted() && spec.as_module().is_some())?;
         self.next_owner(own).or_else(|| gate::removal::hold(planned, self.is_deleted(own), self.index))
     }
 
@@ -263,7 +248,7 @@ impl<'a> Graph<'a> {
         let has_moved = |module: &ModuleUse| {
             let mut same = self.by_name.get(&*module.name).into_iter().flatten();
             same.any(|(name, other)| {
-                other.as_module().is_some() && !other.reasons.is_empty() && self.is_ready(name, other)
+                other.as_module().is_some() && other.is_wanted() && self.is_ready(name, other)
             })
         };
         spec.can_be_in_use()
@@ -284,8 +269,7 @@ impl<'a> Graph<'a> {
                 || other.release.as_ref().is_some_and(|release| release.package == *package)
         };
         let deleted = self.is_deleted(name);
-        let mut wanted =
-            self.plan.installations.iter().filter(|(_, other)| !other.reasons.is_empty() && !deleted);
+        let mut wanted = self.plan.installations.iter().filter(|(_, other)| other.is_wanted() && !deleted);
         let (_, next) = wanted.find(|(name, other)| {
             is_same(other) && other.guest == spec.guest && !self.is_ready(name, other)
         })?;
@@ -293,11 +277,11 @@ impl<'a> Graph<'a> {
             "it stays in {} until {} is ready in {}; to remove it now, delete Installation {name}",
             spec.namespace, next.name, next.namespace
         );
-        Some(Verdict::reconciling(ConditionReason::Moving, message))
+        Some(reconciling!(Moving, "{message}"))
     }
 
     fn is_deleted(&self, name: &str) -> bool {
-        self.present.get(name).into_iter().flatten().any(|it| it.metadata.deletion_timestamp.is_some())
+        self.present.get(name).into_iter().flatten().any(|it| it.metadata.is_deleting())
     }
 
     fn is_ready(&self, name: &str, planned: &InstallationSpec) -> bool {
@@ -305,7 +289,7 @@ impl<'a> Graph<'a> {
         let revision = package.and_then(|package| package.as_ref().ok()).map(|package| &package.revision);
         let about_to_upgrade = matches!(revision, Some(Err(verdict)) if verdict.phase == Phase::Reconciling);
         let Some(Ok(present)) = self.present.get(name) else { return false };
-        let seed = self.index.seeds.get(&planned.seed_name).and_then(|seed| seed.as_ref().ok());
+        let seed = self.index.seeds.read(&planned.seed_name);
         let looked_at = present.status.as_ref().and_then(|status| status.cluster_id.as_deref());
         !about_to_upgrade
             && (planned.release.is_some() || planned.pending.is_none())
@@ -317,8 +301,8 @@ impl<'a> Graph<'a> {
     /// Those of this name that are wanted, or else all of them.
     fn named(&self, name: &'a str) -> impl Iterator<Item = (&'a String, &'a InstallationSpec)> {
         let all = self.by_name.get(name).into_iter().flatten().copied();
-        let any_wanted = all.clone().any(|(_, spec)| !spec.reasons.is_empty());
-        all.filter(move |(_, spec)| !any_wanted || !spec.reasons.is_empty())
+        let any_wanted = all.clone().any(|(_, spec)| spec.is_wanted());
+        all.filter(move |(_, spec)| !any_wanted || spec.is_wanted())
     }
 
     /// The shortest chain of dependencies from `from` to `to`, with both ends.

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use sower_proto::{
-    Candidate, ConditionReason, Install, InstallationSpec, Origin, Override, Release, Seed,
-    condition::Verdict,
+    Candidate, Install, InstallationSpec, Origin, Override, Release, Seed, condition::Verdict, stalled,
 };
 
 use crate::{
     Index, RevisionInfo, expand,
     resolve::{self, SharedSecrets, by_name},
+    store::StoreExt,
 };
 
 /// One override, and the Seed that has it.
@@ -23,10 +23,7 @@ pub(crate) struct SeedOverride<'a> {
 
 /// The revisions that `seed` is pinned to, as far as the hub has them.
 pub fn revisions<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &'a Arc<RevisionInfo>> {
-    seed.spec
-        .overrides
-        .iter()
-        .filter_map(|override_| index.revisions.get(override_.revision.as_ref()?)?.as_ref().ok())
+    seed.spec.overrides.iter().filter_map(|override_| index.revisions.read(override_.revision.as_ref()?))
 }
 
 /// Whether `seed` does without `install`. Then it need not have the labels or Secrets for it.
@@ -49,8 +46,7 @@ impl<'a> SeedOverride<'a> {
         let entry = match spec.module.as_ref().filter(|it| it.default_resource) {
             _ if spec.consumer.is_some() => None,
             Some(module) => {
-                let mut beside =
-                    index.installations.on(&spec.seed_name).values().flatten().map(|it| &it.spec);
+                let mut beside = index.installations.on(&spec.seed_name).readable().map(|it| &it.spec);
                 let own = beside
                     .find(|spec| spec.name == module.name && spec.as_module().is_some())
                     .unwrap_or(spec);
@@ -70,24 +66,19 @@ impl<'a> SeedOverride<'a> {
         };
         let missing =
             format!("there is no PackageRevision {name}; a Package's status.history lists those that it has");
-        let found = self
-            .index
-            .revisions
-            .get(name)
-            .ok_or_else(|| Verdict::stalled(ConditionReason::RevisionMissing, missing))?;
+        let found = self.index.revisions.get(name).ok_or_else(|| stalled!(RevisionMissing, "{missing}"))?;
         let package = &found.as_ref().map_err(|it| it.verdict())?.package;
         match self.entry.package.as_ref().filter(|given| *given != package) {
-            Some(other) => Err(Verdict::stalled(
-                ConditionReason::InvalidOverride,
-                format!("{name} is a revision of {package}, not of {other}"),
-            )),
+            Some(other) => {
+                Err(stalled!(InvalidOverride, "{name} is a revision of {package}, not of {other}"))
+            }
             None => Ok(Some((package, name))),
         }
     }
 
     /// What the seed is to run in place of `asked`, where it now has `running`.
     pub(crate) fn apply(self, asked: Candidate, running: Option<&Release>) -> Result<Candidate, Verdict> {
-        let refuse = |why: &str| Err(Verdict::stalled(ConditionReason::InvalidOverride, why));
+        let refuse = |why: &str| Err(stalled!(InvalidOverride, "{why}"));
         if !asked.release.is_package() && (self.entry.pins() || !self.entry.values.is_empty()) {
             return refuse("it comes from no Package, and can only be skipped");
         }
@@ -95,7 +86,7 @@ impl<'a> SeedOverride<'a> {
             None => asked,
             Some((package, revision)) => {
                 // A module must not count as upgraded while it is held back.
-                let mut templates = self.index.templates.values().flatten().map(|it| &it.spec);
+                let mut templates = self.index.templates.readable().map(|it| &it.spec);
                 let own = templates.find(|template| {
                     template.module == self.entry.name
                         && template.install.package == package

@@ -26,6 +26,8 @@ pub struct Plan {
     pub replaced: BTreeSet<String>,
     /// The wanted Installations that stay only because they are there: no source could make them anew.
     pub held_over: BTreeSet<String>,
+    /// Whether it has chosen an add-on's first release by what other seeds run. Their changes do not wake this seed.
+    pub reads_fleet: bool,
     /// What could not be decided.
     pub problems: Vec<Problem>,
     /// By object name: how far the seed is from what is asked for, unless it is ready at that.

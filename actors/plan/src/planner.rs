@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sower_proto::{InstallationSpec, Reason, Seed, condition::Phase};
+use sower_proto::{InstallationSpec, MetaExt, Reason, Seed, condition::Phase};
 
 use crate::{
     Index, SeedInput,
@@ -22,7 +22,7 @@ pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
     // A reason of a kind that no source here gives came from another build, which may still want it.
     let foreign = |reason: &Reason| SOURCES.iter().all(|source| !source.gives(&reason.kind, index));
     let mut plan = draft.finish(|reason| !seed.is_leaving() && foreign(reason));
-    let present = index.installations.on(seed.metadata.name.as_deref().unwrap_or_default());
+    let present = index.installations.on(seed.metadata.name());
     let gated = plan
         .installations
         .iter()
@@ -48,8 +48,7 @@ fn successors(plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reaso
             sources.any(|source| source.may_want(of, spec, seed, index))
         })
     };
-    let unwanted = (plan.installations.iter()).filter(|(name, spec)| {
-        spec.reasons.is_empty() && !seed.is_leaving() && !plan.passed_over.contains(*name)
-    });
+    let unwanted = (plan.installations.iter())
+        .filter(|(name, spec)| spec.is_unwanted() && !seed.is_leaving() && !plan.passed_over.contains(*name));
     unwanted.filter_map(|(name, spec)| Some((name.clone(), next_owner(spec)?.clone()))).collect()
 }

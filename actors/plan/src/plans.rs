@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use imbl::OrdMap;
-use sower_proto::Seed;
+use sower_proto::{MetaExt, Seed};
 
 use crate::{Index, Plan, SeedInput, planner};
 
@@ -28,9 +28,7 @@ impl Plans {
 
     /// The plan of `seed`. If that is another state of the Seed than `index` has, its plan is not published.
     pub fn of(&self, seed: &Seed, index: &Index) -> Arc<Plan> {
-        let (name, plan) = (seed.metadata.name.as_deref().unwrap_or_default(), || {
-            Arc::new(planner::plan(&SeedInput::new(seed, index)))
-        });
+        let (name, plan) = (seed.metadata.name(), || Arc::new(planner::plan(&SeedInput::new(seed, index))));
         match self
             .0
             .get(name)

@@ -1,12 +1,14 @@
 //! How far a seed is from what is asked of it.
 
 use sower_proto::{
-    ConditionReason, Installation, InstallationSpec, Reason, Release, Seed,
+    Installation, InstallationSpec, MetaExt, Reason, Release, Seed,
     condition::{Phase, Verdict},
+    ready, reconciling,
 };
 
 use crate::{
     Index, Plan, Store, gate, resolve,
+    store::StoreExt,
     verdicts::{in_use, installation, is_as_planned, out_of_reach, pending, removing},
 };
 
@@ -33,17 +35,16 @@ pub(crate) fn delivery(
     present: &Store<Installation>,
 ) -> Verdict {
     let verdict = match present.get(name) {
-        Some(Ok(present)) if present.metadata.deletion_timestamp.is_some() => match installation(present) {
-            _ if !planned.reasons.is_empty() => Verdict::reconciling(
-                ConditionReason::Recreating,
-                "it was deleted while wanted, and is made again once it can be",
-            ),
+        Some(Ok(present)) if present.metadata.is_deleting() => match installation(present) {
+            _ if planned.is_wanted() => {
+                reconciling!(Recreating, "it was deleted while wanted, and is made again once it can be")
+            }
             verdict if verdict.phase == Phase::Ready || verdict == pending() => {
-                Verdict::reconciling(ConditionReason::Removing, "it is being uninstalled")
+                reconciling!(Removing, "it is being uninstalled")
             }
             verdict => verdict,
         },
-        Some(Ok(_)) if planned.reasons.is_empty() => plan.holds.get(name).cloned().unwrap_or_else(removing),
+        Some(Ok(_)) if planned.is_unwanted() => plan.holds.get(name).cloned().unwrap_or_else(removing),
         Some(Ok(present)) if is_as_planned(present, planned) => installation(present),
         _ => pending(),
     };
@@ -65,19 +66,19 @@ pub(crate) fn share(reason: &Reason, guest: Option<&str>, seed: &Seed, plan: &Pl
         .chain(installations.map(|(_, verdict)| verdict.clone()));
     verdicts
         .reduce(|worst, next| if next.phase > worst.phase { next } else { worst })
-        .unwrap_or_else(|| Verdict::ready(ConditionReason::Installed, ""))
+        .unwrap_or_else(|| ready!(Installed, ""))
 }
 
 /// How an Installation stands, without a plan of its seed.
 pub(crate) fn installed(installation: &Installation, index: &Index) -> Verdict {
-    let seed = index.seeds.get(&installation.spec.seed_name).and_then(|seed| seed.as_ref().ok());
+    let seed = index.seeds.read(&installation.spec.seed_name);
     let release = installation.spec.wanted();
     let is_current = |release: &Release| {
         resolve::revision(&release.package, index).is_ok_and(|now| *now.0 == release.revision)
     };
     match seed.and_then(|seed| out_of_reach(seed)) {
         Some(away) => away,
-        None if installation.spec.reasons.is_empty() => (gate::removal::held(&installation.spec))
+        None if installation.spec.is_unwanted() => (gate::removal::held(&installation.spec))
             .or_else(|| in_use(installation))
             .unwrap_or_else(removing),
         None if !release.is_none_or(is_current) && !installation.spec.pinned && !installation.is_let_go() => {

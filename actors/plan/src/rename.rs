@@ -3,18 +3,18 @@
 
 use jiff::SignedDuration;
 use sower_proto::{
-    ConditionReason, Reported, Seed,
+    MetaExt, Reported, Seed,
     condition::{self, REACHABLE, Verdict},
-    names,
+    names, reconciling,
 };
 
-use crate::{Index, verdicts};
+use crate::{Index, store::StoreExt, verdicts};
 
 /// A Seed that was made so long before another was deleted may be of the same change.
 const SAME_CHANGE: SignedDuration = SignedDuration::from_mins(10);
 
 fn candidates<'a>(old: &Seed, seeds: impl IntoIterator<Item = &'a Seed>) -> impl Iterator<Item = &'a Seed> {
-    let is_deleted = old.metadata.deletion_timestamp.is_some() && old.cluster_id().is_some();
+    let is_deleted = old.metadata.is_deleting() && old.cluster_id().is_some();
     let others = is_deleted.then_some(seeds).into_iter().flatten();
     others.filter(|seed| !seed.is_leaving() && seed.spec.namespace == old.spec.namespace && !is_copy(seed))
 }
@@ -30,12 +30,9 @@ pub fn successor<'a>(old: &Seed, seeds: impl IntoIterator<Item = &'a Seed>) -> O
 
 /// Why the add-ons of `old` stay: it has a successor, or a Seed that has not been reached yet may turn out to be that.
 pub(crate) fn hold(old: &Seed, index: &Index) -> Option<Verdict> {
-    let seeds = || index.seeds.values().flatten().map(|it| &**it);
+    let seeds = || index.seeds.readable().map(|it| &**it);
     if let Some(new) = successor(old, seeds()) {
-        return Some(Verdict::reconciling(
-            ConditionReason::Renamed,
-            format!("it stays for Seed {new}, which has the same cluster"),
-        ));
+        return Some(reconciling!(Renamed, "it stays for Seed {new}, which has the same cluster"));
     }
     let worker = |seed: &Seed| seed.metadata.labels.as_ref()?.get(names::WORKER_LABEL).cloned();
     let may_be = |new: &&Seed| {
@@ -57,8 +54,5 @@ pub(crate) fn hold(old: &Seed, index: &Index) -> Option<Verdict> {
         .metadata
         .name
         .as_deref()?;
-    Some(Verdict::reconciling(
-        ConditionReason::Renamed,
-        format!("it stays until Seed {new} is reached, which may be the same cluster"),
-    ))
+    Some(reconciling!(Renamed, "it stays until Seed {new} is reached, which may be the same cluster"))
 }

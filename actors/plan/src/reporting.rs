@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use sower_proto::{
-    ConditionReason, InstallationSpec, Observe, Reason, Release, Seed, Watcher,
+    InstallationSpec, MetaExt, Observe, Reason, Release, Seed, Watcher,
     condition::Verdict,
     names,
     push::{REPORTER, Reporter, Subject},
+    stalled,
 };
 
-use crate::{Answer, Index, Source, Wants, resolve};
+use crate::{Answer, Index, Source, Wants, resolve, store::StoreExt};
 
 /// A seed gets a reporter if it has `observe: Push`, or if there is any Watcher.
 pub struct Reporting;
@@ -24,13 +25,13 @@ impl Source for Reporting {
     }
 
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
-        let name = seed.metadata.name.as_deref().unwrap_or_default();
+        let name = seed.metadata.name();
         let own = (seed.spec.observe == Observe::Push).then(|| Reason::new("Seed", name));
         let reasons = own.into_iter().chain(index.watchers.keys().map(|name| Reason::new("Watcher", name)));
         let answer = |reason: &Reason| match &index.listener {
-            None if reason.kind == "Seed" => Answer::Unknown(Verdict::stalled(
-                ConditionReason::NoListener,
-                "observe is Push, but sower runs without --listen, so drift is repaired only at each --resync",
+            None if reason.kind == "Seed" => Answer::Unknown(stalled!(
+                NoListener,
+                "observe is Push, but sower runs without --listen, so drift is repaired only at each --resync"
             )),
             None => Answer::Keep,
             Some(settings) => {
@@ -54,12 +55,12 @@ impl Reporting {
             .labels_to_watch
             .iter()
             .find_map(|(key, value)| names::check_label(key, value).err())?;
-        Some(Verdict::stalled(ConditionReason::InvalidSelector, format!("labelsToWatch: {why}")))
+        Some(stalled!(InvalidSelector, "labelsToWatch: {why}"))
     }
 }
 
 fn watches(seed: &Seed, index: &Index) -> Vec<Subject> {
-    let sound = index.watchers.values().flatten().filter(|watcher| Reporting::fault(watcher).is_none());
+    let sound = index.watchers.readable().filter(|watcher| Reporting::fault(watcher).is_none());
     let named = sound.map(|watcher| Subject {
         resource: watcher.spec.resource_to_watch.clone(),
         labels: watcher.spec.labels_to_watch.clone(),
@@ -69,8 +70,8 @@ fn watches(seed: &Seed, index: &Index) -> Vec<Subject> {
     });
     let mut all: BTreeSet<_> = named.collect();
     if seed.spec.observe == Observe::Push {
-        let (name, home) = (seed.metadata.name.as_deref().unwrap_or_default(), &seed.spec.namespace);
-        let statuses = index.installations.on(name).values().flatten().flat_map(|it| &it.status);
+        let (name, sower_ns) = (seed.metadata.name(), &seed.spec.namespace);
+        let statuses = index.installations.on(name).readable().flat_map(|it| &it.status);
         let mut own =
             vec![Subject::new("", "v1", "namespaces"), Subject::new("sower.dev", "v1alpha1", "seeds")];
         if index.sets.serving(name).is_some_and(|set| set.spec.self_service) {
@@ -78,7 +79,7 @@ fn watches(seed: &Seed, index: &Index) -> Vec<Subject> {
                 ["modulesets", "moduletemplates"].map(|plural| Subject::new("sower.dev", "v1alpha1", plural)),
             );
         }
-        let labels = [(names::delivered_label(home), "true".to_owned())];
+        let labels = [(names::delivered_label(sower_ns), "true".to_owned())];
         let delivered = statuses.flat_map(|status| status.delivered.clone()).chain(own);
         all.extend(delivered.map(|subject| Subject { labels: labels.clone().into(), ..subject }));
     }

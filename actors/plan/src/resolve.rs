@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use sower_proto::{
-    Candidate, ConditionReason, Install, InstallationSpec, Origin, Override, Release, Seed, Values,
-    condition::Verdict, names, placeholder::Placeholder,
+    Candidate, ConditionReason, Install, InstallationSpec, MetaExt, Origin, Override, Release, Seed, Values,
+    condition::Verdict, names, placeholder::Placeholder, stalled,
 };
 
 use crate::{
     Index, PackageInfo, RevisionInfo,
     expand::{object, resolving, text},
     secret_reference::Reference,
+    store::StoreExt,
 };
 
 /// The current revision of `package`.
@@ -21,10 +22,7 @@ pub(crate) fn revision<'a>(
     let about = |verdict: &Verdict| verdict.about(&format!("Package {package}"));
     let missing = || {
         let fix = format!("create it with `sower package {package} SOURCE | kubectl apply -f -`");
-        Verdict::stalled(
-            ConditionReason::PackageMissing,
-            format!("there is no Package {package}; correct the name, or {fix}"),
-        )
+        stalled!(PackageMissing, "there is no Package {package}; correct the name, or {fix}")
     };
     let info = index.packages.get(package).ok_or_else(missing)?;
     let info = info.as_ref().map_err(|unreadable| about(&unreadable.verdict()))?;
@@ -50,8 +48,7 @@ pub(crate) fn place(
     index: &Index,
 ) -> Result<InstallationSpec, Verdict> {
     let (revision_name, revision) = revision(&install.package, index)?;
-    let invalid =
-        |why: String| Verdict::stalled(ConditionReason::InvalidInstall, why).about(&install.package);
+    let invalid = |why: String| stalled!(InvalidInstall, "{why}").about(&install.package);
     let text = |written: &str| text(written, seed).map_err(|why| why.about(&install.package));
 
     let name = text(install.name.as_ref().unwrap_or(&install.package))?;
@@ -60,8 +57,8 @@ pub(crate) fn place(
             "name {name:?} must be at most 63 lower-case letters, digits, '-' and '.'"
         )));
     }
-    let pinned = by_name(seed, &name)
-        .and_then(|override_| index.revisions.get(override_.revision.as_ref()?)?.as_ref().ok());
+    let pinned =
+        by_name(seed, &name).and_then(|override_| index.revisions.read(override_.revision.as_ref()?));
     let revision = pinned.filter(|revision| revision.package == install.package).unwrap_or(revision);
     let written = install.namespace.as_ref().or(revision.namespace.as_ref()).unwrap_or(&seed.spec.namespace);
     let guest = host.and(seed.metadata.name.clone());
@@ -106,20 +103,15 @@ pub(crate) fn release(
 ) -> Result<Candidate, Verdict> {
     let about = |why: Verdict| why.about(origin.package);
 
-    let revision = index.revisions.get(origin.revision).and_then(|it| it.as_ref().ok());
+    let revision = index.revisions.read(origin.revision);
     let revision = revision.ok_or_else(|| about(PackageInfo::no_revision()))?;
     if !revision.takes_values && !origin.values.is_empty() {
-        return Err(about(Verdict::stalled(
-            ConditionReason::InvalidInstall,
-            "plain manifests take no values; remove them",
-        )));
+        return Err(about(stalled!(InvalidInstall, "plain manifests take no values; remove them")));
     }
     let mut overlays = Vec::new();
     for (place, (selector, _)) in revision.overlays.iter().enumerate() {
         let selects = selector.matches(seed.metadata.labels.as_ref());
-        let selects = selects.map_err(|why| {
-            about(Verdict::stalled(ConditionReason::InvalidSelector, format!("overlays: {why}")))
-        })?;
+        let selects = selects.map_err(|why| about(stalled!(InvalidSelector, "overlays: {why}")))?;
         overlays.extend(selects.then_some(place));
     }
     let placeholders =
@@ -161,7 +153,7 @@ pub(crate) fn release(
 /// An Installation without a release, in the seed's sower namespace.
 pub(crate) fn bare(name: &str, seed: &Seed) -> InstallationSpec {
     InstallationSpec {
-        seed_name: seed.metadata.name.clone().unwrap_or_default(),
+        seed_name: seed.metadata.name().to_owned(),
         name: name.to_owned(),
         namespace: seed.spec.namespace.clone(),
         ..InstallationSpec::default()

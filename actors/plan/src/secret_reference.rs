@@ -1,6 +1,6 @@
 //! The Secrets that a revision names, and what they give one seed.
 
-use sower_proto::{ConditionReason, Release, SecretValues, Seed, condition::Verdict, names};
+use sower_proto::{Release, SecretValues, Seed, condition::Verdict, names, reconciling, stalled};
 
 use crate::{Index, RevisionInfo, expand, index::secrets::Secrets};
 
@@ -68,23 +68,18 @@ impl<'a> Reference<'a> {
             false => ("valuesFrom", format!("the key {} of {secret}", self.key)),
         };
         let Some(source) = secrets.source(self.key, name) else {
-            let missing = Verdict::stalled(
-                ConditionReason::SecretMissing,
-                format!("{field}: there is no {secret}; create it"),
-            );
+            let missing = stalled!(SecretMissing, "{field}: there is no {secret}; create it");
             return if self.optional { Ok(None) } else { Err(missing) };
         };
         let snapshot = secrets.snapshot(package, &source).ok_or_else(|| {
-            Verdict::reconciling(
-                ConditionReason::WaitingForRevision,
-                format!("waiting for the sower without --worker-name to snapshot {secret}"),
+            reconciling!(
+                WaitingForRevision,
+                "waiting for the sower without --worker-name to snapshot {secret}"
             )
         })?;
         match names::annotation(snapshot, names::FAULT_ANNOTATION) {
             Some(Secrets::NO_SUCH_KEY) if self.optional => Ok(None),
-            Some(fault) => {
-                Err(Verdict::stalled(ConditionReason::InvalidSecret, format!("{field}: {subject} {fault}")))
-            }
+            Some(fault) => Err(stalled!(InvalidSecret, "{field}: {subject} {fault}")),
             None => Ok(Some(SecretValues {
                 entry: self.place,
                 snapshot: snapshot.name.clone().unwrap_or_default(),

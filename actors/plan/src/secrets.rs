@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use crate::{
     Index, ValuesSource, expand, index::secrets::Secrets, overrides, resolve, secret_reference::Reference,
+    store::StoreExt,
 };
 
 impl Secrets {
     /// What the present revision of `package` would read, for any Seed, and those that Seeds are pinned to.
     pub fn sources(&self, package: &str, index: &Index) -> BTreeSet<ValuesSource> {
         let (current, mut sources) = (resolve::revision(package, index).ok().map(|it| it.1), BTreeSet::new());
-        for seed in index.seeds.values().flatten() {
+        for seed in index.seeds.readable() {
             let pinned = overrides::revisions(seed, index).filter(|revision| revision.package == package);
             let references = current.into_iter().chain(pinned).flat_map(|revision| Reference::all(revision));
             sources.extend(references.filter_map(|reference| {

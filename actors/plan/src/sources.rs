@@ -6,6 +6,7 @@ use sower_proto::{Reason, Seed};
 
 use crate::{
     Answer, Assigned, Baseline, Explanation, Index, Modules, OnDemand, Reporting, Source, added::Added,
+    store::StoreExt,
 };
 
 pub(crate) const SOURCES: [&dyn Source; 6] = [&Baseline, &OnDemand, &Modules, &Assigned, &Reporting, &Added];
@@ -14,15 +15,10 @@ pub(crate) const SOURCES: [&dyn Source; 6] = [&Baseline, &OnDemand, &Modules, &A
 pub(crate) fn packages(seed: &Seed, index: &Index) -> BTreeSet<String> {
     let named = SOURCES.iter().flat_map(|source| source.packages(seed, index));
     let installed = index.installations.all().flat_map(|installation| installation.spec.releases());
-    let overrides = index
-        .seeds
-        .values()
-        .flatten()
-        .map(|seed| &**seed)
-        .chain([seed])
-        .flat_map(|seed| &seed.spec.overrides);
+    let overrides =
+        index.seeds.readable().map(|seed| &**seed).chain([seed]).flat_map(|seed| &seed.spec.overrides);
     let pinned = overrides.flat_map(|entry| {
-        let revision = entry.revision.as_ref().and_then(|name| index.revisions.get(name)?.as_ref().ok());
+        let revision = entry.revision.as_ref().and_then(|name| index.revisions.read(name));
         entry.package.iter().chain(revision.map(|revision| &revision.package))
     });
     let others = installed.map(|release| &release.package).chain(pinned).filter(|name| !name.is_empty());

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use sower_proto::{Installation, InstallationSpec, Time};
+use sower_proto::{Installation, InstallationSpec, MetaExt, Time};
 
 use crate::{Plan, Store};
 
@@ -38,7 +38,7 @@ pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: 
     let any_moves = plan.installations.values().any(|it| it.moved_to.is_some());
     for (name, planned) in &plan.installations {
         // Once the new one is there, nothing shows that the old one has moved.
-        if any_moves && !planned.reasons.is_empty() && !plan.predecessors(planned).all(is_stored) {
+        if any_moves && planned.is_wanted() && !plan.predecessors(planned).all(is_stored) {
             continue;
         }
         let Some(Ok(installation)) = present.get(name) else {
@@ -46,9 +46,9 @@ pub fn steps(plan: &Plan, present: &Store<Installation>, now: Timestamp, grace: 
             continue;
         };
         let since = installation.spec.unwanted_since.clone().unwrap_or_else(|| to_the_second(now));
-        let unwanted_since = planned.reasons.is_empty().then_some(since);
+        let unwanted_since = planned.is_unwanted().then_some(since);
         let spec = InstallationSpec { unwanted_since, ..planned.clone() };
-        let deleting = installation.metadata.deletion_timestamp.is_some();
+        let deleting = installation.metadata.is_deleting();
         match (&spec.unwanted_since, deleting) {
             _ if spec != installation.spec => steps.now.push(Step::Update(installation.clone(), spec)),
             (None, true) if !plan.held_over.contains(name) => {

@@ -3,13 +3,71 @@
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use sower_proto::{ConditionReason, Need, ObjectMeta, condition::Verdict};
+use sower_proto::{Need, ObjectMeta, condition::Verdict, stalled};
 
 /// An object as last seen, or why it could not be read.
 pub type Entry<T> = Result<Arc<T>, Arc<Unreadable>>;
 
 /// The objects of one kind, by name, or by `NAMESPACE/NAME`.
 pub type Store<T> = OrdMap<String, Entry<T>>;
+
+/// Reads of a [`Store`] that skip the objects which cannot be read. Those still exist, so decide no removal from these alone.
+pub trait StoreExt<T> {
+    /// The object with this key.
+    fn read(&self, key: &str) -> Option<&Arc<T>>;
+    /// All objects.
+    fn readable<'a>(&'a self) -> impl Iterator<Item = &'a Arc<T>> + Send
+    where
+        T: 'a;
+    /// All objects, each with its key.
+    fn readable_by_key<'a>(&'a self) -> impl Iterator<Item = (&'a String, &'a Arc<T>)>
+    where
+        T: 'a;
+}
+
+impl<T: Send + Sync> StoreExt<T> for Store<T> {
+    fn read(&self, key: &str) -> Option<&Arc<T>> {
+        self.get(key)?.as_ref().ok()
+    }
+
+    fn readable<'a>(&'a self) -> impl Iterator<Item = &'a Arc<T>> + Send
+    where
+        T: 'a,
+    {
+        self.values().flatten()
+    }
+
+    fn readable_by_key<'a>(&'a self) -> impl Iterator<Item = (&'a String, &'a Arc<T>)>
+    where
+        T: 'a,
+    {
+        self.iter().filter_map(|(key, entry)| Some((key, entry.as_ref().ok()?)))
+    }
+}
+
+/// An object, or what the index keeps of one.
+pub trait HasMetadata {
+    /// Its metadata.
+    fn object_meta(&self) -> &ObjectMeta;
+}
+
+impl<K: sower_proto::Reported> HasMetadata for K {
+    fn object_meta(&self) -> &ObjectMeta {
+        self.meta()
+    }
+}
+
+/// What every [`Entry`] has.
+pub trait EntryExt {
+    /// Its metadata, whether or not the rest could be read.
+    fn metadata(&self) -> &ObjectMeta;
+}
+
+impl<T: HasMetadata> EntryExt for Entry<T> {
+    fn metadata(&self) -> &ObjectMeta {
+        self.as_deref().map_or_else(|unreadable| &unreadable.metadata, T::object_meta)
+    }
+}
 
 /// An object that exists but does not fit its type.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,10 +87,7 @@ pub struct Unreadable {
 impl Unreadable {
     /// What the object's status should say.
     pub fn verdict(&self) -> Verdict {
-        Verdict::stalled(
-            ConditionReason::Undecodable,
-            format!("sower cannot read this object ({}); correct it", self.error),
-        )
+        stalled!(Undecodable, "sower cannot read this object ({}); correct it", self.error)
     }
 }
 

@@ -1,7 +1,7 @@
 //! How each object stands, from the plan and the Installations.
 
 use sower_proto::{
-    ConditionReason, Configuration, Counts, Installation, InstallationSpec, Reason, Seed, condition::Verdict,
+    Configuration, Counts, Installation, InstallationSpec, MetaExt, Reason, Seed, condition::Verdict, ready,
 };
 
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
     placing::is_tenant,
     progress::{delivery, share},
     resolve,
+    store::EntryExt,
     verdicts::count,
 };
 pub use crate::{
@@ -18,11 +19,11 @@ pub use crate::{
     verdicts::{hub_behind, in_use, installation, no_cluster, out_of_reach, paused, unnamed_cluster},
 };
 
-/// How a reachable seed stands. What its consumers and the tenants outside `home` ask for is their own
+/// How a reachable seed stands. What its consumers and the tenants outside `sower_ns` ask for is their own
 /// affair, until it is leaving.
-pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, home: &str) -> (Verdict, Counts) {
+pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, sower_ns: &str) -> (Verdict, Counts) {
     let is_tenants = |spec: &InstallationSpec| {
-        !spec.reasons.is_empty() && spec.reasons.iter().all(|reason| is_tenant(reason, home))
+        spec.is_wanted() && spec.reasons.iter().all(|reason| is_tenant(reason, sower_ns))
     };
     let planned = plan.installations.iter().filter(|(_, spec)| spec.consumer.is_none() || seed.is_leaving());
     // A seed that is healthy at what the gate has given it has nothing to answer for.
@@ -35,16 +36,12 @@ pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, home: &str)
     let own = installations.into_iter().zip(of_tenants).filter(|it| !it.1).map(|it| it.0);
     let problems = plan.problems.iter().filter_map(|problem| match &*problem.of.kind {
         Consumer::SHOOT | Consumer::BUCKET | Consumer::ENTRY => None,
-        _ if is_tenant(&problem.of, home) => None,
+        _ if is_tenant(&problem.of, sower_ns) => None,
         "Seed" => Some(problem.verdict.clone()),
         _ => Some(problem.verdict.about(&problem.of.to_string())),
     });
-    let verdict = Verdict::worst(problems.chain(own)).unwrap_or_else(|| {
-        Verdict::ready(
-            ConditionReason::Installed,
-            format!("{} of {} installations ready", counts.ready, counts.total),
-        )
-    });
+    let verdict = Verdict::worst(problems.chain(own))
+        .unwrap_or_else(|| ready!(Installed, "{} of {} installations ready", counts.ready, counts.total));
     (verdict, counts)
 }
 
@@ -54,9 +51,9 @@ pub fn configuration(configuration: &Configuration, index: &Index, plans: &Plans
     if let Err(why) = spec.seed_selector.check() {
         return (baseline::broken_selector(&why), Counts::default());
     }
-    let reason = Reason::new(Baseline::KIND, configuration.metadata.name.as_deref().unwrap_or_default());
+    let reason = Reason::new(Baseline::KIND, configuration.metadata.name());
     let selects = |seed: &Entry<Seed>| {
-        let metadata = seed.as_ref().map_or_else(|unreadable| &unreadable.metadata, |seed| &seed.metadata);
+        let metadata = seed.metadata();
         spec.seed_selector.matches(metadata.labels.as_ref()) == Ok(true)
     };
     let (of_seeds, counts) = over_seeds(&reason, selects, index, plans);
@@ -92,7 +89,6 @@ fn over_seeds(
     });
     let seeds: Vec<_> = selected.collect();
     let counts = count(&seeds);
-    let all_ready =
-        || Verdict::ready(ConditionReason::Installed, format!("{0} of {0} seeds ready", counts.total));
+    let all_ready = || ready!(Installed, "{0} of {0} seeds ready", counts.total);
     (Verdict::worst(seeds).unwrap_or_else(all_ready), counts)
 }

@@ -1,10 +1,11 @@
 //! What objects say that needs no plan.
 
 use sower_proto::{
-    ConditionReason, Counts, Installation, InstallationSpec, ObjectMeta, Reported, Seed, condition,
+    Counts, Installation, InstallationSpec, MetaExt, ObjectMeta, Reported, Seed, condition,
     condition::{Phase, Verdict},
     names,
     names::PAUSED_ANNOTATION,
+    reconciling, stalled,
 };
 
 /// What an Installation's status says of its present spec.
@@ -14,18 +15,17 @@ pub fn installation(installation: &Installation) -> Verdict {
 
 /// What a Seed or an Installation says while it is paused.
 pub fn paused(metadata: &ObjectMeta) -> Option<Verdict> {
-    let what = if metadata.deletion_timestamp.is_some() { "its deletion waits" } else { "nothing is done" };
+    let what = if metadata.is_deleting() { "its deletion waits" } else { "nothing is done" };
     let message = format!("it is paused, and {what} until the annotation {PAUSED_ANNOTATION} is removed");
-    names::is_set(metadata, PAUSED_ANNOTATION).then(|| Verdict::reconciling(ConditionReason::Paused, message))
+    names::is_set(metadata, PAUSED_ANNOTATION).then(|| reconciling!(Paused, "{message}"))
 }
 
 /// What a Seed says whose spec does not say which cluster it is. One that has reached the hub without saying so goes on.
 pub fn no_cluster(seed: &Seed) -> Option<Verdict> {
     match (&seed.spec.kubeconfig, seed.spec.hub) {
-        (Some(_), true) => Some(Verdict::stalled(
-            ConditionReason::NoCluster,
-            "it has both spec.kubeconfig and spec.hub; take one out",
-        )),
+        (Some(_), true) => {
+            Some(stalled!(NoCluster, "it has both spec.kubeconfig and spec.hub; take one out"))
+        }
         (None, false) if seed.cluster_id().is_none() => Some(unnamed_cluster()),
         _ => None,
     }
@@ -34,47 +34,39 @@ pub fn no_cluster(seed: &Seed) -> Option<Verdict> {
 /// What one says that has neither `kubeconfig` nor `hub`.
 pub fn unnamed_cluster() -> Verdict {
     let fix = "check the Seed's name, or set spec.kubeconfig, or for the hub itself `hub: true`";
-    Verdict::stalled(ConditionReason::NoCluster, format!("it names no cluster, and gets nothing; {fix}"))
+    stalled!(NoCluster, "it names no cluster, and gets nothing; {fix}")
 }
 
 /// What an Installation says whose record the hub does not know.
 pub fn hub_behind(spec: &InstallationSpec) -> Verdict {
-    let (seed, next) = (
-        &spec.seed_name,
-        if spec.reasons.is_empty() {
-            " --uninstall` to uninstall it"
-        } else {
-            "` to give it the hub's release"
-        },
-    );
+    let seed = &spec.seed_name;
+    let next =
+        if spec.is_unwanted() { " --uninstall` to uninstall it" } else { "` to give it the hub's release" };
     let message = format!(
         "the seed has it from a hub that knew more than this one, as after a restore, and is left as it is; apply what \
          the hub lacks, or run `sower confirm --seed {seed}{next}"
     );
-    Verdict::stalled(ConditionReason::HubBehind, message)
+    stalled!(HubBehind, "{message}")
 }
 
 pub(crate) fn pending() -> Verdict {
-    Verdict::reconciling(ConditionReason::Pending, "waiting to be delivered")
+    reconciling!(Pending, "waiting to be delivered")
 }
 
 pub(crate) fn removing() -> Verdict {
-    Verdict::reconciling(ConditionReason::Removing, "nothing wants it; it is removed after the grace period")
+    reconciling!(Removing, "nothing wants it; it is removed after the grace period")
 }
 
 /// Why an extension that nothing wants must stay, if it was in use when the seed was last looked at.
 pub fn in_use(installation: &Installation) -> Option<Verdict> {
     let required = condition::find(installation.conditions(), condition::REQUIRED)
         .filter(|condition| condition.status == "True")?;
-    Some(Verdict::reconciling(
-        ConditionReason::Required,
-        format!("nothing wants it, but it stays: {}", required.message),
-    ))
+    Some(reconciling!(Required, "nothing wants it, but it stays: {}", required.message))
 }
 
 /// Why nothing is delivered to `seed` for now.
 pub fn out_of_reach(seed: &Seed) -> Option<Verdict> {
-    let unreached = || Verdict::reconciling(ConditionReason::Pending, "waiting for its worker to reach it");
+    let unreached = || reconciling!(Pending, "waiting for its worker to reach it");
     paused(&seed.metadata).or_else(|| match condition::find(seed.conditions(), condition::REACHABLE) {
         None => Some(unreached()),
         Some(reachable) if reachable.status == "Unknown" => Some(unreached()),
@@ -99,18 +91,12 @@ pub(crate) fn count(verdicts: &[Verdict]) -> Counts {
 pub(crate) fn deletion_waits(installations: &[Verdict]) -> Verdict {
     let why =
         installations.first().map(|first| format!(", {} in all; {}", installations.len(), first.message));
-    Verdict::reconciling(
-        ConditionReason::InUse,
-        format!("the deletion waits for its Installations{}", why.unwrap_or_default()),
-    )
+    reconciling!(InUse, "the deletion waits for its Installations{}", why.unwrap_or_default())
 }
 
 /// Nothing is installed for an object that could vanish before its Installations do.
 pub(crate) fn waiting_for_finalizer() -> Verdict {
-    Verdict::reconciling(
-        ConditionReason::Pending,
-        "waiting for the sower without --worker-name to put its finalizer on it",
-    )
+    reconciling!(Pending, "waiting for the sower without --worker-name to put its finalizer on it")
 }
 
 pub(crate) fn seeds(count: usize) -> String {

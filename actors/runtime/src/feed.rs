@@ -76,8 +76,8 @@ struct Mailbox {
 impl Mailbox {
     fn start(scope: &Scope) -> BoxFuture<'_, anyhow::Result<Self>> {
         Box::pin(async {
-            let (actor, room) =
-                (scope.link(FeedActor, ()).await?, Arc::new(Semaphore::new(MAILBOX as usize)));
+            let actor = scope.link(FeedActor, ()).await?;
+            let room = Arc::new(Semaphore::new(MAILBOX as usize));
             Ok(Self { actor, room, freshness: scope.shard_lease.freshness() })
         })
     }

@@ -8,7 +8,7 @@ use anyhow::bail;
 use clap::ValueEnum;
 use serde_json::json;
 use sower_deliver::Action;
-use sower_plan::Index;
+use sower_plan::{Index, StoreExt};
 
 use super::{
     HubArgs, hub,
@@ -77,13 +77,17 @@ impl fmt::Display for Unwelcome {
 impl std::error::Error for Unwelcome {}
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let (home, default) = (hub.namespace(), hub.namespace.as_deref().unwrap_or("default"));
+    let (sower_ns, default) = (hub.namespace(), hub.namespace.as_deref().unwrap_or("default"));
     let found = read(args, |found| {
         hub.sources.iter().any(|source| offline::added::is_of(found, source))
-            || if args.offline { found.kind().0 == "sower.dev" } else { DryRun::reads(found, home, default) }
+            || if args.offline {
+                found.kind().0 == "sower.dev"
+            } else {
+                DryRun::reads(found, sower_ns, default)
+            }
     })?;
     if args.offline {
-        let mut index = offline::index(&found, home, default)?;
+        let mut index = offline::index(&found, sower_ns, default)?;
         offline::added::apply(&mut index, &hub.sources, &found, false)?;
         return report(args, &Outcome::of(&index), &index, &[]);
     }
@@ -94,11 +98,9 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         return Err(hub::missing("Seed", unknown, index.seeds.keys()));
     }
     let mut notes = preview.hooks(&mut outcome).await;
-    if index.secrets.is_none()
-        && index.revisions.values().flatten().any(|it| it.secret_names().next().is_some())
-    {
+    if index.secrets.is_none() && index.revisions.readable().any(|it| it.secret_names().next().is_some()) {
         notes.push(format!(
-            "you may not list the Secrets in {home}, so those that Packages name count as unchanged"
+            "you may not list the Secrets in {sower_ns}, so those that Packages name count as unchanged"
         ));
     }
     notes.extend(
@@ -152,11 +154,8 @@ fn report(args: &Args, outcome: &Outcome, index: &Index, pruned: &[String]) -> a
     output::print(&args.format.either(&text::text(outcome, index, pruned, args.wide)?, &json))?;
     // One that is held goes later, with no further apply.
     let is_let_go = |planned: &Planned| {
-        planned.spec.reasons.is_empty()
-            && index
-                .installations
-                .get(&planned.spec.object_name())
-                .is_some_and(|it| !it.spec.reasons.is_empty())
+        planned.spec.is_unwanted()
+            && index.installations.get(&planned.spec.object_name()).is_some_and(|it| it.spec.is_wanted())
     };
     let removes = |planned: &Planned| {
         planned.action == Action::Delete

@@ -62,8 +62,8 @@ fn why(it: &Planned) -> String {
 
 fn each(outcome: &Outcome) -> anyhow::Result<String> {
     let row = |planned: &Planned| {
-        let (spec, gated) =
-            (&planned.spec, if planned.spec.pending.is_some() { "; through the gate" } else { "" });
+        let spec = &planned.spec;
+        let gated = if planned.spec.pending.is_some() { "; through the gate" } else { "" };
         format!(
             "{}\t{}\t{}\t{}\t{}{gated}",
             spec.seed_name,
@@ -80,7 +80,7 @@ fn each(outcome: &Outcome) -> anyhow::Result<String> {
 
 /// In words, what is new in `now`.
 fn change(before: Option<&InstallationSpec>, now: &InstallationSpec) -> Option<String> {
-    let now = now.wanted().filter(|_| !now.reasons.is_empty())?;
+    let now = now.wanted().filter(|_| now.is_wanted())?;
     let Some(before) = before.and_then(InstallationSpec::wanted) else {
         return Some(now.revision.clone()).filter(|it| !it.is_empty());
     };
@@ -109,13 +109,11 @@ fn grouped(outcome: &Outcome, index: &Index) -> String {
         let (spec, before) = (&it.spec, index.installations.get(&it.spec.object_name()));
         // Each tenant has names of its own.
         let (name, why) = match &spec.consumer {
-            Some(consumer) if !spec.reasons.is_empty() => ("", format!("their {}s", consumer.kind)),
+            Some(consumer) if spec.is_wanted() => ("", format!("their {}s", consumer.kind)),
             Some(_) => ("", why(it)),
             None => (&*spec.name, why(it)),
         };
-        let gate = sower_plan::gate::held_back(spec, index)
-            .filter(|_| !spec.reasons.is_empty())
-            .map(|it| it.message);
+        let gate = sower_plan::gate::held_back(spec, index).filter(|_| spec.is_wanted()).map(|it| it.message);
         let hooks = (!it.hooks.is_empty()).then(|| it.hooks.join(", "));
         let lines = [
             ("change", change(before.map(|it| &it.spec), spec)),
@@ -186,9 +184,7 @@ fn diffs(outcome: &Outcome) -> String {
 fn problems(outcome: &Outcome, wide: bool) -> String {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (place, it) in outcome.problems.iter().enumerate() {
-        // An object of these kinds is about one seed, or one tenant.
-        let is_one_of_many = ["Seed", "Installation", "ModuleSet", "Shoot", "BackupBucket", "BackupEntry"]
-            .contains(&&*it.of.kind);
+        let is_one_of_many = sower_fleet::HubKind::named(&it.of.kind).is_some_and(|kind| kind.is_of_one_seed);
         let message =
             it.seed_name.as_ref().filter(|_| !is_one_of_many).map(|seed| it.message.replace(seed, ""));
         groups

@@ -76,8 +76,8 @@ fn verdict(package: &Package) -> Verdict {
 }
 
 fn report(package: &Package) -> Value {
-    let (Verdict { phase, reason, message }, status) =
-        (verdict(package), package.status.clone().unwrap_or_default());
+    let Verdict { phase, reason, message } = verdict(package);
+    let status = package.status.clone().unwrap_or_default();
     json!({
         "package": package.name_any(),
         "state": format!("{phase:?}"),
@@ -91,8 +91,8 @@ fn report(package: &Package) -> Value {
 }
 
 fn text(package: &Package) -> anyhow::Result<String> {
-    let (Verdict { phase, reason, message }, status) =
-        (verdict(package), package.status.clone().unwrap_or_default());
+    let Verdict { phase, reason, message } = verdict(package);
+    let status = package.status.clone().unwrap_or_default();
     let mut out = TabWriter::new(Vec::new()).padding(2).ansi(true);
     let revision = status.revision.map(|revision| format!(" at {revision}")).unwrap_or_default();
     writeln!(

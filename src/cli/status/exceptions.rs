@@ -1,19 +1,18 @@
 //! The overrides and the ejected add-ons of a Seed. They are easily forgotten, so each always has a row.
 
 use serde_json::json;
-use sower_plan::{Index, overrides, sources};
-use sower_proto::{ConditionReason, Override, Seed, condition::Verdict};
+use sower_plan::{Index, StoreExt, overrides, sources};
+use sower_proto::{ConditionReason, Override, Seed, condition::Verdict, ready};
 
 use crate::{cli::status::row::Row, suggest};
 
 /// With a `package`, only those that concern it.
 pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index) -> Vec<Row> {
-    let on_host = seed.spec.hosted_on.iter().flat_map(|host| index.installations.on(host).values().flatten());
+    let on_host = seed.spec.hosted_on.iter().flat_map(|host| index.installations.on(host).readable());
     let own: Vec<_> = index
         .installations
         .on(name)
-        .values()
-        .flatten()
+        .readable()
         .chain(on_host)
         .filter(|installation| installation.spec.subject() == name)
         .collect();
@@ -35,10 +34,7 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
             None if seed.override_of(&entry.name, entry.namespace.as_deref().unwrap_or_default())
                 != Some(entry) =>
             {
-                Verdict::ready(
-                    ConditionReason::Unused,
-                    "it has no effect, as a later override has the same name",
-                )
+                ready!(Unused, "it has no effect, as a later override has the same name")
             }
             None if is_installed || (entry.skip && named.contains(&entry.name)) => Verdict::ready(
                 if entry.skip { ConditionReason::Skipped } else { ConditionReason::Overridden },
@@ -48,17 +44,15 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
                 let others = named.iter().filter(|name| **name != entry.name);
                 let near =
                     suggest::or(&entry.name, others, &format!("see `sower why {name} {}`", entry.name));
-                Verdict::ready(
-                    ConditionReason::Unused,
-                    format!("it has no effect, as the seed has no such add-on; {near}"),
-                )
+                ready!(Unused, "it has no effect, as the seed has no such add-on; {near}")
             }
         }
     };
     let overridden = seed.spec.overrides.iter().map(|override_| (&override_.name, describe(override_)));
-    let ejected = own.iter().filter(|it| it.is_ejected()).map(|installation| {
-        (&installation.spec.name, Verdict::ready(ConditionReason::Ejected, "ejected: sower has let go of it"))
-    });
+    let ejected = own
+        .iter()
+        .filter(|it| it.is_ejected())
+        .map(|installation| (&installation.spec.name, ready!(Ejected, "ejected: sower has let go of it")));
     let row = |(add_on, Verdict { phase, reason, message }): (&String, _)| Row {
         name: add_on.clone(),
         state: phase,

@@ -54,8 +54,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         (hub.mirror().await?, Screen::new(args.output == Format::Json), Instant::now());
     let selection = Selection { seeds: args.selector.as_ref(), package: args.package.as_deref() };
     mirror.view(|index| selection.check(index))?;
-    let (mut changes, limit) =
-        (mirror.version(), args.timeout.or(args.wait.then_some(Duration::from_mins(10))));
+    let mut changes = mirror.version();
+    let limit = args.timeout.or(args.wait.then_some(Duration::from_mins(10)));
     loop {
         let (fleet, is_current) = (mirror.view(|index| Fleet::of(index, selection)), mirror.is_current());
         let is_ready = args.wait

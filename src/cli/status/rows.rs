@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sower_fleet::Snapshot;
-use sower_plan::{Consumer, Entry, Index, Step, Store, placing::is_derived, steps};
+use sower_plan::{Consumer, Entry, Index, Step, Store, StoreExt, placing::is_derived, steps};
 use sower_proto::{
     Installation, InstallationSpec, LabelSelector, Reported, Seed,
     condition::{Phase, Verdict},
@@ -38,10 +38,7 @@ impl Selection<'_> {
 
     fn has_seed(self, name: &str, index: &Index) -> bool {
         let Some(selector) = self.seeds else { return true };
-        let metadata = index
-            .seeds
-            .get(name)
-            .map(|entry| entry.as_ref().map_or_else(|bad| &bad.metadata, |seed| &seed.metadata));
+        let metadata = index.seeds.get(name).map(sower_plan::EntryExt::metadata);
         metadata.is_some_and(|metadata| selector.accepts(|key| metadata.labels.as_ref()?.get(key)))
     }
 
@@ -66,8 +63,7 @@ impl Selection<'_> {
                 && !index
                     .installations
                     .on(name)
-                    .values()
-                    .flatten()
+                    .readable()
                     .any(|installation| self.has(&installation.spec, index) && is_confirmed(installation))
                 && (self.package.is_some()
                     || !self.has_seed(name, index)
@@ -89,7 +85,7 @@ fn is_confirmed(installation: &Installation) -> bool {
     installation.last_standstill().is_some()
         && installation.standstill().is_none()
         && !installation.is_let_go()
-        && !installation.spec.reasons.is_empty()
+        && installation.spec.is_wanted()
 }
 
 /// Each kind has its worst first.
@@ -129,10 +125,8 @@ impl Fleet {
             Err(_) => selection.package.is_none() && selection.has_seed(seed, index),
         });
         let installations = rows(selected.map(|it| it.1), |installation| {
-            let (spec, applied) = (
-                &installation.spec,
-                installation.status.as_ref().and_then(|it| it.applied_revision.as_ref()),
-            );
+            let spec = &installation.spec;
+            let applied = installation.status.as_ref().and_then(|it| it.applied_revision.as_ref());
             let details = json!({"seedName": spec.seed_name, "namespace": spec.namespace, "package": spec.package(), "appliedRevision": applied});
             // Its own status speaks of the release that it has.
             let own = installation.verdict().unwrap_or_else(Verdict::unseen);

@@ -78,8 +78,8 @@ fn take_identity(config: &mut Config) -> Result<Option<Arc<Identity>>, String> {
     let decode =
         |text: &str| BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).unwrap_or_default();
     let certificates = decode(&user.client_certificate_data.take().unwrap_or_default());
-    let (key, identity) =
-        (decode(user.client_key_data.take().unwrap_or_default().expose_secret()), Identity::default());
+    let key = decode(user.client_key_data.take().unwrap_or_default().expose_secret());
+    let identity = Identity::default();
     identity
         .set(&certificates, &key)
         .map_err(|why| format!("its key and certificate cannot be used: it has {why}"))?;

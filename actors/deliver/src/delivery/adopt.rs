@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
-use sower_proto::{Adopt, ConditionReason, names};
+use sower_proto::{Adopt, ConditionReason, names, stalled};
 
 use super::{
     Delivery, Watches,
@@ -61,8 +61,8 @@ fn is_mark(key: &str) -> bool {
             .any(|marker| key.contains(marker))
 }
 
-fn refused(message: String) -> Failure {
-    Failure::stalled(ConditionReason::AdoptionRefused, message)
+fn refused(message: impl std::fmt::Display) -> Failure {
+    Failure(stalled!(AdoptionRefused, "{message}"))
 }
 
 /// What `adopt: IfUnchanged` says. It names paths and no values, as it goes into a status.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
 
-use sower_proto::{ConditionReason, Release, digest, names};
+use sower_proto::{ConditionReason, Release, digest, names, stalled};
 
 use super::{Delivery, Watches, bounded, decide::Need};
 use crate::{
@@ -47,7 +47,7 @@ impl<W: Watches> Delivery<'_, W> {
                 "{} is cluster-scoped, and a Shoot may have only namespaced objects",
                 outside.kind.kind
             );
-            return Err(Failure::stalled(ConditionReason::NotNamespaced, message));
+            return Err(Failure(stalled!(NotNamespaced, "{message}")));
         }
         // Whatever a later version calls it, it has been made.
         if before
@@ -199,7 +199,7 @@ impl<W: Watches> Delivery<'_, W> {
             entry.id,
             names::CONFIRMED_ANNOTATION,
         );
-        Err(Failure::stalled(ConditionReason::RecordLost, message))
+        Err(Failure(stalled!(RecordLost, "{message}")))
     }
 
     /// Adds the objects that the chart has left out only because they exist.
@@ -246,7 +246,7 @@ impl<W: Watches> Delivery<'_, W> {
                 btree_map::Entry::Occupied(twin) => {
                     let message =
                         format!("the package has two different objects that are both {}", twin.key());
-                    return Err(Failure::stalled(ConditionReason::DuplicateObject, message));
+                    return Err(Failure(stalled!(DuplicateObject, "{message}")));
                 }
             }
         }

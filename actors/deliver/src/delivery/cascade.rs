@@ -92,8 +92,8 @@ impl<W: Watches> Delivery<'_, W> {
             }
             // An operator may put its reference back. The collector spares what has one owner left.
             if id.kind.is_custom() && staying.iter().all(|owner| owner.kind != NAMESPACE.1) {
-                let (kind, id) =
-                    (Kind::core(NAMESPACE.1, "namespaces", false), ObjectId::new(NAMESPACE, "", &namespace));
+                let kind = Kind::core(NAMESPACE.1, "namespaces", false);
+                let id = ObjectId::new(NAMESPACE, "", &namespace);
                 staying.extend(
                     self.remote(&kind, &id).get().await?.and_then(|object| object.owner_ref(&kind.resource)),
                 );

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use sower_proto::{ConditionReason, Release, condition::Verdict};
+use sower_proto::{ConditionReason, Release, condition::Verdict, ready, reconciling, stalled};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -210,7 +210,7 @@ impl<W: Watches> Delivery<'_, W> {
                 (Need::Leave, Some(live), _) => drop(found.judge(entry, live.health.clone())),
                 (Need::Nothing, None, _) => {
                     let message = format!("{} was deleted, and is made only once", entry.id);
-                    found.health.push(Verdict::stalled(ConditionReason::ResourceGone, message));
+                    found.health.push(stalled!(ResourceGone, "{message}"));
                 }
                 (Need::Nothing, Some(live), _) => {
                     record.unsaved |= found.saw(entry, live);
@@ -330,10 +330,7 @@ impl<W: Watches> Delivery<'_, W> {
             let api = format!("{}/{version}", id.kind.group);
             let api = api.trim_start_matches('/');
             let fix = "install its CRD, or correct apiVersion and kind";
-            Failure::stalled(
-                ConditionReason::UnknownKind,
-                format!("{id}: the seed serves no such kind in {api}; {fix}"),
-            )
+            Failure(stalled!(UnknownKind, "{id}: the seed serves no such kind in {api}; {fix}"))
         })
     }
 }
@@ -362,15 +359,13 @@ impl Findings {
         match if is_quoted { health.withheld() } else { health } {
             Health::Healthy => {}
             Health::Progressing(why) => {
-                self.health
-                    .push(Verdict::reconciling(ConditionReason::Progressing, format!("{}: {why}", entry.id)));
+                self.health.push(reconciling!(Progressing, "{}: {why}", entry.id));
             }
             Health::Warning(why) => {
-                self.health.push(Verdict::stalled(ConditionReason::Warning, format!("{}: {why}", entry.id)));
+                self.health.push(stalled!(Warning, "{}: {why}", entry.id));
             }
             Health::Failed(why) => {
-                self.health
-                    .push(Verdict::stalled(ConditionReason::Unhealthy, format!("{}: {why}", entry.id)));
+                self.health.push(stalled!(Unhealthy, "{}: {why}", entry.id));
                 // The Job will not be there to ask.
                 entry.failed = Some(why).filter(|_| entry.expires);
             }
@@ -386,12 +381,11 @@ fn outcome(record: &Record, found: Findings) -> Outcome {
         count => format!("{count} objects"),
     };
     let healthy = Verdict::worst(health).unwrap_or_else(|| match failures.is_empty() {
-        true => Verdict::ready(ConditionReason::Healthy, format!("{objects} healthy")),
-        false => Verdict::reconciling(ConditionReason::NotApplied, "not every object could be checked"),
+        true => ready!(Healthy, "{objects} healthy"),
+        false => reconciling!(NotApplied, "not every object could be checked"),
     });
     let applied = Verdict::worst(failures.into_iter().chain(fights));
-    let applied =
-        applied.unwrap_or_else(|| Verdict::ready(ConditionReason::Applied, format!("{objects} applied")));
+    let applied = applied.unwrap_or_else(|| ready!(Applied, "{objects} applied"));
     let Release { revision, depends_on, version, .. } = record.release.clone();
     Outcome { applied, healthy, revision, depends_on, version, repaired, kept, apis_changed }
 }

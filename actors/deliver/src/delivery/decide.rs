@@ -1,7 +1,7 @@
 //! What to do with one object. No I/O.
 
 use kube::api::DynamicObject;
-use sower_proto::{ConditionReason, names};
+use sower_proto::{names, stalled};
 
 use crate::{
     Failure, Manifest, ObjectId, Observed,
@@ -62,13 +62,11 @@ pub(super) fn need(
         (false, NAMESPACE) => Ok(Need::Borrow),
         (false, _) if live.is_left_behind() || holders().next().is_some() => Ok(Need::Update),
         (false, _) if may_leave => Ok(Need::Leave),
-        (false, _) => Err(Failure::stalled(
-            ConditionReason::ObjectExists,
-            format!(
-                "{} exists and sower did not make it; to take it over, set adopt in the Package",
-                entry.id
-            ),
-        )),
+        (false, _) => Err(Failure(stalled!(
+            ObjectExists,
+            "{} exists and sower did not make it; to take it over, set adopt in the Package",
+            entry.id
+        ))),
     }
 }
 
@@ -100,7 +98,7 @@ fn conflict(id: &ObjectId, ours: &str, theirs: &str) -> Failure {
     let [ours, theirs] = [ours, theirs].map(|manager| manager.trim_start_matches(MANAGER_PREFIX));
     let message =
         format!("{id} is shipped by both {ours} and {theirs}, with different content; make them agree");
-    Failure::stalled(ConditionReason::ObjectConflict, message)
+    Failure(stalled!(ObjectConflict, "{message}"))
 }
 
 /// What becomes of an object that the release no longer has.
@@ -116,8 +114,13 @@ pub(super) enum PruneAction {
     Delete,
 }
 
-/// `home` is the namespace of the records.
-pub(super) fn prune_action(entry: &Entry, live: &DynamicObject, manager: &str, home: &str) -> PruneAction {
+/// `sower_ns` is the namespace of the records.
+pub(super) fn prune_action(
+    entry: &Entry,
+    live: &DynamicObject,
+    manager: &str,
+    sower_ns: &str,
+) -> PruneAction {
     let observed = Observed::new(&entry.id.kind, live);
     let annotation = |key: &str| names::annotation(&live.metadata, key);
     let claimed = observed.claim(manager).is_some();
@@ -133,7 +136,7 @@ pub(super) fn prune_action(entry: &Entry, live: &DynamicObject, manager: &str, h
     }
     let permitted = may_be_deleted(annotation);
     match entry.id.kind.pair() {
-        NAMESPACE if entry.id.name == home => PruneAction::Keep("it holds sower's records"),
+        NAMESPACE if entry.id.name == sower_ns => PruneAction::Keep("it holds sower's records"),
         CRD if !permitted && entry.yields => PruneAction::Keep("helm would leave it too"),
         CRD if !permitted => PruneAction::DeleteIfUnused,
         _ if !permitted && (entry.id.kind.holds_data() || entry.outlasts) => {
@@ -232,8 +235,8 @@ mod tests {
 
     #[test]
     fn what_may_hold_data_is_kept_unless_it_says_otherwise() {
-        let fate_of = |entry: &Entry, annotations, home| {
-            prune_action(entry, &live("ours", &[US], &annotations), US, home)
+        let fate_of = |entry: &Entry, annotations, sower_ns| {
+            prune_action(entry, &live("ours", &[US], &annotations), US, sower_ns)
         };
         let delete = || json!({"sower.dev/delete": "true"});
         for entry in [applied(NAMESPACE), applied(("", "PersistentVolumeClaim"))] {

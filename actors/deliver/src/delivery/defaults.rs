@@ -2,7 +2,7 @@
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use sower_proto::ConditionReason;
+use sower_proto::stalled;
 
 use crate::{Failure, ObjectId, Observed, ownership, render, workload};
 
@@ -103,10 +103,10 @@ pub(super) fn check_headless(id: &ObjectId, body: &Value, live: &Observed) -> Re
         && spec["type"] != "ExternalName"
     {
         let fix = "put that back, or annotate the object sower.dev/recreate to have it deleted and made anew";
-        return Err(Failure::stalled(
-            ConditionReason::ImmutableField,
-            format!("{id} has `clusterIP: None`, which is immutable; {fix}"),
-        ));
+        return Err(Failure(stalled!(
+            ImmutableField,
+            "{id} has `clusterIP: None`, which is immutable; {fix}"
+        )));
     }
     Ok(())
 }

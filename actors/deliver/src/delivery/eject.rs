@@ -97,8 +97,8 @@ impl<W: Watches> Delivery<'_, W> {
         if observed.claim(&self.manager).is_none() {
             return Ok(());
         }
-        let (label, new_manager) =
-            (self.cluster.label(), if to_helm { helm_release::MANAGER } else { "kubectl" });
+        let label = self.cluster.label();
+        let new_manager = if to_helm { helm_release::MANAGER } else { "kubectl" };
         let own = |map: &str, key: &str| json!({format!("f:{map}"): {format!("f:{key}"): {}}});
         let mut dropped = json!({"f:metadata": own("annotations", CONTENT_ANNOTATION)});
         dropped["f:metadata"]["f:labels"] = own("labels", label)["f:labels"].take();
@@ -120,7 +120,7 @@ impl<W: Watches> Delivery<'_, W> {
         } else {
             metadata["annotations"][CONTENT_ANNOTATION] = Value::Null;
             // The seed's own namespace is watched by that label.
-            if entry.id != self.cluster.home().1 {
+            if entry.id != self.cluster.sower_ns().1 {
                 metadata["labels"][label] = Value::Null;
             }
         }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
-use sower_proto::{ConditionReason, digest, names::SKIP_HOOKS_ANNOTATION};
+use sower_proto::{digest, names::SKIP_HOOKS_ANNOTATION, reconciling, stalled};
 
 use super::{Delivery, Options, Watches, decide::Need, preserve::preserve};
 use crate::{
@@ -22,14 +22,11 @@ const RETRY_AFTER: SignedDuration = SignedDuration::from_mins(10);
 fn running(id: &ObjectId, event: &str, started: Option<Timestamp>, now: Timestamp) -> Failure {
     let waiting = format!("waiting for the {event} hook {id}");
     if started.is_none_or(|started| started.duration_until(now) < job::SLOW_AFTER) {
-        return Failure::passing(ConditionReason::HookRunning, waiting);
+        return Failure(reconciling!(HookRunning, "{waiting}"));
     }
     let way_out =
         format!("to pass over the {event} hooks, annotate the Installation {SKIP_HOOKS_ANNOTATION}=true");
-    Failure::stalled(
-        ConditionReason::HookSlow,
-        format!("{waiting}, which has run for over 5 minutes; {way_out}"),
-    )
+    Failure(stalled!(HookSlow, "{waiting}, which has run for over 5 minutes; {way_out}"))
 }
 
 impl<W: Watches> Delivery<'_, W> {
@@ -127,8 +124,8 @@ impl<W: Watches> Delivery<'_, W> {
     /// the one that failed. Until then this is an error.
     async fn retry_if_due(&self, record: &mut Record, due: &[usize], event: &str) -> Result<(), Failure> {
         let Some((why, at)) = record.progress.failed.clone() else { return Ok(()) };
-        let (succeeded, failed) =
-            (&due[..record.progress.done], &due[record.progress.done..=record.progress.done]);
+        let succeeded = &due[..record.progress.done];
+        let failed = &due[record.progress.done..=record.progress.done];
         self.clean_up(record, failed, ON_FAILURE).await?;
         self.clean_up(record, succeeded, ON_SUCCESS).await?;
 
@@ -143,7 +140,7 @@ impl<W: Watches> Delivery<'_, W> {
                 "{why}; it runs again after 10 minutes{again}. To pass over the {event} hooks, annotate the \
                  Installation {SKIP_HOOKS_ANNOTATION}=true"
             );
-            return Err(Failure::stalled(ConditionReason::HookFailed, message));
+            return Err(Failure(stalled!(HookFailed, "{message}")));
         }
         let progress = &mut record.progress;
         progress.attempt = digest(&progress.attempt);
@@ -197,7 +194,7 @@ impl<W: Watches> Delivery<'_, W> {
             (None, _) if started => {
                 let last = self.watches.last(&entry.id).or_else(|| self.watches.get(&entry.id));
                 // A watch that still shows it unfinished has not caught up.
-                if self.watches.get(&entry.id).is_some_and(|it| !it.has_ended) {
+                if self.watches.get(&entry.id).is_some_and(|watched| !watched.has_ended) {
                     return Ok(Health::Progressing(String::new()));
                 }
                 match last.filter(|live| Some(&live.uid) == entry.uid.as_ref()) {
@@ -227,7 +224,7 @@ impl<W: Watches> Delivery<'_, W> {
                         "the hook {} is annotated to be kept, and cannot run again until you delete it",
                         entry.id
                     );
-                    return Err(Failure::stalled(ConditionReason::HookFailed, message));
+                    return Err(Failure(stalled!(HookFailed, "{message}")));
                 }
             }
             _ => {}
@@ -289,6 +286,8 @@ impl<W: Watches> Delivery<'_, W> {
 
 #[cfg(test)]
 mod tests {
+    use sower_proto::ConditionReason;
+
     use super::*;
 
     #[test]

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use kube::api::{DynamicObject, ListParams};
 use serde_json::json;
+use sower_proto::MetaExt;
 
 use super::{Delivery, Watches};
 use crate::{
@@ -16,7 +17,7 @@ impl<W: Watches> Delivery<'_, W> {
     /// Whether deleting the Job or Pod `live` would cut its work short. Past its deadline, one in which nothing runs, as
     /// for want of its image, must not hold up the fix.
     pub(super) async fn is_at_work(&self, id: &ObjectId, live: &DynamicObject) -> Result<bool, Failure> {
-        if job::has_ended(&id.kind, live) || live.metadata.deletion_timestamp.is_some() {
+        if job::has_ended(&id.kind, live) || live.metadata.is_deleting() {
             return Ok(false);
         }
         if job::is_in_time(live, Timestamp::now()) || job::is_executing(live) {

@@ -183,10 +183,8 @@ mod tests {
 
     #[test]
     fn so_is_one_that_was_looked_up_one_in_a_key_and_the_one_that_it_replaces() {
-        let (mut before, mut after) = (
-            json!({"env": ["u:forgotten"], "size": 1}),
-            json!({"env": ["u:hunter2"], "hunter2": "admin", "size": 2}),
-        );
+        let mut before = json!({"env": ["u:forgotten"], "size": 1});
+        let mut after = json!({"env": ["u:hunter2"], "hunter2": "admin", "size": 2});
         Mask::new(&[], &["hunter2".to_owned()], [].into_iter()).hide_change(&mut before, &mut after);
         assert_eq!(before, json!({"env": ["<secret 2>"], "size": 1}));
         assert_eq!(after, json!({"env": ["u:<secret 1>"], "<secret 1>": "admin", "size": 2}));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sower_proto::{ConditionReason, InstallationSpec, Release, version};
+use sower_proto::{InstallationSpec, Release, stalled, version};
 
 use super::{Delivery, Watches};
 use crate::{
@@ -44,7 +44,7 @@ impl<W: Watches> Delivery<'_, W> {
             let message = format!(
                 "{asked} is asked for, and the seed has {running}, which stays: a module is never downgraded"
             );
-            return Err(Failure::stalled(ConditionReason::DowngradeRefused, message));
+            return Err(Failure(stalled!(DowngradeRefused, "{message}")));
         }
         self.find_helm_release().await?;
         let (owner, capabilities) = (self.owner.clone(), self.cluster.capabilities_for(reads).await?);

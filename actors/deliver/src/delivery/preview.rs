@@ -91,8 +91,8 @@ impl<W: Watches> Delivery<'_, W> {
         secrets: &[Values],
     ) -> Result<Vec<Difference>, Failure> {
         self.conceal(rendered);
-        let (mut manifests, nothing) =
-            (self.place_all(&rendered.manifests, &defined(rendered)).await?, Record::default());
+        let mut manifests = self.place_all(&rendered.manifests, &defined(rendered)).await?;
+        let nothing = Record::default();
         let before = self.record.as_ref().unwrap_or(&nothing);
         self.keep_existing(before, rendered, &mut manifests)?;
         let (entries, _) = inventory(before, rendered, &mut manifests, &[]);

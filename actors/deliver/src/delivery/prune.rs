@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use kube::api::{DynamicObject, GroupVersionKind, ListParams};
-use sower_proto::{ConditionReason, names};
+use sower_proto::{ConditionReason, MetaExt, names};
 
 use super::{
     Delivery, Watches, bounded,
@@ -145,7 +145,7 @@ impl<W: Watches> Delivery<'_, W> {
             PruneAction::Forget => return Ok(None),
             PruneAction::LetGo => return remote.let_go(&live, &self.manager).await.map(|()| None),
             PruneAction::Keep(why) => Some(why),
-            _ if live.metadata.deletion_timestamp.is_some() => None,
+            _ if live.metadata.is_deleting() => None,
             _ if self.handed_over.as_ref().is_ok_and(|all| all.contains(&entry.id)) => {
                 Some("another add-on takes it over")
             }
@@ -198,7 +198,7 @@ impl<W: Watches> Delivery<'_, W> {
                     || live.data["spec"]["claimRef"]["uid"].as_str() == claim.metadata.uid.as_deref();
                 let annotation = |key: &str| names::annotation(&claim.metadata, key);
                 let goes_too = may_be_deleted(annotation) && applied_by(claim, &self.manager).is_some();
-                is_bound && claim.metadata.deletion_timestamp.is_none() && !goes_too
+                is_bound && !claim.metadata.is_deleting() && !goes_too
             };
             return Ok(self.cluster.list(&claims, "", &ListParams::default()).await?.iter().any(stays));
         }

@@ -14,7 +14,7 @@ impl Known<'_> {
     /// wanted again later stays ahead of a hub that has forgotten this.
     pub fn generation(self) -> i64 {
         let unwanted_at =
-            self.0.status.as_ref().and_then(|it| it.unwanted_at).filter(|_| self.0.spec.reasons.is_empty());
+            self.0.status.as_ref().and_then(|it| it.unwanted_at).filter(|_| self.0.spec.is_unwanted());
         unwanted_at.or(self.0.metadata.generation).unwrap_or_default()
     }
 
@@ -27,7 +27,7 @@ impl Known<'_> {
 
     fn is_behind(self, record: &Record, owner: &Owner) -> bool {
         let (spec, is_own) = (&self.0.spec, record.owner.uid == owner.uid);
-        let is_wanted = !spec.reasons.is_empty();
+        let is_wanted = spec.is_wanted();
         // A reporter's release has the hub's own certificate in it, and a default resource is never updated.
         let is_harmless = |release: &Release| {
             *release == record.release

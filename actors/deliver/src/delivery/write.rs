@@ -2,7 +2,7 @@
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
-use sower_proto::{ConditionReason, digest};
+use sower_proto::{ConditionReason, digest, reconciling};
 
 use super::{Delivery, Watches, cascade::SPARER, decide::may_recreate, defaults, preserve};
 use crate::{
@@ -121,10 +121,8 @@ impl<W: Watches> Delivery<'_, W> {
         live: &Observed,
     ) -> Result<Option<DynamicObject>, Failure> {
         let repairs = entry.fields.is_some();
-        let (mut patch, fields) = (
-            if repairs { body.clone() } else { json!({}) },
-            remote.invalid_fields(&body, &self.manager).await,
-        );
+        let mut patch = if repairs { body.clone() } else { json!({}) };
+        let fields = remote.invalid_fields(&body, &self.manager).await;
         if !defaults::remove_all(&mut patch, &body, &fields) && !repairs {
             return Ok(None);
         }
@@ -215,5 +213,5 @@ impl<W: Watches> Delivery<'_, W> {
 }
 
 fn overtaken(entry: &Entry) -> Failure {
-    Failure::passing(ConditionReason::RequestFailed, format!("{} has changed since it was read", entry.id))
+    Failure(reconciling!(RequestFailed, "{} has changed since it was read", entry.id))
 }

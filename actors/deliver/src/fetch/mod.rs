@@ -8,7 +8,7 @@ use std::{cmp::Reverse, collections::BTreeMap, error::Error, path::Path, time::D
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use sower_proto::{ConditionReason, Fetched, HelmSource, PackageSource};
+use sower_proto::{Fetched, HelmSource, PackageSource, stalled};
 
 use crate::{Failure, limits};
 
@@ -55,8 +55,8 @@ pub async fn fetch(source: &PackageSource, secrets: &Credentials) -> Result<Fetc
     Ok(Fetched { digest, content: BASE64_STANDARD.encode(content) })
 }
 
-fn failed(message: impl Into<String>) -> Failure {
-    Failure::stalled(ConditionReason::FetchFailed, message)
+fn failed(message: impl std::fmt::Display) -> Failure {
+    Failure(stalled!(FetchFailed, "{message}"))
 }
 
 fn unreachable(what: &str, error: &(dyn Error + 'static)) -> Failure {

@@ -5,7 +5,7 @@ use std::{convert::Infallible, io, path::PathBuf, process::Stdio, time::Duration
 use parking_lot::Mutex;
 use rustix::process::{Pid, setpriority_pgrp};
 use serde_json::json;
-use sower_proto::ConditionReason;
+use sower_proto::{reconciling, stalled};
 use tokio::{
     fs,
     io::{AsyncRead, AsyncReadExt},
@@ -66,21 +66,18 @@ impl Helm {
                 }
                 Ok(Ok(Err(complaint))) => complaint,
                 Ok(Err(error)) if error.kind() == io::ErrorKind::NotFound => {
-                    return Err(Failure::stalled(
-                        ConditionReason::HelmMissing,
-                        "there is no helm program; install Helm 4 on sower's PATH",
-                    ));
+                    return Err(Failure(stalled!(
+                        HelmMissing,
+                        "there is no helm program; install Helm 4 on sower's PATH"
+                    )));
                 }
                 Ok(Err(error)) => {
-                    return Err(Failure::passing(
-                        ConditionReason::HelmFailed,
-                        format!("cannot run helm: {error}"),
-                    ));
+                    return Err(Failure(reconciling!(HelmFailed, "cannot run helm: {error}")));
                 }
                 Err(_) => {
                     let message =
                         format!("helm did not finish within {:?}; see --render-timeout", self.deadline);
-                    return Err(Failure::stalled(ConditionReason::TooSlow, message));
+                    return Err(Failure(stalled!(TooSlow, "{message}")));
                 }
             };
             if complaint.contains("fatal error: ") && complaint.contains(" memory") {
@@ -117,7 +114,7 @@ impl Helm {
             said.split_whitespace().find(|word| word.starts_with("v2.") || word.starts_with("v3."))
         {
             let message = format!("the helm on sower's PATH is Helm {} ({old}); install Helm 4", &old[1..2]);
-            return Err(Failure::stalled(ConditionReason::HelmMissing, message));
+            return Err(Failure(stalled!(HelmMissing, "{message}")));
         }
         CHECKED.lock().extend(output.status.success().then(|| self.program.clone()));
         Ok(())

@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use kube::Client;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sower_proto::ConditionReason;
+use sower_proto::reconciling;
 use tokio::{net::TcpListener, task::JoinSet};
 
 use super::lookup::{Shown, View};
@@ -157,10 +157,7 @@ impl LookupProxy {
                 }
                 Failure::request(&format!("look up {what}"), &error)
             }
-            Err(_) => Failure::passing(
-                ConditionReason::RequestFailed,
-                format!("cannot look up {what}: no answer in time"),
-            ),
+            Err(_) => Failure(reconciling!(RequestFailed, "cannot look up {what}: no answer in time")),
         };
         self.0.state.lock().failure.get_or_insert(failure);
         refusal(StatusCode::BAD_GATEWAY)

@@ -22,6 +22,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use sower_proto::{
     ConditionReason, Fetched, HealthRule, IgnoreRule, PackageSpec, SingleObject, Values,
     placeholder::{self, Placeholder},
+    stalled,
 };
 
 use self::growth::Growth;
@@ -143,8 +144,8 @@ pub fn placeholders(package: &PackageSpec, mut manifests: Vec<yaml::Object>) -> 
     placeholder::find(&manifests).map_err(invalid)
 }
 
-fn invalid(why: impl Into<String>) -> Failure {
-    Failure::stalled(ConditionReason::InvalidPackage, why)
+fn invalid(why: impl std::fmt::Display) -> Failure {
+    Failure(stalled!(InvalidPackage, "{why}"))
 }
 
 fn unreadable(error: &yaml::Error) -> Failure {
@@ -165,8 +166,8 @@ impl Rendered {
 
     /// A consumer's object, or a module's default resource. Nothing in it is replaced.
     pub fn from_object(object: &SingleObject) -> Result<Self, Failure> {
-        let manifest = Manifest::new(object.manifest.0.clone())
-            .map_err(|why| Failure::stalled(ConditionReason::Rejected, why))?;
+        let manifest =
+            Manifest::new(object.manifest.0.clone()).map_err(|why| Failure(stalled!(Rejected, "{why}")))?;
         let health = object.health.iter().cloned().collect();
         Ok(Self {
             manifests: vec![manifest],

@@ -51,8 +51,8 @@ pub(super) fn apply(
         objects.retain(|object| !(is_deletion(&patch.0) && is_target(object, &target, namespace)));
         let mut is_used = optional || objects.len() < count;
         for object in objects.iter_mut().filter(|object| is_target(object, &target, namespace)) {
-            let (title, mut patched) =
-                (format!("{} {}", target.kind, name(object)), Value::Object(std::mem::take(object)));
+            let title = format!("{} {}", target.kind, name(object));
+            let mut patched = Value::Object(std::mem::take(object));
             let applied = growth.add(&patch.0, 0).and_then(|()| match &patch.0 {
                 list @ Value::Array(_) => operate(&mut patched, list, growth),
                 map => merge(&mut patched, map, growth),
@@ -181,8 +181,8 @@ mod tests {
     fn patched(patch: Value) -> Result<Value, String> {
         let pod = "{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {old: x}}, spec: {containers: [
             {name: main, image: one, args: [a], ports: [{containerPort: 53, protocol: UDP}, {containerPort: 53}]}, {name: side}]}}";
-        let (mut objects, patches) =
-            (crate::yaml::objects(pod).unwrap(), [serde_json::from_value(patch).unwrap()]);
+        let mut objects = crate::yaml::objects(pod).unwrap();
+        let patches = [serde_json::from_value(patch).unwrap()];
         let substitutions = serde_json::from_value(json!({"${seed.name}": "eu"})).unwrap();
         check(&patches)
             .and_then(|()| apply(&mut objects, &patches, &substitutions, "ns", &mut Growth::default()))

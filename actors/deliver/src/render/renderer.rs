@@ -158,8 +158,8 @@ impl Renderer {
         if revision.content.source.helm.is_none() {
             return Ok(Vec::new());
         }
-        let (run, secret_names) =
-            (Run { helm: &self.helm, revision, order, lookup_proxy: None }, SecretNames::default());
+        let run = Run { helm: &self.helm, revision, order, lookup_proxy: None };
+        let secret_names = SecretNames::default();
         let mut rendered = run.render().await?;
         run.trace_secrets(&mut rendered).await?;
         secret_names.add(&rendered.taints.names);

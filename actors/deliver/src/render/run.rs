@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Values, digest};
+use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Values, digest, stalled};
 
 use super::{
     Content, Helm, RenderRequest, Rendered, chart,
@@ -48,10 +48,10 @@ impl Run<'_> {
             .chain(self.order.secret_values);
         given.flat_map(|it| it.0.values()).for_each(|value| strings(value, &mut written));
         let (package, why) = (&release.package, redact(&why, &written));
-        Err(Failure::stalled(
-            ConditionReason::RenderFailed,
-            format!("Package {package} does not render: {why}; correct it or its values"),
-        ))
+        Err(Failure(stalled!(
+            RenderFailed,
+            "Package {package} does not render: {why}; correct it or its values"
+        )))
     }
 
     /// Notes in `rendered`, which this run has given, which of its parts come from Secrets.
@@ -167,8 +167,8 @@ impl Run<'_> {
     }
 
     async fn plain(self) -> Result<Rendered, Failure> {
-        let (package, RenderRequest { release, secret_values, owner, upgrade, .. }) =
-            (&self.revision.content, *self.order);
+        let package = &self.revision.content;
+        let RenderRequest { release, secret_values, owner, upgrade, .. } = *self.order;
         let (text, archive) = match Content::of(package, self.revision.fetched.as_ref())? {
             Content::Manifests(text) => (text, None),
             Content::Chart(archive) => {

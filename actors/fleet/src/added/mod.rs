@@ -58,10 +58,8 @@ impl Additions {
         self.crates.extend(type_name::<T>().split("::").next());
         let start: Start = Box::new(move |runtime, hub| {
             let (objects, actors, watches) = (Objects::new(hub), Family::default(), Family::default());
-            let (actor_type, watching) = (
-                make(objects.clone()),
-                Watching { objects, watched: watched.clone(), actors: actors.clone() },
-            );
+            let actor_type = make(objects.clone());
+            let watching = Watching { objects, watched: watched.clone(), actors: actors.clone() };
             Box::pin(async move {
                 runtime.register(&actors, actor_type).await?;
                 runtime.register_local(&watches, watching).await?;

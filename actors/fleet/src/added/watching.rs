@@ -106,8 +106,8 @@ impl<K: Kind> Handler<K> {
 
     fn set_related(&mut self, place: usize, metadata: &ObjectMeta, exists: bool) {
         let (related, id) = (&self.to.watched.related[place], (place, crate::entry::key(metadata)));
-        let (now, kind) =
-            (exists.then(|| (related.key_of)(metadata)).flatten(), related.resource.kind.clone());
+        let now = exists.then(|| (related.key_of)(metadata)).flatten();
+        let kind = related.resource.kind.clone();
         let before = match now.clone() {
             Some(key) => self.links.insert(id, key),
             None => self.links.remove(&id),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kube::{Client, runtime::watcher};
 use sower_deliver::explain;
-use sower_proto::Reason;
+use sower_proto::{MetaExt, Reason};
 use sower_runtime::{ActorType, Feed, Next, Pass, Watch, trace};
 
 use super::{
@@ -45,11 +45,12 @@ impl ActorType for Informer {
     async fn reconcile(&self, pass: &Pass, watches: &mut Self::State) -> anyhow::Result<Next> {
         // After a restart the cache has missed an event, so it is built anew.
         *watches = None;
-        let (home, informer) = (self.cache.reset(), self.clone());
+        let (sower_ns, informer) = (self.cache.reset(), self.clone());
         let feed =
             pass.scope().feed(move |KindEvent(kind, event)| informer.on_watch_event(kind, event)).await?;
         let kinds = self.cache.kinds.iter();
-        let started = kinds.map(|kind| kind.watch(&feed, self.client.clone(), &home, &self.worker)).collect();
+        let started =
+            kinds.map(|kind| kind.watch(&feed, self.client.clone(), &sower_ns, &self.worker)).collect();
         *watches = Some((feed, started));
         Ok(Next::Idle)
     }
@@ -86,7 +87,7 @@ impl Informer {
 
     fn on_update(&self, state: &mut State, kind: &'static str, update: &Update, is_indexed: bool) {
         let Update { id, metadata, exists, status_trace, .. } = update;
-        if !exists || metadata.deletion_timestamp.is_some() {
+        if !exists || metadata.is_deleting() {
             self.handler.on_event(state, Event::CrdInDoubt(kind));
         }
         let origin =

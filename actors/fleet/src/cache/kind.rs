@@ -21,8 +21,22 @@ use crate::{
 /// Stores one object in the index, or with `None` removes it, and says who must reconcile.
 type Mapper<T> = fn(&mut Index, &Reason, Option<&Entry<T>>) -> Requests;
 
+/// Who writes the objects of a kind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    /// `sower plan --prune` always covers such a kind.
+    Users,
+    /// It covers such a kind only if the files have one of its objects.
+    UsersOrPrograms,
+    /// It never does.
+    UsersOrSower,
+    /// A plan against the hub leaves such objects out of its files.
+    Sower,
+}
+
 /// A kind that sower watches on the hub, built in or added.
 #[derive(Clone)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct HubKind {
     /// Its `kind`.
     pub name: &'static str,
@@ -30,6 +44,12 @@ pub struct HubKind {
     pub resource: ApiResource,
     /// Its definition, if it is a custom kind that seeds are planned from.
     pub crd: Option<fn() -> CustomResourceDefinition>,
+    /// Who writes its objects.
+    pub author: Author,
+    /// Whether each object is about one seed or one tenant, so that a fleet has many that are alike.
+    pub is_of_one_seed: bool,
+    /// Whether a deleted object waits for nothing that a plan shows.
+    pub is_gone_at_once: bool,
     /// Whether its objects go into the index, which is complete only with them.
     pub(crate) is_indexed: bool,
     /// Whether its status is more than a summary, so that one from an old read must not replace it.
@@ -107,6 +127,9 @@ impl HubKind {
             name,
             resource,
             crd: None,
+            author: Author::Users,
+            is_of_one_seed: false,
+            is_gone_at_once: false,
             is_indexed: true,
             keeps_state_in_status: false,
             status_actor: None,
@@ -131,6 +154,18 @@ impl HubKind {
         Self { status_actor: Some(actor), ..self }
     }
 
+    pub(super) fn written_by(self, author: Author) -> Self {
+        Self { author, ..self }
+    }
+
+    pub(super) fn of_one_seed(self) -> Self {
+        Self { is_of_one_seed: true, ..self }
+    }
+
+    pub(super) fn gone_at_once(self) -> Self {
+        Self { is_gone_at_once: true, ..self }
+    }
+
     pub(super) fn with_state_in_status(self) -> Self {
         Self { keeps_state_in_status: true, ..self }
     }
@@ -150,11 +185,11 @@ impl HubKind {
         }
     }
 
-    /// `home` is sower's namespace.
-    pub(super) fn watch(&self, feed: &Feed<KindEvent>, hub: Client, home: &str, worker: &str) -> Watch {
+    /// `sower_ns` is sower's namespace.
+    pub(super) fn watch(&self, feed: &Feed<KindEvent>, hub: Client, sower_ns: &str, worker: &str) -> Watch {
         let mut config = watcher::Config::default().page_size(self.page_size);
         config.label_selector = Some(self.labels(worker)).filter(|labels| !labels.is_empty());
-        self.typed.watch(self.name, feed, hub, home, config)
+        self.typed.watch(self.name, feed, hub, sower_ns, config)
     }
 
     /// Reads one object from its JSON. Only one without sound metadata is an error.
@@ -179,7 +214,7 @@ trait Typed: Send + Sync {
         name: &'static str,
         feed: &Feed<KindEvent>,
         hub: Client,
-        home: &str,
+        sower_ns: &str,
         config: watcher::Config,
     ) -> Watch;
     fn decode(&self, json: &str) -> serde_json::Result<Update>;
@@ -220,11 +255,11 @@ impl<K: Kind, T: Send + Sync + 'static> Typed for Projection<K, T> {
         name: &'static str,
         feed: &Feed<KindEvent>,
         hub: Client,
-        home: &str,
+        sower_ns: &str,
         config: watcher::Config,
     ) -> Watch {
         let projection = Self { ..*self };
-        feed.watch((self.api)(hub, home), config, move |change| {
+        feed.watch((self.api)(hub, sower_ns), config, move |change| {
             let event = match change {
                 Change::Applied(object) => WatchEvent::Changed(projection.applied(object).into()),
                 Change::Deleted(metadata) => WatchEvent::Changed(projection.deletion(*metadata).into()),

@@ -1,6 +1,6 @@
 //! The kinds that sower watches on the hub.
 
-use std::convert::identity;
+use std::{convert::identity, sync::LazyLock};
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{CustomResourceExt, api::PartialObjectMeta};
@@ -12,7 +12,10 @@ use sower_proto::{
 };
 
 use super::{
-    kind::HubKind,
+    kind::{
+        Author::{Sower, UsersOrPrograms, UsersOrSower},
+        HubKind,
+    },
     mappers::{self, demand, modules, packages, placing},
 };
 use crate::{entry::Kind, requests::Actor};
@@ -21,33 +24,64 @@ impl HubKind {
     /// sower's own. Each has what the index keeps of an object, and the mapper that stores that.
     pub fn built_in() -> Vec<Self> {
         vec![
-            Self::new::<Seed, _>(identity, mappers::seed).status_by(Actor::Seed).by_worker(),
-            Self::new::<Configuration, _>(identity, mappers::configuration).status_by(Actor::Configuration),
+            Self::new::<Seed, _>(identity, mappers::seed)
+                .status_by(Actor::Seed)
+                .by_worker()
+                .written_by(UsersOrPrograms)
+                .of_one_seed(),
+            Self::new::<Configuration, _>(identity, mappers::configuration)
+                .status_by(Actor::Configuration)
+                .gone_at_once(),
             Self::new::<Package, _>(|package| PackageInfo::from(&package), packages::package)
                 .status_by(Actor::Package)
                 .bulky()
                 .with_state_in_status(),
             Self::new::<PackageRevision, _>(|revision| RevisionInfo::from(&revision), packages::revision)
-                .bulky(),
-            Self::new::<Installation, _>(identity, mappers::installation).with_state_in_status(),
+                .bulky()
+                .written_by(Sower),
+            Self::new::<Installation, _>(identity, mappers::installation)
+                .with_state_in_status()
+                .written_by(Sower)
+                .of_one_seed(),
             Self::new::<Registration, _>(RegistrationInfo::from, demand::registration)
                 .status_by(Actor::Registration),
-            Self::new::<Shoot, _>(Consumer::from, demand::consumer).status_by(Actor::Consumer),
-            Self::new::<BackupBucket, _>(Consumer::from, demand::consumer).status_by(Actor::Consumer),
-            Self::new::<BackupEntry, _>(Consumer::from, demand::consumer).status_by(Actor::Consumer),
+            Self::consumer::<Shoot>(),
+            Self::consumer::<BackupBucket>(),
+            Self::consumer::<BackupEntry>(),
             Self::new::<ModuleTemplate, _>(identity, modules::template).status_by(Actor::ModuleTemplate),
             Self::new::<ModuleSet, _>(identity, modules::set)
                 .status_by(Actor::ModuleSet)
-                .with_state_in_status(),
-            Self::new::<Watcher, _>(identity, modules::watcher).status_by(Actor::Watcher),
+                .with_state_in_status()
+                .of_one_seed(),
+            Self::new::<Watcher, _>(identity, modules::watcher).status_by(Actor::Watcher).gone_at_once(),
             Self::new::<Placement, _>(identity, placing::placement)
                 .status_by(Actor::Placement)
-                .with_state_in_status(),
+                .with_state_in_status()
+                .gone_at_once(),
             Self::new::<Assignment, _>(identity, placing::assignment).status_by(Actor::Assignment),
-            Self::new::<Strategy, _>(identity, placing::strategy).status_by(Actor::Strategy),
-            Self::metadata_in_own_namespace::<Secret, _>(own_annotations, packages::secret),
-            Self::metadata_in_own_namespace::<Inquiry, _>(drop, mappers::inquiry).unindexed(),
+            Self::new::<Strategy, _>(identity, placing::strategy)
+                .status_by(Actor::Strategy)
+                .written_by(UsersOrSower),
+            Self::metadata_in_own_namespace::<Secret, _>(own_annotations, packages::secret)
+                .written_by(UsersOrSower),
+            Self::metadata_in_own_namespace::<Inquiry, _>(drop, mappers::inquiry)
+                .unindexed()
+                .written_by(Sower),
         ]
+    }
+
+    /// The built-in kind of this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        static ALL: LazyLock<Vec<HubKind>> = LazyLock::new(HubKind::built_in);
+        ALL.iter().find(|kind| kind.name == name)
+    }
+
+    fn consumer<K: Kind + CustomResourceExt + Reported + Into<Consumer>>() -> Self {
+        Self::new(K::into, demand::consumer)
+            .status_by(Actor::Consumer)
+            .written_by(UsersOrPrograms)
+            .of_one_seed()
+            .gone_at_once()
     }
 
     /// A source that a program adds.
@@ -57,7 +91,7 @@ impl HubKind {
             status: object.status().cloned(),
             object: Box::new(object),
         };
-        Self::new(project, mappers::added)
+        Self::new(project, mappers::added).status_by(Actor::Source)
     }
 }
 

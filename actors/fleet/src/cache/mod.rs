@@ -18,6 +18,6 @@ pub(crate) use self::{
     state::{Cache, SWEEP_AFTER, State, change_of},
 };
 pub use self::{
-    kind::{HubKind, Update},
+    kind::{Author, HubKind, Update},
     state::Snapshot,
 };

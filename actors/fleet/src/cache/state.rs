@@ -1,5 +1,6 @@
 //! The index and the plans, and how far the watches that feed them can be trusted.
 
+use sower_plan::{SeedInput, planner};
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Deref,
@@ -11,7 +12,7 @@ use jiff::Timestamp;
 use kube::api::ApiResource;
 use parking_lot::RwLock;
 use sower_plan::{Definitions, Index, Plan, Plans, Secrets, Store};
-use sower_proto::{ConditionReason, ObjectMeta, Seed, Time, condition::Verdict, push::Reporter};
+use sower_proto::{ObjectMeta, Seed, Time, condition::Verdict, push::Reporter, stalled};
 use sower_runtime::{Cause, trace};
 use tokio::sync::watch;
 
@@ -44,6 +45,16 @@ impl Snapshot {
     /// The published plan of `seed`.
     pub fn plan(&self, seed: &Seed) -> Arc<Plan> {
         self.plans.of(seed, &self.index)
+    }
+
+    /// The same, unless that rests on what other seeds ran when it was made.
+    pub(crate) fn plan_to_write(&self, seed: &Seed) -> Arc<Plan> {
+        let published = self.plan(seed);
+        if published.reads_fleet {
+            planner::plan(&SeedInput::new(seed, &self.index)).into()
+        } else {
+            published
+        }
     }
 
     /// Stores `update`, and forgets the plans of the seeds that it wakes.
@@ -126,9 +137,9 @@ impl State {
 }
 
 impl Cache {
-    /// Watches `built_in` and `sources`. `home` is sower's namespace.
-    pub(crate) fn new(home: &str, built_in: Vec<HubKind>, sources: &[HubKind]) -> Self {
-        let (kinds, mut index) = ([built_in, sources.to_vec()].concat(), Index::new(home));
+    /// Watches `built_in` and `sources`. `sower_ns` is sower's namespace.
+    pub(crate) fn new(sower_ns: &str, built_in: Vec<HubKind>, sources: &[HubKind]) -> Self {
+        let (kinds, mut index) = ([built_in, sources.to_vec()].concat(), Index::new(sower_ns));
         index.added = sources.iter().map(|source| (source.name, Store::new())).collect();
         Self {
             state: State::new(index, kinds.iter().filter(|kind| kind.is_indexed).count()).into(),
@@ -185,7 +196,7 @@ impl Cache {
         let (kind, ListError { message, .. }) = state.refused.first_key_value()?;
         let message =
             format!("cannot list {kind}s on the hub: {message}; nothing is removed until sower can");
-        Some(Verdict::stalled(ConditionReason::InputUnknown, message))
+        Some(stalled!(InputUnknown, "{message}"))
     }
 
     /// Since when every watch has been working; `None` while one is not.

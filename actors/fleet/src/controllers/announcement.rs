@@ -10,9 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
 use sower_plan::{Index, OnDemand};
 use sower_proto::{
-    ConditionReason, Installation, InstallationSpec, InstallationStatus, Reason, Reported,
-    condition::{Phase, Verdict},
-    digest,
+    Installation, InstallationSpec, InstallationStatus, Reason, Reported, condition::Phase, digest, ready,
 };
 use sower_runtime::{ActorType, Cause, Family, Limiter, Next, Pass};
 
@@ -102,7 +100,7 @@ impl Announcements {
             "the extension {} (Installation {name}) is healthy, and new or changed",
             installation.spec.name
         );
-        let event = &Verdict::ready(ConditionReason::ExtensionUpdated, what);
+        let event = &ready!(ExtensionUpdated, "{what}");
         let cause = &Cause::new(format!("Installation {name} was updated"));
         let occasion = &digest(&(installation.uid(), installation.metadata.generation));
         let events = stream::iter(consumers).map(|(id, uid)| async move {

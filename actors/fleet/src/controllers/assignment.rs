@@ -2,17 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sower_plan::{Entry, Index, placing, summary};
-use sower_proto::{
-    Assignment, ConditionReason, Strategy, StrategyType,
-    condition::{APPLIED, Verdict},
-};
+use sower_plan::{Entry, EntryExt, Index, placing, summary};
+use sower_proto::{Assignment, MetaExt, Strategy, StrategyType, condition::APPLIED, reconciling};
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
-use crate::{
-    entry::metadata,
-    hub::{Hub, Requeue, or_requeue, refusal},
-};
+use crate::hub::{Hub, Requeue, or_requeue, refusal};
 
 pub(crate) struct Assignments {
     pub(crate) hub: Arc<Hub>,
@@ -44,11 +38,11 @@ impl Assignments {
         let read = || hub.view(|index| index.assignments.get(key).cloned());
         let kept = match read() {
             None => return Ok(Next::Idle),
-            Some(Some(Ok(assignment))) if assignment.metadata.deletion_timestamp.is_none() => {
+            Some(Some(Ok(assignment))) if !assignment.metadata.is_deleting() => {
                 hub.add_finalizer::<Assignment>(&assignment.metadata).await?;
                 self.keep_strategies(key, &assignment).await
             }
-            Some(Some(Err(unreadable))) if unreadable.metadata.deletion_timestamp.is_none() => {
+            Some(Some(Err(unreadable))) if !unreadable.metadata.is_deleting() => {
                 return hub
                     .report_by_key::<Assignment>(key, &unreadable.verdict())
                     .await
@@ -58,7 +52,7 @@ impl Assignments {
         };
 
         if let Some(Some(Ok(assignment))) =
-            read().filter(|entry| entry.iter().all(|entry| metadata(entry).deletion_timestamp.is_none()))
+            read().filter(|entry| entry.iter().all(|entry| !entry.metadata().is_deleting()))
             && let Some((overall, applied, fields)) =
                 hub.view(|index| summary::assignment(&assignment, index, &index.plans))
         {
@@ -71,11 +65,11 @@ impl Assignments {
     async fn keep_strategies(&self, key: &str, assignment: &Assignment) -> anyhow::Result<()> {
         let hub = &self.hub;
         for type_ in StrategyType::all() {
-            let (wanted, is_listed) =
-                (placing::new_strategy(assignment, type_), assignment.spec.strategies.contains(&type_));
+            let wanted = placing::new_strategy(assignment, type_);
+            let is_listed = assignment.spec.strategies.contains(&type_);
             match hub.view(|index| strategy(key, type_, index)).ok_or(Requeue::NotSynced)? {
                 None if is_listed => hub.create(&wanted).await?,
-                Some(Ok(present)) if present.metadata.deletion_timestamp.is_none() => {
+                Some(Ok(present)) if !present.metadata.is_deleting() => {
                     let Some(owner) = placing::owner(&present.metadata) else { continue };
                     if !is_listed {
                         hub.delete::<Strategy>(&present.metadata).await?;
@@ -105,7 +99,7 @@ impl Assignments {
         let left: Vec<_> = left
             .ok_or(Requeue::NotSynced)?
             .into_iter()
-            .filter(|entry| placing::owner(metadata(entry)).is_some())
+            .filter(|entry| placing::owner(entry.metadata()).is_some())
             .collect();
         if assignment.is_none() && !left.is_empty() {
             let (namespace, name) = key.split_once('/').unwrap_or_default();
@@ -117,17 +111,14 @@ impl Assignments {
                 return Err(Requeue::Conflict.into());
             }
         }
-        for strategy in left.iter().map(metadata).filter(|it| it.deletion_timestamp.is_none()) {
+        for strategy in left.iter().map(EntryExt::metadata).filter(|it| !it.is_deleting()) {
             hub.delete::<Strategy>(strategy).await?;
         }
-        match (assignment, left.first().and_then(|entry| metadata(entry).name.as_ref())) {
+        match (assignment, left.first().and_then(|entry| entry.metadata().name.as_ref())) {
             (None, _) => Ok(()),
-            (Some(assignment), None) => hub.remove_finalizer::<Assignment>(metadata(assignment)).await,
+            (Some(assignment), None) => hub.remove_finalizer::<Assignment>(assignment.metadata()).await,
             (Some(_), Some(name)) => {
-                let waits = Verdict::reconciling(
-                    ConditionReason::InUse,
-                    format!("the deletion waits for Strategy {name}"),
-                );
+                let waits = reconciling!(InUse, "the deletion waits for Strategy {name}");
                 hub.report_by_key::<Assignment>(key, &waits).await
             }
         }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use kube::api::ApiResource;
-use sower_plan::summary;
+use sower_plan::{EntryExt, summary};
 use sower_proto::{
-    ConsumerStatus, Reason, Shoot,
+    ConsumerStatus, MetaExt, Reason, Shoot,
     condition::{self, EXTENSIONS_READY, READY, Verdict},
 };
 use sower_runtime::{ActorType, Crash, Family, Limiter, Next, Pass};
@@ -70,10 +70,9 @@ impl Consumers {
             Some((entry, observed, snapshot.installations.of(id).next().is_some()))
         });
         let Some((entry, observed, has_installations)) = found.flatten() else { return Ok(()) };
-        let (kind, object) =
-            (self.kind(id)?, entry.as_ref().map_or_else(|bad| &bad.metadata, |found| &found.metadata));
+        let (kind, object) = (self.kind(id)?, entry.metadata());
         // The last of its Installations to go wakes this actor.
-        if object.deletion_timestamp.is_some() && !has_installations {
+        if object.is_deleting() && !has_installations {
             let fields = format!("spec.consumer.name={}", id.name);
             return self
                 .in_flight
@@ -82,7 +81,7 @@ impl Consumers {
         }
         let (before, observed) = match (&entry, observed) {
             (Ok(consumer), Some(observed)) => (consumer.status.as_ref(), observed),
-            (Err(unreadable), _) if object.deletion_timestamp.is_none() => {
+            (Err(unreadable), _) if !object.is_deleting() => {
                 return self.report_only(id, &unreadable.verdict()).await;
             }
             _ => return Ok(()),

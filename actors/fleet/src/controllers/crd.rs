@@ -10,6 +10,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PartialObjectMeta, Patch},
 };
 use sower_deliver::explain;
+use sower_proto::MetaExt;
 use sower_runtime::{ActorType, Cause, Family, Next, Pass, list_all};
 
 use crate::{
@@ -45,7 +46,7 @@ impl ActorType for CrdKeeper {
         }
         match live {
             _ if now.is_some() => return Ok(Next::Stop),
-            Some(live) if live.deletion_timestamp.is_some() => self.let_go(crd).await?,
+            Some(live) if live.is_deleting() => self.let_go(crd).await?,
             Some(_) => {}
             None => {
                 tracing::warn!(
@@ -76,7 +77,7 @@ impl CrdKeeper {
             Err(kube::Error::Api(status)) if status.code == 404 => return Ok(()),
             listed => listed.map_err(failed)?,
         };
-        for object in objects.iter().filter(|it| it.metadata.deletion_timestamp.is_some()) {
+        for object in objects.iter().filter(|it| it.metadata.is_deleting()) {
             let Some(patch) = finalizer_patch(&object.metadata, false) else { continue };
             let api = object.namespace().map_or_else(
                 || all.clone(),

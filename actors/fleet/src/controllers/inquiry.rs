@@ -6,16 +6,16 @@ use anyhow::anyhow;
 use jiff::Timestamp;
 use kube::Api;
 use sower_deliver::explain;
+use sower_plan::EntryExt;
 use sower_proto::{
-    ConditionReason, Inquiry, InquiryStatus, ReplicaAnswer, Reported, RequeueInquiry, Seed, TreeInquiry,
+    Inquiry, InquiryStatus, ReplicaAnswer, Reported, RequeueInquiry, Seed, TreeInquiry,
     condition::{self, Verdict},
     mesh::{Reply, Request},
-    names,
+    names, ready, stalled,
 };
 use sower_runtime::{ActorType, Cause, Next, Pass, Peer};
 
 use crate::{
-    entry::metadata,
     hub::{Hub, StatusUpdate, or_requeue},
     replica::LocalReplica,
 };
@@ -59,11 +59,11 @@ impl Inquiries {
             .find_map(|answer| Some(format!("replica {}: {}", answer.name, answer.problem.as_ref()?)));
         let verdict = match (replies, silent) {
             (Err(refusal), _) => refusal,
-            (_, Some(why)) => Verdict::stalled(ConditionReason::NoAnswer, why),
-            _ => Verdict::ready(ConditionReason::Answered, "every replica that was asked has answered"),
+            (_, Some(why)) => stalled!(NoAnswer, "{why}"),
+            _ => ready!(Answered, "every replica that was asked has answered"),
         };
-        let (mut status, generation) =
-            (InquiryStatus { replicas, ..InquiryStatus::default() }, inquiry.metadata.generation);
+        let mut status = InquiryStatus { replicas, ..InquiryStatus::default() };
+        let generation = inquiry.metadata.generation;
         Inquiry::observe(&mut status, generation, condition::conditions(&verdict, &[], &[], generation, now));
         hub.write_status(StatusUpdate::to::<Inquiry>(&inquiry.metadata, None, status).without_event())
             .await?;
@@ -84,16 +84,13 @@ impl Inquiries {
             }
             (_, Some(RequeueInquiry { seed: Some(seed) })) => {
                 let Some(found) = self.hub.get::<Seed>(&seed).await? else {
-                    return Ok(Err(Verdict::stalled(
-                        ConditionReason::SeedMissing,
-                        format!("there is no Seed {seed}"),
-                    )));
+                    return Ok(Err(stalled!(SeedMissing, "there is no Seed {seed}")));
                 };
                 let worker =
-                    metadata(&found).labels.as_ref().and_then(|labels| labels.get(names::WORKER_LABEL));
+                    found.metadata().labels.as_ref().and_then(|labels| labels.get(names::WORKER_LABEL));
                 let Some(owner) = replica.owner(worker.map_or("", String::as_str), &seed) else {
                     let why = format!("no replica serves Seed {seed}; start one for its worker");
-                    return Ok(Err(Verdict::stalled(ConditionReason::NoReplica, why)));
+                    return Ok(Err(stalled!(NoReplica, "{why}")));
                 };
                 let reply = match replica.call(&owner, Request::Requeue { seed }, cause).await {
                     Ok(Reply::Woken(0)) => {

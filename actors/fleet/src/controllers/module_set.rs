@@ -4,12 +4,11 @@
 use std::sync::Arc;
 
 use kube::CustomResourceExt;
-use sower_plan::{Sets, summary};
-use sower_proto::{InstallationSpec, ModuleSet};
+use sower_plan::{EntryExt, Sets, StoreExt, summary};
+use sower_proto::{InstallationSpec, MetaExt, ModuleSet};
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
 use crate::{
-    entry::metadata,
     hub::{Hub, or_requeue},
     in_flight::PlansInFlight,
 };
@@ -37,12 +36,12 @@ impl ModuleSets {
         let hub = &self.hub;
         let read = || hub.view(|index| index.sets.all().get(name).cloned()).flatten();
         let Some(entry) = read() else { return Ok(()) };
-        let (set, seed) = (metadata(&entry), Sets::seed_of(&entry).cloned().unwrap_or_default());
+        let (set, seed) = (entry.metadata(), Sets::seed_of(&entry).cloned().unwrap_or_default());
         let is_own = |spec: &InstallationSpec| spec.module.as_ref().is_some_and(|module| module.set == name);
         let has_any = hub.view(|index| {
-            index.installations.on(&seed).values().flatten().any(|installation| is_own(&installation.spec))
+            index.installations.on(&seed).readable().any(|installation| is_own(&installation.spec))
         });
-        if set.deletion_timestamp.is_some() && has_any == Some(false) && summary::paused(set).is_none() {
+        if set.is_deleting() && has_any == Some(false) && summary::paused(set).is_none() {
             return self
                 .in_flight
                 .finalize_after_last(

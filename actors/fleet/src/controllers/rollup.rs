@@ -5,16 +5,15 @@ use std::{marker::PhantomData, sync::Arc, time::Duration};
 use anyhow::Context;
 use serde::Serialize;
 use serde_json::json;
-use sower_plan::{Entry, summary};
+use sower_plan::{AddedObject, Entry, EntryExt, HasMetadata, RegistrationInfo, summary};
 use sower_proto::{
-    Configuration, ConfigurationStatus, Counts, InstallationSpec, ModuleTemplate, ObjectMeta, Reason,
-    Registration, condition::Verdict,
+    Configuration, ConfigurationStatus, Counts, InstallationSpec, ModuleTemplate, Reason, Registration,
+    condition::Verdict,
 };
 use sower_runtime::{ActorType, Crash, Family, Next, Pass};
 
 use crate::{
     cache::Snapshot,
-    entry::metadata,
     hub::{Hub, StatusUpdate, crashing, or_requeue},
     in_flight::PlansInFlight,
 };
@@ -25,11 +24,13 @@ pub(crate) trait Summarized: Send + Sync + 'static {
     /// Set for a kind whose objects outlast their Installations: whether one is of the object with that name.
     const OWNS: Option<fn(&InstallationSpec, &str) -> bool> = None;
 
+    /// What the index keeps of an object.
+    type Object: HasMetadata;
+
     /// The object that an actor's key stands for.
     fn id(key: &str) -> Reason;
-    fn metadata<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a ObjectMeta>;
-    /// An error says why the object cannot be read.
-    fn summarize(id: &Reason, hub: &Snapshot) -> Option<Result<Summary, Verdict>>;
+    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<Self::Object>>;
+    fn summarize(id: &Reason, object: &Self::Object, hub: &Snapshot) -> Summary;
 }
 
 pub(crate) struct Summary {
@@ -39,12 +40,12 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    fn new(before: Option<&impl Serialize>, verdict: Verdict, seeds: Option<Counts>) -> Self {
-        Self { before: serde_json::from_value(json!(before)).unwrap_or_default(), verdict, seeds }
-    }
-
-    fn of<T>(entry: &Entry<T>, summarize: impl FnOnce(&T) -> Self) -> Result<Self, Verdict> {
-        entry.as_deref().map(summarize).map_err(|unreadable| unreadable.verdict())
+    fn new(before: Option<&impl Serialize>, (verdict, seeds): (Verdict, impl Into<Option<Counts>>)) -> Self {
+        Self {
+            before: serde_json::from_value(json!(before)).unwrap_or_default(),
+            verdict,
+            seeds: seeds.into(),
+        }
     }
 }
 
@@ -78,7 +79,8 @@ impl<K: Summarized> Rollup<K> {
     async fn pass(&self, key: &str) -> anyhow::Result<Next> {
         let (hub, id) = (&self.hub, K::id(key));
         let kind = &hub.cache.kind(&id.kind).context("its kind is not known")?.resource;
-        let object = hub.view(|snapshot| K::metadata(&id, snapshot).cloned()).flatten();
+        let object =
+            hub.view(|snapshot| K::entry(&id, snapshot).map(|entry| entry.metadata().clone())).flatten();
         if let Some(object) = object.as_ref().filter(|_| K::OWNS.is_some()) {
             // First, as no seed installs it before that.
             hub.set_finalizer(kind, object, true).await?;
@@ -86,8 +88,7 @@ impl<K: Summarized> Rollup<K> {
         if let Some(unknown) = hub.cache.list_error() {
             return self.report_only(&id, &unknown).await;
         }
-        if let Some((object, owns)) = object.filter(|object| object.deletion_timestamp.is_some()).zip(K::OWNS)
-        {
+        if let Some((object, owns)) = object.filter(sower_proto::MetaExt::is_deleting).zip(K::OWNS) {
             let is_own = &|spec: &InstallationSpec| owns(spec, &id.name);
             if hub.view(|snapshot| snapshot.installations.all().any(|found| is_own(&found.spec)))
                 == Some(false)
@@ -99,17 +100,19 @@ impl<K: Summarized> Rollup<K> {
                     .map(|()| Next::Stop);
             }
         }
-        let found = hub.view(|snapshot| K::metadata(&id, snapshot).cloned().zip(K::summarize(&id, snapshot)));
-        let update = match found.flatten() {
+        let Some(snapshot) = hub.cache.snapshot() else { return Ok(Next::Stop) };
+        let object = match K::entry(&id, &snapshot) {
             None => return Ok(Next::Stop),
-            Some((_, Err(unreadable))) => return self.report_only(&id, &unreadable).await,
-            Some((object, Ok(Summary { before, verdict, seeds }))) => {
-                let fields = ConfigurationStatus { seeds, ..ConfigurationStatus::default() };
-                StatusUpdate::new::<Configuration>(&object, before.as_ref(), &verdict, &[], fields)
-                    .of_kind(kind)
-                    .often_reconciling()
-            }
+            Some(Err(unreadable)) => return self.report_only(&id, &unreadable.verdict()).await,
+            Some(Ok(object)) => &**object,
         };
+        let Summary { before, verdict, seeds } = K::summarize(&id, object, &snapshot);
+        let fields = ConfigurationStatus { seeds, ..ConfigurationStatus::default() };
+        let update =
+            StatusUpdate::new::<Configuration>(object.object_meta(), before.as_ref(), &verdict, &[], fields)
+                .of_kind(kind)
+                .often_reconciling();
+        drop(snapshot);
         // Pipelines wait for these objects, so one that is no longer ready says so without a debounce.
         if update.ends_readiness() {
             hub.write_status(update).await?;
@@ -127,20 +130,18 @@ impl<K: Summarized> Rollup<K> {
 
 impl Summarized for Configuration {
     const NAME: &str = "configuration";
+    type Object = Self;
 
     fn id(name: &str) -> Reason {
         Reason::new("Configuration", name)
     }
 
-    fn metadata<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a ObjectMeta> {
-        hub.configurations.get(&id.name).map(metadata)
+    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<Self>> {
+        hub.configurations.get(&id.name)
     }
 
-    fn summarize(id: &Reason, hub: &Snapshot) -> Option<Result<Summary, Verdict>> {
-        Some(Summary::of(hub.configurations.get(&id.name)?, |configuration| {
-            let (verdict, seeds) = summary::configuration(configuration, hub, &hub.plans);
-            Summary::new(configuration.status.as_ref(), verdict, Some(seeds))
-        }))
+    fn summarize(_: &Reason, object: &Self, hub: &Snapshot) -> Summary {
+        Summary::new(object.status.as_ref(), summary::configuration(object, hub, &hub.plans))
     }
 }
 
@@ -148,21 +149,18 @@ impl Summarized for Registration {
     const NAME: &str = "registration";
     const OWNS: Option<fn(&InstallationSpec, &str) -> bool> =
         Some(|spec, name| spec.extensions.iter().any(|extension| extension.registration == name));
+    type Object = RegistrationInfo;
 
     fn id(name: &str) -> Reason {
         Reason::new(Reason::REGISTRATION, name)
     }
 
-    fn metadata<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a ObjectMeta> {
-        let entry = hub.registrations.get(&id.name)?.as_ref();
-        Some(entry.map_or_else(|unreadable| &unreadable.metadata, |info| &info.registration.metadata))
+    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<RegistrationInfo>> {
+        hub.registrations.get(&id.name)
     }
 
-    fn summarize(id: &Reason, hub: &Snapshot) -> Option<Result<Summary, Verdict>> {
-        Some(Summary::of(hub.registrations.get(&id.name)?, |info| {
-            let (verdict, seeds) = summary::registration(info, hub, &hub.plans);
-            Summary::new(info.registration.status.as_ref(), verdict, Some(seeds))
-        }))
+    fn summarize(_: &Reason, info: &RegistrationInfo, hub: &Snapshot) -> Summary {
+        Summary::new(info.registration.status.as_ref(), summary::registration(info, hub, &hub.plans))
     }
 }
 
@@ -170,20 +168,18 @@ impl Summarized for ModuleTemplate {
     const NAME: &str = "moduletemplate";
     const OWNS: Option<fn(&InstallationSpec, &str) -> bool> =
         Some(|spec, name| spec.as_module().is_some_and(|module| module.template == name));
+    type Object = Self;
 
     fn id(name: &str) -> Reason {
         Reason::new("ModuleTemplate", name)
     }
 
-    fn metadata<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a ObjectMeta> {
-        hub.templates.get(&id.name).map(metadata)
+    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<Self>> {
+        hub.templates.get(&id.name)
     }
 
-    fn summarize(id: &Reason, hub: &Snapshot) -> Option<Result<Summary, Verdict>> {
-        Some(Summary::of(hub.templates.get(&id.name)?, |template| {
-            let (verdict, seeds) = summary::template(template, hub);
-            Summary::new(template.status.as_ref(), verdict, Some(seeds))
-        }))
+    fn summarize(_: &Reason, template: &Self, hub: &Snapshot) -> Summary {
+        Summary::new(template.status.as_ref(), summary::template(template, hub))
     }
 }
 
@@ -192,20 +188,18 @@ pub(crate) struct AddedSources;
 
 impl Summarized for AddedSources {
     const NAME: &str = "source";
+    type Object = AddedObject;
 
     fn id(key: &str) -> Reason {
         let (kind, name) = key.split_once('/').unwrap_or_default();
         Reason::new(kind, name)
     }
 
-    fn metadata<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a ObjectMeta> {
-        let entry = hub.added.get(&*id.kind)?.get(&id.name)?.as_ref();
-        Some(entry.map_or_else(|unreadable| &unreadable.metadata, |added| &added.metadata))
+    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<AddedObject>> {
+        hub.added.get(&*id.kind)?.get(&id.name)
     }
 
-    fn summarize(id: &Reason, hub: &Snapshot) -> Option<Result<Summary, Verdict>> {
-        Some(Summary::of(hub.added.get(&*id.kind)?.get(&id.name)?, |added| {
-            Summary::new(added.status.as_ref(), summary::added(id, added, hub, &hub.plans), None)
-        }))
+    fn summarize(id: &Reason, added: &AddedObject, hub: &Snapshot) -> Summary {
+        Summary::new(added.status.as_ref(), (summary::added(id, added, hub, &hub.plans), None))
     }
 }

@@ -9,7 +9,7 @@ use kube::{
     api::{ApiResource, Patch},
 };
 use sower_deliver::explain;
-use sower_plan::Store;
+use sower_plan::{Store, StoreExt};
 use sower_proto::Seed;
 use sower_runtime::{ActorType, Limiter, Next, Pass};
 
@@ -64,7 +64,6 @@ impl ActorType for KubeconfigSecrets {
 
 fn is_used(secret: &str, seeds: &Store<Seed>) -> bool {
     seeds
-        .values()
-        .flatten()
+        .readable()
         .any(|seed| seed.spec.kubeconfig.as_ref().is_some_and(|kubeconfig| kubeconfig.secret_name == secret))
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use sower_plan::placing::{self, Derivation, PlacementWrite};
-use sower_proto::{ObjectMeta, Placement, Strategy, StrategyStatus, condition::APPLIED};
+use sower_plan::{
+    EntryExt,
+    placing::{self, Derivation, PlacementWrite},
+};
+use sower_proto::{MetaExt, ObjectMeta, Placement, Strategy, StrategyStatus, condition::APPLIED};
 use sower_runtime::{ActorType, Crash, Next, Pass};
 
-use crate::{
-    entry::metadata,
-    hub::{Hub, or_requeue, refusal},
-};
+use crate::hub::{Hub, or_requeue, refusal};
 
 pub(crate) struct Strategies {
     pub(crate) hub: Arc<Hub>,
@@ -33,8 +33,8 @@ impl Strategies {
         let hub = &self.hub;
         let strategy = match hub.view(|index| index.strategies.get(key).cloned()).flatten() {
             None => return Ok(Next::Stop),
-            Some(entry) if metadata(&entry).deletion_timestamp.is_some() => {
-                return self.finalize(metadata(&entry)).await.map(|()| Next::Stop);
+            Some(entry) if entry.metadata().is_deleting() => {
+                return self.finalize(entry.metadata()).await.map(|()| Next::Stop);
             }
             Some(Err(unreadable)) => {
                 return hub.report_by_key::<Strategy>(key, &unreadable.verdict()).await.map(|()| Next::Idle);
@@ -57,8 +57,8 @@ impl Strategies {
     }
 
     async fn finalize(&self, strategy: &ObjectMeta) -> anyhow::Result<()> {
-        let (hub, beside) =
-            (&self.hub, format!("metadata.namespace={}", strategy.namespace.as_deref().unwrap_or_default()));
+        let hub = &self.hub;
+        let beside = format!("metadata.namespace={}", strategy.namespace.as_deref().unwrap_or_default());
         // In this order, each owner of a Placement is among the Strategies unless it has gone.
         let (placements, strategies) = (hub.list(&beside).await?, hub.list(&beside).await?);
         self.write(placing::withdrawals(strategy, None, &placements, &strategies)).await?;

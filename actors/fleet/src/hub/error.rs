@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sower_proto::{ConditionReason, condition::Verdict};
+use sower_proto::{condition::Verdict, stalled};
 use sower_runtime::{Crash, Next};
 
 /// Why a pass ends early though nothing is wrong. The event that it waits for wakes the actor again.
@@ -36,13 +36,10 @@ pub(crate) fn or_requeue(result: anyhow::Result<Next>) -> anyhow::Result<Next> {
 /// What an object says whose actor could not make its writes.
 pub(crate) fn refusal(written: &anyhow::Result<()>) -> Option<Verdict> {
     let error = written.as_ref().err().filter(|error| !is_requeue(error))?;
-    Some(Verdict::stalled(ConditionReason::HubRequestFailed, format!("{error:#}")))
+    Some(stalled!(HubRequestFailed, "{error:#}"))
 }
 
 /// What an object says whose actor keeps panicking.
 pub(crate) fn crashing(crash: &Crash) -> Verdict {
-    Verdict::stalled(
-        ConditionReason::ActorCrashing,
-        format!("its actor keeps panicking, which is a bug: {}", crash.message),
-    )
+    stalled!(ActorCrashing, "its actor keeps panicking, which is a bug: {}", crash.message)
 }

@@ -7,7 +7,7 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sower_proto::{
-    ObjectMeta, Reported,
+    MetaExt, ObjectMeta, Reported,
     names::{FINALIZER, MANAGER},
 };
 
@@ -25,9 +25,7 @@ pub(crate) fn posted_by_sower() -> PostParams {
 /// The merge patch that puts sower's finalizer on or takes it off, if one is needed and allowed.
 pub(crate) fn finalizer_patch(metadata: &ObjectMeta, wanted: bool) -> Option<Value> {
     let mut finalizers = metadata.finalizers.clone().unwrap_or_default();
-    if finalizers.iter().any(|name| name == FINALIZER) == wanted
-        || (wanted && metadata.deletion_timestamp.is_some())
-    {
+    if finalizers.iter().any(|name| name == FINALIZER) == wanted || (wanted && metadata.is_deleting()) {
         return None;
     }
     finalizers.retain(|name| name != FINALIZER);

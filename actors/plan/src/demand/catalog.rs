@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use sower_proto::{ConditionReason, Need, Reason, Resource, Seed, condition::Verdict, names};
+use sower_proto::{MetaExt, Need, Reason, Resource, Seed, condition::Verdict, names, stalled};
 
-use crate::{Consumer, Index, index::registration::RegistrationInfo};
+use crate::{Consumer, Index, index::registration::RegistrationInfo, store::StoreExt};
 
 /// One resource of one Registration.
 #[derive(Clone, Copy)]
@@ -35,7 +35,7 @@ pub(crate) struct Catalog<'a> {
 impl<'a> Catalog<'a> {
     pub(crate) fn new(seed: &'a Seed, index: &'a Index) -> Self {
         let (mut offers, mut automatic) = (BTreeMap::<_, Vec<Offer<'_>>>::new(), Vec::new());
-        for by in index.registrations.values().flatten() {
+        for by in index.registrations.readable() {
             let state = match by.selects(seed) {
                 Ok(true) => OfferState::Serves,
                 Ok(false) => OfferState::NotSelected,
@@ -60,7 +60,7 @@ impl<'a> Catalog<'a> {
     }
 
     pub(crate) fn seed_name(&self) -> &'a str {
-        self.seed.metadata.name.as_deref().unwrap_or_default()
+        self.seed.metadata.name()
     }
 
     pub(crate) fn offers(&self, need: &Need) -> &[Offer<'a>] {
@@ -72,16 +72,11 @@ impl<'a> Catalog<'a> {
         let (offers, seed) = (self.offers(need), self.seed_name());
         if let Some(broken) = offers.iter().find(|offer| offer.state == OfferState::BrokenSelector) {
             let message = format!("{need}: the seedSelector of Registration {} is broken", broken.by.name());
-            return Err(Verdict::stalled(ConditionReason::InvalidSelector, message));
+            return Err(stalled!(InvalidSelector, "{message}"));
         }
         // One that is being deleted serves only where it still is.
         let is_here = |name| {
-            self.index
-                .installations
-                .on(seed)
-                .values()
-                .flatten()
-                .any(|installation| installation.spec.is_for(name))
+            self.index.installations.on(seed).readable().any(|installation| installation.spec.is_for(name))
         };
         let serves = |offer: &&Offer<'a>| {
             offer.state == OfferState::Serves && (!offer.by.is_deleting() || is_here(offer.by.name()))
@@ -97,7 +92,7 @@ impl<'a> Catalog<'a> {
                 format!("Registration {} provides {need}, but not on Seed {seed}", by.name())
             }
         };
-        Err(Verdict::stalled(ConditionReason::NoProvider, why))
+        Err(stalled!(NoProvider, "{why}"))
     }
 
     /// All that a consumer which cannot be read may require, folded. A Shoot has `listed` some.
@@ -121,5 +116,5 @@ pub(crate) fn not_granted(id: &Reason, seed: &str) -> Verdict {
     let namespace = id.namespace.as_deref().unwrap_or_default();
     let message =
         format!("Seed {seed} takes nothing from namespace {namespace}; have that added to its shootsFrom");
-    Verdict::stalled(ConditionReason::NotGranted, message)
+    stalled!(NotGranted, "{message}")
 }

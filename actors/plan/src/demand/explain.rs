@@ -1,9 +1,9 @@
 //! Why each Registration does or does not want its extension on a seed.
 
-use sower_proto::{Install, Policy, Reason, Seed};
+use sower_proto::{Install, Reason, Seed};
 
-use super::{Catalog, Consumer, OfferState, OnDemand, RegistrationInfo, SeedDemand};
-use crate::{Explanation, Index, baseline};
+use super::{Catalog, Demand, OfferState, OnDemand, RegistrationInfo, SeedDemand};
+use crate::{Explanation, Index, baseline, store::StoreExt};
 
 pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
     let catalog = Catalog::new(seed, index);
@@ -11,54 +11,34 @@ pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
     let explanation = |info: &RegistrationInfo| {
         let (spec, of) = (&info.registration.spec, Reason::new(Reason::REGISTRATION, info.name()));
         let bare = Install { name: Some(info.name().to_owned()), ..Install::default() };
-        let why =
-            baseline::selects(&spec.seed_selector, seed).and_then(|_| demand(info, &catalog, &seed_demand));
+        let why = baseline::selects(&spec.seed_selector, seed)
+            .and_then(|_| words(&seed_demand.demand(&catalog, info), info, &catalog));
         Explanation::new(of, spec.install.as_ref().unwrap_or(&bare), seed, why)
     };
-    index.registrations.values().flatten().map(|registration| explanation(registration)).collect()
+    index.registrations.readable().map(|registration| explanation(registration)).collect()
 }
 
-fn demand(
-    info: &RegistrationInfo,
-    catalog: &Catalog<'_>,
-    seed_demand: &SeedDemand,
-) -> Result<String, String> {
-    let (seed, spec) = (catalog.seed, &info.registration.spec);
-    let needs = || spec.resources.iter().map(|it| &it.provided.need);
-    let demanded = needs().find(|need| seed_demand.demanded.contains(&need.folded()));
-    let provides = needs().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
-    let has_shoots = seed_demand.consumers.iter().any(|reason| reason.kind == Consumer::SHOOT);
-    match (&*OnDemand::dependents(seed, &[info.name()], catalog.index), demanded, spec.policy) {
-        ([(only, _)], Some(need), _) => Ok(format!("{only} requires {need}")),
-        ([(first, _), others @ ..], ..) => {
-            Ok(format!("{first} and {} more require {provides}", others.len()))
-        }
-        (_, _, Policy::Always) if !info.is_deleting() => Ok("its policy is Always".to_owned()),
-        (_, _, Policy::AlwaysExceptNoShoots) if has_shoots && !info.is_deleting() => {
-            Ok("its policy is AlwaysExceptNoShoots, and the seed has Shoots".to_owned())
-        }
-        (_, Some(need), _) => {
-            let offers = catalog.offers(&need.folded());
-            let is_outranked = offers
-                .iter()
-                .any(|offer| offer.by.name() == info.name() && offer.state == OfferState::Outranked);
-            match offers
-                .iter()
-                .find(|offer| offer.state == OfferState::Serves && offer.resource.provided.primary)
-            {
-                Some(primary) if is_outranked => {
-                    Err(format!("Registration {} is the primary for {need}", primary.by.name()))
-                }
-                _ if seed.spec.requires.iter().any(|required| required.folded() == need.folded()) => {
-                    Ok(format!("the Seed requires {need}"))
-                }
-                _ => Ok(format!("a consumer that is leaving still requires {need}")),
+fn words(demand: &Demand<'_>, info: &RegistrationInfo, catalog: &Catalog<'_>) -> Result<String, String> {
+    let needs = info.registration.spec.resources.iter().map(|resource| resource.provided.need.to_string());
+    let (seed, provides) = (catalog.seed, needs.collect::<Vec<_>>().join(" or "));
+    match demand {
+        Demand::Required(need) => Ok(match &*OnDemand::dependents(seed, &[info.name()], catalog.index) {
+            [(only, _)] => format!("{only} requires {need}"),
+            [(first, _), others @ ..] => format!("{first} and {} more require {provides}", others.len()),
+            [] if seed.spec.requires.iter().any(|required| required.folded() == need.folded()) => {
+                format!("the Seed requires {need}")
             }
+            [] => format!("a consumer that is leaving still requires {need}"),
+        }),
+        Demand::Always => Ok("its policy is Always".to_owned()),
+        Demand::HasShoots => Ok("its policy is AlwaysExceptNoShoots, and the seed has Shoots".to_owned()),
+        Demand::Outranked(need) => {
+            let primary = catalog.offers(need).iter().find(|offer| offer.state != OfferState::NotSelected);
+            Err(format!("Registration {} is the primary for {need}", primary.map_or("", |it| it.by.name())))
         }
-        _ if info.is_deleting() => Err("it is being deleted".to_owned()),
-        (_, _, Policy::AlwaysExceptNoShoots) => {
-            Err("its policy is AlwaysExceptNoShoots, and the seed has no Shoot".to_owned())
-        }
-        _ => Err(format!("nothing on the seed requires {provides}")),
+        Demand::Deleting => Err("it is being deleted".to_owned()),
+        Demand::SeedLeaving => Err("the Seed is being deleted, or is detached".to_owned()),
+        Demand::NoShoots => Err("its policy is AlwaysExceptNoShoots, and the seed has no Shoot".to_owned()),
+        Demand::None => Err(format!("nothing on the seed requires {provides}")),
     }
 }

@@ -16,8 +16,8 @@ mod tests;
 use std::{collections::BTreeSet, sync::Arc};
 
 use sower_proto::{
-    ConditionReason, Extension, Installation, Need, Policy, Reason, Registration, Seed, condition::Verdict,
-    digest, names,
+    ConditionReason, Extension, Installation, MetaExt, Need, Policy, Reason, Registration, Seed, digest,
+    names, reconciling,
 };
 
 use self::{
@@ -29,7 +29,8 @@ pub use crate::index::{
     registration::RegistrationInfo,
 };
 use crate::{
-    Answer, Entry, Index, Source, Wants, baseline::broken_selector, index::consumers::ConsumerSpec, verdicts,
+    Answer, Entry, Index, Source, Wants, baseline::broken_selector, index::consumers::ConsumerSpec,
+    store::StoreExt, verdicts,
 };
 
 /// An extension runs on the seeds where something needs it.
@@ -61,7 +62,7 @@ impl Source for OnDemand {
     }
 
     fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
-        let selecting = index.registrations.values().flatten().filter(|info| info.selects(seed) != Ok(false));
+        let selecting = index.registrations.readable().filter(|info| info.selects(seed) != Ok(false));
         selecting
             .flat_map(|info| &info.registration.spec.install)
             .map(|install| install.package.clone())
@@ -108,7 +109,7 @@ impl OnDemand {
             let ConsumerSpec::Shoot { requires, .. } = &consumer.spec_of_kind else {
                 return [Consumer::BUCKET, Consumer::ENTRY].contains(&&*provided.kind);
             };
-            let seed = consumer.seed.as_ref().and_then(|seed| index.seeds.get(seed)?.as_ref().ok());
+            let seed = consumer.seed.as_ref().and_then(|seed| index.seeds.read(seed));
             let of_seed = seed.iter().flat_map(|seed| &seed.spec.shoots_require);
             requires.iter().map(|it| &it.need).chain(of_seed).any(|need| need.is(provided))
                 || resource
@@ -121,8 +122,8 @@ impl OnDemand {
     /// For the object of a consumer that has left its seed or is no longer granted there: the value of
     /// the annotation that lets it go. The value fits only this state of both, so it cannot be used twice.
     pub fn confirmation(object: &Installation, index: &Index) -> Option<String> {
-        let id = object.spec.consumer.as_ref().filter(|_| !object.spec.reasons.is_empty())?;
-        let seed = index.seeds.get(&object.spec.seed_name)?.as_ref().ok()?;
+        let id = object.spec.consumer.as_ref().filter(|_| object.spec.is_wanted())?;
+        let seed = index.seeds.read(&object.spec.seed_name)?;
         let consumer = index.consumers.get(id)?.as_ref().ok()?;
         (!Catalog::new(seed, index).hosts(id, consumer)).then(|| confirmation(object, consumer))
     }
@@ -138,6 +139,19 @@ impl Catalog<'_> {
     fn hosts(&self, id: &Reason, consumer: &Consumer) -> bool {
         consumer.seed.as_deref() == Some(self.seed_name()) && self.grants(id.namespace.as_ref())
     }
+}
+
+/// Why a Registration is wanted on a seed that it selects, in the first three cases, or why it is not.
+enum Demand<'a> {
+    Required(&'a Need),
+    Always,
+    HasShoots,
+    /// That is required, but another Registration is its primary.
+    Outranked(&'a Need),
+    Deleting,
+    SeedLeaving,
+    NoShoots,
+    None,
 }
 
 /// The demand on one seed, and the answers that follow.
@@ -162,8 +176,7 @@ impl SeedDemand {
                 .answers
                 .extend(catalog.providers(need).err().map(|why| (own.clone(), Answer::Problem(why))));
         }
-        let with_objects =
-            index.installations.on(name).values().flatten().filter_map(|it| it.spec.consumer.as_ref());
+        let with_objects = index.installations.on(name).readable().filter_map(|it| it.spec.consumer.as_ref());
         for id in index.consumers.on(name).chain(with_objects).collect::<BTreeSet<_>>() {
             index.consumers.get(id).into_iter().for_each(|entry| seed_demand.consumer(catalog, id, entry));
         }
@@ -173,9 +186,7 @@ impl SeedDemand {
                 let others =
                     if others.is_empty() { String::new() } else { format!(", with {} more", others.len()) };
                 let message = format!("{first} is still on it{others}; delete or move what is");
-                seed_demand
-                    .answers
-                    .push((own, Answer::Problem(Verdict::reconciling(ConditionReason::InUse, message))));
+                seed_demand.answers.push((own, Answer::Problem(reconciling!(InUse, "{message}"))));
             }
             (false, _) => {}
         }
@@ -193,7 +204,7 @@ impl SeedDemand {
     fn consumer(&mut self, catalog: &Catalog<'_>, id: &Reason, entry: &Entry<Consumer>) {
         let (index, seed) = (catalog.index, catalog.seed_name());
         let objects = index.installations.of(id).filter(|installation| installation.spec.seed_name == seed);
-        let objects: Vec<_> = objects.filter(|it| !it.spec.reasons.is_empty()).collect();
+        let objects: Vec<_> = objects.filter(|it| it.spec.is_wanted()).collect();
         let counts = !objects.is_empty() || Consumer::seeds(entry).contains(seed);
         let mut answer = |answer| self.answers.push((id.clone(), answer));
         let is_granted = catalog.grants(id.namespace.as_ref());
@@ -209,7 +220,7 @@ impl SeedDemand {
             Err(unreadable) => {
                 self.doubted.extend(catalog.possible_needs(id, &unreadable.needs));
                 // A deletion says enough, whatever the spec does.
-                if unreadable.metadata.deletion_timestamp.is_none() {
+                if !unreadable.metadata.is_deleting() {
                     answer(Answer::Keep);
                 }
                 return;
@@ -250,7 +261,7 @@ impl SeedDemand {
                 let (mut wants, problems) = objects::wanted(catalog, id, &requirements, &objects);
                 problems.into_iter().map(Answer::Problem).for_each(&mut answer);
                 // Without its finalizer, it could vanish before its objects do.
-                let is_held = names::is_held(&consumer.metadata);
+                let is_held = consumer.metadata.has_finalizer();
                 wants.objects.retain(|_| is_held);
                 answer(Answer::Known(wants));
                 if is_partial || !is_held {
@@ -260,31 +271,48 @@ impl SeedDemand {
         }
     }
 
+    /// Both the answer of `info` and its explanation follow from this.
+    fn demand<'a>(&self, catalog: &Catalog<'_>, info: &'a RegistrationInfo) -> Demand<'a> {
+        let spec = &info.registration.spec;
+        let mut demanded = spec
+            .resources
+            .iter()
+            .map(|it| &it.provided.need)
+            .filter(|need| self.demanded.contains(&need.folded()));
+        let is_outranked = |need: &Need| {
+            catalog
+                .offers(need)
+                .iter()
+                .any(|offer| offer.by.name() == info.name() && offer.state == OfferState::Outranked)
+        };
+        let has_shoots = self.consumers.iter().any(|reason| reason.kind == Consumer::SHOOT);
+        match spec.policy {
+            _ if let Some(need) = demanded.clone().find(|need| !is_outranked(need)) => Demand::Required(need),
+            _ if info.is_deleting() => Demand::Deleting,
+            Policy::Always if catalog.seed.is_leaving() => Demand::SeedLeaving,
+            Policy::Always => Demand::Always,
+            Policy::AlwaysExceptNoShoots if has_shoots => Demand::HasShoots,
+            _ if let Some(need) = demanded.next() => Demand::Outranked(need),
+            Policy::AlwaysExceptNoShoots => Demand::NoShoots,
+            Policy::OnDemand => Demand::None,
+        }
+    }
+
     fn registration(&self, catalog: &Catalog<'_>, info: &RegistrationInfo) -> Option<Answer> {
         let (seed, Registration { metadata, spec, .. }) = (catalog.seed, &info.registration);
-        let (mut needed, mut keeps) = (false, self.is_partial);
-        for need in spec.resources.iter().map(|it| it.provided.need.folded()) {
-            let is_outranked = (catalog.offers(&need).iter())
-                .any(|offer| offer.by.name() == info.name() && offer.state == OfferState::Outranked);
-            let is_demanded = self.demanded.contains(&need);
-            needed |= is_demanded && !is_outranked;
-            // Which of two primaries is the older can change, as when a hub is rebuilt. That removes nothing.
-            keeps |= self.doubted.contains(&need) || (is_demanded && !info.is_deleting());
-        }
-        let by_policy = !info.is_deleting()
-            && match spec.policy {
-                Policy::OnDemand => false,
-                Policy::Always => !seed.is_leaving(),
-                Policy::AlwaysExceptNoShoots => {
-                    self.consumers.iter().any(|reason| reason.kind == Consumer::SHOOT)
-                }
-            };
+        let demand = self.demand(catalog, info);
+        let is_doubted =
+            spec.resources.iter().any(|resource| self.doubted.contains(&resource.provided.need.folded()));
+        // Which of two primaries is the older can change, as when a hub is rebuilt. That removes nothing.
+        let keeps = self.is_partial || is_doubted || matches!(demand, Demand::Outranked(_));
         Some(match info.selects(seed) {
             Ok(false) => return None,
-            _ if !needed && !by_policy => return keeps.then_some(Answer::Keep),
+            _ if !matches!(demand, Demand::Required(_) | Demand::Always | Demand::HasShoots) => {
+                return keeps.then_some(Answer::Keep);
+            }
             Err(why) => Answer::Unknown(broken_selector(&why)),
             Ok(true) if info.is_deleting() => Answer::Keep,
-            Ok(true) if !names::is_held(metadata) => Answer::Unknown(verdicts::waiting_for_finalizer()),
+            Ok(true) if !metadata.has_finalizer() => Answer::Unknown(verdicts::waiting_for_finalizer()),
             Ok(true) => {
                 let extension = Extension {
                     registration: info.name().to_owned(),

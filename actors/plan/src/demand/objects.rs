@@ -8,7 +8,7 @@ use super::{
     catalog::Catalog,
     requirement::{Provision, Requirement, manifest, object_of},
 };
-use crate::{Index, Wants};
+use crate::{Index, Wants, store::StoreExt};
 
 /// What a consumer wants on its own seed, where it has `present`, and what it cannot have.
 pub(super) fn wanted(
@@ -53,7 +53,7 @@ pub(super) fn wanted(
 pub(crate) fn is_retained(spec: &InstallationSpec, index: &Index) -> bool {
     let Some(object) = manifest(spec).filter(|_| spec.consumer.is_some()) else { return false };
     let type_ = object.get("metadata").map(|metadata| &metadata["labels"][names::TYPE_LABEL]);
-    let all = index.registrations.values().flatten().flat_map(|it| &it.registration.spec.resources);
+    let all = index.registrations.readable().flat_map(|it| &it.registration.spec.resources);
     let mut same = all
         .filter(|resource| {
             let need = &resource.provided.need;

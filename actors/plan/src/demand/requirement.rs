@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sower_proto::{
     ConditionReason, InstallationSpec, Need, Reason, Release, Reported, SingleObject, Values,
-    condition::Verdict, digest, names,
+    condition::Verdict, digest, names, stalled,
 };
 
 use super::{
@@ -91,7 +91,7 @@ impl<'a> Catalog<'a> {
             }
             _ => {
                 let message = format!("there is no BackupBucket {bucket}; create it, or correct bucketName");
-                return Err(Verdict::stalled(ConditionReason::BucketMissing, message));
+                return Err(stalled!(BucketMissing, "{message}"));
             }
         };
         let mut spec = spec.cloned().unwrap_or_default();
@@ -102,10 +102,11 @@ impl<'a> Catalog<'a> {
 
     /// The namespace of a consumer's objects.
     pub(crate) fn namespace_of(&self, id: &Reason) -> String {
-        let home = &self.seed.spec.namespace;
-        id.namespace
-            .as_ref()
-            .map_or_else(|| home.clone(), |namespace| names::tenant_namespace(home, namespace, &id.name))
+        let sower_ns = &self.seed.spec.namespace;
+        id.namespace.as_ref().map_or_else(
+            || sower_ns.clone(),
+            |namespace| names::tenant_namespace(sower_ns, namespace, &id.name),
+        )
     }
 
     /// How `requirement`, which is one of `all`, is met, or why it is not.
@@ -135,7 +136,7 @@ impl<'a> Catalog<'a> {
                         by.name(),
                         self.seed_name()
                     );
-                    Err(Verdict::stalled(ConditionReason::NoProvider, message))
+                    Err(stalled!(NoProvider, "{message}"))
                 }
                 None => Ok(Provision { providers, object: None }),
             };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sower_proto::{
     ConditionReason, Counts, Installation, InstallationSpec, Reason, Resource, Seed,
     condition::{Phase, Verdict},
-    digest,
+    digest, ready, reconciling, stalled,
 };
 
 use super::{
@@ -15,7 +15,8 @@ use super::{
     requirement::{Provision, manifest, object_of},
 };
 use crate::{
-    Entry, Index, Plans, baseline::broken_selector, demand::catalog::not_granted, progress, resolve, verdicts,
+    Entry, Index, Plans, baseline::broken_selector, demand::catalog::not_granted, progress, resolve,
+    store::StoreExt, verdicts,
 };
 
 /// What a consumer's status should say.
@@ -48,10 +49,9 @@ pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerSumm
     let elsewhere = objects.iter().filter(|installation| Some(&*installation.spec.seed_name) != hosted);
     let left = elsewhere.min_by_key(|installation| Some(&installation.spec.seed_name) != before);
     let overall = match (entry_with_object(id, index), objects.first(), left) {
-        (Some(entry), Some(_), _) if consumer.is_deleting() => Verdict::reconciling(
-            ConditionReason::InUse,
-            format!("the deletion waits for its entries, such as {entry}"),
-        ),
+        (Some(entry), Some(_), _) if consumer.is_deleting() => {
+            reconciling!(InUse, "the deletion waits for its entries, such as {entry}")
+        }
         (_, Some(object), _) if consumer.is_deleting() => going(object, index).about("the deletion waits"),
         (.., Some(left)) if extensions.phase == Phase::Stalled => Verdict::stalled(
             &extensions.reason,
@@ -70,16 +70,9 @@ pub fn consumer(id: &Reason, consumer: &Consumer, index: &Index) -> ConsumerSumm
 }
 
 fn host<'a>(id: &Reason, consumer: &Consumer, index: &'a Index) -> Result<Catalog<'a>, Verdict> {
-    let name = consumer
-        .seed
-        .as_ref()
-        .ok_or_else(|| Verdict::stalled(ConditionReason::NoSeed, "it is on no seed; set spec.seedName"))?;
-    let missing = || {
-        Verdict::stalled(
-            ConditionReason::SeedMissing,
-            format!("there is no Seed {name}; add it, or correct seedName"),
-        )
-    };
+    let name =
+        consumer.seed.as_ref().ok_or_else(|| stalled!(NoSeed, "it is on no seed; set spec.seedName"))?;
+    let missing = || stalled!(SeedMissing, "there is no Seed {name}; add it, or correct seedName");
     let seed = index.seeds.get(name).ok_or_else(missing)?.as_ref();
     let seed = seed.map_err(|unreadable| unreadable.verdict().about(&format!("Seed {name}")))?;
     let catalog = Catalog::new(seed, index);
@@ -110,26 +103,18 @@ fn requirements(catalog: &Catalog<'_>, id: &Reason, consumer: &Consumer) -> (Ver
             Err(why) => Some(why),
         });
     }
-    let met = || {
-        Verdict::ready(
-            ConditionReason::ExtensionsReady,
-            format!("{0} of {0} requirements met", verdicts.len()),
-        )
-    };
+    let met = || ready!(ExtensionsReady, "{0} of {0} requirements met", verdicts.len());
     (Verdict::worst(verdicts.iter().flatten().cloned()).unwrap_or_else(met), has_objects)
 }
 
 /// A tenant is told that its seed is out of reach, and not the details of why.
 fn unreached(catalog: &Catalog<'_>, why: &Verdict) -> Verdict {
-    Verdict::reconciling(
-        ConditionReason::WaitingForSeed,
-        format!("waiting for Seed {} ({})", catalog.seed_name(), why.reason),
-    )
+    reconciling!(WaitingForSeed, "waiting for Seed {} ({})", catalog.seed_name(), why.reason)
 }
 
 fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
     let (name, install) = (by.name(), by.registration.spec.install.as_ref());
-    let present = catalog.index.installations.on(catalog.seed_name()).values().flatten();
+    let present = catalog.index.installations.on(catalog.seed_name()).readable();
     let verdict = match present
         .filter(|installation| installation.spec.is_for(name))
         .map(|installation| verdicts::installation(installation))
@@ -141,10 +126,10 @@ fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
             Some(Ok(spec))
                 if catalog.seed.override_of(&spec.name, &spec.namespace).is_some_and(|it| it.skip) =>
             {
-                Verdict::stalled(ConditionReason::Skipped, "the Seed skips it")
+                stalled!(Skipped, "the Seed skips it")
             }
             _ if catalog.seed.is_ejected() => {
-                Verdict::stalled(ConditionReason::Ejected, "the Seed is ejected")
+                stalled!(Ejected, "the Seed is ejected")
             }
             _ => verdicts::pending(),
         },
@@ -152,8 +137,8 @@ fn extension(catalog: &Catalog<'_>, by: &RegistrationInfo) -> Verdict {
     let message = format!("waiting for the extension {name}: {}", verdict.message);
     match verdict.phase {
         Phase::Ready => verdict,
-        Phase::Reconciling => Verdict::reconciling(ConditionReason::WaitingForExtension, message),
-        Phase::Stalled => Verdict::stalled(ConditionReason::ExtensionFailed, message),
+        Phase::Reconciling => reconciling!(WaitingForExtension, "{message}"),
+        Phase::Stalled => stalled!(ExtensionFailed, "{message}"),
     }
 }
 
@@ -163,7 +148,7 @@ fn delivery(wanted: &InstallationSpec, index: &Index) -> Verdict {
         manifest(spec).map(|manifest| digest(&(manifest.get("apiVersion"), manifest.get("spec"))))
     };
     let verdict = match present {
-        Some(Ok(present)) if asked(&present.spec) == asked(wanted) && !present.spec.reasons.is_empty() => {
+        Some(Ok(present)) if asked(&present.spec) == asked(wanted) && present.spec.is_wanted() => {
             verdicts::installation(present)
         }
         _ => verdicts::pending(),
@@ -178,15 +163,13 @@ fn title(object: &InstallationSpec) -> String {
 fn moving(left: &Installation, index: &Index) -> Verdict {
     let (seed, object) = (&left.spec.seed_name, title(&left.spec));
     let mut objects = left.spec.consumer.iter().flat_map(|id| index.installations.of(id));
-    if objects
-        .all(|installation| installation.spec.seed_name != *seed || installation.spec.reasons.is_empty())
-    {
+    if objects.all(|installation| installation.spec.seed_name != *seed || installation.spec.is_unwanted()) {
         return going(left, index);
     }
     let message = format!(
         "its objects on Seed {seed}, such as {object}, stay until `sower confirm --seed {seed} --uninstall`"
     );
-    Verdict::reconciling(ConditionReason::Moving, message)
+    reconciling!(Moving, "{message}")
 }
 
 /// Why an object that is not wanted is still there.
@@ -200,10 +183,7 @@ fn going(object: &Installation, index: &Index) -> Verdict {
         }
         (None, _) => "it goes after the grace period".to_owned(),
     };
-    Verdict::reconciling(
-        ConditionReason::Removing,
-        format!("{} is still on Seed {seed}: {why}", title(&object.spec)),
-    )
+    reconciling!(Removing, "{} is still on Seed {seed}: {why}", title(&object.spec))
 }
 
 /// How a Registration stands over all seeds.
@@ -222,8 +202,7 @@ pub fn registration(info: &RegistrationInfo, index: &Index, plans: &Plans) -> (V
         .collect();
     let counts = verdicts::count(&verdicts);
     if info.is_deleting() {
-        let required =
-            Verdict::reconciling(ConditionReason::InUse, "what it provides is still required there");
+        let required = reconciling!(InUse, "what it provides is still required there");
         let first = installations
             .first()
             .filter(|installation| installation.spec.is_for(name))
@@ -233,9 +212,7 @@ pub fn registration(info: &RegistrationInfo, index: &Index, plans: &Plans) -> (V
     }
     let verdict = fault(info, index)
         .or_else(|| Verdict::worst(problems(info, index, plans).into_iter().chain(verdicts)))
-        .unwrap_or_else(|| {
-            Verdict::ready(ConditionReason::Installed, format!("{0} of {0} seeds ready", counts.total))
-        });
+        .unwrap_or_else(|| ready!(Installed, "{0} of {0} seeds ready", counts.total));
     (verdict, counts)
 }
 
@@ -244,14 +221,8 @@ fn fault(info: &RegistrationInfo, index: &Index) -> Option<Verdict> {
     let spec = &info.registration.spec;
     let automatic = spec.resources.iter().find_map(|resource| resource.auto_enable.as_ref()?.check().err());
     (spec.seed_selector.check().err().map(|why| broken_selector(&why)))
-        .or_else(|| {
-            automatic
-                .map(|why| Verdict::stalled(ConditionReason::InvalidSelector, format!("autoEnable: {why}")))
-        })
-        .or_else(|| {
-            info.broken_rule()
-                .map(|why| Verdict::stalled(ConditionReason::InvalidRule, format!("validate: {why}")))
-        })
+        .or_else(|| automatic.map(|why| stalled!(InvalidSelector, "autoEnable: {why}")))
+        .or_else(|| info.broken_rule().map(|why| stalled!(InvalidRule, "validate: {why}")))
         .or_else(|| spec.resources.iter().find_map(|resource| outranked(info, resource, index)))
         .or_else(|| resolve::revision(&spec.install.as_ref()?.package, index).err())
 }
@@ -266,19 +237,19 @@ fn outranked(info: &RegistrationInfo, resource: &Resource, index: &Index) -> Opt
             .iter()
             .any(|resource| resource.provided.primary && resource.provided.need.folded() == need)
     };
-    let overlaps =
-        |other: &RegistrationInfo| {
-            other.registration.spec.seed_selector == info.registration.spec.seed_selector
-                || index.seeds.values().flatten().any(|seed| {
-                    [info, other].iter().all(|registration| registration.selects(seed) == Ok(true))
-                })
-        };
-    let mut others = index.registrations.values().flatten();
+    let overlaps = |other: &RegistrationInfo| {
+        other.registration.spec.seed_selector == info.registration.spec.seed_selector
+            || index
+                .seeds
+                .readable()
+                .any(|seed| [info, other].iter().all(|registration| registration.selects(seed) == Ok(true)))
+    };
+    let mut others = index.registrations.readable();
     let first = others.find(|other| other.rank() < info.rank() && claims(other) && overlaps(other))?;
     let fix = "set primary to false, or select other seeds";
     let message =
         format!("Registration {} is already the primary for {}; {fix}", first.name(), resource.provided.need);
-    Some(Verdict::stalled(ConditionReason::PrimaryConflict, message))
+    Some(stalled!(PrimaryConflict, "{message}"))
 }
 
 /// Why seeds that need its install cannot have it.

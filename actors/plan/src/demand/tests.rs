@@ -13,6 +13,7 @@ use sower_proto::{
 
 use crate::{
     Consumer, Index, OnDemand, PackageInfo, Plan, RegistrationInfo, RevisionInfo, Step, planner, steps,
+    store::StoreExt,
 };
 
 const WORLDS: u64 = 300;
@@ -109,7 +110,7 @@ fn apply(index: &mut Index, (id, object): &Event) {
 }
 
 fn plans(index: &Index) -> Vec<Plan> {
-    index.seeds.values().flatten().map(|seed| planner::plan(&crate::SeedInput::new(seed, index))).collect()
+    index.seeds.readable().map(|seed| planner::plan(&crate::SeedInput::new(seed, index))).collect()
 }
 
 fn writes(index: &Index) -> Vec<Step> {
@@ -124,8 +125,8 @@ fn writes(index: &Index) -> Vec<Step> {
 /// Takes `step` on a fleet where everything is at once healthy and unused.
 fn take(index: &mut Index, step: Step) {
     let healthy = |spec: InstallationSpec| {
-        let (mut installation, ready) =
-            (Installation::new(&spec.object_name(), spec), Verdict::ready("Ready", ""));
+        let mut installation = Installation::new(&spec.object_name(), spec);
+        let ready = Verdict::ready("Ready", "");
         let unused = [(REQUIRED, &Verdict::reconciling("Unused", ""))];
         installation.status.get_or_insert_default().conditions =
             condition::conditions(&ready, &unused, &[], None, Timestamp::UNIX_EPOCH);
@@ -208,13 +209,8 @@ fn planning_twice_changes_nothing_and_no_object_is_without_its_extension() {
             assert!(is_moving || again.iter().all(follows), "world {world}: {again:#?}");
             settle(&mut index, world);
             for spec in index.installations.all().map(|it| &it.spec).filter(|it| it.consumer.is_some()) {
-                let names: Vec<_> = index
-                    .installations
-                    .on(&spec.seed_name)
-                    .values()
-                    .flatten()
-                    .map(|it| &it.spec.name)
-                    .collect();
+                let names: Vec<_> =
+                    index.installations.on(&spec.seed_name).readable().map(|it| &it.spec.name).collect();
                 let needs = &spec.release.as_ref().unwrap().depends_on;
                 assert!(!needs.is_empty() && needs.iter().all(|need| names.contains(&need)), "world {world}");
                 objects += 1;

@@ -2,15 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{
-    Candidate, ConditionReason, Extension, InstallationSpec, Reason, Seed, Values, condition::Verdict, digest,
-};
+use sower_proto::{Candidate, Extension, InstallationSpec, Reason, Seed, Values, digest, stalled};
 
 use super::Draft;
 use crate::{
     Problem, gate, moves,
     overrides::{SeedOverride, visible},
     placing,
+    store::StoreExt,
 };
 
 impl Draft<'_> {
@@ -29,7 +28,7 @@ impl Draft<'_> {
         let Some(mut spec) = self.plan.installations.remove(&name).or_else(new) else {
             return self.keep_predecessors(requests);
         };
-        if !is_known && spec.reasons.is_empty() {
+        if !is_known && spec.is_unwanted() {
             self.keep_predecessors(requests);
         }
         match is_known && !self.kept.contains(&name) {
@@ -63,10 +62,7 @@ impl Draft<'_> {
             let is_successor = |(reason, request): &(Reason, InstallationSpec)| {
                 moves::succeeds(&InstallationSpec { reasons: vec![reason.clone()], ..request.clone() }, old)
             };
-            if !old.reasons.is_empty()
-                && !self.plan.passed_over.contains(name)
-                && requests.iter().any(is_successor)
-            {
+            if old.is_wanted() && !self.plan.passed_over.contains(name) && requests.iter().any(is_successor) {
                 self.moving.insert(name.clone(), old.reasons.clone());
             }
         }
@@ -89,10 +85,10 @@ impl Draft<'_> {
         }
         let releases: Vec<_> =
             asked.iter().map(|resolved| (resolved.0.clone(), visible(&resolved.1.release))).collect();
-        let (present, home) = (self.plan.installations.get(name), &self.index.namespace);
+        let (present, sower_ns) = (self.plan.installations.get(name), &self.index.namespace);
         let silent = present.map(|it| &*it.reasons).unwrap_or_default();
-        let (mut deciding, overruled) = placing::precedence(&releases, silent, &subject, home);
-        let equal = present.and_then(|spec| placing::silent_equal(&deciding, spec, home));
+        let (mut deciding, overruled) = placing::precedence(&releases, silent, &subject, sower_ns);
+        let equal = present.and_then(|spec| placing::silent_equal(&deciding, spec, sower_ns));
         deciding.extend(equal.map(|(reason, release)| (reason, visible(&release))));
         let mut problems = overruled;
         let agreed = agree(&deciding, &subject, &mut problems);
@@ -112,7 +108,7 @@ impl Draft<'_> {
         asked.release.seed_values = Values::default();
         let Some(seed_override) = SeedOverride::of(spec, self.seed, self.index) else { return Some(asked) };
         let name = spec.object_name();
-        let present = self.present.get(&name).and_then(|entry| entry.as_ref().ok()?.spec.release.as_ref());
+        let present = self.present.read(&name).and_then(|entry| entry.spec.release.as_ref());
         self.plan.excepted.insert(name);
         let applied = seed_override.apply(asked, present.filter(|it| !it.is_blank())).map_err(|why| {
             let verdict = why.about(&format!("the override of {}", spec.name));
@@ -129,12 +125,12 @@ impl Draft<'_> {
         applied.ok()
     }
 
-    fn admit(&self, spec: &mut InstallationSpec, wanted: Candidate) {
+    fn admit(&mut self, spec: &mut InstallationSpec, wanted: Candidate) {
         match SeedOverride::of(spec, self.seed, self.index) {
             Some(seed_override) if seed_override.is_new_pin(spec, &wanted) => gate::bypass(spec, wanted),
             seed_override => {
                 seed_override.inspect(|override_| override_.stamp(spec, &wanted.release));
-                gate::admit(spec, wanted, self.seed, self.index, self.fleet);
+                self.plan.reads_fleet |= gate::admit(spec, wanted, self.seed, self.index, self.fleet);
             }
         }
     }
@@ -173,7 +169,7 @@ pub(super) fn agree<T: Clone + PartialEq>(
     let names = who.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ");
     let message =
         format!("{subject} is asked for in different ways by {names}; it stays as it is until they agree");
-    let verdict = Verdict::stalled(ConditionReason::ConflictingWants, message);
+    let verdict = stalled!(ConflictingWants, "{message}");
     problems.extend(who.into_iter().map(|of| Problem::new(of.clone(), verdict.clone())));
     None
 }

@@ -5,14 +5,14 @@ mod merge;
 use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{
-    Extension, Install, Installation, InstallationSpec, Purging, Reason, Seed, digest,
+    Extension, Install, Installation, InstallationSpec, MetaExt, Purging, Reason, Seed, digest,
     names::EXTENSION_ANNOTATION,
 };
 
 use self::merge::agree;
 use crate::{
     Answer, Baseline, Index, Modules, Plan, Problem, Store, Wants, definitions, demand::objects::is_retained,
-    ejected, expand, gate, moves, overrides, resolve,
+    ejected, expand, gate, moves, overrides, resolve, store::StoreExt,
 };
 
 /// The wants so far, each with all who voiced it.
@@ -45,7 +45,7 @@ impl<'a> Draft<'a> {
             seed,
             index,
             fleet,
-            present: index.installations.on(seed.metadata.name.as_deref().unwrap_or_default()),
+            present: index.installations.on(seed.metadata.name()),
             installs: BTreeMap::new(),
             objects: Vec::new(),
             labels: BTreeMap::new(),
@@ -92,8 +92,7 @@ impl<'a> Draft<'a> {
             spec.releases().any(|release| release.package == install.package)
                 || name.as_ref().map_or(spec.pinned, |own| *own == spec.name)
         };
-        let own =
-            self.present.values().flatten().map(|it| &it.spec).filter(|spec| spec.reasons.contains(reason));
+        let own = self.present.readable().map(|it| &it.spec).filter(|spec| spec.reasons.contains(reason));
         let meant: Vec<_> =
             own.filter(|spec| is_meant(spec)).map(|spec| (spec.object_name(), reason.clone())).collect();
         // A name that leads to nothing may be a misspelling of any.
@@ -177,7 +176,7 @@ impl<'a> Draft<'a> {
                 spec.reasons.clear();
                 self.plan.passed_over.insert(name.clone());
             }
-            self.plan.held_over.extend((!spec.reasons.is_empty()).then(|| name.clone()));
+            self.plan.held_over.extend((spec.is_wanted()).then(|| name.clone()));
             self.plan.installations.insert(name.clone(), spec);
         }
         for (name, requests) in std::mem::take(&mut self.installs) {
@@ -188,13 +187,13 @@ impl<'a> Draft<'a> {
             }
         }
         for (name, reasons) in std::mem::take(&mut self.moving) {
-            if let Some(spec) = self.plan.installations.get_mut(&name).filter(|it| it.reasons.is_empty()) {
+            if let Some(spec) = self.plan.installations.get_mut(&name).filter(|it| it.is_unwanted()) {
                 spec.reasons = reasons;
                 self.plan.held_over.insert(name);
             }
         }
         self.override_the_rest();
-        for spec in self.plan.installations.values_mut().filter(|spec| !spec.reasons.is_empty()) {
+        for spec in self.plan.installations.values_mut().filter(|spec| spec.is_wanted()) {
             // What others want must not keep the deletion of a Registration from finishing.
             let is_live = |name: &String| {
                 self.index
@@ -213,14 +212,14 @@ impl<'a> Draft<'a> {
             spec.retain = self.present.get(name).into_iter().flatten().any(|it| it.spec.retain);
             spec.retain = match spec.consumer {
                 Some(_) => is_retained(spec, self.index),
-                None => spec.reasons.is_empty() && (spec.retain || self.retains.contains(name)),
+                None => spec.is_unwanted() && (spec.retain || self.retains.contains(name)),
             };
             if let Some(package) = spec.wanted().and_then(|release| self.index.package(&release.package)) {
                 spec.adopt = package.policies.adopt;
             }
-            spec.orphan = spec.reasons.is_empty() && (spec.orphan || self.orphans.contains(name));
+            spec.orphan = spec.is_unwanted() && (spec.orphan || self.orphans.contains(name));
             let is_for_others =
-                !spec.reasons.is_empty() && spec.reasons.iter().all(|reason| reason.kind != Modules::SET);
+                spec.is_wanted() && spec.reasons.iter().all(|reason| reason.kind != Modules::SET);
             spec.module.take_if(|_| is_for_others);
             if let Some(module) = &mut spec.module {
                 // One that is staying must go on finalizing its objects.
@@ -247,7 +246,7 @@ impl<'a> Draft<'a> {
         if self.purges.is_empty() {
             return needed;
         }
-        let mut open: Vec<_> = all.values().filter(|it| !it.reasons.is_empty()).map(|it| &it.name).collect();
+        let mut open: Vec<_> = all.values().filter(|it| it.is_wanted()).map(|it| &it.name).collect();
         while let Some(next) = open.pop() {
             if needed.insert(next.clone()) {
                 for (name, spec) in all.iter().filter(|(_, spec)| spec.name == *next) {
@@ -269,15 +268,13 @@ impl<'a> Draft<'a> {
     fn add_objects(&mut self) {
         let mut providers = BTreeMap::<_, Vec<_>>::new();
         for spec in self.plan.installations.values() {
-            let revision = spec
-                .release
-                .as_ref()
-                .and_then(|release| self.index.revisions.get(&release.revision)?.as_ref().ok());
+            let revision =
+                spec.release.as_ref().and_then(|release| self.index.revisions.read(&release.revision));
             let extensions = spec.extensions.iter().filter(|extension| spec.is_for(&extension.registration));
             let extensions = extensions.map(|extension| {
                 (Reason::new(Reason::REGISTRATION, &extension.registration), extension.hash.clone())
             });
-            let module = spec.as_module().filter(|_| !spec.reasons.is_empty());
+            let module = spec.as_module().filter(|_| spec.is_wanted());
             for (key, hash) in
                 extensions.chain(module.map(|module| (Modules::provider(&module.name), String::new())))
             {

@@ -1,26 +1,28 @@
 //! The planner's side of the gate: whether a wanted release is run at once, or becomes pending.
 
 use sower_proto::{
-    Candidate, ConditionReason, InstallationSpec, Origin, Rejection, Release, Seed, condition::Verdict,
-    digest,
+    Candidate, InstallationSpec, Origin, Rejection, Release, Seed, condition::Verdict, digest, reconciling,
+    stalled,
 };
 
 use crate::{
     Index, PackageInfo,
     resolve::{self, SharedSecrets},
+    store::StoreExt,
 };
 
-/// Has `spec`, on `seed`, run `wanted` or wait for it.
+/// Has `spec`, on `seed`, run `wanted` or wait for it. Returns whether that depended on the other seeds in `fleet`.
 pub(crate) fn admit(
     spec: &mut InstallationSpec,
     wanted: Candidate,
     seed: &Seed,
     index: &Index,
     fleet: &Index,
-) {
+) -> bool {
     spec.pending = None;
     if spec.release.as_ref() == Some(&wanted.release) {
-        return spec.run(wanted);
+        spec.run(wanted);
+        return false;
     }
     let standstill = index.installations.get(&spec.object_name()).and_then(|it| it.last_standstill());
     // The seed has it already, from a hub that knew more than this one.
@@ -29,20 +31,23 @@ pub(crate) fn admit(
     let package = index.package(&wanted.release.package).filter(|_| !is_there);
     let Some(package) = package.filter(|package| package.is_gated() || is_refused(spec, &wanted, package))
     else {
-        return bypass(spec, wanted);
+        bypass(spec, wanted);
+        return false;
     };
     // What it had when it was ejected says nothing of what the seed runs now.
-    if spec.release.as_ref().is_none_or(Release::is_blank) || standstill.is_some_and(|it| it.ejected) {
-        let subject = spec.guest.as_ref().and_then(|guest| index.seed(guest)).map_or(seed, |it| it);
-        if let Some(mut first) = first_release(spec, &wanted, package, subject, fleet) {
-            first.release.seed_values.clone_from(&wanted.release.seed_values);
-            if first.release == wanted.release {
-                return spec.run(wanted);
-            }
-            spec.run(first);
+    let is_first =
+        spec.release.as_ref().is_none_or(Release::is_blank) || standstill.is_some_and(|it| it.ejected);
+    let subject = spec.guest.as_ref().and_then(|guest| index.seed(guest)).map_or(seed, |it| it);
+    if is_first && let Some(mut first) = first_release(spec, &wanted, package, subject, fleet) {
+        first.release.seed_values.clone_from(&wanted.release.seed_values);
+        if first.release == wanted.release {
+            spec.run(wanted);
+            return true;
         }
+        spec.run(first);
     }
     spec.pending = Some(wanted);
+    is_first
 }
 
 /// Has `spec` run `wanted` at once, outside any rollout.
@@ -56,13 +61,13 @@ pub fn held_back(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
     let pending = spec.pending.as_ref()?;
     let name = &pending.release.package;
     Some(match index.package(name).is_some_and(|package| is_refused(spec, pending, package)) {
-        true => Verdict::stalled(
-            ConditionReason::ReleaseRejected,
-            format!("the release that is asked for was rolled back; see `sower rollout status {name}`"),
+        true => stalled!(
+            ReleaseRejected,
+            "the release that is asked for was rolled back; see `sower rollout status {name}`"
         ),
-        false => Verdict::reconciling(
-            ConditionReason::WaitingForRollout,
-            format!("its next release waits at the gate; see `sower rollout status {name}`"),
+        false => reconciling!(
+            WaitingForRollout,
+            "its next release waits at the gate; see `sower rollout status {name}`"
         ),
     })
 }
@@ -154,7 +159,7 @@ fn first_release(
         (Some(good), _) => on_seed(&good, SharedSecrets::AsInOrigin),
         (None, None) => Some(wanted.clone()),
         (None, Some(Rejection { good_revision: revision, .. })) => {
-            let is_own = index.revisions.get(revision)?.as_ref().ok()?.package == origin.package;
+            let is_own = index.revisions.read(revision)?.package == origin.package;
             on_seed(&Origin { revision, ..origin }, SharedSecrets::Now)
                 .filter(|candidate| is_own && rejection(&candidate.origin(), package).is_none())
         }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use sower_proto::{
     ConditionReason, Installation, RolloutState, Seed,
     condition::{Phase, Verdict},
+    ready, reconciling, stalled,
 };
 
 use super::{Clock, admit, member::MemberBuilder, window};
@@ -25,12 +26,10 @@ pub(crate) fn explain(
     let member = MemberBuilder { name, package, index, clock }.member(installation, on, plan)?;
     let wave = package.policies.rollout.as_ref().and_then(|policy| policy.waves.get(member.wave));
     let place = format!("wave {} ({})", member.wave + 1, why::selects(wave, member.wave));
-    let (rollout, says) =
-        (package.gate().and_then(|it| it.rollout.as_ref()).filter(|it| it.is_open()), package.verdict());
+    let rollout = package.gate().and_then(|it| it.rollout.as_ref()).filter(|it| it.is_open());
+    let says = package.verdict();
     let Some(next) = &member.next else {
-        return member.is_in_doubt.then(|| {
-            Verdict::ready(ConditionReason::OnTrial, format!("it has the new release, in {place}"))
-        });
+        return member.is_in_doubt.then(|| ready!(OnTrial, "it has the new release, in {place}"));
     };
     let (revision, says) = (&next.candidate.release.revision, says.map(|it| it.message).unwrap_or_default());
     let waits = |reason, why: String| Some(Verdict::reconciling(reason, format!("{revision} waits {why}")));
@@ -45,10 +44,7 @@ pub(crate) fn explain(
             .cloned()
             .unwrap_or_default();
         let fix = format!("publish another release, or run `sower rollout resume {name} --retry`");
-        return Some(Verdict::stalled(
-            ConditionReason::ReleaseRejected,
-            format!("{revision} was rolled back: {cause}; {fix}"),
-        ));
+        return Some(stalled!(ReleaseRejected, "{revision} was rolled back: {cause}; {fix}"));
     }
     let awaited = plan.awaited.get(installation.metadata.name.as_ref()?);
     let subject = index.seed(planned.subject()).map_or(on, |it| it);
@@ -70,13 +66,9 @@ pub(crate) fn explain(
         (Some(rollout), _) if member.wave > rollout.passed => {
             waits(ConditionReason::WaitingForWave, format!("in {place}, behind {says}"))
         }
-        (_, Some((why, Some(_)))) => {
-            Some(Verdict::reconciling(ConditionReason::WaitingForWindow, format!("{revision} is {why}")))
-        }
+        (_, Some((why, Some(_)))) => Some(reconciling!(WaitingForWindow, "{revision} is {why}")),
         _ if awaited.is_some() => awaited.cloned(),
-        (_, Some((why, None))) => {
-            Some(Verdict::reconciling(ConditionReason::WaitingForRollout, format!("{revision}: {why}")))
-        }
+        (_, Some((why, None))) => Some(reconciling!(WaitingForRollout, "{revision}: {why}")),
         (Some(rollout), None) => {
             let updating = rollout.waves.get(member.wave).map_or(0, |it| it.updating);
             waits(

@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sower_proto::{
-    Candidate, ConditionReason, Installation, InstallationSpec, Reported, RolloutPolicy, Seed,
+    Candidate, ConditionReason, Installation, InstallationSpec, MetaExt, Reported, RolloutPolicy, Seed,
     condition::{self, Phase, REACHABLE, READY, Verdict},
-    digest,
+    digest, stalled,
 };
 
 use super::{
@@ -99,8 +99,8 @@ impl MemberBuilder<'_> {
         let asked = planned.pending.clone().or_else(|| {
             planned.running().filter(|candidate| Some(&candidate.release) != spec.release.as_ref())
         });
-        let is_wanted = !planned.reasons.is_empty()
-            && planned.wanted().is_some_and(|release| release.package == self.name);
+        let is_wanted =
+            planned.is_wanted() && planned.wanted().is_some_and(|release| release.package == self.name);
         let is_on_trial = is_in_doubt && running.is_some();
         let is_pinned =
             planned.pinned && planned.pending.is_none() && !(is_on_trial && planned.trial.is_some());
@@ -130,8 +130,8 @@ impl MemberBuilder<'_> {
             is_tenants_change: is_tenants && good.as_ref().map(|it| it.values) != asked.map(|it| it.values),
             is_away: verdicts::out_of_reach(on).is_some()
                 || verdicts::paused(&installation.metadata).is_some()
-                || installation.metadata.deletion_timestamp.is_some()
-                || planned.reasons.is_empty()
+                || installation.metadata.is_deleting()
+                || planned.is_unwanted()
                 || (is_tenants && doubt.as_ref().is_some_and(|verdict| verdict.phase == Phase::Stalled)),
             good: good.map(|it| it.digest()),
             can_return: !spec.is_rolled_back()
@@ -219,5 +219,5 @@ fn doubt(planned: &InstallationSpec, plan: &Plan) -> Verdict {
     let first = problems
         .min_by_key(|it| it.verdict.phase)
         .map(|problem| problem.verdict.about(&problem.of.to_string()));
-    first.unwrap_or_else(|| Verdict::stalled(ConditionReason::Unknown, "its source cannot say what it wants"))
+    first.unwrap_or_else(|| stalled!(Unknown, "its source cannot say what it wants"))
 }

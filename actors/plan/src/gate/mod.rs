@@ -94,7 +94,7 @@ pub fn decide(
     let mut decision =
         Decision { status: package.gate().cloned().unwrap_or_default(), ..Decision::default() };
     let is_busy = |installation: &Arc<Installation>| {
-        installation.spec.pending.is_some() || installation.spec.reasons.is_empty()
+        installation.spec.pending.is_some() || installation.spec.is_unwanted()
     };
     let is_open = decision.status.rollout.as_ref().is_some_and(sower_proto::Rollout::is_open);
     let has_work = package.is_gated()

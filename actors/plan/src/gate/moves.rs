@@ -49,7 +49,7 @@ impl Member {
             }
             let asked = spec.pending.take().unwrap_or(bad);
             spec.pending =
-                Some(asked).filter(|candidate| candidate.release != good.release && !spec.reasons.is_empty());
+                Some(asked).filter(|candidate| candidate.release != good.release && spec.is_wanted());
             spec.run(good);
             spec.trial = None;
         }))

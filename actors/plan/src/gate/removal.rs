@@ -8,9 +8,9 @@ use std::{
 
 use jiff::Timestamp;
 use sower_proto::{
-    Approval, ConditionReason, Installation, InstallationSpec, RemovalPolicy, Removed, Sample, Seed,
+    Approval, Installation, InstallationSpec, MetaExt, RemovalPolicy, Removed, Sample, Seed,
     condition::{Phase, Verdict},
-    names,
+    names, reconciling, stalled,
 };
 
 use super::{Clock, Decision, after};
@@ -26,7 +26,7 @@ const SAMPLE: usize = 10;
 pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, seed: &Seed, index: &Index) {
     let mut orphaned_modules = BTreeSet::new();
     for spec in planned.values_mut() {
-        if !spec.reasons.is_empty() {
+        if spec.is_wanted() {
             spec.removal = None;
             continue;
         }
@@ -55,7 +55,7 @@ pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, seed: &S
             before => before,
         };
     }
-    for spec in planned.values_mut().filter(|it| it.reasons.is_empty()) {
+    for spec in planned.values_mut().filter(|it| it.is_unwanted()) {
         spec.orphan |= spec
             .module
             .as_ref()
@@ -65,10 +65,7 @@ pub(crate) fn prepare(planned: &mut BTreeMap<String, InstallationSpec>, seed: &S
 
 /// Whether `spec` is unwanted, and cannot go before the gate has approved that.
 pub fn needs_approval(spec: &InstallationSpec) -> bool {
-    spec.reasons.is_empty()
-        && !spec.orphan
-        && spec.package().is_some()
-        && spec.removal != Some(Approval::Approved)
+    spec.is_unwanted() && !spec.orphan && spec.package().is_some() && spec.removal != Some(Approval::Approved)
 }
 
 /// What an Installation says whose removal the gate has held.
@@ -77,10 +74,7 @@ pub fn held(spec: &InstallationSpec) -> Option<Verdict> {
         let what =
             spec.package().map_or_else(|| format!("--seed {} --uninstall", spec.seed_name), str::to_owned);
         let why = cause(spec).unwrap_or_else(|| "nothing wants it".to_owned());
-        Verdict::reconciling(
-            ConditionReason::RemovalHeld,
-            format!("{why}, but it stays until `sower confirm {what}`"),
-        )
+        reconciling!(RemovalHeld, "{why}, but it stays until `sower confirm {what}`")
     })
 }
 
@@ -123,8 +117,7 @@ pub(super) fn decide(
 ) {
     let (removal, now) = (package.removal(), clock.now);
     let going = unwanted.iter().filter(|installation| {
-        installation.metadata.deletion_timestamp.is_none()
-            && installation.spec.removal != Some(Approval::Approved)
+        !installation.metadata.is_deleting() && installation.spec.removal != Some(Approval::Approved)
     });
     let mut recent = out.status.recent_removals.clone();
     recent.retain(|removed| after(removed.at.0, MEMORY) > now);
@@ -135,14 +128,14 @@ pub(super) fn decide(
         .iter()
         .filter(|installation| installation.spec.package() == Some(name))
         .map(|it| it.spec.subject());
-    let (total, unnamed) =
-        (having.chain(losing.iter().copied()), recent.iter().map(|it| it.others).sum::<usize>());
+    let total = having.chain(losing.iter().copied());
+    let unnamed = recent.iter().map(|it| it.others).sum::<usize>();
     let holds = removal.holds(losing.len() + unnamed, total.collect::<BTreeSet<_>>().len() + unnamed);
 
     let (mut approved, mut held) = (BTreeSet::new(), BTreeSet::new());
     for installation in going {
         let spec = &installation.spec;
-        let Some(since) = spec.unwanted_since.as_ref().filter(|_| spec.reasons.is_empty()) else { continue };
+        let Some(since) = spec.unwanted_since.as_ref().filter(|_| spec.is_unwanted()) else { continue };
         let due = if clock.grace.is_zero() { now } else { after(since.0, clock.grace) };
         let approval = match spec.removal {
             Some(_) if is_confirmed(installation) => Approval::Approved,
@@ -188,12 +181,10 @@ pub(super) fn decide(
             _ => format!("more than {} would have lost it within ten minutes", removal.hold_above),
         };
         let fix = format!("if that is meant, run `sower confirm {name}`");
-        out.verdict = Some(Verdict::stalled(
-            ConditionReason::RemovalHeld,
-            format!(
-                "nothing wants it on {}, such as {first}, but it stays, as {why}; {fix}",
-                seeds(held.len())
-            ),
+        out.verdict = Some(stalled!(
+            RemovalHeld,
+            "nothing wants it on {}, such as {first}, but it stays, as {why}; {fix}",
+            seeds(held.len())
         ));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{ConditionReason, Rejection, Rollout, RolloutState, condition::Verdict};
+use sower_proto::{Rejection, Rollout, RolloutState, condition::Verdict, reconciling};
 
 use super::{
     member::Member,
@@ -134,9 +134,11 @@ impl<'a> RolloutStepper<'a> {
             rollout.state = RolloutState::RolledBack;
             return None;
         }
-        Some(Verdict::reconciling(
-            ConditionReason::RollingBack,
-            format!("{}; returning {} to the last good release", rollout.cause, seeds(returning)),
+        Some(reconciling!(
+            RollingBack,
+            "{}; returning {} to the last good release",
+            rollout.cause,
+            seeds(returning)
         ))
     }
 }

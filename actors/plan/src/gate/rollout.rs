@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use sower_proto::{
-    Action, ConditionReason, Order, Receipt, Rollout, RolloutPolicy, RolloutState, Time, condition::Verdict,
-    digest, names,
+    Action, Order, Receipt, Rollout, RolloutPolicy, RolloutState, Time, condition::Verdict, digest, names,
+    ready, reconciling, stalled,
 };
 
 use super::{
@@ -46,14 +46,12 @@ pub(super) fn decide(
     clock: Clock,
     out: &mut Decision,
 ) {
-    let (policy, proven) = (
-        package.policies.rollout.clone().unwrap_or_default(),
-        members
-            .iter()
-            .filter(|member| member.is_in_doubt || !member.has_never_worked)
-            .flat_map(|it| &it.good)
-            .collect(),
-    );
+    let policy = package.policies.rollout.clone().unwrap_or_default();
+    let proven = members
+        .iter()
+        .filter(|member| member.is_in_doubt || !member.has_never_worked)
+        .flat_map(|it| &it.good)
+        .collect();
     let mut rollout = out.status.rollout.take();
     let passed = rollout.iter().filter(|rollout| rollout.state == RolloutState::Complete || rollout.catch_up);
     let passed = passed.flat_map(|it| it.releases.clone()).collect();
@@ -66,10 +64,7 @@ impl<'a> RolloutStepper<'a> {
     fn step(&mut self, rollout: &mut Option<Rollout>) -> Option<Verdict> {
         self.execute_order(rollout.as_mut());
         if !self.out.moves.is_empty() {
-            return Some(Verdict::reconciling(
-                ConditionReason::RollingOut,
-                "the rejected release is about to be tried again",
-            ));
+            return Some(reconciling!(RollingOut, "the rejected release is about to be tried again"));
         }
         if let Some(going_back) = rollout.as_mut().and_then(|rollout| self.roll_back(rollout)) {
             return Some(going_back);
@@ -84,7 +79,7 @@ impl<'a> RolloutStepper<'a> {
             let why = format!(
                 "rollout.waves[{place}].seedSelector: {why}; no seed gets another release until that is corrected"
             );
-            return Some(Verdict::stalled(ConditionReason::InvalidSelector, why));
+            return Some(stalled!(InvalidSelector, "{why}"));
         }
         if rollout.as_ref().is_none_or(|it| !it.is_open())
             && self.members.iter().any(|member| self.calls_for_rollout(member))
@@ -141,8 +136,8 @@ impl<'a> RolloutStepper<'a> {
                         })
                 })
         };
-        let (missed, own) =
-            (last.filter(has_missed), &digest(&(self.clock.now, last.map(|it| &it.id)))[..10]);
+        let missed = last.filter(has_missed);
+        let own = &digest(&(self.clock.now, last.map(|it| &it.id)))[..10];
         Rollout {
             // An undo covers a rollout together with those that caught up with it.
             id: missed.map_or_else(|| own.to_owned(), |last| format!("{}+{own}", family(&last.id))),
@@ -251,12 +246,12 @@ impl<'a> RolloutStepper<'a> {
                 self.out.status.rejected.iter().find(|rejection| rejection.releases.contains(&next.origin));
             let cause =
                 rejection.map(|it| &it.cause).or(last.map(|it| &it.cause)).filter(|it| !it.is_empty());
-            let (revision, cause) =
-                (&next.candidate.release.revision, cause.map(|text| format!(": {text}")).unwrap_or_default());
+            let revision = &next.candidate.release.revision;
+            let cause = cause.map(|text| format!(": {text}")).unwrap_or_default();
             let fix = format!("publish another release, or run `sower rollout resume {} --retry`", self.name);
-            return Some(Verdict::stalled(
-                ConditionReason::RolledBack,
-                format!("the release of {revision} that is asked for was rolled back{cause}; {fix}"),
+            return Some(stalled!(
+                RolledBack,
+                "the release of {revision} that is asked for was rolled back{cause}; {fix}"
             ));
         }
         let last =
@@ -266,10 +261,7 @@ impl<'a> RolloutStepper<'a> {
         let notes = [(behind.len(), "to catch up"), (self.failures(last).len(), "unhealthy")];
         let notes =
             notes.iter().filter(|note| note.0 > 0).map(|(count, what)| format!("; {} {what}", seeds(*count)));
-        Some(Verdict::ready(
-            ConditionReason::RolledOut,
-            format!("the rollout is complete{}", notes.collect::<String>()),
-        ))
+        Some(ready!(RolledOut, "the rollout is complete{}", notes.collect::<String>()))
     }
 }
 

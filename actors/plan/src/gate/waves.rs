@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use sower_proto::{
     ConditionReason, OnFailure, Rollout, RolloutState, Wave, WaveStatus,
     condition::{Phase, Verdict},
+    reconciling, stalled,
 };
 
 use super::{
@@ -34,8 +35,8 @@ enum Stage {
 
 impl<'a> RolloutStepper<'a> {
     fn stage(&self, member: &'a Member, rollout: &Rollout) -> Stage {
-        let (is_on_trial, doubt) =
-            (member.trial() == Some(&rollout.id), member.doubt.as_ref().map(|it| it.phase));
+        let is_on_trial = member.trial() == Some(&rollout.id);
+        let doubt = member.doubt.as_ref().map(|it| it.phase);
         match (self.next(member), &member.health) {
             _ if member.is_away || self.is_straggler(member) => Stage::Away,
             (Some(next), _) if next.wait.is_some() || doubt.is_some() => Stage::Waiting,
@@ -56,9 +57,10 @@ impl<'a> RolloutStepper<'a> {
             self.members.iter().map(|member| (member, self.stage(member, rollout))).collect();
         rollout.waves = self.count_waves(&staged);
         if self.package.is_paused() {
-            return Some(Verdict::reconciling(
-                ConditionReason::Paused,
-                format!("the rollout is paused; `sower rollout resume {}` goes on", self.name),
+            return Some(reconciling!(
+                Paused,
+                "the rollout is paused; `sower rollout resume {}` goes on",
+                self.name
             ));
         }
         if let Some(verdict) = self.handle_failures(rollout) {
@@ -75,10 +77,7 @@ impl<'a> RolloutStepper<'a> {
                 "publish another release, or run `sower rollout resume {0}` or `sower rollout undo {0}`",
                 self.name
             );
-            return Some(Verdict::stalled(
-                ConditionReason::RolloutFailed,
-                format!("{}; the rollout has stopped; {fix}", rollout.cause),
-            ));
+            return Some(stalled!(RolloutFailed, "{}; the rollout has stopped; {fix}", rollout.cause));
         }
         let verdict = self.walk(rollout, &staged);
         let promoted: BTreeSet<_> = self.out.moves.iter().map(|(it, _)| &it.metadata.name).collect();
@@ -133,9 +132,7 @@ impl<'a> RolloutStepper<'a> {
             let cause = format!("Seed {seed}{others}: {why}");
             if rolls_back {
                 self.fail(rollout, &cause);
-                return self
-                    .roll_back(rollout)
-                    .or_else(|| Some(Verdict::reconciling(ConditionReason::RollingBack, cause)));
+                return self.roll_back(rollout).or_else(|| Some(reconciling!(RollingBack, "{cause}")));
             }
             (rollout.state, rollout.cause) = (RolloutState::Failed, cause);
         }
@@ -163,9 +160,8 @@ impl<'a> RolloutStepper<'a> {
             let back = back.or((is_asked_back || self.is_rejected(&origin)).then_some(false));
             self.out.moves.extend(back.and_then(|for_good| member.roll_back_to_good(for_good)));
         }
-        (!self.out.moves.is_empty()).then(|| {
-            Verdict::reconciling(ConditionReason::RollingOut, "returning seeds to the last good release")
-        })
+        (!self.out.moves.is_empty())
+            .then(|| reconciling!(RollingOut, "returning seeds to the last good release"))
     }
 
     fn walk(&mut self, rollout: &mut Rollout, staged: &[(&'a Member, Stage)]) -> Option<Verdict> {
@@ -234,10 +230,7 @@ impl<'a> RolloutStepper<'a> {
         }
         let (done, all) = (counts.done, seeds(counts.seeds));
         changing.first().map(|seed| {
-            Verdict::reconciling(
-                ConditionReason::RollingOut,
-                format!("{done} of {all} done; updating {}, such as {seed}", changing.len()),
-            )
+            reconciling!(RollingOut, "{done} of {all} done; updating {}, such as {seed}", changing.len())
         })
     }
 
@@ -293,9 +286,9 @@ impl<'a> RolloutStepper<'a> {
                 (ConditionReason::WaveFailed, "its seeds have rolled the release back")
             }
             _ if !canary => {
-                return Some(Verdict::reconciling(
-                    ConditionReason::WaitingForSeed,
-                    "no seed that needs the release can be given it now",
+                return Some(reconciling!(
+                    WaitingForSeed,
+                    "no seed that needs the release can be given it now"
                 ));
             }
             _ => (
@@ -326,13 +319,10 @@ impl<'a> RolloutStepper<'a> {
             .filter(|time| *time > self.clock.now)
         {
             self.out.wake_at(until);
-            return Some(Verdict::reconciling(
-                ConditionReason::Soaking,
-                format!("it is healthy, and soaks until {until}"),
-            ));
+            return Some(reconciling!(Soaking, "it is healthy, and soaks until {until}"));
         }
         let fix = format!("it is healthy; `sower rollout promote {}` goes on", self.name);
-        wave.manual.then(|| Verdict::reconciling(ConditionReason::WaitingForPromotion, fix))
+        wave.manual.then(|| reconciling!(WaitingForPromotion, "{fix}"))
     }
 }
 

@@ -5,7 +5,7 @@ use jiff::{
     civil::{DateTime, Time},
     tz::{AmbiguousOffset, TimeZone, TimeZoneDatabase},
 };
-use sower_proto::{ConditionReason, Reason, Seed, Window, condition::Verdict};
+use sower_proto::{Reason, Seed, Window, stalled};
 
 use crate::Problem;
 
@@ -24,10 +24,7 @@ pub(crate) fn fault(seed: &Seed) -> Option<Problem> {
     let why = format!(
         "maintenance: there is no time zone {unknown:?}, so that window never opens; write a name such as Europe/Berlin"
     );
-    Some(Problem::new(
-        Reason::of::<Seed>(&seed.metadata),
-        Verdict::stalled(ConditionReason::InvalidWindow, why),
-    ))
+    Some(Problem::new(Reason::of::<Seed>(&seed.metadata), stalled!(InvalidWindow, "{why}")))
 }
 
 fn zone(window: &Window) -> Option<TimeZone> {

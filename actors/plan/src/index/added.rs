@@ -7,6 +7,8 @@ use std::{
 
 use sower_proto::{Install, ObjectMeta, Seed, Status, condition::Verdict};
 
+use crate::store::HasMetadata;
+
 /// A kind whose objects say what belongs on seeds.
 ///
 /// Both methods are called often, on every replica and by commands. They must depend on their arguments alone: no
@@ -43,6 +45,12 @@ pub struct AddedObject {
     pub status: Option<Status>,
     /// What it says.
     pub object: Box<dyn SourceKind>,
+}
+
+impl HasMetadata for AddedObject {
+    fn object_meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
 }
 
 impl AddedObject {

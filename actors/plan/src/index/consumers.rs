@@ -3,10 +3,13 @@
 use std::collections::BTreeSet;
 
 use sower_proto::{
-    BackupBucket, BackupEntry, ConsumerStatus, Need, ObjectMeta, Reason, Request, Shoot, Values,
+    BackupBucket, BackupEntry, ConsumerStatus, MetaExt, Need, ObjectMeta, Reason, Request, Shoot, Values,
 };
 
-use crate::{Entry, store::Links};
+use crate::{
+    Entry,
+    store::{HasMetadata, Links},
+};
 
 /// A Shoot, a BackupBucket or a BackupEntry.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,7 +47,7 @@ impl Consumer {
 
     /// Whether it is being deleted.
     pub fn is_deleting(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some()
+        self.metadata.is_deleting()
     }
 
     /// The Seeds that the spec and the status of `entry` name.
@@ -61,6 +64,12 @@ impl Consumer {
             ConsumerSpec::Entry { bucket, .. } => Some(Reason::new(Self::BUCKET, bucket)),
             _ => None,
         }
+    }
+}
+
+impl HasMetadata for Consumer {
+    fn object_meta(&self) -> &ObjectMeta {
+        &self.metadata
     }
 }
 

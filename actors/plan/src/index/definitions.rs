@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sower_proto::{ConditionReason, Time, condition::Verdict};
+use sower_proto::{Time, condition::Verdict, reconciling};
 
 /// By kind: when its CRD was made. `None` if that is gone, or is being deleted.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,10 +12,7 @@ impl Definitions {
     /// Why nothing is removed, while any CRD is missing.
     pub fn hold(&self) -> Option<Verdict> {
         let (kind, _) = self.0.iter().find(|it| it.1.is_none())?;
-        Some(Verdict::reconciling(
-            ConditionReason::KindLost,
-            format!("it stays, as the hub's {kind} CRD has been deleted"),
-        ))
+        Some(reconciling!(KindLost, "it stays, as the hub's {kind} CRD has been deleted"))
     }
 
     pub(crate) fn newest(&self) -> Option<(&String, &Time)> {

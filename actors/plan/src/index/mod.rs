@@ -17,7 +17,8 @@ use sower_proto::{
 
 use crate::{
     AddedObject, Consumers, Definitions, PackageInfo, RegistrationInfo, RevisionInfo, Secrets, Sets,
-    index::installations::Installations, store::Store,
+    index::installations::Installations,
+    store::{Store, StoreExt},
 };
 
 /// The hub's objects, without their bulky parts. A clone shares them all, and so is a cheap snapshot.
@@ -98,11 +99,11 @@ impl Index {
 
     /// The Seed `name`, if it can be read.
     pub fn seed(&self, name: &str) -> Option<&Arc<Seed>> {
-        self.seeds.get(name)?.as_ref().ok()
+        self.seeds.read(name)
     }
 
     /// The Package `name`, if it can be read.
     pub fn package(&self, name: &str) -> Option<&Arc<PackageInfo>> {
-        self.packages.get(name)?.as_ref().ok()
+        self.packages.read(name)
     }
 }

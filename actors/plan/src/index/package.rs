@@ -1,10 +1,10 @@
 //! What planning needs of Packages and their revisions.
 
 use sower_proto::{
-    ConditionReason, GateStatus, HealthRule, LabelSelector, ObjectMeta, Package, PackageRevision,
+    ConditionReason, GateStatus, HealthRule, LabelSelector, MetaExt, ObjectMeta, Package, PackageRevision,
     PackageStatus, Policies, Rejection, Removal, Reported, SecretCopy, Seed, ValuesFrom, condition,
     condition::{Phase, SNAPSHOTTED, Verdict},
-    names, placeholder,
+    names, placeholder, reconciling, stalled,
 };
 
 /// A Package without its content.
@@ -27,12 +27,10 @@ impl From<&Package> for PackageInfo {
         let snapshotted = condition::find(package.conditions(), SNAPSHOTTED)
             .filter(|condition| condition.observed_generation == metadata.generation);
         let revision = match (snapshotted, package.status.as_ref().and_then(|it| it.revision.clone())) {
-            _ if metadata.deletion_timestamp.is_some() => Err(Verdict::stalled(
-                ConditionReason::PackageDeleting,
-                format!(
-                    "it is being deleted, and what is installed stays; to keep it, run `sower restore package {}`, or stop naming it to uninstall it",
-                    metadata.name.as_deref().unwrap_or_default()
-                ),
+            _ if metadata.is_deleting() => Err(stalled!(
+                PackageDeleting,
+                "it is being deleted, and what is installed stays; to keep it, run `sower restore package {}`, or stop naming it to uninstall it",
+                metadata.name()
             )),
             (Some(it), Some(revision)) if it.status == "True" => Ok(revision),
             (Some(it), _) => Err(Verdict::stalled(&it.reason, &it.message)),
@@ -53,10 +51,7 @@ impl Default for PackageInfo {
 
 impl PackageInfo {
     pub(crate) fn no_revision() -> Verdict {
-        Verdict::reconciling(
-            ConditionReason::WaitingForRevision,
-            "waiting for the sower without --worker-name to snapshot it",
-        )
+        reconciling!(WaitingForRevision, "waiting for the sower without --worker-name to snapshot it")
     }
 
     /// Whether `why` a Package has no revision only says that this is being made.
@@ -74,7 +69,7 @@ impl PackageInfo {
 
     /// Whether it is being deleted.
     pub fn is_deleting(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some()
+        self.metadata.is_deleting()
     }
 
     /// Whether someone has paused its rollouts.

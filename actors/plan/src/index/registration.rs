@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use sower_proto::{Expression, Registration, Seed, Validation, digest};
+use sower_proto::{Expression, MetaExt, ObjectMeta, Registration, Seed, Validation, digest};
+
+use crate::store::HasMetadata;
 
 /// A Registration, with what is costly to work out from it.
 #[derive(Debug)]
@@ -24,13 +26,19 @@ impl From<Registration> for RegistrationInfo {
     }
 }
 
+impl HasMetadata for RegistrationInfo {
+    fn object_meta(&self) -> &ObjectMeta {
+        &self.registration.metadata
+    }
+}
+
 impl RegistrationInfo {
     pub(crate) fn name(&self) -> &str {
-        self.registration.metadata.name.as_deref().unwrap_or_default()
+        self.registration.metadata.name()
     }
 
     pub(crate) fn is_deleting(&self) -> bool {
-        self.registration.metadata.deletion_timestamp.is_some()
+        self.registration.metadata.is_deleting()
     }
 
     pub(crate) fn selects(&self, seed: &Seed) -> Result<bool, String> {

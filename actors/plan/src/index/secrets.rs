@@ -2,7 +2,10 @@
 
 use sower_proto::{ObjectMeta, names};
 
-use crate::{Entry, Store, store::Links};
+use crate::{
+    Entry, Store,
+    store::{Links, StoreExt},
+};
 
 /// The Secrets in sower's namespace on the hub, without their data.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +61,7 @@ impl Secrets {
     }
 
     pub(crate) fn source(&self, key: &str, secret: String) -> Option<ValuesSource> {
-        let version = self.all.get(&secret)?.as_ref().ok()?.resource_version.clone()?;
+        let version = self.all.read(&secret)?.resource_version.clone()?;
         Some(ValuesSource { secret, key: key.to_owned(), version })
     }
 }

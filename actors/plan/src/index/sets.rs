@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sower_proto::ModuleSet;
+use sower_proto::{MetaExt, ModuleSet};
 
 use crate::{Entry, Store, store::Links};
 
@@ -37,8 +37,7 @@ impl Sets {
 
     /// The one that counts for `seed`: the oldest that is not being deleted.
     pub fn serving(&self, seed: &str) -> Option<&Arc<ModuleSet>> {
-        let live =
-            self.on(seed).flat_map(|(_, set)| set).filter(|set| set.metadata.deletion_timestamp.is_none());
+        let live = self.on(seed).flat_map(|(_, set)| set).filter(|set| !set.metadata.is_deleting());
         live.min_by_key(|set| (set.metadata.creation_timestamp.is_none(), &set.metadata.creation_timestamp))
     }
 

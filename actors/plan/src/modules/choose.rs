@@ -7,11 +7,11 @@ use std::{
 
 use serde_json::json;
 use sower_proto::{
-    ConditionReason, Install, Installation, InstallationSpec, Module, ModuleSet, ModuleTemplate, ModuleUse,
-    Release, ResourcePolicy, Seed, SingleObject, condition::Verdict, digest, names, version,
+    Install, Installation, InstallationSpec, MetaExt, Module, ModuleSet, ModuleTemplate, ModuleUse, Release,
+    ResourcePolicy, Seed, SingleObject, condition::Verdict, digest, names, stalled, version,
 };
 
-use crate::{Index, expand, resolve, verdicts};
+use crate::{Index, expand, resolve, store::StoreExt, verdicts};
 
 /// One module that a set lists or must have.
 pub(super) struct Chosen<'a> {
@@ -45,11 +45,11 @@ struct Chooser<'a> {
 }
 
 pub(super) fn is_deleting(template: &ModuleTemplate) -> bool {
-    template.metadata.deletion_timestamp.is_some()
+    template.metadata.is_deleting()
 }
 
 fn name_of(template: &ModuleTemplate) -> &str {
-    template.metadata.name.as_deref().unwrap_or_default()
+    template.metadata.name()
 }
 
 /// By name. Until the set's choice is known, only the mandatory modules are among them.
@@ -68,8 +68,7 @@ pub(super) fn choose<'a>(set: &'a ModuleSet, seed: &'a Seed, index: &'a Index) -
     let installed: Vec<_> = index
         .installations
         .on(&set.spec.seed_name)
-        .values()
-        .flatten()
+        .readable()
         .filter_map(|installation| Some((installation, installation.spec.module.as_ref()?)))
         .collect();
     let listed = set.choice().map(|choice| &*choice.modules).unwrap_or_default();
@@ -130,7 +129,7 @@ impl Chooser<'_> {
         versions: &[&ModuleTemplate],
         present: &[&Arc<Installation>],
     ) -> Result<Decision, Verdict> {
-        let invalid = |why| Verdict::stalled(ConditionReason::InvalidTemplate, why);
+        let invalid = |why| stalled!(InvalidTemplate, "{why}");
         let pin = asked.and_then(|it| it.version.as_deref()).map(version).transpose().map_err(invalid)?;
         let channel = asked
             .filter(|_| pin.is_none())
@@ -164,21 +163,17 @@ impl Chooser<'_> {
             .max();
         let Some((number, template)) = usable.next() else {
             let why = match (offered.iter().find(|(_, template)| is_admitted(template)), offered.first()) {
-                (Some((_, going)), _) => Verdict::stalled(
-                    ConditionReason::TemplateDeleting,
-                    format!("ModuleTemplate {} is being deleted, and {source} has no other", name_of(going)),
+                (Some((_, going)), _) => stalled!(
+                    TemplateDeleting,
+                    "ModuleTemplate {} is being deleted, and {source} has no other",
+                    name_of(going)
                 ),
-                (None, Some((_, gated))) => Verdict::stalled(
-                    ConditionReason::NotPermitted,
-                    format!(
-                        "{source} of it is only for the audience {:?}, which the set lacks",
-                        gated.spec.audience
-                    ),
+                (None, Some((_, gated))) => stalled!(
+                    NotPermitted,
+                    "{source} of it is only for the audience {:?}, which the set lacks",
+                    gated.spec.audience
                 ),
-                (None, None) => Verdict::stalled(
-                    ConditionReason::NoTemplate,
-                    format!("no ModuleTemplate has {name} in {source}"),
-                ),
+                (None, None) => stalled!(NoTemplate, "no ModuleTemplate has {name} in {source}"),
             };
             // What counts is whether the set may have what it runs, whatever it asks for.
             let mut in_use = versions
@@ -195,18 +190,18 @@ impl Chooser<'_> {
             usable.find(|(other, twin)| other == number && content(twin) != content(template))
         {
             let names = format!("{} and {}", name_of(template), name_of(twin));
-            return Err(Verdict::stalled(
-                ConditionReason::AmbiguousTemplates,
-                format!("ModuleTemplates {names} differ, and are both version {number}"),
+            return Err(stalled!(
+                AmbiguousTemplates,
+                "ModuleTemplates {names} differ, and are both version {number}"
             ));
         }
         if let Some(running) = running.filter(|running| running > number) {
             let message = format!(
                 "{source} has {number}, and the seed has {running}, which stays: a module is never downgraded"
             );
-            return Err(Verdict::stalled(ConditionReason::DowngradeRefused, message));
+            return Err(stalled!(DowngradeRefused, "{message}"));
         }
-        if !names::is_held(&template.metadata) {
+        if !template.metadata.has_finalizer() {
             return Err(
                 verdicts::waiting_for_finalizer().about(&format!("ModuleTemplate {}", name_of(template)))
             );
@@ -227,7 +222,7 @@ impl Chooser<'_> {
         module.release.iter_mut().for_each(|release| release.version = Some(spec.version.clone()));
         let usage = ModuleUse {
             name: spec.module.clone(),
-            set: self.set.metadata.name.clone().unwrap_or_default(),
+            set: self.set.metadata.name().to_owned(),
             template: name_of(template).to_owned(),
             channel: channel.cloned(),
             mandatory: spec.mandatory,
@@ -291,5 +286,5 @@ pub(super) fn check_default(object: &serde_json::Map<String, serde_json::Value>)
     let is_sound =
         has("apiVersion") && has("kind") && object.get("metadata").is_none_or(serde_json::Value::is_object);
     let why = "defaultResource needs an apiVersion and a kind, and its metadata must be a map";
-    if is_sound { Ok(()) } else { Err(Verdict::stalled(ConditionReason::InvalidTemplate, why)) }
+    if is_sound { Ok(()) } else { Err(stalled!(InvalidTemplate, "{why}")) }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sower_proto::{Reason, Seed};
+use sower_proto::{MetaExt, Reason, Seed};
 
 use super::{
     Modules,
@@ -11,8 +11,8 @@ use super::{
 use crate::{Explanation, Index};
 
 pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
-    let set = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default());
-    let of_set = set.map(|set| Reason::new(Modules::SET, set.metadata.name.as_deref().unwrap_or_default()));
+    let set = index.sets.serving(seed.metadata.name());
+    let of_set = set.map(|set| Reason::new(Modules::SET, set.metadata.name()));
     let mut all = BTreeMap::new();
     for (name, template) in
         index.templates.iter().filter_map(|(name, entry)| Some((name, &entry.as_ref().ok()?.spec)))
@@ -28,12 +28,12 @@ pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
     }
     let Some((set, of_set)) = set.zip(of_set) else { return all.into_values().collect() };
     for Chosen { name, decision, .. } in choose(set, seed, index) {
-        let (mut of, mut package) =
-            (of_set.clone(), all.get(name).map(|it| it.package.clone()).unwrap_or_default());
+        let mut of = of_set.clone();
+        let mut package = all.get(name).map(|it| it.package.clone()).unwrap_or_default();
         let why = match decision {
             Decision::Install { module, .. } => {
-                let (usage, release) =
-                    (module.module.unwrap_or_default(), module.release.unwrap_or_default());
+                let usage = module.module.unwrap_or_default();
+                let release = module.release.unwrap_or_default();
                 let (version, template) = (release.version.unwrap_or_default(), &usage.template);
                 package = release.package;
                 Ok(match usage.channel {

@@ -11,13 +11,17 @@ pub(crate) mod status;
 mod tests;
 
 use sower_proto::{
-    ConditionReason, InstallationSpec, ModuleSet, ModuleTemplate, ModuleUse, Purging, Reason, ResourcePolicy,
-    Seed, condition::Verdict, names,
+    InstallationSpec, MetaExt, ModuleSet, ModuleTemplate, ModuleUse, Purging, Reason, ResourcePolicy, Seed,
+    condition::Verdict, reconciling,
 };
 
 use self::choose::{Chosen, Decision, choose, is_deleting};
 pub use crate::index::sets::Sets;
-use crate::{Answer, Index, Source, Wants, verdicts};
+use crate::{
+    Answer, Index, Source, Wants,
+    store::{EntryExt, StoreExt},
+    verdicts,
+};
 
 /// A seed gets the modules that its set lists, and the mandatory ones.
 pub struct Modules;
@@ -35,7 +39,7 @@ impl Modules {
 
     /// The templates that `set` may choose from.
     pub fn catalog<'a>(set: &ModuleSet, index: &'a Index) -> Vec<&'a ModuleTemplate> {
-        let all = index.templates.values().flatten().map(|it| &**it);
+        let all = index.templates.readable().map(|it| &**it);
         all.filter(|template| {
             !template.spec.mandatory && !is_deleting(template) && set.admits(template.spec.audience)
         })
@@ -49,7 +53,7 @@ impl Source for Modules {
     }
 
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
-        let seed_name = seed.metadata.name.as_deref().unwrap_or_default();
+        let seed_name = seed.metadata.name();
         let mut answers = Vec::new();
         for (name, entry) in index.sets.on(seed_name) {
             let reason = Reason::new(Self::SET, name);
@@ -66,14 +70,14 @@ impl Source for Modules {
                 })
             };
             let mut answer = |answer| answers.push((reason.clone(), answer));
-            let metadata = entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |set| &set.metadata);
+            let metadata = entry.metadata();
             let serves = index.sets.serving(seed_name).is_some_and(|set| set.metadata.name == metadata.name);
             match entry {
                 _ if verdicts::paused(metadata).is_some() && !seed.is_leaving() => answer(of_the_set(true)),
-                _ if metadata.deletion_timestamp.is_some() || seed.is_leaving() => {
+                _ if metadata.is_deleting() || seed.is_leaving() => {
                     answer(Answer::Known(entry.as_ref().map(|set| ending(set, index)).unwrap_or_default()));
                 }
-                Ok(set) if serves && names::is_held(metadata) => {
+                Ok(set) if serves && metadata.has_finalizer() => {
                     if set.choice().is_none() {
                         answer(of_the_set(false));
                         answer(Answer::Problem(unknown_choice()));
@@ -94,21 +98,20 @@ impl Source for Modules {
 
     /// Those of all versions of the modules that `seed` asks for or must have.
     fn packages(&self, seed: &Seed, index: &Index) -> Vec<String> {
-        let Some(set) = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default()) else {
+        let Some(set) = index.sets.serving(seed.metadata.name()) else {
             return Vec::new();
         };
         let is_listed =
             |name: &str| set.choice().iter().flat_map(|it| &it.modules).any(|module| module.name == name);
         let templates = index
             .templates
-            .values()
-            .flatten()
+            .readable()
             .filter(|template| template.spec.mandatory || is_listed(&template.spec.module));
         templates.map(|it| it.spec.install.package.clone()).collect()
     }
 
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, seed: &Seed, index: &Index) -> bool {
-        let serving = index.sets.serving(seed.metadata.name.as_deref().unwrap_or_default());
+        let serving = index.sets.serving(seed.metadata.name());
         serving.is_some_and(|set| set.metadata.name.as_ref() == Some(&of.name))
             && unwanted.guest.is_none()
             && unwanted.module.as_ref().is_none_or(|module| module.set != of.name)
@@ -153,10 +156,7 @@ fn ending(set: &ModuleSet, index: &Index) -> Wants {
 }
 
 fn unknown_choice() -> Verdict {
-    Verdict::reconciling(
-        ConditionReason::WaitingForSeed,
-        "waiting to read the choice in the copy on the seed",
-    )
+    reconciling!(WaitingForSeed, "waiting to read the choice in the copy on the seed")
 }
 
 fn wants(
@@ -170,9 +170,9 @@ fn wants(
             answers.push((set.clone(), Answer::ProblemWith(name.to_owned(), why.about(name))));
             wants.is_unsure = true;
             // Of a module that is moving, the old one is still to go.
-            let any_wanted = present.iter().any(|it| !it.spec.reasons.is_empty());
+            let any_wanted = present.iter().any(|it| it.spec.is_wanted());
             let staying = present.iter().filter(|installation| {
-                !installation.spec.orphan && (!any_wanted || !installation.spec.reasons.is_empty())
+                !installation.spec.orphan && (!any_wanted || installation.spec.is_wanted())
             });
             let staying: Vec<_> = staying.map(|it| it.spec.clone()).collect();
             wants.keeps.extend(staying.iter().map(InstallationSpec::object_name));

@@ -3,40 +3,36 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use sower_proto::{
-    ConditionReason, Counts, Installation, ModuleSet, ModuleSetStatus, ModuleStatus, ModuleTemplate,
+    ConditionReason, Counts, Installation, MetaExt, ModuleSet, ModuleSetStatus, ModuleStatus, ModuleTemplate,
     ModuleUse, Reported, Seed, State,
     condition::{Phase, Verdict},
-    version,
+    ready, reconciling, stalled, version,
 };
 
 use super::{
     choose::{Chosen, Decision, check_default, choose, is_deleting},
     unknown_choice,
 };
-use crate::{Index, Plan, Plans, Problem, Store, progress, resolve, verdicts};
+use crate::{Index, Plan, Plans, Problem, Store, progress, resolve, store::StoreExt, verdicts};
 
 /// How a ModuleSet stands, and its status but for the conditions.
 pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSetStatus) {
-    let (name, seed_name) = (set.metadata.name.as_deref().unwrap_or_default(), &set.spec.seed_name);
+    let (name, seed_name) = (set.metadata.name(), &set.spec.seed_name);
     let before = set.status.clone().unwrap_or_default();
     let mut status =
         ModuleSetStatus { choice: before.choice.clone().filter(|_| set.spec.self_service), ..before };
     if let Some(paused) = verdicts::paused(&set.metadata) {
         return (paused, status);
     }
-    let is_deleting = set.metadata.deletion_timestamp.is_some();
+    let is_deleting = set.metadata.is_deleting();
     let (modules, own) = match seed(set, index) {
         Ok(seed) => {
             let serving = index.sets.serving(seed_name).and_then(|it| it.metadata.name.as_deref());
             let taken = serving.filter(|other| *other != name && !is_deleting).map(|other| {
-                Verdict::stalled(
-                    ConditionReason::SeedTaken,
-                    format!("Seed {seed_name} has the ModuleSet {other}, and may have only one"),
-                )
+                stalled!(SeedTaken, "Seed {seed_name} has the ModuleSet {other}, and may have only one")
             });
-            let leaving = (seed.is_leaving() && !is_deleting).then(|| {
-                Verdict::reconciling(ConditionReason::SeedLeaving, format!("Seed {seed_name} is leaving"))
-            });
+            let leaving = (seed.is_leaving() && !is_deleting)
+                .then(|| reconciling!(SeedLeaving, "Seed {seed_name} is leaving"));
             let wants = taken.is_none() && leaving.is_none() && !is_deleting;
             let chosen = if wants { choose(set, seed, index) } else { Vec::new() };
             let away =
@@ -58,7 +54,7 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
         Some(verdict) if is_deleting => verdict.about("the deletion waits"),
         Some(verdict) => verdict,
         None => {
-            Verdict::ready(ConditionReason::Installed, format!("{0} of {0} modules ready", modules.len()))
+            ready!(Installed, "{0} of {0} modules ready", modules.len())
         }
     };
     if matches!(worst, State::Ready | State::Warning) && !is_deleting {
@@ -71,9 +67,8 @@ pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSet
 
 fn seed<'a>(set: &ModuleSet, index: &'a Index) -> Result<&'a Arc<Seed>, Verdict> {
     let name = &set.spec.seed_name;
-    let seed = index.seeds.get(name).ok_or_else(|| {
-        Verdict::stalled(ConditionReason::SeedMissing, format!("there is no Seed {name}; add it"))
-    })?;
+    let seed =
+        index.seeds.get(name).ok_or_else(|| stalled!(SeedMissing, "there is no Seed {name}; add it"))?;
     seed.as_ref().map_err(|unreadable| unreadable.verdict().about(&format!("Seed {name}")))
 }
 
@@ -106,7 +101,7 @@ fn modules(
         let is_shown = |module: &&ModuleUse| {
             set.metadata.name.as_ref() == Some(&module.set)
                 && (!module.mandatory
-                    || spec.reasons.is_empty()
+                    || spec.is_unwanted()
                     || chosen.iter().any(|c| c.name == module.name && c.listed.is_some()))
         };
         spec.module
@@ -121,11 +116,10 @@ fn modules(
         let decision = chosen.iter().find(|chosen| chosen.name == name).map(|it| &it.decision);
         let (state, verdict) = module(decision, &installations, plan, present);
         let own = installations.iter().filter(|key| plan.installations[**key].as_module().is_some());
-        let own = own
-            .max_by_key(|key| !plan.installations[**key].reasons.is_empty())
-            .filter(|_| state != State::Unmanaged);
+        let own =
+            own.max_by_key(|key| plan.installations[**key].is_wanted()).filter(|_| state != State::Unmanaged);
         let spec = own.map(|key| &plan.installations[*key]);
-        let running = own.and_then(|key| present.get(*key)?.as_ref().ok()?.status.as_ref()?.version.clone());
+        let running = own.and_then(|key| present.read(key)?.status.as_ref()?.version.clone());
         let status = ModuleStatus {
             name: name.to_owned(),
             version: running.or_else(|| spec?.release.as_ref()?.version.clone()),
@@ -147,9 +141,9 @@ fn module(
     let mut installations = installations.to_vec();
     // The default resource waits for the module, and going it is the other way round.
     installations.sort_by_key(|key| {
-        plan.installations[*key].as_module().is_some() == plan.installations[*key].reasons.is_empty()
+        plan.installations[*key].as_module().is_some() == plan.installations[*key].is_unwanted()
     });
-    let is_wanted = installations.iter().any(|key| !plan.installations[*key].reasons.is_empty());
+    let is_wanted = installations.iter().any(|key| plan.installations[*key].is_wanted());
     let progress =
         installations.iter().map(|name| progress::progress(name, &plan.installations[*name], plan, present));
     let is_skipped = match decision {
@@ -158,10 +152,7 @@ fn module(
     };
     let conflict = match decision {
         _ if is_skipped && installations.is_empty() => {
-            return (
-                State::Unmanaged,
-                Verdict::ready(ConditionReason::Skipped, "its Seed skips it, or is ejected"),
-            );
+            return (State::Unmanaged, ready!(Skipped, "its Seed skips it, or is ejected"));
         }
         _ if is_skipped => None,
         Some(Decision::Install { module, .. }) if plan.excepted.contains(&module.object_name()) => None,
@@ -183,7 +174,7 @@ fn module(
         }
         Some(Decision::Keep(why) | Decision::Withhold(why)) => Some(why.clone()),
         Some(Decision::Unmanaged) if installations.is_empty() => {
-            return (State::Unmanaged, Verdict::ready(ConditionReason::Unmanaged, "sower has let go of it"));
+            return (State::Unmanaged, ready!(Unmanaged, "sower has let go of it"));
         }
         _ => None,
     };
@@ -197,15 +188,15 @@ fn module(
 
 /// How a ModuleTemplate stands over all seeds.
 pub fn template(template: &ModuleTemplate, index: &Index) -> (Verdict, Counts) {
-    let (name, spec) = (template.metadata.name.as_deref().unwrap_or_default(), &template.spec);
+    let (name, spec) = (template.metadata.name(), &template.spec);
     let users = index
         .installations
         .all()
         .filter(|installation| installation.spec.as_module().is_some_and(|module| module.template == name));
     let verdicts = users.map(|installation| {
-        let verdict = match (is_deleting(template), installation.spec.reasons.is_empty()) {
+        let verdict = match (is_deleting(template), installation.spec.is_unwanted()) {
             (true, false) => {
-                Verdict::reconciling(ConditionReason::InUse, "it has no later version to go on to")
+                reconciling!(InUse, "it has no later version to go on to")
             }
             _ => progress::installed(installation, index),
         };
@@ -216,13 +207,10 @@ pub fn template(template: &ModuleTemplate, index: &Index) -> (Verdict, Counts) {
     if is_deleting(template) {
         return (verdicts::deletion_waits(&verdicts), counts);
     }
-    let verdict =
-        (version(&spec.version).err().map(|why| Verdict::stalled(ConditionReason::InvalidTemplate, why)))
-            .or_else(|| check_default(&spec.default_resource.as_ref().filter(|it| !it.is_empty())?.0).err())
-            .or_else(|| resolve::revision(&spec.install.package, index).err())
-            .or_else(|| Verdict::worst(verdicts))
-            .unwrap_or_else(|| {
-                Verdict::ready(ConditionReason::Published, format!("{0} of {0} seeds ready", counts.total))
-            });
+    let verdict = (version(&spec.version).err().map(|why| stalled!(InvalidTemplate, "{why}")))
+        .or_else(|| check_default(&spec.default_resource.as_ref().filter(|it| !it.is_empty())?.0).err())
+        .or_else(|| resolve::revision(&spec.install.package, index).err())
+        .or_else(|| Verdict::worst(verdicts))
+        .unwrap_or_else(|| ready!(Published, "{0} of {0} seeds ready", counts.total));
     (verdict, counts)
 }

@@ -62,7 +62,7 @@ impl Hub {
             );
             self.0
                 .installations
-                .set(&name, (!installation.spec.reasons.is_empty()).then(|| Ok(Arc::new(installation))));
+                .set(&name, (installation.spec.is_wanted()).then(|| Ok(Arc::new(installation))));
         }
         assert!(plan(&self.0).installations.values().eq(self.0.installations.all().map(|it| &it.spec)));
         let (_, status) =

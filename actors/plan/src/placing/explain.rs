@@ -1,10 +1,10 @@
 //! Why each Assignment does or does not want its add-on for a seed.
 
 use jiff::Timestamp;
-use sower_proto::{Assignment, Reason, Seed, StrategyType};
+use sower_proto::{Assignment, MetaExt, Reason, Seed, StrategyType};
 
-use super::{grants, key, place, schedule};
-use crate::{Explanation, Index, placing::tenancy};
+use super::{grants, key, schedule};
+use crate::{Explanation, Index, placing::tenancy, store::StoreExt};
 
 pub(super) fn all(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Explanation> {
     let explanation = |assignment: &Assignment| {
@@ -15,12 +15,12 @@ pub(super) fn all(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Explanation
             why(assignment, seed, index, now),
         )
     };
-    index.assignments.values().flatten().map(|assignment| explanation(assignment)).collect()
+    index.assignments.readable().map(|assignment| explanation(assignment)).collect()
 }
 
 fn why(assignment: &Assignment, seed: &Seed, index: &Index, now: Timestamp) -> Result<String, String> {
-    let (namespace, name) = (place(&assignment.metadata).0, &assignment.spec.placement);
-    if assignment.metadata.deletion_timestamp.is_some() {
+    let (namespace, name) = (assignment.metadata.namespace(), &assignment.spec.placement);
+    if assignment.metadata.is_deleting() {
         return Err("it is being deleted".to_owned());
     }
     if !grants(seed, namespace, index) {

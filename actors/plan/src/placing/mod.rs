@@ -16,8 +16,8 @@ mod tests;
 use std::collections::BTreeSet;
 
 use sower_proto::{
-    Assignment, ConditionReason, Installation, InstallationSpec, ObjectMeta, Reason, Seed, StrategyType,
-    condition::Verdict, names,
+    Assignment, Installation, InstallationSpec, MetaExt, ObjectMeta, Reason, Seed, StrategyType, names,
+    reconciling,
 };
 
 pub(crate) use self::tenancy::{is_tenant, precedence, silent_equal};
@@ -27,7 +27,12 @@ pub use self::{
         Derivation, PlacementWrite, decided, derive, derived, is_derived, new_strategy, owner, withdrawals,
     },
 };
-use crate::{Answer, Index, Problem, Source, Wants, gate::needs_approval, overrides, rename, resolve};
+use crate::{
+    Answer, Index, Problem, Source, Wants,
+    gate::needs_approval,
+    overrides, rename, resolve,
+    store::{EntryExt, StoreExt},
+};
 
 /// A seed gets what Assignments place on it, and on the seeds that it hosts.
 pub struct Assigned;
@@ -41,20 +46,17 @@ impl Assigned {
 pub fn awaited<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &'a InstallationSpec> {
     let all = seed.is_leaving().then(|| index.installations.all()).into_iter().flatten().map(|it| &it.spec);
     // A new name cannot begin before the old one is gone.
-    let is_renamed = rename::successor(seed, index.seeds.values().flatten().map(|it| &**it)).is_some();
+    let is_renamed = rename::successor(seed, index.seeds.readable().map(|it| &**it)).is_some();
     let is_open =
         move |spec: &InstallationSpec| needs_approval(spec) && !(is_renamed && spec.removal.is_some());
-    all.filter(move |spec| spec.guest == seed.metadata.name && (!spec.reasons.is_empty() || is_open(spec)))
+    all.filter(move |spec| spec.guest == seed.metadata.name && (spec.is_wanted() || is_open(spec)))
 }
 
 /// Why a hosted seed that is leaving must not go yet.
 pub(crate) fn still_hosted(seed: &Seed, index: &Index) -> Option<Problem> {
     let first = awaited(seed, index).find(|spec| index.seeds.contains_key(&spec.seed_name))?;
     let message = format!("its host, Seed {}, has yet to give up {} for it", first.seed_name, first.name);
-    Some(Problem::new(
-        Reason::of::<Seed>(&seed.metadata),
-        Verdict::reconciling(ConditionReason::InUse, message),
-    ))
+    Some(Problem::new(Reason::of::<Seed>(&seed.metadata), reconciling!(InUse, "{message}")))
 }
 
 /// The key, in the index, of the object `name` in `namespace`.
@@ -64,7 +66,7 @@ pub fn key(namespace: &str, name: &str) -> String {
 
 /// The namespace and the name in `metadata`.
 fn place(metadata: &ObjectMeta) -> (&str, &str) {
-    (metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
+    (metadata.namespace(), metadata.name())
 }
 
 fn grants(seed: &Seed, namespace: &str, index: &Index) -> bool {
@@ -80,13 +82,12 @@ impl Source for Assigned {
         if index.assignments.is_empty() {
             return Vec::new();
         }
-        let guests =
-            index.seeds.values().flatten().filter(|other| other.spec.hosted_on == seed.metadata.name);
+        let guests = index.seeds.readable().filter(|other| other.spec.hosted_on == seed.metadata.name);
         let here = HostPlacement { seed, index, guests: guests.map(|it| &**it).collect() };
         let mut answers = Vec::new();
         for entry in index.assignments.values() {
-            let metadata = entry.as_ref().map_or_else(|unreadable| &unreadable.metadata, |it| &it.metadata);
-            if metadata.deletion_timestamp.is_some() || !grants(seed, place(metadata).0, index) {
+            let metadata = entry.metadata();
+            if metadata.is_deleting() || !grants(seed, place(metadata).0, index) {
                 continue;
             }
             let reason = Reason::of::<Assignment>(metadata);
@@ -108,11 +109,11 @@ impl Source for Assigned {
     /// `index` has only the seed, its guests and their hosts.
     fn packages(&self, _: &Seed, index: &Index) -> Vec<String> {
         let is_placed = |assignment: &Assignment, type_: &StrategyType| {
-            let derived = key(place(&assignment.metadata).0, &type_.name(&assignment.spec.placement));
-            let chosen = index.placements.get(&derived).and_then(|entry| entry.as_ref().ok()?.decisions());
+            let derived = key(assignment.metadata.namespace(), &type_.name(&assignment.spec.placement));
+            let chosen = index.placements.read(&derived).and_then(|entry| entry.decisions());
             index.seeds.keys().any(|seed| chosen.unwrap_or_default().binary_search(seed).is_ok())
         };
-        let all = index.assignments.values().flatten();
+        let all = index.assignments.readable();
         let placed = all
             .filter(|assignment| assignment.spec.strategies.iter().any(|type_| is_placed(assignment, type_)));
         placed.map(|assignment| assignment.spec.install.package.clone()).collect()
@@ -146,7 +147,7 @@ struct HostPlacement<'a> {
 impl HostPlacement<'_> {
     fn answers(&self, reason: &Reason, assignment: &Assignment) -> Vec<Answer> {
         let (mut wants, mut problem) = (Wants::default(), None);
-        let namespace = place(&assignment.metadata).0;
+        let namespace = assignment.metadata.namespace();
         for type_ in &assignment.spec.strategies {
             let is_hosted = *type_ == StrategyType::Hosted;
             let is_of_type = |spec: &InstallationSpec| spec.guest.is_some() == is_hosted;
@@ -163,7 +164,7 @@ impl HostPlacement<'_> {
                 false => Vec::from_iter(self.seed.spec.hosted_on.is_none().then_some(self.seed)),
             };
             for subject in subjects {
-                let name = place(&subject.metadata).1;
+                let name = subject.metadata.name();
                 let is_decided = decided.binary_search_by(|decided_name| (**decided_name).cmp(name)).is_ok();
                 if !is_decided || subject.is_leaving() || !grants(subject, namespace, self.index) {
                     continue;
@@ -194,7 +195,7 @@ impl HostPlacement<'_> {
     fn is_host_unknown(&self, spec: &InstallationSpec, assignment: &Assignment) -> bool {
         let Some(subject) = self.subject(spec) else { return true };
         let placement =
-            self.index.placements.get(&key(place(&assignment.metadata).0, &assignment.spec.placement));
+            self.index.placements.get(&key(assignment.metadata.namespace(), &assignment.spec.placement));
         let chosen = placement.and_then(|entry| entry.as_ref().ok()?.decisions()).unwrap_or_default();
         subject.spec.hosted_on.as_ref().is_some_and(|host| self.index.seed(host).is_none())
             && chosen.iter().any(|seed| seed == spec.subject())
@@ -206,14 +207,14 @@ impl HostPlacement<'_> {
 
     /// The Installations here that `reason` has, less those for guests that are leaving or no longer grant it.
     fn present(&self, reason: &Reason, is_meant: impl Fn(&InstallationSpec) -> bool) -> BTreeSet<String> {
-        let all = self.index.installations.on(place(&self.seed.metadata).1).values().flatten();
+        let all = self.index.installations.on(self.seed.metadata.name()).readable();
         let may_stay = |installation: &Installation| match self.subject(&installation.spec) {
             Some(seed) => {
                 !seed.is_leaving()
                     && grants(seed, reason.namespace.as_deref().unwrap_or_default(), self.index)
             }
             // Deleting it is the way to be rid of what a vanished guest has left.
-            None => installation.metadata.deletion_timestamp.is_none(),
+            None => !installation.metadata.is_deleting(),
         };
         all.filter(|installation| {
             installation.spec.reasons.contains(reason)

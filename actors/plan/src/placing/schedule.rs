@@ -7,13 +7,14 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use sower_proto::{
-    Assignment, ConditionReason, Effect, Match, Placement, PlacementSpec, Predicate, Reason, Reported, Seed,
-    Taint, Time, Toleration,
+    Assignment, Effect, Match, MetaExt, Placement, PlacementSpec, Predicate, Reason, Reported, Seed, Taint,
+    Time, Toleration,
     condition::{self, REACHABLE, Verdict},
+    ready, reconciling, stalled,
 };
 
 use super::{grants, is_derived, key, place};
-use crate::{Index, expand::is_discovered, gate::needs_approval, rename, to_the_second};
+use crate::{Index, expand::is_discovered, gate::needs_approval, rename, store::StoreExt, to_the_second};
 
 /// What a Placement comes to.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,7 +39,7 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
             return Schedule { decisions: last.map(<[_]>::to_vec), verdict, next_in: None };
         }
     };
-    let (namespace, mut expiry, mut fit) = (place(&placement.metadata).0, None, Vec::new());
+    let (namespace, mut expiry, mut fit) = (placement.metadata.namespace(), None, Vec::new());
     let load = if spec.number_of_seeds.is_some() { load(placement, index) } else { BTreeMap::new() };
     let inherited = if last.is_none() { installed(placement, index) } else { Vec::new() };
     let (last_or_inherited, reserved) = follow_renames(last.unwrap_or(&inherited), index);
@@ -62,17 +63,16 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
     let mut chosen: Vec<_> =
         fit.iter().take(spec.number_of_seeds.unwrap_or(usize::MAX)).map(|it| it.3.clone()).collect();
     chosen.sort();
-    let hint = match index.seeds.values().flatten().any(|seed| grants(seed, namespace, index)) {
+    let hint = match index.seeds.readable().any(|seed| grants(seed, namespace, index)) {
         false if namespace != index.namespace => format!("; no Seed has {namespace} in its assignableFrom"),
         _ => String::new(),
     };
     let verdict = match (chosen.len(), spec.number_of_seeds) {
-        (found, Some(asked)) if found < asked => Verdict::stalled(
-            ConditionReason::NotEnoughSeeds,
-            format!("only {found} of {asked} seeds qualify{hint}"),
-        ),
-        (1, _) => Verdict::ready(ConditionReason::Scheduled, "1 seed chosen"),
-        (found, _) => Verdict::ready(ConditionReason::Scheduled, format!("{found} seeds chosen{hint}")),
+        (found, Some(asked)) if found < asked => {
+            stalled!(NotEnoughSeeds, "only {found} of {asked} seeds qualify{hint}")
+        }
+        (1, _) => ready!(Scheduled, "1 seed chosen"),
+        (found, _) => ready!(Scheduled, "{found} seeds chosen{hint}"),
     };
     Schedule {
         decisions: Some(chosen),
@@ -85,18 +85,14 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
 fn follow_renames<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a str>, Vec<&'a String>) {
     let (mut names, mut reserved) = (BTreeSet::new(), Vec::new());
     for name in chosen {
-        let mut on_it = index.installations.on(name).values().flatten().map(|it| &it.spec);
-        let seeds = index.seeds.values().flatten().map(|it| &**it);
+        let mut on_it = index.installations.on(name).readable().map(|it| &it.spec);
+        let seeds = index.seeds.readable().map(|it| &**it);
         let successor = index.seed(name).and_then(|seed| rename::successor(seed, seeds));
         let may_return = match index.seed(name) {
-            Some(seed)
-                if seed.metadata.deletion_timestamp.is_none() || seed.orphans() || successor.is_some() =>
-            {
-                false
-            }
+            Some(seed) if !seed.metadata.is_deleting() || seed.orphans() || successor.is_some() => false,
             Some(seed) => {
                 rename::hold(seed, index).is_some()
-                    || on_it.any(|spec| !spec.reasons.is_empty() || needs_approval(spec))
+                    || on_it.any(|spec| spec.is_wanted() || needs_approval(spec))
             }
             None => !index.seeds.contains_key(name) && on_it.any(needs_approval),
         };
@@ -108,7 +104,7 @@ fn follow_renames<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a s
 
 /// Why `placement` has not chosen `seed`, in words that follow its name. `None` if it has.
 pub(super) fn objection(placement: &Placement, seed: &Seed, index: &Index, now: Timestamp) -> Option<String> {
-    let (spec, name) = (&placement.spec, place(&seed.metadata).1);
+    let (spec, name) = (&placement.spec, seed.metadata.name());
     let has = |all: &[String]| all.iter().any(|listed| listed == name);
     if placement.decisions().is_some_and(has) {
         return None;
@@ -162,8 +158,8 @@ fn claim<'a>(seed: &'a Seed, key: &str) -> Option<&'a String> {
 fn installed(placement: &Placement, index: &Index) -> Vec<String> {
     let (namespace, name) = place(&placement.metadata);
     let mut seeds = BTreeSet::new();
-    for assignment in index.assignments.values().flatten() {
-        if place(&assignment.metadata).0 == namespace && assignment.spec.placement == name {
+    for assignment in index.assignments.readable() {
+        if assignment.metadata.namespace() == namespace && assignment.spec.placement == name {
             let reason = Reason::of::<Assignment>(&assignment.metadata);
             let all = index.installations.using(&assignment.spec.install.package).map(|it| &it.spec);
             seeds.extend(all.filter(|spec| spec.reasons.contains(&reason)).map(|it| it.subject().to_owned()));
@@ -173,9 +169,8 @@ fn installed(placement: &Placement, index: &Index) -> Vec<String> {
 }
 
 fn check(spec: &PlacementSpec) -> Result<(), Verdict> {
-    let invalid = |field: &str, place: usize, why: &str| {
-        Verdict::stalled(ConditionReason::InvalidPlacement, format!("{field}[{place}]: {why}"))
-    };
+    let invalid =
+        |field: &str, place: usize, why: &str| stalled!(InvalidPlacement, "{field}[{place}]: {why}");
     for (place, Predicate { label_selector, claim_selector }) in spec.predicates.iter().enumerate() {
         let checks = label_selector.iter().map(sower_proto::LabelSelector::check);
         let mut checks = checks.chain(claim_selector.iter().map(sower_proto::LabelSelector::check_operators));
@@ -201,10 +196,7 @@ fn within<'a>(placement: &Placement, index: &'a Index) -> Result<Option<&'a [Str
     let mut chain = vec![own, name];
     while let Some((last, earlier)) = chain.split_last() {
         if earlier.contains(last) {
-            return Err(Verdict::stalled(
-                ConditionReason::InvalidPlacement,
-                format!("within goes in a circle: {}", chain.join(" -> ")),
-            ));
+            return Err(stalled!(InvalidPlacement, "within goes in a circle: {}", chain.join(" -> ")));
         }
         match find(last).and_then(|entry| entry.as_ref().ok()?.spec.within.as_deref()) {
             Some(next) => chain.push(next),
@@ -212,16 +204,10 @@ fn within<'a>(placement: &Placement, index: &'a Index) -> Result<Option<&'a [Str
         }
     }
     match find(name) {
-        None => Err(Verdict::stalled(
-            ConditionReason::PlacementMissing,
-            format!("within: there is no Placement {name} in {namespace}"),
-        )),
+        None => Err(stalled!(PlacementMissing, "within: there is no Placement {name} in {namespace}")),
         Some(Err(unreadable)) => Err(unreadable.verdict().about(&format!("within: Placement {name}"))),
         Some(Ok(outer)) => outer.decisions().map(Some).ok_or_else(|| {
-            Verdict::reconciling(
-                ConditionReason::WaitingForPlacement,
-                format!("within: waiting for Placement {name} to decide"),
-            )
+            reconciling!(WaitingForPlacement, "within: waiting for Placement {name} to decide")
         }),
     }
 }
@@ -229,11 +215,8 @@ fn within<'a>(placement: &Placement, index: &'a Index) -> Result<Option<&'a [Str
 /// How many of the other Placements have chosen each seed. A derived one only repeats a choice.
 fn load<'a>(own: &Placement, index: &'a Index) -> BTreeMap<&'a String, usize> {
     let mut load = BTreeMap::new();
-    let others = index
-        .placements
-        .values()
-        .flatten()
-        .filter(|placement| place(&placement.metadata) != place(&own.metadata));
+    let others =
+        index.placements.readable().filter(|placement| place(&placement.metadata) != place(&own.metadata));
     for seed in others
         .filter(|placement| !is_derived(&placement.metadata))
         .flat_map(|it| it.decisions().unwrap_or_default())

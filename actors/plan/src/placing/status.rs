@@ -1,12 +1,13 @@
 //! How an Assignment stands.
 
 use sower_proto::{
-    Assignment, AssignmentStatus, ConditionReason, Reason, Reported, Seed, StrategySummary, StrategyType,
+    Assignment, AssignmentStatus, MetaExt, Reason, Reported, Seed, StrategySummary, StrategyType,
     condition::{Phase, Verdict},
+    ready, reconciling, stalled,
 };
 
 use super::{decided, key, owner, place, tenancy};
-use crate::{Index, Plans, placing::tenancy::host, progress, resolve, verdicts};
+use crate::{Index, Plans, placing::tenancy::host, progress, resolve, store::StoreExt, verdicts};
 
 /// How `assignment` stands in all; whether it is applied; and its status but for the conditions.
 pub fn assignment(
@@ -28,10 +29,9 @@ pub fn assignment(
                 let guest = seed.spec.hosted_on.as_ref().map(|_| &**name);
                 match verdicts::out_of_reach(host) {
                     // A tenant is not told the details.
-                    Some(away) if namespace != index.namespace => Verdict::reconciling(
-                        ConditionReason::WaitingForSeed,
-                        format!("it is out of reach ({})", away.reason),
-                    ),
+                    Some(away) if namespace != index.namespace => {
+                        reconciling!(WaitingForSeed, "it is out of reach ({})", away.reason)
+                    }
                     _ => progress::share(&reason, guest, host, &plans.of(host, index)),
                 }
             });
@@ -40,7 +40,7 @@ pub fn assignment(
     }
     let counts = verdicts::count(&seeds);
     let too_few = || {
-        let placement = index.placements.get(&key(namespace, &spec.placement))?.as_ref().ok()?;
+        let placement = index.placements.read(&key(namespace, &spec.placement))?;
         Verdict::worst([placement
             .verdict()
             .unwrap_or_else(verdicts::pending)
@@ -52,9 +52,7 @@ pub fn assignment(
         .or_else(|| Verdict::worst(seeds))
         .or_else(too_few)
         .or_else(|| is_behind(assignment, index).then(verdicts::pending))
-        .unwrap_or_else(|| {
-            Verdict::ready(ConditionReason::Installed, format!("{0} of {0} seeds ready", counts.total))
-        });
+        .unwrap_or_else(|| ready!(Installed, "{0} of {0} seeds ready", counts.total));
 
     let summarize = |(name, Verdict { phase, reason, message })| StrategySummary {
         name,
@@ -63,14 +61,13 @@ pub fn assignment(
         message,
     };
     let strategies = strategies.into_iter().map(summarize).collect();
-    let applied =
-        unapplied.unwrap_or_else(|| Verdict::ready(ConditionReason::Applied, "every Strategy is applied"));
+    let applied = unapplied.unwrap_or_else(|| ready!(Applied, "every Strategy is applied"));
     (overall, applied, AssignmentStatus { strategies, seeds: Some(counts), ..AssignmentStatus::default() })
 }
 
 /// Whether a derived Placement has yet to follow the user's.
 fn is_behind(assignment: &Assignment, index: &Index) -> bool {
-    let outer = index.placements.get(&key(place(&assignment.metadata).0, &assignment.spec.placement));
+    let outer = index.placements.get(&key(assignment.metadata.namespace(), &assignment.spec.placement));
     let outer = outer.and_then(|entry| entry.as_ref().ok()?.decisions()).unwrap_or_default();
     assignment.spec.strategies.iter().any(|type_| {
         let is_of_type = |seed: &Seed| seed.spec.hosted_on.is_some() == (*type_ == StrategyType::Hosted);
@@ -83,13 +80,12 @@ fn is_behind(assignment: &Assignment, index: &Index) -> bool {
 /// What the Strategy of `type_` says.
 fn strategy(assignment: &Assignment, type_: StrategyType, index: &Index) -> Verdict {
     let (namespace, name) = place(&assignment.metadata);
-    let pending = || Verdict::reconciling(ConditionReason::Pending, "waiting for it to be applied");
+    let pending = || reconciling!(Pending, "waiting for it to be applied");
     match index.strategies.get(&key(namespace, &type_.name(name))) {
         Some(Err(unreadable)) => unreadable.verdict(),
-        Some(Ok(it)) if owner(&it.metadata).is_none() => Verdict::stalled(
-            ConditionReason::StrategyExists,
-            "it exists and sower did not make it; rename or delete it",
-        ),
+        Some(Ok(it)) if owner(&it.metadata).is_none() => {
+            stalled!(StrategyExists, "it exists and sower did not make it; rename or delete it")
+        }
         Some(Ok(it)) => {
             let derived = it.status.as_ref().and_then(|status| status.placement.as_ref());
             // Its generation does not change when the Assignment names another Placement.

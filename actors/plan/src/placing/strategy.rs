@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use sower_proto::{
-    Assignment, ConditionReason, LabelSelector, Match, ObjectMeta, Operator, OwnerReference, Placement,
-    PlacementSpec, Predicate, Reported, Requirement, Seed, Strategy, StrategySpec, StrategyType, Toleration,
+    Assignment, ConditionReason, LabelSelector, Match, MetaExt, ObjectMeta, Operator, OwnerReference,
+    Placement, PlacementSpec, Predicate, Reported, Requirement, Seed, Strategy, StrategySpec, StrategyType,
+    Toleration,
     condition::{Phase, Verdict},
-    names,
+    names, ready, reconciling, stalled,
 };
 
 use super::{key, place};
-use crate::{Index, Store};
+use crate::{Index, Store, store::StoreExt};
 
 const API_VERSION: &str = "sower.dev/v1alpha1";
 const STRATEGY: &str = "Strategy";
@@ -53,7 +54,7 @@ fn is(kind: &str, owner: &OwnerReference) -> bool {
 
 /// The Strategy of `type_` that `assignment` should own.
 pub fn new_strategy(assignment: &Assignment, type_: StrategyType) -> Strategy {
-    let mut strategy = Strategy::new(&type_.name(place(&assignment.metadata).1), StrategySpec { type_ });
+    let mut strategy = Strategy::new(&type_.name(assignment.metadata.name()), StrategySpec { type_ });
     let owner =
         OwnerReference { controller: Some(true), ..reference(super::Assigned::KIND, &assignment.metadata) };
     strategy.metadata.namespace.clone_from(&assignment.metadata.namespace);
@@ -96,14 +97,7 @@ pub fn derived(assignment: &Assignment, type_: StrategyType) -> Placement {
 pub fn decided<'a>(assignment: &Assignment, type_: StrategyType, index: &'a Index) -> Option<&'a [String]> {
     let wanted = derived(assignment, type_);
     let (namespace, name) = place(&wanted.metadata);
-    let live = |name| {
-        index
-            .placements
-            .get(&key(namespace, name))?
-            .as_ref()
-            .ok()
-            .filter(|it| it.metadata.deletion_timestamp.is_none())
-    };
+    let live = |name| index.placements.read(&key(namespace, name)).filter(|it| !it.metadata.is_deleting());
     let present = live(&assignment.spec.placement).and(live(name))?;
     let is_sound = is_derived(&present.metadata)
         && present.spec == wanted.spec
@@ -122,7 +116,7 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
     };
     let users = &assignment.spec.placement;
     let outer = match index.placements.get(&key(namespace, users)) {
-        Some(Ok(outer)) if outer.metadata.deletion_timestamp.is_none() => outer,
+        Some(Ok(outer)) if !outer.metadata.is_deleting() => outer,
         Some(Err(unreadable)) => {
             return without(Vec::new(), unreadable.verdict().about(&format!("Placement {users}")));
         }
@@ -130,11 +124,11 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
             let why = format!(
                 "there is no Placement {users} in {namespace}; what is installed stays until there is"
             );
-            return without(leave_all_but(None), Verdict::stalled(ConditionReason::PlacementMissing, why));
+            return without(leave_all_but(None), stalled!(PlacementMissing, "{why}"));
         }
     };
     let mut wanted = derived(assignment, strategy.spec.type_);
-    let name = place(&wanted.metadata).1.to_owned();
+    let name = wanted.metadata.name().to_owned();
     let (mut writes, own) = (leave_all_but(Some(&name)), reference(STRATEGY, &strategy.metadata));
     match index.placements.get(&key(namespace, &name)) {
         None => {
@@ -150,7 +144,7 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
         }
         Some(_) => {
             let why = format!("Placement {name} exists and sower did not make it; rename or delete it");
-            return without(writes, Verdict::stalled(ConditionReason::PlacementExists, why));
+            return without(writes, stalled!(PlacementExists, "{why}"));
         }
     }
     let broken = outer.verdict().filter(|verdict| {
@@ -159,21 +153,18 @@ pub fn derive(strategy: &Strategy, index: &Index) -> Derivation {
     let verdict = match (broken, decided(assignment, strategy.spec.type_, index)) {
         (Some(broken), _) => broken.about(&format!("Placement {users}")),
         (None, Some(_)) if writes.is_empty() => {
-            Verdict::ready(ConditionReason::Applied, format!("it follows Placement {name}"))
+            ready!(Applied, "it follows Placement {name}")
         }
-        (None, _) => Verdict::reconciling(
-            ConditionReason::WaitingForPlacement,
-            format!("waiting for Placement {name} to decide"),
-        ),
+        (None, _) => reconciling!(WaitingForPlacement, "waiting for Placement {name} to decide"),
     };
     Derivation { writes, placement: Some(name), verdict }
 }
 
 fn assignment_of<'a>(strategy: &Strategy, index: &'a Index) -> Result<&'a Arc<Assignment>, Verdict> {
     let owner = owner(&strategy.metadata).ok_or_else(|| {
-        Verdict::stalled(
-            ConditionReason::NoAssignment,
-            "no Assignment owns it, so it does nothing; write an Assignment, which makes its own",
+        stalled!(
+            NoAssignment,
+            "no Assignment owns it, so it does nothing; write an Assignment, which makes its own"
         )
     })?;
     let (namespace, name) = place(&strategy.metadata);
@@ -185,9 +176,10 @@ fn assignment_of<'a>(strategy: &Strategy, index: &'a Index) -> Result<&'a Arc<As
         {
             Ok(it)
         }
-        _ => Err(Verdict::reconciling(
-            ConditionReason::WaitingForAssignment,
-            format!("waiting for Assignment {} to mend or delete it", owner.name),
+        _ => Err(reconciling!(
+            WaitingForAssignment,
+            "waiting for Assignment {} to mend or delete it",
+            owner.name
         )),
     }
 }
@@ -208,17 +200,17 @@ pub fn withdrawals(
             entry.as_ref().map_or(true, |strategy| strategy.metadata.uid.as_ref() == Some(&owner.uid))
         })
     };
-    let owned = placements.values().flatten().filter(|placement| {
+    let owned = placements.readable().filter(|placement| {
         placement.metadata.owner_references.iter().flatten().any(is_own)
-            && Some(place(&placement.metadata).1) != keep
-            && placement.metadata.deletion_timestamp.is_none()
+            && Some(placement.metadata.name()) != keep
+            && !placement.metadata.is_deleting()
     });
     let leave = |placement: &Arc<Placement>| {
         let mut left = (**placement).clone();
         let owners = left.metadata.owner_references.get_or_insert_default();
         owners.retain(|owner| !is_own(owner));
         // Someone's copy of a derived Placement has its owners, under a name of their own.
-        let outer = StrategyType::split(place(&placement.metadata).1).map(|it| it.0);
+        let outer = StrategyType::split(placement.metadata.name()).map(|it| it.0);
         if owners.iter().any(exists) || outer.is_none() || outer != placement.spec.within.as_deref() {
             PlacementWrite::Replace(left)
         } else {

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 use sower_proto::{
-    Assignment, ConditionReason, InstallationSpec, Reason, Release, Seed, condition::Verdict, names,
+    Assignment, ConditionReason, InstallationSpec, MetaExt, Reason, Release, Seed, condition::Verdict, names,
+    stalled,
 };
 
-use super::place;
 use crate::{Index, Problem, placing::grants};
 
-/// Whether `reason` is an object in a namespace other than sower's own, `home`.
-pub(crate) fn is_tenant(reason: &Reason, home: &str) -> bool {
-    reason.namespace.as_ref().is_some_and(|namespace| namespace != home)
+/// Whether `reason` is an object in a namespace other than sower's own, `sower_ns`.
+pub(crate) fn is_tenant(reason: &Reason, sower_ns: &str) -> bool {
+    reason.namespace.as_ref().is_some_and(|namespace| namespace != sower_ns)
 }
 
 /// Says why `assignment` may not have what it asks for.
 pub(super) fn check(assignment: &Assignment, index: &Index) -> Result<(), Verdict> {
-    let (namespace, install) = (place(&assignment.metadata).0, &assignment.spec.install);
+    let (namespace, install) = (assignment.metadata.namespace(), &assignment.spec.install);
     if namespace == index.namespace {
         return Ok(());
     }
@@ -67,9 +67,9 @@ pub(crate) fn precedence<T: Clone + PartialEq>(
     requests: &[(Reason, T)],
     silent: &[Reason],
     subject: &str,
-    home: &str,
+    sower_ns: &str,
 ) -> (Vec<(Reason, T)>, Vec<Problem>) {
-    let rank = |reason: &Reason| (reason.namespace.is_some(), is_tenant(reason, home));
+    let rank = |reason: &Reason| (reason.namespace.is_some(), is_tenant(reason, sower_ns));
     let Some(first) = requests.iter().map(|it| &it.0).chain(silent).min_by_key(|reason| rank(reason)) else {
         return Default::default();
     };
@@ -77,15 +77,10 @@ pub(crate) fn precedence<T: Clone + PartialEq>(
         requests.iter().cloned().partition(|asked| rank(&asked.0) == rank(first));
     let differ =
         others.into_iter().filter(|(_, asked)| deciding.first().is_some_and(|first| first.1 != *asked));
-    let overruled = differ.map(|it| it.0).collect::<BTreeSet<_>>().into_iter().map(|of| {
-        Problem::new(
-            of,
-            Verdict::stalled(
-                ConditionReason::Overruled,
-                format!("{subject} is as {first} asks, which ranks higher"),
-            ),
-        )
-    });
+    let overruled =
+        differ.map(|it| it.0).collect::<BTreeSet<_>>().into_iter().map(|of| {
+            Problem::new(of, stalled!(Overruled, "{subject} is as {first} asks, which ranks higher"))
+        });
     let overruled = overruled.collect();
     (deciding, overruled)
 }
@@ -95,13 +90,13 @@ pub(crate) fn precedence<T: Clone + PartialEq>(
 pub(crate) fn silent_equal(
     deciding: &[(Reason, Release)],
     present: &InstallationSpec,
-    home: &str,
+    sower_ns: &str,
 ) -> Option<(Reason, Release)> {
     let ((first, asked), there) = (deciding.first()?, present.wanted()?);
     let silent = present.reasons.iter().find(|reason| {
         reason.namespace.is_some()
             && first.namespace.is_some()
-            && is_tenant(reason, home) == is_tenant(first, home)
+            && is_tenant(reason, sower_ns) == is_tenant(first, sower_ns)
             && deciding.iter().all(|(other, _)| other != *reason)
     })?;
     Some((
@@ -116,7 +111,7 @@ pub(crate) fn host<'a>(
     namespace: &str,
     index: &'a Index,
 ) -> Result<(&'a str, &'a Seed), Verdict> {
-    let Some(name) = &seed.spec.hosted_on else { return Ok((place(&seed.metadata).1, seed)) };
+    let Some(name) = &seed.spec.hosted_on else { return Ok((seed.metadata.name(), seed)) };
     let refuse = |reason, why: &str| Verdict::stalled(reason, format!("its host, Seed {name}, {why}"));
     let host = index
         .seed(name)

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use sower_proto::{
-    ConditionReason, Installation, InstallationSpec, Override, Reason, Reported, Seed,
+    ConditionReason, Installation, InstallationSpec, MetaExt, Override, Reason, Reported, Seed,
     condition::{self, APPLIED, HEALTHY, Phase, SNAPSHOTTED, Verdict},
+    ready, reconciling,
 };
 
 use super::{Link, State, Story};
@@ -24,10 +25,7 @@ pub(super) struct Explainer<'a> {
 }
 
 fn unwanted(subject: &impl ToString, message: &str) -> Link {
-    Link {
-        state: State::Unwanted,
-        ..Link::new("source", subject, Verdict::ready(ConditionReason::NotWanted, message))
-    }
+    Link { state: State::Unwanted, ..Link::new("source", subject, ready!(NotWanted, "{message}")) }
 }
 
 fn overridden(entry: &Override, seed: &Seed) -> Link {
@@ -68,7 +66,7 @@ impl Explainer<'_> {
         let is_meant = |spec: &InstallationSpec| {
             self.on.metadata.name == self.seed.metadata.name || spec.guest == self.seed.metadata.name
         };
-        let present = self.index.installations.on(self.on.metadata.name.as_deref().unwrap_or_default());
+        let present = self.index.installations.on(self.on.metadata.name());
         let present = present.iter().filter(|_| self.on.metadata.name == self.seed.metadata.name);
         self.plan
             .installations
@@ -88,7 +86,7 @@ impl Explainer<'_> {
             .and_then(|installation| gate::explain(installation, self.on, plan, self.index, self.now))
             .or(plan.gated.get(name).cloned());
         chain.extend(gated.map(|verdict| Link::new("gate", &"rollout", verdict)));
-        chain.extend(match (plan.holds.get(name).cloned(), spec.reasons.is_empty()) {
+        chain.extend(match (plan.holds.get(name).cloned(), spec.is_unwanted()) {
             (hold, true) => {
                 Some(Link::new("removal", &"removal", hold.unwrap_or_else(|| going(spec, present))))
             }
@@ -106,8 +104,8 @@ impl Explainer<'_> {
             installation: Some(name.to_owned()),
             trace_id: present.and_then(|installation| installation.status.as_ref()?.trace_id.clone()),
             conclusion: conclusion(&chain).unwrap_or_else(|| {
-                let verdict = match spec.reasons.is_empty() {
-                    true => Verdict::reconciling(ConditionReason::Removing, "it is being uninstalled"),
+                let verdict = match spec.is_unwanted() {
+                    true => reconciling!(Removing, "it is being uninstalled"),
                     false if let Some(it) = present.filter(|it| it.is_ejected()) => {
                         verdicts::installation(it)
                     }
@@ -115,10 +113,7 @@ impl Explainer<'_> {
                         let seed_override = chain.iter().find(|link| link.stage == "override");
                         let seed_override =
                             seed_override.map(|link| format!("; {}", link.message)).unwrap_or_default();
-                        Verdict::ready(
-                            ConditionReason::Installed,
-                            format!("it is installed and healthy{seed_override}"),
-                        )
+                        ready!(Installed, "it is installed and healthy{seed_override}")
                     }
                 };
                 Link::new("healthy", &name, verdict)
@@ -128,7 +123,7 @@ impl Explainer<'_> {
     }
 
     fn sources(&self, name: &str, spec: &InstallationSpec) -> Vec<Link> {
-        let is_own = spec.subject() == self.seed.metadata.name.as_deref().unwrap_or_default();
+        let is_own = spec.subject() == self.seed.metadata.name();
         let explanations =
             || self.explanations.iter().filter(|explanation| explanation.name == spec.name && is_own);
         let mut links = Vec::new();
@@ -148,14 +143,14 @@ impl Explainer<'_> {
                 }
                 (None, None) => "it asks for it".to_owned(),
             };
-            links.push(Link::new("source", reason, Verdict::ready(ConditionReason::Wanted, why)));
+            links.push(Link::new("source", reason, ready!(Wanted, "{why}")));
             // A fault in another of its add-ons is not this one's.
             let problems = self.problems(reason, spec.guest.as_deref());
             links.extend(problems.filter(|link| {
                 self.plan.held_over.contains(name) || link.reason == ConditionReason::Overruled
             }));
         }
-        if spec.reasons.is_empty() {
+        if spec.is_unwanted() {
             links.extend(
                 explanations().filter_map(|explanation| {
                     Some(unwanted(&explanation.of, explanation.why.as_ref().err()?))
@@ -178,7 +173,7 @@ impl Explainer<'_> {
     }
 
     fn package(&self, spec: &InstallationSpec) -> Option<Link> {
-        let release = spec.wanted().filter(|release| release.is_package() && !spec.reasons.is_empty())?;
+        let release = spec.wanted().filter(|release| release.is_package() && spec.is_wanted())?;
         let status = self.index.package(&release.package).and_then(|it| it.status.as_ref());
         let holds = status
             .and_then(|status| condition::find(&status.conditions, SNAPSHOTTED))
@@ -188,18 +183,11 @@ impl Explainer<'_> {
             && resolve::revision(&release.package, self.index)
                 .is_ok_and(|newest| *newest.0 != release.revision)
         {
-            let verdict = Verdict::ready(
-                ConditionReason::Snapshotted,
-                format!("revision {}, which is not its newest", release.revision),
-            );
+            let verdict = ready!(Snapshotted, "revision {}, which is not its newest", release.revision);
             return Some(Link::new("package", &format!("Package {}", release.package), verdict));
         }
-        let verdict = resolve::revision(&release.package, self.index).map(|(revision, _)| {
-            Verdict::ready(
-                ConditionReason::Snapshotted,
-                format!("revision {revision}{}", holds.unwrap_or_default()),
-            )
-        });
+        let verdict = resolve::revision(&release.package, self.index)
+            .map(|(revision, _)| ready!(Snapshotted, "revision {revision}{}", holds.unwrap_or_default()));
         Some(Link::new("package", &format!("Package {}", release.package), verdict.unwrap_or_else(|it| it)))
     }
 
@@ -221,29 +209,27 @@ impl Explainer<'_> {
     fn reach(&self) -> Link {
         let replica = self.on.status.as_ref().and_then(|it| it.replica.as_ref());
         let served = replica.map(|replica| format!(", and replica {replica} serves it")).unwrap_or_default();
-        let verdict = verdicts::out_of_reach(self.on)
-            .unwrap_or_else(|| Verdict::ready(ConditionReason::Connected, format!("it answers{served}")));
+        let verdict =
+            verdicts::out_of_reach(self.on).unwrap_or_else(|| ready!(Connected, "it answers{served}"));
         Link::new("seed", &Reason::of::<Seed>(&self.on.metadata), verdict)
     }
 }
 
 fn going(spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Verdict {
     match present {
-        _ if spec.orphan => Verdict::reconciling(
-            ConditionReason::Removing,
-            "nothing wants it; sower lets go of it, and leaves its objects",
-        ),
-        Some(it) if it.metadata.deletion_timestamp.is_some() => {
-            Verdict::ready(ConditionReason::Approved, "it is being uninstalled")
+        _ if spec.orphan => {
+            reconciling!(Removing, "nothing wants it; sower lets go of it, and leaves its objects")
+        }
+        Some(it) if it.metadata.is_deleting() => {
+            ready!(Approved, "it is being uninstalled")
         }
         _ => verdicts::removing(),
     }
 }
 
 fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Vec<Link> {
-    let (subject, only) = (format!("Installation {name}"), |verdict| {
-        vec![Link::new("applied", &format!("Installation {name}"), verdict)]
-    });
+    let subject = format!("Installation {name}");
+    let only = |verdict| vec![Link::new("applied", &format!("Installation {name}"), verdict)];
     if let Some(paused) = present.and_then(|installation| verdicts::paused(&installation.metadata)) {
         return only(paused);
     }
@@ -294,10 +280,10 @@ pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[
                 chain.push(unwanted(of, "the Seed is being deleted, or is detached"));
             }
             Ok(why) if seed_override.is_some() => {
-                chain.push(Link::new("source", of, Verdict::ready(ConditionReason::Wanted, why)));
+                chain.push(Link::new("source", of, ready!(Wanted, "{why}")));
             }
             Ok(why) => {
-                chain.push(Link::new("source", of, Verdict::ready(ConditionReason::Wanted, why)));
+                chain.push(Link::new("source", of, ready!(Wanted, "{why}")));
                 let mut problems: Vec<_> = explainers
                     .iter()
                     .flat_map(|explainer| {
@@ -314,9 +300,9 @@ pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[
                     Link::new(
                         "source",
                         of,
-                        Verdict::reconciling(
-                            ConditionReason::Pending,
-                            "it has no Installation that can be read; see the Seed's status",
+                        reconciling!(
+                            Pending,
+                            "it has no Installation that can be read; see the Seed's status"
                         ),
                     )
                 };

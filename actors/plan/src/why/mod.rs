@@ -12,7 +12,7 @@ use sower_proto::{
 };
 
 use self::chain::Explainer;
-use crate::{Index, Plans, gate, sources, verdicts};
+use crate::{Index, Plans, gate, sources, store::StoreExt, verdicts};
 
 /// What there is to say of one add-on and one seed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -116,8 +116,7 @@ pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec
         explanations.iter().any(|explanation| explanation.package == *package)
             || stories.iter().any(|story| story.is_called(package))
     };
-    let in_templates: BTreeSet<_> =
-        index.templates.values().flatten().map(|it| &it.spec.install.package).collect();
+    let in_templates: BTreeSet<_> = index.templates.readable().map(|it| &it.spec.install.package).collect();
     for package in
         index.packages.keys().filter(|package| !is_named(package) && !in_templates.contains(package))
     {
@@ -155,7 +154,7 @@ pub fn glance(installation: &Installation, index: &Index) -> Glance {
         }
         _ if own == Phase::Stalled => Glance::Stalled,
         Some(Phase::Stalled) => Glance::Stalled,
-        _ if spec.reasons.is_empty() => Glance::Removing,
+        _ if spec.is_unwanted() => Glance::Removing,
         // Its generation has changed only by the release that waits.
         Some(_) if installation.healthy_since().is_some() => Glance::Gated,
         _ if own == Phase::Reconciling => Glance::Progressing,

@@ -133,8 +133,8 @@ async fn carry(
     let (ours, theirs) = tokio::io::duplex(BUFFER);
     let opened = NodeServerMessage::ConnectionOpenedExternal { stream: Box::new(Pipe(theirs)), is_server };
     server.send_message(opened).ok().context("the node server has stopped")?;
-    let ((from_peer, to_peer), (from_session, to_session)) =
-        (tokio::io::split(stream), tokio::io::split(ours));
+    let (from_peer, to_peer) = tokio::io::split(stream);
+    let (from_session, to_session) = tokio::io::split(ours);
     let mut tls = shared.tls.subscribe();
     tokio::select! {
         ended = copy(from_peer, to_session) => ended,

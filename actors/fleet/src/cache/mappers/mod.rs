@@ -5,12 +5,15 @@ pub(super) mod modules;
 pub(super) mod packages;
 pub(super) mod placing;
 
-use kube::{Resource, ResourceExt};
-use sower_plan::{AddedObject, Assigned, Baseline, Entry, Index, Installations, OnDemand, Plans};
+use kube::ResourceExt;
+use sower_plan::HasMetadata;
+use sower_plan::{
+    AddedObject, Assigned, Baseline, Entry, EntryExt, Index, Installations, OnDemand, Plans, StoreExt,
+};
 use sower_proto::{Configuration, Installation, ObjectMeta, Reason, Registration, Reported, Seed, condition};
 
 use crate::{
-    entry::{metadata, put},
+    entry::put,
     requests::{Actor, Requests, consumer_key, source_key},
 };
 
@@ -22,26 +25,25 @@ impl Requests {
                 registrations.iter().any(|registration| OnDemand::concerns(registration, consumer, index))
             })
         });
-        self[Actor::Consumer].named.extend(concerned.map(|(id, _)| consumer_key(id)));
+        self.add(Actor::Consumer, concerned.map(|(id, _)| consumer_key(id)));
     }
 }
 
 pub(super) fn inquiry(_: &mut Index, id: &Reason, _: Option<&Entry<()>>) -> Requests {
     let mut requests = Requests::default();
-    requests[Actor::Inquiry].named.insert(id.name.clone());
+    requests.add(Actor::Inquiry, [id.name.clone()]);
     requests
 }
 
 /// Whether more than the status differs.
-fn edited<K: Resource>(before: Option<&Entry<K>>, now: Option<&Entry<K>>) -> bool {
-    let [before, now] = [before, now].map(|entry| entry.map(|entry| edits(metadata(entry))));
-    before != now
+fn edited<K: HasMetadata>(before: Option<&Entry<K>>, now: Option<&Entry<K>>) -> bool {
+    before.map(edits) != now.map(edits)
 }
 
-/// What a write of the status leaves as it is.
-fn edits(metadata: &ObjectMeta) -> impl PartialEq {
-    let ObjectMeta { uid, generation, labels, annotations, finalizers, .. } = metadata;
-    (uid, generation, labels, annotations, finalizers)
+/// What a write of the status leaves as it is, unless that makes the object unreadable.
+fn edits<K: HasMetadata>(entry: &Entry<K>) -> impl PartialEq {
+    let ObjectMeta { uid, generation, labels, annotations, finalizers, .. } = entry.metadata();
+    (uid, generation, labels, annotations, finalizers, entry.is_ok())
 }
 
 pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<&Entry<Seed>>) -> Requests {
@@ -58,23 +60,21 @@ pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<
     let is_renamed = owner_before.is_some() && owner_before != owner;
     let [had_labels, has_labels] =
         [before.as_ref(), now].map(|entry| Some(&entry?.as_ref().ok()?.status.as_ref()?.namespace_labels));
-    requests[Actor::Seed].named.extend(
+    requests.add(
+        Actor::Seed,
         (edited || is_renamed || had_labels != has_labels || is_planned_otherwise).then(|| name.to_owned()),
     );
     let hosts = before.iter().chain(now).flatten().flat_map(|seed| &seed.spec.hosted_on);
-    requests[Actor::Seed].named.extend(hosts.filter(|_| is_planned_otherwise).cloned());
+    requests.add(Actor::Seed, hosts.filter(|_| is_planned_otherwise).cloned());
     if is_planned_otherwise {
-        // A former host may still have add-ons for it, and for those that it hosts.
-        let guests =
-            index.seeds.values().flatten().filter(|guest| guest.spec.hosted_on.as_ref() == Some(name));
-        let hosts = guests
-            .map(|guest| guest.name_any())
-            .chain([name.clone()])
-            .flat_map(|guest| index.installations.hosts_of(&guest));
-        requests[Actor::Seed].named.extend(hosts.cloned());
+        // A guest keeps what it has while its host is missing. A former host may still have add-ons for either.
+        let guests = index.seeds.readable().filter(|guest| guest.spec.hosted_on.as_ref() == Some(name));
+        for seed in guests.map(|guest| guest.name_any()).chain([name.clone()]) {
+            requests.add(Actor::Seed, index.installations.hosts_of(&seed).chain([&seed]));
+        }
     }
     let secrets = before.iter().chain(now).flatten().filter_map(|seed| seed.spec.kubeconfig.as_ref());
-    requests[Actor::Secret].named.extend(secrets.filter(|_| edited).map(|it| it.secret_name.clone()));
+    requests.add(Actor::Secret, secrets.filter(|_| edited).map(|it| it.secret_name.clone()));
     requests[Actor::Configuration].all = before.as_ref() != now;
     let [was_reachable, is_reachable] = [before.as_ref(), now].map(|entry| {
         condition::find(entry?.as_ref().ok()?.conditions(), condition::REACHABLE)
@@ -85,13 +85,13 @@ pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<
     requests[Actor::Placement].all = had_taints != has_taints;
     // A set shows what its Seed says of its copy.
     if before.as_ref() != now {
-        requests[Actor::ModuleSet].named.extend(index.sets.on(name).map(|(name, _)| name.clone()));
+        requests.add(Actor::ModuleSet, index.sets.on(name).map(|(name, _)| name.clone()));
     }
     if edited || was_reachable != is_reachable || is_planned_otherwise {
         // A Seed that is leaving may have this one for its new name, or for its host. Its host plans from that too.
-        let leaving =
-            index.seeds.values().flatten().filter(|seed| seed.is_leaving() && seed.name_any() != *name);
-        requests[Actor::Seed].named.extend(
+        let leaving = index.seeds.readable().filter(|seed| seed.is_leaving() && seed.name_any() != *name);
+        requests.add(
+            Actor::Seed,
             leaving.flat_map(|seed| seed.spec.hosted_on.clone().into_iter().chain([seed.name_any()])),
         );
         requests.add_all(&[
@@ -101,10 +101,8 @@ pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<
             Actor::Assignment,
             Actor::Package,
         ]);
-        let with_objects = index.installations.on(name).values().flatten().flat_map(|it| &it.spec.consumer);
-        requests[Actor::Consumer]
-            .named
-            .extend(index.consumers.on(name).chain(with_objects).map(consumer_key));
+        let with_objects = index.installations.on(name).readable().flat_map(|it| &it.spec.consumer);
+        requests.add(Actor::Consumer, index.consumers.on(name).chain(with_objects).map(consumer_key));
     }
     requests
 }
@@ -118,8 +116,8 @@ pub(super) fn configuration(
     let mut requests = Requests::default();
     if edited(before.as_ref(), now) {
         // It may conflict with any other.
-        (requests[Actor::Seed].all, requests[Actor::Configuration].all) = (true, true);
-        requests[Actor::Configuration].named.insert(name.to_owned());
+        requests.add_all(&[Actor::Seed, Actor::Configuration]);
+        requests.add(Actor::Configuration, [name.to_owned()]);
     }
     requests
 }
@@ -129,16 +127,12 @@ pub(super) fn added(
     Reason { kind, name, .. }: &Reason,
     now: Option<&Entry<AddedObject>>,
 ) -> Requests {
-    let (before, mut requests) =
-        (index.added.get_mut(&**kind).and_then(|all| put(all, name, now)), Requests::default());
-    let [was, is] = [before.as_ref(), now].map(|entry| {
-        entry.map(|entry| edits(entry.as_ref().map_or_else(|bad| &bad.metadata, |it| &it.metadata)))
-    });
-    if was != is {
-        (requests[Actor::Seed].all, requests[Actor::Configuration].all) = (true, true);
+    let before = index.added.get_mut(&**kind).and_then(|all| put(all, name, now));
+    let mut requests = Requests::default();
+    if edited(before.as_ref(), now) {
+        requests.add_all(&[Actor::Seed, Actor::Configuration]);
+        requests.add(Actor::Source, [source_key(kind, name)]);
     }
-    // The status that it was summed up with may have been an old one.
-    requests[Actor::Source].named.insert(source_key(kind, name));
     requests
 }
 
@@ -152,7 +146,7 @@ pub(super) fn installation(
     if before.as_ref() == now {
         return requests;
     }
-    requests[Actor::Seed].named.extend(before.iter().chain(now).filter_map(Installations::seed_of).cloned());
+    requests.add(Actor::Seed, before.iter().chain(now).filter_map(Installations::seed_of).cloned());
     let reasons = before.iter().chain(now).flatten().flat_map(|it| &it.spec.reasons);
     for reason in reasons {
         match (&*reason.kind, &reason.namespace) {
@@ -173,23 +167,23 @@ pub(super) fn installation(
     let is_changed = said != says && !(before.is_none() && says.as_ref().is_some_and(|it| it.0.is_none()));
     for spec in before.iter().chain(now).flatten().map(|it| &it.spec) {
         let registrations: Vec<_> = spec.extensions.iter().map(|it| &*it.registration).collect();
-        requests[Actor::Registration]
-            .named
-            .extend(registrations.iter().map(|registration| (*registration).to_owned()));
-        requests[Actor::Consumer].named.extend(spec.consumer.iter().map(consumer_key));
-        requests[Actor::ModuleSet].named.extend(spec.module.iter().map(|module| module.set.clone()));
-        requests[Actor::ModuleTemplate].named.extend(spec.as_module().map(|module| module.template.clone()));
+        requests
+            .add(Actor::Registration, registrations.iter().map(|registration| (*registration).to_owned()));
+        requests.add(Actor::Consumer, spec.consumer.iter().map(consumer_key));
+        requests.add(Actor::ModuleSet, spec.module.iter().map(|module| module.set.clone()));
+        requests.add(Actor::ModuleTemplate, spec.as_module().map(|module| module.template.clone()));
         // A Package's gate may be waiting for it, or the Package keeping a revision for it.
-        requests[Actor::Package]
-            .named
-            .extend(spec.releases().map(|it| it.package.clone()).filter(|it| !it.is_empty()));
-        requests[Actor::Seed]
-            .named
-            .extend(spec.guest.clone().filter(|guest| index.seed(guest).is_some_and(|it| it.is_leaving())));
+        requests
+            .add(Actor::Package, spec.releases().map(|it| it.package.clone()).filter(|it| !it.is_empty()));
+        requests.add(
+            Actor::Seed,
+            spec.guest.clone().filter(|guest| index.seed(guest).is_some_and(|it| it.is_leaving())),
+        );
         // So may the gates of its dependents.
-        let beside = index.installations.on(&spec.seed_name).values().flatten();
+        let beside = index.installations.on(&spec.seed_name).readable();
         let pending = beside.filter_map(|installation| Some(&installation.spec.pending.as_ref()?.release));
-        requests[Actor::Package].named.extend(
+        requests.add(
+            Actor::Package,
             pending.filter(|release| release.depends_on.contains(&spec.name)).map(|it| it.package.clone()),
         );
         // A Seed that is leaving keeps its places until its add-ons may go.
@@ -201,15 +195,13 @@ pub(super) fn installation(
             .and_then(|id| index.consumers.get(id))
             .filter(|_| now.is_none() || before.is_none());
         if let Some(bucket) = consumer.into_iter().flatten().find_map(|entry| entry.bucket()) {
-            requests[Actor::Seed]
-                .named
-                .extend(index.installations.of(&bucket).map(|it| it.spec.seed_name.clone()));
+            requests.add(Actor::Seed, index.installations.of(&bucket).map(|it| it.spec.seed_name.clone()));
         }
         if let Some(Ok(seed)) =
             index.seeds.get(&spec.seed_name).filter(|_| is_changed && !registrations.is_empty())
         {
             let dependents = OnDemand::dependents(seed, &registrations, &*index);
-            requests[Actor::Consumer].named.extend(dependents.into_iter().map(|(id, _)| consumer_key(id)));
+            requests.add(Actor::Consumer, dependents.into_iter().map(|(id, _)| consumer_key(id)));
         }
     }
     requests

@@ -19,14 +19,14 @@ pub(in crate::cache) fn template(
     if !edited(before.as_ref(), now) {
         return requests;
     }
-    requests[Actor::ModuleTemplate].named.insert(name.to_owned());
+    requests.add(Actor::ModuleTemplate, [name.to_owned()]);
     for entry in before.iter().chain(now) {
         match entry.as_ref().map(|it| &it.spec) {
             Ok(spec) if !spec.mandatory => {
-                requests[Actor::ModuleSet].named.extend(sets.asking_for(&spec.module).cloned());
+                requests.add(Actor::ModuleSet, sets.asking_for(&spec.module).cloned());
             }
             // One that cannot be read may be mandatory.
-            _ => requests[Actor::ModuleSet].named.extend(sets.all().keys().cloned()),
+            _ => requests.add(Actor::ModuleSet, sets.all().keys().cloned()),
         }
     }
     let has_it_in_catalog = |set: &ModuleSet| {
@@ -50,11 +50,11 @@ pub(in crate::cache) fn set(
     // The choice that a seed has saved is the one part of the status that is planned from.
     let [chose, chooses] = [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.choice());
     if edited(before.as_ref(), now) || chose != chooses {
-        requests[Actor::ModuleSet].named.insert(name.to_owned());
+        requests.add(Actor::ModuleSet, [name.to_owned()]);
         for seed in before.iter().chain(now).filter_map(Sets::seed_of) {
-            requests[Actor::Seed].named.insert(seed.clone());
+            requests.add(Actor::Seed, [seed.clone()]);
             // Another may have its turn now.
-            requests[Actor::ModuleSet].named.extend(index.sets.on(seed).map(|(name, _)| name.clone()));
+            requests.add(Actor::ModuleSet, index.sets.on(seed).map(|(name, _)| name.clone()));
         }
     }
     requests
@@ -68,7 +68,7 @@ pub(in crate::cache) fn watcher(
     let mut requests = Requests::default();
     if edited(put(&mut index.watchers, name, now).as_ref(), now) {
         requests[Actor::Seed].all = true;
-        requests[Actor::Watcher].named.insert(name.to_owned());
+        requests.add(Actor::Watcher, [name.to_owned()]);
     }
     requests
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use kube::ResourceExt;
-use sower_plan::{Entry, Index, PackageInfo, RevisionInfo, Secrets, overrides};
+use sower_plan::{Entry, Index, PackageInfo, RevisionInfo, Secrets, StoreExt, overrides};
 use sower_proto::{ObjectMeta, Reason, Seed};
 
 use super::put;
@@ -26,26 +26,24 @@ pub(in crate::cache) fn package(
     }
     // One that is being deleted may have waited for this one's rollout to end.
     let deleting = index.packages.iter().filter(|(_, entry)| entry.iter().any(|it| it.is_deleting()));
-    requests[Actor::Package].named.extend(deleting.map(|(name, _)| name.clone()).chain([name.to_owned()]));
+    requests.add(Actor::Package, deleting.map(|(name, _)| name.clone()).chain([name.to_owned()]));
     requests
 }
 
 impl Requests {
     /// Adds those whom it concerns that `package` has other releases, or none.
     fn add_users_of(&mut self, package: &str, index: &Index) {
-        (self[Actor::Seed].all, self[Actor::Configuration].all, self[Actor::Assignment].all) =
-            (true, true, true);
-        let all = index.registrations.values().flatten().map(|it| &it.registration);
+        self.add_all(&[Actor::Seed, Actor::Configuration, Actor::Assignment]);
+        let all = index.registrations.readable().map(|it| &it.registration);
         let users: Vec<_> = all
             .filter(|registration| registration.spec.install.iter().any(|install| install.package == package))
             .collect();
-        self[Actor::Registration].named.extend(users.iter().map(|it| it.name_any()));
+        self.add(Actor::Registration, users.iter().map(|it| it.name_any()));
         self.add_consumers_of(&users, index);
-        for template in
-            index.templates.values().flatten().filter(|template| template.spec.install.package == package)
+        for template in index.templates.readable().filter(|template| template.spec.install.package == package)
         {
-            self[Actor::ModuleTemplate].named.insert(template.name_any());
-            self[Actor::ModuleSet].named.extend(index.sets.asking_for(&template.spec.module).cloned());
+            self.add(Actor::ModuleTemplate, [template.name_any()]);
+            self.add(Actor::ModuleSet, index.sets.asking_for(&template.spec.module).cloned());
         }
     }
 }
@@ -67,13 +65,12 @@ pub(in crate::cache) fn revision(
         let is_pinned = |seed: &&Arc<Seed>| {
             seed.spec.overrides.iter().any(|override_| override_.revision.as_deref() == Some(name))
         };
-        let pinned = index.seeds.values().flatten().filter(is_pinned);
-        requests[Actor::Seed]
-            .named
-            .extend(pinned.flat_map(|seed| seed.spec.hosted_on.clone().into_iter().chain([seed.name_any()])));
-        requests[Actor::Package]
-            .named
-            .extend(before.iter().chain(now).flatten().map(|it| it.package.clone()));
+        let pinned = index.seeds.readable().filter(is_pinned);
+        requests.add(
+            Actor::Seed,
+            pinned.flat_map(|seed| seed.spec.hosted_on.clone().into_iter().chain([seed.name_any()])),
+        );
+        requests.add(Actor::Package, before.iter().chain(now).flatten().map(|it| it.package.clone()));
     }
     requests
 }
@@ -91,14 +88,12 @@ pub(in crate::cache) fn secret(
     let uses = |seed: &&Arc<Seed>| {
         seed.spec.kubeconfig.as_ref().is_some_and(|kubeconfig| kubeconfig.secret_name == *name)
     };
-    requests[Actor::Seed]
-        .named
-        .extend(index.seeds.values().flatten().filter(uses).map(|seed| seed.name_any()));
+    requests.add(Actor::Seed, index.seeds.readable().filter(uses).map(|seed| seed.name_any()));
     (requests[Actor::Listener].all, requests[Actor::MeshCertificate].all) =
         (name == authority::LISTENER, name == authority::MESH);
     let is_held = now.is_some_and(|entry| entry.as_ref().is_ok_and(|it| it.finalizers.is_some()));
     if is_held || !requests[Actor::Seed].is_empty() {
-        requests[Actor::Secret].named.insert(name.clone());
+        requests.add(Actor::Secret, [name.clone()]);
     }
 
     let may_read = |revision: &RevisionInfo| {
@@ -108,18 +103,17 @@ pub(in crate::cache) fn secret(
     };
     let current = index
         .packages
-        .values()
-        .flatten()
+        .readable()
         .filter_map(|package| index.revisions.get(package.revision.as_ref().ok()?))
         .flatten();
-    let pinned = index.seeds.values().flatten().flat_map(|seed| overrides::revisions(seed, index));
+    let pinned = index.seeds.readable().flat_map(|seed| overrides::revisions(seed, index));
     let readers: BTreeSet<_> =
         current.chain(pinned).filter(|revision| may_read(revision)).map(|it| &it.package).collect();
     for package in readers
         .into_iter()
         .chain(before.iter().chain(now).flatten().filter_map(|metadata| Secrets::package_of(metadata)))
     {
-        requests[Actor::Package].named.insert(package.clone());
+        requests.add(Actor::Package, [package.clone()]);
         requests.add_users_of(package, index);
     }
     requests

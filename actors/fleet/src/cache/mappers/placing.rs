@@ -3,24 +3,22 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use sower_plan::{
-    Entry, Index,
+    Entry, EntryExt, Index, StoreExt,
     placing::{decided, key},
 };
 use sower_proto::{Assignment, Placement, Reason, Reported, Seed, Strategy, StrategyType};
 
 use super::edited;
 use crate::{
-    entry::{metadata, put},
+    entry::put,
     requests::{Actor, Requests},
 };
 
 impl Requests {
     /// Adds the Assignment with this key, and its Strategies.
     fn add_assignment(&mut self, key: &str) {
-        self[Actor::Assignment].named.insert(key.to_owned());
-        self[Actor::Strategy]
-            .named
-            .extend(StrategyType::all().into_iter().map(|strategy| strategy.name(key)));
+        self.add(Actor::Assignment, [key.to_owned()]);
+        self.add(Actor::Strategy, StrategyType::all().into_iter().map(|strategy| strategy.name(key)));
     }
 }
 
@@ -59,23 +57,26 @@ pub(in crate::cache) fn placement(
             placement.metadata.namespace.as_deref() == Some(namespace) && placement.spec.within.is_some()
         })
     });
-    requests[Actor::Placement].named.extend(inner.map(|(key, _)| key.clone()).chain([own]));
-    let owners = before.iter().chain(now).flat_map(|entry| metadata(entry).owner_references.iter().flatten());
-    requests[Actor::Strategy]
-        .named
-        .extend(owners.filter(|owner| owner.kind == "Strategy").map(|owner| key(namespace, &owner.name)));
+    requests.add(Actor::Placement, inner.map(|(key, _)| key.clone()).chain([own]));
+    let owners =
+        before.iter().chain(now).flat_map(|entry| entry.metadata().owner_references.iter().flatten());
+    requests.add(
+        Actor::Strategy,
+        owners.filter(|owner| owner.kind == "Strategy").map(|owner| key(namespace, &owner.name)),
+    );
     // A guest whose host is missing keeps its add-on on a former host while it is chosen.
     let [chose, chooses] = [before.as_ref(), now].map(|entry| entry?.as_ref().ok()?.decisions());
     let is_adrift =
         |guest: &Arc<Seed>| guest.spec.hosted_on.as_ref().is_some_and(|host| index.seed(host).is_none());
-    requests[Actor::Seed].all |= chose != chooses && index.seeds.values().flatten().any(is_adrift);
+    requests[Actor::Seed].all |= chose != chooses && index.seeds.readable().any(is_adrift);
     for ((assignment, had), (_, has)) in followed.into_iter().zip(followers(namespace, name, index)) {
         requests.add_assignment(&assignment);
         for both in had.iter().zip(&has) {
             match both {
                 (Some(had), Some(has)) => {
                     let hosts = |name: &String| index.seed(name)?.spec.hosted_on.clone();
-                    requests[Actor::Seed].named.extend(
+                    requests.add(
+                        Actor::Seed,
                         had.symmetric_difference(has)
                             .flat_map(|name| hosts(name).into_iter().chain([name.clone()])),
                     );
@@ -98,7 +99,7 @@ pub(in crate::cache) fn assignment(
     let (own, mut requests) = (key(namespace, name), Requests::default());
     if edited(put(&mut index.assignments, &own, now).as_ref(), now) {
         // It may conflict with any other.
-        (requests[Actor::Seed].all, requests[Actor::Assignment].all) = (true, true);
+        requests.add_all(&[Actor::Seed, Actor::Assignment]);
         requests.add_assignment(&own);
     }
     requests
@@ -113,13 +114,14 @@ pub(in crate::cache) fn strategy(
     let (own, mut requests) = (key(namespace, name), Requests::default());
     let before = put(&mut index.strategies, &own, now);
     if before.as_ref() != now {
-        requests[Actor::Assignment].named.extend(StrategyType::split(&own).map(|it| it.0.to_owned()));
+        requests.add(Actor::Assignment, StrategyType::split(&own).map(|it| it.0.to_owned()));
         let [had, has] =
-            [before.as_ref(), now].map(|entry| entry.map(|entry| &metadata(entry).owner_references));
+            [before.as_ref(), now].map(|entry| entry.map(|entry| &entry.metadata().owner_references));
         let is_unreported = now.is_some_and(|entry| entry.iter().any(|it| it.verdict().is_none()));
-        requests[Actor::Strategy]
-            .named
-            .extend((edited(before.as_ref(), now) || had != has || is_unreported).then_some(own));
+        requests.add(
+            Actor::Strategy,
+            (edited(before.as_ref(), now) || had != has || is_unreported).then_some(own),
+        );
     }
     requests
 }

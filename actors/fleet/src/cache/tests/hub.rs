@@ -14,6 +14,9 @@ const SEEDS: [&str; 4] = ["a", "b", "c", "d"];
 const PACKAGES: [&str; 3] = ["p", "q", "r"];
 const TIME: &str = "2026-01-01T00:00:00Z";
 
+/// A status that fits no kind.
+const UNREADABLE: &str = "unreadable";
+
 pub(super) struct RandomHub {
     random: Rng,
     kinds: Vec<HubKind>,
@@ -55,6 +58,11 @@ impl RandomHub {
                 object["metadata"]["deletionTimestamp"] = TIME.into();
                 (id, Some(object))
             }
+            (2, Some(id)) if self.random.bool() => {
+                let mut object = self.objects[&id].clone();
+                object["status"] = UNREADABLE.into();
+                (id, Some(object))
+            }
             (2..10, _) if let Some(installation) = self.planned_installation() => {
                 (id_of(&installation), Some(installation))
             }
@@ -93,7 +101,7 @@ impl RandomHub {
             condition["observedGeneration"] = generation.into();
         }
         let update = self.kind(&id.kind).decode(&object.to_string()).unwrap();
-        assert_eq!(update.error, None, "{object}");
+        assert!(update.error.is_none() || object["status"] == UNREADABLE, "{:?}: {object}", update.error);
         self.snapshot.apply(&update);
         self.objects.insert(id, object);
     }
@@ -132,13 +140,13 @@ impl RandomHub {
         let (seed, other, package) = (self.pick(&SEEDS), self.pick(&SEEDS), self.pick(&PACKAGES));
         let (name, version, tier) =
             (self.pick(&["x", "y"]), self.pick(&["1", "1", "2"]), self.pick(&["gold", "gold", "tin"]));
-        let (selector, revision) =
-            (self.maybe(2, json!({"matchLabels": {"tier": tier}})), format!("{package}-{version}"));
+        let selector = self.maybe(2, json!({"matchLabels": {"tier": tier}}));
+        let revision = format!("{package}-{version}");
         let (install, need) = (json!({"package": package}), json!({"kind": "Network", "type": name}));
         let (kind, name, spec, status) = match self.random.u8(..17) {
             0..3 => {
-                let (pin, skip) =
-                    (json!({"name": package, "revision": revision}), json!({"name": package, "skip": true}));
+                let pin = json!({"name": package, "revision": revision});
+                let skip = json!({"name": package, "skip": true});
                 let entry = if self.random.bool() { pin } else { skip };
                 let spec = json!({"hub": true, "hostedOn": self.maybe(3, other.into()), "overrides": self.maybe(4, json!([entry]))});
                 let status = json!({"clusterId": self.pick(&["1", "2", "3"]), "conditions": [self.condition("Reachable")]});
@@ -146,7 +154,8 @@ impl RandomHub {
             }
             3 | 4 => {
                 let policy = self.pick(&["Delete", "Orphan"]);
-                let spec = json!({"source": {"manifests": version}, "requiresDowntime": self.random.bool(), "removal": {"policy": policy}});
+                let rollout = self.maybe(3, json!({"waves": [{"seedSelector": selector}]}));
+                let spec = json!({"source": {"manifests": version}, "requiresDowntime": self.random.bool(), "removal": {"policy": policy}, "rollout": rollout});
                 (
                     "Package",
                     package.to_owned(),
@@ -155,10 +164,10 @@ impl RandomHub {
                 )
             }
             5 | 6 => {
-                let (needs, values) = (
-                    self.maybe(3, json!(["p"])),
-                    self.maybe(5, json!([{"secretName": "x", "key": "k", "optional": true}])),
-                );
+                // A revision never changes, so its name decides.
+                let needs = ["q-1", "p-2"].contains(&&*revision).then(|| json!(["p"]));
+                let values =
+                    (revision == "r-2").then(|| json!([{"secretName": "x", "key": "k", "optional": true}]));
                 let content =
                     json!({"source": {"manifests": version}, "dependsOn": needs, "valuesFrom": values});
                 ("PackageRevision", revision, json!({"package": package, "content": content}), Value::Null)
@@ -252,6 +261,7 @@ fn without_nulls(value: Value) -> Value {
             .filter(|(_, field)| !field.is_null())
             .map(|(key, field)| (key, without_nulls(field)))
             .collect(),
+        Value::Array(items) => items.into_iter().map(without_nulls).collect(),
         other => other,
     }
 }

@@ -4,7 +4,7 @@ mod hub;
 
 use std::collections::BTreeSet;
 
-use sower_plan::{Plan, SeedInput, planner};
+use sower_plan::{Plan, SeedInput, StoreExt, planner, why};
 use sower_proto::Seed;
 
 use self::hub::RandomHub;
@@ -16,7 +16,7 @@ fn after_each_change(check: impl Fn(&RandomHub, &Seed, &Plan, &str)) {
         let mut hub = RandomHub::new(run);
         for step in 0..200 {
             let change = format!("run {run}, step {step}: {}", hub.change());
-            for seed in hub.snapshot.seeds.values().flatten() {
+            for seed in hub.snapshot.seeds.readable() {
                 let plan = planner::plan(&SeedInput::new(seed, &hub.snapshot));
 
                 check(&hub, seed, &plan, &change);
@@ -36,7 +36,25 @@ fn after_each_change(check: impl Fn(&RandomHub, &Seed, &Plan, &str)) {
 /// A seed that a change does not wake keeps its published plan.
 #[test]
 fn a_change_that_alters_a_seed_s_plan_wakes_that_seed() {
-    after_each_change(|hub, seed, plan, change| assert_eq!(*hub.snapshot.plan(seed), *plan, "{change}"));
+    after_each_change(|hub, seed, plan, change| {
+        assert_eq!(*hub.snapshot.plan_to_write(seed), *plan, "{change}")
+    });
+}
+
+#[test]
+fn why_never_denies_a_reason_that_the_plan_has_worked_out() {
+    after_each_change(|hub, seed, plan, change| {
+        for story in why::stories(seed, &hub.snapshot, &hub.snapshot.plans, jiff::Timestamp::UNIX_EPOCH) {
+            let is_planned = |name: &String| {
+                plan.installations.get(name).is_some_and(|spec| spec.reasons.len() == 1)
+                    && !plan.held_over.contains(name)
+            };
+            // An Assignment follows its Placement a moment later, and `why` says so.
+            let mut links = story.chain.iter().filter(|link| !link.subject.starts_with("Assignment"));
+            let is_denied = links.any(|link| link.message.starts_with("it keeps the add-on for now"));
+            assert!(!(is_denied && story.installation.iter().any(is_planned)), "{change}: {story:#?}");
+        }
+    });
 }
 
 #[test]

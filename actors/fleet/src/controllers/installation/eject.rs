@@ -2,7 +2,7 @@
 
 use sower_deliver::{Delivery, Failure, Known, render::ChartRelease};
 use sower_plan::summary;
-use sower_proto::{ConditionReason, Installation, Release, Standstill, condition::Verdict, names};
+use sower_proto::{ConditionReason, Installation, Release, Standstill, names, ready};
 use sower_runtime::Next;
 use tracing::Instrument;
 
@@ -53,7 +53,7 @@ impl Installations {
                     "`sower confirm --seed {} --take-back {}` gives it back",
                     self.seed, installation.spec.name
                 );
-                Verdict::ready(ConditionReason::Ejected, format!("sower has let go of it; {back}"))
+                ready!(Ejected, "sower has let go of it; {back}")
             }
             false => summary::hub_behind(&installation.spec),
         };

@@ -10,8 +10,9 @@ use sower_deliver::{
 };
 use sower_plan::PackageInfo;
 use sower_proto::{
-    ConditionReason, Installation, InstallationSpec, Release, Reported,
-    condition::{self, APPLIED, Phase, Verdict},
+    Installation, InstallationSpec, Release, Reported,
+    condition::{self, APPLIED, Phase},
+    reconciling, stalled,
 };
 use tokio::time::Instant;
 
@@ -39,8 +40,8 @@ struct Neighbour {
     is_applied: bool,
 }
 
-fn waiting(why: impl Into<String>) -> Failure {
-    Failure(Verdict::reconciling(ConditionReason::HandingOver, why))
+fn waiting(why: impl std::fmt::Display) -> Failure {
+    Failure(reconciling!(HandingOver, "{why}"))
 }
 
 impl Installations {
@@ -57,7 +58,7 @@ impl Installations {
             return Ok(awaited);
         }
         // An uninstall has had its grace period.
-        let is_pruning = !own.spec.reasons.is_empty();
+        let is_pruning = own.spec.is_wanted();
         if is_pruning {
             self.allow_for_the_rest(&mut since.leaving, ONE_CHANGE)?;
         }
@@ -67,7 +68,7 @@ impl Installations {
                 .release
                 .iter()
                 .chain(spec.pending.iter().map(|it| &it.release))
-                .filter(|_| !spec.reasons.is_empty())
+                .filter(|_| spec.is_wanted())
             {
                 let rendered = self.render_next(spec, release).await?;
                 is_sure &= rendered.is_some();
@@ -102,19 +103,19 @@ impl Installations {
             let manager = self.cluster.manager(&spec.namespace, &spec.name);
             let held: Vec<_> = contested.iter().filter(|claim| claim.0 == manager).collect();
             let (Some((_, first)), Some(next)) = (held.first(), spec.wanted()) else { continue };
-            if spec.reasons.is_empty() && spec.moved_to.is_none() && !spec.orphan {
+            if spec.is_unwanted() && spec.moved_to.is_none() && !spec.orphan {
                 let why = format!("it takes {first} over once {} is removed", spec.name);
-                return Err(Failure(Verdict::reconciling(ConditionReason::Removing, why)));
+                return Err(Failure(reconciling!(Removing, "{why}")));
             }
             if spec.moved_to == Some(own.spec.place()) {
                 let (from, package) = (spec.place(), &next.package);
                 let why = format!(
                     "it has moved from {from}, which has {first} with other content; `sower confirm {package}` hands that over"
                 );
-                return Err(Failure(Verdict::stalled(ConditionReason::ObjectConflict, why)));
+                return Err(Failure(stalled!(ObjectConflict, "{why}")));
             }
             if !is_applied
-                && !spec.reasons.is_empty()
+                && spec.is_wanted()
                 && let Some(next) = self.render_next(&spec, next).await?
             {
                 for dropped in held.into_iter().filter(|claim| !next.ships(&claim.1, &spec.namespace)) {

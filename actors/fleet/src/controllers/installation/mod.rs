@@ -18,15 +18,16 @@ use anyhow::Context;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, Delivery, Failure, Intents, Known, Memory, Options, Outcome, Owner};
-use sower_plan::{Entry, summary};
-use sower_proto::{ConditionReason, Installation, Seed, condition::Verdict, digest, names};
+use sower_plan::{Entry, EntryExt, summary};
+use sower_proto::{
+    ConditionReason, Installation, MetaExt, Seed, condition::Verdict, digest, names, reconciling, stalled,
+};
 use sower_runtime::{ActorType, Crash, Family, Limiter, Next, Pass};
 use tracing::{Instrument, Span};
 
 use self::{release::Attempt, report::RecordFacts};
 use crate::{
     controllers::listener::Endpoint,
-    entry::metadata,
     hub::{Hub, Requeue, or_requeue},
     live_plan::LivePlanner,
     metrics,
@@ -59,8 +60,7 @@ pub(crate) struct Installations {
     cluster: Arc<Cluster>,
     watches: Arc<SeedWatches>,
     usage: UsageWatch,
-    /// Whether the seed is not watched.
-    pushes: bool,
+
     planned_generations: Arc<Mutex<HashMap<String, PlannedGeneration>>>,
     /// Outlives the actors. A pass takes its entry out, so a panic leaves nothing half-changed.
     memories: Mutex<HashMap<String, Memory>>,
@@ -100,7 +100,7 @@ impl ActorType for Installations {
         metrics::tag("sower.installation", name);
         let found = self.ctx.hub.view(|index| {
             let serves =
-                index.seeds.get(&self.seed).is_some_and(|seed| self.ctx.replica.serves(metadata(seed)));
+                index.seeds.get(&self.seed).is_some_and(|seed| self.ctx.replica.serves(seed.metadata()));
             index.installations.on(&self.seed).get(name).filter(|_| serves)?.clone().ok()
         });
         let Some(found) = found.filter(|_| !pass.scope().is_stopping()) else {
@@ -139,7 +139,6 @@ impl Installations {
         usage: UsageWatch,
         planned_generations: Arc<Mutex<HashMap<String, PlannedGeneration>>>,
     ) -> Self {
-        let pushes = watches.pushes();
         Self {
             ctx,
             seed,
@@ -147,7 +146,6 @@ impl Installations {
             cluster,
             watches,
             usage,
-            pushes,
             planned_generations,
             memories: Mutex::default(),
         }
@@ -177,9 +175,11 @@ impl Installations {
         }
         // A release is never taken away, so one without has nothing on the seed.
         if installation.spec.release.is_none() && !installation.is_let_go() {
-            let waits = installation.spec.pending.as_ref().map(|_| {
-                Failure(Verdict::reconciling(ConditionReason::Pending, "its first release waits at the gate"))
-            });
+            let waits = installation
+                .spec
+                .pending
+                .as_ref()
+                .map(|_| Failure(reconciling!(Pending, "its first release waits at the gate")));
             return self.report(installation, waits, None, &RecordFacts::default()).await;
         }
         if installation.spec.orphan {
@@ -204,8 +204,8 @@ impl Installations {
         let requested = OnceLock::new();
         let is_requested = |intent: &str| requested.get_or_init(|| self.intents()).contains(intent);
         let predecessors = succeeds.iter().map(|(namespace, name)| self.cluster.manager(namespace, name));
-        let (intents, options) =
-            (Intents::new(&is_requested).succeeding(predecessors.collect()), options(installation));
+        let intents = Intents::new(&is_requested).succeeding(predecessors.collect());
+        let options = options(installation);
         let delivery = match Delivery::open(&self.cluster, following, owner, options, &intents, memory).await
         {
             Ok(delivery) => delivery,
@@ -241,8 +241,8 @@ impl Installations {
         self.recognize_snapshots(installation, &mut delivery).await;
         let standstill = delivery.standstill(Known(installation));
         let confirmed = names::annotation(&installation.metadata, names::CONFIRMED_ANNOTATION);
-        let is_ejected = names::is_set(&installation.metadata, names::EJECT_ANNOTATION)
-            || installation.spec.reasons.is_empty();
+        let is_ejected =
+            names::is_set(&installation.metadata, names::EJECT_ANNOTATION) || installation.spec.is_unwanted();
         if let Some(standstill) = standstill
             .clone()
             .filter(|standstill| confirmed != Some(&standstill.token) || (standstill.ejected && is_ejected))
@@ -266,7 +266,7 @@ impl Installations {
                     refusal.filter(|failure| !failure.is(ConditionReason::ObjectConflict)).or(Some(wait));
             }
         }
-        let refusal = refusal.or(delivery.remove_late_creates(!self.pushes).await.err());
+        let refusal = refusal.or(delivery.remove_late_creates(!self.watches.pushes()).await.err());
         let standstill = standstill.filter(|standstill| delivery.is_at(standstill));
         let seen = RecordFacts {
             intents: intents.noted(),
@@ -305,7 +305,7 @@ impl Installations {
         let ctx = &self.ctx;
         ctx.replica.membership.get().ok_or(Requeue::NotSynced)?.confirm(&self.seed, epoch).await?;
         let seed = ctx.hub.get::<Seed>(&self.seed).await?;
-        Ok(seed.filter(|entry| ctx.replica.serves(metadata(entry))).map(drop).ok_or(Requeue::NotSynced)?)
+        Ok(seed.filter(|entry| ctx.replica.serves(entry.metadata())).map(drop).ok_or(Requeue::NotSynced)?)
     }
 
     /// What the Installations on this cluster, of whichever Seed and replica, would do to the objects that they share.
@@ -334,7 +334,7 @@ impl Installations {
             seed?.ok().map(|seed| (seed.cluster_id().map(str::to_owned), seed.spec.namespace.clone()))
         };
         let exists = place(theirs).is_some_and(|theirs| Some(theirs) == place(ours));
-        Ok(exists.then(|| Failure(Verdict::stalled(ConditionReason::RegisteredTwice, message))))
+        Ok(exists.then(|| Failure(stalled!(RegisteredTwice, "{message}"))))
     }
 
     async fn seen(&self, installation: &Installation, delivery: &Delivery<'_, Following<'_>>) -> RecordFacts {
@@ -347,7 +347,7 @@ impl Installations {
             is_read: true,
             has_unwatched: delivery.has_unwatched(),
             // If this fails, the status keeps what it has.
-            delivered: if self.pushes { delivery.subjects().await.ok() } else { Some(Vec::new()) },
+            delivered: if self.watches.pushes() { delivery.subjects().await.ok() } else { Some(Vec::new()) },
             renew_at: delivery.renew_at(),
         }
     }
@@ -355,15 +355,14 @@ impl Installations {
 
 /// One that was deleted while it has reasons is still wanted: the seed actor makes it anew.
 fn is_going(installation: &Installation) -> bool {
-    installation.metadata.deletion_timestamp.is_some() && installation.spec.reasons.is_empty()
+    installation.metadata.is_deleting() && installation.spec.is_unwanted()
 }
 
 fn options(Installation { metadata, spec, status }: &Installation) -> Options {
     Options {
         skip_hooks: names::is_set(metadata, names::SKIP_HOOKS_ANNOTATION),
         adopt: spec.adopt,
-        is_wanted_again: !spec.reasons.is_empty()
-            && status.as_ref().is_some_and(|it| it.unwanted_at.is_some()),
+        is_wanted_again: spec.is_wanted() && status.as_ref().is_some_and(|it| it.unwanted_at.is_some()),
         retain: spec.retain,
         rollback: spec.is_rolled_back(),
         secret_values: spec.releases().any(|it| !it.values_from.is_empty()),

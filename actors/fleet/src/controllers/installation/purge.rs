@@ -9,11 +9,11 @@ use kube::{
 };
 use serde_json::json;
 use sower_deliver::{Failure, Kind};
-use sower_proto::{ConditionReason, Installation, ModuleSet, condition::Verdict};
+use sower_plan::EntryExt;
+use sower_proto::{Installation, ModuleSet, ready};
 
 use super::Installations;
 use crate::{
-    entry::metadata,
     hub::{Severity, by_sower},
     usage_watch::Users,
 };
@@ -81,11 +81,8 @@ impl Installations {
                     self.ctx.hub.view(|index| index.sets.all().get(&module.set).cloned())?
                 });
                 if let Some(set) = set {
-                    let event = Verdict::ready(
-                        ConditionReason::Purged,
-                        format!("stripped {} from {id}", stripped.join(", ")),
-                    );
-                    self.ctx.hub.emit_event::<ModuleSet>(metadata(&set), Severity::Warning, &event).await;
+                    let event = ready!(Purged, "stripped {} from {id}", stripped.join(", "));
+                    self.ctx.hub.emit_event::<ModuleSet>(set.metadata(), Severity::Warning, &event).await;
                 }
             }
         }

@@ -9,7 +9,7 @@ use sower_deliver::{
     render::{Reads, Render, RenderRequest, Rendered},
 };
 use sower_proto::{
-    ConditionReason, Installation, PackageRevision, Payload, Release, condition::Verdict, digest,
+    Installation, PackageRevision, Payload, Release, condition::Verdict, digest, reconciling, stalled,
 };
 use tracing::Instrument;
 
@@ -58,7 +58,7 @@ impl Installations {
         delivery: &mut Delivery<'_, Following<'_>>,
         Attempt { refused: last, .. }: &mut Attempt,
     ) -> Result<(), Failure> {
-        let (spec, is_wanted) = (&installation.spec, !installation.spec.reasons.is_empty());
+        let (spec, is_wanted) = (&installation.spec, installation.spec.is_wanted());
         // What nothing wants is kept as it is until it goes, unless it is to return from a bad release.
         let is_due = |release: &&Release| {
             is_wanted || (spec.is_rolled_back() && delivery.is_upgrade(release) && !delivery.holds(release))
@@ -93,8 +93,7 @@ impl Installations {
     }
 
     pub(super) fn reads(&self, release: &Release) -> Result<Reads, Failure> {
-        let unread =
-            || Failure(Verdict::reconciling(ConditionReason::Pending, "waiting for the hub to be read"));
+        let unread = || Failure(reconciling!(Pending, "waiting for the hub to be read"));
         self.ctx.hub.view(|snapshot| reads(release, snapshot)).ok_or_else(unread)
     }
 
@@ -157,11 +156,8 @@ impl Installations {
         Err(Failure(match self.ctx.hub.get::<PackageRevision>(name).await {
             Ok(Some(Ok(revision))) => return Ok(revision),
             Ok(Some(Err(unreadable))) => unreadable.verdict().about(&format!("PackageRevision {name}")),
-            Ok(None) => Verdict::stalled(
-                ConditionReason::RevisionMissing,
-                format!("there is no PackageRevision {name}; apply its Package"),
-            ),
-            Err(error) => Verdict::reconciling(ConditionReason::RequestFailed, format!("{error:#}")),
+            Ok(None) => stalled!(RevisionMissing, "there is no PackageRevision {name}; apply its Package"),
+            Err(error) => reconciling!(RequestFailed, "{error:#}"),
         }))
     }
 }

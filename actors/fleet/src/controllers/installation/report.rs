@@ -11,6 +11,7 @@ use sower_proto::{
     condition::{self, APPLIED, HEALTHY, Phase, READY, REQUIRED, Verdict},
     digest,
     push::Subject,
+    ready, reconciling,
 };
 use sower_runtime::{Cause, Next, trace};
 
@@ -42,7 +43,7 @@ pub(super) struct RecordFacts {
 
 impl RecordFacts {
     fn note_record(&self, installation: &Installation, status: &mut InstallationStatus) {
-        if installation.spec.reasons.is_empty() {
+        if installation.spec.is_unwanted() {
             status.unwanted_at = status.unwanted_at.or(installation.metadata.generation);
         } else {
             status.unwanted_at = None;
@@ -70,8 +71,8 @@ impl Installations {
         let before = installation.status.clone().filter(|status| status.cluster_id == cluster_id);
         let mut fields =
             InstallationStatus { cluster_id, intents: seen.intents.clone(), ..before.unwrap_or_default() };
-        let mut applied = Verdict::ready(ConditionReason::NothingToApply, "it has no release on the seed");
-        let mut healthy = Verdict::reconciling(ConditionReason::NotApplied, "its objects were not checked");
+        let mut applied = ready!(NothingToApply, "it has no release on the seed");
+        let mut healthy = reconciling!(NotApplied, "its objects were not checked");
         match outcome {
             Some(outcome) => {
                 self.announce_changes(installation, &outcome).await;
@@ -106,7 +107,7 @@ impl Installations {
             .spec
             .release
             .as_ref()
-            .filter(|release| release.is_package() && !installation.spec.reasons.is_empty());
+            .filter(|release| release.is_package() && installation.spec.is_wanted());
         fields.healthy = wanted
             .filter(|_| overall.phase == Phase::Ready && seen.standstill.is_none())
             .map(digest)
@@ -116,10 +117,7 @@ impl Installations {
             });
         let checked = self.required(installation, &seen.crds, false).await;
         let required = checked.clone().unwrap_or_else(|failure| {
-            Some(Verdict::ready(
-                ConditionReason::MayBeInUse,
-                format!("it is not known whether it is in use: {failure}"),
-            ))
+            Some(ready!(MayBeInUse, "it is not known whether it is in use: {failure}"))
         });
         let mut parts = vec![(APPLIED, &applied), (HEALTHY, &healthy)];
         parts.extend(required.iter().map(|required| (REQUIRED, required)));
@@ -191,9 +189,9 @@ impl Installations {
             .chain(seen.renew_at)
             .filter(|at| *at > now)
             .map(|at| now.duration_until(at).unsigned_abs());
-        let is_unsettled = overall.phase != Phase::Ready || spec.reasons.is_empty();
+        let is_unsettled = overall.phase != Phase::Ready || spec.is_unwanted();
         // The reporter may not run yet, or no longer. The longer a wait has lasted, the less often it is looked at.
-        let poll = (seen.has_unwatched || (self.pushes && is_unsettled)).then(|| {
+        let poll = (seen.has_unwatched || (self.watches.pushes() && is_unsettled)).then(|| {
             let ready = condition::find(installation.conditions(), READY)
                 .filter(|condition| condition.observed_generation == installation.metadata.generation);
             let same =

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use sower_deliver::{Delivery, Failure, Intents, Left, Memory, Options, Watches};
+use sower_plan::EntryExt;
 use sower_proto::{
     ConditionReason, Installation, Seed,
     condition::{Phase, Verdict},
+    ready,
 };
 use sower_runtime::Next;
 use tracing::Instrument;
 
 use super::{Installations, handover, span};
-use crate::{entry::metadata, hub::Severity, seed_watches::Following};
+use crate::{hub::Severity, seed_watches::Following};
 
 impl Installations {
     /// Without a `delivery`, what is on the seed is not this Installation's to remove.
@@ -62,16 +64,10 @@ impl Installations {
                 format!("; kept {}", self.cluster.secret_names().conceal(&kept.join(", ")))
             };
             let event = match live.spec.orphan {
-                true => Verdict::ready(
-                    ConditionReason::Orphaned,
-                    format!("left {name} in {namespace}, with its record"),
-                ),
-                false => Verdict::ready(
-                    ConditionReason::Uninstalled,
-                    format!("removed {name} from {namespace}{kept}"),
-                ),
+                true => ready!(Orphaned, "left {name} in {namespace}, with its record"),
+                false => ready!(Uninstalled, "removed {name} from {namespace}{kept}"),
             };
-            hub.emit_event::<Seed>(metadata(&seed), Severity::Normal, &event).await;
+            hub.emit_event::<Seed>(seed.metadata(), Severity::Normal, &event).await;
         }
         Ok(Next::Stop)
     }
@@ -96,11 +92,11 @@ impl Installations {
             let delivery =
                 Delivery::open(&self.cluster, following, owner, Options::default(), &intents, &mut memory)
                     .await?;
-            delivery.remove_late_creates(!self.pushes).await
+            delivery.remove_late_creates(!self.watches.pushes()).await
         };
         let removed = removed.await;
         self.memories.lock().insert(name.to_owned(), memory);
         removed.map_err(|failure| self.conceal(failure))?;
-        Ok(Next::StopFor(if self.pushes { left.min(Duration::from_mins(1)) } else { left }))
+        Ok(Next::StopFor(if self.watches.pushes() { left.min(Duration::from_mins(1)) } else { left }))
     }
 }

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::{Failure, ObjectId};
-use sower_plan::Index;
+use sower_plan::{Index, StoreExt};
 use sower_proto::{
     ConditionReason, Installation, InstallationSpec, ModuleUse, Need, Provided, condition::Verdict,
+    reconciling,
 };
 
 use super::Installations;
@@ -24,7 +25,7 @@ impl Installations {
     ) -> Result<Option<Verdict>, Failure> {
         let (spec, name) = (&installation.spec, installation.name_any());
         // An orphan may have been a module.
-        let is_going_module = spec.reasons.is_empty() && (spec.as_module().is_some() || spec.is_blank());
+        let is_going_module = spec.is_unwanted() && (spec.as_module().is_some() || spec.is_blank());
         if !spec.can_be_in_use() || (!is_going_module && spec.provides().next().is_none()) {
             self.usage.keep_following(&name, &[]);
             return Ok(None);
@@ -71,10 +72,10 @@ impl Installations {
     /// The field managers of the default resources that go by themselves: a module's own, and any other that is going.
     fn defaults(&self, spec: &InstallationSpec, index: &Index) -> Vec<String> {
         let Some(module) = spec.as_module() else { return Vec::new() };
-        let all = index.installations.on(&self.seed).values().flatten().map(|it| &it.spec);
+        let all = index.installations.on(&self.seed).readable().map(|it| &it.spec);
         let defaults = all.filter(|spec| {
             let goes = |default: &ModuleUse| {
-                default.default_resource && (default.name == module.name || spec.reasons.is_empty())
+                default.default_resource && (default.name == module.name || spec.is_unwanted())
             };
             !spec.orphan && !spec.retain && spec.module.iter().any(goes)
         });
@@ -84,7 +85,7 @@ impl Installations {
 
 /// All types that any Registration has for the kinds that `spec` provides.
 fn registered(spec: &InstallationSpec, index: &Index) -> Vec<Need> {
-    let all = index.registrations.values().flatten().flat_map(|it| &it.registration.spec.resources);
+    let all = index.registrations.readable().flat_map(|it| &it.registration.spec.resources);
     all.map(|it| &it.provided.need)
         .filter(|need| spec.provides().any(|provided| provided.need.kind == need.kind))
         .cloned()
@@ -109,7 +110,7 @@ fn verdict(holders: &BTreeMap<ObjectId, bool>, is_module: bool) -> Verdict {
     };
     let named: Vec<_> = all.iter().take(3).map(|(id, _)| id.to_string()).collect();
     match (all.len(), named.join(", ")) {
-        (0, _) => Verdict::reconciling(ConditionReason::Unused, "no object on the seed needs it"),
+        (0, _) => reconciling!(Unused, "no object on the seed needs it"),
         (1, only) => Verdict::ready(reason, format!("{only} needs it")),
         (2 | 3, named) => Verdict::ready(reason, format!("{named} need it")),
         (count, named) => Verdict::ready(reason, format!("{named} and {} more need it", count - 3)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use kube::ResourceExt;
-use sower_plan::{Index, Sets};
+use sower_plan::{Index, Sets, StoreExt};
 use sower_proto::{
     Seed,
     push::{Event, Identity},
@@ -29,7 +29,7 @@ pub(super) enum Contract {
 pub(super) fn contract(path: &str, index: &Index) -> Result<Contract, Refusal> {
     let is_known = |manager| {
         MANAGERS.contains(&manager)
-            || index.watchers.values().flatten().any(|watcher| watcher.spec.manager == manager)
+            || index.watchers.readable().any(|watcher| watcher.spec.manager == manager)
     };
     match *path.split('/').collect::<Vec<_>>() {
         ["", "v1", manager, "event"] if is_known(manager) => Ok(Contract::V1),
@@ -39,14 +39,14 @@ pub(super) fn contract(path: &str, index: &Index) -> Result<Contract, Refusal> {
 }
 
 fn named<'a>(name: &str, index: &'a Index) -> Option<&'a Arc<Seed>> {
-    index.seeds.get(name)?.as_ref().ok()
+    index.seeds.read(name)
 }
 
 /// The seeds that a certificate belongs to. The search is needed only for one that sower has not issued.
 fn own_seeds<'a>(identity: &Identity, index: &'a Index) -> Vec<&'a Arc<Seed>> {
     match named(&identity.common_name, index) {
         Some(seed) => vec![seed],
-        None => index.seeds.values().flatten().filter(|seed| identity.belongs_to(seed)).collect(),
+        None => index.seeds.readable().filter(|seed| identity.belongs_to(seed)).collect(),
     }
 }
 
@@ -81,8 +81,7 @@ pub(super) fn seed(
                 let sets = index
                     .sets
                     .all()
-                    .values()
-                    .flatten()
+                    .readable()
                     .filter(|set| set.labels().get(RUNTIME_LABEL) == Some(&identity.common_name));
                 Some(sets.filter_map(|set| named(&set.spec.seed_name, index)).collect::<Vec<_>>())
                     .filter(|seeds| seeds.len() == 1)

@@ -44,8 +44,8 @@ struct ConnectionLimits(Mutex<HashMap<Pool, Vec<Slot>>>);
 impl ConnectionLimits {
     /// The slot lasts as long as the value, which is notified if it must go.
     fn take(&self, pool: Pool, from: IpAddr) -> Arc<Notify> {
-        let (slot, most) =
-            (Arc::new(Notify::new()), if matches!(pool, Pool::Seed(_)) { EACH_SEED } else { UNVERIFIED });
+        let slot = Arc::new(Notify::new());
+        let most = if matches!(pool, Pool::Seed(_)) { EACH_SEED } else { UNVERIFIED };
         let mut all = self.0.lock();
         let taken = all.entry(pool).or_default();
         taken.retain(|(_, slot)| slot.strong_count() > 0);
@@ -144,8 +144,8 @@ mod tests {
 
     #[test]
     fn a_flood_costs_only_the_oldest_of_its_own_address_and_room() {
-        let (limits, [quiet, flooding]) =
-            (ConnectionLimits::default(), [1, 2].map(|n| IpAddr::from([127, 0, 0, n])));
+        let limits = ConnectionLimits::default();
+        let [quiet, flooding] = [1, 2].map(|n| IpAddr::from([127, 0, 0, n]));
         let spared = [limits.take(Pool::Silent, quiet), limits.take(Pool::Unverified, flooding)];
         let flood: Vec<_> = (0..UNVERIFIED * 2).map(|_| limits.take(Pool::Silent, flooding)).collect();
         let is_evicted = |slot: &Arc<Notify>| slot.notified().now_or_never().is_some();

@@ -48,8 +48,8 @@ impl Listener {
     pub(crate) async fn read_authority(&self) -> anyhow::Result<Duration> {
         let listen = &self.endpoint.listen;
         let authority = Authority::keep(&self.hub, authority::LISTENER, listen.certificate_lifetime).await?;
-        let (url, image) =
-            (listen.url.to_string().trim_end_matches('/').to_owned(), listen.reporter_image.clone());
+        let url = listen.url.to_string().trim_end_matches('/').to_owned();
+        let image = listen.reporter_image.clone();
         let reporter = Reporter { url, image, authority: authority.digest(), watches: Vec::new() };
         let due_in = authority.due_in();
         *self.endpoint.tls.lock() = Some(Arc::new(Tls::new(authority, listen)?));

@@ -9,7 +9,10 @@ use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
-use sower_proto::push::{Event, Identity, forwarded_certificate};
+use sower_proto::{
+    MetaExt,
+    push::{Event, Identity, forwarded_certificate},
+};
 
 use super::{
     admit::{self, Contract, Refusal},
@@ -94,7 +97,7 @@ impl Handler {
         if !self.replica.serves(&seed.metadata) {
             return Err((StatusCode::MISDIRECTED_REQUEST, "another worker serves this seed"));
         }
-        let seed = seed.metadata.name.as_deref().unwrap_or_default();
+        let seed = seed.metadata.name();
         tracing::debug!(seed, "an event was pushed");
         self.replica.push(seed, event).await.map_err(|error| {
             tracing::debug!(seed, "cannot pass an event on: {error:#}");

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use sower_plan::{Store, gate::is_on_trial};
+use sower_plan::{EntryExt, Store, StoreExt, gate::is_on_trial};
 use sower_proto::{Installation, PackageRevision};
 
 use super::{Packages, values};
-use crate::{entry::metadata, hub::Requeue};
+use crate::hub::Requeue;
 
 /// In the order in which a release passes through them, so that lists made one by one miss none.
 const FIELDS: [&str; 3] = ["pending", "release", "lastGood"];
@@ -53,8 +53,7 @@ impl Packages {
                 .filter(|_| !is_going)
                 .into_iter()
                 .flat_map(|it| &it.rejected);
-            let overrides =
-                index.seeds.values().flatten().filter(|_| !is_going).flat_map(|it| &it.spec.overrides);
+            let overrides = index.seeds.readable().filter(|_| !is_going).flat_map(|it| &it.spec.overrides);
             let named = rejected.map(|it| &it.good_revision).chain(overrides.flat_map(|it| &it.revision));
             let kept: Vec<_> = history.unwrap_or_default().iter().chain(named).collect();
             let revisions = own.map(|(name, _)| name).filter(|name| !kept.contains(name)).cloned().collect();
@@ -72,10 +71,10 @@ impl Packages {
         if users.values().any(Result::is_err) {
             return Ok(());
         }
-        unused.keep_used(users.values().flatten(), is_going);
+        unused.keep_used(users.readable(), is_going);
         for name in unused.revisions {
             if let Some(revision) = hub.get::<PackageRevision>(&name).await? {
-                hub.delete::<PackageRevision>(metadata(&revision)).await?;
+                hub.delete::<PackageRevision>(revision.metadata()).await?;
             }
         }
         for name in unused.values {

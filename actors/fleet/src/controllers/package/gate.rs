@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sower_plan::{
-    PackageInfo,
+    PackageInfo, StoreExt,
     gate::{self, Clock, Decision},
 };
 use sower_proto::{
@@ -47,12 +47,8 @@ impl Packages {
                 return Err(Requeue::Conflict.into());
             }
             let users = self.users(name, &["pending", "release"]).await?;
-            decision = self.decide(
-                name,
-                begun,
-                live.as_deref(),
-                &users.values().flatten().cloned().collect::<Vec<_>>(),
-            )?;
+            decision =
+                self.decide(name, begun, live.as_deref(), &users.readable().cloned().collect::<Vec<_>>())?;
             package = live;
         }
         let Decision { status, moves, verdict, due } = decision;

@@ -16,8 +16,9 @@ use jiff::Timestamp;
 use sower_deliver::Failure;
 use sower_plan::{Entry, PackageInfo};
 use sower_proto::{
-    ConditionReason, ObjectMeta, Package, PackageStatus, Reported,
+    MetaExt, ObjectMeta, Package, PackageStatus, Reported,
     condition::{self, Phase, SNAPSHOTTED, Verdict},
+    reconciling,
 };
 use sower_runtime::{ActorType, Backoff, Crash, Family, Next, Pass};
 
@@ -111,7 +112,7 @@ impl Packages {
                 }
                 return Ok(next_in.into_iter().chain(spared_for).min().map_or(Next::Stop, Next::After));
             }
-            Some(Err(unreadable)) if unreadable.metadata.deletion_timestamp.is_none() => {
+            Some(Err(unreadable)) if !unreadable.metadata.is_deleting() => {
                 hub.report_by_key::<Package>(name, &unreadable.verdict()).await?;
                 None
             }
@@ -224,7 +225,7 @@ impl Packages {
             || fields.gate.held_removals.is_some()
             || !fields.gate.rejected.is_empty();
         let unseen = (is_gates && failure.is_none())
-            .then(|| Verdict::reconciling(ConditionReason::Pending, "waiting for the seeds to be planned"));
+            .then(|| reconciling!(Pending, "waiting for the seeds to be planned"));
         hub.report(package, unseen.as_ref().unwrap_or(&verdict), &[(SNAPSHOTTED, &verdict)], fields).await?;
         Ok(failure)
     }
@@ -247,7 +248,7 @@ impl Packages {
             "the deletion waits for the Installations that use it, {} in all, such as {first}; to keep the Package, run `sower restore package {name}`; otherwise {fix}",
             users.len()
         );
-        hub.report_by_key::<Package>(name, &Verdict::reconciling(ConditionReason::InUse, message)).await
+        hub.report_by_key::<Package>(name, &reconciling!(InUse, "{message}")).await
     }
 }
 

@@ -13,6 +13,7 @@ use sower_proto::{
     ConditionReason, Fetched, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
     PackageSource, Reported,
     condition::{self, Phase, Verdict},
+    stalled,
 };
 
 use crate::{hub::Hub, renders::Renders};
@@ -101,8 +102,8 @@ async fn fetch(
     source: &PackageSource,
 ) -> anyhow::Result<Option<Fetched>> {
     let Some(access) = source.access() else { return Ok(None) };
-    let (pull, authority) =
-        (secret(hub, secrets, access.pull_secret.as_ref()), secret(hub, secrets, access.ca_secret.as_ref()));
+    let pull = secret(hub, secrets, access.pull_secret.as_ref());
+    let authority = secret(hub, secrets, access.ca_secret.as_ref());
     let secrets = fetch::Credentials { pull: pull.await?, authority: authority.await? };
     Ok(Some(fetch::fetch(source, &secrets).await?))
 }
@@ -118,11 +119,7 @@ async fn secret(
             planned.data.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect(),
         ));
     }
-    let missing = || {
-        Failure(Verdict::stalled(
-            ConditionReason::SecretMissing,
-            format!("there is no Secret {}/{name}; create it", hub.namespace),
-        ))
-    };
+    let missing =
+        || Failure(stalled!(SecretMissing, "there is no Secret {}/{name}; create it", hub.namespace));
     Ok(Some(hub.secret_data(name).await?.ok_or_else(missing)?))
 }

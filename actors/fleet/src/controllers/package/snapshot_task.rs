@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
-use sower_proto::{ConditionReason, Package, condition::Verdict};
+use sower_proto::{Package, condition::Verdict, reconciling};
 use sower_runtime::{Cause, Family};
 use tokio::{
     sync::oneshot,
@@ -59,8 +59,8 @@ impl SnapshotTask {
 pub(super) fn under_way(package: &Package) -> Verdict {
     match package.spec.source.access() {
         Some(_) => {
-            Verdict::reconciling(ConditionReason::Fetching, "it is fetching its source and checking it")
+            reconciling!(Fetching, "it is fetching its source and checking it")
         }
-        None => Verdict::reconciling(ConditionReason::Checking, "it is being rendered once, to check it"),
+        None => reconciling!(Checking, "it is being rendered once, to check it"),
     }
 }

@@ -11,7 +11,7 @@ use kube::{
 use serde_json::{Value, json};
 use sower_deliver::{Failure, explain, yaml};
 use sower_plan::{Index, Secrets, ValuesSource};
-use sower_proto::{ConditionReason, ObjectMeta, Release, Values, condition::Verdict, digest, names};
+use sower_proto::{MetaExt, ObjectMeta, Release, Values, digest, names, reconciling, stalled};
 
 use super::naming::SnapshotKey;
 use crate::{authority, hub::Hub, origin};
@@ -131,7 +131,7 @@ fn whole(secret: &Secret) -> Result<Value, &'static str> {
     let is_own = [authority::LISTENER, authority::MESH].contains(&&*secret.name_any())
         || Secrets::package_of(&secret.metadata).is_some();
     let is_kept = secret.type_.as_deref().is_some_and(|type_| type_.starts_with("sower.dev/"));
-    if is_own || is_kept || names::is_held(&secret.metadata) {
+    if is_own || is_kept || secret.metadata.has_finalizer() {
         return Err("is a Seed's kubeconfig or sower's own, and is never copied");
     }
     Ok(
@@ -179,12 +179,10 @@ pub(crate) async fn read(hub: &Hub, release: &Release) -> Result<Vec<Values>, Fa
     let (namespace, mut all) = (&hub.namespace, Vec::new());
     for name in release.snapshots().map(|it| &it.snapshot) {
         let data = hub.secret_data(name).await;
-        let data = data.map_err(|error| {
-            Failure(Verdict::reconciling(ConditionReason::RequestFailed, format!("{error:#}")))
-        })?;
+        let data = data.map_err(|error| Failure(reconciling!(RequestFailed, "{error:#}")))?;
         all.push(data.and_then(|data| serde_json::from_slice(data.get(KEY)?).ok()).ok_or_else(|| {
             let why = format!("the snapshot of its values, Secret {namespace}/{name}, is gone; put those values in their Secret again");
-            Failure(Verdict::stalled(ConditionReason::SecretMissing, why))
+            Failure(stalled!(SecretMissing, "{why}"))
         })?);
     }
     Ok(all)

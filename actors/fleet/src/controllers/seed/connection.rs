@@ -5,9 +5,9 @@ use std::time::Duration;
 use kube::{Client, ResourceExt};
 use sower_plan::summary;
 use sower_proto::{
-    ConditionReason, KubeconfigRef, Seed,
+    KubeconfigRef, MetaExt, Seed,
     condition::{Phase, Verdict},
-    names,
+    names, ready, stalled,
 };
 use sower_runtime::{Backoff, Scope};
 use tokio::time::Instant;
@@ -148,12 +148,9 @@ impl Connection {
                         self.link = Some((Link::open(ctx, scope, seed, client, facts).await?, credentials));
                     }
                 }
-                match secret.filter(|secret| secret.deletion_timestamp.is_some()) {
-                    Some(_) => Verdict::ready(
-                        ConditionReason::Connected,
-                        "its Secret was deleted, and stays while the Seed names it",
-                    ),
-                    None => Verdict::ready(ConditionReason::Connected, "its API server answers"),
+                match secret.filter(|secret| secret.is_deleting()) {
+                    Some(_) => ready!(Connected, "its Secret was deleted, and stays while the Seed names it"),
+                    None => ready!(Connected, "its API server answers"),
                 }
             }
             Err(verdict) => verdict,
@@ -203,8 +200,5 @@ impl Connection {
 fn another_cluster(seed: &Seed) -> Verdict {
     let fix =
         format!("correct it, or accept the new cluster with `sower confirm --seed {}`", seed.name_any());
-    Verdict::stalled(
-        ConditionReason::ClusterChanged,
-        format!("its kubeconfig now leads to another cluster, which is left alone; {fix}"),
-    )
+    stalled!(ClusterChanged, "its kubeconfig now leads to another cluster, which is left alone; {fix}")
 }

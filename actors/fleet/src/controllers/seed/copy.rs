@@ -9,10 +9,9 @@ use kube::{
 };
 use sower_deliver::{Cluster, Failure, Kind, ObjectId, explain};
 use sower_proto::{
-    ConditionReason, ObjectMeta, Seed, SeedSpec,
-    condition::Verdict,
-    digest,
+    MetaExt, ObjectMeta, Seed, SeedSpec, digest,
     names::{self, COPY_LABEL},
+    stalled,
 };
 
 use crate::{
@@ -56,10 +55,10 @@ pub(super) async fn keep(cluster: &Cluster, watches: &SeedWatches, seed: &Seed) 
         Some(live) if !live.labels().contains_key(COPY_LABEL) => {
             return Err(problem(format!("the cluster has a Seed {name} of its own; rename one of the two")));
         }
-        Some(live) if live.metadata.deletion_timestamp.is_some() => {
+        Some(live) if live.metadata.is_deleting() => {
             let uid = live.uid().unwrap_or_default();
             // Deleting the CRD deletes every copy, and says nothing about any one seed.
-            let meant = is_of(&live.metadata, seed) && crd.deletion_timestamp.is_none();
+            let meant = is_of(&live.metadata, seed) && !crd.is_deleting();
             if meant && !seed.has_confirmed(&uid) {
                 return Ok(Copy::Deleted(uid));
             }
@@ -78,7 +77,7 @@ pub(super) async fn remove(cluster: &Cluster, seed: &Seed) -> Result<(), Failure
     let live = api.get_metadata_opt(&name).await.map_err(failed)?.map(|live| live.metadata);
     let Some(live) = live.filter(|live| is_of(live, seed)) else { return Ok(()) };
     release(&api, &live).await?;
-    if live.deletion_timestamp.is_none() {
+    if !live.is_deleting() {
         let same = Preconditions { uid: live.uid, resource_version: None };
         api.delete(&name, &DeleteParams::default().preconditions(same)).await.map_err(failed)?;
     }
@@ -136,9 +135,6 @@ fn failed(error: kube::Error) -> Failure {
     problem(explain(&error))
 }
 
-fn problem(why: String) -> Failure {
-    Failure(
-        Verdict::stalled(ConditionReason::CopyFailed, why)
-            .about("cannot keep the Seed's copy on the cluster"),
-    )
+fn problem(why: impl std::fmt::Display) -> Failure {
+    Failure(stalled!(CopyFailed, "{why}").about("cannot keep the Seed's copy on the cluster"))
 }

@@ -9,10 +9,8 @@ use std::{
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 use sower_deliver::Cluster;
-use sower_plan::{Plan, Store};
-use sower_proto::{
-    Approval, ConditionReason, Installation, ObjectMeta, Observe, Seed, SeedSpec, condition::Verdict,
-};
+use sower_plan::{Plan, Store, StoreExt};
+use sower_proto::{Approval, Installation, ObjectMeta, Observe, Seed, SeedSpec, reconciling};
 use sower_runtime::{Cause, Family, Scope, Supervised};
 
 use super::{
@@ -43,7 +41,7 @@ pub(super) struct Link {
     /// The digest of the capabilities for which the installation actors were last woken.
     apis: Option<String>,
     /// The labels that the sower namespace was last given, and the keys of those that were taken off it.
-    home: Option<(BTreeMap<String, String>, Vec<String>)>,
+    sower_ns: Option<(BTreeMap<String, String>, Vec<String>)>,
     /// What was last done about the copy.
     copied: Option<Copied>,
     pub(super) self_service: SelfServiceSync,
@@ -85,7 +83,7 @@ impl Link {
             Arc::clone(&planned_generations),
         );
         let parent = Some(scope.spawn(&installations, actor_type).await?);
-        let (copy, apis, home, copied) = (None, None, None, None);
+        let (copy, apis, sower_ns, copied) = (None, None, None, None);
         Ok(Self {
             cluster,
             watches,
@@ -96,7 +94,7 @@ impl Link {
             parent,
             planned_generations,
             apis,
-            home,
+            sower_ns,
             copied,
             self_service: SelfServiceSync::default(),
             orphans: Orphans::default(),
@@ -123,7 +121,7 @@ impl Link {
     pub(super) fn resync(&mut self, every: Duration) -> Option<Duration> {
         let is_due = self.watches.pushes() && self.resynced.elapsed() >= every;
         if self.watches.take_all_changed() || is_due {
-            (self.resynced, self.home, self.copied) = (Instant::now(), None, None);
+            (self.resynced, self.sower_ns, self.copied) = (Instant::now(), None, None);
             self.self_service.forget();
             self.orphans.forget();
             let cause = Cause::new("a resync");
@@ -143,50 +141,49 @@ impl Link {
 
     /// Keeps the seed's sower namespace, and its labels, as planned. Gives the name of another Seed if
     /// that one has claimed the namespace first.
-    pub(super) async fn ensure_home_namespace(
+    pub(super) async fn ensure_sower_namespace(
         &mut self,
         ctx: &Context,
         seed: &Seed,
         plan: &Plan,
     ) -> anyhow::Result<Option<String>> {
         if self.watches.take_own_change() {
-            (self.home, self.copied) = (None, None);
+            (self.sower_ns, self.copied) = (None, None);
             self.self_service.forget();
         }
         // A label is in the status before it is set, so that no crash leaves one that is never removed.
         let own = seed.status.as_ref().map(|it| &*it.namespace_labels).unwrap_or_default();
-        let (mut labels, may_drop) =
-            (plan.namespace_labels.clone(), !plan.keep_other_labels && !seed.is_leaving());
+        let mut labels = plan.namespace_labels.clone();
+        let may_drop = !plan.keep_other_labels && !seed.is_leaving();
         let dropped: Vec<_> =
             own.iter().filter(|key| may_drop && !labels.contains_key(*key)).cloned().collect();
         labels.retain(|key, _| own.contains(key));
-        if self
-            .home
-            .as_ref()
-            .is_some_and(|home| home.0 == labels && dropped.iter().all(|key| home.1.contains(key)))
-        {
+        if self.sower_ns.as_ref().is_some_and(|sower_ns| {
+            sower_ns.0 == labels && dropped.iter().all(|key| sower_ns.1.contains(key))
+        }) {
             return Ok(None);
         }
         if !dropped.is_empty() {
             ctx.live.crds.confirm().await?;
         }
-        self.home = None;
-        self.watches.follow_for_seed(self.cluster.home()).await;
-        let (name, home) = (seed.name_any(), self.cluster.read_home_namespace().await?);
-        if let Some(other) = home.seed().filter(|other| *other != name && sower_proto::names::is_name(other))
+        self.sower_ns = None;
+        self.watches.follow_for_seed(self.cluster.sower_ns()).await;
+        let (name, sower_ns) = (seed.name_any(), self.cluster.read_sower_namespace().await?);
+        if let Some(other) =
+            sower_ns.seed().filter(|other| *other != name && sower_proto::names::is_name(other))
             && let Some(Ok(other)) = ctx.hub.get::<Seed>(other).await?
             && other.spec.namespace == seed.spec.namespace
             && other.cluster_id().is_none_or(|id| id == self.facts.id)
         {
             return Ok(Some(other.name_any()));
         }
-        self.cluster.ensure_home_namespace(&home, &name, &labels, &dropped).await?;
-        self.home = Some((labels, dropped));
+        self.cluster.ensure_sower_namespace(&sower_ns, &name, &labels, &dropped).await?;
+        self.sower_ns = Some((labels, dropped));
         Ok(None)
     }
 
     pub(super) fn has_dropped(&self, label: &String) -> bool {
-        self.home.as_ref().is_some_and(|home| home.1.contains(label))
+        self.sower_ns.as_ref().is_some_and(|sower_ns| sower_ns.1.contains(label))
     }
 
     /// Keeps the Seed's copy. Gives its UID if someone has deleted it.
@@ -217,23 +214,20 @@ impl Link {
 
     /// Wakes the actor of each Installation that is new, changed, gone, held or no longer held.
     pub(super) fn dispatch(&self, plan: &Plan, present: &Store<Installation>) {
-        let (cause, mut planned_generations) =
-            (Cause::new("the seed was planned"), self.planned_generations.lock());
+        let cause = Cause::new("the seed was planned");
+        let mut planned_generations = self.planned_generations.lock();
         for (name, _) in planned_generations.extract_if(|name, _| !present.contains_key(name)) {
             self.installations.wake(&name, &cause);
         }
         let any_moves = plan.installations.values().any(|it| it.moved_to.is_some());
-        for (name, installation) in
-            present.iter().filter_map(|(name, entry)| Some((name, entry.as_ref().ok()?)))
-        {
+        for (name, installation) in present.readable_by_key() {
             // One whose update is still to be written would deliver a release that is out of date.
             let outdated = plan.installations.get(name).is_some_and(|spec| {
                 spec.release != installation.spec.release
                     || spec.orphan != installation.spec.orphan
-                    || spec.reasons.is_empty() != installation.spec.reasons.is_empty()
+                    || spec.is_unwanted() != installation.spec.is_unwanted()
             });
-            let pending = outdated
-                .then(|| Verdict::reconciling(ConditionReason::Pending, "a newer release is on its way"));
+            let pending = outdated.then(|| reconciling!(Pending, "a newer release is on its way"));
             let mut now =
                 PlannedGeneration::new(installation, pending.or_else(|| plan.holds.get(name).cloned()));
             if any_moves {

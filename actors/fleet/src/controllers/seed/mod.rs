@@ -12,7 +12,7 @@ mod removal;
 mod self_service;
 
 use kube::CustomResourceExt;
-use sower_plan::summary;
+use sower_plan::{EntryExt, summary};
 use sower_proto::{
     Seed, SeedStatus, Time,
     condition::{REACHABLE, Verdict},
@@ -21,7 +21,7 @@ use sower_runtime::{ActorType, Crash, Next, Pass};
 
 pub(crate) use self::context::Context;
 use self::{connection::Connection, pass::SeedPass};
-use crate::{entry::metadata, hub::or_requeue, metrics};
+use crate::{hub::or_requeue, metrics};
 
 pub(crate) struct Seeds(pub(crate) Context);
 
@@ -39,7 +39,7 @@ impl ActorType for Seeds {
             connection.probe_now();
         }
         let idle_because = match entry {
-            Some(entry) if !ctx.replica.serves(metadata(&entry)) => return Ok(Next::Stop),
+            Some(entry) if !ctx.replica.serves(entry.metadata()) => return Ok(Next::Stop),
             Some(Ok(seed)) => match summary::paused(&seed.metadata) {
                 None => {
                     return or_requeue(SeedPass::new(ctx, &seed, connection).run(pass.scope()).await);

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
 use sower_deliver::{Cluster, Failure, Left, Stray};
-use sower_plan::{Plan, Store};
+use sower_plan::{Plan, Store, StoreExt};
 use sower_proto::{
-    ConditionReason, Installation, InstallationSpec, Orphan, Release, Seed,
+    Installation, InstallationSpec, Orphan, Release, Seed,
     condition::Verdict,
     names::{self, KEEP_ORPHANS_ANNOTATION, REMOVE_ORPHANS_ANNOTATION},
+    stalled,
 };
 
 use super::context::Context;
@@ -40,8 +41,7 @@ impl Orphans {
     ) -> Result<(), Failure> {
         if self.known.as_ref().is_none_or(|known| known.iter().any(|name| !present.contains_key(name))) {
             let places: Vec<_> = present
-                .values()
-                .flatten()
+                .readable()
                 .map(|installation| (&*installation.spec.namespace, &*installation.spec.name))
                 .collect();
             let strays = cluster.strays(&places).await?.into_iter();
@@ -123,13 +123,13 @@ impl Orphans {
 
 /// What a Seed with `orphans` says.
 pub(super) fn verdict(seed: &Seed, orphans: &[Orphan]) -> Option<Verdict> {
-    let (first, name) =
-        (orphans.first().filter(|_| !seed.is_leaving() && !seed.is_ejected())?, seed.name_any());
+    let first = orphans.first().filter(|_| !seed.is_leaving() && !seed.is_ejected())?;
+    let name = seed.name_any();
     let others = if orphans.len() > 1 { " and more (see status.orphans)" } else { "" };
     let message = format!(
         "the cluster has {} in {}{others}, which this hub does not know, as after a restore; apply what the hub lacks, or \
          run `sower confirm --seed {name} --uninstall` to remove that, or with --keep-orphans to leave it",
         first.name, first.namespace,
     );
-    Some(Verdict::stalled(ConditionReason::Orphans, message))
+    Some(stalled!(Orphans, "{message}"))
 }

@@ -5,11 +5,11 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
-use sower_plan::{Plan, Step, Steps, Store, placing, rename, steps, summary};
+use sower_plan::{Plan, Step, Steps, Store, StoreExt, placing, rename, steps, summary};
 use sower_proto::{
-    ConditionReason, Installation, Observe, Reported, Seed, SeedStatus,
+    ConditionReason, Installation, MetaExt, Observe, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
-    names,
+    names, reconciling, stalled,
 };
 use sower_runtime::{Cause, Next, Scope};
 use tokio::sync::OnceCell;
@@ -60,7 +60,7 @@ impl<'a> SeedPass<'a> {
         ctx.hub.add_finalizer::<Seed>(&seed.metadata).await?;
         let rename_candidates = removal::rename_candidates(&ctx.hub, seed).await?;
         self.successor =
-            rename::successor(seed, rename_candidates.values().flatten().map(|it| &**it)).map(str::to_owned);
+            rename::successor(seed, rename_candidates.readable().map(|it| &**it)).map(str::to_owned);
         let orphans = self.orphans();
         match self.connection.link() {
             Some(link) if orphans => link.stop_deliveries(),
@@ -91,7 +91,7 @@ impl<'a> SeedPass<'a> {
         self.write(removals).await;
         // A Seed that was never reached, or that doubles another, has put nothing on any cluster.
         let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
-        let is_unused = plan.installations.values().all(|spec| spec.reasons.is_empty());
+        let is_unused = plan.installations.values().all(sower_proto::InstallationSpec::is_unwanted);
         let owns_nothing =
             is_unused && (never_reached || reachable.reason == ConditionReason::RegisteredTwice);
         if let Some(link) = self.connection.link().filter(|_| admitted && self.successor.is_some()) {
@@ -155,7 +155,7 @@ impl<'a> SeedPass<'a> {
 
     fn plan(&self) -> Option<(Arc<Plan>, Store<Installation>)> {
         let (hub, seed) = (&self.ctx.hub, self.seed);
-        hub.view(|index| (index.plan(seed), index.installations.on(&seed.name_any()).clone()))
+        hub.view(|index| (index.plan_to_write(seed), index.installations.on(&seed.name_any()).clone()))
     }
 
     /// Whether the cluster may be written to: the hub has its ID, and no other Seed has its namespace.
@@ -166,12 +166,12 @@ impl<'a> SeedPass<'a> {
         else {
             return Ok(false);
         };
-        match link.ensure_home_namespace(self.ctx, seed, plan).await {
+        match link.ensure_sower_namespace(self.ctx, seed, plan).await {
             Ok(None) => {}
             Ok(Some(other)) => {
                 let fix = "delete either of the two, which uninstalls nothing, or register this one with another namespace";
                 let message = format!("Seed {other} has the same cluster and namespace; {fix}");
-                return Err(Verdict::stalled(ConditionReason::RegisteredTwice, message));
+                return Err(stalled!(RegisteredTwice, "{message}"));
             }
             Err(error) => {
                 self.errors.push(error);
@@ -200,7 +200,7 @@ impl<'a> SeedPass<'a> {
             Some(link) => link.remove_copy(seed, self.successor.is_some()).await,
             None => Ok(()),
         };
-        if seed.metadata.deletion_timestamp.is_none() {
+        if !seed.metadata.is_deleting() {
             self.errors.extend(removed.err());
             return Ok(false);
         }
@@ -223,14 +223,13 @@ impl<'a> SeedPass<'a> {
         let failed =
             self.errors.iter().find(|error| !is_requeue(error)).map(|error| match error.downcast_ref() {
                 Some(Failure(on_the_seed)) => on_the_seed.clone(),
-                None => Verdict::stalled(ConditionReason::HubRequestFailed, format!("{error:#}")),
+                None => stalled!(HubRequestFailed, "{error:#}"),
             });
         let (installed, installations) = summary::seed(seed, plan, present, &self.ctx.hub.namespace);
         let found_cluster_id = self.connection.other_cluster();
         let link = self.connection.link().map(|link| &*link);
         let is_new = link.is_some_and(|link| seed.cluster_id() != Some(&link.facts.id));
-        let unpinned = is_new
-            .then(|| Verdict::reconciling(ConditionReason::Pending, "the cluster has just been reached"));
+        let unpinned = is_new.then(|| reconciling!(Pending, "the cluster has just been reached"));
         let before = seed.status.clone().unwrap_or_default();
         let orphans = link.and_then(|it| it.orphans.listed()).unwrap_or(if is_new {
             Vec::new()

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use k8s_openapi::api::core::v1::{Namespace, Node};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use sower_deliver::explain;
-use sower_proto::{ConditionReason, Seed, condition::Verdict};
+use sower_proto::{Seed, condition::Verdict, stalled};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// A seed says these of itself, and must not be able to swell its status.
@@ -34,19 +34,16 @@ pub(super) async fn probe(client: &Client, known: Option<Facts>) -> Result<Facts
         Ok(Ok(facts)) => return Ok(facts),
         Ok(Err(kube::Error::Api(status))) if status.code == 401 => {
             let message = "the cluster refuses the kubeconfig's credentials; put working ones in its Secret";
-            return Err(Verdict::stalled(ConditionReason::Unauthorized, message));
+            return Err(stalled!(Unauthorized, "{message}"));
         }
         Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
-            return Err(Verdict::stalled(
-                ConditionReason::Forbidden,
-                format!("{}; give that account more rights", status.message),
-            ));
+            return Err(stalled!(Forbidden, "{}; give that account more rights", status.message));
         }
         Ok(Err(error)) => explain(&error),
         Err(_) => format!("no answer within {DEADLINE:?}"),
     };
     let fix = "check that it is up, and the server and certificate authority in its kubeconfig";
-    Err(Verdict::stalled(ConditionReason::Unreachable, format!("cannot reach the cluster: {cause}; {fix}")))
+    Err(stalled!(Unreachable, "cannot reach the cluster: {cause}; {fix}"))
 }
 
 /// The platform and region of one node. There may be none, or no right to list them.

@@ -4,28 +4,21 @@ use std::collections::BTreeSet;
 
 use kube::ResourceExt;
 use sower_deliver::Cluster;
-use sower_plan::{Store, placing};
+use sower_plan::{EntryExt, Store, StoreExt, placing};
 use sower_proto::{
-    ConditionReason, Installation, Seed,
+    ConditionReason, Installation, MetaExt, Seed,
     condition::{Phase, Verdict},
+    ready, stalled,
 };
 
 use super::context::Context;
-use crate::{
-    entry::metadata,
-    hub::{Hub, Requeue, Severity},
-};
+use crate::hub::{Hub, Requeue, Severity};
 
 /// The Seeds that may be a new name of `seed`, if that is deleted: those of its cluster, and those not reached yet.
 pub(super) async fn rename_candidates(hub: &Hub, seed: &Seed) -> anyhow::Result<Store<Seed>> {
     let mut all = Store::new();
     // In this order, one that is reached meanwhile is not missed.
-    for id in seed
-        .cluster_id()
-        .filter(|_| seed.metadata.deletion_timestamp.is_some())
-        .into_iter()
-        .flat_map(|id| ["", id])
-    {
+    for id in seed.cluster_id().filter(|_| seed.metadata.is_deleting()).into_iter().flat_map(|id| ["", id]) {
         all.extend(hub.list(&format!("status.clusterId={id}")).await?);
     }
     all.remove(&seed.name_any());
@@ -35,8 +28,7 @@ pub(super) async fn rename_candidates(hub: &Hub, seed: &Seed) -> anyhow::Result<
 /// Notes in the records of `seed` that they are for its new name to take up. One that the hub is behind stays so.
 pub(super) async fn hand_over(cluster: &Cluster, present: &Store<Installation>) -> anyhow::Result<()> {
     for it in present
-        .values()
-        .flatten()
+        .readable()
         .filter(|installation| installation.spec.release.is_some() && installation.standstill().is_none())
     {
         cluster.hand_over(&it.spec.namespace, &it.spec.name).await?;
@@ -49,7 +41,7 @@ pub(super) async fn hand_over(cluster: &Cluster, present: &Store<Installation>) 
 pub(super) async fn is_cleared(ctx: &Context, seed: &Seed, orphan: bool) -> anyhow::Result<bool> {
     let (hub, name) = (&ctx.hub, seed.name_any());
     let is_empty = hub.view(|index| index.installations.on(&name).is_empty()) == Some(true);
-    let is_deleted = seed.metadata.deletion_timestamp.is_some();
+    let is_deleted = seed.metadata.is_deleting();
     match (is_empty, orphan) {
         (true, _) if !is_deleted => return Ok(true),
         (false, false) => return Ok(false),
@@ -57,7 +49,7 @@ pub(super) async fn is_cleared(ctx: &Context, seed: &Seed, orphan: bool) -> anyh
     }
     // Only this actor makes the Seed's Installations, so none can appear after this list.
     let left = hub.list::<Installation>(&format!("spec.seedName={name}")).await?;
-    let untouched = left.values().flatten().filter(|it| it.metadata.deletion_timestamp.is_none());
+    let untouched = left.readable().filter(|it| !it.metadata.is_deleting());
     let delivered = untouched.filter(|installation| {
         installation.spec.release.is_some()
             && installation.status.as_ref().is_some_and(|it| !it.conditions.is_empty())
@@ -71,15 +63,10 @@ pub(super) async fn is_cleared(ctx: &Context, seed: &Seed, orphan: bool) -> anyh
             seed.spec.namespace,
             names.join(", ")
         );
-        hub.emit_event::<Seed>(
-            &seed.metadata,
-            Severity::Warning,
-            &Verdict::ready(ConditionReason::Orphaned, message),
-        )
-        .await;
+        hub.emit_event::<Seed>(&seed.metadata, Severity::Warning, &ready!(Orphaned, "{message}")).await;
     }
     // Each of these writes wakes the actor again, for the next step.
-    for installation in left.values().map(metadata).filter(|_| orphan) {
+    for installation in left.values().map(EntryExt::metadata).filter(|_| orphan) {
         match installation.deletion_timestamp {
             Some(_) => hub.remove_finalizer::<Installation>(installation).await?,
             None => hub.delete::<Installation>(installation).await?,
@@ -104,15 +91,12 @@ pub(super) async fn is_hosted(ctx: &Context, seed: &Seed) -> anyhow::Result<bool
 /// What a Seed says that would otherwise say `current`.
 pub(super) fn leaving(seed: &Seed, detached: bool, is_cleared: bool, current: Verdict) -> Verdict {
     let name = seed.name_any();
-    let what = match (seed.metadata.deletion_timestamp.is_some(), detached) {
+    let what = match (seed.metadata.is_deleting(), detached) {
         (true, _) => "the deletion waits",
         (false, false) => return current,
         (false, true) if is_cleared && current.phase != Phase::Stalled => {
             let fix = format!("to attach it again, run `sower confirm --seed {name}`");
-            return Verdict::stalled(
-                ConditionReason::Detached,
-                format!("its copy on the cluster was deleted; {fix}"),
-            );
+            return stalled!(Detached, "its copy on the cluster was deleted; {fix}");
         }
         (false, true) => "its copy on the cluster was deleted, and the detachment waits",
     };
@@ -138,10 +122,10 @@ pub(super) async fn report_strays(ctx: &Context, seed: &str) -> anyhow::Result<(
         return Ok(());
     }
     let fix = "add it again, or delete this Installation, which leaves the cluster as it is";
-    let verdict = Verdict::stalled(ConditionReason::SeedMissing, format!("there is no Seed {seed}; {fix}"));
+    let verdict = stalled!(SeedMissing, "there is no Seed {seed}; {fix}");
     for (name, stray) in &strays {
-        match metadata(stray).deletion_timestamp {
-            Some(_) => hub.remove_finalizer::<Installation>(metadata(stray)).await?,
+        match stray.metadata().deletion_timestamp {
+            Some(_) => hub.remove_finalizer::<Installation>(stray.metadata()).await?,
             None => hub.report_by_key::<Installation>(name, &verdict).await?,
         }
     }

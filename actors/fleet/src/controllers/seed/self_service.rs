@@ -19,11 +19,12 @@ use serde_json::json;
 use sower_deliver::{Cluster, Failure, Kind, ObjectId, explain};
 use sower_plan::{Modules, summary};
 use sower_proto::{
-    ConditionReason, Install, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleTemplate, ModuleTemplateSpec,
-    ObjectMeta, Reported, Seed,
+    Install, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleTemplate, ModuleTemplateSpec, ObjectMeta,
+    Reported, Seed,
     condition::{self, Verdict},
     digest,
     names::COPY_LABEL,
+    reconciling, stalled,
 };
 use sower_runtime::Decoded;
 
@@ -94,8 +95,8 @@ impl SelfServiceSync {
             None | Some(None) => return Ok(()),
             Some(Some(open)) => open,
         };
-        let (place, of_catalog) =
-            (Place { cluster, watches, namespace: &seed.spec.namespace }, digest(&catalog));
+        let place = Place { cluster, watches, namespace: &seed.spec.namespace };
+        let of_catalog = digest(&catalog);
         self.is_closed = false;
         let known = self.copy.take().filter(|copy| {
             copy.spec == shown(&set, copy) && copy.labels().get(COPY_LABEL) == set.metadata.uid.as_ref()
@@ -316,12 +317,12 @@ fn failed(error: &kube::Error) -> Failure {
     match error {
         // The change that came first brings the next pass.
         kube::Error::Api(status) if status.code == 409 => {
-            Failure(Verdict::reconciling(ConditionReason::Pending, "the ModuleSet's copy has just changed"))
+            Failure(reconciling!(Pending, "the ModuleSet's copy has just changed"))
         }
         _ => problem(&explain(error)),
     }
 }
 
 fn problem(why: &str) -> Failure {
-    Failure(Verdict::stalled(ConditionReason::SelfServiceFailed, why).about("self-service"))
+    Failure(stalled!(SelfServiceFailed, "{why}").about("self-service"))
 }

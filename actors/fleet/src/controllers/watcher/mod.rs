@@ -13,9 +13,9 @@ use serde_json::json;
 use sower_deliver::{Failure, served};
 use sower_plan::Reporting;
 use sower_proto::{
-    ConditionReason, Gateway, GatewayKind, Watcher, WatcherStatus,
+    ConditionReason, Gateway, GatewayKind, MetaExt, Watcher, WatcherStatus,
     condition::{Phase, Verdict},
-    names,
+    names, ready,
 };
 use sower_runtime::{ActorType, Cause, Change, Crash, Family, Feed, Next, Pass, Watch, list_all};
 
@@ -67,7 +67,7 @@ impl ActorType for Watchers {
 impl Watchers {
     async fn pass(&self, watcher: &Watcher, watches_of_route: &mut RouteWatches) -> anyhow::Result<Next> {
         let hub = &self.hub;
-        let is_deleting = watcher.metadata.deletion_timestamp.is_some();
+        let is_deleting = watcher.metadata.is_deleting();
         let gateway = watcher.spec.gateway.as_ref().filter(|_| !is_deleting);
         if gateway.is_some() {
             hub.add_finalizer::<Watcher>(&watcher.metadata).await?;
@@ -77,10 +77,10 @@ impl Watchers {
                 self.keep_route(watcher, gateway, watches_of_route).await?
             } else {
                 watches_of_route.watches.clear();
-                Verdict::ready(ConditionReason::Watching, "it has no gateway, and so no route")
+                ready!(Watching, "it has no gateway, and so no route")
             };
             // Without a finalizer it has never had a route.
-            if names::is_held(&watcher.metadata) {
+            if watcher.metadata.has_finalizer() {
                 self.remove_other_routes(watcher, gateway).await?;
             }
             Ok(verdict)
@@ -142,10 +142,8 @@ impl Watchers {
         selected.retain(|object| gateway.selector.matches(object.metadata.labels.as_ref()) == Ok(true));
         let spec = route::spec(watcher, gateway.kind, service, &selected).map_err(Failure)?;
 
-        let (api, title) = (
-            Api::<DynamicObject>::namespaced_with(client.clone(), &service.namespace, &routes),
-            format!("{kind} {}/{name}", service.namespace),
-        );
+        let api = Api::<DynamicObject>::namespaced_with(client.clone(), &service.namespace, &routes);
+        let title = format!("{kind} {}/{name}", service.namespace);
         let live =
             api.get_opt(&name).await.map_err(|error| Failure::request(&format!("read {title}"), &error))?;
         if live.as_ref().is_some_and(|live| !is_of(live, watcher)) {
@@ -164,7 +162,7 @@ impl Watchers {
                 .await
                 .map_err(|error| Failure::request(&format!("apply {title}"), &error))?;
         }
-        Ok(Verdict::ready(ConditionReason::Routed, format!("{title} leads to the Service {}", service.name)))
+        Ok(ready!(Routed, "{title} leads to the Service {}", service.name))
     }
 
     /// Deletes its routes, but for the one that `gateway` asks for.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use sower_proto::{ConditionReason, GatewayKind, ServiceInfo, Watcher, condition::Verdict};
+use sower_proto::{GatewayKind, ServiceInfo, Watcher, condition::Verdict, stalled};
 
 /// On a route: its Watcher's UID.
 pub(super) const LABEL: &str = "sower.dev/watcher";
@@ -25,9 +25,9 @@ pub(super) fn spec(
     gateways: &[DynamicObject],
 ) -> Result<Value, Verdict> {
     if gateways.is_empty() {
-        return Err(Verdict::stalled(
-            ConditionReason::GatewayMissing,
-            "no Gateway matches gateway.selector; label one, or correct it",
+        return Err(stalled!(
+            GatewayMissing,
+            "no Gateway matches gateway.selector; label one, or correct it"
         ));
     }
     let paths = ["v1", "v2"].map(|version| format!("/{version}/{}/event", watcher.spec.manager));
@@ -49,10 +49,7 @@ pub(super) fn spec(
             list(&gateway.data["spec"]["servers"]).iter().flat_map(|server| list(&server["hosts"])).collect();
         if own.is_empty() {
             let (namespace, name) = place(gateway);
-            return Err(Verdict::stalled(
-                ConditionReason::GatewayWithoutHosts,
-                format!("Gateway {namespace}/{name} has no server with hosts"),
-            ));
+            return Err(stalled!(GatewayWithoutHosts, "Gateway {namespace}/{name} has no server with hosts"));
         }
         // A gateway may write `NAMESPACE/HOST`, which a VirtualService may not.
         hosts.extend(own.iter().filter_map(|host| host.as_str()?.rsplit('/').next().map(str::to_owned)));

@@ -15,7 +15,9 @@ use sower_proto::{
 use crate::{
     Index, PackageInfo, RevisionInfo, Step,
     gate::{Clock, decide},
-    planner, steps, verdicts,
+    planner, steps,
+    store::StoreExt,
+    verdicts,
 };
 
 pub(super) struct Fleet {
@@ -78,10 +80,9 @@ impl Fleet {
     }
 
     pub(super) fn reach(&mut self, seed: usize, answers: bool) {
-        let (now, verdict) = (
-            self.now(),
-            if answers { Verdict::ready("Connected", "") } else { Verdict::stalled("Unreachable", "") },
-        );
+        let now = self.now();
+        let verdict =
+            if answers { Verdict::ready("Connected", "") } else { Verdict::stalled("Unreachable", "") };
         self.edit_seed(seed, |seed| {
             let conditions =
                 condition::conditions(&verdict, &[(REACHABLE, &verdict)], seed.conditions(), None, now);
@@ -129,7 +130,7 @@ impl Fleet {
     }
 
     pub(super) fn on(&self, seed: usize) -> Option<&Arc<Installation>> {
-        self.index.installations.on(&name(seed)).values().flatten().next()
+        self.index.installations.on(&name(seed)).readable().next()
     }
 
     pub(super) fn store(&mut self, installation: Installation) {
@@ -204,10 +205,8 @@ impl Fleet {
 
     /// One pass of the gate, which is killed once it has made `writes`.
     pub(super) fn gate(&mut self, writes: usize) -> bool {
-        let (package, users) = (
-            self.index.package("app").unwrap(),
-            self.index.installations.using("app").cloned().collect::<Vec<_>>(),
-        );
+        let package = self.index.package("app").unwrap();
+        let users = self.index.installations.using("app").cloned().collect::<Vec<_>>();
         let clock = Clock {
             now: self.now(),
             started: Timestamp::from_second(self.started).unwrap(),
@@ -231,10 +230,8 @@ impl Fleet {
             });
         });
         for (old, spec) in decision.moves.into_iter().take(left) {
-            let (seed, is_given) = (
-                spec.seed_name[1..].parse().unwrap(),
-                spec.trial.is_some() && spec.release != old.spec.release,
-            );
+            let seed = spec.seed_name[1..].parse().unwrap();
+            let is_given = spec.trial.is_some() && spec.release != old.spec.release;
             self.update(&old, spec);
             if is_given {
                 self.given.push((seed, self.runs(seed)));

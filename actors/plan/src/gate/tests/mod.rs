@@ -12,14 +12,12 @@ use jiff::Timestamp;
 use sower_proto::Installation;
 
 use super::{Clock, decide};
-use crate::Index;
+use crate::{Index, store::StoreExt};
 
 /// Makes the moves of every Package's gate, for tests that are about something else.
 pub(crate) fn pass(index: &mut Index, now: Timestamp, grace: Duration) {
     let mut moves = Vec::new();
-    for (name, package) in
-        index.packages.iter().filter_map(|(name, entry)| Some((name, entry.as_ref().ok()?)))
-    {
+    for (name, package) in index.packages.readable_by_key() {
         let users: Vec<_> = index.installations.using(name).cloned().collect();
         moves.extend(
             decide(

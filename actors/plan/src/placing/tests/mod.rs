@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sower_proto::{Assignment, Placement, PlacementStatus, Reason, Seed, condition::Phase};
 
 use super::{Schedule, precedence, schedule, tenancy};
-use crate::{Index, PackageInfo};
+use crate::{Index, PackageInfo, store::StoreExt};
 
 fn add_seed(index: &mut Index, name: &str, mut seed: Value) {
     seed["metadata"]["name"] = name.into();
@@ -24,7 +24,7 @@ fn place(index: &mut Index, name: &str, spec: &Value, second: i64) -> Schedule {
     let mut placement: Placement =
         serde_json::from_value(json!({"metadata": {"namespace": "home", "name": name}, "spec": spec}))
             .unwrap();
-    placement.status = index.placements.get(&key).and_then(|entry| entry.as_ref().ok()?.status.clone());
+    placement.status = index.placements.read(&key).and_then(|entry| entry.status.clone());
     index.placements.insert(key.clone(), Ok(Arc::new(placement.clone())));
     let made = schedule(&placement, index, Timestamp::from_second(second).unwrap());
     placement.status =
@@ -99,10 +99,9 @@ fn each_effect_of_a_taint_does_its_own() {
 #[test]
 fn a_toleration_runs_out_and_only_one_that_names_it_evicts_an_unreachable_seed() {
     let mut index = Index::new("home");
-    let (epoch, for_a_minute) = (
-        "1970-01-01T00:00:00Z",
-        |key| json!({"tolerations": [{"key": key, "operator": "Exists", "tolerationSeconds": 60}]}),
-    );
+    let epoch = "1970-01-01T00:00:00Z";
+    let for_a_minute =
+        |key| json!({"tolerations": [{"key": key, "operator": "Exists", "tolerationSeconds": 60}]});
     add_seed(
         &mut index,
         "a",
@@ -158,10 +157,8 @@ fn a_tenant_may_set_what_is_overridable_and_nothing_that_contains_it() {
 
 #[test]
 fn a_tenant_decides_nothing_that_a_higher_source_has_even_while_that_is_silent() {
-    let (base, tenant) = (
-        Reason::new("Configuration", "base"),
-        Reason { namespace: Some("team".into()), ..Reason::new("Assignment", "a") },
-    );
+    let base = Reason::new("Configuration", "base");
+    let tenant = Reason { namespace: Some("team".into()), ..Reason::new("Assignment", "a") };
     let (deciding, overruled) = precedence(&[(tenant.clone(), 1), (base.clone(), 2)], &[], "it", "home");
     assert_eq!((deciding, &overruled[0].of), (vec![(base.clone(), 2)], &tenant));
     assert_eq!(precedence(&[(tenant, 1)], &[base], "it", "home").0, []);

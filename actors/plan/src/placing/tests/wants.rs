@@ -68,7 +68,7 @@ impl Hub {
     }
 
     fn wanted(&mut self) -> usize {
-        self.plan().installations.values().filter(|it| !it.reasons.is_empty()).count()
+        self.plan().installations.values().filter(|it| it.is_wanted()).count()
     }
 }
 

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 7909d074812ab7a6a3255f6e97f436b6
+    sower.dev/schema: 7eb25688cbc1664da8872172b716f469
     sower.dev/version: "0.2.0"
   name: seeds.sower.dev
 spec:
@@ -139,7 +139,7 @@ spec:
                   rule: self == oldSelf
               observe:
                 default: Watch
-                description: "How sower learns of changes on the cluster: Watch, or Push for no standing watches."
+                description: "How sower learns of changes on the cluster: Watch, or Push, with which sower keeps no watch open there."
                 enum:
                 - Watch
                 - Push

@@ -18,7 +18,7 @@ use tokio::{
 use crate::sandbox::{Binaries, Cluster, Folder};
 
 /// A test mostly waits, so two at once keep two cores busier than one.
-const AT_ONCE: usize = 4;
+const AT_ONCE: usize = 2;
 
 pub(super) static BINARIES: LazyLock<Binaries> = LazyLock::new(|| {
     Binaries::locate(std::env::var_os(Binaries::VARIABLE).map(PathBuf::from).as_deref()).unwrap()

@@ -115,7 +115,7 @@ async fn a_mistyped_field_or_kind_is_named_with_its_line_and_a_suggestion() {
         ),
         ("kind: Seed\nmetadata:\n  name: a\n  lables: {}", ["line 6", "did you mean labels?"]),
         ("kind: Seed\nmetadata: {name: a}\nsepc: {}", ["line 5", "did you mean spec?"]),
-        ("kind: Pakage\nmetadata: {name: a}", ["line 2", "did you mean Package?"]),
+        ("kind: Pakage\nmetadata: {name: a}", ["line 3", "did you mean Package?"]),
         ("kind: Seed\nmetadata:\n  name: a\n  labels:\n    a.io/b: yes", ["line 7", "put it in quotes"]),
     ] {
         let error = failed(offline(&["plan", "--offline", "-f", "-"], &format!("{head}{rest}")).await, 1);

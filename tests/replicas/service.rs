@@ -86,7 +86,7 @@ async fn sigterm_lets_the_work_in_flight_finish() {
 async fn the_drain_has_a_deadline_and_the_next_start_finishes_the_work() {
     let (mut rig, relay) = in_mid_delivery("100ms").await;
     rig.stop().await;
-    assert_eq!(rig.log().pop().unwrap()["finished"], false);
+    assert_eq!(rig.log().iter().rfind(|line| line["message"] == "stopped").unwrap()["finished"], false);
     relay.set(Flow::Open);
     rig.start(&[]).await;
     rig.seeds[0].holds("app", "2").await;

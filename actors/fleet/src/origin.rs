@@ -119,13 +119,21 @@ pub(crate) fn carry(metadata: &mut ObjectMeta) {
     }
 }
 
-/// Moves `span` into the trace that `metadata` carries, if that is recent, with a link to the current span.
+/// The `traceparent` that `metadata` carries, if that is recent.
+fn carried(metadata: &ObjectMeta) -> Option<&str> {
+    let (traceparent, at) = names::annotation(metadata, CARRIED)?.split_once('@')?;
+    (Timestamp::now().as_second().abs_diff(at.parse().ok()?) < LONGEST.as_secs()).then_some(traceparent)
+}
+
+/// A cause in the trace that `metadata` carries, if the current span is in another.
+pub(crate) fn carried_cause(metadata: &ObjectMeta, what: &str) -> Option<Cause> {
+    let (traceparent, current) = (carried(metadata)?, trace::current_id()?);
+    (!traceparent.contains(&current)).then(|| Cause::received(what.to_owned(), traceparent))
+}
+
+/// Moves `span` into the trace that `metadata` carries, with a link to the current span.
 pub(crate) fn resume(span: &Span, metadata: &ObjectMeta) {
-    let carried = names::annotation(metadata, CARRIED).and_then(|value| value.split_once('@'));
-    let is_recent = |at: &str| {
-        at.parse().is_ok_and(|at: i64| Timestamp::now().as_second().abs_diff(at) < LONGEST.as_secs())
-    };
-    if let Some((traceparent, _)) = carried.filter(|annotation| is_recent(annotation.1)) {
+    if let Some(traceparent) = carried(metadata) {
         trace::resume(span, traceparent);
         span.add_link(
             opentelemetry::trace::TraceContextExt::span(&Span::current().context()).span_context().clone(),

@@ -1,6 +1,6 @@
 //! Whom a change to a Registration or a consumer concerns.
 
-use sower_plan::{Consumer, Entry, EntryExt, Index, RegistrationInfo};
+use sower_plan::{Consumer, Entry, Index, RegistrationInfo};
 use sower_proto::Reason;
 
 use super::{edited, edits};

@@ -1,5 +1,7 @@
 //! What a seed has while it answers: its client, its watches and its installation actors.
 
+use crate::origin;
+use sower_proto::Reported;
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
@@ -237,7 +239,10 @@ impl Link {
                 now.succeeds = going.map(|(_, spec)| (spec.namespace.clone(), spec.name.clone())).collect();
             }
             if planned_generations.insert(name.clone(), now.clone()) != Some(now) {
-                self.installations.wake(name, &cause);
+                // A pass for another change may be the first to see the gate's write.
+                let own = origin::carried_cause(&installation.metadata, "the seed was planned")
+                    .filter(|_| installation.verdict().is_none());
+                self.installations.wake(name, own.as_ref().unwrap_or(&cause));
             }
         }
     }

@@ -26,7 +26,7 @@ use self::{report::Report, world::World};
 
 /// Prints each figure with its target. It fails only if a count, such as of requests, is too high.
 #[derive(Parser)]
-#[command(name = "cargo bench --")]
+#[command(name = "cargo bench --features jemalloc --")]
 struct Args {
     /// What to measure [default: all but churn]
     #[arg(value_enum)]
@@ -69,6 +69,10 @@ enum Scenario {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let args = Args::parse();
+    anyhow::ensure!(
+        args.small || cfg!(feature = "jemalloc"),
+        "measure the program as production builds it: cargo bench --features jemalloc"
+    );
     let (world, mut report) = (World::new(args.small)?, Report::default());
     let is_chosen = |scenario: &&Scenario| {
         (args.scenarios.is_empty() && **scenario != Scenario::Churn) || args.scenarios.contains(scenario)

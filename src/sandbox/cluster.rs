@@ -1,5 +1,6 @@
 //! One control plane.
 
+use std::os::unix::fs::DirBuilderExt;
 use std::{
     fs,
     net::{Ipv4Addr, SocketAddr},
@@ -49,7 +50,7 @@ impl Cluster {
         audit: Audit,
     ) -> anyhow::Result<Self> {
         let folder = sandbox.join("clusters").join(name);
-        fs::create_dir_all(&folder)?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         fs::write(folder.join("audit.yaml"), audit.policy())?;
         let mut cluster = Self {
             name: name.to_owned(),
@@ -75,26 +76,22 @@ impl Cluster {
     }
 
     async fn start_servers(&self, binaries: &Binaries) -> anyhow::Result<()> {
-        let (etcd, peer, port) = (free_port()?, free_port()?, self.address.port());
-        let flags = format!(
-            "--data-dir=etcd --unsafe-no-fsync --initial-cluster=default=https://127.0.0.1:{peer}
-             --listen-client-urls=https://127.0.0.1:{etcd} --advertise-client-urls=https://127.0.0.1:{etcd}
-             --listen-peer-urls=https://127.0.0.1:{peer} --initial-advertise-peer-urls=https://127.0.0.1:{peer}
-             --client-cert-auth --trusted-ca-file=ca.crt --cert-file=server.crt --key-file=server.key
-             --peer-client-cert-auth --peer-trusted-ca-file=ca.crt --peer-cert-file=server.crt
-             --peer-key-file=server.key"
-        );
-        let listens =
-            || async move { tokio::net::TcpStream::connect((Ipv4Addr::LOCALHOST, etcd)).await.is_ok() };
-        self.spawn(&binaries.etcd, "etcd", &flags, listens).await?;
+        let port = self.address.port();
+        // Only the owner of the folder can reach these sockets, so they need no TLS. etcd wants a port in each name.
+        let flags = "--data-dir=etcd --unsafe-no-fsync --initial-cluster=default=unix://peer:0
+             --listen-client-urls=unix://etcd:0 --advertise-client-urls=unix://etcd:0
+             --listen-peer-urls=unix://peer:0 --initial-advertise-peer-urls=unix://peer:0";
+        let socket = self.folder.join("etcd:0");
+        // A killed etcd leaves its socket, which would pass for that of the new one.
+        let _ = fs::remove_file(&socket);
+        self.spawn(&binaries.etcd, "etcd", flags, || async { socket.exists() }).await?;
 
         // With aggregator routing, webhooks and aggregated APIs are looked up by endpoint. There are
         // none, so the server never dials a Service's address, which would be off this machine.
         let flags = format!(
             "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}
              --tls-cert-file=server.crt --tls-private-key-file=server.key --cert-dir=.
-             --etcd-servers=https://127.0.0.1:{etcd} --etcd-cafile=ca.crt --etcd-certfile=server.crt
-             --etcd-keyfile=server.key --token-auth-file=tokens.csv --anonymous-auth=false
+             --etcd-servers=unix://etcd:0 --token-auth-file=tokens.csv --anonymous-auth=false
              --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1:{port}
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
              --service-cluster-ip-range=10.96.0.0/16 --endpoint-reconciler-type=none --allow-privileged

@@ -32,10 +32,8 @@ impl Credentials {
         authority.distinguished_name.push(DnType::CommonName, "sower sandbox");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
-        // etcd and the API server both serve with it, and it is the only one that etcd admits.
         let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
-        server.extended_key_usages =
-            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
 
         let (admin, sower) = (token()?, token()?);

@@ -21,8 +21,8 @@ use crate::{
 };
 
 /// The writes on the hub for each Installation: itself, its status, and its Seed's. A delivery that takes over a second
-/// has the Seed say so first.
-const WRITES_EACH: usize = 4;
+/// adds two: the Seed's status that says it is not ready, and the event when it is again.
+const WRITES_EACH: usize = 5;
 /// Each with the writes on the hub that do not grow with the seeds: the Package's status, the revision, two statuses of the
 /// Configuration, and a new Package's finalizer.
 const STEPS: [(&str, usize); 2] = [("create", 5), ("update", 4)];

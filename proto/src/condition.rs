@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
 use schemars::{Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
 
 use crate::ConditionReason;
 
@@ -37,6 +39,17 @@ pub enum Phase {
     Reconciling,
     /// See [`STALLED`].
     Stalled,
+}
+
+/// How many there are, and how many of them are ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    /// All of them.
+    #[schemars(with = "i64")]
+    pub total: usize,
+    /// Those that are ready.
+    #[schemars(with = "i64")]
+    pub ready: usize,
 }
 
 /// How something stands, and why.

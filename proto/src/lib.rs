@@ -51,6 +51,7 @@ pub use assignment::{
     Assignment, AssignmentSpec, AssignmentStatus, Strategy, StrategySpec, StrategyStatus, StrategySummary,
     StrategyType,
 };
+pub use condition::Counts;
 pub use configuration::{Component, Configuration, ConfigurationSpec, ConfigurationStatus};
 pub use consumer::{
     BackupBucket, BackupBucketSpec, BackupEntry, BackupEntrySpec, ConsumerStatus, Request, Shoot, ShootSpec,
@@ -96,7 +97,7 @@ pub use release::{Origin, Payload};
 #[doc(hidden)]
 pub use rollout::{Action, Order, Receipt};
 pub use rollout::{GateStatus, Rejection, Removed, Rollout, RolloutState, Sample, WaveStatus};
-pub use seed::{Counts, DeletionPolicy, KubeconfigRef, Observe, Seed, SeedSpec, SeedStatus};
+pub use seed::{DeletionPolicy, KubeconfigRef, Observe, Seed, SeedSpec, SeedStatus};
 pub use selector::{LabelSelector, Operator, Requirement};
 pub use source::{Access, Fetched, HelmSource, OciSource, PackageSource};
 pub use status::{Reported, Status};

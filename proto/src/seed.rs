@@ -1,5 +1,6 @@
 //! The Seed kind.
 
+use crate::Counts;
 use std::{collections::BTreeMap, ops::Not};
 
 use kube::CustomResource;
@@ -261,15 +262,4 @@ pub struct SeedStatus {
     /// While sower is traced: the span that wrote this status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
-}
-
-/// How many there are, and how many of them are ready.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Counts {
-    /// All of them.
-    #[schemars(with = "i64")]
-    pub total: usize,
-    /// Those that are ready.
-    #[schemars(with = "i64")]
-    pub ready: usize,
 }

@@ -148,7 +148,10 @@ where
     if let Some(found) = found {
         return Ok(found);
     }
-    let listed = api.list_metadata(&ListParams::default().labels(&format!("!{}", names::COPY_LABEL))).await;
+    // One page is enough to suggest a name from.
+    let listed = api
+        .list_metadata(&ListParams::default().labels(&format!("!{}", names::COPY_LABEL)).limit(5000))
+        .await;
     Err(missing(&K::kind(&()), name, listed.iter().flatten().map(ResourceExt::name_any)))
 }
 

@@ -93,8 +93,13 @@ pub(super) async fn why(State(it): Shared, Query(Cell { seed: name, package }): 
 async fn events(it: &Dashboard, uid: Option<&str>) -> Value {
     let Some(uid) = uid else { return json!([]) };
     let about = ListParams::default().fields(&format!("involvedObject.uid={uid}"));
-    let mut all = match Api::<Event>::namespaced(it.mirror.client().clone(), "default").list(&about).await {
-        Ok(listed) => listed.items,
+    let mut all = match sower_runtime::list_all(
+        &Api::<Event>::namespaced(it.mirror.client().clone(), "default"),
+        about,
+    )
+    .await
+    {
+        Ok(listed) => listed,
         Err(error) => return format!("Events cannot be read: {}", explain(&error)).into(),
     };
     let time = |event: &Event| {

@@ -1,5 +1,6 @@
 //! What should be on one seed, and what stands in the way.
 
+use crate::index::consumers::Consumer;
 use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{InstallationSpec, Reason, condition::Verdict};
@@ -43,7 +44,7 @@ pub struct Plan {
 impl Plan {
     /// Whether every source, Shoots and entries aside, could say all that it wants, and gets it.
     pub fn is_sure(&self) -> bool {
-        let of_tenant = |reason: &Reason| reason.namespace.is_some() && reason.kind != "Assignment";
+        let of_tenant = |reason: &Reason| matches!(&*reason.kind, Consumer::SHOOT | Consumer::ENTRY);
         self.unsure.iter().chain(self.problems.iter().map(|it| &it.of)).all(of_tenant)
     }
 

@@ -15,7 +15,7 @@ struct Unnamed {
 /// Leaves one of each, so that the pods run as they would have with all.
 pub(super) fn merge(manifests: &mut [Manifest]) {
     let mut unnamed = Vec::new();
-    for manifest in manifests.iter_mut().filter(|it| !it.id().kind.is_custom()) {
+    for manifest in manifests.iter_mut().filter(|manifest| !manifest.id().kind.is_custom()) {
         let namespace = manifest.id().namespace;
         manifest.edit(|object| {
             let mut places = ["/spec/jobTemplate/spec/template", "/spec/template", ""].into_iter();

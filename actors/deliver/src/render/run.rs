@@ -126,7 +126,7 @@ impl Run<'_> {
 
     fn reads_secrets(self) -> bool {
         !self.order.release.values_from.is_empty()
-            || self.lookup_proxy.is_some_and(|it| !it.shown().secrets.is_empty())
+            || self.lookup_proxy.is_some_and(|proxy| !proxy.shown().secrets.is_empty())
     }
 
     /// Renders with `decoy` for all that comes from Secrets.

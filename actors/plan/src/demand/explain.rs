@@ -34,7 +34,10 @@ fn words(demand: &Demand<'_>, info: &RegistrationInfo, catalog: &Catalog<'_>) ->
         Demand::HasShoots => Ok("its policy is AlwaysExceptNoShoots, and the seed has Shoots".to_owned()),
         Demand::Outranked(need) => {
             let primary = catalog.offers(need).iter().find(|offer| offer.state != OfferState::NotSelected);
-            Err(format!("Registration {} is the primary for {need}", primary.map_or("", |it| it.by.name())))
+            Err(format!(
+                "Registration {} is the primary for {need}",
+                primary.map_or("", |offer| offer.by.name())
+            ))
         }
         Demand::Deleting => Err("it is being deleted".to_owned()),
         Demand::SeedLeaving => Err("the Seed is being deleted, or is detached".to_owned()),

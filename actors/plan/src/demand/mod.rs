@@ -289,10 +289,10 @@ impl SeedDemand {
         match spec.policy {
             _ if let Some(need) = demanded.clone().find(|need| !is_outranked(need)) => Demand::Required(need),
             _ if info.is_deleting() => Demand::Deleting,
-            Policy::Always if catalog.seed.is_leaving() => Demand::SeedLeaving,
-            Policy::Always => Demand::Always,
+            Policy::Always if !catalog.seed.is_leaving() => Demand::Always,
             Policy::AlwaysExceptNoShoots if has_shoots => Demand::HasShoots,
             _ if let Some(need) = demanded.next() => Demand::Outranked(need),
+            Policy::Always => Demand::SeedLeaving,
             Policy::AlwaysExceptNoShoots => Demand::NoShoots,
             Policy::OnDemand => Demand::None,
         }

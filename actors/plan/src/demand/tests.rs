@@ -252,3 +252,26 @@ fn once_every_move_is_confirmed_and_all_is_deleted_nothing_is_left() {
         assert_eq!(index.installations.all().count(), 0, "world {world}");
     }
 }
+
+#[test]
+fn an_outranked_primary_stays_on_a_deleted_seed_while_its_need_is_required() {
+    let (mut index, need) = (hub(), json!([{"kind": "A", "type": "x"}]));
+    let mut put = |kind, name: &str, deleted: Option<&str>, spec: Value| {
+        let metadata = json!({"name": name, "finalizers": [names::FINALIZER], "deletionTimestamp": deleted});
+        apply(&mut index, &(Reason::new(kind, name), Some(json!({"metadata": metadata, "spec": spec}))));
+        write_all(&mut index);
+    };
+    put("Seed", "s0", None, json!({}));
+    put("Shoot", "shop", None, json!({"seedName": "s0", "requires": need}));
+    for (name, package) in [("second", "q"), ("first", "p")] {
+        put(
+            "Registration",
+            name,
+            None,
+            json!({"resources": need, "policy": "Always", "install": {"package": package}}),
+        );
+    }
+    put("Seed", "s0", Some("2026-01-01T00:00:00Z"), json!({}));
+    let wanted = index.installations.all().filter(|installation| installation.spec.is_wanted());
+    assert_eq!(wanted.map(|it| &*it.spec.name).collect::<Vec<_>>(), ["p", "q"]);
+}

@@ -35,7 +35,7 @@ pub use self::{
     admit::{held_back, is_on_trial},
     removal::{held, needs_approval},
 };
-use crate::{Index, PackageInfo, Plans};
+use crate::{Index, PackageInfo, Plan};
 
 /// The time, as the gate needs it.
 #[derive(Clone, Copy, Debug)]
@@ -82,13 +82,13 @@ fn after(from: Timestamp, length: Duration) -> Timestamp {
 }
 
 /// Decides for the Package `name`, whose Installations are `installations`. They and `package` may be
-/// newer than the index. What each seed is to have comes from `plans`.
+/// newer than the index. What each seed is to have comes from `plan_of`.
 pub fn decide(
     name: &str,
     package: &PackageInfo,
     installations: &[Arc<Installation>],
     index: &Index,
-    plans: &Plans,
+    plan_of: &dyn Fn(&sower_proto::Seed) -> Arc<Plan>,
     clock: Clock,
 ) -> Decision {
     let mut decision =
@@ -109,7 +109,7 @@ pub fn decide(
             continue;
         };
         // By its Installations alone, a seed that has not written its plan yet would look as if the change did not concern it.
-        let plan = &plans.of(seed, index);
+        let plan = &plan_of(seed);
         members.extend(builder.member(installation, seed, plan).filter(|_| !seed.is_leaving()));
         let planned = installation.metadata.name.as_ref().and_then(|name| plan.installations.get(name));
         if installation.spec.package() == Some(name) && planned.is_some_and(removal::needs_approval) {

@@ -1,5 +1,8 @@
 //! A hub of JSON objects that changes at random, and the cache that follows it.
 
+use serde::{Deserialize, Serialize};
+use sower_plan::{Selection, SourceKind, Store};
+use sower_proto::{Install, Seed, Status};
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
@@ -17,6 +20,26 @@ const TIME: &str = "2026-01-01T00:00:00Z";
 /// A status that fits no kind.
 const UNREADABLE: &str = "unreadable";
 
+/// An added source, which wants its Package on the seeds of one tier.
+#[derive(kube::CustomResource, Clone, Debug, Serialize, Deserialize, schemars::JsonSchema)]
+#[kube(group = "example.com", version = "v1", kind = "Tier", status = "Status")]
+pub(crate) struct TierSpec {
+    tier: String,
+    package: String,
+}
+
+impl SourceKind for Tier {
+    fn selects(&self, seed: &Seed) -> Selection {
+        let is_in_tier = seed.metadata.labels.iter().flatten().any(|(_, tier)| *tier == self.spec.tier);
+        if is_in_tier { Selection::Yes(String::new()) } else { Selection::No(String::new()) }
+    }
+
+    fn installs(&self, seed: &Seed) -> Vec<Install> {
+        let zone = seed.status.as_ref().and_then(|status| status.claims.get("zone"));
+        vec![Install { package: self.spec.package.clone(), namespace: zone.cloned(), ..Install::default() }]
+    }
+}
+
 pub(super) struct RandomHub {
     random: Rng,
     kinds: Vec<HubKind>,
@@ -28,9 +51,11 @@ pub(super) struct RandomHub {
 impl RandomHub {
     pub(super) fn new(seed: u64) -> Self {
         let mut index = Index::new(HOME);
+        index.added.insert("Tier", Store::new());
+        let kinds = [HubKind::built_in(), vec![HubKind::source::<Tier>()]].concat();
         (index.secrets, index.listener) = (Some(Secrets::default()), Some(Reporter::default()));
         let (random, snapshot) = (Rng::with_seed(seed), Snapshot::new(index));
-        Self { random, kinds: HubKind::built_in(), objects: BTreeMap::new(), version: 0, snapshot }
+        Self { random, kinds, objects: BTreeMap::new(), version: 0, snapshot }
     }
 
     /// What a list would answer.
@@ -130,7 +155,9 @@ impl RandomHub {
             _ => None,
         });
         let spec = self.random.choice(specs.collect::<Vec<_>>())?;
-        let status = json!({"clusterId": seed.cluster_id(), "conditions": [self.condition("Ready"), self.condition("Required")]});
+        let delivered =
+            [json!({"group": "", "version": "v1", "resource": self.pick(&["secrets", "services"])})];
+        let status = json!({"clusterId": seed.cluster_id(), "delivered": delivered, "conditions": [self.condition("Ready"), self.condition("Required")]});
         Some(
             json!({"kind": "Installation", "metadata": {"name": spec.object_name()}, "spec": spec, "status": status}),
         )
@@ -143,13 +170,13 @@ impl RandomHub {
         let selector = self.maybe(2, json!({"matchLabels": {"tier": tier}}));
         let revision = format!("{package}-{version}");
         let (install, need) = (json!({"package": package}), json!({"kind": "Network", "type": name}));
-        let (kind, name, spec, status) = match self.random.u8(..17) {
+        let (kind, name, spec, status) = match self.random.u8(..18) {
             0..3 => {
                 let pin = json!({"name": package, "revision": revision});
                 let skip = json!({"name": package, "skip": true});
                 let entry = if self.random.bool() { pin } else { skip };
-                let spec = json!({"hub": true, "hostedOn": self.maybe(3, other.into()), "overrides": self.maybe(4, json!([entry]))});
-                let status = json!({"clusterId": self.pick(&["1", "2", "3"]), "conditions": [self.condition("Reachable")]});
+                let spec = json!({"hub": true, "observe": self.maybe(3, "Push".into()), "hostedOn": self.maybe(3, other.into()), "overrides": self.maybe(4, json!([entry]))});
+                let status = json!({"clusterId": self.pick(&["1", "2", "3"]), "claims": {"zone": name}, "detached": self.maybe(12, "1".into()), "conditions": [self.condition("Reachable")]});
                 ("Seed", seed.to_owned(), spec, if self.random.u8(..5) == 0 { Value::Null } else { status })
             }
             3 | 4 => {
@@ -210,6 +237,7 @@ impl RandomHub {
                 Value::Null,
             ),
             13 => ("Assignment", name.to_owned(), json!({"placement": "x", "install": install}), Value::Null),
+            16 => ("Tier", name.to_owned(), json!({"tier": tier, "package": package}), Value::Null),
             14 | 15 => return self.any_placement(),
             _ if self.random.bool() => ("Secret", name.to_owned(), Value::Null, Value::Null),
             _ => {

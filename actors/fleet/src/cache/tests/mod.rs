@@ -3,6 +3,7 @@
 mod hub;
 
 use std::collections::BTreeSet;
+use std::fmt::Debug;
 
 use sower_plan::{Plan, SeedInput, StoreExt, planner, why};
 use sower_proto::Seed;
@@ -29,15 +30,27 @@ fn after_each_change(check: impl Fn(&RandomHub, &Seed, &Plan, &str)) {
             }
         }
     }
-    let all = "Assignment BackupBucket BackupEntry Configuration ModuleSet ModuleTemplate Registration Shoot Watcher";
+    let all = "Assignment BackupBucket BackupEntry Configuration ModuleSet ModuleTemplate Registration Seed Shoot Tier Watcher";
     assert_eq!(Vec::from_iter(sources).join(" "), all, "each source must have been planned from");
+}
+
+fn wants(plan: &Plan) -> impl PartialEq + Debug {
+    let installations = plan.installations.iter().map(|(name, spec)| (name, &spec.reasons, spec.wanted()));
+    (installations.collect::<Vec<_>>(), &plan.problems, &plan.namespace_labels, &plan.held_over)
 }
 
 /// A seed that a change does not wake keeps its published plan.
 #[test]
 fn a_change_that_alters_a_seed_s_plan_wakes_that_seed() {
     after_each_change(|hub, seed, plan, change| {
-        assert_eq!(*hub.snapshot.plan_to_write(seed), *plan, "{change}")
+        let published = hub.snapshot.plan(seed);
+        if published.reads_fleet && plan.reads_fleet {
+            // Which release an add-on begins with depends on other seeds, and is chosen anew for the write.
+            assert_eq!(wants(&published), wants(plan), "{change}");
+            assert_eq!(*hub.snapshot.plan_to_write(seed), *plan, "{change}");
+        } else {
+            assert_eq!(*published, *plan, "{change}");
+        }
     });
 }
 

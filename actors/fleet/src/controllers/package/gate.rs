@@ -98,7 +98,14 @@ impl Packages {
         };
         let missing = PackageInfo::default();
         hub.view(|index| {
-            gate::decide(name, package.unwrap_or(&missing), installations, index, &index.plans, clock)
+            gate::decide(
+                name,
+                package.unwrap_or(&missing),
+                installations,
+                index,
+                &|seed| index.plan(seed),
+                clock,
+            )
         })
         .ok_or(Requeue::NotSynced)
     }

@@ -212,7 +212,9 @@ impl Fleet {
             started: Timestamp::from_second(self.started).unwrap(),
             grace: self.grace,
         };
-        let decision = decide("app", package, &users, &self.index, &crate::Plans::new(&self.index), clock);
+        let plans = crate::Plans::new(&self.index);
+        let decision =
+            decide("app", package, &users, &self.index, &|seed| plans.of(seed, &self.index), clock);
         let any =
             package.gate().cloned().unwrap_or_default() != decision.status || !decision.moves.is_empty();
         let Some(left) = writes.checked_sub(1) else { return any };

@@ -25,7 +25,7 @@ pub(crate) fn pass(index: &mut Index, now: Timestamp, grace: Duration) {
                 package,
                 &users,
                 index,
-                &crate::Plans::new(index),
+                &|seed| crate::Plans::new(index).of(seed, index),
                 Clock { now, started: now, grace },
             )
             .moves,

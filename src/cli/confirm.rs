@@ -65,13 +65,13 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let seed = hub::seed(&seeds, name).await?;
     let recovery = Recovery { client: &client, seed: &seed, dry_run: *dry_run };
     let stranger = seed.status.as_ref().and_then(|status| status.found_cluster_id.as_deref());
-    let mut said = Said::default();
+    let mut confirmed = Confirmed::default();
     if let Some(named) = &args.take_back {
-        said.add("takenBack", recovery.take_back(named).await?);
+        confirmed.add("takenBack", recovery.take_back(named).await?);
     } else if args.keep_orphans {
-        said.add("orphans", recovery.orphans(true).await?);
+        confirmed.add("orphans", recovery.orphans(true).await?);
     } else if args.uninstall || !args.consumer.is_empty() {
-        said = uninstall(&recovery, &args.consumer, hub.namespace()).await?;
+        confirmed = uninstall(&recovery, &args.consumer, hub.namespace()).await?;
     } else if let Some(id) = stranger.or(seed.detached()) {
         // The ID ties the confirmation to what was reported, so that it cannot release anything later.
         if !dry_run {
@@ -81,37 +81,37 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             Some(_) => format!("now stands for the cluster {id}; the one before is left as it is"),
             None => "is attached again".to_owned(),
         };
-        said.lines.push(format!("Seed {name} {what}{}", dry(*dry_run)));
-        said.fields.insert("confirmed".to_owned(), id.into());
+        confirmed.lines.push(format!("Seed {name} {what}{}", dry(*dry_run)));
+        confirmed.fields.insert("confirmed".to_owned(), id.into());
     } else {
-        said.add("behind", recovery.behind(true).await?);
+        confirmed.add("behind", recovery.behind(true).await?);
         let waiting = uninstall(&Recovery { dry_run: true, ..recovery }, &[], hub.namespace()).await?.lines;
         let hint = format!(
             "add-ons on Seed {name} wait to be uninstalled, which takes `sower confirm --seed {name} --uninstall`"
         );
-        match (waiting.is_empty(), said.lines.is_empty()) {
-            (true, true) => said.add("takenBack", recovery.take_back(&[]).await?),
+        match (waiting.is_empty(), confirmed.lines.is_empty()) {
+            (true, true) => confirmed.add("takenBack", recovery.take_back(&[]).await?),
             (true, false) => {}
             (false, true) if !dry_run => {
                 anyhow::bail!("nothing was confirmed: {hint}; with --dry-run, that lists them")
             }
-            (false, _) => said.lines.push(format!("Not confirmed: {hint}")),
+            (false, _) => confirmed.lines.push(format!("Not confirmed: {hint}")),
         }
     }
     let mut report = json!({"seed": name, "confirmed": null, "objects": [], "removals": [], "behind": [], "orphans": [], "takenBack": [], "dryRun": dry_run});
-    said.fields.into_iter().for_each(|(field, value)| report[field] = value);
-    said.lines.extend(said.lines.is_empty().then(|| format!("Seed {name} has nothing to confirm")));
-    output::print(&format.either(&said.lines.join("\n"), &report))
+    confirmed.fields.into_iter().for_each(|(field, value)| report[field] = value);
+    confirmed.lines.extend(confirmed.lines.is_empty().then(|| format!("Seed {name} has nothing to confirm")));
+    output::print(&format.either(&confirmed.lines.join("\n"), &report))
 }
 
 /// What has been confirmed on a seed, as text and as JSON.
 #[derive(Default)]
-struct Said {
+struct Confirmed {
     lines: Vec<String>,
     fields: Map<String, Value>,
 }
 
-impl Said {
+impl Confirmed {
     fn add(&mut self, field: &str, (text, json): Done) {
         self.lines.extend(text);
         self.fields.insert(field.to_owned(), json.into());
@@ -123,18 +123,18 @@ fn dry(dry_run: bool) -> &'static str {
 }
 
 /// Confirms what consumers have left, since their extensions wait for that, or else all that is held.
-async fn uninstall(recovery: &Recovery<'_>, named: &[String], sower_ns: &str) -> anyhow::Result<Said> {
-    let (&Recovery { client, seed, dry_run }, mut said) = (recovery, Said::default());
-    said.add("objects", consumers(recovery, named, sower_ns).await?);
-    if said.lines.is_empty() {
-        said.add("removals", removals::confirm(client, None, Some(&seed.name_any()), dry_run).await?);
-        said.add("behind", recovery.behind(false).await?);
-        said.add("orphans", recovery.orphans(false).await?);
+async fn uninstall(recovery: &Recovery<'_>, named: &[String], sower_ns: &str) -> anyhow::Result<Confirmed> {
+    let (&Recovery { client, seed, dry_run }, mut confirmed) = (recovery, Confirmed::default());
+    confirmed.add("objects", consumers(recovery, named, sower_ns).await?);
+    if confirmed.lines.is_empty() {
+        confirmed.add("removals", removals::confirm(client, None, Some(&seed.name_any()), dry_run).await?);
+        confirmed.add("behind", recovery.behind(false).await?);
+        confirmed.add("orphans", recovery.orphans(false).await?);
     }
-    Ok(said)
+    Ok(confirmed)
 }
 
-/// Lets go of the objects  that consumers have left on the seed: those that are `named`, or else all that are safe to.
+/// Lets go of the objects that consumers have left on the seed: those that are `named`, or else all that are safe to.
 async fn consumers(
     &Recovery { client, seed, dry_run }: &Recovery<'_>,
     named: &[String],

@@ -107,7 +107,7 @@ pub(crate) fn main(additions: Additions) -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(&format!("error: {error:#}"));
-            if error.is::<plan::Unwelcome>() { ExitCode::from(3) } else { ExitCode::FAILURE }
+            if error.is::<plan::FailOn>() { ExitCode::from(3) } else { ExitCode::FAILURE }
         }
     }
 }

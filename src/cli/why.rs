@@ -4,7 +4,7 @@ use anyhow::bail;
 use jiff::Timestamp;
 use serde_json::json;
 use sower_fleet::Snapshot;
-use sower_plan::why::{self, State, Story};
+use sower_plan::why::{self, Explanation, State};
 use sower_proto::{Reported, condition::Verdict};
 
 use super::{
@@ -25,12 +25,12 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let (Verdict { phase, reason, message }, stories) =
+    let (Verdict { phase, reason, message }, explanations) =
         hub.mirror().await?.view(|index| tell(args, index))?;
     let text = match args.name {
-        Some(_) => stories
+        Some(_) => explanations
             .iter()
-            .map(|story| chain(story, &args.seed))
+            .map(|explanation| chain(explanation, &args.seed))
             .collect::<anyhow::Result<Vec<_>>>()?
             .join("\n\n"),
         None => format!(
@@ -39,72 +39,76 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             output::state(phase),
             plain(&reason),
             plain(&message),
-            table(&stories)?
+            table(&explanations)?
         ),
     };
-    let json = json!({"seed": args.seed, "state": format!("{phase:?}"), "reason": reason, "message": message, "addOns": stories});
+    let json = json!({"seed": args.seed, "state": format!("{phase:?}"), "reason": reason, "message": message, "addOns": explanations});
     output::print(&args.format.either(&text, &json))
 }
 
-fn tell(args: &Args, index: &Snapshot) -> anyhow::Result<(Verdict, Vec<Story>)> {
+fn tell(args: &Args, index: &Snapshot) -> anyhow::Result<(Verdict, Vec<Explanation>)> {
     let seed = match index.seeds.get(&args.seed) {
         Some(Ok(seed)) => seed,
         Some(Err(unreadable)) => bail!("Seed {}: {}", args.seed, plain(&unreadable.verdict().message)),
         None => return Err(hub::missing("Seed", &args.seed, index.seeds.keys())),
     };
-    let mut stories = why::stories(seed, index, &index.plans, Timestamp::now());
+    let mut explanations = why::explanations(seed, index, &index.plans, Timestamp::now());
     if let Some(name) = &args.name {
-        if !stories.iter().any(|story| story.is_called(name)) {
-            let known =
-                stories.iter().flat_map(|story| [&story.name, &story.package]).filter(|it| !it.is_empty());
+        if !explanations.iter().any(|explanation| explanation.is_called(name)) {
+            let known = explanations
+                .iter()
+                .flat_map(|explanation| [&explanation.name, &explanation.package])
+                .filter(|it| !it.is_empty());
             let hint =
                 suggest::or(name, known, &format!("`sower why {}` lists all that it knows", args.seed));
             bail!("{}", plain(&format!("the hub knows no add-on or Package {name}; {hint}")));
         }
-        stories.retain(|story| story.is_called(name));
+        explanations.retain(|explanation| explanation.is_called(name));
     }
     let order = [State::Stalled, State::Waiting, State::Ready, State::Unwanted];
-    stories.sort_by_key(|story| order.iter().position(|state| *state == story.conclusion.state));
-    Ok((seed.verdict().unwrap_or_else(Verdict::unseen), stories))
+    explanations
+        .sort_by_key(|explanation| order.iter().position(|state| *state == explanation.conclusion.state));
+    Ok((seed.verdict().unwrap_or_else(Verdict::unseen), explanations))
 }
 
-fn table(stories: &[Story]) -> anyhow::Result<String> {
-    if stories.is_empty() {
+fn table(explanations: &[Explanation]) -> anyhow::Result<String> {
+    if explanations.is_empty() {
         return Ok("The hub has no add-ons.".to_owned());
     }
-    let row = |story: &Story| {
+    let row = |explanation: &Explanation| {
         // Of one that is well, what matters is who wants it.
-        let link = story
+        let link = explanation
             .chain
             .first()
-            .filter(|_| story.conclusion.state == State::Ready)
-            .unwrap_or(&story.conclusion);
+            .filter(|_| explanation.conclusion.state == State::Ready)
+            .unwrap_or(&explanation.conclusion);
         let subject = if link.stage == "source" && link.subject != "sources" {
             format!("{}: ", link.subject)
         } else {
             String::new()
         };
-        let namespace = story.namespace.as_deref().unwrap_or("-");
-        let state = output::state(story.conclusion.state);
+        let namespace = explanation.namespace.as_deref().unwrap_or("-");
+        let state = output::state(explanation.conclusion.state);
         format!(
             "{}\t{}\t{state}\t{}",
-            plain(&story.name),
+            plain(&explanation.name),
             plain(namespace),
             plain(&(subject + &link.message))
         )
     };
     output::columns(
         &std::iter::once("ADD-ON\tNAMESPACE\tSTATE\tWHY".to_owned())
-            .chain(stories.iter().map(row))
+            .chain(explanations.iter().map(row))
             .collect::<Vec<_>>(),
     )
 }
 
-fn chain(story: &Story, seed: &str) -> anyhow::Result<String> {
-    let end = &story.conclusion;
-    let place = story.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    let title = plain(&format!("{}{place} on {seed}", story.name));
-    let row = |link: &why::Link| {
+fn chain(explanation: &Explanation, seed: &str) -> anyhow::Result<String> {
+    let end = &explanation.conclusion;
+    let place =
+        explanation.namespace.as_ref().map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    let title = plain(&format!("{}{place} on {seed}", explanation.name));
+    let row = |link: &why::ChainLink| {
         format!(
             "  {}\t{}\t{}\t{}",
             link.stage,
@@ -113,8 +117,8 @@ fn chain(story: &Story, seed: &str) -> anyhow::Result<String> {
             plain(&link.message)
         )
     };
-    let links = output::columns(&story.chain.iter().map(row).collect::<Vec<_>>())?;
-    let trace = story
+    let links = output::columns(&explanation.chain.iter().map(row).collect::<Vec<_>>())?;
+    let trace = explanation
         .trace_id
         .as_ref()
         .map(|trace_id| format!("\n\nIts last delivery is trace {}.", plain(trace_id)))

@@ -61,7 +61,7 @@ pub(super) struct Cell {
     package: Option<String>,
 }
 
-/// The stories of one cell, with conditions and events. Without a package, those of the Seed.
+/// The explanations of one cell, with conditions and events. Without a package, those of the Seed.
 pub(super) async fn why(State(it): Shared, Query(Cell { seed: name, package }): Query<Cell>) -> Answer {
     let seed = it.mirror.view(|index| index.seed(&name).cloned());
     let seed =
@@ -69,23 +69,27 @@ pub(super) async fn why(State(it): Shared, Query(Cell { seed: name, package }): 
     let Some(package) = package else {
         let events = events(&it, seed.metadata.uid.as_deref()).await;
         return Ok(Json(
-            json!({"labels": seed.metadata.labels, "conditions": seed.conditions(), "events": events, "stories": []}),
+            json!({"labels": seed.metadata.labels, "conditions": seed.conditions(), "events": events, "explanations": []}),
         ));
     };
-    let mut stories = it.mirror.view(|index| why::stories(&seed, index, &index.plans, Timestamp::now()));
-    stories.retain(|story| story.package == package);
-    stories.sort_by_key(|story| !matches!(story.conclusion.state, why::State::Stalled | why::State::Waiting));
-    let each = stories.iter().take(MOST).map(async |story| {
-        let present = it.mirror.view(|index| index.installations.get(story.installation.as_ref()?).cloned());
-        let mut told = json!(story);
+    let mut explanations =
+        it.mirror.view(|index| why::explanations(&seed, index, &index.plans, Timestamp::now()));
+    explanations.retain(|explanation| explanation.package == package);
+    explanations.sort_by_key(|explanation| {
+        !matches!(explanation.conclusion.state, why::State::Stalled | why::State::Waiting)
+    });
+    let each = explanations.iter().take(MOST).map(async |explanation| {
+        let present =
+            it.mirror.view(|index| index.installations.get(explanation.installation.as_ref()?).cloned());
+        let mut told = json!(explanation);
         told["conditions"] = json!(present.as_ref().map(|it| it.conditions()).unwrap_or_default());
         told["events"] = events(&it, present.as_ref().and_then(|it| it.metadata.uid.as_deref())).await;
-        let id = story.trace_id.as_ref().filter(|id| id.chars().all(|it| it.is_ascii_hexdigit()));
+        let id = explanation.trace_id.as_ref().filter(|id| id.chars().all(|it| it.is_ascii_hexdigit()));
         told["traceUrl"] = json!(it.trace_url.as_ref().zip(id).map(|(url, id)| url.replace("{traceId}", id)));
         told
     });
     Ok(Json(
-        json!({"stories": futures::future::join_all(each).await, "more": stories.len().saturating_sub(MOST)}),
+        json!({"explanations": futures::future::join_all(each).await, "more": explanations.len().saturating_sub(MOST)}),
     ))
 }
 

@@ -5,22 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use sower_plan::{
     Entry, Index, PackageInfo,
-    why::{self, Glance},
+    why::{self, InstallationState},
 };
 use sower_proto::{Installation, Reported, Seed, condition::Verdict, ready, stalled};
 
 /// So many seeds are named in each wave.
 const SAMPLE: usize = 12;
 
-fn letter(glance: Option<Glance>) -> char {
-    match glance {
+fn letter(state: Option<InstallationState>) -> char {
+    match state {
         None => '.',
-        Some(Glance::Ready) => 'R',
-        Some(Glance::Gated) => 'G',
-        Some(Glance::Removing) => 'X',
-        Some(Glance::Progressing) => 'P',
-        Some(Glance::Away) => 'A',
-        Some(Glance::Stalled) => 'S',
+        Some(InstallationState::Ready) => 'R',
+        Some(InstallationState::Gated) => 'G',
+        Some(InstallationState::Removing) => 'X',
+        Some(InstallationState::Progressing) => 'P',
+        Some(InstallationState::Away) => 'A',
+        Some(InstallationState::Stalled) => 'S',
     }
 }
 
@@ -31,11 +31,11 @@ fn column(installation: &Installation) -> &str {
 
 /// Each seed has one letter for each package.
 pub(super) fn fleet(index: &Index) -> Value {
-    let mut cells = BTreeMap::<_, Glance>::new();
+    let mut cells = BTreeMap::<_, InstallationState>::new();
     for it in index.installations.all() {
-        let glance = why::glance(it, index);
+        let state = why::installation_state(it, index);
         for seed in [&*it.spec.seed_name, it.spec.subject()] {
-            cells.entry((seed, column(it))).and_modify(|worst| *worst = glance.max(*worst)).or_insert(glance);
+            cells.entry((seed, column(it))).and_modify(|worst| *worst = state.max(*worst)).or_insert(state);
         }
     }
     let named: BTreeSet<_> =
@@ -82,15 +82,19 @@ fn waves(name: &str, package: &PackageInfo, index: &Index) -> Vec<Value> {
     let policy = package.policies.rollout.as_ref().map(|it| &*it.waves).unwrap_or_default();
     let mut unready = BTreeMap::<_, BTreeSet<_>>::new();
     for it in index.installations.using(name).filter(|installation| column(installation) == name) {
-        let (glance, Some(seed)) = (why::glance(it, index), index.seed(it.spec.subject())) else { continue };
+        let (state, Some(seed)) = (why::installation_state(it, index), index.seed(it.spec.subject())) else {
+            continue;
+        };
 
         let seeds = unready.entry(package.wave_of(seed)).or_default();
-        seeds.extend((glance != Glance::Ready).then_some((std::cmp::Reverse(glance), it.spec.subject())));
+        seeds.extend(
+            (state != InstallationState::Ready).then_some((std::cmp::Reverse(state), it.spec.subject())),
+        );
     }
     let wave = |(place, counts): (usize, _)| {
         let worst = unready.get(&place).into_iter().flatten().take(SAMPLE);
         let worst: Value =
-            worst.map(|(glance, seed)| json!({"seed": seed, "letter": letter(Some(glance.0))})).collect();
+            worst.map(|(state, seed)| json!({"seed": seed, "letter": letter(Some(state.0))})).collect();
         let is_present = rollout.is_open() && place == rollout.passed;
         json!({"selects": why::selects(policy.get(place), place), "counts": counts, "isPresent": is_present, "worst": worst})
     };

@@ -7,15 +7,15 @@ use crate::rig::{
     Flow, Relay, Rig, canary, config_map, eventually, failed, hook, mentions, succeeded, workload,
 };
 
-/// Waits until the story of `name` on `seed` comes to `reason`, in `words`.
+/// Waits until the explanation of `name` on `seed` comes to `reason`, in `words`.
 async fn says(rig: &Rig, seed: &str, name: &str, reason: &str, words: &str) {
     eventually(async || {
         let told = rig.cli(&["why", seed, name, "-o", "json"], "").await;
         let told: serde_json::Value =
             serde_json::from_slice(&told.stdout).map_err(|_| format!("{told:?}"))?;
-        let is_it = |story: &serde_json::Value| {
-            story["conclusion"]["reason"] == reason
-                && story["conclusion"]["message"].as_str().unwrap().contains(words)
+        let is_it = |explanation: &serde_json::Value| {
+            explanation["conclusion"]["reason"] == reason
+                && explanation["conclusion"]["message"].as_str().unwrap().contains(words)
         };
         told["addOns"].as_array().unwrap().iter().any(is_it).then_some(()).ok_or(format!("{reason}: {told}"))
     })

@@ -134,13 +134,13 @@ async fn drift_while_sower_was_down_is_repaired_from_the_record_without_a_second
     )]);
     rig.package_from("app", &chart, &[]).await;
     rig.install(&["app"]).await;
-    let made_up = rig.seeds[0].get("ConfigMap", "made-up").await["data"]["key"].take();
+    let generated = rig.seeds[0].get("ConfigMap", "made-up").await["data"]["key"].take();
     rig.stop().await;
     rig.seeds[0].delete("ConfigMap", "made-up").await;
     rig.seeds[0].patch("ConfigMap", "edited", json!({"data": {"key": "2"}})).await;
 
     rig.start(&[]).await;
-    rig.seeds[0].holds("made-up", made_up.as_str().unwrap()).await;
+    rig.seeds[0].holds("made-up", generated.as_str().unwrap()).await;
     rig.seeds[0].holds("edited", "1").await;
 }
 

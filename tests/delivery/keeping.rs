@@ -70,7 +70,7 @@ async fn what_an_install_hook_has_made_outlasts_upgrades_and_uninstalls_and_may_
 }
 
 #[tokio::test]
-async fn a_lost_record_does_not_cost_what_the_chart_made_up_until_that_is_confirmed() {
+async fn a_lost_record_does_not_cost_what_the_chart_generated_until_that_is_confirmed() {
     let mut rig = Rig::with_seeds(1).await;
     let name = rig.installation("a", "app");
     rig.chart_package("app", &config_map("password", "{{ randAlpha 20 }}")).await;

@@ -157,11 +157,11 @@ async fn a_repeatable_render_is_shared_and_a_random_one_is_not() {
     let runs = fs::read_to_string(runs).unwrap();
     assert_eq!((runs.matches("-- same ").count(), runs.matches("-- random ").count()), (2, 4), "{runs}");
     assert!(!runs.contains(".kubeconfig"), "helm was shown the hub's credentials: {runs}");
-    let mut made_up = Vec::new();
+    let mut generated = Vec::new();
     for seed in &rig.seeds {
-        made_up.push(seed.get("ConfigMap", "random").await["data"].to_string());
+        generated.push(seed.get("ConfigMap", "random").await["data"].to_string());
     }
-    assert!(made_up[0] != made_up[1] && made_up[1] != made_up[2] && made_up[0] != made_up[2]);
+    assert!(generated[0] != generated[1] && generated[1] != generated[2] && generated[0] != generated[2]);
 }
 
 #[tokio::test]

@@ -114,7 +114,7 @@ async fn a_volume_and_its_claim_are_neither_uninstalled_nor_made_anew() {
 }
 
 #[tokio::test]
-async fn a_key_that_a_hook_has_made_up_outlives_a_failed_install_and_an_uninstall() {
+async fn a_key_that_a_hook_has_generated_outlives_a_failed_install_and_an_uninstall() {
     let rig = Rig::with_seeds(1).await;
     let key = hook(&secret("key", &json!({"key": "{{ randAlpha 20 }}"})), "pre-install", "");
     let account = hook("{apiVersion: v1, kind: ServiceAccount, metadata: {name: hook}}", "pre-install", "");

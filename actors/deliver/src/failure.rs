@@ -18,7 +18,7 @@ impl Failure {
         Self(Verdict::stalled(reason, message))
     }
 
-    pub(crate) fn passing(reason: ConditionReason, message: impl Into<String>) -> Self {
+    pub(crate) fn reconciling(reason: ConditionReason, message: impl Into<String>) -> Self {
         Self(Verdict::reconciling(reason, message))
     }
 
@@ -38,7 +38,7 @@ impl Failure {
             Some(403) => Self::stalled(ConditionReason::Forbidden, message),
             Some(400 | 405 | 413 | 415 | 422) => Self::stalled(ConditionReason::Rejected, message),
             Some(500) if message.contains(UNFIT) => Self::stalled(ConditionReason::Rejected, message),
-            _ => Self::passing(ConditionReason::RequestFailed, message),
+            _ => Self::reconciling(ConditionReason::RequestFailed, message),
         }
     }
 }

@@ -32,9 +32,9 @@ mod progress;
 mod record;
 mod remote;
 pub mod render;
+mod secret_fields;
 mod secret_names;
 mod strays;
-mod taint;
 mod workload;
 pub mod yaml;
 

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use sower_proto::{ConditionReason, Install, InstallationSpec, Reason, Seed, condition::Verdict};
 
 use crate::{
-    Answer, Entry, Explanation, Index, Source, Wants,
+    Answer, Entry, Index, Rationale, Source, Wants,
     index::added::{AddedObject, Selection},
 };
 
@@ -61,7 +61,7 @@ impl Source for Added {
         unwanted.guest.is_none() && added.any(|object| object.installs(seed).map_or(true, has_it))
     }
 
-    fn explanations(&self, seed: &Seed, index: &Index, _: Timestamp) -> Vec<Explanation> {
+    fn rationales(&self, seed: &Seed, index: &Index, _: Timestamp) -> Vec<Rationale> {
         let mut all = Vec::new();
         for (reason, added) in
             objects(index).filter_map(|(reason, entry)| Some((reason, entry.as_ref().ok()?)))
@@ -73,7 +73,7 @@ impl Source for Added {
             };
             let installs = added.installs(seed).unwrap_or_default();
             all.extend(
-                installs.iter().map(|install| Explanation::new(reason.clone(), install, seed, why.clone())),
+                installs.iter().map(|install| Rationale::new(reason.clone(), install, seed, why.clone())),
             );
         }
         all

@@ -5,7 +5,7 @@ use sower_proto::{
     stalled,
 };
 
-use crate::{Answer, Explanation, Index, Source, Wants, store::StoreExt};
+use crate::{Answer, Index, Rationale, Source, Wants, store::StoreExt};
 
 /// Every seed that a Configuration selects gets its components.
 pub struct Baseline;
@@ -68,7 +68,7 @@ impl Source for Baseline {
             .collect()
     }
 
-    fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<Explanation> {
+    fn rationales(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<Rationale> {
         let mut all = Vec::new();
         for (name, configuration) in index.configurations.readable_by_key() {
             let spec = &configuration.spec;
@@ -77,7 +77,7 @@ impl Source for Baseline {
                 let why = selects(&spec.seed_selector, seed).and_then(|why| {
                     off.map_or(Ok(why), |gate| Err(format!("its feature gate {gate} is off")))
                 });
-                all.push(Explanation::new(Reason::new(Self::KIND, name), &component.install, seed, why));
+                all.push(Rationale::new(Reason::new(Self::KIND, name), &component.install, seed, why));
             }
         }
         all

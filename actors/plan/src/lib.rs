@@ -50,7 +50,7 @@ pub use plans::Plans;
 pub use reporting::Reporting;
 pub use steps::{Step, Steps, steps, to_the_second};
 
-use self::source::{Answer, Explanation, Source, Wants};
+use self::source::{Answer, Rationale, Source, Wants};
 pub use crate::{
     index::{
         added::{AddedObject, Selection, SourceKind},

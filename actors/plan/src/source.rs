@@ -29,7 +29,7 @@ pub(crate) trait Source: Send + Sync + 'static {
     }
 
     /// For `sower why`: each add-on that its objects name, and why they do or do not want it on `seed`.
-    fn explanations(&self, _seed: &Seed, _index: &Index, _now: Timestamp) -> Vec<Explanation> {
+    fn rationales(&self, _seed: &Seed, _index: &Index, _now: Timestamp) -> Vec<Rationale> {
         Vec::new()
     }
 
@@ -95,7 +95,7 @@ impl Wants {
 
 /// What one source object has to say of one add-on on one seed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Explanation {
+pub(crate) struct Rationale {
     /// The source object.
     pub(crate) of: Reason,
     /// The add-on's name.
@@ -106,7 +106,7 @@ pub(crate) struct Explanation {
     pub(crate) why: Result<String, String>,
 }
 
-impl Explanation {
+impl Rationale {
     /// Of what `install` would be on `seed`.
     pub(crate) fn new(of: Reason, install: &Install, seed: &Seed, why: Result<String, String>) -> Self {
         let written = install.name.as_ref().unwrap_or(&install.package);

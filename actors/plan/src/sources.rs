@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sower_proto::{Reason, Seed};
 
 use crate::{
-    Answer, Assigned, Baseline, Explanation, Index, Modules, OnDemand, Reporting, Source, added::Added,
+    Answer, Assigned, Baseline, Index, Modules, OnDemand, Rationale, Reporting, Source, added::Added,
     store::StoreExt,
 };
 
@@ -27,11 +27,11 @@ pub(crate) fn packages(seed: &Seed, index: &Index) -> BTreeSet<String> {
 
 /// The names of the add-ons that any source has for `seed`, or might have.
 pub fn named(seed: &Seed, index: &Index) -> Vec<String> {
-    explanations(seed, index, jiff::Timestamp::UNIX_EPOCH).into_iter().map(|it| it.name).collect()
+    rationales(seed, index, jiff::Timestamp::UNIX_EPOCH).into_iter().map(|it| it.name).collect()
 }
 
-pub(crate) fn explanations(seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<Explanation> {
-    SOURCES.iter().flat_map(|source| source.explanations(seed, index, now)).collect()
+pub(crate) fn rationales(seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<Rationale> {
+    SOURCES.iter().flat_map(|source| source.rationales(seed, index, now)).collect()
 }
 
 pub(crate) fn answers(seed: &Seed, index: &Index) -> impl Iterator<Item = (Reason, Answer)> {

@@ -66,15 +66,15 @@ enum Finding {
 
 /// The plan was made, and has what `--fail-on` names.
 #[derive(Debug)]
-pub(super) struct Unwelcome(Finding);
+pub(super) struct FailOn(Finding);
 
-impl fmt::Display for Unwelcome {
+impl fmt::Display for FailOn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "the plan has {}, which --fail-on names", format!("{:?}", self.0).to_lowercase())
     }
 }
 
-impl std::error::Error for Unwelcome {}
+impl std::error::Error for FailOn {}
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (sower_ns, default) = (hub.namespace(), hub.namespace.as_deref().unwrap_or("default"));
@@ -173,5 +173,5 @@ fn report(args: &Args, outcome: &Outcome, index: &Index, pruned: &[String]) -> a
         Finding::Removals => outcome.installations.iter().any(removes),
         Finding::Problems => !outcome.problems.is_empty(),
     };
-    args.fail_on.iter().find(has).map_or(Ok(()), |finding| Err(Unwelcome(*finding).into()))
+    args.fail_on.iter().find(has).map_or(Ok(()), |finding| Err(FailOn(*finding).into()))
 }

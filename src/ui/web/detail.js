@@ -3,12 +3,12 @@
 import { ask, badge, byId, failure, h, link, mark, packageName, place, redraw, when } from "./dom.js";
 import * as grid from "./grid.js";
 
-/** @typedef {{stage: string, state: string, subject: string, reason: string, message: string}} Link */
+/** @typedef {{stage: string, state: string, subject: string, reason: string, message: string}} ChainLink */
 /** @typedef {{type: string, status: string, reason: string, message: string, lastTransitionTime: string}} Condition */
 /** @typedef {{time: string, type: string, reason: string, message: string}} Happening */
 /** @typedef {{conditions: Condition[], events: Happening[] | string}} Past */
-/** @typedef {Past & {name: string, namespace: string | null, conclusion: Link, chain: Link[], traceId: string | null, traceUrl: string | null}} Story */
-/** @typedef {Past & {labels: Record<string, string> | null, stories: Story[], more?: number}} Answer */
+/** @typedef {Past & {name: string, namespace: string | null, conclusion: ChainLink, chain: ChainLink[], traceId: string | null, traceUrl: string | null}} Explanation */
+/** @typedef {Past & {labels: Record<string, string> | null, explanations: Explanation[], more?: number}} Answer */
 
 const panel = byId("detail");
 /** The query that is shown. */
@@ -25,7 +25,7 @@ export async function show() {
     shown = query;
     panel.hidden = !query;
     byId("title").textContent = name === null ? `Seed ${seed}` : `${packageName(name)} on ${seed}`;
-    byId("story").replaceChildren();
+    byId("explanation").replaceChildren();
     if (query) byId("title").focus();
     else if (hadFocus) grid.focus();
   }
@@ -37,7 +37,7 @@ export async function show() {
     (error) => [failure(error)],
   );
   isAsking = false;
-  if (query === shown) redraw(byId("story"), parts);
+  if (query === shown) redraw(byId("explanation"), parts);
   if (isDue) show();
 }
 
@@ -48,16 +48,19 @@ function ofSeed(answer) {
 }
 
 /** @type {(answer: Answer) => HTMLElement[]} */
-function ofCell({ stories, more }) {
-  if (!stories.length)
+function ofCell({ explanations, more }) {
+  if (!explanations.length)
     return [h("p.empty", {}, "Nothing asks for this here. `sower why` lists what the seed has instead.")];
-  return [...stories.map(story), ...(more ? [h("p.empty", {}, `${more} more; \`sower why\` lists them.`)] : [])];
+  return [
+    ...explanations.map(explanation),
+    ...(more ? [h("p.empty", {}, `${more} more; \`sower why\` lists them.`)] : []),
+  ];
 }
 
-/** @type {(story: Story) => HTMLElement} */
-function story(it) {
+/** @type {(explanation: Explanation) => HTMLElement} */
+function explanation(it) {
   const { state, reason, message } = it.conclusion;
-  const step = (/** @type {Link} */ link) =>
+  const step = (/** @type {ChainLink} */ link) =>
     h(
       "li",
       {},

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
 
 use sower_proto::{ConditionReason, Release, digest, names, stalled};
 
-use super::{Delivery, Watches, bounded, decide::Need};
+use super::{Delivery, Watches, bounded, decide::WriteAction};
 use crate::{
     Failure, GroupKind, Kind, Manifest, ObjectId, Observed, crd, hook,
     hook::Hook,
@@ -88,7 +88,7 @@ impl<W: Watches> Delivery<'_, W> {
 
         let names: BTreeSet<_> =
             record.entries().flat_map(|entry| [&entry.id.name, &entry.id.namespace]).collect();
-        let secret: BTreeSet<_> = before.secret_names.iter().chain(&rendered.taints.names).collect();
+        let secret: BTreeSet<_> = before.secret_names.iter().chain(&rendered.secret_fields.names).collect();
         record.secret_names = names.intersection(&secret).map(|name| (*name).clone()).collect();
         let contents =
             |record: &Record| record.inventory.iter().map(|it| it.content.clone()).collect::<Vec<_>>();
@@ -141,12 +141,13 @@ impl<W: Watches> Delivery<'_, W> {
             let (entry, live) = (&mut inventory[place], live?);
             // Even our own claim does not show who made a Namespace, once the record that knew is lost.
             let found = entry.id.kind.pair() == NAMESPACE && entry.uid.is_none() && live.is_some();
-            match self.need(entry, live.as_ref()) {
-                Ok(need) => {
-                    entry.borrowed |= found || need == Need::Borrow;
+            match self.write_action(entry, live.as_ref()) {
+                Ok(action) => {
+                    entry.borrowed |= found || action == WriteAction::Borrow;
                     foreign.extend(
-                        (matches!(need, Need::Borrow | Need::Leave) || (entry.adopting && live.is_some()))
-                            .then_some(place),
+                        (matches!(action, WriteAction::Borrow | WriteAction::Leave)
+                            || (entry.adopting && live.is_some()))
+                        .then_some(place),
                     );
                 }
                 Err(failure) if failure.is(ConditionReason::ObjectExists) && !self.policy().is_never() => {
@@ -294,7 +295,7 @@ pub(super) fn inventory(
             keep: asks_to_be_kept(|key| manifest.annotation(key)),
             expires: manifest.expires(),
             secret: (known.get(&id).map(|before| &before.secret).into_iter())
-                .chain(rendered.taints.of(&id).map(|it| &it.paths))
+                .chain(rendered.secret_fields.of(&id).map(|it| &it.paths))
                 .flatten()
                 .cloned()
                 .collect(),

@@ -33,7 +33,7 @@ impl<W: Watches> Delivery<'_, W> {
         let is_active = id.kind.pair() == JOB && live.data["status"]["active"].as_i64() > Some(0);
         if is_active && !self.options.skip_hooks && self.is_at_work(id, &live).await? {
             self.watches.follow(kind, vec![id.clone()]).await;
-            return Err(Failure::passing(
+            return Err(Failure::reconciling(
                 reason,
                 format!("waiting for the end of {id}; to cut it short, delete it"),
             ));
@@ -69,7 +69,10 @@ impl<W: Watches> Delivery<'_, W> {
             live.managed_fields().iter().any(|managed| managed.manager.as_deref() == Some(SPARER));
         if is_changed && live.data["status"]["observedGeneration"].as_i64() < live.metadata.generation {
             self.watches.follow_closely(id);
-            return Err(Failure::passing(reason, format!("waiting for {id} to let go of its volume claims")));
+            return Err(Failure::reconciling(
+                reason,
+                format!("waiting for {id} to let go of its volume claims"),
+            ));
         }
         Ok(live)
     }

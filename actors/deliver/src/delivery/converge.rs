@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Delivery, Outcome, Watches, bounded,
-    decide::{Need, expired},
+    decide::{WriteAction, expired},
     write::Written,
 };
 use crate::{
@@ -194,11 +194,11 @@ impl<W: Watches> Delivery<'_, W> {
                 live = Some(self.excuse_claim(claim).await);
             }
             found.has_namespace |= live.is_some() && entry.id.namespace == self.owner.namespace;
-            let Some(need) = found.note(self.need(entry, live.as_ref())) else { continue };
+            let Some(action) = found.note(self.write_action(entry, live.as_ref())) else { continue };
             let ended = expired(entry, self.watches.last(&entry.id).as_ref()).filter(|_| live.is_none());
             let rival = live.as_ref().and_then(|live| live.last_writer.as_deref());
-            match (need, &live, ended) {
-                (Need::Nothing, Some(live), _) if entry.once => {
+            match (action, &live, ended) {
+                (WriteAction::Nothing, Some(live), _) if entry.once => {
                     // Someone else's, made before ours or in its place, is looked at and never deleted.
                     let is_ours =
                         live.claim(&self.manager).is_some() || entry.uid.as_ref() == Some(&live.uid);
@@ -207,12 +207,12 @@ impl<W: Watches> Delivery<'_, W> {
                     entry.fields.get_or_insert_default();
                     record.unsaved |= found.saw(entry, live) | is_new;
                 }
-                (Need::Leave, Some(live), _) => drop(found.judge(entry, live.health.clone())),
-                (Need::Nothing, None, _) => {
+                (WriteAction::Leave, Some(live), _) => drop(found.judge(entry, live.health.clone())),
+                (WriteAction::Nothing, None, _) => {
                     let message = format!("{} was deleted, and is made only once", entry.id);
                     found.health.push(stalled!(ResourceGone, "{message}"));
                 }
-                (Need::Nothing, Some(live), _) => {
+                (WriteAction::Nothing, Some(live), _) => {
                     record.unsaved |= found.saw(entry, live);
                     if live.has_ended && (entry.awaited || live.lacks_ttl) {
                         found.note(self.note_end(record, place).await);
@@ -223,7 +223,7 @@ impl<W: Watches> Delivery<'_, W> {
                     record.unsaved |=
                         live.as_ref().is_some_and(|live| found.judge(entry, live.health.clone()));
                 }
-                (Need::Borrow, ..) if !entry.borrowed => {
+                (WriteAction::Borrow, ..) if !entry.borrowed => {
                     // Someone made it after `begin` looked. The record must say so before we claim it.
                     (entry.borrowed, record.unsaved) = (true, true);
                     if found.note(self.store(record).await).is_some() {

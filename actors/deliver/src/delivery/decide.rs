@@ -13,7 +13,7 @@ use crate::{
 
 /// What a wanted object needs.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Need {
+pub(super) enum WriteAction {
     Nothing,
     Create,
     Update,
@@ -25,16 +25,20 @@ pub(super) enum Need {
 
 /// Decides for an object that the release has. It is an error if the live object is someone else's.
 /// `agrees` says whether another Installation, named by its manager, wants the same change.
-pub(super) fn need(
+pub(super) fn write_action(
     entry: &Entry,
     live: Option<&Observed>,
     manager: &str,
     agrees: impl Fn(&str) -> bool,
-) -> Result<Need, Failure> {
+) -> Result<WriteAction, Failure> {
     if entry.once {
-        return Ok(if live.is_none() && entry.fields.is_none() { Need::Create } else { Need::Nothing });
+        return Ok(if live.is_none() && entry.fields.is_none() {
+            WriteAction::Create
+        } else {
+            WriteAction::Nothing
+        });
     }
-    let Some(live) = live else { return Ok(Need::Create) };
+    let Some(live) = live else { return Ok(WriteAction::Create) };
     let same_content = live.content == entry.content;
     let claim = live.claim(manager);
     let is_intact = |claim: &Claim| {
@@ -42,14 +46,14 @@ pub(super) fn need(
             && (live.has_replicas_of(claim) || !entry.replicas)
     };
     if same_content && claim.is_some_and(is_intact) && !live.is_overwritten {
-        return Ok(Need::Nothing);
+        return Ok(WriteAction::Nothing);
     }
     let holders = || live.others(manager).filter(|other| other.holds_content);
     let may_leave =
         entry.yields && !entry.adopting && claim.is_none() && entry.uid.as_ref() != Some(&live.uid);
     if let Some(rival) = holders().find(|other| !same_content && !agrees(&other.manager)) {
         if may_leave {
-            return Ok(Need::Leave);
+            return Ok(WriteAction::Leave);
         }
         return Err(conflict(&entry.id, manager, &rival.manager));
     }
@@ -57,11 +61,11 @@ pub(super) fn need(
     let ours =
         claim.is_some() || entry.uid.as_ref() == Some(&live.uid) || (same_content && entry.uid.is_some());
     match (ours, entry.id.kind.pair()) {
-        (true, _) if live.terminating => Ok(Need::Nothing),
-        (true, _) => Ok(Need::Update),
-        (false, NAMESPACE) => Ok(Need::Borrow),
-        (false, _) if live.is_left_behind() || holders().next().is_some() => Ok(Need::Update),
-        (false, _) if may_leave => Ok(Need::Leave),
+        (true, _) if live.terminating => Ok(WriteAction::Nothing),
+        (true, _) => Ok(WriteAction::Update),
+        (false, NAMESPACE) => Ok(WriteAction::Borrow),
+        (false, _) if live.is_left_behind() || holders().next().is_some() => Ok(WriteAction::Update),
+        (false, _) if may_leave => Ok(WriteAction::Leave),
         (false, _) => Err(Failure(stalled!(
             ObjectExists,
             "{} exists and sower did not make it; to take it over, set adopt in the Package",
@@ -175,22 +179,23 @@ mod tests {
         Entry { id, version: "v1".into(), content, fields, uid, ..Entry::default() }
     }
 
-    fn need_of(entry: &Entry, uid: &str, managers: &[&str], content: &str) -> Result<Need, String> {
+    fn need_of(entry: &Entry, uid: &str, managers: &[&str], content: &str) -> Result<WriteAction, String> {
         let live =
             Observed::new(&entry.id.kind, &live(uid, managers, &json!({"sower.dev/content": content})));
-        need(entry, Some(&live), US, |other| other == "sower:ally").map_err(|failure| failure.0.reason)
+        write_action(entry, Some(&live), US, |other| other == "sower:ally")
+            .map_err(|failure| failure.0.reason)
     }
 
     #[test]
     fn our_object_is_written_only_when_it_differs() {
         let entry = applied(CONFIG_MAP);
-        assert_eq!(need(&entry, None, US, |_| false), Ok(Need::Create));
-        assert_eq!(need_of(&entry, "ours", &[US], "c"), Ok(Need::Nothing));
-        assert_eq!(need_of(&entry, "ours", &[US], "old"), Ok(Need::Update));
-        assert_eq!(need_of(&entry, "ours", &["kubectl"], ""), Ok(Need::Update));
+        assert_eq!(write_action(&entry, None, US, |_| false), Ok(WriteAction::Create));
+        assert_eq!(need_of(&entry, "ours", &[US], "c"), Ok(WriteAction::Nothing));
+        assert_eq!(need_of(&entry, "ours", &[US], "old"), Ok(WriteAction::Update));
+        assert_eq!(need_of(&entry, "ours", &["kubectl"], ""), Ok(WriteAction::Update));
         assert_eq!(
             need_of(&Entry { fields: Some("more".into()), ..entry }, "ours", &[US], "c"),
-            Ok(Need::Update)
+            Ok(WriteAction::Update)
         );
     }
 
@@ -199,9 +204,9 @@ mod tests {
         let new = |kind| Entry { fields: None, uid: None, ..applied(kind) };
         assert_eq!(need_of(&new(CONFIG_MAP), "x", &["kubectl"], "c"), Err("ObjectExists".into()));
         assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:them"], "other"), Err("ObjectConflict".into()));
-        assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:them"], "c"), Ok(Need::Update));
-        assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:ally"], "other"), Ok(Need::Update));
-        assert_eq!(need_of(&new(NAMESPACE), "x", &[], ""), Ok(Need::Borrow));
+        assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:them"], "c"), Ok(WriteAction::Update));
+        assert_eq!(need_of(&new(CONFIG_MAP), "x", &["sower:ally"], "other"), Ok(WriteAction::Update));
+        assert_eq!(need_of(&new(NAMESPACE), "x", &[], ""), Ok(WriteAction::Borrow));
     }
 
     #[test]

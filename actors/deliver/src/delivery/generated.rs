@@ -121,7 +121,7 @@ fn blend(texts: [&str; 3], is_encoded: bool) -> Option<String> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn only_the_lines_that_are_made_up_are_kept() {
+    fn only_the_lines_that_are_generated_are_kept() {
         let blend = |live| super::blend(["size: 2\nkey: a", "size: 2\nkey: b", live], false);
         assert_eq!(blend("size: 1\nkey: live").unwrap(), "size: 2\nkey: live");
         assert_eq!(blend("key: live"), None);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use jiff::{SignedDuration, Timestamp};
 use sower_proto::{digest, names::SKIP_HOOKS_ANNOTATION, reconciling, stalled};
 
-use super::{Delivery, Options, Watches, decide::Need, preserve::preserve};
+use super::{Delivery, Options, Watches, decide::WriteAction, preserve::preserve};
 use crate::{
     Failure, Manifest, ObjectId, Observed,
     health::Health,
@@ -211,9 +211,9 @@ impl<W: Watches> Delivery<'_, W> {
             _ => {}
         }
         let mut hook_is_replaced = false;
-        match self.need(&entry, observed.as_ref())? {
-            Need::Borrow => return Ok(Health::Healthy),
-            Need::Create => {}
+        match self.write_action(&entry, observed.as_ref())? {
+            WriteAction::Borrow => return Ok(Health::Healthy),
+            WriteAction::Create => {}
             // What an uninstall has kept is a key, or may be.
             _ if !runs && observed.as_ref().is_some_and(Observed::is_left_behind) => {}
             _ if entry.id.kind.pair() != CRD && (runs || hook.has(BEFORE_CREATION)) => {

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use sower_proto::Values;
 
-use crate::{taint, taint::Taint, workload};
+use crate::{secret_fields, secret_fields::SecretFields, workload};
 
 /// A shorter value is hidden only where it is a whole field.
 const SHORTEST: usize = 4;
@@ -63,25 +63,25 @@ impl Mask {
         Self { secrets, seen: Vec::new() }
     }
 
-    /// Hides all that `object` has at the paths of `taint`, unless it is known to be public. A Secret's data is hidden anyway.
-    pub(super) fn hide_at(&mut self, object: &mut Value, taint: &Taint) {
-        let (has_data, paths) = (is_secret(object), &taint.paths);
+    /// Hides all that `object` has at the paths of `fields`, unless it is known to be public. A Secret's data is hidden anyway.
+    pub(super) fn hide_at(&mut self, object: &mut Value, fields: &SecretFields) {
+        let (has_data, paths) = (is_secret(object), &fields.paths);
         let is_unknown = |path: &str, text: &str| {
-            let is_data = has_data && path.starts_with("/data/") && !taint::is_key(path);
-            !(is_data || text.is_empty() || taint.public.contains(&(path.to_owned(), text.to_owned())))
+            let is_data = has_data && path.starts_with("/data/") && !secret_fields::is_key(path);
+            !(is_data || text.is_empty() || fields.public.contains(&(path.to_owned(), text.to_owned())))
         };
         // The server copies some fields to others, as a Job's name to its labels.
         let mut hidden = BTreeSet::new();
-        taint::replace_atoms(object, "", &mut |path, text| {
-            let is_suspect =
-                paths.contains(path) || (paths.contains(taint::EVERYWHERE) && !taint::is_key(path));
+        secret_fields::replace_atoms(object, "", &mut |path, text| {
+            let is_suspect = paths.contains(path)
+                || (paths.contains(secret_fields::EVERYWHERE) && !secret_fields::is_key(path));
             hidden.extend((is_suspect && is_unknown(path, text)).then(|| text.to_owned()));
             None
         });
-        taint::replace_atoms(object, "", &mut |path, text| {
+        secret_fields::replace_atoms(object, "", &mut |path, text| {
             (path.ends_with(workload::ANNOTATION) || (hidden.contains(text) && is_unknown(path, text))).then(
                 || {
-                    let [start, secret, end] = taint.split(path, text);
+                    let [start, secret, end] = fields.split(path, text);
                     [start, &self.token(secret), end].concat()
                 },
             )

@@ -32,7 +32,7 @@ use jiff::Timestamp;
 use kube::api::{DynamicObject, GroupVersionKind};
 use sower_proto::{Adopt, ConditionReason, Release, condition::Verdict};
 
-use self::{decide::Need, late::LateCreates};
+use self::{decide::WriteAction, late::LateCreates};
 pub use self::{
     intents::Intents,
     prepare::Prepared,
@@ -268,12 +268,12 @@ impl<'a, W: Watches> Delivery<'a, W> {
     }
 
     /// What `entry` needs. A conflict is noted, so that the other side can see if both want one change.
-    fn need(&self, entry: &Entry, live: Option<&Observed>) -> Result<Need, Failure> {
+    fn write_action(&self, entry: &Entry, live: Option<&Observed>) -> Result<WriteAction, Failure> {
         let intents = self.intents;
-        let need = decide::need(entry, live, &self.manager, |other| {
+        let action = decide::write_action(entry, live, &self.manager, |other| {
             live.is_some_and(|live| intents.agrees(other, entry, live))
         });
-        need.inspect_err(|failure| {
+        action.inspect_err(|failure| {
             if let Some(live) = live.filter(|_| failure.is(ConditionReason::ObjectConflict)) {
                 intents.note(&self.manager, entry, live);
             }
@@ -297,7 +297,7 @@ impl<'a, W: Watches> Delivery<'a, W> {
     /// Keeps what `rendered` has made of Secrets out of all that is said from now on.
     fn conceal(&mut self, rendered: &Rendered) {
         self.options.secret_values |= rendered.reads_secrets;
-        self.cluster.secret_names().add(&rendered.taints.names);
+        self.cluster.secret_names().add(&rendered.secret_fields.names);
     }
 
     fn remote<'r>(&'r self, kind: &'r Kind, id: &'r ObjectId) -> Remote<'r> {

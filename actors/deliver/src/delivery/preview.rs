@@ -9,14 +9,15 @@ use super::{
     adopt::{self, would_change},
     begin::{defined, inventory},
     bounded,
-    decide::{Need, PruneAction, may_recreate, need, prune_action},
+    decide::{PruneAction, WriteAction, may_recreate, prune_action, write_action},
     defaults,
     mask::Mask,
     preserve::preserve,
 };
 use crate::{
     Failure, Kind, Manifest, ObjectId, Observed, delivery::adopt::tidy, helm_release::History,
-    inventory_entry::Entry, record::Record, remote::Remote, render::Rendered, taint, taint::Taint,
+    inventory_entry::Entry, record::Record, remote::Remote, render::Rendered, secret_fields,
+    secret_fields::SecretFields,
 };
 
 /// For a [`Delivery`] that reads everything from the server.
@@ -116,20 +117,23 @@ impl<W: Watches> Delivery<'_, W> {
             if let Some((entry, manifest)) =
                 entries.iter().find(|entry| entry.id == difference.id).zip(manifests.get(&difference.id))
             {
-                let all_public =
-                    || Taint { public: taint::atoms(manifest).into_keys().collect(), ..Taint::default() };
-                let mut taint = rendered.taints.of(&difference.id).cloned().unwrap_or_else(all_public);
-                taint.paths.clone_from(&entry.secret);
+                let all_public = || SecretFields {
+                    public: secret_fields::atoms(manifest).into_keys().collect(),
+                    ..SecretFields::default()
+                };
+                let mut fields =
+                    rendered.secret_fields.of(&difference.id).cloned().unwrap_or_else(all_public);
+                fields.paths.clone_from(&entry.secret);
                 // A record of format 1 does not say where its values went.
-                taint.paths.extend(
+                fields.paths.extend(
                     (before.has_secret_values() && !before.reads_secrets)
-                        .then(|| taint::EVERYWHERE.to_owned()),
+                        .then(|| secret_fields::EVERYWHERE.to_owned()),
                 );
                 // The chart may have left that to sower.
                 let namespace = ("/metadata/namespace".to_owned(), self.owner.namespace.clone());
-                taint.public.insert(namespace);
+                fields.public.insert(namespace);
                 for object in [&mut difference.before, &mut difference.after] {
-                    mask.hide_at(object, &taint);
+                    mask.hide_at(object, &fields);
                 }
             }
             mask.hide_change(&mut difference.before, &mut difference.after);
@@ -263,18 +267,18 @@ impl<W: Watches> Delivery<'_, W> {
             return Ok(live.and_then(|object| self.removal(entry, &object)));
         };
         let observed = live.as_ref().map(|object| Observed::new(&id.kind, object));
-        let needed = need(entry, observed.as_ref(), &self.manager, |_| false);
+        let needed = write_action(entry, observed.as_ref(), &self.manager, |_| false);
         let is_foreign = entry.adopting
             || needed.as_ref().map_or_else(
                 |failure| failure.is(ConditionReason::ObjectExists),
-                |need| matches!(need, Need::Borrow | Need::Leave),
+                |action| matches!(action, WriteAction::Borrow | WriteAction::Leave),
             );
         if let Some(live) = live.as_ref().filter(|object| is_foreign && self.adopts(entry, object)) {
             return Ok(Some(self.adoption(&kind, entry, manifest, live).await));
         }
         match needed {
-            Ok(Need::Nothing | Need::Leave) => return Ok(None),
-            Ok(Need::Create) if entry.expires && entry.fields.is_some() => return Ok(None),
+            Ok(WriteAction::Nothing | WriteAction::Leave) => return Ok(None),
+            Ok(WriteAction::Create) if entry.expires && entry.fields.is_some() => return Ok(None),
             // Whether the other is about to change in the same way is not known here.
             Err(refusal) if !refusal.is(ConditionReason::ObjectConflict) => {
                 return Ok(Some(Difference::new(id, Action::Refuse, Some(refusal.0.message))));

@@ -181,7 +181,7 @@ impl<W: Watches> Delivery<'_, W> {
             none if none.is_empty() => none,
             finalizers => format!(", which waits for its finalizers: {finalizers}"),
         };
-        Err(Failure::passing(reason, format!("waiting for the deletion of {}{held_by}", entry.id)))
+        Err(Failure::reconciling(reason, format!("waiting for the deletion of {}{held_by}", entry.id)))
     }
 
     /// Whether deleting a Namespace, a volume or a CRD would take along what is not this Installation's to delete.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::taint::DECOY as TEXT;
+use crate::secret_fields::DECOY as TEXT;
 
 /// What a chart is given in place of a Secret's values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

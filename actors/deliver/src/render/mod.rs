@@ -30,7 +30,7 @@ pub(crate) use self::patch::merge_own;
 pub use self::{chart::ChartRelease, helm::Helm, launcher::launch_helm_if_asked, renderer::Renderer};
 pub use crate::render::request::{Reads, Render, RenderRequest};
 use crate::{
-    Failure, Manifest, ObjectId, gzip, health, limits, object::CRD, taint::Taints, yaml,
+    Failure, Manifest, ObjectId, gzip, health, limits, object::CRD, secret_fields::RenderSecrets, yaml,
     yaml::HOOK_ANNOTATION,
 };
 
@@ -60,7 +60,7 @@ pub struct Rendered {
     /// Whether the chart was given values from a Secret, or has looked one up.
     pub(crate) reads_secrets: bool,
     /// What of it may not be shown.
-    pub(crate) taints: Taints,
+    pub(crate) secret_fields: RenderSecrets,
     /// The digest of what its snapshots hold, if it has any.
     pub(crate) secret_data: Option<String>,
     /// Objects that the chart has left out only because they exist. They stay as the last release had them.
@@ -198,7 +198,7 @@ impl Rendered {
         let real: Vec<_> = self.manifests.iter().chain(&self.hooks).collect();
         let decoys =
             decoy.map(|rendered| rendered.manifests.iter().chain(&rendered.hooks).collect::<Vec<_>>());
-        self.taints.compare(&real, decoys.as_deref());
+        self.secret_fields.compare(&real, decoys.as_deref());
     }
 
     /// Of a chart, the objects that are annotated so are hooks, unless they are among its `crds`.

@@ -162,7 +162,7 @@ impl Renderer {
         let secret_names = SecretNames::default();
         let mut rendered = run.render().await?;
         run.trace_secrets(&mut rendered).await?;
-        secret_names.add(&rendered.taints.names);
+        secret_names.add(&rendered.secret_fields.names);
         let mut hooks = rendered.hooks;
         hook::sort(&mut hooks);
         let hooks: Vec<_> = hooks

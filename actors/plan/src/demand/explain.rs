@@ -3,19 +3,19 @@
 use sower_proto::{Install, Reason, Seed};
 
 use super::{Catalog, Demand, OfferState, OnDemand, RegistrationInfo, SeedDemand};
-use crate::{Explanation, Index, baseline, store::StoreExt};
+use crate::{Index, Rationale, baseline, store::StoreExt};
 
-pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
+pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Rationale> {
     let catalog = Catalog::new(seed, index);
     let seed_demand = SeedDemand::of(&catalog);
-    let explanation = |info: &RegistrationInfo| {
+    let rationale = |info: &RegistrationInfo| {
         let (spec, of) = (&info.registration.spec, Reason::new(Reason::REGISTRATION, info.name()));
         let bare = Install { name: Some(info.name().to_owned()), ..Install::default() };
         let why = baseline::selects(&spec.seed_selector, seed)
             .and_then(|_| words(&seed_demand.demand(&catalog, info), info, &catalog));
-        Explanation::new(of, spec.install.as_ref().unwrap_or(&bare), seed, why)
+        Rationale::new(of, spec.install.as_ref().unwrap_or(&bare), seed, why)
     };
-    index.registrations.readable().map(|registration| explanation(registration)).collect()
+    index.registrations.readable().map(|registration| rationale(registration)).collect()
 }
 
 fn words(demand: &Demand<'_>, info: &RegistrationInfo, catalog: &Catalog<'_>) -> Result<String, String> {

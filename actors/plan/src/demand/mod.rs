@@ -69,7 +69,7 @@ impl Source for OnDemand {
             .collect()
     }
 
-    fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Explanation> {
+    fn rationales(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Rationale> {
         explain::all(seed, index)
     }
 
@@ -261,17 +261,17 @@ impl SeedDemand {
                 let (mut wants, problems) = objects::wanted(catalog, id, &requirements, &objects);
                 problems.into_iter().map(Answer::Problem).for_each(&mut answer);
                 // Without its finalizer, it could vanish before its objects do.
-                let is_held = consumer.metadata.has_finalizer();
-                wants.objects.retain(|_| is_held);
+                let has_finalizer = consumer.metadata.has_finalizer();
+                wants.objects.retain(|_| has_finalizer);
                 answer(Answer::Known(wants));
-                if is_partial || !is_held {
+                if is_partial || !has_finalizer {
                     answer(Answer::Keep);
                 }
             }
         }
     }
 
-    /// Both the answer of `info` and its explanation follow from this.
+    /// Both the answer of `info` and its rationale follow from this.
     fn demand<'a>(&self, catalog: &Catalog<'_>, info: &'a RegistrationInfo) -> Demand<'a> {
         let spec = &info.registration.spec;
         let mut demanded = spec

@@ -8,9 +8,9 @@ use super::{
     Modules,
     choose::{Chosen, Decision, choose},
 };
-use crate::{Explanation, Index};
+use crate::{Index, Rationale};
 
-pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
+pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Rationale> {
     let set = index.sets.serving(seed.metadata.name());
     let of_set = set.map(|set| Reason::new(Modules::SET, set.metadata.name()));
     let mut all = BTreeMap::new();
@@ -24,7 +24,7 @@ pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
         };
         let of = of_set.clone().unwrap_or_else(|| Reason::new(Modules::TEMPLATE, name));
         let (name, package) = (template.module.clone(), template.install.package.clone());
-        all.insert(name.clone(), Explanation { of, name, package, why: Err(why.to_owned()) });
+        all.insert(name.clone(), Rationale { of, name, package, why: Err(why.to_owned()) });
     }
     let Some((set, of_set)) = set.zip(of_set) else { return all.into_values().collect() };
     for Chosen { name, decision, .. } in choose(set, seed, index) {
@@ -51,7 +51,7 @@ pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Explanation> {
             Decision::Withhold(why) => Err(why.message),
             Decision::Unmanaged => Err("it lists the module with managed: false".to_owned()),
         };
-        all.insert(name.to_owned(), Explanation { of, name: name.to_owned(), package, why });
+        all.insert(name.to_owned(), Rationale { of, name: name.to_owned(), package, why });
     }
     all.into_values().collect()
 }

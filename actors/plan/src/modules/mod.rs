@@ -118,7 +118,7 @@ impl Source for Modules {
             && self.packages(seed, index).into_iter().any(|package| unwanted.package() == Some(&package))
     }
 
-    fn explanations(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Explanation> {
+    fn rationales(&self, seed: &Seed, index: &Index, _: jiff::Timestamp) -> Vec<crate::Rationale> {
         explain::all(seed, index)
     }
 

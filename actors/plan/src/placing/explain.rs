@@ -4,18 +4,18 @@ use jiff::Timestamp;
 use sower_proto::{Assignment, MetaExt, Reason, Seed, StrategyType};
 
 use super::{grants, key, schedule};
-use crate::{Explanation, Index, placing::tenancy, store::StoreExt};
+use crate::{Index, Rationale, placing::tenancy, store::StoreExt};
 
-pub(super) fn all(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Explanation> {
-    let explanation = |assignment: &Assignment| {
-        Explanation::new(
+pub(super) fn all(seed: &Seed, index: &Index, now: Timestamp) -> Vec<Rationale> {
+    let rationale = |assignment: &Assignment| {
+        Rationale::new(
             Reason::of::<Assignment>(&assignment.metadata),
             &assignment.spec.install,
             seed,
             why(assignment, seed, index, now),
         )
     };
-    index.assignments.readable().map(|assignment| explanation(assignment)).collect()
+    index.assignments.readable().map(|assignment| rationale(assignment)).collect()
 }
 
 fn why(assignment: &Assignment, seed: &Seed, index: &Index, now: Timestamp) -> Result<String, String> {

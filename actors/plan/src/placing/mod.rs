@@ -119,7 +119,7 @@ impl Source for Assigned {
         placed.map(|assignment| assignment.spec.install.package.clone()).collect()
     }
 
-    fn explanations(&self, seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<crate::Explanation> {
+    fn rationales(&self, seed: &Seed, index: &Index, now: jiff::Timestamp) -> Vec<crate::Rationale> {
         explain::all(seed, index, now)
     }
 

@@ -1,4 +1,4 @@
-//! The links of one story.
+//! The links of one explanation.
 
 use std::sync::Arc;
 
@@ -9,35 +9,33 @@ use sower_proto::{
     ready, reconciling,
 };
 
-use super::{Link, State, Story};
-use crate::{
-    Explanation, Index, Plan, Problem, Unreadable, gate, overrides::SeedOverride, resolve, verdicts,
-};
+use super::{ChainLink, Explanation, State};
+use crate::{Index, Plan, Problem, Rationale, Unreadable, gate, overrides::SeedOverride, resolve, verdicts};
 
 /// Tells of what is for `seed` on the seed `on`, which is that one or its host.
 pub(super) struct Explainer<'a> {
     pub(super) seed: &'a Seed,
     pub(super) on: &'a Seed,
     pub(super) plan: Arc<Plan>,
-    pub(super) explanations: &'a [Explanation],
+    pub(super) rationales: &'a [Rationale],
     pub(super) index: &'a Index,
     pub(super) now: Timestamp,
 }
 
-fn unwanted(subject: &impl ToString, message: &str) -> Link {
-    Link { state: State::Unwanted, ..Link::new("source", subject, ready!(NotWanted, "{message}")) }
+fn unwanted(subject: &impl ToString, message: &str) -> ChainLink {
+    ChainLink { state: State::Unwanted, ..ChainLink::new("source", subject, ready!(NotWanted, "{message}")) }
 }
 
-fn overridden(entry: &Override, seed: &Seed) -> Link {
+fn overridden(entry: &Override, seed: &Seed) -> ChainLink {
     let verdict = Verdict::ready(
         if entry.skip { ConditionReason::Skipped } else { ConditionReason::Overridden },
         format!("the Seed's override {}", entry.describe()),
     );
-    let link = Link::new("override", &Reason::of::<Seed>(&seed.metadata), verdict);
-    if entry.skip { Link { state: State::Unwanted, ..link } } else { link }
+    let link = ChainLink::new("override", &Reason::of::<Seed>(&seed.metadata), verdict);
+    if entry.skip { ChainLink { state: State::Unwanted, ..link } } else { link }
 }
 
-fn conclusion(chain: &[Link]) -> Option<Link> {
+fn conclusion(chain: &[ChainLink]) -> Option<ChainLink> {
     let first = |state| chain.iter().find(|link| link.state == state);
     // No other wait ends during a pause.
     first(State::Stalled)
@@ -46,11 +44,11 @@ fn conclusion(chain: &[Link]) -> Option<Link> {
         .cloned()
 }
 
-/// The story of an Installation that no plan has, as it cannot be read.
-fn unreadable(name: &str, why: &Unreadable) -> Story {
-    let conclusion = Link::new("applied", &format!("Installation {name}"), why.verdict());
+/// The explanation of an Installation that no plan has, as it cannot be read.
+fn unreadable(name: &str, why: &Unreadable) -> Explanation {
+    let conclusion = ChainLink::new("applied", &format!("Installation {name}"), why.verdict());
     let (chain, installation) = (vec![conclusion.clone()], Some(name.to_owned()));
-    Story {
+    Explanation {
         name: name.to_owned(),
         package: String::new(),
         namespace: None,
@@ -62,7 +60,7 @@ fn unreadable(name: &str, why: &Unreadable) -> Story {
 }
 
 impl Explainer<'_> {
-    pub(super) fn installed(&self) -> Vec<Story> {
+    pub(super) fn installed(&self) -> Vec<Explanation> {
         let is_meant = |spec: &InstallationSpec| {
             self.on.metadata.name == self.seed.metadata.name || spec.guest == self.seed.metadata.name
         };
@@ -72,12 +70,12 @@ impl Explainer<'_> {
             .installations
             .iter()
             .filter(|(_, spec)| is_meant(spec))
-            .map(|(name, spec)| self.story(name, spec))
+            .map(|(name, spec)| self.explanation(name, spec))
             .chain(present.filter_map(|(name, entry)| Some(unreadable(name, entry.as_ref().err()?))))
             .collect()
     }
 
-    fn story(&self, name: &str, spec: &InstallationSpec) -> Story {
+    fn explanation(&self, name: &str, spec: &InstallationSpec) -> Explanation {
         let (present, plan) = (self.index.installations.get(name), &*self.plan);
         let mut chain = self.sources(name, spec);
         chain.extend(self.package(spec));
@@ -85,19 +83,19 @@ impl Explainer<'_> {
         let gated = present
             .and_then(|installation| gate::explain(installation, self.on, plan, self.index, self.now))
             .or(plan.gated.get(name).cloned());
-        chain.extend(gated.map(|verdict| Link::new("gate", &"rollout", verdict)));
+        chain.extend(gated.map(|verdict| ChainLink::new("gate", &"rollout", verdict)));
         chain.extend(match (plan.holds.get(name).cloned(), spec.is_unwanted()) {
             (hold, true) => {
-                Some(Link::new("removal", &"removal", hold.unwrap_or_else(|| going(spec, present))))
+                Some(ChainLink::new("removal", &"removal", hold.unwrap_or_else(|| going(spec, present))))
             }
             // It holds up only a release that has yet to be applied.
             (hold, false) => hold
                 .filter(|_| present.is_none_or(|it| it.healthy_since().is_none()))
-                .map(|verdict| Link::new("order", &"dependsOn", verdict)),
+                .map(|verdict| ChainLink::new("order", &"dependsOn", verdict)),
         });
         chain.push(self.reach());
         chain.extend(delivery(name, spec, present));
-        Story {
+        Explanation {
             name: spec.name.clone(),
             package: spec.wanted().map(|it| it.package.clone()).unwrap_or_default(),
             namespace: Some(spec.namespace.clone()),
@@ -116,21 +114,20 @@ impl Explainer<'_> {
                         ready!(Installed, "it is installed and healthy{seed_override}")
                     }
                 };
-                Link::new("healthy", &name, verdict)
+                ChainLink::new("healthy", &name, verdict)
             }),
             chain,
         }
     }
 
-    fn sources(&self, name: &str, spec: &InstallationSpec) -> Vec<Link> {
+    fn sources(&self, name: &str, spec: &InstallationSpec) -> Vec<ChainLink> {
         let is_own = spec.subject() == self.seed.metadata.name();
-        let explanations =
-            || self.explanations.iter().filter(|explanation| explanation.name == spec.name && is_own);
+        let rationales = || self.rationales.iter().filter(|rationale| rationale.name == spec.name && is_own);
         let mut links = Vec::new();
         for reason in &spec.reasons {
             let why = match (
-                explanations()
-                    .filter(|explanation| explanation.of == *reason)
+                rationales()
+                    .filter(|rationale| rationale.of == *reason)
                     .min_by_key(|it| it.why.is_err())
                     .map(|it| &it.why),
                 &spec.guest,
@@ -143,7 +140,7 @@ impl Explainer<'_> {
                 }
                 (None, None) => "it asks for it".to_owned(),
             };
-            links.push(Link::new("source", reason, ready!(Wanted, "{why}")));
+            links.push(ChainLink::new("source", reason, ready!(Wanted, "{why}")));
             // A fault in another of its add-ons is not this one's.
             let problems = self.problems(reason, spec.guest.as_deref());
             links.extend(problems.filter(|link| {
@@ -152,9 +149,8 @@ impl Explainer<'_> {
         }
         if spec.is_unwanted() {
             links.extend(
-                explanations().filter_map(|explanation| {
-                    Some(unwanted(&explanation.of, explanation.why.as_ref().err()?))
-                }),
+                rationales()
+                    .filter_map(|rationale| Some(unwanted(&rationale.of, rationale.why.as_ref().err()?))),
             );
         }
         if links.is_empty() && !self.plan.passed_over.contains(name) {
@@ -168,11 +164,17 @@ impl Explainer<'_> {
         links
     }
 
-    fn problems<'a>(&'a self, of: &'a Reason, guest: Option<&'a str>) -> impl Iterator<Item = Link> + 'a {
-        self.plan.problems_of(of, guest).map(move |problem| Link::new("source", of, problem.verdict.clone()))
+    fn problems<'a>(
+        &'a self,
+        of: &'a Reason,
+        guest: Option<&'a str>,
+    ) -> impl Iterator<Item = ChainLink> + 'a {
+        self.plan
+            .problems_of(of, guest)
+            .map(move |problem| ChainLink::new("source", of, problem.verdict.clone()))
     }
 
-    fn package(&self, spec: &InstallationSpec) -> Option<Link> {
+    fn package(&self, spec: &InstallationSpec) -> Option<ChainLink> {
         let release = spec.wanted().filter(|release| release.is_package() && spec.is_wanted())?;
         let status = self.index.package(&release.package).and_then(|it| it.status.as_ref());
         let holds = status
@@ -184,34 +186,38 @@ impl Explainer<'_> {
                 .is_ok_and(|newest| *newest.0 != release.revision)
         {
             let verdict = ready!(Snapshotted, "revision {}, which is not its newest", release.revision);
-            return Some(Link::new("package", &format!("Package {}", release.package), verdict));
+            return Some(ChainLink::new("package", &format!("Package {}", release.package), verdict));
         }
         let verdict = resolve::revision(&release.package, self.index)
             .map(|(revision, _)| ready!(Snapshotted, "revision {revision}{}", holds.unwrap_or_default()));
-        Some(Link::new("package", &format!("Package {}", release.package), verdict.unwrap_or_else(|it| it)))
+        Some(ChainLink::new(
+            "package",
+            &format!("Package {}", release.package),
+            verdict.unwrap_or_else(|it| it),
+        ))
     }
 
-    fn seed_override(&self, spec: &InstallationSpec) -> Option<Link> {
+    fn seed_override(&self, spec: &InstallationSpec) -> Option<ChainLink> {
         let SeedOverride { entry, seed, .. } = SeedOverride::of(spec, self.on, self.index)?;
         Some(self.fault(&spec.name).unwrap_or_else(|| overridden(entry, seed)))
     }
 
     /// What is wrong with the Seed's override of `name`.
-    fn fault(&self, name: &str) -> Option<Link> {
+    fn fault(&self, name: &str) -> Option<ChainLink> {
         let problem = self
             .plan
             .problems
             .iter()
             .find(|problem| problem.of.kind == "Seed" && problem.add_on.as_deref() == Some(name))?;
-        Some(Link::new("override", &problem.of, problem.verdict.clone()))
+        Some(ChainLink::new("override", &problem.of, problem.verdict.clone()))
     }
 
-    fn reach(&self) -> Link {
+    fn reach(&self) -> ChainLink {
         let replica = self.on.status.as_ref().and_then(|it| it.replica.as_ref());
         let served = replica.map(|replica| format!(", and replica {replica} serves it")).unwrap_or_default();
         let verdict =
             verdicts::out_of_reach(self.on).unwrap_or_else(|| ready!(Connected, "it answers{served}"));
-        Link::new("seed", &Reason::of::<Seed>(&self.on.metadata), verdict)
+        ChainLink::new("seed", &Reason::of::<Seed>(&self.on.metadata), verdict)
     }
 }
 
@@ -227,9 +233,9 @@ fn going(spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Verdic
     }
 }
 
-fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Vec<Link> {
+fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installation>>) -> Vec<ChainLink> {
     let subject = format!("Installation {name}");
-    let only = |verdict| vec![Link::new("applied", &format!("Installation {name}"), verdict)];
+    let only = |verdict| vec![ChainLink::new("applied", &format!("Installation {name}"), verdict)];
     if let Some(paused) = present.and_then(|installation| verdicts::paused(&installation.metadata)) {
         return only(paused);
     }
@@ -245,7 +251,7 @@ fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installati
             (false, true) => overall.phase,
             (false, false) => Phase::Reconciling,
         };
-        Some(Link::new(
+        Some(ChainLink::new(
             stage,
             &subject,
             Verdict { phase, reason: found.reason.clone(), message: found.message.clone() },
@@ -260,8 +266,8 @@ fn delivery(name: &str, spec: &InstallationSpec, present: Option<&Arc<Installati
     }
 }
 
-/// The story of an add-on that has no Installation.
-pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[Explainer<'_>]) -> Story {
+/// The explanation of an add-on that has no Installation.
+pub(super) fn absent(name: String, rationales: &[&Rationale], explainers: &[Explainer<'_>]) -> Explanation {
     let mut chain = Vec::new();
     let seed_override = explainers.iter().find_map(|explainer| {
         let seed = explainer.seed;
@@ -272,18 +278,18 @@ pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[
             .or_else(|| seed.is_ejected().then(ejected))
             .or_else(|| explainer.fault(&name))
     });
-    let seed_override = seed_override.filter(|_| explanations.iter().any(|it| it.why.is_ok()));
-    for Explanation { of, why, .. } in explanations {
+    let seed_override = seed_override.filter(|_| rationales.iter().any(|it| it.why.is_ok()));
+    for Rationale { of, why, .. } in rationales {
         match why {
             Err(why) => chain.push(unwanted(of, why)),
             Ok(_) if explainers.iter().any(|it| it.seed.is_leaving()) => {
                 chain.push(unwanted(of, "the Seed is being deleted, or is detached"));
             }
             Ok(why) if seed_override.is_some() => {
-                chain.push(Link::new("source", of, ready!(Wanted, "{why}")));
+                chain.push(ChainLink::new("source", of, ready!(Wanted, "{why}")));
             }
             Ok(why) => {
-                chain.push(Link::new("source", of, ready!(Wanted, "{why}")));
+                chain.push(ChainLink::new("source", of, ready!(Wanted, "{why}")));
                 let mut problems: Vec<_> = explainers
                     .iter()
                     .flat_map(|explainer| {
@@ -294,10 +300,12 @@ pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[
                 if problems.iter().any(is_about_it) {
                     problems.retain(is_about_it);
                 }
-                let problems: Vec<_> =
-                    problems.iter().map(|problem| Link::new("source", of, problem.verdict.clone())).collect();
+                let problems: Vec<_> = problems
+                    .iter()
+                    .map(|problem| ChainLink::new("source", of, problem.verdict.clone()))
+                    .collect();
                 let unseen = || {
-                    Link::new(
+                    ChainLink::new(
                         "source",
                         of,
                         reconciling!(
@@ -316,8 +324,8 @@ pub(super) fn absent(name: String, explanations: &[&Explanation], explainers: &[
         unwanted(&"sources", "no Configuration, Registration, ModuleTemplate or Assignment names it")
     });
     chain.extend(chain.is_empty().then(|| first.clone()));
-    Story {
-        package: explanations.first().map_or_else(|| name.clone(), |it| it.package.clone()),
+    Explanation {
+        package: rationales.first().map_or_else(|| name.clone(), |it| it.package.clone()),
         name,
         namespace: None,
         installation: None,

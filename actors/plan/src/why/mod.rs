@@ -18,7 +18,7 @@ use crate::{Index, Plans, gate, sources, store::StoreExt, verdicts};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Story {
+pub struct Explanation {
     /// The add-on's name.
     pub name: String,
     /// Its Package's, if it has one.
@@ -30,14 +30,14 @@ pub struct Story {
     /// The trace of its last delivery.
     pub trace_id: Option<String>,
     /// The link that matters most: the first that has failed, or else a pause, or else the first that waits.
-    pub conclusion: Link,
+    pub conclusion: ChainLink,
     /// From its sources to its health.
-    pub chain: Vec<Link>,
+    pub chain: Vec<ChainLink>,
 }
 
 /// One step on the way to a seed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Link {
+pub struct ChainLink {
     /// `source`, `package`, `override`, `gate`, `order`, `removal`, `seed`, `applied` or `healthy`.
     pub stage: &'static str,
     /// How it stands.
@@ -63,7 +63,7 @@ pub enum State {
     Unwanted,
 }
 
-impl Link {
+impl ChainLink {
     fn new(
         stage: &'static str,
         subject: &impl ToString,
@@ -78,7 +78,7 @@ impl Link {
     }
 }
 
-impl Story {
+impl Explanation {
     /// Whether a person who says `name` means this.
     pub fn is_called(&self, name: &str) -> bool {
         [Some(&self.name), Some(&self.package), self.installation.as_ref()]
@@ -90,8 +90,8 @@ impl Story {
 
 /// One for each Installation that `seed` has or is to have, here or on its host, and then one for each other
 /// add-on that the hub knows of.
-pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec<Story> {
-    let (name, explanations) = (seed.metadata.name.as_ref(), sources::explanations(seed, index, now));
+pub fn explanations(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec<Explanation> {
+    let (name, rationales) = (seed.metadata.name.as_ref(), sources::rationales(seed, index, now));
     let hosts = index
         .installations
         .all()
@@ -101,20 +101,21 @@ pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec
     let hosts = hosts.into_iter().filter_map(|host| index.seed(host)).map(|it| &**it);
     let explainers: Vec<_> = std::iter::once(seed)
         .chain(hosts)
-        .map(|on| Explainer { seed, on, plan: plans.of(on, index), explanations: &explanations, index, now })
+        .map(|on| Explainer { seed, on, plan: plans.of(on, index), rationales: &rationales, index, now })
         .collect();
-    let mut stories: Vec<_> = explainers.iter().flat_map(Explainer::installed).collect();
-    stories.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
+    let mut explanations: Vec<_> = explainers.iter().flat_map(Explainer::installed).collect();
+    explanations.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
 
     let mut absent = BTreeMap::<_, Vec<_>>::new();
-    for explanation in
-        explanations.iter().filter(|explanation| stories.iter().all(|story| story.name != explanation.name))
+    for rationale in rationales
+        .iter()
+        .filter(|rationale| explanations.iter().all(|explanation| explanation.name != rationale.name))
     {
-        absent.entry(explanation.name.clone()).or_default().push(explanation);
+        absent.entry(rationale.name.clone()).or_default().push(rationale);
     }
     let is_named = |package: &String| {
-        explanations.iter().any(|explanation| explanation.package == *package)
-            || stories.iter().any(|story| story.is_called(package))
+        rationales.iter().any(|rationale| rationale.package == *package)
+            || explanations.iter().any(|explanation| explanation.is_called(package))
     };
     let in_templates: BTreeSet<_> = index.templates.readable().map(|it| &it.spec.install.package).collect();
     for package in
@@ -122,15 +123,14 @@ pub fn stories(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec
     {
         absent.entry(package.clone()).or_default();
     }
-    stories.extend(
-        absent.into_iter().map(|(name, explanations)| chain::absent(name, &explanations, &explainers)),
-    );
-    stories
+    explanations
+        .extend(absent.into_iter().map(|(name, rationales)| chain::absent(name, &rationales, &explainers)));
+    explanations
 }
 
-/// How an Installation stands, at a glance. The worst is last.
+/// How an Installation stands. The worst is last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Glance {
+pub enum InstallationState {
     /// Healthy at what is asked for.
     Ready,
     /// Its next release waits at the gate.
@@ -146,19 +146,19 @@ pub enum Glance {
 }
 
 /// It needs no plan, so it suits a whole fleet.
-pub fn glance(installation: &Installation, index: &Index) -> Glance {
+pub fn installation_state(installation: &Installation, index: &Index) -> InstallationState {
     let (spec, own) = (&installation.spec, verdicts::installation(installation).phase);
     match gate::held_back(spec, index).map(|it| it.phase) {
         _ if index.seed(&spec.seed_name).is_none_or(|seed| verdicts::out_of_reach(seed).is_some()) => {
-            Glance::Away
+            InstallationState::Away
         }
-        _ if own == Phase::Stalled => Glance::Stalled,
-        Some(Phase::Stalled) => Glance::Stalled,
-        _ if spec.is_unwanted() => Glance::Removing,
+        _ if own == Phase::Stalled => InstallationState::Stalled,
+        Some(Phase::Stalled) => InstallationState::Stalled,
+        _ if spec.is_unwanted() => InstallationState::Removing,
         // Its generation has changed only by the release that waits.
-        Some(_) if installation.healthy_since().is_some() => Glance::Gated,
-        _ if own == Phase::Reconciling => Glance::Progressing,
-        _ => Glance::Ready,
+        Some(_) if installation.healthy_since().is_some() => InstallationState::Gated,
+        _ if own == Phase::Reconciling => InstallationState::Progressing,
+        _ => InstallationState::Ready,
     }
 }
 

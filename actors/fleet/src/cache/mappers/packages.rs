@@ -91,8 +91,8 @@ pub(in crate::cache) fn secret(
     requests.add(Actor::Seed, index.seeds.readable().filter(uses).map(|seed| seed.name_any()));
     (requests[Actor::Listener].all, requests[Actor::MeshCertificate].all) =
         (name == authority::LISTENER, name == authority::MESH);
-    let is_held = now.is_some_and(|entry| entry.as_ref().is_ok_and(|it| it.finalizers.is_some()));
-    if is_held || !requests[Actor::Seed].is_empty() {
+    let has_finalizer = now.is_some_and(|entry| entry.as_ref().is_ok_and(|it| it.finalizers.is_some()));
+    if has_finalizer || !requests[Actor::Seed].is_empty() {
         requests.add(Actor::Secret, [name.clone()]);
     }
 

@@ -57,15 +57,20 @@ fn a_change_that_alters_a_seed_s_plan_wakes_that_seed() {
 #[test]
 fn why_never_denies_a_reason_that_the_plan_has_worked_out() {
     after_each_change(|hub, seed, plan, change| {
-        for story in why::stories(seed, &hub.snapshot, &hub.snapshot.plans, jiff::Timestamp::UNIX_EPOCH) {
+        for explanation in
+            why::explanations(seed, &hub.snapshot, &hub.snapshot.plans, jiff::Timestamp::UNIX_EPOCH)
+        {
             let is_planned = |name: &String| {
                 plan.installations.get(name).is_some_and(|spec| spec.reasons.len() == 1)
                     && !plan.held_over.contains(name)
             };
             // An Assignment follows its Placement a moment later, and `why` says so.
-            let mut links = story.chain.iter().filter(|link| !link.subject.starts_with("Assignment"));
+            let mut links = explanation.chain.iter().filter(|link| !link.subject.starts_with("Assignment"));
             let is_denied = links.any(|link| link.message.starts_with("it keeps the add-on for now"));
-            assert!(!(is_denied && story.installation.iter().any(is_planned)), "{change}: {story:#?}");
+            assert!(
+                !(is_denied && explanation.installation.iter().any(is_planned)),
+                "{change}: {explanation:#?}"
+            );
         }
     });
 }

@@ -22,7 +22,7 @@ use crate::{hub::Hub, renders::Renders};
 type PlannedSecrets<'a> = &'a BTreeMap<String, Secret>;
 
 /// The revision of a Package's present spec.
-pub(crate) struct Draft {
+pub(crate) struct DraftRevision {
     pub(crate) spec: PackageRevisionSpec,
     /// What the Package's status should say.
     verdict: Verdict,
@@ -38,7 +38,7 @@ pub(super) async fn snapshot(
     name: &str,
     package: &Package,
 ) -> anyhow::Result<(String, Verdict)> {
-    let Draft { spec, verdict, is_made } = draft(hub, &BTreeMap::new(), name, package).await?;
+    let DraftRevision { spec, verdict, is_made } = draft(hub, &BTreeMap::new(), name, package).await?;
     let revision = spec.name();
     if is_made {
         return Ok((revision, verdict));
@@ -64,7 +64,7 @@ pub(crate) async fn draft(
     secrets: PlannedSecrets<'_>,
     name: &str,
     package: &Package,
-) -> anyhow::Result<Draft> {
+) -> anyhow::Result<DraftRevision> {
     let last = match package.status.as_ref().and_then(|status| status.revision.as_ref()) {
         Some(last) => hub.get::<PackageRevision>(last).await?.and_then(Result::ok),
         None => None,
@@ -75,7 +75,7 @@ pub(crate) async fn draft(
     if let Some(last) = last.as_ref().filter(|last| last.spec.content == content)
         && let Some(verdict) = last.verdict().filter(|verdict| verdict.phase == Phase::Ready)
     {
-        return Ok(Draft { spec: last.spec.clone(), verdict, is_made: true });
+        return Ok(DraftRevision { spec: last.spec.clone(), verdict, is_made: true });
     }
 
     // A tag is resolved once for each change of source, so that a change of values cannot move it.
@@ -89,7 +89,7 @@ pub(crate) async fn draft(
     let (placeholders, reads_capabilities) = (inspected.placeholders, inspected.reads_capabilities);
     let spec =
         PackageRevisionSpec { package: name.to_owned(), content, placeholders, fetched, reads_capabilities };
-    Ok(Draft {
+    Ok(DraftRevision {
         spec,
         verdict: Verdict::ready(ConditionReason::Snapshotted, inspected.summary + &from),
         is_made: false,

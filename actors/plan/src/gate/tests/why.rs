@@ -14,14 +14,14 @@ use crate::why;
 impl Fleet {
     #[track_caller]
     fn explains(&self, seed: usize, reason: &str, words: &str) {
-        let stories = why::stories(
+        let explanations = why::explanations(
             self.index.seed(&name(seed)).unwrap(),
             &self.index,
             &crate::Plans::new(&self.index),
             self.now(),
         );
-        let said = &stories[0].conclusion;
-        assert!(said.reason == reason && said.message.contains(words), "{stories:#?}");
+        let said = &explanations[0].conclusion;
+        assert!(said.reason == reason && said.message.contains(words), "{explanations:#?}");
     }
 }
 

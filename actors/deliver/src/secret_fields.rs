@@ -65,7 +65,7 @@ pub(crate) fn is_key(path: &str) -> bool {
 
 /// What is known of one object.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Taint {
+pub(crate) struct SecretFields {
     /// Where it has something secret.
     pub(crate) paths: BTreeSet<String>,
     pub(crate) public: BTreeSet<Atom>,
@@ -73,7 +73,7 @@ pub(crate) struct Taint {
     pub(crate) frames: BTreeSet<Atom>,
 }
 
-impl Taint {
+impl SecretFields {
     /// `text`, which is at `path`, as a public start, a secret part and a public end.
     pub(crate) fn split<'a>(&self, path: &str, text: &'a str) -> [&'a str; 3] {
         let fit = |(_, frame): &Atom| {
@@ -88,13 +88,13 @@ impl Taint {
 
 /// What is known of all objects of a render. They have no namespace yet, so those of one kind and name count as one.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Taints {
-    objects: BTreeMap<(GroupKind, String), Taint>,
+pub(crate) struct RenderSecrets {
+    objects: BTreeMap<(GroupKind, String), SecretFields>,
     /// The names and namespaces that are secret.
     pub(crate) names: Vec<String>,
 }
 
-impl Taints {
+impl RenderSecrets {
     /// Takes in how `real` differs from `decoys`. Without those, only its keys and kinds are public.
     pub(crate) fn compare(&mut self, real: &[&Manifest], decoys: Option<&[&Manifest]>) {
         let mut unpaired: BTreeMap<_, _> =
@@ -106,7 +106,7 @@ impl Taints {
             let id = manifest.id();
             // Its name may be what differs.
             let renamed = || unpaired.extract_if(.., |other, _| other.kind == id.kind).next().map(|it| it.1);
-            let (decoy, mut found) = (same.or_else(renamed).unwrap_or_default(), Taint::default());
+            let (decoy, mut found) = (same.or_else(renamed).unwrap_or_default(), SecretFields::default());
             for (atom, count) in atoms(manifest) {
                 let is_public = match &*atom.0 {
                     "/apiVersion" | "/kind" | "/~" | "/metadata/~" => true,
@@ -122,14 +122,14 @@ impl Taints {
                     found.paths.insert(atom.0);
                 }
             }
-            let taint = self.objects.entry((id.kind, id.name)).or_insert_with(|| found.clone());
-            taint.paths.extend(found.paths);
-            taint.frames.extend(decoy.into_keys().filter(|atom| atom.1.contains(DECOY)));
-            taint.public.retain(|atom| found.public.contains(atom));
+            let fields = self.objects.entry((id.kind, id.name)).or_insert_with(|| found.clone());
+            fields.paths.extend(found.paths);
+            fields.frames.extend(decoy.into_keys().filter(|atom| atom.1.contains(DECOY)));
+            fields.public.retain(|atom| found.public.contains(atom));
         }
     }
 
-    pub(crate) fn of(&self, id: &ObjectId) -> Option<&Taint> {
+    pub(crate) fn of(&self, id: &ObjectId) -> Option<&SecretFields> {
         self.objects.get(&(id.kind.clone(), id.name.clone()))
     }
 }

@@ -25,6 +25,8 @@ pub struct Cluster {
     label: String,
     /// The digest of the capabilities, as last read.
     apis: Mutex<Option<String>>,
+    /// Whether a reading has differed from the one before it, since that was last asked.
+    apis_changed: Mutex<bool>,
     custom_kinds: Mutex<Vec<Arc<Kind>>>,
     secret_names: SecretNames,
 }
@@ -39,6 +41,7 @@ impl Cluster {
             discovery,
             label,
             apis: Mutex::default(),
+            apis_changed: Mutex::default(),
             custom_kinds: Mutex::default(),
             secret_names: SecretNames::default(),
         }
@@ -164,8 +167,14 @@ impl Cluster {
         let capabilities = Capabilities::read(&self.client).await?;
         *self.custom_kinds.lock() =
             capabilities.kinds().filter(|it| it.group_kind().is_custom()).map(Arc::new).collect();
-        *self.apis.lock() = Some(capabilities.digest.clone());
+        let before = self.apis.lock().replace(capabilities.digest.clone());
+        *self.apis_changed.lock() |= before.is_some_and(|before| before != capabilities.digest);
         Ok(capabilities)
+    }
+
+    /// Whether the capabilities were seen to change since the last call.
+    pub fn take_apis_changed(&self) -> bool {
+        std::mem::take(&mut self.apis_changed.lock())
     }
 
     /// The digest of the capabilities when they were last read, if any chart has needed them.

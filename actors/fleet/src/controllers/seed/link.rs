@@ -40,8 +40,6 @@ pub(super) struct Link {
     /// `None` once deliveries have been stopped.
     parent: Option<Supervised>,
     planned_generations: Arc<Mutex<HashMap<String, PlannedGeneration>>>,
-    /// The digest of the capabilities for which the installation actors were last woken.
-    apis: Option<String>,
     /// The labels that the sower namespace was last given, and the keys of those that were taken off it.
     sower_ns: Option<(BTreeMap<String, String>, Vec<String>)>,
     /// What was last done about the copy.
@@ -85,7 +83,7 @@ impl Link {
             Arc::clone(&planned_generations),
         );
         let parent = Some(scope.spawn(&installations, actor_type).await?);
-        let (copy, apis, sower_ns, copied) = (None, None, None, None);
+        let (copy, sower_ns, copied) = (None, None, None);
         Ok(Self {
             cluster,
             watches,
@@ -95,7 +93,6 @@ impl Link {
             installations,
             parent,
             planned_generations,
-            apis,
             sower_ns,
             copied,
             self_service: SelfServiceSync::default(),
@@ -109,12 +106,12 @@ impl Link {
         self.facts = facts;
         self.cluster.forget_kinds();
         // If this fails, the APIs count as unchanged until the next probe.
-        if self.cluster.known_apis().is_some() && self.cluster.capabilities().await.is_ok() {
-            let before = std::mem::replace(&mut self.apis, self.cluster.known_apis());
-            if before != self.apis {
-                let cause = Cause::new("the cluster's APIs changed");
-                self.planned_generations.lock().keys().for_each(|name| self.installations.wake(name, &cause));
-            }
+        if self.cluster.known_apis().is_some()
+            && self.cluster.capabilities().await.is_ok()
+            && self.cluster.take_apis_changed()
+        {
+            let cause = Cause::new("the cluster's APIs changed");
+            self.planned_generations.lock().keys().for_each(|name| self.installations.wake(name, &cause));
         }
     }
 

@@ -435,7 +435,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 3656a5a2856f7184b0122406975b2766
+    sower.dev/schema: 5008083a941329d8bd43ae09f4b5bb38
     sower.dev/version: "0.2.0"
   name: packages.sower.dev
 spec:
@@ -849,6 +849,9 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of manifests, helm and oci
                   rule: "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)"
+              test:
+                description: Whether to run the chart's test hooks once a release is healthy. It is not ready until they pass.
+                type: boolean
               values:
                 description: Helm values, over the chart's own. Strings may hold `${seed...}` placeholders.
                 type: object
@@ -1139,7 +1142,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 7b9ed8a3e367b9b77d0d979d135bc637
+    sower.dev/schema: 58c271df3bfffdedfabd79b628492d81
     sower.dev/version: "0.2.0"
   name: packagerevisions.sower.dev
 spec:
@@ -1553,6 +1556,9 @@ spec:
                     x-kubernetes-validations:
                     - message: give exactly one of manifests, helm and oci
                       rule: "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)"
+                  test:
+                    description: Whether to run the chart's test hooks once a release is healthy. It is not ready until they pass.
+                    type: boolean
                   values:
                     description: Helm values, over the chart's own. Strings may hold `${seed...}` placeholders.
                     type: object

@@ -59,6 +59,9 @@ pub struct PackageSpec {
     /// Rules of health, in place of the built-in ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub health: Vec<HealthRule>,
+    /// Whether to run the chart's test hooks once a release is healthy. It is not ready until they pass.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub test: bool,
     /// How it is changed and removed, and by whom.
     #[serde(flatten)]
     pub policies: Policies,

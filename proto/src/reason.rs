@@ -28,7 +28,7 @@ pub enum ConditionReason {
     UnknownKind, Unmanaged, Unreachable, Unused, WaitingForAssignment, WaitingForDependency,
     WaitingForExtension, WaitingForPlacement, WaitingForPromotion, WaitingForRevision, WaitingForRollout,
     WaitingForSeed, WaitingForSlot, WaitingForWave, WaitingForWindow, Wanted, Warning, Watching, WaveEmpty,
-    WaveFailed, WaveUnreachable,
+    WaveFailed, WaveUnreachable, WebhookDown,
     /// A reason of an added actor type, or of a later sower.
     Other,
 }

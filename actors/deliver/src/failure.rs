@@ -7,6 +7,8 @@ use sower_proto::{ConditionReason, condition::Verdict};
 
 /// Server-side apply reports an object that does not fit its schema as an internal error, in these words.
 const UNFIT: &str = "failed to create typed patch object";
+/// Likewise for an admission webhook that does not answer. Its name follows.
+const WEBHOOK_DOWN: &str = "Internal error occurred: failed calling webhook \"";
 
 /// Why a step did not succeed. It is `Stalled` if something must be fixed, and `Reconciling` if trying
 /// again may do.
@@ -38,6 +40,9 @@ impl Failure {
             Some(403) => Self::stalled(ConditionReason::Forbidden, message),
             Some(400 | 405 | 413 | 415 | 422) => Self::stalled(ConditionReason::Rejected, message),
             Some(500) if message.contains(UNFIT) => Self::stalled(ConditionReason::Rejected, message),
+            Some(500) if down_webhook(&message).is_some() => {
+                Self::reconciling(ConditionReason::WebhookDown, message)
+            }
             _ => Self::reconciling(ConditionReason::RequestFailed, message),
         }
     }
@@ -50,6 +55,11 @@ impl fmt::Display for Failure {
 }
 
 impl Error for Failure {}
+
+/// The admission webhook that did not answer, by the `message` of a failed request.
+pub(crate) fn down_webhook(message: &str) -> Option<&str> {
+    Some(message.split_once(WEBHOOK_DOWN)?.1.split_once('"')?.0)
+}
 
 /// What the API server answered, if it did.
 pub(crate) fn status(error: &kube::Error) -> Option<&Status> {
@@ -116,6 +126,9 @@ pub(crate) fn without_values(error: kube::Error) -> kube::Error {
             _ if status.message.contains(UNFIT) => {
                 status.code = 400;
                 "it does not fit the schema".to_owned()
+            }
+            _ if status.code == 500 && status.message.starts_with(WEBHOOK_DOWN) => {
+                format!("{WEBHOOK_DOWN}{}\"", down_webhook(&status.message).unwrap_or_default())
             }
             none if none.is_empty() => "it was refused".to_owned(),
             fields => fields,

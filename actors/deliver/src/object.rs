@@ -21,6 +21,7 @@ pub(crate) const STATUS: &str = "/status";
 
 pub(crate) const API_SERVICE: (&str, &str) = ("apiregistration.k8s.io", "APIService");
 pub(crate) const SERVICE: (&str, &str) = ("", "Service");
+pub(crate) const DEPLOYMENT: (&str, &str) = ("apps", "Deployment");
 pub(crate) const JOB: (&str, &str) = ("batch", "Job");
 pub(crate) const CLAIM: (&str, &str) = ("", "PersistentVolumeClaim");
 pub(crate) const VOLUME: (&str, &str) = ("", "PersistentVolume");
@@ -91,6 +92,15 @@ impl GroupKind {
                 | VOLUME
                 | ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent")
         )
+    }
+
+    /// Whether its objects are pods, or are healthy by their pods.
+    pub(crate) fn has_pods(&self) -> bool {
+        matches!(self.pair(), DEPLOYMENT | STATEFUL_SET | ("apps", "DaemonSet" | "ReplicaSet") | JOB | POD)
+    }
+
+    pub(crate) fn is_webhook(&self) -> bool {
+        self.group == "admissionregistration.k8s.io" && self.kind.ends_with("WebhookConfiguration")
     }
 
     /// Whether its objects add kinds to a cluster.

@@ -40,6 +40,9 @@ pub(crate) struct Progress {
     /// Whether the release before it was an install whose `post-install` hooks did not all succeed.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) owes_install: bool,
+    /// Whether its chart's test hooks have yet to pass. They are the hooks of [`Phase::Done`].
+    #[serde(skip_serializing_if = "Not::not")]
+    pub(crate) untested: bool,
     /// Tells the hook objects of this attempt from those of any other.
     pub(crate) attempt: String,
     /// How many hooks of this phase have succeeded.
@@ -71,7 +74,12 @@ impl Progress {
 
     /// Whether a hook for `event` runs in this phase.
     pub(crate) fn is_due(&self, event: &str) -> bool {
-        event == self.event() || (self.owes_install && self.phase == Phase::After && event == "post-install")
+        match event {
+            "post-install" if self.owes_install && self.phase == Phase::After => true,
+            // helm still takes this older name.
+            "test-success" => self.event() == "test",
+            _ => event == self.event(),
+        }
     }
 
     /// Whether this release, or one before it, has been applied in full.
@@ -93,6 +101,7 @@ impl Progress {
             (Phase::After, false) => "post-install",
             (Phase::After, true) if self.rollback => "post-rollback",
             (Phase::After, true) => "post-upgrade",
+            (Phase::Done, _) if self.untested => "test",
             (Phase::BeforeRemoval, _) => "pre-delete",
             (Phase::AfterRemoval, _) => "post-delete",
             _ => "",

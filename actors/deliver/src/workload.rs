@@ -46,7 +46,7 @@ pub(crate) fn stamp<'a>(
 }
 
 /// Volumes, projected volumes, `env` and `envFrom` all name their object under one of these keys.
-fn references(value: &Value, namespace: &str, found: &mut BTreeSet<ObjectId>) {
+pub(crate) fn references(value: &Value, namespace: &str, found: &mut BTreeSet<ObjectId>) {
     value.as_array().into_iter().flatten().for_each(|item| references(item, namespace, found));
     for (key, field) in value.as_object().into_iter().flatten() {
         let kind = match key.as_str() {

@@ -77,7 +77,11 @@ impl<W: Watches> Delivery<'_, W> {
             apis: apis.filter(|_| rendered.repeatable).map(str::to_owned),
             renew_at: rendered.renew_at,
             number: Some(self.number(release)).filter(|number| *number > 1),
-            progress: if again { before.progress.clone() } else { self.first_step(release, before) },
+            progress: if again {
+                before.progress.clone()
+            } else {
+                self.first_step(release, rendered, before)
+            },
             stored: before.stored.clone(),
             helm: before.helm.clone(),
             reads_secrets: rendered.reads_secrets,
@@ -111,13 +115,15 @@ impl<W: Watches> Delivery<'_, W> {
         Ok(())
     }
 
-    fn first_step(&self, release: &Release, before: &Record) -> Progress {
+    fn first_step(&self, release: &Release, rendered: &Rendered, before: &Record) -> Progress {
         let attempt = digest(&(&self.owner, &before.stored, &before.progress.attempt));
         Progress {
             upgrade: self.is_upgrade(release),
             rollback: self.options.rollback,
             adopts: before.progress.is_adopting(),
             owes_install: before.progress.leaves_install_undone(),
+            // The release that a rollback returns to has passed its tests.
+            untested: rendered.is_tested && !self.options.rollback,
             attempt,
             ..Progress::default()
         }

@@ -2,39 +2,22 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use sower_proto::{ConditionReason, Release, condition::Verdict, ready, reconciling, stalled};
+use sower_proto::{ConditionReason, stalled};
 use tokio::time::{Instant, sleep};
 
 use super::{
     Delivery, Outcome, Watches, bounded,
     decide::{WriteAction, expired},
+    findings::Findings,
     write::Written,
 };
 use crate::{
     Failure, Kind, ObjectId, Observed, fields::REPLICAS, health::Health, inventory_entry::Entry,
-    object::Stage, progress::Phase, record::Record,
+    object::Stage, pods::with_reason, progress::Phase, record::Record,
 };
 
 /// How long a CRD that was just applied may take to be served.
 const CRD_WAIT: Duration = Duration::from_secs(15);
-
-/// What one pass has found so far.
-#[derive(Default)]
-#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
-struct Findings {
-    /// An object that a watch has seen go could not be made again.
-    was_misled: bool,
-    has_namespace: bool,
-    failures: Vec<Verdict>,
-    /// They hold nothing else up.
-    fights: Vec<Verdict>,
-    health: Vec<Verdict>,
-    repaired: Vec<ObjectId>,
-    kept: Vec<String>,
-    apis_changed: bool,
-    /// Whether what a controller says of a custom resource may quote a Secret.
-    withholds: bool,
-}
 
 /// One object to write.
 struct Write {
@@ -65,6 +48,7 @@ impl<W: Watches> Delivery<'_, W> {
             self.just_read.retain(|id, _| record.hooks.iter().all(|hook| hook.entry.id != *id));
         }
         self.stages(&late, &mut record, &mut found).await;
+        Box::pin(self.prune_blocking_webhooks(&mut record, &mut found)).await;
         if found.failures.is_empty() {
             found.note(self.back_up_helm(&record).await);
         }
@@ -82,6 +66,11 @@ impl<W: Watches> Delivery<'_, W> {
             }
             found.note(self.run_hooks(&mut record, Phase::After, Phase::Done).await);
         }
+        self.explain_health(&record, &mut found).await;
+        if record.progress.untested && found.failures.is_empty() && found.health.is_empty() {
+            let tested = Box::pin(self.run_tests(&mut record)).await;
+            found.health.extend(tested.err().map(|Failure(verdict)| (None, verdict)));
+        }
         let (written, own) = (&record.owner, &self.owner);
         let is_taken_up =
             (&written.uid, &written.seed) != (&own.uid, &own.seed) || written.generation > own.generation;
@@ -89,8 +78,8 @@ impl<W: Watches> Delivery<'_, W> {
             found.note(self.store(&mut record).await);
         }
 
-        let hooks =
-            record.hooks.iter().filter(|_| record.progress.phase < Phase::Done).map(|hook| &hook.entry);
+        let has_hooks_left = record.progress.phase < Phase::Done || record.progress.untested;
+        let hooks = record.hooks.iter().filter(|_| has_hooks_left).map(|hook| &hook.entry);
         let followed = record.inventory.iter().chain(hooks).map(|entry| &entry.id);
         if found.failures.iter().any(|verdict| verdict.reason == ConditionReason::RequestFailed) {
             self.late.expect();
@@ -100,9 +89,20 @@ impl<W: Watches> Delivery<'_, W> {
             followed.chain(&removed).chain([&self.record_id]).chain(&self.obstacle).collect();
         self.watches.retain(&|id| followed.contains(id));
 
-        let outcome = outcome(&record, found);
+        let outcome = found.outcome(&record);
         *self.record = Some(record);
         Some(outcome)
+    }
+
+    /// Adds its pods' reason to the verdict that the status will show, if that is a workload's.
+    async fn explain_health(&self, record: &Record, found: &mut Findings) {
+        let worst = found.health.iter_mut().rev().max_by_key(|(_, verdict)| verdict.phase);
+        if let Some((Some(id), verdict)) = worst
+            && (self.options.asks_pods || verdict.reason == ConditionReason::Unhealthy)
+            && let Some(entry) = record.inventory.iter().find(|entry| entry.id == *id)
+        {
+            verdict.message = with_reason(std::mem::take(&mut verdict.message), self.pod_reason(entry).await);
+        }
     }
 
     async fn stages(&self, stages: &[Stage], record: &mut Record, found: &mut Findings) {
@@ -168,10 +168,13 @@ impl<W: Watches> Delivery<'_, W> {
     async fn inspect(&self, stage: Stage, record: &mut Record, found: &mut Findings) -> Vec<Write> {
         // After a failure nothing new is applied, since it may need what failed. Repairs go on.
         let repairs_only = !found.failures.is_empty();
+        // So does what the release's own webhooks need, or a broken one would keep out its fix.
+        let unblocking = Box::pin(self.unblocking(record, found)).await;
         let crds_due = Instant::now() + if found.apis_changed { CRD_WAIT } else { Duration::ZERO };
         let mut served: Vec<(usize, Arc<Kind>)> = Vec::new();
         for (place, entry) in record.inventory.iter().enumerate() {
-            if entry.stage() != stage || entry.content.is_none() || (repairs_only && entry.fields.is_none()) {
+            let is_held = repairs_only && entry.fields.is_none() && !unblocking.contains(&entry.id);
+            if entry.stage() != stage || entry.content.is_none() || is_held {
                 continue;
             }
             // The inventory is in the order of kinds.
@@ -194,6 +197,11 @@ impl<W: Watches> Delivery<'_, W> {
                 live = Some(self.excuse_claim(claim).await);
             }
             found.has_namespace |= live.is_some() && entry.id.namespace == self.owner.namespace;
+            if live.is_none() && entry.id.kind.is_webhook() {
+                let awaited = Box::pin(self.await_backend_pods(record, place)).await;
+                let Some(()) = found.note(awaited) else { continue };
+            }
+            let entry = &mut record.inventory[place];
             let Some(action) = found.note(self.write_action(entry, live.as_ref())) else { continue };
             let ended = expired(entry, self.watches.last(&entry.id).as_ref()).filter(|_| live.is_none());
             let rival = live.as_ref().and_then(|live| live.last_writer.as_deref());
@@ -210,7 +218,7 @@ impl<W: Watches> Delivery<'_, W> {
                 (WriteAction::Leave, Some(live), _) => drop(found.judge(entry, live.health.clone())),
                 (WriteAction::Nothing, None, _) => {
                     let message = format!("{} was deleted, and is made only once", entry.id);
-                    found.health.push(stalled!(ResourceGone, "{message}"));
+                    found.health.push((None, stalled!(ResourceGone, "{message}")));
                 }
                 (WriteAction::Nothing, Some(live), _) => {
                     record.unsaved |= found.saw(entry, live);
@@ -333,59 +341,4 @@ impl<W: Watches> Delivery<'_, W> {
             Failure(stalled!(UnknownKind, "{id}: the seed serves no such kind in {api}; {fix}"))
         })
     }
-}
-
-impl Findings {
-    fn note<T>(&mut self, result: Result<T, Failure>) -> Option<T> {
-        result.map_err(|Failure(verdict)| self.failures.push(verdict)).ok()
-    }
-
-    /// Returns whether `entry` now has something that must be stored.
-    fn saw(&mut self, entry: &mut Entry, live: &Observed) -> bool {
-        (entry.uid, entry.memory.seen) = (Some(live.uid.clone()), live.version);
-        match live.terminating && !entry.expires {
-            true => self.judge(
-                entry,
-                Health::Progressing("it is being deleted, and is made again once it is gone".into()),
-            ),
-            false => self.judge(entry, live.health.clone()),
-        }
-    }
-
-    /// Returns whether `entry` now has something that must be stored.
-    fn judge(&mut self, entry: &mut Entry, health: Health) -> bool {
-        let before = entry.failed.take();
-        let is_quoted = self.withholds && entry.id.kind.is_custom() && entry.health.is_none();
-        match if is_quoted { health.withheld() } else { health } {
-            Health::Healthy => {}
-            Health::Progressing(why) => {
-                self.health.push(reconciling!(Progressing, "{}: {why}", entry.id));
-            }
-            Health::Warning(why) => {
-                self.health.push(stalled!(Warning, "{}: {why}", entry.id));
-            }
-            Health::Failed(why) => {
-                self.health.push(stalled!(Unhealthy, "{}: {why}", entry.id));
-                // The Job will not be there to ask.
-                entry.failed = Some(why).filter(|_| entry.expires);
-            }
-        }
-        entry.failed != before
-    }
-}
-
-fn outcome(record: &Record, found: Findings) -> Outcome {
-    let Findings { failures, fights, health, repaired, kept, apis_changed, .. } = found;
-    let objects = match record.inventory.iter().filter(|entry| entry.content.is_some()).count() {
-        1 => "1 object".to_owned(),
-        count => format!("{count} objects"),
-    };
-    let healthy = Verdict::worst(health).unwrap_or_else(|| match failures.is_empty() {
-        true => ready!(Healthy, "{objects} healthy"),
-        false => reconciling!(NotApplied, "not every object could be checked"),
-    });
-    let applied = Verdict::worst(failures.into_iter().chain(fights));
-    let applied = applied.unwrap_or_else(|| ready!(Applied, "{objects} applied"));
-    let Release { revision, depends_on, version, .. } = record.release.clone();
-    Outcome { applied, healthy, revision, depends_on, version, repaired, kept, apis_changed }
 }

@@ -13,6 +13,7 @@ use crate::{
     job,
     object::CRD,
     observed::applied_by,
+    pods::with_reason,
     progress::Phase,
     record::{Record, damaged},
 };
@@ -53,8 +54,11 @@ impl<W: Watches> Delivery<'_, W> {
         Ok(())
     }
 
-    /// An error while a hook of the present phase is at work.
+    /// An error while a hook of the present phase is at work. A test changes nothing, and is not waited for.
     pub(super) async fn await_hooks(&self, record: &Record) -> Result<(), Failure> {
+        if record.progress.phase == Phase::Done {
+            return Ok(());
+        }
         for hook in self.due(record).into_iter().map(|place| &record.hooks[place]).filter(|it| it.runs()) {
             let (id, kind) = (&hook.entry.id, self.served(&hook.entry.id, &hook.entry.version).await?);
             self.watches.follow(&kind, vec![id.clone()]).await;
@@ -101,9 +105,17 @@ impl<W: Watches> Delivery<'_, W> {
                 match self.run_hook(record, place, manifest).await? {
                     Health::Healthy => record.progress.done += 1,
                     Health::Progressing(_) => {
-                        return Err(running(&id, event, record.progress.started, Timestamp::now()));
+                        let Failure(mut wait) =
+                            running(&id, event, record.progress.started, Timestamp::now());
+                        if self.options.asks_pods {
+                            wait.message =
+                                with_reason(wait.message, self.pod_reason(&record.hooks[place].entry).await);
+                        }
+                        return Err(Failure(wait));
                     }
                     Health::Failed(why) | Health::Warning(why) => {
+                        // Now, as a delete policy may take its pods away.
+                        let why = with_reason(why, self.pod_reason(&record.hooks[place].entry).await);
                         record.progress.failed =
                             Some((format!("the {event} hook {id} failed: {why}"), Timestamp::now()));
                         self.store(record).await?;
@@ -117,6 +129,13 @@ impl<W: Watches> Delivery<'_, W> {
         self.clean_up(record, &due, ON_SUCCESS).await?;
         record.progress.enter(next);
         record.unsaved = true;
+        Ok(())
+    }
+
+    /// Runs the test hooks of a release that is healthy.
+    pub(super) async fn run_tests(&self, record: &mut Record) -> Result<(), Failure> {
+        self.run_hooks(record, Phase::Done, Phase::Done).await?;
+        record.progress.untested = false;
         Ok(())
     }
 

@@ -8,6 +8,7 @@ mod converge;
 mod decide;
 mod defaults;
 mod eject;
+mod findings;
 mod generated;
 mod hooks;
 mod intents;
@@ -15,11 +16,13 @@ mod inventory;
 mod jobs;
 mod late;
 mod mask;
+mod pods;
 mod prepare;
 mod preserve;
 mod preview;
 mod prune;
 mod standstill;
+mod webhooks;
 mod write;
 
 use std::{
@@ -86,6 +89,8 @@ pub struct Options {
     pub secret_values: bool,
     /// Its object is a tenant's, whose deletion is meant to delete the volume claims that it owns.
     pub takes_claims_along: bool,
+    /// It has been unready for long enough that its pods are worth asking why.
+    pub asks_pods: bool,
 }
 
 /// What is kept of one Installation between passes.
@@ -122,6 +127,8 @@ pub struct Outcome {
     pub kept: Vec<String>,
     /// Whether the cluster's set of kinds may have changed.
     pub apis_changed: bool,
+    /// Whether its verdicts rest on pods. Those are not watched, so another pass must look again.
+    pub waits_for_pods: bool,
 }
 
 /// One pass over one Installation on one cluster.
@@ -251,7 +258,8 @@ impl<'a, W: Watches> Delivery<'a, W> {
     /// The digest of the capabilities that the release was rendered for, if it is fully delivered and
     /// may be rendered again for others.
     pub fn rendered_for(&self) -> Option<&str> {
-        self.record.as_ref().filter(|record| record.progress.phase == Phase::Done)?.apis.as_deref()
+        let is_over = |record: &&Record| record.progress.phase == Phase::Done && !record.progress.untested;
+        self.record.as_ref().filter(is_over)?.apis.as_deref()
     }
 
     /// When the certificate in a reporter's record is due, once that is delivered. Without a time it is due at once.

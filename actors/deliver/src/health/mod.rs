@@ -114,7 +114,7 @@ impl Object<'_> {
     fn pod(&self) -> Option<Health> {
         match self.0["status"]["phase"].as_str() {
             Some("Succeeded") => None,
-            Some("Failed") => Some(Failed("it has failed".into())),
+            Some("Failed") => Some(Failed("its phase is Failed".into())),
             _ => waiting(self.condition("Ready", "True").is_none(), "it is not ready"),
         }
     }

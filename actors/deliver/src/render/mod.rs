@@ -45,6 +45,8 @@ pub struct Rendered {
     /// The names of the CRDs that come from a chart's `crds/`.
     pub(crate) crds: Vec<String>,
     pub(crate) is_chart: bool,
+    /// Whether its test hooks are to be run.
+    pub(crate) is_tested: bool,
     /// When a certificate among its objects is to be renewed.
     pub(crate) renew_at: Option<jiff::Timestamp>,
     pub(crate) ignore: Vec<IgnoreRule>,
@@ -108,6 +110,11 @@ impl Content {
 pub fn inspect(package: &PackageSpec, fetched: Option<&Fetched>) -> Result<Inspected, Failure> {
     package.health.iter().try_for_each(health::rule::check).map_err(invalid)?;
     let (summary, objects, reads_capabilities) = match Content::of(package, fetched)? {
+        Content::Manifests(_) if package.test => {
+            return Err(invalid(
+                "`test` runs a chart's test hooks, and plain manifests have none; remove it",
+            ));
+        }
         Content::Chart(archive) => {
             let chart = chart::describe(&archive)?;
             (format!("chart {}", chart.title), Vec::new(), chart.reads_capabilities)

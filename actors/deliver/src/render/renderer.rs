@@ -207,14 +207,15 @@ impl Renderer {
             // A patch may be for an object that only some values bring.
             let patches: Vec<_> =
                 package.patches.iter().map(|patch| Patch { optional: true, ..patch.clone() }).collect();
+            let test = package.test;
             off_thread(move || {
-                let finished =
-                    match finish(&text, archive.as_deref(), &patches, &unreplaced, ("default", "trial")) {
-                        Err(failure) if !failure.is(ConditionReason::TooLarge) => {
-                            finish(&text, archive.as_deref(), &[], &unreplaced, ("default", "trial"))
-                        }
-                        finished => finished,
-                    };
+                let with = |patches| {
+                    finish(&text, archive.as_deref(), patches, &unreplaced, ("default", "trial"), test)
+                };
+                let finished = match with(&patches) {
+                    Err(failure) if !failure.is(ConditionReason::TooLarge) => with(&[]),
+                    finished => finished,
+                };
                 let Rendered { manifests, hooks, .. } = finished?;
                 limits::RECORD.check(Objects { manifests, hooks }.pack().len())
             })

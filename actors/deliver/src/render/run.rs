@@ -184,10 +184,10 @@ impl Run<'_> {
                 (self.template(&job).await?, Some(archive))
             }
         };
-        let (patches, substitutions, owner) =
-            (package.patches.clone(), release.substitutions.clone(), owner.clone());
+        let (patches, substitutions, owner, test) =
+            (package.patches.clone(), release.substitutions.clone(), owner.clone(), package.test);
         let mut rendered = off_thread(move || {
-            finish(&text, archive.as_deref(), &patches, &substitutions, (&owner.namespace, &owner.name))
+            finish(&text, archive.as_deref(), &patches, &substitutions, (&owner.namespace, &owner.name), test)
         })
         .await?;
         let copies = values::copies(package, release, secret_values).map_err(invalid)?;
@@ -198,13 +198,15 @@ impl Run<'_> {
     }
 }
 
-/// The objects in `text`, with their placeholders replaced and `patches` applied. A chart's comes with its `archive`.
+/// The objects in `text`, with their placeholders replaced and `patches` applied. A chart's comes with its `archive`,
+/// and keeps its test hooks only for `test`.
 pub(super) fn finish(
     text: &str,
     archive: Option<&[u8]>,
     patches: &[Patch],
     substitutions: &Values,
     (namespace, name): (&str, &str),
+    test: bool,
 ) -> Result<Rendered, Failure> {
     let is_chart = archive.is_some();
     let (crds, rest) = archive
@@ -220,8 +222,9 @@ pub(super) fn finish(
     });
     let crds =
         objects.iter().filter_map(|object| Some(object["metadata"]["name"].as_str()?.to_owned())).collect();
-    objects
-        .extend(output::objects(rest)?.into_iter().filter(|object| !(is_chart && output::is_test(object))));
+    objects.extend(
+        output::objects(rest)?.into_iter().filter(|object| test || !(is_chart && output::is_test(object))),
+    );
     limits::OBJECTS.check(objects.len())?;
     output::name_hooks(&mut objects, name);
     for object in objects.iter_mut().filter(|_| !is_chart) {
@@ -229,5 +232,5 @@ pub(super) fn finish(
     }
     patch::apply(&mut objects, patches, substitutions, namespace, &mut growth)
         .map_err(|why| growth.refusal(why))?;
-    Rendered::new(objects, is_chart, crds)
+    Ok(Rendered { is_tested: test, ..Rendered::new(objects, is_chart, crds)? })
 }

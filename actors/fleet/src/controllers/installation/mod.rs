@@ -358,8 +358,10 @@ fn is_going(installation: &Installation) -> bool {
     installation.metadata.is_deleting() && installation.spec.is_unwanted()
 }
 
-fn options(Installation { metadata, spec, status }: &Installation) -> Options {
+fn options(installation: &Installation) -> Options {
+    let Installation { metadata, spec, status } = installation;
     Options {
+        asks_pods: report::has_lasted(installation, false) >= report::ASKS_PODS_AFTER,
         skip_hooks: names::is_set(metadata, names::SKIP_HOOKS_ANNOTATION),
         adopt: spec.adopt,
         is_wanted_again: spec.is_wanted() && status.as_ref().is_some_and(|it| it.unwanted_at.is_some()),

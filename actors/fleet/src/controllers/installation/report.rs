@@ -21,6 +21,21 @@ use crate::{
     hub::{Requeue, Severity, StatusUpdate},
 };
 
+/// Pods that start sooner than this cost no request.
+pub(super) const ASKS_PODS_AFTER: Duration = Duration::from_secs(3);
+
+/// For how long the status of this generation has said that it is ready, or that it is not.
+pub(super) fn has_lasted(installation: &Installation, is_ready: bool) -> Duration {
+    let ready = condition::find(installation.conditions(), READY)
+        .filter(|condition| condition.observed_generation == installation.metadata.generation);
+    let Some(same) = ready.filter(|condition| (condition.status == "True") == is_ready) else {
+        return Duration::ZERO;
+    };
+    let unwanted = installation.spec.unwanted_since.iter();
+    let since = unwanted.map(|it| it.0).fold(same.last_transition_time.0, Timestamp::max);
+    since.duration_until(Timestamp::now()).unsigned_abs()
+}
+
 /// What a pass has learnt from the record.
 #[derive(Default)]
 pub(super) struct RecordFacts {
@@ -73,6 +88,7 @@ impl Installations {
             InstallationStatus { cluster_id, intents: seen.intents.clone(), ..before.unwrap_or_default() };
         let mut applied = ready!(NothingToApply, "it has no release on the seed");
         let mut healthy = reconciling!(NotApplied, "its objects were not checked");
+        let waits_for_pods = outcome.as_ref().is_some_and(|outcome| outcome.waits_for_pods);
         match outcome {
             Some(outcome) => {
                 self.announce_changes(installation, &outcome).await;
@@ -143,7 +159,7 @@ impl Installations {
             self.ctx.announcements.wake(&name, &Cause::new("the extension is healthy"));
         }
         checked?;
-        let timer = self.timer(installation, &overall, seen);
+        let timer = self.timer(installation, &overall, seen, waits_for_pods);
         match Failure(applied) {
             Failure(applied) if applied.phase == Phase::Ready => Ok(timer.map_or(Next::Stop, Next::After)),
             // The timer is for a watch that is refused.
@@ -181,7 +197,13 @@ impl Installations {
     }
 
     /// How long until something is due that no watch will tell of.
-    fn timer(&self, installation: &Installation, overall: &Verdict, seen: &RecordFacts) -> Option<Duration> {
+    fn timer(
+        &self,
+        installation: &Installation,
+        overall: &Verdict,
+        seen: &RecordFacts,
+        waits_for_pods: bool,
+    ) -> Option<Duration> {
         let (spec, now) = (&installation.spec, Timestamp::now());
         let purge = spec.as_module().and_then(|module| module.purge.as_ref()).map(|purge| purge.at.0);
         let due = purge
@@ -190,19 +212,15 @@ impl Installations {
             .filter(|at| *at > now)
             .map(|at| now.duration_until(at).unsigned_abs());
         let is_unsettled = overall.phase != Phase::Ready || spec.is_unwanted();
-        // The reporter may not run yet, or no longer. The longer a wait has lasted, the less often it is looked at.
-        let poll = (seen.has_unwatched || (self.watches.pushes() && is_unsettled)).then(|| {
-            let ready = condition::find(installation.conditions(), READY)
-                .filter(|condition| condition.observed_generation == installation.metadata.generation);
-            let same =
-                ready.filter(|condition| (condition.status == "True") == (overall.phase == Phase::Ready));
-            let since = same
-                .map(|it| it.last_transition_time.0)
-                .max(same.and(spec.unwanted_since.as_ref()).map(|it| it.0));
-            (since.unwrap_or(now).duration_until(now).unsigned_abs() / 4)
-                .clamp(Duration::from_millis(500), Duration::from_mins(1))
-        });
-        due.chain(poll).min()
+        // The longer a wait has lasted, the less often it is looked at.
+        let poll = |soonest| {
+            (has_lasted(installation, overall.phase == Phase::Ready) / 4)
+                .clamp(soonest, Duration::from_mins(1))
+        };
+        // The reporter may not run yet, or no longer.
+        let is_unwatched = seen.has_unwatched || (self.watches.pushes() && is_unsettled);
+        let objects = is_unwatched.then(|| poll(Duration::from_millis(500)));
+        due.chain(objects).chain(waits_for_pods.then(|| poll(ASKS_PODS_AFTER))).min()
     }
 
     async fn announce_changes(&self, installation: &Installation, outcome: &Outcome) {

@@ -188,7 +188,9 @@ spec:
     app.kubernetes.io/name: sower
     app.kubernetes.io/instance: "sower"
   ports:
-  - {name: listener, port: 8082, targetPort: listener}
+  - name: listener
+    port: 8082
+    targetPort: listener
 
 ---
 # Source: sower/templates/deployment.yaml

@@ -39,9 +39,13 @@
 mod cli;
 mod dry_run;
 mod http;
+#[cfg(feature = "sandbox")]
+mod image;
 mod import;
 mod input;
 mod inquiry;
+#[cfg(feature = "sandbox")]
+mod install;
 mod offline;
 mod program;
 mod register;

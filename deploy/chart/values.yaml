@@ -1,10 +1,11 @@
 # Every replica is active, and they share the seeds.
 replicas: 3
 
-# Built from deploy/Dockerfile. Seeds with `observe: Push` run it too.
+# `sower image` makes it. Seeds with `observe: Push` run it too.
 image:
   repository: sower
   tag: ""  # the chart's appVersion
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -28,6 +29,7 @@ listener:
   service:
     type: ClusterIP
     port: 8082
+    nodePort: 0  # for NodePort and LoadBalancer; 0 lets the cluster choose
     annotations: {}
 
 rbac:

@@ -41,6 +41,19 @@ impl HubArgs {
         self.namespace.as_deref().unwrap_or(names::DEFAULT_NAMESPACE)
     }
 
+    /// The flags that take helm to the same cluster and namespace.
+    #[cfg(feature = "sandbox")]
+    pub(super) fn helm_flags(&self) -> Vec<std::ffi::OsString> {
+        let mut flags = vec!["--namespace".into(), self.namespace().into()];
+        flags.extend(self.kubeconfig.iter().flat_map(|file| ["--kubeconfig".into(), file.into()]));
+        flags.extend(self.context.iter().flat_map(|name| ["--kube-context".into(), name.into()]));
+        flags
+    }
+
+    pub(super) fn is_current_context(&self) -> bool {
+        self.kubeconfig.is_none() && self.context.is_none()
+    }
+
     /// A client for a hub that has answered.
     pub(super) async fn connect(&self) -> anyhow::Result<Client> {
         self.connect_to("hub").await

@@ -4,8 +4,12 @@
 mod confirm;
 mod eject;
 mod hub;
+#[cfg(feature = "sandbox")]
+mod image;
 mod import;
 mod inquire;
+#[cfg(feature = "sandbox")]
+mod install;
 mod listen;
 mod moves;
 mod output;
@@ -55,6 +59,12 @@ enum Command {
     /// Start a local hub and seeds, with sower and an example fleet running
     #[cfg(feature = "sandbox")]
     Sandbox(sandbox::Args),
+    /// Put sower on the hub as pods, or upgrade it
+    #[cfg(feature = "sandbox")]
+    Install(install::Args),
+    /// Make sower's container image, without a container engine
+    #[cfg(feature = "sandbox")]
+    Image(image::Args),
     /// Register or retire a cluster
     #[command(subcommand)]
     Seed(seed::Command),
@@ -119,6 +129,10 @@ fn run(Cli { command, mut hub }: Cli, additions: Additions) -> anyhow::Result<()
         Command::Run(args) => run::run(*args, &hub, additions),
         #[cfg(feature = "sandbox")]
         Command::Sandbox(args) => sandbox::run(&args, &hub),
+        #[cfg(feature = "sandbox")]
+        Command::Install(args) => block_on(install::run(args, &hub)),
+        #[cfg(feature = "sandbox")]
+        Command::Image(args) => block_on(image::run(&args)),
         Command::Seed(command) => block_on(seed::run(command, &hub)),
         Command::Package(args) => package::run(args, &hub),
         Command::Status(args) => block_on(status::run(&args, &hub)),

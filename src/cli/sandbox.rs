@@ -14,19 +14,24 @@ use tokio::net::TcpListener;
 
 use super::{HubArgs, output};
 use crate::{
-    sandbox::{Binaries, Cluster, Folder, Replicas, User, example},
+    sandbox::{Binaries, Cluster, Folder, Network, Node, PortForward, Replicas, User, example, pods},
     ui::{self, Dashboard},
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  sower sandbox\n  sower sandbox --seeds 5 --replicas 3 --empty")]
+#[command(
+    after_help = "Examples:\n  sower sandbox\n  sower sandbox --nodes\n  sower sandbox --seeds 5 --replicas 3 --empty"
+)]
 pub(super) struct Args {
     /// How many seeds to start beside the hub; each takes about 400 MB of memory
     #[arg(long, default_value_t = 3, value_name = "N", value_parser = clap::value_parser!(u8).range(0..=20))]
     seeds: u8,
-    /// How many replicas of sower to run
-    #[arg(long, default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=9))]
-    replicas: u8,
+    /// Give each cluster a real node, and run sower and the add-ons as pods; needs user namespaces
+    #[arg(long)]
+    nodes: bool,
+    /// How many replicas of sower to run [default: 1, and 3 with --nodes]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=9))]
+    replicas: Option<u8>,
     /// Keep kubeconfigs and logs here, after the end too [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
@@ -41,6 +46,10 @@ pub(super) struct Args {
 pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let folder = args.dir.as_deref().map_or_else(Folder::temporary, Folder::at)?;
     let binaries = Binaries::locate(args.binaries.as_deref())?;
+    if args.nodes {
+        // While Ctrl-C still ends the process.
+        Node::fetch_programs()?;
+    }
     super::block_on(async {
         let stop = super::stop_signal()?;
         // Dropping the future ends every server that it has started.
@@ -53,10 +62,7 @@ pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
 
 async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -> anyhow::Result<()> {
     let (namespace, sources) = (hub.namespace(), &hub.sources);
-    output::note(&format!("Starting {} control planes...", args.seeds + 1));
-    let names = std::iter::once("hub".to_owned()).chain((1..=args.seeds).map(|n| format!("seed-{n}")));
-    let clusters =
-        try_join_all(names.map(async |name| Cluster::start(binaries, folder, &name).await)).await?;
+    let clusters = start_clusters(args, folder, binaries).await?;
     let (hub, seeds) = clusters.split_first().context("there is no hub")?;
     fs::write(folder.join("kubeconfig"), Cluster::kubeconfig_of(&clusters, User::Admin))?;
 
@@ -65,19 +71,27 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
     for (name, program) in [("sower", &sower), ("kubectl", &binaries.kubectl), ("helm", &binaries.helm)] {
         symlink(program, bin.join(name))?;
     }
-    let mut replicas = Replicas::start(args.replicas, &sower, binaries, hub, namespace, folder).await?;
+    if args.nodes {
+        output::note("Making sower's image, and installing it on the hub...");
+        pods::load_images(&clusters, &sower, binaries).await?;
+        pods::install(hub, &sower, binaries, namespace, args.replicas.unwrap_or(3)).await?;
+    }
+    let processes = if args.nodes { 0 } else { args.replicas.unwrap_or(1) };
+    let mut replicas = Replicas::start(processes, &sower, binaries, hub, namespace, folder).await?;
 
     let client = hub.client(User::Admin)?;
     example::register(&client, namespace, seeds).await?;
     if !args.empty {
-        example::install(&client, &folder.join("example")).await?;
+        example::install(&client, &folder.join("example"), args.nodes.then_some(pods::WEB)).await?;
     }
     example::await_ready(&client).await?;
+    let pages =
+        try_join_all(seeds.iter().filter(|_| args.nodes && !args.empty).map(pods::forward_page)).await?;
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let token = ui::Token::new(listener.local_addr()?)?;
     let dashboard = Dashboard::new(Mirror::start(client, namespace, sources).await?, None);
     tokio::spawn(axum::serve(listener, ui::routes(dashboard, token.clone())).into_future());
-    output::print(&welcome(args, namespace, folder, &clusters, &replicas, &token.link())?)?;
+    output::print(&welcome(args, namespace, folder, &clusters, &pages, &replicas, &token.link())?)?;
 
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;
@@ -88,11 +102,25 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
     }
 }
 
+/// The hub comes first.
+async fn start_clusters(args: &Args, folder: &Path, binaries: &Binaries) -> anyhow::Result<Vec<Cluster>> {
+    let seeds = (1..=args.seeds).map(|n| format!("seed-{n}"));
+    let names: Vec<_> = std::iter::once("hub".to_owned()).chain(seeds).collect();
+    if !args.nodes {
+        output::note(&format!("Starting {} control planes...", names.len()));
+        return try_join_all(names.iter().map(|name| Cluster::start(binaries, folder, name))).await;
+    }
+    let network = Network::start(folder, &names).await?;
+    output::note(&format!("Starting {} control planes, each with a node...", names.len()));
+    try_join_all(names.iter().map(|name| Cluster::start_with_node(binaries, folder, name, &network))).await
+}
+
 fn welcome(
     args: &Args,
     namespace: &str,
     folder: &Path,
     clusters: &[Cluster],
+    pages: &[PortForward],
     replicas: &Replicas,
     dashboard: &str,
 ) -> anyhow::Result<String> {
@@ -101,19 +129,37 @@ fn welcome(
         vec![format!("\nThe fleet is Ready. Each cluster is a real API server, and a context:\n")];
     lines.extend(clusters.iter().map(|cluster| format!("  {:8}{}", cluster.name(), cluster.address())));
     lines.push(format!("\nThe dashboard is at {dashboard}"));
+    for (seed, page) in clusters.iter().skip(1).zip(pages) {
+        lines.push(format!("The page of {} is at http://{}/", seed.name(), page.address()));
+    }
     lines.push("\nTo reach them, in another terminal:\n".to_owned());
     lines.push(format!("  export KUBECONFIG={} PATH={}:$PATH", path("kubeconfig")?, path("bin")?));
     if namespace != sower_proto::names::DEFAULT_NAMESPACE {
         lines.push(format!("  export SOWER_NAMESPACE={namespace}"));
     }
     lines.push("  sower status\n\nThree things to try:\n".to_owned());
-    let tries = if args.empty || args.seeds == 0 { example::FIRST_STEPS } else { example::THINGS_TO_TRY };
+    let [repair, feature_gate, _] = example::THINGS_TO_TRY;
+    let tries = match args.nodes {
+        _ if args.empty || args.seeds == 0 => example::FIRST_STEPS,
+        true => [repair, feature_gate, example::A_CRASH],
+        false => example::THINGS_TO_TRY,
+    };
     for (place, (what, commands)) in tries.iter().enumerate() {
         lines.push(format!("  # {}. {what}", place + 1));
         lines.extend(commands.iter().map(|command| format!("  {command}")));
         lines.push(String::new());
     }
-    if args.replicas > 1 {
+    if args.nodes {
+        lines.push(
+            "Pods really run, from the images that the sandbox has made. No node can pull another.".into(),
+        );
+        lines.push(format!(
+            "`kubectl -n {namespace} logs deployment/sower` shows sower's log. Ctrl-C stops everything.\n"
+        ));
+        return Ok(lines.join("\n"));
+    }
+    let are_several = args.replicas > Some(1);
+    if are_several {
         lines.push(
             "The replicas share the seeds. Stop or kill one, and it is started again after 20 s:\n"
                 .to_owned(),
@@ -121,11 +167,14 @@ fn welcome(
         lines.extend(replicas.all().map(|(name, id)| format!("  {name} is process {id}")));
         lines.push("\n  sower tree\n  kubectl get seeds -o wide --watch\n".to_owned());
     }
-    lines.push("There are no nodes and no pods run: a stand-in marks workloads ready, unless an image is tagged `broken`.".into());
+    lines.push(
+        "Without --nodes no pods run: a stand-in marks workloads ready, unless an image is tagged `broken`."
+            .into(),
+    );
     lines.push(format!(
         "sower's log is {}{}. Ctrl-C stops everything.\n",
         path("sower.log")?,
-        if args.replicas > 1 { ", with the other replicas' beside it" } else { "" }
+        if are_several { ", with the other replicas' beside it" } else { "" }
     ));
     Ok(lines.join("\n"))
 }

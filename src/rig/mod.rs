@@ -31,7 +31,7 @@ pub use self::{
     patience::{eventually, failed, run, succeeded},
     waits::has,
 };
-use crate::sandbox::{Binaries, Cluster, Request, Service, Signal, User};
+use crate::sandbox::{Binaries, Cluster, Network, Request, Service, Signal, User};
 
 /// Those that make others come first, in case a sower is running.
 const DELETED_FIRST: [&str; 12] = [
@@ -132,6 +132,15 @@ impl Rig {
         Kube::new(Arc::new(Cluster::start(self.binaries, &self.folder, name).await.unwrap()), &self.ns)
     }
 
+    /// Starts more clusters, each with a real node, on a network of their own. This needs user namespaces.
+    #[doc(hidden)]
+    pub async fn own_nodes<const N: usize>(&self, names: [&str; N]) -> [Kube; N] {
+        let network = Network::start(&self.folder, &names.map(str::to_owned)).await.unwrap();
+        let all = names.map(|name| Cluster::start_with_node(self.binaries, &self.folder, name, &network));
+        let mut all = futures::future::try_join_all(all).await.unwrap().into_iter();
+        names.map(|_| Kube::new(Arc::new(all.next().unwrap()), &self.ns))
+    }
+
     /// `run`, with no grace period unless `arguments` give one.
     pub fn command(&self, arguments: &[&str]) -> std::process::Command {
         let mut command = Service::command(&self.program, self.binaries, &self.hub.cluster);
@@ -176,6 +185,7 @@ impl Rig {
         command.args(arguments).env("KUBECONFIG", self.hub.cluster.kubeconfig_file(User::Admin));
         command
             .env("SOWER_NAMESPACE", &self.ns)
+            .env("KUBECACHEDIR", self.folder.join("kube-cache"))
             .envs(self.binaries.helm.parent().map(|folder| ("PATH", folder)));
         command
     }

@@ -6,6 +6,7 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     process::Command,
+    sync::Arc,
 };
 
 use anyhow::Context;
@@ -17,14 +18,26 @@ use sower_deliver::connect::seed_client;
 use sower_runtime::Runtime;
 
 use super::{
-    Audit, Binaries, Mark, Process, Request, Signal, User, audit, credentials::Credentials,
-    process::free_port, stand_in,
+    Audit, Binaries, Mark, Network, Node, PortForward, Process, Request, Signal, User, audit,
+    credentials::Credentials, process::free_port, stand_in,
 };
 
 /// The controllers that work without nodes and that add-ons count on.
 const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,serviceaccount-token,pvc-protection,ttl-after-finished,clusterrole-aggregation";
 
-/// etcd, kube-apiserver and kube-controller-manager on loopback. Dropping it kills them.
+/// What an API server needs in order to call its kubelet and aggregated APIs.
+const ON_A_NODE: &str = "--kubelet-preferred-address-types=InternalIP --kubelet-certificate-authority=ca.crt
+    --kubelet-client-certificate=client.crt --kubelet-client-key=client.key
+    --proxy-client-cert-file=client.crt --proxy-client-key-file=client.key
+    --requestheader-client-ca-file=ca.crt --requestheader-allowed-names=kube-apiserver
+    --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group
+    --requestheader-extra-headers-prefix=X-Remote-Extra-";
+
+/// What pods call their own API server.
+const NAMES_IN_CLUSTER: [&str; 4] =
+    ["10.96.0.1", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local"];
+
+/// etcd, kube-apiserver and kube-controller-manager, reached on loopback. Dropping it kills them.
 pub struct Cluster {
     name: String,
     folder: PathBuf,
@@ -33,6 +46,8 @@ pub struct Cluster {
     stand_in: Option<Runtime>,
     /// The last started comes first, and so ends first.
     processes: Mutex<Vec<Process>>,
+    /// With the way from loopback to the API server on it.
+    node: Option<(Node, PortForward)>,
 }
 
 impl Cluster {
@@ -49,22 +64,51 @@ impl Cluster {
         name: &str,
         audit: Audit,
     ) -> anyhow::Result<Self> {
+        let mut cluster = Self::prepare(sandbox, name, audit, &[])?;
+        cluster.start_servers(binaries).await.with_context(|| format!("cannot start the cluster {name}"))?;
+        cluster.stand_in = Some(stand_in::start(cluster.client(User::Admin)?).await?);
+        Ok(cluster)
+    }
+
+    /// Starts a cluster with a real node on `network`, in place of the stand-in.
+    #[doc(hidden)]
+    pub async fn start_with_node(
+        binaries: &Binaries,
+        sandbox: &Path,
+        name: &str,
+        network: &Arc<Network>,
+    ) -> anyhow::Result<Self> {
+        let mut names = vec![Network::host_name(name), network.address(name)?.to_string()];
+        names.extend(NAMES_IN_CLUSTER.map(str::to_owned));
+        let mut cluster = Self::prepare(sandbox, name, Audit::Bodies, &names)?;
+        let started = async {
+            let node = Node::new(network, binaries, &cluster.folder, name).await?;
+            let forward = node.forward(cluster.address.port(), cluster.address).await?;
+            cluster.node = Some((node, forward));
+            cluster.start_servers(binaries).await?;
+            cluster.node().context("it has no node")?.join(cluster.client(User::Admin)?).await
+        };
+        started.await.with_context(|| format!("cannot start the cluster {name}"))?;
+        Ok(cluster)
+    }
+
+    /// Writes its folder. Its API server is known by `names` too.
+    fn prepare(sandbox: &Path, name: &str, audit: Audit, names: &[String]) -> anyhow::Result<Self> {
         let folder = sandbox.join("clusters").join(name);
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         fs::write(folder.join("audit.yaml"), audit.policy())?;
-        let mut cluster = Self {
+        let cluster = Self {
             name: name.to_owned(),
             address: (Ipv4Addr::LOCALHOST, free_port()?).into(),
-            credentials: Credentials::generate(&folder)?,
+            credentials: Credentials::generate(&folder, names)?,
             folder,
             stand_in: None,
             processes: Mutex::default(),
+            node: None,
         };
         for user in [User::Admin, User::Sower] {
             fs::write(cluster.kubeconfig_file(user), cluster.kubeconfig(user))?;
         }
-        cluster.start_servers(binaries).await.with_context(|| format!("cannot start the cluster {name}"))?;
-        cluster.stand_in = Some(stand_in::start(cluster.client(User::Admin)?).await?);
         Ok(cluster)
     }
 
@@ -86,15 +130,23 @@ impl Cluster {
         let _ = fs::remove_file(&socket);
         self.spawn(&binaries.etcd, "etcd", flags, || async { socket.exists() }).await?;
 
-        // With aggregator routing, webhooks and aggregated APIs are looked up by endpoint. There are
+        let (reach, controllers) = match self.node() {
+            None => (
+                "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none"
+                    .into(),
+                CONTROLLERS,
+            ),
+            Some(node) => (format!("--advertise-address={} {ON_A_NODE}", node.address()), "*"),
+        };
+        // With aggregator routing, webhooks and aggregated APIs are looked up by endpoint. Without a node there are
         // none, so the server never dials a Service's address, which would be off this machine.
         let flags = format!(
-            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}
+            "{reach} --secure-port={port}
              --tls-cert-file=server.crt --tls-private-key-file=server.key --cert-dir=.
              --etcd-servers=unix://etcd:0 --token-auth-file=tokens.csv --anonymous-auth=false
              --authorization-mode=RBAC --service-account-issuer=https://127.0.0.1:{port}
              --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
-             --service-cluster-ip-range=10.96.0.0/16 --endpoint-reconciler-type=none --allow-privileged
+             --service-cluster-ip-range=10.96.0.0/16 --allow-privileged
              --enable-aggregator-routing --profiling=false --client-ca-file=ca.crt
              --audit-policy-file=audit.yaml --audit-log-path=audit.log --audit-log-maxbackup=1
              --audit-log-maxsize=1000"
@@ -107,9 +159,9 @@ impl Cluster {
         self.spawn(&binaries.api_server, "kube-apiserver", &flags, ready).await?;
 
         let flags = format!(
-            "--kubeconfig=admin.kubeconfig --controllers={CONTROLLERS} --leader-elect=false --secure-port=0
+            "--kubeconfig=admin.kubeconfig --controllers={controllers} --leader-elect=false --secure-port=0
              --service-account-private-key-file=accounts.key --root-ca-file=ca.crt --kube-api-qps=200
-             --kube-api-burst=400"
+             --kube-api-burst=400 --flex-volume-plugin-dir=volume-plugins"
         );
         let accounts = Api::<ServiceAccount>::namespaced(client.clone(), "default");
         let works = || async { accounts.get("default").await.is_ok() };
@@ -124,10 +176,15 @@ impl Cluster {
         flags: &str,
         is_ready: impl Fn() -> F,
     ) -> anyhow::Result<()> {
-        let mut command = Command::new(program);
-        // The user's proxy and ETCD_* settings are not meant for these.
-        command.args(flags.split_whitespace()).current_dir(&self.folder).env_clear();
-        command.envs(std::env::var_os("GOGC").map(|value| ("GOGC", value)));
+        let on_host = || {
+            let mut command = Command::new(program);
+            // The user's proxy and ETCD_* settings are not meant for these.
+            command.current_dir(&self.folder).env_clear();
+            command
+        };
+        let mut command = self.node().map_or_else(on_host, |node| node.command(name));
+        command.args(flags.split_whitespace());
+        command.envs(super::process::go_settings());
         let process = Process::spawn(command, &self.folder.join(format!("{name}.log")))?;
         process.await_ready(is_ready).await?;
         self.processes.lock().insert(0, process);
@@ -144,6 +201,12 @@ impl Cluster {
         self.address
     }
 
+    /// Its node, if it has one.
+    #[doc(hidden)]
+    pub fn node(&self) -> Option<&Node> {
+        self.node.as_ref().map(|(node, _)| node)
+    }
+
     /// A new connection.
     pub fn client(&self, user: User) -> anyhow::Result<Client> {
         seed_client(self.kubeconfig(user).as_bytes(), &|_| false).map_err(anyhow::Error::msg)
@@ -152,6 +215,13 @@ impl Cluster {
     /// A kubeconfig with inline credentials.
     pub fn kubeconfig(&self, user: User) -> String {
         Self::kubeconfig_of(std::slice::from_ref(self), user)
+    }
+
+    /// Likewise, for a pod on the network of its node.
+    #[doc(hidden)]
+    pub fn kubeconfig_for_pods(&self, user: User) -> String {
+        let from_pods = format!("https://{}:{}", Network::host_name(&self.name), self.address.port());
+        self.kubeconfig(user).replace(&format!("https://{}", self.address), &from_pods)
     }
 
     /// A file that holds [`Cluster::kubeconfig`].
@@ -201,6 +271,7 @@ impl Cluster {
 
     /// An error if one of its servers has ended.
     pub fn check(&self) -> anyhow::Result<()> {
-        self.processes.lock().iter().try_for_each(Process::check)
+        self.processes.lock().iter().try_for_each(Process::check)?;
+        self.node().map_or(Ok(()), Node::check)
     }
 }

@@ -25,16 +25,24 @@ pub(super) struct Credentials {
 }
 
 impl Credentials {
-    /// Writes `ca.crt`, `server.crt`, `server.key`, `accounts.key` and `tokens.csv` into `folder`.
-    pub(super) fn generate(folder: &Path) -> anyhow::Result<Self> {
+    /// Writes `ca`, `server` and `client`, each as `.crt` and `.key`, and `accounts.key` and `tokens.csv` into `folder`.
+    /// The server is known by `names` too.
+    pub(super) fn generate(folder: &Path, names: &[String]) -> anyhow::Result<Self> {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "sower sandbox");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
-        let mut server = CertificateParams::new(["127.0.0.1".to_owned(), "localhost".to_owned()])?;
+        let mut server =
+            CertificateParams::new([&["127.0.0.1".to_owned(), "localhost".to_owned()], names].concat())?;
         server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = KeyPair::generate()?;
+
+        // The API server's, for the kubelet and for aggregated APIs.
+        let mut client = CertificateParams::default();
+        client.distinguished_name.push(DnType::CommonName, "kube-apiserver");
+        client.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        let client_key = KeyPair::generate()?;
 
         let (admin, sower) = (token()?, token()?);
         for (file, content) in [
@@ -42,6 +50,8 @@ impl Credentials {
             ("ca.key", authority.key().serialize_pem()),
             ("server.crt", server.signed_by(&key, &authority)?.pem()),
             ("server.key", key.serialize_pem()),
+            ("client.crt", client.signed_by(&client_key, &authority)?.pem()),
+            ("client.key", client_key.serialize_pem()),
             ("accounts.key", KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256)?.serialize_pem()),
             ("tokens.csv", format!("{admin},admin,1,system:masters\n{sower},sower,2,system:masters\n")),
         ] {

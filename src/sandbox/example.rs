@@ -1,5 +1,6 @@
 //! The example fleet. Its files are those of `examples/fleet`.
 
+use include_dir::{Dir, include_dir};
 use std::{
     fs,
     path::Path,
@@ -16,17 +17,7 @@ use sower_proto::{Configuration, Package, PackageSpec, Reported, Seed, condition
 use super::{Cluster, User};
 use crate::{input, register::NewSeed};
 
-macro_rules! files {
-    ($($path:literal),*) => { [$(($path, include_str!(concat!("../../examples/fleet/", $path)))),*] };
-}
-
-const FILES: [(&str, &str); 5] = files![
-    "baseline.yaml",
-    "node-agent.yaml",
-    "hello/Chart.yaml",
-    "hello/values.yaml",
-    "hello/templates/hello.yaml"
-];
+static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples/fleet");
 const READY_WITHIN: Duration = Duration::from_mins(2);
 
 /// What each try shows, and its commands.
@@ -56,6 +47,15 @@ pub(crate) const THINGS_TO_TRY: Tries = [
     ),
 ];
 
+/// In place of the last of those, where pods run. A crash takes a few seconds to show.
+pub(crate) const A_CRASH: (&str, &[&str]) = (
+    "Give one seed a version that crashes, and ask what is wrong. Its old pods go on serving.",
+    &[
+        "kubectl label seed seed-1 hello-tag=broken",
+        "until sower why seed-1 hello | grep -q CrashLoopBackOff; do sleep 1; done; sower why seed-1 hello",
+    ],
+);
+
 pub(crate) const FIRST_STEPS: Tries = [
     (
         "Make a Package of a chart.",
@@ -75,7 +75,10 @@ pub(crate) const FIRST_STEPS: Tries = [
 pub(crate) async fn register(hub: &Client, namespace: &str, seeds: &[Cluster]) -> anyhow::Result<()> {
     for (place, seed) in seeds.iter().enumerate() {
         let labels = [("env".to_owned(), if place == 0 { "canary" } else { "prod" }.to_owned())].into();
-        let kubeconfig = seed.kubeconfig(User::Sower);
+        let kubeconfig = match seed.node() {
+            Some(_) => seed.kubeconfig_for_pods(User::Sower),
+            None => seed.kubeconfig(User::Sower),
+        };
         NewSeed::new(seed.name(), labels, kubeconfig, namespace, names::DEFAULT_NAMESPACE)
             .create(hub)
             .await?;
@@ -83,12 +86,13 @@ pub(crate) async fn register(hub: &Client, namespace: &str, seeds: &[Cluster]) -
     Ok(())
 }
 
-/// Writes the example's files into `folder`, and applies them as a user would.
-pub(crate) async fn install(hub: &Client, folder: &Path) -> anyhow::Result<()> {
-    for (name, content) in FILES {
-        let file = folder.join(name);
-        fs::create_dir_all(file.parent().unwrap_or(folder))?;
-        fs::write(file, content)?;
+/// Writes the example's files into `folder`, and applies them as a user would. `image` serves its page.
+pub(crate) async fn install(hub: &Client, folder: &Path, image: Option<&str>) -> anyhow::Result<()> {
+    fs::create_dir_all(folder)?;
+    FILES.extract(folder)?;
+    if let Some(image) = image {
+        let values = folder.join("hello/values.yaml");
+        fs::write(&values, fs::read_to_string(&values)?.replace("image: nginx", &format!("image: {image}")))?;
     }
     // Under kubectl's name, so that the user's own applies do not conflict with these.
     let params = PatchParams::apply("kubectl");
@@ -99,8 +103,10 @@ pub(crate) async fn install(hub: &Client, folder: &Path) -> anyhow::Result<()> {
             .patch(name, &params, &Patch::Apply(Package::new(name, spec)))
             .await?;
     }
-    let documents = sower_deliver::yaml::documents(FILES[0].1).map_err(anyhow::Error::msg)?;
-    let baseline: Configuration = serde_json::from_value(documents.into_iter().next().context(FILES[0].0)?)?;
+    let documents = sower_deliver::yaml::documents(&fs::read_to_string(folder.join("baseline.yaml"))?);
+    let baseline =
+        documents.map_err(anyhow::Error::msg)?.into_iter().next().context("baseline.yaml is empty")?;
+    let baseline: Configuration = serde_json::from_value(baseline)?;
     Api::<Configuration>::all(hub.clone())
         .patch(&baseline.name_any(), &params, &Patch::Apply(&baseline))
         .await?;

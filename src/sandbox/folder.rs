@@ -13,7 +13,7 @@ use super::process::Watchdog;
 /// Marks a folder as a sandbox's, and is locked while one runs there.
 const MARKER: &str = ".sower-sandbox";
 /// All that a sandbox makes in its folder, besides the logs of further replicas.
-const CONTENTS: [&str; 5] = ["bin", "clusters", "example", "kubeconfig", "sower.log"];
+const CONTENTS: [&str; 6] = ["bin", "clusters", "example", "kubeconfig", "network.log", "sower.log"];
 
 /// A folder that only its user can read.
 pub struct Folder {

@@ -1,6 +1,6 @@
 //! Real control planes on loopback. `sower sandbox` and the tests both run on this.
 //!
-//! A [`Cluster`] is etcd, kube-apiserver and kube-controller-manager. It has no nodes, so a stand-in
+//! A [`Cluster`] is etcd, kube-apiserver and kube-controller-manager. Unless it has a [`Node`], a stand-in
 //! writes the statuses that running pods would. No process outlives the one that started it, even if
 //! that one is killed.
 
@@ -11,6 +11,9 @@ mod cluster;
 mod credentials;
 pub(crate) mod example;
 mod folder;
+mod node;
+pub(crate) mod pinned;
+pub(crate) mod pods;
 mod process;
 mod replicas;
 mod service;
@@ -25,7 +28,13 @@ pub use credentials::User;
 #[doc(hidden)]
 pub use folder::Folder;
 #[doc(hidden)]
+pub use node::{Network, Node, PortForward};
+#[doc(hidden)]
 pub use process::free_port;
+pub(crate) use process::run;
 pub use process::{Process, Signal};
 pub(crate) use replicas::Replicas;
 pub use service::Service;
+
+#[doc(hidden)]
+pub use crate::image::{Image, Packed};

@@ -93,20 +93,53 @@ impl Process {
         &self,
         is_ready: impl Fn() -> F,
     ) -> anyhow::Result<()> {
-        let deadline = Instant::now() + STARTS_WITHIN;
-        while !is_ready().await {
-            self.check()?;
-            if Instant::now() > deadline {
-                return self.fail(&format!("was not ready within {STARTS_WITHIN:?}"));
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+        match within_start(is_ready, || self.check()).await? {
+            true => Ok(()),
+            false => self.fail(&format!("was not ready within {STARTS_WITHIN:?}")),
         }
-        Ok(())
+    }
+
+    /// Likewise, until it has printed `text`.
+    pub(super) async fn await_output(&self, text: &str) -> anyhow::Result<()> {
+        self.await_ready(|| async { self.output().lines().any(|line| line == text) }).await
     }
 
     fn fail(&self, what: &str) -> anyhow::Result<()> {
         bail!("the program behind {} {what}:\n{}", self.log.display(), last_words(&self.output()))
     }
+}
+
+/// The variables of this process that tune the servers, which are written in Go.
+pub(super) fn go_settings() -> impl Iterator<Item = (&'static str, std::ffi::OsString)> {
+    ["GOGC", "GOMAXPROCS"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
+}
+
+/// Whether `is_ready` comes true in the time that a start may take. It gives up once `check` fails.
+pub(super) async fn within_start<F: Future<Output = bool>>(
+    is_ready: impl Fn() -> F,
+    check: impl Fn() -> anyhow::Result<()>,
+) -> anyhow::Result<bool> {
+    let deadline = Instant::now() + STARTS_WITHIN;
+    while !is_ready().await {
+        check()?;
+        if Instant::now() > deadline {
+            return Ok(false);
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Ok(true)
+}
+
+/// Runs `command` to its end, and gives what it printed. If it fails, the error has its complaint.
+pub(crate) async fn run(command: &mut Command) -> anyhow::Result<String> {
+    let program = command.get_program().display().to_string();
+    let mut command = tokio::process::Command::from(std::mem::replace(command, Command::new("")));
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await;
+    let output = output.with_context(|| format!("cannot run {program}"))?;
+    if !output.status.success() {
+        bail!("{}", String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("Error: "));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// The end of a log, or the start of a Go program's crash report, which goes on for thousands of lines.

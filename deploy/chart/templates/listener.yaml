@@ -12,5 +12,10 @@ spec:
   selector:
     {{- include "sower.selector" . | nindent 4 }}
   ports:
-  - {name: listener, port: {{ .Values.listener.service.port }}, targetPort: listener}
+  - name: listener
+    port: {{ .Values.listener.service.port }}
+    targetPort: listener
+    {{- with .Values.listener.service.nodePort }}
+    nodePort: {{ . }}
+    {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
 greeting: Hello
+image: nginx
 tag: stable
 replicas: 2

@@ -21,7 +21,10 @@ spec:
     spec:
       containers:
       - name: web
-        image: {{ printf "nginx:%s" .Values.tag | quote }}
+        image: {{ printf "%s:%s" .Values.image .Values.tag | quote }}
+        readinessProbe:
+          tcpSocket: {port: 80}
+          periodSeconds: 2
         volumeMounts:
         - {name: page, mountPath: /usr/share/nginx/html}
       volumes:

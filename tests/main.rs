@@ -4,6 +4,7 @@ mod cli;
 mod delivery;
 mod formats;
 mod import;
+mod nodes;
 mod packages;
 mod parity;
 mod project;

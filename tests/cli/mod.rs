@@ -2,7 +2,9 @@
 
 pub(crate) mod commands;
 pub(crate) mod files;
-pub(crate) mod offline;
+pub(crate) mod image;
+mod install;
+mod offline;
 pub(crate) mod plan;
 pub(crate) mod predictions;
 pub(crate) mod sandbox;

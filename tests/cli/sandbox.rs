@@ -4,7 +4,7 @@ use std::{path::Path, process::Command};
 
 use sower::sandbox::{Process, Signal};
 
-use crate::rig::{Rig, SOWER, eventually, mentions, run, succeeded};
+use crate::rig::{Rig, SOWER, eventually, failed, mentions, run, succeeded};
 
 async fn start(rig: &Rig, arguments: &[&str]) -> (Process, String) {
     let mut command = Command::new(SOWER);
@@ -18,6 +18,17 @@ async fn start(rig: &Rig, arguments: &[&str]) -> (Process, String) {
     (sandbox, welcome)
 }
 
+/// Runs the commands that `welcome` suggests, and gives what they print, on one line.
+async fn follow(rig: &Rig, welcome: &str) -> String {
+    let commands = welcome.lines().filter(|line| {
+        ["  export ", "  kubectl ", "  sower ", "  until "].iter().any(|command| line.starts_with(command))
+    });
+    let script = commands.collect::<Vec<_>>().join("\n");
+    let mut shell = tokio::process::Command::new("sh");
+    let printed = succeeded(run(shell.args(["-ec", &script]).env("HOME", &rig.folder), "").await);
+    printed.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// The ID and parent of every process that has not ended.
 fn processes() -> Vec<(u32, u32)> {
     let listing = succeeded(Command::new("ps").args(["-A", "-o", "pid=,ppid=,stat="]).output().unwrap());
@@ -28,10 +39,13 @@ fn processes() -> Vec<(u32, u32)> {
     living.map(|fields| (fields[0].parse().unwrap(), fields[1].parse().unwrap())).collect()
 }
 
-/// Sends `signal` to the sandbox alone, and waits for all of its children to end.
+/// Sends `signal` to the sandbox alone, and waits for all of its descendants to end.
 async fn end(sandbox: &Process, signal: Signal, servers: usize) {
-    let children: Vec<_> =
-        processes().into_iter().filter(|process| process.1 == sandbox.id()).map(|it| it.0).collect();
+    let (all, mut children, mut next) = (processes(), vec![sandbox.id()], 0);
+    while let Some(&parent) = children.get(next) {
+        children.extend(all.iter().filter(|process| process.1 == parent).map(|process| process.0));
+        next += 1;
+    }
     assert!(children.len() > servers, "{children:?}");
     sandbox.signal(signal).unwrap();
     eventually(async || {
@@ -47,15 +61,8 @@ async fn the_example_fleet_is_ready_its_suggestions_work_and_ctrl_c_leaves_no_pr
     let (sandbox, welcome) = start(&rig, &["--dir", folder.to_str().unwrap()]).await;
     mentions(&welcome, &["hub     127.0.0.1:", "seed-3  127.0.0.1:", "# 3.", "no pods run"]);
 
-    let commands = welcome.lines().filter(|line| {
-        ["  export ", "  kubectl ", "  sower "].iter().any(|command| line.starts_with(command))
-    });
-    let script = commands.collect::<Vec<_>>().join("\n");
-    let mut shell = tokio::process::Command::new("sh");
-    let printed = succeeded(run(shell.args(["-ec", &script]).env("HOME", &rig.folder), "").await);
-    let printed = printed.split_whitespace().collect::<Vec<_>>().join(" ");
     mentions(
-        &printed,
+        &follow(&rig, &welcome).await,
         &[
             "baseline Ready 3/3",
             "deployment.apps/hello condition met",
@@ -87,4 +94,36 @@ async fn a_sandbox_shows_its_three_replicas_on_its_dashboard_and_killed_leaves_n
     assert!(folder.exists());
     end(&sandbox, Signal::KILL, 3).await;
     assert!(!folder.exists());
+}
+
+#[tokio::test]
+#[ignore = "needs user namespaces"]
+async fn with_nodes_the_example_serves_its_page_its_bad_version_crashes_and_a_kill_leaves_no_pod() {
+    let rig = Rig::idle().await;
+    let (sandbox, welcome) = start(&rig, &["--nodes", "--seeds=1"]).await;
+    let page = welcome.lines().find_map(|line| line.strip_prefix("The page of seed-1 is at ")).unwrap();
+    let client = reqwest::Client::builder().no_proxy().build().unwrap();
+    let read = async || client.get(page).send().await?.text().await;
+    assert_eq!(eventually(&read).await, "Hello from seed-1");
+
+    let printed = follow(&rig, &(welcome.clone() + "\n  kubectl -n sower-system get deployment sower")).await;
+    mentions(
+        &printed,
+        &["seed-1-node-agent-", "CrashLoopBackOff: container web exited with code 3", "sower 3/3"],
+    );
+    assert_eq!(read().await.unwrap(), "Hello from seed-1");
+    end(&sandbox, Signal::KILL, 40).await;
+}
+
+#[tokio::test]
+#[ignore = "needs user namespaces"]
+async fn without_user_namespaces_it_says_what_to_do() {
+    // The limit is that of a namespace of the test's own.
+    let script = r#"echo 0 > /proc/sys/user/max_user_namespaces && exec "$0" sandbox --nodes"#;
+    let mut unshare = tokio::process::Command::new("unshare");
+    let output = run(unshare.args(["--user", "--map-root-user", "sh", "-c", script, SOWER]), "").await;
+    mentions(
+        &failed(output, 1),
+        &["nodes need user namespaces", "user.max_user_namespaces", "leave out --nodes"],
+    );
 }

@@ -3,7 +3,6 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use axum::{
@@ -17,13 +16,9 @@ use oci_client::{
     secrets::RegistryAuth,
 };
 use serde_json::{Value, json};
-use sower::sandbox::{Process, User};
+use sower::sandbox::User;
 
-use crate::rig::{Rig, config_map, eventually, mentions, serve, succeeded, write_files};
-
-const LOGIN: (&str, &str) = ("puller", "pull-password");
-/// That login, for the registry.
-const HTPASSWD: &str = "puller:$2y$04$CWBUdm0YYqDycMDBCfC0J.aebVoEiJslbKaSgvyHm59Kvh3mIxwqe";
+use crate::rig::{LOGIN, Rig, config_map, eventually, mentions, registry, serve, succeeded, write_files};
 
 /// Packs version `version` of the chart `test` into `folder`. It sets the ConfigMap `app` to `value`.
 async fn publish(rig: &Rig, folder: &Path, version: &str, value: &str) -> PathBuf {
@@ -97,25 +92,6 @@ async fn a_chart_comes_from_a_repository_and_its_outage_stops_nothing() {
     rig.hub.patch("Package", "app", json!({"spec": {"values": {"more": "!"}}})).await;
     rig.seeds[1].holds("app", "one!").await;
     assert!(!rig.sower().output().contains(LOGIN.1));
-}
-
-/// A registry with TLS and a login, its address, and the file of its certificate authority.
-async fn registry(rig: &Rig) -> (Process, String, PathBuf) {
-    // The hub's certificate is for 127.0.0.1, and so serves here too.
-    let keys = rig.hub.cluster.kubeconfig_file(User::Admin).parent().unwrap().to_owned();
-    let config = json!({
-        "version": 0.1,
-        "storage": {"inmemory": {}},
-        "auth": {"htpasswd": {"realm": "test", "path": rig.folder.join("htpasswd")}},
-        "http": {"addr": "127.0.0.1:0", "tls": {"certificate": keys.join("server.crt"), "key": keys.join("server.key")}},
-    });
-    write_files(&rig.folder, &[("registry.yaml", &config.to_string()), ("htpasswd", HTPASSWD)]);
-    let mut command = Command::new("docker-registry");
-    command.arg("serve").arg(rig.folder.join("registry.yaml"));
-    let registry = Process::spawn(command, &rig.folder.join("registry.log")).unwrap();
-    let address = |log: String| Some(log.split_once("listening on ")?.1.split_once(',')?.0.to_owned());
-    let address = eventually(async || address(registry.output()).ok_or_else(|| registry.output())).await;
-    (registry, address, keys.join("ca.crt"))
 }
 
 #[tokio::test]

@@ -8,9 +8,11 @@ mod gate;
 mod helpers;
 mod jobs;
 mod modules;
+mod monitoring;
 mod objects;
 mod proxy;
 mod random;
+mod registry;
 mod relay;
 mod replicas;
 mod reporter;
@@ -33,9 +35,11 @@ pub(crate) use self::{
     gate::canary,
     helpers::{SOWER, data, example, mentions, offline, serve, write_files},
     jobs::{appears, end_job, set_job_status},
+    monitoring::{MONITORING, dashboard_queries},
     objects::{config_map, edited, hook, record_in, serves_widgets, widget, widget_crd, workload},
     proxy::{Fault, Proxy},
     random::{OBJECTS, draw, pick, test_seed},
+    registry::{LOGIN, registry},
     relay::{Flow, Relay},
     replicas::metric,
 };

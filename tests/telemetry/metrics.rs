@@ -5,22 +5,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use crate::rig::{Rig, canary, config_map, eventually, metric, run, succeeded, write_files};
-
-const MONITORING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/monitoring");
-
-/// The queries of the dashboard.
-fn queries() -> Vec<String> {
-    let dashboard: Value =
-        std::fs::read_to_string(format!("{MONITORING}/dashboard.json")).unwrap().parse().unwrap();
-    let targets = dashboard["panels"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter_map(|panel| panel["targets"].as_array())
-        .flatten();
-    targets.map(|target| target["expr"].as_str().unwrap().replace("$__rate_interval", "5m")).collect()
-}
+use crate::rig::{
+    MONITORING, Rig, canary, config_map, dashboard_queries, eventually, metric, run, succeeded, write_files,
+};
 
 #[tokio::test]
 async fn what_happens_is_counted_under_the_names_that_are_queried_and_no_label_names_an_object() {
@@ -46,7 +33,8 @@ async fn what_happens_is_counted_under_the_names_that_are_queried_and_no_label_n
     .await;
 
     let (_, text) = rig.sower().read("/metrics").await.unwrap();
-    let used = queries().join("\n") + &std::fs::read_to_string(format!("{MONITORING}/alerts.yaml")).unwrap();
+    let used = dashboard_queries().join("\n")
+        + &std::fs::read_to_string(format!("{MONITORING}/alerts.yaml")).unwrap();
     let names: BTreeSet<_> =
         regex::Regex::new(r"sower_\w+").unwrap().find_iter(&used).map(|it| it.as_str()).collect();
     assert!(names.len() >= 12, "{names:?}");
@@ -70,7 +58,8 @@ async fn promtool_accepts_the_metrics_the_alerts_and_the_queries_of_the_dashboar
     let rig = Rig::with_seeds(1).await;
     rig.package("app", &config_map("app", "1")).await;
     rig.install(&["app"]).await;
-    let rules: Value = queries().iter().map(|expr| json!({"record": "query", "expr": expr})).collect();
+    let rules: Value =
+        dashboard_queries().iter().map(|expr| json!({"record": "query", "expr": expr})).collect();
     let file = write_files(
         &rig.folder,
         &[("rules.json", &json!({"groups": [{"name": "all", "rules": rules}]}).to_string())],

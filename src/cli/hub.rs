@@ -50,6 +50,7 @@ impl HubArgs {
         flags
     }
 
+    #[cfg(feature = "sandbox")]
     pub(super) fn is_current_context(&self) -> bool {
         self.kubeconfig.is_none() && self.context.is_none()
     }

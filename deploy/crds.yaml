@@ -435,7 +435,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 5008083a941329d8bd43ae09f4b5bb38
+    sower.dev/schema: e4c2d88f54c674c06cbbaa5f0ae2ff9f
     sower.dev/version: "0.2.0"
   name: packages.sower.dev
 spec:
@@ -785,8 +785,13 @@ spec:
                         description: The chart's name in that repository.
                         nullable: true
                         type: string
+                      interval:
+                        description: How often to look for something newer. By default that is every 10 minutes for a range, and else never.
+                        nullable: true
+                        pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
+                        type: string
                       oci:
-                        description: "The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`."
+                        description: "The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`, or `oci://HOST/PATH` with `version`."
                         nullable: true
                         pattern: ^oci://
                         type: string
@@ -804,15 +809,15 @@ spec:
                         pattern: ^https?://[^@/]+(/|$)
                         type: string
                       version:
-                        description: Its exact version there.
+                        description: Its exact version, or a range by Helm's rules, such as `>=1.2 <2`.
                         nullable: true
                         type: string
                     type: object
                     x-kubernetes-validations:
                     - message: give exactly one of archive, oci and repository
                       rule: "[has(self.archive), has(self.oci), has(self.repository)].exists_one(given, given)"
-                    - message: repository, chart and version go together
-                      rule: has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)
+                    - message: repository, chart and version go together; oci may have a version too
+                      rule: has(self.repository) == has(self.chart) && (has(self.oci) || has(self.repository) == has(self.version))
                   manifests:
                     description: Kubernetes objects as YAML documents. Strings may hold `${seed...}` placeholders.
                     nullable: true
@@ -825,6 +830,11 @@ spec:
                         description: A Secret whose `ca.crt` is trusted besides the system's authorities.
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      interval:
+                        description: How often to look for something newer. By default that is every 10 minutes for a range, and else never.
+                        nullable: true
+                        pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
                         type: string
                       layer:
                         description: The digest of the layer with the manifests, if the artifact has several.
@@ -892,7 +902,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready, Reconciling, Stalled and Snapshotted. It is not Ready during a rollout, or after a rollback.
+                description: Ready, Reconciling, Stalled and Snapshotted, and Polled while that is false. It is not Ready during a rollout, or after a rollback.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1142,7 +1152,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 58c271df3bfffdedfabd79b628492d81
+    sower.dev/schema: 1ad312c24fa2b001b121177c58cc8354
     sower.dev/version: "0.2.0"
   name: packagerevisions.sower.dev
 spec:
@@ -1492,8 +1502,13 @@ spec:
                             description: The chart's name in that repository.
                             nullable: true
                             type: string
+                          interval:
+                            description: How often to look for something newer. By default that is every 10 minutes for a range, and else never.
+                            nullable: true
+                            pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
+                            type: string
                           oci:
-                            description: "The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`."
+                            description: "The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`, or `oci://HOST/PATH` with `version`."
                             nullable: true
                             pattern: ^oci://
                             type: string
@@ -1511,15 +1526,15 @@ spec:
                             pattern: ^https?://[^@/]+(/|$)
                             type: string
                           version:
-                            description: Its exact version there.
+                            description: Its exact version, or a range by Helm's rules, such as `>=1.2 <2`.
                             nullable: true
                             type: string
                         type: object
                         x-kubernetes-validations:
                         - message: give exactly one of archive, oci and repository
                           rule: "[has(self.archive), has(self.oci), has(self.repository)].exists_one(given, given)"
-                        - message: repository, chart and version go together
-                          rule: has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)
+                        - message: repository, chart and version go together; oci may have a version too
+                          rule: has(self.repository) == has(self.chart) && (has(self.oci) || has(self.repository) == has(self.version))
                       manifests:
                         description: Kubernetes objects as YAML documents. Strings may hold `${seed...}` placeholders.
                         nullable: true
@@ -1532,6 +1547,11 @@ spec:
                             description: A Secret whose `ca.crt` is trusted besides the system's authorities.
                             nullable: true
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          interval:
+                            description: How often to look for something newer. By default that is every 10 minutes for a range, and else never.
+                            nullable: true
+                            pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
                             type: string
                           layer:
                             description: The digest of the layer with the manifests, if the artifact has several.
@@ -1601,6 +1621,10 @@ spec:
                     type: string
                   digest:
                     description: The digest of the OCI manifest, or of the repository's archive.
+                    type: string
+                  version:
+                    description: The version that a range was resolved to.
+                    nullable: true
                     type: string
                 required:
                 - content

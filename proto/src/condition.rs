@@ -18,6 +18,8 @@ pub const STALLED: &str = "Stalled";
 pub const REACHABLE: &str = "Reachable";
 /// On a Package: `status.revision` is the snapshot of its present spec.
 pub const SNAPSHOTTED: &str = "Snapshotted";
+/// On a Package, and only while it is false: its source could be asked for a newer version, and that was sound.
+pub const POLLED: &str = "Polled";
 /// On an Installation: the seed has every object of the release, and none of an earlier one. On a Strategy
 /// and its Assignment: the derived Placement is as it should be, and has decided.
 pub const APPLIED: &str = "Applied";

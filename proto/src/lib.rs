@@ -45,6 +45,7 @@ mod selector;
 mod source;
 mod status;
 mod template;
+mod version_range;
 mod watcher;
 
 pub use assignment::{
@@ -102,6 +103,7 @@ pub use selector::{LabelSelector, Operator, Requirement};
 pub use source::{Access, Fetched, HelmSource, OciSource, PackageSource};
 pub use status::{Reported, Status};
 pub use template::{Audience, ModuleTemplate, ModuleTemplateSpec, ModuleTemplateStatus, version};
+pub use version_range::{VersionRange, loose_version, strict_version};
 pub use watcher::{
     Gateway, GatewayKind, ServiceInfo, WatchedField, WatchedResource, Watcher, WatcherSpec, WatcherStatus,
 };

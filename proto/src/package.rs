@@ -68,10 +68,12 @@ pub struct PackageSpec {
 }
 
 impl PackageSpec {
-    /// What a revision has of it. So a change of policy is no new release.
+    /// What a revision has of it. So a change of policy or of interval is no new release.
     #[must_use]
     pub fn content(&self) -> Self {
-        Self { policies: Policies::default(), ..self.clone() }
+        let mut content = Self { policies: Policies::default(), ..self.clone() };
+        content.source.forget_interval();
+        content
     }
 }
 
@@ -136,7 +138,7 @@ pub struct PackageStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Ready, Reconciling, Stalled and Snapshotted. It is not Ready during a rollout, or after a rollback.
+    /// Ready, Reconciling, Stalled and Snapshotted, and Polled while that is false. It is not Ready during a rollout, or after a rollback.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "condition::schema")]
     pub conditions: Vec<Condition>,

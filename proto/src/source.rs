@@ -1,9 +1,15 @@
 //! Where a package's objects come from.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::names;
+use crate::{Period, names, strict_version};
+
+/// How often a range is resolved, unless the source says.
+const RANGE_INTERVAL: Duration = Duration::from_mins(10);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Where a package's objects come from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -29,14 +35,14 @@ pub struct PackageSource {
     "rule": "[has(self.archive), has(self.oci), has(self.repository)].exists_one(given, given)",
     "message": "give exactly one of archive, oci and repository",
 }, {
-    "rule": "has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)",
-    "message": "repository, chart and version go together",
+    "rule": "has(self.repository) == has(self.chart) && (has(self.oci) || has(self.repository) == has(self.version))",
+    "message": "repository, chart and version go together; oci may have a version too",
 }]))]
 pub struct HelmSource {
     /// The chart's .tgz file in base64. `sower package` makes it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive: Option<String>,
-    /// The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`.
+    /// The chart in a registry: `oci://HOST/PATH:VERSION`, or with `@sha256:...`, or `oci://HOST/PATH` with `version`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern("^oci://"))]
     pub oci: Option<String>,
@@ -47,7 +53,7 @@ pub struct HelmSource {
     /// The chart's name in that repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<String>,
-    /// Its exact version there.
+    /// Its exact version, or a range by Helm's rules, such as `>=1.2 <2`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// How to reach the registry or repository.
@@ -85,6 +91,9 @@ pub struct Access {
     /// Speak to the registry without TLS.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub plain_http: bool,
+    /// How often to look for something newer. By default that is every 10 minutes for a range, and else never.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interval: Option<Period>,
 }
 
 /// What a registry or repository gave.
@@ -94,9 +103,30 @@ pub struct Fetched {
     pub digest: String,
     /// The chart's archive, or the manifests gzipped, in base64.
     pub content: String,
+    /// The version that a range was resolved to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+}
+
+impl HelmSource {
+    /// Its `version`, unless that is exact.
+    pub fn range(&self) -> Option<&str> {
+        self.version.as_deref().filter(|version| strict_version(version).is_none())
+    }
 }
 
 impl PackageSource {
+    /// How often it is polled, if it is.
+    pub fn interval(&self) -> Option<Duration> {
+        let given = self.access()?.interval.as_ref().map(|interval| interval.get().max(SHORTEST_INTERVAL));
+        given.or_else(|| self.helm.as_ref()?.range().map(|_| RANGE_INTERVAL))
+    }
+
+    pub(crate) fn forget_interval(&mut self) {
+        self.helm.iter_mut().for_each(|helm| helm.access.interval = None);
+        self.oci.iter_mut().for_each(|oci| oci.access.interval = None);
+    }
+
     /// How to reach it, if it is not inline.
     pub fn access(&self) -> Option<&Access> {
         let helm = self.helm.as_ref().filter(|helm| helm.archive.is_none());

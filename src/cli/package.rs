@@ -51,9 +51,12 @@ struct Remote {
     /// The chart's name in the repository [default: the Package's name]
     #[arg(long, value_name = "NAME")]
     chart: Option<String>,
-    /// The chart's version in the repository
+    /// The chart's version, or a range such as '>=1.2 <2'
     #[arg(long)]
     version: Option<String>,
+    /// How often to look for something newer [default: 10m for a range, else never]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    interval: Option<std::time::Duration>,
     /// The OCI artifact holds plain manifests, not a chart
     #[arg(long)]
     manifests: bool,
@@ -72,8 +75,9 @@ impl Remote {
     /// The source that `address` names, or `None` for a local path. The hub fetches it, not this command.
     fn source(self, package: &str, address: &str) -> anyhow::Result<Option<PackageSource>> {
         let is_unset = self == Self::default();
-        let Self { chart, version, manifests, pull_secret, ca_secret, plain_http } = self;
-        let (access, mut source) = (Access { pull_secret, ca_secret, plain_http }, PackageSource::default());
+        let Self { chart, version, interval, manifests, pull_secret, ca_secret, plain_http } = self;
+        let access = Access { pull_secret, ca_secret, plain_http, interval: interval.map(Into::into) };
+        let mut source = PackageSource::default();
         match (address.split_once("://"), &chart, &version, manifests) {
             (None, ..) if is_unset => return Ok(None),
             (None, ..) => {
@@ -82,12 +86,18 @@ impl Remote {
             (Some(("oci", reference)), None, None, true) => {
                 source.oci = Some(OciSource { reference: reference.to_owned(), layer: None, access });
             }
-            (Some(("oci", _)), None, None, false) => {
-                source.helm =
-                    Some(HelmSource { oci: Some(address.to_owned()), access, ..HelmSource::default() });
+            (Some(("oci", reference)), None, _, false) if version.is_none() || !is_tagged(reference) => {
+                source.helm = Some(HelmSource {
+                    oci: Some(address.to_owned()),
+                    version,
+                    access,
+                    ..HelmSource::default()
+                });
             }
             (Some(("oci", _)), ..) => {
-                bail!("write the chart and version in the reference, as oci://HOST/PATH:VERSION")
+                bail!(
+                    "write the chart and version in the reference, as oci://HOST/PATH:VERSION, or oci://HOST/PATH with --version"
+                )
             }
             (Some(("http" | "https", _)), _, Some(_), false) => {
                 let repository = Some(address.to_owned());
@@ -101,6 +111,10 @@ impl Remote {
         }
         Ok(Some(source))
     }
+}
+
+fn is_tagged(reference: &str) -> bool {
+    reference.rsplit_once('/').is_some_and(|(_, last)| last.contains([':', '@']))
 }
 
 pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {

@@ -4,6 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
+/// Rules of validation, each with one that admits all that it did.
+const WIDENED: [(&str, &str); 1] = [(
+    "has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)",
+    "has(self.repository) == has(self.chart) && (has(self.oci) || has(self.repository) == has(self.version))",
+)];
+
 /// Applies `visit` to each schema directly below `schema`.
 fn below(schema: &mut Value, visit: fn(&mut Value)) {
     let Some(keywords) = schema.as_object_mut() else { return };
@@ -94,6 +100,10 @@ fn compare(path: &str, was: &Value, is: &Value, found: &mut Vec<String>) {
         let rules = |all: &Value| {
             items(all).iter().map(|rule| json!([rule["rule"], rule["optionalOldSelf"]])).collect::<Value>()
         };
+        let with_widened = |all: Value| {
+            let widened = WIDENED.iter().filter(|(was, _)| items(&all).contains(&json!([was, null])));
+            widened.map(|(_, is)| json!([is, null])).chain(items(&all).iter().cloned()).collect::<Value>()
+        };
         let is_safe = match &**keyword {
             "description" | "title" => true,
             "properties" => {
@@ -111,7 +121,7 @@ fn compare(path: &str, was: &Value, is: &Value, found: &mut Vec<String>) {
             }
             "required" => has_all(old, new),
             "enum" => new.is_null() || (!old.is_null() && has_all(new, old)),
-            "x-kubernetes-validations" => has_all(&rules(old), &rules(new)),
+            "x-kubernetes-validations" => has_all(&with_widened(rules(old)), &rules(new)),
             "pattern" => new.is_null() || old == new,
             "nullable" => old != true || new == true,
             bound if bound.starts_with("max") => {

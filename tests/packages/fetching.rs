@@ -32,7 +32,7 @@ async fn publish(rig: &Rig, folder: &Path, version: &str, value: &str) -> PathBu
     folder.join(format!("test-{version}.tgz"))
 }
 
-async fn secret(rig: &Rig, name: &str, data: Value) {
+pub(super) async fn secret(rig: &Rig, name: &str, data: Value) {
     rig.hub
         .apply(
             &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
@@ -42,7 +42,7 @@ async fn secret(rig: &Rig, name: &str, data: Value) {
 }
 
 /// Waits for the Package `app` to be refused with a message that has `part`.
-async fn refused(rig: &Rig, part: &str) {
+pub(super) async fn refused(rig: &Rig, part: &str) {
     eventually(async || {
         let message = rig.hub.stalled("Package", "app", "").await;
         message.contains(part).then_some(()).ok_or(message)

@@ -115,7 +115,9 @@ impl Mirror {
         package: &Package,
         planned: &BTreeMap<String, Secret>,
     ) -> anyhow::Result<PackageRevisionSpec> {
-        Ok(snapshot::draft(&self.hub, planned, &package.name_any(), package).await?.spec)
+        Ok(snapshot::draft(&self.hub, planned, &package.name_any(), package, snapshot::Source::Keep)
+            .await?
+            .spec)
     }
 
     /// The kinds that it watches.

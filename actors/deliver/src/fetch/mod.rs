@@ -4,12 +4,19 @@ mod layer;
 mod registry;
 mod repository;
 
-use std::{cmp::Reverse, collections::BTreeMap, error::Error, path::Path, time::Duration};
+use std::{
+    cmp::{Ordering, Reverse},
+    collections::BTreeMap,
+    error::Error,
+    path::Path,
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use sower_proto::{Fetched, HelmSource, PackageSource, stalled};
+use sower_proto::{Fetched, HelmSource, PackageSource, loose_version, stalled};
 
+use self::repository::Repository;
 use crate::{Failure, limits};
 
 const DEADLINE: Duration = Duration::from_mins(2);
@@ -27,32 +34,76 @@ pub struct Credentials {
     pub authority: Option<SecretData>,
 }
 
+/// What the same source gave the last time.
+#[derive(Clone, Copy)]
+pub struct Present<'a> {
+    /// It is given again, with no download, if a range has nothing newer.
+    pub fetched: &'a Fetched,
+    /// Whether it was rolled back. Only then may a range go down: a stale mirror must not downgrade a fleet.
+    pub is_rejected: bool,
+}
+
+impl Present<'_> {
+    /// Whether it stays, now that `found` is the highest version in the range.
+    fn outlasts(self, found: &str) -> bool {
+        let Some(own) = &self.fetched.version else { return false };
+        let order =
+            loose_version(own).zip(loose_version(found)).map(|(own, found)| own.cmp_precedence(&found));
+        own == found || (!self.is_rejected && order.is_some_and(Ordering::is_gt))
+    }
+}
+
 /// Downloads what `source` names, and checks it against its digest. No error quotes a credential.
-pub async fn fetch(source: &PackageSource, secrets: &Credentials) -> Result<Fetched, Failure> {
-    let plain_http = source.access().is_some_and(|access| access.plain_http);
-    let download = async {
-        match (&source.helm, &source.oci) {
-            (Some(HelmSource { oci: Some(reference), .. }), _) => {
-                registry::layer(reference, Some(registry::CHART), None, plain_http, secrets).await
-            }
-            (
-                Some(HelmSource {
-                    repository: Some(url), chart: Some(chart), version: Some(version), ..
-                }),
-                _,
-            ) => repository::chart(url, chart, version, secrets).await,
-            (_, Some(oci)) => {
-                let (digest, layer) =
-                    registry::layer(&oci.reference, None, oci.layer.as_deref(), plain_http, secrets).await?;
-                Ok((digest, crate::off_thread(move || layer::manifests(&layer)).await?))
-            }
-            _ => Err(failed("the source names no registry or repository")),
-        }
-    };
+pub async fn fetch(
+    source: &PackageSource,
+    secrets: &Credentials,
+    present: Option<Present<'_>>,
+) -> Result<Fetched, Failure> {
     let late = |_| Err(failed(format!("the download did not finish within {DEADLINE:?}")));
-    let (digest, content) = tokio::time::timeout(DEADLINE, download).await.unwrap_or_else(late)?;
+    tokio::time::timeout(DEADLINE, Box::pin(download(source, secrets, present))).await.unwrap_or_else(late)
+}
+
+async fn download(
+    source: &PackageSource,
+    secrets: &Credentials,
+    present: Option<Present<'_>>,
+) -> Result<Fetched, Failure> {
+    let plain_http = source.access().is_some_and(|access| access.plain_http);
+    let range = source.helm.as_ref().and_then(HelmSource::range);
+    let kept = |found: &str| {
+        present.filter(|present| present.outlasts(found)).map(|present| present.fetched.clone())
+    };
+    let chart_at = async |reference: &str| {
+        registry::layer(reference, Some(registry::CHART), None, plain_http, secrets).await
+    };
+    let ((digest, content), version) = match (&source.helm, &source.oci) {
+        (Some(HelmSource { oci: Some(reference), version: None, .. }), _) => {
+            (chart_at(reference).await?, None)
+        }
+        (Some(HelmSource { oci: Some(name), version: Some(version), .. }), _) => {
+            let found = registry::resolve(name, version, plain_http, secrets).await?;
+            if let Some(kept) = kept(&found) {
+                return Ok(kept);
+            }
+            (chart_at(&format!("{name}:{found}")).await?, Some(found))
+        }
+        (Some(HelmSource { repository: Some(url), chart: Some(chart), version: Some(version), .. }), _) => {
+            let repository = Repository::new(url, secrets)?;
+            let found = repository.resolve(chart, version).await?;
+            if let Some(kept) = kept(found.version()) {
+                return Ok(kept);
+            }
+            (repository.archive(chart, &found).await?, Some(found.version().to_owned()))
+        }
+        (_, Some(oci)) => {
+            let (digest, layer) =
+                registry::layer(&oci.reference, None, oci.layer.as_deref(), plain_http, secrets).await?;
+            ((digest, crate::off_thread(move || layer::manifests(&layer)).await?), None)
+        }
+        _ => return Err(failed("the source names no registry or repository")),
+    };
     limits::ARCHIVE.check(content.len())?;
-    Ok(Fetched { digest, content: BASE64_STANDARD.encode(content) })
+    Ok(Fetched { digest, content: BASE64_STANDARD.encode(content), version: range.and(version) })
 }
 
 fn failed(message: impl std::fmt::Display) -> Failure {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use reqwest::{Certificate, Client, Url};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use sower_proto::{VersionRange, loose_version, strict_version};
 
 use super::{CONNECT_DEADLINE, Credentials, failed, registry, unreachable};
 use crate::{
@@ -20,10 +21,16 @@ struct Index {
 }
 
 #[derive(Deserialize)]
-struct Listed {
+pub(super) struct Listed {
     version: Option<String>,
     urls: Option<Vec<Option<String>>>,
     digest: Option<String>,
+}
+
+impl Listed {
+    pub(super) fn version(&self) -> &str {
+        self.version.as_deref().unwrap_or_default()
+    }
 }
 
 /// `reference` as helm resolves it against the repository `base`, whose query may be a signature.
@@ -44,29 +51,33 @@ fn without_query(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-/// The digest and the archive of one version of a chart.
-pub(super) async fn chart(
-    repository: &str,
-    chart: &str,
-    version: &str,
-    secrets: &Credentials,
-) -> Result<(String, Vec<u8>), Failure> {
-    let base =
-        Url::parse(repository).map_err(|error| failed(format!("the repository is not a URL: {error}")))?;
-    let address = resolve(&base, "index.yaml").ok_or_else(|| failed("the repository is not a URL"))?;
-    let index = without_query(&address);
-    let authorities = secrets.authorities()?.into_iter().filter_map(|der| Certificate::from_der(&der).ok());
-    let client = Client::builder().tls_certs_merge(authorities).connect_timeout(CONNECT_DEADLINE).build();
-    let client = client.map_err(|error| unreachable(&index, &error))?;
-    let login = secrets.login(base.authority(), base.path())?;
-    let get = async |url: Url, limit: Limit| {
-        let what = without_query(&url);
-        let mut request = client.get(url.clone());
+pub(super) struct Repository<'a> {
+    base: Url,
+    index: Url,
+    client: Client,
+    secrets: &'a Credentials,
+}
+
+impl<'a> Repository<'a> {
+    pub(super) fn new(url: &str, secrets: &'a Credentials) -> Result<Self, Failure> {
+        let base =
+            Url::parse(url).map_err(|error| failed(format!("the repository is not a URL: {error}")))?;
+        let index = resolve(&base, "index.yaml").ok_or_else(|| failed("the repository is not a URL"))?;
+        let authorities =
+            secrets.authorities()?.into_iter().filter_map(|der| Certificate::from_der(&der).ok());
+        let client = Client::builder().tls_certs_merge(authorities).connect_timeout(CONNECT_DEADLINE).build();
+        let client = client.map_err(|error| unreachable(&without_query(&index), &error))?;
+        Ok(Self { base, index, client, secrets })
+    }
+
+    async fn get(&self, url: &Url, limit: Limit) -> Result<Vec<u8>, Failure> {
+        let (base, mut request) = (&self.base, self.client.get(url.clone()));
+        let login = self.secrets.login(base.authority(), base.path())?;
         // An index may point anywhere, and the login is for the repository alone.
-        if let Some((user, password)) = login.as_ref().filter(|_| url.origin() == base.origin()) {
+        if let Some((user, password)) = login.filter(|_| url.origin() == base.origin()) {
             request = request.basic_auth(user, Some(password));
         }
-        let broke = |error: reqwest::Error| unreachable(&what, &error.without_url());
+        let broke = |error: reqwest::Error| unreachable(&without_query(url), &error.without_url());
         let mut response =
             request.send().await.and_then(reqwest::Response::error_for_status).map_err(broke)?;
         let mut body = Vec::new();
@@ -74,35 +85,40 @@ pub(super) async fn chart(
             body.extend_from_slice(&chunk);
             limit.check(body.len())?;
         }
-        Ok::<_, Failure>(body)
-    };
-
-    let (text, name, wanted) = (get(address, limits::INDEX).await?, chart.to_owned(), version.to_owned());
-    let listed = off_thread(move || find(&text, &name, &wanted)).await;
-    let listed = listed.map_err(|why| failed(format!("{index}: {why}")))?;
-    let url = listed.urls.iter().flatten().flatten().next().and_then(|url| resolve(&base, url));
-    let url = url.ok_or_else(|| failed(format!("{index} gives no address for {chart} {version}")))?;
-    if url.scheme() == "oci" {
-        let is_tagged = url.path().rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
-        let tag =
-            listed.version.filter(|_| !is_tagged).map(|version| format!(":{version}")).unwrap_or_default();
-        // The login, and plain HTTP, are for the repository's own host alone.
-        let is_own = url.authority() == base.authority();
-        let secrets = Credentials {
-            pull: secrets.pull.clone().filter(|_| is_own),
-            authority: secrets.authority.clone(),
-        };
-        let plain_http = is_own && base.scheme() == "http";
-        return registry::layer(&format!("{url}{tag}"), Some(registry::CHART), None, plain_http, &secrets)
-            .await;
+        Ok(body)
     }
-    let archive = get(url, limits::ARCHIVE).await?;
-    let digest = hex::encode(Sha256::digest(&archive));
-    match listed.digest.as_deref().map(|listed| listed.trim_start_matches("sha256:")) {
-        Some(listed) if !listed.is_empty() && !listed.eq_ignore_ascii_case(&digest) => Err(failed(format!(
-            "the archive of {chart} {version} does not have the digest that {index} gives"
-        ))),
-        _ => Ok((format!("sha256:{digest}"), archive)),
+
+    /// The index's entry for the version of `chart` that `wanted` means.
+    pub(super) async fn resolve(&self, chart: &str, wanted: &str) -> Result<Listed, Failure> {
+        let (text, chart, wanted) =
+            (self.get(&self.index, limits::INDEX).await?, chart.to_owned(), wanted.to_owned());
+        let listed = off_thread(move || find(&text, &chart, &wanted)).await;
+        listed.map_err(|why| failed(format!("{}: {why}", without_query(&self.index))))
+    }
+
+    /// The digest and the archive of that entry.
+    pub(super) async fn archive(&self, chart: &str, listed: &Listed) -> Result<(String, Vec<u8>), Failure> {
+        let (base, index, version) = (&self.base, without_query(&self.index), listed.version());
+        let url = listed.urls.iter().flatten().flatten().next().and_then(|url| resolve(base, url));
+        let url = url.ok_or_else(|| failed(format!("{index} gives no address for {chart} {version}")))?;
+        if url.scheme() == "oci" {
+            let reference =
+                if registry::has_version(url.path()) { url.to_string() } else { format!("{url}:{version}") };
+            // The login, and plain HTTP, are for the repository's own host alone.
+            let is_own = url.authority() == base.authority();
+            let Credentials { pull, authority } = self.secrets;
+            let secrets = Credentials { pull: pull.clone().filter(|_| is_own), authority: authority.clone() };
+            let plain_http = is_own && base.scheme() == "http";
+            return registry::layer(&reference, Some(registry::CHART), None, plain_http, &secrets).await;
+        }
+        let archive = self.get(&url, limits::ARCHIVE).await?;
+        let digest = hex::encode(Sha256::digest(&archive));
+        match listed.digest.as_deref().map(|listed| listed.trim_start_matches("sha256:")) {
+            Some(listed) if !listed.is_empty() && !listed.eq_ignore_ascii_case(&digest) => Err(failed(
+                format!("the archive of {chart} {version} does not have the digest that {index} gives"),
+            )),
+            _ => Ok((format!("sha256:{digest}"), archive)),
+        }
     }
 }
 
@@ -127,6 +143,17 @@ fn find(index: &[u8], chart: &str, version: &str) -> Result<Listed, String> {
     // Build metadata counts only where it tells two apart.
     let place = place_by(|tag| tag.trim_start_matches('v'))
         .or_else(|| place_by(|tag| tag.trim_start_matches('v').split('+').next().unwrap_or_default()));
+    // As for helm, an equal string outranks what it would mean as a range.
+    let place = match place {
+        None if strict_version(version).is_none() => {
+            let all = versions
+                .iter()
+                .enumerate()
+                .filter_map(|(place, listed)| Some((loose_version(&listed.0)?, place)));
+            version.parse::<VersionRange>()?.highest(all)
+        }
+        place => place,
+    };
     place.map(|place| versions.swap_remove(place).1).ok_or_else(|| {
         let newest: Vec<_> = versions.iter().take(3).map(|it| &*it.0).collect();
         format!("it has no version {version} of {chart}; the newest are {}", newest.join(", "))

@@ -18,6 +18,8 @@ pub struct PackageInfo {
     pub policies: Policies,
     /// Its status.
     pub status: Option<PackageStatus>,
+    /// How often its source is polled, if it is.
+    pub interval: Option<std::time::Duration>,
 }
 
 impl From<&Package> for PackageInfo {
@@ -39,7 +41,8 @@ impl From<&Package> for PackageInfo {
                 .filter(|verdict| verdict.phase != Phase::Ready)
                 .unwrap_or_else(Self::no_revision)),
         };
-        Self { metadata, revision, policies: package.spec.policies.clone(), status: package.status.clone() }
+        let (policies, interval) = (package.spec.policies.clone(), package.spec.source.interval());
+        Self { metadata, revision, policies, status: package.status.clone(), interval }
     }
 }
 

@@ -9,11 +9,11 @@ use sower_plan::{
 };
 use sower_proto::{
     GateStatus, Installation, Package, PackageStatus, Rollout,
-    condition::{Phase, SNAPSHOTTED, Verdict},
+    condition::{POLLED, Phase, SNAPSHOTTED, Verdict},
 };
 use tracing::Instrument;
 
-use super::{Packages, snapshotted};
+use super::{Packages, part};
 use crate::{
     hub::{Requeue, StatusUpdate, is_requeue},
     metrics, origin,
@@ -118,16 +118,21 @@ impl Packages {
     ) -> anyhow::Result<()> {
         let (hub, metadata) = (&self.hub, &package.metadata);
         let fields = PackageStatus { gate, ..package.status.clone().unwrap_or_default() };
-        let Some(snapshot) = snapshotted(&fields, metadata.generation).filter(|_| !package.is_deleting())
+        let Some(snapshot) =
+            part(&fields, SNAPSHOTTED, metadata.generation).filter(|_| !package.is_deleting())
         else {
             // The conditions are for the snapshot or the deletion to write.
             return hub
                 .write_status(StatusUpdate::to::<Package>(metadata, package.status.as_ref(), fields))
                 .await;
         };
-        let overall = verdict.filter(|_| snapshot.phase == Phase::Ready);
-        let overall = overall.as_ref().unwrap_or(&snapshot);
-        let parts = [(SNAPSHOTTED, &snapshot)];
+        let polled = part(&fields, POLLED, metadata.generation);
+        let of_gate = verdict.filter(|_| snapshot.phase == Phase::Ready);
+        // A rollout that is under way or has failed matters more than a poll that has.
+        let open = of_gate.as_ref().filter(|verdict| verdict.phase != Phase::Ready);
+        let overall = open.or(polled.as_ref()).or(of_gate.as_ref()).unwrap_or(&snapshot);
+        let parts: Vec<_> =
+            [(SNAPSHOTTED, &snapshot)].into_iter().chain(polled.iter().map(|it| (POLLED, it))).collect();
         hub.write_status(StatusUpdate::new::<Package>(
             metadata,
             package.status.as_ref(),

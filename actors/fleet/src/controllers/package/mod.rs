@@ -3,6 +3,7 @@
 mod collect;
 mod gate;
 pub(crate) mod naming;
+mod poll;
 pub(crate) mod snapshot;
 mod snapshot_task;
 pub(crate) mod values;
@@ -22,7 +23,7 @@ use sower_proto::{
 };
 use sower_runtime::{ActorType, Backoff, Crash, Family, Next, Pass};
 
-use self::snapshot_task::SnapshotTask;
+use self::{poll::Poll, snapshot::Source, snapshot_task::SnapshotTask};
 use crate::{
     hub::{Hub, Requeue, or_requeue},
     in_flight::PlansInFlight,
@@ -52,6 +53,7 @@ struct FetchBackoff {
     failures: u32,
     /// After a failure, `None` means that only a change to the Package can help.
     again_at: Option<Instant>,
+    poll: Poll,
 }
 
 pub(crate) struct State {
@@ -134,7 +136,8 @@ impl Packages {
                     .flatten()
                     .and_then(|entry| Some(entry.ok()?.status.as_ref()?.history.clone()));
                 self.collect(name, Some(&history.ok_or(Requeue::NotSynced)?)).await?;
-                let again_at = backoff.again_at.filter(|_| backoff.snapshot_task.is_none());
+                let again_at =
+                    backoff.again_at.filter(|_| backoff.snapshot_task.is_none()).or(backoff.poll.due_at());
                 next_in
                     .into_iter()
                     .chain(again_at.map(|at| at.saturating_duration_since(Instant::now())))
@@ -161,18 +164,22 @@ impl Packages {
             .iter()
             .any(|revision| hub.view(|index| index.revisions.contains_key(revision)) == Some(true))
         {
-            *backoff = FetchBackoff::default();
-            return Ok(());
+            (backoff.snapshot_task, backoff.failures, backoff.again_at) = (None, 0, None);
+            return self.poll_if_due(name, info, &mut backoff.poll).await;
         }
+        backoff.poll = Poll::default();
         if backoff.failures > 0 && backoff.again_at.is_none_or(|at| Instant::now() < at) {
             return Ok(());
         }
-        let package = hub.get::<Package>(name).await?.and_then(Result::ok);
-        let package = package
-            .filter(|package| package.metadata.generation == info.metadata.generation)
-            .ok_or(Requeue::NotSynced)?;
+        let package = self.whole(name, info).await?;
         let snapshot_task = backoff.snapshot_task.get_or_insert_with(|| {
-            SnapshotTask::begin(hub.clone(), self.renders.clone(), self.family.clone(), package.clone())
+            SnapshotTask::begin(
+                hub.clone(),
+                self.renders.clone(),
+                self.family.clone(),
+                package.clone(),
+                Source::Keep,
+            )
         });
         let Some(result) = snapshot_task.result().await else {
             if backoff.failures == 0 {
@@ -192,6 +199,15 @@ impl Packages {
         let may_pass = failure.is_some_and(|failure| failure.0.code().may_pass());
         backoff.again_at = may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(backoff.failures));
         Ok(())
+    }
+
+    /// The live Package, if it is still the one that `info` describes.
+    async fn whole(&self, name: &str, info: &PackageInfo) -> anyhow::Result<Arc<Package>> {
+        let package = self.hub.get::<Package>(name).await?.and_then(Result::ok);
+        let identity = |metadata: &ObjectMeta| (metadata.uid.clone(), metadata.generation);
+        Ok(package
+            .filter(|package| identity(&package.metadata) == identity(&info.metadata))
+            .ok_or(Requeue::NotSynced)?)
     }
 
     /// Puts the `result` of a snapshot in the status. Gives why the spec is not sound, if it is not.
@@ -252,9 +268,9 @@ impl Packages {
     }
 }
 
-/// What the status says of the snapshot of the present spec, if it has caught up with that.
-fn snapshotted(status: &PackageStatus, generation: Option<i64>) -> Option<Verdict> {
-    let found = condition::find(Package::conditions_in(status), SNAPSHOTTED)
+/// What the condition `type_` says of the present spec, if it has caught up with that.
+fn part(status: &PackageStatus, type_: &str, generation: Option<i64>) -> Option<Verdict> {
+    let found = condition::find(Package::conditions_in(status), type_)
         .filter(|condition| condition.observed_generation == generation)?;
     let phase = if found.status == "True" { Phase::Ready } else { Phase::Stalled };
     Some(Verdict { phase, reason: found.reason.clone(), message: found.message.clone() })

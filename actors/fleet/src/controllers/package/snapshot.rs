@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
 use sower_deliver::{
     Failure,
-    fetch::{self, SecretData},
+    fetch::{self, Present, SecretData},
     render::inspect,
 };
 use sower_proto::{
@@ -20,6 +21,14 @@ use crate::{hub::Hub, renders::Renders};
 
 /// Secrets that stand in for those in sower's namespace.
 type PlannedSecrets<'a> = &'a BTreeMap<String, Secret>;
+
+/// What a snapshot does with a source that it has fetched before.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Source {
+    /// So that a change of values cannot move a tag or a range.
+    Keep,
+    Poll,
+}
 
 /// The revision of a Package's present spec.
 pub(crate) struct DraftRevision {
@@ -37,8 +46,10 @@ pub(super) async fn snapshot(
     renders: &Renders,
     name: &str,
     package: &Package,
+    source: Source,
 ) -> anyhow::Result<(String, Verdict)> {
-    let DraftRevision { spec, verdict, is_made } = draft(hub, &BTreeMap::new(), name, package).await?;
+    let DraftRevision { spec, verdict, is_made } =
+        draft(hub, &BTreeMap::new(), name, package, source).await?;
     let revision = spec.name();
     if is_made {
         return Ok((revision, verdict));
@@ -64,6 +75,7 @@ pub(crate) async fn draft(
     secrets: PlannedSecrets<'_>,
     name: &str,
     package: &Package,
+    source: Source,
 ) -> anyhow::Result<DraftRevision> {
     let last = match package.status.as_ref().and_then(|status| status.revision.as_ref()) {
         Some(last) => hub.get::<PackageRevision>(last).await?.and_then(Result::ok),
@@ -71,18 +83,24 @@ pub(crate) async fn draft(
     };
     let last = last.filter(|last| last.spec.package == name);
     let content = package.spec.content();
-    // So a change of policy fetches nothing and runs no helm.
-    if let Some(last) = last.as_ref().filter(|last| last.spec.content == content)
+    let fetched = match last.as_ref().filter(|last| last.spec.content.source == content.source) {
+        Some(last) if source == Source::Keep => last.spec.fetched.clone(),
+        same_source => {
+            let present = same_source.and_then(|last| {
+                let mut rejected = package.status.iter().flat_map(|status| &status.gate.rejected);
+                let is_rejected = rejected.any(|rejection| rejection.revision == last.name_any());
+                Some(Present { fetched: last.spec.fetched.as_ref()?, is_rejected })
+            });
+            fetch(hub, secrets, &content.source, present).await?
+        }
+    };
+    // So neither a change of policy nor a poll that finds nothing runs helm.
+    if let Some(last) = last.filter(|last| last.spec.content == content && last.spec.fetched == fetched)
         && let Some(verdict) = last.verdict().filter(|verdict| verdict.phase == Phase::Ready)
     {
         return Ok(DraftRevision { spec: last.spec.clone(), verdict, is_made: true });
     }
 
-    // A tag is resolved once for each change of source, so that a change of values cannot move it.
-    let fetched = match last.filter(|last| last.spec.content.source == package.spec.source) {
-        Some(last) => last.spec.fetched.clone(),
-        None => fetch(hub, secrets, &package.spec.source).await?,
-    };
     let inspect = move || inspect(&content, fetched.as_ref()).map(|inspected| (inspected, content, fetched));
     let (inspected, content, fetched) = tokio::task::spawn_blocking(inspect).await??;
     let from = fetched.as_ref().map(|fetched| format!(" at {}", fetched.digest)).unwrap_or_default();
@@ -100,12 +118,13 @@ async fn fetch(
     hub: &Hub,
     secrets: PlannedSecrets<'_>,
     source: &PackageSource,
+    present: Option<Present<'_>>,
 ) -> anyhow::Result<Option<Fetched>> {
     let Some(access) = source.access() else { return Ok(None) };
     let pull = secret(hub, secrets, access.pull_secret.as_ref());
     let authority = secret(hub, secrets, access.ca_secret.as_ref());
     let secrets = fetch::Credentials { pull: pull.await?, authority: authority.await? };
-    Ok(Some(fetch::fetch(source, &secrets).await?))
+    Ok(Some(fetch::fetch(source, &secrets, present).await?))
 }
 
 async fn secret(

@@ -12,7 +12,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::snapshot::snapshot;
+use super::snapshot::{Source, snapshot};
 use crate::{hub::Hub, renders::Renders};
 
 /// The pass that begins a snapshot waits so long for it. Most need no status of their own, and no second pass.
@@ -31,11 +31,14 @@ impl SnapshotTask {
         renders: Arc<Renders>,
         packages: Family,
         package: Arc<Package>,
+        source: Source,
     ) -> Self {
-        let ((sender, result), prompt_until) = (oneshot::channel(), Instant::now() + PROMPT);
+        // A poll has no status of its own to spare, so the gate does not wait for it.
+        let prompt = if source == Source::Poll { Duration::ZERO } else { PROMPT };
+        let ((sender, result), prompt_until) = (oneshot::channel(), Instant::now() + prompt);
         let make = async move {
             let name = package.name_any();
-            if sender.send(Box::pin(snapshot(&hub, &renders, &name, &package)).await).is_ok()
+            if sender.send(Box::pin(snapshot(&hub, &renders, &name, &package, source)).await).is_ok()
                 && Instant::now() >= prompt_until
             {
                 packages.wake(&name, &Cause::new("its snapshot has ended"));

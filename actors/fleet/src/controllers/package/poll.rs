@@ -1,0 +1,88 @@
+//! Asks a Package's source for something newer, on its interval. A failure leaves the present revision in use.
+
+use std::time::{Duration, Instant};
+
+use sower_deliver::Failure;
+use sower_plan::PackageInfo;
+use sower_proto::{
+    Package,
+    condition::{POLLED, SNAPSHOTTED, Verdict},
+};
+use sower_runtime::Backoff;
+
+use super::{Packages, part, snapshot::Source, snapshot_task::SnapshotTask};
+use crate::hub::{Requeue, StatusUpdate};
+
+/// The first retry of a poll that could not reach its source.
+const FIRST_RETRY: Duration = Duration::from_secs(5);
+
+/// The polls of one generation of a Package. The first is due at once.
+#[derive(Default)]
+pub(super) struct Poll {
+    task: Option<SnapshotTask>,
+    next: Option<Instant>,
+    failures: u32,
+}
+
+impl Poll {
+    /// When the actor must wake for it. A task that runs wakes it itself.
+    pub(super) fn due_at(&self) -> Option<Instant> {
+        self.next.filter(|_| self.task.is_none())
+    }
+}
+
+impl Packages {
+    /// `info` has a revision of its present spec.
+    pub(super) async fn poll_if_due(
+        &self,
+        name: &str,
+        info: &PackageInfo,
+        poll: &mut Poll,
+    ) -> anyhow::Result<()> {
+        let Some(interval) = info.interval else { return Ok(()) };
+        let Some(task) = &mut poll.task else {
+            if poll.next.is_none_or(|next| Instant::now() >= next) {
+                let (hub, renders, package) =
+                    (self.hub.clone(), self.renders.clone(), self.whole(name, info).await?);
+                poll.task =
+                    Some(SnapshotTask::begin(hub, renders, self.family.clone(), package, Source::Poll));
+            }
+            return Ok(());
+        };
+        let Some(result) = task.result().await else { return Ok(()) };
+        poll.task = None;
+        let failure = match result {
+            Ok(newer) if info.revision.as_ref() != Ok(&newer.0) => {
+                self.report_snapshot(&*self.whole(name, info).await?, Ok(newer)).await?
+            }
+            result => {
+                let failure = result.err().map(anyhow::Error::downcast::<Failure>).transpose()?;
+                self.report_poll(info, failure.as_ref()).await?;
+                failure
+            }
+        };
+        let may_pass = failure.is_some_and(|failure| failure.0.code().may_pass());
+        poll.failures = if may_pass { poll.failures + 1 } else { 0 };
+        let retry = Backoff { first: FIRST_RETRY.min(interval), most: interval };
+        poll.next = Some(Instant::now() + if may_pass { retry.delay(poll.failures) } else { interval });
+        Ok(())
+    }
+
+    /// Sets or clears the condition `Polled`. The gate works out `Ready` from it.
+    async fn report_poll(&self, info: &PackageInfo, failure: Option<&Failure>) -> anyhow::Result<()> {
+        let (status, generation) = (info.status.clone().unwrap_or_default(), info.metadata.generation);
+        let polled = failure.map(|failure| {
+            Verdict::stalled(&failure.0.reason, format!("{failure}. The present revision stays in use"))
+        });
+        if polled == part(&status, POLLED, generation) {
+            return Ok(());
+        }
+        let (overall, snapshot) =
+            info.verdict().zip(part(&status, SNAPSHOTTED, generation)).ok_or(Requeue::NotSynced)?;
+        let parts: Vec<_> =
+            [(SNAPSHOTTED, &snapshot)].into_iter().chain(polled.iter().map(|it| (POLLED, it))).collect();
+        let update =
+            StatusUpdate::new::<Package>(&info.metadata, info.status.as_ref(), &overall, &parts, status);
+        self.hub.write_status(update).await
+    }
+}

@@ -33,6 +33,11 @@ impl Failure {
         Self(self.0.about(subject))
     }
 
+    /// As the API server words it, so that [`down_webhook`] finds the name.
+    pub(crate) fn webhook_down(what: &str, webhook: &str) -> Self {
+        Self::reconciling(ConditionReason::WebhookDown, format!("{what}: {WEBHOOK_DOWN}{webhook}\""))
+    }
+
     /// A request for `action`, such as "apply Secret a/b", failed.
     pub fn request(action: &str, error: &kube::Error) -> Self {
         let message = format!("cannot {action}: {}", explain(error));

@@ -9,7 +9,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use crate::{Manifest, ObjectId, object::SERVICE, workload};
+use crate::{Manifest, ObjectId, failure::down_webhook, object::SERVICE, workload};
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -98,12 +98,22 @@ fn covers_pods_of(webhook: &Value, workload: &Manifest) -> bool {
 pub(crate) fn has_made_a_pod(workload: &DynamicObject) -> bool {
     let (spec, status) = (&workload.data["spec"], &workload.data["status"]);
     let is_some = |field: &str| status[field].as_i64() > Some(0);
-    let makes_none = spec["replicas"] == 0 || status["desiredNumberScheduled"] == 0;
-    status["observedGeneration"].as_i64() >= workload.metadata.generation
-        && (makes_none
-            || ["updatedReplicas", "updatedNumberScheduled", "readyReplicas", "numberReady"]
-                .into_iter()
-                .any(is_some))
+    let strategy = &spec["updateStrategy"];
+    let makes_none = spec["replicas"] == 0
+        || status["desiredNumberScheduled"] == 0
+        || spec["paused"] == true
+        || ((strategy["type"] == "OnDelete" || strategy["rollingUpdate"]["partition"].as_i64() > Some(0))
+            && (is_some("replicas") || is_some("currentNumberScheduled")));
+    let has_one =
+        ["updatedReplicas", "updatedNumberScheduled", "fullyLabeledReplicas"].into_iter().any(is_some);
+    status["observedGeneration"].as_i64() >= workload.metadata.generation && (makes_none || has_one)
+}
+
+/// The webhook that does not answer for the pods of `workload`, if its status names one.
+pub(crate) fn refusing_pods(workload: &DynamicObject) -> Option<&str> {
+    let failure = items(&workload.data["status"]["conditions"])
+        .find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?;
+    down_webhook(failure["message"].as_str()?)
 }
 
 #[cfg(test)]
@@ -137,6 +147,23 @@ mod tests {
     fn a_webhook_needs_what_is_behind_its_service_and_nothing_else() {
         let names: BTreeSet<_> = backends(&release("")).into_iter().map(|id| id.name).collect();
         assert_eq!(names, ["front", "hook", "hook-tls"].map(str::to_owned).into());
+    }
+
+    #[test]
+    fn a_pod_of_the_template_before_does_not_end_the_wait() {
+        let with = |status: Value| -> DynamicObject {
+            serde_json::from_value(serde_json::json!({"metadata": {"generation": 2}, "status": status}))
+                .unwrap()
+        };
+        let message =
+            "Internal error occurred: failed calling webhook \"old.example.com\": connection refused";
+        let refused = with(serde_json::json!({"observedGeneration": 2, "readyReplicas": 1,
+            "conditions": [{"type": "ReplicaFailure", "status": "True", "message": message}]}));
+        assert_eq!((has_made_a_pod(&refused), refusing_pods(&refused)), (false, Some("old.example.com")));
+        for generation in [1, 2] {
+            let updated = with(serde_json::json!({"observedGeneration": generation, "updatedReplicas": 1}));
+            assert_eq!(has_made_a_pod(&updated), generation == 2);
+        }
     }
 
     #[test]

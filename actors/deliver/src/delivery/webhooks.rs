@@ -60,12 +60,14 @@ impl<W: Watches> Delivery<'_, W> {
         let (id, manifests) = (&record.inventory[place].id, record.unpack(&self.record_id)?.manifests);
         let covered = webhooks::covered_backends(&manifests, id);
         for backend in record.inventory.iter().filter(|entry| covered.contains(&entry.id)) {
-            if !self.read_whole(backend).await?.is_some_and(|live| webhooks::has_made_a_pod(&live)) {
-                let backend = &backend.id;
-                return Err(Failure(reconciling!(
-                    Progressing,
-                    "{id} waits for a pod of {backend}, which it would refuse"
-                )));
+            let live = self.read_whole(backend).await?;
+            if !live.as_ref().is_some_and(webhooks::has_made_a_pod) {
+                let waits = format!("{id} waits for a pod of {}, which it would refuse", backend.id);
+                // That may be the one that it replaces, which must then go first.
+                return Err(match live.as_ref().and_then(webhooks::refusing_pods) {
+                    Some(webhook) => Failure::webhook_down(&waits, webhook),
+                    None => Failure(reconciling!(Progressing, "{waits}")),
+                });
             }
         }
         Ok(())

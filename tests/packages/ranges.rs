@@ -6,7 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use axum::{Router, extract::Request, http::StatusCode};
+use axum::{
+    Router,
+    extract::Request,
+    http::{StatusCode, header::LINK},
+    response::IntoResponse,
+    routing::get,
+};
 use parking_lot::Mutex;
 use serde_json::json;
 use sower::{
@@ -197,6 +203,25 @@ async fn a_new_version_in_range_passes_the_gate_and_no_fault_of_the_repository_c
     repository.publish(&rig, "1.4.0", "").await;
     rig.seeds[1].holds("app", "1.4.0").await;
     rig.hub.ready("Package", "app").await;
+}
+
+#[tokio::test]
+async fn every_page_of_a_registrys_tags_is_read() {
+    let rig = Rig::with_seeds(0).await;
+    let tags = async |request: Request| match request.uri().query() {
+        None => {
+            ([(LINK, "</v2/test/tags/list?last=opaque>; rel=\"next\"")], r#"{"tags": ["1.0.0", "latest"]}"#)
+                .into_response()
+        }
+        Some("last=opaque") => r#"{"tags": ["1.1.0_b1", "20220911"]}"#.into_response(),
+        Some(_) => StatusCode::BAD_REQUEST.into_response(),
+    };
+    let url =
+        serve(Router::new().route("/v2/", get(async || "{}")).route("/v2/test/tags/list", get(tags))).await;
+    let name = url.replace("http://", "oci://") + "/test";
+    rig.package_from("app", name.as_ref(), &["--version=*", "--plain-http"]).await;
+    // It has no manifests, so the error tells which tag was chosen.
+    refused(&rig, &format!("cannot fetch {name}:1.1.0+b1")).await;
 }
 
 #[tokio::test]

@@ -22,6 +22,7 @@ pub(crate) const HELM_RELEASE: Limit = Limit::bytes("the release, as helm would 
 /// A seed must not be able to fill the hub's memory with a record that unpacks without end.
 pub(crate) const UNPACKED_RECORD: Limit = Limit::bytes("the record", 64 << 20);
 pub(crate) const OBJECTS: Limit = Limit { what: "the number of objects", most: 5000, in_bytes: false };
+pub(crate) const TAG_PAGE: Limit = Limit::bytes("a page of tags", 16 << 20);
 pub(crate) const TAGS: Limit = Limit { what: "the number of tags", most: 100_000, in_bytes: false };
 pub(crate) const HELM_MEMORY: Limit = Limit::bytes("the memory that helm needs", 1 << 30);
 

@@ -113,7 +113,7 @@ async fn order(api: &Api<Package>, package: &Package, action: Action) -> anyhow:
     let name = package.name_any();
     let rollout = rollout(package).with_context(|| match package.spec.policies.rollout {
         Some(_) => format!("Package {name} has had no rollout yet"),
-        None => format!("Package {name} has no spec.rollout, so its changes reach all seeds at once; to go back, apply its earlier spec"),
+        None => format!("Package {name} has no spec.rollout, so its changes reach all seeds at once; to go back, apply its earlier spec, or narrow its range of versions"),
     })?;
     let order = Order {
         action,

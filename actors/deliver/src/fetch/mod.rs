@@ -1,16 +1,12 @@
 //! Fetches a package's source from a registry or a chart repository.
 
+mod http;
 mod layer;
 mod registry;
 mod repository;
+mod tags;
 
-use std::{
-    cmp::{Ordering, Reverse},
-    collections::BTreeMap,
-    error::Error,
-    path::Path,
-    time::Duration,
-};
+use std::{cmp::Reverse, collections::BTreeMap, error::Error, path::Path, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
@@ -39,17 +35,16 @@ pub struct Credentials {
 pub struct Present<'a> {
     /// It is given again, with no download, if a range has nothing newer.
     pub fetched: &'a Fetched,
-    /// Whether it was rolled back. Only then may a range go down: a stale mirror must not downgrade a fleet.
-    pub is_rejected: bool,
+    /// A range does not go below this version: a stale mirror must not downgrade a fleet.
+    pub floor: Option<&'a str>,
 }
 
 impl Present<'_> {
     /// Whether it stays, now that `found` is the highest version in the range.
     fn outlasts(self, found: &str) -> bool {
-        let Some(own) = &self.fetched.version else { return false };
-        let order =
-            loose_version(own).zip(loose_version(found)).map(|(own, found)| own.cmp_precedence(&found));
-        own == found || (!self.is_rejected && order.is_some_and(Ordering::is_gt))
+        let versions = self.floor.and_then(loose_version).zip(loose_version(found));
+        self.fetched.version.as_deref() == Some(found)
+            || versions.is_some_and(|(floor, found)| found.cmp_precedence(&floor).is_lt())
     }
 }
 
@@ -81,7 +76,7 @@ async fn download(
             (chart_at(reference).await?, None)
         }
         (Some(HelmSource { oci: Some(name), version: Some(version), .. }), _) => {
-            let found = registry::resolve(name, version, plain_http, secrets).await?;
+            let found = tags::resolve(name, version, plain_http, secrets).await?;
             if let Some(kept) = kept(&found) {
                 return Ok(kept);
             }

@@ -1,7 +1,5 @@
 //! OCI registries.
 
-use std::collections::BTreeSet;
-
 use futures::TryStreamExt;
 use oci_client::{
     Client, Reference,
@@ -9,7 +7,6 @@ use oci_client::{
     manifest::{ImageIndexEntry, OciManifest},
     secrets::RegistryAuth,
 };
-use sower_proto::{VersionRange, strict_version};
 
 use super::{CONNECT_DEADLINE, Credentials, failed, unreachable};
 use crate::{Failure, limits};
@@ -21,10 +18,7 @@ const OLD_CHART: &str = "application/tar+gzip";
 /// Of an index, no more manifests are looked at.
 const MOST_MANIFESTS: usize = 16;
 
-/// So many tags are asked for at once. A registry may give fewer.
-const PAGE: usize = 1000;
-
-fn connect(
+pub(super) fn connect(
     reference: &Reference,
     plain_http: bool,
     secrets: &Credentials,
@@ -39,41 +33,6 @@ fn connect(
     let login = secrets.login(reference.resolve_registry(), reference.repository())?;
     let auth = login.map_or(RegistryAuth::Anonymous, |(user, password)| RegistryAuth::Basic(user, password));
     Ok((Client::try_from(config).map_err(|error| unreachable(reference.registry(), &error))?, auth))
-}
-
-/// The version of the chart `name` that `wanted` means: itself if it is exact, and else the highest in that range.
-pub(super) async fn resolve(
-    name: &str,
-    wanted: &str,
-    plain_http: bool,
-    secrets: &Credentials,
-) -> Result<String, Failure> {
-    if has_version(name) {
-        return Err(failed("give the version in `version` or in the reference, and not in both"));
-    }
-    if strict_version(wanted).is_some() {
-        return Ok(wanted.to_owned());
-    }
-    let (range, reference): (VersionRange, _) =
-        (wanted.parse().map_err(failed)?, parse(&format!("{name}:any"))?);
-    let (client, auth) = connect(&reference, plain_http, secrets)?;
-    let (mut tags, mut last) = (BTreeSet::new(), None);
-    loop {
-        let page = client.list_tags(&reference, &auth, Some(PAGE), last.as_deref()).await;
-        let (page, before) =
-            (page.map_err(|error| unreachable(&format!("the tags of {name}"), &error))?.tags, tags.len());
-        last = page.last().cloned();
-        tags.extend(page.iter().map(|tag| tag.replace('_', "+")));
-        limits::TAGS.check(tags.len())?;
-        // A registry that does not page gives the same tags again.
-        if tags.len() == before {
-            break;
-        }
-    }
-    let versions = tags.into_iter().filter_map(|tag| Some((strict_version(&tag)?, tag)));
-    range
-        .highest(versions)
-        .ok_or_else(|| failed(format!("no tag of {name} is a version in the range {wanted}")))
 }
 
 /// The digest of an artifact, and its one layer, or its one with `media_type` or `digest`.
@@ -154,7 +113,7 @@ pub(super) fn has_version(reference: &str) -> bool {
     reference.rsplit('/').next().is_some_and(|last| last.contains([':', '@']))
 }
 
-fn parse(text: &str) -> Result<Reference, Failure> {
+pub(super) fn parse(text: &str) -> Result<Reference, Failure> {
     // A tag cannot hold the `+` of a version, so helm pushes it as `_`.
     let bare = text.trim_start_matches("oci://").replace('+', "_");
     let has_host =

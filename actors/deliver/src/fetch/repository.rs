@@ -2,12 +2,16 @@
 
 use std::collections::HashMap;
 
-use reqwest::{Certificate, Client, Url};
+use reqwest::{Client, Url};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use sower_proto::{VersionRange, loose_version, strict_version};
 
-use super::{CONNECT_DEADLINE, Credentials, failed, registry, unreachable};
+use super::{
+    Credentials, failed,
+    http::{self, without_query},
+    registry,
+};
 use crate::{
     Failure,
     limits::{self, Limit},
@@ -46,11 +50,6 @@ fn resolve(base: &Url, reference: &str) -> Option<Url> {
     })
 }
 
-/// What may be said of `url`.
-fn without_query(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
 pub(super) struct Repository<'a> {
     base: Url,
     index: Url,
@@ -63,11 +62,7 @@ impl<'a> Repository<'a> {
         let base =
             Url::parse(url).map_err(|error| failed(format!("the repository is not a URL: {error}")))?;
         let index = resolve(&base, "index.yaml").ok_or_else(|| failed("the repository is not a URL"))?;
-        let authorities =
-            secrets.authorities()?.into_iter().filter_map(|der| Certificate::from_der(&der).ok());
-        let client = Client::builder().tls_certs_merge(authorities).connect_timeout(CONNECT_DEADLINE).build();
-        let client = client.map_err(|error| unreachable(&without_query(&index), &error))?;
-        Ok(Self { base, index, client, secrets })
+        Ok(Self { client: http::client(&index, secrets)?, base, index, secrets })
     }
 
     async fn get(&self, url: &Url, limit: Limit) -> Result<Vec<u8>, Failure> {
@@ -77,15 +72,7 @@ impl<'a> Repository<'a> {
         if let Some((user, password)) = login.filter(|_| url.origin() == base.origin()) {
             request = request.basic_auth(user, Some(password));
         }
-        let broke = |error: reqwest::Error| unreachable(&without_query(url), &error.without_url());
-        let mut response =
-            request.send().await.and_then(reqwest::Response::error_for_status).map_err(broke)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(broke)? {
-            body.extend_from_slice(&chunk);
-            limit.check(body.len())?;
-        }
-        Ok(body)
+        http::body(url, request.send().await, limit).await
     }
 
     /// The index's entry for the version of `chart` that `wanted` means.

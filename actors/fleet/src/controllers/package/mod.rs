@@ -135,7 +135,10 @@ impl Packages {
                     .read(name)
                     .flatten()
                     .and_then(|entry| Some(entry.ok()?.status.as_ref()?.history.clone()));
-                self.collect(name, Some(&history.ok_or(Requeue::NotSynced)?)).await?;
+                // A task's revision is in no history yet. Its end wakes this actor.
+                if backoff.snapshot_task.is_none() && !backoff.poll.is_running() {
+                    self.collect(name, Some(&history.ok_or(Requeue::NotSynced)?)).await?;
+                }
                 let again_at =
                     backoff.again_at.filter(|_| backoff.snapshot_task.is_none()).or(backoff.poll.due_at());
                 next_in

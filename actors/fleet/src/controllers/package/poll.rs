@@ -16,6 +16,9 @@ use crate::hub::{Requeue, StatusUpdate};
 /// The first retry of a poll that could not reach its source.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 
+/// So many in a row may fail to reach it before the Package says so.
+const QUIET_FAILURES: u32 = 2;
+
 /// The polls of one generation of a Package. The first is due at once.
 #[derive(Default)]
 pub(super) struct Poll {
@@ -25,6 +28,10 @@ pub(super) struct Poll {
 }
 
 impl Poll {
+    pub(super) fn is_running(&self) -> bool {
+        self.task.is_some()
+    }
+
     /// When the actor must wake for it. A task that runs wakes it itself.
     pub(super) fn due_at(&self) -> Option<Instant> {
         self.next.filter(|_| self.task.is_none())
@@ -50,21 +57,23 @@ impl Packages {
             return Ok(());
         };
         let Some(result) = task.result().await else { return Ok(()) };
-        poll.task = None;
-        let failure = match result {
-            Ok(newer) if info.revision.as_ref() != Ok(&newer.0) => {
-                self.report_snapshot(&*self.whole(name, info).await?, Ok(newer)).await?
-            }
-            result => {
-                let failure = result.err().map(anyhow::Error::downcast::<Failure>).transpose()?;
-                self.report_poll(info, failure.as_ref()).await?;
-                failure
-            }
-        };
-        let may_pass = failure.is_some_and(|failure| failure.0.code().may_pass());
-        poll.failures = if may_pass { poll.failures + 1 } else { 0 };
+        // It counts as failed until its result is stored, so that an error of the hub does not repeat the download at once.
         let retry = Backoff { first: FIRST_RETRY.min(interval), most: interval };
-        poll.next = Some(Instant::now() + if may_pass { retry.delay(poll.failures) } else { interval });
+        poll.failures += 1;
+        (poll.task, poll.next) = (None, Some(Instant::now() + retry.delay(poll.failures)));
+        match result.map_err(anyhow::Error::downcast::<Failure>) {
+            Ok(newer) if info.revision.as_ref() != Ok(&newer.0) => {
+                self.report_snapshot(&*self.whole(name, info).await?, Ok(newer)).await?;
+            }
+            Ok(_) => self.report_poll(info, None).await?,
+            Err(Ok(failure)) if failure.0.code().may_pass() => {
+                let is_lasting = poll.failures > QUIET_FAILURES;
+                return if is_lasting { self.report_poll(info, Some(&failure)).await } else { Ok(()) };
+            }
+            Err(Ok(failure)) => self.report_poll(info, Some(&failure)).await?,
+            Err(Err(of_hub)) => return Err(of_hub),
+        }
+        (poll.failures, poll.next) = (0, Some(Instant::now() + interval));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Makes the revision of a Package's present spec.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -11,8 +11,8 @@ use sower_deliver::{
     render::inspect,
 };
 use sower_proto::{
-    ConditionReason, Fetched, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
-    PackageSource, Reported,
+    ConditionReason, Fetched, HelmSource, Package, PackageRevision, PackageRevisionSpec,
+    PackageRevisionStatus, PackageSource, Reported,
     condition::{self, Phase, Verdict},
     stalled,
 };
@@ -84,15 +84,15 @@ pub(crate) async fn draft(
     let last = last.filter(|last| last.spec.package == name);
     let content = package.spec.content();
     let fetched = match last.as_ref().filter(|last| last.spec.content.source == content.source) {
-        Some(last) if source == Source::Keep => last.spec.fetched.clone(),
-        same_source => {
-            let present = same_source.and_then(|last| {
-                let mut rejected = package.status.iter().flat_map(|status| &status.gate.rejected);
-                let is_rejected = rejected.any(|rejection| rejection.revision == last.name_any());
-                Some(Present { fetched: last.spec.fetched.as_ref()?, is_rejected })
-            });
+        Some(last) if source == Source::Keep || !can_move(package, last) => last.spec.fetched.clone(),
+        Some(last) => {
+            let good = last_good(hub, package, last).await?;
+            let floor =
+                good.as_deref().unwrap_or(last).spec.fetched.as_ref().and_then(|it| it.version.as_deref());
+            let present = last.spec.fetched.as_ref().map(|fetched| Present { fetched, floor });
             fetch(hub, secrets, &content.source, present).await?
         }
+        None => fetch(hub, secrets, &content.source, None).await?,
     };
     // So neither a change of policy nor a poll that finds nothing runs helm.
     if let Some(last) = last.filter(|last| last.spec.content == content && last.spec.fetched == fetched)
@@ -112,6 +112,31 @@ pub(crate) async fn draft(
         verdict: Verdict::ready(ConditionReason::Snapshotted, inspected.summary + &from),
         is_made: false,
     })
+}
+
+/// Whether a poll may find anything else than `last`. A `version` such as `1.2` that the index has in just those words is exact.
+fn can_move(package: &Package, last: &PackageRevision) -> bool {
+    let source = &package.spec.source;
+    let resolved = last.spec.fetched.as_ref().and_then(|fetched| fetched.version.as_deref());
+    source.access().is_some_and(|access| access.interval.is_some())
+        || resolved.is_some_and(|version| source.helm.as_ref().and_then(HelmSource::range) != Some(version))
+}
+
+/// The revision of the same source that the seeds returned to, if `last` was rolled back.
+async fn last_good(
+    hub: &Hub,
+    package: &Package,
+    last: &PackageRevision,
+) -> anyhow::Result<Option<Arc<PackageRevision>>> {
+    let mut rejected = package.status.iter().flat_map(|status| &status.gate.rejected);
+    let Some(rejection) = rejected.find(|rejection| rejection.revision == last.name_any()) else {
+        return Ok(None);
+    };
+    if rejection.good_revision.is_empty() {
+        return Ok(None);
+    }
+    let good = hub.get::<PackageRevision>(&rejection.good_revision).await?.and_then(Result::ok);
+    Ok(good.filter(|good| good.spec.content.source == last.spec.content.source))
 }
 
 async fn fetch(

@@ -50,7 +50,9 @@ pub(crate) async fn install(
     );
     let mut install = Command::new(sower);
     install.args(["install", "--image", SOWER, "--namespace", namespace, "--set", &values]).env_clear();
-    install.env("KUBECONFIG", hub.kubeconfig_file(User::Admin));
+    let kubeconfig = hub.kubeconfig_file(User::Admin);
+    // Without a home, helm would keep its cache in the user's current folder.
+    install.env("HOME", kubeconfig.with_file_name("home")).env("KUBECONFIG", kubeconfig);
     install.envs(binaries.helm.parent().map(|folder| ("PATH", folder)));
     run(&mut install).await.map(drop).context("cannot install sower")
 }

@@ -112,6 +112,7 @@ async fn with_nodes_the_example_serves_its_page_its_bad_version_crashes_and_a_ki
         &["seed-1-node-agent-", "CrashLoopBackOff: container web exited with code 3", "sower 3/3"],
     );
     assert_eq!(read().await.unwrap(), "Hello from seed-1");
+    assert!(!std::path::Path::new(".kube").exists(), "helm has left its cache in the current folder");
     end(&sandbox, Signal::KILL, 40).await;
 }
 

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
 use sower_deliver::render::inspect;
-use sower_proto::{Access, Adopt, HelmSource, OciSource, Package, PackageSource, PackageSpec, Policies};
+use sower_proto::{
+    Access, Adopt, HelmSource, OciSource, Package, PackageSource, PackageSpec, Period, Policies,
+};
 
 use super::{
     HubArgs,
@@ -55,8 +57,8 @@ struct Remote {
     #[arg(long)]
     version: Option<String>,
     /// How often to look for something newer [default: 10m for a range, else never]
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    interval: Option<std::time::Duration>,
+    #[arg(long, value_name = "TIME", value_parser = |text: &str| Period::try_from(text.to_owned()))]
+    interval: Option<Period>,
     /// The OCI artifact holds plain manifests, not a chart
     #[arg(long)]
     manifests: bool,
@@ -76,7 +78,7 @@ impl Remote {
     fn source(self, package: &str, address: &str) -> anyhow::Result<Option<PackageSource>> {
         let is_unset = self == Self::default();
         let Self { chart, version, interval, manifests, pull_secret, ca_secret, plain_http } = self;
-        let access = Access { pull_secret, ca_secret, plain_http, interval: interval.map(Into::into) };
+        let access = Access { pull_secret, ca_secret, plain_http, interval };
         let mut source = PackageSource::default();
         match (address.split_once("://"), &chart, &version, manifests) {
             (None, ..) if is_unset => return Ok(None),

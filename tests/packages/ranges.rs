@@ -219,7 +219,7 @@ async fn every_page_of_a_registrys_tags_is_read() {
     let url =
         serve(Router::new().route("/v2/", get(async || "{}")).route("/v2/test/tags/list", get(tags))).await;
     let name = url.replace("http://", "oci://") + "/test";
-    rig.package_from("app", name.as_ref(), &["--version=*", "--plain-http"]).await;
+    rig.package_from("app", name.as_ref(), &["--version=*", "--plain-http", "--interval=24h"]).await;
     // It has no manifests, so the error tells which tag was chosen.
     refused(&rig, &format!("cannot fetch {name}:1.1.0+b1")).await;
 }

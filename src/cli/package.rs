@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
+use sower_deliver::fetch::has_version;
 use sower_deliver::render::inspect;
 use sower_proto::{
     Access, Adopt, HelmSource, OciSource, Package, PackageSource, PackageSpec, Period, Policies,
@@ -88,7 +89,7 @@ impl Remote {
             (Some(("oci", reference)), None, None, true) => {
                 source.oci = Some(OciSource { reference: reference.to_owned(), layer: None, access });
             }
-            (Some(("oci", reference)), None, _, false) if version.is_none() || !is_tagged(reference) => {
+            (Some(("oci", reference)), None, _, false) if version.is_none() || !has_version(reference) => {
                 source.helm = Some(HelmSource {
                     oci: Some(address.to_owned()),
                     version,
@@ -113,10 +114,6 @@ impl Remote {
         }
         Ok(Some(source))
     }
-}
-
-fn is_tagged(reference: &str) -> bool {
-    reference.rsplit_once('/').is_some_and(|(_, last)| last.contains([':', '@']))
 }
 
 pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {

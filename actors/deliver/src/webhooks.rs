@@ -111,9 +111,7 @@ pub(crate) fn has_made_a_pod(workload: &DynamicObject) -> bool {
 
 /// The webhook that does not answer for the pods of `workload`, if its status names one.
 pub(crate) fn refusing_pods(workload: &DynamicObject) -> Option<&str> {
-    let failure = items(&workload.data["status"]["conditions"])
-        .find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?;
-    down_webhook(failure["message"].as_str()?)
+    down_webhook(workload::replica_failure(&workload.data)?["message"].as_str()?)
 }
 
 #[cfg(test)]

@@ -97,6 +97,12 @@ pub(crate) fn basis_of_defaults(kind: &GroupKind, live: &DynamicObject) -> Optio
     Some(digest(&(containers.map(|container| &container["image"]).collect::<Vec<_>>(), has_account)))
 }
 
+/// The condition that says why a workload's pods are not created, while it holds. `body` has the workload's `status`.
+pub(crate) fn replica_failure(body: &Value) -> Option<&Value> {
+    let mut conditions = body["status"]["conditions"].as_array()?.iter();
+    conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

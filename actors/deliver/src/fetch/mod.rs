@@ -12,6 +12,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use sower_proto::{Fetched, HelmSource, PackageSource, loose_version, stalled};
 
+pub use self::registry::has_version;
 use self::repository::Repository;
 use crate::{Failure, limits};
 

@@ -109,8 +109,8 @@ pub(super) async fn layer(
 }
 
 /// Whether `reference` ends in a tag or a digest.
-pub(super) fn has_version(reference: &str) -> bool {
-    reference.rsplit('/').next().is_some_and(|last| last.contains([':', '@']))
+pub fn has_version(reference: &str) -> bool {
+    reference.rsplit_once('/').is_some_and(|(_, last)| last.contains([':', '@']))
 }
 
 pub(super) fn parse(text: &str) -> Result<Reference, Failure> {

@@ -46,8 +46,7 @@ impl Trouble {
 
 /// Why the pods of a workload are not created at all, as under a quota. `body` is the workload without its metadata.
 pub(super) fn refusal(body: &Value) -> Option<Trouble> {
-    let mut conditions = body["status"]["conditions"].as_array()?.iter();
-    let failure = conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?;
+    let failure = crate::workload::replica_failure(body)?;
     Some(Trouble::new(failure["reason"].as_str()?, failure["message"].as_str()))
 }
 

@@ -13,7 +13,7 @@ use sower_proto::{
 };
 use tracing::Instrument;
 
-use super::{Packages, part};
+use super::{Packages, part, parts};
 use crate::{
     hub::{Requeue, StatusUpdate, is_requeue},
     metrics, origin,
@@ -131,8 +131,7 @@ impl Packages {
         // A rollout that is under way or has failed matters more than a poll that has.
         let open = of_gate.as_ref().filter(|verdict| verdict.phase != Phase::Ready);
         let overall = open.or(polled.as_ref()).or(of_gate.as_ref()).unwrap_or(&snapshot);
-        let parts: Vec<_> =
-            [(SNAPSHOTTED, &snapshot)].into_iter().chain(polled.iter().map(|it| (POLLED, it))).collect();
+        let parts = parts(&snapshot, polled.as_ref());
         hub.write_status(StatusUpdate::new::<Package>(
             metadata,
             package.status.as_ref(),

@@ -18,7 +18,7 @@ use sower_deliver::Failure;
 use sower_plan::{Entry, PackageInfo};
 use sower_proto::{
     MetaExt, ObjectMeta, Package, PackageStatus, Reported,
-    condition::{self, Phase, SNAPSHOTTED, Verdict},
+    condition::{self, POLLED, Phase, SNAPSHOTTED, Verdict},
     reconciling,
 };
 use sower_runtime::{ActorType, Backoff, Crash, Family, Next, Pass};
@@ -269,6 +269,11 @@ impl Packages {
         );
         hub.report_by_key::<Package>(name, &reconciling!(InUse, "{message}")).await
     }
+}
+
+/// The conditions that a Package has besides the usual three.
+fn parts<'a>(snapshot: &'a Verdict, polled: Option<&'a Verdict>) -> Vec<(&'static str, &'a Verdict)> {
+    [(SNAPSHOTTED, snapshot)].into_iter().chain(polled.map(|polled| (POLLED, polled))).collect()
 }
 
 /// What the condition `type_` says of the present spec, if it has caught up with that.

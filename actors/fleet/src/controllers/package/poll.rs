@@ -10,7 +10,7 @@ use sower_proto::{
 };
 use sower_runtime::Backoff;
 
-use super::{Packages, part, snapshot::Source, snapshot_task::SnapshotTask};
+use super::{Packages, part, parts, snapshot::Source, snapshot_task::SnapshotTask};
 use crate::hub::{Requeue, StatusUpdate};
 
 /// The first retry of a poll that could not reach its source.
@@ -88,8 +88,7 @@ impl Packages {
         }
         let (overall, snapshot) =
             info.verdict().zip(part(&status, SNAPSHOTTED, generation)).ok_or(Requeue::NotSynced)?;
-        let parts: Vec<_> =
-            [(SNAPSHOTTED, &snapshot)].into_iter().chain(polled.iter().map(|it| (POLLED, it))).collect();
+        let parts = parts(&snapshot, polled.as_ref());
         let update =
             StatusUpdate::new::<Package>(&info.metadata, info.status.as_ref(), &overall, &parts, status);
         self.hub.write_status(update).await

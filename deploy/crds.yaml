@@ -435,7 +435,225 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: e4c2d88f54c674c06cbbaa5f0ae2ff9f
+    sower.dev/schema: 9f1c6e07ec100a6002a4a83830e59b9b
+    sower.dev/version: "0.2.0"
+  name: repositories.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Repository
+    plural: repositories
+    singular: repository
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.url
+      name: URL
+      type: string
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Git repository. It is polled once, however many Packages read it.
+        properties:
+          spec:
+            description: Where a Git repository is, and which of its commits to follow. Secrets are in sower's namespace on the hub.
+            properties:
+              caSecret:
+                description: A Secret whose `ca.crt` has signed the server's certificate.
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              interval:
+                description: "How often to look. Default: 1m."
+                nullable: true
+                pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
+                type: string
+              plainHttp:
+                description: Allow an `http://` URL.
+                type: boolean
+              ref:
+                default: {}
+                description: "What to follow: one of `branch`, `tag`, `semver` and `commit`. Default: the remote's HEAD."
+                maxProperties: 1
+                properties:
+                  branch:
+                    description: The head of this branch.
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  commit:
+                    description: This commit, by its whole hash.
+                    nullable: true
+                    pattern: ^[0-9a-f]{40}([0-9a-f]{24})?$
+                    type: string
+                  semver:
+                    description: The highest tag in this range, such as `>=1.2 <2`.
+                    nullable: true
+                    type: string
+                  tag:
+                    description: This tag.
+                    maxLength: 255
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              secretName:
+                description: A Secret with `username` and `password`, or for SSH with `identity` and `known_hosts`.
+                nullable: true
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              sync:
+                description: Applies the sower objects of one folder to the hub.
+                nullable: true
+                properties:
+                  path:
+                    description: The folder, from the top of the repository.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  prune:
+                    default: false
+                    description: Whether to delete an object that it has applied, once the folder lacks it.
+                    type: boolean
+                required:
+                - path
+                type: object
+              timeout:
+                description: "How long one request to the server may take. Default: 1m."
+                nullable: true
+                pattern: ^([0-9]{1,5}(ms|s|m|h|d)){1,5}$
+                type: string
+              url:
+                description: "`https://HOST/PATH`, `ssh://USER@HOST/PATH` or `USER@HOST:PATH`. A login goes in `secretName`."
+                maxLength: 1024
+                pattern: ^(https?://[^@/?#]+/[^?#]*|ssh://([^@/:]+@)?[^@/]+/.*|[^@/:]+@[^@/:]+:[^@]+)$
+                type: string
+              verify:
+                description: A Secret with SSH signers or OpenPGP keys. One of them must have signed the commit or the tag.
+                nullable: true
+                properties:
+                  secretName:
+                    description: Its name.
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - secretName
+                type: object
+              webhook:
+                description: A Secret whose `token` lets the server's webhook ask for a look.
+                nullable: true
+                properties:
+                  secretName:
+                    description: Its name.
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - secretName
+                type: object
+            required:
+            - url
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: The commit that Packages read.
+            nullable: true
+            properties:
+              acceptedUnder:
+                description: The digest of the `url`, `ref` and `verify` under which it was accepted.
+                nullable: true
+                type: string
+              applying:
+                description: The commit whose objects `sync` is writing. Packages wait for it.
+                nullable: true
+                type: string
+              commit:
+                description: The last commit that was accepted.
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, Reconciling and Stalled.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              ref:
+                description: The ref at which it was found, such as `refs/tags/v1.2.0`.
+                nullable: true
+                type: string
+              requestedAt:
+                description: The last value of the annotation `sower.dev/requested-at` that has led to a look.
+                nullable: true
+                type: string
+              traceparent:
+                description: "While sower is traced: the span that wrote this status."
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Repository
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 5461995aae0a381d66f60ac3893d7a6d
     sower.dev/version: "0.2.0"
   name: packages.sower.dev
 spec:
@@ -464,7 +682,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration, a ModuleTemplate or an Assignment names it."
+        description: "An add-on: a Helm chart, a kustomization or plain manifests. It is installed where a Configuration, a Registration, a ModuleTemplate or an Assignment names it."
         properties:
           spec:
             description: What to install, and its defaults.
@@ -491,6 +709,10 @@ spec:
                   pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                   type: string
                 type: array
+              extraManifests:
+                description: More objects as YAML documents, which come and go with the rest. Strings may hold `${seed...}` placeholders.
+                nullable: true
+                type: string
               health:
                 description: Rules of health, in place of the built-in ones.
                 items:
@@ -542,10 +764,52 @@ spec:
                 nullable: true
                 type: string
               overlays:
-                description: Helm values for the seeds that each selects, over `values`. The last wins.
+                description: Values, patches or another source for the seeds that each selects. The last wins.
                 items:
-                  description: Values for some of the seeds.
+                  description: Values, patches or another source for some of the seeds.
                   properties:
+                    patches:
+                      description: Changes to the rendered objects, after the Package's own.
+                      items:
+                        description: A change to rendered objects, hooks included.
+                        properties:
+                          optional:
+                            description: Whether there may be no such object.
+                            type: boolean
+                          patch:
+                            description: A map, which is merged into each, or a list, which is a JSON patch. Strings may hold `${seed...}` placeholders.
+                            x-kubernetes-preserve-unknown-fields: true
+                          target:
+                            description: The objects.
+                            properties:
+                              group:
+                                description: "Its API group. Default: any."
+                                nullable: true
+                                type: string
+                              kind:
+                                description: Their kind. With `labelSelector`, it may be left out for any.
+                                minLength: 1
+                                type: string
+                              labelSelector:
+                                description: Their labels, as for `kubectl -l`, such as `app=web,tier!=cache`.
+                                maxLength: 1024
+                                minLength: 1
+                                nullable: true
+                                type: string
+                              name:
+                                description: "Their name. Default: any."
+                                nullable: true
+                                type: string
+                              namespace:
+                                description: "Their namespace. Default: any."
+                                nullable: true
+                                type: string
+                            type: object
+                        required:
+                        - patch
+                        - target
+                        type: object
+                      type: array
                     seedSelector:
                       default: {}
                       description: "The seeds. Default: all."
@@ -582,6 +846,62 @@ spec:
                           description: Labels that must have these values.
                           type: object
                       type: object
+                    source:
+                      description: Fields that are laid over the Package's source. Of the overlays that select a seed, the last with one counts.
+                      maxProperties: 1
+                      minProperties: 1
+                      nullable: true
+                      properties:
+                        git:
+                          description: Over `source.git`.
+                          nullable: true
+                          properties:
+                            path:
+                              description: Another path.
+                              maxLength: 1024
+                              nullable: true
+                              type: string
+                            repository:
+                              description: Another Repository, as for another branch.
+                              maxLength: 63
+                              nullable: true
+                              pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                              type: string
+                          type: object
+                        helm:
+                          description: Over `source.helm`.
+                          nullable: true
+                          properties:
+                            chart:
+                              description: Another chart of the chart repository.
+                              nullable: true
+                              type: string
+                            oci:
+                              description: Another reference in a registry.
+                              nullable: true
+                              pattern: ^oci://
+                              type: string
+                            repository:
+                              description: Another chart repository.
+                              nullable: true
+                              pattern: ^https?://[^@/]+(/|$)
+                              type: string
+                            version:
+                              description: Another version or range.
+                              nullable: true
+                              type: string
+                          type: object
+                        oci:
+                          description: Over `source.oci`.
+                          nullable: true
+                          properties:
+                            ref:
+                              description: Its reference.
+                              type: string
+                          required:
+                          - ref
+                          type: object
+                      type: object
                     values:
                       default: {}
                       description: Helm values. Strings may hold `${seed...}` placeholders.
@@ -615,8 +935,14 @@ spec:
                           nullable: true
                           type: string
                         kind:
-                          description: Their kind.
+                          description: Their kind. With `labelSelector`, it may be left out for any.
                           minLength: 1
+                          type: string
+                        labelSelector:
+                          description: Their labels, as for `kubectl -l`, such as `app=web,tier!=cache`.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
                           type: string
                         name:
                           description: "Their name. Default: any."
@@ -626,8 +952,6 @@ spec:
                           description: "Their namespace. Default: any."
                           nullable: true
                           type: string
-                      required:
-                      - kind
                       type: object
                   required:
                   - patch
@@ -766,8 +1090,56 @@ spec:
                 maxItems: 16
                 type: array
               source:
-                description: "Where the objects come from: exactly one of `manifests`, `helm` and `oci`."
+                description: "Where the objects come from: exactly one of `git`, `helm`, `oci`, `manifests` and `chunks`."
                 properties:
+                  chunks:
+                    description: A chart or manifests that are too large for a Package. `sower package` makes it, with its Secrets.
+                    nullable: true
+                    properties:
+                      chart:
+                        default: false
+                        description: Whether it is a chart.
+                        type: boolean
+                      count:
+                        description: How many Secrets they take.
+                        format: int64
+                        maximum: 16.0
+                        minimum: 1.0
+                        type: integer
+                      digest:
+                        description: The digest of all the bytes.
+                        pattern: ^[0-9a-f]{32}$
+                        type: string
+                    required:
+                    - count
+                    - digest
+                    type: object
+                  git:
+                    description: A folder in a Repository.
+                    nullable: true
+                    properties:
+                      caSecret:
+                        description: "For a chart's dependencies: a Secret whose `ca.crt` is trusted besides the system's authorities."
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      path:
+                        description: "The folder, from the top of the repository. It may hold `${seed...}` placeholders. Default: the top."
+                        maxLength: 1024
+                        type: string
+                      pullSecret:
+                        description: "For a chart's dependencies: a Secret with `.dockerconfigjson`, whose logins each go to their own host."
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      repository:
+                        description: The Repository's name.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - repository
+                    type: object
                   helm:
                     description: A Helm chart.
                     nullable: true
@@ -808,8 +1180,43 @@ spec:
                         nullable: true
                         pattern: ^https?://[^@/]+(/|$)
                         type: string
+                      verify:
+                        description: Who must have signed it with cosign. Only for what is in a registry.
+                        maxProperties: 1
+                        minProperties: 1
+                        nullable: true
+                        properties:
+                          keyless:
+                            description: The holder of a certificate from Sigstore.
+                            nullable: true
+                            properties:
+                              identity:
+                                description: The signer's address or URL. `*` stands for any text.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              issuer:
+                                description: The URL of the OIDC issuer.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              trustedRoot:
+                                description: A Secret with Sigstore's `trusted_root.json`.
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - identity
+                            - issuer
+                            - trustedRoot
+                            type: object
+                          secretName:
+                            description: A Secret with public keys in PEM. Any one will do.
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        type: object
                       version:
-                        description: Its exact version, or a range by Helm's rules, such as `>=1.2 <2`.
+                        description: Its exact version, or a range by Helm's rules, such as `>=1.2 <2`. It may hold `${seed...}` placeholders.
                         nullable: true
                         type: string
                     type: object
@@ -852,13 +1259,48 @@ spec:
                       ref:
                         description: "`HOST/PATH:TAG` or `HOST/PATH@sha256:...`."
                         type: string
+                      verify:
+                        description: Who must have signed it with cosign. Only for what is in a registry.
+                        maxProperties: 1
+                        minProperties: 1
+                        nullable: true
+                        properties:
+                          keyless:
+                            description: The holder of a certificate from Sigstore.
+                            nullable: true
+                            properties:
+                              identity:
+                                description: The signer's address or URL. `*` stands for any text.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              issuer:
+                                description: The URL of the OIDC issuer.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              trustedRoot:
+                                description: A Secret with Sigstore's `trusted_root.json`.
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - identity
+                            - issuer
+                            - trustedRoot
+                            type: object
+                          secretName:
+                            description: A Secret with public keys in PEM. Any one will do.
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        type: object
                     required:
                     - ref
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: give exactly one of manifests, helm and oci
-                  rule: "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)"
+                - message: give exactly one of manifests, helm, oci, git and chunks
+                  rule: "[has(self.manifests), has(self.helm), has(self.oci), has(self.git), has(self.chunks)].exists_one(given, given)"
               test:
                 description: Whether to run the chart's test hooks once a release is healthy. It is not ready until they pass.
                 type: boolean
@@ -868,9 +1310,9 @@ spec:
                 x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               valuesFrom:
-                description: Helm values from Secrets in sower's namespace on the hub, over `overlays`. The last wins.
+                description: Helm values from files in Git, or from Secrets in sower's namespace on the hub, over `overlays`. The last wins.
                 items:
-                  description: One key of a Secret that holds Helm values as YAML.
+                  description: "Helm values as YAML: one key of a Secret, or one file in a Repository."
                   properties:
                     key:
                       default: values.yaml
@@ -880,16 +1322,28 @@ spec:
                       type: string
                     optional:
                       default: false
-                      description: Whether the Secret or the key may be missing.
+                      description: Whether the file, the Secret or the key may be missing.
                       type: boolean
+                    path:
+                      description: The file, from the top of the repository. It may hold `${seed...}` placeholders.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    repository:
+                      description: The Repository's name.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
                     secretName:
                       description: The Secret's name. It may hold `${seed...}` placeholders.
                       maxLength: 1024
                       minLength: 1
                       type: string
-                  required:
-                  - secretName
                   type: object
+                  x-kubernetes-validations:
+                  - message: give secretName, or repository and path
+                    rule: has(self.secretName) != has(self.repository) && has(self.repository) == has(self.path)
                 maxItems: 16
                 type: array
             required:
@@ -1152,7 +1606,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 1ad312c24fa2b001b121177c58cc8354
+    sower.dev/schema: 7a3b36833e2aebaa46717f095f7b9ca4
     sower.dev/version: "0.2.0"
   name: packagerevisions.sower.dev
 spec:
@@ -1183,6 +1637,20 @@ spec:
           spec:
             description: The snapshot. It cannot change.
             properties:
+              chart:
+                description: Its chart, unless `fetched.sources` says that of each.
+                nullable: true
+                properties:
+                  name:
+                    description: Its name.
+                    type: string
+                  version:
+                    description: Its version.
+                    type: string
+                required:
+                - name
+                - version
+                type: object
               content:
                 description: The Package's spec, without its policies.
                 properties:
@@ -1208,6 +1676,10 @@ spec:
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
                     type: array
+                  extraManifests:
+                    description: More objects as YAML documents, which come and go with the rest. Strings may hold `${seed...}` placeholders.
+                    nullable: true
+                    type: string
                   health:
                     description: Rules of health, in place of the built-in ones.
                     items:
@@ -1259,10 +1731,52 @@ spec:
                     nullable: true
                     type: string
                   overlays:
-                    description: Helm values for the seeds that each selects, over `values`. The last wins.
+                    description: Values, patches or another source for the seeds that each selects. The last wins.
                     items:
-                      description: Values for some of the seeds.
+                      description: Values, patches or another source for some of the seeds.
                       properties:
+                        patches:
+                          description: Changes to the rendered objects, after the Package's own.
+                          items:
+                            description: A change to rendered objects, hooks included.
+                            properties:
+                              optional:
+                                description: Whether there may be no such object.
+                                type: boolean
+                              patch:
+                                description: A map, which is merged into each, or a list, which is a JSON patch. Strings may hold `${seed...}` placeholders.
+                                x-kubernetes-preserve-unknown-fields: true
+                              target:
+                                description: The objects.
+                                properties:
+                                  group:
+                                    description: "Its API group. Default: any."
+                                    nullable: true
+                                    type: string
+                                  kind:
+                                    description: Their kind. With `labelSelector`, it may be left out for any.
+                                    minLength: 1
+                                    type: string
+                                  labelSelector:
+                                    description: Their labels, as for `kubectl -l`, such as `app=web,tier!=cache`.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    nullable: true
+                                    type: string
+                                  name:
+                                    description: "Their name. Default: any."
+                                    nullable: true
+                                    type: string
+                                  namespace:
+                                    description: "Their namespace. Default: any."
+                                    nullable: true
+                                    type: string
+                                type: object
+                            required:
+                            - patch
+                            - target
+                            type: object
+                          type: array
                         seedSelector:
                           default: {}
                           description: "The seeds. Default: all."
@@ -1299,6 +1813,62 @@ spec:
                               description: Labels that must have these values.
                               type: object
                           type: object
+                        source:
+                          description: Fields that are laid over the Package's source. Of the overlays that select a seed, the last with one counts.
+                          maxProperties: 1
+                          minProperties: 1
+                          nullable: true
+                          properties:
+                            git:
+                              description: Over `source.git`.
+                              nullable: true
+                              properties:
+                                path:
+                                  description: Another path.
+                                  maxLength: 1024
+                                  nullable: true
+                                  type: string
+                                repository:
+                                  description: Another Repository, as for another branch.
+                                  maxLength: 63
+                                  nullable: true
+                                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  type: string
+                              type: object
+                            helm:
+                              description: Over `source.helm`.
+                              nullable: true
+                              properties:
+                                chart:
+                                  description: Another chart of the chart repository.
+                                  nullable: true
+                                  type: string
+                                oci:
+                                  description: Another reference in a registry.
+                                  nullable: true
+                                  pattern: ^oci://
+                                  type: string
+                                repository:
+                                  description: Another chart repository.
+                                  nullable: true
+                                  pattern: ^https?://[^@/]+(/|$)
+                                  type: string
+                                version:
+                                  description: Another version or range.
+                                  nullable: true
+                                  type: string
+                              type: object
+                            oci:
+                              description: Over `source.oci`.
+                              nullable: true
+                              properties:
+                                ref:
+                                  description: Its reference.
+                                  type: string
+                              required:
+                              - ref
+                              type: object
+                          type: object
                         values:
                           default: {}
                           description: Helm values. Strings may hold `${seed...}` placeholders.
@@ -1332,8 +1902,14 @@ spec:
                               nullable: true
                               type: string
                             kind:
-                              description: Their kind.
+                              description: Their kind. With `labelSelector`, it may be left out for any.
                               minLength: 1
+                              type: string
+                            labelSelector:
+                              description: Their labels, as for `kubectl -l`, such as `app=web,tier!=cache`.
+                              maxLength: 1024
+                              minLength: 1
+                              nullable: true
                               type: string
                             name:
                               description: "Their name. Default: any."
@@ -1343,8 +1919,6 @@ spec:
                               description: "Their namespace. Default: any."
                               nullable: true
                               type: string
-                          required:
-                          - kind
                           type: object
                       required:
                       - patch
@@ -1483,8 +2057,56 @@ spec:
                     maxItems: 16
                     type: array
                   source:
-                    description: "Where the objects come from: exactly one of `manifests`, `helm` and `oci`."
+                    description: "Where the objects come from: exactly one of `git`, `helm`, `oci`, `manifests` and `chunks`."
                     properties:
+                      chunks:
+                        description: A chart or manifests that are too large for a Package. `sower package` makes it, with its Secrets.
+                        nullable: true
+                        properties:
+                          chart:
+                            default: false
+                            description: Whether it is a chart.
+                            type: boolean
+                          count:
+                            description: How many Secrets they take.
+                            format: int64
+                            maximum: 16.0
+                            minimum: 1.0
+                            type: integer
+                          digest:
+                            description: The digest of all the bytes.
+                            pattern: ^[0-9a-f]{32}$
+                            type: string
+                        required:
+                        - count
+                        - digest
+                        type: object
+                      git:
+                        description: A folder in a Repository.
+                        nullable: true
+                        properties:
+                          caSecret:
+                            description: "For a chart's dependencies: a Secret whose `ca.crt` is trusted besides the system's authorities."
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          path:
+                            description: "The folder, from the top of the repository. It may hold `${seed...}` placeholders. Default: the top."
+                            maxLength: 1024
+                            type: string
+                          pullSecret:
+                            description: "For a chart's dependencies: a Secret with `.dockerconfigjson`, whose logins each go to their own host."
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          repository:
+                            description: The Repository's name.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - repository
+                        type: object
                       helm:
                         description: A Helm chart.
                         nullable: true
@@ -1525,8 +2147,43 @@ spec:
                             nullable: true
                             pattern: ^https?://[^@/]+(/|$)
                             type: string
+                          verify:
+                            description: Who must have signed it with cosign. Only for what is in a registry.
+                            maxProperties: 1
+                            minProperties: 1
+                            nullable: true
+                            properties:
+                              keyless:
+                                description: The holder of a certificate from Sigstore.
+                                nullable: true
+                                properties:
+                                  identity:
+                                    description: The signer's address or URL. `*` stands for any text.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  issuer:
+                                    description: The URL of the OIDC issuer.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  trustedRoot:
+                                    description: A Secret with Sigstore's `trusted_root.json`.
+                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - identity
+                                - issuer
+                                - trustedRoot
+                                type: object
+                              secretName:
+                                description: A Secret with public keys in PEM. Any one will do.
+                                nullable: true
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            type: object
                           version:
-                            description: Its exact version, or a range by Helm's rules, such as `>=1.2 <2`.
+                            description: Its exact version, or a range by Helm's rules, such as `>=1.2 <2`. It may hold `${seed...}` placeholders.
                             nullable: true
                             type: string
                         type: object
@@ -1569,13 +2226,48 @@ spec:
                           ref:
                             description: "`HOST/PATH:TAG` or `HOST/PATH@sha256:...`."
                             type: string
+                          verify:
+                            description: Who must have signed it with cosign. Only for what is in a registry.
+                            maxProperties: 1
+                            minProperties: 1
+                            nullable: true
+                            properties:
+                              keyless:
+                                description: The holder of a certificate from Sigstore.
+                                nullable: true
+                                properties:
+                                  identity:
+                                    description: The signer's address or URL. `*` stands for any text.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  issuer:
+                                    description: The URL of the OIDC issuer.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  trustedRoot:
+                                    description: A Secret with Sigstore's `trusted_root.json`.
+                                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - identity
+                                - issuer
+                                - trustedRoot
+                                type: object
+                              secretName:
+                                description: A Secret with public keys in PEM. Any one will do.
+                                nullable: true
+                                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                type: string
+                            type: object
                         required:
                         - ref
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - message: give exactly one of manifests, helm and oci
-                      rule: "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)"
+                    - message: give exactly one of manifests, helm, oci, git and chunks
+                      rule: "[has(self.manifests), has(self.helm), has(self.oci), has(self.git), has(self.chunks)].exists_one(given, given)"
                   test:
                     description: Whether to run the chart's test hooks once a release is healthy. It is not ready until they pass.
                     type: boolean
@@ -1585,9 +2277,9 @@ spec:
                     x-kubernetes-map-type: atomic
                     x-kubernetes-preserve-unknown-fields: true
                   valuesFrom:
-                    description: Helm values from Secrets in sower's namespace on the hub, over `overlays`. The last wins.
+                    description: Helm values from files in Git, or from Secrets in sower's namespace on the hub, over `overlays`. The last wins.
                     items:
-                      description: One key of a Secret that holds Helm values as YAML.
+                      description: "Helm values as YAML: one key of a Secret, or one file in a Repository."
                       properties:
                         key:
                           default: values.yaml
@@ -1597,37 +2289,174 @@ spec:
                           type: string
                         optional:
                           default: false
-                          description: Whether the Secret or the key may be missing.
+                          description: Whether the file, the Secret or the key may be missing.
                           type: boolean
+                        path:
+                          description: The file, from the top of the repository. It may hold `${seed...}` placeholders.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        repository:
+                          description: The Repository's name.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
                         secretName:
                           description: The Secret's name. It may hold `${seed...}` placeholders.
                           maxLength: 1024
                           minLength: 1
                           type: string
-                      required:
-                      - secretName
                       type: object
+                      x-kubernetes-validations:
+                      - message: give secretName, or repository and path
+                        rule: has(self.secretName) != has(self.repository) && has(self.repository) == has(self.path)
                     maxItems: 16
                     type: array
                 required:
                 - source
                 type: object
               fetched:
-                description: What the registry or repository gave. With it, no delivery needs either.
+                description: What its sources gave. With it, no delivery needs them.
                 nullable: true
                 properties:
+                  commit:
+                    description: The commit of its first Repository, when it was made.
+                    nullable: true
+                    type: string
                   content:
                     description: The chart's archive, or the manifests gzipped, in base64.
                     type: string
                   digest:
-                    description: The digest of the OCI manifest, or of the repository's archive.
+                    description: The digest of the OCI manifest or of the repository's archive; with `sources`, of all that it holds.
                     type: string
+                  sources:
+                    description: Each chart or set of manifests that some seed may get.
+                    items:
+                      description: One chart or set of manifests.
+                      properties:
+                        at:
+                          description: The `git.path` or `helm.version` that it is for, without placeholders.
+                          type: string
+                        chart:
+                          description: "If it is a chart: its name and version."
+                          nullable: true
+                          properties:
+                            name:
+                              description: Its name.
+                              type: string
+                            version:
+                              description: Its version.
+                              type: string
+                          required:
+                          - name
+                          - version
+                          type: object
+                        chunks:
+                          description: Where they are otherwise.
+                          nullable: true
+                          properties:
+                            count:
+                              description: How many Secrets they take.
+                              format: int64
+                              maximum: 16.0
+                              minimum: 1.0
+                              type: integer
+                            digest:
+                              description: The digest of all the bytes.
+                              pattern: ^[0-9a-f]{32}$
+                              type: string
+                          required:
+                          - count
+                          - digest
+                          type: object
+                        data:
+                          description: The bytes in base64, if they are few.
+                          type: string
+                        digest:
+                          description: The digest of the bytes before they were gzipped.
+                          type: string
+                        fault:
+                          description: Why there are none. The seeds that ask for them keep what they have.
+                          nullable: true
+                          type: string
+                        from:
+                          description: The digest of the OCI manifest, the archive or the files in Git that it was made from.
+                          type: string
+                        overlay:
+                          description: The overlay whose source it is, from 0. Without one, it is the Package's own.
+                          format: int64
+                          nullable: true
+                          type: integer
+                        placeholders:
+                          description: The `${seed...}` placeholders in them.
+                          items:
+                            type: string
+                          type: array
+                        readsCapabilities:
+                          description: Whether that chart asks about the cluster's version or APIs.
+                          type: boolean
+                        resolved:
+                          description: The version that a range was resolved to.
+                          nullable: true
+                          type: string
+                      type: object
+                    type: array
+                  valuesFiles:
+                    description: Each values file that some seed may get.
+                    items:
+                      description: One file of Helm values.
+                      properties:
+                        chunks:
+                          description: Where they are otherwise.
+                          nullable: true
+                          properties:
+                            count:
+                              description: How many Secrets they take.
+                              format: int64
+                              maximum: 16.0
+                              minimum: 1.0
+                              type: integer
+                            digest:
+                              description: The digest of all the bytes.
+                              pattern: ^[0-9a-f]{32}$
+                              type: string
+                          required:
+                          - count
+                          - digest
+                          type: object
+                        data:
+                          description: The bytes in base64, if they are few.
+                          type: string
+                        digest:
+                          description: The digest of the bytes before they were gzipped.
+                          type: string
+                        entry:
+                          description: The entry of `valuesFrom` that it is for, from 0.
+                          format: int64
+                          type: integer
+                        fault:
+                          description: Why there are none. The seeds that ask for them keep what they have.
+                          nullable: true
+                          type: string
+                        path:
+                          description: Its path in the Repository.
+                          type: string
+                        placeholders:
+                          description: The `${seed...}` placeholders in them.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - entry
+                      - path
+                      type: object
+                    type: array
                   version:
                     description: The version that a range was resolved to.
                     nullable: true
                     type: string
                 required:
-                - content
                 - digest
                 type: object
               package:
@@ -1707,7 +2536,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: a3ab15dbdc4032a1bdd0fc84004df6f6
+    sower.dev/schema: 9db99709250d57b65c513c599c597919
     sower.dev/version: "0.2.0"
   name: installations.sower.dev
 spec:
@@ -1836,6 +2665,44 @@ spec:
                 description: The release that a rollback returns to, or has.
                 nullable: true
                 properties:
+                  content:
+                    description: What it takes from that revision, if that has `fetched.sources`.
+                    nullable: true
+                    properties:
+                      settings:
+                        description: The Package's other fields, with the overlays that select the seed.
+                        type: string
+                      shared:
+                        description: All that it has in common with the same change on other seeds. A rollout knows it by that.
+                        type: string
+                      source:
+                        description: The chart or the manifests.
+                        type: string
+                      valuesFiles:
+                        description: The values files.
+                        items:
+                          description: What one entry of `valuesFrom` has found in a Repository.
+                          properties:
+                            digest:
+                              description: The digest of the values.
+                              type: string
+                            entry:
+                              description: Which entry, from 0.
+                              format: int64
+                              type: integer
+                            perSeed:
+                              description: Whether the entry's path has a placeholder.
+                              type: boolean
+                          required:
+                          - digest
+                          - entry
+                          type: object
+                        type: array
+                    required:
+                    - settings
+                    - shared
+                    - source
+                    type: object
                   dependsOn:
                     description: The names, on the same seed, that must be healthy first and are removed last.
                     items:
@@ -2095,6 +2962,44 @@ spec:
                 description: The release that is asked for, while it waits at the gate or is rejected.
                 nullable: true
                 properties:
+                  content:
+                    description: What it takes from that revision, if that has `fetched.sources`.
+                    nullable: true
+                    properties:
+                      settings:
+                        description: The Package's other fields, with the overlays that select the seed.
+                        type: string
+                      shared:
+                        description: All that it has in common with the same change on other seeds. A rollout knows it by that.
+                        type: string
+                      source:
+                        description: The chart or the manifests.
+                        type: string
+                      valuesFiles:
+                        description: The values files.
+                        items:
+                          description: What one entry of `valuesFrom` has found in a Repository.
+                          properties:
+                            digest:
+                              description: The digest of the values.
+                              type: string
+                            entry:
+                              description: Which entry, from 0.
+                              format: int64
+                              type: integer
+                            perSeed:
+                              description: Whether the entry's path has a placeholder.
+                              type: boolean
+                          required:
+                          - digest
+                          - entry
+                          type: object
+                        type: array
+                    required:
+                    - settings
+                    - shared
+                    - source
+                    type: object
                   dependsOn:
                     description: The names, on the same seed, that must be healthy first and are removed last.
                     items:
@@ -2318,6 +3223,44 @@ spec:
                 description: What the seed should run now.
                 nullable: true
                 properties:
+                  content:
+                    description: What it takes from that revision, if that has `fetched.sources`.
+                    nullable: true
+                    properties:
+                      settings:
+                        description: The Package's other fields, with the overlays that select the seed.
+                        type: string
+                      shared:
+                        description: All that it has in common with the same change on other seeds. A rollout knows it by that.
+                        type: string
+                      source:
+                        description: The chart or the manifests.
+                        type: string
+                      valuesFiles:
+                        description: The values files.
+                        items:
+                          description: What one entry of `valuesFrom` has found in a Repository.
+                          properties:
+                            digest:
+                              description: The digest of the values.
+                              type: string
+                            entry:
+                              description: Which entry, from 0.
+                              format: int64
+                              type: integer
+                            perSeed:
+                              description: Whether the entry's path has a placeholder.
+                              type: boolean
+                          required:
+                          - digest
+                          - entry
+                          type: object
+                        type: array
+                    required:
+                    - settings
+                    - shared
+                    - source
+                    type: object
                   dependsOn:
                     description: The names, on the same seed, that must be healthy first and are removed last.
                     items:

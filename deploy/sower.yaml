@@ -5,7 +5,7 @@ metadata:
   name: sower-system
 ---
 # Source: sower/templates/network-policy.yaml
-# Egress is left open: sower connects to every seed and to the registries that Packages name.
+# Egress is left open: sower connects to every seed and to the registries and Git servers that are named.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -72,14 +72,14 @@ metadata:
     app.kubernetes.io/version: "0.2.0"
 rules:
 - apiGroups: [sower.dev]
-  resources: [assignments, backupbuckets, backupentries, configurations, installations, modulesets, moduletemplates, packagerevisions, packages, placements, registrations, seeds, shoots, strategies, watchers]
+  resources: [assignments, backupbuckets, backupentries, configurations, installations, modulesets, moduletemplates, packagerevisions, packages, placements, registrations, repositories, seeds, shoots, strategies, watchers]
   verbs: [get, list, watch]
 - apiGroups: [sower.dev]
-  resources: [assignments/status, backupbuckets/status, backupentries/status, configurations/status, installations/status, modulesets/status, moduletemplates/status, packages/status, placements/status, registrations/status, seeds/status, shoots/status, strategies/status, watchers/status]
+  resources: [assignments/status, backupbuckets/status, backupentries/status, configurations/status, installations/status, modulesets/status, moduletemplates/status, packages/status, placements/status, registrations/status, repositories/status, seeds/status, shoots/status, strategies/status, watchers/status]
   verbs: [patch]
 # For finalizers.
 - apiGroups: [sower.dev]
-  resources: [assignments, backupbuckets, backupentries, moduletemplates, modulesets, packages, registrations, seeds, shoots, watchers, installations, strategies]
+  resources: [assignments, backupbuckets, backupentries, moduletemplates, modulesets, packages, registrations, repositories, seeds, shoots, watchers, installations, strategies]
   verbs: [patch]
 - apiGroups: [sower.dev]
   resources: [installations, placements, strategies]
@@ -87,10 +87,14 @@ rules:
 - apiGroups: [sower.dev]
   resources: [packagerevisions]
   verbs: [create, delete]
+# For a Repository's `sync`.
+- apiGroups: [sower.dev]
+  resources: [assignments, backupbuckets, backupentries, moduletemplates, modulesets, packages, registrations, repositories, seeds, shoots, watchers, configurations, placements]
+  verbs: [create, patch, delete]
 # sower installs its own CRDs, so uninstalling this chart deletes none of their objects.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [assignments.sower.dev, backupbuckets.sower.dev, backupentries.sower.dev, configurations.sower.dev, installations.sower.dev, modulesets.sower.dev, moduletemplates.sower.dev, packagerevisions.sower.dev, packages.sower.dev, placements.sower.dev, registrations.sower.dev, seeds.sower.dev, shoots.sower.dev, strategies.sower.dev, watchers.sower.dev, inquiries.sower.dev]
+  resourceNames: [assignments.sower.dev, backupbuckets.sower.dev, backupentries.sower.dev, configurations.sower.dev, installations.sower.dev, modulesets.sower.dev, moduletemplates.sower.dev, packagerevisions.sower.dev, packages.sower.dev, placements.sower.dev, registrations.sower.dev, repositories.sower.dev, seeds.sower.dev, shoots.sower.dev, strategies.sower.dev, watchers.sower.dev, inquiries.sower.dev]
   verbs: [get, create, patch]
 - apiGroups: [events.k8s.io]
   resources: [events]
@@ -124,7 +128,7 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get]
-# Kubeconfigs and values to read; snapshots of values and two authorities to keep.
+# Kubeconfigs and values to read; snapshots of values, chunks and two authorities to keep.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch, create, patch, delete]
@@ -291,9 +295,9 @@ spec:
         volumeMounts:
         - {name: tmp, mountPath: /tmp}
       volumes:
-      # helm renders here. In memory, so that values from Secrets reach no disk.
+      # helm and git work here. In memory, so that logins and values from Secrets reach no disk.
       - name: tmp
-        emptyDir: {medium: Memory, sizeLimit: 256Mi}
+        emptyDir: {medium: Memory, sizeLimit: 768Mi}
 
 ---
 # Source: sower/templates/flow-schema.yaml

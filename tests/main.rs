@@ -3,6 +3,7 @@
 mod cli;
 mod delivery;
 mod formats;
+mod git;
 mod import;
 mod nodes;
 mod packages;

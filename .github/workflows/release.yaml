@@ -20,6 +20,10 @@ jobs:
     - uses: actions/checkout@v4
     - uses: azure/setup-helm@v4
       with: {version: v4.2.0}
+    - uses: imranismail/setup-kustomize@v2
+      with: {kustomize-version: 5.8.1}
+    - uses: sigstore/cosign-installer@v4.0.0
+      with: {cosign-release: v3.0.4}
     - uses: anchore/sbom-action/download-syft@v0
     - run: rustup toolchain install 1.95 --profile minimal && rustup override set 1.95
     - run: mkdir dist && cd dist && ../deploy/release-build

@@ -32,6 +32,10 @@ listener:
     nodePort: 0  # for NodePort and LoadBalancer; 0 lets the cluster choose
     annotations: {}
 
+# A Service for the webhooks of Git servers.
+webhooks:
+  enabled: false
+
 rbac:
   # A Seed with `hub: true` is the hub itself. Delivering there takes cluster-admin.
   hubIsSeed: false

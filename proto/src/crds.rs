@@ -15,6 +15,7 @@ use crate::{
     package::{Package, PackageRevision},
     placement::Placement,
     registration::Registration,
+    repository::Repository,
     seed::Seed,
     template::ModuleTemplate,
     watcher::Watcher,
@@ -27,6 +28,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     revisions.spec.versions[0].subresources = None;
     let mut crds = vec![
         Seed::crd(),
+        Repository::crd(),
         Package::crd(),
         revisions,
         Installation::crd(),

@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{LabelSelector, Values, names};
+use crate::{Values, names};
 
 /// Pins, changes or skips one add-on on one seed. It takes effect at once, whatever the gate says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,18 +54,6 @@ impl Override {
     }
 }
 
-/// Values for some of the seeds.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Overlay {
-    /// The seeds. Default: all.
-    #[serde(default)]
-    pub seed_selector: LabelSelector,
-    /// Helm values. Strings may hold `${seed...}` placeholders.
-    #[serde(default)]
-    pub values: Values,
-}
-
 /// A Secret in sower's namespace on the hub, of which the target namespace gets a copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretCopy {
@@ -93,12 +81,26 @@ pub struct Patch {
     pub optional: bool,
 }
 
+impl Patch {
+    /// The form in which its placeholders are found and replaced.
+    #[doc(hidden)]
+    pub fn fields(&self) -> serde_json::Map<String, Value> {
+        serde_json::json!(self).as_object().cloned().unwrap_or_default()
+    }
+}
+
 /// The objects that a patch is for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Target {
-    /// Their kind.
+    /// Their kind. With `labelSelector`, it may be left out for any.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1))]
     pub kind: String,
+    /// Their labels, as for `kubectl -l`, such as `app=web,tier!=cache`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub label_selector: Option<String>,
     /// Its API group. Default: any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,

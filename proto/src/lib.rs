@@ -27,6 +27,7 @@ pub mod mesh;
 mod meta;
 mod module_set;
 pub mod names;
+mod overlay;
 mod package;
 #[doc(hidden)]
 pub mod placeholder;
@@ -39,11 +40,13 @@ mod reason;
 mod recovery;
 mod registration;
 mod release;
+mod repository;
 mod rollout;
 mod seed;
 mod selector;
 mod source;
 mod status;
+mod stored;
 mod template;
 mod version_range;
 mod watcher;
@@ -61,7 +64,7 @@ pub use crds::crds;
 #[doc(hidden)]
 pub use crds::stamp_schema;
 pub use digest::digest;
-pub use exception::{Overlay, Override, Patch, PatchBody, SecretCopy, Target};
+pub use exception::{Override, Patch, PatchBody, SecretCopy, Target};
 #[doc(hidden)]
 pub use expression::{Expression, TooCostly};
 pub use inquiry::{
@@ -79,6 +82,7 @@ pub use meta::MetaExt;
 pub use module_set::{
     Choice, Module, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleStatus, Purge, ResourcePolicy, State,
 };
+pub use overlay::{GitOverlay, HelmOverlay, OciOverlay, Overlay, SourceOverlay};
 pub use package::{
     HealthRule, IgnoreRule, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
     PackageSpec, PackageStatus, ValuesFrom,
@@ -92,16 +96,20 @@ pub use recovery::{Orphan, Standstill};
 pub use registration::{
     Need, Policy, Provided, Registration, RegistrationSpec, RegistrationStatus, Resource, Validation,
 };
-pub use release::{Candidate, Release, SecretValues, SingleObject};
+pub use release::{Candidate, FileValues, Release, ReleaseContent, SecretValues, SingleObject};
 #[doc(hidden)]
 pub use release::{Origin, Payload};
+pub use repository::{
+    GitRef, Repository, RepositorySpec, RepositoryStatus, SecretRef, SyncSpec, clean_path, short_commit,
+};
 #[doc(hidden)]
 pub use rollout::{Action, Order, Receipt};
 pub use rollout::{GateStatus, Rejection, Removed, Rollout, RolloutState, Sample, WaveStatus};
 pub use seed::{DeletionPolicy, KubeconfigRef, Observe, Seed, SeedSpec, SeedStatus};
 pub use selector::{LabelSelector, Operator, Requirement};
-pub use source::{Access, Fetched, HelmSource, OciSource, PackageSource};
+pub use source::{Access, ChunkedSource, GitSource, HelmSource, Keyless, OciSource, PackageSource, Verify};
 pub use status::{Reported, Status};
+pub use stored::{Blob, ChartName, Chunks, Fetched, StoredFile, StoredSource, version_words};
 pub use template::{Audience, ModuleTemplate, ModuleTemplateSpec, ModuleTemplateStatus, version};
 pub use version_range::{VersionRange, loose_version, strict_version};
 pub use watcher::{

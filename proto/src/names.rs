@@ -15,7 +15,8 @@ pub const SEED_LABEL: &str = "sower.dev/seed";
 /// On a Seed, ModuleSet or Installation, with the value `true`: sower does no work on it. On a Package: no
 /// seed gets another release.
 pub const PAUSED_ANNOTATION: &str = "sower.dev/paused";
-/// On a Seed or an Installation: the ID that `sower confirm --seed` has confirmed.
+/// On a Seed or an Installation: the ID that `sower confirm --seed` has confirmed. On a Repository: the ID of a forced
+/// push that is to be followed.
 pub const CONFIRMED_ANNOTATION: &str = "sower.dev/confirmed";
 /// On a Seed, with the value `true`: as `deletionPolicy: Orphan`, for commands, which never write a spec.
 pub const ORPHAN_ANNOTATION: &str = "sower.dev/orphan";
@@ -60,7 +61,16 @@ pub const SOURCE_ANNOTATION: &str = "sower.dev/source";
 /// On such a snapshot: why it has no values.
 #[doc(hidden)]
 pub const FAULT_ANNOTATION: &str = "sower.dev/fault";
-/// On a CRD: the version of sower that wrote it.
+/// On a Secret that is a chunk of an archive: the Package that it is for.
+pub const CHUNK_LABEL: &str = "sower.dev/chunk-of";
+/// On a Repository or a Package: a new value makes sower look at its source now.
+pub const REQUESTED_ANNOTATION: &str = "sower.dev/requested-at";
+/// On an object that a Repository's `sync` has applied: that Repository.
+pub const SYNCED_LABEL: &str = "sower.dev/synced-by";
+/// On such an object: its own kind and name, so that a copy of it is not taken for one.
+#[doc(hidden)]
+pub const SYNCED_ANNOTATION: &str = "sower.dev/synced-as";
+/// On a CRD or a chunk: the version of sower that wrote it.
 pub const VERSION_ANNOTATION: &str = "sower.dev/version";
 /// On a CRD: the digest of its spec.
 #[doc(hidden)]

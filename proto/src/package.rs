@@ -1,12 +1,14 @@
 //! The Package kind and its snapshots.
 
+use std::time::Duration;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Condition, Fetched, GateStatus, Overlay, PackageSource, Patch, Policies, SecretCopy, Values, condition,
-    digest, names,
+    ChartName, Condition, Fetched, GateStatus, Overlay, PackageSource, Patch, Policies, SecretCopy, Values,
+    condition, digest, names,
 };
 
 /// What to install, and its defaults.
@@ -18,7 +20,7 @@ use crate::{
     category = "sower",
     status = "PackageStatus",
     derive = "PartialEq",
-    doc = "An add-on: a Helm chart or plain manifests. It is installed where a Configuration, a Registration, a ModuleTemplate or an Assignment names it.",
+    doc = "An add-on: a Helm chart, a kustomization or plain manifests. It is installed where a Configuration, a Registration, a ModuleTemplate or an Assignment names it.",
     validation = Rule::new(names::SHORT_NAME_RULE).message("the name may have at most 63 characters"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"),
@@ -26,18 +28,21 @@ use crate::{
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 pub struct PackageSpec {
-    /// Where the objects come from: exactly one of `manifests`, `helm` and `oci`.
+    /// Where the objects come from: exactly one of `git`, `helm`, `oci`, `manifests` and `chunks`.
     pub source: PackageSource,
+    /// More objects as YAML documents, which come and go with the rest. Strings may hold `${seed...}` placeholders.
+    #[serde(default, rename = "extraManifests", skip_serializing_if = "Option::is_none")]
+    pub extra_manifests: Option<String>,
     /// The namespace to install into, unless the install names one. It may hold `${seed...}` placeholders.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// Helm values, over the chart's own. Strings may hold `${seed...}` placeholders.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,
-    /// Helm values for the seeds that each selects, over `values`. The last wins.
+    /// Values, patches or another source for the seeds that each selects. The last wins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub overlays: Vec<Overlay>,
-    /// Helm values from Secrets in sower's namespace on the hub, over `overlays`. The last wins.
+    /// Helm values from files in Git, or from Secrets in sower's namespace on the hub, over `overlays`. The last wins.
     #[serde(default, rename = "valuesFrom", skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub values_from: Vec<ValuesFrom>,
@@ -75,27 +80,84 @@ impl PackageSpec {
         content.source.forget_interval();
         content
     }
+
+    /// Its own source, and that of each overlay that has one, with the overlay's place.
+    pub fn sources(&self) -> Result<Vec<(Option<usize>, PackageSource)>, String> {
+        let overlaid = self.overlays.iter().enumerate().filter_map(|(place, overlay)| {
+            let source = overlay.source.as_ref()?.over(&self.source);
+            Some(source.map(|it| (Some(place), it)).map_err(|why| format!("overlays[{place}].source: {why}")))
+        });
+        [Ok((None, self.source.clone()))].into_iter().chain(overlaid).collect()
+    }
+
+    /// The names of the Repositories that it reads, each once.
+    pub fn repositories(&self) -> Vec<String> {
+        let overlaid =
+            self.overlays.iter().filter_map(|it| it.source.as_ref()?.git.as_ref()?.repository.as_ref());
+        let of_values = self.values_from.iter().flat_map(|it| &it.repository);
+        let mut names = Vec::new();
+        for name in self.source.git.iter().map(|git| &git.repository).chain(overlaid).chain(of_values) {
+            names.extend((!names.contains(name)).then(|| name.clone()));
+        }
+        names
+    }
+
+    /// How often a registry or a chart repository is polled for it, if one is.
+    pub fn interval(&self) -> Option<Duration> {
+        self.source.access()?;
+        self.sources().ok()?.iter().filter_map(|(_, source)| source.interval()).min()
+    }
+
+    /// Whether its revision lists `sources`, from which each seed takes what concerns it. A large one does so anyway.
+    pub fn is_composed(&self) -> bool {
+        self.source.git.is_some()
+            || self.source.chunks.is_some()
+            || self.source.is_variable()
+            || self.extra_manifests.is_some()
+            || self.values_from.iter().any(|it| it.repository.is_some())
+            || self.overlays.iter().any(|it| it.source.is_some() || !it.patches.is_empty())
+            || self.patches.iter().any(|it| it.target.label_selector.is_some())
+    }
 }
 
-/// One key of a Secret that holds Helm values as YAML.
+/// Helm values as YAML: one key of a Secret, or one file in a Repository.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.secretName) != has(self.repository) && has(self.repository) == has(self.path)",
+    "message": "give secretName, or repository and path",
+}]))]
 pub struct ValuesFrom {
+    /// The Repository's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(names::DNS_NAME), length(max = 63))]
+    pub repository: Option<String>,
+    /// The file, from the top of the repository. It may hold `${seed...}` placeholders.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub path: String,
     /// The Secret's name. It may hold `${seed...}` placeholders.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1, max = 1024))]
     pub secret_name: String,
     /// The key in its data.
     #[serde(default = "default_key")]
     #[schemars(pattern("^[-._a-zA-Z0-9]+$"), length(max = 253))]
     pub key: String,
-    /// Whether the Secret or the key may be missing.
+    /// Whether the file, the Secret or the key may be missing.
     #[serde(default)]
     pub optional: bool,
 }
 
 impl Default for ValuesFrom {
     fn default() -> Self {
-        Self { secret_name: String::new(), key: default_key(), optional: false }
+        Self {
+            repository: None,
+            path: String::new(),
+            secret_name: String::new(),
+            key: default_key(),
+            optional: false,
+        }
     }
 }
 
@@ -157,7 +219,7 @@ pub struct PackageStatus {
 }
 
 /// The snapshot. It cannot change.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "sower.dev",
     version = "v1alpha1",
@@ -186,15 +248,22 @@ pub struct PackageRevisionSpec {
     /// The `${seed...}` placeholders in its manifests, values, patches and the names of its copied Secrets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub placeholders: Vec<String>,
-    /// What the registry or repository gave. With it, no delivery needs either.
+    /// What its sources gave. With it, no delivery needs them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fetched: Option<Fetched>,
     /// Whether its chart asks about the cluster's version or APIs.
     #[serde(default, rename = "readsCapabilities", skip_serializing_if = "std::ops::Not::not")]
     pub reads_capabilities: bool,
+    /// Its chart, unless `fetched.sources` says that of each.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chart: Option<ChartName>,
 }
 
 impl PackageRevisionSpec {
+    /// What it has fetched, if that lists `sources`.
+    pub fn composed(&self) -> Option<&Fetched> {
+        self.fetched.as_ref().filter(|fetched| !fetched.sources.is_empty())
+    }
     /// The name of the revision with this content.
     pub fn name(&self) -> String {
         let fetched = self.fetched.as_ref().map(|fetched| &fetched.digest);

@@ -51,6 +51,11 @@ impl<'a> Placeholder<'a> {
     }
 }
 
+/// Whether `text` may hold a placeholder.
+pub fn is_in(text: &str) -> bool {
+    text.contains(OPEN)
+}
+
 /// Says what a placeholder stands for.
 pub trait Resolve: FnMut(&Placeholder<'_>) -> Result<Value, String> {}
 impl<F: FnMut(&Placeholder<'_>) -> Result<Value, String>> Resolve for F {}

@@ -5,27 +5,27 @@
 #[allow(missing_docs, reason = "a reason's message says what it means")]
 #[rustfmt::skip]
 pub enum ConditionReason {
-    ActorCrashing, AdoptionRefused, AmbiguousTemplates, Answered, ApiChanged, Applied, Approved,
+    ActorCrashing, Accepted, AdoptionRefused, AmbiguousTemplates, Answered, ApiChanged, Applied, Approved,
     BucketMissing, CRDMissing, Checking, CheckingUse, ClusterChanged, ClusterTooOld, ConflictingWants,
     Connected, Contested, CopyFailed, DependencyCycle, DependencyMissing, Detached, DiffFailed,
     DowngradeRefused, DuplicateObject, DuplicateRequirement, Ejected, Ejecting, ExtensionFailed,
-    ExtensionUpdated, ExtensionsReady, FetchFailed, Fetching, Forbidden, GatewayMissing,
+    ExtensionUpdated, ExtensionsReady, FetchFailed, Fetching, Forbidden, ForcedPush, GatewayMissing,
     GatewayWithoutHosts, HandingOver, Healthy, HelmFailed, HelmMissing, HookFailed, HookRunning, HookSlow,
     HostMissing, HostOfOtherWorker, HubBehind, HubRequestFailed, ImmutableField, InUse, InUseByOwnedObjects,
     InputUnknown, Installed, InvalidInstall, InvalidNamespaceLabel, InvalidOverride, InvalidPackage,
-    InvalidPlacement, InvalidRule, InvalidSecret, InvalidSelector, InvalidTemplate, InvalidWindow,
+    InvalidPlacement, InvalidRepository, InvalidRule, InvalidSecret, InvalidSelector, InvalidTemplate, InvalidWindow,
     IssueFailed, KindLost, KubeconfigInvalid, MayBeInUse, MayBeWanted, Moving, NoAnswer, NoAssignment,
     NoCluster, NoListener, NoPackage, NoProvider, NoReplica, NoSeed, NoService, NoTemplate, NotApplied,
     NotEnoughSeeds, NotGranted, NotNamespaced, NotOverridable, NotPermitted, NotWanted, NothingToApply,
     ObjectConflict, ObjectExists, OnTrial, Orphaned, Orphans, Overridden, Overruled, PackageDeleting,
-    PackageMissing, Paused, Pending, PlacementExists, PlacementMissing, PrimaryConflict, Progressing,
+    PackageMissing, Paused, Pending, PlacementExists, PlacementMissing, PrimaryConflict, ProgramMissing, Progressing,
     Published, Purged, RecordDamaged, RecordLost, RecordTooNew, Recreating, Refused, RegisteredTwice,
-    Rejected, ReleaseRejected, RemovalHeld, Removing, Renamed, RenderFailed, RequestFailed, Required,
+    Rejected, ReleaseRejected, RemovalHeld, Removing, Renamed, RenderFailed, RepositoryMissing, RequestFailed, Required,
     ResourceGone, RevisionMissing, RolledBack, RolledOut, RollingBack, RollingOut, RolloutFailed, Routed,
     Scheduled, SecretMissing, SeedLeaving, SeedMissing, SeedTaken, SelectionUnknown, SelfServiceFailed,
-    Skipped, Snapshotted, Soaking, StrategyExists, SubstitutionFailed, TemplateDeleting, TooLarge, TooSlow,
+    Skipped, Snapshotted, Soaking, StrategyExists, SubstitutionFailed, SyncFailed, Syncing, TemplateDeleting, TooLarge, TooSlow,
     Unauthorized, Undecodable, Unhealthy, Uninstalled, Uninstalling, Unknown, UnknownFeatureGate,
-    UnknownKind, Unmanaged, Unreachable, Unused, WaitingForAssignment, WaitingForDependency,
+    UnknownKind, Unmanaged, Unreachable, Unused, VerificationFailed, WaitingForAssignment, WaitingForDependency,
     WaitingForExtension, WaitingForPlacement, WaitingForPromotion, WaitingForRevision, WaitingForRollout,
     WaitingForSeed, WaitingForSlot, WaitingForWave, WaitingForWindow, Wanted, Warning, Watching, WaveEmpty,
     WaveFailed, WaveUnreachable, WebhookDown,
@@ -81,7 +81,14 @@ impl ConditionReason {
 
     /// Whether a Package's snapshot may succeed later without a change to the Package.
     pub fn may_pass(self) -> bool {
-        matches!(self, Self::FetchFailed | Self::SecretMissing | Self::TooSlow)
+        matches!(
+            self,
+            Self::FetchFailed
+                | Self::SecretMissing
+                | Self::TooSlow
+                | Self::VerificationFailed
+                | Self::ProgramMissing
+        )
     }
 
     /// Whether an Installation that says it has yet to be given its release.

@@ -16,6 +16,9 @@ pub struct Release {
     /// The PackageRevision's name.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub revision: String,
+    /// What it takes from that revision, if that has `fetched.sources`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub content: Option<ReleaseContent>,
     /// The version of the module that it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
@@ -49,7 +52,43 @@ pub struct Release {
     pub depends_on: Vec<String>,
 }
 
+/// What one seed takes from a revision, by digest. Another revision may have the very same for it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ReleaseContent {
+    /// The chart or the manifests.
+    pub source: String,
+    /// The values files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values_files: Vec<FileValues>,
+    /// The Package's other fields, with the overlays that select the seed.
+    pub settings: String,
+    /// All that it has in common with the same change on other seeds. A rollout knows it by that.
+    pub shared: String,
+}
+
+/// What one entry of `valuesFrom` has found in a Repository.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FileValues {
+    /// Which entry, from 0.
+    #[schemars(with = "i64")]
+    pub entry: usize,
+    /// The digest of the values.
+    pub digest: String,
+    /// Whether the entry's path has a placeholder.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub per_seed: bool,
+}
+
 impl Release {
+    /// Whether it gives a seed the same as `other`, though that may name another revision.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.content.is_some()
+            && self.content == other.content
+            && *other
+                == Self { revision: other.revision.clone(), overlays: other.overlays.clone(), ..self.clone() }
+    }
     /// Those of its values, and then those of its copied Secrets.
     pub fn snapshots(&self) -> impl Iterator<Item = &SecretValues> {
         self.values_from.iter().chain(&self.secrets)
@@ -151,12 +190,14 @@ impl Candidate {
 }
 
 /// A release without what differs from seed to seed.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Origin<'a> {
     /// The Package's name.
     pub package: &'a str,
     /// The PackageRevision's name.
     pub revision: &'a str,
+    /// The `content.shared` of the release. It stands for the revision, so that a change for one seed leaves it as it is.
+    pub shared: Option<&'a str>,
     /// The version of the module that it is.
     pub version: Option<&'a String>,
     /// The values of the install, with their placeholders.
@@ -167,11 +208,22 @@ pub struct Origin<'a> {
     pub copies: Vec<&'a SecretValues>,
 }
 
+impl PartialEq for Origin<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        (self.package, self.common(), self.version, self.values, &self.secrets, &self.copies)
+            == (other.package, other.common(), other.version, other.values, &other.secrets, &other.copies)
+    }
+}
+
 impl<'a> Origin<'a> {
+    fn common(&self) -> &str {
+        self.shared.unwrap_or(self.revision)
+    }
     pub(crate) fn new(release: &'a Release, written: Option<&'a Values>) -> Self {
         Self {
             package: &release.package,
             revision: &release.revision,
+            shared: release.content.as_ref().map(|content| &*content.shared),
             version: release.version.as_ref(),
             values: written.unwrap_or(&release.values),
             secrets: release.values_from.iter().filter(|it| !it.per_seed).collect(),
@@ -182,6 +234,6 @@ impl<'a> Origin<'a> {
     /// What a Package's status knows it by. That is stored, so the method must never change.
     pub fn digest(&self) -> String {
         let snapshots: Vec<_> = self.secrets.iter().chain(&self.copies).map(|it| &it.snapshot).collect();
-        digest(&(self.package, self.revision, self.version, self.values, snapshots))
+        digest(&(self.package, self.common(), self.version, self.values, snapshots))
     }
 }

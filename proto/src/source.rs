@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Period, names, strict_version};
+use crate::{Chunks, Period, names, placeholder, strict_version};
 
 /// How often a range is resolved, unless the source says.
 const RANGE_INTERVAL: Duration = Duration::from_mins(10);
@@ -14,8 +14,8 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// Where a package's objects come from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)",
-    "message": "give exactly one of manifests, helm and oci",
+    "rule": "[has(self.manifests), has(self.helm), has(self.oci), has(self.git), has(self.chunks)].exists_one(given, given)",
+    "message": "give exactly one of manifests, helm, oci, git and chunks",
 }]))]
 pub struct PackageSource {
     /// Kubernetes objects as YAML documents. Strings may hold `${seed...}` placeholders.
@@ -27,6 +27,44 @@ pub struct PackageSource {
     /// Manifests in an OCI registry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oci: Option<OciSource>,
+    /// A folder in a Repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<GitSource>,
+    /// A chart or manifests that are too large for a Package. `sower package` makes it, with its Secrets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chunks: Option<ChunkedSource>,
+}
+
+/// A folder in a Repository: a chart, else a kustomization, else manifests.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GitSource {
+    /// The Repository's name.
+    #[schemars(pattern(names::DNS_NAME), length(max = 63))]
+    pub repository: String,
+    /// The folder, from the top of the repository. It may hold `${seed...}` placeholders. Default: the top.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 1024))]
+    pub path: String,
+    /// For a chart's dependencies: a Secret with `.dockerconfigjson`, whose logins each go to their own host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(names::DNS_NAME))]
+    pub pull_secret: Option<String>,
+    /// For a chart's dependencies: a Secret whose `ca.crt` is trusted besides the system's authorities.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(names::DNS_NAME))]
+    pub ca_secret: Option<String>,
+}
+
+/// A chart's archive, or gzipped manifests, in Secrets in sower's namespace on the hub.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ChunkedSource {
+    /// The Secrets.
+    #[serde(flatten)]
+    pub chunks: Chunks,
+    /// Whether it is a chart.
+    #[serde(default)]
+    pub chart: bool,
 }
 
 /// A Helm chart: exactly one of `archive`, `oci` and `repository`.
@@ -53,7 +91,7 @@ pub struct HelmSource {
     /// The chart's name in that repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chart: Option<String>,
-    /// Its exact version, or a range by Helm's rules, such as `>=1.2 <2`.
+    /// Its exact version, or a range by Helm's rules, such as `>=1.2 <2`. It may hold `${seed...}` placeholders.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// How to reach the registry or repository.
@@ -94,18 +132,45 @@ pub struct Access {
     /// How often to look for something newer. By default that is every 10 minutes for a range, and else never.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval: Option<Period>,
+    /// Who must have signed it with cosign. Only for what is in a registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
 }
 
-/// What a registry or repository gave.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Fetched {
-    /// The digest of the OCI manifest, or of the repository's archive.
-    pub digest: String,
-    /// The chart's archive, or the manifests gzipped, in base64.
-    pub content: String,
-    /// The version that a range was resolved to.
+/// Who must have signed an artifact: exactly one of `secretName` and `keyless`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("minProperties" = 1, "maxProperties" = 1))]
+pub struct Verify {
+    /// A Secret with public keys in PEM. Any one will do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
+    #[schemars(pattern(names::DNS_NAME))]
+    pub secret_name: Option<String>,
+    /// The holder of a certificate from Sigstore.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keyless: Option<Keyless>,
+}
+
+/// A signer without a key of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Keyless {
+    /// The URL of the OIDC issuer.
+    #[schemars(length(min = 1, max = 1024))]
+    pub issuer: String,
+    /// The signer's address or URL. `*` stands for any text.
+    #[schemars(length(min = 1, max = 1024))]
+    pub identity: String,
+    /// A Secret with Sigstore's `trusted_root.json`.
+    #[schemars(pattern(names::DNS_NAME))]
+    pub trusted_root: String,
+}
+
+impl Verify {
+    /// The Secret with the keys, or with the root.
+    pub fn secret(&self) -> Option<&String> {
+        self.secret_name.as_ref().or(self.keyless.as_ref().map(|it| &it.trusted_root))
+    }
 }
 
 impl HelmSource {
@@ -127,7 +192,34 @@ impl PackageSource {
         self.oci.iter_mut().for_each(|oci| oci.access.interval = None);
     }
 
-    /// How to reach it, if it is not inline.
+    /// Whether the Package itself holds it.
+    pub fn is_inline(&self) -> bool {
+        self.access().is_none() && self.git.is_none() && self.chunks.is_none()
+    }
+
+    /// The field that may hold placeholders: its `git.path` or its `helm.version`. Empty if it has neither.
+    pub fn variable(&self) -> &str {
+        let version = self.helm.as_ref().and_then(|helm| helm.version.as_deref());
+        self.git.as_ref().map(|git| &*git.path).or(version).unwrap_or_default()
+    }
+
+    /// Whether seeds choose among several.
+    pub fn is_variable(&self) -> bool {
+        placeholder::is_in(self.variable())
+    }
+
+    /// The same, with `text` in that field.
+    #[must_use]
+    pub fn at(&self, text: &str) -> Self {
+        let mut source = self.clone();
+        let version = source.helm.as_mut().and_then(|helm| helm.version.as_mut());
+        if let Some(field) = source.git.as_mut().map(|git| &mut git.path).or(version) {
+            text.clone_into(field);
+        }
+        source
+    }
+
+    /// How to reach it, if it is in a registry or a chart repository.
     pub fn access(&self) -> Option<&Access> {
         let helm = self.helm.as_ref().filter(|helm| helm.archive.is_none());
         helm.map(|helm| &helm.access).or(self.oci.as_ref().map(|oci| &oci.access))

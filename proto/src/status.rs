@@ -8,8 +8,8 @@ use crate::{
     Assignment, AssignmentStatus, BackupBucket, BackupEntry, Condition, Configuration, ConfigurationStatus,
     ConsumerStatus, Inquiry, InquiryStatus, Installation, InstallationStatus, ModuleSet, ModuleSetStatus,
     ModuleTemplate, ModuleTemplateStatus, Package, PackageRevision, PackageRevisionStatus, PackageStatus,
-    Placement, PlacementStatus, Registration, RegistrationStatus, Seed, SeedStatus, Shoot, Strategy,
-    StrategyStatus, Watcher, WatcherStatus,
+    Placement, PlacementStatus, Registration, RegistrationStatus, Repository, RepositoryStatus, Seed,
+    SeedStatus, Shoot, Strategy, StrategyStatus, Watcher, WatcherStatus,
     condition::{self, Verdict},
 };
 
@@ -113,6 +113,7 @@ reported!(
     Seed: SeedStatus [traceparent],
     Package: PackageStatus [traceparent],
     PackageRevision: PackageRevisionStatus,
+    Repository: RepositoryStatus [traceparent],
     Installation: InstallationStatus [traceparent],
     Configuration: ConfigurationStatus,
     Registration: RegistrationStatus,

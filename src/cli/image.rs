@@ -47,6 +47,21 @@ pub(super) struct Args {
     /// The Helm 4 to pack [default: the pinned one]
     #[arg(long, value_name = "PROGRAM")]
     helm: Option<PathBuf>,
+    /// The kustomize to pack [default: the pinned one]
+    #[arg(long, value_name = "PROGRAM")]
+    kustomize: Option<PathBuf>,
+    /// The cosign 3 to pack [default: the pinned one]
+    #[arg(long, value_name = "PROGRAM")]
+    cosign: Option<PathBuf>,
+}
+
+/// The user's `own` program, or else the pinned one.
+fn program(name: &str, own: Option<&PathBuf>) -> anyhow::Result<PathBuf> {
+    match own {
+        Some(own) => Ok(std::path::absolute(own)?),
+        None => pinned::cached(name)
+            .with_context(|| format!("cannot fetch {name} (to pack your own, name it with --{name})")),
+    }
 }
 
 pub(super) async fn run(args: &Args) -> anyhow::Result<()> {
@@ -55,17 +70,17 @@ pub(super) async fn run(args: &Args) -> anyhow::Result<()> {
     let said = sandbox::run(Command::new(&sower).arg("--version")).await?;
     let version =
         said.trim().strip_prefix("sower ").with_context(|| format!("{} is not sower", sower.display()))?;
-    let helm = match &args.helm {
-        Some(helm) => std::path::absolute(helm)?,
-        None => {
-            pinned::cached("helm").context("cannot fetch helm (to pack your own, name it with --helm)")?
-        }
-    };
+    let helm = program("helm", args.helm.as_ref())?;
     ensure!(crate::install::is_helm_4(&helm).await, "{} is not Helm 4", helm.display());
 
     let mut image = Image::sower(&sower, version, &helm)?;
     for program in &args.add {
         image.add_program(&program.file_name().unwrap_or_default().to_string_lossy(), program)?;
+    }
+    image.add_git()?;
+    image.add_ssh_and_gpg()?;
+    for (name, own) in [("kustomize", &args.kustomize), ("cosign", &args.cosign)] {
+        image.add_program(name, &program(name, own.as_ref())?)?;
     }
     args.label.iter().for_each(|(key, value)| image.label(key, value));
     let image = image.pack()?;

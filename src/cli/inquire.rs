@@ -13,7 +13,7 @@ use crate::inquiry::{self, Answers};
 pub(super) struct Args {
     /// How long to wait for the answer
     #[arg(long, default_value = "30s", value_name = "TIME", value_parser = humantime::parse_duration)]
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 impl Answers {

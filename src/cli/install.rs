@@ -5,18 +5,22 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams},
 };
 use sower_deliver::{explain, why_unhealthy};
 
-use super::{HubArgs, output};
+use serde_json::{Value, json};
+use sower_proto::Repository;
+
+use super::{HubArgs, output, repository};
 use crate::{
     input,
     install::{ImageName, Release, Request},
+    offline,
 };
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -25,7 +29,7 @@ const PUBLISHED: Option<&str> = option_env!("SOWER_IMAGE");
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  sower install --image registry.example/sower\n  sower install -f values.yaml --set replicas=5 --dry-run"
+    after_help = "Examples:\n  sower install --image registry.example/sower\n  sower install -f values.yaml --set replicas=5 --dry-run\n  sower install --repository https://git.example/platform.git --path fleet"
 )]
 pub(super) struct Args {
     /// sower's image. Without a tag, that is this program's version [default: the one installed, else the published one]
@@ -52,10 +56,75 @@ pub(super) struct Args {
     /// Further flags for `helm upgrade`
     #[arg(last = true, value_name = "FLAG", value_parser = parse_helm_flag)]
     helm: Vec<String>,
+    #[command(flatten, next_help_heading = "Following Git")]
+    git: Git,
+}
+
+#[derive(clap::Args)]
+struct Git {
+    /// The URL of a Git repository that the hub's own objects come from
+    #[arg(long, value_name = "URL", requires = "path")]
+    repository: Option<String>,
+    /// The folder there that has them. What is taken out of it later is pruned
+    #[arg(long, value_name = "DIR", requires = "repository")]
+    path: Option<String>,
+    /// The branch to follow [default: the repository's own default]
+    #[arg(long, value_name = "NAME", requires = "repository")]
+    branch: Option<String>,
+    /// The name of the Repository, which Packages refer to [default: the last part of the URL]
+    #[arg(long, value_name = "NAME", requires = "repository", value_parser = super::parse_name)]
+    repository_name: Option<String>,
+    /// A Secret in sower's namespace with the login
+    #[arg(long, value_name = "NAME", requires = "repository")]
+    secret_name: Option<String>,
+    /// A Secret there with a certificate authority in ca.crt
+    #[arg(long, value_name = "NAME", requires = "repository")]
+    ca_secret: Option<String>,
+    /// Allow an http:// URL
+    #[arg(long, requires = "repository")]
+    plain_http: bool,
+}
+
+impl Git {
+    /// The name of the Repository to apply, and the Repository.
+    fn object(&self) -> anyhow::Result<Option<(String, Value)>> {
+        let Some(url) = &self.repository else { return Ok(None) };
+        let last =
+            url.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default().trim_end_matches(".git");
+        let name = self.repository_name.clone().unwrap_or_else(|| last.to_lowercase().replace('_', "-"));
+        let spec = json!({
+            "url": url, "ref": {"branch": self.branch}, "secretName": self.secret_name, "caSecret": self.ca_secret,
+            "plainHttp": self.plain_http.then_some(true), "sync": {"path": self.path, "prune": true},
+        });
+        let mut object = json!({"apiVersion": offline::API_VERSION, "kind": "Repository", "metadata": {"name": name}, "spec": spec});
+        offline::check(&mut object).map_err(|why| match why.split(' ').next() {
+            // Not quoted: it may have a password in it.
+            Some("spec.url") => anyhow!(
+                "--repository must be https://HOST/PATH or USER@HOST:PATH; a login goes in --secret-name"
+            ),
+            Some("metadata.name") => {
+                anyhow!("the URL gives no name for the Repository; choose one with --repository-name")
+            }
+            _ => anyhow!("the Repository: {why}"),
+        })?;
+        Ok(Some((name, object)))
+    }
+}
+
+/// Applies the Repository, and gives what it says of its first commit.
+async fn follow(client: &Client, name: &str, object: &Value, timeout: Duration) -> anyhow::Result<String> {
+    let (api, params) = (Api::<Repository>::all(client.clone()), PatchParams::apply("sower-install").force());
+    let applied = api.patch(name, &params, &Patch::Apply(object)).await;
+    applied.map_err(|error| {
+        anyhow!("sower is ready, but Repository {name} cannot be applied: {}", explain(&error))
+    })?;
+    let found = repository::poll(client.clone(), name, timeout).await;
+    Ok(repository::says(&found.context("sower is ready, and keeps trying")?) + "\n")
 }
 
 pub(super) async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
     let files = (!args.values.is_empty()).then(|| input::package::values(&args.values)).transpose()?;
+    let repository = args.git.object()?;
     let request = Request { files, image: args.image, sets: args.set };
     let (config, client) = hub.reach("hub").await?;
     let release = Release::new(&args.release, hub.helm_flags()).await?;
@@ -74,7 +143,9 @@ pub(super) async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
     let mut flags: Vec<_> = request.sets.iter().map(|set| format!("--set={set}")).chain(args.helm).collect();
     if args.dry_run {
         flags.push("--dry-run=server".to_owned());
-        return output::print(&release.apply(&values, &flags).await?);
+        let more = repository.map(|(_, object)| serde_saphyr::to_string(&object)).transpose()?;
+        let more = more.map(|yaml| format!("---\n{yaml}")).unwrap_or_default();
+        return output::print(&(release.apply(&values, &flags).await? + &more));
     }
 
     let (namespace, address) = (hub.namespace(), config.cluster_url);
@@ -86,13 +157,17 @@ pub(super) async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
     });
     release.apply(&values, &flags).await?;
     await_pods(&client, namespace, &args.release, args.timeout).await?;
+    let follows = match &repository {
+        Some((name, object)) => follow(&client, name, object, args.timeout).await?,
+        None => String::new(),
+    };
     let elsewhere = match hub.is_current_context() {
         true => "",
         false => {
             "\nGive sower and kubectl the same --context and --kubeconfig there, or they use your current context.\n"
         }
     };
-    output::print(&format!("sower is ready. {}\n{elsewhere}", release.notes().await?))
+    output::print(&format!("sower is ready. {}\n{elsewhere}{follows}", release.notes().await?))
 }
 
 /// With these, helm would act on another release than the one that sower has checked and waits for.

@@ -18,6 +18,7 @@ mod plan;
 mod recovery;
 mod removals;
 mod replica;
+mod repository;
 mod requeue;
 mod restore;
 mod retire;
@@ -59,9 +60,13 @@ enum Command {
     /// Start a local hub and seeds, with sower and an example fleet running
     #[cfg(feature = "sandbox")]
     Sandbox(sandbox::Args),
+    /// Serve the sandbox's example
+    #[cfg(feature = "sandbox")]
+    #[command(hide = true)]
+    ServeGit(sandbox::ServeGit),
     /// Put sower on the hub as pods, or upgrade it
     #[cfg(feature = "sandbox")]
-    Install(install::Args),
+    Install(Box<install::Args>),
     /// Make sower's container image, without a container engine
     #[cfg(feature = "sandbox")]
     Image(image::Args),
@@ -110,7 +115,7 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub(crate) fn main(additions: Additions) -> ExitCode {
-    sower_deliver::render::launch_helm_if_asked();
+    sower_deliver::launch_if_asked();
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match run(Cli::parse(), additions) {
@@ -130,7 +135,9 @@ fn run(Cli { command, mut hub }: Cli, additions: Additions) -> anyhow::Result<()
         #[cfg(feature = "sandbox")]
         Command::Sandbox(args) => sandbox::run(&args, &hub),
         #[cfg(feature = "sandbox")]
-        Command::Install(args) => block_on(install::run(args, &hub)),
+        Command::ServeGit(args) => block_on(sandbox::serve_git(&args)),
+        #[cfg(feature = "sandbox")]
+        Command::Install(args) => block_on(install::run(*args, &hub)),
         #[cfg(feature = "sandbox")]
         Command::Image(args) => block_on(image::run(&args)),
         Command::Seed(command) => block_on(seed::run(command, &hub)),

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail};
-use sower_deliver::fetch::has_version;
-use sower_deliver::render::inspect;
+use serde_json::{Value, json};
+use sower_deliver::{chunks, fetch::has_version, revision};
 use sower_proto::{
-    Access, Adopt, HelmSource, OciSource, Package, PackageSource, PackageSpec, Period, Policies,
+    Access, Adopt, ChunkedSource, GitSource, HelmSource, ObjectMeta, OciSource, Package, PackageSource,
+    PackageSpec, Period, Policies, names,
 };
 
 use super::{
@@ -31,6 +32,9 @@ pub(super) struct Args {
     /// A chart's folder or .tgz file, a file or folder of manifests, - for standard input,
     /// oci://HOST/PATH:TAG, or the URL of a chart repository
     source: PathBuf,
+    /// The source is a folder in this Repository on the hub, which the Package then follows
+    #[arg(long, value_name = "NAME", value_parser = super::parse_name, conflicts_with = "Remote")]
+    repository: Option<String>,
     /// A file of Helm values; may be repeated, and the last wins
     #[arg(short = 'f', long, value_name = "FILE")]
     values: Vec<PathBuf>,
@@ -79,7 +83,7 @@ impl Remote {
     fn source(self, package: &str, address: &str) -> anyhow::Result<Option<PackageSource>> {
         let is_unset = self == Self::default();
         let Self { chart, version, interval, manifests, pull_secret, ca_secret, plain_http } = self;
-        let access = Access { pull_secret, ca_secret, plain_http, interval };
+        let access = Access { pull_secret, ca_secret, plain_http, interval, verify: None };
         let mut source = PackageSource::default();
         match (address.split_once("://"), &chart, &version, manifests) {
             (None, ..) if is_unset => return Ok(None),
@@ -117,25 +121,38 @@ impl Remote {
 }
 
 pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let Args { name, source, values, target_namespace, adopt, depends_on, format, remote } = args;
+    let Args { name, source, repository, values, target_namespace, adopt, depends_on, format, remote } = args;
     if hub.namespace.is_some() && target_namespace.is_none() {
         output::note("note: --namespace is sower's own on the hub; --target-namespace says where to install");
     }
+    let path = source.to_string_lossy().into_owned();
+    let elsewhere = match repository {
+        Some(repository) => Some(PackageSource {
+            git: Some(GitSource { repository, path, ..GitSource::default() }),
+            ..PackageSource::default()
+        }),
+        None => remote.source(&name, &path)?,
+    };
     let spec = PackageSpec {
-        source: remote
-            .source(&name, &source.to_string_lossy())?
-            .map_or_else(|| input::package::source(&source), Ok)?,
+        source: elsewhere.map_or_else(|| input::package::source(&source), Ok)?,
         depends_on,
         namespace: target_namespace,
         values: input::package::values(&values)?.with_nulls_spelt_out(),
         policies: Policies { adopt, ..Policies::default() },
         ..PackageSpec::default()
     };
-    if spec.source.access().is_none() {
-        inspect(&spec, None).map_err(|why| anyhow!("cannot package {}: {why}", source.display()))?;
+    let (mut package, mut objects) = (Package::new(&name, spec), Vec::new());
+    if package.spec.source.is_inline() {
+        let refused = |why| anyhow!("cannot package {}: {why}", source.display());
+        revision::inspect(&name, package.spec.clone()).map_err(refused)?;
+        if serde_json::to_vec(&package)?.len() >= LARGEST_OBJECT {
+            objects = move_to_chunks(&name, &mut package.spec.source, hub.namespace()).map_err(refused)?;
+            output::note(&format!(
+                "note: this Package is large, and comes with Secrets for {}; they need `kubectl apply --server-side`",
+                hub.namespace()
+            ));
+        }
     }
-
-    let package = Package::new(&name, spec);
     match serde_json::to_vec(&package)?.len() {
         size @ LARGEST_OBJECT.. => {
             bail!(
@@ -149,7 +166,24 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
         }
         _ => {}
     }
-    format.print(&[package])
+    objects.push(json!(package));
+    format.print(&objects)
+}
+
+/// Gives the Secrets, for sower's `namespace`, that hold what `source` held.
+fn move_to_chunks(
+    package: &str,
+    source: &mut PackageSource,
+    namespace: &str,
+) -> Result<Vec<Value>, sower_deliver::Failure> {
+    let (bytes, chart) = revision::packed(source)?;
+    *source = PackageSource {
+        chunks: Some(ChunkedSource { chunks: chunks::of(&bytes), chart }),
+        ..PackageSource::default()
+    };
+    let labels = Some([(names::CHUNK_LABEL.to_owned(), package.to_owned())].into());
+    let metadata = ObjectMeta { namespace: Some(namespace.to_owned()), labels, ..ObjectMeta::default() };
+    Ok(chunks::secrets(package, &metadata, &bytes).map(|secret| json!(secret)).collect())
 }
 
 fn parse_adopt(text: &str) -> Result<Adopt, &'static str> {

@@ -1,22 +1,33 @@
 //! `sower requeue`.
 
+use kube::Api;
 use serde_json::json;
-use sower_proto::{InquirySpec, RequeueInquiry};
+use sower_proto::{InquirySpec, Package, RequeueInquiry};
 
 use super::{
     HubArgs, inquire,
     output::{self, Report},
+    repository,
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  sower requeue eu-1\n  sower requeue --all")]
+#[command(
+    after_help = "Examples:\n  sower requeue eu-1\n  sower requeue --all\n  sower requeue --repository platform"
+)]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["seed", "all", "repository", "package"]))]
 pub(super) struct Args {
     /// The Seed to wake
-    #[arg(required_unless_present = "all", conflicts_with = "all", value_parser = super::parse_name)]
+    #[arg(value_parser = super::parse_name)]
     seed: Option<String>,
-    /// Wake every seed
+    /// Wake every seed, and have every Repository look for a new commit
     #[arg(long)]
     all: bool,
+    /// Have this Repository look for a new commit, and print what it finds
+    #[arg(long, value_name = "NAME", value_parser = super::parse_name)]
+    repository: Option<String>,
+    /// Have this Package look for a new version in its range
+    #[arg(long, value_name = "NAME", value_parser = super::parse_name)]
+    package: Option<String>,
     #[command(flatten)]
     inquiry: inquire::Args,
     #[command(flatten)]
@@ -24,6 +35,16 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
+    if let Some(name) = &args.repository {
+        let found = repository::poll(hub.reach("hub").await?.1, name, args.inquiry.timeout).await?;
+        return output::print(&args.report.either(&repository::says(&found), &json!(found.status)));
+    }
+    if let Some(name) = &args.package {
+        let at = repository::request_poll(&Api::<Package>::all(hub.reach("hub").await?.1), name).await?;
+        return output::print(
+            &args.report.either(&format!("Package {name} is asked to look"), &json!({"requestedAt": at})),
+        );
+    }
     let requeue = Some(RequeueInquiry { seed: args.seed.clone() });
     let answers = args.inquiry.ask(hub, InquirySpec { requeue, tree: None }).await?;
     let lines = answers.replicas.iter().filter_map(|replica| {

@@ -35,10 +35,10 @@ pub(super) struct Args {
     /// Keep kubeconfigs and logs here, after the end too [default: a temporary folder]
     #[arg(long, value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// Register the seeds, and leave out the example's Packages and Configuration
+    /// Register the seeds, and leave out the example's Git repository
     #[arg(long)]
     empty: bool,
-    /// A folder with your own etcd, kube-apiserver, kube-controller-manager, kubectl and helm
+    /// A folder with your own etcd, kube-apiserver, kube-controller-manager, kubectl, helm and kustomize
     #[arg(long, env = Binaries::VARIABLE, value_name = "DIR")]
     binaries: Option<PathBuf>,
 }
@@ -81,9 +81,12 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
 
     let client = hub.client(User::Admin)?;
     example::register(&client, namespace, seeds).await?;
-    if !args.empty {
-        example::install(&client, &folder.join("example"), args.nodes.then_some(pods::WEB)).await?;
-    }
+    let _git_server = match args.empty {
+        true => None,
+        false => {
+            example::install(hub, &sower, &folder.join("example"), args.nodes.then_some(pods::WEB)).await?
+        }
+    };
     example::await_ready(&client).await?;
     let pages =
         try_join_all(seeds.iter().filter(|_| args.nodes && !args.empty).map(pods::forward_page)).await?;
@@ -100,6 +103,19 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
         }
         clusters.iter().try_for_each(Cluster::check)?;
     }
+}
+
+/// For the sandbox itself, where the example's server must run on a node's network.
+#[derive(clap::Args)]
+pub(super) struct ServeGit {
+    /// Where to listen
+    address: std::net::SocketAddr,
+    /// The repository's .git folder
+    git_dir: PathBuf,
+}
+
+pub(super) async fn serve_git(args: &ServeGit) -> anyhow::Result<()> {
+    Ok(axum::serve(TcpListener::bind(args.address).await?, example::routes(&args.git_dir)).await?)
 }
 
 /// The hub comes first.
@@ -133,17 +149,13 @@ fn welcome(
         lines.push(format!("The page of {} is at http://{}/", seed.name(), page.address()));
     }
     lines.push("\nTo reach them, in another terminal:\n".to_owned());
-    lines.push(format!("  export KUBECONFIG={} PATH={}:$PATH", path("kubeconfig")?, path("bin")?));
+    let example = if args.empty { String::new() } else { format!(" EXAMPLE={}", path("example")?) };
+    lines.push(format!("  export KUBECONFIG={} PATH={}:$PATH{example}", path("kubeconfig")?, path("bin")?));
     if namespace != sower_proto::names::DEFAULT_NAMESPACE {
         lines.push(format!("  export SOWER_NAMESPACE={namespace}"));
     }
     lines.push("  sower status\n\nThree things to try:\n".to_owned());
-    let [repair, feature_gate, _] = example::THINGS_TO_TRY;
-    let tries = match args.nodes {
-        _ if args.empty || args.seeds == 0 => example::FIRST_STEPS,
-        true => [repair, feature_gate, example::A_CRASH],
-        false => example::THINGS_TO_TRY,
-    };
+    let tries = if args.empty || args.seeds == 0 { example::FIRST_STEPS } else { example::THINGS_TO_TRY };
     for (place, (what, commands)) in tries.iter().enumerate() {
         lines.push(format!("  # {}. {what}", place + 1));
         lines.extend(commands.iter().map(|command| format!("  {command}")));

@@ -90,14 +90,15 @@ fn table(explanations: &[Explanation]) -> anyhow::Result<String> {
         let namespace = explanation.namespace.as_deref().unwrap_or("-");
         let state = output::state(explanation.conclusion.state);
         format!(
-            "{}\t{}\t{state}\t{}",
+            "{}\t{}\t{state}\t{}\t{}",
             plain(&explanation.name),
             plain(namespace),
+            plain(explanation.version.as_deref().unwrap_or("-")),
             plain(&(subject + &link.message))
         )
     };
     output::columns(
-        &std::iter::once("ADD-ON\tNAMESPACE\tSTATE\tWHY".to_owned())
+        &std::iter::once("ADD-ON\tNAMESPACE\tSTATE\tRUNS\tWHY".to_owned())
             .chain(explanations.iter().map(row))
             .collect::<Vec<_>>(),
     )
@@ -123,8 +124,13 @@ fn chain(explanation: &Explanation, seed: &str) -> anyhow::Result<String> {
         .as_ref()
         .map(|trace_id| format!("\n\nIts last delivery is trace {}.", plain(trace_id)))
         .unwrap_or_default();
+    let runs = explanation
+        .version
+        .as_ref()
+        .map(|version| format!("\n\nIt runs {}.", plain(version)))
+        .unwrap_or_default();
     Ok(format!(
-        "{title}: {} ({})\n{}\n\n{links}{trace}",
+        "{title}: {} ({})\n{}\n\n{links}{runs}{trace}",
         output::state(end.state),
         plain(&end.reason),
         plain(&end.message)

@@ -3,6 +3,7 @@
 mod merge;
 pub(crate) mod preview;
 mod secrets;
+mod working_tree;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,15 +17,15 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
 };
 use serde_json::{Value, json};
-use sower_deliver::{Failure, explain};
-use sower_fleet::{Author, HubKind, Mirror};
-use sower_plan::{Index, PackageInfo, placing};
-use sower_proto::{MetaExt, Package, PackageRevisionSpec, Reason, Time, names};
+use sower_deliver::{Failure, explain, git::Tree};
+use sower_fleet::{Author, HubKind, Mirror, Planned, is_prunable};
+use sower_plan::{Index, PackageInfo, StoreExt, placing};
+use sower_proto::{MetaExt, Package, PackageRevisionSpec, Reason, Time, names, stalled};
 use sower_runtime::list_all;
 
 use self::secrets::PlannedSecrets;
 use crate::{
-    input::objects::Found,
+    input::{checkout::Checkout, objects::Found},
     offline::{self, outcome::Outcome},
 };
 
@@ -38,6 +39,23 @@ pub(crate) struct DryRun<'a> {
     revisions: BTreeMap<String, Arc<PackageRevisionSpec>>,
     secrets: PlannedSecrets,
     known: Outcome,
+    /// The Packages that may get another revision. They are drafted last, when all that they read is known.
+    packages: BTreeMap<String, Package>,
+    /// By Repository: the checkout's files, which stand in for its commit.
+    pub(crate) working_trees: BTreeMap<String, Arc<Tree>>,
+    /// By each of those that has `sync`: the objects in its folder, or why it would apply none.
+    synced: BTreeMap<String, Result<Vec<Reason>, String>>,
+}
+
+/// What a plan is made of.
+pub(crate) struct Files<'a> {
+    pub(crate) found: &'a [Found],
+    /// The namespace of objects which name none.
+    pub(crate) default: &'a str,
+    /// Whether they are all that the hub is to have.
+    pub(crate) prune: bool,
+    /// The checkout that they are in, and the Repositories that the user says it is for.
+    pub(crate) checkout: Option<(&'a Checkout, &'a [String])>,
 }
 
 impl<'a> DryRun<'a> {
@@ -53,12 +71,9 @@ impl<'a> DryRun<'a> {
         }
     }
 
-    /// `default` is the namespace of objects which name none.
     pub(crate) async fn new(
         mirror: &'a Mirror,
-        found: &[Found],
-        default: &str,
-        prune: bool,
+        Files { found, default, prune, checkout }: Files<'_>,
     ) -> anyhow::Result<Self> {
         let index = mirror.view(|snapshot| snapshot.index.clone());
         let given = offline::identify(found, default)?;
@@ -70,36 +85,119 @@ impl<'a> DryRun<'a> {
         let mut known = Outcome::of(&index);
         let secrets = PlannedSecrets::new(mirror.client(), &index.namespace);
         known.refuse_seeds_without_a_cluster(&index);
+        let (pruned, revisions, packages, working_trees, synced) = Default::default();
         let mut dry_run =
-            Self { mirror, index, pruned: Vec::new(), revisions: BTreeMap::new(), secrets, known };
+            Self { mirror, index, pruned, revisions, secrets, known, packages, working_trees, synced };
         dry_run.secrets.apply(found, &mut dry_run.index).await?;
-        let is_planned = |kind: &HubKind| {
-            (prune && kind.author == Author::Users) || given.iter().any(|(id, _)| id.kind == kind.name)
-        };
-        let mut kinds: Vec<_> = HubKind::built_in().into_iter().filter(is_planned).collect();
-        kinds.sort_by_key(|kind| kind.name);
+        let mut kinds = HubKind::built_in();
+        kinds.retain(|kind| kind.crd.is_some() && kind.author != Author::Sower);
+        kinds.sort_by_key(|kind| (kind.name != "Repository", kind.name));
         for kind in kinds {
-            let mut live = list(mirror.client(), kind.name).await?;
-            for (id, item) in given.iter().filter(|item| item.0.kind == kind.name) {
-                dry_run
-                    .apply(id, live.remove(id), &item.object)
-                    .await
-                    .map_err(|why| anyhow!(item.says(&format!("{why:#}"))))?;
+            let own: Vec<_> = given.iter().filter(|item| item.0.kind == kind.name).collect();
+            let prunes = prune
+                && (kind.author == Author::Users
+                    || (kind.author == Author::UsersOrPrograms && !own.is_empty()));
+            let follows =
+                kind.name == "Package" && dry_run.index.packages.readable().any(|it| it.is_composed);
+            if prunes || follows || !own.is_empty() || !dry_run.synced.is_empty() {
+                dry_run.apply_kind(&kind, &own, prunes).await?;
             }
-            if prune && matches!(kind.author, Author::Users | Author::UsersOrPrograms) {
-                live.into_iter().try_for_each(|(id, object)| dry_run.prune(&kind, id, object))?;
+            if let Some((checkout, named)) = checkout.filter(|_| kind.name == "Repository") {
+                dry_run.use_checkout(checkout, named)?;
             }
         }
+        dry_run.draft_packages().await?;
         dry_run.pruned.extend(offline::added::apply(&mut dry_run.index, mirror.kinds(), found, prune)?);
         dry_run.secrets.snapshot(&mut dry_run.index).await?;
         offline::placing::settle(&mut dry_run.index, Timestamp::now());
         Ok(dry_run)
     }
 
+    /// Applies the objects of one kind. With `prunes`, all others count as deleted, and else those that `sync` would prune.
+    async fn apply_kind(
+        &mut self,
+        kind: &HubKind,
+        given: &[&(Reason, &Found)],
+        prunes: bool,
+    ) -> anyhow::Result<()> {
+        let mut live = list(self.mirror.client(), kind.name).await?;
+        for package in live
+            .values()
+            .filter(|_| kind.name == "Package")
+            .flat_map(|it| serde_json::from_value::<Package>(it.clone()))
+        {
+            let info = PackageInfo::from(&package);
+            let reads_checkout = info.repositories.iter().any(|name| self.working_trees.contains_key(name));
+            if (reads_checkout || !info.versions.is_empty()) && !info.is_deleting() {
+                self.packages.insert(package.metadata.name().to_owned(), package);
+            }
+        }
+        for (id, item) in given {
+            self.apply(id, live.remove(id), &item.object)
+                .await
+                .map_err(|why| anyhow!(item.says(&format!("{why:#}"))))?;
+        }
+        for (id, object) in live {
+            let metadata = serde_json::from_value(object["metadata"].clone())?;
+            let is_dropped = |(name, objects): (&String, &Result<Vec<Reason>, String>)| {
+                let prunes = self
+                    .index
+                    .repositories
+                    .read(name)
+                    .and_then(|it| it.spec.sync.as_ref())
+                    .is_some_and(|it| it.prune);
+                prunes
+                    && objects.as_ref().is_ok_and(|all| all.binary_search(&id).is_err())
+                    && is_prunable(&id, &metadata, name)
+            };
+            if prunes || self.synced.iter().any(is_dropped) {
+                self.packages.retain(|name, _| id != Reason::new("Package", name));
+                self.prune(kind, id, object)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn use_checkout(&mut self, checkout: &Checkout, named: &[String]) -> anyhow::Result<()> {
+        let names = working_tree::repositories(checkout, named, &self.index)?;
+        let Some(tree) = (!names.is_empty()).then(|| checkout.tree()).transpose()?.map(Arc::new) else {
+            return Ok(());
+        };
+        for name in names {
+            if let Some(sync) = self.index.repositories.read(&name).and_then(|it| it.spec.sync.as_ref()) {
+                self.synced.insert(name.clone(), self.mirror.synced(&name, &tree, &sync.path));
+            }
+            self.working_trees.insert(name, tree.clone());
+        }
+        Ok(())
+    }
+
+    async fn draft_packages(&mut self) -> anyhow::Result<()> {
+        for (name, package) in std::mem::take(&mut self.packages) {
+            let planned = Planned { index: &self.index, working_trees: &self.working_trees };
+            let revision = match self.mirror.revision(&package, &self.secrets.planned, planned).await {
+                Ok(spec) => Ok((spec.name(), spec)),
+                Err(error) => Err(error.downcast::<Failure>()?.0),
+            };
+            self.revisions.extend(revision.iter().map(|(name, spec)| (name.clone(), Arc::new(spec.clone()))));
+            offline::set_package(&mut self.index, name, PackageInfo::from(&package), revision);
+        }
+        Ok(())
+    }
+
     /// The plan, without the problems that the hub has already, and how many those are.
     pub(crate) fn outcome(&self) -> (Outcome, usize) {
         let mut outcome = Outcome::of(&self.index);
         outcome.refuse_seeds_without_a_cluster(&self.index);
+        for (name, why) in
+            self.synced.iter().filter_map(|(name, objects)| Some((name, objects.as_ref().err()?)))
+        {
+            outcome.add_problem(
+                Reason::new("Repository", name),
+                None,
+                stalled!(SyncFailed, "nothing would be applied: {why}"),
+            );
+        }
         let known: BTreeSet<_> = self
             .known
             .problems
@@ -132,13 +230,7 @@ impl<'a> DryRun<'a> {
         if id.kind != "Package" {
             return offline::add(&mut self.index, id, object).map_err(anyhow::Error::msg);
         }
-        let package: Package = serde_json::from_value(object)?;
-        let revision = match self.mirror.revision(&package, &self.secrets.planned).await {
-            Ok(spec) => Ok((spec.name(), spec)),
-            Err(error) => Err(error.downcast::<Failure>()?.0),
-        };
-        self.revisions.extend(revision.iter().map(|(name, spec)| (name.clone(), Arc::new(spec.clone()))));
-        offline::set_package(&mut self.index, id.name.clone(), PackageInfo::from(&package), revision);
+        self.packages.insert(id.name.clone(), serde_json::from_value(object)?);
         Ok(())
     }
 
@@ -171,7 +263,11 @@ async fn list(hub: &Client, kind: &str) -> anyhow::Result<BTreeMap<Reason, Value
     let listed =
         list_all(&api(hub, kind, None), ListParams::default().labels(&format!("!{}", names::COPY_LABEL)))
             .await;
-    let listed = listed.map_err(|error| anyhow!("cannot list the {kind} objects: {}", explain(&error)))?;
+    let listed = match listed {
+        // A hub of format 1 has no Repositories.
+        Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+        listed => listed.map_err(|error| anyhow!("cannot list the {kind} objects: {}", explain(&error)))?,
+    };
     let entry = |object: DynamicObject| {
         let id = Reason {
             namespace: object.metadata.namespace.clone(),

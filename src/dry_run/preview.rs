@@ -10,7 +10,7 @@ use serde_json::Value;
 use similar::TextDiff;
 use sower_deliver::{
     Action, Capabilities, Cluster, Delivery, Difference, Failure, Intents, Memory, Options, Owner, Unwatched,
-    explain,
+    chunks, explain,
     render::{Helm, Reads, Render, RenderRequest, Rendered, Renderer},
 };
 use sower_fleet::{SeedAccess, snapshot_values};
@@ -25,7 +25,9 @@ use crate::offline::outcome::{Changed, Outcome, Planned};
 
 /// Seeds that are asked at once.
 const AT_ONCE: usize = 8;
-const UPGRADE: [&str; 2] = ["pre-upgrade", "post-upgrade"];
+/// With the events of Argo CD's hooks.
+const INSTALL: &[&str] = &["pre-install", "sync", "post-install", "post-sync"];
+const UPGRADE: &[&str] = &["pre-upgrade", "sync", "post-upgrade", "post-sync"];
 
 pub(crate) struct Preview<'a> {
     dry_run: &'a DryRun<'a>,
@@ -68,26 +70,27 @@ impl<'a> Preview<'a> {
     pub(crate) async fn hooks(&self, outcome: &mut Outcome) -> Vec<String> {
         let (mut known, mut notes) = (BTreeMap::new(), Vec::new());
         for planned in &mut outcome.installations {
-            let is_chart = |release: &&Release| {
-                self.dry_run
-                    .index
-                    .revisions
-                    .get(&release.revision)
-                    .is_some_and(|entry| entry.as_ref().is_ok_and(|it| it.takes_values))
-            };
+            let has_revision =
+                |release: &&Release| self.dry_run.index.revisions.contains_key(&release.revision);
             let (present, Some(release)) =
-                (self.present(&planned.spec), self.release(planned).filter(is_chart))
+                (self.present(&planned.spec), self.release(planned).filter(has_revision))
             else {
                 continue;
             };
             let events = match present {
                 Some(it) if names::is_set(&it.metadata, names::SKIP_HOOKS_ANNOTATION) => continue,
-                _ if planned.action == Action::Delete => ["pre-delete", "post-delete"],
+                _ if planned.action == Action::Delete => &["pre-delete", "post-delete"],
                 Some(it) if it.status.as_ref().is_some_and(|it| it.applied_revision.is_some()) => UPGRADE,
-                _ => ["pre-install", "post-install"],
+                _ => INSTALL,
             };
             // One render stands for the seeds that differ only in what is substituted or read from Secrets.
-            let key = digest(&(&release.revision, &release.values, &planned.spec.name, events));
+            let key = digest(&(
+                &release.revision,
+                release.content.as_ref().map(|it| &it.source),
+                &release.values,
+                &planned.spec.name,
+                events,
+            ));
             if !known.contains_key(&key) {
                 let found = self.hooks_of(&planned.spec, release, events).await;
                 notes.extend(
@@ -108,7 +111,7 @@ impl<'a> Preview<'a> {
         &self,
         spec: &InstallationSpec,
         release: &Release,
-        events: [&str; 2],
+        events: &[&str],
     ) -> anyhow::Result<Vec<String>> {
         let (revision, secret_values, owner) =
             (self.revision(release).await?, self.values(release).await?, self.owner(spec));
@@ -261,18 +264,16 @@ impl<'a> Preview<'a> {
         }
     }
 
-    async fn revision(
-        &self,
-        Release { revision: name, .. }: &Release,
-    ) -> anyhow::Result<Arc<PackageRevisionSpec>> {
-        let mut known = self.revisions.lock().await;
+    async fn revision(&self, release: &Release) -> anyhow::Result<Arc<PackageRevisionSpec>> {
+        let (name, mut known) = (&release.revision, self.revisions.lock().await);
         if !known.contains_key(name) {
             let found = Api::<PackageRevision>::all(self.dry_run.mirror.client().clone()).get(name).await;
             let found =
                 found.map_err(|error| anyhow!("cannot read PackageRevision {name}: {}", explain(&error)))?;
             known.insert(name.clone(), Arc::new(found.spec));
         }
-        Ok(known[name].clone())
+        let secrets = Api::namespaced(self.dry_run.mirror.client().clone(), &self.dry_run.index.namespace);
+        Ok(chunks::load(&secrets, &known[name], release).await?.map_or_else(|| known[name].clone(), Arc::new))
     }
 
     async fn values(&self, release: &Release) -> anyhow::Result<Vec<Values>> {

@@ -67,6 +67,35 @@ impl Image {
         Ok(())
     }
 
+    /// Adds this machine's git, with its helper for HTTPS.
+    pub fn add_git(&mut self) -> anyhow::Result<()> {
+        self.add_from_path("git", "git")?;
+        let helpers =
+            std::process::Command::new("git").arg("--exec-path").output().context("cannot run git")?;
+        let helpers = String::from_utf8(helpers.stdout)?;
+        self.add_program("git-remote-http", &Path::new(helpers.trim_end()).join("git-remote-http"))?;
+        self.add_alias("git-remote-https", "git-remote-http");
+        Ok(())
+    }
+
+    /// Adds this machine's programs with which git speaks SSH and checks signatures.
+    pub fn add_ssh_and_gpg(&mut self) -> anyhow::Result<()> {
+        let programs = [("ssh", "openssh-client"), ("ssh-keygen", "openssh-client"), ("gpg", "gpg")];
+        programs.into_iter().try_for_each(|(name, package)| self.add_from_path(name, package))
+    }
+
+    fn add_from_path(&mut self, name: &str, package: &str) -> anyhow::Result<()> {
+        let folders = std::env::var_os("PATH").unwrap_or_default();
+        let found =
+            std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file());
+        let missing = || {
+            format!(
+                "the image takes {name} from this machine, which has none; Debian has it in the package {package}"
+            )
+        };
+        self.add_program(name, &found.with_context(missing)?)
+    }
+
     /// Gives one of its programs a second name.
     pub fn add_alias(&mut self, name: &str, program: &str) {
         self.files.insert(format!("{BIN}/{name}"), Entry::Link(program.to_owned()));

@@ -1,7 +1,7 @@
 //! Gardener's ControllerRegistration and ControllerDeployment.
 
 use serde_json::{Value, json};
-use sower_deliver::render::inspect;
+use sower_deliver::revision::inspect;
 use sower_proto::{digest, names};
 
 use super::{
@@ -102,7 +102,7 @@ pub(super) fn deployment(import: &mut Import<'_>) -> Result<Value, String> {
     let spec = json!({"source": {"helm": helm}, "values": values});
     if archive.is_some() {
         let package = serde_json::from_value(spec.clone()).map_err(|error| error.to_string())?;
-        inspect(&package, None).map_err(|why| format!("its chart cannot be read: {why}"))?;
+        inspect("", package).map_err(|why| format!("its chart cannot be read: {why}"))?;
     }
     Ok(spec)
 }

@@ -3,31 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use flate2::{Compression, write::GzEncoder};
-use ignore::{WalkBuilder, gitignore::GitignoreBuilder};
+use ignore::WalkBuilder;
+use sower_deliver::chart_archive;
 
-/// The folder as a .tgz file, less what `.helmignore` names. Unlike `helm package` it stores no times,
-/// so the same files always give the same Package, and so the same revision.
+/// The folder as a .tgz file, less what `.helmignore` names.
 pub(super) fn pack(folder: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut rules = GitignoreBuilder::new(folder);
-    rules.add_line(None, "/templates/.?*")?.add_line(None, ".git/")?;
     let own_rules = folder.join(".helmignore");
-    if own_rules.is_file() {
-        for line in super::text(&own_rules, &super::bytes(&own_rules)?)?.lines() {
-            rules.add_line(None, line.trim()).with_context(|| own_rules.display().to_string())?;
-        }
-    }
-    let rules = rules.build()?;
-
-    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::best()));
-    for file in files(folder, move |path, is_folder| !rules.matched(path, is_folder).is_ignore())? {
-        let content = super::bytes(&file)?;
-        let mut header = tar::Header::new_gnu();
-        header.set_mode(0o644);
-        header.set_size(content.len() as u64);
-        archive.append_data(&mut header, Path::new("chart").join(file.strip_prefix(folder)?), &*content)?;
-    }
-    Ok(archive.into_inner()?.finish()?)
+    let own = if own_rules.is_file() {
+        super::text(&own_rules, &super::bytes(&own_rules)?)?
+    } else {
+        String::new()
+    };
+    let rules = chart_archive::ignored(folder, &own).with_context(|| own_rules.display().to_string())?;
+    let files = files(folder, move |path, is_folder| !rules.matched(path, is_folder).is_ignore())?;
+    let files = files.iter().map(|file| Ok((file.strip_prefix(folder)?, super::bytes(file)?)));
+    Ok(chart_archive::pack(files.collect::<anyhow::Result<Vec<_>>>()?)?)
 }
 
 /// The files below `folder` that are `wanted`, by name. Links are followed, as helm does.

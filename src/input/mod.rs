@@ -1,6 +1,7 @@
 //! Reads users' files.
 
 mod chart;
+pub(crate) mod checkout;
 pub(crate) mod kubeconfig;
 pub(crate) mod objects;
 pub(crate) mod package;

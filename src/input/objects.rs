@@ -52,11 +52,19 @@ impl fmt::Display for Found {
 
 /// The objects in `paths`, each a file, a folder tree or `-`.
 pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Found>> {
+    read_where(paths, |_| true)
+}
+
+/// Likewise, but of the files in folders only those whose text `is_wanted`.
+pub(crate) fn read_where(paths: &[PathBuf], is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<Vec<Found>> {
     let mut found = Vec::new();
     for path in paths {
         for file in if path.is_dir() { manifest_files(path)? } else { vec![path.clone()] } {
-            let objects = yaml::located(&text(&file, &bytes(&file)?)?)
-                .map_err(|why| anyhow!("{}: {why}", label(&file)))?;
+            let text = text(&file, &bytes(&file)?)?;
+            if path.is_dir() && !is_wanted(&text) {
+                continue;
+            }
+            let objects = yaml::located(&text).map_err(|why| anyhow!("{}: {why}", label(&file)))?;
             found.extend(objects.into_iter().map(|(object, lines)| Found {
                 file: label(&file),
                 object: object.into(),

@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::anyhow;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sower_deliver::render::{inspect, placeholders};
+use sower_deliver::revision::{inspect, placeholders};
 use sower_fleet::HubKind;
 use sower_plan::{Index, PackageInfo, RevisionInfo};
 use sower_proto::{
@@ -136,23 +136,23 @@ fn store(index: &mut Index, kind: &HubKind, object: &Value) -> Result<(), String
 /// Nothing is fetched. A remote source takes the revision in the Package's status, if it has one.
 fn add_package(index: &mut Index, name: String, package: &Package) {
     let (known, content) = (PackageInfo::from(package), package.spec.content());
-    let is_remote = content.source.access().is_some();
-    let inspected = match is_remote {
-        true => placeholders(&content, Vec::new()).map(|found| (found, true)).map_err(|failure| failure.0),
-        false => inspect(&content, None)
-            .map(|inspected| (inspected.placeholders, inspected.reads_capabilities))
-            .map_err(|failure| failure.0),
+    let is_remote = !content.source.is_inline() || content.is_composed();
+    let spec = match is_remote {
+        true => placeholders(&content).map(|placeholders| {
+            let package = name.clone();
+            PackageRevisionSpec {
+                package,
+                content,
+                placeholders,
+                reads_capabilities: true,
+                ..PackageRevisionSpec::default()
+            }
+        }),
+        false => inspect(&name, content).map(|inspected| inspected.spec),
     };
-    let revision = inspected.map(|(placeholders, reads_capabilities)| {
-        let spec = PackageRevisionSpec {
-            package: name.clone(),
-            content,
-            placeholders,
-            fetched: None,
-            reads_capabilities,
-        };
-        (known.revision.clone().ok().filter(|_| is_remote).unwrap_or_else(|| spec.name()), spec)
-    });
+    let revision = spec.map_err(|failure| failure.0);
+    let revision = revision
+        .map(|spec| (known.revision.clone().ok().filter(|_| is_remote).unwrap_or_else(|| spec.name()), spec));
     set_package(index, name, known, revision);
 }
 

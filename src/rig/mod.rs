@@ -34,7 +34,8 @@ pub use self::{
 use crate::sandbox::{Binaries, Cluster, Network, Request, Service, Signal, User};
 
 /// Those that make others come first, in case a sower is running.
-const DELETED_FIRST: [&str; 12] = [
+const DELETED_FIRST: [&str; 13] = [
+    "Repository",
     "Assignment",
     "Strategy",
     "Placement",
@@ -186,7 +187,7 @@ impl Rig {
         command
             .env("SOWER_NAMESPACE", &self.ns)
             .env("KUBECACHEDIR", self.folder.join("kube-cache"))
-            .envs(self.binaries.helm.parent().map(|folder| ("PATH", folder)));
+            .env("PATH", self.binaries.path());
         command
     }
 

@@ -1,6 +1,10 @@
 //! Where the programs of a control plane are.
 
-use std::path::{self, Path, PathBuf};
+use std::{
+    env,
+    ffi::OsString,
+    path::{self, Path, PathBuf},
+};
 
 use anyhow::{Context, ensure};
 
@@ -16,6 +20,8 @@ pub struct Binaries {
     pub kubectl: PathBuf,
     /// helm.
     pub helm: PathBuf,
+    /// kustomize. A folder of the user's own programs may lack it.
+    pub kustomize: Option<PathBuf>,
 }
 
 impl Binaries {
@@ -42,7 +48,24 @@ impl Binaries {
             controller_manager: find("kube-controller-manager")?,
             kubectl: find("kubectl")?,
             helm: find("helm")?,
+            kustomize: if own.is_some() { find("kustomize").ok() } else { Some(find("kustomize")?) },
         })
+    }
+
+    /// The `PATH` for a sower: helm and kustomize from here, and git and the rest from this machine.
+    pub fn path(&self) -> OsString {
+        let own = [&self.helm]
+            .into_iter()
+            .chain(&self.kustomize)
+            .filter_map(|program| Some(program.parent()?.to_owned()));
+        env::join_paths(own.chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())))
+            .unwrap_or_default()
+    }
+
+    /// The pinned cosign. It is large, and so is fetched only here.
+    #[doc(hidden)]
+    pub fn cosign() -> anyhow::Result<PathBuf> {
+        cached("cosign")
     }
 }
 

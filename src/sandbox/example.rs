@@ -3,7 +3,9 @@
 use include_dir::{Dir, include_dir};
 use std::{
     fs,
+    net::SocketAddr,
     path::Path,
+    process::Command,
     time::{Duration, Instant},
 };
 
@@ -12,10 +14,11 @@ use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, Patch, PatchParams},
 };
-use sower_proto::{Configuration, Package, PackageSpec, Reported, Seed, condition::Phase, names};
+use serde_json::json;
+use sower_proto::{Configuration, Reported, Repository, Seed, condition::Phase, names};
 
-use super::{Cluster, User};
-use crate::{input, register::NewSeed};
+use super::{Cluster, Process, User, git_routes, run};
+use crate::register::NewSeed;
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples/fleet");
 const READY_WITHIN: Duration = Duration::from_mins(2);
@@ -32,29 +35,22 @@ pub(crate) const THINGS_TO_TRY: Tries = [
         ],
     ),
     (
-        "Switch a feature gate on, and every seed gets one more add-on.",
+        "Commit a feature gate, and every seed gets one more add-on.",
         &[
-            r#"kubectl patch configuration baseline --type merge -p '{"spec":{"featureGates":{"NodeAgent":true}}}'"#,
-            "kubectl wait --for=condition=Ready configuration/baseline && kubectl get installations",
+            r#"sed -i 's/NodeAgent: false/NodeAgent: true/' "$EXAMPLE/hub/baseline.yaml""#,
+            r#"git -C "$EXAMPLE" commit -qam 'Run the node agent' && sower requeue --repository example"#,
+            "sower status --wait > /dev/null && kubectl get installations",
         ],
     ),
     (
-        "Give one seed a broken image, and ask what is wrong.",
+        "Commit a broken image. The canary gets it, and is rolled back.",
         &[
-            "kubectl label seed seed-1 hello-tag=broken",
-            "kubectl wait --for=condition=Ready=false seed/seed-1 && sower why seed-1 hello",
+            r#"sed -i 's/tag: stable/tag: broken/' "$EXAMPLE/addons/hello/values.yaml""#,
+            r#"git -C "$EXAMPLE" commit -qam 'Try another image'"#,
+            "kubectl wait --for=condition=Stalled --timeout=2m package/hello && sower why seed-1 hello",
         ],
     ),
 ];
-
-/// In place of the last of those, where pods run. A crash takes a few seconds to show.
-pub(crate) const A_CRASH: (&str, &[&str]) = (
-    "Give one seed a version that crashes, and ask what is wrong. Its old pods go on serving.",
-    &[
-        "kubectl label seed seed-1 hello-tag=broken",
-        "until sower why seed-1 hello | grep -q CrashLoopBackOff; do sleep 1; done; sower why seed-1 hello",
-    ],
-);
 
 pub(crate) const FIRST_STEPS: Tries = [
     (
@@ -86,34 +82,78 @@ pub(crate) async fn register(hub: &Client, namespace: &str, seeds: &[Cluster]) -
     Ok(())
 }
 
-/// Writes the example's files into `folder`, and applies them as a user would. `image` serves its page.
-pub(crate) async fn install(hub: &Client, folder: &Path, image: Option<&str>) -> anyhow::Result<()> {
+/// Makes `folder` a Git repository with the example's files, serves it, and has `hub` follow it. `image` serves the
+/// example's page on real nodes. There the server is a process of `sower`, which ends when the answer is dropped.
+pub(crate) async fn install(
+    hub: &Cluster,
+    sower: &Path,
+    folder: &Path,
+    image: Option<&str>,
+) -> anyhow::Result<Option<Process>> {
     fs::create_dir_all(folder)?;
     FILES.extract(folder)?;
     if let Some(image) = image {
-        let values = folder.join("hello/values.yaml");
-        fs::write(&values, fs::read_to_string(&values)?.replace("image: nginx", &format!("image: {image}")))?;
+        let replace = |file: &str, old, new: &str| {
+            fs::write(folder.join(file), fs::read_to_string(folder.join(file))?.replace(old, new))
+        };
+        replace("addons/hello/values.yaml", "image: nginx", &format!("image: {image}"))?;
+        replace("hub/packages.yaml", "progressDeadline: 10s", "progressDeadline: 30s")?;
     }
-    // Under kubectl's name, so that the user's own applies do not conflict with these.
-    let params = PatchParams::apply("kubectl");
-    for (name, source) in [("hello", "hello"), ("node-agent", "node-agent.yaml")] {
-        let spec =
-            PackageSpec { source: input::package::source(&folder.join(source))?, ..PackageSpec::default() };
-        Api::<Package>::all(hub.clone())
-            .patch(name, &params, &Patch::Apply(Package::new(name, spec)))
-            .await?;
-    }
-    let documents = sower_deliver::yaml::documents(&fs::read_to_string(folder.join("baseline.yaml"))?);
-    let baseline =
-        documents.map_err(anyhow::Error::msg)?.into_iter().next().context("baseline.yaml is empty")?;
-    let baseline: Configuration = serde_json::from_value(baseline)?;
-    Api::<Configuration>::all(hub.clone())
-        .patch(&baseline.name_any(), &params, &Patch::Apply(&baseline))
+    let (address, server) = serve(hub, sower, &folder.join(".git")).await?;
+    let url = format!("http://{address}{URL_PATH}");
+    commit(folder, &url).await.context("cannot make the example's Git repository (--empty needs no git)")?;
+    let spec =
+        json!({"url": url, "plainHttp": true, "interval": "2s", "sync": {"path": "hub", "prune": true}});
+    let repository = Repository::new("example", serde_json::from_value(spec)?);
+    // Under kubectl's name, so that the user's own applies do not conflict with this.
+    let (api, params) = (Api::<Repository>::all(hub.client(User::Admin)?), PatchParams::apply("kubectl"));
+    api.patch("example", &params, &Patch::Apply(repository)).await?;
+    Ok(server)
+}
+
+async fn commit(folder: &Path, url: &str) -> anyhow::Result<()> {
+    let steps: [&[&str]; 7] = [
+        &["init", "--initial-branch=main"],
+        // So that a commit works for a user who has never set up git.
+        &["config", "user.name", "Sandbox"],
+        &["config", "user.email", "sandbox@example.invalid"],
+        &["config", "commit.gpgSign", "false"],
+        &["remote", "add", "origin", url],
+        &["add", "."],
+        &["commit", "--message=Start the fleet"],
+    ];
+    for step in steps {
+        let mut git = Command::new("git");
+        run(git
+            .args(step)
+            .current_dir(folder)
+            .env_clear()
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path))))
         .await?;
+    }
     Ok(())
 }
 
-/// Waits until every Configuration, and then every Seed, is ready.
+const URL_PATH: &str = "/example.git";
+
+/// The routes that serve the repository whose `.git` folder is `git_dir`.
+pub(crate) fn routes(git_dir: &Path) -> axum::Router {
+    axum::Router::new().nest(URL_PATH, git_routes(git_dir))
+}
+
+async fn serve(hub: &Cluster, sower: &Path, git_dir: &Path) -> anyhow::Result<(SocketAddr, Option<Process>)> {
+    let Some(node) = hub.node() else {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let address = listener.local_addr()?;
+        tokio::spawn(axum::serve(listener, routes(git_dir)).into_future());
+        return Ok((address, None));
+    };
+    let (address, mut command) = (SocketAddr::from((node.address(), 8000)), node.on_its_network(sower));
+    command.args(["serve-git", &address.to_string()]).arg(git_dir);
+    Ok((address, Some(Process::spawn(command, &hub.kubeconfig_file(User::Admin).with_file_name("git.log"))?)))
+}
+
+/// Waits until every Repository, then every Configuration, and then every Seed, is ready.
 pub(crate) async fn await_ready(hub: &Client) -> anyhow::Result<()> {
     fn unready<K: Reported>(objects: &[K]) -> Option<String> {
         let object = objects
@@ -124,9 +164,10 @@ pub(crate) async fn await_ready(hub: &Client) -> anyhow::Result<()> {
     }
     let (deadline, all) = (Instant::now() + READY_WITHIN, ListParams::default());
     loop {
+        let repositories = Api::<Repository>::all(hub.clone()).list(&all).await?.items;
         let configurations = Api::<Configuration>::all(hub.clone()).list(&all).await?.items;
         let seeds = Api::<Seed>::all(hub.clone()).list(&all).await?.items;
-        match unready(&configurations).or_else(|| unready(&seeds)) {
+        match unready(&repositories).or_else(|| unready(&configurations)).or_else(|| unready(&seeds)) {
             None => return Ok(()),
             Some(why) if Instant::now() > deadline => bail!("the example did not become ready: {why}"),
             Some(_) => tokio::time::sleep(Duration::from_millis(100)).await,

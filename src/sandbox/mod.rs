@@ -11,6 +11,7 @@ mod cluster;
 mod credentials;
 pub(crate) mod example;
 mod folder;
+mod git_server;
 mod node;
 pub(crate) mod pinned;
 pub(crate) mod pods;
@@ -27,6 +28,8 @@ pub use cluster::Cluster;
 pub use credentials::User;
 #[doc(hidden)]
 pub use folder::Folder;
+#[doc(hidden)]
+pub use git_server::git_routes;
 #[doc(hidden)]
 pub use node::{Network, Node, PortForward};
 #[doc(hidden)]

@@ -26,7 +26,7 @@ struct Pinned {
     contents: &'static [&'static str],
 }
 
-const PINNED: [Pinned; 14] = [
+const PINNED: [Pinned; 16] = [
     Pinned {
         path: "etcd-3.4.16-ha8f183a_0.tar.bz2",
         sha256: "0ecaf7feef2caa0eb0d9f7fb5054c40a54d269167020ec870f8697617361e8a4",
@@ -46,6 +46,16 @@ const PINNED: [Pinned; 14] = [
         path: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
         sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
         contents: &["bin/helm"],
+    },
+    Pinned {
+        path: "kustomize-5.8.1-ha8f183a_0.conda",
+        sha256: "be2209a7226f840c39efa6a794706dbabcea5638fa4c31c658b513a95d3c8856",
+        contents: &["bin/kustomize"],
+    },
+    Pinned {
+        path: "cosign-3.0.4-ha1ccbab_0.conda",
+        sha256: "047e710de2ebe65c847d811f9f9d8cc39fec1ecca160ef2d38522bd5e825793b",
+        contents: &["bin/cosign"],
     },
     Pinned {
         path: "kubernetes-node-1.34.3-h6950dcc_0.conda",

@@ -21,8 +21,11 @@ pub(crate) async fn load_images(
     binaries: &Binaries,
 ) -> anyhow::Result<()> {
     let version = env!("CARGO_PKG_VERSION");
+    let mut own = Image::sower(sower, version, &binaries.helm)?;
+    own.add_git()?;
+    binaries.kustomize.iter().try_for_each(|kustomize| own.add_program("kustomize", kustomize))?;
     let images = [
-        (format!("{SOWER}:{version}"), Image::sower(sower, version, &binaries.helm)?),
+        (format!("{SOWER}:{version}"), own),
         (format!("{WEB}:stable"), Node::busybox("trap exit TERM; httpd -f -h /usr/share/nginx/html & wait")?),
         (format!("{WEB}:broken"), Node::busybox("echo 'this version cannot start' >&2; exit 3")?),
         ("busybox:stable".to_owned(), Node::busybox("sh")?),

@@ -17,11 +17,11 @@ pub struct Service {
 }
 
 impl Service {
-    /// The command that runs the program `sower` against `hub`, with the sandbox's helm.
+    /// The command that runs the program `sower` against `hub`, with the sandbox's helm and kustomize.
     pub fn command(sower: &Path, binaries: &Binaries, hub: &Cluster) -> Command {
         let mut command = Command::new(sower);
         command.arg("run").env("KUBECONFIG", hub.kubeconfig_file(User::Sower));
-        command.envs(binaries.helm.parent().map(|folder| ("PATH", folder)));
+        command.env("PATH", binaries.path());
         // These are meant for a real hub. OTEL_* passes, so that a sandbox can show traces.
         for (name, _) in std::env::vars_os() {
             let upper = name.to_string_lossy().to_uppercase();
@@ -41,6 +41,11 @@ impl Service {
         let service = Self { process: Process::spawn(command, log)?, http, client };
         service.await_ready(|| async { service.get("/readyz").await == Some(200) }).await?;
         Ok(service)
+    }
+
+    /// Where it serves HTTP.
+    pub fn address(&self) -> SocketAddr {
+        self.http
     }
 
     /// The status code of one of its routes, if it answers.

@@ -62,7 +62,22 @@ async fn an_image_is_the_same_each_time_in_an_archive_and_in_a_registry() {
     );
     let files = unpack(flate2::read::GzDecoder::new(&**blob(&manifest["layers"][0])));
     let programs: Vec<_> = files.keys().filter_map(|path| path.strip_prefix("usr/local/bin/")).collect();
-    assert_eq!(programs, ["helm", "sower", "true"]);
+    assert_eq!(
+        programs,
+        [
+            "cosign",
+            "git",
+            "git-remote-http",
+            "git-remote-https",
+            "gpg",
+            "helm",
+            "kustomize",
+            "sower",
+            "ssh",
+            "ssh-keygen",
+            "true"
+        ]
+    );
     mentions(std::str::from_utf8(&files["etc/passwd"]).unwrap(), &[":65532:65532:"]);
     assert!(
         reqwest::Certificate::from_pem_bundle(&files["etc/ssl/certs/ca-certificates.crt"]).unwrap().len()

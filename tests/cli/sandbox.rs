@@ -21,7 +21,9 @@ async fn start(rig: &Rig, arguments: &[&str]) -> (Process, String) {
 /// Runs the commands that `welcome` suggests, and gives what they print, on one line.
 async fn follow(rig: &Rig, welcome: &str) -> String {
     let commands = welcome.lines().filter(|line| {
-        ["  export ", "  kubectl ", "  sower ", "  until "].iter().any(|command| line.starts_with(command))
+        ["  export ", "  kubectl ", "  sower ", "  sed ", "  git "]
+            .iter()
+            .any(|command| line.starts_with(command))
     });
     let script = commands.collect::<Vec<_>>().join("\n");
     let mut shell = tokio::process::Command::new("sh");
@@ -67,7 +69,7 @@ async fn the_example_fleet_is_ready_its_suggestions_work_and_ctrl_c_leaves_no_pr
             "baseline Ready 3/3",
             "deployment.apps/hello condition met",
             "seed-3-node-agent-",
-            "hello in hello on seed-1: Waiting",
+            "hello in hello on seed-1: Stalled (ReleaseRejected)",
         ],
     );
 
@@ -107,10 +109,7 @@ async fn with_nodes_the_example_serves_its_page_its_bad_version_crashes_and_a_ki
     assert_eq!(eventually(&read).await, "Hello from seed-1");
 
     let printed = follow(&rig, &(welcome.clone() + "\n  kubectl -n sower-system get deployment sower")).await;
-    mentions(
-        &printed,
-        &["seed-1-node-agent-", "CrashLoopBackOff: container web exited with code 3", "sower 3/3"],
-    );
+    mentions(&printed, &["seed-1-node-agent-", "container web exited with code 3", "sower 3/3"]);
     assert_eq!(read().await.unwrap(), "Hello from seed-1");
     assert!(!std::path::Path::new(".kube").exists(), "helm has left its cache in the current folder");
     end(&sandbox, Signal::KILL, 40).await;

@@ -2,7 +2,8 @@
 
 pub(crate) mod adoption;
 pub(crate) mod applying;
-pub(crate) mod drift;
+pub(crate) mod argo;
+mod drift;
 pub(crate) mod eject;
 pub(crate) mod keeping;
 pub(crate) mod moves;

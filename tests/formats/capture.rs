@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use sower::{proto, sandbox::User};
 
 use super::schemas;
-use crate::rig::{Kube, Rig, config_map, eventually, hook, workload};
+use crate::rig::{Git, Kube, Rig, config_map, eventually, hook, workload};
 
-/// All but the Packages `app` and `small`.
+/// All but the Packages and the Repository.
 const FLEET: &str = "
 {apiVersion: sower.dev/v1alpha1, kind: Seed, metadata: {name: a, labels: {env: prod}}, spec: {
   kubeconfig: {secretName: a}, claims: {platform: aws}, assignableFrom: [team], shootsFrom: [team],
@@ -84,6 +84,10 @@ pub(super) async fn write(folder: &Path) {
         })
         .await;
     }
+    let git = Git::new(&rig, &[("web/map.yaml", &config_map("web", "1"))]).await;
+    rig.follow(&git, json!({})).await;
+    rig.git_package("web", "web", json!({})).await;
+    rig.hub.ready("Package", "web").await;
     rig.all_ready().await;
     rig.hub.put("Inquiry", "tree", json!({"tree": {"key": "base"}})).await;
     rig.hub.ready("Inquiry", "tree").await;

@@ -72,6 +72,7 @@ fn through_its_type(object: &Value) -> Value {
         PackageRevision,
         Placement,
         Registration,
+        Repository,
         Seed,
         Shoot,
         Strategy,

@@ -5,9 +5,21 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 /// Rules of validation, each with one that admits all that it did.
-const WIDENED: [(&str, &str); 1] = [(
-    "has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)",
-    "has(self.repository) == has(self.chart) && (has(self.oci) || has(self.repository) == has(self.version))",
+const WIDENED: [(&str, &str); 2] = [
+    (
+        "has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)",
+        "has(self.repository) == has(self.chart) && (has(self.oci) || has(self.repository) == has(self.version))",
+    ),
+    (
+        "[has(self.manifests), has(self.helm), has(self.oci)].exists_one(given, given)",
+        "[has(self.manifests), has(self.helm), has(self.oci), has(self.git), has(self.chunks)].exists_one(given, given)",
+    ),
+];
+
+/// Fields that were required, each with a rule that admits whatever has that field and no newer one.
+const REQUIRED_BY_RULE: [(&str, &str); 1] = [(
+    "secretName",
+    "has(self.secretName) != has(self.repository) && has(self.repository) == has(self.path)",
 )];
 
 /// Applies `visit` to each schema directly below `schema`.
@@ -102,7 +114,10 @@ fn compare(path: &str, was: &Value, is: &Value, found: &mut Vec<String>) {
         };
         let with_widened = |all: Value| {
             let widened = WIDENED.iter().filter(|(was, _)| items(&all).contains(&json!([was, null])));
-            widened.map(|(_, is)| json!([is, null])).chain(items(&all).iter().cloned()).collect::<Value>()
+            let relaxed =
+                REQUIRED_BY_RULE.iter().filter(|(field, _)| items(&was["required"]).contains(&json!(field)));
+            let added = widened.chain(relaxed).map(|(_, is)| json!([is, null]));
+            added.chain(items(&all).iter().cloned()).collect::<Value>()
         };
         let is_safe = match &**keyword {
             "description" | "title" => true,

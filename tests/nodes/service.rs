@@ -16,7 +16,7 @@ use sower::{
 };
 
 use super::{IDLE, load_busybox, monitoring::Prometheus, name_of, node, pods, running};
-use crate::rig::{Rig, SOWER, config_map, edited, eventually, failed, mentions, succeeded};
+use crate::rig::{Git, Rig, SOWER, config_map, edited, eventually, failed, mentions, succeeded};
 
 const IMAGE: &str = "test.invalid/sower";
 /// They share one cluster, each with a namespace of its own.
@@ -173,12 +173,44 @@ async fn a_reporters_event_arrives_through_the_service(rig: &Rig) {
     }
 }
 
+/// The pod has no shell, no home and a read-only root, and is not root.
+async fn a_pod_follows_a_signed_kustomization_over_ssh(rig: &Rig) {
+    let git = Git::new(
+        rig,
+        &[
+            ("base/kustomization.yaml", "resources: [all.yaml]"),
+            ("app/kustomization.yaml", "resources: [../base]"),
+        ],
+    )
+    .await;
+    let (_sshd, url, known_hosts) = git.over_ssh(rig, Some(node(&rig.hub))).await;
+    let key = |name: &str| std::fs::read_to_string(rig.folder.join(name)).unwrap();
+    for (setting, value) in
+        [("gpg.format", "ssh"), ("user.signingKey", "../identity"), ("commit.gpgSign", "true")]
+    {
+        git.run(&["config", setting, value]);
+    }
+    git.commit(&[("base/all.yaml", &config_map("followed", "1"))]);
+    rig.secret_with("login", json!({"identity": key("identity"), "known_hosts": known_hosts})).await;
+    rig.hub.secret("signers", "team.pub", &key("identity.pub")).await;
+    rig.follow(&git, json!({"url": url, "secretName": "login", "verify": {"secretName": "signers"}})).await;
+    rig.git_package("followed", "app", json!({})).await;
+    rig.want(&["app", "followed"]).await;
+    let followed = format!("{}/followed", namespace(rig, SEEDS - 1));
+    rig.seeds[0].holds(&followed, "1").await;
+    rig.push(&git, &[("base/all.yaml", &config_map("followed", "2"))]).await;
+    rig.seeds[0].holds(&followed, "2").await;
+}
+
 #[tokio::test]
-#[ignore = "needs user namespaces and Prometheus"]
+#[ignore = "needs user namespaces, sshd and Prometheus"]
 async fn three_pods_deliver_through_an_upgrade_an_eviction_and_a_kill_take_reports_and_fill_the_dashboard() {
     let mut rig = Rig::idle().await;
     [rig.hub, rig.seeds[0]] = rig.own_nodes(["hub", "a"]).await;
-    let image = Image::sower(Path::new(SOWER), "test", &rig.binaries.helm).unwrap().pack().unwrap();
+    let mut image = Image::sower(Path::new(SOWER), "test", &rig.binaries.helm).unwrap();
+    image.add_git().and_then(|()| image.add_ssh_and_gpg()).unwrap();
+    image.add_program("kustomize", rig.binaries.kustomize.as_ref().unwrap()).unwrap();
+    let image = image.pack().unwrap();
     for (cluster, tag) in [(&rig.hub, 1), (&rig.hub, 2), (&rig.seeds[0], 2)] {
         node(cluster).load(&image, &format!("{IMAGE}:{tag}")).await.unwrap();
     }
@@ -220,6 +252,7 @@ async fn three_pods_deliver_through_an_upgrade_an_eviction_and_a_kill_take_repor
     let ports = forward_replicas(&rig).await;
     let prometheus = Prometheus::scrape(&rig, &ports);
     a_reporters_event_arrives_through_the_service(&rig).await;
+    a_pod_follows_a_signed_kustomization_over_ssh(&rig).await;
     // One panel lists the seeds that are not ready.
     rig.hub.put("Seed", "lost", json!({"kubeconfig": {"secretName": "lost"}})).await;
     prometheus.has_the_alerts_and_data_for_every_panel().await;

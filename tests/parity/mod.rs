@@ -3,6 +3,7 @@
 mod applying;
 mod connecting;
 mod health;
+mod merging;
 mod real;
 mod rendering;
 mod small;

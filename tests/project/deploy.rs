@@ -111,9 +111,7 @@ async fn the_chart_installs_and_its_three_replicas_serve_all_four_sources() {
     assert!(pods.iter().all(|process| !process.output().contains("forbidden")));
 
     let account = format!("--as=system:serviceaccount:{}:sower", rig.ns);
-    for asks in
-        ["list secrets -A", "create pods", "delete seeds", "update packages", "patch crd/widgets.example.com"]
-    {
+    for asks in ["list secrets -A", "create pods", "update packages", "patch crd/widgets.example.com"] {
         let asks: Vec<_> = ["auth", "can-i", &account].into_iter().chain(asks.split(' ')).collect();
         assert_eq!(rig.hub.kubectl(&asks, "").await.stdout, b"no\n", "{asks:?}");
     }

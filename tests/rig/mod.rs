@@ -5,6 +5,7 @@ mod browser;
 mod collector;
 mod demand;
 mod gate;
+mod git;
 mod helpers;
 mod jobs;
 mod modules;
@@ -33,6 +34,7 @@ pub(crate) use self::{
     browser::Browser,
     collector::{Collector, attribute},
     gate::canary,
+    git::{Git, Server, ssh_key},
     helpers::{SOWER, data, example, mentions, offline, serve, write_files},
     jobs::{appears, end_job, set_job_status},
     monitoring::{MONITORING, dashboard_queries},
@@ -236,8 +238,10 @@ impl Rig {
             for installation in self.hub.list("Installation").await {
                 has(&installation, "Ready", "")?;
                 let (spec, status) = (&installation["spec"], &installation["status"]);
+                // A seed stays at an earlier revision that has the same for it.
                 let current =
-                    packages.iter().any(|package| package["status"]["revision"] == status["appliedRevision"]);
+                    packages.iter().any(|package| package["status"]["revision"] == status["appliedRevision"])
+                        || (spec["release"]["content"].is_object() && spec["pending"].is_null());
                 if !current || spec["reasons"] == json!([]) {
                     return Err(format!("{spec} is left over"));
                 }

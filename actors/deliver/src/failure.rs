@@ -29,7 +29,9 @@ impl Failure {
         self.0.reason == reason
     }
 
-    pub(crate) fn about(&self, subject: &str) -> Self {
+    /// The same, said of `subject`.
+    #[must_use]
+    pub fn about(&self, subject: &str) -> Self {
         Self(self.0.about(subject))
     }
 

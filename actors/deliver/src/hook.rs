@@ -1,9 +1,9 @@
-//! Helm hooks.
+//! Helm's hooks, and Argo CD's.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Manifest,
+    Manifest, argo,
     inventory_entry::Entry,
     object::{JOB, POD},
     yaml::HOOK_ANNOTATION,
@@ -30,11 +30,13 @@ impl Hook {
             let items = manifest.annotation(key).into_iter().flat_map(|list| list.split(','));
             items.map(|item| item.trim().to_lowercase()).filter(|item| !item.is_empty()).collect::<Vec<_>>()
         };
-        let mut policies = list("helm.sh/hook-delete-policy");
+        let (mut events, mut policies) = (list(HOOK_ANNOTATION), list("helm.sh/hook-delete-policy"));
+        events.extend(argo::events(manifest).unwrap_or_default());
+        policies.extend(argo::delete_policies(manifest));
         if policies.is_empty() {
             policies.push(BEFORE_CREATION.to_owned());
         }
-        Self { entry, events: list(HOOK_ANNOTATION), policies }
+        Self { entry, events, policies }
     }
 
     /// Whether it has anything to finish.
@@ -59,5 +61,10 @@ pub(crate) fn sort(hooks: &mut [Manifest]) {
 }
 
 pub(crate) fn weight(hook: &Manifest) -> i64 {
-    hook.annotation("helm.sh/hook-weight").and_then(|weight| weight.trim().parse().ok()).unwrap_or(0)
+    match hook.annotation(HOOK_ANNOTATION) {
+        Some(_) => {
+            hook.annotation("helm.sh/hook-weight").and_then(|weight| weight.trim().parse().ok()).unwrap_or(0)
+        }
+        None => argo::wave(hook),
+    }
 }

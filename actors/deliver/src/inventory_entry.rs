@@ -56,6 +56,9 @@ pub(crate) struct Entry {
     /// Why that Job failed, if it did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) failed: Option<String>,
+    /// Its Argo CD sync wave.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(crate) wave: i64,
     /// Paths that are left to others.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) ignore: Vec<String>,
@@ -74,6 +77,11 @@ pub(crate) struct Entry {
     pub(crate) outlasts: bool,
     #[serde(skip)]
     pub(crate) memory: Recent,
+}
+
+#[allow(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+fn is_zero(number: &i64) -> bool {
+    *number == 0
 }
 
 impl Entry {

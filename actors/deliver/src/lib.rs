@@ -7,7 +7,10 @@
 //! The record is a Secret on the cluster. It names every object before that object is applied, and
 //! nothing that it does not name is ever deleted.
 
+mod argo;
 mod capabilities;
+pub mod chart_archive;
+pub mod chunks;
 mod cluster;
 pub mod connect;
 mod crd;
@@ -17,22 +20,26 @@ mod drift_backoff;
 mod failure;
 pub mod fetch;
 mod fields;
+pub mod git;
 mod gzip;
 mod health;
 mod helm_release;
 mod hook;
 mod inventory_entry;
 mod job;
+mod launcher;
 mod limits;
 mod namespace;
 mod object;
 mod observed;
 mod ownership;
 mod pods;
+mod program;
 mod progress;
 mod record;
 mod remote;
 pub mod render;
+pub mod revision;
 mod secret_fields;
 mod secret_names;
 mod strays;
@@ -47,6 +54,7 @@ pub use delivery::{
 };
 pub use discovery::{Kind, served};
 pub use failure::{Failure, explain};
+pub use launcher::launch_if_asked;
 pub use namespace::SowerNamespace;
 pub use object::{GroupKind, Manifest, ObjectId};
 pub use observed::Observed;
@@ -56,7 +64,10 @@ pub use secret_names::SecretNames;
 pub use strays::Stray;
 
 /// Runs work that grows with a package's size where it delays no other actor.
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+///
+/// # Panics
+/// If `work` does.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
         Ok(result) => result,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

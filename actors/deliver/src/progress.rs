@@ -5,6 +5,8 @@ use std::ops::Not;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::argo;
+
 /// The life of a release, in order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Phase {
@@ -40,9 +42,12 @@ pub(crate) struct Progress {
     /// Whether the release before it was an install whose `post-install` hooks did not all succeed.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) owes_install: bool,
-    /// Whether its chart's test hooks have yet to pass. They are the hooks of [`Phase::Done`].
+    /// Whether its test hooks or its `PostSync` hooks have yet to pass. They are the hooks of [`Phase::Done`].
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) untested: bool,
+    /// How many of its `SyncFail` hooks have been started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) told_of_failure: Option<usize>,
     /// Tells the hook objects of this attempt from those of any other.
     pub(crate) attempt: String,
     /// How many hooks of this phase have succeeded.
@@ -76,8 +81,8 @@ impl Progress {
     pub(crate) fn is_due(&self, event: &str) -> bool {
         match event {
             "post-install" if self.owes_install && self.phase == Phase::After => true,
-            // helm still takes this older name.
-            "test-success" => self.event() == "test",
+            // helm still takes the older name.
+            "test-success" | argo::POST_SYNC => self.event() == "test",
             _ => event == self.event(),
         }
     }
@@ -98,6 +103,7 @@ impl Progress {
             (Phase::Before, false) => "pre-install",
             (Phase::Before, true) if self.rollback => "pre-rollback",
             (Phase::Before, true) => "pre-upgrade",
+            (Phase::Applying, _) => argo::SYNC,
             (Phase::After, false) => "post-install",
             (Phase::After, true) if self.rollback => "post-rollback",
             (Phase::After, true) => "post-upgrade",

@@ -13,10 +13,10 @@ use kube::{
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
-use sower_proto::{Release, digest, names, reconciling, stalled};
+use sower_proto::{Chunks, Release, digest, names, reconciling, stalled};
 
 use crate::{
-    Cluster, Failure, Manifest, ObjectId,
+    Cluster, Failure, Manifest, ObjectId, chunks,
     failure::{has_code, without_values},
     gzip,
     hook::Hook,
@@ -26,7 +26,10 @@ use crate::{
     progress::Progress,
 };
 
-pub(crate) const FORMAT: u32 = 1;
+/// The newest that is read. A record has it only if its objects are in chunks, so that format 1 can read all others.
+const FORMAT: u32 = 2;
+/// On a chunk: the digest of its record's name.
+const CHUNK_LABEL: &str = "sower.dev/chunk-of-record";
 const TYPE: &str = "sower.dev/record";
 const RECORD_KEY: &str = "record.json.gz";
 const OBJECTS_KEY: &str = "objects.json.gz";
@@ -89,6 +92,9 @@ pub(crate) struct Record {
     /// The digest of what the release's snapshots hold. Another hub has other names for them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) secret_data: Option<String>,
+    /// Where the stored record has its objects, if they do not fit beside it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) chunks: Option<Chunks>,
     /// [`Objects`], packed. With them, repair needs no hub, no registry, no helm and no second render.
     #[serde(skip)]
     pub(crate) objects: Vec<u8>,
@@ -200,7 +206,17 @@ impl Record {
 
     pub(crate) async fn load(cluster: &Cluster, id: &ObjectId) -> Result<Option<Self>, Failure> {
         let secret = secrets(cluster).get_opt(&id.name).await.map_err(|error| failed("read", id, error))?;
-        secret.map(|secret| Self::decode(secret, id)).transpose()
+        let Some(mut record) = secret.map(|secret| Self::decode(secret, id)).transpose()? else {
+            return Ok(None);
+        };
+        if let Some(chunks) = &record.chunks {
+            match chunks::read(&secrets(cluster), &BTreeMap::new(), &id.name, chunks).await? {
+                Ok(objects) => record.objects = objects,
+                // A later record may have replaced them meanwhile.
+                Err(why) => return record.check_unchanged(cluster, id).await.and(Err(damaged(id, &why))),
+            }
+        }
+        Ok(Some(record))
     }
 
     fn decode(secret: Secret, id: &ObjectId) -> Result<Self, Failure> {
@@ -239,9 +255,39 @@ impl Record {
 
     /// Writes the record, unless someone else has since it was read.
     pub(crate) async fn store(&mut self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
-        let packed = pack(self);
         let digests_to_come = 48 * self.inventory.iter().filter(|entry| entry.uid.is_none()).count();
-        limits::RECORD.check(packed.len() + self.objects.len() + digests_to_come)?;
+        let before = self.chunks.take();
+        self.format = 1;
+        let mut packed = pack(self);
+        let size = packed.len() + digests_to_come;
+        if size + self.objects.len() > limits::RECORD_SECRET.most {
+            (self.format, self.chunks) = (FORMAT, Some(chunks::of(&self.objects)));
+            packed = pack(self);
+        }
+        // Until it is written, a retry must find the old chunks named.
+        let now = std::mem::replace(&mut self.chunks, before);
+        limits::RECORD_SECRET.check(size).and(limits::RECORD.check(self.objects.len()))?;
+        if now.is_some() && (now != self.chunks || self.stored.is_none()) {
+            let labels = Some([(CHUNK_LABEL.to_owned(), digest(&id.name))].into());
+            let metadata = ObjectMeta { labels, ..ObjectMeta::default() };
+            chunks::write(&secrets(cluster), &id.name, &metadata, &self.objects).await?;
+        }
+        self.write(cluster, id, packed, if now.is_some() { Vec::new() } else { self.objects.clone() })
+            .await?;
+        if std::mem::replace(&mut self.chunks, now) != self.chunks {
+            // What is left goes with the next chunks, or with the record.
+            let _ = self.delete_other_chunks(cluster, id).await;
+        }
+        Ok(())
+    }
+
+    async fn write(
+        &mut self,
+        cluster: &Cluster,
+        id: &ObjectId,
+        packed: Vec<u8>,
+        objects: Vec<u8>,
+    ) -> Result<(), Failure> {
         let (uid, resource_version) = self.stored.clone().unzip();
         let secret = Secret {
             metadata: ObjectMeta {
@@ -254,7 +300,7 @@ impl Record {
             type_: Some(TYPE.to_owned()),
             data: Some(BTreeMap::from([
                 (RECORD_KEY.to_owned(), ByteString(packed)),
-                (OBJECTS_KEY.to_owned(), ByteString(self.objects.clone())),
+                (OBJECTS_KEY.to_owned(), ByteString(objects)),
             ])),
             ..Secret::default()
         };
@@ -268,7 +314,31 @@ impl Record {
         Ok(())
     }
 
-    pub(crate) async fn delete(&self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
+    async fn delete_other_chunks(&self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
+        let own: Vec<_> = self.chunks.iter().flat_map(|chunks| chunks.names(&id.name)).collect();
+        let labelled = ListParams::default().labels(&format!("{CHUNK_LABEL}={}", digest(&id.name)));
+        let listed = secrets(cluster).list_metadata(&labelled).await;
+        let listed = listed.map_err(|error| failed("list the chunks of", id, error))?;
+        for chunk in listed.into_iter().filter(|chunk| !own.contains(&chunk.name_any())) {
+            // A later record may have just written it.
+            self.check_unchanged(cluster, id).await?;
+            let same = DeleteParams::default()
+                .preconditions(Preconditions { uid: chunk.uid(), resource_version: None });
+            match secrets(cluster).delete(&chunk.name_any(), &same).await {
+                Err(error) if !has_code(&error, 404) => return Err(failed("delete a chunk of", id, error)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Its chunks go first, once it has stopped naming them, so that a crash leaves none behind.
+    pub(crate) async fn delete(mut self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
+        if self.chunks.is_some() {
+            self.objects = Objects::default().pack();
+            self.store(cluster, id).await?;
+        }
+        self.delete_other_chunks(cluster, id).await?;
         let Some((uid, version)) = self.stored.clone() else { return Ok(()) };
         let unchanged = Preconditions { uid: Some(uid), resource_version: Some(version) };
         match secrets(cluster).delete(&id.name, &DeleteParams::default().preconditions(unchanged)).await {

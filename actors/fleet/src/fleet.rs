@@ -18,6 +18,7 @@ use sower_runtime::{Cause, Family, Limiter, Mesh, Replica, Runtime};
 
 use crate::{
     cache::{Cache, HubKind, Informer},
+    checkouts::Checkouts,
     controllers::{
         announcement::Announcements,
         assignment::Assignments,
@@ -30,6 +31,7 @@ use crate::{
         module_set::ModuleSets,
         package::Packages,
         placement::Placements,
+        repository::{Repositories, webhook::Webhooks},
         rollup::{AddedSources, Rollup, Summarized},
         secret::KubeconfigSecrets,
         seed::{self, Seeds},
@@ -55,6 +57,7 @@ use crate::{
 pub struct Fleet {
     observed: Arc<Observed>,
     mesh: Mesh,
+    webhooks: Arc<Webhooks>,
 }
 
 impl Fleet {
@@ -74,8 +77,9 @@ impl Fleet {
                 families: wiring.families.clone(),
             });
             metrics::observe(&observed);
+            let webhooks = Arc::new(Webhooks::new(wiring.hub.clone()));
             wiring.start(settings).await?;
-            Ok(Self { observed, mesh })
+            Ok(Self { observed, mesh, webhooks })
         })
     }
 
@@ -97,6 +101,16 @@ impl Fleet {
             .into_iter()
             .map(|(_, reply)| if let Ok(Reply::Woken(count)) = reply { count } else { 0 })
             .sum()
+    }
+
+    /// Has the Repository `name` polled now, if this request of a Git server has its token. Gives the answer.
+    pub async fn webhook(
+        &self,
+        name: &str,
+        headers: &http::HeaderMap,
+        body: &[u8],
+    ) -> (http::StatusCode, &'static str) {
+        self.webhooks.receive(name, headers, body).await
     }
 
     /// Its way to the other replicas.
@@ -269,11 +283,16 @@ impl<'a> Wiring<'a> {
     /// The actor types that belong to no seed.
     async fn start_hub_actors(&self, removal_grace: Duration) -> anyhow::Result<()> {
         let Self { runtime, hub, in_flight, families, .. } = self;
+        let checkouts = Arc::new(Checkouts::default());
+        runtime
+            .register(&families[Actor::Repository], Repositories::new(hub.clone(), checkouts.clone()))
+            .await?;
         let family = &families[Actor::Package];
         let packages = Packages {
             hub: hub.clone(),
             in_flight: in_flight.clone(),
             renders: self.renders.clone(),
+            checkouts,
             family: family.clone(),
             removal_grace,
         };

@@ -11,6 +11,7 @@
 //! │  └─ seed/NAME    plans, and writes Installations. While the cluster answers it has a link:
 //! │     ├─ watches on everything delivered there
 //! │     └─ installation/NAME, while there is work for it: renders, applies, prunes
+//! ├─ repositories    repository/NAME polls Git, checks a commit, and applies its `sync` folder
 //! ├─ packages        package/NAME makes revisions, and is the gate: rollouts, rollbacks, removals
 //! ├─ secrets         secret/NAME, while there is work for it: holds a kubeconfig for its Seed
 //! ├─ registrations   registration/NAME sums up its seeds, and lets go after its last Installation
@@ -30,8 +31,10 @@
 mod added;
 mod authority;
 mod cache;
+mod checkouts;
 mod controllers;
 mod crds;
+mod credentials;
 mod dispatch;
 mod entry;
 mod fleet;
@@ -57,8 +60,10 @@ pub use crate::{
         listener::Listen,
         package::{
             naming::SnapshotKey,
+            sources::Planned,
             values::{snapshot_values, values_snapshot},
         },
+        repository::folder::is_prunable,
     },
     entry::Kind,
     fleet::Fleet,

@@ -4,18 +4,26 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::bail;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Client, ResourceExt};
-use sower_proto::{Installation, Package, PackageRevisionSpec};
+use kube::Client;
+use sower_deliver::git::Tree;
+use sower_proto::{Installation, Package, PackageRevisionSpec, Reason};
 use sower_runtime::{Cause, Family, Runtime};
 use tokio::sync::watch;
 
 use crate::{
     cache::{Cache, Event, EventHandler, HubKind, Informer, Snapshot, State},
-    controllers::package::snapshot,
+    checkouts::Checkouts,
+    controllers::{
+        package::{snapshot, sources::Planned},
+        repository::folder::{Folder, SyncedKind},
+    },
+    credentials::SecretReader,
     hub::Hub,
 };
 
 const SECRET: &str = "Secret";
+/// A hub of format 1 lacks the kind, and a role from then lacks the right to list it.
+const REPOSITORY: &str = "Repository";
 const PATIENCE: Duration = Duration::from_mins(2);
 
 /// A live copy of what sower plans from. It writes nothing.
@@ -23,6 +31,7 @@ pub struct Mirror {
     hub: Hub,
     changes: Arc<Changes>,
     _runtime: Runtime,
+    checkouts: Checkouts,
 }
 
 /// Counts the changes.
@@ -33,6 +42,9 @@ impl EventHandler for Changes {
         if state.refused.remove(SECRET).is_some() {
             state.edit(|index| index.secrets = None);
             state.mark_listed(SECRET);
+        }
+        if state.refused.remove(REPOSITORY).is_some() {
+            state.mark_listed(REPOSITORY);
         }
         // Only the service knows how it is run, but each reporter's release shows that.
         let reporter =
@@ -88,7 +100,7 @@ impl Mirror {
             None if cache.snapshot().is_none() => {
                 bail!("the hub has not listed all kinds within {PATIENCE:?}")
             }
-            None => Ok(Self { hub, changes, _runtime: runtime }),
+            None => Ok(Self { hub, changes, _runtime: runtime, checkouts: Checkouts::default() }),
         }
     }
 
@@ -105,19 +117,33 @@ impl Mirror {
 
     /// Whether every watch works. If not, the index may be out of date.
     pub fn is_current(&self) -> bool {
-        self.hub.cache.state.read().listed.iter().all(|(kind, works)| *works || *kind == SECRET)
+        self.hub
+            .cache
+            .state
+            .read()
+            .listed
+            .iter()
+            .all(|(kind, works)| *works || [SECRET, REPOSITORY].contains(kind))
     }
 
     /// The revision that sower would make of `package`, with its source fetched if that has changed. An error
-    /// that is a [`Failure`](sower_deliver::Failure) is the Package's own. `planned` are Secrets that stand in for the hub's.
+    /// that is a [`Failure`](sower_deliver::Failure) is the Package's own. `secrets` stand in for the hub's.
     pub async fn revision(
         &self,
         package: &Package,
-        planned: &BTreeMap<String, Secret>,
+        secrets: &BTreeMap<String, Secret>,
+        planned: Planned<'_>,
     ) -> anyhow::Result<PackageRevisionSpec> {
-        Ok(snapshot::draft(&self.hub, planned, &package.name_any(), package, snapshot::Source::Keep)
+        let secrets = SecretReader { hub: &self.hub, planned: secrets };
+        Ok(snapshot::draft(secrets, &self.checkouts, Some(planned), package, snapshot::Source::Edit)
             .await?
             .spec)
+    }
+
+    /// The objects that the `sync` of the Repository `name` finds in the folder `path` of `tree`, or why it would refuse all.
+    pub fn synced(&self, name: &str, tree: &Tree, path: &str) -> Result<Vec<Reason>, String> {
+        let kinds: Vec<_> = self.kinds().iter().filter_map(SyncedKind::of).collect();
+        Ok(Folder::read(tree, path, &kinds, name)?.objects.into_keys().collect())
     }
 
     /// The kinds that it watches.

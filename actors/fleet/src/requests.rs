@@ -11,6 +11,7 @@ use strum::{EnumCount, VariantArray};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray)]
 pub(crate) enum Actor {
     Seed,
+    Repository,
     Package,
     Secret,
     Configuration,
@@ -60,10 +61,12 @@ impl Actor {
                 let revised = index.revisions.readable().map(|revision| &revision.package);
                 let installed = index.installations.all().flat_map(|installation| &installation.spec.release);
                 let installed = installed.map(|release| &release.package).filter(|name| !name.is_empty());
+                let snapshotted = secrets().filter_map(|(_, secret)| secret.as_ref().ok());
                 let snapshotted =
-                    secrets().filter_map(|(_, secret)| Secrets::package_of(secret.as_ref().ok()?));
+                    snapshotted.filter_map(|it| Secrets::package_of(it).or(Secrets::chunk_of(it)));
                 index.packages.keys().chain(revised).chain(installed).chain(snapshotted).cloned().collect()
             }
+            Self::Repository => index.repositories.keys().cloned().collect(),
             Self::Secret => secrets().map(|(name, _)| name.clone()).collect(),
             Self::Configuration => index.configurations.keys().cloned().collect(),
             Self::Registration => index.registrations.keys().cloned().collect(),

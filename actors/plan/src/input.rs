@@ -62,6 +62,7 @@ impl Loader<'_> {
             // Filled in below, since the other objects name them.
             packages: Store::new(),
             revisions: cached.revisions.clone(),
+            repositories: Store::new(),
             installations,
             registrations: self.all(Reason::REGISTRATION, &from.registrations),
             consumers,

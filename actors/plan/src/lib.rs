@@ -10,6 +10,7 @@
 
 mod added;
 mod baseline;
+mod content;
 mod definitions;
 mod demand;
 mod draft;
@@ -54,9 +55,10 @@ use self::source::{Answer, Rationale, Source, Wants};
 pub use crate::{
     index::{
         added::{AddedObject, Selection, SourceKind},
+        contents::Contents,
         definitions::Definitions,
         installations::Installations,
-        package::{PackageInfo, RevisionInfo},
+        package::{PackageInfo, RevisionInfo, WrittenVersion},
         secrets::{Secrets, ValuesSource},
     },
     plan::{Plan, Problem},

@@ -8,7 +8,7 @@ use sower_proto::{
 };
 
 use crate::{
-    Index, PackageInfo, RevisionInfo,
+    Index, PackageInfo, RevisionInfo, content,
     expand::{object, resolving, text},
     secret_reference::Reference,
     store::StoreExt,
@@ -77,6 +77,7 @@ pub(crate) fn place(
     let origin = Origin {
         package: &install.package,
         revision: revision_name,
+        shared: None,
         version: None,
         values: &install.values,
         secrets: Vec::new(),
@@ -114,8 +115,11 @@ pub(crate) fn release(
         let selects = selects.map_err(|why| about(stalled!(InvalidSelector, "overlays: {why}")))?;
         overlays.extend(selects.then_some(place));
     }
+    let chosen = revision.contents.as_ref().map(|all| content::choose(revision, all, &overlays, seed));
+    let (content, in_content) = chosen.transpose().map_err(about)?.unzip();
+    let in_overlays = overlays.iter().flat_map(|place| &revision.overlays[*place].1);
     let placeholders =
-        revision.placeholders.iter().chain(overlays.iter().flat_map(|place| &revision.overlays[*place].1));
+        revision.placeholders.iter().chain(in_overlays).chain(in_content.into_iter().flatten());
     let substitutions = resolving(seed, ConditionReason::SubstitutionFailed, |resolve| {
         let parsed = placeholders.filter_map(|text| Placeholder::parse(text));
         parsed.map(|placeholder| Ok((placeholder.text.to_owned(), resolve(&placeholder)?))).collect()
@@ -138,6 +142,7 @@ pub(crate) fn release(
         values: object(origin.values, seed).map_err(about)?,
         substitutions: Values(substitutions.map_err(about)?),
         depends_on: revision.depends_on.clone(),
+        content,
         overlays,
         values_from,
         secrets,

@@ -16,7 +16,8 @@ pub(crate) struct Reference<'a> {
 
 impl<'a> Reference<'a> {
     pub(crate) fn all(revision: &'a RevisionInfo) -> impl Iterator<Item = Self> {
-        let values = (revision.values_from.iter().enumerate()).map(|(place, values_from)| Self {
+        let entries = revision.values_from.iter().enumerate();
+        let values = entries.filter(|(_, from)| from.repository.is_none()).map(|(place, values_from)| Self {
             place,
             name: &values_from.secret_name,
             key: &values_from.key,

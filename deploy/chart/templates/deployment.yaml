@@ -107,6 +107,6 @@ spec:
         volumeMounts:
         - {name: tmp, mountPath: /tmp}
       volumes:
-      # helm renders here. In memory, so that values from Secrets reach no disk.
+      # helm and git work here. In memory, so that logins and values from Secrets reach no disk.
       - name: tmp
-        emptyDir: {medium: Memory, sizeLimit: 256Mi}
+        emptyDir: {medium: Memory, sizeLimit: 768Mi}

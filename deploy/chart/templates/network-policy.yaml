@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-# Egress is left open: sower connects to every seed and to the registries that Packages name.
+# Egress is left open: sower connects to every seed and to the registries and Git servers that are named.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

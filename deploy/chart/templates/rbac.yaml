@@ -1,6 +1,6 @@
 {{- $name := include "sower.name" . }}
 {{- $wide := printf "%s:%s" .Release.Namespace $name }}
-{{- $users := list "assignments" "backupbuckets" "backupentries" "moduletemplates" "modulesets" "packages" "registrations" "seeds" "shoots" "watchers" }}
+{{- $users := list "assignments" "backupbuckets" "backupentries" "moduletemplates" "modulesets" "packages" "registrations" "repositories" "seeds" "shoots" "watchers" }}
 {{- $own := list "installations" "placements" "strategies" }}
 {{- $kinds := concat $users $own (list "configurations" "packagerevisions") | sortAlpha -}}
 apiVersion: v1
@@ -35,6 +35,10 @@ rules:
 - apiGroups: [sower.dev]
   resources: [packagerevisions]
   verbs: [create, delete]
+# For a Repository's `sync`.
+- apiGroups: [sower.dev]
+  resources: [{{ join ", " $users }}, configurations, placements]
+  verbs: [create, patch, delete]
 # sower installs its own CRDs, so uninstalling this chart deletes none of their objects.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
@@ -60,7 +64,7 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get]
-# Kubeconfigs and values to read; snapshots of values and two authorities to keep.
+# Kubeconfigs and values to read; snapshots of values, chunks and two authorities to keep.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, list, watch, create, patch, delete]

@@ -1,5 +1,6 @@
 //! `sower plan`.
 
+mod markdown;
 mod text;
 
 use std::{fmt, path::PathBuf};
@@ -7,16 +8,17 @@ use std::{fmt, path::PathBuf};
 use anyhow::bail;
 use clap::ValueEnum;
 use serde_json::json;
-use sower_deliver::Action;
+use sower_deliver::{Action, yaml};
+use sower_fleet::HubKind;
 use sower_plan::{Index, StoreExt};
 
 use super::{
     HubArgs, hub,
-    output::{self, Report, plain},
+    output::{self, plain},
 };
 use crate::{
-    dry_run::{DryRun, preview::Preview},
-    input::{self, objects::Found},
+    dry_run::{DryRun, Files, preview::Preview},
+    input::{self, checkout::Checkout, objects::Found},
     offline::{
         self,
         outcome::{Outcome, Planned},
@@ -25,7 +27,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  sower plan -f fleet/ --prune --fail-on removals,problems\n  sower plan -f ingress.yaml --diff --seed eu-1\n  sower import gardener/ | sower plan --offline -f -"
+    after_help = "Examples:\n  sower plan -f fleet/ --prune --fail-on removals,problems\n  sower plan -f ingress.yaml --diff --seed eu-1\n  sower plan -f . --diff -o markdown\n  sower import gardener/ | sower plan --offline -f -"
 )]
 #[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]
 pub(super) struct Args {
@@ -44,8 +46,11 @@ pub(super) struct Args {
     /// A credential plugin that seeds' kubeconfigs may run here for it; may be repeated
     #[arg(long, value_name = "COMMAND", requires = "diff", value_delimiter = ',')]
     allow_exec: Vec<String>,
+    /// The Repository that the checkout around the files stands in for; may be repeated [default: those that it is a clone of]
+    #[arg(long = "repository", value_name = "NAME")]
+    repositories: Vec<String>,
     /// Plan from the files alone, as if they were all that the hub has
-    #[arg(long, conflicts_with_all = ["prune", "diff"])]
+    #[arg(long, conflicts_with_all = ["prune", "diff", "repositories"])]
     offline: bool,
     /// Exit with 3 if the plan has any of these
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
@@ -53,8 +58,16 @@ pub(super) struct Args {
     /// Give each Installation a line of its own, those that stay too
     #[arg(long)]
     wide: bool,
-    #[command(flatten)]
-    format: Report,
+    /// The format to print
+    #[arg(short, long, value_enum, default_value = "text", value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -78,7 +91,11 @@ impl std::error::Error for FailOn {}
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (sower_ns, default) = (hub.namespace(), hub.namespace.as_deref().unwrap_or("default"));
-    let found = read(args, |found| {
+    let checkout = args.files.iter().find_map(|path| Checkout::around(path));
+    if checkout.is_none() && !args.repositories.is_empty() {
+        bail!("--repository needs files in a Git checkout");
+    }
+    let found = read(args, checkout.is_some(), |found| {
         hub.sources.iter().any(|source| offline::added::is_of(found, source))
             || if args.offline {
                 found.kind().0 == "sower.dev"
@@ -92,12 +109,25 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         return report(args, &Outcome::of(&index), &index, &[]);
     }
     let mirror = hub.mirror().await?;
-    let dry_run = DryRun::new(&mirror, &found, default, args.prune).await?;
+    let checkout = checkout.as_ref().map(|checkout| (checkout, &*args.repositories));
+    let dry_run = DryRun::new(&mirror, Files { found: &found, default, prune: args.prune, checkout }).await?;
+    if found.is_empty()
+        && checkout.is_some()
+        && args.files.iter().any(|it| it.is_dir())
+        && dry_run.working_trees.is_empty()
+    {
+        bail!(
+            "the files have none of sower's objects, and are a clone of no Repository; name one with --repository"
+        );
+    }
     let (index, preview, (mut outcome, old)) = (&dry_run.index, Preview::new(&dry_run), dry_run.outcome());
     if let Some(unknown) = args.seeds.iter().find(|seed| !index.seeds.contains_key(*seed)) {
         return Err(hub::missing("Seed", unknown, index.seeds.keys()));
     }
     let mut notes = preview.hooks(&mut outcome).await;
+    notes.extend(
+        dry_run.working_trees.keys().map(|name| format!("the working tree stands in for Repository {name}")),
+    );
     if index.secrets.is_none() && index.revisions.readable().any(|it| it.secret_names().next().is_some()) {
         notes.push(format!(
             "you may not list the Secrets in {sower_ns}, so those that Packages name count as unchanged"
@@ -116,8 +146,17 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     report(args, &outcome, index, &dry_run.pruned.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
-fn read(args: &Args, is_read: impl Fn(&Found) -> bool) -> anyhow::Result<Vec<Found>> {
-    let (ours, others): (Vec<_>, Vec<_>) = input::objects::read(&args.files)?.into_iter().partition(is_read);
+fn read(args: &Args, is_in_checkout: bool, is_read: impl Fn(&Found) -> bool) -> anyhow::Result<Vec<Found>> {
+    // A checkout also has templates, values and kustomizations, which are no objects.
+    let is_wanted =
+        |text: &str| !is_in_checkout || text.contains("sower.dev/v") || yaml::objects(text).is_ok();
+    let (ours, mut others): (Vec<_>, Vec<_>) =
+        input::objects::read_where(&args.files, is_wanted)?.into_iter().partition(is_read);
+    // Its add-ons' own objects are worth no note.
+    let may_follow_git = is_in_checkout && !args.offline;
+    others.retain(|other| {
+        !may_follow_git || other.kind().0 == "sower.dev" || HubKind::named(other.kind().1).is_some()
+    });
     for other in &others {
         let ancestors = [
             "gardener.cloud",
@@ -139,6 +178,7 @@ fn read(args: &Args, is_read: impl Fn(&Found) -> bool) -> anyhow::Result<Vec<Fou
         output::note(&plain(&format!("note: {other}: left out, as {why}")));
     }
     match (ours.is_empty(), others.is_empty()) {
+        (true, _) if may_follow_git && args.files.iter().any(|it| it.is_dir()) => {}
         (true, false) => bail!("the files have none of sower's objects"),
         (true, true) => output::note("note: the files are empty"),
         (false, _) => {}
@@ -148,10 +188,14 @@ fn read(args: &Args, is_read: impl Fn(&Found) -> bool) -> anyhow::Result<Vec<Fou
 
 fn report(args: &Args, outcome: &Outcome, index: &Index, pruned: &[String]) -> anyhow::Result<()> {
     let mut json = json!(outcome);
-    if args.prune {
+    if args.prune || !pruned.is_empty() {
         json["pruned"] = json!(pruned);
     }
-    output::print(&args.format.either(&text::text(outcome, index, pruned, args.wide)?, &json))?;
+    output::print(&match args.output {
+        Format::Text => text::text(outcome, index, pruned, args.wide)? + "\n",
+        Format::Json => format!("{json:#}\n"),
+        Format::Markdown => markdown::comment(outcome, index, pruned),
+    })?;
     // One that is held goes later, with no further apply.
     let is_let_go = |planned: &Planned| {
         planned.spec.is_unwanted()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use console::Style;
 use sower_deliver::Action;
-use sower_plan::Index;
+use sower_plan::{Index, StoreExt};
 use sower_proto::InstallationSpec;
 
 use crate::{
@@ -26,19 +26,23 @@ pub(super) fn text(
     parts.extend((!pruned.is_empty()).then(|| {
         format!("Counted as deleted: {}.", if wide { plain(&pruned.join(", ")) } else { sample(pruned) })
     }));
+    parts.push(totals(outcome, index));
+    parts.retain(|it| !it.is_empty());
+    Ok(parts.join("\n\n"))
+}
+
+pub(super) fn totals(outcome: &Outcome, index: &Index) -> String {
     let count = |action| outcome.installations.iter().filter(|planned| planned.action == action).count();
     let actions = [Action::Create, Action::Update, Action::Delete, Action::Orphan, Action::Keep]
         .into_iter()
         .filter(|action| *action != Action::Orphan || count(*action) > 0);
     let counts: Vec<_> = actions.map(|action| format!("{} to {action}", count(action))).collect();
-    parts.push(format!(
+    format!(
         "Seeds: {}. Installations: {}. Problems: {}.",
         index.seeds.len(),
         counts.join(", "),
         outcome.problems.len()
-    ));
-    parts.retain(|it| !it.is_empty());
-    Ok(parts.join("\n\n"))
+    )
 }
 
 fn action(name: Action) -> String {
@@ -79,13 +83,27 @@ fn each(outcome: &Outcome) -> anyhow::Result<String> {
 }
 
 /// In words, what is new in `now`.
-fn change(before: Option<&InstallationSpec>, now: &InstallationSpec) -> Option<String> {
+fn change(before: Option<&InstallationSpec>, now: &InstallationSpec, index: &Index) -> Option<String> {
     let now = now.wanted().filter(|_| now.is_wanted())?;
     let Some(before) = before.and_then(InstallationSpec::wanted) else {
         return Some(now.revision.clone()).filter(|it| !it.is_empty());
     };
+    let contents = before.content.as_ref().zip(now.content.as_ref());
+    let [had, has] = [before, now]
+        .map(|it| index.revisions.read(&it.revision).and_then(|revision| revision.chart_version(it)));
+    let source = match had.zip(has).filter(|_| had != has) {
+        Some((had, has)) => format!("chart {had} -> {has}"),
+        None => if has.is_some() { "other files in the chart" } else { "other manifests" }.to_owned(),
+    };
     let all = [
-        (before.revision != now.revision, format!("{} -> {}", before.revision, now.revision)),
+        // Seeds may have the same content under different revisions, and are then told of together.
+        (
+            contents.is_none() && before.revision != now.revision,
+            format!("{} -> {}", before.revision, now.revision),
+        ),
+        (contents.is_some_and(|(a, b)| a.source != b.source), source),
+        (contents.is_some_and(|(a, b)| a.values_files != b.values_files), "other values from Git".to_owned()),
+        (contents.is_some_and(|(a, b)| a.settings != b.settings), "other fields of the Package".to_owned()),
         (before.values != now.values, "other values".to_owned()),
         (before.seed_values != now.seed_values, "other values from the override".to_owned()),
         (before.overlays != now.overlays, "other overlays".to_owned()),
@@ -99,7 +117,25 @@ fn change(before: Option<&InstallationSpec>, now: &InstallationSpec) -> Option<S
         .filter(|it| !it.is_empty())
 }
 
+/// Installations of which the same is to be said.
+pub(super) struct Group {
+    pub(super) action: Action,
+    pub(super) names: String,
+    pub(super) namespace: String,
+    pub(super) seeds: String,
+    /// Each with its label.
+    pub(super) details: Vec<(&'static str, String)>,
+}
+
 fn grouped(outcome: &Outcome, index: &Index) -> String {
+    let text = |Group { action: verb, names, namespace, seeds, details }| {
+        let details: Vec<_> = details.iter().map(|(label, text)| format!("\n  {label:8}{text}")).collect();
+        format!("{} {names} in {namespace} on {seeds}{}", action(verb), details.concat())
+    };
+    groups(outcome, index).into_iter().map(text).collect::<Vec<_>>().join("\n\n")
+}
+
+pub(super) fn groups(outcome: &Outcome, index: &Index) -> Vec<Group> {
     let mut groups = BTreeMap::<_, Vec<&InstallationSpec>>::new();
     for it in outcome
         .installations
@@ -116,15 +152,15 @@ fn grouped(outcome: &Outcome, index: &Index) -> String {
         let gate = sower_plan::gate::held_back(spec, index).filter(|_| spec.is_wanted()).map(|it| it.message);
         let hooks = (!it.hooks.is_empty()).then(|| it.hooks.join(", "));
         let lines = [
-            ("change", change(before.map(|it| &it.spec), spec)),
+            ("change", change(before.map(|it| &it.spec), spec, index)),
             ("why", Some(why)),
             ("gate", gate),
             ("hooks", hooks),
         ];
         groups.entry((it.action, name, lines)).or_default().push(spec);
     }
-    let mut texts = Vec::new();
-    for ((verb, _, lines), specs) in groups {
+    let mut all = Vec::new();
+    for ((action, _, lines), specs) in groups {
         let distinct = |of: fn(&InstallationSpec) -> &str| {
             Vec::from_iter(specs.iter().map(|spec| of(spec)).collect::<BTreeSet<_>>())
         };
@@ -135,24 +171,17 @@ fn grouped(outcome: &Outcome, index: &Index) -> String {
         } else {
             format!("{} namespaces", namespaces.len())
         };
-        let details =
-            lines.into_iter().filter_map(|(label, text)| Some(format!("\n  {label:8}{}", plain(&text?))));
-        texts.push(format!(
-            "{} {} in {namespace} on {}{}",
-            action(verb),
-            sample(&names),
-            on(&seeds),
-            details.collect::<String>()
-        ));
+        let details = lines.into_iter().filter_map(|(label, text)| Some((label, plain(&text?)))).collect();
+        all.push(Group { action, names: sample(&names), namespace, seeds: on(&seeds), details });
     }
-    texts.join("\n\n")
+    all
 }
 
 fn on(seeds: &[&str]) -> String {
     if seeds.len() == 1 { sample(seeds) } else { format!("{} seeds: {}", seeds.len(), sample(seeds)) }
 }
 
-fn diffs(outcome: &Outcome) -> String {
+pub(super) fn diffs(outcome: &Outcome) -> String {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for it in &outcome.installations {
         for object in it.objects.iter().flatten() {
@@ -181,7 +210,7 @@ fn diffs(outcome: &Outcome) -> String {
     groups.into_iter().map(group).collect::<Vec<_>>().join("\n\n")
 }
 
-fn problems(outcome: &Outcome, wide: bool) -> String {
+pub(super) fn problems(outcome: &Outcome, wide: bool) -> String {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (place, it) in outcome.problems.iter().enumerate() {
         let is_one_of_many = sower_fleet::HubKind::named(&it.of.kind).is_some_and(|kind| kind.is_of_one_seed);

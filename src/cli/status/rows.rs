@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use sower_fleet::Snapshot;
 use sower_plan::{Consumer, Entry, Index, Step, Store, StoreExt, placing::is_derived, steps};
 use sower_proto::{
-    Installation, InstallationSpec, LabelSelector, Reported, Seed,
+    Installation, InstallationSpec, LabelSelector, MetaExt, Reported, Seed,
     condition::{Phase, Verdict},
 };
 
@@ -98,6 +98,7 @@ pub(super) struct Fleet {
     pub(super) seeds: Vec<Row>,
     pub(super) configurations: Vec<Row>,
     pub(super) packages: Vec<Row>,
+    pub(super) repositories: Vec<Row>,
     pub(super) installations: Vec<Row>,
     pub(super) overrides: Vec<Row>,
     pub(super) registrations: Vec<Row>,
@@ -127,7 +128,7 @@ impl Fleet {
         let installations = rows(selected.map(|it| it.1), |installation| {
             let spec = &installation.spec;
             let applied = installation.status.as_ref().and_then(|it| it.applied_revision.as_ref());
-            let details = json!({"seedName": spec.seed_name, "namespace": spec.namespace, "package": spec.package(), "appliedRevision": applied});
+            let details = json!({"seedName": spec.seed_name, "namespace": spec.namespace, "package": spec.package(), "appliedRevision": applied, "version": index.version_run_by(installation)});
             // Its own status speaks of the release that it has.
             let own = installation.verdict().unwrap_or_else(Verdict::unseen);
             (
@@ -154,7 +155,17 @@ impl Fleet {
                 .iter()
                 .filter(|package| selection.package.is_none_or(|name| package.0 == name));
             fleet.packages = rows(packages, |package| {
-                (package.verdict(), json!({"revision": package.status.as_ref().map(|it| &it.revision)}))
+                let revision = package.status.as_ref().map(|it| &it.revision);
+                (
+                    package.verdict(),
+                    json!({"revision": revision, "runs": versions_in_use(package.metadata.name(), index)}),
+                )
+            });
+            let read = selection.package.and_then(|name| index.package(name)).map(|it| &it.repositories);
+            let repositories =
+                index.repositories.iter().filter(|(name, _)| read.is_none_or(|read| read.contains(name)));
+            fleet.repositories = rows(repositories, |repository| {
+                (repository.verdict(), json!({"url": repository.spec.url, "commit": repository.commit()}))
             });
         }
         if selection.package.is_none() {
@@ -243,6 +254,7 @@ impl Fleet {
             &self.module_sets,
         ];
         let shared = [
+            &self.repositories,
             &self.packages,
             &self.configurations,
             &self.registrations,
@@ -265,6 +277,20 @@ impl Fleet {
             self.firsts().find(|row| row.state == self.state()).filter(|row| row.state != Phase::Ready)?;
         Some(format!("; {}: {}", worst.name, worst.message))
     }
+}
+
+/// The most common chart versions or commits of `package`, each with the number of its Installations.
+fn versions_in_use(package: &str, index: &Index) -> Option<String> {
+    const SHOWN: usize = 2;
+    let mut counts = std::collections::BTreeMap::<_, usize>::new();
+    let own = index.installations.using(package).filter(|it| it.spec.package() == Some(package));
+    own.filter_map(|it| index.version_run_by(it))
+        .for_each(|version| *counts.entry(version).or_default() += 1);
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| Reverse(*count));
+    let shown = counts.iter().take(SHOWN).map(|(version, count)| format!("{version} ({count})"));
+    let more = (counts.len() > SHOWN).then(|| format!("{} more", counts.len() - SHOWN));
+    Some(shown.chain(more).collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty())
 }
 
 fn reported<K: Reported>(store: &Store<K>, details: impl Fn(&K) -> Value) -> Vec<Row> {

@@ -21,7 +21,7 @@ pub(super) fn text(fleet: &Fleet, all: bool) -> anyhow::Result<String> {
     let (namespace, seed, seeds) = (("NAMESPACE", "namespace"), ("SEED", "seedName"), ("SEEDS", "seeds"));
     // Of the first four there are too many to show those that are well.
     let kinds: [(&str, &[Column], &Vec<Row>); _] = [
-        ("INSTALLATION", &[namespace], &fleet.installations),
+        ("INSTALLATION", &[namespace, ("RUNS", "version")], &fleet.installations),
         ("SHOOT", &[namespace, seed], &fleet.shoots),
         ("BUCKET", &[seed], &fleet.backup_buckets),
         ("ENTRY", &[namespace, seed], &fleet.backup_entries),
@@ -35,7 +35,8 @@ pub(super) fn text(fleet: &Fleet, all: bool) -> anyhow::Result<String> {
         ("SOURCE", &[("KIND", "kind")], &fleet.added_sources),
         ("PLACEMENT", &[namespace], &fleet.placements),
         ("WATCHER", &[("MANAGER", "manager")], &fleet.watchers),
-        ("PACKAGE", &[("REVISION", "revision")], &fleet.packages),
+        ("PACKAGE", &[("REVISION", "revision"), ("RUNS", "runs")], &fleet.packages),
+        ("REPOSITORY", &[("URL", "url")], &fleet.repositories),
     ];
     let mut tables = Vec::new();
     for (place, (kind, columns, rows)) in kinds.into_iter().enumerate() {

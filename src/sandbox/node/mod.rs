@@ -165,6 +165,13 @@ impl Node {
         PortForward::start(&self.namespaces, port, to).await
     }
 
+    /// A command that runs `program` of this machine where pods can reach it, at the node's [address](Self::address).
+    pub fn on_its_network(&self, program: &Path) -> Command {
+        let mut command = self.namespaces.enter_network();
+        command.arg(program);
+        command
+    }
+
     /// Its address on the network of nodes.
     pub fn address(&self) -> Ipv4Addr {
         self.address

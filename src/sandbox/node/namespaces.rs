@@ -95,6 +95,16 @@ impl Namespaces {
         command
     }
 
+    /// A command that runs a program of the host, with the host's files, in its network.
+    pub(super) fn enter_network(&self) -> Command {
+        let mut command = Command::new(&self.network.busybox);
+        command
+            .args(["nsenter", "-n", "-t", &self.holder.id().to_string()])
+            .args((!geteuid().is_root()).then_some("-U"));
+        command.arg("--");
+        command
+    }
+
     /// A command that runs one of its programs, in the cluster's folder.
     pub(super) fn command(&self, program: &str) -> Command {
         let mut command = self.enter();

@@ -7,7 +7,7 @@ import * as grid from "./grid.js";
 /** @typedef {{type: string, status: string, reason: string, message: string, lastTransitionTime: string}} Condition */
 /** @typedef {{time: string, type: string, reason: string, message: string}} Happening */
 /** @typedef {{conditions: Condition[], events: Happening[] | string}} Past */
-/** @typedef {Past & {name: string, namespace: string | null, conclusion: ChainLink, chain: ChainLink[], traceId: string | null, traceUrl: string | null}} Explanation */
+/** @typedef {Past & {name: string, namespace: string | null, version: string | null, conclusion: ChainLink, chain: ChainLink[], traceId: string | null, traceUrl: string | null}} Explanation */
 /** @typedef {Past & {labels: Record<string, string> | null, explanations: Explanation[], more?: number}} Answer */
 
 const panel = byId("detail");
@@ -76,6 +76,7 @@ function explanation(it) {
     h("div.verdict", { "data-of": state }, h("div", {}, badge(state), h("code", {}, reason)), h("p", {}, message)),
     h("h3", {}, `Why ${it.name} is ${it.namespace ? `in ${it.namespace}` : "not there"}`),
     h("ol.chain", {}, it.chain.map(step)),
+    it.version && [h("h3", {}, "Runs"), h("p.trace", {}, h("code", {}, it.version))],
     it.traceId && [h("h3", {}, "Trace of its last delivery"), h("p.trace", {}, trace)],
     it.namespace && past(it),
   );

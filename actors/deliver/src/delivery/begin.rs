@@ -6,13 +6,13 @@ use sower_proto::{ConditionReason, Release, digest, names, stalled};
 
 use super::{Delivery, Watches, bounded, decide::WriteAction};
 use crate::{
-    Failure, GroupKind, Kind, Manifest, ObjectId, Observed, crd, hook,
+    Failure, GroupKind, Kind, Manifest, ObjectId, Observed, argo, crd, hook,
     hook::Hook,
     inventory_entry::Entry,
     object::{CRD, JOB, NAMESPACE, SECRET, asks_to_be_kept},
     off_thread,
     progress::Progress,
-    record::{FORMAT, Objects, Record},
+    record::{Objects, Record},
     render::Rendered,
     workload,
 };
@@ -72,7 +72,7 @@ impl<W: Watches> Delivery<'_, W> {
             self.keep_dropped(before, &mut manifests).await?;
         }
         let mut record = Record {
-            format: FORMAT,
+            chunks: before.chunks.clone(),
             release: release.clone(),
             apis: apis.filter(|_| rendered.repeatable).map(str::to_owned),
             renew_at: rendered.renew_at,
@@ -123,7 +123,8 @@ impl<W: Watches> Delivery<'_, W> {
             adopts: before.progress.is_adopting(),
             owes_install: before.progress.leaves_install_undone(),
             // The release that a rollback returns to has passed its tests.
-            untested: rendered.is_tested && !self.options.rollback,
+            untested: (rendered.is_tested && !self.options.rollback)
+                || rendered.hooks.iter().any(argo::is_post_sync),
             attempt,
             ..Progress::default()
         }
@@ -300,6 +301,7 @@ pub(super) fn inventory(
             adopting: known.get(&id).is_some_and(|before| before.adopting),
             keep: asks_to_be_kept(|key| manifest.annotation(key)),
             expires: manifest.expires(),
+            wave: argo::wave(manifest),
             secret: (known.get(&id).map(|before| &before.secret).into_iter())
                 .chain(rendered.secret_fields.of(&id).map(|it| &it.paths))
                 .flatten()

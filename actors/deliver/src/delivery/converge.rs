@@ -9,6 +9,7 @@ use super::{
     Delivery, Outcome, Watches, bounded,
     decide::{WriteAction, expired},
     findings::Findings,
+    sync_waves,
     write::Written,
 };
 use crate::{
@@ -40,14 +41,20 @@ impl<W: Watches> Delivery<'_, W> {
             *stage == Stage::Copies || (*stage == Stage::Foundation && !record.progress.upgrade)
         };
         let (early, late): (Vec<_>, Vec<_>) = Stage::ALL.into_iter().partition(is_early);
-        self.stages(&early, &mut record, &mut found).await;
+        self.stages(&early, None, &mut record, &mut found).await;
         found.failures.extend(self.superseded.take().map(|it| it.0));
         if found.failures.is_empty() && record.progress.phase == Phase::Before {
             found.note(self.run_hooks(&mut record, Phase::Before, Phase::Applying).await);
             // Hooks may have made or removed what `begin` saw.
             self.just_read.retain(|id, _| record.hooks.iter().all(|hook| hook.entry.id != *id));
         }
-        self.stages(&late, &mut record, &mut found).await;
+        for wave in sync_waves::of(&record) {
+            self.stages(&late, Some(wave), &mut record, &mut found).await;
+            if found.failures.is_empty() && record.progress.phase == Phase::Applying {
+                let ended = Box::pin(self.end_wave(wave, &mut record, &found)).await;
+                found.note(ended);
+            }
+        }
         Box::pin(self.prune_blocking_webhooks(&mut record, &mut found)).await;
         if found.failures.is_empty() {
             found.note(self.back_up_helm(&record).await);
@@ -61,9 +68,7 @@ impl<W: Watches> Delivery<'_, W> {
             record.unsaved |= record.inventory.len() != before;
         }
         if found.failures.is_empty() {
-            if record.progress.phase == Phase::Applying {
-                record.progress.enter(Phase::After);
-            }
+            found.note(Box::pin(self.run_hooks(&mut record, Phase::Applying, Phase::After)).await);
             found.note(self.run_hooks(&mut record, Phase::After, Phase::Done).await);
         }
         self.explain_health(&record, &mut found).await;
@@ -71,6 +76,8 @@ impl<W: Watches> Delivery<'_, W> {
             let tested = Box::pin(self.run_tests(&mut record)).await;
             found.health.extend(tested.err().map(|Failure(verdict)| (None, verdict)));
         }
+        let told = Box::pin(self.tell_of_failure(&mut record, &found)).await;
+        found.note(told);
         let (written, own) = (&record.owner, &self.owner);
         let is_taken_up =
             (&written.uid, &written.seed) != (&own.uid, &own.seed) || written.generation > own.generation;
@@ -105,22 +112,23 @@ impl<W: Watches> Delivery<'_, W> {
         }
     }
 
-    async fn stages(&self, stages: &[Stage], record: &mut Record, found: &mut Findings) {
+    /// Without a `wave`, it is about the objects of all.
+    async fn stages(&self, stages: &[Stage], wave: Option<i64>, record: &mut Record, found: &mut Findings) {
         for stage in stages {
             let before = (found.failures.len(), found.fights.len(), found.health.len());
             let was_misled = found.was_misled;
-            self.stage(*stage, record, found).await;
+            self.stage(*stage, wave, record, found).await;
             if found.was_misled && !was_misled {
                 found.failures.truncate(before.0);
                 found.fights.truncate(before.1);
                 found.health.truncate(before.2);
-                self.stage(*stage, record, found).await;
+                self.stage(*stage, wave, record, found).await;
             }
         }
     }
 
-    async fn stage(&self, stage: Stage, record: &mut Record, found: &mut Findings) {
-        let writes = self.inspect(stage, record, found).await;
+    async fn stage(&self, stage: Stage, wave: Option<i64>, record: &mut Record, found: &mut Findings) {
+        let writes = self.inspect(stage, wave, record, found).await;
         if !writes.is_empty() {
             let written = self.write_all(&writes, record, found).await;
             found.note(written);
@@ -165,7 +173,13 @@ impl<W: Watches> Delivery<'_, W> {
     }
 
     /// Looks at the wanted objects of `stage`, and returns those that must be written.
-    async fn inspect(&self, stage: Stage, record: &mut Record, found: &mut Findings) -> Vec<Write> {
+    async fn inspect(
+        &self,
+        stage: Stage,
+        wave: Option<i64>,
+        record: &mut Record,
+        found: &mut Findings,
+    ) -> Vec<Write> {
         // After a failure nothing new is applied, since it may need what failed. Repairs go on.
         let repairs_only = !found.failures.is_empty();
         // So does what the release's own webhooks need, or a broken one would keep out its fix.
@@ -174,7 +188,8 @@ impl<W: Watches> Delivery<'_, W> {
         let mut served: Vec<(usize, Arc<Kind>)> = Vec::new();
         for (place, entry) in record.inventory.iter().enumerate() {
             let is_held = repairs_only && entry.fields.is_none() && !unblocking.contains(&entry.id);
-            if entry.stage() != stage || entry.content.is_none() || is_held {
+            let is_in_turn = entry.stage() == stage && wave.is_none_or(|wave| entry.wave == wave);
+            if !is_in_turn || entry.content.is_none() || is_held {
                 continue;
             }
             // The inventory is in the order of kinds.

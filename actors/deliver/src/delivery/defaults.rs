@@ -78,7 +78,7 @@ pub(super) fn renewal(id: &ObjectId, live: &DynamicObject, before: &Observed) ->
 pub(super) fn renewed(id: &ObjectId, live: &DynamicObject, before: &Observed) -> Value {
     let mut object = json!(live);
     if let Some(patch) = renewal(id, live, before) {
-        render::merge_own(&mut object, &patch);
+        render::merge_own(&id.kind, &mut object, &patch);
     }
     object
 }

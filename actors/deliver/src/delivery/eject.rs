@@ -11,7 +11,7 @@ use crate::{
     object::{CONTENT_ANNOTATION, Stage},
     ownership,
     progress::{Phase, Progress},
-    record::{FORMAT, Objects, Record},
+    record::{Objects, Record},
     render::ChartRelease,
     workload,
 };
@@ -25,7 +25,6 @@ impl<W: Watches> Delivery<'_, W> {
     /// Hands every object to helm, with a release of `chart`, or without one to kubectl. The record then says only that.
     pub async fn eject(&mut self, chart: Option<&ChartRelease>) -> Result<(), Failure> {
         let mut record = self.record.take().unwrap_or_else(|| Record {
-            format: FORMAT,
             progress: Progress { attempt: digest(&self.owner), ..Progress::default() },
             objects: Objects::default().pack(),
             ..Record::default()
@@ -72,15 +71,8 @@ impl<W: Watches> Delivery<'_, W> {
         let namespaces =
             record.inventory.into_iter().map(|it| it.id.namespace).filter(|it| !it.is_empty()).collect();
         let (stored, helm) = (record.stored, record.helm);
-        let mut left = Record {
-            format: FORMAT,
-            release: Release::default(),
-            progress,
-            stored,
-            helm,
-            namespaces,
-            ..Record::default()
-        };
+        let mut left =
+            Record { release: Release::default(), progress, stored, helm, namespaces, ..Record::default() };
         self.store(&mut left).await?;
         *self.record = Some(left);
         self.watches.retain(&|id| *id == self.record_id);

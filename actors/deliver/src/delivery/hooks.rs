@@ -7,7 +7,7 @@ use sower_proto::{digest, names::SKIP_HOOKS_ANNOTATION, reconciling, stalled};
 
 use super::{Delivery, Options, Watches, decide::WriteAction, preserve::preserve};
 use crate::{
-    Failure, Manifest, ObjectId, Observed,
+    Failure, Manifest, ObjectId, Observed, argo,
     health::Health,
     hook::{BEFORE_CREATION, ON_FAILURE, ON_SUCCESS},
     job,
@@ -77,7 +77,7 @@ impl<W: Watches> Delivery<'_, W> {
     }
 
     /// The places of the hooks that run in the present phase.
-    fn due(&self, record: &Record) -> Vec<usize> {
+    pub(super) fn due(&self, record: &Record) -> Vec<usize> {
         let is_due =
             |place: &usize| record.hooks[*place].events.iter().any(|event| record.progress.is_due(event));
         (0..record.hooks.len()).filter(is_due).filter(|_| !self.options.skip_hooks).collect()
@@ -93,10 +93,22 @@ impl<W: Watches> Delivery<'_, W> {
         if record.progress.phase != phase {
             return Ok(());
         }
-        let (event, due) = (record.progress.event(), self.due(record));
-        if record.progress.done < due.len() {
+        let due = self.due(record);
+        self.run_in_order(record, &due).await?;
+        self.clean_up(record, &due, ON_SUCCESS).await?;
+        record.progress.enter(next);
+        record.unsaved = true;
+        Ok(())
+    }
+
+    /// Runs those of the hooks at `due` that have yet to succeed. They are the first of the present phase.
+    pub(super) async fn run_in_order(&self, record: &mut Record, due: &[usize]) -> Result<(), Failure> {
+        if let Some(next) = due.get(record.progress.done).map(|place| &record.hooks[*place]) {
+            let is_post_sync =
+                record.progress.phase == Phase::Done && next.events.iter().any(|it| it == argo::POST_SYNC);
+            let event = if is_post_sync { argo::POST_SYNC } else { record.progress.event() };
             let manifests = record.unpack(&self.record_id)?.hooks;
-            self.retry_if_due(record, &due, event).await?;
+            self.retry_if_due(record, due, event).await?;
             self.cluster.ensure_namespace(&self.owner.namespace).await?;
             while let Some(&place) = due.get(record.progress.done) {
                 let manifest =
@@ -119,16 +131,13 @@ impl<W: Watches> Delivery<'_, W> {
                         record.progress.failed =
                             Some((format!("the {event} hook {id} failed: {why}"), Timestamp::now()));
                         self.store(record).await?;
-                        self.retry_if_due(record, &due, event).await?;
+                        self.retry_if_due(record, due, event).await?;
                     }
                 }
             }
             // Before their objects go, or a crash would run them again.
             self.store(record).await?;
         }
-        self.clean_up(record, &due, ON_SUCCESS).await?;
-        record.progress.enter(next);
-        record.unsaved = true;
         Ok(())
     }
 
@@ -168,7 +177,7 @@ impl<W: Watches> Delivery<'_, W> {
     }
 
     /// Takes the next step with one hook. Only Jobs and Pods have anything to finish.
-    async fn run_hook(
+    pub(super) async fn run_hook(
         &self,
         record: &mut Record,
         place: usize,

@@ -22,6 +22,7 @@ mod preserve;
 mod preview;
 mod prune;
 mod standstill;
+mod sync_waves;
 mod webhooks;
 mod write;
 

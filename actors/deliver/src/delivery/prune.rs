@@ -1,6 +1,6 @@
 //! Removing objects. It knows only what the record names.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use kube::api::{DynamicObject, GroupVersionKind, ListParams};
 use sower_proto::{ConditionReason, MetaExt, names};
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Failure, Kind,
     inventory_entry::Entry,
-    object::{CONTENT_ANNOTATION, KEPT, NAMESPACE, Stage, VOLUME, may_be_deleted},
+    object::{CONTENT_ANNOTATION, KEPT, NAMESPACE, VOLUME, may_be_deleted},
     observed::applied_by,
     progress::Phase,
     record::Record,
@@ -79,7 +79,7 @@ impl<W: Watches> Delivery<'_, W> {
         self.prune(&mut left.collect(), kept).await
     }
 
-    /// Removes the unwanted objects of `inventory`, last stage first, and drops each once it is dealt with.
+    /// Removes the unwanted objects of `inventory`, last stage and last wave first, and drops each once it is dealt with.
     pub(super) async fn prune(
         &self,
         inventory: &mut Vec<Entry>,
@@ -101,8 +101,9 @@ impl<W: Watches> Delivery<'_, W> {
             .filter(|entry| entry.content.is_some())
             .map(|it| it.id.namespace.clone())
             .collect();
-        for stage in Stage::ALL.into_iter().rev() {
-            let due = |entry: &mut Entry| entry.content.is_none() && entry.stage() == stage;
+        let turns: BTreeSet<_> = inventory.iter().map(|entry| (entry.stage(), entry.wave)).collect();
+        for turn in turns.into_iter().rev() {
+            let due = |entry: &mut Entry| entry.content.is_none() && (entry.stage(), entry.wave) == turn;
             let entries: Vec<_> = inventory.extract_if(.., due).collect();
             let results =
                 bounded(entries.iter().map(|entry| self.remove(entry, &wanted, &sheltering)).collect()).await;

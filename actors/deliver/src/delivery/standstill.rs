@@ -60,6 +60,19 @@ impl<W: Watches> Delivery<'_, W> {
         })
     }
 
+    /// Has the record hold `release`, if that is its own under another revision's name. A hub that was rebuilt has only
+    /// the newest. Nothing is rendered, and no hook runs.
+    pub fn recognize(&mut self, release: &Release) {
+        let is_like = |record: &&mut Record| {
+            record.progress.phase <= Phase::Done
+                && record.release != *release
+                && record.release.is_like(release)
+        };
+        if let Some(record) = self.record.as_mut().filter(is_like) {
+            (record.release, record.unsaved) = (release.clone(), true);
+        }
+    }
+
     /// If the record's release is `release` but for the names of its snapshots: that release, and the digest of what its
     /// snapshots held. Format 1 has no such digest.
     pub fn under_other_snapshots(&self, release: &Release) -> Option<(&Release, Option<&str>)> {
@@ -72,7 +85,7 @@ impl<W: Watches> Delivery<'_, W> {
             nameless.values_from.iter_mut().chain(&mut nameless.secrets).for_each(|it| it.snapshot.clear());
             nameless
         });
-        (ours == theirs).then_some((&record.release, record.secret_data.as_deref()))
+        (ours == theirs || ours.is_like(&theirs)).then_some((&record.release, record.secret_data.as_deref()))
     }
 
     /// Has the record hold `release`, whose snapshots have the same `values`. Nothing is rendered, and no hook runs.

@@ -1,5 +1,6 @@
 //! Fetches a package's source from a registry or a chart repository.
 
+mod cosign;
 mod http;
 mod layer;
 mod registry;
@@ -10,7 +11,7 @@ use std::{cmp::Reverse, collections::BTreeMap, error::Error, path::Path, time::D
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
-use sower_proto::{Fetched, HelmSource, PackageSource, loose_version, stalled};
+use sower_proto::{HelmSource, PackageSource, loose_version, stalled};
 
 pub use self::registry::has_version;
 use self::repository::Repository;
@@ -29,13 +30,25 @@ pub struct Credentials {
     pub pull: Option<SecretData>,
     /// Its `caSecret`.
     pub authority: Option<SecretData>,
+    /// The Secret that its `verify` names.
+    pub signers: Option<SecretData>,
+}
+
+/// A chart's archive, or gzipped manifests.
+pub struct Download {
+    /// The digest of the OCI manifest, or of the repository's archive.
+    pub digest: String,
+    /// The bytes.
+    pub content: Vec<u8>,
+    /// The version that a range was resolved to.
+    pub resolved: Option<String>,
 }
 
 /// What the same source gave the last time.
 #[derive(Clone, Copy)]
 pub struct Present<'a> {
-    /// It is given again, with no download, if a range has nothing newer.
-    pub fetched: &'a Fetched,
+    /// The version that its range was resolved to. That is not downloaded again.
+    pub resolved: Option<&'a str>,
     /// A range does not go below this version: a stale mirror must not downgrade a fleet.
     pub floor: Option<&'a str>,
 }
@@ -44,17 +57,19 @@ impl Present<'_> {
     /// Whether it stays, now that `found` is the highest version in the range.
     fn outlasts(self, found: &str) -> bool {
         let versions = self.floor.and_then(loose_version).zip(loose_version(found));
-        self.fetched.version.as_deref() == Some(found)
+        self.resolved == Some(found)
             || versions.is_some_and(|(floor, found)| found.cmp_precedence(&floor).is_lt())
     }
 }
 
-/// Downloads what `source` names, and checks it against its digest. No error quotes a credential.
+/// Downloads what `source` names, and checks it against its digest and its signature. `None` if `present` stays.
+///
+/// No error quotes a credential.
 pub async fn fetch(
     source: &PackageSource,
     secrets: &Credentials,
     present: Option<Present<'_>>,
-) -> Result<Fetched, Failure> {
+) -> Result<Option<Download>, Failure> {
     let late = |_| Err(failed(format!("the download did not finish within {DEADLINE:?}")));
     tokio::time::timeout(DEADLINE, Box::pin(download(source, secrets, present))).await.unwrap_or_else(late)
 }
@@ -63,12 +78,10 @@ async fn download(
     source: &PackageSource,
     secrets: &Credentials,
     present: Option<Present<'_>>,
-) -> Result<Fetched, Failure> {
+) -> Result<Option<Download>, Failure> {
     let plain_http = source.access().is_some_and(|access| access.plain_http);
     let range = source.helm.as_ref().and_then(HelmSource::range);
-    let kept = |found: &str| {
-        present.filter(|present| present.outlasts(found)).map(|present| present.fetched.clone())
-    };
+    let stays = |found: &str| present.is_some_and(|present| present.outlasts(found));
     let chart_at = async |reference: &str| {
         registry::layer(reference, Some(registry::CHART), None, plain_http, secrets).await
     };
@@ -78,16 +91,16 @@ async fn download(
         }
         (Some(HelmSource { oci: Some(name), version: Some(version), .. }), _) => {
             let found = tags::resolve(name, version, plain_http, secrets).await?;
-            if let Some(kept) = kept(&found) {
-                return Ok(kept);
+            if stays(&found) {
+                return Ok(None);
             }
             (chart_at(&format!("{name}:{found}")).await?, Some(found))
         }
         (Some(HelmSource { repository: Some(url), chart: Some(chart), version: Some(version), .. }), _) => {
             let repository = Repository::new(url, secrets)?;
             let found = repository.resolve(chart, version).await?;
-            if let Some(kept) = kept(found.version()) {
-                return Ok(kept);
+            if stays(found.version()) {
+                return Ok(None);
             }
             (repository.archive(chart, &found).await?, Some(found.version().to_owned()))
         }
@@ -99,7 +112,18 @@ async fn download(
         _ => return Err(failed("the source names no registry or repository")),
     };
     limits::ARCHIVE.check(content.len())?;
-    Ok(Fetched { digest, content: BASE64_STANDARD.encode(content), version: range.and(version) })
+    if let Some(verify) = source.access().and_then(|access| access.verify.as_ref()) {
+        let reference = source
+            .helm
+            .as_ref()
+            .and_then(|it| it.oci.as_ref())
+            .or(source.oci.as_ref().map(|it| &it.reference));
+        let reference = reference.ok_or_else(|| failed("only what is in a registry can be verified"))?;
+        let tagged =
+            if registry::has_version(reference) { reference.clone() } else { format!("{reference}:any") };
+        cosign::verify(&registry::parse(&tagged)?, &digest, verify, plain_http, secrets).await?;
+    }
+    Ok(Some(Download { digest, content, resolved: range.and(version) }))
 }
 
 fn failed(message: impl std::fmt::Display) -> Failure {
@@ -112,6 +136,18 @@ fn unreachable(what: &str, error: &(dyn Error + 'static)) -> Failure {
 }
 
 impl Credentials {
+    /// Those for `url`, which a chart names as the place of a dependency. A login goes only to the host that it is for.
+    pub(crate) fn for_dependency(&self, url: &str) -> Result<Self, Failure> {
+        if self.pull.as_ref().is_some_and(|data| !data.contains_key(".dockerconfigjson")) {
+            return Err(failed(
+                "git.pullSecret needs .dockerconfigjson, which says which host each login is for",
+            ));
+        }
+        let address = url.split_once("://").map_or(url, |(_, address)| address);
+        let (host, path) = address.split_once('/').unwrap_or((address, ""));
+        let pull = self.pull.clone().filter(|_| self.login(host, path).is_ok());
+        Ok(Self { pull, authority: self.authority.clone(), signers: None })
+    }
     /// The user name and password for `path` on `host`. The entry with the longest path that fits counts, or else any of the host.
     fn login(&self, host: &str, path: &str) -> Result<Option<(String, String)>, Failure> {
         let Some(data) = &self.pull else { return Ok(None) };

@@ -7,15 +7,14 @@ use std::{
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sower_proto::{ConditionReason, PackageRevisionSpec, Release, Values};
+use sower_proto::{ChartName, ConditionReason, PackageRevisionSpec, Release, Values};
 
 use super::{Content, invalid, output, values};
 use crate::{Failure, gzip, limits, yaml};
 
-pub(super) struct Chart {
-    /// Its name and version.
-    pub(super) title: String,
-    pub(super) reads_capabilities: bool,
+pub(crate) struct Chart {
+    pub(crate) name: ChartName,
+    pub(crate) reads_capabilities: bool,
 }
 
 #[derive(Deserialize)]
@@ -37,11 +36,11 @@ impl ChartRelease {
         release: &Release,
         snapshots: &[Values],
     ) -> Result<Option<Self>, Failure> {
-        let Content::Chart(archive) = Content::of(&revision.content, revision.fetched.as_ref())? else {
+        let Content::Chart(archive) = Content::of(revision, release)? else {
             return Ok(None);
         };
         let (Files { chart, values, .. }, mut config) = (open(&archive)?, Values::default());
-        for layer in values::layers(&revision.content, release, snapshots).map_err(invalid)? {
+        for layer in values::layers(revision, release, snapshots).map_err(invalid)? {
             config.merge(&Values(layer));
         }
         let read = |file: Option<Vec<u8>>| {
@@ -159,17 +158,12 @@ fn open(archive: &[u8]) -> Result<Files, Failure> {
     scan(&tar).map_err(|_| not_a_chart())
 }
 
-pub(super) fn describe(archive: &[u8]) -> Result<Chart, Failure> {
+pub(crate) fn describe(archive: &[u8]) -> Result<Chart, Failure> {
     let Files { chart, reads_capabilities, .. } = open(archive)?;
     let chart_file = chart.ok_or_else(|| invalid("the archive has no Chart.yaml in its top folder"))?;
-    let options = serde_saphyr::options! { with_snippet: false, emit_comments: false, budget: serde_saphyr::budget! { max_depth: yaml::DEEPEST } };
-    let Metadata { name, version } = yaml::text(&chart_file)
-        .and_then(|text| {
-            yaml::with_room(|| serde_saphyr::from_str_with_options(&text, options))
-                .map_err(|error| error.to_string())
-        })
-        .map_err(|why| invalid(format!("Chart.yaml: {why}")))?;
-    Ok(Chart { title: format!("{name} {version}"), reads_capabilities })
+    let Metadata { name, version } =
+        yaml::typed(&chart_file).map_err(|why| invalid(format!("Chart.yaml: {why}")))?;
+    Ok(Chart { name: ChartName { name, version }, reads_capabilities })
 }
 
 fn scan(tar: &[u8]) -> io::Result<Files> {

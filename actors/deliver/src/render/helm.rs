@@ -6,13 +6,10 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, setpriority_pgrp};
 use serde_json::json;
 use sower_proto::{reconciling, stalled};
-use tokio::{
-    fs,
-    io::{AsyncRead, AsyncReadExt},
-};
+use tokio::fs;
 
-use super::{chart, invalid, launcher, lookup_proxy::LookupProxy};
-use crate::{Failure, limits, yaml};
+use super::{chart, invalid, lookup_proxy::LookupProxy};
+use crate::{Failure, launcher, limits, program::read, yaml};
 
 /// Showing helm one kind can make a chart print another.
 const ROUNDS: usize = 4;
@@ -158,8 +155,9 @@ impl Helm {
 
         let mut helm = helm.spawn()?;
         let (id, stdout, stderr) = (helm.id(), helm.stdout.take(), helm.stderr.take());
+        let most = limits::RENDERED.most as u64 + 1;
         let (output, complaint) = tokio::select! {
-            printed = futures::future::try_join(read(stdout), read(stderr)) => printed?,
+            printed = futures::future::try_join(read(stdout, most), read(stderr, most)) => printed?,
             never = lower_priority(id) => match never {},
         };
         if output.len() > limits::RENDERED.most {
@@ -182,15 +180,6 @@ async fn lower_priority(helm: Option<u32>) -> Infallible {
         let _ = setpriority_pgrp(Some(group), 5);
     }
     std::future::pending().await
-}
-
-async fn read(pipe: Option<impl AsyncRead + Unpin>) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    pipe.ok_or(io::ErrorKind::BrokenPipe)?
-        .take(limits::RENDERED.most as u64 + 1)
-        .read_to_end(&mut bytes)
-        .await?;
-    Ok(bytes)
 }
 
 /// The `apiVersion` and kind of each object that helm found no API for.

@@ -1,37 +1,44 @@
 //! Turns a package into objects.
 
-mod chart;
+pub(crate) mod chart;
+pub(crate) mod content;
 mod decoy;
 mod duplicates;
+mod finish;
 mod growth;
 mod helm;
-mod launcher;
+
 mod lookup;
 mod lookup_proxy;
-mod output;
-mod patch;
+mod merge_keys;
+pub(crate) mod output;
+pub(crate) mod patch;
 mod redact;
 mod renderer;
 mod request;
 mod run;
-mod values;
+mod strategic_merge;
+pub(crate) mod values;
 
 use std::collections::BTreeSet;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use sower_proto::{
-    ConditionReason, Fetched, HealthRule, IgnoreRule, PackageSpec, SingleObject, Values,
+    ConditionReason, HealthRule, IgnoreRule, SingleObject, Values,
     placeholder::{self, Placeholder},
     stalled,
 };
 
-use self::growth::Growth;
-pub(crate) use self::patch::merge_own;
-pub use self::{chart::ChartRelease, helm::Helm, launcher::launch_helm_if_asked, renderer::Renderer};
+pub(crate) use self::strategic_merge::merge_own;
+pub use self::{
+    chart::ChartRelease,
+    helm::Helm,
+    merge_keys::{MergeKey, merge_key},
+    renderer::Renderer,
+};
+use self::{content::Content, growth::Growth};
 pub use crate::render::request::{Reads, Render, RenderRequest};
 use crate::{
-    Failure, Manifest, ObjectId, gzip, health, limits, object::CRD, secret_fields::RenderSecrets, yaml,
-    yaml::HOOK_ANNOTATION,
+    Failure, Manifest, ObjectId, argo, object::CRD, secret_fields::RenderSecrets, yaml, yaml::HOOK_ANNOTATION,
 };
 
 /// The objects of one release on one seed.
@@ -69,89 +76,7 @@ pub struct Rendered {
     pub(crate) existing: Vec<ObjectId>,
 }
 
-/// What a sound package holds.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Inspected {
-    /// A few words, such as "chart grafana 10.5.15".
-    pub summary: String,
-    /// The placeholders in its manifests or values.
-    pub placeholders: Vec<String>,
-    /// Whether its chart asks about the cluster's version or APIs.
-    pub reads_capabilities: bool,
-}
-
-/// What is rendered, wherever it came from.
-enum Content {
-    Chart(Vec<u8>),
-    Manifests(String),
-}
-
-impl Content {
-    fn of(package: &PackageSpec, fetched: Option<&Fetched>) -> Result<Self, Failure> {
-        let source = &package.source;
-        if let Some(text) = &source.manifests {
-            return Ok(Self::Manifests(text.clone()));
-        }
-        let inline = source.helm.as_ref().and_then(|helm| helm.archive.as_ref());
-        let encoded =
-            inline.or(fetched.map(|fetched| &fetched.content)).ok_or_else(|| invalid("it has no source"))?;
-        let bytes = BASE64_STANDARD.decode(encoded.split_whitespace().collect::<String>());
-        let bytes = bytes.map_err(|_| invalid("helm.archive is not base64; `sower package` makes it"))?;
-        match source.helm {
-            Some(_) => Ok(Self::Chart(bytes)),
-            None => {
-                yaml::text(&gzip::unpack(&bytes, limits::RENDERED)?).map(Self::Manifests).map_err(invalid)
-            }
-        }
-    }
-}
-
-/// Checks all that can be checked of a package without a seed and without helm.
-pub fn inspect(package: &PackageSpec, fetched: Option<&Fetched>) -> Result<Inspected, Failure> {
-    package.health.iter().try_for_each(health::rule::check).map_err(invalid)?;
-    let (summary, objects, reads_capabilities) = match Content::of(package, fetched)? {
-        Content::Manifests(_) if package.test => {
-            return Err(invalid(
-                "`test` runs a chart's test hooks, and plain manifests have none; remove it",
-            ));
-        }
-        Content::Chart(archive) => {
-            let chart = chart::describe(&archive)?;
-            (format!("chart {}", chart.title), Vec::new(), chart.reads_capabilities)
-        }
-        Content::Manifests(text) => {
-            let objects = output::objects(&text).map_err(|failure| failure.about("manifests"))?;
-            match objects.len() {
-                _ if !package.values.is_empty()
-                    || !package.values_from.is_empty()
-                    || !package.overlays.is_empty() =>
-                {
-                    return Err(invalid("plain manifests take no values; remove them"));
-                }
-                // More likely a failed pipeline than a wish to delete everything that the package had.
-                0 => return Err(invalid("manifests: there is no object in them")),
-                1 => ("1 manifest".to_owned(), objects, false),
-                count => (format!("{count} manifests"), objects, false),
-            }
-        }
-    };
-    Ok(Inspected { summary, placeholders: placeholders(package, objects)?, reads_capabilities })
-}
-
-/// Checks the overlays and patches of `package`, and gives the placeholders that it needs on every seed, with those
-/// in its `manifests`.
-pub fn placeholders(package: &PackageSpec, mut manifests: Vec<yaml::Object>) -> Result<Vec<String>, Failure> {
-    patch::check(&package.patches).map_err(invalid)?;
-    for (place, overlay) in package.overlays.iter().enumerate() {
-        let checked = overlay.seed_selector.check().and_then(|()| placeholder::find([&overlay.values.0]));
-        checked.map_err(|why| invalid(format!("overlays[{place}]: {why}")))?;
-    }
-    manifests.push(package.values.0.clone());
-    manifests.extend(package.patches.iter().map(patch::fields).chain(values::copy_names(package)));
-    placeholder::find(&manifests).map_err(invalid)
-}
-
-fn invalid(why: impl std::fmt::Display) -> Failure {
+pub(crate) fn invalid(why: impl std::fmt::Display) -> Failure {
     Failure(stalled!(InvalidPackage, "{why}"))
 }
 
@@ -208,17 +133,19 @@ impl Rendered {
         self.secret_fields.compare(&real, decoys.as_deref());
     }
 
-    /// Of a chart, the objects that are annotated so are hooks, unless they are among its `crds`.
+    /// Objects that are annotated so are hooks, unless they are among its `crds`. Helm's annotation counts in a chart.
     fn new(objects: Vec<yaml::Object>, is_chart: bool, crds: Vec<String>) -> Result<Self, Failure> {
         let mut all =
             objects.into_iter().map(Manifest::new).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+        all.iter().try_for_each(|manifest| argo::events(manifest).map(drop)).map_err(invalid)?;
         duplicates::merge(&mut all);
         // Those of `crds/` come first. A later one of the same name is a template's.
         let mut unseen: BTreeSet<_> = crds.iter().collect();
         let (hooks, manifests) = all.into_iter().partition(|manifest: &Manifest| {
             let id = manifest.id();
             let is_of_crds = id.kind.pair() == CRD && unseen.remove(&id.name);
-            is_chart && manifest.annotation(HOOK_ANNOTATION).is_some() && !is_of_crds
+            (argo::is_hook(manifest) || (is_chart && manifest.annotation(HOOK_ANNOTATION).is_some()))
+                && !is_of_crds
         });
         Ok(Self { manifests, hooks, crds, is_chart, ..Self::default() })
     }

@@ -11,7 +11,7 @@ use crate::{Failure, limits, object::CRD, yaml, yaml::HOOK_ANNOTATION};
 /// helm puts this before each file that it prints.
 const SOURCE: &str = "---\n# Source: ";
 
-pub(super) fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
+pub(crate) fn objects(text: &str) -> Result<Vec<yaml::Object>, Failure> {
     let objects = yaml::try_objects(text).map_err(|error| unreadable(&error))?;
     limits::OBJECTS.check(objects.len()).map(|()| objects)
 }

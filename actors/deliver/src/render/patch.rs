@@ -1,37 +1,39 @@
 //! A Package's patches.
 
 use serde_json::Value;
-use sower_proto::{Patch, Target, Values, names};
+use sower_proto::{LabelSelector, Patch, Target, Values, names, placeholder};
 
-use super::{expand, growth::Growth};
+use super::{
+    expand,
+    growth::Growth,
+    strategic_merge::{is_deletion, merge},
+};
 use crate::yaml::Object;
 
-const DIRECTIVE: &str = "$patch";
-/// The fields that tell the items of a list apart. The first that all of them have counts.
-const IDENTITIES: [&[&str]; 7] = [
-    &["mountPath"],
-    &["devicePath"],
-    &["containerPort", "protocol"],
-    &["port", "protocol"],
-    &["name"],
-    &["topologyKey"],
-    &["ip"],
-];
-
 /// Says what is wrong with the patches, whatever they are applied to.
-pub(super) fn check(patches: &[Patch]) -> Result<(), String> {
-    patches.iter().enumerate().try_for_each(|(place, patch)| match &patch.patch.0 {
-        Value::Object(_) => Ok(()),
-        list @ Value::Array(_) => {
-            operations(list).map(drop).map_err(|why| format!("patches[{place}]: {why}"))
+pub(crate) fn check(patches: &[Patch]) -> Result<(), String> {
+    let check = |Patch { target, patch, .. }: &Patch| {
+        if target.kind.is_empty() && target.label_selector.is_none() {
+            return Err("its target needs a kind or a labelSelector".to_owned());
         }
-        _ => Err(format!("patches[{place}]: patch must be a map or a list, not text")),
-    })
+        if !target.label_selector.as_deref().is_some_and(placeholder::is_in) {
+            selector(target)?;
+        }
+        match &patch.0 {
+            Value::Object(_) => Ok(()),
+            list @ Value::Array(_) => operations(list).map(drop),
+            _ => Err("patch must be a map or a list, not text".to_owned()),
+        }
+    };
+    patches
+        .iter()
+        .enumerate()
+        .try_for_each(|(place, patch)| check(patch).map_err(|why| format!("patches[{place}]: {why}")))
 }
 
-/// `patch`, in the form in which placeholders are found and replaced.
-pub(super) fn fields(patch: &Patch) -> Object {
-    serde_json::json!(patch).as_object().cloned().unwrap_or_default()
+fn selector(target: &Target) -> Result<LabelSelector, String> {
+    let parsed = target.label_selector.as_ref().map(|text| text.parse()).transpose();
+    parsed.map(Option::unwrap_or_default).map_err(|why| format!("labelSelector: {why}"))
 }
 
 /// Applies `patches` in order. `namespace` is that of objects which name none.
@@ -44,14 +46,14 @@ pub(super) fn apply(
 ) -> Result<(), String> {
     for (place, written) in patches.iter().enumerate() {
         let about = |why: String| format!("patches[{place}]: {why}");
-        let expanded = expand(&fields(written), substitutions, growth).map_err(about)?;
+        let expanded = expand(&written.fields(), substitutions, growth).map_err(about)?;
         let Patch { target, patch, optional } =
             serde_json::from_value(expanded.into()).map_err(|error| about(error.to_string()))?;
-        let count = objects.len();
-        objects.retain(|object| !(is_deletion(&patch.0) && is_target(object, &target, namespace)));
+        let (count, labels) = (objects.len(), selector(&target).map_err(about)?);
+        objects.retain(|object| !(is_deletion(&patch.0) && is_target(object, &target, &labels, namespace)));
         let mut is_used = optional || objects.len() < count;
-        for object in objects.iter_mut().filter(|object| is_target(object, &target, namespace)) {
-            let title = format!("{} {}", target.kind, name(object));
+        for object in objects.iter_mut().filter(|object| is_target(object, &target, &labels, namespace)) {
+            let title = format!("{} {}", object["kind"].as_str().unwrap_or_default(), name(object));
             let mut patched = Value::Object(std::mem::take(object));
             let applied = growth.add(&patch.0, 0).and_then(|()| match &patch.0 {
                 list @ Value::Array(_) => operate(&mut patched, list, growth),
@@ -69,9 +71,11 @@ pub(super) fn apply(
         if !is_used {
             let of_kind = objects.iter().filter(|object| object["kind"] == *target.kind).map(name);
             let there = Some(of_kind.take(10).collect::<Vec<_>>().join(", ")).filter(|it| !it.is_empty());
-            let there = there.map_or(format!("there is no {}", target.kind), |names| {
-                format!("of that kind there are {names}")
-            });
+            let there = match there {
+                Some(names) => format!("of that kind there are {names}"),
+                None if target.kind.is_empty() => format!("none has the labels {labels}"),
+                None => format!("there is no {}", target.kind),
+            };
             return Err(about(format!("no object fits its target ({there}), and it is not optional")));
         }
     }
@@ -100,76 +104,17 @@ fn operate(object: &mut Value, list: &Value, growth: &mut Growth) -> Result<(), 
     Ok(())
 }
 
-fn is_target(object: &Object, target: &Target, default: &str) -> bool {
+fn is_target(object: &Object, target: &Target, labels: &LabelSelector, default: &str) -> bool {
     let group = names::split_api_version(object["apiVersion"].as_str().unwrap_or_default()).0;
     let namespace = object["metadata"]["namespace"].as_str().filter(|it| !it.is_empty()).unwrap_or(default);
     let parts = [(&target.group, group), (&target.name, name(object)), (&target.namespace, namespace)];
-    object["kind"] == *target.kind
+    let label = |key: &str| match &object["metadata"]["labels"][key] {
+        Value::String(value) => Some(value),
+        _ => None,
+    };
+    (target.kind.is_empty() || object["kind"] == *target.kind)
+        && labels.accepts(label)
         && parts.iter().all(|(wanted, is)| wanted.as_ref().is_none_or(|given| given == is))
-}
-
-fn is_deletion(patch: &Value) -> bool {
-    patch.is_null() || patch[DIRECTIVE] == "delete"
-}
-
-/// Applies a strategic merge patch that sower has made itself, and that therefore passes no limit.
-pub(crate) fn merge_own(target: &mut Value, patch: &Value) {
-    merge(target, patch, &mut Growth::default()).unwrap_or_default();
-}
-
-fn merge(target: &mut Value, patch: &Value, growth: &mut Growth) -> Result<(), String> {
-    match patch {
-        Value::Object(fields) => {
-            if !target.is_object() || patch[DIRECTIVE] == "replace" {
-                *target = Object::new().into();
-            }
-            for (key, field) in fields.iter().filter(|field| field.0 != DIRECTIVE) {
-                match target.as_object_mut().filter(|_| is_deletion(field)) {
-                    Some(own) => drop(own.remove(key)),
-                    None => merge(&mut target[key], field, growth)?,
-                }
-            }
-        }
-        Value::Array(items) => *target = merge_list(target.take(), items, growth)?.into(),
-        scalar => scalar.clone_into(target),
-    }
-    Ok(())
-}
-
-fn merge_list(target: Value, patch: &[Value], growth: &mut Growth) -> Result<Vec<Value>, String> {
-    let is_marker = |item: &&Value| {
-        item[DIRECTIVE] == "replace" && item.as_object().is_some_and(|fields| fields.len() == 1)
-    };
-    let mut list = if let Value::Array(list) = target { list } else { Vec::new() };
-    let is_had = |keys: &&[&str]| list.iter().chain(patch).all(|item| !item[keys[0]].is_null());
-    let identity = IDENTITIES.into_iter().find(is_had).filter(|_| !patch.is_empty());
-    // A protocol that is left out is TCP.
-    let is_same = |keys: &[&str], a: &Value, b: &Value| {
-        keys.iter().all(|key| {
-            [a, b]
-                .map(|item| item.get(key).cloned().unwrap_or("TCP".into()))
-                .windows(2)
-                .all(|pair| pair[0] == pair[1])
-        })
-    };
-    if identity.is_none() {
-        if patch.iter().any(|item| item[DIRECTIVE] == "delete") {
-            return Err(
-                "an item is to be deleted from a list whose items have no name; use a JSON patch".to_owned()
-            );
-        }
-        list.clear();
-    }
-    for item in patch.iter().filter(|item| !is_marker(item)) {
-        growth.spend(identity.map_or(0, |_| 16 * list.len()))?;
-        match identity.and_then(|keys| list.iter().position(|present| is_same(keys, present, item))) {
-            Some(place) if is_deletion(item) => drop(list.remove(place)),
-            Some(place) => merge(&mut list[place], item, growth)?,
-            None if is_deletion(item) => {}
-            None => merge(list.push_mut(Value::Null), item, growth)?,
-        }
-    }
-    Ok(list)
 }
 
 #[cfg(test)]
@@ -227,6 +172,22 @@ mod tests {
     }
 
     #[test]
+    fn a_list_without_a_merge_key_is_replaced_whatever_its_items_are_called() {
+        let lists = json!({"containers": [{"name": "b"}], "tolerations": [{"name": "b"}]});
+        for (api_version, containers) in [("v1", 2), ("example.com/v1", 1)] {
+            let spec = json!({"containers": [{"name": "a"}], "tolerations": [{"name": "a"}]});
+            let pod =
+                json!({"apiVersion": api_version, "kind": "Pod", "metadata": {"name": "a"}, "spec": spec});
+            let mut objects = crate::yaml::objects(&pod.to_string()).unwrap();
+            let patch =
+                serde_json::from_value(json!({"target": {"kind": "Pod"}, "patch": {"spec": lists}})).unwrap();
+            apply(&mut objects, &[patch], &Values::default(), "ns", &mut Growth::default()).unwrap();
+            assert_eq!(objects[0]["spec"]["containers"].as_array().unwrap().len(), containers);
+            assert_eq!(objects[0]["spec"]["tolerations"], lists["tolerations"]);
+        }
+    }
+
+    #[test]
     fn a_patch_that_does_not_fit_says_why() {
         let remove = |path| json!([{"op": "remove", "path": path}]);
         assert!(
@@ -243,7 +204,7 @@ mod tests {
             (
                 json!({"kind": "Pod"}),
                 json!({"spec": {"containers": [{"image": "one", "$patch": "delete"}]}}),
-                "have no name",
+                "spec.containers has no name",
             ),
         ] {
             let error = patched(json!({"target": target, "patch": patch})).unwrap_err();

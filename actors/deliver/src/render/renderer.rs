@@ -7,14 +7,11 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Values};
+use sower_proto::{ConditionReason, Fetched, PackageRevisionSpec, Release, ReleaseContent, Values};
 
 use super::{
-    Content, Helm, Rendered,
-    helm::Job,
-    lookup::View,
-    lookup_proxy::LookupProxy,
-    run::{Run, finish},
+    Content, Helm, Rendered, content, finish::Finish, helm::Job, lookup::View, lookup_proxy::LookupProxy,
+    run::Run,
 };
 use crate::{
     Cluster, Failure, SecretNames, hook,
@@ -153,11 +150,8 @@ impl Renderer {
         &self,
         revision: &PackageRevisionSpec,
         order: &RenderRequest<'_>,
-        events: [&str; 2],
+        events: &[&str],
     ) -> Result<Vec<String>, Failure> {
-        if revision.content.source.helm.is_none() {
-            return Ok(Vec::new());
-        }
         let run = Run { helm: &self.helm, revision, order, lookup_proxy: None };
         let secret_names = SecretNames::default();
         let mut rendered = run.render().await?;
@@ -181,8 +175,17 @@ impl Renderer {
     /// through, since they may go away with an install's values or on a real cluster.
     pub async fn try_out(&self, revision: &PackageRevisionSpec) -> Result<(), Failure> {
         let (package, values) = (&revision.content, [revision.content.values.clone().with_nulls().0]);
+        let content = match revision.composed().map(|fetched| &*fetched.sources) {
+            Some([only]) => {
+                Some(ReleaseContent { source: only.blob.digest.clone(), ..ReleaseContent::default() })
+            }
+            // Each of several is held to the limits when a seed gets it.
+            Some(_) => return Ok(()),
+            None => None,
+        };
+        let release = Release { content, ..Release::default() };
         let tried = async {
-            let (text, archive) = match Content::of(package, revision.fetched.as_ref())? {
+            let (text, archive) = match Content::of(revision, &release)? {
                 Content::Manifests(_) if package.patches.is_empty() => return Ok(()),
                 Content::Manifests(text) => (text, None),
                 Content::Chart(archive) => {
@@ -197,23 +200,19 @@ impl Renderer {
                     (self.helm.template(&job, None).await?, Some(archive))
                 }
             };
-            let unreplaced = Values(
-                revision
-                    .placeholders
-                    .iter()
-                    .map(|placeholder| (placeholder.clone(), "trial".into()))
-                    .collect(),
-            );
+            let in_sources = revision.fetched.iter().flat_map(Fetched::blobs).flat_map(|it| &it.placeholders);
+            let unreplaced =
+                revision.placeholders.iter().chain(in_sources).map(|text| (text.clone(), "trial".into()));
+            let mut steps =
+                Finish { substitutions: Values(unreplaced.collect()), ..Finish::of(revision, &release) };
             // A patch may be for an object that only some values bring.
-            let patches: Vec<_> =
-                package.patches.iter().map(|patch| Patch { optional: true, ..patch.clone() }).collect();
-            let test = package.test;
+            steps.patches.iter_mut().for_each(|patch| patch.optional = true);
             off_thread(move || {
-                let with = |patches| {
-                    finish(&text, archive.as_deref(), patches, &unreplaced, ("default", "trial"), test)
-                };
-                let finished = match with(&patches) {
-                    Err(failure) if !failure.is(ConditionReason::TooLarge) => with(&[]),
+                let with = |steps: &Finish| steps.run(&text, archive.as_deref(), ("default", "trial"));
+                let finished = match with(&steps) {
+                    Err(failure) if !failure.is(ConditionReason::TooLarge) => {
+                        with(&Finish { patches: Vec::new(), ..steps })
+                    }
                     finished => finished,
                 };
                 let Rendered { manifests, hooks, .. } = finished?;
@@ -245,7 +244,7 @@ impl Renderer {
 /// Finds out whether `first`, a render that looked nothing up, is repeatable, by making it again.
 async fn compare(first: Result<Rendered, Failure>, run: Run<'_>) -> Result<Arc<Rendered>, Failure> {
     let mut first = first?;
-    first.repeatable = run.revision.content.source.helm.is_none() || run.render().await? == first;
+    first.repeatable = !content::is_chart(run.revision, run.order.release) || run.render().await? == first;
     run.trace_secrets(&mut first).await?;
     Ok(Arc::new(first))
 }

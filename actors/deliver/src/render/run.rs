@@ -1,22 +1,19 @@
 //! One render of one release, and the further ones that show what it has made of Secrets and of `lookup`.
 
-use std::collections::BTreeSet;
-
-use sower_proto::{ConditionReason, PackageRevisionSpec, Patch, Values, digest, stalled};
+use sower_proto::{ConditionReason, PackageRevisionSpec, digest, stalled};
 
 use super::{
     Content, Helm, RenderRequest, Rendered, chart,
     decoy::{self, FakeSecret},
-    expand,
-    growth::Growth,
+    finish::Finish,
     helm::Job,
     invalid,
     lookup_proxy::LookupProxy,
-    output, patch,
+    output,
     redact::{redact, strings},
     values,
 };
-use crate::{Failure, ObjectId, limits, off_thread, render::request::ExtraInputs};
+use crate::{Failure, ObjectId, off_thread, render::request::ExtraInputs};
 
 #[derive(Clone, Copy)]
 pub(super) struct Run<'a> {
@@ -110,11 +107,11 @@ impl Run<'_> {
 
     /// What the render may read besides the inputs that every render is filed under.
     pub(super) async fn extra_inputs(self) -> Option<ExtraInputs> {
-        let (package, order) = (&self.revision.content, self.order);
-        let Ok(Content::Chart(archive)) = Content::of(package, self.revision.fetched.as_ref()) else {
+        let (revision, order) = (self.revision, self.order);
+        let Ok(Content::Chart(archive)) = Content::of(revision, order.release) else {
             return None;
         };
-        let (layers, mut texts) = (values::layers(package, order.release, order.secret_values), Vec::new());
+        let (layers, mut texts) = (values::layers(revision, order.release, order.secret_values), Vec::new());
         layers.iter().flatten().flat_map(|it| it.values()).for_each(|value| strings(value, &mut texts));
         let apis = texts.iter().any(|text| text.contains("Capabilities"));
         let number = off_thread(move || {
@@ -169,10 +166,10 @@ impl Run<'_> {
     async fn plain(self) -> Result<Rendered, Failure> {
         let package = &self.revision.content;
         let RenderRequest { release, secret_values, owner, upgrade, .. } = *self.order;
-        let (text, archive) = match Content::of(package, self.revision.fetched.as_ref())? {
+        let (text, archive) = match Content::of(self.revision, release)? {
             Content::Manifests(text) => (text, None),
             Content::Chart(archive) => {
-                let values = &values::layers(package, release, secret_values).map_err(invalid)?;
+                let values = &values::layers(self.revision, release, secret_values).map_err(invalid)?;
                 let job = Job {
                     archive: &archive,
                     values,
@@ -184,53 +181,13 @@ impl Run<'_> {
                 (self.template(&job).await?, Some(archive))
             }
         };
-        let (patches, substitutions, owner, test) =
-            (package.patches.clone(), release.substitutions.clone(), owner.clone(), package.test);
-        let mut rendered = off_thread(move || {
-            finish(&text, archive.as_deref(), &patches, &substitutions, (&owner.namespace, &owner.name), test)
-        })
-        .await?;
+        let (steps, owner) = (Finish::of(self.revision, release), owner.clone());
+        let mut rendered =
+            off_thread(move || steps.run(&text, archive.as_deref(), (&owner.namespace, &owner.name))).await?;
         let copies = values::copies(package, release, secret_values).map_err(invalid)?;
         rendered.copies = copies.iter().map(|it| it.id().name).collect();
         rendered.manifests.extend(copies);
         rendered.secret_data = (!secret_values.is_empty()).then(|| digest(&secret_values));
         Ok(Rendered { ignore: package.ignore.clone(), health: package.health.clone(), ..rendered })
     }
-}
-
-/// The objects in `text`, with their placeholders replaced and `patches` applied. A chart's comes with its `archive`,
-/// and keeps its test hooks only for `test`.
-pub(super) fn finish(
-    text: &str,
-    archive: Option<&[u8]>,
-    patches: &[Patch],
-    substitutions: &Values,
-    (namespace, name): (&str, &str),
-    test: bool,
-) -> Result<Rendered, Failure> {
-    let is_chart = archive.is_some();
-    let (crds, rest) = archive
-        .map_or(("", text), |archive| output::split(text, || chart::crd_files(archive).unwrap_or_default()));
-    let (mut objects, mut growth) = (output::objects(crds)?, Growth::default());
-    // helm creates the first of a name, and skips the rest.
-    let mut seen = BTreeSet::new();
-    objects.retain(|object| {
-        seen.insert((
-            object["kind"].to_string(),
-            ["namespace", "name"].map(|key| object["metadata"][key].to_string()),
-        ))
-    });
-    let crds =
-        objects.iter().filter_map(|object| Some(object["metadata"]["name"].as_str()?.to_owned())).collect();
-    objects.extend(
-        output::objects(rest)?.into_iter().filter(|object| test || !(is_chart && output::is_test(object))),
-    );
-    limits::OBJECTS.check(objects.len())?;
-    output::name_hooks(&mut objects, name);
-    for object in objects.iter_mut().filter(|_| !is_chart) {
-        *object = expand(object, substitutions, &mut growth).map_err(|why| growth.refusal(why))?;
-    }
-    patch::apply(&mut objects, patches, substitutions, namespace, &mut growth)
-        .map_err(|why| growth.refusal(why))?;
-    Ok(Rendered { is_tested: test, ..Rendered::new(objects, is_chart, crds)? })
 }

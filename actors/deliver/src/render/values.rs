@@ -1,33 +1,36 @@
 //! What a release adds to its revision: layers of values, and copied Secrets.
 
 use serde_json::json;
-use sower_proto::{PackageSpec, Release, Values};
+use sower_proto::{PackageRevisionSpec, PackageSpec, Release, Values};
 
-use super::{expand, growth::Growth};
+use super::{content, expand, growth::Growth};
 use crate::{Manifest, yaml::Object};
 
 /// The last wins. `snapshots` are what those of `release` hold.
 pub(super) fn layers(
-    package: &PackageSpec,
+    revision: &PackageRevisionSpec,
     release: &Release,
     snapshots: &[Values],
 ) -> Result<Vec<Object>, String> {
+    let (package, mut growth) = (&revision.content, Growth::default());
+    let mut expanded = |values: &Object| expand(values, &release.substitutions, &mut growth);
     let overlays =
         release.overlays.iter().filter_map(|place| package.overlays.get(*place)).map(|it| &it.values);
-    let mut growth = Growth::default();
-    let own = [&package.values]
-        .into_iter()
-        .chain(overlays)
-        .map(|values| expand(&values.0, &release.substitutions, &mut growth));
-    let extra =
-        snapshots.iter().take(release.values_from.len()).chain([&release.values, &release.seed_values]);
-    own.chain(extra.map(|values| Ok(values.0.clone())))
-        .map(|layer| Ok(Values(layer?).with_nulls().0))
-        .collect()
+    let own = [&package.values].into_iter().chain(overlays).map(|values| expanded(&values.0));
+    let own = own.collect::<Result<Vec<_>, _>>()?;
+    let secrets = release.values_from.iter().zip(snapshots);
+    let mut from: Vec<_> = secrets.map(|(secret, values)| (secret.entry, values.0.clone())).collect();
+    for file in release.content.iter().flat_map(|it| &it.values_files) {
+        from.push((file.entry, expanded(&content::file_values(revision, &file.digest)?)?));
+    }
+    from.sort_by_key(|(entry, _)| *entry);
+    let last = [&release.values, &release.seed_values].map(|values| values.0.clone());
+    let all = own.into_iter().chain(from.into_iter().map(|(_, values)| values)).chain(last);
+    Ok(all.map(|layer| Values(layer).with_nulls().0).collect())
 }
 
 /// The names that the copies are given, in the form in which placeholders are found and replaced.
-pub(super) fn copy_names(package: &PackageSpec) -> impl Iterator<Item = Object> {
+pub(crate) fn copy_names(package: &PackageSpec) -> impl Iterator<Item = Object> {
     package
         .secrets
         .iter()

@@ -116,6 +116,14 @@ pub(crate) fn with_room<T>(parse: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(STACK, STACK, parse)
 }
 
+/// A file of Helm's own, in which `1.10` is text wherever text is expected.
+pub(crate) fn typed<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    let budget = serde_saphyr::budget! { max_depth: DEEPEST };
+    let (text, options) =
+        (text(bytes)?, serde_saphyr::options! { with_snippet: false, emit_comments: false, budget: budget });
+    with_room(|| serde_saphyr::from_str_with_options(&text, options)).map_err(|error| error.to_string())
+}
+
 /// The Kubernetes objects in `text`, with the items of each `List` in its place.
 pub fn objects(text: &str) -> Result<Vec<Object>, String> {
     try_objects(text).map_err(|error| error.to_string())
@@ -165,7 +173,10 @@ fn flatten(document: Value, mut lines: Lines, objects: &mut Vec<(Object, Lines)>
     let text = |value: Option<&Value>| value.and_then(Value::as_str).is_some_and(|text| !text.is_empty());
     // A hook may leave its name to whoever runs it.
     let generated = |metadata: &'_ Value| {
-        metadata["annotations"][HOOK_ANNOTATION].is_string() && metadata["name"].is_null()
+        let is_hook = [HOOK_ANNOTATION, crate::argo::HOOK_ANNOTATION]
+            .iter()
+            .any(|key| metadata["annotations"][key].is_string());
+        is_hook && metadata["name"].is_null()
     };
     let name = object
         .get("metadata")

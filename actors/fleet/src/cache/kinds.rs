@@ -7,8 +7,8 @@ use kube::{CustomResourceExt, api::PartialObjectMeta};
 use sower_plan::{AddedObject, Consumer, PackageInfo, RegistrationInfo, RevisionInfo, SourceKind};
 use sower_proto::{
     Assignment, BackupBucket, BackupEntry, Configuration, Inquiry, Installation, ModuleSet, ModuleTemplate,
-    ObjectMeta, Package, PackageRevision, Placement, Registration, Reported, Seed, Shoot, Status, Strategy,
-    Watcher,
+    ObjectMeta, Package, PackageRevision, Placement, Registration, Reported, Repository, Seed, Shoot, Status,
+    Strategy, Watcher,
 };
 
 use super::{
@@ -31,6 +31,9 @@ impl HubKind {
                 .of_one_seed(),
             Self::new::<Configuration, _>(identity, mappers::configuration)
                 .status_by(Actor::Configuration)
+                .gone_at_once(),
+            Self::new::<Repository, _>(identity, packages::repository)
+                .status_by(Actor::Repository)
                 .gone_at_once(),
             Self::new::<Package, _>(|package| PackageInfo::from(&package), packages::package)
                 .status_by(Actor::Package)

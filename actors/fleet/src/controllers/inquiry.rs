@@ -8,7 +8,7 @@ use kube::Api;
 use sower_deliver::explain;
 use sower_plan::EntryExt;
 use sower_proto::{
-    Inquiry, InquiryStatus, ReplicaAnswer, Reported, RequeueInquiry, Seed, TreeInquiry,
+    Inquiry, InquiryStatus, ReplicaAnswer, Reported, Repository, RequeueInquiry, Seed, TreeInquiry,
     condition::{self, Verdict},
     mesh::{Reply, Request},
     names, ready, stalled,
@@ -100,7 +100,13 @@ impl Inquiries {
                 };
                 return Ok(Ok(vec![(owner, reply)]));
             }
-            _ => Request::EnqueueAllSeeds { cause: "all seeds were requeued".to_owned(), is_urgent: true },
+            _ => {
+                let repositories = self.hub.view(|index| index.repositories.clone()).unwrap_or_default();
+                for repository in repositories.values() {
+                    self.hub.request_poll::<Repository>(repository.metadata()).await?;
+                }
+                Request::EnqueueAllSeeds { cause: "all seeds were requeued".to_owned(), is_urgent: true }
+            }
         };
         Ok(Ok(replica.call_all(&request, cause).await))
     }

@@ -11,6 +11,7 @@ pub(crate) mod mesh_certificate;
 pub(crate) mod module_set;
 pub(crate) mod package;
 pub(crate) mod placement;
+pub(crate) mod repository;
 pub(crate) mod rollup;
 pub(crate) mod secret;
 pub(crate) mod seed;

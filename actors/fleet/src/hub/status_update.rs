@@ -85,6 +85,11 @@ impl StatusUpdate {
         }
     }
 
+    /// The status that it gives an object of the kind `K`, if that is another.
+    pub(crate) fn status<K: Reported>(&self) -> Option<K::Status> {
+        serde_json::from_str(self.status.as_ref()?.get()).ok()
+    }
+
     /// It is for an object of `kind`, whose status has the same fields.
     pub(crate) fn of_kind(self, kind: &ApiResource) -> Self {
         Self { kind: kind.clone(), ..self }

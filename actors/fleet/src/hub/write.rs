@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sower_proto::{
     MetaExt, ObjectMeta, Reported,
-    names::{FINALIZER, MANAGER},
+    names::{FINALIZER, MANAGER, REQUESTED_ANNOTATION},
 };
 
 use super::client::{HttpRequest, Hub, path};
@@ -59,6 +59,17 @@ impl Hub {
         let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid });
         let request = |path: Request, name: &str| path.delete(name, &params);
         self.write("delete", &ApiResource::erase::<K>(&()), metadata, Box::new(request)).await
+    }
+
+    /// Has a Repository or a Package look at its source now, on whichever replica has its actor.
+    pub(crate) async fn request_poll<K: Reported>(&self, object: &ObjectMeta) -> anyhow::Result<()> {
+        let annotations =
+            Some([(REQUESTED_ANNOTATION.to_owned(), jiff::Timestamp::now().to_string())].into());
+        let mut metadata = ObjectMeta { annotations, ..ObjectMeta::default() };
+        origin::carry(&mut metadata);
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        let request = |path: Request, name: &str| path.patch(name, &by_sower(), &patch);
+        self.write("annotate", &ApiResource::erase::<K>(&()), object, Box::new(request)).await
     }
 
     /// Does nothing to an object that has sower's finalizer, or is being deleted.

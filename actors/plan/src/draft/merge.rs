@@ -126,6 +126,7 @@ impl Draft<'_> {
     }
 
     fn admit(&mut self, spec: &mut InstallationSpec, wanted: Candidate) {
+        let wanted = crate::content::as_known(spec, wanted, self.index);
         match SeedOverride::of(spec, self.seed, self.index) {
             Some(seed_override) if seed_override.is_new_pin(spec, &wanted) => gate::bypass(spec, wanted),
             seed_override => {

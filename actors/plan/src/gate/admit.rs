@@ -38,9 +38,13 @@ pub(crate) fn admit(
     let is_first =
         spec.release.as_ref().is_none_or(Release::is_blank) || standstill.is_some_and(|it| it.ejected);
     let subject = spec.guest.as_ref().and_then(|guest| index.seed(guest)).map_or(seed, |it| it);
-    if is_first && let Some(mut first) = first_release(spec, &wanted, package, subject, fleet) {
+    // An earlier revision may lack the seed's own values file, which came with the Seed.
+    let has_own_files = |first: &Candidate| own_files(&first.release).eq(own_files(&wanted.release));
+    if is_first
+        && let Some(mut first) = first_release(spec, &wanted, package, subject, fleet).filter(has_own_files)
+    {
         first.release.seed_values.clone_from(&wanted.release.seed_values);
-        if first.release == wanted.release {
+        if first.release == wanted.release || first.release.is_like(&wanted.release) {
             spec.run(wanted);
             return true;
         }
@@ -48,6 +52,11 @@ pub(crate) fn admit(
     }
     spec.pending = Some(wanted);
     is_first
+}
+
+/// The entries of `valuesFrom` that have found a file of the seed's own.
+fn own_files(release: &Release) -> impl Iterator<Item = usize> {
+    release.content.iter().flat_map(|it| &it.values_files).filter(|file| file.per_seed).map(|file| file.entry)
 }
 
 /// Has `spec` run `wanted` at once, outside any rollout.

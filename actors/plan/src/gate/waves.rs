@@ -259,10 +259,14 @@ impl<'a> RolloutStepper<'a> {
         };
         // A seed that has refused other values of its own, and nothing that seeds share, says nothing against this change.
         let keeps_revision = |member: &Member| {
-            let both = member.next.as_ref().zip(member.installation.spec.origin());
+            let both = member.next.as_ref().zip(member.installation.spec.running());
             both.is_some_and(|(next, running)| {
-                let next = next.candidate.origin();
-                (next.revision, next.secrets) == (running.revision, running.secrets)
+                let [next, running] = [&next.candidate, &running].map(|it| {
+                    let (origin, source) =
+                        (it.origin(), it.release.content.as_ref().map(|content| &content.source));
+                    (origin.shared.unwrap_or(origin.revision), source, origin.secrets)
+                });
+                next == running
             })
         };
         let is_bystander = |(member, stage): &(&Member, Stage)| {

@@ -11,12 +11,17 @@ pub struct Definitions(pub BTreeMap<String, Option<Time>>);
 impl Definitions {
     /// Why nothing is removed, while any CRD is missing.
     pub fn hold(&self) -> Option<Verdict> {
-        let (kind, _) = self.0.iter().find(|it| it.1.is_none())?;
+        let (kind, _) = self.planned_from().find(|it| it.1.is_none())?;
         Some(reconciling!(KindLost, "it stays, as the hub's {kind} CRD has been deleted"))
     }
 
+    /// Losing the Repositories makes nothing unwanted, and an upgrade from format 1 makes their CRD.
+    fn planned_from(&self) -> impl Iterator<Item = (&String, &Option<Time>)> {
+        self.0.iter().filter(|(kind, _)| *kind != "Repository")
+    }
+
     pub(crate) fn newest(&self) -> Option<(&String, &Time)> {
-        let all = self.0.iter().filter_map(|(kind, at)| Some((kind, at.as_ref()?)));
+        let all = self.planned_from().filter_map(|(kind, at)| Some((kind, at.as_ref()?)));
         all.max_by_key(|it| it.1).filter(|_| self.hold().is_none())
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod added;
 pub(crate) mod consumers;
+pub(crate) mod contents;
 pub(crate) mod definitions;
 pub(crate) mod installations;
 pub(crate) mod package;
@@ -12,7 +13,7 @@ pub(crate) mod sets;
 use std::{collections::BTreeMap, sync::Arc};
 
 use sower_proto::{
-    Assignment, Configuration, ModuleTemplate, Placement, Seed, Strategy, Watcher, push::Reporter,
+    Assignment, Configuration, ModuleTemplate, Placement, Repository, Seed, Strategy, Watcher, push::Reporter,
 };
 
 use crate::{
@@ -35,6 +36,8 @@ pub struct Index {
     pub packages: Store<PackageInfo>,
     /// PackageRevisions.
     pub revisions: Store<RevisionInfo>,
+    /// Repositories. No seed is planned from them: their commits reach it as revisions.
+    pub repositories: Store<Repository>,
     /// Installations.
     pub installations: Installations,
     /// Registrations.
@@ -72,6 +75,7 @@ impl Index {
             configurations: Store::new(),
             packages: Store::new(),
             revisions: Store::new(),
+            repositories: Store::new(),
             installations: Installations::default(),
             registrations: Store::new(),
             consumers: Consumers::default(),
@@ -100,6 +104,21 @@ impl Index {
     /// The Seed `name`, if it can be read.
     pub fn seed(&self, name: &str) -> Option<&Arc<Seed>> {
         self.seeds.read(name)
+    }
+
+    /// The chart version or the commit of `release`, in words, if it has either.
+    pub fn version_of(&self, release: &sower_proto::Release) -> Option<String> {
+        let revision = self.revisions.read(&release.revision)?;
+        sower_proto::version_words(revision.chart_version(release), revision.commit.as_deref())
+    }
+
+    /// The same of the release that `installation` last applied in full.
+    pub fn version_run_by(&self, installation: &sower_proto::Installation) -> Option<String> {
+        let applied = installation.status.as_ref()?.applied_revision.as_ref()?;
+        let own = installation.spec.releases().find(|release| release.revision == *applied).cloned();
+        self.version_of(
+            &own.unwrap_or_else(|| sower_proto::Release { revision: applied.clone(), ..Default::default() }),
+        )
     }
 
     /// The Package `name`, if it can be read.

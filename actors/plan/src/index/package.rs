@@ -2,10 +2,13 @@
 
 use sower_proto::{
     ConditionReason, GateStatus, HealthRule, LabelSelector, MetaExt, ObjectMeta, Package, PackageRevision,
-    PackageStatus, Policies, Rejection, Removal, Reported, SecretCopy, Seed, ValuesFrom, condition,
+    PackageSpec, PackageStatus, Policies, Rejection, Release, Removal, Reported, SecretCopy, Seed,
+    ValuesFrom, condition,
     condition::{Phase, SNAPSHOTTED, Verdict},
-    names, placeholder, reconciling, stalled,
+    names, reconciling, stalled,
 };
+
+use super::contents::Contents;
 
 /// A Package without its content.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,6 +23,32 @@ pub struct PackageInfo {
     pub status: Option<PackageStatus>,
     /// How often its source is polled, if it is.
     pub interval: Option<std::time::Duration>,
+    /// Whether its revisions list their sources.
+    pub is_composed: bool,
+    /// The Repositories that it reads.
+    pub repositories: Vec<String>,
+    /// The `helm.version` of each of its sources, if any of them has a placeholder.
+    pub versions: Vec<WrittenVersion>,
+}
+
+/// The `helm.version` that some seeds get.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WrittenVersion {
+    pub(crate) overlay: Option<usize>,
+    pub(crate) selector: LabelSelector,
+    pub(crate) written: String,
+}
+
+fn written_versions(package: &PackageSpec) -> Vec<WrittenVersion> {
+    let is_remote_chart = package.source.helm.is_some() && package.source.access().is_some();
+    let sources = is_remote_chart.then(|| package.sources().ok()).flatten();
+    let sources = sources.filter(|all| all.iter().any(|(_, source)| source.is_variable()));
+    let version = |(overlay, source): (Option<usize>, sower_proto::PackageSource)| WrittenVersion {
+        overlay,
+        selector: overlay.map(|place| package.overlays[place].seed_selector.clone()).unwrap_or_default(),
+        written: source.variable().to_owned(),
+    };
+    sources.into_iter().flatten().map(version).collect()
 }
 
 impl From<&Package> for PackageInfo {
@@ -41,14 +70,22 @@ impl From<&Package> for PackageInfo {
                 .filter(|verdict| verdict.phase != Phase::Ready)
                 .unwrap_or_else(Self::no_revision)),
         };
-        let (policies, interval) = (package.spec.policies.clone(), package.spec.source.interval());
-        Self { metadata, revision, policies, status: package.status.clone(), interval }
+        Self {
+            metadata,
+            revision,
+            policies: package.spec.policies.clone(),
+            status: package.status.clone(),
+            interval: package.spec.interval(),
+            is_composed: package.spec.is_composed(),
+            repositories: package.spec.repositories(),
+            versions: written_versions(&package.spec),
+        }
     }
 }
 
 impl Default for PackageInfo {
     fn default() -> Self {
-        Self::from(&Package::new("", sower_proto::PackageSpec::default()))
+        Self::from(&Package::new("", PackageSpec::default()))
     }
 }
 
@@ -122,13 +159,13 @@ pub struct RevisionInfo {
     pub namespace: Option<String>,
     /// The placeholders that a release must resolve.
     pub placeholders: Vec<String>,
-    /// The Secrets that it takes values from.
+    /// The Secrets and files that it takes values from.
     pub values_from: Vec<ValuesFrom>,
     /// The Secrets that it copies.
     pub secrets: Vec<SecretCopy>,
-    /// The selector of each overlay, and the placeholders in its values.
+    /// The selector of each overlay, and the placeholders in its values and patches.
     pub overlays: Vec<(LabelSelector, Vec<String>)>,
-    /// Whether it is a chart.
+    /// Whether it is a chart, or has one for some seeds.
     pub takes_values: bool,
     /// Whether what it renders can depend on the name or the namespace that it is installed under.
     pub reads_place: bool,
@@ -138,26 +175,47 @@ pub struct RevisionInfo {
     pub depends_on: Vec<String>,
     /// Its rules of health.
     pub health: Vec<HealthRule>,
+    /// What it has for each seed, if it lists its sources.
+    pub contents: Option<Contents>,
+    /// The version of its one chart.
+    pub chart_version: Option<String>,
+    /// The commit that it was made from.
+    pub commit: Option<String>,
+    /// The names of the Secrets that hold its large parts.
+    pub chunks: Vec<String>,
 }
 
 impl From<&PackageRevision> for RevisionInfo {
     fn from(PackageRevision { spec, .. }: &PackageRevision) -> Self {
+        let (source, composed) = (&spec.content.source, spec.composed());
+        // Until a source in Git is read, it may be a chart.
+        let may_be_chart =
+            source.helm.is_some() || source.git.is_some() || source.chunks.iter().any(|it| it.chart);
+        let takes_values = composed.map_or(may_be_chart, |it| it.sources.iter().any(|it| it.chart.is_some()));
+        let chunks = composed.iter().flat_map(|it| it.blobs()).flat_map(|blob| &blob.chunks);
         Self {
+            contents: composed.map(|fetched| Contents::new(&spec.content, fetched)),
+            // A revision of format 1 does not say which chart it has, but its source may.
+            chart_version: spec.chart.as_ref().map(|chart| chart.version.clone()).or_else(|| {
+                source
+                    .helm
+                    .as_ref()
+                    .filter(|helm| composed.is_none() && helm.range().is_none())?
+                    .version
+                    .clone()
+            }),
+            commit: composed.and_then(|fetched| fetched.commit.clone()),
+            chunks: chunks.flat_map(|chunks| chunks.names(&spec.package)).collect(),
             package: spec.package.clone(),
             namespace: spec.content.namespace.clone(),
             placeholders: spec.placeholders.clone(),
             values_from: spec.content.values_from.clone(),
             secrets: spec.content.secrets.clone(),
             overlays: (spec.content.overlays.iter())
-                .map(|overlay| {
-                    (
-                        overlay.seed_selector.clone(),
-                        placeholder::find([&overlay.values.0]).unwrap_or_default(),
-                    )
-                })
+                .map(|overlay| (overlay.seed_selector.clone(), overlay.placeholders().unwrap_or_default()))
                 .collect(),
-            takes_values: spec.content.source.helm.is_some(),
-            reads_place: spec.content.source.helm.is_some() || !spec.content.patches.is_empty(),
+            takes_values,
+            reads_place: takes_values || composed.is_some() || !spec.content.patches.is_empty(),
             reads_capabilities: spec.reads_capabilities,
             depends_on: spec.content.depends_on.clone(),
             health: spec.content.health.clone(),
@@ -166,9 +224,17 @@ impl From<&PackageRevision> for RevisionInfo {
 }
 
 impl RevisionInfo {
+    /// The version of the chart that `release` takes from it.
+    pub fn chart_version(&self, release: &Release) -> Option<&str> {
+        match self.contents.as_ref().zip(release.content.as_ref()) {
+            Some((contents, content)) => contents.chart_version(&content.source),
+            None => self.chart_version.as_deref(),
+        }
+    }
     /// The names of the Secrets that it reads, with their placeholders.
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
-        let of_values = self.values_from.iter().map(|from| &*from.secret_name);
+        let of_values =
+            self.values_from.iter().map(|from| &*from.secret_name).filter(|name| !name.is_empty());
         of_values.chain(self.secrets.iter().map(|copy| &*copy.from))
     }
 }

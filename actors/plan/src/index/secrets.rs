@@ -14,6 +14,8 @@ pub struct Secrets {
     /// Snapshots, by their Package and the text of their source.
     by_source: Links<(String, String), String>,
     by_package: Links<String, String>,
+    /// Chunks, by their Package.
+    chunks: Links<String, String>,
 }
 
 impl Secrets {
@@ -30,6 +32,21 @@ impl Secrets {
         secret.labels.as_ref()?.get(names::VALUES_LABEL)
     }
 
+    /// The Package whose chunk this is, if it is one.
+    pub fn chunk_of(secret: &ObjectMeta) -> Option<&String> {
+        let package = secret.labels.as_ref()?.get(names::CHUNK_LABEL)?;
+        secret.name.as_ref()?.starts_with(&format!("{package}.chunk.")).then_some(package)
+    }
+
+    /// The chunks of `package`, by name.
+    pub fn chunks(
+        &self,
+        package: &str,
+    ) -> impl Iterator<Item = (&String, &std::sync::Arc<ObjectMeta>)> + use<'_> {
+        let names: Vec<_> = self.chunks.get(package).collect();
+        names.into_iter().filter_map(|name| Some((name, self.all.read(name)?)))
+    }
+
     /// Adds, replaces or (with `None`) removes one, and returns what was there.
     pub fn set(&mut self, name: &str, now: Option<&Entry<ObjectMeta>>) -> Option<Entry<ObjectMeta>> {
         let name = name.to_owned();
@@ -37,6 +54,9 @@ impl Secrets {
             Some(now) => self.all.insert(name.clone(), now.clone()),
             None => self.all.remove(&name),
         };
+        let [was_of, is_of] =
+            [before.as_ref(), now].map(|entry| Self::chunk_of(entry?.as_ref().ok()?).cloned());
+        self.chunks.relink(&name, was_of, is_of);
         let [had, has] = [before.as_ref(), now].map(|entry| {
             let secret = entry?.as_ref().ok()?;
             Some((

@@ -10,7 +10,10 @@ use sower_proto::{
 };
 
 use super::{ChainLink, Explanation, State};
-use crate::{Index, Plan, Problem, Rationale, Unreadable, gate, overrides::SeedOverride, resolve, verdicts};
+use crate::{
+    Index, Plan, Problem, Rationale, Unreadable, gate, overrides::SeedOverride, resolve, store::StoreExt,
+    verdicts,
+};
 
 /// Tells of what is for `seed` on the seed `on`, which is that one or its host.
 pub(super) struct Explainer<'a> {
@@ -53,6 +56,7 @@ fn unreadable(name: &str, why: &Unreadable) -> Explanation {
         package: String::new(),
         namespace: None,
         installation,
+        version: None,
         trace_id: None,
         conclusion,
         chain,
@@ -78,6 +82,7 @@ impl Explainer<'_> {
     fn explanation(&self, name: &str, spec: &InstallationSpec) -> Explanation {
         let (present, plan) = (self.index.installations.get(name), &*self.plan);
         let mut chain = self.sources(name, spec);
+        chain.extend(self.repositories(spec));
         chain.extend(self.package(spec));
         chain.extend(self.seed_override(spec));
         let gated = present
@@ -100,6 +105,7 @@ impl Explainer<'_> {
             package: spec.wanted().map(|it| it.package.clone()).unwrap_or_default(),
             namespace: Some(spec.namespace.clone()),
             installation: Some(name.to_owned()),
+            version: present.and_then(|installation| self.index.version_run_by(installation)),
             trace_id: present.and_then(|installation| installation.status.as_ref()?.trace_id.clone()),
             conclusion: conclusion(&chain).unwrap_or_else(|| {
                 let verdict = match spec.is_unwanted() {
@@ -174,6 +180,16 @@ impl Explainer<'_> {
             .map(move |problem| ChainLink::new("source", of, problem.verdict.clone()))
     }
 
+    fn repositories(&self, spec: &InstallationSpec) -> Vec<ChainLink> {
+        let package =
+            spec.wanted().filter(|_| spec.is_wanted()).and_then(|it| self.index.package(&it.package));
+        let link = |name: &String| {
+            let verdict = self.index.repositories.read(name)?.verdict().unwrap_or_else(Verdict::unseen);
+            Some(ChainLink::new("repository", &format!("Repository {name}"), verdict))
+        };
+        package.iter().flat_map(|it| &it.repositories).filter_map(link).collect()
+    }
+
     fn package(&self, spec: &InstallationSpec) -> Option<ChainLink> {
         let release = spec.wanted().filter(|release| release.is_package() && spec.is_wanted())?;
         let status = self.index.package(&release.package).and_then(|it| it.status.as_ref());
@@ -188,8 +204,18 @@ impl Explainer<'_> {
             let verdict = ready!(Snapshotted, "revision {}, which is not its newest", release.revision);
             return Some(ChainLink::new("package", &format!("Package {}", release.package), verdict));
         }
-        let verdict = resolve::revision(&release.package, self.index)
-            .map(|(revision, _)| ready!(Snapshotted, "revision {revision}{}", holds.unwrap_or_default()));
+        let verdict = resolve::revision(&release.package, self.index).map(|(newest, _)| {
+            match *newest == release.revision {
+                false if release.content.is_some() && !self.plan.held_over.contains(&spec.object_name()) => {
+                    ready!(
+                        Snapshotted,
+                        "revision {}; the newest, {newest}, has the same for this seed",
+                        release.revision
+                    )
+                }
+                _ => ready!(Snapshotted, "revision {newest}{}", holds.unwrap_or_default()),
+            }
+        });
         Some(ChainLink::new(
             "package",
             &format!("Package {}", release.package),
@@ -329,6 +355,7 @@ pub(super) fn absent(name: String, rationales: &[&Rationale], explainers: &[Expl
         name,
         namespace: None,
         installation: None,
+        version: None,
         trace_id: None,
         conclusion: conclusion(&chain).unwrap_or(first),
         chain,

@@ -27,6 +27,8 @@ pub struct Explanation {
     pub namespace: Option<String>,
     /// The name of its Installation, likewise.
     pub installation: Option<String>,
+    /// The chart version or the commit that the seed runs.
+    pub version: Option<String>,
     /// The trace of its last delivery.
     pub trace_id: Option<String>,
     /// The link that matters most: the first that has failed, or else a pause, or else the first that waits.
@@ -38,7 +40,7 @@ pub struct Explanation {
 /// One step on the way to a seed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ChainLink {
-    /// `source`, `package`, `override`, `gate`, `order`, `removal`, `seed`, `applied` or `healthy`.
+    /// `source`, `repository`, `package`, `override`, `gate`, `order`, `removal`, `seed`, `applied` or `healthy`.
     pub stage: &'static str,
     /// How it stands.
     pub state: State,

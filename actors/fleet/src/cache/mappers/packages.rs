@@ -1,16 +1,40 @@
-//! Whom a change to a Package, a revision or a Secret concerns.
+//! Whom a change to a Repository, a Package, a revision or a Secret concerns.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use kube::ResourceExt;
 use sower_plan::{Entry, Index, PackageInfo, RevisionInfo, Secrets, StoreExt, overrides};
-use sower_proto::{ObjectMeta, Reason, Seed};
+use sower_proto::{ObjectMeta, Reason, Repository, Seed};
 
-use super::put;
+use super::{edited, put};
 use crate::{
     authority,
     requests::{Actor, Requests},
 };
+
+pub(in crate::cache) fn repository(
+    index: &mut Index,
+    Reason { name, .. }: &Reason,
+    now: Option<&Entry<Repository>>,
+) -> Requests {
+    let (before, mut requests) = (put(&mut index.repositories, name, now), Requests::default());
+    requests.add(Actor::Repository, edited(before.as_ref(), now).then(|| name.clone()));
+    // A request that has found no new commit concerns no Package.
+    let [had, has] = [before.as_ref(), now].map(|entry| {
+        let repository = entry?.as_ref().ok()?;
+        Some((
+            repository.commit(),
+            repository.is_in_transition(),
+            sower_proto::Reported::verdict(&**repository),
+        ))
+    });
+    if had != has {
+        let readers =
+            index.packages.readable_by_key().filter(|(_, package)| package.repositories.contains(name));
+        requests.add(Actor::Package, readers.map(|(name, _)| name.clone()));
+    }
+    requests
+}
 
 pub(in crate::cache) fn package(
     index: &mut Index,
@@ -96,6 +120,12 @@ pub(in crate::cache) fn secret(
         requests.add(Actor::Secret, [name.clone()]);
     }
 
+    let polling = index
+        .repositories
+        .readable_by_key()
+        .filter(|(_, it)| it.spec.secret_names().any(|used| used == name));
+    requests.add(Actor::Repository, polling.map(|(name, _)| name.clone()));
+    requests.add(Actor::Package, now.into_iter().flatten().filter_map(|it| Secrets::chunk_of(it)).cloned());
     let may_read = |revision: &RevisionInfo| {
         revision
             .secret_names()

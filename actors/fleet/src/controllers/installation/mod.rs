@@ -223,7 +223,7 @@ impl Installations {
                 false => self.report(installation, Some(rival), None, &RecordFacts::default()).await,
             };
         }
-        self.deliver(installation, hold, delivery, &intents, attempt).await
+        Box::pin(self.deliver(installation, hold, delivery, &intents, attempt)).await
     }
 
     /// Does what the record, which is this Seed's, allows.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use kube::Api;
 use parking_lot::Mutex;
 use sower_deliver::{
-    Delivery, Failure, Prepared,
+    Delivery, Failure, Prepared, chunks,
     render::{Reads, Render, RenderRequest, Rendered},
 };
 use sower_proto::{
@@ -79,7 +80,11 @@ impl Installations {
             }
             Payload::Object(object) => Rendered::from_object(object)?,
             Payload::Package(_) | Payload::Blank => {
-                tracing::debug!(revision = release.revision, "preparing a release");
+                let version = self.ctx.hub.view(|index| index.version_of(release)).flatten();
+                if let Some(version) = &version {
+                    crate::metrics::tag("sower.version", version);
+                }
+                tracing::debug!(revision = release.revision, version, "preparing a release");
                 let renderer =
                     PassRenderer { installations: self, installation, refused: last.take().into() };
                 let Prepared { rendered, apis, inputs } =
@@ -105,6 +110,7 @@ impl Installations {
         delivery: &mut Delivery<'_, Following<'_>>,
     ) {
         let Some(release) = &installation.spec.release else { return };
+        delivery.recognize(release);
         let Some((recorded, data)) = delivery.under_other_snapshots(release) else { return };
         // If they cannot be read, neither can the release be rendered, which says why.
         let Ok(values) = values::read(&self.ctx.hub, release).await else { return };
@@ -139,10 +145,15 @@ impl Installations {
         Box::pin(self.ctx.renders.run(&order.release.package, &self.seed, render)).await
     }
 
-    pub(super) async fn revision(
-        &self,
-        Release { revision: name, .. }: &Release,
-    ) -> Result<Arc<PackageRevision>, Failure> {
+    /// The revision of `release`, with all that this takes from chunks.
+    pub(super) async fn revision(&self, release: &Release) -> Result<Arc<PackageRevision>, Failure> {
+        let (hub, stored) = (&self.ctx.hub, self.stored_revision(&release.revision).await?);
+        let secrets = Api::namespaced(hub.client.clone(), &hub.namespace);
+        let loaded = Box::pin(chunks::load(&secrets, &stored.spec, release)).await?;
+        Ok(loaded.map_or(stored, |spec| PackageRevision::new(&release.revision, spec).into()))
+    }
+
+    async fn stored_revision(&self, name: &String) -> Result<Arc<PackageRevision>, Failure> {
         if let Some(newest) = self
             .ctx
             .renders

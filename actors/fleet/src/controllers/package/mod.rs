@@ -1,11 +1,13 @@
 //! The actor for a Package: it makes revisions, keeps the gate, and deletes what nothing needs.
 
+mod chunks;
 mod collect;
 mod gate;
 pub(crate) mod naming;
 mod poll;
 pub(crate) mod snapshot;
 mod snapshot_task;
+pub(crate) mod sources;
 pub(crate) mod values;
 
 use std::{
@@ -23,8 +25,13 @@ use sower_proto::{
 };
 use sower_runtime::{ActorType, Backoff, Crash, Family, Next, Pass};
 
-use self::{poll::Poll, snapshot::Source, snapshot_task::SnapshotTask};
+use self::{
+    poll::{Poll, Upstream},
+    snapshot::Source,
+    snapshot_task::SnapshotTask,
+};
 use crate::{
+    checkouts::Checkouts,
     hub::{Hub, Requeue, or_requeue},
     in_flight::PlansInFlight,
     renders::Renders,
@@ -39,6 +46,7 @@ pub(crate) struct Packages {
     pub(crate) hub: Arc<Hub>,
     pub(crate) in_flight: Arc<PlansInFlight>,
     pub(crate) renders: Arc<Renders>,
+    pub(crate) checkouts: Arc<Checkouts>,
     pub(crate) family: Family,
     /// How long an unwanted Installation stays.
     pub(crate) removal_grace: Duration,
@@ -51,8 +59,10 @@ struct FetchBackoff {
     of: (Option<String>, Option<i64>),
     snapshot_task: Option<SnapshotTask>,
     failures: u32,
-    /// After a failure, `None` means that only a change to the Package can help.
+    /// After a failure, `None` means that only a change to the Package, or to `upstream`, can help.
     again_at: Option<Instant>,
+    /// What the last attempt began with.
+    upstream: Upstream,
     poll: Poll,
 }
 
@@ -107,10 +117,12 @@ impl Packages {
                 let is_used = hub
                     .view(|index| index.installations.using(name).next().is_some())
                     .ok_or(Requeue::NotSynced)?;
-                let spared_for =
+                let mut spared_for =
                     missing_since.filter(|_| is_used).and_then(|time| MAY_RETURN.checked_sub(time.elapsed()));
+
                 if spared_for.is_none() {
                     self.collect(name, None).await?;
+                    spared_for = self.collect_chunks(name, false).await?;
                 }
                 return Ok(next_in.into_iter().chain(spared_for).min().map_or(Next::Stop, Next::After));
             }
@@ -135,14 +147,17 @@ impl Packages {
                     .read(name)
                     .flatten()
                     .and_then(|entry| Some(entry.ok()?.status.as_ref()?.history.clone()));
+                let mut spared_for = None;
                 // A task's revision is in no history yet. Its end wakes this actor.
                 if backoff.snapshot_task.is_none() && !backoff.poll.is_running() {
                     self.collect(name, Some(&history.ok_or(Requeue::NotSynced)?)).await?;
+                    spared_for = self.collect_chunks(name, false).await?;
                 }
                 let again_at =
                     backoff.again_at.filter(|_| backoff.snapshot_task.is_none()).or(backoff.poll.due_at());
                 next_in
                     .into_iter()
+                    .chain(spared_for)
                     .chain(again_at.map(|at| at.saturating_duration_since(Instant::now())))
                     .min()
             }
@@ -162,28 +177,31 @@ impl Packages {
         backoff: &mut FetchBackoff,
     ) -> anyhow::Result<()> {
         let hub = &self.hub;
+        let upstream = hub.view(|index| Upstream::of(info, index)).ok_or(Requeue::NotSynced)?;
         if info
             .revision
             .iter()
             .any(|revision| hub.view(|index| index.revisions.contains_key(revision)) == Some(true))
         {
             (backoff.snapshot_task, backoff.failures, backoff.again_at) = (None, 0, None);
-            return self.poll_if_due(name, info, &mut backoff.poll).await;
+            return self.poll_if_due(name, info, upstream, &mut backoff.poll).await;
         }
         backoff.poll = Poll::default();
-        if backoff.failures > 0 && backoff.again_at.is_none_or(|at| Instant::now() < at) {
-            return Ok(());
+        if backoff.snapshot_task.is_none() {
+            let is_resting = backoff.failures > 0 && backoff.again_at.is_none_or(|at| Instant::now() < at);
+            if upstream.must_wait {
+                // The Repository wakes this actor.
+                (backoff.again_at, backoff.upstream) = (None, upstream);
+                return Ok(());
+            } else if is_resting && backoff.upstream == upstream {
+                return Ok(());
+            }
+            backoff.upstream = upstream.clone();
         }
         let package = self.whole(name, info).await?;
-        let snapshot_task = backoff.snapshot_task.get_or_insert_with(|| {
-            SnapshotTask::begin(
-                hub.clone(),
-                self.renders.clone(),
-                self.family.clone(),
-                package.clone(),
-                Source::Keep,
-            )
-        });
+        let snapshot_task = backoff
+            .snapshot_task
+            .get_or_insert_with(|| SnapshotTask::begin(self, package.clone(), Source::Edit));
         let Some(result) = snapshot_task.result().await else {
             if backoff.failures == 0 {
                 hub.report(
@@ -199,7 +217,8 @@ impl Packages {
         backoff.snapshot_task = None;
         let failure = self.report_snapshot(&package, result).await?;
         backoff.failures = if failure.is_some() { backoff.failures + 1 } else { 0 };
-        let may_pass = failure.is_some_and(|failure| failure.0.code().may_pass());
+        let may_pass =
+            failure.is_some_and(|failure| failure.0.code().may_pass() || backoff.upstream != upstream);
         backoff.again_at = may_pass.then(|| Instant::now() + FETCH_AGAIN.delay(backoff.failures));
         Ok(())
     }
@@ -254,6 +273,7 @@ impl Packages {
         let (hub, users) = (&self.hub, self.needed_by(name).await?);
         let Some(first) = users.first() else {
             self.collect(name, None).await?;
+            self.collect_chunks(name, true).await?;
             return hub.remove_finalizer::<Package>(package).await;
         };
         let is_held = self.read(name).flatten().is_some_and(|entry| {

@@ -3,30 +3,29 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
-use kube::ResourceExt;
+use kube::{Api, ResourceExt};
 use sower_deliver::{
-    Failure,
-    fetch::{self, Present, SecretData},
-    render::inspect,
+    Failure, chunks, off_thread,
+    revision::{self, Inspected},
 };
 use sower_proto::{
-    ConditionReason, Fetched, HelmSource, Package, PackageRevision, PackageRevisionSpec,
-    PackageRevisionStatus, PackageSource, Reported,
+    ConditionReason, ObjectMeta, Package, PackageRevision, PackageRevisionSpec, PackageRevisionStatus,
+    Reported,
     condition::{self, Phase, Verdict},
-    stalled,
+    names, stalled,
 };
 
-use crate::{hub::Hub, renders::Renders};
+use super::sources::{Earlier, Gatherer, Planned};
+use crate::{checkouts::Checkouts, credentials::SecretReader, hub::Hub, renders::Renders};
 
-/// Secrets that stand in for those in sower's namespace.
-type PlannedSecrets<'a> = &'a BTreeMap<String, Secret>;
-
-/// What a snapshot does with a source that it has fetched before.
+/// Why a snapshot is made, and so what it does with a source that it has fetched before.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Source {
-    /// So that a change of values cannot move a tag or a range.
-    Keep,
+    /// The Package has changed. A change of values must not move a tag or a range.
+    Edit,
+    /// A Repository has another commit, or a Seed asks for another version. That must not either.
+    Follow,
+    /// Registries and chart repositories are asked again.
     Poll,
 }
 
@@ -44,126 +43,108 @@ pub(crate) struct DraftRevision {
 pub(super) async fn snapshot(
     hub: &Hub,
     renders: &Renders,
-    name: &str,
+    checkouts: &Checkouts,
     package: &Package,
     source: Source,
 ) -> anyhow::Result<(String, Verdict)> {
-    let DraftRevision { spec, verdict, is_made } =
-        draft(hub, &BTreeMap::new(), name, package, source).await?;
-    let revision = spec.name();
-    if is_made {
+    let DraftRevision { mut spec, verdict, is_made } =
+        draft(SecretReader::of(hub), checkouts, None, package, source).await?;
+    let (name, revision) = (package.name_any(), spec.name());
+    if is_made || hub.view(|index| index.revisions.contains_key(&revision)) == Some(true) {
         return Ok((revision, verdict));
     }
-    if hub.view(|index| index.revisions.contains_key(&revision)) != Some(true) {
-        let try_out = || renders.renderer.try_out(&spec);
-        match spec.content.source.helm {
-            Some(_) => renders.run(name, &format!("package/{name}"), try_out).await?,
-            None => try_out().await?,
-        }
-        let conditions = condition::conditions(&verdict, &[], &[], Some(1), Timestamp::now());
-        let status = Some(PackageRevisionStatus { observed_generation: Some(1), conditions });
-        let made = PackageRevision { status, ..PackageRevision::new(&revision, spec) };
-        hub.create(&made).await?;
-        *renders.newest_revision.lock() = Some(made.into());
+    let try_out = || renders.renderer.try_out(&spec);
+    match spec.chart.is_some() || spec.fetched.iter().flat_map(|it| &it.sources).any(|it| it.chart.is_some())
+    {
+        true => renders.run(&name, &format!("package/{name}"), try_out).await?,
+        false => try_out().await?,
     }
+    let metadata = ObjectMeta {
+        labels: Some([(names::CHUNK_LABEL.to_owned(), name.clone())].into()),
+        annotations: Some(
+            [(names::VERSION_ANNOTATION.to_owned(), env!("CARGO_PKG_VERSION").to_owned())].into(),
+        ),
+        ..ObjectMeta::default()
+    };
+    for bytes in revision::move_to_chunks(&mut spec)? {
+        let written =
+            chunks::write(&Api::namespaced(hub.client.clone(), &hub.namespace), &name, &metadata, &bytes)
+                .await;
+        written.map_err(|failure| Failure(stalled!(FetchFailed, "{failure}")))?;
+    }
+    let conditions = condition::conditions(&verdict, &[], &[], Some(1), Timestamp::now());
+    let status = Some(PackageRevisionStatus { observed_generation: Some(1), conditions });
+    let made = PackageRevision { status, ..PackageRevision::new(&revision, spec) };
+    hub.create(&made).await?;
+    *renders.newest_revision.lock() = Some(made.into());
     Ok((revision, verdict))
 }
 
 /// It only reads.
 pub(crate) async fn draft(
-    hub: &Hub,
-    secrets: PlannedSecrets<'_>,
-    name: &str,
+    secrets: SecretReader<'_>,
+    checkouts: &Checkouts,
+    planned: Option<Planned<'_>>,
     package: &Package,
-    source: Source,
+    mode: Source,
 ) -> anyhow::Result<DraftRevision> {
-    let last = match package.status.as_ref().and_then(|status| status.revision.as_ref()) {
-        Some(last) => hub.get::<PackageRevision>(last).await?.and_then(Result::ok),
-        None => None,
+    let (hub, name, content) = (secrets.hub, package.name_any(), package.spec.content());
+    let status = package.status.as_ref();
+    let last = revision_of(hub, &name, status.and_then(|status| status.revision.as_deref())).await?;
+    let made = |last: &PackageRevision| {
+        let verdict = last.verdict().filter(|verdict| verdict.phase == Phase::Ready)?;
+        Some(DraftRevision { spec: last.spec.clone(), verdict, is_made: true })
     };
-    let last = last.filter(|last| last.spec.package == name);
-    let content = package.spec.content();
-    let fetched = match last.as_ref().filter(|last| last.spec.content.source == content.source) {
-        Some(last) if source == Source::Keep || !can_move(package, last) => last.spec.fetched.clone(),
-        Some(last) => {
-            let good = last_good(hub, package, last).await?;
-            let floor =
-                good.as_deref().unwrap_or(last).spec.fetched.as_ref().and_then(|it| it.version.as_deref());
-            let present = last.spec.fetched.as_ref().map(|fetched| Present { fetched, floor });
-            fetch(hub, secrets, &content.source, present).await?
-        }
-        None => fetch(hub, secrets, &content.source, None).await?,
+    // So a change of policy runs nothing.
+    let is_settled = |last: &&PackageRevision| {
+        last.spec.content == content && !content.is_composed() && mode != Source::Poll
     };
-    // So neither a change of policy nor a poll that finds nothing runs helm.
-    if let Some(last) = last.filter(|last| last.spec.content == content && last.spec.fetched == fetched)
-        && let Some(verdict) = last.verdict().filter(|verdict| verdict.phase == Phase::Ready)
-    {
-        return Ok(DraftRevision { spec: last.spec.clone(), verdict, is_made: true });
+    if let Some(made) = last.as_deref().filter(is_settled).and_then(made) {
+        return Ok(made);
     }
-
-    let inspect = move || inspect(&content, fetched.as_ref()).map(|inspected| (inspected, content, fetched));
-    let (inspected, content, fetched) = tokio::task::spawn_blocking(inspect).await??;
-    let from = fetched.as_ref().map(|fetched| format!(" at {}", fetched.digest)).unwrap_or_default();
-    let (placeholders, reads_capabilities) = (inspected.placeholders, inspected.reads_capabilities);
-    let spec =
-        PackageRevisionSpec { package: name.to_owned(), content, placeholders, fetched, reads_capabilities };
-    Ok(DraftRevision {
+    let Inspected { spec, summary } = if content.source.is_inline() && !content.is_composed() {
+        off_thread(move || revision::inspect(&name, content)).await?
+    } else {
+        revision::placeholders(&content)?;
+        let mut rejected =
+            status.iter().flat_map(|status| &status.gate.rejected).filter(|_| mode == Source::Poll);
+        let rejection = rejected.find(|it| last.as_ref().is_some_and(|last| it.revision == last.name_any()));
+        let good = revision_of(hub, &name, rejection.map(|it| &*it.good_revision)).await?;
+        let (good, last) = (earlier(good).await, earlier(last.clone()).await);
+        let (last, good, trees) = (last.as_ref(), good.as_ref(), BTreeMap::new());
+        let mut gatherer =
+            Gatherer { secrets, checkouts, planned, name: &name, package, mode, last, good, trees };
+        let (sources, values_files) =
+            (Box::pin(gatherer.sources()).await?, Box::pin(gatherer.values_files()).await?);
+        let commit = content.repositories().first().and_then(|first| match gatherer.trees.get(first) {
+            Some(checkout) => checkout.commit.clone(),
+            None => last?.spec.fetched.as_ref()?.commit.clone(),
+        });
+        off_thread(move || revision::assemble(&name, content, sources, values_files, commit)).await?
+    };
+    let made = last.as_deref().filter(|last| last.name_any() == spec.name()).and_then(made);
+    Ok(made.unwrap_or_else(|| DraftRevision {
         spec,
-        verdict: Verdict::ready(ConditionReason::Snapshotted, inspected.summary + &from),
+        verdict: Verdict::ready(ConditionReason::Snapshotted, summary),
         is_made: false,
-    })
+    }))
 }
 
-/// Whether a poll may find anything else than `last`. A `version` such as `1.2` that the index has in just those words is exact.
-fn can_move(package: &Package, last: &PackageRevision) -> bool {
-    let source = &package.spec.source;
-    let resolved = last.spec.fetched.as_ref().and_then(|fetched| fetched.version.as_deref());
-    source.access().is_some_and(|access| access.interval.is_some())
-        || resolved.is_some_and(|version| source.helm.as_ref().and_then(HelmSource::range) != Some(version))
-}
-
-/// The revision of the same source that the seeds returned to, if `last` was rolled back.
-async fn last_good(
+/// The revision `name`, if the hub has it and it is one of `package`.
+async fn revision_of(
     hub: &Hub,
-    package: &Package,
-    last: &PackageRevision,
+    package: &str,
+    name: Option<&str>,
 ) -> anyhow::Result<Option<Arc<PackageRevision>>> {
-    let mut rejected = package.status.iter().flat_map(|status| &status.gate.rejected);
-    let Some(rejection) = rejected.find(|rejection| rejection.revision == last.name_any()) else {
-        return Ok(None);
-    };
-    if rejection.good_revision.is_empty() {
-        return Ok(None);
-    }
-    let good = hub.get::<PackageRevision>(&rejection.good_revision).await?.and_then(Result::ok);
-    Ok(good.filter(|good| good.spec.content.source == last.spec.content.source))
+    let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok(None) };
+    Ok(hub
+        .get::<PackageRevision>(name)
+        .await?
+        .and_then(Result::ok)
+        .filter(|found| found.spec.package == package))
 }
 
-async fn fetch(
-    hub: &Hub,
-    secrets: PlannedSecrets<'_>,
-    source: &PackageSource,
-    present: Option<Present<'_>>,
-) -> anyhow::Result<Option<Fetched>> {
-    let Some(access) = source.access() else { return Ok(None) };
-    let pull = secret(hub, secrets, access.pull_secret.as_ref());
-    let authority = secret(hub, secrets, access.ca_secret.as_ref());
-    let secrets = fetch::Credentials { pull: pull.await?, authority: authority.await? };
-    Ok(Some(fetch::fetch(source, &secrets, present).await?))
-}
-
-async fn secret(
-    hub: &Hub,
-    planned: PlannedSecrets<'_>,
-    name: Option<&String>,
-) -> anyhow::Result<Option<SecretData>> {
-    let Some(name) = name else { return Ok(None) };
-    if let Some(planned) = planned.get(name) {
-        return Ok(Some(
-            planned.data.iter().flatten().map(|(key, value)| (key.clone(), value.0.clone())).collect(),
-        ));
-    }
-    let missing =
-        || Failure(stalled!(SecretMissing, "there is no Secret {}/{name}; create it", hub.namespace));
-    Ok(Some(hub.secret_data(name).await?.ok_or_else(missing)?))
+async fn earlier(revision: Option<Arc<PackageRevision>>) -> Option<Earlier> {
+    let spec = revision?.spec.clone();
+    off_thread(move || Some(Earlier { sources: revision::sources_of(&spec).ok()?, spec })).await
 }

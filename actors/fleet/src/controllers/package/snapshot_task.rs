@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
 use sower_proto::{Package, condition::Verdict, reconciling};
-use sower_runtime::{Cause, Family};
+use sower_runtime::Cause;
 use tokio::{
     sync::oneshot,
     task::JoinSet,
@@ -12,8 +12,10 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::snapshot::{Source, snapshot};
-use crate::{hub::Hub, renders::Renders};
+use super::{
+    Packages,
+    snapshot::{Source, snapshot},
+};
 
 /// The pass that begins a snapshot waits so long for it. Most need no status of their own, and no second pass.
 const PROMPT: Duration = Duration::from_secs(2);
@@ -26,19 +28,15 @@ pub(super) struct SnapshotTask {
 }
 
 impl SnapshotTask {
-    pub(super) fn begin(
-        hub: Arc<Hub>,
-        renders: Arc<Renders>,
-        packages: Family,
-        package: Arc<Package>,
-        source: Source,
-    ) -> Self {
+    pub(super) fn begin(actor: &Packages, package: Arc<Package>, source: Source) -> Self {
+        let (hub, renders, checkouts) = (actor.hub.clone(), actor.renders.clone(), actor.checkouts.clone());
+        let packages = actor.family.clone();
         // A poll has no status of its own to spare, so the gate does not wait for it.
-        let prompt = if source == Source::Poll { Duration::ZERO } else { PROMPT };
+        let prompt = if source == Source::Edit { PROMPT } else { Duration::ZERO };
         let ((sender, result), prompt_until) = (oneshot::channel(), Instant::now() + prompt);
         let make = async move {
             let name = package.name_any();
-            if sender.send(Box::pin(snapshot(&hub, &renders, &name, &package, source)).await).is_ok()
+            if sender.send(Box::pin(snapshot(&hub, &renders, &checkouts, &package, source)).await).is_ok()
                 && Instant::now() >= prompt_until
             {
                 packages.wake(&name, &Cause::new("its snapshot has ended"));
@@ -60,10 +58,8 @@ impl SnapshotTask {
 
 /// What `package` says meanwhile.
 pub(super) fn under_way(package: &Package) -> Verdict {
-    match package.spec.source.access() {
-        Some(_) => {
-            reconciling!(Fetching, "it is fetching its source and checking it")
-        }
-        None => reconciling!(Checking, "it is being rendered once, to check it"),
+    match package.spec.source.is_inline() {
+        false => reconciling!(Fetching, "it is fetching its source and checking it"),
+        true => reconciling!(Checking, "it is being rendered once, to check it"),
     }
 }

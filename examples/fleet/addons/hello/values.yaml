@@ -1,4 +1,5 @@
 greeting: Hello
+cluster: here
 image: nginx
 tag: stable
 replicas: 2

@@ -3,7 +3,7 @@ kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}
 data:
-  index.html: {{ .Values.greeting | quote }}
+  index.html: {{ printf "%s from %s" .Values.greeting .Values.cluster | quote }}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -5,6 +5,7 @@ mod chart;
 mod churn;
 mod demand;
 mod floor;
+mod git;
 mod hub;
 mod idle;
 mod objects;
@@ -52,6 +53,8 @@ enum Scenario {
     Demand,
     /// One chart to many seeds
     Chart,
+    /// A commit against an edit on the hub, and a Repository at rest
+    Git,
     /// Memory and requests of seeds at rest
     Idle,
     /// The shares of three replicas, and a handover
@@ -85,6 +88,7 @@ async fn main() -> anyhow::Result<()> {
             Scenario::Repair => repair::run(world, report).await?,
             Scenario::Demand => demand::run(world, report).await?,
             Scenario::Chart => chart::run(world, report, args.chart.as_deref()).await?,
+            Scenario::Git => git::run(world, report).await?,
             Scenario::Idle => idle::run(world, report).await?,
             Scenario::Replicas => replicas::run(world).await?,
             Scenario::Traces => traces::run(world).await?,

@@ -653,7 +653,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 5461995aae0a381d66f60ac3893d7a6d
+    sower.dev/schema: f1404b5eb72738bee01b38781f897ff0
     sower.dev/version: "0.2.0"
   name: packages.sower.dev
 spec:
@@ -1523,6 +1523,11 @@ spec:
                     items:
                       type: string
                     type: array
+                  revisions:
+                    description: Their revisions, for those that have something for each seed. Its `releases` do not tell such changes apart.
+                    items:
+                      type: string
+                    type: array
                   selectors:
                     description: The digest of the waves' selectors.
                     type: string
@@ -1606,7 +1611,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 7a3b36833e2aebaa46717f095f7b9ca4
+    sower.dev/schema: d4e596694c10d2d693c6cd1b18073ae8
     sower.dev/version: "0.2.0"
   name: packagerevisions.sower.dev
 spec:
@@ -2320,10 +2325,11 @@ spec:
                 description: What its sources gave. With it, no delivery needs them.
                 nullable: true
                 properties:
-                  commit:
-                    description: The commit of its first Repository, when it was made.
-                    nullable: true
-                    type: string
+                  commits:
+                    additionalProperties:
+                      type: string
+                    description: The commit of each of its Repositories, when it was made.
+                    type: object
                   content:
                     description: The chart's archive, or the manifests gzipped, in base64.
                     type: string

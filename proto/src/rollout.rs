@@ -41,6 +41,9 @@ pub struct Rollout {
     /// The digests of the releases that it brings, without what differs from seed to seed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub releases: Vec<String>,
+    /// Their revisions, for those that have something for each seed. Its `releases` do not tell such changes apart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<String>,
     /// The digest of the waves' selectors.
     pub selectors: String,
     /// How many waves it has passed.

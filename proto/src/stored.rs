@@ -1,6 +1,6 @@
 //! What a revision keeps of its sources, so that no delivery needs a registry or a Git server.
 
-use std::ops::Not;
+use std::{collections::BTreeMap, ops::Not};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,9 +26,9 @@ pub struct Fetched {
     /// Each values file that some seed may get.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values_files: Vec<StoredFile>,
-    /// The commit of its first Repository, when it was made.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub commit: Option<String>,
+    /// The commit of each of its Repositories, when it was made.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub commits: BTreeMap<String, String>,
 }
 
 /// One chart or set of manifests.

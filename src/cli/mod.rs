@@ -199,7 +199,7 @@ mod tests {
 
     fn check(command: &clap::Command) {
         if command.has_subcommands() {
-            return command.get_subcommands().for_each(check);
+            return command.get_subcommands().filter(|it| !it.is_hide_set()).for_each(check);
         }
         let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
         let examples: Vec<_> = help

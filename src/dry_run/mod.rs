@@ -3,7 +3,7 @@
 mod merge;
 pub(crate) mod preview;
 mod secrets;
-mod working_tree;
+pub(crate) mod working_tree;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -133,29 +133,29 @@ impl<'a> DryRun<'a> {
             }
         }
         for (id, item) in given {
-            self.apply(id, live.remove(id), &item.object)
-                .await
-                .map_err(|why| anyhow!(item.says(&format!("{why:#}"))))?;
+            // A file that has only left the `sync` folder does not save its object.
+            if !live.get(id).is_some_and(|object| self.is_pruned_by_sync(id, object)) {
+                self.apply(id, live.remove(id), &item.object)
+                    .await
+                    .map_err(|why| anyhow!(item.says(&format!("{why:#}"))))?;
+            }
         }
         for (id, object) in live {
-            let metadata = serde_json::from_value(object["metadata"].clone())?;
-            let is_dropped = |(name, objects): (&String, &Result<Vec<Reason>, String>)| {
-                let prunes = self
-                    .index
-                    .repositories
-                    .read(name)
-                    .and_then(|it| it.spec.sync.as_ref())
-                    .is_some_and(|it| it.prune);
-                prunes
-                    && objects.as_ref().is_ok_and(|all| all.binary_search(&id).is_err())
-                    && is_prunable(&id, &metadata, name)
-            };
-            if prunes || self.synced.iter().any(is_dropped) {
+            if prunes || self.is_pruned_by_sync(&id, &object) {
                 self.packages.retain(|name, _| id != Reason::new("Package", name));
                 self.prune(kind, id, object)?;
             }
         }
         Ok(())
+    }
+
+    fn is_pruned_by_sync(&self, id: &Reason, live: &Value) -> bool {
+        self.synced.iter().any(|(name, objects)| {
+            self.index.repositories.read(name).and_then(|it| it.spec.sync.as_ref()).is_some_and(|it| it.prune)
+                && objects.as_ref().is_ok_and(|all| all.binary_search(id).is_err())
+                && serde_json::from_value(live["metadata"].clone())
+                    .is_ok_and(|live| is_prunable(id, &live, name))
+        })
     }
 
     fn use_checkout(&mut self, checkout: &Checkout, named: &[String]) -> anyhow::Result<()> {

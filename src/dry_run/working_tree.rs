@@ -2,9 +2,19 @@
 
 use anyhow::bail;
 use sower_plan::{Index, StoreExt};
-use sower_proto::Repository;
+use sower_proto::{Repository, clean_path};
 
 use crate::input::checkout::Checkout;
+
+/// The `sync` folders of those that the hub has. A merge applies these, and no other file of the checkout.
+pub(crate) fn sync_folders(checkout: &Checkout, named: &[String], index: &Index) -> Vec<String> {
+    // Its errors are reported once the files' own Repositories are known.
+    let names = repositories(checkout, named, index).unwrap_or_default();
+    names
+        .iter()
+        .filter_map(|name| clean_path(&index.repositories.read(name)?.spec.sync.as_ref()?.path))
+        .collect()
+}
 
 /// Those that are `named`, or else those that the checkout is a clone of.
 pub(super) fn repositories(

@@ -35,6 +35,22 @@ impl Checkout {
         Some(Self { branch: git(&top, &["branch", "--show-current"])?.trim().to_owned(), top, remotes })
     }
 
+    /// `paths`, with the `folders` of this checkout in place of those that are above one, and else besides.
+    pub(crate) fn narrowed(&self, paths: &[PathBuf], folders: &[String]) -> Vec<PathBuf> {
+        let folders: Vec<_> = folders.iter().map(|folder| self.top.join(folder)).collect();
+        let is_above = |path: &&PathBuf| {
+            path.canonicalize().is_ok_and(|path| {
+                path.starts_with(&self.top) && folders.iter().any(|folder| folder.starts_with(&path))
+            })
+        };
+        let here = std::env::current_dir().unwrap_or_default();
+        let short = |folder: &PathBuf| {
+            folder.strip_prefix(&here).ok().filter(|it| *it != "").unwrap_or(folder).to_owned()
+        };
+        let there = folders.iter().filter(|folder| folder.is_dir()).map(short);
+        paths.iter().filter(|path| !is_above(path)).cloned().chain(there).collect()
+    }
+
     /// Whether one of its remotes is the repository at `url`, by whichever protocol.
     pub(crate) fn is_clone_of(&self, url: &str) -> bool {
         self.remotes.iter().any(|remote| place(remote) == place(url))

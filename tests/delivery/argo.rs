@@ -32,6 +32,7 @@ async fn hooks_run_at_their_time_and_a_wave_waits_for_the_one_before_to_be_healt
             annotated(&workload("Deployment", "server", server), "", 2),
             job("after", "PostSync", 0),
             annotated(&config_map("skipped", "1"), "Skip", 0),
+            annotated(&config_map("unknown", "1").replace("ConfigMap", "Unknown"), "Skip", 0),
             annotated(&config_map("failed", version), "SyncFail", 0),
         ]
         .concat()
@@ -69,6 +70,28 @@ async fn hooks_run_at_their_time_and_a_wave_waits_for_the_one_before_to_be_healt
     seed.holds("failed", "3").await;
     lacks(&[("ConfigMap", "skipped")]).await;
 
+    // A migration is not cut short by the next release.
+    rig.package("app", &(config_map("app", "4") + &job("last", "PostSync", 0))).await;
+    appears(seed, "Job", "last").await;
+    let leaving = job("first", "PreDelete", 0) + &job("second", "PostDelete", 0);
+    rig.package("app", &(config_map("app", "5") + &leaving)).await;
+    rig.no_backlog().await;
+    rig.hub.waits_for("Installation", &installation, "post-sync hook").await;
+    seed.holds("app", "4").await;
+    end_job(seed, "last", true).await;
+    seed.holds("app", "5").await;
+    rig.settled().await;
+
+    rig.want(&[]).await;
+    appears(seed, "Job", "first").await;
+    seed.holds("app", "5").await;
+    end_job(seed, "first", true).await;
+    appears(seed, "Job", "second").await;
+    lacks(&[("ConfigMap", "app")]).await;
+    end_job(seed, "second", true).await;
+    rig.no_installations().await;
+
+    rig.want(&["app"]).await;
     rig.package("app", &job("typo", "Presync", 0)).await;
     rig.hub.says("Installation", &installation, "RenderFailed", "must be PreSync").await;
 }

@@ -154,6 +154,18 @@ async fn https_and_ssh_need_the_right_login_and_a_known_server_and_no_login_is_s
     .await;
     rig.seeds[0].holds("app", "ssh").await;
 
+    // As it comes, sshd leaves git with a protocol that gives out no commit by its hash, unless a ref names it.
+    let earlier = git.commit(&[("app.yaml", &config_map("app", "earlier"))]);
+    git.commit(&[("app.yaml", &config_map("app", "tagged"))]);
+    git.run(&["tag", "-a", "-m", "release", "v1.0.0"]);
+    git.commit(&[("app.yaml", &config_map("app", "later"))]);
+    for (reference, word) in [(json!({"commit": earlier}), "earlier"), (json!({"semver": "1.x"}), "tagged")] {
+        rig.hub
+            .put("Repository", "platform", json!({"url": url, "secretName": "login", "ref": reference}))
+            .await;
+        rig.seeds[0].holds("app", word).await;
+    }
+
     let shown = format!("{}{}", rig.sower().output(), json!(rig.hub.list_everywhere("Event").await));
     let header =
         base64::Engine::encode(&base64::prelude::BASE64_STANDARD, format!("{}:wrong-password", LOGIN.0));

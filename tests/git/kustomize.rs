@@ -108,6 +108,7 @@ async fn a_kustomization_reads_nothing_outside_the_tree_fetches_nothing_and_runs
         &[
             ("patched/kustomization.yaml", "{resources: [], patches: []}"),
             ("loop/kustomization.yaml", "resources: [../app]"),
+            ("app/data\"}", &plugin("ConfigMapGenerator", json!({"files": [format!("{outside}/a.yaml")]}))),
         ],
     )
     .await;
@@ -130,6 +131,14 @@ async fn a_kustomization_reads_nothing_outside_the_tree_fetches_nothing_and_runs
         (json!({"transformers": [plugin("Own", json!({"apiVersion": "example.com/v1"}))]}), "the plugin Own"),
         (json!({"transformers": ["../patched"]}), "may have only `resources`"),
         (json!({"helmCharts": [{"name": "a"}]}), "it would run helm"),
+        // Kustomize would take this configuration, which has no name, for the path of a file that was not checked.
+        (
+            json!({
+                "configMapGenerator": [{"name": "a", "files": ["a=data\"}"]}],
+                "generators": [json!({"apiVersion": "builtin", "kind": "ConfigMapGenerator", "z": "/../data"}).to_string()],
+            }),
+            "metadata.name",
+        ),
         (json!({"resource": []}), "no such field"),
         (json!({"resources": ["../loop"]}), "cycle"),
     ] {
@@ -165,7 +174,7 @@ async fn real_fleets_give_what_kustomize_gives_and_their_values_files_are_found(
         match built(&rig, folder) {
             // Flux fills these in when it is installed.
             none if none.is_empty() => {
-                drop(rig.hub.says("Package", &name, "InvalidPackage", "no object").await)
+                drop(rig.hub.says("Package", &name, "InvalidPackage", "no object").await);
             }
             objects => assert_eq!(stored(&rig, &name).await, objects, "{path}"),
         }

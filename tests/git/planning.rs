@@ -61,7 +61,13 @@ async fn a_plan_in_a_checkout_shows_what_committing_the_working_tree_would_do() 
         &["### sower plan", "| update | `chart` |", "other values from Git", "```diff", "<b>|`new`"],
     );
 
-    git.run(&["rm", "fleet/base.yaml"]);
+    // Only the folder that is synced counts, whichever is named.
+    write_files(&git.folder, &[("staging/base.yaml", &wanting(&[]))]);
+    git.run(&["mv", "fleet/base.yaml", "fleet/renamed.yaml"]);
+    for folder in [top, &format!("{top}/chart")] {
+        assert_eq!(changes(folder).await.0, ["update b chart"]);
+    }
+    git.run(&["mv", "fleet/renamed.yaml", "base.yaml"]);
     assert_eq!(changes(top).await.0.iter().filter(|it| it.starts_with("delete")).count(), 6);
     failed(rig.cli(&["plan", "-f", top, "--fail-on", "removals"], "").await, 3);
     git.run(&["restore", "--staged", "--worktree", "fleet"]);
@@ -73,6 +79,8 @@ async fn a_plan_in_a_checkout_shows_what_committing_the_working_tree_would_do() 
     assert_eq!((rig.generations().await, rig.hub.list("PackageRevision").await), before);
 
     git.run(&["remote", "remove", "origin"]);
+    std::fs::remove_dir_all(git.folder.join("staging")).unwrap();
+    std::fs::remove_file(git.folder.join("base.yaml")).unwrap();
     assert_eq!(changes(top).await, (Vec::new(), json!([])));
     mentions(
         &succeeded(rig.cli(&["plan", "-f", top, "--repository", "platform"], "").await),

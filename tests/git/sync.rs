@@ -121,6 +121,10 @@ async fn a_commit_with_any_fault_is_refused_whole_and_prunes_nothing() {
         (object("Installation", "z", &json!({})), "users write no such kind"),
         (object("Package", "../z", &json!({})), "a name may have"),
         (package("app", "other"), "also in fleet/packages.yaml"),
+        (
+            object("Repository", "z", &json!({"url": "https://u:hunter2@127.0.0.1/z"})),
+            "Repository z: its url has a login",
+        ),
     ] {
         refused(&[("fleet/base.yaml", &fewer), ("fleet/z.yaml", &bad)], why).await;
     }
@@ -138,6 +142,31 @@ async fn a_commit_with_any_fault_is_refused_whole_and_prunes_nothing() {
     rig.hub.delete("Repository", "platform").await;
     rig.hub.stalled("Package", "app", "RepositoryMissing").await;
     assert_eq!((state().await, rig.seeds[0].writes()), (objects.clone(), before));
+}
+
+#[tokio::test]
+async fn what_kubectl_has_applied_is_taken_over_and_only_prune_deletes_what_is_not_kept() {
+    let rig = Rig::with_seeds(0).await;
+    let before = json!({"namespace": "before", "source": {"manifests": config_map("app", "1")}});
+    for (name, how) in [("client", "--server-side=false"), ("server", "--server-side")] {
+        succeeded(rig.hub.kubectl(&["apply", how, "-f", "-"], &object("Package", name, &before)).await);
+    }
+    let kept = package("kept", "app")
+        .replace(r#""name":"kept""#, r#""name":"kept","annotations":{"sower.dev/keep":"true"}"#);
+    let all = [package("client", "app"), package("server", "app"), kept].concat();
+    let git = Git::new(&rig, &[("fleet/all.yaml", &all), ("app/all.yaml", &config_map("app", "1"))]).await;
+    rig.follow(&git, json!({"sync": {"path": "fleet"}})).await;
+    for name in ["client", "server"] {
+        let spec = rig.hub.get("Package", name).await["spec"].take();
+        assert_eq!([&spec["namespace"], &spec["source"]["manifests"]], [&Value::Null; 2], "{spec}");
+    }
+
+    rig.push(&git, &[("fleet/all.yaml", &package("client", "app"))]).await;
+    assert!(rig.hub.get("Package", "server").await["metadata"]["deletionTimestamp"].is_null());
+    rig.follow(&git, json!({"sync": {"path": "fleet", "prune": true}})).await;
+    rig.hub.gone("Package", "server").await;
+    rig.look().await.unwrap();
+    assert!(rig.hub.get("Package", "kept").await["metadata"]["deletionTimestamp"].is_null());
 }
 
 #[tokio::test]

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
+use sower::sandbox::User;
+
 use super::{CHART, template};
-use crate::rig::{Git, Rig, canary, config_map, eventually, workload};
+use crate::rig::{Git, Rig, canary, config_map, eventually, mentions, succeeded, workload};
 
 fn files() -> Value {
     let file = |path| json!({"repository": "platform", "path": path, "optional": true});
@@ -120,6 +122,102 @@ async fn an_edit_for_other_seeds_neither_retries_a_rejected_file_nor_takes_a_rej
     rig.no_backlog().await;
     rig.rollout_says("RolledBack").await;
     assert_eq!(rig.seeds[1].writes(), untouched);
+}
+
+#[tokio::test]
+async fn a_second_commit_to_the_waves_own_files_begins_at_the_first_wave() {
+    let rig = Rig::in_waves(3).await;
+    let wave = |place: &str| json!({"seedSelector": {"matchLabels": {"wave": place}}, "manual": true});
+    let git = with_chart(&rig, json!({"rollout": {"waves": [wave("1"), wave("2")]}})).await;
+    let push = async |word: &str| {
+        let paths = ["1", "2", "3"].map(|wave| format!("environments/{wave}/app.yaml"));
+        let content = format!("word: {word}");
+        rig.push(&git, &paths.each_ref().map(|path| (&**path, &*content))).await;
+    };
+    push("one").await;
+    rig.hub.waits_for("Package", "app", "wave 1: it is healthy").await;
+    rig.steer(&["promote"]).await;
+    rig.hub.waits_for("Package", "app", "wave 2: it is healthy").await;
+    push("two").await;
+    rig.hub.waits_for("Package", "app", "wave 1: it is healthy").await;
+    assert_eq!(rig.versions().await, "two one default");
+}
+
+#[tokio::test]
+async fn a_new_seed_does_not_get_its_environments_rejected_file() {
+    let rig = Rig::in_waves(2).await;
+    let mut policies = canary(json!({}));
+    policies["rollout"]["progressDeadline"] = "2s".into();
+    let git = with_chart(&rig, policies).await;
+    rig.push(&git, &[("environments/2/app.yaml", "{word: bad, tag: broken}")]).await;
+    rig.rollout_says("RolledBack").await;
+
+    rig.hub.secret("c", "kubeconfig", &rig.seeds[2].cluster.kubeconfig(User::Sower)).await;
+    let spec = rig.hub.get("Seed", "b").await["spec"].to_string().replace(r#""b""#, r#""c""#);
+    let seed = format!(
+        "{{apiVersion: sower.dev/v1alpha1, kind: Seed, metadata: {{name: c, labels: {{wave: '2'}}}}, spec: {spec}}}"
+    );
+    rig.hub.apply(&format!("---\n{seed}")).await;
+    rig.hub.ready("Seed", "c").await;
+    rig.hub.ready("Installation", &rig.installation("c", "app")).await;
+    assert_eq!(rig.versions().await, "default default default");
+    rig.no_backlog().await;
+    let spec = rig.hub.get("Installation", &rig.installation("c", "app")).await["spec"].take();
+    assert!(spec["rejected"].is_array() && spec["trial"].is_null(), "{spec}");
+
+    rig.push(&git, &[("environments/2/app.yaml", "word: good")]).await;
+    rig.versions_become("default good good").await;
+}
+
+#[tokio::test]
+async fn a_registration_is_ready_at_earlier_revisions_and_each_seed_shows_its_own_repositorys_commit() {
+    let rig = Rig::in_waves(2).await;
+    let git =
+        Git::new(&rig, &[("a/all.yaml", &config_map("app", "1")), ("b/all.yaml", &config_map("app", "1"))])
+            .await;
+    let first = git.run(&["rev-parse", "HEAD"]);
+    rig.follow(&git, json!({})).await;
+    rig.git_package("app", "${seed.name}", json!({})).await;
+    let offer = json!({"resources": [{"kind": "DNSRecord", "type": "x"}], "install": {"package": "app"}, "policy": "Always"});
+    rig.hub.put("Registration", "dns", offer).await;
+    rig.versions_become("1 1").await;
+    let runs = async |seed, commit: &str| {
+        eventually(async || {
+            let runs = rig.json(&["why", seed, "app"], "").await["addOns"][0]["version"].take();
+            (runs == commit[..10]).then_some(()).ok_or(runs)
+        })
+        .await;
+    };
+    let second = rig.push(&git, &[("b/all.yaml", &config_map("app", "2"))]).await;
+    runs("b", &second).await;
+    runs("a", &first).await;
+    rig.no_backlog().await;
+    rig.hub.ready("Registration", "dns").await;
+    mentions(&succeeded(rig.cli(&["status", "--package", "app"], "").await), &[&first[..10], &second]);
+
+    git.run(&["checkout", "-b", "staging"]);
+    let staged = git.commit(&[("a/all.yaml", &config_map("app", "staged"))]);
+    git.run(&["checkout", "-"]);
+    rig.hub.put("Repository", "staging", git.spec(json!({"ref": {"branch": "staging"}}))).await;
+    let overlay =
+        json!({"seedSelector": {"matchLabels": {"wave": "1"}}, "source": {"git": {"repository": "staging"}}});
+    rig.git_package("app", "${seed.name}", json!({"overlays": [overlay]})).await;
+    runs("a", &staged).await;
+}
+
+#[tokio::test]
+async fn an_optional_file_behind_a_link_to_nothing_is_not_taken_for_left_out() {
+    let rig = Rig::in_waves(2).await;
+    let git = with_chart(&rig, json!({})).await;
+    git.link("clusters/a/app.yaml", "../../shared/a.yaml");
+    git.link("environments/2", "../shared");
+    rig.push(&git, &[("shared/a.yaml", "word: own"), ("shared/app.yaml", "word: prod")]).await;
+    rig.versions_become("own prod").await;
+    git.run(&["mv", "shared", "common"]);
+    rig.push(&git, &[]).await;
+    rig.hub.says("Seed", "a", "InvalidPackage", "clusters/a/app.yaml is a link to nothing").await;
+    rig.hub.says("Seed", "b", "InvalidPackage", "environments/2 is a link to nothing").await;
+    assert_eq!(rig.versions().await, "own prod");
 }
 
 #[tokio::test]

@@ -53,6 +53,12 @@ async fn a_chart_and_a_record_of_several_mib_are_kept_in_chunks_that_go_with_the
     rig.stop().await;
     rig.start(&[]).await;
 
+    // Chunks that have come ahead of their Package's edit wait for it.
+    let ahead = json!({"apiVersion": "v1", "kind": "Secret", "type": "sower.dev/chunk", "metadata": {
+        "name": "app.chunk.ahead.0", "labels": {sower::proto::names::CHUNK_LABEL: "app"},
+    }});
+    rig.hub.apply(&ahead.to_string()).await;
+
     // Format 1 can read a record again once it is small.
     rig.package("app", &config_map("small", "1")).await;
     rig.seeds[0].gone("ConfigMap", "d").await;
@@ -75,7 +81,7 @@ async fn a_chart_and_a_record_of_several_mib_are_kept_in_chunks_that_go_with_the
     rig.follow(&git, json!({})).await;
     rig.git_package("app", "", json!({})).await;
     rig.seeds[0].holds("b", &texts[1]).await;
-    chunks_become(&rig.hub, 5).await;
+    chunks_become(&rig.hub, 6).await;
     chunks_become(&rig.seeds[0], 2).await;
 
     rig.want(&[]).await;

@@ -76,15 +76,29 @@ async fn sigstore(folder: &Path) -> String {
     serve(Router::new().route("/api/{version}/signingCert", post(issue)).route("/stamp", post(stamp))).await
 }
 
-#[tokio::test]
-#[ignore = "needs docker-registry and openssl"]
-async fn a_range_takes_only_what_a_key_or_an_identity_has_signed_and_the_last_verified_version_stays() {
-    let (mut rig, program) =
-        (Rig::with_seeds(1).await, tokio::task::spawn_blocking(Binaries::cosign).await.unwrap().unwrap());
+/// An identity token of `ci@example.com`. The mock does not check its signature.
+fn token() -> String {
+    let claims = json!({"iss": ISSUER, "sub": "ci", "email": "ci@example.com", "email_verified": true});
+    [r#"{"alg":"RS256"}"#, &claims.to_string(), "none"]
+        .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part))
+        .join(".")
+}
+
+/// Starts sower with cosign on its path, and gives where that is.
+async fn with_cosign() -> (Rig, std::path::PathBuf) {
+    let program = tokio::task::spawn_blocking(Binaries::cosign).await.unwrap().unwrap();
+    let mut rig = Rig::with_seeds(1).await;
     let mut command = rig.command(&[]);
     command.env("PATH", format!("{}:{}", program.parent().unwrap().display(), rig.binaries.path().display()));
     rig.stop().await;
     rig.start_with(command).await;
+    (rig, program)
+}
+
+#[tokio::test]
+#[ignore = "needs docker-registry and openssl"]
+async fn a_range_takes_only_what_a_key_or_an_identity_has_signed_and_the_last_verified_version_stays() {
+    let (rig, program) = with_cosign().await;
     let (_registry, host, authority) = registry(&rig).await;
     let (ca, name, sigstore) =
         (authority.to_str().unwrap(), format!("{host}/charts/test"), sigstore(&rig.folder).await);
@@ -165,10 +179,6 @@ async fn a_range_takes_only_what_a_key_or_an_identity_has_signed_and_the_last_ve
     look().await;
     rig.seeds[0].holds("app", "1.1.0").await;
 
-    let claims =
-        json!({"iss": ISSUER, "sub": "ci", "email": "ci@example.com", "email_verified": true}).to_string();
-    let token =
-        [r#"{"alg":"RS256"}"#, &claims, "none"].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part)).join(".");
     let older = format!(
         "--new-bundle-format=false --fulcio-url={sigstore} --insecure-skip-verify --timestamp-server-url={sigstore}/stamp"
     );
@@ -180,7 +190,7 @@ async fn a_range_takes_only_what_a_key_or_an_identity_has_signed_and_the_last_ve
         ("--signing-config=signing.json --trusted-root=root.json", "2.1.0", "2.0.0"),
     ] {
         publish(version).await;
-        sign(&format!("sign --identity-token={token} {form}"), version).await;
+        sign(&format!("sign --identity-token={} {form}", token()), version).await;
         // A root that has a log demands an entry in it.
         let mut logged = by(ISSUER, "ci@example.com");
         logged["keyless"]["trustedRoot"] = "logged".into();

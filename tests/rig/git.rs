@@ -111,7 +111,7 @@ impl Git {
         }
         let config = format!(
             "ListenAddress {host}:{port}\nHostKey {folder}/host\nAuthorizedKeysFile {folder}/identity.pub\n\
-             StrictModes no\nPasswordAuthentication no\nUsePAM yes\nPidFile none\nAcceptEnv GIT_PROTOCOL\n"
+             StrictModes no\nPasswordAuthentication no\nUsePAM yes\nPidFile none\n"
         );
         write_files(&rig.folder, &[("sshd_config", &config)]);
         let program = Path::new("/usr/sbin/sshd");

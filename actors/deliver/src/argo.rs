@@ -42,6 +42,10 @@ pub(crate) fn events(manifest: &Manifest) -> Result<Vec<String>, String> {
 /// The event of a hook that runs once, when a release has failed.
 pub(crate) const SYNC_FAIL: &str = "sync-fail";
 
+pub(crate) fn is_skipped(manifest: &Manifest) -> bool {
+    listed(manifest, HOOK_ANNOTATION).any(|name| name == "Skip")
+}
+
 pub(crate) fn is_post_sync(manifest: &Manifest) -> bool {
     listed(manifest, HOOK_ANNOTATION).any(|name| name == "PostSync")
 }

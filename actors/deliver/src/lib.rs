@@ -58,6 +58,7 @@ pub use launcher::launch_if_asked;
 pub use namespace::SowerNamespace;
 pub use object::{GroupKind, Manifest, ObjectId};
 pub use observed::Observed;
+pub use ownership::inherit;
 pub use pods::why_unhealthy;
 pub use record::{Left, Owner};
 pub use secret_names::SecretNames;

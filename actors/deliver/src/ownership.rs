@@ -75,7 +75,7 @@ fn applied(manager: &str, api_version: &str, fields: Value) -> Claim {
 }
 
 /// Gives `ours` all that deploying tools own, so that the next apply is an upgrade of what they applied.
-pub(crate) fn inherit(claims: &[Claim], ours: &str, api_version: &str) -> Vec<Claim> {
+pub fn inherit(claims: &[Claim], ours: &str, api_version: &str) -> Vec<Claim> {
     if !claims.iter().any(is_deployer) {
         return claims.to_vec();
     }

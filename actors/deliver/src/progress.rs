@@ -81,8 +81,9 @@ impl Progress {
     pub(crate) fn is_due(&self, event: &str) -> bool {
         match event {
             "post-install" if self.owes_install && self.phase == Phase::After => true,
-            // helm still takes the older name.
-            "test-success" | argo::POST_SYNC => self.event() == "test",
+            // helm still takes the older name. The release that a rollback returns to has passed its tests.
+            "test" | "test-success" => self.event() == "test" && !self.rollback,
+            argo::POST_SYNC => self.event() == "test",
             _ => event == self.event(),
         }
     }

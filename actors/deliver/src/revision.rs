@@ -178,7 +178,7 @@ pub fn assemble(
     content: PackageSpec,
     mut sources: Vec<StoredSource>,
     values_files: Vec<StoredFile>,
-    commit: Option<String>,
+    commits: std::collections::BTreeMap<String, String>,
 ) -> Result<Inspected, Failure> {
     let is_small = |only: &StoredSource| only.blob.chunks.is_none() && only.blob.data.len() <= WHOLE_UP_TO;
     if let Some(mut only) = sources.pop_if(|only| !content.is_composed() && is_small(only)) {
@@ -203,8 +203,8 @@ pub fn assemble(
         });
     }
     let reads_capabilities = sources.iter().any(|source| source.reads_capabilities);
-    let mut fetched = Fetched { sources, values_files, commit, ..Fetched::default() };
-    // The commit is left out, so that one which changes none of this makes no revision.
+    let mut fetched = Fetched { sources, values_files, commits, ..Fetched::default() };
+    // The commits are left out, so that one which changes none of this makes no revision.
     let places = fetched.sources.iter().map(|it| (it.overlay, &it.at));
     let places = places.chain(fetched.values_files.iter().map(|it| (Some(it.entry), &it.path)));
     fetched.digest =
@@ -232,7 +232,8 @@ pub fn fault(why: String) -> Blob {
 fn summarize(fetched: &Fetched) -> String {
     let sound: Vec<_> = fetched.sources.iter().filter(|source| source.blob.fault.is_none()).collect();
     let what = if let [only] = *sound { words(only) } else { format!("{} sources", sound.len()) };
-    let at = fetched.commit.as_deref().map(|commit| format!(" at commit {}", short_commit(commit)));
+    let commits: Vec<_> = fetched.commits.values().map(|commit| short_commit(commit)).collect();
+    let at = (!commits.is_empty()).then(|| format!(" at commit {}", commits.join(" and ")));
     let mut faults = fetched.blobs().filter_map(|blob| blob.fault.as_ref());
     let first = faults.next().map(|first| match faults.count() {
         0 => format!("; but {first}"),

@@ -32,19 +32,19 @@ impl Default for Checkouts {
 }
 
 impl Checkouts {
-    /// The files of `commit`. `remote` is asked for only if they must be fetched.
+    /// The files at `head`. `remote` is asked for only if they must be fetched.
     pub(crate) async fn get(
         &self,
         repository: &str,
-        commit: &str,
+        head: &Head,
         remote: impl Future<Output = Result<Remote, Failure>>,
     ) -> Result<Arc<Tree>, Failure> {
-        let key = (repository.to_owned(), commit.to_owned());
+        let key = (repository.to_owned(), head.commit.clone());
         let slot = self.recent.lock().entry(key.clone()).or_default().clone();
         let fetch = async || {
             let tree = async {
                 let (remote, _permit) = (remote.await?, self.fetches.acquire().await);
-                remote.fetch(&Head::at(commit)).await?.tree().await.map(Arc::new)
+                remote.fetch(head).await?.tree().await.map(Arc::new)
             };
             let tree = tree.await;
             self.forget(key, &slot, if tree.is_ok() { KEPT_FOR } else { FAILURE_KEPT_FOR });

@@ -20,8 +20,7 @@ pub(crate) fn choose<'a>(
     overlays: &[usize],
     seed: &Seed,
 ) -> Result<(ReleaseContent, Vec<&'a String>), Verdict> {
-    let overlaid = overlays.iter().rev().find_map(|place| contents.sources.get(&Some(*place)));
-    let choices = overlaid.or(contents.sources.get(&None)).ok_or_else(PackageInfo::no_revision)?;
+    let choices = contents.source_for(overlays).ok_or_else(PackageInfo::no_revision)?;
     let source = choices.for_seed(seed)?.map_err(|at| match &choices.repository {
         Some(repository) => stalled!(InvalidPackage, "Repository {repository} has no folder {at}"),
         None => reconciling!(WaitingForRevision, "waiting for version {at} to be fetched"),
@@ -65,11 +64,36 @@ impl Choices {
             at = clean_path(&at)
                 .ok_or_else(|| stalled!(InvalidPackage, "{at} leads out of the repository"))?;
         }
-        match self.found.get(&at) {
+        // What is behind a submodule or a faulty link must not count as left out.
+        let mut above = at.match_indices('/').filter_map(|(end, _)| self.found.get(&at[..end]));
+        match self.found.get(&at).or_else(|| above.find(|found| found.is_err())) {
             Some(Ok(choice)) => Ok(Ok(choice)),
             Some(Err(fault)) => Err(stalled!(InvalidPackage, "{fault}")),
             None => Ok(Err(at)),
         }
+    }
+}
+
+/// Whether `revision` has for `seed` just what `release` has from its own.
+pub(crate) fn is_same_in(revision: &RevisionInfo, release: &Release, seed: &Seed) -> bool {
+    let now = || {
+        let overlays = revision.overlays_of(seed).ok()?;
+        Some(choose(revision, revision.contents.as_ref()?, &overlays, seed).ok()?.0)
+    };
+    release.content.is_some() && release.content == now()
+}
+
+impl RevisionInfo {
+    /// The places of the overlays that select `seed`.
+    pub(crate) fn overlays_of(&self, seed: &Seed) -> Result<Vec<usize>, Verdict> {
+        let mut overlays = Vec::new();
+        for (place, (selector, _)) in self.overlays.iter().enumerate() {
+            let selects = selector.matches(seed.metadata.labels.as_ref());
+            overlays.extend(
+                selects.map_err(|why| stalled!(InvalidSelector, "overlays: {why}"))?.then_some(place),
+            );
+        }
+        Ok(overlays)
     }
 }
 

@@ -7,7 +7,7 @@ use sower_proto::{
 };
 
 use crate::{
-    Index, Plan, Store, gate, resolve,
+    Index, Plan, Store, content, gate, resolve,
     store::StoreExt,
     verdicts::{in_use, installation, is_as_planned, out_of_reach, pending, removing},
 };
@@ -74,7 +74,12 @@ pub(crate) fn installed(installation: &Installation, index: &Index) -> Verdict {
     let seed = index.seeds.read(&installation.spec.seed_name);
     let release = installation.spec.wanted();
     let is_current = |release: &Release| {
-        resolve::revision(&release.package, index).is_ok_and(|now| *now.0 == release.revision)
+        resolve::revision(&release.package, index).is_ok_and(|(name, newest)| {
+            *name == release.revision
+                || index
+                    .seed(installation.spec.subject())
+                    .is_some_and(|seed| content::is_same_in(newest, release, seed))
+        })
     };
     match seed.and_then(|seed| out_of_reach(seed)) {
         Some(away) => away,

@@ -109,12 +109,7 @@ pub(crate) fn release(
     if !revision.takes_values && !origin.values.is_empty() {
         return Err(about(stalled!(InvalidInstall, "plain manifests take no values; remove them")));
     }
-    let mut overlays = Vec::new();
-    for (place, (selector, _)) in revision.overlays.iter().enumerate() {
-        let selects = selector.matches(seed.metadata.labels.as_ref());
-        let selects = selects.map_err(|why| about(stalled!(InvalidSelector, "overlays: {why}")))?;
-        overlays.extend(selects.then_some(place));
-    }
+    let overlays = revision.overlays_of(seed).map_err(about)?;
     let chosen = revision.contents.as_ref().map(|all| content::choose(revision, all, &overlays, seed));
     let (content, in_content) = chosen.transpose().map_err(about)?.unzip();
     let in_overlays = overlays.iter().flat_map(|place| &revision.overlays[*place].1);

@@ -17,7 +17,7 @@ use super::{
     output::{self, plain},
 };
 use crate::{
-    dry_run::{DryRun, Files, preview::Preview},
+    dry_run::{DryRun, Files, preview::Preview, working_tree},
     input::{self, checkout::Checkout, objects::Found},
     offline::{
         self,
@@ -95,7 +95,13 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     if checkout.is_none() && !args.repositories.is_empty() {
         bail!("--repository needs files in a Git checkout");
     }
-    let found = read(args, checkout.is_some(), |found| {
+    let (mut mirror, mut files) = (None, args.files.clone());
+    if let Some(checkout) = checkout.as_ref().filter(|_| !args.offline) {
+        let mirror = mirror.insert(hub.mirror().await?);
+        let synced = mirror.view(|now| working_tree::sync_folders(checkout, &args.repositories, &now.index));
+        files = checkout.narrowed(&files, &synced);
+    }
+    let found = read(args, &files, checkout.is_some(), |found| {
         hub.sources.iter().any(|source| offline::added::is_of(found, source))
             || if args.offline {
                 found.kind().0 == "sower.dev"
@@ -108,7 +114,10 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         offline::added::apply(&mut index, &hub.sources, &found, false)?;
         return report(args, &Outcome::of(&index), &index, &[]);
     }
-    let mirror = hub.mirror().await?;
+    let mirror = match mirror {
+        Some(mirror) => mirror,
+        None => hub.mirror().await?,
+    };
     let checkout = checkout.as_ref().map(|checkout| (checkout, &*args.repositories));
     let dry_run = DryRun::new(&mirror, Files { found: &found, default, prune: args.prune, checkout }).await?;
     if found.is_empty()
@@ -146,12 +155,17 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     report(args, &outcome, index, &dry_run.pruned.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
-fn read(args: &Args, is_in_checkout: bool, is_read: impl Fn(&Found) -> bool) -> anyhow::Result<Vec<Found>> {
+fn read(
+    args: &Args,
+    files: &[PathBuf],
+    is_in_checkout: bool,
+    is_read: impl Fn(&Found) -> bool,
+) -> anyhow::Result<Vec<Found>> {
     // A checkout also has templates, values and kustomizations, which are no objects.
     let is_wanted =
         |text: &str| !is_in_checkout || text.contains("sower.dev/v") || yaml::objects(text).is_ok();
     let (ours, mut others): (Vec<_>, Vec<_>) =
-        input::objects::read_where(&args.files, is_wanted)?.into_iter().partition(is_read);
+        input::objects::read_where(files, is_wanted)?.into_iter().partition(is_read);
     // Its add-ons' own objects are worth no note.
     let may_follow_git = is_in_checkout && !args.offline;
     others.retain(|other| {

@@ -65,7 +65,10 @@ impl<W: Watches> Delivery<'_, W> {
         self.keep_existing(before, rendered, &mut manifests)?;
         let mut hooks = Vec::new();
         for hook in &rendered.hooks {
-            hooks.push(self.place(hook, &defined).await?);
+            match self.place(hook, &defined).await {
+                Err(failure) if failure.is(ConditionReason::UnknownKind) && argo::is_skipped(hook) => {}
+                placed => hooks.push(placed?),
+            }
         }
         hook::sort(&mut hooks);
         if again {
@@ -122,7 +125,6 @@ impl<W: Watches> Delivery<'_, W> {
             rollback: self.options.rollback,
             adopts: before.progress.is_adopting(),
             owes_install: before.progress.leaves_install_undone(),
-            // The release that a rollback returns to has passed its tests.
             untested: (rendered.is_tested && !self.options.rollback)
                 || rendered.hooks.iter().any(argo::is_post_sync),
             attempt,

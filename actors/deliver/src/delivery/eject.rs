@@ -70,9 +70,16 @@ impl<W: Watches> Delivery<'_, W> {
         };
         let namespaces =
             record.inventory.into_iter().map(|it| it.id.namespace).filter(|it| !it.is_empty()).collect();
-        let (stored, helm) = (record.stored, record.helm);
-        let mut left =
-            Record { release: Release::default(), progress, stored, helm, namespaces, ..Record::default() };
+        let (stored, helm, chunks) = (record.stored, record.helm, record.chunks);
+        let mut left = Record {
+            release: Release::default(),
+            progress,
+            stored,
+            helm,
+            chunks,
+            namespaces,
+            ..Record::default()
+        };
         self.store(&mut left).await?;
         *self.record = Some(left);
         self.watches.retain(&|id| *id == self.record_id);

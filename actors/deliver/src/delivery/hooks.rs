@@ -56,10 +56,13 @@ impl<W: Watches> Delivery<'_, W> {
 
     /// An error while a hook of the present phase is at work. A test changes nothing, and is not waited for.
     pub(super) async fn await_hooks(&self, record: &Record) -> Result<(), Failure> {
-        if record.progress.phase == Phase::Done {
+        let is_done = record.progress.phase == Phase::Done;
+        if is_done && !record.progress.untested {
             return Ok(());
         }
-        for hook in self.due(record).into_iter().map(|place| &record.hooks[place]).filter(|it| it.runs()) {
+        let event = if is_done { argo::POST_SYNC } else { record.progress.event() };
+        let due = self.due(record).into_iter().map(|place| &record.hooks[place]);
+        for hook in due.filter(|hook| hook.runs() && (!is_done || hook.events.iter().any(|it| it == event))) {
             let (id, kind) = (&hook.entry.id, self.served(&hook.entry.id, &hook.entry.version).await?);
             self.watches.follow(&kind, vec![id.clone()]).await;
             let live = self
@@ -70,7 +73,7 @@ impl<W: Watches> Delivery<'_, W> {
             if let Some(live) = live
                 && self.is_at_work(id, &live).await?
             {
-                return Err(running(id, record.progress.event(), record.progress.started, Timestamp::now()));
+                return Err(running(id, event, record.progress.started, Timestamp::now()));
             }
         }
         Ok(())

@@ -27,13 +27,18 @@ const CAUSES: [(&[&str], &str); 6] = [
         &["error: 30"],
         "it redirects, and no login follows a redirect; give the URL that it leads to, which often ends in .git",
     ),
-    (&["certificate", "SSL"], "its certificate is not trusted; name its authority in caSecret"),
-    (&["not our ref", "couldn't find remote ref", "unadvertised object"], "it does not have that commit"),
+    (&["certificate"], "its certificate is not trusted; name its authority in caSecret"),
+    (&["not our ref", "couldn't find remote ref"], "it does not have that commit"),
     (
         &["' not found", "not appear to be a git repository", "Repository not found"],
         "there is no such repository, or the login may not see it",
     ),
 ];
+
+/// Whether the server gives out only what its refs name, as over version 0 of git's protocol.
+pub(super) fn wants_a_ref(complaint: &str) -> bool {
+    complaint.contains("unadvertised object")
+}
 
 /// They would make each retry a new status.
 static TIMES: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" after \d+ ms").expect("it is a constant"));

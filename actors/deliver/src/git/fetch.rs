@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use bytes::Bytes;
 use sower_proto::stalled;
 
-use super::{Head, Node, Remote, Tree};
+use super::{Head, Node, Remote, Tree, complaint};
 use crate::{Failure, limits};
 
 /// How far back an earlier commit is looked for, step by step.
@@ -22,12 +22,36 @@ impl Remote {
     pub async fn fetch<'a>(&'a self, head: &'a Head) -> Result<Fetch<'a>, Failure> {
         let format = if head.commit.len() == 64 { "--object-format=sha256" } else { "--object-format=sha1" };
         self.git(&["init", "--quiet", "--bare", "--template=", format], &[], limits::LISTING).await?;
-        self.download(&["--depth=1", "origin", head.tag_object.as_ref().unwrap_or(&head.commit)]).await?;
+        let wanted = head.tag_object.as_ref().unwrap_or(&head.commit);
+        match self.try_download(&["--depth=1", "origin", wanted]).await? {
+            Ok(()) => {}
+            Err(said) if complaint::wants_a_ref(&said) => self.search(&head.name, wanted).await?,
+            Err(said) => return Err(complaint::explain(&self.spec.url, &said)),
+        }
         Ok(Fetch { remote: self, head })
     }
 
-    /// git has no limit on what it fetches, so the pack is watched as it grows.
+    /// Fetches ever more of the ref `name`, or without one of all branches and tags, until `object` has come.
+    async fn search(&self, name: &str, object: &str) -> Result<(), Failure> {
+        let refs = match name {
+            "" => vec!["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"],
+            name => vec![name],
+        };
+        for depth in std::iter::once(1).chain(DEPTHS) {
+            self.download(&[&[&*format!("--depth={depth}"), "origin"], &refs[..]].concat()).await?;
+            if self.try_git(&["cat-file", "-e", object], &[], limits::LISTING).await?.is_ok() {
+                return Ok(());
+            }
+        }
+        Err(Failure(stalled!(FetchFailed, "cannot read {}: it does not have that commit", self.spec.url)))
+    }
+
     async fn download(&self, arguments: &[&str]) -> Result<(), Failure> {
+        self.try_download(arguments).await?.map_err(|said| complaint::explain(&self.spec.url, &said))
+    }
+
+    /// git has no limit on what it fetches, so the pack is watched as it grows.
+    async fn try_download(&self, arguments: &[&str]) -> Result<Result<(), String>, Failure> {
         let arguments = [&["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"], arguments].concat();
         let packs = self.workspace.path().join("git/objects/pack");
         let size = || -> u64 {
@@ -45,7 +69,7 @@ impl Remote {
             }
         };
         tokio::select! {
-            fetched = self.git(&arguments, &[], limits::LISTING) => fetched.map(drop),
+            fetched = self.try_git(&arguments, &[], limits::LISTING) => Ok(fetched?.map(drop)),
             () = grows_too_large => Err(limits::DOWNLOAD.exceeded()),
         }
     }
@@ -99,7 +123,8 @@ impl Fetch<'_> {
         let mut known = 0;
         for depth in DEPTHS {
             // A server that can leaves the files out.
-            remote.download(&["--filter=tree:0", &format!("--depth={depth}"), "origin", commit]).await?;
+            let wanted = self.head.tag_object.as_deref().unwrap_or(commit);
+            remote.download(&["--filter=tree:0", &format!("--depth={depth}"), "origin", wanted]).await?;
             let history = remote.git(&["rev-list", commit], &[], limits::LISTING).await?;
             if String::from_utf8_lossy(&history).lines().any(|line| line == earlier) {
                 return Ok(true);

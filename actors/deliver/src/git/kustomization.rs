@@ -184,14 +184,19 @@ impl Stager<'_> {
         Ok(way)
     }
 
-    /// Likewise for a path or else the text of a patch. Kustomize would take text that it cannot parse for a path.
+    /// Likewise for a path or else the text of a patch.
     fn patch(&mut self, folder: &str, written: &str) -> Result<String, Failure> {
         if !written.contains(['\n', '{']) {
             return self.file(folder, written);
         }
-        let name = format!(".inline-patch-{}", self.rewritten.len());
-        self.rewritten.insert(join(folder, &name), written.to_owned().into());
-        Ok(format!("./{name}"))
+        Ok(self.own_file(folder, written.to_owned()))
+    }
+
+    /// Puts `text` in a file of `folder`, and gives what to call that. Kustomize takes text that it cannot parse for a path.
+    fn own_file(&mut self, folder: &str, text: String) -> String {
+        let name = format!(".inline-{}", self.rewritten.len());
+        self.rewritten.insert(join(folder, &name), text.into());
+        format!("./{name}")
     }
 
     /// Puts the configurations of built-in plugins in place of the entries that lead to them.
@@ -214,7 +219,7 @@ impl Stager<'_> {
             }
             self.paths_in(folder, config)?;
         }
-        *entries = configs.iter().map(Value::to_string).collect();
+        *entries = configs.iter().map(|config| self.own_file(folder, config.to_string())).collect();
         Ok(())
     }
 

@@ -19,7 +19,7 @@ const ANY_PATH: &str = "\u{2}";
 const CLAIM_DEPTH: usize = 8;
 
 impl Tree {
-    /// The folders, or else the files, that `written` fits. One that is behind a faulty link counts, so that it is named.
+    /// The folders, or else the files, that `written` fits. A submodule or a faulty link on the way to one counts too.
     pub fn matches(&self, written: &str, folders: bool) -> Result<Vec<String>, Failure> {
         let mut mark = |it: &Placeholder<'_>| {
             let may_have_slashes =
@@ -35,7 +35,10 @@ impl Tree {
             marked.split('/').take_while(|step| !step.contains(IN_ONE_NAME) && !step.contains(ANY_PATH));
         let deepest = marked.matches('/').count() + marked.matches(ANY_PATH).count() * CLAIM_DEPTH;
 
-        let (mut found, mut open, mut visited) = (Vec::new(), vec![fixed.collect::<Vec<_>>().join("/")], 0);
+        let fixed = fixed.collect::<Vec<_>>().join("/");
+        // A fault there is every seed's.
+        self.find(&fixed)?;
+        let (mut found, mut open, mut visited) = (Vec::new(), vec![fixed], 0);
         while let Some(path) = open.pop() {
             visited += 1;
             limits::FILES.plus(limits::FILES.most).check(visited)?;
@@ -48,7 +51,10 @@ impl Tree {
                 Ok(Found::File(..)) => !folders,
                 Ok(Found::Nothing) => false,
                 // All that is behind it would be taken for missing, and an optional file for left out.
-                Err(failure) if may_lead_to(&marked, &path) => return Err(failure),
+                Err(_) if may_lead_to(&marked, &path) => {
+                    found.push(path);
+                    continue;
+                }
                 Err(_) => true,
             };
             found.extend((is_of_that_sort && pattern.is_match(&format!("/{path}"))).then_some(path));
@@ -60,7 +66,13 @@ impl Tree {
 
 /// Whether `folder` fits the first steps of `marked`, and not all of them.
 fn may_lead_to(marked: &str, folder: &str) -> bool {
-    let fits = |(step, name): (&str, &str)| step == name || step.contains(IN_ONE_NAME);
-    folder.split('/').count() < marked.split('/').count()
-        && marked.split('/').zip(folder.split('/')).all(fits)
+    let mut steps = marked.split('/');
+    for name in folder.split('/') {
+        match steps.next() {
+            Some(step) if step.contains(ANY_PATH) => return true,
+            Some(step) if step == name || step.contains(IN_ONE_NAME) => {}
+            _ => return false,
+        }
+    }
+    steps.next().is_some()
 }

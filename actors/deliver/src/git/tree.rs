@@ -57,7 +57,16 @@ impl Tree {
         let clean = clean_path(path).ok_or_else(|| invalid(format!("{path} leads out of the repository")))?;
         let (mut real, mut rest, mut links) = (Vec::new(), clean.rsplit('/').collect::<Vec<_>>(), 0);
         let outside = || invalid(format!("{clean} is behind a link that leads out of the repository"));
-        while let Some(step) = rest.pop() {
+        // For each link that is being followed: how many steps come after its target, and its path.
+        let mut open: Vec<(usize, String)> = Vec::new();
+        loop {
+            while let Some((_, link)) = open.pop_if(|(after, _)| *after == rest.len()) {
+                // What it was meant to hold would be taken for deleted, or for left out.
+                if matches!(self.at(real.join("/")), Found::Nothing) {
+                    return Err(invalid(format!("{link} is a link to nothing")));
+                }
+            }
+            let Some(step) = rest.pop() else { break };
             match step {
                 "" | "." => continue,
                 ".." => drop(real.pop().ok_or_else(outside)?),
@@ -69,6 +78,7 @@ impl Tree {
                     return Err(invalid(format!("{clean} is a loop of links")));
                 }
                 Some(Node::Link(target)) => {
+                    open.push((rest.len(), real.join("/")));
                     (links, _) = (links + 1, real.pop());
                     rest.extend(target.rsplit('/'));
                 }
@@ -79,12 +89,16 @@ impl Tree {
                 _ => {}
             }
         }
-        let real = real.join("/");
-        Ok(match self.0.get(&real) {
+        Ok(self.at(real.join("/")))
+    }
+
+    /// What is at the path `real`, which has no links.
+    fn at(&self, real: String) -> Found<'_> {
+        match self.0.get(&real) {
             Some(Node::File(content)) => Found::File(real, content),
             _ if self.first_below(&real, "").is_some() => Found::Folder(real),
             _ => Found::Nothing,
-        })
+        }
     }
 
     /// The content of the file at `path`, if there is one.
@@ -149,13 +163,8 @@ impl Tree {
                         )));
                     }
                     Ok(Found::Folder(real)) if wanted(&path, true) => open.push((path, real)),
-                    Ok(Found::File(..) | Found::Folder(_)) => {}
-                    _ if !(wanted(&path, true) || wanted(&path, false)) => {}
-                    // What it was meant to hold would be taken for deleted.
-                    Ok(Found::Nothing) => {
-                        return Err(invalid(format!("{} is a link to nothing", join(&real, name))));
-                    }
-                    Err(failure) => return Err(failure),
+                    Err(failure) if wanted(&path, true) || wanted(&path, false) => return Err(failure),
+                    _ => {}
                 }
             }
         }

@@ -5,6 +5,7 @@ use sower_proto::{
     stalled,
 };
 
+use super::{doubt, moves::mark};
 use crate::{
     Index, PackageInfo,
     resolve::{self, SharedSecrets},
@@ -38,11 +39,22 @@ pub(crate) fn admit(
     let is_first =
         spec.release.as_ref().is_none_or(Release::is_blank) || standstill.is_some_and(|it| it.ejected);
     let subject = spec.guest.as_ref().and_then(|guest| index.seed(guest)).map_or(seed, |it| it);
+    let doubt = is_first.then(|| in_doubt(&wanted, package, fleet)).flatten();
+    let is_own = |entry: &usize| doubt.as_ref().is_none_or(|doubt| doubt.file != Some(*entry));
     // An earlier revision may lack the seed's own values file, which came with the Seed.
-    let has_own_files = |first: &Candidate| own_files(&first.release).eq(own_files(&wanted.release));
-    if is_first
-        && let Some(mut first) = first_release(spec, &wanted, package, subject, fleet).filter(has_own_files)
-    {
+    let has_own_files = |first: &Candidate| {
+        own_files(&first.release).filter(is_own).eq(own_files(&wanted.release).filter(is_own))
+    };
+    let first = is_first.then(|| match &doubt {
+        Some(doubt) => {
+            if doubt.is_refused {
+                mark(spec, &wanted.release);
+            }
+            resolve::release(&good(doubt.of, fleet)?, SharedSecrets::AsInOrigin, subject, fleet).ok()
+        }
+        None => first_release(spec, &wanted, package, subject, fleet),
+    });
+    if let Some(mut first) = first.flatten().filter(has_own_files) {
         first.release.seed_values.clone_from(&wanted.release.seed_values);
         if first.release == wanted.release || first.release.is_like(&wanted.release) {
             spec.run(wanted);
@@ -102,10 +114,31 @@ pub fn is_on_trial(spec: &InstallationSpec, index: &Index) -> bool {
 
 /// The last release of `spec` that is not in doubt. One that it was pinned to has passed no gate.
 pub(super) fn good<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<Origin<'a>> {
+    good_release(spec, index)?;
+    if is_on_trial(spec, index) { spec.last_good.as_ref().map(Candidate::origin) } else { spec.origin() }
+}
+
+fn good_release<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<&'a Release> {
     match is_on_trial(spec, index) {
-        true => spec.last_good.as_ref().filter(|it| !it.pinned).map(Candidate::origin),
-        false => spec.origin().filter(|_| !spec.pinned),
+        true => spec.last_good.as_ref().filter(|it| !it.pinned).map(|it| &it.release),
+        false => spec.release.as_ref().filter(|_| !spec.pinned),
     }
+}
+
+/// The Installations of `package` that show what works.
+fn peers<'a>(package: &'a str, index: &'a Index) -> impl Iterator<Item = &'a InstallationSpec> {
+    let all = index.installations.using(package);
+    all.filter(|installation| !installation.is_let_go() && installation.last_standstill().is_none())
+        .map(|installation| &installation.spec)
+}
+
+/// Only a change that leaves the origin as it was is looked for.
+fn in_doubt<'a>(wanted: &'a Candidate, package: &PackageInfo, index: &'a Index) -> Option<doubt::Doubt<'a>> {
+    let origin =
+        Some(wanted.origin()).filter(|it| it.shared.is_some() && rejection(it, package).is_none())?;
+    let alike = peers(origin.package, index).filter(|spec| good(spec, index).as_ref() == Some(&origin));
+    let alike: Vec<_> = alike.filter_map(|spec| Some((spec, good_release(spec, index)?))).collect();
+    doubt::find(&wanted.release, &alike)
 }
 
 /// What an Installation that has no release begins with: `wanted`, unless that is in doubt and the other
@@ -125,11 +158,7 @@ fn first_release(
         return Some(wanted.clone());
     }
     let others = || {
-        let all = index
-            .installations
-            .using(origin.package)
-            .filter(|installation| !installation.is_let_go() && installation.last_standstill().is_none())
-            .filter_map(|installation| Some((&installation.spec, good(&installation.spec, index)?)));
+        let all = peers(origin.package, index).filter_map(|spec| Some((spec, good(spec, index)?)));
         all.filter(|(_, good)| rejection(good, package).is_none())
     };
     if others().any(|(_, good)| good == origin) {

@@ -10,6 +10,7 @@
 //! the moves that follow from it, so a restart at any point goes on from there.
 
 mod admit;
+mod doubt;
 mod explain;
 mod member;
 mod moves;

@@ -12,7 +12,7 @@ const MARKS: usize = 10;
 
 pub(super) type Move = (Arc<Installation>, InstallationSpec);
 
-fn mark(spec: &mut InstallationSpec, release: &Release) {
+pub(super) fn mark(spec: &mut InstallationSpec, release: &Release) {
     let mark = digest(release);
     spec.rejected.retain(|rejected| *rejected != mark);
     spec.rejected.insert(0, mark);

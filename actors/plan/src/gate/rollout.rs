@@ -144,6 +144,7 @@ impl<'a> RolloutStepper<'a> {
             state: RolloutState::Progressing,
             started_at: self.second(),
             releases: missed.map(|it| it.releases.clone()).unwrap_or_default(),
+            revisions: missed.map(|it| it.revisions.clone()).unwrap_or_default(),
             selectors: self.selectors(),
             passed: 0,
             waves: Vec::new(),
@@ -164,14 +165,19 @@ impl<'a> RolloutStepper<'a> {
 
     /// Notes what the rollout carries now. Anything new begins at the first wave.
     fn note_releases(&self, rollout: &mut Rollout) {
-        let carried = self.members.iter().filter_map(|member| match self.next(member) {
-            Some(next) => {
-                (!member.is_asked_back(&rollout.id) && !self.is_straggler(member)).then_some(&next.origin)
-            }
-            None => member.running.as_ref().filter(|_| member.trial() == Some(&rollout.id)),
+        let carried = self.members.iter().filter_map(|member| {
+            let Some(next) = self.next(member) else {
+                let running = member.running.as_ref().zip(member.installation.spec.release.as_ref());
+                return running.filter(|_| member.trial() == Some(&rollout.id));
+            };
+            (!member.is_asked_back(&rollout.id) && !self.is_straggler(member))
+                .then_some((&next.origin, &next.candidate.release))
         });
-        let carried: BTreeSet<_> = carried.cloned().collect();
-        let is_new = carried.iter().any(|release| !rollout.releases.contains(release));
+        let (carried, revisions): (BTreeSet<_>, BTreeSet<_>) = carried
+            .map(|(origin, release)| (origin, release.content.as_ref().map(|_| &release.revision)))
+            .unzip();
+        let is_new = carried.iter().any(|release| !rollout.releases.contains(release))
+            || revisions.iter().flatten().any(|revision| !rollout.revisions.contains(revision));
         if is_new {
             *rollout = Rollout { id: rollout.id.clone(), behind: rollout.behind.clone(), ..self.begin(None) };
         }
@@ -179,7 +185,8 @@ impl<'a> RolloutStepper<'a> {
             (rollout.passed, rollout.selectors) = (0, self.selectors());
         }
         if !rollout.catch_up {
-            rollout.releases = carried.into_iter().collect();
+            rollout.releases = carried.into_iter().cloned().collect();
+            rollout.revisions = revisions.into_iter().flatten().cloned().collect();
         }
     }
 

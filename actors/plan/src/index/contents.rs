@@ -66,6 +66,11 @@ impl Contents {
         }
     }
 
+    /// The source of a seed that `overlays` select: the last that one of them has, or else the Package's own.
+    pub(crate) fn source_for(&self, overlays: &[usize]) -> Option<&Choices> {
+        overlays.iter().rev().find_map(|place| self.sources.get(&Some(*place))).or(self.sources.get(&None))
+    }
+
     /// The version of the source with this digest, if that is a chart.
     pub(crate) fn chart_version(&self, digest: &str) -> Option<&str> {
         let mut all = self.sources.values().flat_map(|choices| choices.found.values().flatten());

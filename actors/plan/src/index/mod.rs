@@ -109,7 +109,7 @@ impl Index {
     /// The chart version or the commit of `release`, in words, if it has either.
     pub fn version_of(&self, release: &sower_proto::Release) -> Option<String> {
         let revision = self.revisions.read(&release.revision)?;
-        sower_proto::version_words(revision.chart_version(release), revision.commit.as_deref())
+        sower_proto::version_words(revision.chart_version(release), revision.commit(release))
     }
 
     /// The same of the release that `installation` last applied in full.

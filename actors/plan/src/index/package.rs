@@ -179,8 +179,8 @@ pub struct RevisionInfo {
     pub contents: Option<Contents>,
     /// The version of its one chart.
     pub chart_version: Option<String>,
-    /// The commit that it was made from.
-    pub commit: Option<String>,
+    /// By Repository: the commit that it was made from.
+    pub commits: std::collections::BTreeMap<String, String>,
     /// The names of the Secrets that hold its large parts.
     pub chunks: Vec<String>,
 }
@@ -204,7 +204,7 @@ impl From<&PackageRevision> for RevisionInfo {
                     .version
                     .clone()
             }),
-            commit: composed.and_then(|fetched| fetched.commit.clone()),
+            commits: composed.map(|fetched| fetched.commits.clone()).unwrap_or_default(),
             chunks: chunks.flat_map(|chunks| chunks.names(&spec.package)).collect(),
             package: spec.package.clone(),
             namespace: spec.content.namespace.clone(),
@@ -231,6 +231,14 @@ impl RevisionInfo {
             None => self.chart_version.as_deref(),
         }
     }
+
+    /// The commit of the source that `release` takes from it, or else of its first values file.
+    pub fn commit(&self, release: &Release) -> Option<&str> {
+        let contents = self.contents.as_ref()?;
+        let mut all = contents.source_for(&release.overlays).into_iter().chain(contents.files.values());
+        self.commits.get(all.find_map(|choices| choices.repository.as_ref())?).map(String::as_str)
+    }
+
     /// The names of the Secrets that it reads, with their placeholders.
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
         let of_values =

@@ -9,11 +9,13 @@ use sower_proto::{ObjectMeta, Package, names};
 use super::{Packages, values};
 use crate::hub::Requeue;
 
-/// What `sower package` prints is applied chunks first, so such a chunk waits this long for its Package.
+/// A restore may bring a chunk before its revision, so it waits this long for that.
 const SPARED: Duration = Duration::from_mins(10);
 
 impl Packages {
     /// Gives the time until one that is spared may go. None is spared once the Package `is_going`.
+    ///
+    /// Without a Package nothing is collected, as it may be applied after its chunks.
     pub(super) async fn collect_chunks(
         &self,
         package: &str,
@@ -36,11 +38,18 @@ impl Packages {
         let unused = hub.view(|index| {
             newest.is_none_or(|name| index.revisions.contains_key(name)).then(|| unused(package, index))
         });
+        let applied_at = hub.view(|index| {
+            let all = index.secrets.iter().flat_map(|all: &Secrets| all.chunks(package));
+            all.filter(|(name, _)| own.contains(name)).filter_map(|(_, chunk)| made(chunk)).min()
+        });
+        let (applied_at, mut unused) = (applied_at.flatten(), unused.flatten().unwrap_or_default());
+        unused.retain(|(name, _)| !own.contains(name));
         let mut due_in = None;
-        for (name, chunk) in
-            unused.flatten().unwrap_or_default().into_iter().filter(|(name, _)| !own.contains(name))
-        {
-            match spared_for(&chunk).filter(|_| !is_going) {
+        for (name, chunk) in unused {
+            match spared_for(&chunk) {
+                _ if is_going => values::delete(hub, &name).await?,
+                // A user's chunk waits for its Package's edit, however long that takes.
+                _ if is_users(&chunk) && applied_at.is_none_or(|own| made(&chunk) >= Some(own)) => {}
                 Some(left) => due_in = due_in.max(Some(left)),
                 None => values::delete(hub, &name).await?,
             }
@@ -49,13 +58,17 @@ impl Packages {
     }
 }
 
+fn made(chunk: &ObjectMeta) -> Option<Timestamp> {
+    chunk.creation_timestamp.as_ref().map(|time| time.0)
+}
+
+/// Whether `sower package` printed it, and this actor did not write it.
+fn is_users(chunk: &ObjectMeta) -> bool {
+    names::annotation(chunk, names::VERSION_ANNOTATION).is_none()
+}
+
 fn spared_for(chunk: &ObjectMeta) -> Option<Duration> {
-    // sower's own are written by the very actor that collects them.
-    let made = chunk
-        .creation_timestamp
-        .as_ref()
-        .filter(|_| names::annotation(chunk, names::VERSION_ANNOTATION).is_none())?;
-    Timestamp::now().duration_until(made.0 + SPARED).try_into().ok()
+    Timestamp::now().duration_until(made(chunk)? + SPARED).try_into().ok()
 }
 
 /// None, while any revision cannot be read: that might have them all.

@@ -3,6 +3,7 @@
 mod chunks;
 mod collect;
 mod gate;
+mod git_sources;
 pub(crate) mod naming;
 mod poll;
 pub(crate) mod snapshot;
@@ -117,12 +118,10 @@ impl Packages {
                 let is_used = hub
                     .view(|index| index.installations.using(name).next().is_some())
                     .ok_or(Requeue::NotSynced)?;
-                let mut spared_for =
+                let spared_for =
                     missing_since.filter(|_| is_used).and_then(|time| MAY_RETURN.checked_sub(time.elapsed()));
-
                 if spared_for.is_none() {
                     self.collect(name, None).await?;
-                    spared_for = self.collect_chunks(name, false).await?;
                 }
                 return Ok(next_in.into_iter().chain(spared_for).min().map_or(Next::Stop, Next::After));
             }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use sower_deliver::Failure;
 use sower_plan::{Index, PackageInfo, StoreExt};
 use sower_proto::{
-    Package, Reported,
+    ConditionReason, Package, Reported,
     condition::{POLLED, SNAPSHOTTED, Verdict},
     digest, names,
 };
@@ -57,13 +57,22 @@ impl Upstream {
 #[derive(Default)]
 pub(super) struct Poll {
     task: Option<(SnapshotTask, Source)>,
-    /// When a registry or a chart repository is asked next.
-    next: Option<Instant>,
-    /// When to follow a commit again, if that has failed.
-    retry: Option<Instant>,
+    /// Of asking a registry or a chart repository.
+    polls: Attempts,
+    /// Of following a commit, or the Seeds' versions. Each may fail while the other works.
+    follows: Attempts,
     /// What the last one began with.
     seen: Option<Upstream>,
+    /// The `inputs` that the last success began with.
+    taken: Option<String>,
+}
+
+#[derive(Default)]
+struct Attempts {
+    next: Option<Instant>,
     failures: u32,
+    /// What the Package says of them.
+    failure: Option<Verdict>,
 }
 
 impl Poll {
@@ -74,22 +83,21 @@ impl Poll {
     /// When the actor must wake for it. A task that runs wakes it itself, and so does a Repository that is waited for.
     pub(super) fn due_at(&self) -> Option<Instant> {
         let is_waiting = self.task.is_some() || self.seen.as_ref().is_some_and(|seen| seen.must_wait);
-        self.next.into_iter().chain(self.retry).min().filter(|_| !is_waiting)
+        self.polls.next.into_iter().chain(self.follows.next).min().filter(|_| !is_waiting)
     }
 
     fn due(&self, now: &Upstream) -> Option<Source> {
         let is_past = |at: Option<Instant>| at.is_some_and(|at| at <= Instant::now());
         match &self.seen {
-            Some(seen) if seen.requested_at == now.requested_at && !is_past(self.next) => {
-                (seen != now || is_past(self.retry)).then_some(Source::Follow)
+            Some(seen) if seen.requested_at == now.requested_at && !is_past(self.polls.next) => {
+                (seen != now || is_past(self.follows.next)).then_some(Source::Follow)
             }
             _ => Some(Source::Poll),
         }
     }
 
-    fn schedule(&mut self, source: Source, after: Option<Duration>) {
-        let at = after.map(|after| Instant::now() + after);
-        (self.retry, self.next) = if source == Source::Poll { (None, at) } else { (at, self.next) };
+    fn attempts(&mut self, source: Source) -> &mut Attempts {
+        if source == Source::Poll { &mut self.polls } else { &mut self.follows }
     }
 }
 
@@ -134,35 +142,62 @@ impl Packages {
         // It counts as failed until its result is stored, so that an error of the hub does not repeat the download at once.
         let interval = info.interval.filter(|_| source == Source::Poll);
         let most = interval.unwrap_or(RETRY_COMMIT).min(RETRY.most);
-        poll.failures += 1;
-        poll.schedule(source, Some(Backoff { first: RETRY.first.min(most), most }.delay(poll.failures)));
-        let is_newer = result.as_ref().is_ok_and(|newer| info.revision.as_ref() != Ok(&newer.0));
-        match result.map_err(anyhow::Error::downcast::<Failure>) {
-            Ok(newer) if is_newer => {
-                drop(self.report_snapshot(&*self.whole(name, info).await?, Ok(newer)).await?);
-            }
-            Ok(_) => self.report_poll(info, None).await?,
-            Err(Ok(failure)) if failure.0.code().may_pass() => {
-                // An outage may be over in a moment. A signature that is refused is no outage.
-                if poll.failures > QUIET_FAILURES || !failure.is(sower_proto::ConditionReason::FetchFailed) {
-                    self.report_poll(info, Some(&failure)).await?;
-                }
-                return Ok(false);
-            }
-            Err(Ok(failure)) => self.report_poll(info, Some(&failure)).await?,
+        let (attempts, after) = (poll.attempts(source), |wait: Duration| Instant::now() + wait);
+        attempts.failures += 1;
+        attempts.next = Some(after(Backoff { first: RETRY.first.min(most), most }.delay(attempts.failures)));
+        let failure = match result.map_err(anyhow::Error::downcast::<Failure>) {
+            Ok(found) => return self.note_success(name, info, poll, source, found).await,
+            Err(Ok(failure)) => failure,
             Err(Err(of_hub)) => return Err(of_hub),
+        };
+        // An outage may be over in a moment. A signature that is refused is no outage.
+        if attempts.failures > QUIET_FAILURES || !failure.is(ConditionReason::FetchFailed) {
+            let message = format!("{failure}. The present revision stays in use");
+            attempts.failure = Some(Verdict::stalled(&failure.0.reason, message));
         }
-        poll.failures = 0;
-        poll.schedule(source, interval);
+        self.report_poll(info, poll).await?;
+        if !failure.0.code().may_pass() {
+            let attempts = poll.attempts(source);
+            (attempts.failures, attempts.next) = (0, interval.map(after));
+        }
+        // A commit must not wait for a registry.
+        let is_behind = poll.taken.as_ref() != poll.seen.as_ref().map(|seen| &seen.inputs);
+        if source == Source::Poll && info.is_composed && is_behind {
+            poll.follows.next.get_or_insert_with(Instant::now);
+        }
+        Ok(false)
+    }
+
+    /// Returns whether `found` is another revision.
+    async fn note_success(
+        &self,
+        name: &str,
+        info: &PackageInfo,
+        poll: &mut Poll,
+        source: Source,
+        found: (String, Verdict),
+    ) -> anyhow::Result<bool> {
+        let is_newer = info.revision.as_ref() != Ok(&found.0);
+        (poll.attempts(source).failure, poll.follows.failure) = (None, None);
+        match is_newer {
+            true => drop(self.report_snapshot(&*self.whole(name, info).await?, Ok(found)).await?),
+            false => self.report_poll(info, poll).await?,
+        }
+        poll.taken = poll.seen.as_ref().map(|seen| seen.inputs.clone());
+        // That status lacks `Polled`, which one more look brings back.
+        let next = (is_newer && poll.polls.failure.is_some()).then(Instant::now);
+        poll.follows = Attempts { next, ..Attempts::default() };
+        if source == Source::Poll {
+            poll.polls =
+                Attempts { next: info.interval.map(|wait| Instant::now() + wait), ..Attempts::default() };
+        }
         Ok(is_newer)
     }
 
     /// Sets or clears the condition `Polled`. The gate works out `Ready` from it.
-    async fn report_poll(&self, info: &PackageInfo, failure: Option<&Failure>) -> anyhow::Result<()> {
+    async fn report_poll(&self, info: &PackageInfo, poll: &Poll) -> anyhow::Result<()> {
         let (status, generation) = (info.status.clone().unwrap_or_default(), info.metadata.generation);
-        let polled = failure.map(|failure| {
-            Verdict::stalled(&failure.0.reason, format!("{failure}. The present revision stays in use"))
-        });
+        let polled = poll.follows.failure.clone().or_else(|| poll.polls.failure.clone());
         if polled == part(&status, POLLED, generation) {
             return Ok(());
         }

@@ -116,11 +116,15 @@ pub(crate) async fn draft(
             Gatherer { secrets, checkouts, planned, name: &name, package, mode, last, good, trees };
         let (sources, values_files) =
             (Box::pin(gatherer.sources()).await?, Box::pin(gatherer.values_files()).await?);
-        let commit = content.repositories().first().and_then(|first| match gatherer.trees.get(first) {
-            Some(checkout) => checkout.commit.clone(),
-            None => last?.spec.fetched.as_ref()?.commit.clone(),
-        });
-        off_thread(move || revision::assemble(&name, content, sources, values_files, commit)).await?
+        let commit = |name: String| {
+            let commit = match gatherer.trees.get(&name) {
+                Some(checkout) => checkout.commit.as_ref(),
+                None => last?.spec.fetched.as_ref()?.commits.get(&name),
+            };
+            Some((name, commit?.clone()))
+        };
+        let commits = content.repositories().into_iter().filter_map(commit).collect();
+        off_thread(move || revision::assemble(&name, content, sources, values_files, commits)).await?
     };
     let made = last.as_deref().filter(|last| last.name_any() == spec.name()).and_then(made);
     Ok(made.unwrap_or_else(|| DraftRevision {

@@ -8,7 +8,8 @@ use sower_deliver::{
     off_thread,
 };
 use sower_proto::{
-    ConditionReason, MetaExt, Repository, digest, names, short_commit, stalled, strict_version,
+    ConditionReason, MetaExt, Repository, condition::Verdict, digest, names, short_commit, stalled,
+    strict_version,
 };
 
 use super::{
@@ -45,20 +46,22 @@ impl Repositories {
                 names::annotation(&repository.metadata, names::CONFIRMED_ANNOTATION) == Some(id);
             let before = repository.status.as_ref().and_then(|status| status.reference.as_deref());
             let is_onward = match is_higher_version(before, head) {
-                _ if is_confirmed => true,
-                Some(is_higher) => is_higher,
-                None => fetch.descends_from(earlier).await?,
+                _ if is_confirmed => Ok(true),
+                Some(is_higher) => Ok(is_higher),
+                None => fetch.descends_from(earlier).await,
             };
-            if !is_onward {
-                let confirm = format!(
-                    "kubectl annotate --overwrite repository {name} {}={id}",
-                    names::CONFIRMED_ANNOTATION
-                );
-                let (now, earlier) = (words(head), short_commit(earlier));
+            let (now, earlier, key) = (words(head), short_commit(earlier), names::CONFIRMED_ANNOTATION);
+            let fix =
+                format!("to follow it, run `kubectl annotate --overwrite repository {name} {key}={id}`");
+            let unknown = |failure: Failure| {
+                let message = format!("cannot tell whether {now} comes after {earlier}: {failure}; {fix}");
+                Failure(Verdict::stalled(&failure.0.reason, message))
+            };
+            if !is_onward.map_err(unknown)? {
                 let why = "as after a forced push or a deleted tag";
                 return Err(Failure(stalled!(
                     ForcedPush,
-                    "{now} does not come after {earlier}, {why}; to follow it, run `{confirm}`"
+                    "{now} does not come after {earlier}, {why}; {fix}"
                 )));
             }
         }

@@ -92,6 +92,10 @@ impl Folder {
         if !id.name.split('.').chain(id.namespace.as_deref()).all(names::is_dns_label) {
             return Err(format!("{id}: a name may have lower-case letters, digits, '-' and '.'"));
         }
+        // The API server would quote it.
+        if id.kind == "Repository" && has_login(body["spec"]["url"].as_str().unwrap_or_default()) {
+            return Err(format!("{id}: its url has a login in it, which goes in secretName"));
+        }
         body.as_object_mut().map(|fields| fields.remove("status"));
         let mut metadata = json!({"name": id.name});
         id.namespace.iter().for_each(|namespace| metadata["namespace"] = json!(namespace));
@@ -140,6 +144,14 @@ impl Folder {
         });
         format!("{} synced{}", count(self.objects.len()), others.unwrap_or_default())
     }
+}
+
+/// The name of an SSH user is none.
+fn has_login(url: &str) -> bool {
+    let (scheme, address) = url.split_once("://").unwrap_or(("ssh", url));
+    // A password may have a slash in it, and a path an `@`.
+    let is_login = |user: &str| user.contains(':') || (scheme != "ssh" && !user.contains('/'));
+    url.contains('?') || address.rsplit_once('@').is_some_and(|(user, _)| is_login(user))
 }
 
 /// The Repository that has applied the hub's object `id`. A copy of such an object has its label, but not its name.

@@ -2,6 +2,7 @@
 //! its status. That wakes the Packages which read it.
 
 mod accept;
+mod adopt;
 pub(crate) mod folder;
 mod sync;
 pub(crate) mod webhook;

@@ -15,7 +15,7 @@ use sower_proto::{MetaExt, ObjectMeta, Reason, digest, names, stalled};
 use sower_runtime::list_all;
 
 use super::{
-    Repositories,
+    Repositories, adopt,
     folder::{Folder, Wanted, synced_by},
 };
 use crate::origin;
@@ -27,10 +27,20 @@ pub(super) type Applied = BTreeMap<Reason, String>;
 
 /// What a folder changes on the hub.
 pub(super) struct Changes<'a> {
-    writes: Vec<(&'a Reason, &'a Wanted)>,
+    writes: Vec<(&'a Reason, &'a Wanted, Step)>,
     prunes: Vec<(Reason, ApiResource, ObjectMeta)>,
     /// What the Repository's status should say besides.
     notes: Vec<String>,
+}
+
+/// What an object of the folder needs.
+#[derive(PartialEq)]
+enum Step {
+    /// With the [`agreement`].
+    Nothing(String),
+    Apply,
+    /// The hub has it from someone else.
+    Adopt,
 }
 
 impl Changes<'_> {
@@ -83,14 +93,14 @@ impl Repositories {
         let tried: Vec<_> = stream::iter(each).buffered(AT_ONCE).try_collect().await?;
 
         let mut changes = Changes { writes: Vec::new(), prunes: Vec::new(), notes: Vec::new() };
-        for (id, wanted, agreed) in tried {
-            match agreed {
-                Some(agreed) => drop(applied.insert(id.clone(), agreed)),
-                None => changes.writes.push((id, wanted)),
+        for (id, wanted, step) in tried {
+            match step {
+                Step::Nothing(agreed) => drop(applied.insert(id.clone(), agreed)),
+                step => changes.writes.push((id, wanted, step)),
             }
         }
         // What others name comes first.
-        changes.writes.sort_by_key(|(id, _)| (id.kind != "Repository", id.kind != "Package"));
+        changes.writes.sort_by_key(|(id, ..)| (id.kind != "Repository", id.kind != "Package"));
         for (id, (resource, live)) in live {
             if live.is_deleting() && folder.objects.contains_key(&id) {
                 changes.notes.push(format!("{id} is being deleted, and is made anew after that"));
@@ -132,21 +142,18 @@ impl Repositories {
         Ok(futures::future::try_join_all(each).await?.into_iter().flatten().collect())
     }
 
-    /// Gives the [`agreement`] if applying `wanted` would change nothing.
+    /// Finds out by a dry run what `wanted` needs.
     async fn try_out<'a>(
         &self,
         name: &str,
         id: &'a Reason,
         wanted: &'a Wanted,
         labelled: Option<&ObjectMeta>,
-    ) -> Result<(&'a Reason, &'a Wanted, Option<String>), Failure> {
+    ) -> Result<(&'a Reason, &'a Wanted, Step), Failure> {
         let refused = |why: String| failed(format!("nothing is applied: {}: {id}: {why}", wanted.file));
         if labelled.is_none() {
-            let found = self
-                .api(&wanted.resource, id)
-                .get_metadata_opt(&id.name)
-                .await
-                .map_err(|error| refused(explain(&error)))?;
+            let api = self.api(&wanted.resource, id);
+            let found = api.get_metadata_opt(&id.name).await.map_err(|error| refused(explain(&error)))?;
             // The two would undo each other's work without end.
             if let Some(other) =
                 found.as_ref().and_then(|it| synced_by(id, &it.metadata)).filter(|other| *other != name)
@@ -156,9 +163,16 @@ impl Repositories {
                     names::SYNCED_LABEL
                 )));
             }
+            if found.is_some() {
+                adopt::try_out(&api, &id.name, &wanted.body)
+                    .await
+                    .map_err(|error| refused(explain(&error)))?;
+                return Ok((id, wanted, Step::Adopt));
+            }
         }
         let result = agreement(wanted, &self.apply(id, wanted, true).await.map_err(refused)?);
-        Ok((id, wanted, labelled.map(|live| agreement(wanted, live)).filter(|live| *live == result)))
+        let is_same = labelled.is_some_and(|live| agreement(wanted, live) == result);
+        Ok((id, wanted, if is_same { Step::Nothing(result) } else { Step::Apply }))
     }
 
     async fn apply(&self, id: &Reason, wanted: &Wanted, dry_run: bool) -> Result<ObjectMeta, String> {
@@ -167,7 +181,8 @@ impl Repositories {
         for (key, value) in carried.annotations.into_iter().flatten() {
             body["metadata"]["annotations"][key] = value.into();
         }
-        let params = PatchParams { dry_run, ..PatchParams::apply("sower-sync").force().validation_strict() };
+        let params =
+            PatchParams { dry_run, ..PatchParams::apply(adopt::MANAGER).force().validation_strict() };
         let applied =
             self.api(&wanted.resource, id).patch_metadata(&id.name, &params, &Patch::Apply(body)).await;
         applied.map(|object| object.metadata).map_err(|error| explain(&error))
@@ -176,7 +191,12 @@ impl Repositories {
     /// Makes the `changes`. Nothing is pruned unless all else is written. Gives what the status should say besides.
     pub(super) async fn sync(&self, changes: Changes<'_>, applied: &mut Applied) -> Result<String, Failure> {
         for same_kind in changes.writes.chunk_by(|a, b| a.0.kind == b.0.kind) {
-            let each = same_kind.iter().map(async |(id, wanted)| {
+            let each = same_kind.iter().map(async |(id, wanted, step)| {
+                if *step == Step::Adopt {
+                    adopt::take_over(&self.api(&wanted.resource, id), &id.name, &wanted.resource.api_version)
+                        .await
+                        .map_err(|error| failed(format!("cannot take over {id}: {}", explain(&error))))?;
+                }
                 let written = self
                     .apply(id, wanted, false)
                     .await

@@ -5817,7 +5817,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: db93f90382217ea95d47ac03bfee5a7e
+    sower.dev/schema: 618b7ea3209c0b4a8697b42f2a72a244
     sower.dev/version: "0.2.0"
   name: inquiries.sower.dev
 spec:
@@ -5852,6 +5852,12 @@ spec:
                 description: Wakes seeds.
                 nullable: true
                 properties:
+                  repository:
+                    description: A Repository's name. Then no seed is woken, and the answer comes once its Packages have taken its commit.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
                   seed:
                     description: "A Seed's name. Default: all."
                     maxLength: 63

@@ -10,7 +10,7 @@ use serde_json::Value;
 /// More were no faster.
 const IN_FLIGHT: usize = 64;
 
-/// Where `object` is on its server. The kinds that are used here all form their plural with an s.
+/// Where `object` is on its server. The kinds that are used here form their plurals regularly.
 pub(crate) fn path(object: &Value) -> String {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let root = if text("/apiVersion") == "v1" { "api" } else { "apis" };
@@ -21,7 +21,10 @@ pub(crate) fn path(object: &Value) -> String {
     format!(
         "/{root}/{}{namespace}/{}s/{}",
         text("/apiVersion"),
-        text("/kind").to_lowercase(),
+        text("/kind")
+            .to_lowercase()
+            .strip_suffix('y')
+            .map_or(text("/kind").to_lowercase(), |stem| format!("{stem}ie")),
         text("/metadata/name")
     )
 }

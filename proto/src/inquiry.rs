@@ -76,6 +76,10 @@ pub struct RequeueInquiry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(crate::names::DNS_NAME), length(max = 63))]
     pub seed: Option<String>,
+    /// A Repository's name. Then no seed is woken, and the answer comes once its Packages have taken its commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(crate::names::DNS_NAME), length(max = 63))]
+    pub repository: Option<String>,
 }
 
 /// The answer.

@@ -1,5 +1,6 @@
 //! `sower requeue`.
 
+use anyhow::Context;
 use kube::Api;
 use serde_json::json;
 use sower_proto::{InquirySpec, Package, RequeueInquiry};
@@ -22,7 +23,7 @@ pub(super) struct Args {
     /// Wake every seed, and have every Repository look for a new commit
     #[arg(long)]
     all: bool,
-    /// Have this Repository look for a new commit, and print what it finds
+    /// Have this Repository look for a new commit, and wait until its Packages have taken that
     #[arg(long, value_name = "NAME", value_parser = super::parse_name)]
     repository: Option<String>,
     /// Have this Package look for a new version in its range
@@ -37,6 +38,12 @@ pub(super) struct Args {
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     if let Some(name) = &args.repository {
         let found = repository::poll(hub.reach("hub").await?.1, name, args.inquiry.timeout).await?;
+        // Otherwise a `sower status --wait` after this could find the fleet ready at the commit before.
+        let requeue = Some(RequeueInquiry { seed: None, repository: Some(name.clone()) });
+        let followed = args.inquiry.ask(hub, InquirySpec { requeue, tree: None }).await;
+        followed
+            .with_context(|| format!("cannot tell that the Packages have followed Repository {name}"))?
+            .check()?;
         return output::print(&args.report.either(&repository::says(&found), &json!(found.status)));
     }
     if let Some(name) = &args.package {
@@ -45,7 +52,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             &args.report.either(&format!("Package {name} is asked to look"), &json!({"requestedAt": at})),
         );
     }
-    let requeue = Some(RequeueInquiry { seed: args.seed.clone() });
+    let requeue = Some(RequeueInquiry { seed: args.seed.clone(), repository: None });
     let answers = args.inquiry.ask(hub, InquirySpec { requeue, tree: None }).await?;
     let lines = answers.replicas.iter().filter_map(|replica| {
         let what = match (&args.seed, replica.woken?) {

@@ -68,7 +68,8 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
 
     let (sower, bin) = (std::env::current_exe()?, folder.join("bin"));
     fs::create_dir(&bin)?;
-    for (name, program) in [("sower", &sower), ("kubectl", &binaries.kubectl), ("helm", &binaries.helm)] {
+    let programs = [("sower", &sower), ("kubectl", &binaries.kubectl), ("helm", &binaries.helm)];
+    for (name, program) in programs.into_iter().chain(binaries.kustomize.iter().map(|it| ("kustomize", it))) {
         symlink(program, bin.join(name))?;
     }
     if args.nodes {

@@ -189,6 +189,10 @@ async fn a_registration_is_ready_at_earlier_revisions_and_each_seed_shows_its_ow
         .await;
     };
     let second = rig.push(&git, &[("b/all.yaml", &config_map("app", "2"))]).await;
+    // A requeue ends only when the Package has the commit.
+    mentions(&rig.hub.get("Package", "app").await["status"]["conditions"].to_string(), &[&second]);
+    succeeded(rig.cli(&["status", "--wait", "--package", "app"], "").await);
+    assert_eq!(rig.versions().await, "1 2");
     runs("b", &second).await;
     runs("a", &first).await;
     rig.no_backlog().await;

@@ -292,7 +292,7 @@ impl<'a> Wiring<'a> {
             hub: hub.clone(),
             in_flight: in_flight.clone(),
             renders: self.renders.clone(),
-            checkouts,
+            checkouts: checkouts.clone(),
             family: family.clone(),
             removal_grace,
         };
@@ -328,7 +328,7 @@ impl<'a> Wiring<'a> {
         runtime
             .register(
                 &families[Actor::Inquiry],
-                Inquiries { hub: hub.clone(), replica: self.replica.clone() },
+                Inquiries { hub: hub.clone(), replica: self.replica.clone(), checkouts },
             )
             .await
     }

@@ -16,31 +16,38 @@ use sower_proto::{
 use sower_runtime::{ActorType, Cause, Next, Pass, Peer};
 
 use crate::{
+    checkouts::Checkouts,
+    controllers::package::behind::Behind,
     hub::{Hub, StatusUpdate, or_requeue},
     replica::LocalReplica,
 };
 
 /// Whoever asked may have gone without deleting it.
 const KEPT: Duration = Duration::from_mins(1);
+/// How often a Package that is behind is looked at, and for how long.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+const WAITED_FOR: Duration = Duration::from_mins(10);
 /// The most actors in one answer, which keeps it well within the size of an object.
 const ACTORS: usize = 2500;
 
 pub(crate) struct Inquiries {
     pub(crate) hub: Arc<Hub>,
     pub(crate) replica: Arc<LocalReplica>,
+    pub(crate) checkouts: Arc<Checkouts>,
 }
 
 impl ActorType for Inquiries {
     const NAME: &str = "inquiry";
-    type State = ();
+    /// For a Repository: the Packages that are still waited for, once they are known.
+    type State = Option<Vec<Behind>>;
 
-    async fn reconcile(&self, pass: &Pass, (): &mut ()) -> anyhow::Result<Next> {
-        or_requeue(self.pass(pass.key()).await)
+    async fn reconcile(&self, pass: &Pass, behind: &mut Self::State) -> anyhow::Result<Next> {
+        or_requeue(Box::pin(self.pass(pass.key(), behind)).await)
     }
 }
 
 impl Inquiries {
-    async fn pass(&self, name: &str) -> anyhow::Result<Next> {
+    async fn pass(&self, name: &str, behind: &mut Option<Vec<Behind>>) -> anyhow::Result<Next> {
         let (hub, now) = (&self.hub, Timestamp::now());
         let found = Api::<Inquiry>::namespaced(hub.client.clone(), &hub.namespace).get_opt(name).await;
         let found = found.map_err(|error| anyhow!("cannot read Inquiry {name}: {}", explain(&error)))?;
@@ -52,7 +59,16 @@ impl Inquiries {
             };
         }
         let cause = Cause::new(format!("Inquiry {name}"));
-        let replies = self.ask(&inquiry, &cause).await?;
+        let is_late =
+            inquiry.metadata.creation_timestamp.as_ref().is_some_and(|made| made.0 + WAITED_FOR < now);
+        let replies = match inquiry.spec.requeue.as_ref().and_then(|it| it.repository.as_ref()) {
+            Some(name) if is_late => {
+                Err(stalled!(NoAnswer, "the Packages of Repository {name} have not followed it"))
+            }
+            Some(name) if self.is_followed(name, behind).await? => Ok(Vec::new()),
+            Some(_) => return Ok(Next::After(LOOK_EVERY)),
+            None => self.ask(&inquiry, &cause).await?,
+        };
         let replicas: Vec<_> = replies.iter().flatten().map(answer).collect();
         let silent = replicas
             .iter()
@@ -70,6 +86,21 @@ impl Inquiries {
         Ok(Next::After(KEPT))
     }
 
+    /// Whether each Package of `repository` has taken its commit, or says why not.
+    async fn is_followed(&self, repository: &str, behind: &mut Option<Vec<Behind>>) -> anyhow::Result<bool> {
+        let behind = match behind {
+            Some(known) => known,
+            None => behind.insert(Behind::find(&self.hub, &self.checkouts, repository).await?),
+        };
+        while let Some(last) = behind.last() {
+            if !last.has_moved(&self.hub).await? {
+                return Ok(false);
+            }
+            behind.pop();
+        }
+        Ok(true)
+    }
+
     /// The inner error says why nobody can be asked.
     async fn ask(
         &self,
@@ -82,7 +113,7 @@ impl Inquiries {
                 let all = (ACTORS / replica.peers().len().max(1)).try_into()?;
                 Request::Tree { key, each: limit, all }
             }
-            (_, Some(RequeueInquiry { seed: Some(seed) })) => {
+            (_, Some(RequeueInquiry { seed: Some(seed), .. })) => {
                 let Some(found) = self.hub.get::<Seed>(&seed).await? else {
                     return Ok(Err(stalled!(SeedMissing, "there is no Seed {seed}")));
                 };

@@ -1,5 +1,6 @@
 //! The actor for a Package: it makes revisions, keeps the gate, and deletes what nothing needs.
 
+pub(crate) mod behind;
 mod chunks;
 mod collect;
 mod gate;

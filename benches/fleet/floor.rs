@@ -10,7 +10,7 @@ use serde_json::Value;
 /// More were no faster.
 const IN_FLIGHT: usize = 64;
 
-/// Where `object` is on its server. The kinds that are used here form their plurals regularly.
+/// Where `object` is on its server.
 pub(crate) fn path(object: &Value) -> String {
     let text = |pointer| object.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let root = if text("/apiVersion") == "v1" { "api" } else { "apis" };
@@ -19,12 +19,9 @@ pub(crate) fn path(object: &Value) -> String {
         namespace => format!("/namespaces/{namespace}"),
     };
     format!(
-        "/{root}/{}{namespace}/{}s/{}",
+        "/{root}/{}{namespace}/{}/{}",
         text("/apiVersion"),
-        text("/kind")
-            .to_lowercase()
-            .strip_suffix('y')
-            .map_or(text("/kind").to_lowercase(), |stem| format!("{stem}ie")),
+        kube::api::ApiResource::from_gvk(&kube::api::GroupVersionKind::gvk("", "", text("/kind"))).plural,
         text("/metadata/name")
     )
 }

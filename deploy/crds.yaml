@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 7eb25688cbc1664da8872172b716f469
+    sower.dev/schema: 39235ecb98811f14981cd7a45835beba
     sower.dev/version: "0.2.0"
   name: seeds.sower.dev
 spec:
@@ -149,6 +149,56 @@ spec:
                 items:
                   description: Pins, changes or skips one add-on on one seed. It takes effect at once, whatever the gate says.
                   properties:
+                    inputs:
+                      description: "With `revision`: the install's values and the Secrets to stay at. `sower pin` writes them."
+                      nullable: true
+                      properties:
+                        secrets:
+                          description: Those of its copied Secrets.
+                          items:
+                            description: What one entry of `valuesFrom` or `secrets` gave.
+                            properties:
+                              entry:
+                                description: Which entry, from 0.
+                                format: int64
+                                type: integer
+                              perSeed:
+                                description: Whether the entry names another Secret for each seed.
+                                type: boolean
+                              snapshot:
+                                description: The immutable Secret, in sower's namespace on the hub, that has the values.
+                                type: string
+                            required:
+                            - entry
+                            - snapshot
+                            type: object
+                          type: array
+                        values:
+                          description: The Helm values of the install, with their placeholders.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                          x-kubernetes-preserve-unknown-fields: true
+                        valuesFrom:
+                          description: The snapshots of its Secret values.
+                          items:
+                            description: What one entry of `valuesFrom` or `secrets` gave.
+                            properties:
+                              entry:
+                                description: Which entry, from 0.
+                                format: int64
+                                type: integer
+                              perSeed:
+                                description: Whether the entry names another Secret for each seed.
+                                type: boolean
+                              snapshot:
+                                description: The immutable Secret, in sower's namespace on the hub, that has the values.
+                                type: string
+                            required:
+                            - entry
+                            - snapshot
+                            type: object
+                          type: array
+                      type: object
                     name:
                       description: The add-on's name on the seed.
                       maxLength: 63
@@ -165,6 +215,10 @@ spec:
                       maxLength: 63
                       nullable: true
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    reason:
+                      description: Why it is there, for people.
+                      maxLength: 500
                       type: string
                     revision:
                       description: A PackageRevision to stay at.
@@ -314,6 +368,43 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              departures:
+                description: The last 20 add-ons that have left it, newest first.
+                items:
+                  description: An add-on that has left a seed, with the last release that it ran there.
+                  properties:
+                    appliedAt:
+                      description: Since when.
+                      format: date-time
+                      type: string
+                    at:
+                      description: When its Installation was deleted.
+                      format: date-time
+                      type: string
+                    orphan:
+                      description: Whether its objects were left on the cluster.
+                      type: boolean
+                    package:
+                      description: The Package's name.
+                      type: string
+                    place:
+                      description: Its NAMESPACE/NAME.
+                      type: string
+                    revision:
+                      description: The PackageRevision's name.
+                      type: string
+                    version:
+                      description: Its chart version or commit. Plain manifests have neither.
+                      nullable: true
+                      type: string
+                  required:
+                  - appliedAt
+                  - at
+                  - package
+                  - place
+                  - revision
+                  type: object
+                type: array
               detached:
                 description: The UID of the Seed's copy, which was deleted on the cluster. `sower confirm --seed` attaches it again.
                 nullable: true
@@ -435,7 +526,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 9f1c6e07ec100a6002a4a83830e59b9b
+    sower.dev/schema: 377db9d3231b91b121ac88e47dd017e1
     sower.dev/version: "0.2.0"
   name: repositories.sower.dev
 spec:
@@ -624,6 +715,22 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              recent:
+                description: The last five commits that were accepted, newest first.
+                items:
+                  description: One commit, and who Git says has written it.
+                  properties:
+                    author:
+                      description: Its author's name and address.
+                      type: string
+                    commit:
+                      description: Its hash.
+                      type: string
+                  required:
+                  - author
+                  - commit
+                  type: object
+                type: array
               ref:
                 description: The ref at which it was found, such as `refs/tags/v1.2.0`.
                 nullable: true
@@ -653,7 +760,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: f1404b5eb72738bee01b38781f897ff0
+    sower.dev/schema: f29713fee65ed42d51a7b6d0f5fbebeb
     sower.dev/version: "0.2.0"
   name: packages.sower.dev
 spec:
@@ -669,6 +776,12 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
+      type: string
+    - jsonPath: .status.releases[0].version
+      name: Wanted
+      type: string
+    - jsonPath: .status.releases[?(@.outcome=='Complete')].version
+      name: Last good
       type: string
     - jsonPath: .status.revision
       name: Revision
@@ -735,6 +848,13 @@ spec:
                   - ready
                   type: object
                 type: array
+              historyLimit:
+                description: "How many releases and orders `sower history` keeps of it, also for each seed. Default: 20."
+                format: int64
+                maximum: 50.0
+                minimum: 2.0
+                nullable: true
+                type: integer
               ignore:
                 description: Fields that are set when their object is made, and then left as they are.
                 items:
@@ -1487,6 +1607,91 @@ spec:
                   - revision
                   type: object
                 type: array
+              releases:
+                description: Its last releases, newest first. Their revisions are kept too.
+                items:
+                  description: "One release of a Package: its revision, with the values and Secrets that were asked for."
+                  properties:
+                    at:
+                      description: When it was asked for.
+                      format: date-time
+                      type: string
+                    author:
+                      description: The author of that commit.
+                      nullable: true
+                      type: string
+                    cause:
+                      description: Why it failed, or was rolled back.
+                      type: string
+                    changes:
+                      description: How it differs from the one before. Of values, only the keys are named.
+                      items:
+                        type: string
+                      type: array
+                    commit:
+                      description: The commit at which sower first saw it.
+                      nullable: true
+                      type: string
+                    endedAt:
+                      description: When it came to that.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    failedOn:
+                      description: The first few seeds on which it failed.
+                      items:
+                        type: string
+                      type: array
+                    installs:
+                      description: The Secret, in sower's namespace, that keeps the values of its installs.
+                      nullable: true
+                      type: string
+                    manager:
+                      description: The field manager that last wrote the changed object, such as `kubectl`.
+                      nullable: true
+                      type: string
+                    number:
+                      description: It counts from 1.
+                      format: int64
+                      type: integer
+                    origins:
+                      description: The digests by which its entries in Installations' histories know it.
+                      items:
+                        type: string
+                      type: array
+                    outcome:
+                      description: Progressing, Complete, Failed, RolledBack, Superseded or Unused.
+                      enum:
+                      - Progressing
+                      - Complete
+                      - Failed
+                      - RolledBack
+                      - Superseded
+                      - Unused
+                      type: string
+                    revision:
+                      description: The PackageRevision's name.
+                      type: string
+                    snapshots:
+                      description: The snapshots of the Secrets that all seeds share. They are kept as long as it is.
+                      items:
+                        type: string
+                      type: array
+                    traceId:
+                      description: "While sower is traced: the trace that brought it."
+                      nullable: true
+                      type: string
+                    version:
+                      description: Its chart version or commit.
+                      nullable: true
+                      type: string
+                  required:
+                  - at
+                  - number
+                  - outcome
+                  - revision
+                  type: object
+                type: array
               revision:
                 description: The PackageRevision of the last spec that was sound.
                 nullable: true
@@ -1511,6 +1716,11 @@ spec:
                   cause:
                     description: Why it failed.
                     type: string
+                  failedOn:
+                    description: The first few seeds on which it has failed.
+                    items:
+                      type: string
+                    type: array
                   id:
                     description: The Installations that it has touched have this in `spec.trial.rollout`.
                     type: string
@@ -1545,6 +1755,11 @@ spec:
                     - RolledBack
                     - Complete
                     type: string
+                  target:
+                    description: The number of the release in `status.releases` that `sower rollout undo --to` takes the seeds to.
+                    format: int64
+                    nullable: true
+                    type: integer
                   waves:
                     description: How each wave stands. The last has the seeds that no other selects.
                     items:
@@ -1611,7 +1826,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: d4e596694c10d2d693c6cd1b18073ae8
+    sower.dev/schema: c340bd998de60f7c616474aae5a0e74b
     sower.dev/version: "0.2.0"
   name: packagerevisions.sower.dev
 spec:
@@ -1627,6 +1842,9 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .spec.package
       name: Package
+      type: string
+    - jsonPath: .status.version
+      name: Version
       type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].message
       name: Status
@@ -1707,6 +1925,13 @@ spec:
                       - ready
                       type: object
                     type: array
+                  historyLimit:
+                    description: "How many releases and orders `sower history` keeps of it, also for each seed. Default: 20."
+                    format: int64
+                    maximum: 50.0
+                    minimum: 2.0
+                    nullable: true
+                    type: integer
                   ignore:
                     description: Fields that are set when their object is made, and then left as they are.
                     items:
@@ -2530,6 +2755,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              version:
+                description: Its chart version or commit.
+                nullable: true
+                type: string
             type: object
         required:
         - spec
@@ -2542,7 +2771,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 9db99709250d57b65c513c599c597919
+    sower.dev/schema: 785c45a7653b02461e4a854dcfef488c
     sower.dev/version: "0.2.0"
   name: installations.sower.dev
 spec:
@@ -2564,6 +2793,12 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=='Ready')].status
       name: Ready
+      type: string
+    - jsonPath: .status.runs
+      name: Runs
+      type: string
+    - jsonPath: .status.wanted
+      name: Wanted
       type: string
     - jsonPath: .status.appliedRevision
       name: Revision
@@ -3619,6 +3854,117 @@ spec:
                 - release
                 - since
                 type: object
+              history:
+                description: The last releases of a Package that it was given, newest first.
+                items:
+                  description: One release that an Installation was given.
+                  properties:
+                    appliedAt:
+                      description: When it was first applied in full.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    at:
+                      description: When its delivery began.
+                      format: date-time
+                      type: string
+                    cause:
+                      description: Why it failed, or was rolled back.
+                      type: string
+                    changes:
+                      description: How it differs from what the seed had. Of values, only the keys are named.
+                      items:
+                        type: string
+                      type: array
+                    endedAt:
+                      description: When it came to that.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    origin:
+                      description: Likewise without what differs from seed to seed.
+                      type: string
+                    outcome:
+                      description: Progressing, Complete, Failed, RolledBack, Superseded or Unused.
+                      enum:
+                      - Progressing
+                      - Complete
+                      - Failed
+                      - RolledBack
+                      - Superseded
+                      - Unused
+                      type: string
+                    package:
+                      description: The Package's name.
+                      type: string
+                    pinned:
+                      description: Whether the Seed's override chose it.
+                      type: boolean
+                    release:
+                      description: The start of its digest.
+                      type: string
+                    revision:
+                      description: The PackageRevision's name.
+                      type: string
+                    rollback:
+                      description: Whether the seed went back to it.
+                      type: boolean
+                    secrets:
+                      description: Likewise of its own copied Secrets.
+                      items:
+                        description: What one entry of `valuesFrom` or `secrets` gave.
+                        properties:
+                          entry:
+                            description: Which entry, from 0.
+                            format: int64
+                            type: integer
+                          perSeed:
+                            description: Whether the entry names another Secret for each seed.
+                            type: boolean
+                          snapshot:
+                            description: The immutable Secret, in sower's namespace on the hub, that has the values.
+                            type: string
+                        required:
+                        - entry
+                        - snapshot
+                        type: object
+                      type: array
+                    traceId:
+                      description: "While sower is traced: the trace that brought it."
+                      nullable: true
+                      type: string
+                    valuesFrom:
+                      description: The snapshots of the seed's own Secret values. They are kept as long as it is.
+                      items:
+                        description: What one entry of `valuesFrom` or `secrets` gave.
+                        properties:
+                          entry:
+                            description: Which entry, from 0.
+                            format: int64
+                            type: integer
+                          perSeed:
+                            description: Whether the entry names another Secret for each seed.
+                            type: boolean
+                          snapshot:
+                            description: The immutable Secret, in sower's namespace on the hub, that has the values.
+                            type: string
+                        required:
+                        - entry
+                        - snapshot
+                        type: object
+                      type: array
+                    version:
+                      description: Its chart version or commit.
+                      nullable: true
+                      type: string
+                  required:
+                  - at
+                  - outcome
+                  - package
+                  - release
+                  - revision
+                  type: object
+                type: array
               intents:
                 description: Digests of the changes to shared objects that it was refused. One is made once all who ship the object ask for it.
                 items:
@@ -3631,6 +3977,10 @@ spec:
                 type: integer
               recorded:
                 description: The digest of the release that its record was last seen to hold.
+                nullable: true
+                type: string
+              runs:
+                description: The chart version or the commit of that release.
                 nullable: true
                 type: string
               standstill:
@@ -3665,6 +4015,10 @@ spec:
                 type: integer
               version:
                 description: The version of the module that has been applied, in whole or in part.
+                nullable: true
+                type: string
+              wanted:
+                description: That of the release that its sources ask for.
                 nullable: true
                 type: string
             type: object

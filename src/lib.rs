@@ -47,6 +47,7 @@ mod inquiry;
 #[cfg(feature = "sandbox")]
 mod install;
 mod offline;
+mod overview;
 mod program;
 mod register;
 mod reporter;

@@ -6,6 +6,7 @@ mod formats;
 mod git;
 mod import;
 mod nodes;
+mod on_call;
 mod packages;
 mod parity;
 mod project;

@@ -38,11 +38,33 @@ groups:
       summary: '{{ $value }} Packages are stalled with {{ $labels.reason }}.'
       description: Run `sower status`, then `sower rollout status PACKAGE`.
   - alert: SowerRolledBack
-    expr: sum(increase(sower_rollouts_total{state="RolledBack"}[30m])) > 0
+    expr: max by (package, version, runs, seeds, cause, command) (sower_package_attention{reason="RolledBack"})
     labels: {severity: info}
     annotations:
-      summary: A release was rolled back.
-      description: Run `sower status` to see which.
+      summary: '{{ $labels.package }} {{ $labels.version }} was rolled back.'
+      description: &attention |-
+        Seeds: {{ $labels.seeds }}
+        Runs: {{ $labels.runs }}
+        Cause: {{ $labels.cause }}
+        Run: {{ $labels.command }}
+  - alert: SowerRolloutFailed
+    expr: max by (package, version, runs, seeds, cause, command) (sower_package_attention{reason="RolloutFailed"})
+    labels: {severity: warning}
+    annotations:
+      summary: '{{ $labels.package }} {{ $labels.version }} has failed, and its rollout has stopped.'
+      description: *attention
+  - alert: SowerRemovalHeld
+    expr: max by (package, version, runs, seeds, cause, command) (sower_package_attention{reason="RemovalHeld"})
+    labels: {severity: warning}
+    annotations:
+      summary: '{{ $labels.package }} is no longer wanted, and its removal is held.'
+      description: *attention
+  - alert: SowerWaitingForPromotion
+    expr: max by (package, version, runs, seeds, cause, command) (sower_package_attention{reason="WaitingForPromotion"})
+    labels: {severity: info}
+    annotations:
+      summary: '{{ $labels.package }} {{ $labels.version }} waits for promotion.'
+      description: *attention
   - alert: SowerActorsRestarting
     expr: sum by (actor) (increase(sower_restarts_total[15m])) > 2
     labels: {severity: warning}

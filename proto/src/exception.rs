@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Values, names};
+use crate::{SecretValues, Values, names};
 
 /// Pins, changes or skips one add-on on one seed. It takes effect at once, whatever the gate says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -26,6 +26,13 @@ pub struct Override {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(names::DNS_NAME), length(max = 63))]
     pub revision: Option<String>,
+    /// With `revision`: the install's values and the Secrets to stay at. `sower pin` writes them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<Inputs>,
+    /// Why it is there, for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 500))]
+    pub reason: String,
     /// Helm values, over all others. Strings may hold `${seed...}` placeholders.
     #[serde(default, skip_serializing_if = "Values::is_empty")]
     pub values: Values,
@@ -34,23 +41,49 @@ pub struct Override {
     pub skip: bool,
 }
 
+/// What a release has from outside its revision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Inputs {
+    /// The Helm values of the install, with their placeholders.
+    #[serde(default, skip_serializing_if = "Values::is_empty")]
+    pub values: Values,
+    /// The snapshots of its Secret values.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub values_from: Vec<SecretValues>,
+    /// Those of its copied Secrets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<SecretValues>,
+}
+
+impl Inputs {
+    /// The names of all its snapshots.
+    pub fn snapshots(&self) -> impl Iterator<Item = &String> {
+        self.values_from.iter().chain(&self.secrets).map(|it| &it.snapshot)
+    }
+}
+
 impl Override {
     /// Whether it chooses the Package or the revision.
     pub fn pins(&self) -> bool {
         self.package.is_some() || self.revision.is_some()
     }
 
-    /// What it does, in words. Of its values it names only the keys.
-    pub fn describe(&self) -> String {
+    /// What it does, in words, where its revision has `version`. Of its values it names only the keys.
+    pub fn describe(&self, version: Option<String>) -> String {
         let keys: Vec<_> = self.values.0.keys().map(String::as_str).collect();
-        let pin = self.revision.as_ref().map(|revision| format!("pins it to {revision}"));
+        let pin = self
+            .revision
+            .clone()
+            .map(|revision| format!("pins it to {}", crate::Version { version, revision }));
         let pin = pin.or(self.package.as_ref().map(|package| format!("runs Package {package} in its place")));
         let values = (!keys.is_empty()).then(|| format!("sets {}", keys.join(", ")));
-        match pin.into_iter().chain(values).collect::<Vec<_>>().join(" and ") {
+        let what = match pin.into_iter().chain(values).collect::<Vec<_>>().join(" and ") {
             _ if self.skip => "skips it".to_owned(),
             nothing if nothing.is_empty() => "changes nothing".to_owned(),
             all => all,
-        }
+        };
+        if self.reason.is_empty() { what } else { format!("{what}: {}", self.reason) }
     }
 }
 

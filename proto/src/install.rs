@@ -39,6 +39,13 @@ impl Values {
         merge(&mut self.0, &over.0);
     }
 
+    /// The path of each value that only one of the two has, or in which they differ. A list counts as one value.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<Vec<&'a str>> {
+        let mut found = Vec::new();
+        differences([Some(&self.0), Some(&other.0)], &[], &mut found);
+        found
+    }
+
     /// Writes each null as `{$patch: delete}`, since kubectl and other tools drop the nulls of what they apply.
     #[must_use]
     pub fn with_nulls_spelt_out(mut self) -> Self {
@@ -51,6 +58,23 @@ impl Values {
     pub fn with_nulls(mut self) -> Self {
         replace(&mut self.0, &|value| value.as_object().is_some_and(is_unset), &Value::Null);
         self
+    }
+}
+
+fn differences<'a>(
+    both: [Option<&'a Map<String, Value>>; 2],
+    above: &[&'a str],
+    found: &mut Vec<Vec<&'a str>>,
+) {
+    let keys: std::collections::BTreeSet<_> = both.into_iter().flatten().flat_map(Map::keys).collect();
+    for key in keys {
+        let (values, path) = (both.map(|fields| fields?.get(key)), [above, &[key]].concat());
+        let maps = values.map(|value| value?.as_object().filter(|it| !it.is_empty() && !is_unset(it)));
+        match values.iter().zip(maps).all(|(value, map)| value.is_none() || map.is_some()) {
+            true => differences(maps, &path, found),
+            false if values[0] != values[1] => found.push(path),
+            false => {}
+        }
     }
 }
 

@@ -34,6 +34,8 @@ use crate::{
         type_ = "string",
         json_path = ".status.conditions[?(@.type=='Ready')].status"
     ),
+    printcolumn(name = "Runs", type_ = "string", json_path = ".status.runs"),
+    printcolumn(name = "Wanted", type_ = "string", json_path = ".status.wanted"),
     printcolumn(name = "Revision", type_ = "string", json_path = ".status.appliedRevision"),
     printcolumn(
         name = "Status",
@@ -358,6 +360,15 @@ pub struct InstallationStatus {
     /// The last PackageRevision that was applied in full.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_revision: Option<String>,
+    /// The chart version or the commit of that release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs: Option<String>,
+    /// That of the release that its sources ask for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wanted: Option<String>,
+    /// The last releases of a Package that it was given, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<crate::SeedRelease>,
     /// Set while it is Ready. A rollout counts no other health.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub healthy: Option<HealthySince>,
@@ -397,6 +408,17 @@ pub struct InstallationStatus {
 }
 
 impl Installation {
+    /// The last releases that it was given, newest first.
+    pub fn history(&self) -> &[crate::SeedRelease] {
+        self.status.as_ref().map(|status| &*status.history).unwrap_or_default()
+    }
+
+    /// The one of those that was last applied in full, unless sower has let go of it since.
+    pub fn last_applied(&self) -> Option<&crate::SeedRelease> {
+        self.status.as_ref()?.applied_revision.as_ref()?;
+        self.history().iter().find(|entry| entry.applied_at.is_some())
+    }
+
     /// What its status says of its record, confirmed or not.
     pub fn last_standstill(&self) -> Option<&Standstill> {
         self.status.as_ref()?.standstill.as_ref()

@@ -12,6 +12,8 @@
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
 
 mod assignment;
+#[doc(hidden)]
+pub mod changes;
 pub mod condition;
 mod configuration;
 mod consumer;
@@ -19,6 +21,7 @@ mod crds;
 mod digest;
 mod exception;
 mod expression;
+mod history;
 mod inquiry;
 mod install;
 mod installation;
@@ -64,9 +67,12 @@ pub use crds::crds;
 #[doc(hidden)]
 pub use crds::stamp_schema;
 pub use digest::digest;
-pub use exception::{Override, Patch, PatchBody, SecretCopy, Target};
+pub use exception::{Inputs, Override, Patch, PatchBody, SecretCopy, Target};
 #[doc(hidden)]
 pub use expression::{Expression, TooCostly};
+pub use history::{Attribution, Departure, Ending, Outcome, PackageRelease, SeedRelease, Version};
+#[doc(hidden)]
+pub use history::{HISTORY_LIMIT, OrderRecord, SyncedFrom, short_digest};
 pub use inquiry::{
     Inquiry, InquirySpec, InquiryStatus, Node, ReplicaAnswer, RequeueInquiry, Tree, TreeInquiry,
 };
@@ -100,7 +106,8 @@ pub use release::{Candidate, FileValues, Release, ReleaseContent, SecretValues, 
 #[doc(hidden)]
 pub use release::{Origin, Payload};
 pub use repository::{
-    GitRef, Repository, RepositorySpec, RepositoryStatus, SecretRef, SyncSpec, clean_path, short_commit,
+    Commit, GitRef, Repository, RepositorySpec, RepositoryStatus, SecretRef, SyncSpec, clean_path,
+    short_commit,
 };
 #[doc(hidden)]
 pub use rollout::{Action, Order, Receipt};

@@ -48,6 +48,13 @@ pub const COPY_LABEL: &str = "sower.dev/copy-of";
 /// On a Package: the last order of `sower rollout`.
 #[doc(hidden)]
 pub const ORDER_ANNOTATION: &str = "sower.dev/order";
+/// On a Package or a Seed: the orders that commands have given, newest first, as JSON.
+pub const ORDERS_ANNOTATION: &str = "sower.dev/orders";
+/// On a paused Package: the whole fleet is paused. With `true`, `sower rollout resume --all` ends its pause; with `also`,
+/// it was paused before, and stays so.
+pub const PAUSED_WITH_ALL_ANNOTATION: &str = "sower.dev/paused-with-all";
+/// On a Secret that keeps the values of a release in a history: the Package that it is for.
+pub const HISTORY_LABEL: &str = "sower.dev/history-of";
 /// On an Installation whose removal is held: its generation, when someone confirmed that. On a deleted Seed: its UID,
 /// to confirm the removal of all its add-ons.
 pub const REMOVE_ANNOTATION: &str = "sower.dev/remove";
@@ -70,6 +77,12 @@ pub const SYNCED_LABEL: &str = "sower.dev/synced-by";
 /// On such an object: its own kind and name, so that a copy of it is not taken for one.
 #[doc(hidden)]
 pub const SYNCED_ANNOTATION: &str = "sower.dev/synced-as";
+/// On such an object: the commit and the file from which it was last changed, as JSON.
+#[doc(hidden)]
+pub const SYNCED_FROM_ANNOTATION: &str = "sower.dev/synced-from";
+/// On such a Seed, with the value `true`: its file has `overrides`.
+#[doc(hidden)]
+pub const SYNCED_OVERRIDES_ANNOTATION: &str = "sower.dev/synced-overrides";
 /// On a CRD or a chunk: the version of sower that wrote it.
 pub const VERSION_ANNOTATION: &str = "sower.dev/version";
 /// On a CRD: the digest of its spec.

@@ -23,6 +23,8 @@ use crate::{
     doc = "An add-on: a Helm chart, a kustomization or plain manifests. It is installed where a Configuration, a Registration, a ModuleTemplate or an Assignment names it.",
     validation = Rule::new(names::SHORT_NAME_RULE).message("the name may have at most 63 characters"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
+    printcolumn(name = "Wanted", type_ = "string", json_path = ".status.releases[0].version"),
+    printcolumn(name = "Last good", type_ = "string", json_path = ".status.releases[?(@.outcome=='Complete')].version"),
     printcolumn(name = "Revision", type_ = "string", json_path = ".status.revision"),
     printcolumn(name = "Status", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
@@ -210,6 +212,9 @@ pub struct PackageStatus {
     /// The last ten revisions, newest first. These are kept, with any others in use.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<String>,
+    /// Its last releases, newest first. Their revisions are kept too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<crate::PackageRelease>,
     /// Rollouts and removals.
     #[serde(flatten)]
     pub gate: GateStatus,
@@ -229,6 +234,7 @@ pub struct PackageStatus {
     derive = "PartialEq",
     doc = "An immutable snapshot of a Package, written by sower.",
     printcolumn(name = "Package", type_ = "string", json_path = ".spec.package"),
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.version"),
     printcolumn(
         name = "Status",
         type_ = "string",
@@ -279,6 +285,9 @@ pub struct PackageRevisionStatus {
     /// The generation that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
+    /// Its chart version or commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     /// Ready, Reconciling and Stalled.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "condition::schema")]

@@ -20,6 +20,10 @@ pub struct Policies {
     /// What happens where nothing wants it any more.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub removal: Option<Removal>,
+    /// How many releases and orders `sower history` keeps of it, also for each seed. Default: 20.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>", range(min = 2, max = 50))]
+    pub history_limit: Option<usize>,
     /// Whether objects, or a Helm release, that are already there are taken over: Never, IfUnchanged or Always.
     #[serde(default, skip_serializing_if = "Adopt::is_never")]
     pub adopt: Adopt,
@@ -31,6 +35,13 @@ pub struct Policies {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(pattern("^/.+")))]
     pub overridable: Vec<String>,
+}
+
+impl Policies {
+    /// Its `historyLimit`, or the default.
+    pub fn history_limit(&self) -> usize {
+        self.history_limit.unwrap_or(crate::HISTORY_LIMIT)
+    }
 }
 
 /// What happens to objects, or a Helm release, that are already there.
@@ -70,6 +81,14 @@ pub struct RolloutPolicy {
     /// Rollback, or Pause to leave every seed as it is.
     #[serde(default)]
     pub on_failure: OnFailure,
+}
+
+impl RolloutPolicy {
+    /// What a rollout keeps of its waves, to tell when they are edited.
+    #[doc(hidden)]
+    pub fn selectors(&self) -> String {
+        crate::digest(&self.waves.iter().map(|it| &it.seed_selector).collect::<Vec<_>>())
+    }
 }
 
 fn default_deadline() -> Period {

@@ -5,7 +5,7 @@ use std::ops::Not;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{HealthRule, Values, digest, push::Reporter};
+use crate::{HealthRule, Inputs, Values, digest, push::Reporter};
 
 /// Everything on the hub that decides which objects are delivered.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -186,6 +186,12 @@ impl Candidate {
     /// What it has in common with the same change on other seeds.
     pub fn origin(&self) -> Origin<'_> {
         Origin::new(&self.release, self.written_values.as_ref())
+    }
+
+    /// All that it has from outside its revision, the seed's own Secrets too.
+    pub fn inputs(&self) -> Inputs {
+        let Release { values_from, secrets, .. } = self.release.clone();
+        Inputs { values: self.origin().values.clone(), values_from, secrets }
     }
 }
 

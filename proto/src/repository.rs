@@ -120,6 +120,9 @@ pub struct RepositoryStatus {
     /// The last commit that was accepted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// The last five commits that were accepted, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub recent: Vec<Commit>,
     /// The ref at which it was found, such as `refs/tags/v1.2.0`.
     #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
     pub reference: Option<String>,
@@ -135,6 +138,15 @@ pub struct RepositoryStatus {
     /// While sower is traced: the span that wrote this status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+}
+
+/// One commit, and who Git says has written it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Commit {
+    /// Its hash.
+    pub commit: String,
+    /// Its author's name and address.
+    pub author: String,
 }
 
 const DEFAULT_PERIOD: Duration = Duration::from_mins(1);

@@ -62,6 +62,13 @@ pub struct Rollout {
     #[serde(default)]
     #[schemars(with = "i64")]
     pub accepted_failures: usize,
+    /// The first few seeds on which it has failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_on: Vec<String>,
+    /// The number of the release in `status.releases` that `sower rollout undo --to` takes the seeds to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i64>")]
+    pub target: Option<usize>,
     /// Why it failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
@@ -71,6 +78,11 @@ impl Rollout {
     /// Whether the releases that it has given out are still on trial.
     pub fn is_open(&self) -> bool {
         !matches!(self.state, RolloutState::Complete | RolloutState::RolledBack)
+    }
+
+    /// Whether the seeds are being returned, or have been.
+    pub fn is_taken_back(&self) -> bool {
+        matches!(self.state, RolloutState::RollingBack | RolloutState::Undoing | RolloutState::RolledBack)
     }
 
     /// Changes when it takes on another release, so that an order cannot apply to what its giver has not seen.
@@ -164,12 +176,15 @@ pub struct Removed {
 pub struct Order {
     /// What to do.
     pub action: Action,
-    /// The [`Rollout::identity`] that it is meant for.
+    /// The [`Rollout::identity`] that it is meant for. For `UndoTo`, the number of the newest release.
     pub rollout: String,
     /// How many waves that had passed.
     pub passed: usize,
     /// Tells it from an equal order before.
     pub at: String,
+    /// Who gives it, and why.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub by: String,
 }
 
 /// What an order asks for.
@@ -183,6 +198,8 @@ pub enum Action {
     Promote,
     /// Roll back.
     Undo,
+    /// Take every seed to the release with this number.
+    UndoTo(usize),
 }
 
 /// The answer to an order.

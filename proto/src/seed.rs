@@ -256,6 +256,9 @@ pub struct SeedStatus {
     /// The first 50 records on the cluster for which the hub has no Installation. `sower confirm --seed --uninstall` removes them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub orphans: Vec<Orphan>,
+    /// The last 20 add-ons that have left it, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub departures: Vec<crate::Departure>,
     /// The cluster's Installations.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub installations: Option<Counts>,

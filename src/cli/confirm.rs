@@ -2,11 +2,12 @@
 
 use kube::{Api, ResourceExt};
 use serde_json::{Map, Value, json};
-use sower_proto::{Reason, names};
+use sower_proto::{OrderRecord, Package, Reason, Seed, names};
 
 use super::{
-    HubArgs, hub,
+    HubArgs, complete, hub,
     moves::{self, Left},
+    orders,
     output::{self, Report},
     recovery::{Done, Recovery},
     removals,
@@ -20,10 +21,10 @@ use super::{
 #[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]
 pub(super) struct Args {
     /// Let this Package be uninstalled where its removal is held; with --seed, only there
-    #[arg(value_parser = super::parse_name, conflicts_with = "consumer")]
+    #[arg(value_parser = super::parse_name, conflicts_with = "consumer", add = complete::packages())]
     package: Option<String>,
     /// The Seed's name. Alone, it uninstalls nothing: it attaches the cluster again, accepts a new one, or gives add-ons the hub's release
-    #[arg(long, value_name = "NAME", value_parser = super::parse_name)]
+    #[arg(long, value_name = "NAME", value_parser = super::parse_name, add = complete::seeds())]
     seed: Option<String>,
     /// Uninstall what waits for that on the seed: what consumers have left there, held removals and orphans
     #[arg(long, requires = "seed", conflicts_with_all = ["keep_orphans", "take_back"])]
@@ -40,6 +41,8 @@ pub(super) struct Args {
     /// Print what would be confirmed, and change nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    reason: orders::Reason,
     #[command(flatten)]
     format: Report,
 }
@@ -58,6 +61,11 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
                 format!("Package {} has nothing to confirm", package.as_deref().unwrap_or_default())
             }),
         );
+        if !dry_run && !removals.is_empty() {
+            let mut order = args.reason.order(&client, "confirm").await;
+            (order.seed, order.detail) = (seed.clone(), format!("removals: {}", removals.len()));
+            orders::note_afterwards::<Package>(&client, package.as_deref().unwrap_or_default(), &order).await;
+        }
         let report = json!({"package": package, "seed": seed, "removals": removals, "dryRun": dry_run});
         return output::print(&format.either(&lines.join("\n"), &report));
     };
@@ -97,6 +105,14 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             }
             (false, _) => confirmed.lines.push(format!("Not confirmed: {hint}")),
         }
+    }
+    let done =
+        confirmed.fields.iter().filter(|(_, value)| value.as_array().is_none_or(|all| !all.is_empty()));
+    let done: Vec<_> =
+        done.map(|(field, value)| format!("{field}: {}", value.as_array().map_or(1, Vec::len))).collect();
+    if !dry_run && !done.is_empty() {
+        let order = OrderRecord { detail: done.join(", "), ..args.reason.order(&client, "confirm").await };
+        orders::note_afterwards::<Seed>(&client, name, &order).await;
     }
     let mut report = json!({"seed": name, "confirmed": null, "objects": [], "removals": [], "behind": [], "orphans": [], "takenBack": [], "dryRun": dry_run});
     confirmed.fields.into_iter().for_each(|(field, value)| report[field] = value);

@@ -13,7 +13,6 @@ use super::{
     HubArgs, hub,
     output::{self, Report, plain},
 };
-use crate::suggest;
 
 #[derive(clap::Args)]
 #[command(
@@ -22,9 +21,10 @@ use crate::suggest;
 )]
 pub(super) struct Args {
     /// The Seed's name
-    #[arg(value_parser = super::parse_name)]
+    #[arg(value_parser = super::parse_name, add = super::complete::seeds())]
     seed: String,
     /// The add-on, as NAME or NAMESPACE/NAME [default: all, and the seed gets no new one]
+    #[arg(add = super::complete::packages())]
     name: Option<String>,
     /// How long to wait before failing; it is still ejected once the seed answers
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = humantime::parse_duration)]
@@ -59,7 +59,10 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         .collect();
     lines.extend(args.name.is_none().then(|| format!("Seed {name} {fate}, and gets no new add-on")));
     lines.extend((!args.dry_run).then(|| {
-        format!("`helm list` shows the charts now; `sower confirm --seed {name} --take-back` undoes this")
+        let add_on = args.name.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
+        format!(
+            "`helm list` shows the charts now; `sower confirm --seed {name} --take-back{add_on}` undoes this"
+        )
     }));
     let each = |installation: &Installation| json!({"installation": installation.name_any(), "namespace": installation.spec.namespace, "name": installation.spec.name});
     let report =
@@ -73,26 +76,10 @@ async fn choose(args: &Args, client: &Client) -> anyhow::Result<Vec<Installation
     all.retain(|installation| {
         installation.spec.wanted().is_some_and(|it| !it.is_reporter()) && !installation.metadata.is_deleting()
     });
-    let Some(name) = &args.name else { return Ok(all) };
-    let (chosen, others): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|installation| hub::is_called(installation, name));
-    let places: Vec<_> = chosen
-        .iter()
-        .filter(|installation| installation.spec.name == *name)
-        .map(|it| it.spec.place())
-        .collect();
-    if places.len() > 1 {
-        bail!("Seed {} has several of that name; say which: {}", args.seed, places.join(", "));
+    match &args.name {
+        Some(name) => hub::called(all, &args.seed, name),
+        None => Ok(all),
     }
-    if chosen.is_empty() {
-        let near = suggest::or(
-            name,
-            others.iter().map(|it| &it.spec.name),
-            &format!("`sower why {}` lists them", args.seed),
-        );
-        bail!("Seed {} has no add-on {}; {near}", args.seed, plain(name));
-    }
-    Ok(chosen)
 }
 
 /// Asks for it, and waits. `chosen` gains those that are made meanwhile.

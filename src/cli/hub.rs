@@ -12,11 +12,12 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sower_deliver::{connect, explain};
 use sower_fleet::{HubKind, Mirror};
-use sower_proto::{Installation, Package, Seed, names};
-use sower_runtime::{Decoded, list_all};
+use sower_plan::StoreExt;
+use sower_proto::{Installation, ObjectMeta, Package, Seed, names};
+use sower_runtime::{Decoded, Presence, list_all};
 
-use super::output::plain;
-use crate::suggest;
+use super::output::{self, plain};
+use crate::suggest::{self, missing};
 
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
 
@@ -60,9 +61,40 @@ impl HubArgs {
         self.connect_to("hub").await
     }
 
-    /// A live copy of the hub.
+    /// A live copy of the hub, to plan from. That takes the Secrets of sower's own namespace.
     pub(super) async fn mirror(&self) -> anyhow::Result<Mirror> {
-        Mirror::start(self.connect().await?, self.namespace(), &self.sources).await
+        let mirror = Mirror::start(self.connect().await?, self.namespace(), &self.sources).await?;
+        self.wrong_namespace(&mirror).await.map_or(Ok(mirror), |why| Err(anyhow!(why)))
+    }
+
+    /// Likewise, to read statuses from. Those are the same whichever namespace is named.
+    pub(super) async fn look(&self) -> anyhow::Result<Mirror> {
+        let mirror = Mirror::start(self.connect().await?, self.namespace(), &self.sources).await?;
+        self.wrong_namespace(&mirror).await.inspect(|why| output::note(&format!("note: {why}")));
+        Ok(mirror)
+    }
+
+    /// A hub that was restored has no Leases either, but it has its Seeds' Secrets.
+    async fn wrong_namespace(&self, mirror: &Mirror) -> Option<String> {
+        let looks_wrong = mirror.view(|index| {
+            let is_here =
+                |name: &String| index.secrets.iter().any(|secrets| secrets.all().contains_key(name));
+            let is_own = |secret: &ObjectMeta| {
+                secret.labels.iter().flatten().any(|(key, _)| key.starts_with("sower.dev/"))
+            };
+            index.seeds.readable().any(|seed| seed.status.as_ref().is_some_and(|it| it.replica.is_some()))
+                && !index
+                    .seeds
+                    .readable()
+                    .flat_map(|it| &it.spec.kubeconfig)
+                    .any(|it| is_here(&it.secret_name))
+                && !index.secrets.iter().flat_map(|it| it.all().readable()).any(|it| is_own(it))
+        });
+        (looks_wrong && mirror.presence().await == Some(Presence::Never)).then(|| {
+            let hint =
+                "`kubectl get leases -A -l sower.dev/lease` shows where it does; name that with --namespace";
+            format!("sower does not run in the namespace {}; {hint}", self.namespace())
+        })
     }
 
     /// As [`Self::connect`], for any cluster. `role` is what errors call it.
@@ -169,19 +201,6 @@ where
     Err(missing(&K::kind(&()), name, listed.iter().flatten().map(ResourceExt::name_any)))
 }
 
-/// The error for a name that is none of `known`.
-pub(super) fn missing<S: AsRef<str>>(
-    kind: &str,
-    name: &str,
-    known: impl IntoIterator<Item = S>,
-) -> anyhow::Error {
-    anyhow!(
-        "the hub has no {kind} {}; {}",
-        plain(name),
-        suggest::or(name, known, "`sower status` lists them")
-    )
-}
-
 /// The objects that match the field selector `fields` and can be read.
 pub(super) async fn list<K>(hub: &Client, fields: &str) -> anyhow::Result<Vec<K>>
 where
@@ -206,4 +225,31 @@ pub(super) fn is_called(installation: &Installation, name: &str) -> bool {
         .into_iter()
         .chain(spec.module.iter().map(|it| &it.name))
         .any(|own| own == name)
+}
+
+/// Those of `all`, which are for `seed`, that a person who says `name` means. It is an error if that is none, or not clear.
+pub(super) fn called<I: std::borrow::Borrow<Installation>>(
+    all: Vec<I>,
+    seed: &str,
+    name: &str,
+) -> anyhow::Result<Vec<I>> {
+    let (chosen, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| is_called(it.borrow(), name));
+    let specs = |all: &'_ [I]| {
+        all.iter().map(|it| (it.borrow().spec.name.clone(), it.borrow().spec.place())).collect::<Vec<_>>()
+    };
+    let places: Vec<_> = specs(&chosen).into_iter().filter(|it| it.0 == name).map(|it| it.1).collect();
+    anyhow::ensure!(
+        places.len() <= 1,
+        "Seed {seed} has several of that name; say which: {}",
+        places.join(", ")
+    );
+    if chosen.is_empty() {
+        let near = suggest::or(
+            name,
+            specs(&others).iter().map(|it| &it.0),
+            &format!("`sower why {seed}` lists them"),
+        );
+        anyhow::bail!("Seed {seed} has no add-on {}; {near}", plain(name));
+    }
+    Ok(chosen)
 }

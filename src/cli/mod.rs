@@ -1,8 +1,9 @@
-//! The command line. It exits with 0 on success, 1 on failure and 2 on wrong usage, and with 3 for a plan
-//! that has what `--fail-on` names.
+//! The command line. It exits with 0 on success, 1 on failure and 2 on wrong usage, and with more for what a check finds.
 
+mod complete;
 mod confirm;
 mod eject;
+mod history;
 mod hub;
 #[cfg(feature = "sandbox")]
 mod image;
@@ -12,8 +13,10 @@ mod inquire;
 mod install;
 mod listen;
 mod moves;
+mod orders;
 mod output;
 mod package;
+mod pin;
 mod plan;
 mod recovery;
 mod removals;
@@ -31,12 +34,13 @@ mod seed;
 mod status;
 mod tree;
 mod ui;
+mod versions;
 mod watch;
 mod why;
 
 use std::{io, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use sower_fleet::Additions;
 use sower_proto::names;
 use tokio::signal::unix::{SignalKind, signal};
@@ -79,6 +83,10 @@ enum Command {
     Status(status::Args),
     /// Show why an add-on is on a seed, what it waits for, or why it is not there
     Why(why::Args),
+    /// Show which versions of each add-on run on which seeds
+    Versions(versions::Args),
+    /// Show the releases and orders of a Package or a Seed, or what ran at some time
+    History(history::Args),
     /// Serve a dashboard on loopback
     Ui(ui::Args),
     /// Show the live actors of all replicas
@@ -92,6 +100,13 @@ enum Command {
     /// Follow or steer the rollout of a Package
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// Hold an add-on at one release on some seeds
+    #[command(
+        after_help = "Examples:\n  sower pin eu-1 ingress --reason audit\n  sower pin -l region=eu ingress --to 4.11.3 --reason leak"
+    )]
+    Pin(pin::Pin),
+    /// Let it follow the fleet again
+    Unpin(pin::Choice),
     /// Release what is held: a Package's removals and moves, or whatever waits on a seed
     Confirm(confirm::Args),
     /// Keep a Package, a Seed or a source that was deleted by mistake, and is not yet gone
@@ -113,16 +128,29 @@ enum Command {
     },
 }
 
+/// A command has done its work, and has found what it was asked to fail on. With the exit code for that.
+#[derive(Debug)]
+struct Exit(u8, String);
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.1)
+    }
+}
+
+impl std::error::Error for Exit {}
+
 /// Runs the command that the process's arguments name.
 pub(crate) fn main(additions: Additions) -> ExitCode {
     sower_deliver::launch_if_asked();
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    complete::answer_if_asked();
     match run(Cli::parse(), additions) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             output::note(&format!("error: {error:#}"));
-            if error.is::<plan::FailOn>() { ExitCode::from(3) } else { ExitCode::FAILURE }
+            error.downcast_ref().map_or(ExitCode::FAILURE, |Exit(code, _)| ExitCode::from(*code))
         }
     }
 }
@@ -144,6 +172,10 @@ fn run(Cli { command, mut hub }: Cli, additions: Additions) -> anyhow::Result<()
         Command::Package(args) => package::run(args, &hub),
         Command::Status(args) => block_on(status::run(&args, &hub)),
         Command::Why(args) => block_on(why::run(&args, &hub)),
+        Command::Versions(args) => block_on(versions::run(&args, &hub)),
+        Command::History(args) => block_on(history::run(&args, &hub)),
+        Command::Pin(args) => block_on(pin::pin(&args, &hub)),
+        Command::Unpin(args) => block_on(pin::unpin(&args, &hub)),
         Command::Ui(args) => block_on(ui::run(args, &hub)),
         Command::Tree(args) => block_on(tree::run(&args, &hub)),
         Command::Requeue(args) => block_on(requeue::run(&args, &hub)),
@@ -155,12 +187,7 @@ fn run(Cli { command, mut hub }: Cli, additions: Additions) -> anyhow::Result<()
         Command::Eject(args) => block_on(eject::run(&args, &hub)),
         Command::Watch(args) => watch::run(&args, &hub),
         Command::Crds(format) => format.print(&[&sower_proto::crds(), additions.crds()].concat()),
-        Command::Completions { shell } => {
-            // The generator would panic on a closed pipe.
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "sower", &mut script);
-            output::print(&String::from_utf8_lossy(&script))
-        }
+        Command::Completions { shell } => complete::print_script(shell),
     }
 }
 
@@ -218,6 +245,6 @@ mod tests {
 
     #[test]
     fn every_command_has_an_example_that_parses() {
-        check(&Cli::command());
+        check(&<Cli as clap::CommandFactory>::command());
     }
 }

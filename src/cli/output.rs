@@ -96,9 +96,9 @@ pub(super) fn paint(style: Style, text: &str) -> String {
 pub(super) fn state(state: impl Debug) -> String {
     let (name, style) = (format!("{state:?}"), Style::new());
     let style = match &*name {
-        "Ready" => style.green(),
-        "Stalled" => style.red().bold(),
-        "Unwanted" => style.dim(),
+        "Ready" | "Complete" => style.green(),
+        "Stalled" | "Failed" | "RolledBack" => style.red().bold(),
+        "Unwanted" | "Superseded" | "Unused" => style.dim(),
         _ => style.yellow(),
     };
     paint(style, &name)
@@ -116,6 +116,11 @@ pub(super) fn sample<S: AsRef<str>>(names: &[S]) -> String {
     let shown: Vec<_> = names.iter().take(if names.len() > 4 { 3 } else { 4 }).map(AsRef::as_ref).collect();
     let more = (shown.len() < names.len()).then(|| format!(" and {} more", names.len() - shown.len()));
     plain(&(shown.join(", ") + &more.unwrap_or_default()))
+}
+
+/// As `sample`, with their number if that is more than one.
+pub(super) fn seeds<S: AsRef<str>>(names: &[S]) -> String {
+    if names.len() == 1 { sample(names) } else { format!("{} seeds: {}", names.len(), sample(names)) }
 }
 
 /// Writes to standard output. A reader that has left, as `head` does, is no error.

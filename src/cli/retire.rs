@@ -1,6 +1,9 @@
 //! `sower seed remove`.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use anyhow::{anyhow, bail};
 use k8s_openapi::api::core::v1::Secret;
@@ -11,7 +14,7 @@ use kube::{
 use serde_json::json;
 use sower_deliver::explain;
 use sower_plan::rename;
-use sower_proto::{DeletionPolicy, Installation, Reported, Seed, Time, names};
+use sower_proto::{DeletionPolicy, Installation, Package, RemovalPolicy, Reported, Seed, Time, names};
 use sower_runtime::list_all;
 
 use super::{
@@ -22,7 +25,7 @@ use super::{
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The Seed's name
-    #[arg(value_parser = super::parse_name)]
+    #[arg(value_parser = super::parse_name, add = super::complete::seeds())]
     name: String,
     /// Leave the add-ons on the cluster. This needs no connection, and also ends a removal that is stuck
     #[arg(long)]
@@ -44,7 +47,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let seed = hub::seed(&seeds, name).await?;
     let failed = |error| anyhow!("cannot remove Seed {name}: {}", explain(&error));
     let secret = own_secret(&seeds, &secrets, &seed).await.map_err(failed)?;
-    let add_ons = add_ons(&client, name).await.map_err(failed)?;
+    let add_ons = add_ons(&client, name).await?;
     let by_policy = seed.spec.deletion_policy == DeletionPolicy::Orphan
         || names::is_set(&seed.metadata, names::ORPHAN_ANNOTATION);
     let (others, mut deleted) = (hub::list::<Seed>(&client, "").await?, seed.clone());
@@ -78,18 +81,23 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             }
         }
     }
-    let (deleted, fate) = match (args.dry_run, orphan) {
-        (true, true) => ("would be deleted", "would stay on the cluster"),
-        (true, false) => ("would be deleted", "would be uninstalled"),
-        (false, true) => ("deleted", "left on the cluster"),
-        (false, false) => ("deleted", "uninstalled"),
+    let deleted = if args.dry_run { "would be deleted" } else { "deleted" };
+    let fate = |stays: Option<&str>| match (args.dry_run, stays) {
+        (true, Some(why)) => format!("would stay on the cluster{why}"),
+        (true, None) => "would be uninstalled".to_owned(),
+        (false, Some(why)) => format!("left on the cluster{why}"),
+        (false, None) => "uninstalled".to_owned(),
+    };
+    let add_ons: Vec<_> =
+        add_ons.into_iter().map(|(place, stays)| (place, orphan.then_some("").or(stays))).collect();
+    let places = |is_so: fn(bool) -> bool| {
+        add_ons.iter().filter(|it| is_so(it.1.is_some())).map(|it| &it.0).collect::<Vec<_>>()
     };
     let secret = secret.map(|secret| secret.name_any());
     let mut lines = vec![format!("Seed {name} {deleted}")];
     lines.extend(secret.iter().map(|secret| format!("Secret {}/{secret} {deleted}", hub.namespace())));
-    lines.extend(add_ons.iter().map(|add_on| format!("{add_on} {fate}")));
-    let report =
-        json!({"seed": name, "secret": secret, "addOns": add_ons, "orphan": orphan, "dryRun": args.dry_run});
+    lines.extend(add_ons.iter().map(|(place, stays)| format!("{place} {}", fate(*stays))));
+    let report = json!({"seed": name, "secret": secret, "addOns": places(|_| true), "staying": places(|stays| stays), "orphan": orphan, "dryRun": args.dry_run});
     output::print(&args.format.either(&lines.join("\n"), &report))
 }
 
@@ -106,14 +114,31 @@ async fn own_secret(seeds: &Api<Seed>, secrets: &Api<Secret>, seed: &Seed) -> ku
     Ok(secrets.get_opt(&name).await?.filter(|secret| is_alone && is_ours(secret)))
 }
 
-async fn add_ons(hub: &Client, seed: &str) -> kube::Result<Vec<String>> {
-    let of_seed = ListParams::default().fields(&format!("spec.seedName={seed}"));
-    let listed = list_all(&Api::<sower_runtime::Decoded<Installation>>::all(hub.clone()), of_seed).await?;
-    let name = |object: sower_runtime::Decoded<Installation>| match &object.0 {
-        Ok(Installation { spec, .. }) => spec.place(),
-        Err(_) => object.name_any(),
+/// The NAMESPACE/NAME of each, and the end of a sentence on why it stays, if it does.
+async fn add_ons(hub: &Client, seed: &str) -> anyhow::Result<Vec<(String, Option<&'static str>)>> {
+    let all = hub::installations_for(hub, seed).await?;
+    let (packages, mut orphaning) = (Api::<Package>::all(hub.clone()), BTreeSet::new());
+    for name in all.iter().filter_map(|it| it.spec.package()).collect::<BTreeSet<_>>() {
+        let package = packages
+            .get_opt(name)
+            .await
+            .map_err(|error| anyhow!("cannot read Package {name}: {}", explain(&error)))?;
+        let removal = package.and_then(|it| it.spec.policies.removal);
+        orphaning.extend(removal.filter(|it| it.policy == RemovalPolicy::Orphan).map(|_| name));
+    }
+    let is_orphaned =
+        |it: &Installation| it.spec.orphan || it.spec.package().is_some_and(|name| orphaning.contains(name));
+    let module = |it: &Installation| it.spec.module.as_ref().map(|module| module.name.clone());
+    let modules: BTreeSet<_> = all.iter().filter(|it| is_orphaned(it)).filter_map(module).collect();
+    let stays = |it: &Installation| match () {
+        () if it.is_let_go() => Some(", as it is ejected"),
+        () if is_orphaned(it) || module(it).is_some_and(|name| modules.contains(&name)) => {
+            Some(", as its removal policy is Orphan")
+        }
+        () if it.spec.retain => Some(", as it is retained"),
+        () => None,
     };
-    Ok(listed.into_iter().map(name).collect())
+    Ok(all.iter().map(|it| (it.spec.place(), stays(it))).collect())
 }
 
 /// Says on standard error what the removal waits for, each time that changes.

@@ -29,11 +29,6 @@ impl Screen {
         self.has_left
     }
 
-    /// Something else has been written, which must stay.
-    pub(super) fn forget(&mut self) {
-        self.shown.clear();
-    }
-
     pub(super) fn show(&mut self, text: String) -> anyhow::Result<()> {
         if text == self.shown {
             return Ok(());
@@ -58,6 +53,14 @@ impl Screen {
 /// How many rows `text` takes on a terminal that is `width` wide.
 fn rows(text: &str, width: usize) -> usize {
     text.lines().map(|line| console::measure_text_width(line).div_ceil(width.max(1)).max(1)).sum()
+}
+
+/// Waits until there may be something new to show, and for the changes that come right after it.
+pub(super) async fn next_change(changes: &mut tokio::sync::watch::Receiver<u64>) {
+    // A broken watch is no change, so it is looked for every second.
+    let _ = tokio::time::timeout(std::time::Duration::from_secs(1), changes.changed()).await;
+    tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+    changes.mark_unchanged();
 }
 
 #[cfg(test)]

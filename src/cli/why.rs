@@ -8,7 +8,7 @@ use sower_plan::why::{self, Explanation, State};
 use sower_proto::{Reported, condition::Verdict};
 
 use super::{
-    HubArgs, hub,
+    HubArgs, complete,
     output::{self, Report, plain},
 };
 use crate::suggest;
@@ -17,8 +17,10 @@ use crate::suggest;
 #[command(after_help = "Examples:\n  sower why eu-1\n  sower why eu-1 cert-manager")]
 pub(super) struct Args {
     /// The Seed
+    #[arg(add = complete::seeds())]
     seed: String,
     /// An add-on, its Package or its Installation [default: all, in one line each]
+    #[arg(add = complete::packages())]
     name: Option<String>,
     #[command(flatten)]
     format: Report,
@@ -50,7 +52,7 @@ fn tell(args: &Args, index: &Snapshot) -> anyhow::Result<(Verdict, Vec<Explanati
     let seed = match index.seeds.get(&args.seed) {
         Some(Ok(seed)) => seed,
         Some(Err(unreadable)) => bail!("Seed {}: {}", args.seed, plain(&unreadable.verdict().message)),
-        None => return Err(hub::missing("Seed", &args.seed, index.seeds.keys())),
+        None => return Err(suggest::missing("Seed", &args.seed, index.seeds.keys())),
     };
     let mut explanations = why::explanations(seed, index, &index.plans, Timestamp::now());
     if let Some(name) = &args.name {
@@ -65,7 +67,7 @@ fn tell(args: &Args, index: &Snapshot) -> anyhow::Result<(Verdict, Vec<Explanati
         }
         explanations.retain(|explanation| explanation.is_called(name));
     }
-    let order = [State::Stalled, State::Waiting, State::Ready, State::Unwanted];
+    let order = [State::Stalled, State::Waiting, State::Unknown, State::Ready, State::Unwanted];
     explanations
         .sort_by_key(|explanation| order.iter().position(|state| *state == explanation.conclusion.state));
     Ok((seed.verdict().unwrap_or_else(Verdict::unseen), explanations))
@@ -89,16 +91,23 @@ fn table(explanations: &[Explanation]) -> anyhow::Result<String> {
         };
         let namespace = explanation.namespace.as_deref().unwrap_or("-");
         let state = output::state(explanation.conclusion.state);
+        let running = explanation.running.as_ref();
+        let [runs, wanted] =
+            [running.and_then(|it| it.runs.as_ref()), running.and_then(|it| it.wanted.as_ref())]
+                .map(|it| it.map_or("-", |it| it.short()));
+        let doubt =
+            if running.is_some_and(|it| it.unknown.is_some() && it.runs.is_some()) { "?" } else { "" };
         format!(
-            "{}\t{}\t{state}\t{}\t{}",
+            "{}\t{}\t{state}\t{}{doubt}\t{}\t{}",
             plain(&explanation.name),
             plain(namespace),
-            plain(explanation.version.as_deref().unwrap_or("-")),
+            plain(runs),
+            plain(wanted),
             plain(&(subject + &link.message))
         )
     };
     output::columns(
-        &std::iter::once("ADD-ON\tNAMESPACE\tSTATE\tRUNS\tWHY".to_owned())
+        &std::iter::once("ADD-ON\tNAMESPACE\tSTATE\tRUNS\tWANTED\tWHY".to_owned())
             .chain(explanations.iter().map(row))
             .collect::<Vec<_>>(),
     )
@@ -124,13 +133,15 @@ fn chain(explanation: &Explanation, seed: &str) -> anyhow::Result<String> {
         .as_ref()
         .map(|trace_id| format!("\n\nIts last delivery is trace {}.", plain(trace_id)))
         .unwrap_or_default();
-    let runs = explanation
-        .version
-        .as_ref()
-        .map(|version| format!("\n\nIt runs {}.", plain(version)))
-        .unwrap_or_default();
+    let runs = explanation.running.as_ref().and_then(|it| match (&it.unknown, it.words()?) {
+        (None, runs) => Some(format!("\nIt runs {}.", plain(&runs))),
+        (Some(unknown), runs) => {
+            Some(format!("\nWhat it runs is {}. It last ran {}.", plain(&unknown.words()), plain(&runs)))
+        }
+    });
+    let runs = runs.unwrap_or_default();
     Ok(format!(
-        "{title}: {} ({})\n{}\n\n{links}{runs}{trace}",
+        "{title}: {} ({})\n{}{runs}\n\n{links}{trace}",
         output::state(end.state),
         plain(&end.reason),
         plain(&end.message)

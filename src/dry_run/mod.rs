@@ -1,6 +1,8 @@
 //! The live hub as it would be with some files applied. Nothing is written.
 
+mod check;
 mod merge;
+mod policies;
 pub(crate) mod preview;
 mod secrets;
 pub(crate) mod working_tree;
@@ -26,7 +28,10 @@ use sower_runtime::list_all;
 use self::secrets::PlannedSecrets;
 use crate::{
     input::{checkout::Checkout, objects::Found},
-    offline::{self, outcome::Outcome},
+    offline::{
+        self,
+        outcome::{Outcome, PolicyChange},
+    },
 };
 
 pub(crate) struct DryRun<'a> {
@@ -39,6 +44,7 @@ pub(crate) struct DryRun<'a> {
     revisions: BTreeMap<String, Arc<PackageRevisionSpec>>,
     secrets: PlannedSecrets,
     known: Outcome,
+    policies: Vec<PolicyChange>,
     /// The Packages that may get another revision. They are drafted last, when all that they read is known.
     packages: BTreeMap<String, Package>,
     /// By Repository: the checkout's files, which stand in for its commit.
@@ -85,9 +91,19 @@ impl<'a> DryRun<'a> {
         let mut known = Outcome::of(&index);
         let secrets = PlannedSecrets::new(mirror.client(), &index.namespace);
         known.refuse_seeds_without_a_cluster(&index);
-        let (pruned, revisions, packages, working_trees, synced) = Default::default();
-        let mut dry_run =
-            Self { mirror, index, pruned, revisions, secrets, known, packages, working_trees, synced };
+        let (pruned, revisions, policies, packages, working_trees, synced) = Default::default();
+        let mut dry_run = Self {
+            mirror,
+            index,
+            pruned,
+            revisions,
+            secrets,
+            known,
+            policies,
+            packages,
+            working_trees,
+            synced,
+        };
         dry_run.secrets.apply(found, &mut dry_run.index).await?;
         let mut kinds = HubKind::built_in();
         kinds.retain(|kind| kind.crd.is_some() && kind.author != Author::Sower);
@@ -189,6 +205,10 @@ impl<'a> DryRun<'a> {
     pub(crate) fn outcome(&self) -> (Outcome, usize) {
         let mut outcome = Outcome::of(&self.index);
         outcome.refuse_seeds_without_a_cluster(&self.index);
+        outcome.policies.clone_from(&self.policies);
+        outcome.new_seeds = self.mirror.view(|hub| {
+            self.index.seeds.keys().filter(|name| !hub.seeds.contains_key(*name)).cloned().collect()
+        });
         for (name, why) in
             self.synced.iter().filter_map(|(name, objects)| Some((name, objects.as_ref().err()?)))
         {
@@ -219,6 +239,7 @@ impl<'a> DryRun<'a> {
             return Ok(());
         }
         try_out(self.mirror.client(), id, &object, live.is_some()).await?;
+        self.policies.extend(live.iter().flat_map(|live| policies::changed(id, live, &object)));
         if live.as_ref().is_none_or(|live| live["spec"] != object["spec"]) {
             object["metadata"]["generation"] =
                 json!(object["metadata"]["generation"].as_i64().unwrap_or_default() + 1);

@@ -1,6 +1,9 @@
-//! What a plan would do on the seeds: the hooks that would run, and the objects that would change.
+//! What a plan would do on the seeds: the objects that would change.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use anyhow::{Context, anyhow};
 use futures::{StreamExt, stream};
@@ -9,29 +12,31 @@ use kube::{Api, ResourceExt};
 use serde_json::Value;
 use similar::TextDiff;
 use sower_deliver::{
-    Action, Capabilities, Cluster, Delivery, Difference, Failure, Intents, Memory, Options, Owner, Unwatched,
+    Action, Cluster, Delivery, Difference, Failure, GroupKind, Intents, Memory, Options, Owner, Unwatched,
     chunks, explain,
-    render::{Helm, Reads, Render, RenderRequest, Rendered, Renderer},
+    render::{Helm, Render, RenderRequest, Rendered, Renderer},
 };
 use sower_fleet::{SeedAccess, snapshot_values};
 use sower_plan::summary;
 use sower_proto::{
     ConditionReason, Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release,
-    Reported, Values, condition::Verdict, digest, names, stalled,
+    Reported, Values,
+    condition::{Phase, Verdict},
+    stalled,
 };
 
-use super::DryRun;
+use super::{
+    DryRun,
+    check::{UPGRADE, awaits_dependency},
+};
 use crate::offline::outcome::{Changed, Outcome, Planned};
 
 /// Seeds that are asked at once.
 const AT_ONCE: usize = 8;
-/// With the events of Argo CD's hooks.
-const INSTALL: &[&str] = &["pre-install", "sync", "post-install", "post-sync"];
-const UPGRADE: &[&str] = &["pre-upgrade", "sync", "post-upgrade", "post-sync"];
 
 pub(crate) struct Preview<'a> {
-    dry_run: &'a DryRun<'a>,
-    renderer: Renderer,
+    pub(super) dry_run: &'a DryRun<'a>,
+    pub(super) renderer: Renderer,
     revisions: tokio::sync::Mutex<BTreeMap<String, Arc<PackageRevisionSpec>>>,
 }
 
@@ -66,106 +71,123 @@ impl<'a> Preview<'a> {
         }
     }
 
-    /// Fills in the hooks, and returns why some could not be found out.
-    pub(crate) async fn hooks(&self, outcome: &mut Outcome) -> Vec<String> {
-        let (mut known, mut notes) = (BTreeMap::new(), Vec::new());
-        for planned in &mut outcome.installations {
-            let has_revision =
-                |release: &&Release| self.dry_run.index.revisions.contains_key(&release.revision);
-            let (present, Some(release)) =
-                (self.present(&planned.spec), self.release(planned).filter(has_revision))
-            else {
-                continue;
-            };
-            let events = match present {
-                Some(it) if names::is_set(&it.metadata, names::SKIP_HOOKS_ANNOTATION) => continue,
-                _ if planned.action == Action::Delete => &["pre-delete", "post-delete"],
-                Some(it) if it.status.as_ref().is_some_and(|it| it.applied_revision.is_some()) => UPGRADE,
-                _ => INSTALL,
-            };
-            // One render stands for the seeds that differ only in what is substituted or read from Secrets.
-            let key = digest(&(
-                &release.revision,
-                release.content.as_ref().map(|it| &it.source),
-                &release.values,
-                &planned.spec.name,
-                events,
-            ));
-            if !known.contains_key(&key) {
-                let found = self.hooks_of(&planned.spec, release, events).await;
-                notes.extend(
-                    found
-                        .as_ref()
-                        .err()
-                        .map(|why| format!("the hooks of {} are not known: {why:#}", planned.spec.name)),
-                );
-                known.insert(key.clone(), found.unwrap_or_default());
-            }
-            planned.hooks.clone_from(&known[&key]);
-        }
-        notes.dedup();
-        notes
-    }
-
-    async fn hooks_of(
+    /// Fills in the objects on `seeds`, or on all if there are none. What would be refused becomes a problem, and what
+    /// cannot be tried a note.
+    pub(crate) async fn diff(
         &self,
-        spec: &InstallationSpec,
-        release: &Release,
-        events: &[&str],
-    ) -> anyhow::Result<Vec<String>> {
-        let (revision, secret_values, owner) =
-            (self.revision(release).await?, self.values(release).await?, self.owner(spec));
-        let (capabilities, reads) =
-            (&Capabilities::default(), Reads { version: false, capabilities: false, place: true });
-        let order = RenderRequest {
-            secret_values: &secret_values,
-            ..RenderRequest::new(release, &owner, events == UPGRADE, capabilities, reads)
-        };
-        Ok(self.renderer.hooks(&revision, &order, events).await?)
-    }
-
-    /// Fills in the objects on `seeds`, or on all if there are none. What cannot be tried, or would be refused,
-    /// becomes a problem.
-    pub(crate) async fn diff(&self, outcome: &mut Outcome, seeds: &[String], allow_exec: &[String]) {
+        outcome: &mut Outcome,
+        seeds: &[String],
+        allow_exec: &[String],
+    ) -> Vec<String> {
         let mut by_seed = BTreeMap::<_, Vec<_>>::new();
         for planned in &mut outcome.installations {
             let is_asked = seeds.is_empty()
                 || seeds.iter().any(|seed| *seed == planned.spec.seed_name || seed == planned.spec.subject());
             // A reporter's objects have a certificate that only the service can make.
-            if is_asked && self.release(planned).is_some_and(|it| !it.is_reporter()) {
+            if is_asked && !planned.is_refused && self.release(planned).is_some_and(|it| !it.is_reporter()) {
                 by_seed.entry(planned.spec.seed_name.clone()).or_default().push(planned);
             }
         }
-        let each = by_seed.into_iter().map(async |(seed, all)| {
-            let cluster = match self.cluster(&seed, allow_exec).await {
-                Ok(cluster) => cluster,
-                Err(why) => {
-                    return vec![(Reason::new("Seed", &seed), seed, stalled!(DiffFailed, "{why:#}"))];
-                }
-            };
-            let mut problems = Vec::new();
-            for planned in all {
-                let objects = self.objects(planned, &cluster).await;
-                let of = Reason::new("Installation", &planned.spec.object_name());
-                let refused = objects.iter().flatten().find(|changed| changed.action == Action::Refuse).map(
-                    |changed| {
-                        Verdict::stalled(ConditionReason::Refused, changed.note.clone().unwrap_or_default())
-                    },
-                );
-                let failed = objects.as_ref().err().map(|why| {
-                    Verdict::stalled(
-                        ConditionReason::DiffFailed,
-                        cluster.secret_names().conceal(&format!("{why:#}")),
-                    )
-                });
-                problems.extend(refused.or(failed).map(|verdict| (of, seed.clone(), verdict)));
-                planned.objects = objects.ok();
+        let each = by_seed.into_iter().map(async |(seed, all)| match self.cluster(&seed, allow_exec).await {
+            Ok(cluster) => {
+                self.diff_on(&cluster, all).await.into_iter().map(|it| (seed.clone(), it)).collect()
             }
-            problems
+            Err(why) => vec![(seed.clone(), Err(format!("Seed {seed} has no diff: {why:#}")))],
         });
-        for (of, seed, verdict) in stream::iter(each).buffered(AT_ONCE).concat().await {
-            outcome.add_problem(of, Some(&seed), verdict);
+        let mut notes = Vec::new();
+        for (seed, found) in stream::iter(each).buffered(AT_ONCE).concat().await {
+            match found {
+                Ok((of, verdict)) => outcome.add_problem(of, Some(&seed), verdict),
+                Err(note) => notes.push(note),
+            }
         }
+        notes
+    }
+
+    /// Gives a problem for each of `all` that `cluster` would refuse, and a note for each that cannot be tried.
+    async fn diff_on(
+        &self,
+        cluster: &Cluster,
+        mut all: Vec<&mut Planned>,
+    ) -> Vec<Result<(Reason, Verdict), String>> {
+        let (mut coming, mut results) = (HashMap::new(), Vec::new());
+        for planned in &mut all {
+            results.push(self.objects(planned, cluster, &mut coming).await);
+        }
+        let mut found = Vec::new();
+        for (place, mut result) in results.into_iter().enumerate() {
+            let is = |error: &anyhow::Error, reason| {
+                error.downcast_ref::<Failure>().is_some_and(|it| it.is(reason))
+            };
+            // Its kind may come with an add-on that was looked at after it.
+            if result.as_ref().is_err_and(|error| is(error, ConditionReason::UnknownKind)) {
+                result = self.objects(all[place], cluster, &mut coming).await;
+            }
+            let (awaits, spec) =
+                (awaits_dependency(all[place], all.iter().map(|it| &**it)), &all[place].spec);
+            let of = Reason::new("Installation", &spec.object_name());
+            found.extend(match &result {
+                Ok(objects) => objects.iter().find(|it| it.action == Action::Refuse).map(|refused| {
+                    Ok((
+                        of,
+                        Verdict::stalled(ConditionReason::Refused, refused.note.clone().unwrap_or_default()),
+                    ))
+                }),
+                Err(error) => {
+                    let why = cluster.secret_names().conceal(&format!("{error:#}"));
+                    let is_refusal =
+                        error.downcast_ref::<Failure>().is_some_and(|it| it.0.phase == Phase::Stalled)
+                            && !is(error, ConditionReason::HelmMissing)
+                            && !(awaits && is(error, ConditionReason::RenderFailed));
+                    let note = || format!("{} on Seed {} has no diff: {why}", spec.name, spec.seed_name);
+                    Some(if is_refusal { Ok((of, stalled!(DiffFailed, "{why}"))) } else { Err(note()) })
+                }
+            });
+            all[place].objects = result.ok();
+        }
+        found
+    }
+
+    /// Renders the release of `planned` as the service would, with its seed's APIs and objects.
+    pub(super) async fn render_on_seed(
+        &self,
+        planned: &Planned,
+        allow_exec: &[String],
+    ) -> anyhow::Result<()> {
+        let (spec, cluster) = (&planned.spec, self.cluster(&planned.spec.seed_name, allow_exec).await?);
+        let (options, intents, mut memory) = (
+            Options { adopt: spec.adopt, ..Options::default() },
+            Intents::new(&|_| false),
+            Memory::default(),
+        );
+        let mut delivery =
+            Delivery::open(&cluster, &Unwatched, self.owner(spec), options, &intents, &mut memory).await?;
+        self.render(planned, &mut delivery, &cluster).await.map(drop)
+    }
+
+    async fn render(
+        &self,
+        planned: &Planned,
+        delivery: &mut Delivery<'_, Unwatched>,
+        cluster: &Cluster,
+    ) -> anyhow::Result<Arc<Rendered>> {
+        Ok(match self.release(planned).filter(|_| planned.action != Action::Delete) {
+            None => Arc::default(),
+            Some(Release { object: Some(object), .. }) => Arc::new(Rendered::from_object(object)?),
+            Some(release) => {
+                let (revision, secret_values) = (self.revision(release).await?, self.values(release).await?);
+                let renderer = PreviewRenderer { renderer: &self.renderer, revision, secret_values, cluster };
+                delivery
+                    .prepare(
+                        &planned.spec,
+                        release,
+                        sower_fleet::reads(release, &self.dry_run.index),
+                        &renderer,
+                    )
+                    .await?
+                    .rendered
+            }
+        })
     }
 
     async fn cluster(&self, name: &str, allow_exec: &[String]) -> anyhow::Result<Cluster> {
@@ -192,7 +214,13 @@ impl<'a> Preview<'a> {
         Ok(cluster)
     }
 
-    async fn objects(&self, planned: &mut Planned, cluster: &Cluster) -> anyhow::Result<Vec<Changed>> {
+    /// `coming` are the kinds that the plan brings to the cluster, and gains those of `planned`.
+    async fn objects(
+        &self,
+        planned: &mut Planned,
+        cluster: &Cluster,
+        coming: &mut HashMap<GroupKind, bool>,
+    ) -> anyhow::Result<Vec<Changed>> {
         let (spec, mut secrets) = (&planned.spec, Vec::new());
         for release in spec.releases().chain(self.present(spec).iter().flat_map(|it| &it.spec.release)) {
             secrets.extend(self.values(release).await?.into_iter().take(release.values_from.len()));
@@ -210,19 +238,9 @@ impl<'a> Preview<'a> {
             secrets
                 .extend(self.values(recorded).await.into_iter().flatten().take(recorded.values_from.len()));
         }
-        let rendered = match self.release(planned).filter(|_| planned.action != Action::Delete) {
-            None => Arc::default(),
-            Some(Release { object: Some(object), .. }) => Arc::new(Rendered::from_object(object)?),
-            Some(release) => {
-                let (revision, secret_values) = (self.revision(release).await?, self.values(release).await?);
-                let renderer = PreviewRenderer { renderer: &self.renderer, revision, secret_values, cluster };
-                delivery
-                    .prepare(spec, release, sower_fleet::reads(release, &self.dry_run.index), &renderer)
-                    .await?
-                    .rendered
-            }
-        };
-        let differences = delivery.preview(&rendered, &secrets).await?;
+        let rendered = self.render(planned, &mut delivery, cluster).await?;
+        coming.extend(rendered.defines());
+        let differences = delivery.preview(&rendered, &secrets, coming).await?;
         if let Some(release) = self.release(planned).filter(|_| delivery.takes_over(&rendered, &differences))
         {
             planned.hooks = self.hooks_of(&planned.spec, release, UPGRADE).await.unwrap_or_default();
@@ -230,12 +248,12 @@ impl<'a> Preview<'a> {
         differences.into_iter().map(changed).collect()
     }
 
-    fn present(&self, spec: &InstallationSpec) -> Option<&'a Arc<Installation>> {
+    pub(super) fn present(&self, spec: &InstallationSpec) -> Option<&'a Arc<Installation>> {
         self.dry_run.index.installations.get(&spec.object_name())
     }
 
     /// The release that would be delivered, once the gate lets it, or uninstalled.
-    fn release<'p>(&self, planned: &'p Planned) -> Option<&'p Release> {
+    pub(super) fn release<'p>(&self, planned: &'p Planned) -> Option<&'p Release> {
         let before = self.present(&planned.spec).map(|it| &it.spec);
         let is_new = |release: &&Release| {
             before.is_none_or(|before| {
@@ -252,7 +270,7 @@ impl<'a> Preview<'a> {
         }
     }
 
-    fn owner(&self, spec: &InstallationSpec) -> Owner {
+    pub(super) fn owner(&self, spec: &InstallationSpec) -> Owner {
         let present = self.present(spec);
         Owner {
             seed: spec.seed_name.clone(),
@@ -264,7 +282,7 @@ impl<'a> Preview<'a> {
         }
     }
 
-    async fn revision(&self, release: &Release) -> anyhow::Result<Arc<PackageRevisionSpec>> {
+    pub(super) async fn revision(&self, release: &Release) -> anyhow::Result<Arc<PackageRevisionSpec>> {
         let (name, mut known) = (&release.revision, self.revisions.lock().await);
         if !known.contains_key(name) {
             let found = Api::<PackageRevision>::all(self.dry_run.mirror.client().clone()).get(name).await;
@@ -276,7 +294,7 @@ impl<'a> Preview<'a> {
         Ok(chunks::load(&secrets, &known[name], release).await?.map_or_else(|| known[name].clone(), Arc::new))
     }
 
-    async fn values(&self, release: &Release) -> anyhow::Result<Vec<Values>> {
+    pub(super) async fn values(&self, release: &Release) -> anyhow::Result<Vec<Values>> {
         let mut all = Vec::new();
         for name in release.snapshots().map(|it| &it.snapshot) {
             all.push(

@@ -2,6 +2,7 @@
 
 mod chart;
 pub(crate) mod checkout;
+pub(crate) mod edit;
 pub(crate) mod kubeconfig;
 pub(crate) mod objects;
 pub(crate) mod package;

@@ -18,9 +18,32 @@ pub(crate) fn source(path: &Path) -> anyhow::Result<PackageSource> {
         helm: Some(HelmSource { archive: Some(BASE64_STANDARD.encode(archive)), ..HelmSource::default() }),
         ..PackageSource::default()
     };
-    let manifests = if path.join("Chart.yaml").is_file() {
+    if path.join("Chart.yaml").is_file() {
         return chart::pack(path).map(helm);
-    } else if path.is_dir() {
+    }
+    let (source, chart) = (plain_source(path, helm), chart_around(path));
+    // Templates that happen to be YAML would be delivered with their braces.
+    let has_template = |it: &PackageSource| it.manifests.as_ref().is_some_and(|text| text.contains("{{"));
+    match chart.filter(|(_, is_template)| source.as_ref().map_or(true, |it| *is_template && has_template(it)))
+    {
+        Some((chart, _)) => {
+            bail!("{} is a part of the chart {chart}; give that folder", label(path), chart = chart.display())
+        }
+        None => source,
+    }
+}
+
+/// The chart that `path` is the Chart.yaml, the values or a template of, and whether it is a template.
+fn chart_around(path: &Path) -> Option<(PathBuf, bool)> {
+    let path = path.canonicalize().ok()?;
+    let chart = path.ancestors().find(|it| it.join("Chart.yaml").is_file())?;
+    let part = path.strip_prefix(chart).ok()?;
+    let is_template = part.starts_with("templates");
+    (is_template || part == "Chart.yaml" || part == "values.yaml").then(|| (chart.to_owned(), is_template))
+}
+
+fn plain_source(path: &Path, helm: fn(Vec<u8>) -> PackageSource) -> anyhow::Result<PackageSource> {
+    let manifests = if path.is_dir() {
         let files = manifest_files(path)?;
         let texts = files.iter().map(|file| manifests(file, &bytes(file)?));
         texts.collect::<anyhow::Result<Vec<_>>>()?.join("---\n")

@@ -4,6 +4,7 @@ pub(crate) mod added;
 pub(crate) mod outcome;
 pub(crate) mod placing;
 pub(crate) mod schema;
+pub(crate) mod selectors;
 
 use std::{collections::BTreeMap, sync::Arc};
 

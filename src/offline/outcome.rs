@@ -11,7 +11,11 @@ use sower_proto::{
 };
 
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct Outcome {
+    /// Those that the hub lacks.
+    pub(crate) new_seeds: Vec<String>,
+    pub(crate) policies: Vec<PolicyChange>,
     pub(crate) installations: Vec<Planned>,
     pub(crate) problems: Vec<Problem>,
 }
@@ -31,6 +35,18 @@ pub(crate) struct Planned {
     /// What would become of its objects, if that was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) objects: Option<Vec<Changed>>,
+    /// Whether its release is among the problems already.
+    #[serde(skip)]
+    pub(crate) is_refused: bool,
+}
+
+/// A change to how an object's add-ons are rolled out, removed or granted.
+#[derive(Clone, Serialize)]
+pub(crate) struct PolicyChange {
+    #[serde(flatten)]
+    pub(crate) of: Reason,
+    pub(crate) field: String,
+    pub(crate) message: String,
 }
 
 /// One object on a seed.
@@ -46,7 +62,7 @@ pub(crate) struct Changed {
 
 impl Planned {
     fn new(spec: InstallationSpec, action: Action, held_by: Option<String>) -> Self {
-        Self { spec, action, held_by, hooks: Vec::new(), objects: None }
+        Self { spec, action, held_by, hooks: Vec::new(), objects: None, is_refused: false }
     }
 }
 

@@ -14,8 +14,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sower_deliver::explain;
 use sower_fleet::Mirror;
-use sower_plan::why;
+use sower_plan::{
+    history::{Subject, timeline},
+    why,
+};
 use sower_proto::{InquirySpec, Reported, TreeInquiry};
+use sower_runtime::Presence;
 
 use super::grid;
 use crate::inquiry;
@@ -24,6 +28,7 @@ use crate::inquiry;
 const LONGEST: Duration = Duration::from_secs(5);
 /// The most add-ons in one answer, and the most events of each.
 const MOST: usize = 20;
+const LONGEST_HISTORY: usize = 200;
 
 pub(crate) struct Dashboard {
     mirror: Mirror,
@@ -35,6 +40,10 @@ pub(crate) struct Dashboard {
 impl Dashboard {
     pub(crate) fn new(mirror: Mirror, trace_url: Option<String>) -> Self {
         Self { mirror, trace_url, first: Timestamp::now().as_microsecond().unsigned_abs() }
+    }
+    fn link_to(&self, trace_id: Option<&str>) -> Option<String> {
+        let id = trace_id.filter(|id| id.chars().all(|it| it.is_ascii_hexdigit()))?;
+        Some(self.trace_url.as_ref()?.replace("{traceId}", id))
     }
 }
 
@@ -51,8 +60,12 @@ pub(super) async fn fleet(State(it): Shared, Query(Since { after }): Query<Since
     let mut changes = it.mirror.version();
     let _ = tokio::time::timeout(LONGEST, changes.wait_for(|now| Some(it.first + now) != after)).await;
     let version = it.first + *changes.borrow();
-    let fleet = (Some(version) != after).then(|| it.mirror.view(|snapshot| grid::fleet(snapshot)));
-    Json(json!({"version": version, "isCurrent": it.mirror.is_current(), "fleet": fleet}))
+    let fleet = (Some(version) != after).then(|| it.mirror.view(grid::fleet));
+    let stopped =
+        if let Some(Presence::Stopped(since)) = it.mirror.presence().await { Some(since) } else { None };
+    Json(
+        json!({"version": version, "isCurrent": it.mirror.is_current(), "stoppedSince": stopped, "fleet": fleet}),
+    )
 }
 
 #[derive(Deserialize)]
@@ -84,13 +97,37 @@ pub(super) async fn why(State(it): Shared, Query(Cell { seed: name, package }): 
         let mut told = json!(explanation);
         told["conditions"] = json!(present.as_ref().map(|it| it.conditions()).unwrap_or_default());
         told["events"] = events(&it, present.as_ref().and_then(|it| it.metadata.uid.as_deref())).await;
-        let id = explanation.trace_id.as_ref().filter(|id| id.chars().all(|it| it.is_ascii_hexdigit()));
-        told["traceUrl"] = json!(it.trace_url.as_ref().zip(id).map(|(url, id)| url.replace("{traceId}", id)));
+        told["traceUrl"] = json!(it.link_to(explanation.trace_id.as_deref()));
         told
     });
     Ok(Json(
         json!({"explanations": futures::future::join_all(each).await, "more": explanations.len().saturating_sub(MOST)}),
     ))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Whose {
+    seed: Option<String>,
+    package: Option<String>,
+}
+
+/// The releases and orders of a Package, a Seed or both. With neither, those of all Packages.
+pub(super) async fn history(State(it): Shared, Query(Whose { seed, package }): Query<Whose>) -> Json<Value> {
+    let mut events = it.mirror.view(|index| match (seed.as_deref(), package.as_deref()) {
+        (None, None) => index
+            .packages
+            .keys()
+            .flat_map(|name| timeline(Subject { package: Some(name), seed: None }, index))
+            .collect(),
+        (seed, package) => timeline(Subject { package, seed }, index),
+    });
+    events.sort_by_key(|event| std::cmp::Reverse(event.at.as_second()));
+    let each = events.iter().take(LONGEST_HISTORY).map(|event| {
+        let mut told = json!(event);
+        told["traceUrl"] = json!(it.link_to(event.trace_id.as_deref()));
+        told
+    });
+    Json(each.collect())
 }
 
 /// The newest first, or why they cannot be read.

@@ -2,6 +2,7 @@
 
 mod api;
 mod grid;
+mod rollouts;
 mod token;
 
 use std::{net::IpAddr, sync::Arc};
@@ -21,7 +22,10 @@ macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("web/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 9] = files![
+const FILES: [(&str, &str); 12] = files![
+    "history.js",
+    "names.js",
+    "search.js",
     "index.html",
     "icon.svg",
     "style.css",
@@ -38,6 +42,7 @@ pub(crate) fn routes(dashboard: Dashboard, token: Token) -> Router {
     let api = Router::new()
         .route("/api/fleet", get(api::fleet))
         .route("/api/why", get(api::why))
+        .route("/api/history", get(api::history))
         .route("/api/actors", get(api::actors));
     let all = FILES.into_iter().fold(api, |all, (name, content)| {
         let (path, type_) = match name.rsplit('.').next() {

@@ -6,7 +6,7 @@ use serde_json::json;
 use sower::sandbox::Process;
 use tokio::process::Command;
 
-use crate::rig::{Rig, SOWER, eventually, failed, mentions, offline, run, succeeded};
+use crate::rig::{Rig, SOWER, eventually, failed, mentions, run, succeeded};
 
 #[tokio::test]
 async fn a_wait_ends_only_when_what_is_selected_has_the_change_and_a_watch_follows_it() {
@@ -71,7 +71,4 @@ async fn colour_is_for_terminals_that_want_it_and_a_closed_pipe_is_no_error() {
             command.stdout(writer).stderr(Stdio::piped()).spawn().unwrap().wait_with_output().await.unwrap(),
         );
     }
-    let script = succeeded(offline(&["completions", "bash"], "").await)
-        + "\nCOMP_WORDS=(sower wh); COMP_CWORD=1; _sower sower wh sower; echo $COMPREPLY";
-    assert_eq!(succeeded(run(&mut Command::new("bash"), &script).await), "why\n");
 }

@@ -12,10 +12,12 @@ const END: &str = "\u{e010}";
 const RIGHT: &str = "\u{e014}";
 const DOWN: &str = "\u{e015}";
 const PAGE_DOWN: &str = "\u{e00f}";
-const FOCUSED: &str = "document.activeElement.ariaLabel";
+
+/// The cell that has the focus, without its version.
+const FOCUSED: &str = "document.activeElement.ariaLabel?.split(',')[0]";
 
 /// The process, and the link that it has printed.
-async fn dashboard(rig: &Rig) -> (Process, String) {
+pub(crate) async fn dashboard(rig: &Rig) -> (Process, String) {
     let command =
         rig.cli_command(&["ui", "--http=127.0.0.1:0", "--trace-url=http://127.0.0.1:1/trace/{traceId}"]);
     let process = Process::spawn(command, &rig.folder.join("ui.log")).unwrap();
@@ -24,7 +26,7 @@ async fn dashboard(rig: &Rig) -> (Process, String) {
     (process, url)
 }
 
-fn client() -> reqwest::Client {
+pub(crate) fn client() -> reqwest::Client {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     reqwest::Client::builder().no_proxy().build().unwrap()
 }
@@ -111,7 +113,7 @@ async fn the_grid_follows_the_fleet_and_a_cell_a_rollout_and_the_actors_can_be_r
     let ((process, url), browser) = (dashboard(&rig).await, Browser::start(&rig.folder).await);
     browser.open(&url).await;
     let url = url.split_once("/?").unwrap().0;
-    browser.reads("fleet", &["14 seeds, 5 packages", "Ready\n61"]).await;
+    browser.reads("fleet", &["14 seeds, 5 packages", "Ready\n14"]).await;
 
     rig.hub.label("Seed", "s6", json!({"tag": "broken"})).await;
     ingress("${seed.labels.tag:-2}").await;
@@ -188,20 +190,20 @@ async fn of_a_thousand_seeds_by_twenty_packages_only_those_in_sight_are_drawn() 
             .map(|n| if seed == 777 && n == 19 { 'S' } else { ['R', 'R', '.'][(seed + n) % 3] })
             .collect::<String>()
     };
-    let seeds: Value = (0..1000).map(|n| json!({"name": format!("seed-{n}"), "state": "Ready", "message": "", "labels": [], "cells": cells(n)})).collect();
+    let seeds: Value = (0..1000).map(|n| json!({"name": format!("seed-{n}"), "state": "Ready", "message": "", "labels": [], "cells": cells(n), "notes": "", "runs": []})).collect();
     let packages: Value =
         (0..20).map(|n| json!({"name": format!("package-{n}"), "state": "Ready", "message": ""})).collect();
-    let fleet =
-        Json(json!({"version": 1, "isCurrent": true, "fleet": {"seeds": seeds, "packages": packages}}));
+    let fleet = Json(
+        json!({"version": 1, "isCurrent": true, "fleet": {"seeds": seeds, "packages": packages, "versions": [], "problems": []}}),
+    );
     let file = async move |request: Request| {
         let response =
             client.get(real.replace("/?", &format!("{}?", request.uri().path()))).send().await.unwrap();
         (response.headers().clone(), response.bytes().await.unwrap())
     };
     let browser = Browser::start(&rig.folder).await;
-    browser
-        .open(&serve(Router::new().route("/api/fleet", get(async move || fleet)).fallback(file)).await)
-        .await;
+    let url = serve(Router::new().route("/api/fleet", get(async move || fleet)).fallback(file)).await;
+    browser.open(&url).await;
     browser.reads("count", &["1,000 seeds, 20 packages"]).await;
     browser.screenshot("large").await;
 
@@ -211,6 +213,11 @@ async fn of_a_thousand_seeds_by_twenty_packages_only_those_in_sight_are_drawn() 
     browser.press(&PAGE_DOWN.repeat(100)).await;
     browser.finds(FOCUSED, "package-19 on seed-999: Ready").await;
     browser.finds(few, true).await;
+    browser.open(&format!("{url}/#seed=seed-640&package=package-18")).await;
+    let seen = "(({x, y}) => document.elementFromPoint(x + 5, y + 5).closest('[role=gridcell]').ariaLabel)(document.querySelector('[aria-selected=true]').getBoundingClientRect())";
+    browser.finds(seen, "package-18 on seed-640: Ready").await;
+    browser.press(ESCAPE).await;
+    browser.complaints().await;
     browser.click("[data-key=S]").await;
     browser.reads("count", &["1 of 1,000 seeds"]).await;
     browser.press("/package-7").await;

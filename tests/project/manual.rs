@@ -127,16 +127,26 @@ fn every_link_leads_to_a_file_and_a_heading_that_exist() {
     assert!(links > 100, "{links}");
 }
 
-/// Each `sh` block after the first is run. The words of each line of a `text` block that follows must be in its output.
 #[tokio::test]
 async fn the_tour_works_with_sower_from_an_archive() {
-    let (rig, tour) = (Rig::idle().await, read("docs/tour.md"));
+    follow("docs/tour.md", r#"tar -xzf "$("$ROOT/deploy/archive" "$SOWER")" --strip-components=1"#).await;
+}
+
+#[tokio::test]
+async fn the_runbook_answers_each_question() {
+    follow("docs/runbook.md", r#"ln -s "$SOWER" sower"#).await;
+}
+
+/// `install` puts sower into the folder. The first `sh` block of `page` starts the sandbox, and each other is run. The
+/// words of each line of a `text` block that follows must be in its output.
+async fn follow(page: &str, install: &str) {
+    let (rig, tour) = (Rig::idle().await, read(page));
     let shell = async |script: &str| {
         let mut shell = tokio::process::Command::new("sh");
         let shell = shell.args(["-ec", script]).current_dir(&rig.folder).env("HOME", &rig.folder);
         succeeded(run(shell.env("ROOT", ROOT).env("SOWER", SOWER), "").await)
     };
-    shell(r#"tar -xzf "$("$ROOT/deploy/archive" "$SOWER")" --strip-components=1"#).await;
+    shell(install).await;
     let blocks = Regex::new(r"(?s)```sh\n(.*?)```(?:\s*```text\n(.*?)```)?").unwrap();
     let mut blocks = blocks.captures_iter(&tour);
     let first = blocks.next().unwrap();

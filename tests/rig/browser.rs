@@ -97,6 +97,16 @@ impl Browser {
             .await;
     }
 
+    /// Makes the page this wide, as on a phone.
+    pub(crate) async fn resize(&self, width: usize) {
+        let params = json!({"width": width, "height": 640, "deviceScaleFactor": 1, "mobile": false});
+        self.send(
+            "/goog/cdp/execute",
+            json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params}),
+        )
+        .await;
+    }
+
     /// What the page has complained of, refused loads included.
     pub(crate) async fn complaints(&self) -> Value {
         self.send("/se/log", json!({"type": "browser"})).await

@@ -9,6 +9,7 @@
 
 mod argo;
 mod capabilities;
+pub mod changes;
 pub mod chart_archive;
 pub mod chunks;
 mod cluster;

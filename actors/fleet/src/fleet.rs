@@ -247,6 +247,7 @@ impl<'a> Wiring<'a> {
         let live = Arc::new(LivePlanner { crds: self.crds.clone(), replica: replica.clone() });
         let announcements = Family::default();
         let deliveries = Deliveries {
+            changes: crate::release_changes::ReleaseChanges::default(),
             hub: hub.clone(),
             replica: replica.clone(),
             live: live.clone(),

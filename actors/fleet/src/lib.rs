@@ -29,6 +29,7 @@
 //! ```
 
 mod added;
+mod attention;
 mod authority;
 mod cache;
 mod checkouts;
@@ -45,6 +46,7 @@ mod mesh_server;
 mod metrics;
 mod mirror;
 mod origin;
+mod release_changes;
 mod renders;
 mod replica;
 mod requests;
@@ -59,15 +61,17 @@ pub use crate::{
     controllers::{
         listener::Listen,
         package::{
+            history::read_target,
             naming::SnapshotKey,
             sources::Planned,
             values::{snapshot_values, values_snapshot},
         },
-        repository::folder::is_prunable,
+        repository::{SYNC_MANAGER, folder::is_prunable},
     },
     entry::Kind,
     fleet::Fleet,
     mirror::Mirror,
+    release_changes::ReleaseChanges,
     renders::reads,
     seed_access::SeedAccess,
     settings::Settings,

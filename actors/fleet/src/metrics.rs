@@ -66,6 +66,7 @@ pub(crate) fn tag(key: &'static str, value: &str) {
 pub(crate) fn observe(fleet: &Arc<Observed>) {
     let meter = global::meter("sower");
     repaired(0);
+    observe_attention(fleet);
     for state in
         [RolloutState::Progressing, RolloutState::Failed, RolloutState::RolledBack, RolloutState::Complete]
     {
@@ -137,6 +138,26 @@ pub(crate) fn observe(fleet: &Arc<Observed>) {
             .filter_map(|name| Some(index.package(name)?.verdict()))
             .collect()
     });
+}
+
+/// It has series only while a Package needs a person.
+fn observe_attention(fleet: &Arc<Observed>) {
+    let (fleet, meter) = (Arc::downgrade(fleet), global::meter("sower"));
+    let gauge = meter.u64_observable_gauge("sower.package.attention");
+    let all = move || {
+        let (live, now) = (fleet.upgrade()?, jiff::Timestamp::now());
+        let (index, names) = (live.hub.cache.snapshot()?, live.families[Actor::Package].keys());
+        let own = names.iter().filter_map(|name| index.package(name));
+        Some(own.flat_map(|package| crate::attention::of(package, &index, now)).collect::<Vec<_>>())
+    };
+    gauge
+        .with_description("1 for each rollback, failed rollout, held removal and awaited promotion")
+        .with_callback(move |to| {
+            for labels in all().unwrap_or_default() {
+                to.observe(1, &labels.map(|(key, value)| KeyValue::new(key, value)));
+            }
+        })
+        .build();
 }
 
 /// Reasons are words in sower's own code, so there are only so many.

@@ -6,8 +6,8 @@ use anyhow::bail;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use sower_deliver::git::Tree;
-use sower_proto::{Installation, Package, PackageRevisionSpec, Reason};
-use sower_runtime::{Cause, Family, Runtime};
+use sower_proto::{Installation, Package, PackageRevisionSpec, Reason, Release};
+use sower_runtime::{Cause, Family, Presence, Runtime};
 use tokio::sync::watch;
 
 use crate::{
@@ -19,6 +19,7 @@ use crate::{
     },
     credentials::SecretReader,
     hub::Hub,
+    release_changes::ReleaseChanges,
 };
 
 const SECRET: &str = "Secret";
@@ -144,6 +145,18 @@ impl Mirror {
     pub fn synced(&self, name: &str, tree: &Tree, path: &str) -> Result<Vec<Reason>, String> {
         let kinds: Vec<_> = self.kinds().iter().filter_map(SyncedKind::of).collect();
         Ok(Folder::read(tree, path, &kinds, name)?.objects.into_keys().collect())
+    }
+
+    /// Whether any replica runs. `None` if the hub does not say so promptly.
+    pub async fn presence(&self) -> Option<Presence> {
+        tokio::time::timeout(Duration::from_secs(2), Presence::read(self.client(), &self.hub.namespace))
+            .await
+            .ok()?
+    }
+
+    /// How the release `after` differs from `before`, in words. `known` spares reads.
+    pub async fn changes(&self, known: &ReleaseChanges, before: &Release, after: &Release) -> Vec<String> {
+        known.between(&self.hub, before, after).await
     }
 
     /// The kinds that it watches.

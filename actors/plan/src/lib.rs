@@ -17,6 +17,7 @@ mod draft;
 mod ejected;
 mod expand;
 pub mod gate;
+pub mod history;
 mod index;
 mod input;
 mod modules;
@@ -39,6 +40,7 @@ mod steps;
 mod store;
 pub mod summary;
 mod verdicts;
+pub mod versions;
 pub mod why;
 
 pub use baseline::Baseline;

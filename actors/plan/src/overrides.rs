@@ -32,10 +32,28 @@ pub(crate) fn skips(seed: &Seed, install: &Install) -> bool {
     name.is_ok_and(|name| by_name(seed, &name).is_some_and(|it| it.skip))
 }
 
-/// What is wrong with `entry`, whichever add-on it is for.
+/// What `entry` does, in words.
+pub fn describe(entry: &Override, index: &Index) -> String {
+    entry.describe(entry.revision.as_ref().and_then(|name| index.revision_known_as(name).version))
+}
+
+/// What is wrong with `entry`, which `seed` has.
 pub fn fault(entry: &Override, seed: &Seed, index: &Index) -> Option<Verdict> {
     let seed_override = SeedOverride { entry, seed, index };
-    let fault = seed_override.pin().err().or_else(|| expand::object(&entry.values, seed).err());
+    let on = seed
+        .spec
+        .hosted_on
+        .iter()
+        .chain(&seed.metadata.name)
+        .flat_map(|on| index.installations.on(on).readable());
+    let mut own = on.map(|it| &it.spec).filter(|spec| {
+        seed.metadata.name.as_deref() == Some(spec.subject())
+            && seed.override_of(&spec.name, &spec.namespace) == Some(entry)
+    });
+    let foreign =
+        || own.find_map(|spec| seed_override.check_package(spec.wanted()?, spec.release.as_ref()).err());
+    let fault =
+        seed_override.pin().err().or_else(foreign).or_else(|| expand::object(&entry.values, seed).err());
     fault.filter(|_| !entry.skip)
 }
 
@@ -76,12 +94,32 @@ impl<'a> SeedOverride<'a> {
         }
     }
 
+    /// Refuses the revision of a Package that has nothing to do with the add-on, unless the override names that too.
+    fn check_package(self, asked: &Release, running: Option<&Release>) -> Result<(), Verdict> {
+        let Some((package, revision)) = self.pin()?.filter(|_| self.entry.package.is_none()) else {
+            return Ok(());
+        };
+        let mut templates = self.index.templates.readable().map(|it| &it.spec);
+        if running.into_iter().chain([asked]).any(|release| release.package == package)
+            || templates.any(|it| it.module == self.entry.name && it.install.package == package)
+        {
+            return Ok(());
+        }
+        let fix = format!("if it is to become that, add `package: {package}`");
+        Err(stalled!(
+            InvalidOverride,
+            "{revision} is a revision of {package}, not of {}; {fix}",
+            asked.package
+        ))
+    }
+
     /// What the seed is to run in place of `asked`, where it now has `running`.
     pub(crate) fn apply(self, asked: Candidate, running: Option<&Release>) -> Result<Candidate, Verdict> {
         let refuse = |why: &str| Err(stalled!(InvalidOverride, "{why}"));
         if !asked.release.is_package() && (self.entry.pins() || !self.entry.values.is_empty()) {
             return refuse("it comes from no Package, and can only be skipped");
         }
+        self.check_package(&asked.release, running)?;
         let mut candidate = match self.pin()? {
             None => asked,
             Some((package, revision)) => {
@@ -97,10 +135,11 @@ impl<'a> SeedOverride<'a> {
                 let otherwise = otherwise.or(asked.release.version.as_ref());
                 let version = asked.release.version.as_ref().and(own.map(|it| &it.version).or(otherwise));
                 let origin = Origin { package, revision, version, ..asked.origin() };
-                Candidate {
-                    pinned: true,
-                    ..resolve::release(&origin, SharedSecrets::Now, self.seed, self.index)?
-                }
+                let chosen = match self.entry.inputs.as_ref().filter(|_| self.entry.revision.is_some()) {
+                    Some(inputs) => resolve::with_inputs(&origin, inputs, self.seed, self.index)?,
+                    None => resolve::release(&origin, SharedSecrets::Now, self.seed, self.index)?,
+                };
+                Candidate { pinned: true, ..chosen }
             }
         };
         if !self.entry.values.is_empty() && !self.takes_values(&candidate.release) {
@@ -112,9 +151,20 @@ impl<'a> SeedOverride<'a> {
 
     /// Whether `wanted` is what it has just chosen. A change to all seeds' values is none of its making, and is gated.
     pub(crate) fn is_new_pin(self, spec: &InstallationSpec, wanted: &Candidate) -> bool {
-        self.entry.pins()
-            && !(spec.pinned
-                && spec.release.as_ref().is_some_and(|release| release.revision == wanted.release.revision))
+        let has_it = spec.release.as_ref().is_some_and(|release| release.revision == wanted.release.revision);
+        match &self.entry.inputs {
+            Some(_) => {
+                self.entry.pins()
+                    && !(has_it
+                        && spec.pinned
+                        && spec.running().is_some_and(|it| it.inputs() == wanted.inputs()))
+            }
+            // A pin to what it runs must not bring the values that wait at the gate.
+            None => {
+                self.entry.pins()
+                    && (!has_it || (!spec.pinned && spec.release.as_ref() == Some(&wanted.release)))
+            }
+        }
     }
 
     fn takes_values(self, release: &Release) -> bool {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use sower_proto::{
-    Candidate, ConditionReason, Install, InstallationSpec, MetaExt, Origin, Override, Release, Seed, Values,
-    condition::Verdict, names, placeholder::Placeholder, stalled,
+    Candidate, ConditionReason, Inputs, Install, InstallationSpec, MetaExt, Origin, Override, Release, Seed,
+    Values, condition::Verdict, names, placeholder::Placeholder, stalled,
 };
 
 use crate::{
@@ -125,9 +125,10 @@ pub(crate) fn release(
             true => (&mut secrets, &origin.copies),
             false => (&mut values_from, &origin.secrets),
         };
-        all.extend(match shared == SharedSecrets::Now || reference.is_per_seed() {
+        let kept = before.iter().copied().find(|values| values.entry == reference.place);
+        all.extend(match shared == SharedSecrets::Now || (reference.is_per_seed() && kept.is_none()) {
             true => reference.read(origin.package, seed, index).map_err(about)?,
-            false => before.iter().copied().find(|values| values.entry == reference.place).cloned(),
+            false => kept.cloned(),
         });
     }
     let release = Release {
@@ -148,6 +149,34 @@ pub(crate) fn release(
         release,
         pinned: false,
     })
+}
+
+/// What the revision of `origin` comes to on `seed` with `inputs`, in place of those that are asked for now.
+pub(crate) fn with_inputs(
+    origin: &Origin<'_>,
+    inputs: &Inputs,
+    seed: &Seed,
+    index: &Index,
+) -> Result<Candidate, Verdict> {
+    for name in inputs.snapshots() {
+        // Whoever writes a Seed must not be able to have any other Secret delivered.
+        if !name.starts_with(&format!("{}.values.", origin.package)) {
+            return Err(stalled!(
+                InvalidOverride,
+                "Secret {name} is no snapshot of Package {}",
+                origin.package
+            ));
+        } else if index.secrets.as_ref().is_some_and(|secrets| !secrets.all().contains_key(name)) {
+            return Err(stalled!(SecretMissing, "the snapshot of its values, Secret {name}, is gone"));
+        }
+    }
+    let (secrets, copies) = (inputs.values_from.iter().collect(), inputs.secrets.iter().collect());
+    release(
+        &Origin { values: &inputs.values, secrets, copies, ..origin.clone() },
+        SharedSecrets::AsInOrigin,
+        seed,
+        index,
+    )
 }
 
 /// An Installation without a release, in the seed's sower namespace.

@@ -62,6 +62,11 @@ pub fn configuration(configuration: &Configuration, index: &Index, plans: &Plans
     let (wants, doubts) = baseline::wants(spec);
     let packages =
         wants.installs.iter().filter_map(|install| resolve::revision(&install.package, index).err());
+    let of_seeds =
+        match counts.total == 0 && !index.seeds.is_empty() && spec.seed_selector.keys().next().is_some() {
+            true => ready!(Installed, "{}; no Seed matches {}", of_seeds.message, spec.seed_selector),
+            false => of_seeds,
+        };
     (Verdict::worst(doubts.into_iter().map(|it| it.1).chain(packages)).unwrap_or(of_seeds), counts)
 }
 

@@ -71,7 +71,7 @@ pub use decoded::{Decoded, Undecodable};
 pub use family::{ActorStats, Family};
 pub use feed::{Feed, Watch};
 pub use limiter::{Limiter, Permit};
-pub use membership::{Fence, Membership, Peer, Replica, Role};
+pub use membership::{Fence, Membership, Peer, Presence, Replica, Role};
 pub use mesh::{Mesh, MeshStats, Tls};
 pub use root::Runtime;
 pub use scope::{Scope, Supervised};

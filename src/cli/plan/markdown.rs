@@ -10,6 +10,8 @@ const LONGEST_PART: usize = 20_000;
 
 pub(super) fn comment(outcome: &Outcome, index: &Index, pruned: &[String]) -> String {
     let mut parts = vec!["### sower plan".to_owned(), text::totals(outcome, index)];
+    let edits = text::edits(outcome, false);
+    parts.extend((!edits.is_empty()).then(|| block("text", &edits)));
     let row = |group: text::Group| {
         let details: Vec<_> =
             group.details.iter().map(|(label, text)| format!("{label}: {}", cell(text))).collect();

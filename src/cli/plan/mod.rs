@@ -3,7 +3,7 @@
 mod markdown;
 mod text;
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::bail;
 use clap::ValueEnum;
@@ -13,7 +13,7 @@ use sower_fleet::HubKind;
 use sower_plan::{Index, StoreExt};
 
 use super::{
-    HubArgs, hub,
+    Exit, HubArgs, complete,
     output::{self, plain},
 };
 use crate::{
@@ -41,10 +41,13 @@ pub(super) struct Args {
     #[arg(long)]
     diff: bool,
     /// Make that dry run only on this Seed; may be repeated
-    #[arg(long = "seed", value_name = "NAME", requires = "diff")]
+    #[arg(long = "seed", value_name = "NAME", requires = "diff", add = complete::seeds())]
     seeds: Vec<String>,
-    /// A credential plugin that seeds' kubeconfigs may run here for it; may be repeated
-    #[arg(long, value_name = "COMMAND", requires = "diff", value_delimiter = ',')]
+    /// Show the objects that are new in full, and not only their names
+    #[arg(long, requires = "diff")]
+    show_new: bool,
+    /// A credential plugin that seeds' kubeconfigs may run here; may be repeated
+    #[arg(long, value_name = "COMMAND", conflicts_with = "offline", value_delimiter = ',')]
     allow_exec: Vec<String>,
     /// The Repository that the checkout around the files stands in for; may be repeated [default: those that it is a clone of]
     #[arg(long = "repository", value_name = "NAME")]
@@ -77,18 +80,6 @@ enum Finding {
     Problems,
 }
 
-/// The plan was made, and has what `--fail-on` names.
-#[derive(Debug)]
-pub(super) struct FailOn(Finding);
-
-impl fmt::Display for FailOn {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the plan has {}, which --fail-on names", format!("{:?}", self.0).to_lowercase())
-    }
-}
-
-impl std::error::Error for FailOn {}
-
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (sower_ns, default) = (hub.namespace(), hub.namespace.as_deref().unwrap_or("default"));
     let checkout = args.files.iter().find_map(|path| Checkout::around(path));
@@ -112,7 +103,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     if args.offline {
         let mut index = offline::index(&found, sower_ns, default)?;
         offline::added::apply(&mut index, &hub.sources, &found, false)?;
-        return report(args, &Outcome::of(&index), &index, &[]);
+        tell(&offline::selectors::unmatched(&found, &index));
+        return report(args, Outcome::of(&index), &index, &[]);
     }
     let mirror = match mirror {
         Some(mirror) => mirror,
@@ -131,9 +123,10 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     }
     let (index, preview, (mut outcome, old)) = (&dry_run.index, Preview::new(&dry_run), dry_run.outcome());
     if let Some(unknown) = args.seeds.iter().find(|seed| !index.seeds.contains_key(*seed)) {
-        return Err(hub::missing("Seed", unknown, index.seeds.keys()));
+        return Err(crate::suggest::missing("Seed", unknown, index.seeds.keys()));
     }
-    let mut notes = preview.hooks(&mut outcome).await;
+    let mut notes = offline::selectors::unmatched(&found, index);
+    notes.extend(preview.check(&mut outcome, &args.allow_exec).await);
     notes.extend(
         dry_run.working_trees.keys().map(|name| format!("the working tree stands in for Repository {name}")),
     );
@@ -147,12 +140,16 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             .then(|| format!("problems that the hub has already are left out ({old}); see `sower status`")),
     );
     if args.diff {
-        preview.diff(&mut outcome, &args.seeds, &args.allow_exec).await;
+        notes.extend(preview.diff(&mut outcome, &args.seeds, &args.allow_exec).await);
     }
+    tell(&notes);
+    report(args, outcome, index, &dry_run.pruned.iter().map(ToString::to_string).collect::<Vec<_>>())
+}
+
+fn tell(notes: &[String]) {
     for note in notes {
         output::note(&plain(&format!("note: {note}")));
     }
-    report(args, &outcome, index, &dry_run.pruned.iter().map(ToString::to_string).collect::<Vec<_>>())
 }
 
 fn read(
@@ -200,8 +197,11 @@ fn read(
     Ok(ours)
 }
 
-fn report(args: &Args, outcome: &Outcome, index: &Index, pruned: &[String]) -> anyhow::Result<()> {
+fn report(args: &Args, mut outcome: Outcome, index: &Index, pruned: &[String]) -> anyhow::Result<()> {
     let mut json = json!(outcome);
+    let objects = outcome.installations.iter_mut().flat_map(|it| it.objects.iter_mut().flatten());
+    objects.filter(|it| it.action == Action::Create && !args.show_new).for_each(|it| it.diff.clear());
+    let outcome = &outcome;
     if args.prune || !pruned.is_empty() {
         json["pruned"] = json!(pruned);
     }
@@ -227,9 +227,13 @@ fn report(args: &Args, outcome: &Outcome, index: &Index, pruned: &[String]) -> a
     let has = |finding: &&Finding| match finding {
         Finding::Changes => {
             outcome.installations.iter().any(|planned| planned.action != Action::Keep || is_let_go(planned))
+                || !outcome.new_seeds.is_empty()
+                || !outcome.policies.is_empty()
         }
         Finding::Removals => outcome.installations.iter().any(removes),
         Finding::Problems => !outcome.problems.is_empty(),
     };
-    args.fail_on.iter().find(has).map_or(Ok(()), |finding| Err(FailOn(*finding).into()))
+    let Some(finding) = args.fail_on.iter().find(has) else { return Ok(()) };
+    Err(Exit(3, format!("the plan has {}, which --fail-on names", format!("{finding:?}").to_lowercase()))
+        .into())
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use console::Style;
 use sower_deliver::Action;
 use sower_plan::{Index, StoreExt};
-use sower_proto::InstallationSpec;
+use sower_proto::{InstallationSpec, changes::of_values};
 
 use crate::{
-    cli::output::{self, paint, plain, sample},
+    cli::output::{self, paint, plain, sample, seeds as on},
     offline::outcome::{Changed, Outcome, Planned},
 };
 
@@ -19,6 +19,7 @@ pub(super) fn text(
     wide: bool,
 ) -> anyhow::Result<String> {
     let mut parts = vec![
+        edits(outcome, wide),
         if wide { each(outcome)? } else { grouped(outcome, index) },
         diffs(outcome),
         problems(outcome, wide),
@@ -29,6 +30,21 @@ pub(super) fn text(
     parts.push(totals(outcome, index));
     parts.retain(|it| !it.is_empty());
     Ok(parts.join("\n\n"))
+}
+
+/// The new Seeds and the changes of policy.
+pub(super) fn edits(outcome: &Outcome, wide: bool) -> String {
+    let seeds = &outcome.new_seeds;
+    let new = (!seeds.is_empty())
+        .then(|| format!("New Seeds: {}.", if wide { seeds.join(", ") } else { sample(seeds) }));
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for it in &outcome.policies {
+        alike.entry((&it.of.kind, &it.message)).or_default().push(&it.of.name);
+    }
+    let policies = alike
+        .into_iter()
+        .map(|((kind, message), names)| plain(&format!("Policy of {kind} {}: {message}.", sample(&names))));
+    new.into_iter().chain(policies).collect::<Vec<_>>().join("\n")
 }
 
 pub(super) fn totals(outcome: &Outcome, index: &Index) -> String {
@@ -82,12 +98,16 @@ fn each(outcome: &Outcome) -> anyhow::Result<String> {
     output::columns(&heading.into_iter().chain(outcome.installations.iter().map(row)).collect::<Vec<_>>())
 }
 
-/// In words, what is new in `now`.
+/// In words, how what `now` asks for differs from what the seed was given.
 fn change(before: Option<&InstallationSpec>, now: &InstallationSpec, index: &Index) -> Option<String> {
     let now = now.wanted().filter(|_| now.is_wanted())?;
-    let Some(before) = before.and_then(InstallationSpec::wanted) else {
-        return Some(now.revision.clone()).filter(|it| !it.is_empty());
+    let Some(before) = before.and_then(|it| it.release.as_ref()) else {
+        return Some(index.known_as(now).to_string()).filter(|it| !it.is_empty());
     };
+    let runs = index
+        .version_of(before)
+        .filter(|_| before.content.is_some() && before != now)
+        .map(|it| format!(" (it runs {it})"));
     let contents = before.content.as_ref().zip(now.content.as_ref());
     let [had, has] = [before, now]
         .map(|it| index.revisions.read(&it.revision).and_then(|revision| revision.chart_version(it)));
@@ -99,13 +119,20 @@ fn change(before: Option<&InstallationSpec>, now: &InstallationSpec, index: &Ind
         // Seeds may have the same content under different revisions, and are then told of together.
         (
             contents.is_none() && before.revision != now.revision,
-            format!("{} -> {}", before.revision, now.revision),
+            format!("{} -> {}", index.known_as(before), index.known_as(now)),
         ),
         (contents.is_some_and(|(a, b)| a.source != b.source), source),
         (contents.is_some_and(|(a, b)| a.values_files != b.values_files), "other values from Git".to_owned()),
         (contents.is_some_and(|(a, b)| a.settings != b.settings), "other fields of the Package".to_owned()),
-        (before.values != now.values, "other values".to_owned()),
-        (before.seed_values != now.seed_values, "other values from the override".to_owned()),
+        (
+            before.values != now.values,
+            of_values("other values", &before.values, &now.values).unwrap_or_default(),
+        ),
+        (
+            before.seed_values != now.seed_values,
+            of_values("other values from the override", &before.seed_values, &now.seed_values)
+                .unwrap_or_default(),
+        ),
         (before.overlays != now.overlays, "other overlays".to_owned()),
         (before.values_from != now.values_from, "other values from Secrets".to_owned()),
         (before.secrets != now.secrets, "other copied Secrets".to_owned()),
@@ -115,6 +142,7 @@ fn change(before: Option<&InstallationSpec>, now: &InstallationSpec, index: &Ind
     ];
     Some(all.into_iter().filter(|it| it.0).map(|it| it.1).collect::<Vec<_>>().join(", "))
         .filter(|it| !it.is_empty())
+        .map(|words| words + &runs.unwrap_or_default())
 }
 
 /// Installations of which the same is to be said.
@@ -177,10 +205,6 @@ pub(super) fn groups(outcome: &Outcome, index: &Index) -> Vec<Group> {
     all
 }
 
-fn on(seeds: &[&str]) -> String {
-    if seeds.len() == 1 { sample(seeds) } else { format!("{} seeds: {}", seeds.len(), sample(seeds)) }
-}
-
 pub(super) fn diffs(outcome: &Outcome) -> String {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for it in &outcome.installations {
@@ -207,7 +231,10 @@ pub(super) fn diffs(outcome: &Outcome) -> String {
                 diff.lines().map(line).collect::<String>()
             )
         };
-    groups.into_iter().map(group).collect::<Vec<_>>().join("\n\n")
+    // Objects that are only named stand together.
+    let spaced =
+        groups.into_iter().map(group).map(|it| if it.contains('\n') { format!("\n{it}\n") } else { it });
+    spaced.collect::<Vec<_>>().join("\n").replace("\n\n\n", "\n\n").trim_matches('\n').to_owned()
 }
 
 pub(super) fn problems(outcome: &Outcome, wide: bool) -> String {

@@ -1,29 +1,30 @@
 //! `sower status`.
 
-mod exceptions;
-mod row;
-mod rows;
 mod tables;
 
 use std::time::Duration;
 
 use anyhow::bail;
-use sower_proto::{LabelSelector, condition::Phase};
-use tokio::time::{Instant, sleep, timeout};
+use sower_proto::LabelSelector;
+use tokio::time::Instant;
 
-use self::rows::{Fleet, Selection};
-use super::{HubArgs, output, screen::Screen};
+use super::{
+    Exit, HubArgs, complete, output,
+    screen::{Screen, next_change},
+};
+use crate::overview::{Fleet, Selection, State, stuck};
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  sower status\n  sower status -l env=prod --watch\n  sower status --package ingress --wait --timeout 15m"
 )]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]
 pub(super) struct Args {
     /// Only the Seeds with these labels, and what is on them
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     selector: Option<LabelSelector>,
     /// Only this Package, and its Installations
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME", add = complete::packages())]
     package: Option<String>,
     /// Show every row, and not only the worst 20 of each kind
     #[arg(short = 'A', long)]
@@ -31,7 +32,10 @@ pub(super) struct Args {
     /// Show it again whenever it changes
     #[arg(short, long, group = "follow")]
     watch: bool,
-    /// Return once all that is selected is Ready
+    /// Exit with 0 if all that is selected is Ready, with 3 if any is Stalled, 4 if Reconciling and 5 if Unknown
+    #[arg(long, conflicts_with = "follow")]
+    check: bool,
+    /// Return once all that is selected is Ready; fail once any is stalled for good
     #[arg(long, group = "follow")]
     wait: bool,
     /// How long to wait before failing [default: 10m], or to watch
@@ -51,19 +55,25 @@ enum Format {
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let (mirror, mut screen, begun) =
-        (hub.mirror().await?, Screen::new(args.output == Format::Json), Instant::now());
+        (hub.look().await?, Screen::new(args.output == Format::Json), Instant::now());
     let selection = Selection { seeds: args.selector.as_ref(), package: args.package.as_deref() };
     mirror.view(|index| selection.check(index))?;
     let mut changes = mirror.version();
     let limit = args.timeout.or(args.wait.then_some(Duration::from_mins(10)));
     loop {
-        let (fleet, is_current) = (mirror.view(|index| Fleet::of(index, selection)), mirror.is_current());
+        let presence = mirror.presence().await;
+        let (fleet, is_current) =
+            (mirror.view(|index| Fleet::of(index, selection, presence)), mirror.is_current());
+        let has_retried = begun.elapsed() >= stuck::RETRIES_FOR;
+        let stuck = (args.wait && is_current && fleet.state == State::Stalled)
+            .then(|| mirror.view(|index| stuck::find(index, selection, has_retried)))
+            .flatten();
         let is_ready = args.wait
             && is_current
-            && fleet.state() == Phase::Ready
+            && fleet.state == State::Ready
             && mirror.view(|index| selection.is_settled(index));
         let is_late = limit.is_some_and(|limit| begun.elapsed() >= limit);
-        let is_last = is_ready || is_late || !(args.watch || args.wait);
+        let is_last = is_ready || is_late || stuck.is_some() || !(args.watch || args.wait);
         if is_last || args.watch || screen.redraws() {
             let warning =
                 if is_current { "" } else { "The hub does not answer, so this may be out of date.\n" };
@@ -73,6 +83,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             })?;
         }
         match limit {
+            _ if let Some(why) = stuck => bail!("it is stalled for good; {}", output::plain(&why)),
+            _ if args.check => return check(&fleet),
             Some(limit) if args.wait && is_late && !is_ready => {
                 bail!(
                     "not all is Ready after {}{}",
@@ -83,9 +95,17 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             _ if is_last || (args.watch && screen.has_left()) => return Ok(()),
             _ => {}
         }
-        // A broken watch is no change, so it is looked for every second.
-        let _ = timeout(Duration::from_secs(1), changes.changed()).await;
-        sleep(Duration::from_millis(200)).await;
-        changes.mark_unchanged();
+        next_change(&mut changes).await;
     }
+}
+
+fn check(fleet: &Fleet) -> anyhow::Result<()> {
+    let code = match fleet.state {
+        State::Ready => return Ok(()),
+        State::Stalled => 3,
+        State::Reconciling => 4,
+        State::Unknown => 5,
+    };
+    Err(Exit(code, format!("it is {:?}{}", fleet.state, output::plain(&fleet.worst().unwrap_or_default())))
+        .into())
 }

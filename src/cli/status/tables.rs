@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 
 use serde_json::Value;
-use sower_proto::{Counts, condition::Phase};
+use sower_proto::{Counts, Version};
 
-use super::rows::Fleet;
-use crate::cli::{
-    output::{self, plain},
-    status::row::Row,
+use crate::{
+    cli::output::{self, plain},
+    overview::{Fleet, Row, State},
 };
 
 /// The most rows of one kind.
@@ -21,7 +20,7 @@ pub(super) fn text(fleet: &Fleet, all: bool) -> anyhow::Result<String> {
     let (namespace, seed, seeds) = (("NAMESPACE", "namespace"), ("SEED", "seedName"), ("SEEDS", "seeds"));
     // Of the first four there are too many to show those that are well.
     let kinds: [(&str, &[Column], &Vec<Row>); _] = [
-        ("INSTALLATION", &[namespace, ("RUNS", "version")], &fleet.installations),
+        ("INSTALLATION", &[namespace, ("RUNS", "runs"), ("WANTED", "wanted")], &fleet.installations),
         ("SHOOT", &[namespace, seed], &fleet.shoots),
         ("BUCKET", &[seed], &fleet.backup_buckets),
         ("ENTRY", &[namespace, seed], &fleet.backup_entries),
@@ -35,13 +34,13 @@ pub(super) fn text(fleet: &Fleet, all: bool) -> anyhow::Result<String> {
         ("SOURCE", &[("KIND", "kind")], &fleet.added_sources),
         ("PLACEMENT", &[namespace], &fleet.placements),
         ("WATCHER", &[("MANAGER", "manager")], &fleet.watchers),
-        ("PACKAGE", &[("REVISION", "revision"), ("RUNS", "runs")], &fleet.packages),
+        ("PACKAGE", &[("RUNS", "runs"), ("WANTED", "wanted"), ("REVISION", "revision")], &fleet.packages),
         ("REPOSITORY", &[("URL", "url")], &fleet.repositories),
     ];
     let mut tables = Vec::new();
     for (place, (kind, columns, rows)) in kinds.into_iter().enumerate() {
         let is_shown =
-            |row: &&Row| all || row.state != Phase::Ready || (place >= 4 && row.details["derived"] != true);
+            |row: &&Row| all || row.state != State::Ready || (place >= 4 && row.details["derived"] != true);
         let rows: Vec<_> = rows.iter().filter(is_shown).collect();
         if let Some(worst) = rows.first() {
             tables.push((
@@ -67,16 +66,22 @@ fn headline(fleet: &Fleet) -> String {
         ("BackupEntries", &fleet.backup_entries),
     ];
     let count = |(kind, rows): (&str, &Vec<Row>)| {
-        let ready = rows.iter().filter(|row| row.state == Phase::Ready).count();
-        (!rows.is_empty()).then(|| format!("{kind}: {ready} of {} ready.", rows.len()))
+        let ready = rows.iter().filter(|row| row.state == State::Ready).count();
+        let unknown = rows.iter().filter(|row| row.state == State::Unknown).count();
+        let unknown = if unknown > 0 { format!(", {unknown} unknown") } else { String::new() };
+        (!rows.is_empty()).then(|| format!("{kind}: {ready} of {} ready{unknown}.", rows.len()))
     };
-    match kinds.into_iter().filter_map(count).collect::<Vec<_>>().join(" ") {
+    let stopped = fleet
+        .stopped_since
+        .map(|since| format!("\nNo replica of sower runs, so all of this is as it was at {since}."));
+    let summary = match kinds.into_iter().filter_map(count).collect::<Vec<_>>().join(" ") {
         none if none.is_empty() && fleet.is_whole => {
             "There are no seeds; `sower seed add` registers one.".to_owned()
         }
         none if none.is_empty() => "It is on no seed.".to_owned(),
-        counts => format!("{}. {counts}", output::state(fleet.state())),
-    }
+        counts => format!("{}. {counts}", output::state(fleet.state)),
+    };
+    summary + &stopped.unwrap_or_default()
 }
 
 fn table(kind: &str, columns: &[Column], rows: &[&Row], most: usize) -> anyhow::Result<String> {
@@ -87,7 +92,7 @@ fn table(kind: &str, columns: &[Column], rows: &[&Row], most: usize) -> anyhow::
         lines.push(format!("{name}\t{}\t{}\t{}", output::state(state), cells.join("\t"), plain(message)));
     }
     if let Some(rest) = rows.get(most..).filter(|it| !it.is_empty()) {
-        let unready = rest.iter().filter(|row| row.state != Phase::Ready).count();
+        let unready = rest.iter().filter(|row| row.state != State::Ready).count();
         lines.push(format!("and {} more, of which {unready} are not ready; --all lists them", rest.len()));
     }
     output::columns(&lines)
@@ -96,6 +101,9 @@ fn table(kind: &str, columns: &[Column], rows: &[&Row], most: usize) -> anyhow::
 fn cell(value: &Value) -> String {
     match serde_json::from_value(value.clone()) {
         Ok(Counts { ready, total }) => format!("{ready}/{total}"),
+        Err(_) if let Ok(version) = serde_json::from_value::<Version>(value.clone()) => {
+            plain(version.short())
+        }
         Err(_) => plain(value.as_str().unwrap_or("-")),
     }
 }
@@ -106,7 +114,7 @@ mod tests {
 
     use super::*;
 
-    fn row(state: Phase) -> Row {
+    fn row(state: State) -> Row {
         let details = json!({"kubernetesVersion": "v1\tx", "installations": {"total": 2, "ready": 1}});
         Row { name: "eu".into(), state, reason: String::new(), message: "a\nb\x1b[2J".to_owned(), details }
     }
@@ -117,7 +125,7 @@ mod tests {
 
     #[test]
     fn text_from_a_seed_stays_on_its_line() {
-        let fleet = Fleet { seeds: vec![row(Phase::Stalled)], ..Fleet::default() };
+        let fleet = Fleet { seeds: vec![row(State::Stalled)], ..Fleet::default() };
         assert_eq!(
             lines(&fleet)[2..],
             ["SEED   STATE     VERSION   ADD-ONS   STATUS", "eu     Stalled   v1 x      1/2       a b [2J"]
@@ -126,8 +134,13 @@ mod tests {
 
     #[test]
     fn a_thousand_seeds_fit_a_screen_below_the_one_problem() {
-        let seeds = (0..1000).map(|_| row(Phase::Ready)).collect();
-        let lines = lines(&Fleet { seeds, packages: vec![row(Phase::Stalled)], ..Fleet::default() });
+        let seeds = (0..1000).map(|_| row(State::Ready)).collect();
+        let lines = lines(&Fleet {
+            seeds,
+            packages: vec![row(State::Stalled)],
+            state: State::Stalled,
+            ..Fleet::default()
+        });
         assert_eq!(
             (&*lines[0], &lines[2][..7], lines.len()),
             ("Stalled. Seeds: 1000 of 1000 ready.", "PACKAGE", 27)

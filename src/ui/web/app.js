@@ -2,11 +2,12 @@
 
 import * as actors from "./actors.js";
 import * as detail from "./detail.js";
-import { ask, byId, mark, place } from "./dom.js";
+import { ask, byId, link, mark, place, when } from "./dom.js";
 import * as grid from "./grid.js";
+import * as releases from "./history.js";
 import * as rollouts from "./rollouts.js";
 
-const VIEWS = ["fleet", "rollouts", "actors"];
+const VIEWS = ["fleet", "rollouts", "history", "actors"];
 /** The least time between two drawings, in milliseconds. */
 const PAUSE = 400;
 
@@ -24,6 +25,7 @@ function draw() {
   detail.show();
   if (view === "fleet" && fleet) grid.show(fleet);
   if (view === "rollouts" && fleet) rollouts.show(fleet);
+  if (view === "history" && fleet) releases.show(fleet);
   if (view === "actors" && before !== view) actors.show();
 }
 
@@ -36,7 +38,7 @@ async function follow() {
   for (let after = 0; ; await new Promise((wake) => setTimeout(wake, PAUSE))) {
     let answer;
     try {
-      answer = /** @type {{version: number, isCurrent: boolean, fleet: typeof fleet}} */ (
+      answer = /** @type {{version: number, isCurrent: boolean, stoppedSince: string | null, fleet: typeof fleet}} */ (
         await ask("fleet", { after: String(after) })
       );
     } catch (error) {
@@ -47,8 +49,11 @@ async function follow() {
       );
       continue;
     }
-    if (answer.isCurrent) say("R", "Live");
-    else say("S", "Out of date: the hub does not answer");
+    if (!answer.isCurrent) say("S", "Out of date: the hub does not answer");
+    else if (answer.stoppedSince)
+      say("S", `No replica runs: all is as it was on ${when(answer.stoppedSince).textContent}`);
+    else say("R", "Live");
+    document.body.classList.toggle("stale", Boolean(answer.stoppedSince));
     after = answer.version;
     if (answer.fleet) {
       fleet = answer.fleet;
@@ -71,6 +76,11 @@ byId("theme").addEventListener("click", () => {
   wearChosen();
 });
 addEventListener("hashchange", draw);
+// The search and the filter stay in the address, whichever view is shown.
+for (const tab of document.querySelectorAll("nav a"))
+  tab.addEventListener("click", () =>
+    tab.setAttribute("href", link({ view: tab.getAttribute("data-view"), seed: null, package: null })),
+  );
 // The cookie has the token by now, and an address that is passed on must not.
 history.replaceState(null, "", location.pathname + location.hash);
 wearChosen();

@@ -1,18 +1,25 @@
 // The panel that tells of one cell, or of one seed.
 
-import { ask, badge, byId, failure, h, link, mark, packageName, place, redraw, when } from "./dom.js";
+import { ask, badge, byId, byKey, failure, h, link, mark, packageName, place, redraw, trace, when } from "./dom.js";
 import * as grid from "./grid.js";
+import { timeline } from "./history.js";
 
 /** @typedef {{stage: string, state: string, subject: string, reason: string, message: string}} ChainLink */
 /** @typedef {{type: string, status: string, reason: string, message: string, lastTransitionTime: string}} Condition */
 /** @typedef {{time: string, type: string, reason: string, message: string}} Happening */
 /** @typedef {{conditions: Condition[], events: Happening[] | string}} Past */
-/** @typedef {Past & {name: string, namespace: string | null, version: string | null, conclusion: ChainLink, chain: ChainLink[], traceId: string | null, traceUrl: string | null}} Explanation */
+/** @typedef {{version?: string, revision: string}} Version */
+/** @typedef {{runs?: Version | null, wanted?: Version | null, lags?: boolean, pinned?: boolean, unknown?: {since: string | null} | null}} Running */
+/** @typedef {Past & Running & {name: string, namespace: string | null, conclusion: ChainLink, chain: ChainLink[], traceId: string | null, traceUrl: string | null}} Explanation */
 /** @typedef {Past & {labels: Record<string, string> | null, explanations: Explanation[], more?: number}} Answer */
 
 const panel = byId("detail");
 /** The query that is shown. */
 let shown = "";
+/** @type {string | null | undefined} The key of the link that has opened it, unless a cell has. */
+let opener;
+/** In a narrow window it lies over the page. */
+const covers = matchMedia("(width < 900px)");
 let isAsking = false;
 let isDue = false;
 
@@ -24,16 +31,24 @@ export async function show() {
     const hadFocus = panel.contains(document.activeElement);
     shown = query;
     panel.hidden = !query;
+    if (query && !hadFocus) opener = document.activeElement?.getAttribute("data-key");
+    shutOut();
     byId("title").textContent = name === null ? `Seed ${seed}` : `${packageName(name)} on ${seed}`;
     byId("explanation").replaceChildren();
     if (query) byId("title").focus();
-    else if (hadFocus) grid.focus();
+    else if (hadFocus && byId("rollouts").hidden) grid.focus();
+    else if (hadFocus) (byKey(byId("rollouts"), opener) ?? byKey(document.body, "rollouts"))?.focus();
   }
   isDue = isAsking;
   if (seed === null || isAsking) return;
   isAsking = true;
-  const parts = await ask("why", name === null ? { seed } : { seed, package: name }).then(
-    (answer) => (name === null ? ofSeed : ofCell)(/** @type {Answer} */ (answer)),
+  /** @type {Record<string, string>} */
+  const of = name === null ? { seed } : { seed, package: name };
+  const parts = await Promise.all([ask("why", of), timeline(of)]).then(
+    ([answer, history]) => [
+      ...(name === null ? ofSeed : ofCell)(/** @type {Answer} */ (answer)),
+      h("article", {}, h("h3", {}, "History"), history),
+    ],
     (error) => [failure(error)],
   );
   isAsking = false;
@@ -67,19 +82,32 @@ function explanation(it) {
       mark(link.state),
       h("div", {}, h("b", {}, link.stage), h("small", {}, `${link.state} · ${link.subject}`), h("p", {}, link.message)),
     );
-  const trace = it.traceUrl
-    ? h("a", { href: it.traceUrl, target: "_blank", rel: "noreferrer", "data-key": it.traceUrl }, it.traceId)
-    : h("code", { title: "Start sower ui with --trace-url to make this a link" }, it.traceId);
   return h(
     "article",
     {},
     h("div.verdict", { "data-of": state }, h("div", {}, badge(state), h("code", {}, reason)), h("p", {}, message)),
+    versions(it),
     h("h3", {}, `Why ${it.name} is ${it.namespace ? `in ${it.namespace}` : "not there"}`),
     h("ol.chain", {}, it.chain.map(step)),
-    it.version && [h("h3", {}, "Runs"), h("p.trace", {}, h("code", {}, it.version))],
-    it.traceId && [h("h3", {}, "Trace of its last delivery"), h("p.trace", {}, trace)],
+
+    it.traceId && [h("h3", {}, "Trace of its last delivery"), h("p.trace", {}, trace(it.traceId, it.traceUrl))],
     it.namespace && past(it),
   );
+}
+
+/** @type {(of: Running) => HTMLElement[]} */
+function versions({ runs, wanted, lags, pinned, unknown }) {
+  /** @type {(title: string, version: Version) => HTMLElement[]} */
+  const part = (title, { version, revision }) => [
+    h("h3", {}, title),
+    h("p", {}, h("b", {}, version ?? revision), " ", version && h("small", {}, revision)),
+  ];
+  const since = unknown?.since ? `, before ${when(unknown.since).textContent}` : "";
+  const other = wanted?.revision === runs?.revision ? ", with other values" : "";
+  return [
+    ...(runs ? part(unknown ? `Last ran${since}` : `Runs${pinned ? ", and is pinned" : ""}`, runs) : []),
+    ...(wanted && lags ? part(`Wanted${other}`, wanted) : []),
+  ];
 }
 
 /** @type {(of: Past) => HTMLElement[]} */
@@ -99,9 +127,23 @@ function past({ conditions, events }) {
   ];
 }
 
+/** Keeps the keyboard from what the panel lies over. */
+function shutOut() {
+  for (const part of document.querySelectorAll("header, main"))
+    part.toggleAttribute("inert", !!shown && covers.matches);
+}
+
 function close() {
   location.hash = link({ seed: null, package: null });
 }
 
 byId("close").addEventListener("click", close);
+covers.addEventListener("change", shutOut);
+panel.addEventListener("keydown", (event) => {
+  const stops = [...panel.querySelectorAll("a, button")].filter((it) => it instanceof HTMLElement);
+  const edge = event.shiftKey ? [byId("title"), stops[0]] : [stops.at(-1)];
+  if (event.key !== "Tab" || !covers.matches || !edge.some((it) => it === event.target)) return;
+  event.preventDefault();
+  stops.at(event.shiftKey ? -1 : 0)?.focus();
+});
 addEventListener("keydown", ({ key }) => key === "Escape" && shown && close());

@@ -2,12 +2,14 @@
 
 /** @typedef {Node | string | number | false | null | undefined} Child */
 /** @typedef {{name: string, state: string, reason: string, message: string}} Standing */
-/** @typedef {Standing & {labels: string[], cells: string}} Seed */
+/** @typedef {Standing & {labels: string[], cells: string, notes: string, runs: (number | null)[]}} Seed */
 /** @typedef {Partial<Record<"seeds" | "done" | "updating" | "waiting" | "failed" | "away", number>>} Counts */
 /** @typedef {{selects: string, counts: Counts, isPresent: boolean, worst: {seed: string, letter: string}[]}} Wave */
-/** @typedef {{revision: string, at: string, cause: string}} Rejection */
-/** @typedef {Standing & {revision?: string | null, waves?: Wave[], rejected?: Rejection[] | null}} Package */
-/** @typedef {{seeds: Seed[], packages: Package[]}} Fleet */
+/** @typedef {{version: string, at: string, cause: string}} Rejection */
+/** @typedef {{version: string, outcome: string, at: string | null, failedOn: string[]}} LastRelease */
+/** @typedef {{waves: Wave[], last: LastRelease | null, rejected: Rejection[]}} Rollout */
+/** @typedef {Standing & {runs?: string | null, wanted?: string | null, rollout?: Rollout | null}} Package */
+/** @typedef {{seeds: Seed[], packages: Package[], versions: string[], problems: {name: string, message: string}[], problemCount: number}} Fleet */
 
 /**
  * By its letter, the worst first. Each state has a shape of its own, so none rests on colour.
@@ -15,7 +17,8 @@
  */
 export const STATES = {
   S: { word: "Stalled", shape: "M8 3.5v5.5M8 12.2v.1" },
-  A: { word: "Away", shape: "M5.5 6a2.5 2.5 0 1 1 3.8 2.1C8.4 8.7 8 9 8 9.8M8 12.5v.1" },
+  H: { word: "Held back", shape: "M6 4L3.5 6.5 6 9M3.5 6.5H10a2.7 2.7 0 0 1 0 5.5H7" },
+  A: { word: "Unknown", shape: "M5.5 6a2.5 2.5 0 1 1 3.8 2.1C8.4 8.7 8 9 8 9.8M8 12.5v.1" },
   P: { word: "Progressing", shape: "M12.5 8A4.5 4.5 0 1 1 10.5 4.3M11 1.8v3h-3" },
   X: { word: "Removing", shape: "M4.5 4.5l7 7M11.5 4.5l-7 7" },
   G: { word: "At the gate", shape: "M6 4.5v7M10 4.5v7" },
@@ -24,7 +27,7 @@ export const STATES = {
 };
 
 /** @type {Record<string, string>} */
-const LETTERS = { Ready: "R", Reconciling: "P", Waiting: "P", Stalled: "S", Unwanted: "." };
+const LETTERS = { Ready: "R", Reconciling: "P", Waiting: "P", Stalled: "S", Unknown: "A", Unwanted: "." };
 
 /**
  * @param {string} tag with its classes, as in `div.row.open`
@@ -73,6 +76,18 @@ export const when = (time) =>
     new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" }),
   );
 
+/** @type {(id: string, url: string | null) => HTMLElement} */
+export const trace = (id, url) =>
+  url
+    ? h("a", { href: url, target: "_blank", rel: "noreferrer", "data-key": url }, id)
+    : h("code", { title: "Start sower ui with --trace-url to make this a link" }, id);
+
+/** @type {(parent: HTMLElement, key: string | null | undefined) => HTMLElement | undefined} */
+export const byKey = (parent, key) =>
+  [...parent.querySelectorAll("[data-key]")]
+    .filter((it) => it instanceof HTMLElement)
+    .find((it) => it.dataset.key === key);
+
 /** @type {() => URLSearchParams} What is shown is in the address, so it can be passed on. */
 export const place = () => new URLSearchParams(location.hash.slice(1));
 
@@ -103,9 +118,5 @@ export function redraw(parent, children) {
     return;
   const focused = parent.contains(document.activeElement) && document.activeElement?.getAttribute("data-key");
   parent.replaceChildren(...children);
-  if (focused)
-    [...parent.querySelectorAll("a, button")]
-      .filter((it) => it instanceof HTMLElement)
-      .find((it) => it.dataset.key === focused)
-      ?.focus();
+  if (focused) byKey(parent, focused)?.focus();
 }

@@ -1,18 +1,28 @@
 // Seeds by packages. Only the rows in sight exist.
 
 import { STATES, byId, counted, h, link, mark, packageName, place, redraw } from "./dom.js";
+import { shortened, widthOf } from "./names.js";
+import { find } from "./search.js";
 
 /** The height of a row, as in the style sheet. */
 const ROW = 36;
 /** Rows that are drawn above and below those in sight. */
 const SPARE = 6;
 const ORDER = Object.keys(STATES);
+/** @type {Record<string, string>} */
+const NOTES = { l: "lags", p: "pinned" };
+/** What a row's heading needs besides the name, and a column's, in pixels. */
+const PADDING = { seed: 56, package: 32 };
 
 const [scroller, grid, body] = [byId("scroller"), byId("grid"), byId("rows")];
-const search = /** @type {HTMLInputElement} */ (byId("search"));
+const [search, compact] = ["search", "compact"].map((it) => /** @type {HTMLInputElement} */ (byId(it)));
 
 /** @type {import("./dom.js").Fleet} */
-let fleet = { seeds: [], packages: [] };
+let fleet = { seeds: [], packages: [], versions: [], problems: [], problemCount: 0 };
+/** What is shown for each name, and all that this was worked out from. */
+let names = { of: "", seeds: new Map(), packages: new Map() };
+/** The open cell that was last brought into view. */
+let revealed = "";
 /** @type {import("./dom.js").Seed[]} */
 let rows = [];
 /** @type {number[]} Places in `fleet.packages`. */
@@ -25,35 +35,16 @@ let cursor = { seed: "", column: 0 };
 /** @type {(now: import("./dom.js").Fleet) => void} */
 export function show(now) {
   fleet = now;
-  if (document.activeElement !== search) search.value = place().get("q") ?? "";
-  const words = search.value
-    .toLowerCase()
-    .split(/[\s,]+/)
-    .filter(Boolean);
-  /** @type {(word: string) => boolean} */
-  const isPackage = (word) => fleet.packages.some((it) => it.name.includes(word));
-  /** @type {(seed: import("./dom.js").Seed, word: string) => boolean} */
-  const isOf = (seed, word) =>
-    seed.name.includes(word) ||
-    seed.labels.some((it) =>
-      word.includes("=") ? it.toLowerCase().startsWith(word) : it.toLowerCase().endsWith(`=${word}`),
-    );
-  // A word that fits both is taken for the seeds, unless it is a package's whole name.
-  const ofPackages = words.filter(
-    (word) =>
-      fleet.packages.some((it) => it.name === word) || (isPackage(word) && !fleet.seeds.some((it) => isOf(it, word))),
-  );
-  columns = [...fleet.packages.keys()].filter(
-    (n) => !ofPackages.length || ofPackages.some((it) => fleet.packages[n].name.includes(it)),
-  );
-  const found = fleet.seeds.filter((seed) => words.every((word) => ofPackages.includes(word) || isOf(seed, word)));
+  const asked = place().get("q") ?? "";
+  if (search.value !== asked) search.value = asked;
+  const found = find(fleet, asked);
+  columns = found.columns;
 
   const only = place().get("only");
   /** @type {(seed: import("./dom.js").Seed) => number} */
-  const rank = (seed) =>
-    Math.min(ORDER.indexOf(seed.state === "Stalled" ? "S" : "R"), ...columns.map((n) => ORDER.indexOf(seed.cells[n])));
-  const ranked = found
-    .filter((seed) => !only || columns.some((n) => seed.cells[n] === only))
+  const rank = (seed) => Math.min(...[...letters(seed)].map((it) => ORDER.indexOf(it)));
+  const ranked = found.seeds
+    .filter((seed) => !only || letters(seed).has(only))
     .map((seed) => ({ seed, rank: rank(seed) }));
   const collator = new Intl.Collator("en", { numeric: true });
   rows = ranked.sort((a, b) => a.rank - b.rank || collator.compare(a.seed.name, b.seed.name)).map((it) => it.seed);
@@ -62,20 +53,69 @@ export function show(now) {
     column: Math.min(cursor.column, columns.length),
   };
 
-  drawFilters(found, only);
+  drawFilters(found.seeds, only);
+  drawProblems();
   const count = `${rows.length < fleet.seeds.length ? `${rows.length.toLocaleString("en")} of ` : ""}${counted(fleet.seeds.length, "seed")}, ${counted(columns.length, "package")}`;
   if (byId("count").textContent !== count) byId("count").textContent = count;
   grid.style.setProperty("--columns", String(Math.max(columns.length, 1)));
-  grid.classList.toggle("dense", columns.length > 10);
+  compact.checked = place().has("compact");
+  grid.classList.toggle("dense", compact.checked);
+  fitNames();
   grid.setAttribute("aria-rowcount", String(rows.length + 1));
   drawHeader();
+  reveal();
+}
+
+/** @type {(seed: import("./dom.js").Seed) => Set<string>} The states of a seed and its cells. Ready is only ever alone. */
+function letters(seed) {
+  const all = new Set(columns.map((n) => seed.cells[n]).filter((it) => it !== "." && it !== "R"));
+  if (seed.state === "Stalled") all.add("S");
+  return all.size ? all : new Set([seed.state === "Ready" ? "R" : "P"]);
+}
+
+/** Makes the first column as wide as the window allows, and cuts the names that are still too long. */
+function fitNames() {
+  const [seeds, packages] = [fleet.seeds, fleet.packages].map((all) => all.map((it) => it.name));
+  const of = JSON.stringify([seeds, packages, scroller.clientWidth, compact.checked]);
+  if (of === names.of) return;
+  const { fontFamily, fontSize } = getComputedStyle(grid);
+  const [font, small] = [`500 ${fontSize} ${fontFamily}`, `600 12px ${fontFamily}`];
+  const longest = seeds.reduce((most, it) => Math.max(most, widthOf(it, font)), 0) + PADDING.seed;
+  const first = Math.min(Math.max(longest, 270), scroller.clientWidth * 0.5);
+  scroller.style.setProperty("--first", `${first}px`);
+  const cell = parseFloat(getComputedStyle(grid).getPropertyValue(compact.checked ? "--header" : "--cell"));
+  names = {
+    of,
+    seeds: shortened(seeds, (it) => widthOf(it, font) + PADDING.seed <= first),
+    packages: shortened(packages, (it) => widthOf(it, small) + PADDING.package <= cell),
+  };
+}
+
+/** Draws the rows, with the cell that the address names in view. */
+function reveal() {
+  const [seed, name] = [place().get("seed"), place().get("package")];
+  const [open, isThere] = [JSON.stringify([seed, name]), rows.some((it) => it.name === seed)];
+  const isNew = seed !== null && isThere && open !== revealed;
+  if (isNew) cursor = { seed, column: columns.findIndex((n) => fleet.packages[n].name === name) + 1 };
+  if (isNew || seed === null) revealed = open;
   draw();
+  if (isNew) current()?.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+/** What is stalled and is no seed's own, such as a Configuration. */
+function drawProblems() {
+  byId("problems").hidden = !fleet.problemCount;
+  redraw(byId("problem-count"), [mark("S"), h("b", {}, `${counted(fleet.problemCount, "object")} on the hub stalled`)]);
+  redraw(
+    byId("problem-list"),
+    fleet.problems.map((it) => h("li", {}, h("b", {}, it.name), ` ${it.message}`)),
+  );
 }
 
 /** @type {(seeds: import("./dom.js").Seed[], only: string | null) => void} */
 function drawFilters(seeds, only) {
   const counts = Object.fromEntries(ORDER.map((it) => [it, 0]));
-  for (const seed of seeds) for (const n of columns) counts[seed.cells[n]] += 1;
+  for (const seed of seeds) for (const letter of letters(seed)) counts[letter] += 1;
   const filter = (/** @type {string} */ letter) =>
     h(
       "button",
@@ -102,13 +142,26 @@ function row(seed, number) {
     "div",
     { role: "rowheader", title, "aria-label": title, ...cell(0, null) },
     mark(seed.state),
-    h("span", {}, seed.name),
+    h("span", {}, names.seeds.get(seed.name)),
     labels,
   );
   const cells = columns.map((n, column) => {
     const [{ name }, letter] = [fleet.packages[n], seed.cells[n]];
-    const label = `${packageName(name)} on ${seed.name}: ${STATES[letter].word}`;
-    return h("div", { role: "gridcell", title: label, "aria-label": label, ...cell(column + 1, name) }, mark(letter));
+    const [version, note] = [fleet.versions[seed.runs[n] ?? -1], NOTES[seed.notes[n]]];
+    const runs = version && `${letter === "A" ? "last ran" : "runs"} ${version}`;
+    const label = [`${packageName(name)} on ${seed.name}: ${STATES[letter].word}`, runs, note]
+      .filter(Boolean)
+      .join(", ");
+    // A revision begins with its package's name, which the column has.
+    const short = version?.startsWith(`${name}-`)
+      ? version.slice(name.length + 1)
+      : version?.replace(/ at (\w{7})\w*/, " $1");
+    return h(
+      "div",
+      { role: "gridcell", title: label, "aria-label": label, ...cell(column + 1, name) },
+      mark(letter),
+      short && h("span.version", {}, short, note && h("i", {}, note)),
+    );
   });
   const element = h("div.row", { role: "row", "aria-rowindex": number + 2, "data-seed": seed.name }, head, cells);
   element.style.top = `${number * ROW}px`;
@@ -117,12 +170,12 @@ function row(seed, number) {
 
 function drawHeader() {
   const heading = (/** @type {number} */ n) => {
-    const { name, state, message } = fleet.packages[n];
+    const { name, state, message, runs } = fleet.packages[n];
     return h(
       "div",
-      { role: "columnheader", title: `${packageName(name)}: ${state}. ${message}` },
+      { role: "columnheader", title: `${packageName(name)}: ${state}. ${message}${runs ? `\nRuns ${runs}` : ""}` },
       state !== "Ready" && mark(state),
-      h("span", {}, packageName(name)),
+      h("span", {}, packageName(names.packages.get(name)), runs && h("i", {}, runs.replace(/ at \w+/g, ""))),
     );
   };
   redraw(byId("columns"), [h("div", { role: "columnheader" }, "Seed"), ...columns.map(heading)]);
@@ -137,7 +190,7 @@ function draw() {
   const hadFocus = grid.contains(document.activeElement);
   const first = Math.max(0, Math.floor(scroller.scrollTop / ROW) - SPARE);
   const last = first + Math.ceil(scroller.clientHeight / ROW) + 2 * SPARE;
-  const [before, open, names] = [drawn, place(), columns.map((n) => [n, fleet.packages[n].name])];
+  const [before, open, heads] = [drawn, place(), columns.map((n) => [n, fleet.packages[n].name])];
   drawn = new Map();
   for (const [number, seed] of rows.entries()) {
     // The cursor's row stays, or scrolling would take the focus away.
@@ -146,7 +199,9 @@ function draw() {
     const key = JSON.stringify([
       seed,
       number,
-      names,
+      heads,
+      names.seeds.get(seed.name),
+      seed.runs.map((it) => fleet.versions[it ?? -1]),
       hasCursor && cursor.column,
       open.get("seed") === seed.name && open.get("package"),
     ]);
@@ -228,4 +283,5 @@ addEventListener("keydown", (event) => {
   search.select();
 });
 scroller.addEventListener("scroll", draw);
-addEventListener("resize", draw);
+compact.addEventListener("change", () => (location.hash = link({ compact: compact.checked ? "" : null })));
+addEventListener("resize", () => byId("fleet").hidden || show(fleet));

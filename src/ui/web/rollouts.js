@@ -14,7 +14,7 @@ const ORDER = ["Stalled", "Reconciling", "Ready"];
 
 /** @type {(fleet: import("./dom.js").Fleet) => void} */
 export function show({ packages }) {
-  const shown = packages.filter((it) => it.waves?.length || it.rejected?.length || it.state !== "Ready");
+  const shown = packages.filter((it) => it.rollout || it.state !== "Ready");
   shown.sort((a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state));
   redraw(
     byId("rollouts"),
@@ -25,12 +25,15 @@ export function show({ packages }) {
 }
 
 /** @type {(it: import("./dom.js").Package) => HTMLElement} */
-function card({ name, state, reason, message, revision, waves = [], rejected }) {
+function card({ name, state, reason, message, runs, wanted, rollout }) {
+  const { waves = [], rejected = [], last } = rollout ?? {};
   return h(
     "article.card",
     {},
-    h("div.head", {}, h("h2", {}, name), revision && h("code", {}, revision), h("small", {}, reason), badge(state)),
+    h("div.head", {}, h("h2", {}, name), h("small", {}, reason), badge(state)),
     h("p", {}, message),
+    wanted && h("p", {}, "Runs ", h("b", {}, runs ?? "nowhere"), ". Wanted: ", h("b", {}, wanted), "."),
+    last ? ending(name, last) : rollout && !waves.length && h("p.none", {}, "No rollout is under way."),
     h(
       "ol.waves",
       {},
@@ -39,11 +42,17 @@ function card({ name, state, reason, message, revision, waves = [], rejected }) 
     h(
       "ul.entries",
       {},
-      (rejected ?? []).map((it) =>
-        h("li", {}, h("b", {}, `Rejected ${it.revision}`), when(it.at), h("p", {}, it.cause)),
-      ),
+      rejected.map((it) => h("li", {}, h("b", {}, `Rejected ${it.version}`), when(it.at), h("p", {}, it.cause))),
     ),
   );
+}
+
+/** @type {(name: string, last: import("./dom.js").LastRelease) => HTMLElement} */
+function ending(name, { version, outcome, at, failedOn }) {
+  const seeds = failedOn.map((seed) =>
+    h("a", { href: link({ seed, package: name }), "data-key": `${name} ${seed}` }, mark("S"), seed),
+  );
+  return h("p.chips", {}, h("span", {}, `Last release, ${version}: `, h("b", {}, outcome)), at && when(at), seeds);
 }
 
 /** @type {(name: string, wave: import("./dom.js").Wave, number: number) => HTMLElement} */

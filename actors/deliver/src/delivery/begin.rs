@@ -38,7 +38,7 @@ impl<W: Watches> Delivery<'_, W> {
         self.conceal(rendered);
         let (again, nothing) = (self.holds(release), Record::default());
         let before = self.record.as_ref().unwrap_or(&nothing);
-        let defined = defined(rendered);
+        let defined = rendered.defines();
         let mut manifests = self.place_all(&rendered.manifests, &defined).await?;
         if let Some(outside) =
             manifests.keys().find(|id| rendered.confined && id.namespace != self.owner.namespace)
@@ -277,11 +277,6 @@ impl<W: Watches> Delivery<'_, W> {
         placed.place(namespaced, &self.owner.namespace);
         Ok(placed)
     }
-}
-
-/// The kinds that it brings along, and whether each is namespaced.
-pub(super) fn defined(rendered: &Rendered) -> HashMap<GroupKind, bool> {
-    rendered.manifests.iter().chain(&rendered.hooks).filter_map(Manifest::defines).collect()
 }
 
 /// The objects of the new release followed by those that only earlier ones had, and the new hooks.

@@ -1,5 +1,7 @@
 //! What a release would change on the cluster, by the server's own dry run. Nothing is written.
 
+use std::collections::HashMap;
+
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use sower_proto::{Adopt, ConditionReason, Release, Values};
@@ -7,7 +9,7 @@ use sower_proto::{Adopt, ConditionReason, Release, Values};
 use super::{
     Delivery, Watches,
     adopt::{self, would_change},
-    begin::{defined, inventory},
+    begin::inventory,
     bounded,
     decide::{PruneAction, WriteAction, may_recreate, prune_action, write_action},
     defaults,
@@ -15,7 +17,7 @@ use super::{
     preserve::preserve,
 };
 use crate::{
-    Failure, Kind, Manifest, ObjectId, Observed, delivery::adopt::tidy, helm_release::History,
+    Failure, GroupKind, Kind, Manifest, ObjectId, Observed, delivery::adopt::tidy, helm_release::History,
     inventory_entry::Entry, record::Record, remote::Remote, render::Rendered, secret_fields,
     secret_fields::SecretFields,
 };
@@ -85,14 +87,16 @@ impl Difference {
 
 impl<W: Watches> Delivery<'_, W> {
     /// The objects that would change if the record were to hold `rendered`; an empty one uninstalls.
-    /// `secrets` are the Secret values of this release and of the last.
+    /// `secrets` are the Secret values of this release and of the last. `coming` are the kinds that others bring.
     pub async fn preview(
         &mut self,
         rendered: &Rendered,
         secrets: &[Values],
+        coming: &HashMap<GroupKind, bool>,
     ) -> Result<Vec<Difference>, Failure> {
         self.conceal(rendered);
-        let mut manifests = self.place_all(&rendered.manifests, &defined(rendered)).await?;
+        let defined = coming.clone().into_iter().chain(rendered.defines()).collect();
+        let mut manifests = self.place_all(&rendered.manifests, &defined).await?;
         let nothing = Record::default();
         let before = self.record.as_ref().unwrap_or(&nothing);
         self.keep_existing(before, rendered, &mut manifests)?;
@@ -155,7 +159,7 @@ impl<W: Watches> Delivery<'_, W> {
         rendered: &Rendered,
     ) -> Result<Vec<Difference>, Failure> {
         let Some((id, _)) = self.helm.as_ref().and_then(History::newest) else { return Ok(Vec::new()) };
-        let hooks = self.place_all(&rendered.hooks, &defined(rendered)).await.unwrap_or_default();
+        let hooks = self.place_all(&rendered.hooks, &rendered.defines()).await.unwrap_or_default();
         let left = match self.leftovers(&entries.iter().map(|it| &it.id).chain(hooks.keys()).collect()).await
         {
             Err(refusal) if refusal.is(ConditionReason::AdoptionRefused) => {

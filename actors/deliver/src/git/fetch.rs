@@ -110,6 +110,13 @@ impl Fetch<'_> {
         Tree::new(nodes)
     }
 
+    /// The name and the address of the commit's author. Whoever commits can write any.
+    pub async fn author(&self) -> Result<String, Failure> {
+        let arguments = ["log", "-1", "--no-show-signature", "--format=%an <%ae>", &self.head.commit];
+        let printed = self.remote.git(&arguments, &[], limits::LISTING).await?;
+        Ok(sower_proto::changes::shortened(String::from_utf8_lossy(&printed).trim()))
+    }
+
     /// Whether the commit is `earlier`, or comes after it.
     pub async fn descends_from(&self, earlier: &str) -> Result<bool, Failure> {
         let (remote, commit) = (self.remote, &*self.head.commit);

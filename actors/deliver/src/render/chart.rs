@@ -130,6 +130,24 @@ pub(super) fn reads_revision(archive: &[u8]) -> bool {
         || reads
 }
 
+/// Whether any file of the chart has `word` in it.
+pub(super) fn mentions(archive: &[u8], word: &str) -> bool {
+    let mut found = false;
+    each_file(archive, |_, content| found |= String::from_utf8_lossy(content).contains(word)).is_err()
+        || found
+}
+
+/// Whether what it renders may depend on the cluster.
+pub(super) fn asks_the_cluster(archive: &[u8]) -> bool {
+    mentions(archive, "Capabilities") || mentions(archive, "lookup")
+}
+
+/// Its values.yaml, or null.
+pub(super) fn default_values(archive: &[u8]) -> Value {
+    let read = || yaml::documents(&yaml::text(&open(archive).ok()?.values?).ok()?).ok()?.pop();
+    read().unwrap_or_default()
+}
+
 /// `archive` as the release `number` sees it. `helm template` knows only the first, so a template is added that sets the
 /// number. helm renders the deepest file first, and reads gzip streams that follow one another as one.
 pub(super) fn for_release(archive: &[u8], number: u64) -> io::Result<Vec<u8>> {

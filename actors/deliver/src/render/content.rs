@@ -62,7 +62,7 @@ pub(super) fn is_chart(revision: &PackageRevisionSpec, release: &Release) -> boo
 }
 
 /// The values in the file of `revision` with this digest.
-pub(super) fn file_values(revision: &PackageRevisionSpec, digest: &str) -> Result<yaml::Object, String> {
+pub(crate) fn file_values(revision: &PackageRevisionSpec, digest: &str) -> Result<yaml::Object, String> {
     let values = |blob: &Blob| {
         serde_json::from_slice(&gzip::unpack(&decode(&blob.data).ok()?, limits::RENDERED).ok()?).ok()
     };

@@ -1,5 +1,6 @@
 //! Turns a package into objects.
 
+mod advice;
 pub(crate) mod chart;
 pub(crate) mod content;
 mod decoy;
@@ -30,6 +31,7 @@ use sower_proto::{
 
 pub(crate) use self::strategic_merge::merge_own;
 pub use self::{
+    advice::{IdleKey, fails_everywhere, written_values},
     chart::ChartRelease,
     helm::Helm,
     merge_keys::{MergeKey, merge_key},
@@ -109,6 +111,11 @@ impl Rendered {
             repeatable: true,
             ..Self::default()
         })
+    }
+
+    /// The kinds that its CRDs define, each with whether it is namespaced.
+    pub fn defines(&self) -> std::collections::HashMap<crate::GroupKind, bool> {
+        self.manifests.iter().chain(&self.hooks).filter_map(Manifest::defines).collect()
     }
 
     /// Whether a second render would differ.

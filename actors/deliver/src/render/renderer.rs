@@ -57,7 +57,7 @@ type Slot = Arc<tokio::sync::Mutex<Option<CachedRender>>>;
 
 /// Renders for all seeds of one process.
 pub struct Renderer {
-    helm: Helm,
+    pub(super) helm: Helm,
     /// By the digest of the inputs, the last used last.
     recent: Mutex<VecDeque<(String, Instant, Slot)>>,
 }

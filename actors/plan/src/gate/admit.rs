@@ -30,6 +30,7 @@ pub(crate) fn admit(
     let is_there = standstill
         .is_some_and(|standstill| !standstill.ejected && standstill.release == digest(&wanted.release));
     let package = index.package(&wanted.release.package).filter(|_| !is_there);
+    let is_unpinned = spec.pinned && !wanted.pinned;
     let Some(package) = package.filter(|package| package.is_gated() || is_refused(spec, &wanted, package))
     else {
         bypass(spec, wanted);
@@ -39,7 +40,12 @@ pub(crate) fn admit(
     let is_first =
         spec.release.as_ref().is_none_or(Release::is_blank) || standstill.is_some_and(|it| it.ejected);
     let subject = spec.guest.as_ref().and_then(|guest| index.seed(guest)).map_or(seed, |it| it);
-    let doubt = is_first.then(|| in_doubt(&wanted, package, fleet)).flatten();
+    let doubt = (is_first || is_unpinned).then(|| in_doubt(&wanted, package, fleet)).flatten();
+    // No rollout would ever take it from its pin, so it begins anew, with the fleet's last good release.
+    let is_stranded = is_unpinned
+        && !package.is_paused()
+        && (rejection(&wanted.origin(), package).is_some() || doubt.as_ref().is_some_and(|it| it.is_refused));
+    let is_first = is_first || is_stranded;
     let is_own = |entry: &usize| doubt.as_ref().is_none_or(|doubt| doubt.file != Some(*entry));
     // An earlier revision may lack the seed's own values file, which came with the Seed.
     let has_own_files = |first: &Candidate| {
@@ -59,6 +65,9 @@ pub(crate) fn admit(
         if first.release == wanted.release || first.release.is_like(&wanted.release) {
             spec.run(wanted);
             return true;
+        }
+        if is_stranded {
+            (spec.last_good, spec.trial) = (None, None);
         }
         spec.run(first);
     }
@@ -81,14 +90,15 @@ pub(crate) fn bypass(spec: &mut InstallationSpec, wanted: Candidate) {
 pub fn held_back(spec: &InstallationSpec, index: &Index) -> Option<Verdict> {
     let pending = spec.pending.as_ref()?;
     let name = &pending.release.package;
+    let version = index.version_of(&pending.release).map(|it| format!(", {it},")).unwrap_or_default();
     Some(match index.package(name).is_some_and(|package| is_refused(spec, pending, package)) {
         true => stalled!(
             ReleaseRejected,
-            "the release that is asked for was rolled back; see `sower rollout status {name}`"
+            "the release that is asked for{version} was rolled back; see `sower rollout status {name}`"
         ),
         false => reconciling!(
             WaitingForRollout,
-            "its next release waits at the gate; see `sower rollout status {name}`"
+            "its next release{version} waits at the gate; see `sower rollout status {name}`"
         ),
     })
 }
@@ -112,17 +122,16 @@ pub fn is_on_trial(spec: &InstallationSpec, index: &Index) -> bool {
         .is_some_and(|(rollout, trial)| rollout.is_open() && rollout.id == trial.rollout)
 }
 
-/// The last release of `spec` that is not in doubt. One that it was pinned to has passed no gate.
-pub(super) fn good<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<Origin<'a>> {
-    good_release(spec, index)?;
-    if is_on_trial(spec, index) { spec.last_good.as_ref().map(Candidate::origin) } else { spec.origin() }
+/// The last release of `spec` that is not in doubt, and its origin. One that it was pinned to has passed no gate.
+fn good_release<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<(&'a Release, Origin<'a>)> {
+    match is_on_trial(spec, index) {
+        true => spec.last_good.as_ref().filter(|it| !it.pinned).map(|it| (&it.release, it.origin())),
+        false => spec.release.as_ref().filter(|_| !spec.pinned).zip(spec.origin()),
+    }
 }
 
-fn good_release<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<&'a Release> {
-    match is_on_trial(spec, index) {
-        true => spec.last_good.as_ref().filter(|it| !it.pinned).map(|it| &it.release),
-        false => spec.release.as_ref().filter(|_| !spec.pinned),
-    }
+pub(super) fn good<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<Origin<'a>> {
+    good_release(spec, index).map(|it| it.1)
 }
 
 /// The Installations of `package` that show what works.
@@ -137,7 +146,7 @@ fn in_doubt<'a>(wanted: &'a Candidate, package: &PackageInfo, index: &'a Index) 
     let origin =
         Some(wanted.origin()).filter(|it| it.shared.is_some() && rejection(it, package).is_none())?;
     let alike = peers(origin.package, index).filter(|spec| good(spec, index).as_ref() == Some(&origin));
-    let alike: Vec<_> = alike.filter_map(|spec| Some((spec, good_release(spec, index)?))).collect();
+    let alike: Vec<_> = alike.filter_map(|spec| Some((spec, good_release(spec, index)?.0))).collect();
     doubt::find(&wanted.release, &alike)
 }
 

@@ -23,7 +23,8 @@ pub(crate) fn explain(
     let planned = plan.installations.get(installation.metadata.name.as_ref()?)?;
     let name = &planned.wanted()?.package;
     let (package, clock) = (index.package(name)?, Clock { now, started: now, grace: Duration::ZERO });
-    let member = MemberBuilder { name, package, index, clock }.member(installation, on, plan)?;
+    let member =
+        MemberBuilder { name, package, index, target: None, clock }.member(installation, on, plan)?;
     let wave = package.policies.rollout.as_ref().and_then(|policy| policy.waves.get(member.wave));
     let place = format!("wave {} ({})", member.wave + 1, why::selects(wave, member.wave));
     let rollout = package.gate().and_then(|it| it.rollout.as_ref()).filter(|it| it.is_open());
@@ -31,7 +32,7 @@ pub(crate) fn explain(
     let Some(next) = &member.next else {
         return member.is_in_doubt.then(|| ready!(OnTrial, "it has the new release, in {place}"));
     };
-    let (revision, says) = (&next.candidate.release.revision, says.map(|it| it.message).unwrap_or_default());
+    let (revision, says) = (&next.known_as, says.map(|it| it.message).unwrap_or_default());
     let waits = |reason, why: String| Some(Verdict::reconciling(reason, format!("{revision} waits {why}")));
     if admit::held_back(planned, index).is_some_and(|verdict| verdict.phase == Phase::Stalled) {
         let cause = package

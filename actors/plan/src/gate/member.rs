@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use sower_proto::{
     Candidate, ConditionReason, Installation, InstallationSpec, MetaExt, Reported, RolloutPolicy, Seed,
+    Version,
     condition::{self, Phase, REACHABLE, READY, Verdict},
     digest, stalled,
 };
@@ -14,7 +15,7 @@ use super::{
     admit::{good, is_on_trial},
     window,
 };
-use crate::{Index, PackageInfo, Plan, placing::is_tenant, verdicts};
+use crate::{Index, PackageInfo, Plan, history::Target, placing::is_tenant, verdicts};
 
 /// An object that says it has failed may still be speaking of the release before.
 const UNHEALTHY_FOR: Duration = Duration::from_secs(30);
@@ -33,6 +34,8 @@ pub(super) struct Member {
     /// Whether it has a last good release, and the hub still has that revision.
     pub(super) can_return: bool,
     pub(super) next: Option<Next>,
+    /// What `undo --to` would give it, or why it cannot. A pinned seed is left alone.
+    pub(super) back: Option<Result<Candidate, Verdict>>,
     pub(super) health: Health,
     /// Whether it has been failing since the deadline for its release, or since its first install.
     pub(super) has_never_worked: bool,
@@ -49,6 +52,7 @@ pub(super) struct Member {
 pub(super) struct Next {
     pub(super) candidate: Candidate,
     pub(super) origin: String,
+    pub(super) known_as: Version,
     /// Whether it was given up for this Installation alone.
     pub(super) is_marked: bool,
     /// Why it cannot be given now, and until when if that is known.
@@ -69,6 +73,7 @@ pub(super) struct MemberBuilder<'a> {
     pub(super) name: &'a str,
     pub(super) package: &'a PackageInfo,
     pub(super) index: &'a Index,
+    pub(super) target: Option<&'a Target>,
     pub(super) clock: Clock,
 }
 
@@ -111,6 +116,7 @@ impl MemberBuilder<'_> {
         let is_seen = index.installations.get(name).is_some_and(|installation| installation.spec == *spec);
         let next = asked.filter(|_| is_wanted).map(|candidate| Next {
             origin: candidate.origin().digest(),
+            known_as: index.known_as(&candidate.release),
             is_marked: spec.rejected.contains(&digest(&candidate.release)),
             wait: match (is_seen && spec.pending.as_ref() == Some(&candidate), plan.awaited.get(name)) {
                 (false, _) => Some(("waiting for its seed to be planned".to_owned(), None)),
@@ -124,9 +130,12 @@ impl MemberBuilder<'_> {
         let is_tenants = planned.reasons.iter().all(|reason| is_tenant(reason, &index.namespace));
         let doubt = plan.held_over.contains(name).then(|| doubt(planned, plan));
         let health = self.health(installation, on);
+        let is_held = next.as_ref().map_or(spec.pinned, |it| it.candidate.pinned);
+        let target = self.target.filter(|_| is_wanted && running.is_some() && !is_held);
         Some(Member {
             has_never_worked: matches!(health, Health::Failed(_)) && self.broke_early(installation),
             wave: self.package.wave_of(subject),
+            back: target.map(|target| target.on(installation, index)),
             is_tenants_change: is_tenants && good.as_ref().map(|it| it.values) != asked.map(|it| it.values),
             is_away: verdicts::out_of_reach(on).is_some()
                 || verdicts::paused(&installation.metadata).is_some()

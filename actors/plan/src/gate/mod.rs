@@ -12,6 +12,7 @@
 mod admit;
 mod doubt;
 mod explain;
+mod go_back;
 mod member;
 mod moves;
 pub(crate) mod removal;
@@ -34,9 +35,10 @@ pub(crate) use self::{
 };
 pub use self::{
     admit::{held_back, is_on_trial},
+    go_back::target,
     removal::{held, needs_approval},
 };
-use crate::{Index, PackageInfo, Plan};
+use crate::{Index, PackageInfo, Plan, history::Target};
 
 /// The time, as the gate needs it.
 #[derive(Clone, Copy, Debug)]
@@ -78,18 +80,24 @@ impl Decision {
     }
 }
 
+/// Whether `package` has an order that has yet to be carried out.
+pub fn has_order(package: &PackageInfo) -> bool {
+    rollout::order(package).is_some()
+}
+
 fn after(from: Timestamp, length: Duration) -> Timestamp {
     from.checked_add(length).unwrap_or(Timestamp::MAX)
 }
 
 /// Decides for the Package `name`, whose Installations are `installations`. They and `package` may be
-/// newer than the index. What each seed is to have comes from `plan_of`.
+/// newer than the index. What each seed is to have comes from `plan_of`. `target` is what [`target`] names, if it could be read.
 pub fn decide(
     name: &str,
     package: &PackageInfo,
     installations: &[Arc<Installation>],
     index: &Index,
     plan_of: &dyn Fn(&sower_proto::Seed) -> Arc<Plan>,
+    target: Option<&Target>,
     clock: Clock,
 ) -> Decision {
     let mut decision =
@@ -98,13 +106,10 @@ pub fn decide(
         installation.spec.pending.is_some() || installation.spec.is_unwanted()
     };
     let is_open = decision.status.rollout.as_ref().is_some_and(sower_proto::Rollout::is_open);
-    let has_work = package.is_gated()
-        || is_open
-        || rollout::order(package).is_some()
-        || installations.iter().any(is_busy);
+    let has_work = package.is_gated() || is_open || has_order(package) || installations.iter().any(is_busy);
 
     let (builder, mut members, mut unwanted) =
-        (MemberBuilder { name, package, index, clock }, Vec::new(), Vec::new());
+        (MemberBuilder { name, package, index, target, clock }, Vec::new(), Vec::new());
     for installation in installations.iter().filter(|_| has_work) {
         let Some(seed) = index.seed(&installation.spec.seed_name).filter(|it| !it.orphans()) else {
             continue;
@@ -117,7 +122,7 @@ pub fn decide(
             unwanted.push(installation);
         }
     }
-    rollout::decide(name, package, &members, clock, &mut decision);
+    rollout::decide(name, package, &members, target, clock, &mut decision);
     removal::decide(name, package, &unwanted, installations, clock, &mut decision);
     decision
 }

@@ -20,7 +20,7 @@ pub(super) fn mark(spec: &mut InstallationSpec, release: &Release) {
 }
 
 impl Member {
-    fn edit(&self, edit: impl FnOnce(&mut InstallationSpec)) -> Move {
+    pub(super) fn edit(&self, edit: impl FnOnce(&mut InstallationSpec)) -> Move {
         let mut spec = self.installation.spec.clone();
         edit(&mut spec);
         (self.installation.clone(), spec)

@@ -101,6 +101,9 @@ pub(crate) fn hold(spec: &InstallationSpec, is_deleted: bool, index: &Index) -> 
         // Its policy may be Orphan.
         Some(Err(unreadable)) => Some(unreadable.verdict().about(&format!("Package {package}"))),
 
+        Some(Ok(package)) if package.is_stopped() && spec.removal.is_none() => {
+            Some(reconciling!(Paused, "nothing wants it, but it stays until `sower rollout resume --all`"))
+        }
         _ => held(spec).or_else(|| Some(verdicts::removing())),
     }
 }
@@ -140,6 +143,7 @@ pub(super) fn decide(
         let approval = match spec.removal {
             Some(_) if is_confirmed(installation) => Approval::Approved,
             Some(held) => held,
+            None if package.is_stopped() => continue,
             None if due > now => {
                 out.wake_at(due);
                 continue;

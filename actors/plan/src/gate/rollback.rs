@@ -2,16 +2,23 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{Rejection, Rollout, RolloutState, condition::Verdict, reconciling};
+use sower_proto::{Order, Rejection, Rollout, RolloutState, condition::Verdict, reconciling};
 
 use super::{
     member::Member,
+    moves::Move,
     rollout::{RolloutStepper, family},
 };
 use crate::verdicts::seeds;
 
 /// Besides those that are still asked for.
 const REMEMBERED: usize = 20;
+
+/// The cause of a rollback that `order` asks for.
+pub(super) fn undone(order: &Order) -> String {
+    let by = (!order.by.is_empty()).then(|| format!(" ({})", sower_proto::changes::shortened(&order.by)));
+    format!("it was undone by hand{}", by.unwrap_or_default())
+}
 
 impl<'a> RolloutStepper<'a> {
     /// Gives up all that `rollout` carries.
@@ -24,18 +31,25 @@ impl<'a> RolloutStepper<'a> {
         self.reject(unproven, cause);
     }
 
-    pub(super) fn undo(&mut self, rollout: &mut Rollout) -> Result<(), &'static str> {
-        const CAUSE: &str = "it was undone by hand";
+    pub(super) fn undo(&mut self, order: &Order, rollout: &mut Rollout) -> Result<(), &'static str> {
+        let cause = &undone(order);
         match rollout.state {
             RolloutState::RollingBack | RolloutState::Undoing => return Ok(()),
-            RolloutState::RolledBack => return Err("the last rollout has been rolled back already"),
+            RolloutState::RolledBack => {
+                return Err("the last rollout has been rolled back already; --to goes further back");
+            }
             _ if rollout.is_open() && !rollout.catch_up => {
-                self.fail(rollout, CAUSE);
+                self.fail(rollout, cause);
                 return Ok(());
             }
             _ => {}
         }
-        let undoing = Rollout { state: RolloutState::Undoing, cause: CAUSE.to_owned(), ..rollout.clone() };
+        let undoing = Rollout {
+            state: RolloutState::Undoing,
+            cause: cause.clone(),
+            failed_on: Vec::new(),
+            ..rollout.clone()
+        };
         let before = self
             .touched(&undoing)
             .filter(|it| it.can_return)
@@ -47,13 +61,13 @@ impl<'a> RolloutStepper<'a> {
         *rollout = undoing;
         self.reject(
             rollout.releases.iter().filter(|release| !before.contains(*release)).cloned().collect(),
-            CAUSE,
+            cause,
         );
         Ok(())
     }
 
-    /// Remembers these origins, so that no seed is given them.
-    pub(super) fn reject(&mut self, mut releases: Vec<String>, cause: &str) {
+    /// Remembers these origins, so that no seed is given them. Gives the entry, if any of them is new.
+    pub(super) fn reject(&mut self, mut releases: Vec<String>, cause: &str) -> Option<&mut Rejection> {
         releases.retain(|release| !self.is_rejected(release));
         let example = self.members.iter().find_map(|member| {
             let spec = &member.installation.spec;
@@ -70,7 +84,7 @@ impl<'a> RolloutStepper<'a> {
                     .map(|next| (Some(&next.candidate.release), spec.release.as_ref()))
             })
         });
-        let Some(both) = example else { return };
+        let both = example?;
         let [revision, good_revision] =
             <[_; 2]>::from(both).map(|release| release.map(|it| it.revision.clone()).unwrap_or_default());
         let (at, cause) = (self.second(), Verdict::stalled("", cause).message);
@@ -82,6 +96,7 @@ impl<'a> RolloutStepper<'a> {
             place.next() < Some(REMEMBERED)
                 || rejection.releases.iter().any(|release| asked.contains(release))
         });
+        rejected.first_mut()
     }
 
     /// Forgets the rejections of what is asked for: first on the Installations, then on the Package.
@@ -113,6 +128,19 @@ impl<'a> RolloutStepper<'a> {
         if !matches!(rollout.state, RolloutState::RollingBack | RolloutState::Undoing) {
             return None;
         }
+        self.out.moves =
+            if rollout.target.is_some() { self.moves_back(rollout) } else { self.returns(rollout) };
+        if self.out.moves.is_empty() {
+            rollout.state = RolloutState::RolledBack;
+            return None;
+        }
+        let returning = self.out.moves.iter().filter(|(before, spec)| before.spec.release != spec.release);
+        let returning = seeds(returning.map(|(_, spec)| spec.subject()).collect::<BTreeSet<_>>().len());
+        Some(reconciling!(RollingBack, "{}; returning {returning} to the last good release", rollout.cause))
+    }
+
+    /// Returns the seeds that `rollout` has touched, and marks its release on those that waited for it.
+    fn returns(&self, rollout: &Rollout) -> Vec<Move> {
         let needs_mark = |origin: &String| rollout.releases.contains(origin) && !self.is_rejected(origin);
         let returns: Vec<_> = self
             .touched(rollout)
@@ -128,17 +156,6 @@ impl<'a> RolloutStepper<'a> {
                 && !(rollout.state == RolloutState::RollingBack && (rollout.catch_up || is_behind(member)))
         });
         let marks: Vec<_> = marks.map(Member::refuse).collect();
-        let returning = returns.iter().map(|(it, _)| it.spec.subject()).collect::<BTreeSet<_>>().len();
-        self.out.moves.extend(returns.into_iter().chain(marks));
-        if self.out.moves.is_empty() {
-            rollout.state = RolloutState::RolledBack;
-            return None;
-        }
-        Some(reconciling!(
-            RollingBack,
-            "{}; returning {} to the last good release",
-            rollout.cause,
-            seeds(returning)
-        ))
+        [returns, marks].concat()
     }
 }

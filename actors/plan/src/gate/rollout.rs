@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use sower_proto::{
     Action, Order, Receipt, Rollout, RolloutPolicy, RolloutState, Time, condition::Verdict, digest, names,
     ready, reconciling, stalled,
@@ -12,7 +11,7 @@ use super::{
     Clock, Decision,
     member::{Health, Member, Next},
 };
-use crate::{PackageInfo, verdicts::seeds};
+use crate::{PackageInfo, history::Target, verdicts::seeds};
 
 /// How many seeds are remembered as behind. Any others get a rollout of their own.
 const BEHIND: usize = 100;
@@ -28,6 +27,7 @@ pub(super) struct RolloutStepper<'a> {
     pub(super) proven: BTreeSet<&'a String>,
     /// The origins that have been through every wave, though the seeds that ask for them were away.
     pub(super) passed: Vec<String>,
+    pub(super) target: Option<&'a Target>,
     pub(super) clock: Clock,
     pub(super) out: &'a mut Decision,
 }
@@ -43,6 +43,7 @@ pub(super) fn decide(
     name: &str,
     package: &PackageInfo,
     members: &[Member],
+    target: Option<&Target>,
     clock: Clock,
     out: &mut Decision,
 ) {
@@ -55,14 +56,14 @@ pub(super) fn decide(
     let mut rollout = out.status.rollout.take();
     let passed = rollout.iter().filter(|rollout| rollout.state == RolloutState::Complete || rollout.catch_up);
     let passed = passed.flat_map(|it| it.releases.clone()).collect();
-    let verdict =
-        RolloutStepper { name, package, policy, members, proven, passed, clock, out }.step(&mut rollout);
+    let verdict = RolloutStepper { name, package, policy, members, proven, passed, target, clock, out }
+        .step(&mut rollout);
     (out.status.rollout, out.verdict) = (rollout, verdict);
 }
 
 impl<'a> RolloutStepper<'a> {
     fn step(&mut self, rollout: &mut Option<Rollout>) -> Option<Verdict> {
-        self.execute_order(rollout.as_mut());
+        self.execute_order(rollout);
         if !self.out.moves.is_empty() {
             return Some(reconciling!(RollingOut, "the rejected release is about to be tried again"));
         }
@@ -124,7 +125,7 @@ impl<'a> RolloutStepper<'a> {
         self.next(member).is_some() && !self.is_straggler(member)
     }
 
-    fn begin(&self, last: Option<&Rollout>) -> Rollout {
+    pub(super) fn begin(&self, last: Option<&Rollout>) -> Rollout {
         let has_missed = |last: &&Rollout| {
             let mut waiting = self.members.iter().filter(|member| self.calls_for_rollout(member));
             last.state == RolloutState::Complete
@@ -151,16 +152,18 @@ impl<'a> RolloutStepper<'a> {
             catch_up: missed.is_some(),
             behind: last.map(|it| it.behind.clone()).unwrap_or_default(),
             accepted_failures: 0,
+            failed_on: Vec::new(),
+            target: None,
             cause: String::new(),
         }
     }
 
     pub(super) fn second(&self) -> Time {
-        Time(Timestamp::from_second(self.clock.now.as_second()).unwrap_or(self.clock.now))
+        crate::history::second(self.clock.now)
     }
 
     fn selectors(&self) -> String {
-        digest(&self.policy.waves.iter().map(|it| &it.seed_selector).collect::<Vec<_>>())
+        self.policy.selectors()
     }
 
     /// Notes what the rollout carries now. Anything new begins at the first wave.
@@ -203,19 +206,21 @@ impl<'a> RolloutStepper<'a> {
         failed.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
     }
 
-    fn execute_order(&mut self, rollout: Option<&mut Rollout>) {
+    fn execute_order(&mut self, rollout: &mut Option<Rollout>) {
         let Some(text) = order(self.package) else { return };
-        let result = match (serde_json::from_str::<Order>(text), rollout) {
-            (Err(_), _) => Err("it is not an order of `sower rollout`"),
-            (Ok(order), Some(rollout)) if order.rollout == rollout.identity() => {
-                self.carry_out(&order, rollout)
+        let result = match (serde_json::from_str::<Order>(text), &mut *rollout) {
+            (Err(_), _) => Err("it is not an order of `sower rollout`".to_owned()),
+            (Ok(order @ Order { action: Action::UndoTo(_), .. }), last) => {
+                self.go_back(&order, last.as_ref()).map(|begun| *last = Some(begun))
             }
-            _ => Err("the rollout has changed since"),
+            (Ok(order), Some(rollout)) if order.rollout == rollout.identity() => {
+                self.carry_out(&order, rollout).map_err(str::to_owned)
+            }
+            _ => Err("the rollout has changed since".to_owned()),
         };
         // Until its moves are made, it is carried out again.
         if self.out.moves.is_empty() {
-            self.out.status.last_order =
-                Some(Receipt { order: digest(&text), refused: result.err().map(str::to_owned) });
+            self.out.status.last_order = Some(Receipt { order: digest(&text), refused: result.err() });
         }
     }
 
@@ -225,8 +230,12 @@ impl<'a> RolloutStepper<'a> {
                 (rollout.state, rollout.accepted_failures) =
                     (RolloutState::Progressing, self.failures(rollout).len());
                 rollout.cause.clear();
+                rollout.failed_on.clear();
             }
             (Action::Resume, _) => return Err("the rollout has not stopped at a failure"),
+            (Action::Promote, _) if self.package.is_paused() => {
+                return Err("the rollout is paused; resume it first");
+            }
             (Action::Promote, RolloutState::Progressing) if order.passed == rollout.passed => {
                 rollout.passed = (rollout.passed + 1).min(self.policy.waves.len() + 1);
             }
@@ -235,7 +244,7 @@ impl<'a> RolloutStepper<'a> {
                 return Err("the rollout has failed; resume or undo it");
             }
             (Action::Promote, _) => return Err("no rollout is under way"),
-            (Action::Undo, _) => return self.undo(rollout),
+            (Action::Undo | Action::UndoTo(_), _) => return self.undo(order, rollout),
             (Action::Retry, RolloutState::RollingBack | RolloutState::Undoing) => {
                 return Err("the rollback is not over yet");
             }
@@ -253,7 +262,7 @@ impl<'a> RolloutStepper<'a> {
                 self.out.status.rejected.iter().find(|rejection| rejection.releases.contains(&next.origin));
             let cause =
                 rejection.map(|it| &it.cause).or(last.map(|it| &it.cause)).filter(|it| !it.is_empty());
-            let revision = &next.candidate.release.revision;
+            let revision = &next.known_as;
             let cause = cause.map(|text| format!(": {text}")).unwrap_or_default();
             let fix = format!("publish another release, or run `sower rollout resume {} --retry`", self.name);
             return Some(stalled!(

@@ -14,6 +14,9 @@ use super::{
 };
 use crate::verdicts::seeds;
 
+/// How many of the seeds that have failed are remembered.
+const NAMED: usize = 10;
+
 /// Where one member is in a rollout. A seed with several is where the last in this order is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
@@ -130,6 +133,7 @@ impl<'a> RolloutStepper<'a> {
                 String::new()
             };
             let cause = format!("Seed {seed}{others}: {why}");
+            rollout.failed_on = failures.iter().take(NAMED).map(|(seed, _)| (*seed).to_owned()).collect();
             if rolls_back {
                 self.fail(rollout, &cause);
                 return self.roll_back(rollout).or_else(|| Some(reconciling!(RollingBack, "{cause}")));

@@ -71,6 +71,12 @@ impl Contents {
         overlays.iter().rev().find_map(|place| self.sources.get(&Some(*place))).or(self.sources.get(&None))
     }
 
+    /// Those of all its charts.
+    pub(crate) fn chart_versions(&self) -> impl Iterator<Item = &str> {
+        let all = self.sources.values().flat_map(|choices| choices.found.values().flatten());
+        all.filter_map(|choice| choice.chart_version.as_deref())
+    }
+
     /// The version of the source with this digest, if that is a chart.
     pub(crate) fn chart_version(&self, digest: &str) -> Option<&str> {
         let mut all = self.sources.values().flat_map(|choices| choices.found.values().flatten());

@@ -106,21 +106,6 @@ impl Index {
         self.seeds.read(name)
     }
 
-    /// The chart version or the commit of `release`, in words, if it has either.
-    pub fn version_of(&self, release: &sower_proto::Release) -> Option<String> {
-        let revision = self.revisions.read(&release.revision)?;
-        sower_proto::version_words(revision.chart_version(release), revision.commit(release))
-    }
-
-    /// The same of the release that `installation` last applied in full.
-    pub fn version_run_by(&self, installation: &sower_proto::Installation) -> Option<String> {
-        let applied = installation.status.as_ref()?.applied_revision.as_ref()?;
-        let own = installation.spec.releases().find(|release| release.revision == *applied).cloned();
-        self.version_of(
-            &own.unwrap_or_else(|| sower_proto::Release { revision: applied.clone(), ..Default::default() }),
-        )
-    }
-
     /// The Package `name`, if it can be read.
     pub fn package(&self, name: &str) -> Option<&Arc<PackageInfo>> {
         self.packages.read(name)

@@ -117,6 +117,16 @@ impl PackageInfo {
         names::is_set(&self.metadata, names::PAUSED_ANNOTATION)
     }
 
+    /// Whether that was done to the whole fleet. Then no removal is approved either.
+    pub fn is_stopped(&self) -> bool {
+        self.is_paused() && names::annotation(&self.metadata, names::PAUSED_WITH_ALL_ANNOTATION).is_some()
+    }
+
+    /// Its history, newest first.
+    pub fn releases(&self) -> &[sower_proto::PackageRelease] {
+        self.status.as_ref().map(|status| &*status.releases).unwrap_or_default()
+    }
+
     /// Whether a change to it may have to wait at the gate.
     pub fn is_gated(&self) -> bool {
         self.policies.rollout.is_some() || self.policies.requires_downtime || self.is_paused()
@@ -145,8 +155,8 @@ impl PackageInfo {
 
     /// Whether the two give every seed the same plan. The progress of a rollout concerns no seed.
     pub fn plans_like(&self, other: &Self) -> bool {
-        (&self.revision, &self.policies, self.is_paused(), self.rejected())
-            == (&other.revision, &other.policies, other.is_paused(), other.rejected())
+        (&self.revision, &self.policies, self.is_paused(), self.is_stopped(), self.rejected())
+            == (&other.revision, &other.policies, other.is_paused(), other.is_stopped(), other.rejected())
     }
 }
 
@@ -224,6 +234,23 @@ impl From<&PackageRevision> for RevisionInfo {
 }
 
 impl RevisionInfo {
+    /// The versions of all its charts.
+    pub fn chart_versions(&self) -> std::collections::BTreeSet<&str> {
+        self.contents.iter().flat_map(Contents::chart_versions).chain(self.chart_version.as_deref()).collect()
+    }
+
+    /// Those, and its commit, in words.
+    pub fn version(&self) -> Option<String> {
+        let charts = match Vec::from_iter(self.chart_versions()) {
+            many if many.len() > 3 => format!("{} versions", many.len()),
+            few => few.join("/"),
+        };
+        sower_proto::version_words(
+            Some(&*charts).filter(|it| !it.is_empty()),
+            self.commit(&Release::default()),
+        )
+    }
+
     /// The version of the chart that `release` takes from it.
     pub fn chart_version(&self, release: &Release) -> Option<&str> {
         match self.contents.as_ref().zip(release.content.as_ref()) {

@@ -47,6 +47,16 @@ impl Secrets {
         names.into_iter().filter_map(|name| Some((name, self.all.read(name)?)))
     }
 
+    /// The names of those that keep the values of the releases in the history of `package`.
+    pub fn histories(&self, package: &str) -> Vec<&String> {
+        let start = format!("{package}.history.");
+        let named = self.all.range(start.clone()..).take_while(|(name, _)| name.starts_with(&start));
+        let is_own = |secret: &ObjectMeta| {
+            secret.labels.as_ref().and_then(|it| it.get(names::HISTORY_LABEL)).is_some_and(|it| it == package)
+        };
+        named.filter(|(_, entry)| entry.as_deref().is_ok_and(is_own)).map(|it| it.0).collect()
+    }
+
     /// Adds, replaces or (with `None`) removes one, and returns what was there.
     pub fn set(&mut self, name: &str, now: Option<&Entry<ObjectMeta>>) -> Option<Entry<ObjectMeta>> {
         let name = name.to_owned();

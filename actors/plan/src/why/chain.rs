@@ -11,8 +11,12 @@ use sower_proto::{
 
 use super::{ChainLink, Explanation, State};
 use crate::{
-    Index, Plan, Problem, Rationale, Unreadable, gate, overrides::SeedOverride, resolve, store::StoreExt,
+    Index, Plan, Problem, Rationale, Unreadable, gate,
+    overrides::{self, SeedOverride},
+    resolve,
+    store::StoreExt,
     verdicts,
+    versions::{Running, Unknown},
 };
 
 /// Tells of what is for `seed` on the seed `on`, which is that one or its host.
@@ -29,21 +33,26 @@ fn unwanted(subject: &impl ToString, message: &str) -> ChainLink {
     ChainLink { state: State::Unwanted, ..ChainLink::new("source", subject, ready!(NotWanted, "{message}")) }
 }
 
-fn overridden(entry: &Override, seed: &Seed) -> ChainLink {
+fn overridden(entry: &Override, seed: &Seed, index: &Index) -> ChainLink {
     let verdict = Verdict::ready(
         if entry.skip { ConditionReason::Skipped } else { ConditionReason::Overridden },
-        format!("the Seed's override {}", entry.describe()),
+        format!("the Seed's override {}", overrides::describe(entry, index)),
     );
     let link = ChainLink::new("override", &Reason::of::<Seed>(&seed.metadata), verdict);
     if entry.skip { ChainLink { state: State::Unwanted, ..link } } else { link }
 }
 
 fn conclusion(chain: &[ChainLink]) -> Option<ChainLink> {
-    let first = |state| chain.iter().find(|link| link.state == state);
+    // What Git or the Package cannot bring is said by the link that it holds up, if it holds up any.
+    let is_served =
+        chain.iter().any(|link| link.stage == "package" && link.reason == ConditionReason::Snapshotted);
+    let counts = |link: &&ChainLink| !(is_served && ["repository", "package"].contains(&link.stage));
+    let first = |state| chain.iter().filter(counts).find(|link| link.state == state);
     // No other wait ends during a pause.
     first(State::Stalled)
         .or(chain.iter().rfind(|link| link.reason == ConditionReason::Paused))
         .or(first(State::Waiting))
+        .or(first(State::Unknown))
         .cloned()
 }
 
@@ -57,6 +66,7 @@ fn unreadable(name: &str, why: &Unreadable) -> Explanation {
         namespace: None,
         installation,
         version: None,
+        running: None,
         trace_id: None,
         conclusion,
         chain,
@@ -99,13 +109,26 @@ impl Explainer<'_> {
                 .map(|verdict| ChainLink::new("order", &"dependsOn", verdict)),
         });
         chain.push(self.reach());
-        chain.extend(delivery(name, spec, present));
+        let running = present.filter(|it| it.spec.package().is_some()).map(|it| Running::of(it, self.index));
+        let unknown = Unknown::of(self.on).filter(|_| present.is_some_and(|it| it.status.is_some()));
+        chain.extend(delivery(name, spec, present).into_iter().map(|link| match &unknown {
+            Some(unknown) => last_seen(link, unknown),
+            None => link,
+        }));
+        // The release that is asked for must not read as if it ran.
+        let gate =
+            chain.iter().find(|link| link.stage == "gate" && link.state != State::Ready).map(|it| it.state);
+        let package = chain.iter_mut().find(|link| link.stage == "package" && link.state == State::Ready);
+        if let Some((state, link)) = gate.zip(package) {
+            link.state = state;
+        }
         Explanation {
             name: spec.name.clone(),
             package: spec.wanted().map(|it| it.package.clone()).unwrap_or_default(),
             namespace: Some(spec.namespace.clone()),
             installation: Some(name.to_owned()),
             version: present.and_then(|installation| self.index.version_run_by(installation)),
+            running,
             trace_id: present.and_then(|installation| installation.status.as_ref()?.trace_id.clone()),
             conclusion: conclusion(&chain).unwrap_or_else(|| {
                 let verdict = match spec.is_unwanted() {
@@ -201,7 +224,8 @@ impl Explainer<'_> {
             && resolve::revision(&release.package, self.index)
                 .is_ok_and(|newest| *newest.0 != release.revision)
         {
-            let verdict = ready!(Snapshotted, "revision {}, which is not its newest", release.revision);
+            let verdict =
+                ready!(Snapshotted, "pinned to {}, which is not its newest", self.index.known_as(release));
             return Some(ChainLink::new("package", &format!("Package {}", release.package), verdict));
         }
         let verdict = resolve::revision(&release.package, self.index).map(|(newest, _)| {
@@ -209,11 +233,16 @@ impl Explainer<'_> {
                 false if release.content.is_some() && !self.plan.held_over.contains(&spec.object_name()) => {
                     ready!(
                         Snapshotted,
-                        "revision {}; the newest, {newest}, has the same for this seed",
-                        release.revision
+                        "asks for {}; the newest revision, {newest}, has the same for this seed",
+                        self.index.known_as(release)
                     )
                 }
-                _ => ready!(Snapshotted, "revision {newest}{}", holds.unwrap_or_default()),
+                _ => ready!(
+                    Snapshotted,
+                    "asks for {}{}",
+                    self.index.revision_known_as(newest),
+                    holds.unwrap_or_default()
+                ),
             }
         });
         Some(ChainLink::new(
@@ -225,7 +254,7 @@ impl Explainer<'_> {
 
     fn seed_override(&self, spec: &InstallationSpec) -> Option<ChainLink> {
         let SeedOverride { entry, seed, .. } = SeedOverride::of(spec, self.on, self.index)?;
-        Some(self.fault(&spec.name).unwrap_or_else(|| overridden(entry, seed)))
+        Some(self.fault(&spec.name).unwrap_or_else(|| overridden(entry, seed, self.index)))
     }
 
     /// What is wrong with the Seed's override of `name`.
@@ -244,6 +273,16 @@ impl Explainer<'_> {
         let verdict =
             verdicts::out_of_reach(self.on).unwrap_or_else(|| ready!(Connected, "it answers{served}"));
         ChainLink::new("seed", &Reason::of::<Seed>(&self.on.metadata), verdict)
+    }
+}
+
+/// What a seed that cannot be looked at has last said.
+fn last_seen(link: ChainLink, unknown: &Unknown) -> ChainLink {
+    let since = unknown.since.map(|time| format!(" since {time}")).unwrap_or_default();
+    ChainLink {
+        state: State::Unknown,
+        message: format!("not known{since}; it last said: {}", link.message),
+        ..link
     }
 }
 
@@ -300,7 +339,7 @@ pub(super) fn absent(name: String, rationales: &[&Rationale], explainers: &[Expl
         let skip = seed.spec.overrides.iter().rfind(|override_| override_.name == name).filter(|it| it.skip);
         let ejected =
             || unwanted(&Reason::of::<Seed>(&seed.metadata), "the Seed is ejected, and gets no new add-on");
-        (skip.map(|override_| overridden(override_, seed)))
+        (skip.map(|override_| overridden(override_, seed, explainer.index)))
             .or_else(|| seed.is_ejected().then(ejected))
             .or_else(|| explainer.fault(&name))
     });
@@ -356,6 +395,7 @@ pub(super) fn absent(name: String, rationales: &[&Rationale], explainers: &[Expl
         namespace: None,
         installation: None,
         version: None,
+        running: None,
         trace_id: None,
         conclusion: conclusion(&chain).unwrap_or(first),
         chain,

@@ -29,6 +29,9 @@ pub struct Explanation {
     pub installation: Option<String>,
     /// The chart version or the commit that the seed runs.
     pub version: Option<String>,
+    /// What it runs, and what is wanted.
+    #[serde(flatten)]
+    pub running: Option<crate::versions::Running>,
     /// The trace of its last delivery.
     pub trace_id: Option<String>,
     /// The link that matters most: the first that has failed, or else a pause, or else the first that waits.
@@ -59,6 +62,8 @@ pub enum State {
     Ready,
     /// It waits for something.
     Waiting,
+    /// Its seed is unreachable or paused, so this is only what was last seen.
+    Unknown,
     /// Something must be fixed.
     Stalled,
     /// It does not want the add-on there.
@@ -94,11 +99,7 @@ impl Explanation {
 /// add-on that the hub knows of.
 pub fn explanations(seed: &Seed, index: &Index, plans: &Plans, now: Timestamp) -> Vec<Explanation> {
     let (name, rationales) = (seed.metadata.name.as_ref(), sources::rationales(seed, index, now));
-    let hosts = index
-        .installations
-        .all()
-        .filter(|installation| installation.spec.guest.as_ref() == name)
-        .map(|it| &it.spec.seed_name);
+    let hosts = name.into_iter().flat_map(|name| index.installations.hosts_of(name));
     let hosts: BTreeSet<_> = hosts.chain(&seed.spec.hosted_on).collect();
     let hosts = hosts.into_iter().filter_map(|host| index.seed(host)).map(|it| &**it);
     let explainers: Vec<_> = std::iter::once(seed)
@@ -143,6 +144,8 @@ pub enum InstallationState {
     Progressing,
     /// Its seed is unreachable or paused.
     Away,
+    /// It is well at an earlier release. The one that is asked for has failed elsewhere, or was undone.
+    HeldBack,
     /// Something must be fixed.
     Stalled,
 }
@@ -155,13 +158,22 @@ pub fn installation_state(installation: &Installation, index: &Index) -> Install
             InstallationState::Away
         }
         _ if own == Phase::Stalled => InstallationState::Stalled,
-        Some(Phase::Stalled) => InstallationState::Stalled,
+        Some(Phase::Stalled) if has_failed_here(spec, index) => InstallationState::Stalled,
+        Some(Phase::Stalled) if installation.healthy_since().is_some() => InstallationState::HeldBack,
         _ if spec.is_unwanted() => InstallationState::Removing,
         // Its generation has changed only by the release that waits.
         Some(_) if installation.healthy_since().is_some() => InstallationState::Gated,
         _ if own == Phase::Reconciling => InstallationState::Progressing,
         _ => InstallationState::Ready,
     }
+}
+
+/// Whether the newest release of its Package was rolled back because of its seed.
+fn has_failed_here(spec: &sower_proto::InstallationSpec, index: &Index) -> bool {
+    let package = spec.wanted().and_then(|release| index.package(&release.package));
+    let failed = package
+        .and_then(|it| it.releases().iter().find(|it| it.ending.outcome == sower_proto::Outcome::RolledBack));
+    failed.is_some_and(|release| release.failed_on.iter().any(|seed| seed == spec.subject()))
 }
 
 /// Which seeds the wave at `place` has, in words. `None` is the one for all that are left.

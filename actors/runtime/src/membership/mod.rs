@@ -12,6 +12,7 @@ mod balance;
 mod fence;
 mod members;
 mod owned_shards;
+mod presence;
 mod replica_lease;
 mod shard_table;
 
@@ -29,7 +30,7 @@ use kube::{Api, Client, Config};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-pub use self::fence::Fence;
+pub use self::{fence::Fence, presence::Presence};
 use self::{members::Members, owned_shards::OwnedShards};
 pub use crate::membership::replica_lease::{Peer, Role};
 use crate::{

@@ -2,6 +2,7 @@
 
 mod eject;
 mod handover;
+mod history;
 mod purge;
 mod release;
 mod report;
@@ -43,6 +44,7 @@ pub(crate) struct Deliveries {
     pub(crate) replica: Arc<LocalReplica>,
     pub(crate) live: Arc<LivePlanner>,
     pub(crate) renders: Arc<Renders>,
+    pub(crate) changes: crate::release_changes::ReleaseChanges,
     /// It issues reporters' certificates, if this worker has a listener.
     pub(crate) endpoint: Option<Arc<Endpoint>>,
     pub(crate) announcements: Family,
@@ -256,6 +258,10 @@ impl Installations {
         }
         let is_new =
             hold.is_none() && installation.spec.release.iter().any(|release| !delivery.holds(release));
+        let earlier = delivery
+            .recorded()
+            .filter(|it| it.is_package() && Some(*it) != installation.spec.release.as_ref())
+            .cloned();
         let (mut refusal, mut outcome) =
             self.advance(installation, hold.clone(), &mut delivery, attempt).await;
         match self.take_over(installation, intents, &mut attempt.since).await {
@@ -268,9 +274,11 @@ impl Installations {
         }
         let refusal = refusal.or(delivery.remove_late_creates(!self.watches.pushes()).await.err());
         let standstill = standstill.filter(|standstill| delivery.is_at(standstill));
+        let changes = self.changes_since(earlier.as_ref(), installation).await;
         let seen = RecordFacts {
             intents: intents.noted(),
             is_new,
+            changes,
             standstill,
             ..self.seen(installation, &delivery).await
         };
@@ -342,6 +350,7 @@ impl Installations {
             crds: delivery.crds(),
             intents: Vec::new(),
             is_new: false,
+            changes: Vec::new(),
             recorded: delivery.recorded().map(digest),
             standstill: delivery.standstill(Known(installation)),
             is_read: true,

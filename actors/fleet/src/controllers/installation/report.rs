@@ -45,6 +45,8 @@ pub(super) struct RecordFacts {
     pub(super) intents: Vec<String>,
     /// Whether the pass has brought a release that the record lacked, or has tried to.
     pub(super) is_new: bool,
+    /// How the spec's release differs from the one that the record had, if its history does not say yet.
+    pub(super) changes: Vec<String>,
     /// Whether the record was read. If not, the next two are not known.
     pub(super) is_read: bool,
     /// The digest of its release.
@@ -119,6 +121,7 @@ impl Installations {
             _ => applied.clone(),
         };
         seen.note_record(installation, &mut fields);
+        let overall = self.note_history(installation, overall, &applied, seen, &mut fields);
         let wanted = installation
             .spec
             .release

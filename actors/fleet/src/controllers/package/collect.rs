@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use sower_plan::{EntryExt, Store, StoreExt, gate::is_on_trial};
-use sower_proto::{Installation, PackageRevision};
+use sower_proto::{Inputs, Installation, PackageRevision};
 
 use super::{Packages, values};
 use crate::hub::Requeue;
@@ -53,11 +53,22 @@ impl Packages {
                 .filter(|_| !is_going)
                 .into_iter()
                 .flat_map(|it| &it.rejected);
-            let overrides = index.seeds.readable().filter(|_| !is_going).flat_map(|it| &it.spec.overrides);
-            let named = rejected.map(|it| &it.good_revision).chain(overrides.flat_map(|it| &it.revision));
+            let seeds: Vec<_> =
+                index.seeds.readable().filter(|it| !is_going && !it.spec.overrides.is_empty()).collect();
+            let overrides = seeds.iter().flat_map(|it| &it.spec.overrides);
+            let named =
+                rejected.map(|it| &it.good_revision).chain(overrides.clone().flat_map(|it| &it.revision));
+            let releases =
+                index.package(package).filter(|_| !is_going).map(|it| it.releases()).unwrap_or_default();
+            let named = named.chain(releases.iter().map(|it| &it.revision));
             let kept: Vec<_> = history.unwrap_or_default().iter().chain(named).collect();
             let revisions = own.map(|(name, _)| name).filter(|name| !kept.contains(name)).cloned().collect();
             let mut unused = Unused { revisions, values: values::outdated(package, index) };
+            unused.values.extend(index.secrets.iter().flat_map(|all| all.histories(package)).cloned());
+            let pinned = overrides.flat_map(|it| &it.inputs).flat_map(Inputs::snapshots);
+            for name in releases.iter().flat_map(|it| it.snapshots.iter().chain(&it.installs)).chain(pinned) {
+                unused.values.remove(name);
+            }
             unused.keep_used(index.installations.using(package), is_going);
             unused
         });
@@ -95,9 +106,13 @@ impl Unused {
     }
 
     fn keep_used<'a>(&mut self, users: impl Iterator<Item = &'a Arc<Installation>>, is_going: bool) {
-        for spec in users.map(|it| &it.spec) {
+        for installation in users {
             if self.is_empty() {
                 return;
+            }
+            let (spec, earlier) = (&installation.spec, installation.history().iter().filter(|_| !is_going));
+            for own in earlier.flat_map(|it| it.values_from.iter().chain(&it.secrets)) {
+                self.values.remove(&own.snapshot);
             }
             let for_undo = spec.last_good.iter().filter(|_| !is_going).map(|it| &it.release);
             for release in spec.release.iter().chain(spec.wanted()).chain(for_undo) {

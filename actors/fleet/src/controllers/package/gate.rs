@@ -6,9 +6,10 @@ use jiff::Timestamp;
 use sower_plan::{
     PackageInfo, StoreExt,
     gate::{self, Clock, Decision},
+    history,
 };
 use sower_proto::{
-    GateStatus, Installation, Package, PackageStatus, Rollout,
+    ConditionReason, GateStatus, Installation, Package, PackageRelease, PackageStatus, Rollout, Seed,
     condition::{POLLED, Phase, SNAPSHOTTED, Verdict},
 };
 use tracing::Instrument;
@@ -29,9 +30,9 @@ impl Packages {
             self.read(name).ok_or(Requeue::NotSynced)?.transpose().map_err(|_| Requeue::Conflict)?;
         let cached: Vec<_> =
             hub.view(|index| index.installations.using(name).cloned().collect()).ok_or(Requeue::NotSynced)?;
-        let mut decision = self.decide(name, begun, package.as_deref(), &cached)?;
+        let mut decision = self.decide(name, begun, package.as_deref(), &cached).await?;
         let before = package.as_ref().and_then(|it| it.gate()).map(milestones).unwrap_or_default();
-        if !decision.moves.is_empty() || (package.is_some() && milestones(&decision.status) != before) {
+        if !decision.0.moves.is_empty() || (package.is_some() && milestones(&decision.0.status) != before) {
             // With a watch down, the plans may lack the very change that a canary is to get first.
             hub.cache.current_since().ok_or(Requeue::NotSynced)?;
             let live = hub
@@ -47,15 +48,16 @@ impl Packages {
                 return Err(Requeue::Conflict.into());
             }
             let users = self.users(name, &["pending", "release"]).await?;
-            decision =
-                self.decide(name, begun, live.as_deref(), &users.readable().cloned().collect::<Vec<_>>())?;
+            decision = self
+                .decide(name, begun, live.as_deref(), &users.readable().cloned().collect::<Vec<_>>())
+                .await?;
             package = live;
         }
-        let Decision { status, moves, verdict, due } = decision;
+        let (Decision { status, moves, verdict, due }, releases) = decision;
         if let Some(package) = package {
             let [before, now] = [package.gate(), Some(&status)]
                 .map(|gate| gate?.rollout.as_ref().map(|rollout| (rollout.id.clone(), rollout.state)));
-            self.record(&package, status, verdict).await?;
+            self.record(&package, status, releases, verdict).await?;
             now.filter(|now| Some(now) != before.as_ref()).inspect(|(_, state)| metrics::rollout(*state, 1));
         }
         let writes = moves.into_iter().map(|(present, spec)| async move {
@@ -82,42 +84,46 @@ impl Packages {
         Ok(due.map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default()))
     }
 
-    /// A Package that is missing has the default policies.
-    fn decide(
+    /// Also gives what that makes of the history. A Package that is missing has the default policies.
+    async fn decide(
         &self,
         name: &str,
         begun: Timestamp,
         package: Option<&PackageInfo>,
         installations: &[Arc<Installation>],
-    ) -> Result<Decision, Requeue> {
-        let (hub, now) = (&self.hub, Timestamp::now());
+    ) -> anyhow::Result<(Decision, Vec<PackageRelease>)> {
+        let hub = &self.hub;
+        let target = match package.and_then(gate::target) {
+            Some(release) => super::history::read_target(&hub.client, &hub.namespace, release).await?,
+            None => None,
+        };
+        let now = Timestamp::now();
         let clock = Clock {
             now,
             started: hub.cache.current_since().unwrap_or(now).max(begun),
             grace: self.removal_grace,
         };
         let missing = PackageInfo::default();
-        hub.view(|index| {
-            gate::decide(
-                name,
-                package.unwrap_or(&missing),
-                installations,
-                index,
-                &|seed| index.plan(seed),
-                clock,
-            )
-        })
-        .ok_or(Requeue::NotSynced)
+        let package = package.unwrap_or(&missing);
+        let decided = hub.view(|index| {
+            let plan_of = |seed: &Seed| index.plan(seed);
+            let decision =
+                gate::decide(name, package, installations, index, &plan_of, target.as_ref(), clock);
+            let releases = history::conclude(package, &decision.status, installations, index, &plan_of, now);
+            (decision, releases)
+        });
+        Ok(decided.ok_or(Requeue::NotSynced)?)
     }
 
     async fn record(
         &self,
         package: &PackageInfo,
         gate: GateStatus,
+        releases: Vec<PackageRelease>,
         verdict: Option<Verdict>,
     ) -> anyhow::Result<()> {
         let (hub, metadata) = (&self.hub, &package.metadata);
-        let fields = PackageStatus { gate, ..package.status.clone().unwrap_or_default() };
+        let fields = PackageStatus { gate, releases, ..package.status.clone().unwrap_or_default() };
         let Some(snapshot) =
             part(&fields, SNAPSHOTTED, metadata.generation).filter(|_| !package.is_deleting())
         else {
@@ -127,7 +133,21 @@ impl Packages {
                 .await;
         };
         let polled = part(&fields, POLLED, metadata.generation);
-        let of_gate = verdict.filter(|_| snapshot.phase == Phase::Ready);
+        let version = fields
+            .releases
+            .first()
+            .filter(|_| fields.gate.rollout.as_ref().is_some_and(|it| !it.is_taken_back()));
+        let of_gate = verdict.filter(|_| snapshot.phase == Phase::Ready).map(|verdict| {
+            match version.and_then(|it| it.version.as_ref()) {
+                Some(version)
+                    if verdict.reason != ConditionReason::RemovalHeld
+                        && verdict.reason != ConditionReason::RolledBack =>
+                {
+                    verdict.about(version)
+                }
+                _ => verdict,
+            }
+        });
         // A rollout that is under way or has failed matters more than a poll that has.
         let open = of_gate.as_ref().filter(|verdict| verdict.phase != Phase::Ready);
         let overall = open.or(polled.as_ref()).or(of_gate.as_ref()).unwrap_or(&snapshot);

@@ -1,10 +1,12 @@
 //! The actor for a Package: it makes revisions, keeps the gate, and deletes what nothing needs.
 
+mod attribution;
 pub(crate) mod behind;
 mod chunks;
 mod collect;
 mod gate;
 mod git_sources;
+pub(crate) mod history;
 pub(crate) mod naming;
 mod poll;
 pub(crate) mod snapshot;
@@ -73,11 +75,12 @@ pub(crate) struct State {
     /// Before that, the gate was another replica's, or nobody's.
     begun: Timestamp,
     missing_since: Option<Instant>,
+    asked: history::Known,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { backoff: FetchBackoff::default(), begun: Timestamp::now(), missing_since: None }
+        Self { backoff: FetchBackoff::default(), begun: Timestamp::now(), missing_since: None, asked: None }
     }
 }
 
@@ -99,7 +102,7 @@ impl ActorType for Packages {
 
 impl Packages {
     async fn pass(&self, name: &str, state: &mut State) -> anyhow::Result<Next> {
-        let (hub, begun, State { backoff, missing_since, .. }) = (&self.hub, state.begun, state);
+        let (hub, begun, State { backoff, missing_since, asked, .. }) = (&self.hub, state.begun, state);
         let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
         *missing_since = entry.is_none().then(|| missing_since.unwrap_or_else(Instant::now));
         let live = entry.iter().flatten().find(|it| !it.is_deleting());
@@ -141,8 +144,9 @@ impl Packages {
                 // A rollback must not wait for these to work.
                 let prepared =
                     self.snapshot_if_due(name, &info, backoff).await.and(values::snapshot(hub, name).await);
+                let noted = self.note_release(name, asked).await;
                 let next_in = self.run_gate(name, begun).await?;
-                prepared?;
+                prepared.and(noted)?;
                 let history = self
                     .read(name)
                     .flatten()

@@ -73,8 +73,9 @@ pub(super) async fn snapshot(
         written.map_err(|failure| Failure(stalled!(FetchFailed, "{failure}")))?;
     }
     let conditions = condition::conditions(&verdict, &[], &[], Some(1), Timestamp::now());
-    let status = Some(PackageRevisionStatus { observed_generation: Some(1), conditions });
-    let made = PackageRevision { status, ..PackageRevision::new(&revision, spec) };
+    let mut made = PackageRevision::new(&revision, spec);
+    let version = sower_plan::RevisionInfo::from(&made).version();
+    made.status = Some(PackageRevisionStatus { observed_generation: Some(1), version, conditions });
     hub.create(&made).await?;
     *renders.newest_revision.lock() = Some(made.into());
     Ok((revision, verdict))

@@ -8,7 +8,7 @@ use sower_deliver::{
     off_thread,
 };
 use sower_proto::{
-    ConditionReason, MetaExt, Repository, condition::Verdict, digest, names, short_commit, stalled,
+    Commit, ConditionReason, MetaExt, Repository, condition::Verdict, digest, names, short_commit, stalled,
     strict_version,
 };
 
@@ -24,14 +24,21 @@ pub(super) fn may_pass(failure: &Failure) -> bool {
     failure.0.code().may_pass() && !failure.is(ConditionReason::VerificationFailed)
 }
 
+/// A commit that is followed.
+pub(super) struct Accepted {
+    pub(super) commit: Commit,
+    /// It is empty without `sync`.
+    pub(super) folder: Folder,
+}
+
 impl Repositories {
-    /// Fetches `head` and checks it. Gives its `sync` folder, which is empty without `sync`.
+    /// Fetches `head` and checks it.
     pub(super) async fn accept(
         &self,
         repository: &Repository,
         remote: &Remote,
         head: &Head,
-    ) -> Result<Arc<Folder>, Failure> {
+    ) -> Result<Arc<Accepted>, Failure> {
         let (spec, name) = (&repository.spec, repository.metadata.name());
         let signers = SecretReader::of(&self.hub).get(spec.verify.as_ref().map(|it| &it.secret_name)).await?;
         let permit = self.checkouts.fetches.acquire().await;
@@ -65,6 +72,7 @@ impl Repositories {
                 )));
             }
         }
+        let commit = Commit { commit: head.commit.clone(), author: fetch.author().await? };
         drop(permit);
         let folder = match spec.sync.clone() {
             Some(sync) => {
@@ -77,7 +85,7 @@ impl Repositories {
             None => Folder::default(),
         };
         self.checkouts.put(name, &head.commit, tree);
-        Ok(folder.into())
+        Ok(Accepted { commit, folder }.into())
     }
 
     pub(super) fn kinds(&self) -> &[SyncedKind] {

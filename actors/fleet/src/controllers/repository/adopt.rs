@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use sower_deliver::inherit;
 use sower_proto::ObjectMeta;
 
-pub(super) const MANAGER: &str = "sower-sync";
+/// The field manager of what a Repository's `sync` applies.
+pub const MANAGER: &str = "sower-sync";
 
 /// Asks by a dry run whether the hub would take `body` in place of its object `name`. An apply would be judged together
 /// with the fields that are about to go.

@@ -4,6 +4,7 @@
 mod accept;
 mod adopt;
 pub(crate) mod folder;
+mod pins;
 mod sync;
 pub(crate) mod webhook;
 
@@ -14,11 +15,12 @@ use std::{
 
 use sower_deliver::{Failure, git::Head};
 use sower_proto::{
-    MetaExt, Repository, RepositoryStatus, condition::Verdict, digest, names, ready, reconciling,
+    Commit, MetaExt, Repository, RepositoryStatus, condition::Verdict, digest, names, ready, reconciling,
     short_commit,
 };
 use sower_runtime::{ActorType, Backoff, Crash, Next, Pass};
 
+pub use self::adopt::MANAGER as SYNC_MANAGER;
 use self::folder::SyncedKind;
 use crate::{
     checkouts::Checkouts,
@@ -28,6 +30,9 @@ use crate::{
 
 /// The first retry of a poll that has failed.
 const FIRST_RETRY: Duration = Duration::from_secs(2);
+
+/// A Package may note its release a few commits late, and still needs the author.
+const RECENT_COMMITS: usize = 5;
 
 pub(crate) struct Repositories {
     hub: Arc<Hub>,
@@ -42,7 +47,7 @@ pub(crate) struct State {
     failures: u32,
     /// What came of the last commit that was checked, by the digest of all that this depends on. With `sync` that is
     /// its folder. So an idle poll fetches nothing.
-    checked: Option<(String, Result<Arc<folder::Folder>, Failure>)>,
+    checked: Option<(String, Result<Arc<accept::Accepted>, Failure>)>,
     applied: sync::Applied,
 }
 
@@ -87,7 +92,11 @@ impl Repositories {
         let polled = self.poll(&mut repository, &terms, state).await;
         let mut status = RepositoryStatus { requested_at, ..repository.status.clone().unwrap_or_default() };
         let (verdict, interval) = match polled {
-            Ok((head, note)) => {
+            Ok((head, commit, note)) => {
+                if status.recent.first() != Some(&commit) {
+                    status.recent.insert(0, commit);
+                    status.recent.truncate(RECENT_COMMITS);
+                }
                 let verdict = ready!(Accepted, "{}{note}", words(&head));
                 (status.commit, status.applying) = (Some(head.commit), None);
                 (status.reference, status.accepted_under) =
@@ -126,13 +135,13 @@ impl Repositories {
         ))
     }
 
-    /// The commit to follow, and what else the status should say. An error that is a [`Failure`] is the Repository's own.
+    /// The commit to follow, its author, and what else the status should say. An error that is a [`Failure`] is the Repository's own.
     async fn poll(
         &self,
         repository: &mut Repository,
         terms: &str,
         state: &mut State,
-    ) -> anyhow::Result<(Head, String)> {
+    ) -> anyhow::Result<(Head, Commit, String)> {
         let remote = SecretReader::of(&self.hub).remote(&repository.spec).await?;
         let head = remote.resolve().await?;
         crate::metrics::tag("sower.commit", &head.commit);
@@ -143,11 +152,13 @@ impl Repositories {
         };
         let is_final = checked.as_ref().err().is_none_or(|failure| !accept::may_pass(failure));
         state.checked = is_final.then(|| (key, checked.clone()));
-        let folder = checked?;
-        let Some(spec) = repository.spec.sync.clone() else { return Ok((head, String::new())) };
+        let accept::Accepted { commit, folder } = &*checked?;
+        let Some(spec) = repository.spec.sync.clone() else {
+            return Ok((head, commit.clone(), String::new()));
+        };
 
         let changes =
-            self.plan_sync(repository.metadata.name(), &folder, spec.prune, &mut state.applied).await?;
+            self.plan_sync(repository.metadata.name(), folder, spec.prune, &mut state.applied).await?;
         let mut status = repository.status.clone().unwrap_or_default();
         if !changes.is_empty()
             && (status.commit.as_ref() != Some(&head.commit) || repository.commit().is_none())
@@ -156,8 +167,8 @@ impl Repositories {
             status.applying = Some(head.commit.clone());
             self.report(repository, &reconciling!(Syncing, "applying {}", words(&head)), status).await?;
         }
-        let note = self.sync(changes, &mut state.applied).await?;
-        Ok((head, format!("; {}{note}", folder.summary())))
+        let note = self.sync(changes, commit, &mut state.applied).await?;
+        Ok((head, commit.clone(), format!("; {}{note}", folder.summary())))
     }
 
     async fn report(

@@ -11,12 +11,13 @@ use kube::{
     },
 };
 use sower_deliver::{Failure, explain};
-use sower_proto::{MetaExt, ObjectMeta, Reason, digest, names, stalled};
+use sower_proto::{Commit, MetaExt, ObjectMeta, Reason, Seed, SyncedFrom, digest, names, stalled};
 use sower_runtime::list_all;
 
 use super::{
     Repositories, adopt,
     folder::{Folder, Wanted, synced_by},
+    pins,
 };
 use crate::origin;
 
@@ -170,13 +171,27 @@ impl Repositories {
                 return Ok((id, wanted, Step::Adopt));
             }
         }
-        let result = agreement(wanted, &self.apply(id, wanted, true).await.map_err(refused)?);
+        let result = agreement(wanted, &self.apply(id, wanted, None).await.map_err(refused)?);
         let is_same = labelled.is_some_and(|live| agreement(wanted, live) == result);
         Ok((id, wanted, if is_same { Step::Nothing(result) } else { Step::Apply }))
     }
 
-    async fn apply(&self, id: &Reason, wanted: &Wanted, dry_run: bool) -> Result<ObjectMeta, String> {
-        let (mut body, mut carried) = (wanted.body.clone(), ObjectMeta::default());
+    /// Without the `commit` that it is from, it is a dry run.
+    async fn apply(
+        &self,
+        id: &Reason,
+        wanted: &Wanted,
+        commit: Option<&Commit>,
+    ) -> Result<ObjectMeta, String> {
+        let (mut body, mut carried, dry_run) = (wanted.body.clone(), ObjectMeta::default(), commit.is_none());
+        if id.kind == "Seed" && body["spec"].is_object() {
+            let live = self.hub.get::<Seed>(&id.name).await.map_err(|error| format!("{error:#}"))?;
+            pins::keep(&mut body, live.and_then(Result::ok).as_deref());
+        }
+        if let Some(Commit { commit, author }) = commit.cloned() {
+            let from = serde_json::json!(SyncedFrom { commit, author, file: wanted.file.clone() });
+            body["metadata"]["annotations"][names::SYNCED_FROM_ANNOTATION] = from.to_string().into();
+        }
         origin::carry(&mut carried);
         for (key, value) in carried.annotations.into_iter().flatten() {
             body["metadata"]["annotations"][key] = value.into();
@@ -189,7 +204,12 @@ impl Repositories {
     }
 
     /// Makes the `changes`. Nothing is pruned unless all else is written. Gives what the status should say besides.
-    pub(super) async fn sync(&self, changes: Changes<'_>, applied: &mut Applied) -> Result<String, Failure> {
+    pub(super) async fn sync(
+        &self,
+        changes: Changes<'_>,
+        commit: &Commit,
+        applied: &mut Applied,
+    ) -> Result<String, Failure> {
         for same_kind in changes.writes.chunk_by(|a, b| a.0.kind == b.0.kind) {
             let each = same_kind.iter().map(async |(id, wanted, step)| {
                 if *step == Step::Adopt {
@@ -198,7 +218,7 @@ impl Repositories {
                         .map_err(|error| failed(format!("cannot take over {id}: {}", explain(&error))))?;
                 }
                 let written = self
-                    .apply(id, wanted, false)
+                    .apply(id, wanted, Some(commit))
                     .await
                     .map_err(|why| failed(format!("cannot apply {id}: {why}")))?;
                 tracing::info!(object = %id, file = wanted.file, "synced");

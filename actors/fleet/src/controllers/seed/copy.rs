@@ -100,6 +100,10 @@ fn wanted(cluster: &Cluster, seed: &Seed) -> Seed {
         _ => names::derived(&format!("{name}.{namespace}"), &digest(&[&name, namespace])),
     };
     let mut copy = Seed::new(&name, SeedSpec { kubeconfig: None, hub: false, ..seed.spec.clone() });
+    // They may be of an add-on on its host, and are nothing to the cluster's owner.
+    for entry in &mut copy.spec.overrides {
+        (entry.inputs, entry.reason) = (None, String::new());
+    }
     copy.labels_mut().extend(seed.labels().clone());
     // Tools that prune by these would take the copy for an object of theirs, and so detach the seed.
     copy.labels_mut().retain(|key, _| {

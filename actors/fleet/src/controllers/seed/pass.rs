@@ -255,6 +255,7 @@ impl<'a> SeedPass<'a> {
             cluster_id: link.map(|link| link.facts.id.clone()).or(before.cluster_id),
             claims: probe::claims(seed, link.map(|link| (&link.facts, &*link.node_claims))),
             installations: Some(installations),
+            departures: sower_plan::history::on_seed::departures(seed, present),
             taints: placing::taints(seed, Timestamp::now()),
             replica: Some(self.ctx.replica.name.clone()),
             found_cluster_id,

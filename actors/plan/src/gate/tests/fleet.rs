@@ -15,6 +15,7 @@ use sower_proto::{
 use crate::{
     Index, PackageInfo, RevisionInfo, Step,
     gate::{Clock, decide},
+    history::{self, Asked, Present, Target},
     planner, steps,
     store::StoreExt,
     verdicts,
@@ -30,6 +31,8 @@ pub(super) struct Fleet {
     pub(super) verdict: Option<Verdict>,
     /// Each seed that the gate has given a release, in order, with that release.
     pub(super) given: Vec<(usize, String)>,
+    /// What the Secret of each release holds, by its number.
+    asked: Vec<Asked>,
 }
 
 pub(super) fn name(seed: usize) -> String {
@@ -46,6 +49,7 @@ impl Fleet {
             started: 0,
             verdict: None,
             given: Vec::new(),
+            asked: Vec::new(),
         };
         for wave in waves {
             fleet.add_seed(*wave);
@@ -95,7 +99,12 @@ impl Fleet {
     }
 
     pub(super) fn edit_package(&mut self, edit: impl FnOnce(&mut PackageInfo)) {
-        let entry = self.index.packages.entry("app".into()).or_insert_with(|| Ok(Arc::default()));
+        let entry = self.index.packages.entry("app".into()).or_insert_with(|| {
+            Ok(Arc::new(PackageInfo::from(&sower_proto::Package::new(
+                "app",
+                sower_proto::PackageSpec::default(),
+            ))))
+        });
         edit(Arc::make_mut(entry.as_mut().unwrap()));
     }
 
@@ -117,16 +126,25 @@ impl Fleet {
 
     /// Gives an order, lets the fleet settle, and gives the refusal if there was one.
     pub(super) fn order(&mut self, action: Action) -> Option<String> {
-        self.second += 1;
-        let rollout = self.rollout().unwrap();
-        let order =
-            Order { action, rollout: rollout.identity(), passed: rollout.passed, at: self.now().to_string() };
-        self.edit_package(|package| {
-            package.metadata.annotations =
-                Some([(names::ORDER_ANNOTATION.into(), json!(order).to_string())].into());
-        });
+        self.give(action);
         self.settle();
         self.index.package("app").unwrap().gate().unwrap().last_order.clone().unwrap().refused
+    }
+
+    pub(super) fn give(&mut self, action: Action) {
+        self.second += 1;
+        let (rollout, passed) = match action {
+            Action::UndoTo(_) => (self.asked.len().to_string(), 0),
+            _ => self.rollout().map(|it| (it.identity(), it.passed)).unwrap(),
+        };
+        let order = Order { action, rollout, passed, at: self.now().to_string(), by: String::new() };
+        self.edit_package(|package| {
+            package
+                .metadata
+                .annotations
+                .get_or_insert_default()
+                .insert(names::ORDER_ANNOTATION.into(), json!(order).to_string());
+        });
     }
 
     pub(super) fn on(&self, seed: usize) -> Option<&Arc<Installation>> {
@@ -203,8 +221,29 @@ impl Fleet {
         changed
     }
 
+    /// What the Package's actor does before its gate.
+    fn note_release(&mut self) {
+        let (package, plans) = (self.index.package("app").unwrap(), crate::Plans::new(&self.index));
+        let (before, mut releases) =
+            (self.asked.last().cloned().unwrap_or_default(), package.releases().to_vec());
+        let present = Present::of("app", &before, &self.index, &|seed| plans.of(seed, &self.index));
+        let (Some(present), Ok(revision)) = (present, &package.revision) else { return };
+        if releases.first().is_none_or(|it| it.revision != *revision)
+            || !before.changes(&present.asked, revision, &self.index).is_empty()
+        {
+            let entry = json!({"number": self.asked.len() + 1, "at": self.now(), "revision": revision, "outcome": "Progressing"});
+            history::push(&mut releases, serde_json::from_value(entry).unwrap(), 20);
+            self.asked.push(Asked::default());
+        }
+        let newest = self.asked.last_mut().unwrap();
+        *newest = newest.with(&present.asked);
+        present.add_origins(&mut releases[0].origins);
+        self.edit_package(|package| package.status.get_or_insert_default().releases = releases);
+    }
+
     /// One pass of the gate, which is killed once it has made `writes`.
     pub(super) fn gate(&mut self, writes: usize) -> bool {
+        self.note_release();
         let package = self.index.package("app").unwrap();
         let users = self.index.installations.using("app").cloned().collect::<Vec<_>>();
         let clock = Clock {
@@ -213,8 +252,12 @@ impl Fleet {
             grace: self.grace,
         };
         let plans = crate::Plans::new(&self.index);
-        let decision =
-            decide("app", package, &users, &self.index, &|seed| plans.of(seed, &self.index), clock);
+        let plan_of = |seed: &Seed| plans.of(seed, &self.index);
+        let target = crate::gate::target(package)
+            .map(|it| Target { release: it.clone(), asked: self.asked[it.number - 1].clone() });
+        let decision = decide("app", package, &users, &self.index, &plan_of, target.as_ref(), clock);
+        let releases =
+            history::conclude(package, &decision.status, &users, &self.index, &plan_of, self.now());
         let any =
             package.gate().cloned().unwrap_or_default() != decision.status || !decision.moves.is_empty();
         let Some(left) = writes.checked_sub(1) else { return any };
@@ -227,6 +270,7 @@ impl Fleet {
         self.edit_package(|package| {
             package.status = Some(sower_proto::PackageStatus {
                 gate: decision.status,
+                releases,
                 conditions,
                 ..package.status.take().unwrap_or_default()
             });

@@ -1,6 +1,7 @@
 //! The gate, against an index that plays the hub and its seeds.
 
 mod fleet;
+mod going_back;
 mod outages;
 mod properties;
 mod scenarios;
@@ -26,6 +27,7 @@ pub(crate) fn pass(index: &mut Index, now: Timestamp, grace: Duration) {
                 &users,
                 index,
                 &|seed| crate::Plans::new(index).of(seed, index),
+                None,
                 Clock { now, started: now, grace },
             )
             .moves,

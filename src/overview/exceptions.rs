@@ -4,7 +4,8 @@ use serde_json::json;
 use sower_plan::{Index, StoreExt, overrides, sources};
 use sower_proto::{ConditionReason, Override, Seed, condition::Verdict, ready};
 
-use crate::{cli::status::row::Row, suggest};
+use super::Row;
+use crate::suggest;
 
 /// With a `package`, only those that concern it.
 pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index) -> Vec<Row> {
@@ -38,7 +39,7 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
             }
             None if is_installed || (entry.skip && named.contains(&entry.name)) => Verdict::ready(
                 if entry.skip { ConditionReason::Skipped } else { ConditionReason::Overridden },
-                entry.describe(),
+                overrides::describe(entry, index),
             ),
             None => {
                 let others = named.iter().filter(|name| **name != entry.name);
@@ -53,12 +54,6 @@ pub(super) fn rows(name: &str, seed: &Seed, package: Option<&str>, index: &Index
         .iter()
         .filter(|it| it.is_ejected())
         .map(|installation| (&installation.spec.name, ready!(Ejected, "ejected: sower has let go of it")));
-    let row = |(add_on, Verdict { phase, reason, message }): (&String, _)| Row {
-        name: add_on.clone(),
-        state: phase,
-        reason,
-        message,
-        details: json!({"seedName": name}),
-    };
+    let row = |(add_on, verdict): (&String, _)| Row::new(add_on, verdict, json!({"seedName": name}));
     overridden.chain(ejected).filter(|row| is_selected(row.0)).map(row).collect()
 }

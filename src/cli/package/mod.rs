@@ -1,6 +1,8 @@
 //! `sower package`.
 
-use std::path::PathBuf;
+mod update;
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use serde_json::{Value, json};
@@ -19,19 +21,23 @@ use crate::input;
 /// kubectl's client-side apply copies the object into an annotation, and annotations hold this much.
 const LARGEST_ANNOTATION: usize = 256 << 10;
 /// etcd takes 1.5 MiB by default. The rest is for metadata and status.
-const LARGEST_OBJECT: usize = 1400 << 10;
+const LARGEST_OBJECT: usize = 1300 << 10;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  sower package dns external-dns-1.21.1.tgz -f values.yaml | kubectl apply --server-side -f -"
+    after_help = "Examples:\n  sower package dns external-dns-1.21.1.tgz -f values.yaml | kubectl apply --server-side -f -\n  sower package --update dns.yaml external-dns-1.22.0.tgz\n  sower package --update ingress.yaml --version 4.12.0"
 )]
 pub(super) struct Args {
-    /// The name of the Package
-    #[arg(value_parser = super::parse_name)]
-    name: String,
+    /// The name of the Package; with --update, only if the file has several
+    #[arg(required_unless_present = "update")]
+    name: Option<String>,
     /// A chart's folder or .tgz file, a file or folder of manifests, - for standard input,
     /// oci://HOST/PATH:TAG, or the URL of a chart repository
-    source: PathBuf,
+    #[arg(required_unless_present = "update")]
+    source: Option<PathBuf>,
+    /// Change the source of the Package in this file, and keep the rest of it as it is written
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["values", "target_namespace", "adopt", "depends_on", "output"])]
+    update: Option<PathBuf>,
     /// The source is a folder in this Repository on the hub, which the Package then follows
     #[arg(long, value_name = "NAME", value_parser = super::parse_name, conflicts_with = "Remote")]
     repository: Option<String>,
@@ -121,35 +127,70 @@ impl Remote {
 }
 
 pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let Args { name, source, repository, values, target_namespace, adopt, depends_on, format, remote } = args;
+    let Args {
+        name,
+        source,
+        update,
+        repository,
+        values,
+        target_namespace,
+        adopt,
+        depends_on,
+        format,
+        remote,
+    } = args;
+    if let Some(file) = update {
+        // A lone word is the source.
+        let (name, source) = if source.is_some() { (name, source) } else { (None, name.map(PathBuf::from)) };
+        return update::run(&file, name.as_deref(), source, repository, remote, hub.namespace());
+    }
+    let (name, source) = (name.unwrap_or_default(), source.unwrap_or_default());
+    if let Err(why) = super::parse_name(&name) {
+        return Err(super::Exit(2, format!("invalid value {name:?} for <NAME>: {why}")).into());
+    }
     if hub.namespace.is_some() && target_namespace.is_none() {
         output::note("note: --namespace is sower's own on the hub; --target-namespace says where to install");
     }
-    let path = source.to_string_lossy().into_owned();
-    let elsewhere = match repository {
-        Some(repository) => Some(PackageSource {
-            git: Some(GitSource { repository, path, ..GitSource::default() }),
-            ..PackageSource::default()
-        }),
-        None => remote.source(&name, &path)?,
-    };
     let spec = PackageSpec {
-        source: elsewhere.map_or_else(|| input::package::source(&source), Ok)?,
+        source: read_source(&name, &source, repository, remote)?,
         depends_on,
         namespace: target_namespace,
         values: input::package::values(&values)?.with_nulls_spelt_out(),
         policies: Policies { adopt, ..Policies::default() },
         ..PackageSpec::default()
     };
-    let (mut package, mut objects) = (Package::new(&name, spec), Vec::new());
+    let mut package = Package::new(&name, spec);
+    let mut objects = check(&mut package, &source, hub.namespace())?;
+    objects.push(json!(package));
+    format.print(&objects)
+}
+
+fn read_source(
+    name: &str,
+    source: &Path,
+    repository: Option<String>,
+    remote: Remote,
+) -> anyhow::Result<PackageSource> {
+    let path = source.to_string_lossy().into_owned();
+    match repository {
+        Some(repository) => Ok(PackageSource {
+            git: Some(GitSource { repository, path, ..GitSource::default() }),
+            ..PackageSource::default()
+        }),
+        None => remote.source(name, &path)?.map_or_else(|| input::package::source(source), Ok),
+    }
+}
+
+/// Refuses what a hub would. If `package` is too large, what it has read from `source` moves to the Secrets that this gives.
+fn check(package: &mut Package, source: &Path, sower_ns: &str) -> anyhow::Result<Vec<Value>> {
+    let (name, mut objects) = (package.metadata.name.clone().unwrap_or_default(), Vec::new());
     if package.spec.source.is_inline() {
         let refused = |why| anyhow!("cannot package {}: {why}", source.display());
         revision::inspect(&name, package.spec.clone()).map_err(refused)?;
         if serde_json::to_vec(&package)?.len() >= LARGEST_OBJECT {
-            objects = move_to_chunks(&name, &mut package.spec.source, hub.namespace()).map_err(refused)?;
+            objects = move_to_chunks(&name, &mut package.spec.source, sower_ns).map_err(refused)?;
             output::note(&format!(
-                "note: this Package is large, and comes with Secrets for {}; they need `kubectl apply --server-side`",
-                hub.namespace()
+                "note: this Package is large, and comes with Secrets for {sower_ns}; they need `kubectl apply --server-side`"
             ));
         }
     }
@@ -166,8 +207,7 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
         }
         _ => {}
     }
-    objects.push(json!(package));
-    format.print(&objects)
+    Ok(objects)
 }
 
 /// Gives the Secrets, for sower's `namespace`, that hold what `source` held.

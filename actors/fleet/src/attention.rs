@@ -1,0 +1,89 @@
+//! What a Package needs a person for, as the labels of a metric. An alert can then say all that its reader needs.
+
+use jiff::{SignedDuration, Timestamp};
+use sower_plan::{
+    Index, PackageInfo,
+    versions::{Spread, counted},
+};
+use sower_proto::{ConditionReason, MetaExt, Outcome, changes::shortened};
+
+/// A rollback is told of for so long, also if what it was for is corrected before the next scrape.
+const ROLLBACK_TOLD_FOR: SignedDuration = SignedDuration::from_mins(10);
+
+/// One set of labels for each thing to tell.
+pub(crate) fn of(package: &PackageInfo, index: &Index, now: Timestamp) -> Vec<[(&'static str, String); 7]> {
+    let (name, gate) = (package.metadata.name(), package.gate().cloned().unwrap_or_default());
+    let said = package
+        .status
+        .iter()
+        .flat_map(|it| &it.conditions)
+        .find(|it| it.type_ == sower_proto::condition::READY);
+    let says = |reason: ConditionReason| said.filter(|it| it.reason == reason).map(|it| &*it.message);
+    let (newest, mut all) = (package.releases().first(), Vec::new());
+    let is_recent = |at: &sower_proto::Time| now.duration_since(at.0) < ROLLBACK_TOLD_FOR;
+    let rolled_back = package.releases().iter().find(|it| it.ending.outcome == Outcome::RolledBack);
+    if let Some(it) = rolled_back
+        .filter(|it| says(ConditionReason::RolledBack).is_some() || it.ending.ended_at.iter().any(is_recent))
+    {
+        all.push((
+            ConditionReason::RolledBack,
+            Some(it),
+            it.failed_on.clone(),
+            &*it.ending.cause,
+            format!("sower history {name}"),
+        ));
+    }
+    if let Some(rollout) = gate.rollout.as_ref().filter(|_| says(ConditionReason::RolloutFailed).is_some()) {
+        all.push((
+            ConditionReason::RolloutFailed,
+            newest,
+            rollout.failed_on.clone(),
+            &rollout.cause,
+            format!("sower rollout undo {name}"),
+        ));
+    }
+    if let Some(held) = &gate.held_removals {
+        let cause = says(ConditionReason::RemovalHeld).unwrap_or("its removal waits to be confirmed");
+        all.push((
+            ConditionReason::RemovalHeld,
+            newest,
+            held.seeds.clone(),
+            cause,
+            format!("sower confirm {name} --dry-run"),
+        ));
+    }
+    if let Some(cause) = says(ConditionReason::WaitingForPromotion) {
+        let tried =
+            index.installations.using(name).filter(|it| sower_plan::gate::is_on_trial(&it.spec, index));
+        let seeds = tried.map(|it| it.spec.subject().to_owned()).take(10).collect();
+        all.push((
+            ConditionReason::WaitingForPromotion,
+            newest,
+            seeds,
+            cause,
+            format!("sower rollout promote {name}"),
+        ));
+    }
+    let runs = (!all.is_empty())
+        .then(|| counted(&Spread::of(name, index).runs, 3))
+        .flatten()
+        .unwrap_or("none".to_owned());
+    let labels = |(reason, release, seeds, cause, command): (
+        ConditionReason,
+        Option<&sower_proto::PackageRelease>,
+        Vec<String>,
+        &str,
+        _,
+    )| {
+        [
+            ("package", name.to_owned()),
+            ("reason", reason.as_ref().to_owned()),
+            ("version", release.map_or("none".to_owned(), |it| it.known_as().short().to_owned())),
+            ("runs", runs.clone()),
+            ("seeds", if seeds.is_empty() { "all".to_owned() } else { seeds.join(", ") }),
+            ("cause", shortened(cause)),
+            ("command", command),
+        ]
+    };
+    all.into_iter().map(labels).collect()
+}

@@ -1,0 +1,190 @@
+//! Renders each new release without its seed: for its hooks, for what it would be refused for, and for keys that do nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+use sower_deliver::{
+    Action, Capabilities, Failure,
+    render::{Reads, RenderRequest, fails_everywhere, written_values},
+};
+use sower_proto::{
+    ConditionReason, InstallationSpec, Reason, Release, Values, condition::Verdict, digest, names,
+};
+
+use super::preview::Preview;
+use crate::{
+    offline::outcome::{Outcome, Planned},
+    suggest,
+};
+
+/// Renders that run at once.
+const AT_ONCE: usize = 4;
+/// With the events of Argo CD's hooks.
+const INSTALL: &[&str] = &["pre-install", "sync", "post-install", "post-sync"];
+pub(super) const UPGRADE: &[&str] = &["pre-upgrade", "sync", "post-upgrade", "post-sync"];
+const READS: Reads = Reads { version: false, capabilities: false, place: true };
+
+enum Finding {
+    Hooks(Vec<String>),
+    /// The service would refuse it.
+    Refused(Verdict),
+    /// With the cause.
+    NotKnown(String),
+}
+
+impl Preview<'_> {
+    /// Fills in the hooks and the problems, and gives notes.
+    pub(crate) async fn check(&self, outcome: &mut Outcome, allow_exec: &[String]) -> Vec<String> {
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for (place, planned) in outcome.installations.iter().enumerate() {
+            if let Some((release, events)) = self.delivery(planned) {
+                alike.entry((digest(&(release, &planned.spec.name)), events)).or_default().push(place);
+            }
+        }
+        let each =
+            alike.values().map(|places| self.find(&outcome.installations[places[0]], outcome, allow_exec));
+        let findings: Vec<_> = stream::iter(each).buffered(AT_ONCE).collect().await;
+        let (mut notes, mut advised) = (Vec::new(), BTreeSet::new());
+        for (places, finding) in alike.values().zip(findings) {
+            let first = &outcome.installations[places[0]];
+            let (name, package) = (
+                first.spec.name.clone(),
+                first.spec.wanted().map(|it| it.package.clone()).unwrap_or_default(),
+            );
+            match finding {
+                Finding::NotKnown(why) => {
+                    notes.push(format!("the hooks of {name} are not known, nor whether it renders: {why}"));
+                }
+                Finding::Hooks(hooks) => {
+                    // What the seeds substitute for themselves changes no key.
+                    let keys = |it: &Release| {
+                        digest(&(
+                            &it.revision,
+                            &it.overlays,
+                            it.content.as_ref().map(|it| &it.values_files),
+                            keys(&it.values),
+                            keys(&it.seed_values),
+                        ))
+                    };
+                    if first.action != Action::Delete && advised.insert(first.spec.wanted().map(keys)) {
+                        notes.extend(self.idle_keys(first).await.unwrap_or_default());
+                    }
+                    for place in places {
+                        outcome.installations[*place].hooks.clone_from(&hooks);
+                    }
+                }
+                Finding::Refused(why) => {
+                    for place in places {
+                        outcome.installations[*place].is_refused = true;
+                        let seed = outcome.installations[*place].spec.seed_name.clone();
+                        outcome.add_problem(Reason::new("Package", &package), Some(&seed), why.clone());
+                    }
+                }
+            }
+        }
+        let mut said = BTreeSet::new();
+        notes.retain(|note| said.insert(note.clone()));
+        notes
+    }
+
+    /// The release that is delivered or uninstalled, and the events of its hooks.
+    fn delivery<'p>(&self, planned: &'p Planned) -> Option<(&'p Release, &'static [&'static str])> {
+        let release =
+            self.release(planned).filter(|it| self.dry_run.index.revisions.contains_key(&it.revision))?;
+        let events = match self.present(&planned.spec) {
+            _ if planned.action == Action::Delete => &["pre-delete", "post-delete"],
+            Some(it) if it.status.as_ref().is_some_and(|it| it.applied_revision.is_some()) => UPGRADE,
+            _ => INSTALL,
+        };
+        Some((release, events))
+    }
+
+    async fn find(&self, planned: &Planned, outcome: &Outcome, allow_exec: &[String]) -> Finding {
+        let (spec, Some((release, events))) = (&planned.spec, self.delivery(planned)) else {
+            return Finding::Hooks(Vec::new());
+        };
+        let skips =
+            self.present(spec).is_some_and(|it| names::is_set(&it.metadata, names::SKIP_HOOKS_ANNOTATION));
+        let error = match self.hooks_of(spec, release, events).await {
+            Ok(hooks) => return Finding::Hooks(if skips { Vec::new() } else { hooks }),
+            Err(error) => error,
+        };
+        let not_known = Finding::NotKnown(format!("{error:#}"));
+        let (Some(failure), Ok(revision)) = (error.downcast_ref::<Failure>(), self.revision(release).await)
+        else {
+            return not_known;
+        };
+        if planned.action == Action::Delete {
+            return not_known;
+        } else if fails_everywhere(&revision, release, failure) {
+            return Finding::Refused(failure.0.clone());
+        }
+        // The chart may need an API or an object of the cluster, which only the seed can show.
+        if !failure.is(ConditionReason::RenderFailed) || awaits_dependency(planned, &outcome.installations) {
+            return not_known;
+        }
+        match self.render_on_seed(planned, allow_exec).await.map_err(anyhow::Error::downcast::<Failure>) {
+            Err(Ok(failure)) if failure.is(ConditionReason::RenderFailed) => Finding::Refused(failure.0),
+            Ok(()) => Finding::Hooks(Vec::new()),
+            Err(_) => not_known,
+        }
+    }
+
+    pub(super) async fn hooks_of(
+        &self,
+        spec: &InstallationSpec,
+        release: &Release,
+        events: &[&str],
+    ) -> anyhow::Result<Vec<String>> {
+        let (revision, secret_values, owner) =
+            (self.revision(release).await?, self.values(release).await?, self.owner(spec));
+        let capabilities = &Capabilities::default();
+        let order = RenderRequest {
+            secret_values: &secret_values,
+            ..RenderRequest::new(release, &owner, events == UPGRADE, capabilities, READS)
+        };
+        Ok(self.renderer.hooks(&revision, &order, events).await?)
+    }
+
+    async fn idle_keys(&self, planned: &Planned) -> anyhow::Result<Vec<String>> {
+        let (spec, Some(release)) = (&planned.spec, self.release(planned)) else { return Ok(Vec::new()) };
+        let before =
+            match self.present(spec).and_then(|it| it.spec.release.as_ref()).filter(|it| it.is_package()) {
+                Some(running) => written_values(&*self.revision(running).await?, running),
+                None => Values::default(),
+            };
+        let (revision, secret_values, owner) =
+            (self.revision(release).await?, self.values(release).await?, self.owner(spec));
+        let capabilities = &Capabilities::default();
+        let order = RenderRequest {
+            secret_values: &secret_values,
+            ..RenderRequest::new(release, &owner, false, capabilities, READS)
+        };
+        let note = |key: sower_deliver::render::IdleKey| {
+            let otherwise = if key.beside.is_empty() {
+                "something else may switch it off"
+            } else {
+                "the chart has no such key"
+            };
+            let hint = suggest::or(key.path.last().map_or("", String::as_str), &key.beside, otherwise);
+            format!("the value {} changes no object of {}; {hint}", key.path.join("."), spec.name)
+        };
+        Ok(self.renderer.idle_keys(&revision, &order, &before).await.into_iter().map(note).collect())
+    }
+}
+
+fn keys(values: &Values) -> Vec<String> {
+    values.differences(&Values::default()).iter().map(|path| path.join(".")).collect()
+}
+
+/// Whether an add-on that it depends on is installed or changed by the same plan, and may bring what it lacks.
+pub(super) fn awaits_dependency<'a>(planned: &Planned, all: impl IntoIterator<Item = &'a Planned>) -> bool {
+    let needs = |other: &InstallationSpec| {
+        planned.spec.wanted().is_some_and(|it| it.depends_on.contains(&other.name))
+    };
+    all.into_iter().any(|it| {
+        it.spec.seed_name == planned.spec.seed_name
+            && [Action::Create, Action::Update].contains(&it.action)
+            && needs(&it.spec)
+    })
+}

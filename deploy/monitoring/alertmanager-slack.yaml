@@ -10,6 +10,7 @@ receivers:
     channel: '#platform'
     send_resolved: true
     title: '{{ if eq .Status "resolved" }}Over: {{ end }}{{ .CommonLabels.alertname }} {{ .CommonLabels.package }}'
+    fallback: '{{ .CommonLabels.alertname }} {{ .CommonLabels.package }}'
     # A cause quotes seeds and charts. Escaped, it can neither notify a channel nor pass for a link.
     text: |-
       {{ range .Alerts -}}

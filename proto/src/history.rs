@@ -5,7 +5,7 @@ use std::{fmt, ops::Not};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ObjectMeta, SecretValues, Time, names};
+use crate::{MicroTime, ObjectMeta, SecretValues, Time, names};
 
 /// How many releases and orders are kept, unless a Package says otherwise.
 pub const HISTORY_LIMIT: usize = 20;
@@ -18,7 +18,7 @@ pub struct PackageRelease {
     #[schemars(with = "i64")]
     pub number: usize,
     /// When it was asked for.
-    pub at: Time,
+    pub at: MicroTime,
     /// The PackageRevision's name.
     pub revision: String,
     /// Its chart version or commit.
@@ -113,7 +113,7 @@ pub struct SeedRelease {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
     /// When its delivery began.
-    pub at: Time,
+    pub at: MicroTime,
     /// When it was first applied in full.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_at: Option<Time>,

@@ -82,7 +82,9 @@ pub use installation::{
 };
 #[doc(hidden)]
 pub use installation::{HealthySince, Purging, Trial};
-pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, OwnerReference, Time};
+pub use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    Condition, MicroTime, ObjectMeta, OwnerReference, Time,
+};
 #[doc(hidden)]
 pub use meta::MetaExt;
 pub use module_set::{

@@ -57,7 +57,9 @@ fn parse_time(text: &str, now: &Zoned) -> Result<Timestamp, &'static str> {
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let subject = Subject { package: args.package.as_deref(), seed: args.seed.as_deref() };
-    let (text, mut json) = hub.look().await?.view(|index| {
+    let mirror = hub.look().await?;
+    super::hub::note_if_stopped(&mirror).await;
+    let (text, mut json) = mirror.view(|index| {
         let events = timeline(subject, index);
         check(subject, events.is_empty(), index)?;
         anyhow::Ok(match args.at.map(|time| (time, ran_at(subject, time, index))) {

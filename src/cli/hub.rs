@@ -253,3 +253,10 @@ pub(super) fn called<I: std::borrow::Borrow<Installation>>(
     }
     Ok(chosen)
 }
+
+/// Says so on standard error if no replica runs, and gives the time since when.
+pub(super) async fn note_if_stopped(mirror: &Mirror) -> Option<jiff::Timestamp> {
+    let since = mirror.stopped_since().await?;
+    output::note(&format!("note: no replica of sower runs, so all of this is as it was at {since}"));
+    Some(since)
+}

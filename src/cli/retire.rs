@@ -119,10 +119,11 @@ async fn add_ons(hub: &Client, seed: &str) -> anyhow::Result<Vec<(String, Option
     let all = hub::installations_for(hub, seed).await?;
     let (packages, mut orphaning) = (Api::<Package>::all(hub.clone()), BTreeSet::new());
     for name in all.iter().filter_map(|it| it.spec.package()).collect::<BTreeSet<_>>() {
-        let package = packages
-            .get_opt(name)
-            .await
-            .map_err(|error| anyhow!("cannot read Package {name}: {}", explain(&error)))?;
+        let package = match packages.get_opt(name).await {
+            // Whoever may only remove Seeds is told what the Installations say.
+            Err(kube::Error::Api(status)) if status.code == 403 => None,
+            read => read.map_err(|error| anyhow!("cannot read Package {name}: {}", explain(&error)))?,
+        };
         let removal = package.and_then(|it| it.spec.policies.removal);
         orphaning.extend(removal.filter(|it| it.policy == RemovalPolicy::Orphan).map(|_| name));
     }

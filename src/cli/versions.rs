@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 use sower_plan::versions::{Member, Running, Spread, counted};
 use sower_proto::{LabelSelector, Version};
-use sower_runtime::Presence;
 
 use super::{
     HubArgs, complete,
@@ -35,8 +34,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         selection.check(index).map(|()| Spread::all(selected.map(|it| &**it), index))
     })?;
     all.retain(|it| selection.package.is_none_or(|name| name == it.package));
-    let stopped =
-        if let Some(Presence::Stopped(since)) = mirror.presence().await { Some(since) } else { None };
+    let stopped = mirror.stopped_since().await;
     let lines = match (&args.package, all.first()) {
         (_, None) => vec!["Nothing is installed.".to_owned()],
         (None, _) => ["PACKAGE\tRUNS\tWANTED\tLAGGING\tPINNED\tUNKNOWN".to_owned()]

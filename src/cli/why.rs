@@ -8,7 +8,7 @@ use sower_plan::why::{self, Explanation, State};
 use sower_proto::{Reported, condition::Verdict};
 
 use super::{
-    HubArgs, complete,
+    HubArgs, complete, hub,
     output::{self, Report, plain},
 };
 use crate::suggest;
@@ -27,8 +27,13 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let (Verdict { phase, reason, message }, explanations) =
-        hub.mirror().await?.view(|index| tell(args, index))?;
+    let mirror = hub.mirror().await?;
+    let (Verdict { phase, reason, message }, mut explanations) = mirror.view(|index| tell(args, index))?;
+    if let Some(since) = hub::note_if_stopped(&mirror).await {
+        for explanation in &mut explanations {
+            explanation.doubt(since);
+        }
+    }
     let text = match args.name {
         Some(_) => explanations
             .iter()

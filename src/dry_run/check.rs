@@ -1,14 +1,18 @@
 //! Renders each new release without its seed: for its hooks, for what it would be refused for, and for keys that do nothing.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use futures::{StreamExt, stream};
 use sower_deliver::{
-    Action, Capabilities, Failure,
-    render::{Reads, RenderRequest, fails_everywhere, written_values},
+    Action, Capabilities, Failure, Owner,
+    render::{Reads, RenderRequest, fails_for_certain, written_values},
 };
 use sower_proto::{
-    ConditionReason, InstallationSpec, Reason, Release, Values, condition::Verdict, digest, names,
+    ConditionReason, InstallationSpec, PackageRevisionSpec, Reason, Release, Values, condition::Verdict,
+    digest, names,
 };
 
 use super::preview::Preview;
@@ -24,6 +28,7 @@ const INSTALL: &[&str] = &["pre-install", "sync", "post-install", "post-sync"];
 pub(super) const UPGRADE: &[&str] = &["pre-upgrade", "sync", "post-upgrade", "post-sync"];
 const READS: Reads = Reads { version: false, capabilities: false, place: true };
 
+#[derive(Clone)]
 enum Finding {
     Hooks(Vec<String>),
     /// The service would refuse it.
@@ -32,20 +37,46 @@ enum Finding {
     NotKnown(String),
 }
 
+/// All that a render without a seed needs, besides the release.
+struct RenderInputs {
+    revision: Arc<PackageRevisionSpec>,
+    secret_values: Vec<Values>,
+    owner: Owner,
+    capabilities: Capabilities,
+}
+
+impl RenderInputs {
+    fn order<'a>(&'a self, release: &'a Release, upgrade: bool) -> RenderRequest<'a> {
+        RenderRequest {
+            secret_values: &self.secret_values,
+            ..RenderRequest::new(release, &self.owner, upgrade, &self.capabilities, READS)
+        }
+    }
+}
+
 impl Preview<'_> {
     /// Fills in the hooks and the problems, and gives notes.
     pub(crate) async fn check(&self, outcome: &mut Outcome, allow_exec: &[String]) -> Vec<String> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for (place, planned) in outcome.installations.iter().enumerate() {
             if let Some((release, events)) = self.delivery(planned) {
-                alike.entry((digest(&(release, &planned.spec.name)), events)).or_default().push(place);
+                let key = digest(&(release, &planned.spec.name, self.version(&planned.spec)));
+                alike.entry((key, events)).or_default().push(place);
             }
         }
-        let each =
-            alike.values().map(|places| self.find(&outcome.installations[places[0]], outcome, allow_exec));
-        let findings: Vec<_> = stream::iter(each).buffered(AT_ONCE).collect().await;
+        let all = &outcome.installations;
+        let each = alike.into_values().map(async |places| match self.find(&all[places[0]]).await {
+            Ok(finding) => vec![(places, finding)],
+            Err(doubt) => {
+                let each = places.into_iter().map(async |place| {
+                    (vec![place], self.ask_seed(&all[place], all, allow_exec).await.unwrap_or(doubt.clone()))
+                });
+                stream::iter(each).buffered(AT_ONCE).collect().await
+            }
+        });
+        let findings = stream::iter(each).buffered(AT_ONCE).concat().await;
         let (mut notes, mut advised) = (Vec::new(), BTreeSet::new());
-        for (places, finding) in alike.values().zip(findings) {
+        for (places, finding) in findings {
             let first = &outcome.installations[places[0]];
             let (name, package) = (
                 first.spec.name.clone(),
@@ -70,13 +101,13 @@ impl Preview<'_> {
                         notes.extend(self.idle_keys(first).await.unwrap_or_default());
                     }
                     for place in places {
-                        outcome.installations[*place].hooks.clone_from(&hooks);
+                        outcome.installations[place].hooks.clone_from(&hooks);
                     }
                 }
                 Finding::Refused(why) => {
                     for place in places {
-                        outcome.installations[*place].is_refused = true;
-                        let seed = outcome.installations[*place].spec.seed_name.clone();
+                        outcome.installations[place].is_refused = true;
+                        let seed = outcome.installations[place].spec.seed_name.clone();
                         outcome.add_problem(Reason::new("Package", &package), Some(&seed), why.clone());
                     }
                 }
@@ -99,35 +130,60 @@ impl Preview<'_> {
         Some((release, events))
     }
 
-    async fn find(&self, planned: &Planned, outcome: &Outcome, allow_exec: &[String]) -> Finding {
-        let (spec, Some((release, events))) = (&planned.spec, self.delivery(planned)) else {
-            return Finding::Hooks(Vec::new());
-        };
+    /// The Kubernetes version that the seed has last shown, or nothing.
+    fn version(&self, spec: &InstallationSpec) -> &str {
+        let seed = self.dry_run.index.seed(&spec.seed_name);
+        seed.and_then(|it| it.status.as_ref()?.kubernetes_version.as_deref()).unwrap_or_default()
+    }
+
+    fn hooks(&self, spec: &InstallationSpec, hooks: Vec<String>) -> Finding {
         let skips =
             self.present(spec).is_some_and(|it| names::is_set(&it.metadata, names::SKIP_HOOKS_ANNOTATION));
+        Finding::Hooks(if skips { Vec::new() } else { hooks })
+    }
+
+    /// What a render without the seed shows. It is an `Err` if the chart may need an API or an object of the cluster.
+    async fn find(&self, planned: &Planned) -> Result<Finding, Finding> {
+        let (spec, Some((release, events))) = (&planned.spec, self.delivery(planned)) else {
+            return Ok(Finding::Hooks(Vec::new()));
+        };
         let error = match self.hooks_of(spec, release, events).await {
-            Ok(hooks) => return Finding::Hooks(if skips { Vec::new() } else { hooks }),
+            Ok(hooks) => return Ok(self.hooks(spec, hooks)),
             Err(error) => error,
         };
         let not_known = Finding::NotKnown(format!("{error:#}"));
-        let (Some(failure), Ok(revision)) = (error.downcast_ref::<Failure>(), self.revision(release).await)
-        else {
-            return not_known;
+        let failure = error.downcast_ref::<Failure>().filter(|_| planned.action != Action::Delete);
+        let (Some(failure), Ok(inputs)) = (failure, self.inputs(spec, release).await) else {
+            return Ok(not_known);
         };
-        if planned.action == Action::Delete {
-            return not_known;
-        } else if fails_everywhere(&revision, release, failure) {
-            return Finding::Refused(failure.0.clone());
+        if fails_for_certain(&inputs.revision, &inputs.order(release, events == UPGRADE), failure) {
+            Ok(Finding::Refused(failure.0.clone()))
+        } else if failure.is(ConditionReason::RenderFailed) {
+            Err(not_known)
+        } else {
+            Ok(not_known)
         }
-        // The chart may need an API or an object of the cluster, which only the seed can show.
-        if !failure.is(ConditionReason::RenderFailed) || awaits_dependency(planned, &outcome.installations) {
-            return not_known;
-        }
+    }
+
+    /// What a render with the seed shows, if that can be had now.
+    async fn ask_seed(&self, planned: &Planned, all: &[Planned], allow_exec: &[String]) -> Option<Finding> {
+        let (_, events) = self.delivery(planned).filter(|_| !awaits_dependency(planned, all))?;
         match self.render_on_seed(planned, allow_exec).await.map_err(anyhow::Error::downcast::<Failure>) {
-            Err(Ok(failure)) if failure.is(ConditionReason::RenderFailed) => Finding::Refused(failure.0),
-            Ok(()) => Finding::Hooks(Vec::new()),
-            Err(_) => not_known,
+            Ok(rendered) => Some(self.hooks(&planned.spec, rendered.hooks_at(events))),
+            Err(Ok(failure)) if failure.is(ConditionReason::RenderFailed) => {
+                Some(Finding::Refused(failure.0))
+            }
+            Err(_) => None,
         }
+    }
+
+    async fn inputs(&self, spec: &InstallationSpec, release: &Release) -> anyhow::Result<RenderInputs> {
+        Ok(RenderInputs {
+            revision: self.revision(release).await?,
+            secret_values: self.values(release).await?,
+            owner: self.owner(spec),
+            capabilities: Capabilities::of_version(self.version(spec)),
+        })
     }
 
     pub(super) async fn hooks_of(
@@ -136,14 +192,8 @@ impl Preview<'_> {
         release: &Release,
         events: &[&str],
     ) -> anyhow::Result<Vec<String>> {
-        let (revision, secret_values, owner) =
-            (self.revision(release).await?, self.values(release).await?, self.owner(spec));
-        let capabilities = &Capabilities::default();
-        let order = RenderRequest {
-            secret_values: &secret_values,
-            ..RenderRequest::new(release, &owner, events == UPGRADE, capabilities, READS)
-        };
-        Ok(self.renderer.hooks(&revision, &order, events).await?)
+        let inputs = self.inputs(spec, release).await?;
+        Ok(self.renderer.hooks(&inputs.revision, &inputs.order(release, events == UPGRADE), events).await?)
     }
 
     async fn idle_keys(&self, planned: &Planned) -> anyhow::Result<Vec<String>> {
@@ -153,13 +203,7 @@ impl Preview<'_> {
                 Some(running) => written_values(&*self.revision(running).await?, running),
                 None => Values::default(),
             };
-        let (revision, secret_values, owner) =
-            (self.revision(release).await?, self.values(release).await?, self.owner(spec));
-        let capabilities = &Capabilities::default();
-        let order = RenderRequest {
-            secret_values: &secret_values,
-            ..RenderRequest::new(release, &owner, false, capabilities, READS)
-        };
+        let inputs = self.inputs(spec, release).await?;
         let note = |key: sower_deliver::render::IdleKey| {
             let otherwise = if key.beside.is_empty() {
                 "something else may switch it off"
@@ -169,7 +213,8 @@ impl Preview<'_> {
             let hint = suggest::or(key.path.last().map_or("", String::as_str), &key.beside, otherwise);
             format!("the value {} changes no object of {}; {hint}", key.path.join("."), spec.name)
         };
-        Ok(self.renderer.idle_keys(&revision, &order, &before).await.into_iter().map(note).collect())
+        let idle = self.renderer.idle_keys(&inputs.revision, &inputs.order(release, false), &before).await;
+        Ok(idle.into_iter().map(note).collect())
     }
 }
 

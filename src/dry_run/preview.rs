@@ -114,6 +114,11 @@ impl<'a> Preview<'a> {
         for planned in &mut all {
             results.push(self.objects(planned, cluster, &mut coming).await);
         }
+        let is_changed_crd =
+            |it: &&Difference| it.action == Action::Update && it.id.kind.kind == "CustomResourceDefinition";
+        let changed_groups: Vec<_> = (results.iter().flatten().flatten().filter(is_changed_crd))
+            .filter_map(|it| Some(it.id.name.split_once('.')?.1.to_owned()))
+            .collect();
         let mut found = Vec::new();
         for (place, mut result) in results.into_iter().enumerate() {
             let is = |error: &anyhow::Error, reason| {
@@ -123,6 +128,17 @@ impl<'a> Preview<'a> {
             if result.as_ref().is_err_and(|error| is(error, ConditionReason::UnknownKind)) {
                 result = self.objects(all[place], cluster, &mut coming).await;
             }
+            for it in result
+                .iter_mut()
+                .flatten()
+                .filter(|it| it.is_invalid && changed_groups.contains(&it.id.kind.group))
+            {
+                it.action = Action::Update;
+                it.note =
+                    it.note.take().map(|why| format!("it cannot be tried before its CRD is changed: {why}"));
+            }
+            let result: anyhow::Result<Vec<_>> =
+                result.and_then(|all| all.into_iter().map(changed).collect());
             let (awaits, spec) =
                 (awaits_dependency(all[place], all.iter().map(|it| &**it)), &all[place].spec);
             let of = Reason::new("Installation", &spec.object_name());
@@ -153,7 +169,7 @@ impl<'a> Preview<'a> {
         &self,
         planned: &Planned,
         allow_exec: &[String],
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Arc<Rendered>> {
         let (spec, cluster) = (&planned.spec, self.cluster(&planned.spec.seed_name, allow_exec).await?);
         let (options, intents, mut memory) = (
             Options { adopt: spec.adopt, ..Options::default() },
@@ -162,7 +178,7 @@ impl<'a> Preview<'a> {
         );
         let mut delivery =
             Delivery::open(&cluster, &Unwatched, self.owner(spec), options, &intents, &mut memory).await?;
-        self.render(planned, &mut delivery, &cluster).await.map(drop)
+        self.render(planned, &mut delivery, &cluster).await
     }
 
     async fn render(
@@ -220,7 +236,7 @@ impl<'a> Preview<'a> {
         planned: &mut Planned,
         cluster: &Cluster,
         coming: &mut HashMap<GroupKind, bool>,
-    ) -> anyhow::Result<Vec<Changed>> {
+    ) -> anyhow::Result<Vec<Difference>> {
         let (spec, mut secrets) = (&planned.spec, Vec::new());
         for release in spec.releases().chain(self.present(spec).iter().flat_map(|it| &it.spec.release)) {
             secrets.extend(self.values(release).await?.into_iter().take(release.values_from.len()));
@@ -245,7 +261,7 @@ impl<'a> Preview<'a> {
         {
             planned.hooks = self.hooks_of(&planned.spec, release, UPGRADE).await.unwrap_or_default();
         }
-        differences.into_iter().map(changed).collect()
+        Ok(differences)
     }
 
     pub(super) fn present(&self, spec: &InstallationSpec) -> Option<&'a Arc<Installation>> {
@@ -306,7 +322,7 @@ impl<'a> Preview<'a> {
     }
 }
 
-fn changed(Difference { id, action, note, before, after }: Difference) -> anyhow::Result<Changed> {
+fn changed(Difference { id, action, note, before, after, .. }: Difference) -> anyhow::Result<Changed> {
     let yaml =
         |object: &Value| if object.is_null() { Ok(String::new()) } else { serde_saphyr::to_string(object) };
     let diff = TextDiff::from_lines(&yaml(&before)?, &yaml(&after)?).unified_diff().to_string();

@@ -245,10 +245,11 @@ impl Kube {
         self.requests().into_iter().filter(Request::is_write).collect()
     }
 
-    /// The paths that sower has asked to delete in this test, in order, the copies of Seeds aside.
+    /// The paths that sower has asked to delete in this test, in order, its copies of Seeds and of installs' values aside.
     pub fn deletes(&self) -> Vec<String> {
         let deletes = self.requests().into_iter().filter(|request| request.verb.starts_with("delete"));
-        let deletes = deletes.filter(|request| !request.uri.contains("/sower.dev/v1alpha1/seeds/"));
+        let deletes = deletes
+            .filter(|it| !it.uri.contains("/sower.dev/v1alpha1/seeds/") && !it.uri.contains(".history."));
         deletes.map(|request| request.uri.split('?').next().unwrap().to_owned()).collect()
     }
 }

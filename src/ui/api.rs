@@ -19,7 +19,6 @@ use sower_plan::{
     why,
 };
 use sower_proto::{InquirySpec, Reported, TreeInquiry};
-use sower_runtime::Presence;
 
 use super::grid;
 use crate::inquiry;
@@ -61,8 +60,7 @@ pub(super) async fn fleet(State(it): Shared, Query(Since { after }): Query<Since
     let _ = tokio::time::timeout(LONGEST, changes.wait_for(|now| Some(it.first + now) != after)).await;
     let version = it.first + *changes.borrow();
     let fleet = (Some(version) != after).then(|| it.mirror.view(grid::fleet));
-    let stopped =
-        if let Some(Presence::Stopped(since)) = it.mirror.presence().await { Some(since) } else { None };
+    let stopped = it.mirror.stopped_since().await;
     Json(
         json!({"version": version, "isCurrent": it.mirror.is_current(), "stoppedSince": stopped, "fleet": fleet}),
     )
@@ -88,6 +86,11 @@ pub(super) async fn why(State(it): Shared, Query(Cell { seed: name, package }): 
     let mut explanations =
         it.mirror.view(|index| why::explanations(&seed, index, &index.plans, Timestamp::now()));
     explanations.retain(|explanation| explanation.package == package);
+    if let Some(since) = it.mirror.stopped_since().await {
+        for explanation in &mut explanations {
+            explanation.doubt(since);
+        }
+    }
     explanations.sort_by_key(|explanation| {
         !matches!(explanation.conclusion.state, why::State::Stalled | why::State::Waiting)
     });

@@ -64,7 +64,7 @@ async fn what_is_not_there_is_explained_for_each_source() {
     says(&rig, "a", "widgets", "Installed", "").await;
     mentions(
         &succeeded(rig.cli(&["why", "a", "widgets"], "").await),
-        &["on a: Ready", "shop requires Widget/small", "revision widgets-", "healthy"],
+        &["on a: Ready", "shop requires Widget/small", "asks for widgets-", "healthy"],
     );
     mentions(
         &succeeded(rig.cli(&["why", "a"], "").await),

@@ -141,7 +141,7 @@ async fn status_has_stalled(rig: &Rig, count: usize) {
 #[ignore = "needs chromedriver"]
 async fn it_says_when_the_last_replica_has_died() {
     let (mut rig, _) = (Rig::idle().await, client());
-    rig.start(&["--lease-duration=3s"]).await;
+    rig.start(&["--lease-duration=5s"]).await;
     let ((_process, url), browser) = (dashboard(&rig).await, Browser::start(&rig.folder).await);
     browser.open(&url).await;
     browser.reads("live", &["Live"]).await;

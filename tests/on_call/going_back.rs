@@ -124,6 +124,8 @@ async fn a_pin_changes_one_override_on_many_seeds_and_pausing_all_stops_the_flee
 
     rig.says("rollout pause other").await;
     rig.says("rollout pause --all --reason=outage").await;
+    // That must not let its removal go ahead.
+    rig.says("rollout pause other").await;
     rig.ship("1.3.0", json!({})).await;
     rig.configure(json!({"components": [{"package": "app"}]})).await;
     rig.rollout_says("Paused").await;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, canary, config_map, failed, mentions, widget, widget_crd};
+use crate::rig::{Rig, canary, config_map, failed, hook, mentions, widget, widget_crd};
 
 fn object(kind: &str, name: &str, spec: &Value) -> String {
     format!(
@@ -98,6 +98,42 @@ async fn a_chart_s_refusals_are_problems_and_slips_get_hints() {
         &rig.plan_of(&with(json!({"replicaCount": 3})), &[], 0).await,
         &[&format!("1.0.0 ({}) -> 1.0.0", good.as_str().unwrap())],
     );
+}
+
+#[tokio::test]
+async fn each_seed_answers_for_itself_with_its_objects_and_its_version() {
+    let rig = Rig::with_seeds(2).await;
+    rig.package("licence", &config_map("licence", "1")).await;
+    rig.hub.patch("Seed", "a", json!({"spec": {"overrides": [{"name": "licence", "skip": true}]}})).await;
+    rig.install(&["licence"]).await;
+    let files = async |chart: &[(&str, &str)], values: Value| {
+        let folder = rig.chart(chart);
+        let mut spec = rig.json(&["package", "app", folder.to_str().unwrap()], "").await["spec"].take();
+        spec["values"] = values;
+        object("Package", "app", &spec)
+            + &object("Configuration", "more", &json!({"components": [{"package": "app"}]}))
+    };
+    let template = format!(
+        "{{{{ if not (tpl .Values.check .) }}}}{{{{ fail \"no licence\" }}}}{{{{ end }}}}\n{}",
+        hook(&config_map("migrate", "1"), "pre-install", "")
+    );
+    let check =
+        json!({"check": "{{ if lookup `v1` `ConfigMap` .Release.Namespace `licence` }}found{{ end }}"});
+    mentions(
+        &rig.plan_of(&files(&[("templates/all.yaml", &template)], check).await, &[], 3).await,
+        &["Package app on a", "no licence", "Problems: 1", "pre-install ConfigMap migrate"],
+    );
+    let version = rig.hub.get("Seed", "a").await["status"]["kubernetesVersion"].take();
+    for (sign, code) in [("=", 0), ("!=", 3)] {
+        let chart = format!(
+            "{{apiVersion: v2, name: app, version: 1.0.0, kubeVersion: '{sign}{}'}}",
+            version.as_str().unwrap()
+        );
+        let all =
+            files(&[("Chart.yaml", &chart), ("templates/all.yaml", &config_map("app", "1"))], json!({}))
+                .await;
+        assert_eq!(rig.plan_of(&all, &[], code).await.contains("kubeVersion"), code == 3);
+    }
 }
 
 #[tokio::test]

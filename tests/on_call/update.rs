@@ -44,7 +44,7 @@ async fn only_the_source_changes_however_the_file_was_saved() {
     for save in saved {
         assert_eq!(
             update(&save(FILE), &["--version=1.10.0"], 0).await.0,
-            save(&FILE.replace("1.9.0", "1.10.0"))
+            save(&FILE.replace("1.9.0", "\"1.10.0\""))
         );
     }
     mentions(&update(FILE, &["--version=1.10"], 0).await.0, &["version: \"1.10\""]);

@@ -6,15 +6,15 @@ use crate::rig::{Rig, config_map, eventually, failed, mentions, succeeded};
 
 #[tokio::test]
 async fn the_last_ten_revisions_are_kept_and_any_in_use() {
-    let rig = Rig::with_seeds(1).await;
-    rig.package("app", &config_map("app", "first")).await;
+    let (rig, short) = (Rig::with_seeds(1).await, json!({"historyLimit": 2}));
+    rig.package_with("app", &config_map("app", "first"), short.clone()).await;
     rig.install(&["app"]).await;
     let in_use = rig.hub.get("Package", "app").await["status"]["revision"].take();
 
     // The seed lacks this label, so it stays at the first revision.
     let mut made = Vec::new();
     for n in 0..12 {
-        rig.package("app", &config_map("app", &format!("{n} ${{seed.labels.go}}"))).await;
+        rig.package_with("app", &config_map("app", &format!("{n} ${{seed.labels.go}}")), short.clone()).await;
         rig.hub.ready("Package", "app").await;
         made.push(rig.hub.get("Package", "app").await["status"]["revision"].take());
     }

@@ -58,7 +58,7 @@ async fn each_seed_reads_its_own_secret_and_a_faulty_one_changes_nothing() {
         .patch(
             "Package",
             "app",
-            json!({"spec": {"values": {"a": "package", "b": "package"}, "valuesFrom": from}}),
+            json!({"spec": {"values": {"a": "package", "b": "package"}, "valuesFrom": from, "historyLimit": 2}}),
         )
         .await;
     rig.configure(json!({"components": [{"package": "app", "values": {"c": "install"}}]})).await;
@@ -81,7 +81,8 @@ async fn each_seed_reads_its_own_secret_and_a_faulty_one_changes_nothing() {
     eventually(async || {
         let snapshots =
             rig.hub.list("Secret").await.iter().filter(|secret| secret["type"] == "sower.dev/values").count();
-        (snapshots == 2).then_some(()).ok_or(snapshots)
+        // That of each seed, and the one before it in the history of `a`.
+        (snapshots == 3).then_some(()).ok_or(snapshots)
     })
     .await;
     rig.settled().await;

@@ -28,6 +28,10 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    /// For a render without a seed, of which only the Kubernetes `version` is known.
+    pub fn of_version(version: &str) -> Self {
+        Self { version: version.to_owned(), ..Self::default() }
+    }
     /// The server answers from its own memory, so an aggregated API that is down fails nothing.
     pub(crate) async fn read(client: &Client) -> Result<Self, Failure> {
         let get = async |path: &str, accept: &str| {

@@ -5,7 +5,7 @@ use sower_plan::{
     Index, PackageInfo,
     versions::{Spread, counted},
 };
-use sower_proto::{ConditionReason, MetaExt, Outcome, changes::shortened};
+use sower_proto::{ConditionReason, MetaExt, Outcome, PackageRelease, changes::shortened};
 
 /// A rollback is told of for so long, also if what it was for is corrected before the next scrape.
 const ROLLBACK_TOLD_FOR: SignedDuration = SignedDuration::from_mins(10);
@@ -21,15 +21,22 @@ pub(crate) fn of(package: &PackageInfo, index: &Index, now: Timestamp) -> Vec<[(
     let says = |reason: ConditionReason| said.filter(|it| it.reason == reason).map(|it| &*it.message);
     let (newest, mut all) = (package.releases().first(), Vec::new());
     let is_recent = |at: &sower_proto::Time| now.duration_since(at.0) < ROLLBACK_TOLD_FOR;
-    let rolled_back = package.releases().iter().find(|it| it.ending.outcome == Outcome::RolledBack);
-    if let Some(it) = rolled_back
-        .filter(|it| says(ConditionReason::RolledBack).is_some() || it.ending.ended_at.iter().any(is_recent))
-    {
+    let (is_held, was_rolled_back) = (says(ConditionReason::RolledBack).is_some(), |it: &&PackageRelease| {
+        it.ending.outcome == Outcome::RolledBack
+    });
+    let recent =
+        package.releases().iter().filter(was_rolled_back).find(|it| it.ending.ended_at.iter().any(is_recent));
+    let rolled_back = match (newest.filter(was_rolled_back).filter(|_| is_held), &gate.rollout) {
+        // A change to a label, an override or a seed's own Secret is no release of the Package.
+        (None, Some(rollout)) if is_held => Some((newest, &rollout.failed_on, &rollout.cause)),
+        (own, _) => own.or(recent).map(|it| (Some(it), &it.failed_on, &it.ending.cause)),
+    };
+    if let Some((release, seeds, cause)) = rolled_back {
         all.push((
             ConditionReason::RolledBack,
-            Some(it),
-            it.failed_on.clone(),
-            &*it.ending.cause,
+            release,
+            seeds.clone(),
+            &**cause,
             format!("sower history {name}"),
         ));
     }
@@ -70,7 +77,7 @@ pub(crate) fn of(package: &PackageInfo, index: &Index, now: Timestamp) -> Vec<[(
         .unwrap_or("none".to_owned());
     let labels = |(reason, release, seeds, cause, command): (
         ConditionReason,
-        Option<&sower_proto::PackageRelease>,
+        Option<&PackageRelease>,
         Vec<String>,
         &str,
         _,

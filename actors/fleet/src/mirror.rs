@@ -3,12 +3,16 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::bail;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use sower_deliver::git::Tree;
 use sower_proto::{Installation, Package, PackageRevisionSpec, Reason, Release};
 use sower_runtime::{Cause, Family, Presence, Runtime};
-use tokio::sync::watch;
+use tokio::{
+    sync::{Mutex, watch},
+    time::Instant,
+};
 
 use crate::{
     cache::{Cache, Event, EventHandler, HubKind, Informer, Snapshot, State},
@@ -26,6 +30,8 @@ const SECRET: &str = "Secret";
 /// A hub of format 1 lacks the kind, and a role from then lacks the right to list it.
 const REPOSITORY: &str = "Repository";
 const PATIENCE: Duration = Duration::from_mins(2);
+/// How long an answer about the replicas is waited for, and then kept.
+const PRESENCE_FOR: Duration = Duration::from_secs(2);
 
 /// A live copy of what sower plans from. It writes nothing.
 pub struct Mirror {
@@ -33,6 +39,8 @@ pub struct Mirror {
     changes: Arc<Changes>,
     _runtime: Runtime,
     checkouts: Checkouts,
+    /// When the Leases were last asked for, and the last answer.
+    presence: Mutex<(Option<Instant>, Option<Presence>)>,
 }
 
 /// Counts the changes.
@@ -101,7 +109,13 @@ impl Mirror {
             None if cache.snapshot().is_none() => {
                 bail!("the hub has not listed all kinds within {PATIENCE:?}")
             }
-            None => Ok(Self { hub, changes, _runtime: runtime, checkouts: Checkouts::default() }),
+            None => Ok(Self {
+                hub,
+                changes,
+                _runtime: runtime,
+                checkouts: Checkouts::default(),
+                presence: Mutex::default(),
+            }),
         }
     }
 
@@ -147,11 +161,20 @@ impl Mirror {
         Ok(Folder::read(tree, path, &kinds, name)?.objects.into_keys().collect())
     }
 
-    /// Whether any replica runs. `None` if the hub does not say so promptly.
+    /// Whether any replica runs, as the hub has last said. `None` if it never has.
     pub async fn presence(&self) -> Option<Presence> {
-        tokio::time::timeout(Duration::from_secs(2), Presence::read(self.client(), &self.hub.namespace))
-            .await
-            .ok()?
+        let mut last = self.presence.lock().await;
+        if last.0.is_none_or(|asked| asked.elapsed() >= PRESENCE_FOR) {
+            let read = tokio::time::timeout(PRESENCE_FOR, Presence::read(self.client(), &self.hub.namespace));
+            let answer = read.await.ok().flatten();
+            *last = (Some(Instant::now()), answer.or(last.1));
+        }
+        last.1
+    }
+
+    /// Since when no replica has run, if none does.
+    pub async fn stopped_since(&self) -> Option<Timestamp> {
+        if let Presence::Stopped(since) = self.presence().await? { Some(since) } else { None }
     }
 
     /// How the release `after` differs from `before`, in words. `known` spares reads.

@@ -136,7 +136,9 @@ impl<'a> SeedOverride<'a> {
                 let version = asked.release.version.as_ref().and(own.map(|it| &it.version).or(otherwise));
                 let origin = Origin { package, revision, version, ..asked.origin() };
                 let chosen = match self.entry.inputs.as_ref().filter(|_| self.entry.revision.is_some()) {
-                    Some(inputs) => resolve::with_inputs(&origin, inputs, self.seed, self.index)?,
+                    Some(inputs) => {
+                        resolve::with_inputs(&origin, inputs, SharedSecrets::Only, self.seed, self.index)?
+                    }
                     None => resolve::release(&origin, SharedSecrets::Now, self.seed, self.index)?,
                 };
                 Candidate { pinned: true, ..chosen }

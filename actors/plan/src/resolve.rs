@@ -93,6 +93,8 @@ pub(crate) fn place(
 pub(crate) enum SharedSecrets {
     Now,
     AsInOrigin,
+    /// Likewise, and of the seed's own too: one that the origin lacks is not read.
+    Only,
 }
 
 /// What `origin` comes to on `seed`.
@@ -126,7 +128,9 @@ pub(crate) fn release(
             false => (&mut values_from, &origin.secrets),
         };
         let kept = before.iter().copied().find(|values| values.entry == reference.place);
-        all.extend(match shared == SharedSecrets::Now || (reference.is_per_seed() && kept.is_none()) {
+        let is_read = shared == SharedSecrets::Now
+            || (shared == SharedSecrets::AsInOrigin && reference.is_per_seed() && kept.is_none());
+        all.extend(match is_read {
             true => reference.read(origin.package, seed, index).map_err(about)?,
             false => kept.cloned(),
         });
@@ -155,6 +159,7 @@ pub(crate) fn release(
 pub(crate) fn with_inputs(
     origin: &Origin<'_>,
     inputs: &Inputs,
+    shared: SharedSecrets,
     seed: &Seed,
     index: &Index,
 ) -> Result<Candidate, Verdict> {
@@ -171,12 +176,7 @@ pub(crate) fn with_inputs(
         }
     }
     let (secrets, copies) = (inputs.values_from.iter().collect(), inputs.secrets.iter().collect());
-    release(
-        &Origin { values: &inputs.values, secrets, copies, ..origin.clone() },
-        SharedSecrets::AsInOrigin,
-        seed,
-        index,
-    )
+    release(&Origin { values: &inputs.values, secrets, copies, ..origin.clone() }, shared, seed, index)
 }
 
 /// An Installation without a release, in the seed's sower namespace.

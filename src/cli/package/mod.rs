@@ -140,8 +140,10 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
         remote,
     } = args;
     if let Some(file) = update {
-        // A lone word is the source.
-        let (name, source) = if source.is_some() { (name, source) } else { (None, name.map(PathBuf::from)) };
+        // A lone word is the source, but `--version` goes only with a URL.
+        let is_name = remote.version.is_some() && name.as_ref().is_some_and(|it| !it.contains("://"));
+        let (name, source) =
+            if source.is_some() || is_name { (name, source) } else { (None, name.map(PathBuf::from)) };
         return update::run(&file, name.as_deref(), source, repository, remote, hub.namespace());
     }
     let (name, source) = (name.unwrap_or_default(), source.unwrap_or_default());

@@ -51,20 +51,25 @@ pub(super) fn run(
         serde_json::from_value(object.clone()).with_context(|| format!("{label}: Package {name}"))?;
     let chunks = super::check(&mut package, &source, sower_ns)?;
     let new = if chunks.is_empty() { object["spec"]["source"].take() } else { json!(package.spec.source) };
-    if new == *old {
-        return output::print(&format!("Package {name} in {label} has that source already\n"));
-    }
-    let edited = edit::set(&text, &found, &["spec", "source"], &new)
-        .with_context(|| format!("{label} is as it was"))?;
-    save(file, &edited, bytes.starts_with("\u{feff}".as_bytes()))
-        .with_context(|| format!("cannot write {label}"))?;
-    if chunks.is_empty() {
-        let said = plain(&format!(
+    let said = if new == *old {
+        format!("Package {name} in {label} has that source already")
+    } else {
+        let edited = edit::set(&text, &found, &["spec", "source"], &new)
+            .with_context(|| format!("{label} is as it was"))?;
+        save(file, &edited, bytes.starts_with("\u{feff}".as_bytes()))
+            .with_context(|| format!("cannot write {label}"))?;
+        format!(
             "Package {name} in {label} has the new source; `sower plan -f {label}` shows what that changes"
-        ));
-        return output::print(&(said + "\n"));
+        )
+    };
+    if chunks.is_empty() {
+        return output::print(&(plain(&said) + "\n"));
     }
-    Objects { output: Format::Yaml }.print(&chunks)
+    Objects { output: Format::Yaml }.print(&chunks)?;
+    output::note(&plain(&format!(
+        "{said}. It needs the Secrets that were printed; the same command prints them again"
+    )));
+    Ok(())
 }
 
 fn choose(text: &str, name: Option<&str>) -> anyhow::Result<Value> {

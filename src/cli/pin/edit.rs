@@ -34,6 +34,11 @@ impl Edit {
         })
     }
 
+    /// The Package of a hotfix that was there before the pin.
+    pub(super) fn kept_package<'a>(&self, seed: &'a Seed) -> Option<&'a String> {
+        self.present(seed).filter(|(_, it)| it.inputs.is_some())?.1.package.as_ref()
+    }
+
     /// None, if `seed` is as asked.
     pub(super) fn steps(&self, seed: &Seed) -> anyhow::Result<Vec<Value>> {
         let (AddOn { name, namespace, has_namesake }, present) = (self.add_on(), self.present(seed));

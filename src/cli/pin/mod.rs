@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use sower_fleet::{Mirror, SYNC_MANAGER, read_target};
 use sower_plan::{Index, StoreExt, history};
 use sower_proto::{
-    Candidate, Installation, LabelSelector, MetaExt, OrderRecord, PackageRelease, Seed, digest, short_digest,
+    Candidate, Installation, LabelSelector, MetaExt, OrderRecord, PackageRelease, Seed, digest, names,
+    short_digest,
 };
 
 use self::edit::{AddOn, Edit};
@@ -160,7 +161,8 @@ pub(super) async fn unpin(choice: &Choice, hub: &HubArgs) -> anyhow::Result<()> 
         };
         let edit = Edit::Unpin(add_on);
         if !edit.steps(&seed)?.is_empty() {
-            steps.push(Step { seed: seed.metadata.name().to_owned(), package, edit, detail: String::new() });
+            let detail = edit.kept_package(&seed).map(|it| format!("keeps Package {it}")).unwrap_or_default();
+            steps.push(Step { seed: seed.metadata.name().to_owned(), package, edit, detail });
         }
     }
     carry_out(choice, "unpin", steps, &mirror).await
@@ -179,7 +181,7 @@ async fn release(
     let entry: &PackageRelease = if let Some(typed) = typed {
         let releases =
             spec.package().and_then(|name| index.package(name)).map(|it| it.releases()).unwrap_or_default();
-        super::rollout::find(typed, spec.package().unwrap_or_default(), releases, index)?
+        super::rollout::find(typed, spec.package().unwrap_or_default(), releases, false, index)?
     } else {
         let runs = index.run_by(installation).context("it runs nothing yet; name a release with --to")?;
         let is_run =
@@ -200,7 +202,17 @@ async fn release(
         known.push(target.with_context(|| format!("the values of {} are no longer kept", entry.known_as()))?);
     }
     let target = known.iter().find(|it| it.release == *entry).context("the release has gone")?;
-    target.on(installation, index).map_err(|why| anyhow!(why.message))
+    let candidate = target.on(installation, index).map_err(|why| anyhow!(why.message))?;
+    if let Some((typed, revision)) = typed.zip(index.revisions.read(&entry.revision)) {
+        let is_typed = |version: &str| version.trim_start_matches('v') == typed.trim_start_matches('v');
+        let own = revision.chart_version(&candidate.release).unwrap_or_default();
+        anyhow::ensure!(
+            is_typed(own) || !revision.chart_versions().into_iter().any(is_typed),
+            "in release {} an overlay gives it {own}; name a release by its number in `sower history`",
+            entry.number
+        );
+    }
+    Ok(candidate)
 }
 
 async fn carry_out(choice: &Choice, action: &str, steps: Vec<Step>, mirror: &Mirror) -> anyhow::Result<()> {
@@ -228,6 +240,9 @@ async fn carry_out(choice: &Choice, action: &str, steps: Vec<Step>, mirror: &Mir
                     "pin" => {
                         format!("{name} on Seed {seed} {is} pinned {detail}, with its values and Secrets")
                     }
+                    _ if !detail.is_empty() => {
+                        format!("{name} on Seed {seed} {is} unpinned, and {detail} by its override")
+                    }
                     _ => format!("{name} on Seed {seed} {is} unpinned, and follows the fleet again"),
                 }));
                 applier.inspect(|applier| output::note(&plain(&format!("note: {applier} applies the overrides of Seed {seed}, and will undo this; change its file too"))));
@@ -250,4 +265,10 @@ fn applier(seed: &Seed, edit: &Edit) -> Option<String> {
     appliers
         .filter_map(|it| it.manager.clone())
         .find(|manager| manager != SYNC_MANAGER || edit.meets_written_pin(seed))
+        .or_else(|| {
+            let applied =
+                names::annotation(&seed.metadata, "kubectl.kubernetes.io/last-applied-configuration")?;
+            let has_list = serde_json::from_str::<Value>(applied).ok()?["spec"]["overrides"].is_array();
+            has_list.then(|| "`kubectl apply`, or a tool that works like it,".to_owned())
+        })
 }

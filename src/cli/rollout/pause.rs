@@ -51,8 +51,11 @@ async fn set(
 
 pub(super) async fn pause(args: &Args, hub: &Client) -> anyhow::Result<()> {
     let Some(name) = &args.package else { return all(args, true, hub).await };
-    hub::package(&Api::all(hub.clone()), name).await?;
-    set(hub, name, &args.reason.order(hub, "pause").await, Some("true"), None).await?;
+    let package = hub::package(&Api::all(hub.clone()), name).await?;
+    // While the fleet is stopped, its removals must stay held.
+    let is_stopped = is_set(&package.metadata, PAUSED_ANNOTATION)
+        && names::annotation(&package.metadata, PAUSED_WITH_ALL_ANNOTATION).is_some();
+    set(hub, name, &args.reason.order(hub, "pause").await, Some("true"), is_stopped.then_some(ALSO)).await?;
     say(&args.format, name, "pause", "is paused")
 }
 

@@ -46,6 +46,7 @@ pub(super) async fn run(
     hub: &HubArgs,
 ) -> anyhow::Result<()> {
     let (mirror, mut screen) = (hub.look().await?, Screen::new(format.is_json()));
+    crate::cli::hub::note_if_stopped(&mirror).await;
     let Some(name) = package else { return output::print(&mirror.view(|index| list(index, format))?) };
     let show = |index: &Index| match index.packages.get(name) {
         Some(Ok(package)) => {
@@ -113,10 +114,10 @@ fn list(index: &Index, format: &Report) -> anyhow::Result<String> {
             (package.metadata.name(), package.releases().first(), verdict(package));
         let release = newest.map_or("-\t-\t-".to_owned(), |it| {
             format!(
-                "{}\t{}\t{}",
+                "{}\t{}\t{:.0}",
                 plain(it.known_as().short()),
                 output::state(it.ending.outcome),
-                it.ending.ended_at.as_ref().unwrap_or(&it.at).0
+                it.ending.ended_at.as_ref().map_or(it.at.0, |at| at.0)
             )
         });
         let runs = counted(&Spread::of(name, index).runs, 2).unwrap_or("-".to_owned());

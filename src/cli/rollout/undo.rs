@@ -14,7 +14,7 @@ use sower_plan::{
     history,
     versions::Running,
 };
-use sower_proto::{Action, Order, Package, PackageRelease, Version, names};
+use sower_proto::{Action, Order, Outcome, Package, PackageRelease, Version, names};
 
 use super::{Target, advice, order, rollout};
 use crate::{
@@ -42,9 +42,10 @@ pub(in crate::cli) fn find<'a>(
     typed: &str,
     package: &str,
     releases: &'a [PackageRelease],
+    back: bool,
     index: &Index,
 ) -> anyhow::Result<&'a PackageRelease> {
-    history::find(typed, releases, index).ok_or_else(|| {
+    history::find(typed, releases, back, index).ok_or_else(|| {
         let known: Vec<_> = releases.iter().map(|it| it.known_as().short().to_owned()).collect();
         let hint = suggest::or(typed, &known, &format!("`sower history {package}` lists those that it has"));
         anyhow!(plain(&format!("the history of Package {package} has no release {typed}; {hint}")))
@@ -73,9 +74,9 @@ pub(super) async fn run(
         rollout(&package).is_some_and(|it| it.is_open() || package.spec.policies.rollout.is_some());
     let mirror = if to.is_some() || *dry_run || !has_gate { Some(hub.look().await?) } else { None };
     let back = match (to, &mirror) {
-        (Some(typed), Some(mirror)) => Some(mirror.view(|index| find(typed, name, releases, index))?),
+        (Some(typed), Some(mirror)) => Some(mirror.view(|index| find(typed, name, releases, true, index))?),
         _ if has_gate => history::previous(releases),
-        _ => Some(history::previous(releases).with_context(|| format!("Package {name} has had no rollout yet, and no earlier release was complete; see `sower history {name}`"))?),
+        _ => Some(history::previous(releases).with_context(|| no_way_back(name, releases))?),
     };
     let undo = match back.filter(|_| to.is_some() || !has_gate) {
         Some(back) => {
@@ -112,6 +113,19 @@ pub(super) async fn run(
         .join("\n");
     let json = json!({"package": name, "action": "undo", "message": message, "dryRun": dry_run, "steps": seeds, "advice": advice});
     output::print(&format.either(&text, &json))
+}
+
+fn no_way_back(name: &str, releases: &[PackageRelease]) -> String {
+    match releases.iter().skip(1).find(|it| it.ending.outcome == Outcome::Complete) {
+        Some(it) => plain(&format!(
+            "the release of Package {name} before this one was not complete; name one from `sower history {name}`, such as the last complete one, {}, with --to {}",
+            it.known_as().short(),
+            it.number
+        )),
+        None => format!(
+            "Package {name} has had no rollout yet, and no earlier release was complete; see `sower history {name}`"
+        ),
+    }
 }
 
 fn line(Step { runs, gets, changes }: &Step, seeds: &[String]) -> String {

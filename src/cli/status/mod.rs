@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use sower_proto::LabelSelector;
+use sower_runtime::Presence;
 use tokio::time::Instant;
 
 use super::{
@@ -58,15 +59,15 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         (hub.look().await?, Screen::new(args.output == Format::Json), Instant::now());
     let selection = Selection { seeds: args.selector.as_ref(), package: args.package.as_deref() };
     mirror.view(|index| selection.check(index))?;
-    let mut changes = mirror.version();
+    let (mut changes, mut refusals) = (mirror.version(), stuck::Refusals::default());
     let limit = args.timeout.or(args.wait.then_some(Duration::from_mins(10)));
     loop {
         let presence = mirror.presence().await;
         let (fleet, is_current) =
             (mirror.view(|index| Fleet::of(index, selection, presence)), mirror.is_current());
-        let has_retried = begun.elapsed() >= stuck::RETRIES_FOR;
+
         let stuck = (args.wait && is_current && fleet.state == State::Stalled)
-            .then(|| mirror.view(|index| stuck::find(index, selection, has_retried)))
+            .then(|| mirror.view(|index| refusals.find(index, selection)))
             .flatten();
         let is_ready = args.wait
             && is_current
@@ -84,6 +85,14 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         }
         match limit {
             _ if let Some(why) = stuck => bail!("it is stalled for good; {}", output::plain(&why)),
+            _ if args.check
+                && presence == Some(Presence::Never)
+                && fleet.state == State::Ready
+                && !fleet.installations.is_empty() =>
+            {
+                let why = format!("no replica of sower has run in the namespace {}", hub.namespace());
+                return Err(Exit(5, format!("it is Unknown; {why}")).into());
+            }
             _ if args.check => return check(&fleet),
             Some(limit) if args.wait && is_late && !is_ready => {
                 bail!(

@@ -175,7 +175,12 @@ function drawHeader() {
       "div",
       { role: "columnheader", title: `${packageName(name)}: ${state}. ${message}${runs ? `\nRuns ${runs}` : ""}` },
       state !== "Ready" && mark(state),
-      h("span", {}, packageName(names.packages.get(name)), runs && h("i", {}, runs.replace(/ at \w+/g, ""))),
+      h(
+        "span",
+        {},
+        packageName(names.packages.get(name)),
+        runs && h("i", {}, runs.replace(/ at \w+/g, "").replaceAll(`${name}-`, "")),
+      ),
     );
   };
   redraw(byId("columns"), [h("div", { role: "columnheader" }, "Seed"), ...columns.map(heading)]);

@@ -23,14 +23,33 @@ function inCommon(names, at) {
   return length;
 }
 
+/** @type {(names: Iterable<string>, look: (name: string) => string) => Map<string, string[]>} */
+function byLook(names, look) {
+  const alike = new Map();
+  for (const name of names) alike.set(look(name), [...(alike.get(look(name)) ?? []), name]);
+  return alike;
+}
+
 /** @type {(names: string[], fits: (text: string) => boolean) => Map<string, string>} What to show for each name. */
 export function shortened(names, fits) {
-  /** @type {Map<string, string[]>} */
-  const alike = new Map();
-  for (const name of new Set(names)) {
-    const cut = withoutMiddle(name, fits);
-    alike.set(cut, [...(alike.get(cut) ?? []), name]);
+  const shown = whereTheyDiffer(names, fits);
+  // Names that differ in two places have been told apart by only one.
+  for (const [look, group] of byLook(shown.keys(), (name) => shown.get(name) ?? name)) {
+    if (group.length === 1) continue;
+    const head = inCommon(group, (it, place) => it[place]);
+    for (const name of group) {
+      const start = name.slice(head, head + 3);
+      let rest = look.slice(1);
+      while (rest.length > 2 && !fits(`${start}…${rest}`)) rest = rest.slice(1);
+      shown.set(name, `${start}…${rest}`);
+    }
   }
+  return shown;
+}
+
+/** @type {typeof shortened} */
+function whereTheyDiffer(names, fits) {
+  const alike = byLook(new Set(names), (name) => withoutMiddle(name, fits));
   const shown = new Map();
   for (const [cut, group] of alike) {
     if (group.length === 1) {

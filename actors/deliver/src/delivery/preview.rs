@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
-use sower_proto::{Adopt, ConditionReason, Release, Values};
+use sower_proto::{Adopt, ConditionReason, Release, Values, condition::Phase};
 
 use super::{
     Delivery, Watches,
@@ -73,6 +73,8 @@ pub struct Difference {
     pub action: Action,
     /// Why it is kept or refused, or what a deletion depends on.
     pub note: Option<String>,
+    /// Whether it is refused as invalid, which a change to its CRD may end.
+    pub is_invalid: bool,
     /// The object as it is. Null if it is absent, or not shown.
     pub before: Value,
     /// Likewise as it would be.
@@ -81,7 +83,16 @@ pub struct Difference {
 
 impl Difference {
     fn new(id: &ObjectId, action: Action, note: Option<String>) -> Self {
-        Self { id: id.clone(), action, note, before: Value::Null, after: Value::Null }
+        Self { id: id.clone(), action, note, is_invalid: false, before: Value::Null, after: Value::Null }
+    }
+
+    /// An outage is no refusal: the service would try again.
+    fn refused(id: &ObjectId, failure: Failure) -> Result<Self, Failure> {
+        if failure.0.phase != Phase::Stalled {
+            return Err(failure);
+        }
+        let is_invalid = failure.is(ConditionReason::Rejected);
+        Ok(Self { is_invalid, ..Self::new(id, Action::Refuse, Some(failure.0.message)) })
     }
 }
 
@@ -199,10 +210,10 @@ impl<W: Watches> Delivery<'_, W> {
         entry: &Entry,
         manifest: &Manifest,
         live: &DynamicObject,
-    ) -> Difference {
+    ) -> Result<Difference, Failure> {
         let takeover = match self.try_adopting(kind, entry, manifest, live).await {
             Ok(takeover) => takeover,
-            Err(refusal) => return Difference::new(&entry.id, Action::Refuse, Some(refusal.0.message)),
+            Err(refusal) => return Difference::refused(&entry.id, refusal),
         };
         let paths = takeover.changes(self.cluster.label());
         let (action, note) = match self.policy() {
@@ -214,21 +225,21 @@ impl<W: Watches> Delivery<'_, W> {
                 (Action::Recreate, None)
             }
             _ if let Some(failure) = takeover.failure => {
-                return Difference::new(&entry.id, Action::Refuse, Some(failure.0.message));
+                return Difference::refused(&entry.id, failure);
             }
             _ if paths.is_empty() => {
-                return Difference::new(&entry.id, Action::Adopt, Some("unchanged".to_owned()));
+                return Ok(Difference::new(&entry.id, Action::Adopt, Some("unchanged".to_owned())));
             }
             Adopt::IfUnchanged => {
                 (Action::Refuse, Some(would_change(&[adopt::describe(&entry.id, &paths)]).0.message))
             }
             _ => (Action::Adopt, None),
         };
-        Difference {
+        Ok(Difference {
             before: takeover.before,
             after: takeover.after,
             ..Difference::new(&entry.id, action, note)
-        }
+        })
     }
 
     /// Whether `differences`, which `preview` has given for `rendered`, take over an add-on that is installed.
@@ -278,7 +289,7 @@ impl<W: Watches> Delivery<'_, W> {
                 |action| matches!(action, WriteAction::Borrow | WriteAction::Leave),
             );
         if let Some(live) = live.as_ref().filter(|object| is_foreign && self.adopts(entry, object)) {
-            return Ok(Some(self.adoption(&kind, entry, manifest, live).await));
+            return self.adoption(&kind, entry, manifest, live).await.map(Some);
         }
         match needed {
             Ok(WriteAction::Nothing | WriteAction::Leave) => return Ok(None),
@@ -306,9 +317,7 @@ impl<W: Watches> Delivery<'_, W> {
             {
                 (Action::Recreate, body)
             }
-            (Err(refusal), _) => {
-                return Ok(Some(Difference::new(id, Action::Refuse, Some(refusal.0.message))));
-            }
+            (Err(refusal), _) => return Difference::refused(id, refusal).map(Some),
         };
         Ok(Some(Difference { before, after, ..Difference::new(id, action, None) }))
     }

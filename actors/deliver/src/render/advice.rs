@@ -3,23 +3,55 @@
 use serde_json::{Value, json};
 use sower_proto::{ConditionReason, PackageRevisionSpec, Release, Values};
 
-use super::{Content, RenderRequest, Renderer, chart, run::Run, values};
-use crate::Failure;
+use super::{Content, RenderRequest, Rendered, Renderer, chart, run::Run, values};
+use crate::{
+    Failure, SecretNames,
+    hook::{self, Hook},
+    inventory_entry::Entry,
+};
 
 /// Each takes a run of helm.
 const MOST_KEYS: usize = 5;
 /// helm says these whatever the cluster is like.
 const FOR_CERTAIN: [&str; 2] = ["don't meet the specifications of the schema", "parse error at"];
 
-/// Whether `release`, which has failed so without a seed, would on any seed.
-pub fn fails_everywhere(revision: &PackageRevisionSpec, release: &Release, failure: &Failure) -> bool {
+/// Whether `order`, which has failed so without its seed, would with it too.
+pub fn fails_for_certain(
+    revision: &PackageRevisionSpec,
+    order: &RenderRequest<'_>,
+    failure: &Failure,
+) -> bool {
     let says = |words: &&str| failure.0.message.contains(words);
-    let is_blind = || match Content::of(revision, release) {
-        Ok(Content::Chart(archive)) => !says(&"kubeVersion") && !chart::asks_the_cluster(&archive),
+    let is_blind = || match Content::of(revision, order.release) {
+        Ok(Content::Chart(_)) if says(&"requires kubeVersion") => !order.capabilities.version.is_empty(),
+        Ok(Content::Chart(archive)) => {
+            // A chart may run its values as templates.
+            let values = json!(values::layers(revision, order.release, order.secret_values).ok()).to_string();
+            !chart::asks_the_cluster(&archive) && !chart::OF_THE_CLUSTER.iter().any(|it| values.contains(it))
+        }
         _ => true,
     };
     failure.is(ConditionReason::TooLarge)
         || (failure.is(ConditionReason::RenderFailed) && (FOR_CERTAIN.iter().any(says) || is_blind()))
+}
+
+impl Rendered {
+    /// The hooks that run at `events`, in their order and in words.
+    pub fn hooks_at(&self, events: &[&str]) -> Vec<String> {
+        let (secret_names, mut hooks) = (SecretNames::default(), self.hooks.clone());
+        secret_names.add(&self.secret_fields.names);
+        hook::sort(&mut hooks);
+        let hooks: Vec<_> = hooks
+            .iter()
+            .map(|manifest| Hook::new(Entry { id: manifest.id(), ..Entry::default() }, manifest))
+            .collect();
+        let at = |event: &&str| {
+            let due = hooks.iter().filter(|hook| hook.events.iter().any(|due_event| due_event == event));
+            due.map(|hook| format!("{event} {} {}", hook.entry.id.kind.kind, hook.entry.id.name))
+                .collect::<Vec<_>>()
+        };
+        events.iter().flat_map(at).map(|name| secret_names.conceal(&name)).collect()
+    }
 }
 
 /// The values that `release` gives its chart, besides those from Secrets.

@@ -137,9 +137,12 @@ pub(super) fn mentions(archive: &[u8], word: &str) -> bool {
         || found
 }
 
+/// The words by which a template reads the cluster.
+pub(super) const OF_THE_CLUSTER: [&str; 2] = ["Capabilities", "lookup"];
+
 /// Whether what it renders may depend on the cluster.
 pub(super) fn asks_the_cluster(archive: &[u8]) -> bool {
-    mentions(archive, "Capabilities") || mentions(archive, "lookup")
+    OF_THE_CLUSTER.iter().any(|word| mentions(archive, word))
 }
 
 /// Its values.yaml, or null.

@@ -42,6 +42,8 @@ pub(super) struct Job<'a> {
     pub(super) upgrade: bool,
     /// Its `.Release.Revision`.
     pub(super) number: u64,
+    /// The Kubernetes version for a render without a seed. If it is empty, helm takes its own.
+    pub(super) version: &'a str,
 }
 
 impl Helm {
@@ -146,6 +148,8 @@ impl Helm {
             helm.args(["--kubeconfig=kubeconfig", "--dry-run=server", "--disable-openapi-validation"]);
             helm.args(["--take-ownership", "--qps=1000", "--burst-limit=1000"]);
             _server = Some(server);
+        } else if !job.version.is_empty() {
+            helm.arg(format!("--kube-version={}", job.version));
         }
         // Paths are relative so that an error reads the same each time. The environment is empty so
         // that helm finds neither the hub's credentials nor anyone's plugins.

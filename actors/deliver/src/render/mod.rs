@@ -31,7 +31,7 @@ use sower_proto::{
 
 pub(crate) use self::strategic_merge::merge_own;
 pub use self::{
-    advice::{IdleKey, fails_everywhere, written_values},
+    advice::{IdleKey, fails_for_certain, written_values},
     chart::ChartRelease,
     helm::Helm,
     merge_keys::{MergeKey, merge_key},

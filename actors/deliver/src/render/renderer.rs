@@ -14,10 +14,7 @@ use super::{
     run::Run,
 };
 use crate::{
-    Cluster, Failure, SecretNames, hook,
-    hook::Hook,
-    inventory_entry::Entry,
-    limits, off_thread,
+    Cluster, Failure, limits, off_thread,
     record::Objects,
     render::request::{ExtraInputs, RenderRequest},
 };
@@ -153,22 +150,9 @@ impl Renderer {
         events: &[&str],
     ) -> Result<Vec<String>, Failure> {
         let run = Run { helm: &self.helm, revision, order, lookup_proxy: None };
-        let secret_names = SecretNames::default();
         let mut rendered = run.render().await?;
         run.trace_secrets(&mut rendered).await?;
-        secret_names.add(&rendered.secret_fields.names);
-        let mut hooks = rendered.hooks;
-        hook::sort(&mut hooks);
-        let hooks: Vec<_> = hooks
-            .iter()
-            .map(|manifest| Hook::new(Entry { id: manifest.id(), ..Entry::default() }, manifest))
-            .collect();
-        let at = |event: &&str| {
-            let due = hooks.iter().filter(|hook| hook.events.iter().any(|due_event| due_event == event));
-            due.map(|hook| format!("{event} {} {}", hook.entry.id.kind.kind, hook.entry.id.name))
-                .collect::<Vec<_>>()
-        };
-        Ok(events.iter().flat_map(at).map(|name| secret_names.conceal(&name)).collect())
+        Ok(rendered.hooks_at(events))
     }
 
     /// Renders a package once without a seed, and refuses it if it passes a limit. Other faults are let
@@ -196,6 +180,7 @@ impl Renderer {
                         namespace: "default",
                         upgrade: false,
                         number: 1,
+                        version: "",
                     };
                     (self.helm.template(&job, None).await?, Some(archive))
                 }

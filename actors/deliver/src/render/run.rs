@@ -177,6 +177,7 @@ impl Run<'_> {
                     namespace: &owner.namespace,
                     upgrade,
                     number: self.order.number,
+                    version: &self.order.capabilities.version,
                 };
                 (self.template(&job).await?, Some(archive))
             }

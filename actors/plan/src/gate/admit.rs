@@ -202,7 +202,7 @@ fn first_release(
     let newest = with_own_values
         .filter(|origin| rejection(origin, package).is_none())
         .min_by_key(|candidate| (*candidate != origin, age(candidate).unwrap_or(usize::MAX)));
-    match (newest, rejected) {
+    let first = match (newest, rejected) {
         (Some(good), _) => on_seed(&good, SharedSecrets::AsInOrigin),
         (None, None) => Some(wanted.clone()),
         (None, Some(Rejection { good_revision: revision, .. })) => {
@@ -210,5 +210,8 @@ fn first_release(
             on_seed(&Origin { revision, ..origin }, SharedSecrets::Now)
                 .filter(|candidate| is_own && rejection(&candidate.origin(), package).is_none())
         }
-    }
+    };
+    // The values may be what was rejected, so a seed that leaves its pin gets none that it has not had.
+    let pin = spec.running().filter(|it| it.pinned && rejected.is_some());
+    first.filter(|first| pin.is_none_or(|pin| pin.inputs() == first.inputs()))
 }

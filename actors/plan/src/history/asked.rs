@@ -13,7 +13,7 @@ use sower_proto::{
 use crate::{Index, Modules, Plan, RevisionInfo, placing::is_tenant, store::StoreExt};
 
 /// An entry has room for so many.
-const MOST_ORIGINS: usize = 12;
+pub(super) const MOST_ORIGINS: usize = 12;
 
 /// It is stored, in the Secret that an entry of the history names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,9 +41,21 @@ impl Key {
         let is_default = spec.guest.is_some()
             || index.seed(&spec.seed_name).is_some_and(|seed| seed.spec.namespace == spec.namespace);
         let own = format!("-{}-", spec.subject());
-        let general = |name: &str| format!("-{name}-").replace(&own, "-*-").trim_matches('-').to_owned();
+        // A name that a Configuration spells out is the same on all seeds, also where it has that of one in it.
+        let components =
+            index.configurations.read(&source.name).filter(|_| source.kind == crate::Baseline::KIND);
+        let installs = || components.iter().flat_map(|it| &it.spec.components).map(|it| &it.install);
+        let general = |name: &str| match installs()
+            .flat_map(|it| [&it.name, &it.namespace])
+            .flatten()
+            .any(|it| it == name)
+        {
+            true => name.to_owned(),
+            false => format!("-{name}-").replace(&own, "-*-").trim_matches('-').to_owned(),
+        };
         let namespace = if is_default { String::new() } else { general(&spec.namespace) };
-        Some(Self { source, place: format!("{namespace}/{}", general(&spec.name)) })
+        let place = format!("{namespace}/{}", general(&spec.name));
+        Some(Self { source, place })
     }
 }
 
@@ -79,6 +91,8 @@ impl Present {
                 let (plan, name) = (plan_of(index.seed(&spec.seed_name)?), spec.object_name());
                 is_unsure |= plan.held_over.contains(&name);
                 let planned = plan.installations.get(&name).filter(|_| !plan.held_over.contains(&name))?;
+                // It may be on its way to another source, whose values these are.
+                let planned = Some(planned).filter(|it| Key::of(it, index) == key)?;
                 let asked = planned.pending.clone().or_else(|| planned.running())?;
                 (planned.is_wanted() && !asked.pinned && asked.release.package == package).then_some(asked)
             });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use sower_proto::{
     GateStatus, Installation, Outcome, PackageRelease, Reported, Rollout, RolloutState, Seed,
-    condition::Phase,
+    condition::Phase, short_digest,
 };
 
 use super::end;
@@ -41,10 +41,18 @@ pub fn conclude(
         take_back(&mut releases, rollout, before, now);
         return releases;
     }
+    let fleet = Fleet { package, installations, index, plan_of };
+    let returned_to = gate.rollout.as_ref().filter(|it| !it.is_open()).and_then(|it| it.target);
+    let is_held = releases.first().is_some_and(|it| it.ending.outcome == Outcome::RolledBack);
+    if let Some(target) = releases.iter_mut().find(|it| Some(it.number) == returned_to && is_held)
+        && target.ending.outcome != Outcome::Complete
+        && fleet.runs_well(target)
+    {
+        end(&mut target.ending, Outcome::Complete, "", now);
+    }
     let Some(newest) = releases.first_mut().filter(|it| package.revision.as_ref() == Ok(&it.revision)) else {
         return releases;
     };
-    let fleet = Fleet { package, installations, index, plan_of };
     let found = match (newest.ending.outcome, gate.rollout.as_ref().filter(|it| it.is_open())) {
         (Outcome::Complete, _) => None,
         (_, Some(rollout)) => match rollout.state {
@@ -52,7 +60,7 @@ pub fn conclude(
             RolloutState::Progressing => Some((Outcome::Progressing, String::new(), Vec::new())),
             _ => None,
         },
-        (outcome, None) => fleet.outcome(outcome),
+        (_, None) => fleet.outcome(newest),
     };
     if let Some((outcome, cause, failed_on)) = found.filter(|it| it.0 != newest.ending.outcome) {
         end(&mut newest.ending, outcome, &cause, now);
@@ -85,24 +93,56 @@ struct Fleet<'a> {
 }
 
 impl Fleet<'_> {
-    /// How the newest release stands while no rollout is open, with the cause and the seeds that have failed.
-    fn outcome(&self, so_far: Outcome) -> Option<(Outcome, String, Vec<String>)> {
-        let (index, name) = (self.index, self.package.metadata.name.as_deref());
-        let own = self.installations.iter().filter(|it| {
-            let is_pinned = it.spec.pinned && it.spec.pending.is_none();
-            it.spec.is_wanted()
-                && it.spec.wanted().map(|it| &*it.package) == name
-                && !is_pinned
-                && !it.is_let_go()
-        });
-        let is_reached = |it: &&Arc<Installation>| {
-            index.seed(&it.spec.seed_name).is_some_and(|seed| verdicts::out_of_reach(seed).is_none())
+    /// The Installations that are to have what is asked for.
+    fn wanting(&self) -> impl Iterator<Item = &Arc<Installation>> + Clone {
+        let name = self.package.metadata.name.as_deref();
+        self.installations
+            .iter()
+            .filter(move |it| it.spec.is_wanted() && it.spec.wanted().map(|it| &*it.package) == name)
+    }
+
+    fn follows(installation: &Installation) -> bool {
+        let is_pinned = installation.spec.pinned && installation.spec.pending.is_none();
+        !is_pinned && !installation.is_let_go()
+    }
+
+    /// Whether it shows how a release does.
+    fn counts(&self, installation: &Installation) -> bool {
+        let seed = self.index.seed(&installation.spec.seed_name);
+        Self::follows(installation) && seed.is_some_and(|seed| verdicts::out_of_reach(seed).is_none())
+    }
+
+    /// Whether the seeds that have gone back to `release` are healthy.
+    fn runs_well(&self, release: &PackageRelease) -> bool {
+        let has_it = |it: &&Arc<Installation>| {
+            it.spec.origin().is_some_and(|origin| release.origins.contains(&short_digest(origin.digest())))
         };
-        let reached: Vec<_> = own.clone().filter(is_reached).collect();
+        let mut all = self.wanting().filter(|it| self.counts(it)).filter(has_it).peekable();
+        all.peek().is_some() && all.all(|it| it.healthy_since().is_some())
+    }
+
+    /// Whether a seed that speaks against `release` is pinned, ejected or out of reach, so that the rest seem well.
+    fn hides_failure(&self, release: &PackageRelease) -> bool {
+        let mut rejected = self.package.rejected().iter().flat_map(|it| &it.releases);
+        let is_rejected = rejected.any(|origin| release.origins.contains(&short_digest(origin.clone())));
+        self.wanting().filter(|it| !self.counts(it)).any(|it| {
+            let is_taken_back = is_rejected || !it.spec.rejected.is_empty();
+            release.failed_on.iter().any(|seed| seed == it.spec.subject())
+                || (is_taken_back && release.ending.outcome == Outcome::RolledBack)
+        })
+    }
+
+    /// How the `newest` release stands while no rollout is open, with the cause and the seeds that have failed.
+    fn outcome(&self, newest: &PackageRelease) -> Option<(Outcome, String, Vec<String>)> {
+        let (index, so_far) = (self.index, newest.ending.outcome);
+        if matches!(so_far, Outcome::Failed | Outcome::RolledBack) && self.hides_failure(newest) {
+            return None;
+        }
+        let reached: Vec<_> = self.wanting().filter(|it| self.counts(it)).collect();
         let is_refused =
             |it: &Installation| gate::held_back(&it.spec, index).is_some_and(|it| it.phase == Phase::Stalled);
         let plain = |outcome| Some((outcome, String::new(), Vec::new()));
-        if own.clone().next().is_none() {
+        if !self.wanting().any(|it| Self::follows(it)) {
             return plain(Outcome::Unused).filter(|_| so_far == Outcome::Progressing);
         }
         if reached.iter().any(|it| is_refused(it)) {

@@ -1,18 +1,28 @@
 //! Which release a person means, and what it comes to on one seed.
 
 use sower_proto::{
-    Candidate, Inputs, Installation, Origin, Outcome, PackageRelease, Release, condition::Verdict, stalled,
+    Candidate, Inputs, Installation, Origin, Outcome, PackageRelease, Release, SeedRelease,
+    condition::Verdict, short_digest, stalled,
 };
 
 use super::Asked;
-use crate::{Index, content, resolve, store::StoreExt};
+use crate::{
+    Index, content,
+    resolve::{self, SharedSecrets as Secrets},
+    store::StoreExt,
+};
 
 /// A shorter start of a hash could be a number or a version.
 const SHORTEST_HASH: usize = 6;
 
 /// The one of `releases` that `typed` names: by its revision, chart version, number or commit. Of several, it is the
-/// newest that was complete and has been followed by another.
-pub fn find<'a>(typed: &str, releases: &'a [PackageRelease], index: &Index) -> Option<&'a PackageRelease> {
+/// newest that was complete. For the way `back`, the one that is asked for comes after all others that have not failed.
+pub fn find<'a>(
+    typed: &str,
+    releases: &'a [PackageRelease],
+    back: bool,
+    index: &Index,
+) -> Option<&'a PackageRelease> {
     let (plain, hash) = (|version: &'_ str| version.trim_start_matches('v').to_owned(), typed.to_lowercase());
     let is_hash = |own: &str| hash.len() >= SHORTEST_HASH && own.starts_with(&hash);
     let info = |it: &PackageRelease| index.revisions.read(&it.revision);
@@ -26,14 +36,15 @@ pub fn find<'a>(typed: &str, releases: &'a [PackageRelease], index: &Index) -> O
     ];
     let rank = |it: &&PackageRelease| {
         let is_bad = matches!(it.ending.outcome, Outcome::Failed | Outcome::RolledBack);
-        (it.number == releases[0].number, is_bad, it.ending.outcome != Outcome::Complete)
+        (is_bad, back && it.number == releases[0].number, it.ending.outcome != Outcome::Complete)
     };
     ways.iter().find_map(|fits| releases.iter().filter(|it| fits(it)).min_by_key(rank))
 }
 
-/// The last release before the newest that was complete.
+/// The release that the seeds had before the newest, if that is certain: some may have had one that was not complete.
 pub fn previous(releases: &[PackageRelease]) -> Option<&PackageRelease> {
-    releases.iter().skip(1).find(|it| it.ending.outcome == Outcome::Complete)
+    let stayed = |it: &&PackageRelease| !matches!(it.ending.outcome, Outcome::RolledBack | Outcome::Unused);
+    releases.iter().skip(1).find(stayed).filter(|it| it.ending.outcome == Outcome::Complete)
 }
 
 /// A release to go back to.
@@ -54,27 +65,33 @@ impl Target {
         let seed =
             index.seed(spec.subject()).ok_or_else(|| stalled!(SeedMissing, "its Seed cannot be read"))?;
         let running = spec.running().ok_or_else(|| stalled!(NotApplied, "it has no release yet"))?;
-        let was_this = |it: &&sower_proto::SeedRelease| {
-            self.release.origins.contains(&it.origin) && it.ending.outcome == Outcome::Complete
-        };
-        let own = || installation.history().iter().filter(was_this);
-        let own = own().find(|it| it.revision == *name).or_else(|| own().next());
         let shared = self.asked.shared().cloned().unwrap_or_default();
-        let inputs = Inputs {
-            values: self.asked.values_of(spec, index).unwrap_or(running.origin().values).clone(),
-            values_from: [shared.values_from, own.map(|it| it.values_from.clone()).unwrap_or_default()]
-                .concat(),
-            secrets: [shared.secrets, own.map(|it| it.secrets.clone()).unwrap_or_default()].concat(),
-        };
+        let values = self.asked.values_of(spec, index).unwrap_or(running.origin().values).clone();
+        let mut inputs = Inputs { values, ..shared };
         let origin = Origin { package: &revision.package, revision: name, ..running.origin() };
-        let mut back = match self.asked.shared() {
-            Some(_) => resolve::with_inputs(&origin, &inputs, seed, index)?,
+        let with = |inputs: &Inputs, secrets| resolve::with_inputs(&origin, inputs, secrets, seed, index);
+        let mut back = if self.asked.shared().is_none() {
             // No seed has ever had it, so nothing is known of its Secrets.
-            None => resolve::release(&origin, resolve::SharedSecrets::Now, seed, index)?,
+            resolve::release(&origin, Secrets::Now, seed, index)?
+        } else if let Some(own) = self.entry_of(installation, &with(&inputs, Secrets::Only)?) {
+            inputs.values_from.extend(own.values_from.clone());
+            inputs.secrets.extend(own.secrets.clone());
+            with(&inputs, Secrets::Only)?
+        } else {
+            with(&inputs, Secrets::AsInOrigin)?
         };
         if revision.takes_values {
             back.release = Release { seed_values: running.release.seed_values.clone(), ..back.release };
         }
         Ok(content::as_known(spec, back, index))
+    }
+
+    /// The time at which `installation` had this release, which is `like` but for the seed's own Secrets.
+    fn entry_of<'a>(&self, installation: &'a Installation, like: &Candidate) -> Option<&'a SeedRelease> {
+        let origin = short_digest(like.origin().digest());
+        let had = installation.history().iter().filter(|it| {
+            it.applied_at.is_some() && (it.origin == origin || self.release.origins.contains(&it.origin))
+        });
+        had.min_by_key(|it| (it.revision != self.release.revision, it.ending.outcome != Outcome::Complete))
     }
 }

@@ -15,7 +15,7 @@ pub mod on_seed;
 mod timeline;
 
 use jiff::Timestamp;
-use sower_proto::{Ending, Outcome, Time, changes};
+use sower_proto::{Ending, MicroTime, Outcome, Time, changes};
 
 pub use self::{
     asked::{Asked, Present},
@@ -23,6 +23,11 @@ pub use self::{
     find::{Target, find, previous},
     timeline::{Event, Ran, Subject, ran_at, release_of, timeline},
 };
+
+/// As the hub stores it. Releases and orders often come within one second.
+pub fn moment(now: Timestamp) -> MicroTime {
+    MicroTime(Timestamp::from_microsecond(now.as_microsecond()).unwrap_or(now))
+}
 
 /// The hub stores whole seconds. Rounding down keeps what has just happened out of the future.
 pub fn second(now: Timestamp) -> Time {

@@ -8,7 +8,7 @@ use sower_proto::{
     digest, short_digest,
 };
 
-use super::{asked::changed_secrets, end, second};
+use super::{asked::changed_secrets, end, moment, second};
 use crate::{Index, Store, store::StoreExt};
 
 /// What one pass has seen of an Installation's release.
@@ -44,7 +44,7 @@ pub fn note(
         package: release.package.clone(),
         revision: release.revision.clone(),
         version: index.version_of(release),
-        at: second(now),
+        at: moment(now),
         applied_at: None,
         changes: Vec::new(),
         rollback: spec.is_rolled_back(),
@@ -126,7 +126,7 @@ fn from_status(installation: &Installation, asked: &SeedRelease, index: &Index) 
     if ready.status == "True" {
         end(&mut entry.ending, Outcome::Complete, "", since.0);
     }
-    Some(SeedRelease { at: since.clone(), applied_at: Some(since), rollback: false, ..entry })
+    Some(SeedRelease { at: moment(since.0), applied_at: Some(since), rollback: false, ..entry })
 }
 
 /// How `now` differs from `before`, besides what their revisions hold.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 use sower_proto::{
-    Attribution, Departure, Ending, Installation, MetaExt, OrderRecord, Outcome, PackageRelease, Seed,
-    SeedRelease, Version,
+    Attribution, Departure, Ending, HISTORY_LIMIT, Installation, MetaExt, OrderRecord, Outcome,
+    PackageRelease, Seed, SeedRelease, Version,
 };
 
+use super::asked::MOST_ORIGINS;
 use crate::{Index, store::StoreExt};
 
 /// Whose history is asked for. It has at least one of the two.
@@ -124,15 +125,10 @@ pub fn timeline(subject: Subject<'_>, index: &Index) -> Vec<Event> {
             ..Event::default()
         }));
     }
-    // Releases have whole seconds. Within one, a rollback or a pin follows its order, and other orders their release.
-    let follows_order = |it: &Event| {
-        it.action == "rollback" || it.action == "removal" || it.changes.iter().any(|it| it == PINNED)
-    };
-    events.sort_by_key(|it| std::cmp::Reverse((it.at.as_second(), follows_order(it), it.at)));
+    // A removal has only its second, in which it follows its order.
+    events.sort_by_key(|it| std::cmp::Reverse((it.at.as_second(), it.action == "removal", it.at)));
     events
 }
-
-const PINNED: &str = "by the Seed's override";
 
 fn on_seed(installation: &Installation, place: usize, index: &Index) -> Event {
     let (spec, it) = (&installation.spec, &installation.history()[place]);
@@ -150,7 +146,12 @@ fn on_seed(installation: &Installation, place: usize, index: &Index) -> Event {
         place: Some(spec.place()),
         number: release.map(|own| own.number),
         version: Some(it.known_as()),
-        changes: it.changes.iter().cloned().chain(it.pinned.then(|| PINNED.to_owned())).collect(),
+        changes: it
+            .changes
+            .iter()
+            .cloned()
+            .chain(it.pinned.then(|| "by the Seed's override".to_owned()))
+            .collect(),
         by: release.filter(|_| is_shared).map(|own| own.by.clone()).unwrap_or_default(),
         ending: Some(it.ending.clone()),
         trace_id: it.trace_id.clone(),
@@ -164,16 +165,19 @@ pub fn release_of<'a>(
     before: Option<&SeedRelease>,
     index: &'a Index,
 ) -> Option<&'a PackageRelease> {
-    let alike =
-        index.package(&entry.package)?.releases().iter().filter(|it| it.origins.contains(&entry.origin));
+    let alike = index.package(&entry.package)?.releases().iter().filter(|it| {
+        it.origins.contains(&entry.origin)
+            || (it.origins.len() >= MOST_ORIGINS && it.revision == entry.revision)
+    });
     let same: Vec<_> = alike.clone().filter(|it| it.revision == entry.revision).collect();
     // A seed stays at an earlier revision that has the same for it, also when its values change.
     let keeps_revision = before.is_some_and(|it| it.revision == entry.revision);
     let all = if same.is_empty() && keeps_revision { alike.rev().take(1).collect() } else { same };
     // The two are written by different actors, so the Package's may be a moment later.
-    let earlier = all
-        .iter()
-        .find(|it| it.at <= entry.at && (!entry.rollback || it.ending.outcome != Outcome::RolledBack));
+    let earlier = all.iter().find(|it| {
+        it.at.0.as_second() <= entry.at.0.as_second()
+            && (!entry.rollback || it.ending.outcome != Outcome::RolledBack)
+    });
     earlier.or(all.last()).copied()
 }
 
@@ -253,7 +257,11 @@ pub fn ran_at(subject: Subject<'_>, time: Timestamp, index: &Index) -> Vec<Ran> 
         let (spec, history) = (&installation.spec, installation.history());
         let made = installation.metadata.creation_timestamp.as_ref().map_or(Timestamp::MIN, |it| it.0);
         let entry = history.iter().find(|it| it.applied_at.as_ref().is_some_and(|at| at.0 <= time));
-        let is_first_delivery = history.last().is_some_and(|it| it.at.0 <= time);
+        let limit = spec
+            .package()
+            .and_then(|name| index.package(name))
+            .map_or(HISTORY_LIMIT, |it| it.policies.history_limit());
+        let is_first_delivery = history.len() < limit && history.last().is_some_and(|it| it.at.0 <= time);
         let package = entry.map(|it| &*it.package).or(spec.package()).unwrap_or_default();
         let is_gone = installation.metadata.deletion_timestamp.as_ref().is_some_and(|at| at.0 <= time);
         if (entry.is_some() || (made <= time && !is_first_delivery)) && !is_gone && subject.has(package) {

@@ -50,6 +50,7 @@ fn conclusion(chain: &[ChainLink]) -> Option<ChainLink> {
     let first = |state| chain.iter().filter(counts).find(|link| link.state == state);
     // No other wait ends during a pause.
     first(State::Stalled)
+        .or(first(State::Unknown).filter(|link| link.stage == "seed"))
         .or(chain.iter().rfind(|link| link.reason == ConditionReason::Paused))
         .or(first(State::Waiting))
         .or(first(State::Unknown))
@@ -108,9 +109,13 @@ impl Explainer<'_> {
                 .filter(|_| present.is_none_or(|it| it.healthy_since().is_none()))
                 .map(|verdict| ChainLink::new("order", &"dependsOn", verdict)),
         });
-        chain.push(self.reach());
+
         let running = present.filter(|it| it.spec.package().is_some()).map(|it| Running::of(it, self.index));
         let unknown = Unknown::of(self.on).filter(|_| present.is_some_and(|it| it.status.is_some()));
+        chain.push(match unknown.as_ref().filter(|it| it.reason != ConditionReason::Paused) {
+            Some(unknown) => ChainLink { state: State::Unknown, message: unknown.words(), ..self.reach() },
+            None => self.reach(),
+        });
         chain.extend(delivery(name, spec, present).into_iter().map(|link| match &unknown {
             Some(unknown) => last_seen(link, unknown),
             None => link,

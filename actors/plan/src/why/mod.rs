@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 use sower_proto::{
-    Installation, LabelSelector, Seed, Wave,
+    ConditionReason, Installation, LabelSelector, Seed, Wave,
     condition::{Phase, Verdict},
 };
 
@@ -86,6 +86,16 @@ impl ChainLink {
 }
 
 impl Explanation {
+    /// Has it say that no replica has run `since` then, in place of the one that served its seed.
+    pub fn doubt(&mut self, since: Timestamp) {
+        let Some(link) = self.chain.iter_mut().find(|link| link.stage == "seed") else { return };
+        link.state = State::Unknown;
+        ConditionReason::NoReplica.as_ref().clone_into(&mut link.reason);
+        link.message = format!("no replica of sower has run since {since}");
+        if self.conclusion.state == State::Ready {
+            self.conclusion = link.clone();
+        }
+    }
     /// Whether a person who says `name` means this.
     pub fn is_called(&self, name: &str) -> bool {
         [Some(&self.name), Some(&self.package), self.installation.as_ref()]

@@ -132,7 +132,7 @@ impl Packages {
         let words = found.iter().map(|change| change.words.clone()).chain(edits.into_iter().map(|it| it.1));
         Ok(PackageRelease {
             number: last.map_or(1, |last| last.number + 1),
-            at: history::second(Timestamp::now()),
+            at: history::moment(Timestamp::now()),
             revision: revision.to_owned(),
             version: None,
             changes: sower_proto::changes::bounded(words.collect()),

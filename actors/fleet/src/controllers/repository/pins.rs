@@ -19,16 +19,19 @@ pub(super) fn keep(body: &mut Value, live: Option<&Seed>) {
         let is_same =
             |entry: &Value| entry["name"] == **name && entry["namespace"].as_str() == namespace.as_deref();
         let place = all.iter().rposition(is_same).unwrap_or_else(|| {
-            all.push(json!(Override {
-                name: name.clone(),
-                namespace: namespace.clone(),
-                ..Override::default()
-            }));
+            // It takes the place of the entry that is for its namesakes too.
+            let shared = all.iter().rfind(|it| it["name"] == **name && it["namespace"].is_null());
+            let mut entry = shared.cloned().unwrap_or_else(|| json!({"name": name}));
+            if namespace.is_some() {
+                entry["namespace"] = json!(namespace);
+            }
+            all.push(entry);
             all.len() - 1
         });
         // A file that chooses a release itself, or skips the add-on, has the last word.
-        if let Some(entry) =
-            all[place].as_object_mut().filter(|it| !it.contains_key("revision") && !it.contains_key("skip"))
+        if let Some(entry) = all[place]
+            .as_object_mut()
+            .filter(|it| !it.contains_key("revision") && it.get("skip") != Some(&json!(true)))
         {
             let pinned =
                 json!({"package": package, "revision": revision, "inputs": inputs, "reason": reason});
@@ -44,4 +47,6 @@ pub(super) fn keep(body: &mut Value, live: Option<&Seed>) {
         body["metadata"]["annotations"][names::SYNCED_OVERRIDES_ANNOTATION] = "true".into();
     }
     body["spec"]["overrides"] = all.into();
+    // A pin that is set or taken off meanwhile must not be undone.
+    body["metadata"]["resourceVersion"] = json!(live.metadata.resource_version);
 }

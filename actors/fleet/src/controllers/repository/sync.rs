@@ -22,6 +22,8 @@ use super::{
 use crate::origin;
 
 const AT_ONCE: usize = 8;
+/// How often a Seed is applied again because it has been written since it was read.
+const CONFLICTS: usize = 8;
 
 /// By object: the digest of its file's content and of what the hub had, when the two were last seen to agree.
 pub(super) type Applied = BTreeMap<Reason, String>;
@@ -184,10 +186,7 @@ impl Repositories {
         commit: Option<&Commit>,
     ) -> Result<ObjectMeta, String> {
         let (mut body, mut carried, dry_run) = (wanted.body.clone(), ObjectMeta::default(), commit.is_none());
-        if id.kind == "Seed" && body["spec"].is_object() {
-            let live = self.hub.get::<Seed>(&id.name).await.map_err(|error| format!("{error:#}"))?;
-            pins::keep(&mut body, live.and_then(Result::ok).as_deref());
-        }
+
         if let Some(Commit { commit, author }) = commit.cloned() {
             let from = serde_json::json!(SyncedFrom { commit, author, file: wanted.file.clone() });
             body["metadata"]["annotations"][names::SYNCED_FROM_ANNOTATION] = from.to_string().into();
@@ -198,9 +197,19 @@ impl Repositories {
         }
         let params =
             PatchParams { dry_run, ..PatchParams::apply(adopt::MANAGER).force().validation_strict() };
-        let applied =
-            self.api(&wanted.resource, id).patch_metadata(&id.name, &params, &Patch::Apply(body)).await;
-        applied.map(|object| object.metadata).map_err(|error| explain(&error))
+        let mut tries = 0;
+        loop {
+            let mut body = body.clone();
+            if id.kind == "Seed" && body["spec"].is_object() {
+                let live = self.hub.get::<Seed>(&id.name).await.map_err(|error| format!("{error:#}"))?;
+                pins::keep(&mut body, live.and_then(Result::ok).as_deref());
+            }
+            match self.api(&wanted.resource, id).patch_metadata(&id.name, &params, &Patch::Apply(body)).await
+            {
+                Err(kube::Error::Api(status)) if status.code == 409 && tries < CONFLICTS => tries += 1,
+                applied => return applied.map(|object| object.metadata).map_err(|error| explain(&error)),
+            }
+        }
     }
 
     /// Makes the `changes`. Nothing is pruned unless all else is written. Gives what the status should say besides.

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use sower_proto::{Action, Inputs, Outcome, Override, names};
 
 use super::fleet::Fleet;
+use crate::history;
 
 fn in_waves() -> Value {
     json!({"rollout": {"waves": [{"seedSelector": {"matchLabels": {"wave": "1"}}}]}})
@@ -155,4 +156,53 @@ fn a_stopped_fleet_is_not_promoted_and_loses_nothing() {
     fleet.annotate(names::PAUSED_ANNOTATION, "false");
     fleet.wait(1);
     assert_eq!(fleet.all_run(), "- -");
+}
+
+#[test]
+fn a_lone_seed_that_is_unpinned_after_an_undo_gets_no_rejected_values() {
+    let mut fleet = Fleet::new(&[1], json!({}));
+    fleet.release("v2", "two");
+    fleet.release("v3", "three");
+    fleet.order(Action::UndoTo(2));
+    fleet.pin(0, "v2", fleet.on(0).unwrap().spec.running().map(|it| it.inputs()));
+    fleet.edit_seed(0, |seed| seed.spec.overrides.clear());
+    fleet.wait(1000);
+    assert_eq!(fleet.all_run(), "v2:two");
+    fleet.release("v4", "four");
+    assert_eq!(fleet.all_run(), "v4:four");
+}
+
+#[test]
+fn a_release_stays_rolled_back_while_the_seed_that_it_failed_on_is_pinned() {
+    let mut fleet = Fleet::new(&[1, 2], in_waves());
+    fleet.configure("base", &json!({"wave": "2"}), &json!({}));
+    for x in ["good", "bad"] {
+        fleet.configure("own", &json!({"wave": "1"}), &json!({"x": x}));
+        fleet.wait(1000);
+    }
+    assert_eq!(fleet.outcomes()[0], Outcome::RolledBack);
+    fleet.pin(0, "v1", fleet.on(0).unwrap().spec.running().map(|it| it.inputs()));
+    assert_eq!(fleet.outcomes()[0], Outcome::RolledBack);
+}
+
+#[test]
+fn the_release_before_is_the_one_that_ran() {
+    let mut fleet = Fleet::new(&[1], json!({}));
+    let found = |fleet: &Fleet, typed: Option<(&str, bool)>| {
+        let releases = fleet.index.package("app").unwrap().releases();
+        let find = |(typed, back)| history::find(typed, releases, back, &fleet.index);
+        typed.map_or_else(|| history::previous(releases), find).map(|it| it.number)
+    };
+    for (revision, x) in [("v2", "two"), ("v3", "three"), ("v4", "four")] {
+        fleet.release(revision, x);
+    }
+    for number in [1, 3] {
+        fleet.order(Action::UndoTo(number));
+        fleet.wait(1);
+    }
+    fleet.release("v4", "five");
+    assert_eq!(found(&fleet, None), Some(3));
+    assert_eq!([true, false].map(|back| found(&fleet, Some(("v4", back)))), [Some(5); 2]);
+    fleet.release("v4", "six");
+    assert_eq!([true, false].map(|back| found(&fleet, Some(("v4", back)))), [Some(5), Some(6)]);
 }

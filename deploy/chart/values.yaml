@@ -14,7 +14,9 @@ workerName: ""
 removalGrace: 30s
 leaseDuration: 10s
 logLevel: info
+cloudIdentity: []
 allowExec: []
+allowProxy: []
 extraArgs: []
 # Such as the OTEL_* variables.
 env: []

@@ -18,6 +18,7 @@ mod output;
 mod package;
 mod pin;
 mod plan;
+mod reach;
 mod recovery;
 mod removals;
 mod replica;

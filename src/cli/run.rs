@@ -29,9 +29,8 @@ pub(super) struct Args {
     /// How long an add-on stays after nothing wants it
     #[arg(long, env = "SOWER_REMOVAL_GRACE", default_value = "30s", value_name = "TIME", value_parser = humantime::parse_duration)]
     removal_grace: Duration,
-    /// A credential plugin that seeds' kubeconfigs may run, exactly as they name it; may be repeated
-    #[arg(long, env = "SOWER_ALLOW_EXEC", value_name = "COMMAND", value_delimiter = ',')]
-    allow_exec: Vec<String>,
+    #[command(flatten)]
+    reach: super::reach::Args,
     /// How long one run of helm may take
     #[arg(long, env = "SOWER_RENDER_TIMEOUT", default_value = "30s", value_name = "TIME", value_parser = humantime::parse_duration)]
     render_timeout: Duration,
@@ -73,15 +72,7 @@ pub(super) fn run(args: Args, hub: &HubArgs, additions: Additions) -> anyhow::Re
 
 async fn serve(args: Args, hub: &HubArgs, additions: Additions, telemetry: &Telemetry) -> anyhow::Result<()> {
     let Args {
-        http,
-        worker_name,
-        removal_grace,
-        allow_exec,
-        render_timeout,
-        drain_timeout,
-        replica,
-        push,
-        ..
+        http, worker_name, removal_grace, reach, render_timeout, drain_timeout, replica, push, ..
     } = args;
     let mut stop = pin!(super::stop_signal()?);
     let listener = TcpListener::bind(http).await;
@@ -97,7 +88,7 @@ async fn serve(args: Args, hub: &HubArgs, additions: Additions, telemetry: &Tele
         namespace: hub.namespace().to_owned(),
         worker_name,
         removal_grace,
-        allow_exec,
+        allowed: reach.allowed(),
         helm,
         resync: push.resync,
         listen: push.bind()?,

@@ -56,7 +56,7 @@ impl RenderInputs {
 
 impl Preview<'_> {
     /// Fills in the hooks and the problems, and gives notes.
-    pub(crate) async fn check(&self, outcome: &mut Outcome, allow_exec: &[String]) -> Vec<String> {
+    pub(crate) async fn check(&self, outcome: &mut Outcome) -> Vec<String> {
         let mut alike = BTreeMap::<_, Vec<_>>::new();
         for (place, planned) in outcome.installations.iter().enumerate() {
             if let Some((release, events)) = self.delivery(planned) {
@@ -69,7 +69,7 @@ impl Preview<'_> {
             Ok(finding) => vec![(places, finding)],
             Err(doubt) => {
                 let each = places.into_iter().map(async |place| {
-                    (vec![place], self.ask_seed(&all[place], all, allow_exec).await.unwrap_or(doubt.clone()))
+                    (vec![place], self.ask_seed(&all[place], all).await.unwrap_or(doubt.clone()))
                 });
                 stream::iter(each).buffered(AT_ONCE).collect().await
             }
@@ -166,9 +166,9 @@ impl Preview<'_> {
     }
 
     /// What a render with the seed shows, if that can be had now.
-    async fn ask_seed(&self, planned: &Planned, all: &[Planned], allow_exec: &[String]) -> Option<Finding> {
+    async fn ask_seed(&self, planned: &Planned, all: &[Planned]) -> Option<Finding> {
         let (_, events) = self.delivery(planned).filter(|_| !awaits_dependency(planned, all))?;
-        match self.render_on_seed(planned, allow_exec).await.map_err(anyhow::Error::downcast::<Failure>) {
+        match self.render_on_seed(planned).await.map_err(anyhow::Error::downcast::<Failure>) {
             Ok(rendered) => Some(self.hooks(&planned.spec, rendered.hooks_at(events))),
             Err(Ok(failure)) if failure.is(ConditionReason::RenderFailed) => {
                 Some(Finding::Refused(failure.0))

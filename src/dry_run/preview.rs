@@ -13,7 +13,9 @@ use serde_json::Value;
 use similar::TextDiff;
 use sower_deliver::{
     Action, Cluster, Delivery, Difference, Failure, GroupKind, Intents, Memory, Options, Owner, Unwatched,
-    chunks, explain,
+    chunks,
+    connect::Allowed,
+    explain,
     render::{Helm, Render, RenderRequest, Rendered, Renderer},
 };
 use sower_fleet::{SeedAccess, snapshot_values};
@@ -37,6 +39,7 @@ const AT_ONCE: usize = 8;
 pub(crate) struct Preview<'a> {
     pub(super) dry_run: &'a DryRun<'a>,
     pub(super) renderer: Renderer,
+    allowed: Allowed,
     revisions: tokio::sync::Mutex<BTreeMap<String, Arc<PackageRevisionSpec>>>,
 }
 
@@ -63,9 +66,10 @@ impl Render for PreviewRenderer<'_> {
 }
 
 impl<'a> Preview<'a> {
-    pub(crate) fn new(dry_run: &'a DryRun<'a>) -> Self {
+    pub(crate) fn new(dry_run: &'a DryRun<'a>, allowed: Allowed) -> Self {
         Self {
             dry_run,
+            allowed,
             renderer: Renderer::new(Helm::default()),
             revisions: dry_run.revisions.clone().into(),
         }
@@ -73,12 +77,7 @@ impl<'a> Preview<'a> {
 
     /// Fills in the objects on `seeds`, or on all if there are none. What would be refused becomes a problem, and what
     /// cannot be tried a note.
-    pub(crate) async fn diff(
-        &self,
-        outcome: &mut Outcome,
-        seeds: &[String],
-        allow_exec: &[String],
-    ) -> Vec<String> {
+    pub(crate) async fn diff(&self, outcome: &mut Outcome, seeds: &[String]) -> Vec<String> {
         let mut by_seed = BTreeMap::<_, Vec<_>>::new();
         for planned in &mut outcome.installations {
             let is_asked = seeds.is_empty()
@@ -88,7 +87,7 @@ impl<'a> Preview<'a> {
                 by_seed.entry(planned.spec.seed_name.clone()).or_default().push(planned);
             }
         }
-        let each = by_seed.into_iter().map(async |(seed, all)| match self.cluster(&seed, allow_exec).await {
+        let each = by_seed.into_iter().map(async |(seed, all)| match self.cluster(&seed).await {
             Ok(cluster) => {
                 self.diff_on(&cluster, all).await.into_iter().map(|it| (seed.clone(), it)).collect()
             }
@@ -165,12 +164,8 @@ impl<'a> Preview<'a> {
     }
 
     /// Renders the release of `planned` as the service would, with its seed's APIs and objects.
-    pub(super) async fn render_on_seed(
-        &self,
-        planned: &Planned,
-        allow_exec: &[String],
-    ) -> anyhow::Result<Arc<Rendered>> {
-        let (spec, cluster) = (&planned.spec, self.cluster(&planned.spec.seed_name, allow_exec).await?);
+    pub(super) async fn render_on_seed(&self, planned: &Planned) -> anyhow::Result<Arc<Rendered>> {
+        let (spec, cluster) = (&planned.spec, self.cluster(&planned.spec.seed_name).await?);
         let (options, intents, mut memory) = (
             Options { adopt: spec.adopt, ..Options::default() },
             Intents::new(&|_| false),
@@ -206,7 +201,7 @@ impl<'a> Preview<'a> {
         })
     }
 
-    async fn cluster(&self, name: &str, allow_exec: &[String]) -> anyhow::Result<Cluster> {
+    async fn cluster(&self, name: &str) -> anyhow::Result<Cluster> {
         let seed = self.dry_run.index.seed(name).context("it cannot be read")?;
         let secret = match &seed.spec.kubeconfig {
             Some(kubeconfig) => self.dry_run.secrets.get(&kubeconfig.secret_name).await?.data,
@@ -215,7 +210,7 @@ impl<'a> Preview<'a> {
         let secret = secret.map(|data| data.into_iter().map(|(key, value)| (key, value.0)).collect());
         let access = SeedAccess::new(seed, &self.dry_run.index.namespace, secret);
         let client = access
-            .and_then(|access| access.client(self.dry_run.mirror.client(), allow_exec, None))
+            .and_then(|access| access.client(self.dry_run.mirror.client(), &self.allowed, None))
             .map_err(Failure)?;
         // Its kubeconfig may have been dropped, and then this is not its cluster.
         if let Some(id) = seed.cluster_id().filter(|_| seed.spec.kubeconfig.is_none() && !seed.spec.hub) {

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use sower_deliver::connect::{KubeContext, seed_client};
+use sower_deliver::connect::{KubeContext, check_kubeconfig};
 
 use super::{bytes, label, text};
 use crate::suggest;
@@ -56,7 +56,6 @@ pub(crate) fn for_seed(path: &Path, context: Option<&str>) -> anyhow::Result<Str
     });
     kubeconfig.sort_all_objects();
     let kubeconfig = format!("{kubeconfig:#}\n");
-    // Which plugins may run is for the service to say. None is run here.
-    seed_client(kubeconfig.as_bytes(), &|_| true).map_err(unusable)?;
+    check_kubeconfig(kubeconfig.as_bytes()).map_err(unusable)?;
     Ok(kubeconfig)
 }

@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sower_deliver::connect::seed_client;
+use sower_deliver::connect::{Allowed, seed_client};
 use sower_runtime::Runtime;
 
 use super::{
@@ -209,7 +209,7 @@ impl Cluster {
 
     /// A new connection.
     pub fn client(&self, user: User) -> anyhow::Result<Client> {
-        seed_client(self.kubeconfig(user).as_bytes(), &|_| false).map_err(anyhow::Error::msg)
+        seed_client(self.kubeconfig(user).as_bytes(), &Allowed::default()).map_err(anyhow::Error::msg)
     }
 
     /// A kubeconfig with inline credentials.

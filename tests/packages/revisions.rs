@@ -1,5 +1,7 @@
 //! Packages and their revisions, and the schemas of all kinds.
 
+use std::slice;
+
 use serde_json::json;
 
 use crate::rig::{Rig, config_map, eventually, failed, mentions, succeeded};
@@ -33,14 +35,19 @@ async fn the_last_ten_revisions_are_kept_and_any_in_use() {
         })
         .await;
     };
-    are_kept(&[&made[2..], &[in_use]].concat()).await;
+    are_kept(&[&made[2..], slice::from_ref(&in_use)].concat()).await;
     mentions(&rig.hub.stalled("Seed", "a", "SubstitutionFailed").await, &["no label go", "default"]);
 
     rig.hub.label("Seed", "a", json!({"go": "now"})).await;
     rig.seeds[0].holds("app", "11 now").await;
-    are_kept(&made[2..]).await;
+    // It stays for an undo, until its release leaves the history.
+    are_kept(&[&made[2..], &[in_use]].concat()).await;
+    rig.package_with("app", &config_map("app", "last"), short).await;
+    rig.seeds[0].holds("app", "last").await;
+    made.push(rig.hub.get("Package", "app").await["status"]["revision"].take());
+    are_kept(&made[3..]).await;
 
-    let current = made[11].as_str().unwrap();
+    let current = made[12].as_str().unwrap();
     rig.hub.delete("PackageRevision", current).await;
     rig.hub.ready("PackageRevision", current).await;
 }

@@ -7,6 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sower::sandbox::User;
+use sower_deliver::connect::{Allowed, seed_client};
 use tokio::process::Command;
 
 use crate::rig::{Rig, config_map, run, serve, succeeded, write_program};
@@ -129,7 +130,8 @@ async fn a_plugin_s_renewed_certificate_is_used_at_once() {
     let (cluster, plugin) = (&rig.seeds[0].cluster, rig.folder.join("plugin"));
     let mut kubeconfig: Value = cluster.kubeconfig(User::Admin).parse().unwrap();
     kubeconfig["users"][0]["user"] = json!({"exec": {"command": plugin}});
-    let client = sower_deliver::connect::seed_client(kubeconfig.to_string().as_bytes(), &|_| true).unwrap();
+    let allowed = Allowed { exec: vec![plugin.display().to_string()], ..Allowed::default() };
+    let client = seed_client(kubeconfig.to_string().as_bytes(), &allowed).unwrap();
     let keys = cluster.kubeconfig_file(User::Admin).parent().unwrap().to_owned();
     let [authority, key] = ["ca.crt", "ca.key"].map(|file| fs::read_to_string(keys.join(file)).unwrap());
     let issuer =

@@ -7,7 +7,7 @@ use std::{
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt, runtime::watcher};
-use sower_deliver::connect::seed_client;
+use sower_deliver::connect::{Allowed, seed_client};
 use sower_runtime::{
     ActorType, Cause, Change, Family, Feed, Fence, Membership, Next, Pass, Replica, Runtime, Watch,
 };
@@ -86,7 +86,7 @@ async fn a_pass_that_never_ends_is_cut_short_and_its_heir_begins_only_with_watch
     let (second, heir, relay) =
         (Runtime::start().await.unwrap(), Stuck::default(), Relay::to(&rig.hub.cluster).await);
     let (indexers, client) =
-        (Family::default(), seed_client(relay.kubeconfig.as_bytes(), &|_| false).unwrap());
+        (Family::default(), seed_client(relay.kubeconfig.as_bytes(), &Allowed::default()).unwrap());
     second.register_local(&indexers, Indexer(client, rig.ns.clone(), heir.index.clone())).await.unwrap();
     indexers.wake("index", &Cause::new("a test"));
     eventually(async || heir.index.lock().unwrap().contains(&"synced".into()).then_some(()).ok_or("listing"))

@@ -19,7 +19,7 @@ use sower::{
     proto::{Install, Seed},
     sandbox::User,
 };
-use sower_deliver::connect::{self, seed_client};
+use sower_deliver::connect::{self, Allowed, seed_client};
 use sower_fleet::{Additions, Fleet, Settings};
 use sower_runtime::{ActorType, Cause, Change, Family, Feed, Next, Pass, Runtime, Watch};
 use tokio::sync::{Semaphore, watch};
@@ -117,16 +117,19 @@ async fn a_delete_that_the_watch_missed_is_reported_after_the_relist() {
     cluster.apply(&(config_map("goes", "") + &config_map("stays", ""))).await;
     let log = Arc::new(Mutex::new(Vec::new()));
     let seen = log.clone();
-    let _runtime =
-        watch_with(seed_client(relay.kubeconfig.as_bytes(), &|_| false).unwrap(), &rig.ns, move |change| {
+    let _runtime = watch_with(
+        seed_client(relay.kubeconfig.as_bytes(), &Allowed::default()).unwrap(),
+        &rig.ns,
+        move |change| {
             seen.lock().unwrap().push(match change {
                 Change::Applied(object) => format!("+{}", object.name_any()),
                 Change::Deleted(metadata) => format!("-{}", metadata.name.unwrap()),
                 Change::Synced => "synced".to_owned(),
                 Change::Failed(_) => "failed".to_owned(),
             });
-        })
-        .await;
+        },
+    )
+    .await;
     let last_is = async |what: &str| {
         eventually(async || log.lock().unwrap().last().filter(|last| *last == what).map(drop).ok_or(what))
             .await;

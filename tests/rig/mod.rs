@@ -2,6 +2,7 @@
 
 mod account;
 mod browser;
+mod clouds;
 mod collector;
 mod demand;
 mod gate;
@@ -17,6 +18,7 @@ mod registry;
 mod relay;
 mod replicas;
 mod reporter;
+mod tunnel;
 
 use std::{
     fs,
@@ -32,6 +34,7 @@ use tokio::process::Command;
 pub(crate) use self::{
     account::CHART,
     browser::Browser,
+    clouds::{Clouds, REGISTRY_PASSWORD},
     collector::{Collector, attribute},
     gate::canary,
     git::{Git, Server, ssh_key},
@@ -41,9 +44,10 @@ pub(crate) use self::{
     objects::{config_map, edited, hook, record_in, serves_widgets, widget, widget_crd, workload},
     proxy::{Fault, Proxy},
     random::{OBJECTS, draw, pick, test_seed},
-    registry::{LOGIN, registry},
+    registry::{LOGIN, registry, registry_named},
     relay::{Flow, Relay},
     replicas::metric,
+    tunnel::Tunnel,
 };
 
 /// The library's rig, with sower under the chart's account, and with all that only these tests need.

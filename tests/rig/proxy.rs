@@ -124,10 +124,27 @@ impl Proxy {
 
     /// A kubeconfig that leads to `cluster` through it, with all rights.
     pub(crate) async fn to(&self, cluster: &Cluster) -> String {
+        self.admitting(cluster, |_| true).await
+    }
+
+    /// Likewise, as a cloud's front does: a request gets 401 unless `admits` takes its bearer token.
+    pub(crate) async fn admitting(
+        &self,
+        cluster: &Cluster,
+        admits: impl Fn(&str) -> bool + Clone + Send + Sync + 'static,
+    ) -> String {
         let (listener, certificate) = Tls::bind().await;
         let server = format!("https://{}", listener.local_addr().unwrap());
         let (proxy, client) = (self.clone(), cluster.client(User::Sower).unwrap());
-        let routes = Router::new().fallback(async move |request| proxy.handle(client, request).await);
+        let routes = Router::new().fallback(async move |request: Request| {
+            let bearer = request.headers().get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
+            match admits(bearer.unwrap_or_default().trim_start_matches("Bearer ")) {
+                true => proxy.handle(client, request).await,
+                false => {
+                    (StatusCode::UNAUTHORIZED, status(StatusCode::UNAUTHORIZED).to_string()).into_response()
+                }
+            }
+        });
         tokio::spawn(axum::serve(listener, routes).into_future());
         let mut kubeconfig: Value = cluster.kubeconfig(User::Sower).parse().unwrap();
         kubeconfig["clusters"][0]["cluster"] =

@@ -145,7 +145,7 @@ async fn a_rollout_soaks_waits_for_orders_and_can_be_paused_undone_and_tried_aga
     let policy = canary(json!({"soak": "1h"}));
     rig.release("1", &json!({})).await;
     rig.install(&["app"]).await;
-    mentions(&failed(rig.cli(&["rollout", "undo", "app"], "").await, 1), &["has no spec.rollout"]);
+    mentions(&failed(rig.cli(&["rollout", "undo", "app"], "").await, 1), &["no earlier release"]);
     mentions(&failed(rig.cli(&["rollout", "status", "typo"], "").await, 1), &["no Package typo"]);
     let revision = rig.hub.get("Package", "app").await["status"]["revision"].take();
     rig.release("1", &policy).await;

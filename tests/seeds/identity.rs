@@ -7,7 +7,7 @@ use sower::sandbox::User;
 
 use crate::rig::{Flow, Relay, Rig, config_map, eventually, mentions, succeeded, write_program};
 
-fn with_user(kubeconfig: &str, user: Value) -> String {
+pub(super) fn with_user(kubeconfig: &str, user: Value) -> String {
     let mut kubeconfig: Value = serde_json::from_str(kubeconfig).unwrap();
     kubeconfig["users"][0]["user"] = user;
     kubeconfig.to_string()

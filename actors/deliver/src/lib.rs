@@ -12,6 +12,7 @@ mod capabilities;
 pub mod changes;
 pub mod chart_archive;
 pub mod chunks;
+pub mod cloud;
 mod cluster;
 pub mod connect;
 mod crd;

@@ -53,6 +53,7 @@ impl<'a> SecretReader<'a> {
             pull: self.get(pull).await?,
             authority: self.get(authority).await?,
             signers: self.get(signers).await?,
+            cloud: self.hub.cloud.clone(),
         })
     }
 

@@ -138,7 +138,9 @@ impl<'a> Wiring<'a> {
         let client = connect::guarded_client(hub, replica.guard())
             .map_err(|error| anyhow::anyhow!(explain(&error)))?;
         let cache = Cache::new(&settings.namespace, HubKind::built_in(), settings.additions.sources());
-        let hub = Arc::new(Hub::new(client, &settings.namespace, cache));
+        let mut hub = Hub::new(client, &settings.namespace, cache);
+        hub.cloud = settings.allowed.cloud.clone();
+        let hub = Arc::new(hub);
         Ok(Self {
             runtime,
             families: Families::default(),
@@ -268,7 +270,7 @@ impl<'a> Wiring<'a> {
             deliveries: Arc::new(deliveries),
             removal_grace: settings.removal_grace,
             resync: settings.resync,
-            allow_exec: settings.allow_exec.clone(),
+            allowed: settings.allowed.clone(),
         };
         runtime.register(&self.families[Actor::Seed], Seeds(context)).await?;
         let consumers = replica.is_unnamed().then(|| self.family(Actor::Consumer));

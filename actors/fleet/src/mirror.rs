@@ -6,7 +6,7 @@ use anyhow::bail;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
-use sower_deliver::git::Tree;
+use sower_deliver::{cloud::CloudIdentity, git::Tree};
 use sower_proto::{Installation, Package, PackageRevisionSpec, Reason, Release};
 use sower_runtime::{Cause, Family, Presence, Runtime};
 use tokio::{
@@ -139,6 +139,13 @@ impl Mirror {
             .listed
             .iter()
             .all(|(kind, works)| *works || [SECRET, REPOSITORY].contains(kind))
+    }
+
+    /// Has it fetch from the clouds' registries as `identity`.
+    #[must_use]
+    pub fn fetching_as(mut self, identity: CloudIdentity) -> Self {
+        self.hub.cloud = identity;
+        self
     }
 
     /// The revision that sower would make of `package`, with its source fetched if that has changed. An error

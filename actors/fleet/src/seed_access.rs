@@ -37,16 +37,16 @@ impl<'a> SeedAccess<'a> {
         digest(&(self.seed.uid(), &self.kubeconfig))
     }
 
-    /// `allow_exec` are the credential plugins that may run, and `guard` is put on the client's writes.
+    /// `guard` is put on the client's writes.
     pub fn client(
         &self,
         hub: &Client,
-        allow_exec: &[String],
+        allowed: &connect::Allowed,
         guard: Option<connect::Guard>,
     ) -> Result<Client, Verdict> {
         let Some((kubeconfig, place)) = &self.kubeconfig else { return Ok(hub.clone()) };
-        let is_allowed = |command: &str| allow_exec.iter().any(|allowed| allowed == command);
-        connect::guarded_seed_client(&self.seed.name_any(), kubeconfig, &is_allowed, guard)
+
+        connect::guarded_seed_client(&self.seed.name_any(), kubeconfig, allowed, guard)
             .map_err(|why| stalled!(KubeconfigInvalid, "correct the kubeconfig in {place}: {why}"))
     }
 }

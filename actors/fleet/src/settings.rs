@@ -2,7 +2,7 @@
 
 use std::{net::TcpListener, time::Duration};
 
-use sower_deliver::render::Helm;
+use sower_deliver::{connect::Allowed, render::Helm};
 use sower_proto::names;
 
 use crate::{added::Additions, controllers::listener::Listen};
@@ -24,8 +24,8 @@ pub struct Settings {
     pub mesh_address: Option<String>,
     /// How long an unwanted Installation stays.
     pub removal_grace: Duration,
-    /// The credential plugins that a seed's kubeconfig may run, each exactly as it names them.
-    pub allow_exec: Vec<String>,
+    /// The plugins, proxies and cloud identity that seeds' kubeconfigs may use.
+    pub allowed: Allowed,
     /// Where seeds push events to, if anywhere.
     pub listen: Option<Listen>,
     /// How often everything on a seed that is not watched is read, in case an event was lost.
@@ -46,7 +46,7 @@ impl Default for Settings {
             mesh: None,
             mesh_address: None,
             removal_grace: Duration::from_secs(30),
-            allow_exec: Vec::new(),
+            allowed: Allowed::default(),
             listen: None,
             resync: Duration::from_mins(10),
             helm: Helm::default(),

@@ -12,7 +12,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- mergeOverwrite (deepCopy .Values.podLabels) (include "sower.labels" . | fromYaml) | toYaml | nindent 8 }}
+        {{- $azure := has "azure" .Values.cloudIdentity | ternary (dict "azure.workload.identity/use" "true") dict }}
+        {{- mergeOverwrite $azure (deepCopy .Values.podLabels) (include "sower.labels" . | fromYaml) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -58,6 +59,12 @@ spec:
         - --log-level={{ .Values.logLevel }}
         {{- with .Values.workerName }}
         - --worker-name={{ . }}
+        {{- end }}
+        {{- range .Values.cloudIdentity }}
+        - --cloud-identity={{ . }}
+        {{- end }}
+        {{- range .Values.allowProxy }}
+        - {{ print "--allow-proxy=" . | quote }}
         {{- end }}
         {{- range .Values.allowExec }}
         - {{ print "--allow-exec=" . | quote }}

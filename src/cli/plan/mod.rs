@@ -46,9 +46,8 @@ pub(super) struct Args {
     /// Show the objects that are new in full, and not only their names
     #[arg(long, requires = "diff")]
     show_new: bool,
-    /// A credential plugin that seeds' kubeconfigs may run here; may be repeated
-    #[arg(long, value_name = "COMMAND", conflicts_with = "offline", value_delimiter = ',')]
-    allow_exec: Vec<String>,
+    #[command(flatten)]
+    reach: super::reach::Args,
     /// The Repository that the checkout around the files stands in for; may be repeated [default: those that it is a clone of]
     #[arg(long = "repository", value_name = "NAME")]
     repositories: Vec<String>,
@@ -111,6 +110,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         None => hub.mirror().await?,
     };
     let checkout = checkout.as_ref().map(|checkout| (checkout, &*args.repositories));
+    let allowed = args.reach.allowed();
+    let mirror = mirror.fetching_as(allowed.cloud.clone());
     let dry_run = DryRun::new(&mirror, Files { found: &found, default, prune: args.prune, checkout }).await?;
     if found.is_empty()
         && checkout.is_some()
@@ -121,12 +122,13 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             "the files have none of sower's objects, and are a clone of no Repository; name one with --repository"
         );
     }
-    let (index, preview, (mut outcome, old)) = (&dry_run.index, Preview::new(&dry_run), dry_run.outcome());
+    let (index, preview, (mut outcome, old)) =
+        (&dry_run.index, Preview::new(&dry_run, allowed), dry_run.outcome());
     if let Some(unknown) = args.seeds.iter().find(|seed| !index.seeds.contains_key(*seed)) {
         return Err(crate::suggest::missing("Seed", unknown, index.seeds.keys()));
     }
     let mut notes = offline::selectors::unmatched(&found, index);
-    notes.extend(preview.check(&mut outcome, &args.allow_exec).await);
+    notes.extend(preview.check(&mut outcome).await);
     notes.extend(
         dry_run.working_trees.keys().map(|name| format!("the working tree stands in for Repository {name}")),
     );
@@ -140,7 +142,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             .then(|| format!("problems that the hub has already are left out ({old}); see `sower status`")),
     );
     if args.diff {
-        notes.extend(preview.diff(&mut outcome, &args.seeds, &args.allow_exec).await);
+        notes.extend(preview.diff(&mut outcome, &args.seeds).await);
     }
     tell(&notes);
     report(args, outcome, index, &dry_run.pruned.iter().map(ToString::to_string).collect::<Vec<_>>())

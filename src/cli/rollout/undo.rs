@@ -122,9 +122,9 @@ fn no_way_back(name: &str, releases: &[PackageRelease]) -> String {
             it.known_as().short(),
             it.number
         )),
-        None => format!(
-            "Package {name} has had no rollout yet, and no earlier release was complete; see `sower history {name}`"
-        ),
+        None => {
+            format!("Package {name} has no earlier release that was complete; see `sower history {name}`")
+        }
     }
 }
 

@@ -22,10 +22,11 @@ const ON_THE_HUB: [&str; 12] = [
     "Strategy",
 ];
 /// Times, counters and random names, and messages and digests that have those in them.
-const INCIDENTAL: [&str; 18] = [
+const INCIDENTAL: [&str; 19] = [
     "at",
     "attempt",
     "cause",
+    "departures",
     "epoch",
     "generation",
     "healthy",
@@ -43,8 +44,8 @@ const INCIDENTAL: [&str; 18] = [
     "unwantedAt",
 ];
 /// What tells of earlier releases and Installations.
-const HISTORY: [&str; 8] =
-    ["annotations", "earlier", "history", "lastGood", "rollout", "trial", "upgrade", "config"];
+const HISTORY: [&str; 9] =
+    ["annotations", "earlier", "history", "lastGood", "releases", "rollout", "trial", "upgrade", "config"];
 
 #[derive(Clone, Default)]
 pub(super) struct Snapshot {
@@ -110,6 +111,11 @@ impl Snapshot {
         // A hook's manifest names the attempt.
         kept.pointer_mut("/data/hooks").into_iter().for_each(|hook| strip(hook, &["content", "fields"]));
         kept.pointer_mut("/spec/trial/rollout").map(Value::take);
+        // Of a history only the end is certain: a fault can hide a release that passed quickly.
+        let history = if kind == "Package" { "/status/releases" } else { "/status/history" };
+        if let Some(all) = kept.pointer_mut(history) {
+            *all = json!([all[0]["revision"], all[0]["outcome"]]);
+        }
         self.uids.insert(id.clone(), metadata["uid"].clone());
         self.objects.insert(id, kept);
     }

@@ -1,15 +1,13 @@
 //! Tokens and client certificates from a credential plugin. kube runs plugins on the async threads, and without a deadline.
 
-use std::{process::Stdio, sync::Arc, time::Duration};
+use std::{process::Stdio, time::Duration};
 
-use futures::future::BoxFuture;
-use http::{HeaderValue, Request, header::AUTHORIZATION};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tokio::{process::Command, sync::Mutex};
-use tower::{BoxError, filter::AsyncPredicate};
+use tokio::process::Command;
 
-use super::identity::Identity;
+use super::{Allowed, credential::Issuer, identity::Identity};
+use crate::cloud::ClusterLogin;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// A token is renewed this long before it expires, or halfway there if it is short-lived.
@@ -25,64 +23,55 @@ const VARIABLES: [&str; 7] = [
     "CLOUDSDK_CORE_PROJECT",
 ];
 
-/// Puts a plugin's token on each request. One that the cluster refuses ends the client, and so the token.
-#[derive(Clone)]
-pub(super) struct Plugin(Arc<Inner>);
-
-struct Inner {
+/// A program that gives credentials.
+pub(super) struct Plugin {
     command: String,
     arguments: Vec<String>,
     variables: Vec<(String, String)>,
-    /// With the time at which to renew it.
-    token: Mutex<Option<(Option<HeaderValue>, Timestamp)>>,
-    identity: Arc<Identity>,
+}
+
+/// What serves `exec`, that field of a kubeconfig's user. `cluster` is the cluster of its context.
+pub(super) fn issuer(exec: &Value, cluster: &Value, allowed: &Allowed) -> Result<Issuer, String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let list = |key: &str| exec[key].as_array().into_iter().flatten();
+    let plugin = Plugin {
+        command: exec["command"].as_str().unwrap_or_default().to_owned(),
+        arguments: list("args").map(text).collect(),
+        variables: list("env").map(|variable| (text(&variable["name"]), text(&variable["value"]))).collect(),
+    };
+    if !plugin.command.is_empty() && allowed.exec.contains(&plugin.command) {
+        return plugin.prepared(exec, cluster).map(Issuer::Plugin);
+    }
+    let login = ClusterLogin::of(&plugin.command, &plugin.arguments, &plugin.variables).ok_or(
+        "exec would run a program that --allow-exec does not name; name it there exactly, or use the \
+         token of a ServiceAccount",
+    )?;
+    let login = login.map_err(|why| format!("{why}, unless --allow-exec names its program"))?;
+    match login.cloud() {
+        cloud if allowed.cloud.has(cloud) => Ok(Issuer::Cloud(allowed.cloud.clone(), login)),
+        cloud => Err(format!(
+            "exec needs an identity in {cloud}; start sower with `--cloud-identity {cloud}`, or name its program in --allow-exec"
+        )),
+    }
 }
 
 impl Plugin {
-    /// `exec` is that field of a kubeconfig's user, and `cluster` the cluster of its context.
-    pub(super) fn new(exec: &Value, cluster: &Value, allowed: &dyn Fn(&str) -> bool) -> Result<Self, String> {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let list = |key: &str| exec[key].as_array().into_iter().flatten();
-        let command = exec["command"].as_str().filter(|command| allowed(command)).ok_or(
-            "exec would run a program that --allow-exec does not name; name it there exactly, or use the \
-             token of a ServiceAccount",
-        )?;
-        let mut variables: Vec<_> =
-            list("env").map(|variable| (text(&variable["name"]), text(&variable["value"]))).collect();
-        if variables.iter().any(|(name, _)| !VARIABLES.contains(&name.as_str())) {
+    fn prepared(mut self, exec: &Value, cluster: &Value) -> Result<Self, String> {
+        if self.variables.iter().any(|(name, _)| !VARIABLES.contains(&name.as_str())) {
             return Err(format!("exec may set only these variables: {}", VARIABLES.join(", ")));
         }
         let mut info = json!({"apiVersion": exec["apiVersion"], "kind": "ExecCredential", "spec": {"interactive": false}});
         if exec["provideClusterInfo"] == true {
             info["spec"]["cluster"] = cluster_info(cluster);
         }
-        variables.push(("KUBERNETES_EXEC_INFO".to_owned(), info.to_string()));
-        let (command, arguments) = (command.to_owned(), list("args").map(text).collect());
-        Ok(Self(Arc::new(Inner {
-            command,
-            arguments,
-            variables,
-            token: Mutex::default(),
-            identity: Arc::default(),
-        })))
+        self.variables.push(("KUBERNETES_EXEC_INFO".to_owned(), info.to_string()));
+        Ok(self)
     }
 
-    /// The certificate that it has given last. It is run before each connection is made.
-    pub(super) fn identity(&self) -> Arc<Identity> {
-        self.0.identity.clone()
-    }
-
-    async fn header(&self) -> Result<Option<HeaderValue>, String> {
-        let mut token = self.0.token.lock().await;
-        match token.as_ref().filter(|(_, renew_at)| Timestamp::now() < *renew_at) {
-            Some((header, _)) => Ok(header.clone()),
-            None => Ok(token.insert(self.run().await?).0.clone()),
-        }
-    }
-
-    /// What the plugin prints is never repeated, as it may hold credentials.
-    async fn run(&self) -> Result<(Option<HeaderValue>, Timestamp), String> {
-        let Inner { command, arguments, variables, .. } = &*self.0;
+    /// Gives its token and the time at which to run it again, and puts its certificate into `identity`. What it prints is
+    /// never repeated, as it may hold credentials.
+    pub(super) async fn run(&self, identity: &Identity) -> Result<(Option<String>, Timestamp), String> {
+        let Self { command, arguments, variables } = self;
         let failed = |what: String| format!("the credential plugin {command} {what}");
         let mut plugin = Command::new(command);
         plugin.args(arguments).envs(variables.iter().cloned()).stdin(Stdio::null()).kill_on_drop(true);
@@ -95,19 +84,14 @@ impl Plugin {
         let status = serde_json::from_slice::<Value>(&output.stdout).unwrap_or_default();
         let status = &status["status"];
         let given = |field: &str| status[field].as_str().filter(|it| !it.is_empty());
-        let mut header =
-            given("token").and_then(|token| format!("Bearer {token}").parse::<HeaderValue>().ok());
-        if let Some(header) = &mut header {
-            header.set_sensitive(true);
-        }
+        let token = given("token").map(str::to_owned);
         match given("clientCertificateData").zip(given("clientKeyData")) {
             Some((certificates, key)) => {
-                self.0
-                    .identity
+                identity
                     .set(certificates.as_bytes(), key.as_bytes())
                     .map_err(|why| failed(format!("gave {why}")))?;
             }
-            None if header.is_none() => {
+            None if token.is_none() => {
                 return Err(failed("gave no token, and no certificate with its key".to_owned()));
             }
             None => {}
@@ -115,7 +99,7 @@ impl Plugin {
         let expires = status["expirationTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
         let renew_at =
             expires.and_then(|at| at.checked_sub(MARGIN.min(Timestamp::now().duration_until(at) / 2)).ok());
-        Ok((header, renew_at.unwrap_or(Timestamp::MAX)))
+        Ok((token, renew_at.unwrap_or(Timestamp::MAX)))
     }
 }
 
@@ -132,17 +116,4 @@ fn cluster_info(cluster: &Value) -> Value {
         .chain(config)
         .map(|(key, value)| (key, value.clone()))
         .collect()
-}
-
-impl<B: Send + 'static> AsyncPredicate<Request<B>> for Plugin {
-    type Future = BoxFuture<'static, Result<Request<B>, BoxError>>;
-    type Request = Request<B>;
-
-    fn check(&mut self, mut request: Request<B>) -> Self::Future {
-        let plugin = self.clone();
-        Box::pin(async move {
-            request.headers_mut().extend(plugin.header().await?.map(|header| (AUTHORIZATION, header)));
-            Ok(request)
-        })
-    }
 }

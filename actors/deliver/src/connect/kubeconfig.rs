@@ -6,11 +6,17 @@ use kube::{Config, config::AuthInfo};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 
-use super::exec::Plugin;
+use super::{Allowed, Proxy, credential::Credential, exec};
 use crate::yaml;
 
-const CLUSTER_FIELDS: [&str; 5] =
-    ["server", "certificate-authority-data", "tls-server-name", "disable-compression", "extensions"];
+const CLUSTER_FIELDS: [&str; 6] = [
+    "server",
+    "proxy-url",
+    "certificate-authority-data",
+    "tls-server-name",
+    "disable-compression",
+    "extensions",
+];
 const USER_FIELDS: [&str; 5] = ["token", "exec", "client-certificate-data", "client-key-data", "extensions"];
 
 /// The cluster and the user of one context of a kubeconfig, as written.
@@ -55,12 +61,18 @@ impl KubeContext {
     }
 }
 
-/// The settings of the current context. No error quotes a credential.
+/// How a cluster is reached, besides what a [`Config`] says.
+#[derive(Default)]
+pub(super) struct Route {
+    pub(super) credential: Option<Credential>,
+    pub(super) proxy: Option<Proxy>,
+}
+
+/// No error quotes a credential.
 pub(super) fn seed_config(
-    kubeconfig: &[u8],
-    allow_exec: &dyn Fn(&str) -> bool,
-) -> Result<(Config, Option<Plugin>), String> {
-    let KubeContext { cluster, user } = &KubeContext::read(kubeconfig, None)?;
+    KubeContext { cluster, user }: &KubeContext,
+    allowed: &Allowed,
+) -> Result<(Config, Route), String> {
     allow_only(cluster, &CLUSTER_FIELDS)?;
     allow_only(user, &USER_FIELDS)?;
 
@@ -71,8 +83,10 @@ pub(super) fn seed_config(
         |fields: &Value, key: &str| fields[key].as_str().filter(|it| !it.is_empty()).map(str::to_owned);
     config.tls_server_name = text(cluster, "tls-server-name");
     config.root_cert = text(cluster, "certificate-authority-data").as_deref().map(authorities).transpose()?;
+    let proxy = text(cluster, "proxy-url").map(|url| proxy(&url, allowed)).transpose()?;
     if !is_unset(&user["exec"]) {
-        return Ok((config, Some(Plugin::new(&user["exec"], cluster, allow_exec)?)));
+        let credential = Some(Credential::new(exec::issuer(&user["exec"], cluster, allowed)?));
+        return Ok((config, Route { credential, proxy }));
     }
     let token = text(user, "token").map(|token| token.trim().to_owned());
     if token.as_ref().is_some_and(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
@@ -86,8 +100,20 @@ pub(super) fn seed_config(
     };
     match &config.auth_info {
         AuthInfo { token: Some(_), client_certificate_data: None, client_key_data: None, .. }
-        | AuthInfo { client_certificate_data: Some(_), client_key_data: Some(_), .. } => Ok((config, None)),
+        | AuthInfo { client_certificate_data: Some(_), client_key_data: Some(_), .. } => {
+            Ok((config, Route { credential: None, proxy }))
+        }
         _ => Err("its user needs a token, or both client-certificate-data and client-key-data".into()),
+    }
+}
+
+fn proxy(url: &str, allowed: &Allowed) -> Result<Proxy, String> {
+    let proxy: Proxy = url.parse().map_err(|why| format!("its proxy-url {why}"))?;
+    match allowed.proxies.iter().any(|it| it.is_same(&proxy)) {
+        true => Ok(proxy),
+        false => Err(format!(
+            "its proxy-url is not allowed; start sower with `--allow-proxy {proxy}`, or remove it"
+        )),
     }
 }
 
@@ -111,7 +137,7 @@ fn allow_only(fields: &Value, allowed: &[&str]) -> Result<(), String> {
         "insecure-skip-tls-verify" => {
             format!("{key} is not allowed; give certificate-authority-data instead")
         }
-        "proxy-url" | "username" | "password" | "as" | "as-uid" | "as-groups" | "as-user-extra" => {
+        "username" | "password" | "as" | "as-uid" | "as-groups" | "as-user-extra" => {
             format!("{key} is not allowed; remove it")
         }
         // A slip of the hand can turn a credential into a key, so an unknown one is not quoted.
@@ -142,7 +168,9 @@ mod tests {
         let text = format!(
             "{contexts}\nclusters: [{{name: c, cluster: {{{cluster}}}}}]\nusers: [{{name: u, user: {{{user}}}}}]"
         );
-        seed_config(text.as_bytes(), &|command| command == "aws").map(|(config, _)| config)
+        let proxies = vec!["http://Proxy.test".parse().unwrap()];
+        let allowed = Allowed { exec: vec!["aws".to_owned()], proxies, ..Allowed::default() };
+        seed_config(&KubeContext::read(text.as_bytes(), None)?, &allowed).map(|(config, _)| config)
     }
 
     #[test]
@@ -151,6 +179,7 @@ mod tests {
             read("server: 'https://127.0.0.1:1', insecure-skip-tls-verify: false", "token: t").unwrap();
         assert_eq!(config.cluster_url, "https://127.0.0.1:1");
         assert!(config.auth_info.token.is_some());
+        read("server: 'https://127.0.0.1:1', proxy-url: 'http://me:pw@proxy.test:80/'", "token: t").unwrap();
     }
 
     #[test]
@@ -176,6 +205,14 @@ mod tests {
             (&format!("{server}, certificate-authority: MARKER"), "token: t", "names a file"),
             (&format!("{server}, certificate-authority-data: MARKER"), "token: t", "PEM"),
             (&format!("{server}, proxy-url: MARKER"), "token: t", "proxy-url"),
+            (
+                &format!("{server}, proxy-url: 'http://a:MARKER@proxy.test:81'"),
+                "token: t",
+                "`--allow-proxy http://proxy.test:81`",
+            ),
+            (&format!("{server}, proxy-url: 'socks5://proxy.test:80'"), "token: t", "--allow-proxy"),
+            (&format!("{server}, proxy-url: 'http://proxy.test@other.test'"), "token: t", "--allow-proxy"),
+            (server, "exec: {command: gke-gcloud-auth-plugin}", "`--cloud-identity gcp`"),
             (&format!("{server}, insecure-skip-tls-verify: true"), "token: t", "insecure"),
         ] {
             let error = read(cluster, user).unwrap_err();

@@ -1,10 +1,13 @@
 //! Connections to API servers.
 
+mod allowed;
+mod credential;
 mod deadline;
 mod exec;
 mod identity;
 mod kubeconfig;
 mod observe;
+mod proxy;
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,7 +15,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::{
-    client::legacy::{self, connect::HttpConnector},
+    client::legacy,
     rt::{TokioExecutor, TokioTimer},
 };
 use kube::{
@@ -24,10 +27,15 @@ use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder, filter::AsyncFilterLayer, retry::RetryLayer};
 
 pub(crate) use self::kubeconfig::certificates;
+pub use self::{allowed::Allowed, deadline::Guard, kubeconfig::KubeContext, proxy::Proxy};
 use self::{
-    deadline::DeadlineLayer, exec::Plugin, identity::Identity, kubeconfig::seed_config, observe::ObserveLayer,
+    credential::Credential,
+    deadline::DeadlineLayer,
+    identity::Identity,
+    kubeconfig::{Route, seed_config},
+    observe::ObserveLayer,
+    proxy::Dialer,
 };
-pub use self::{deadline::Guard, kubeconfig::KubeContext};
 
 /// The longest that a call may take, retries and body included. For a watch it ends at the headers. An API server gives a
 /// write 34 s, of which one webhook may take 30.
@@ -38,20 +46,31 @@ const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
 const PING: Duration = Duration::from_secs(15);
 
 /// A client for the cluster that a seed's kubeconfig names, or what is wrong with that. Only inline
-/// credentials and the plugins that `allow_exec` admits are accepted, and no error quotes a credential.
-pub fn seed_client(kubeconfig: &[u8], allow_exec: &dyn Fn(&str) -> bool) -> Result<Client, String> {
-    guarded_seed_client("", kubeconfig, allow_exec, None)
+/// credentials and what is `allowed` are accepted, and no error quotes a credential.
+pub fn seed_client(kubeconfig: &[u8], allowed: &Allowed) -> Result<Client, String> {
+    guarded_seed_client("", kubeconfig, allowed, None)
+}
+
+/// What is wrong with a seed's kubeconfig, even if its plugin and its proxy are allowed. Nothing is run or dialled.
+pub fn check_kubeconfig(kubeconfig: &[u8]) -> Result<(), String> {
+    let KubeContext { cluster, user } = KubeContext::read(kubeconfig, None)?;
+    let allowed = Allowed {
+        exec: user["exec"]["command"].as_str().map(str::to_owned).into_iter().collect(),
+        proxies: cluster["proxy-url"].as_str().and_then(|url| url.parse().ok()).into_iter().collect(),
+        ..Allowed::default()
+    };
+    seed_client(kubeconfig, &allowed).map(drop)
 }
 
 /// As [`seed_client`], with a guard on its writes, and the name of its `seed` on its spans.
 pub fn guarded_seed_client(
     seed: &str,
     kubeconfig: &[u8],
-    allow_exec: &dyn Fn(&str) -> bool,
+    allowed: &Allowed,
     guard: Option<Guard>,
 ) -> Result<Client, String> {
-    let (config, plugin) = seed_config(kubeconfig, allow_exec)?;
-    build(config, plugin, DeadlineLayer(CALL_DEADLINE, guard), ObserveLayer(Some(seed.into()))).map_err(
+    let (config, route) = seed_config(&KubeContext::read(kubeconfig, None)?, allowed)?;
+    build(config, route, DeadlineLayer(CALL_DEADLINE, guard), ObserveLayer(Some(seed.into()))).map_err(
         |error| match error {
             kube::Error::Service(own) => own.to_string(),
             _ => "its certificate authority cannot be used; give it as PEM in base64".to_owned(),
@@ -61,12 +80,12 @@ pub fn guarded_seed_client(
 
 /// A client whose calls and watches share one HTTP/2 connection, and whose calls all end by `deadline`.
 pub fn client(config: Config, deadline: Duration) -> Result<Client, kube::Error> {
-    build(config, None, DeadlineLayer(deadline, None), ObserveLayer(None))
+    build(config, Route::default(), DeadlineLayer(deadline, None), ObserveLayer(None))
 }
 
 /// As [`client`], with a guard on its writes.
 pub fn guarded_client(config: Config, guard: Guard) -> Result<Client, kube::Error> {
-    build(config, None, DeadlineLayer(CALL_DEADLINE, Some(guard)), ObserveLayer(None))
+    build(config, Route::default(), DeadlineLayer(CALL_DEADLINE, Some(guard)), ObserveLayer(None))
 }
 
 /// Takes an inline client certificate out of `config`.
@@ -88,23 +107,20 @@ fn take_identity(config: &mut Config) -> Result<Option<Arc<Identity>>, String> {
 
 fn build(
     mut config: Config,
-    plugin: Option<Plugin>,
+    Route { credential, proxy }: Route,
     deadline: DeadlineLayer,
     observe: ObserveLayer,
 ) -> Result<Client, kube::Error> {
     // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     if config.proxy_url.is_some() {
-        // kube knows how to pass each sort of proxy. Only the hub can be behind one.
+        // That is the hub's, which may be of any sort that kube can pass.
         return Ok(ClientBuilder::try_from(config)?.with_layer(&observe).with_layer(&deadline).build());
     }
 
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
     let inline = take_identity(&mut config).map_err(|why| kube::Error::Service(why.into()))?;
     let mut tls = config.rustls_client_config()?;
-    if let Some(identity) = inline.or_else(|| plugin.as_ref().map(Plugin::identity)) {
+    if let Some(identity) = inline.or_else(|| credential.as_ref().map(Credential::identity)) {
         tls.client_auth_cert_resolver = identity;
     }
     // There is one connection, and it lasts. Room for sessions would cost each seed 15 kB.
@@ -115,7 +131,7 @@ fn build(
         tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
     }
     // HTTP/1.1 stays on offer for the gateways that some clusters sit behind.
-    let mut connector = TimeoutConnector::new(tls.enable_all_versions().wrap_connector(tcp));
+    let mut connector = TimeoutConnector::new(tls.enable_all_versions().wrap_connector(Dialer(proxy)));
     connector.set_connect_timeout(Some(CONNECT_DEADLINE));
     let mut pools = legacy::Client::builder(TokioExecutor::new());
     pools
@@ -126,7 +142,8 @@ fn build(
         .http2_keep_alive_timeout(PING)
         .http2_keep_alive_while_idle(true);
     let connect = move || pools.build::<_, Body>(connector.clone());
-    let (renewing, pool) = (plugin.as_ref().map(Plugin::identity), Arc::new(Mutex::new((None, connect()))));
+    let (renewing, pool) =
+        (credential.as_ref().map(Credential::identity), Arc::new(Mutex::new((None, connect()))));
     let http = tower::service_fn(move |request| {
         // A connection keeps the certificate that it was made with, so a renewed one needs a new connection.
         let (certificate, mut pool) = (renewing.as_ref().and_then(|identity| identity.leaf()), pool.lock());
@@ -142,10 +159,16 @@ fn build(
         .layer(config.base_uri_layer())
         .option_layer(retries.ok().map(RetryLayer::new))
         .option_layer(config.auth_layer()?)
-        .option_layer(plugin.map(AsyncFilterLayer::new))
+        .option_layer(credential.clone().map(AsyncFilterLayer::new))
         .layer(config.extra_headers_layer()?)
         .layer(observe)
         .map_err(BoxError::from)
+        .map_response(move |response: http::Response<_>| {
+            if let Some(credential) = credential.as_ref().filter(|_| response.status() == 401) {
+                credential.refuse();
+            }
+            response
+        })
         .service(http);
     Ok(Client::new(service, config.default_namespace))
 }

@@ -15,16 +15,22 @@ use sower_proto::{HelmSource, PackageSource, loose_version, stalled};
 
 pub use self::registry::has_version;
 use self::repository::Repository;
-use crate::{Failure, limits};
+use crate::{
+    Failure,
+    cloud::{CloudIdentity, Registry},
+    limits,
+};
 
 const DEADLINE: Duration = Duration::from_mins(2);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(10);
+/// The end of each complaint about a request.
+const WHAT_TO_CHECK: &str = "check the address, pullSecret and caSecret";
 
 /// The data of a Secret.
 pub type SecretData = BTreeMap<String, Vec<u8>>;
 
 /// The Secrets that a source names.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Credentials {
     /// Its `pullSecret`.
     pub pull: Option<SecretData>,
@@ -32,6 +38,8 @@ pub struct Credentials {
     pub authority: Option<SecretData>,
     /// The Secret that its `verify` names.
     pub signers: Option<SecretData>,
+    /// It logs in to its clouds' registries, where there is no `pull`.
+    pub cloud: CloudIdentity,
 }
 
 /// A chart's archive, or gzipped manifests.
@@ -71,7 +79,44 @@ pub async fn fetch(
     present: Option<Present<'_>>,
 ) -> Result<Option<Download>, Failure> {
     let late = |_| Err(failed(format!("the download did not finish within {DEADLINE:?}")));
-    tokio::time::timeout(DEADLINE, Box::pin(download(source, secrets, present))).await.unwrap_or_else(late)
+    let work = Box::pin(logged_in(source, secrets, present));
+    tokio::time::timeout(DEADLINE, work).await.unwrap_or_else(late)
+}
+
+/// As [`download`], with the pod's own login if the source is in a cloud's registry and has no other.
+async fn logged_in(
+    source: &PackageSource,
+    secrets: &Credentials,
+    present: Option<Present<'_>>,
+) -> Result<Option<Download>, Failure> {
+    let is_open = secrets.pull.is_none() && !source.access().is_some_and(|access| access.plain_http);
+    let host = reference(source).and_then(|it| it.trim_start_matches("oci://").split('/').next());
+    let Some((host, registry)) = host.filter(|_| is_open).and_then(|it| Some((it, Registry::at(it)?))) else {
+        return download(source, secrets, present).await;
+    };
+    let Some(login) = secrets.cloud.login(host).await else {
+        let hint = format!("or start sower with `--cloud-identity {}`", registry.cloud());
+        return download(source, secrets, present).await.map_err(|mut failure| {
+            if failure.0.message.ends_with(WHAT_TO_CHECK) {
+                failure.0.message = format!("{}, {hint}", failure.0.message);
+            }
+            failure
+        });
+    };
+    let (user, password) = login.map_err(failed)?;
+    let pull = Some([("username".to_owned(), user.into()), ("password".to_owned(), password.into())].into());
+    let fetched = download(source, &Credentials { pull, ..secrets.clone() }, present).await;
+    // Registries refuse a login in several ways, and some of them look like a missing artifact.
+    fetched.inspect_err(|failure| {
+        if failure.0.message.ends_with(WHAT_TO_CHECK) {
+            secrets.cloud.forget_login(host);
+        }
+    })
+}
+
+/// Where `source` is, if that is in a registry.
+fn reference(source: &PackageSource) -> Option<&String> {
+    source.helm.as_ref().and_then(|it| it.oci.as_ref()).or(source.oci.as_ref().map(|it| &it.reference))
 }
 
 async fn download(
@@ -113,12 +158,8 @@ async fn download(
     };
     limits::ARCHIVE.check(content.len())?;
     if let Some(verify) = source.access().and_then(|access| access.verify.as_ref()) {
-        let reference = source
-            .helm
-            .as_ref()
-            .and_then(|it| it.oci.as_ref())
-            .or(source.oci.as_ref().map(|it| &it.reference));
-        let reference = reference.ok_or_else(|| failed("only what is in a registry can be verified"))?;
+        let reference =
+            reference(source).ok_or_else(|| failed("only what is in a registry can be verified"))?;
         let tagged =
             if registry::has_version(reference) { reference.clone() } else { format!("{reference}:any") };
         cosign::verify(&registry::parse(&tagged)?, &digest, verify, plain_http, secrets).await?;
@@ -132,7 +173,7 @@ fn failed(message: impl std::fmt::Display) -> Failure {
 
 fn unreachable(what: &str, error: &(dyn Error + 'static)) -> Failure {
     let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-    failed(format!("cannot fetch {what}: {cause}; check the address, pullSecret and caSecret"))
+    failed(format!("cannot fetch {what}: {cause}; {WHAT_TO_CHECK}"))
 }
 
 impl Credentials {
@@ -146,7 +187,7 @@ impl Credentials {
         let address = url.split_once("://").map_or(url, |(_, address)| address);
         let (host, path) = address.split_once('/').unwrap_or((address, ""));
         let pull = self.pull.clone().filter(|_| self.login(host, path).is_ok());
-        Ok(Self { pull, authority: self.authority.clone(), signers: None })
+        Ok(Self { pull, signers: None, ..self.clone() })
     }
     /// The user name and password for `path` on `host`. The entry with the longest path that fits counts, or else any of the host.
     fn login(&self, host: &str, path: &str) -> Result<Option<(String, String)>, Failure> {

@@ -93,12 +93,8 @@ impl<'a> Repository<'a> {
                 if registry::has_version(url.path()) { url.to_string() } else { format!("{url}:{version}") };
             // The login, and plain HTTP, are for the repository's own host alone.
             let is_own = url.authority() == base.authority();
-            let Credentials { pull, authority, .. } = self.secrets;
-            let secrets = Credentials {
-                pull: pull.clone().filter(|_| is_own),
-                authority: authority.clone(),
-                signers: None,
-            };
+            let pull = self.secrets.pull.clone().filter(|_| is_own);
+            let secrets = Credentials { pull, signers: None, ..self.secrets.clone() };
             let plain_http = is_own && base.scheme() == "http";
             return registry::layer(&reference, Some(registry::CHART), None, plain_http, &secrets).await;
         }

@@ -21,6 +21,8 @@ pub(crate) struct Hub {
     /// sower's namespace.
     pub(crate) namespace: String,
     pub(crate) cache: Arc<Cache>,
+    /// Logs in to the clouds' registries.
+    pub(crate) cloud: sower_deliver::cloud::CloudIdentity,
     /// Limits concurrent writes of Installations and snapshots, per seed or Package.
     pub(crate) spec_writes: Limiter,
     /// Limits concurrent writes of finalizers, per kind.
@@ -42,6 +44,7 @@ impl Hub {
             client,
             namespace: namespace.to_owned(),
             cache: Arc::new(cache),
+            cloud: sower_deliver::cloud::CloudIdentity::default(),
             spec_writes: Limiter::new(64, 8),
             finalizer_writes: Limiter::new(48, 16),
             statuses: StatusWriter::default(),

@@ -189,7 +189,7 @@ impl Connection {
             match self.link.as_ref().filter(|(_, present)| *present == credentials) {
                 Some((link, _)) => Ok((link.cluster.client().clone(), credentials)),
                 None => Ok((
-                    access.client(&ctx.hub.client, &ctx.allow_exec, Some(ctx.replica.guard()))?,
+                    access.client(&ctx.hub.client, &ctx.allowed, Some(ctx.replica.guard()))?,
                     credentials,
                 )),
             }

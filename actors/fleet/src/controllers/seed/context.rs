@@ -22,6 +22,6 @@ pub(crate) struct Context {
     pub(crate) removal_grace: Duration,
     /// How often everything on a seed that is not watched is read.
     pub(crate) resync: Duration,
-    /// The credential plugins that a kubeconfig may run.
-    pub(crate) allow_exec: Vec<String>,
+    /// What a kubeconfig may use.
+    pub(crate) allowed: sower_deliver::connect::Allowed,
 }

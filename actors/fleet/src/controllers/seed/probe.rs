@@ -33,7 +33,8 @@ pub(super) async fn probe(client: &Client, known: Option<Facts>) -> Result<Facts
     let cause = match tokio::time::timeout(DEADLINE, ask).await {
         Ok(Ok(facts)) => return Ok(facts),
         Ok(Err(kube::Error::Api(status))) if status.code == 401 => {
-            let message = "the cluster refuses the kubeconfig's credentials; put working ones in its Secret";
+            let message = "the cluster refuses the kubeconfig's credentials; put working ones in its Secret, \
+ or have the cluster admit the cloud identity that sower uses";
             return Err(stalled!(Unauthorized, "{message}"));
         }
         Ok(Err(kube::Error::Api(status))) if status.code == 403 => {

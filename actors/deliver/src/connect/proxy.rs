@@ -1,0 +1,112 @@
+//! The way to an API server: straight, or through the proxy that its kubeconfig names.
+
+use std::{
+    error::Error,
+    fmt,
+    str::FromStr,
+    task::{Context, Poll},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use futures::future::BoxFuture;
+use http::Uri;
+use hyper_util::{
+    client::legacy::connect::{
+        HttpConnector,
+        proxy::{SocksV5, Tunnel},
+    },
+    rt::TokioIo,
+};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+use tokio::net::TcpStream;
+use tower::{BoxError, Service, ServiceExt};
+
+/// An HTTP or SOCKS5 proxy. It is shown without its login.
+#[derive(Clone)]
+pub struct Proxy {
+    is_socks: bool,
+    /// Its host and port.
+    address: Uri,
+    login: Option<(String, String)>,
+}
+
+impl Proxy {
+    /// Whether the two differ in their logins at most.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        (self.is_socks, &self.address) == (other.is_socks, &other.address)
+    }
+}
+
+impl FromStr for Proxy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        const FORM: &str = "must be http://HOST:PORT or socks5://HOST:PORT";
+        let url = Url::parse(text.trim()).map_err(|_| FORM)?;
+        let (is_socks, usual) = match url.scheme() {
+            "http" => (false, 80),
+            "socks5" | "socks5h" => (true, 1080),
+            _ => return Err(FORM),
+        };
+        let host = url.host_str().ok_or(FORM)?.to_lowercase();
+        let address = format!("http://{host}:{}", url.port().unwrap_or(usual)).parse().map_err(|_| FORM)?;
+        let decoded = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
+        let login = Some(url.username()).filter(|user| !user.is_empty());
+        Ok(Self {
+            is_socks,
+            address,
+            login: login.map(|user| (decoded(user), decoded(url.password().unwrap_or_default()))),
+        })
+    }
+}
+
+impl fmt::Display for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let scheme = if self.is_socks { "socks5" } else { "http" };
+        write!(f, "{scheme}://{}", self.address.authority().map_or("", |it| it.as_str()))
+    }
+}
+
+/// Opens connections. TLS goes on top, so a proxy sees no credential.
+#[derive(Clone)]
+pub(super) struct Dialer(pub(super) Option<Proxy>);
+
+impl Service<Uri> for Dialer {
+    type Response = TokioIo<TcpStream>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, server: Uri) -> Self::Future {
+        let (mut tcp, proxy) = (HttpConnector::new(), self.0.clone());
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        Box::pin(async move {
+            let Some(proxy) = proxy else { return Ok(tcp.oneshot(server).await?) };
+            through(&proxy, tcp, server).await.map_err(|error| {
+                let chain = std::iter::successors(Some(&*error as &dyn Error), |error| (*error).source());
+                format!("the proxy {proxy}: {}", chain.last().unwrap_or(&*error)).into()
+            })
+        })
+    }
+}
+
+async fn through(proxy: &Proxy, tcp: HttpConnector, server: Uri) -> Result<TokioIo<TcpStream>, BoxError> {
+    if proxy.is_socks {
+        let mut socks = SocksV5::new(proxy.address.clone(), tcp);
+        if let Some((user, password)) = proxy.login.clone() {
+            socks = socks.with_auth(user, password);
+        }
+        return Ok(socks.oneshot(server).await?);
+    }
+    let mut tunnel = Tunnel::new(proxy.address.clone(), tcp);
+    if let Some((user, password)) = &proxy.login {
+        tunnel = tunnel
+            .with_auth(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))).parse()?);
+    }
+    Ok(tunnel.oneshot(server).await?)
+}

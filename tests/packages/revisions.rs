@@ -40,6 +40,7 @@ async fn the_last_ten_revisions_are_kept_and_any_in_use() {
 
     rig.hub.label("Seed", "a", json!({"go": "now"})).await;
     rig.seeds[0].holds("app", "11 now").await;
+    rig.settled().await;
     // It stays for an undo, until its release leaves the history.
     are_kept(&[&made[2..], &[in_use]].concat()).await;
     rig.package_with("app", &config_map("app", "last"), short).await;

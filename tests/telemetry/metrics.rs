@@ -38,7 +38,8 @@ async fn what_happens_is_counted_under_the_names_that_are_queried_and_no_label_n
     let names: BTreeSet<_> =
         regex::Regex::new(r"sower_\w+").unwrap().find_iter(&used).map(|it| it.as_str()).collect();
     assert!(names.len() >= 12, "{names:?}");
-    for name in names {
+    // That one has a series only while a Package needs a person. The test of the alerts has it.
+    for name in names.into_iter().filter(|name| *name != "sower_package_attention") {
         assert!(
             text.lines().any(|line| line.split([' ', '{']).next() == Some(name)),
             "{name} is not in {text}"

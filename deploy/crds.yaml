@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 39235ecb98811f14981cd7a45835beba
+    sower.dev/schema: 953f51ad62fba19a95a225001f30e999
     sower.dev/version: "0.2.0"
   name: seeds.sower.dev
 spec:
@@ -41,6 +41,10 @@ spec:
           spec:
             description: How to reach the cluster, and facts about it.
             properties:
+              agent:
+                description: The cluster's agent dials the hub, and the hub has no credential for it.
+                nullable: true
+                type: object
               assignableFrom:
                 description: The hub's namespaces, besides sower's own, whose Placements see it; `*` for all.
                 items:
@@ -75,7 +79,7 @@ spec:
               kubeconfig:
                 description: |-
                   The Secret, in sower's namespace on the hub, that holds the cluster's kubeconfig.
-                  A Seed has either this or `hub`.
+                  A Seed has one of this, `agent` and `hub`.
                 nullable: true
                 properties:
                   key:
@@ -139,7 +143,7 @@ spec:
                   rule: self == oldSelf
               observe:
                 default: Watch
-                description: "How sower learns of changes on the cluster: Watch, or Push, with which sower keeps no watch open there."
+                description: "How sower learns of changes on the cluster: Watch, or Push, with which sower keeps no watch open there. An agent always watches."
                 enum:
                 - Watch
                 - Push
@@ -323,6 +327,15 @@ spec:
             description: What sower last saw of the cluster.
             nullable: true
             properties:
+              agent:
+                description: Its agent, if it has `spec.agent`.
+                nullable: true
+                properties:
+                  version:
+                    description: The version of sower that it ran when it was last connected.
+                    nullable: true
+                    type: string
+                type: object
               claims:
                 additionalProperties:
                   type: string
@@ -514,6 +527,8 @@ spec:
           rule: size(self.metadata.name) <= 63
         - message: a seed cannot be hosted on itself
           rule: "!has(self.spec.hostedOn) || self.spec.hostedOn != self.metadata.name"
+        - message: only a sower that knows agents may say which cluster this Seed is
+          rule: "!has(self.spec.agent) || !has(self.status) || has(self.status.agent) || !has(self.status.clusterId) || (has(oldSelf.status) && has(oldSelf.status.clusterId) && self.status.clusterId == oldSelf.status.clusterId)"
     selectableFields:
     - jsonPath: .spec.hostedOn
     - jsonPath: .status.clusterId
@@ -6171,7 +6186,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 618b7ea3209c0b4a8697b42f2a72a244
+    sower.dev/schema: 3bd466a0a0c7ccd8aa8397556cf939e4
     sower.dev/version: "0.2.0"
   name: inquiries.sower.dev
 spec:
@@ -6197,11 +6212,35 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A question to the running replicas, from `sower tree` or `sower requeue`. It is answered once, if it is in sower's namespace, and deleted a minute later.
+        description: A question to the running replicas, from `sower tree`, `sower requeue` or `sower plan`. It is answered once, if it is in sower's namespace, and deleted a minute later.
         properties:
           spec:
             description: What is asked. Exactly one field is set.
             properties:
+              preview:
+                description: Has an agent try a release. The Inquiry's name ends in that of the Seed, after its first dot.
+                nullable: true
+                properties:
+                  trial:
+                    description: The Secrets of this Inquiry that say so.
+                    properties:
+                      count:
+                        description: How many Secrets they take.
+                        format: int64
+                        maximum: 16.0
+                        minimum: 1.0
+                        type: integer
+                      digest:
+                        description: The digest of all the bytes.
+                        pattern: ^[0-9a-f]{32}$
+                        type: string
+                    required:
+                    - count
+                    - digest
+                    type: object
+                required:
+                - trial
+                type: object
               requeue:
                 description: Wakes seeds.
                 nullable: true
@@ -6238,8 +6277,8 @@ spec:
                 type: object
             type: object
             x-kubernetes-validations:
-            - message: give exactly one of tree and requeue
-              rule: has(self.tree) != has(self.requeue)
+            - message: give exactly one of tree, requeue and preview
+              rule: "[has(self.tree), has(self.requeue), has(self.preview)].exists_one(given, given)"
             - message: the spec is immutable
               rule: self == oldSelf
           status:
@@ -6289,6 +6328,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              preview:
+                description: What the agent has found, packed. Secret values are masked.
+                nullable: true
+                type: string
               replicas:
                 description: The replicas that were asked.
                 items:

@@ -46,6 +46,7 @@ mod input;
 mod inquiry;
 #[cfg(feature = "sandbox")]
 mod install;
+mod join;
 mod offline;
 mod overview;
 mod program;

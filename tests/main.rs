@@ -1,5 +1,6 @@
 //! Tests against real etcd and kube-apiserver. They take turns on shared clusters.
 
+mod agents;
 mod cli;
 mod delivery;
 mod formats;

@@ -1,9 +1,11 @@
 //! sower beside its baselines, on real API servers. `docs/performance.md` has the method.
 
+mod agents;
 mod board;
 mod chart;
 mod churn;
 mod demand;
+mod distance;
 mod floor;
 mod git;
 mod hub;
@@ -15,6 +17,7 @@ mod readiness;
 mod repair;
 mod replicas;
 mod report;
+mod stand_in;
 mod traces;
 mod usage;
 mod world;
@@ -57,6 +60,8 @@ enum Scenario {
     Git,
     /// Memory and requests of seeds at rest
     Idle,
+    /// Delivery by agent against that by kubeconfig, and idle agents and connections
+    Agents,
     /// The shares of three replicas, and a handover
     Replicas,
     /// Tracing on against off
@@ -89,6 +94,7 @@ async fn main() -> anyhow::Result<()> {
             Scenario::Demand => demand::run(world, report).await?,
             Scenario::Chart => chart::run(world, report, args.chart.as_deref()).await?,
             Scenario::Git => git::run(world, report).await?,
+            Scenario::Agents => agents::run(world, report).await?,
             Scenario::Idle => idle::run(world, report).await?,
             Scenario::Replicas => replicas::run(world).await?,
             Scenario::Traces => traces::run(world).await?,

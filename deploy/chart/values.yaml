@@ -18,6 +18,8 @@ cloudIdentity: []
 allowExec: []
 allowProxy: []
 extraArgs: []
+extraVolumes: []
+extraVolumeMounts: []
 # Such as the OTEL_* variables.
 env: []
 

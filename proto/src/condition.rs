@@ -33,7 +33,7 @@ pub const EXTENSIONS_READY: &str = "ExtensionsReady";
 const LONGEST_MESSAGE: usize = 1000;
 
 /// Which of the three kstatus conditions is true. Worse sorts later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Phase {
     /// See [`READY`].
     Ready,
@@ -55,7 +55,8 @@ pub struct Counts {
 }
 
 /// How something stands, and why.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Unchecked")]
 pub struct Verdict {
     /// Good, under way or stuck.
     pub phase: Phase,
@@ -63,6 +64,24 @@ pub struct Verdict {
     pub reason: String,
     /// The cause and the fix, for people.
     pub message: String,
+}
+
+/// A verdict from another process, which may be of any length.
+#[derive(Deserialize)]
+struct Unchecked {
+    phase: Phase,
+    reason: String,
+    message: String,
+}
+
+impl From<Unchecked> for Verdict {
+    fn from(Unchecked { phase, reason, message }: Unchecked) -> Self {
+        Self::new(
+            phase,
+            &reason.chars().filter(char::is_ascii_alphanumeric).take(63).collect::<String>(),
+            message,
+        )
+    }
 }
 
 impl Verdict {

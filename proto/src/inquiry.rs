@@ -17,7 +17,7 @@ use crate::{Condition, condition};
     category = "sower",
     status = "InquiryStatus",
     derive = "PartialEq",
-    doc = "A question to the running replicas, from `sower tree` or `sower requeue`. It is answered once, if it is in sower's namespace, and deleted a minute later.",
+    doc = "A question to the running replicas, from `sower tree`, `sower requeue` or `sower plan`. It is answered once, if it is in sower's namespace, and deleted a minute later.",
     printcolumn(
         name = "Ready",
         type_ = "string",
@@ -31,7 +31,7 @@ use crate::{Condition, condition};
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.tree) != has(self.requeue)", "message": "give exactly one of tree and requeue"},
+    {"rule": "[has(self.tree), has(self.requeue), has(self.preview)].exists_one(given, given)", "message": "give exactly one of tree, requeue and preview"},
     {"rule": "self == oldSelf", "message": "the spec is immutable"},
 ]))]
 pub struct InquirySpec {
@@ -41,6 +41,16 @@ pub struct InquirySpec {
     /// Wakes seeds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requeue: Option<RequeueInquiry>,
+    /// Has an agent try a release. The Inquiry's name ends in that of the Seed, after its first dot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<PreviewInquiry>,
+}
+
+/// What to try.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PreviewInquiry {
+    /// The Secrets of this Inquiry that say so.
+    pub trial: crate::Chunks,
 }
 
 /// Which actors to show.
@@ -97,6 +107,9 @@ pub struct InquiryStatus {
     /// The replicas that were asked.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replicas: Vec<ReplicaAnswer>,
+    /// What the agent has found, packed. Secret values are masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview: Option<String>,
 }
 
 /// What came of asking one replica.

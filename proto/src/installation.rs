@@ -195,6 +195,12 @@ impl InstallationSpec {
         self.release.iter().chain(self.pending.iter().chain(&self.last_good).map(|it| &it.release))
     }
 
+    /// Whether the hub has given it `release`, now or before.
+    #[doc(hidden)]
+    pub fn has_had(&self, release: &Release) -> bool {
+        self.releases().any(|own| own == release) || self.earlier.contains(&crate::digest(release))
+    }
+
     /// Its release, in the form of `pending` and `lastGood`.
     pub fn running(&self) -> Option<Candidate> {
         Some(Candidate {
@@ -428,6 +434,24 @@ impl Installation {
     pub fn standstill(&self) -> Option<&Standstill> {
         let confirmed = names::annotation(&self.metadata, names::CONFIRMED_ANNOTATION);
         self.last_standstill().filter(|standstill| confirmed != Some(&standstill.token))
+    }
+
+    /// Whether it is to be uninstalled. One that was deleted while it has reasons is still wanted, and is made anew.
+    #[doc(hidden)]
+    pub fn is_going(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some() && self.spec.is_unwanted()
+    }
+
+    /// Whether it was unwanted when its status was written, and no longer is.
+    #[doc(hidden)]
+    pub fn is_wanted_again(&self) -> bool {
+        self.spec.is_wanted() && self.status.as_ref().is_some_and(|it| it.unwanted_at.is_some())
+    }
+
+    /// A release is never taken away, so one without has put nothing there.
+    #[doc(hidden)]
+    pub fn has_nothing_on_the_seed(&self) -> bool {
+        self.spec.release.is_none() && !self.is_let_go()
     }
 
     /// Whether sower has let go of it, and nobody has given it back.

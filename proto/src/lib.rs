@@ -11,6 +11,8 @@
 
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
 
+#[doc(hidden)]
+pub mod agent;
 mod assignment;
 #[doc(hidden)]
 pub mod changes;
@@ -74,7 +76,8 @@ pub use history::{Attribution, Departure, Ending, Outcome, PackageRelease, SeedR
 #[doc(hidden)]
 pub use history::{HISTORY_LIMIT, OrderRecord, SyncedFrom, short_digest};
 pub use inquiry::{
-    Inquiry, InquirySpec, InquiryStatus, Node, ReplicaAnswer, RequeueInquiry, Tree, TreeInquiry,
+    Inquiry, InquirySpec, InquiryStatus, Node, PreviewInquiry, ReplicaAnswer, RequeueInquiry, Tree,
+    TreeInquiry,
 };
 pub use install::{Install, Values};
 pub use installation::{
@@ -114,7 +117,7 @@ pub use repository::{
 #[doc(hidden)]
 pub use rollout::{Action, Order, Receipt};
 pub use rollout::{GateStatus, Rejection, Removed, Rollout, RolloutState, Sample, WaveStatus};
-pub use seed::{DeletionPolicy, KubeconfigRef, Observe, Seed, SeedSpec, SeedStatus};
+pub use seed::{AgentSpec, AgentStatus, DeletionPolicy, KubeconfigRef, Observe, Seed, SeedSpec, SeedStatus};
 pub use selector::{LabelSelector, Operator, Requirement};
 pub use source::{Access, ChunkedSource, GitSource, HelmSource, Keyless, OciSource, PackageSource, Verify};
 pub use status::{Reported, Status};

@@ -53,6 +53,8 @@ pub enum Request {
         /// The most in all.
         all: u16,
     },
+    /// Say where an agent's connection can be passed on to.
+    Listener,
 }
 
 /// The answer to a call.
@@ -62,6 +64,8 @@ pub enum Reply {
     Woken(u64),
     /// The live actors.
     Tree(Tree),
+    /// The address that its listener is bound to. Empty if it has none.
+    Listener(String),
 }
 
 /// The bytes of a [`Call`] or a [`Reply`].
@@ -105,6 +109,8 @@ mod tests {
         let object = ["apps", "Deployment", "ns", "web"].map(str::to_owned);
         check("pushed", call(Request::Pushed { seed: "eu-1".into(), object }));
         check("tree", call(Request::Tree { key: "eu".into(), each: 10, all: 2000 }));
+        check("listener", call(Request::Listener));
+        check("address", Reply::Listener("0.0.0.0:8082".into()));
         check("woken", Reply::Woken(300));
         let node = Node { depth: 1, name: "eu-1".into(), count: 7, restarts: 2, busy: true };
         check(

@@ -12,6 +12,8 @@ pub const FINALIZER: &str = "sower.dev/cleanup";
 pub const WORKER_LABEL: &str = "sower.dev/worker-name";
 /// On an Installation: its Seed.
 pub const SEED_LABEL: &str = "sower.dev/seed";
+/// On a seed's sower namespace: the hub last reached it through its agent. Without it, no agent repairs by itself.
+pub const AGENT_ANNOTATION: &str = "sower.dev/by-agent";
 /// On a Seed, ModuleSet or Installation, with the value `true`: sower does no work on it. On a Package: no
 /// seed gets another release.
 pub const PAUSED_ANNOTATION: &str = "sower.dev/paused";

@@ -270,6 +270,33 @@ impl PackageRevisionSpec {
     pub fn composed(&self) -> Option<&Fetched> {
         self.fetched.as_ref().filter(|fetched| !fetched.sources.is_empty())
     }
+
+    /// Without the overlays, sources and files that only other seeds get. `None` if it lacks the source of `release`.
+    #[doc(hidden)]
+    pub fn only_for(&self, release: &crate::Release) -> Option<Self> {
+        let mut own = self.clone();
+        for (_, overlay) in
+            own.content.overlays.iter_mut().enumerate().filter(|(place, _)| !release.overlays.contains(place))
+        {
+            *overlay = Overlay::default();
+        }
+        let Some(Fetched { sources, values_files, .. }) =
+            own.fetched.as_mut().filter(|it| !it.sources.is_empty())
+        else {
+            return Some(own);
+        };
+        let content = release.content.as_ref()?;
+        // Equal content may be filed under other seeds' names too.
+        let source = sources.iter().find(|source| source.blob.digest == content.source)?;
+        *sources = vec![crate::StoredSource { at: String::new(), ..source.clone() }];
+        let file = |wanted: &crate::FileValues| {
+            let found = values_files.iter().find(|file| file.blob.digest == wanted.digest)?;
+            Some(crate::StoredFile { path: String::new(), ..found.clone() })
+        };
+        *values_files = content.values_files.iter().filter_map(file).collect();
+        Some(own)
+    }
+
     /// The name of the revision with this content.
     pub fn name(&self) -> String {
         let fetched = self.fetched.as_ref().map(|fetched| &fetched.digest);

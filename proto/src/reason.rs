@@ -5,7 +5,7 @@
 #[allow(missing_docs, reason = "a reason's message says what it means")]
 #[rustfmt::skip]
 pub enum ConditionReason {
-    ActorCrashing, Accepted, AdoptionRefused, AmbiguousTemplates, Answered, ApiChanged, Applied, Approved,
+    ActorCrashing, Accepted, AdoptionRefused, AgentMismatch, AmbiguousTemplates, Answered, ApiChanged, Applied, Approved,
     BucketMissing, CRDMissing, Checking, CheckingUse, ClusterChanged, ClusterTooOld, ConflictingWants,
     Connected, Contested, CopyFailed, DependencyCycle, DependencyMissing, Detached, DiffFailed,
     DowngradeRefused, DuplicateObject, DuplicateRequirement, Ejected, Ejecting, ExtensionFailed,

@@ -9,6 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Condition, MetaExt, Need, Orphan, Override, Taint, Window, condition, names};
 
+/// 0.1.0 takes a Seed without a kubeconfig for the hub itself, and delivers only to the cluster that its status names. It
+/// cannot write `status.agent`, and never replaces a newer CRD. So this keeps it from ever naming the hub.
+const AGENT_RULE: &str = "!has(self.spec.agent) || !has(self.status) || has(self.status.agent) \
+    || !has(self.status.clusterId) \
+    || (has(oldSelf.status) && has(oldSelf.status.clusterId) && self.status.clusterId == oldSelf.status.clusterId)";
+
 /// How to reach the cluster, and facts about it.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -22,6 +28,7 @@ use crate::{Condition, MetaExt, Need, Orphan, Override, Taint, Window, condition
     doc = "A cluster on which sower keeps add-ons.",
     validation = Rule::new(names::SHORT_NAME_RULE).message("the name may have at most 63 characters"),
     validation = Rule::new("!has(self.spec.hostedOn) || self.spec.hostedOn != self.metadata.name").message("a seed cannot be hosted on itself"),
+    validation = Rule::new(AGENT_RULE).message("only a sower that knows agents may say which cluster this Seed is"),
     printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
     printcolumn(name = "Version", type_ = "string", json_path = ".status.kubernetesVersion"),
     printcolumn(name = "Replica", type_ = "string", json_path = ".status.replica", priority = 1),
@@ -31,9 +38,12 @@ use crate::{Condition, MetaExt, Need, Orphan, Override, Taint, Window, condition
 #[serde(rename_all = "camelCase")]
 pub struct SeedSpec {
     /// The Secret, in sower's namespace on the hub, that holds the cluster's kubeconfig.
-    /// A Seed has either this or `hub`.
+    /// A Seed has one of this, `agent` and `hub`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubeconfig: Option<KubeconfigRef>,
+    /// The cluster's agent dials the hub, and the hub has no credential for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentSpec>,
     /// Whether the cluster is the hub itself.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub hub: bool,
@@ -82,7 +92,7 @@ pub struct SeedSpec {
     /// When Packages with `requiresDowntime` may be upgraded on it. Default: at any time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub maintenance: Vec<Window>,
-    /// How sower learns of changes on the cluster: Watch, or Push, with which sower keeps no watch open there.
+    /// How sower learns of changes on the cluster: Watch, or Push, with which sower keeps no watch open there. An agent always watches.
     #[serde(default)]
     pub observe: Observe,
     /// What deleting the Seed does to its add-ons. It may be changed during the deletion.
@@ -100,6 +110,12 @@ impl Seed {
     /// The cluster that it is pinned to. Nothing is delivered before it is.
     pub fn cluster_id(&self) -> Option<&str> {
         self.status.as_ref()?.cluster_id.as_deref()
+    }
+
+    /// Whether a reporter stands in for watches. An agent watches for itself.
+    #[doc(hidden)]
+    pub fn pushes(&self) -> bool {
+        self.spec.observe == Observe::Push && self.spec.agent.is_none()
     }
 
     /// Its exception for the add-on `name` in `namespace`.
@@ -143,10 +159,19 @@ impl Seed {
     }
 }
 
+impl SeedSpec {
+    /// How many of `kubeconfig`, `agent` and `hub` it has.
+    #[doc(hidden)]
+    pub fn ways(&self) -> usize {
+        usize::from(self.kubeconfig.is_some()) + usize::from(self.agent.is_some()) + usize::from(self.hub)
+    }
+}
+
 impl Default for SeedSpec {
     fn default() -> Self {
         Self {
             kubeconfig: None,
+            agent: None,
             hub: false,
             namespace: default_namespace(),
             claims: BTreeMap::new(),
@@ -176,6 +201,18 @@ pub enum Observe {
     Watch,
     /// A reporter on the cluster tells it, and a slow resync backs that up.
     Push,
+}
+
+/// It has no settings.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentSpec {}
+
+/// What is known of a seed's agent.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AgentStatus {
+    /// The version of sower that it ran when it was last connected.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
 }
 
 /// One key of a Secret.
@@ -232,6 +269,9 @@ pub struct SeedStatus {
     /// The replica that serves it, or last did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica: Option<String>,
+    /// Its agent, if it has `spec.agent`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentStatus>,
     /// The version of the cluster's API server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kubernetes_version: Option<String>,

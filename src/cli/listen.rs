@@ -14,7 +14,7 @@ use sower_fleet::Listen;
 #[derive(clap::Args)]
 #[group(id = "push")]
 pub(super) struct Args {
-    /// Where to take the events that seeds push; `:8082` means every interface [default: nowhere]
+    /// Where to take agents' connections, and the events that seeds push; `:8082` means every interface [default: nowhere]
     #[arg(long, env = "SOWER_LISTEN", value_name = "ADDR", value_parser = parse_address)]
     listen: Option<SocketAddr>,
     /// The URL at which seeds reach the listener [default: its own address]
@@ -27,10 +27,10 @@ pub(super) struct Args {
     /// Whether a certificate must belong to the seed that its event wakes
     #[arg(long, env = "SOWER_VERIFY_DOMAIN", value_name = "BOOL", default_value_t = true, action = ArgAction::Set)]
     verify_domain: bool,
-    /// The image, with sower on its PATH, that runs the reporter on seeds [default: sower:VERSION]
+    /// The image, with sower on its PATH, that runs agents and reporters on seeds [default: sower:VERSION]
     #[arg(long, env = "SOWER_REPORTER_IMAGE", value_name = "IMAGE")]
     reporter_image: Option<String>,
-    /// How long the certificates of reporters and of the listener last
+    /// How long the certificates of agents, of reporters and of the listener last
     #[arg(long, env = "SOWER_CERTIFICATE_LIFETIME", default_value = "90d", value_name = "TIME", value_parser = parse_period)]
     certificate_lifetime: Duration,
     /// How often everything on a seed with `observe: Push` is read, in case an event was lost

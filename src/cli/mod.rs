@@ -1,5 +1,6 @@
 //! The command line. It exits with 0 on success, 1 on failure and 2 on wrong usage, and with more for what a check finds.
 
+mod agent;
 mod complete;
 mod confirm;
 mod eject;
@@ -114,6 +115,8 @@ enum Command {
     Restore(restore::Args),
     /// Let go of add-ons, and leave releases that `helm upgrade` accepts
     Eject(eject::Args),
+    /// Run on a seed: dial the hub, and deliver what it orders
+    Agent(agent::Args),
     /// Report changes on a seed to the hub's listener
     Watch(watch::Args),
     /// Print the CustomResourceDefinitions
@@ -186,6 +189,7 @@ fn run(Cli { command, mut hub }: Cli, additions: Additions) -> anyhow::Result<()
         Command::Confirm(args) => block_on(confirm::run(&args, &hub)),
         Command::Restore(args) => block_on(restore::run(&args, &hub)),
         Command::Eject(args) => block_on(eject::run(&args, &hub)),
+        Command::Agent(args) => agent::run(&args, &hub),
         Command::Watch(args) => watch::run(&args, &hub),
         Command::Crds(format) => format.print(&[&sower_proto::crds(), additions.crds()].concat()),
         Command::Completions { shell } => complete::print_script(shell),

@@ -40,7 +40,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         let found = repository::poll(hub.reach("hub").await?.1, name, args.inquiry.timeout).await?;
         // Otherwise a `sower status --wait` after this could find the fleet ready at the commit before.
         let requeue = Some(RequeueInquiry { seed: None, repository: Some(name.clone()) });
-        let followed = args.inquiry.ask(hub, InquirySpec { requeue, tree: None }).await;
+        let followed = args.inquiry.ask(hub, InquirySpec { requeue, ..InquirySpec::default() }).await;
         followed
             .with_context(|| format!("cannot tell that the Packages have followed Repository {name}"))?
             .check()?;
@@ -53,7 +53,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         );
     }
     let requeue = Some(RequeueInquiry { seed: args.seed.clone(), repository: None });
-    let answers = args.inquiry.ask(hub, InquirySpec { requeue, tree: None }).await?;
+    let answers = args.inquiry.ask(hub, InquirySpec { requeue, ..InquirySpec::default() }).await?;
     let lines = answers.replicas.iter().filter_map(|replica| {
         let what = match (&args.seed, replica.woken?) {
             (Some(seed), _) => format!("Seed {seed}"),

@@ -14,7 +14,7 @@ use kube::{
 use serde_json::json;
 use sower_deliver::explain;
 use sower_plan::rename;
-use sower_proto::{DeletionPolicy, Installation, Package, RemovalPolicy, Reported, Seed, Time, names};
+use sower_proto::{DeletionPolicy, Installation, Package, RemovalPolicy, Reported, Seed, Time, agent, names};
 use sower_runtime::list_all;
 
 use super::{
@@ -97,6 +97,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let mut lines = vec![format!("Seed {name} {deleted}")];
     lines.extend(secret.iter().map(|secret| format!("Secret {}/{secret} {deleted}", hub.namespace())));
     lines.extend(add_ons.iter().map(|(place, stays)| format!("{place} {}", fate(*stays))));
+    let own = agent::namespace(&seed.spec.namespace);
+    lines.extend(seed.spec.agent.iter().map(|_| format!("Its agent stays until you end it; for a pod, run `kubectl delete namespace,clusterrolebinding {own}` on that cluster")));
     let report = json!({"seed": name, "secret": secret, "addOns": places(|_| true), "staying": places(|stays| stays), "orphan": orphan, "dryRun": args.dry_run});
     output::print(&args.format.either(&lines.join("\n"), &report))
 }
@@ -136,6 +138,7 @@ async fn add_ons(hub: &Client, seed: &str) -> anyhow::Result<Vec<(String, Option
         () if is_orphaned(it) || module(it).is_some_and(|name| modules.contains(&name)) => {
             Some(", as its removal policy is Orphan")
         }
+        () if it.spec.name == agent::AGENT => Some(", as an agent does not remove itself"),
         () if it.spec.retain => Some(", as it is retained"),
         () => None,
     };

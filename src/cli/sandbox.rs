@@ -14,13 +14,15 @@ use tokio::net::TcpListener;
 
 use super::{HubArgs, output};
 use crate::{
-    sandbox::{Binaries, Cluster, Folder, Network, Node, PortForward, Replicas, User, example, pods},
+    sandbox::{
+        Binaries, Cluster, Folder, Network, Node, PortForward, Replicas, User, agents::Joining, example, pods,
+    },
     ui::{self, Dashboard},
 };
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  sower sandbox\n  sower sandbox --nodes\n  sower sandbox --seeds 5 --replicas 3 --empty"
+    after_help = "Examples:\n  sower sandbox\n  sower sandbox --nodes --agents 1\n  sower sandbox --seeds 5 --replicas 3 --empty"
 )]
 pub(super) struct Args {
     /// How many seeds to start beside the hub; each takes about 400 MB of memory
@@ -29,6 +31,9 @@ pub(super) struct Args {
     /// Give each cluster a real node, and run sower and the add-ons as pods; needs user namespaces
     #[arg(long)]
     nodes: bool,
+    /// How many of the seeds, from the last, join by agent; with --nodes the hub cannot dial those
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    agents: u8,
     /// How many replicas of sower to run [default: 1, and 3 with --nodes]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=9))]
     replicas: Option<u8>,
@@ -44,6 +49,11 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
+    if args.agents > args.seeds {
+        return Err(
+            super::Exit(2, format!("--agents {} is more than --seeds {}", args.agents, args.seeds)).into()
+        );
+    }
     let folder = args.dir.as_deref().map_or_else(Folder::temporary, Folder::at)?;
     let binaries = Binaries::locate(args.binaries.as_deref())?;
     if args.nodes {
@@ -81,7 +91,8 @@ async fn serve(args: &Args, hub: &HubArgs, folder: &Path, binaries: &Binaries) -
     let mut replicas = Replicas::start(processes, &sower, binaries, hub, namespace, folder).await?;
 
     let client = hub.client(User::Admin)?;
-    example::register(&client, namespace, seeds).await?;
+    let joining = Joining { hub: &client, namespace, sower: &sower, binaries, folder };
+    let _agents = example::register(&joining, seeds, args.agents.into()).await?;
     let _git_server = match args.empty {
         true => None,
         false => {
@@ -145,6 +156,18 @@ fn welcome(
     let mut lines =
         vec![format!("\nThe fleet is Ready. Each cluster is a real API server, and a context:\n")];
     lines.extend(clusters.iter().map(|cluster| format!("  {:8}{}", cluster.name(), cluster.address())));
+    for seed in clusters.iter().rev().take(args.agents.into()).rev() {
+        let log = match args.nodes {
+            true => {
+                format!(
+                    "`kubectl --context {} -n sower-system-agent logs deployment/sower-agent`",
+                    seed.name()
+                )
+            }
+            false => path(&format!("{}-agent.log", seed.name()))?,
+        };
+        lines.push(format!("\n{} has joined by agent, whose log is in {log}", seed.name()));
+    }
     lines.push(format!("\nThe dashboard is at {dashboard}"));
     for (seed, page) in clusters.iter().skip(1).zip(pages) {
         lines.push(format!("The page of {} is at http://{}/", seed.name(), page.address()));

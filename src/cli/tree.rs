@@ -25,7 +25,7 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let tree = Some(TreeInquiry { key: args.key.clone(), limit: args.limit });
-    let answers = args.inquiry.ask(hub, InquirySpec { tree, requeue: None }).await?;
+    let answers = args.inquiry.ask(hub, InquirySpec { tree, ..InquirySpec::default() }).await?;
     let text: Vec<_> = answers.replicas.iter().map(|answer| replica(answer, !args.key.is_empty())).collect();
     output::print(&args.report.either(&text.join("\n\n"), &json!({"replicas": answers.replicas})))?;
     answers.check()

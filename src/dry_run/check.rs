@@ -168,8 +168,8 @@ impl Preview<'_> {
     /// What a render with the seed shows, if that can be had now.
     async fn ask_seed(&self, planned: &Planned, all: &[Planned]) -> Option<Finding> {
         let (_, events) = self.delivery(planned).filter(|_| !awaits_dependency(planned, all))?;
-        match self.render_on_seed(planned).await.map_err(anyhow::Error::downcast::<Failure>) {
-            Ok(rendered) => Some(self.hooks(&planned.spec, rendered.hooks_at(events))),
+        match self.hooks_on_seed(planned, events).await.map_err(anyhow::Error::downcast::<Failure>) {
+            Ok(hooks) => Some(self.hooks(&planned.spec, hooks)),
             Err(Ok(failure)) if failure.is(ConditionReason::RenderFailed) => {
                 Some(Finding::Refused(failure.0))
             }

@@ -4,6 +4,7 @@ mod check;
 mod merge;
 mod policies;
 pub(crate) mod preview;
+mod reached;
 mod secrets;
 pub(crate) mod working_tree;
 

@@ -7,19 +7,17 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 use serde_json::Value;
 use similar::TextDiff;
 use sower_deliver::{
-    Action, Cluster, Delivery, Difference, Failure, GroupKind, Intents, Memory, Options, Owner, Unwatched,
-    chunks,
+    Action, Difference, Failure, GroupKind, Owner, chunks,
     connect::Allowed,
     explain,
-    render::{Helm, Render, RenderRequest, Rendered, Renderer},
+    render::{Helm, Renderer},
+    trial::{Trial, TrialInputs, Tried},
 };
-use sower_fleet::{SeedAccess, snapshot_values};
-use sower_plan::summary;
+use sower_fleet::snapshot_values;
 use sower_proto::{
     ConditionReason, Installation, InstallationSpec, PackageRevision, PackageRevisionSpec, Reason, Release,
     Reported, Values,
@@ -30,6 +28,7 @@ use sower_proto::{
 use super::{
     DryRun,
     check::{UPGRADE, awaits_dependency},
+    reached::Reached,
 };
 use crate::offline::outcome::{Changed, Outcome, Planned};
 
@@ -39,30 +38,8 @@ const AT_ONCE: usize = 8;
 pub(crate) struct Preview<'a> {
     pub(super) dry_run: &'a DryRun<'a>,
     pub(super) renderer: Renderer,
-    allowed: Allowed,
+    pub(super) allowed: Allowed,
     revisions: tokio::sync::Mutex<BTreeMap<String, Arc<PackageRevisionSpec>>>,
-}
-
-/// Renders one release for one seed.
-struct PreviewRenderer<'a> {
-    renderer: &'a Renderer,
-    revision: Arc<PackageRevisionSpec>,
-    secret_values: Vec<Values>,
-    cluster: &'a Cluster,
-}
-
-impl Render for PreviewRenderer<'_> {
-    const IS_PREVIEW: bool = true;
-
-    async fn render(&self, order: &RenderRequest<'_>) -> Result<Arc<Rendered>, Failure> {
-        self.renderer
-            .render(
-                &self.revision,
-                &RenderRequest { secret_values: &self.secret_values, ..*order },
-                self.cluster,
-            )
-            .await
-    }
 }
 
 impl<'a> Preview<'a> {
@@ -87,7 +64,7 @@ impl<'a> Preview<'a> {
                 by_seed.entry(planned.spec.seed_name.clone()).or_default().push(planned);
             }
         }
-        let each = by_seed.into_iter().map(async |(seed, all)| match self.cluster(&seed).await {
+        let each = by_seed.into_iter().map(async |(seed, all)| match self.reach(&seed).await {
             Ok(cluster) => {
                 self.diff_on(&cluster, all).await.into_iter().map(|it| (seed.clone(), it)).collect()
             }
@@ -106,7 +83,7 @@ impl<'a> Preview<'a> {
     /// Gives a problem for each of `all` that `cluster` would refuse, and a note for each that cannot be tried.
     async fn diff_on(
         &self,
-        cluster: &Cluster,
+        cluster: &Reached,
         mut all: Vec<&mut Planned>,
     ) -> Vec<Result<(Reason, Verdict), String>> {
         let (mut coming, mut results) = (HashMap::new(), Vec::new());
@@ -149,7 +126,7 @@ impl<'a> Preview<'a> {
                     ))
                 }),
                 Err(error) => {
-                    let why = cluster.secret_names().conceal(&format!("{error:#}"));
+                    let why = format!("{error:#}");
                     let is_refusal =
                         error.downcast_ref::<Failure>().is_some_and(|it| it.0.phase == Phase::Stalled)
                             && !is(error, ConditionReason::HelmMissing)
@@ -163,100 +140,62 @@ impl<'a> Preview<'a> {
         found
     }
 
-    /// Renders the release of `planned` as the service would, with its seed's APIs and objects.
-    pub(super) async fn render_on_seed(&self, planned: &Planned) -> anyhow::Result<Arc<Rendered>> {
-        let (spec, cluster) = (&planned.spec, self.cluster(&planned.spec.seed_name).await?);
-        let (options, intents, mut memory) = (
-            Options { adopt: spec.adopt, ..Options::default() },
-            Intents::new(&|_| false),
-            Memory::default(),
-        );
-        let mut delivery =
-            Delivery::open(&cluster, &Unwatched, self.owner(spec), options, &intents, &mut memory).await?;
-        self.render(planned, &mut delivery, &cluster).await
-    }
-
-    async fn render(
+    /// The hooks of `planned` at `events`, from a render as the service would make it, with its seed's APIs and objects.
+    pub(super) async fn hooks_on_seed(
         &self,
         planned: &Planned,
-        delivery: &mut Delivery<'_, Unwatched>,
-        cluster: &Cluster,
-    ) -> anyhow::Result<Arc<Rendered>> {
-        Ok(match self.release(planned).filter(|_| planned.action != Action::Delete) {
-            None => Arc::default(),
-            Some(Release { object: Some(object), .. }) => Arc::new(Rendered::from_object(object)?),
-            Some(release) => {
-                let (revision, secret_values) = (self.revision(release).await?, self.values(release).await?);
-                let renderer = PreviewRenderer { renderer: &self.renderer, revision, secret_values, cluster };
-                delivery
-                    .prepare(
-                        &planned.spec,
-                        release,
-                        sower_fleet::reads(release, &self.dry_run.index),
-                        &renderer,
-                    )
-                    .await?
-                    .rendered
-            }
-        })
-    }
-
-    async fn cluster(&self, name: &str) -> anyhow::Result<Cluster> {
-        let seed = self.dry_run.index.seed(name).context("it cannot be read")?;
-        let secret = match &seed.spec.kubeconfig {
-            Some(kubeconfig) => self.dry_run.secrets.get(&kubeconfig.secret_name).await?.data,
-            None => None,
-        };
-        let secret = secret.map(|data| data.into_iter().map(|(key, value)| (key, value.0)).collect());
-        let access = SeedAccess::new(seed, &self.dry_run.index.namespace, secret);
-        let client = access
-            .and_then(|access| access.client(self.dry_run.mirror.client(), &self.allowed, None))
-            .map_err(Failure)?;
-        // Its kubeconfig may have been dropped, and then this is not its cluster.
-        if let Some(id) = seed.cluster_id().filter(|_| seed.spec.kubeconfig.is_none() && !seed.spec.hub) {
-            let found = Api::<Namespace>::all(client.clone())
-                .get_metadata("kube-system")
-                .await
-                .map_err(|error| anyhow!(explain(&error)))?;
-            anyhow::ensure!(found.uid().as_deref() == Some(id), summary::unnamed_cluster().message);
-        }
-        let cluster = Cluster::new(client, &seed.spec.namespace);
-        cluster.capabilities().await?;
-        Ok(cluster)
+        events: &[&str],
+    ) -> anyhow::Result<Vec<String>> {
+        let (reached, events) = (
+            self.reach(&planned.spec.seed_name).await?,
+            Some(events.iter().map(ToString::to_string).collect()),
+        );
+        Ok(Box::pin(self.try_on(&reached, Trial { events, ..self.trial(planned).await? })).await?.hooks)
     }
 
     /// `coming` are the kinds that the plan brings to the cluster, and gains those of `planned`.
     async fn objects(
         &self,
         planned: &mut Planned,
-        cluster: &Cluster,
+        cluster: &Reached,
         coming: &mut HashMap<GroupKind, bool>,
     ) -> anyhow::Result<Vec<Difference>> {
-        let (spec, mut secrets) = (&planned.spec, Vec::new());
-        for release in spec.releases().chain(self.present(spec).iter().flat_map(|it| &it.spec.release)) {
-            secrets.extend(self.values(release).await?.into_iter().take(release.values_from.len()));
-        }
-        let options = Options {
-            adopt: spec.adopt,
-            retain: spec.retain,
-            secret_values: !secrets.is_empty(),
-            ..Options::default()
-        };
-        let (owner, intents, mut memory) = (self.owner(spec), Intents::new(&|_| false), Memory::default());
-        let mut delivery = Delivery::open(cluster, &Unwatched, owner, options, &intents, &mut memory).await?;
-        if let Some(recorded) = delivery.recorded() {
-            // Its snapshots may have been collected.
-            secrets
-                .extend(self.values(recorded).await.into_iter().flatten().take(recorded.values_from.len()));
-        }
-        let rendered = self.render(planned, &mut delivery, cluster).await?;
-        coming.extend(rendered.defines());
-        let differences = delivery.preview(&rendered, &secrets, coming).await?;
-        if let Some(release) = self.release(planned).filter(|_| delivery.takes_over(&rendered, &differences))
-        {
+        let trial = Trial { coming: coming.clone().into_iter().collect(), ..self.trial(planned).await? };
+        let Tried { differences, defines, takes_over, .. } = Box::pin(self.try_on(cluster, trial)).await?;
+        coming.extend(defines);
+        if let Some(release) = self.release(planned).filter(|_| takes_over) {
             planned.hooks = self.hooks_of(&planned.spec, release, UPGRADE).await.unwrap_or_default();
         }
-        Ok(differences)
+        Ok(differences?)
+    }
+
+    async fn trial(&self, planned: &Planned) -> anyhow::Result<Trial> {
+        let (spec, mut masked, mut inputs) = (&planned.spec, Vec::new(), None);
+        for release in spec.releases().chain(self.present(spec).iter().flat_map(|it| &it.spec.release)) {
+            masked.extend(self.values(release).await?.into_iter().take(release.values_from.len()));
+        }
+        let release = self.release(planned).filter(|_| planned.action != Action::Delete);
+        if let Some(release) = release.filter(|it| it.object.is_none()) {
+            inputs = Some(TrialInputs {
+                revision: self
+                    .revision(release)
+                    .await?
+                    .only_for(release)
+                    .context("its revision lacks the source that it names")?,
+                secret_values: self.values(release).await?,
+                reads: sower_fleet::reads(release, &self.dry_run.index),
+            });
+        }
+        Ok(Trial {
+            spec: spec.clone(),
+            owner: self.owner(spec),
+            release: release.cloned(),
+            inputs,
+            masked,
+            coming: Vec::new(),
+            events: None,
+            salt: getrandom::u64().map_err(|error| anyhow!("the system gives no random bytes: {error}"))?,
+        })
     }
 
     pub(super) fn present(&self, spec: &InstallationSpec) -> Option<&'a Arc<Installation>> {
@@ -308,12 +247,14 @@ impl<'a> Preview<'a> {
     pub(super) async fn values(&self, release: &Release) -> anyhow::Result<Vec<Values>> {
         let mut all = Vec::new();
         for name in release.snapshots().map(|it| &it.snapshot) {
-            all.push(
-                snapshot_values(&self.dry_run.secrets.get(name).await?)
-                    .with_context(|| format!("Secret {name} has no values"))?,
-            );
+            all.push(self.snapshot(name).await?);
         }
         Ok(all)
+    }
+
+    pub(super) async fn snapshot(&self, name: &str) -> anyhow::Result<Values> {
+        snapshot_values(&self.dry_run.secrets.get(name).await?)
+            .with_context(|| format!("Secret {name} has no values"))
     }
 }
 

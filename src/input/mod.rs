@@ -15,6 +15,7 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use sower_deliver::yaml;
+use sower_proto::agent::JoinFile;
 
 /// The bytes of a file, or of standard input for `-`.
 fn bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
@@ -27,6 +28,20 @@ fn bytes(path: &Path) -> anyhow::Result<Vec<u8>> {
 fn text(path: &Path, bytes: &[u8]) -> anyhow::Result<String> {
     let text = yaml::text(bytes).map_err(|why| anyhow!("{}: {why}", label(path)))?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// What `sower seed add --join-file` has written. No error quotes it.
+pub(crate) fn join_file(path: &Path) -> anyhow::Result<JoinFile> {
+    let unusable = |why: &str| {
+        anyhow!(
+            "{} is no join file: {why}; `sower seed add NAME --agent --join-file FILE` writes one",
+            label(path)
+        )
+    };
+    let text = text(path, &bytes(path)?)?;
+    let file: JoinFile =
+        serde_saphyr::from_str(&text).map_err(|_| unusable("it must have url, authority and token"))?;
+    file.check().map(|()| file).map_err(unusable)
 }
 
 /// The YAML and JSON files below `folder`, hidden ones aside.

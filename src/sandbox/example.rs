@@ -17,7 +17,7 @@ use kube::{
 use serde_json::json;
 use sower_proto::{Configuration, Reported, Repository, Seed, condition::Phase, names};
 
-use super::{Cluster, Process, User, git_routes, run};
+use super::{Cluster, Process, User, agents::Joining, git_routes, run};
 use crate::register::NewSeed;
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples/fleet");
@@ -67,19 +67,29 @@ pub(crate) const FIRST_STEPS: Tries = [
     ("Watch it arrive.", &["kubectl get installations --watch"]),
 ];
 
-/// Registers `seeds`. The first is labelled `env=canary`, the others `env=prod`.
-pub(crate) async fn register(hub: &Client, namespace: &str, seeds: &[Cluster]) -> anyhow::Result<()> {
+/// Registers `seeds`. The first is labelled `env=canary`, the others `env=prod`. So many of the last join
+/// `by_agent`. Gives those of their agents that are processes.
+pub(crate) async fn register(
+    joining: &Joining<'_>,
+    seeds: &[Cluster],
+    by_agent: usize,
+) -> anyhow::Result<Vec<Process>> {
+    let mut agents = Vec::new();
     for (place, seed) in seeds.iter().enumerate() {
         let labels = [("env".to_owned(), if place == 0 { "canary" } else { "prod" }.to_owned())].into();
+        if place + by_agent >= seeds.len() {
+            agents.extend(joining.join(seed, labels).await?);
+            continue;
+        }
         let kubeconfig = match seed.node() {
             Some(_) => seed.kubeconfig_for_pods(User::Sower),
             None => seed.kubeconfig(User::Sower),
         };
-        NewSeed::new(seed.name(), labels, kubeconfig, namespace, names::DEFAULT_NAMESPACE)
-            .create(hub)
+        NewSeed::new(seed.name(), labels, kubeconfig, joining.namespace, names::DEFAULT_NAMESPACE)
+            .create(joining.hub)
             .await?;
     }
-    Ok(())
+    Ok(agents)
 }
 
 /// Makes `folder` a Git repository with the example's files, serves it, and has `hub` follow it. `image` serves the

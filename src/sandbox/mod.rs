@@ -4,6 +4,7 @@
 //! writes the statuses that running pods would. No process outlives the one that started it, even if
 //! that one is killed.
 
+pub(crate) mod agents;
 mod api_services;
 mod audit;
 mod binaries;

@@ -163,7 +163,7 @@ pub(super) struct Key {
 }
 
 pub(super) async fn actors(State(it): Shared, Query(Key { key }): Query<Key>) -> Answer {
-    let spec = InquirySpec { tree: Some(TreeInquiry { key, limit: 50 }), requeue: None };
+    let spec = InquirySpec { tree: Some(TreeInquiry { key, limit: 50 }), ..InquirySpec::default() };
     let namespace = it.mirror.view(|index| index.namespace.clone());
     let answers = inquiry::ask(it.mirror.client().clone(), &namespace, spec, Duration::from_secs(15)).await;
     Ok(Json(

@@ -100,9 +100,9 @@ async fn a_sandbox_shows_its_three_replicas_on_its_dashboard_and_killed_leaves_n
 
 #[tokio::test]
 #[ignore = "needs user namespaces"]
-async fn with_nodes_the_example_serves_its_page_its_bad_version_crashes_and_a_kill_leaves_no_pod() {
+async fn with_nodes_an_agent_delivers_the_example_is_upgraded_and_repairs_and_a_kill_leaves_no_pod() {
     let rig = Rig::idle().await;
-    let (sandbox, welcome) = start(&rig, &["--nodes", "--seeds=1"]).await;
+    let (sandbox, welcome) = start(&rig, &["--nodes", "--seeds=1", "--agents=1"]).await;
     let page = welcome.lines().find_map(|line| line.strip_prefix("The page of seed-1 is at ")).unwrap();
     let client = reqwest::Client::builder().no_proxy().build().unwrap();
     let read = async || client.get(page).send().await?.text().await;
@@ -112,7 +112,74 @@ async fn with_nodes_the_example_serves_its_page_its_bad_version_crashes_and_a_ki
     mentions(&printed, &["seed-1-node-agent-", "container web exited with code 3", "sower 3/3"]);
     assert_eq!(read().await.unwrap(), "Hello from seed-1");
     assert!(!std::path::Path::new(".kube").exists(), "helm has left its cache in the current folder");
+    the_hub_upgrades_the_agent(&rig, &welcome).await;
+    the_agent_repairs_without_the_hub(&rig, &welcome).await;
     end(&sandbox, Signal::KILL, 40).await;
+}
+
+/// Runs `script` in the shell that `welcome` describes. `on_seed` is kubectl for the namespace of the first seed's agent.
+async fn shell(rig: &Rig, welcome: &str, script: &str) -> std::process::Output {
+    let export = welcome.lines().find(|line| line.starts_with("  export ")).unwrap();
+    let script =
+        format!("{export}\non_seed() {{ kubectl --context seed-1 -n sower-system-agent \"$@\"; }}\n{script}");
+    run(tokio::process::Command::new("sh").args(["-ec", &script]).env("HOME", &rig.folder), "").await
+}
+
+async fn the_hub_upgrades_the_agent(rig: &Rig, welcome: &str) {
+    let running = async || {
+        succeeded(shell(rig, welcome, "on_seed get pods -l app.kubernetes.io/name=sower-agent --field-selector status.phase=Running -o name").await)
+    };
+    let upgrade = |tag: &str| {
+        format!(
+            "sower package --agent sandbox.invalid/sower:{tag} | sed 's/periodSeconds: 2/periodSeconds: 1/' | kubectl apply -f -"
+        )
+    };
+    let says = async |words: &str| {
+        eventually(async || {
+            let said = succeeded(shell(rig, welcome, "kubectl get installations -o wide").await);
+            said.lines()
+                .any(|line| line.starts_with("seed-1-sower-agent") && line.contains(words))
+                .then_some(())
+                .ok_or(said)
+        })
+        .await;
+    };
+    let first = running().await;
+    succeeded(shell(rig, welcome, &upgrade(env!("CARGO_PKG_VERSION"))).await);
+    says(" True ").await;
+    let second = eventually(async || {
+        Some(running().await).filter(|now| !now.contains(&first)).ok_or("the first pod runs")
+    })
+    .await;
+
+    succeeded(shell(rig, welcome, &upgrade("missing")).await);
+    says("sandbox.invalid/sower:missing").await;
+    assert_eq!(running().await, second);
+    succeeded(shell(rig, welcome, "sower rollout undo sower-agent").await);
+    says(" True ").await;
+    assert_eq!(running().await, second);
+
+    let remove =
+        "kubectl delete configuration sower-agent && kubectl delete package sower-agent --timeout=2m";
+    succeeded(shell(rig, welcome, remove).await);
+    assert_eq!(running().await, second);
+}
+
+async fn the_agent_repairs_without_the_hub(rig: &Rig, welcome: &str) {
+    let probe = r#"for name in hub seed-1; do
+        port=$(kubectl --context $name -n default get endpointslice kubernetes -o 'jsonpath={.ports[0].port}')
+        tries="$tries nc -w 2 $name.localhost $port </dev/null && echo $name is open || echo $name is closed;"
+        done
+        kubectl -n default run probe --image=busybox:stable --restart=Never --command -- sh -c "$tries"
+        kubectl -n default wait --for=jsonpath={.status.phase}=Succeeded pod/probe --timeout=2m
+        kubectl -n default logs probe"#;
+    mentions(&succeeded(shell(rig, welcome, probe).await), &["hub is open", "seed-1 is closed"]);
+
+    let stop = "kubectl -n sower-system scale deployment sower --replicas=0
+    kubectl -n sower-system wait --for=delete pod -l app.kubernetes.io/name=sower --timeout=2m
+    on_seed -n hello delete service hello
+    on_seed -n hello wait --for=create service hello --timeout=2m";
+    mentions(&succeeded(shell(rig, welcome, stop).await), &["service/hello condition met"]);
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Kube, Rig, config_map, hook, mentions, succeeded, workload};
+use crate::rig::{Kube, Rig, config_map, hook, mentions, records, succeeded, workload};
 
 /// A chart that generates a password and never looks it up, with a hook for each event.
 pub(crate) fn chart() -> String {
@@ -90,7 +90,7 @@ async fn a_helm_release_is_taken_over_in_place_once_nothing_would_change() {
     seed.shows("ConfigMap", "app", "/data", json!({"key": "1"})).await;
     rig.want(&[]).await;
     rig.no_installations().await;
-    assert_eq!(seed.list("Secret").await, [Value::Null; 0]);
+    assert_eq!(records(seed).await, [Value::Null; 0]);
 }
 
 #[tokio::test]

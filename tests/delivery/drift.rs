@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Flow, Relay, Rig, config_map, eventually, mentions, widget, widget_crd, workload};
+use crate::rig::{Flow, Relay, Rig, config_map, eventually, mentions, records, widget, widget_crd, workload};
 
 #[tokio::test]
 async fn an_edited_or_deleted_object_comes_back_wherever_it_is_and_only_it_is_written() {
@@ -169,7 +169,7 @@ async fn a_deleted_record_is_written_again_and_a_damaged_one_deletes_nothing() {
     let mut rig = Rig::with_seeds(1).await;
     rig.package("app", &(config_map("one", "1") + &config_map("two", "1"))).await;
     rig.install(&["app"]).await;
-    let record = rig.seeds[0].list("Secret").await.remove(0);
+    let record = records(&rig.seeds[0]).await.remove(0);
     let name = record["metadata"]["name"].as_str().unwrap();
     rig.seeds[0].delete("Secret", name).await;
     rig.seeds[0].shows("Secret", name, "/data", record["data"].clone()).await;

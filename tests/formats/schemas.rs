@@ -5,7 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::{Map, Value, json};
 
 /// Rules of validation, each with one that admits all that it did.
-const WIDENED: [(&str, &str); 2] = [
+const WIDENED: [(&str, &str); 3] = [
+    (
+        "has(self.tree) != has(self.requeue)",
+        "[has(self.tree), has(self.requeue), has(self.preview)].exists_one(given, given)",
+    ),
     (
         "has(self.repository) == has(self.chart) && has(self.repository) == has(self.version)",
         "has(self.repository) == has(self.chart) && (has(self.oci) || has(self.repository) == has(self.version))",
@@ -21,6 +25,9 @@ const REQUIRED_BY_RULE: [(&str, &str); 1] = [(
     "secretName",
     "has(self.secretName) != has(self.repository) && has(self.repository) == has(self.path)",
 )];
+
+/// New rules that begin so admit all that lacks a new field.
+const ONLY_WITH_NEW_FIELD: [&str; 1] = ["!has(self.spec.agent) || "];
 
 /// Applies `visit` to each schema directly below `schema`.
 fn below(schema: &mut Value, visit: fn(&mut Value)) {
@@ -110,7 +117,14 @@ fn compare(path: &str, was: &Value, is: &Value, found: &mut Vec<String>) {
     for keyword in [old, new].into_iter().flat_map(Map::keys).collect::<BTreeSet<_>>() {
         let (old, new) = (&was[keyword], &is[keyword]);
         let rules = |all: &Value| {
-            items(all).iter().map(|rule| json!([rule["rule"], rule["optionalOldSelf"]])).collect::<Value>()
+            let counts = |rule: &&Value| {
+                !ONLY_WITH_NEW_FIELD.iter().any(|start| rule["rule"].as_str().unwrap().starts_with(start))
+            };
+            items(all)
+                .iter()
+                .filter(counts)
+                .map(|rule| json!([rule["rule"], rule["optionalOldSelf"]]))
+                .collect::<Value>()
         };
         let with_widened = |all: Value| {
             let widened = WIDENED.iter().filter(|(was, _)| items(&all).contains(&json!([was, null])));

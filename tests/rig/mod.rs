@@ -1,6 +1,7 @@
 //! One test's use of the shared clusters.
 
 mod account;
+mod agents;
 mod browser;
 mod clouds;
 mod collector;
@@ -33,6 +34,7 @@ use tokio::process::Command;
 
 pub(crate) use self::{
     account::CHART,
+    agents::logs,
     browser::Browser,
     clouds::{Clouds, REGISTRY_PASSWORD},
     collector::{Collector, attribute},
@@ -51,7 +53,7 @@ pub(crate) use self::{
 };
 
 /// The library's rig, with sower under the chart's account, and with all that only these tests need.
-pub(crate) struct Rig(sower::rig::Rig);
+pub(crate) struct Rig(sower::rig::Rig, agents::Agents);
 
 impl Deref for Rig {
     type Target = sower::rig::Rig;
@@ -91,7 +93,7 @@ impl Rig {
 
     async fn around(rig: sower::rig::Rig) -> Self {
         rig.seeds.iter().chain([&rig.hub]).for_each(|cluster| introduce(cluster, &rig.ns));
-        let rig = Self(rig);
+        let rig = Self(rig, agents::Agents::default());
         rig.grant(&[]).await;
         rig
     }
@@ -105,6 +107,11 @@ impl Rig {
 
     /// A running sower, with the first `seeds` of the Seeds `a`, `b` and `c`.
     pub(crate) async fn with_seeds(seeds: usize) -> Self {
+        if agents::are_asked_for() && seeds > 0 {
+            let rig = Self::for_agents(&[]).await;
+            futures::future::join_all(rig.seeds[..seeds].iter().map(|seed| rig.join_for_good(seed))).await;
+            return rig;
+        }
         let mut rig = Self::idle().await;
         rig.start(&[]).await;
         for seed in &rig.seeds[..seeds] {
@@ -319,6 +326,11 @@ impl Drop for Rig {
             lines.for_each(|line| eprintln!("{:?} {line}", log.file_stem()));
         }
     }
+}
+
+/// The Secrets that hold the records on `seed`.
+pub(crate) async fn records(seed: &Kube) -> Vec<Value> {
+    seed.list("Secret").await.into_iter().filter(|secret| secret["type"] == "sower.dev/record").collect()
 }
 
 pub(crate) fn write_program(path: &Path, script: &str) {

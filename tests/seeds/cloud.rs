@@ -16,6 +16,7 @@ fn gke() -> Value {
     json!({"exec": {
         "apiVersion": "client.authentication.k8s.io/v1beta1", "command": "gke-gcloud-auth-plugin",
         "installHint": "Install gke-gcloud-auth-plugin", "provideClusterInfo": true,
+        "env": [{"name": "CLOUDSDK_AUTH_IMPERSONATE_SERVICE_ACCOUNT", "value": "me"}],
     }})
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::rig::{Rig, config_map, mentions, succeeded, widget_crd, workload};
+use crate::rig::{Rig, config_map, mentions, records, succeeded, widget_crd, workload};
 
 #[tokio::test]
 async fn a_baseline_reaches_the_seeds_that_it_selects_and_follows_their_labels() {
@@ -59,7 +59,7 @@ async fn turning_a_feature_gate_off_removes_its_component_and_no_other() {
     );
     rig.settled().await;
     assert_eq!(seed.find("ConfigMap", &name).await, None);
-    assert_eq!((seed.list("ConfigMap").await.len(), seed.list("Secret").await.len()), (1, 1));
+    assert_eq!((seed.list("ConfigMap").await.len(), records(seed).await.len()), (1, 1));
 }
 
 #[tokio::test]

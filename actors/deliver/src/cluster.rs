@@ -52,6 +52,11 @@ impl Cluster {
         &self.client
     }
 
+    /// The namespace that holds the records.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     /// The names that no text about this cluster may have.
     pub fn secret_names(&self) -> &SecretNames {
         &self.secret_names

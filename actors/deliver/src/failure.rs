@@ -12,7 +12,7 @@ const WEBHOOK_DOWN: &str = "Internal error occurred: failed calling webhook \"";
 
 /// Why a step did not succeed. It is `Stalled` if something must be fixed, and `Reconciling` if trying
 /// again may do.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Failure(pub Verdict);
 
 impl Failure {

@@ -45,6 +45,7 @@ pub mod revision;
 mod secret_fields;
 mod secret_names;
 mod strays;
+pub mod trial;
 mod webhooks;
 mod workload;
 pub mod yaml;

@@ -8,7 +8,7 @@ use kube::{
     api::{DynamicObject, ObjectMeta, PostParams},
 };
 use serde_json::json;
-use sower_proto::names::{self, MANAGER, SEED_LABEL};
+use sower_proto::names::{self, AGENT_ANNOTATION, MANAGER, SEED_LABEL};
 
 use crate::{Cluster, Failure, Kind, ObjectId, failure::has_code, object::NAMESPACE, observed::applied_by};
 
@@ -29,12 +29,13 @@ impl Cluster {
         }
     }
 
-    /// Claims `sower_ns` for `seed`, gives it `labels`, and takes off those of sower's that are `dropped`. Writes only if
+    /// Claims `sower_ns` for `seed`, says whether that is reached `by_agent`, gives it `labels`, and takes off those of sower's that are `dropped`. Writes only if
     /// something differs, and fails if `sower_ns` has changed since it was read.
     pub async fn ensure_sower_namespace(
         &self,
         sower_ns: &SowerNamespace,
         seed: &str,
+        by_agent: bool,
         labels: &BTreeMap<String, String>,
         dropped: &[String],
     ) -> Result<(), Failure> {
@@ -43,12 +44,16 @@ impl Cluster {
         wanted.retain(|key, _| !dropped.contains(key));
         wanted.extend(labels.clone());
         wanted.insert(self.label().to_owned(), "true".to_owned());
-        if wanted != ours || sower_ns.seed() != Some(seed) {
+        if wanted != ours || sower_ns.seed() != Some(seed) || sower_ns.has_agent() != by_agent {
+            let mut annotations = json!({SEED_LABEL: seed});
+            if by_agent {
+                annotations[AGENT_ANNOTATION] = "true".into();
+            }
             let metadata = json!({
                 "name": self.namespace,
                 "resourceVersion": sower_ns.0.metadata.resource_version,
                 "labels": wanted,
-                "annotations": {SEED_LABEL: seed},
+                "annotations": annotations,
             });
             let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
             let (kind, id) = self.sower_ns();
@@ -80,6 +85,11 @@ impl SowerNamespace {
     /// The Seed that has claimed it.
     pub fn seed(&self) -> Option<&str> {
         names::annotation(&self.0.metadata, SEED_LABEL)
+    }
+
+    /// Whether that Seed was last reached through its agent.
+    pub fn has_agent(&self) -> bool {
+        names::is_set(&self.0.metadata, AGENT_ANNOTATION)
     }
 
     /// The labels that sower has applied and nobody has changed since.

@@ -241,11 +241,19 @@ impl Record {
         Ok(Self { objects, stored: secret.metadata.uid.zip(secret.metadata.resource_version), ..record })
     }
 
-    /// Fails if someone else has written the record since it was read.
-    pub(crate) async fn check_unchanged(&self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
+    /// The UID and the version that its Secret has now.
+    pub(crate) async fn stored_as(
+        cluster: &Cluster,
+        id: &ObjectId,
+    ) -> Result<Option<(String, String)>, Failure> {
         let live =
             secrets(cluster).get_metadata_opt(&id.name).await.map_err(|error| failed("read", id, error))?;
-        match live.and_then(|object| object.metadata.uid.zip(object.metadata.resource_version)) {
+        Ok(live.and_then(|object| object.metadata.uid.zip(object.metadata.resource_version)))
+    }
+
+    /// Fails if someone else has written the record since it was read.
+    pub(crate) async fn check_unchanged(&self, cluster: &Cluster, id: &ObjectId) -> Result<(), Failure> {
+        match Self::stored_as(cluster, id).await? {
             Some(live) if self.stored.as_ref() != Some(&live) => {
                 Err(Failure(reconciling!(RequestFailed, "the record, {id}, has changed since it was read")))
             }

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use sower_proto::{ConditionReason, names};
 
-use crate::{Cluster, Failure, Left, ObjectId, object::SECRET, progress::Phase, record::Record};
+use crate::{Cluster, Failure, Left, ObjectId, Owner, object::SECRET, progress::Phase, record::Record};
 
 /// What such a record says. A seed can write it, so only names are taken from it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Stray {
     /// The add-on's name.
     pub name: String,
@@ -21,10 +21,31 @@ pub struct Stray {
     pub depends_on: Vec<String>,
 }
 
+impl Stray {
+    /// Whether its names are ones that an Installation can have.
+    pub fn is_sound(&self) -> bool {
+        let mut names = self.depends_on.iter().chain([&self.name, &self.token]);
+        names.all(|name| names::is_name(name)) && names::is_dns_label(&self.namespace)
+    }
+}
+
 impl Cluster {
+    /// The owner of each record that can be read.
+    pub async fn owners(&self) -> Result<Vec<Owner>, Failure> {
+        let mut owners = Vec::new();
+        for name in Record::names(self).await? {
+            owners.extend(
+                self.readable(&ObjectId::new(SECRET, &self.namespace, &name))
+                    .await?
+                    .map(|record| record.owner),
+            );
+        }
+        Ok(owners)
+    }
+
     /// The records of other add-ons than `known`, each a namespace and a name. Those that were left on purpose, or
     /// cannot be read, are not among them.
-    pub async fn strays(&self, known: &[(&str, &str)]) -> Result<Vec<Stray>, Failure> {
+    pub async fn strays(&self, known: &[(String, String)]) -> Result<Vec<Stray>, Failure> {
         let known: HashSet<_> =
             known.iter().map(|(namespace, name)| self.record_id(namespace, name).name).collect();
         let mut strays = Vec::new();
@@ -38,10 +59,7 @@ impl Cluster {
                 continue;
             };
             let (token, Record { owner, mut release, .. }) = (record.token(), record);
-            if names::is_name(&owner.name)
-                && names::is_dns_label(&owner.namespace)
-                && id == self.record_id(&owner.namespace, &owner.name)
-            {
+            if id == self.record_id(&owner.namespace, &owner.name) {
                 release.depends_on.retain(|dependency| names::is_name(dependency));
                 let (is_object, depends_on) = (release.object.is_some(), release.depends_on);
                 strays.push(Stray {
@@ -53,6 +71,7 @@ impl Cluster {
                 });
             }
         }
+        strays.retain(Stray::is_sound);
         Ok(strays)
     }
 

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, api::PostParams};
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyPair, KeyUsagePurpose, PublicKeyData,
+    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName, DnType,
+    ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKeyData,
 };
 use rustls::{
     RootCertStore,
@@ -30,6 +30,7 @@ const BACKDATED: Duration = Duration::from_mins(5);
 
 pub(crate) struct Authority {
     issuer: Issuer<'static, KeyPair>,
+    pub(crate) certificate: CertificateDer<'static>,
     /// Its own certificate and those that are trusted besides, in PEM.
     pub(crate) trusted: String,
     /// Of the certificates that it issues.
@@ -76,7 +77,8 @@ impl Authority {
                 .ok()
                 .and_then(|der| Identity::read(&der).ok());
             if live.is_some() && !own.filter(is_ours).is_some_and(ends) {
-                return Ok(Self { issuer: issuer(&text("tls.crt"), &text("tls.key"))?, trusted, lifetime });
+                let (issuer, certificate) = issuer(&text("tls.crt"), &text("tls.key"))?;
+                return Ok(Self { issuer, certificate, trusted, lifetime });
             }
             let Issued { certificate, key } = self_signed(name)?;
             let data = [("tls.crt", certificate), ("tls.key", key), ("ca.crt", trusted)];
@@ -122,15 +124,36 @@ impl Authority {
         names: Vec<String>,
         purposes: &[ExtendedKeyUsagePurpose],
     ) -> Result<Issued, rcgen::Error> {
-        let (mut params, key) = (params(common_name, names, self.lifetime)?, KeyPair::generate()?);
+        let key = KeyPair::generate()?;
+        Ok(Issued { certificate: self.sign(common_name, names, purposes, &key)?, key: key.serialize_pem() })
+    }
+
+    /// A client's certificate for `seed`. Of `request`, which is in PEM and must be for `key`, nothing else is taken.
+    pub(crate) fn certify(&self, seed: &str, request: &str, key: &[u8]) -> anyhow::Result<String> {
+        let requested = CertificateSigningRequestParams::from_pem(request)?.public_key;
+        ensure!(requested.subject_public_key_info() == key, "the request is for another key");
+        Ok(self.sign(seed, Vec::new(), &[ExtendedKeyUsagePurpose::ClientAuth], &requested)?)
+    }
+
+    fn sign(
+        &self,
+        common_name: &str,
+        names: Vec<String>,
+        purposes: &[ExtendedKeyUsagePurpose],
+        key: &impl PublicKeyData,
+    ) -> Result<String, rcgen::Error> {
+        let mut params = params(common_name, names, self.lifetime)?;
         (params.key_usages, params.extended_key_usages) =
             (vec![KeyUsagePurpose::DigitalSignature], purposes.to_vec());
         params.use_authority_key_identifier_extension = true;
-        Ok(Issued { certificate: params.signed_by(&key, &self.issuer)?.pem(), key: key.serialize_pem() })
+        Ok(params.signed_by(key, &self.issuer)?.pem())
     }
 }
 
-fn issuer(certificate: &str, key: &str) -> anyhow::Result<Issuer<'static, KeyPair>> {
+fn issuer(
+    certificate: &str,
+    key: &str,
+) -> anyhow::Result<(Issuer<'static, KeyPair>, CertificateDer<'static>)> {
     let key = KeyPair::from_pem(key).ok().context("tls.key is not a private key in PEM")?;
     let der = CertificateDer::from_pem_slice(certificate.as_bytes())
         .ok()
@@ -139,7 +162,7 @@ fn issuer(certificate: &str, key: &str) -> anyhow::Result<Issuer<'static, KeyPai
         der.windows(key.der_bytes().len()).any(|bytes| bytes == key.der_bytes()),
         "tls.key is not the key of tls.crt"
     );
-    Issuer::from_ca_cert_der(&der, key).context("tls.crt is not the certificate of an authority")
+    Ok((Issuer::from_ca_cert_der(&der, key).context("tls.crt is not the certificate of an authority")?, der))
 }
 
 fn params(

@@ -40,6 +40,7 @@ use crate::{
     },
     crds::Crds,
     dispatch::Dispatcher,
+    executor::watches::LinkedSeeds,
     hub::{self, Hub},
     in_flight::PlansInFlight,
     live_plan::LivePlanner,
@@ -48,7 +49,7 @@ use crate::{
     renders::Renders,
     replica::LocalReplica,
     requests::{Actor, Families},
-    seed_watches::LinkedSeeds,
+    sessions::Sessions,
     settings::Settings,
 };
 
@@ -129,6 +130,7 @@ struct Wiring<'a> {
     renders: Arc<Renders>,
     crds: Arc<Crds>,
     linked: Arc<LinkedSeeds>,
+    sessions: Arc<Sessions>,
 }
 
 impl<'a> Wiring<'a> {
@@ -148,6 +150,7 @@ impl<'a> Wiring<'a> {
             renders: Arc::new(Renders::new(settings.helm.clone())),
             crds: Arc::new(Crds::new(hub.clone(), settings.additions.crds())),
             linked: Arc::default(),
+            sessions: Arc::default(),
             hub,
             replica,
         })
@@ -185,6 +188,12 @@ impl<'a> Wiring<'a> {
             replica: Arc::downgrade(&self.replica),
             seeds: self.family(Actor::Seed),
             linked: self.linked.clone(),
+            listener: settings
+                .listen
+                .iter()
+                .flat_map(|it| it.socket.local_addr())
+                .map(|it| it.to_string())
+                .collect(),
             inspector: Box::new(self.runtime.inspector()),
         };
         let answer = move |version: &str, payload: &[u8]| server.answer(version, payload);
@@ -218,6 +227,7 @@ impl<'a> Wiring<'a> {
                 replica: replica.clone(),
                 seeds: self.family(Actor::Seed),
                 endpoint,
+                sessions: self.sessions.clone(),
             };
             // Before any seed is planned, so that none takes the listener for absent.
             listener.read_authority().await?;
@@ -267,6 +277,7 @@ impl<'a> Wiring<'a> {
             in_flight: self.in_flight.clone(),
             live,
             linked: self.linked.clone(),
+            sessions: self.sessions.clone(),
             deliveries: Arc::new(deliveries),
             removal_grace: settings.removal_grace,
             resync: settings.resync,
@@ -331,7 +342,12 @@ impl<'a> Wiring<'a> {
         runtime
             .register(
                 &families[Actor::Inquiry],
-                Inquiries { hub: hub.clone(), replica: self.replica.clone(), checkouts },
+                Inquiries {
+                    hub: hub.clone(),
+                    replica: self.replica.clone(),
+                    checkouts,
+                    sessions: self.sessions.clone(),
+                },
             )
             .await
     }

@@ -9,7 +9,7 @@
 //! ├─ inquiries       inquiry/NAME answers `sower tree` and `sower requeue`
 //! ├─ seeds           fans out EnqueueAllSeeds
 //! │  └─ seed/NAME    plans, and writes Installations. While the cluster answers it has a link:
-//! │     ├─ watches on everything delivered there
+//! │     ├─ an executor, with watches on everything delivered there. For a seed with an agent it runs in that
 //! │     └─ installation/NAME, while there is work for it: renders, applies, prunes
 //! ├─ repositories    repository/NAME polls Git, checks a commit, and applies its `sync` folder
 //! ├─ packages        package/NAME makes revisions, and is the gate: rollouts, rollbacks, removals
@@ -23,12 +23,13 @@
 //! ├─ assignments     assignment/NS/NAME keeps its Strategies, and sums up its seeds
 //! ├─ strategies      strategy/NS/NAME keeps its derived Placement
 //! ├─ watchers        watcher/NAME keeps its route
-//! ├─ listener        takes the events that seeds push, and keeps their certificate authority
+//! ├─ listener        takes pushed events and agents' connections, and keeps their certificate authority
 //! ├─ configurations  configuration/NAME sums up its seeds
 //! └─ what the program adds: source/KIND/NAME sums up its seeds, and each actor type has a watch
 //! ```
 
 mod added;
+mod agent;
 mod attention;
 mod authority;
 mod cache;
@@ -38,6 +39,7 @@ mod crds;
 mod credentials;
 mod dispatch;
 mod entry;
+mod executor;
 mod fleet;
 mod hub;
 mod in_flight;
@@ -46,17 +48,18 @@ mod mesh_server;
 mod metrics;
 mod mirror;
 mod origin;
+mod protocol;
 mod release_changes;
 mod renders;
 mod replica;
 mod requests;
 mod seed_access;
-mod seed_watches;
+mod sessions;
 mod settings;
-mod usage_watch;
 
 pub use crate::{
     added::{Additions, Objects, Watched},
+    agent::{Agent, AgentSettings},
     cache::{Author, HubKind, Snapshot, Update},
     controllers::{
         listener::Listen,

@@ -10,7 +10,7 @@ use sower_proto::{
 };
 use sower_runtime::{ActorStats, Branch, Cause, Family, Pruning};
 
-use crate::{replica::LocalReplica, seed_watches::LinkedSeeds};
+use crate::{executor::watches::LinkedSeeds, replica::LocalReplica};
 
 type Inspector = dyn Fn(Pruning<'_>) -> Vec<Branch> + Send + Sync;
 
@@ -19,6 +19,8 @@ pub(crate) struct MeshServer {
     pub(crate) replica: Weak<LocalReplica>,
     pub(crate) seeds: Family,
     pub(crate) linked: Arc<LinkedSeeds>,
+    /// Where its listener is bound, or empty.
+    pub(crate) listener: String,
     pub(crate) inspector: Box<Inspector>,
 }
 
@@ -54,6 +56,7 @@ impl MeshServer {
                 }
                 Reply::Woken(1)
             }
+            Request::Listener => Reply::Listener(self.listener.clone()),
             Request::Tree { key, each, all } => {
                 let mut nodes = Vec::new();
                 flatten(

@@ -63,7 +63,7 @@ impl Renders {
 /// What a render of `release` depends on. Of a revision that `index` lacks, that may be anything.
 pub fn reads(release: &Release, index: &Index) -> Reads {
     let info = index.revisions.read(&release.revision);
-    info.map_or(Reads { version: true, capabilities: true, place: true }, |info| Reads {
+    info.map_or(Reads::ALL, |info| Reads {
         version: info.takes_values,
         capabilities: info.reads_capabilities,
         place: info.reads_place,

@@ -18,6 +18,9 @@ impl<'a> SeedAccess<'a> {
         if let Some(why) = summary::no_cluster(seed) {
             return Err(why);
         }
+        if seed.spec.agent.is_some() {
+            return Err(stalled!(Unreachable, "only its agent can reach it"));
+        }
         let Some(KubeconfigRef { secret_name, key }) = &seed.spec.kubeconfig else {
             return Ok(Self { seed, kubeconfig: None });
         };

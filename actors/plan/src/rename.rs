@@ -38,7 +38,10 @@ pub(crate) fn hold(old: &Seed, index: &Index) -> Option<Verdict> {
     let may_be = |new: &&Seed| {
         let made = new.metadata.creation_timestamp.as_ref().zip(old.metadata.deletion_timestamp.as_ref());
         let is_recent = made.is_none_or(|(made, deleted)| made.0.duration_until(deleted.0) < SAME_CHANGE);
-        let is_alike = new.spec.kubeconfig == old.spec.kubeconfig;
+        // Two Seeds with agents have nothing in common that would show.
+        let is_alike = new.spec.kubeconfig == old.spec.kubeconfig
+            && new.spec.agent.is_none()
+            && old.spec.agent.is_none();
         let is_untried = condition::find(new.conditions(), REACHABLE).is_none()
             && worker(new) == worker(old)
             && verdicts::paused(&new.metadata).is_none();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use sower_proto::{
-    InstallationSpec, MetaExt, Observe, Reason, Release, Seed, Watcher,
+    InstallationSpec, MetaExt, Reason, Release, Seed, Watcher,
     condition::Verdict,
     names,
     push::{REPORTER, Reporter, Subject},
@@ -26,7 +26,7 @@ impl Source for Reporting {
 
     fn answers(&self, seed: &Seed, index: &Index) -> Vec<(Reason, Answer)> {
         let name = seed.metadata.name();
-        let own = (seed.spec.observe == Observe::Push).then(|| Reason::new("Seed", name));
+        let own = seed.pushes().then(|| Reason::new("Seed", name));
         let reasons = own.into_iter().chain(index.watchers.keys().map(|name| Reason::new("Watcher", name)));
         let answer = |reason: &Reason| match &index.listener {
             None if reason.kind == "Seed" => Answer::Unknown(stalled!(
@@ -69,7 +69,7 @@ fn watches(seed: &Seed, index: &Index) -> Vec<Subject> {
         ..Subject::default()
     });
     let mut all: BTreeSet<_> = named.collect();
-    if seed.spec.observe == Observe::Push {
+    if seed.pushes() {
         let (name, sower_ns) = (seed.metadata.name(), &seed.spec.namespace);
         let statuses = index.installations.on(name).readable().flat_map(|it| &it.status);
         let mut own =

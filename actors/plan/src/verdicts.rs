@@ -22,18 +22,20 @@ pub fn paused(metadata: &ObjectMeta) -> Option<Verdict> {
 
 /// What a Seed says whose spec does not say which cluster it is. One that has reached the hub without saying so goes on.
 pub fn no_cluster(seed: &Seed) -> Option<Verdict> {
-    match (&seed.spec.kubeconfig, seed.spec.hub) {
-        (Some(_), true) => {
-            Some(stalled!(NoCluster, "it has both spec.kubeconfig and spec.hub; take one out"))
-        }
-        (None, false) if seed.cluster_id().is_none() => Some(unnamed_cluster()),
+    match seed.spec.ways() {
+        2.. => Some(stalled!(
+            NoCluster,
+            "it has more than one of spec.kubeconfig, spec.agent and spec.hub; keep one"
+        )),
+        0 if seed.cluster_id().is_none() => Some(unnamed_cluster()),
         _ => None,
     }
 }
 
-/// What one says that has neither `kubeconfig` nor `hub`.
+/// What one says that has none of `kubeconfig`, `agent` and `hub`.
 pub fn unnamed_cluster() -> Verdict {
-    let fix = "check the Seed's name, or set spec.kubeconfig, or for the hub itself `hub: true`";
+    let fix =
+        "check the Seed's name, or set spec.kubeconfig or spec.agent, or for the hub itself `hub: true`";
     stalled!(NoCluster, "it names no cluster, and gets nothing; {fix}")
 }
 

@@ -60,6 +60,12 @@ impl Cause {
         trace::text(&self.trace).unwrap_or_default()
     }
 
+    /// Its words.
+    #[doc(hidden)]
+    pub fn what(&self) -> &str {
+        &self.what
+    }
+
     /// The same cause in other words.
     #[doc(hidden)]
     #[must_use]

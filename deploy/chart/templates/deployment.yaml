@@ -113,7 +113,13 @@ spec:
           {{- toYaml .Values.resources | nindent 10 }}
         volumeMounts:
         - {name: tmp, mountPath: /tmp}
+        {{- with .Values.extraVolumeMounts }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       volumes:
       # helm and git work here. In memory, so that logins and values from Secrets reach no disk.
       - name: tmp
         emptyDir: {medium: Memory, sizeLimit: 768Mi}
+      {{- with .Values.extraVolumes }}
+      {{- toYaml . | nindent 6 }}
+      {{- end }}

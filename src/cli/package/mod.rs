@@ -29,15 +29,18 @@ const LARGEST_OBJECT: usize = 1300 << 10;
 )]
 pub(super) struct Args {
     /// The name of the Package; with --update, only if the file has several
-    #[arg(required_unless_present = "update")]
+    #[arg(required_unless_present_any = ["update", "agent"])]
     name: Option<String>,
     /// A chart's folder or .tgz file, a file or folder of manifests, - for standard input,
     /// oci://HOST/PATH:TAG, or the URL of a chart repository
-    #[arg(required_unless_present = "update")]
+    #[arg(required_unless_present_any = ["update", "agent"])]
     source: Option<PathBuf>,
     /// Change the source of the Package in this file, and keep the rest of it as it is written
     #[arg(long, value_name = "FILE", conflicts_with_all = ["values", "target_namespace", "adopt", "depends_on", "output"])]
     update: Option<PathBuf>,
+    /// Print the Package, and a Configuration, that upgrade the seeds' agents to this image
+    #[arg(long, value_name = "IMAGE", conflicts_with_all = ["name", "update", "repository", "values", "target_namespace", "adopt", "depends_on", "Remote"])]
+    agent: Option<String>,
     /// The source is a folder in this Repository on the hub, which the Package then follows
     #[arg(long, value_name = "NAME", value_parser = super::parse_name, conflicts_with = "Remote")]
     repository: Option<String>,
@@ -131,6 +134,7 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
         name,
         source,
         update,
+        agent,
         repository,
         values,
         target_namespace,
@@ -139,6 +143,9 @@ pub(super) fn run(args: Args, hub: &HubArgs) -> anyhow::Result<()> {
         format,
         remote,
     } = args;
+    if let Some(image) = agent {
+        return format.print(&crate::join::to_upgrade(&image)?);
+    }
     if let Some(file) = update {
         // A lone word is the source, but `--version` goes only with a URL.
         let is_name = remote.version.is_some() && name.as_ref().is_some_and(|it| !it.contains("://"));

@@ -134,6 +134,15 @@ impl Node {
         Ok(())
     }
 
+    /// Has it take no connection from other nodes, as behind a firewall. It can still make its own.
+    pub(crate) async fn refuse_connections(&self) -> anyhow::Result<()> {
+        let rule = "-t raw -I PREROUTING -i eth0 -p tcp --syn -j DROP";
+        run(self.command("iptables").args(rule.split(' ')))
+            .await
+            .map(drop)
+            .context("cannot give a node a firewall")
+    }
+
     /// An image of busybox alone, which runs the shell `script`.
     pub fn busybox(script: &str) -> anyhow::Result<Image> {
         let mut image = Image::new(&[], &["sh", "-c", script]);

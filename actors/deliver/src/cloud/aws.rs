@@ -56,7 +56,10 @@ async fn keys(pod: &Inner, role: Option<&str>, region: &str) -> Result<Expiring<
     let Some(role) = role else { return own().await };
     let assume = async {
         let call = sts(pod, region, &[("Action", "AssumeRole"), ("RoleArn", role)])?;
-        let xml = request::text(signed(call, "sts", region, own().await?.value)?).await?;
+        // The sessions of the pod's own role may have been revoked.
+        let xml = request::text(signed(call, "sts", region, own().await?.value)?)
+            .await
+            .inspect_err(|_| pod.aws_keys.doubt(""))?;
         keys_in(|name| request::element(&xml, name), "SessionToken")
     };
     pod.aws_keys.get(role, assume).await
@@ -163,7 +166,8 @@ pub(super) async fn ecr_password(pod: &Inner, region: &str) -> Result<Expiring<S
         .header(CONTENT_TYPE, "application/x-amz-json-1.1")
         .header("x-amz-target", "AmazonEC2ContainerRegistry_V20150921.GetAuthorizationToken")
         .body("{}");
-    let answer = request::json(signed(call, "ecr", region, keys(pod, None, region).await?.value)?).await?;
+    let answer = request::json(signed(call, "ecr", region, keys(pod, None, region).await?.value)?).await;
+    let answer = answer.inspect_err(|_| pod.aws_keys.doubt(""))?;
     let data = &answer["authorizationData"][0];
     let login = BASE64_STANDARD.decode(request::field(data, "authorizationToken")?).unwrap_or_default();
     let login = String::from_utf8_lossy(&login);

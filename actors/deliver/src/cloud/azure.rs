@@ -38,7 +38,8 @@ pub(super) async fn acr_password(pod: &Inner, host: &str) -> Result<Expiring<Str
     let fields = [("grant_type", "access_token"), ("service", host), ("access_token", &access.value)];
     let call =
         pod.clients.remote()?.post(format!("{}/oauth2/exchange", base.trim_end_matches('/'))).form(&fields);
-    let password = request::field(&request::json(call).await?, "refresh_token")?;
+    let password =
+        request::field(&request::json(call).await.inspect_err(|_| pod.tokens.doubt(ACR))?, "refresh_token")?;
     let end = end_of(&password).ok_or("the answer's refresh_token does not say when it ends")?;
     Ok(Expiring::until(password, end))
 }

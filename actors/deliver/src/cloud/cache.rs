@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 /// A token is renewed this long before it ends, or halfway there if it is short-lived.
 const MARGIN: SignedDuration = SignedDuration::from_mins(5);
-/// After a failure nobody asks again for so long, or a fleet would flood an endpoint that is down.
-const AFTER_A_FAILURE: SignedDuration = SignedDuration::from_secs(2);
+/// The least time between two fetches, or a fleet would flood a service that is down, or whose tokens one cluster refuses.
+const PAUSE: SignedDuration = SignedDuration::from_secs(3);
 
 /// A credential and its times.
 #[derive(Clone)]
@@ -30,10 +30,22 @@ impl<T> Expiring<T> {
     }
 }
 
-/// The last answer, and until when it is given.
-type Entry<T> = Option<(Result<Expiring<T>, String>, Timestamp)>;
+struct Entry<T> {
+    last: Result<Expiring<T>, String>,
+    /// No fetch begins before this.
+    not_before: Timestamp,
+    fetching: Arc<tokio::sync::Mutex<()>>,
+}
 
-pub(super) struct Cache<T>(Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Entry<T>>>>>);
+impl<T: Clone> Entry<T> {
+    /// The last one, unless it has really ended. One that is due says when to ask again.
+    fn valid(&self) -> Option<Expiring<T>> {
+        let last = self.last.clone().ok().filter(|it| Timestamp::now() < it.ends_at)?;
+        Some(Expiring { renew_at: last.renew_at.max(self.not_before).min(last.ends_at), ..last })
+    }
+}
+
+pub(super) struct Cache<T>(Mutex<BTreeMap<String, Entry<T>>>);
 
 impl<T> Default for Cache<T> {
     fn default() -> Self {
@@ -42,37 +54,63 @@ impl<T> Default for Cache<T> {
 }
 
 impl<T: Clone> Cache<T> {
-    /// While `fetch` fails, the last one serves until it really ends.
+    /// While `fetch` fails or hangs, the last one serves until it really ends.
     pub(super) async fn get(
         &self,
         key: &str,
         fetch: impl Future<Output = Result<Expiring<T>, String>>,
     ) -> Result<Expiring<T>, String> {
-        let entry = self.0.lock().entry(key.to_owned()).or_default().clone();
-        let mut entry = entry.lock().await;
-        if let Some((known, _)) = entry.as_ref().filter(|(_, until)| Timestamp::now() < *until) {
-            return known.clone();
-        }
-        let (fetched, now) = (fetch.await, Timestamp::now());
-        let answer = fetched.or_else(|why| {
-            let last = entry.take().and_then(|it| it.0.ok()).filter(|it| now < it.ends_at).ok_or(why)?;
-            Ok(Expiring { renew_at: last.ends_at.min(now + AFTER_A_FAILURE), ..last })
+        let (valid, fetching) = self.with(key, |entry| (entry.valid(), entry.fetching.clone()));
+        let _turn = match (valid, fetching.try_lock()) {
+            (_, Ok(turn)) => turn,
+            (Some(valid), Err(_)) => return Ok(valid),
+            (None, Err(_)) => fetching.lock().await,
+        };
+        let known = self.with(key, |entry| {
+            let now = Timestamp::now();
+            match (entry.valid(), &entry.last) {
+                (Some(valid), _) if now < valid.renew_at => Some(Ok(valid)),
+                (None, Err(why)) if now < entry.not_before => Some(Err(why.clone())),
+                // Now, as the caller may not wait for the end.
+                _ => {
+                    entry.not_before = now + PAUSE;
+                    None
+                }
+            }
         });
-        let until = answer.as_ref().map_or(now + AFTER_A_FAILURE, |it| it.renew_at);
-        entry.insert((answer, until)).0.clone()
+        if let Some(known) = known {
+            return known;
+        }
+        let fetched = fetch.await;
+        self.with(key, |entry| {
+            entry.not_before = Timestamp::now() + PAUSE;
+            if fetched.is_ok() || entry.valid().is_none() {
+                entry.last = fetched;
+            }
+            entry.valid().map_or_else(|| entry.last.clone(), Ok)
+        })
     }
 
-    /// Leaves alone one that is being fetched, and a failure.
-    pub(super) fn forget(&self, key: &str) {
-        if let Some(mut entry) = self.0.lock().get(key).and_then(|it| it.try_lock().ok()) {
-            entry.take_if(|(known, _)| known.is_ok());
-        }
+    /// Has it renewed soon. It still serves if that fails, as those who have refused it may be the only ones.
+    pub(super) fn doubt(&self, key: &str) {
+        self.with(key, |entry| entry.last.iter_mut().for_each(|last| last.renew_at = Timestamp::MIN));
+    }
+
+    fn with<R>(&self, key: &str, work: impl FnOnce(&mut Entry<T>) -> R) -> R {
+        let new = || Entry {
+            last: Err("its service does not answer".to_owned()),
+            not_before: Timestamp::MIN,
+            fetching: Arc::default(),
+        };
+        work(self.0.lock().entry(key.to_owned()).or_insert_with(new))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::future::ready;
+    use std::future::{pending, ready};
+
+    use futures::FutureExt;
 
     use super::*;
 
@@ -82,6 +120,7 @@ mod tests {
         let get = async |key, answer: Result<Expiring<u8>, &str>| {
             cache.get(key, ready(answer.map_err(str::to_owned))).await.map(|it| it.value)
         };
+        let pass_the_pause = |key| cache.with(key, |entry| entry.not_before = now);
         let hour = Expiring::lasting(1, 3600);
         assert_eq!(hour.renew_at.duration_until(hour.ends_at), MARGIN);
         let due = Expiring { renew_at: now, ..hour.clone() };
@@ -91,9 +130,21 @@ mod tests {
             ("due in an outage", due, Err("down"), Ok(1)),
             ("over", Expiring::until(1, now), Err("down"), Err("down".to_owned())),
         ] {
-            assert_eq!((get(key, Ok(first)).await, get(key, second).await), (Ok(1), expected), "{key}");
+            assert_eq!(get(key, Ok(first)).await, Ok(1));
+            pass_the_pause(key);
+            assert_eq!(get(key, second).await, expected, "{key}");
         }
-        cache.forget("fresh");
-        assert_eq!(get("fresh", Ok(Expiring::lasting(3, 3600))).await, Ok(3));
+
+        let next = || Ok(Expiring::lasting(3, 3600));
+        cache.doubt("due");
+        assert_eq!(get("due", next()).await, Ok(2), "it has just been fetched");
+        pass_the_pause("due");
+        let mut hanging = Box::pin(cache.get("due", pending()));
+        assert!((&mut hanging).now_or_never().is_none());
+        assert_eq!(get("due", next()).await, Ok(2), "nobody waits for a renewal");
+        drop(hanging);
+        assert_eq!(get("due", next()).await, Ok(2), "nor at once for another");
+        pass_the_pause("due");
+        assert_eq!(get("due", next()).await, Ok(3));
     }
 }

@@ -63,12 +63,12 @@ impl CloudIdentity {
         token.map_err(|why| format!("the pod's identity in {} gives no token: {why}", login.cloud()))
     }
 
-    /// Has the next token be a new one, as a cluster has refused the last.
-    pub(crate) fn forget_token(&self, login: &ClusterLogin) {
+    /// Has its token renewed, as a cluster has refused the last.
+    pub(crate) fn doubt_token(&self, login: &ClusterLogin) {
         match login {
-            ClusterLogin::Eks(cluster) => self.0.aws_keys.forget(cluster.role.as_deref().unwrap_or_default()),
-            ClusterLogin::Gke => self.0.tokens.forget(gcp::KEY),
-            ClusterLogin::Aks => self.0.tokens.forget(azure::AKS),
+            ClusterLogin::Eks(cluster) => self.0.aws_keys.doubt(cluster.role.as_deref().unwrap_or_default()),
+            ClusterLogin::Gke => self.0.tokens.doubt(gcp::KEY),
+            ClusterLogin::Aks => self.0.tokens.doubt(azure::AKS),
         }
     }
 
@@ -77,7 +77,7 @@ impl CloudIdentity {
         let (pod, registry) = (&*self.0, Registry::at(host).filter(|it| self.has(it.cloud()))?);
         let (user, password) = match &registry {
             Registry::Ecr { region } => {
-                (aws::ECR_USER, pod.tokens.get(host, aws::ecr_password(pod, region)).await)
+                (aws::ECR_USER, pod.tokens.get(host, Box::pin(aws::ecr_password(pod, region))).await)
             }
             Registry::Google => (gcp::REGISTRY_USER, pod.tokens.get(gcp::KEY, gcp::token(pod)).await),
             Registry::Acr => (azure::ACR_USER, pod.tokens.get(host, azure::acr_password(pod, host)).await),
@@ -87,9 +87,9 @@ impl CloudIdentity {
         Some(password.map(|it| (user.to_owned(), it.value)).map_err(failed))
     }
 
-    /// Has the next login for `host` be a new one.
-    pub(crate) fn forget_login(&self, host: &str) {
-        self.0.tokens.forget(if Registry::at(host) == Some(Registry::Google) { gcp::KEY } else { host });
+    /// Has the login for `host` renewed.
+    pub(crate) fn doubt_login(&self, host: &str) {
+        self.0.tokens.doubt(if Registry::at(host) == Some(Registry::Google) { gcp::KEY } else { host });
     }
 }
 

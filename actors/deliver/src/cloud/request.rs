@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::Expiring;
 
-const DEADLINE: Duration = Duration::from_secs(10);
+/// Two in a row must end before the probe of a seed does, or its status would blame the cluster.
+const DEADLINE: Duration = Duration::from_secs(4);
 const LARGEST: usize = 256 << 10;
 /// A longer word in a complaint may be a token.
 const LONGEST_WORD: usize = 120;
@@ -90,6 +91,8 @@ fn complaint(body: &str) -> String {
     let places = ["/error_description", "/error/message", "/errors/0/message", "/message", "/error"];
     let said = places.iter().find_map(|place| json.pointer(place)?.as_str().map(str::to_owned));
     let Some(said) = said.or_else(|| element(body, "Message")) else { return String::new() };
+    // What follows there differs each time, and would cost a write of each status.
+    let said = said.split(" Trace ID:").next().unwrap_or_default();
     let words = said.lines().next().unwrap_or_default().split_whitespace();
     format!(": {}", words.filter(|it| it.len() <= LONGEST_WORD).take(60).collect::<Vec<_>>().join(" "))
 }

@@ -51,7 +51,7 @@ impl Credential {
         if let (false, Issuer::Cloud(cloud, login)) =
             (self.0.is_refused.swap(true, Ordering::Relaxed), &self.0.issuer)
         {
-            cloud.forget_token(login);
+            cloud.doubt_token(login);
         }
     }
 

@@ -27,7 +27,12 @@ use secrecy::ExposeSecret;
 use tower::{BoxError, ServiceBuilder, filter::AsyncFilterLayer, retry::RetryLayer};
 
 pub(crate) use self::kubeconfig::certificates;
-pub use self::{allowed::Allowed, deadline::Guard, kubeconfig::KubeContext, proxy::Proxy};
+pub use self::{
+    allowed::Allowed,
+    deadline::Guard,
+    kubeconfig::KubeContext,
+    proxy::{Proxy, dial},
+};
 use self::{
     credential::Credential,
     deadline::DeadlineLayer,
@@ -36,6 +41,7 @@ use self::{
     observe::ObserveLayer,
     proxy::Dialer,
 };
+use crate::cloud::{Cloud, CloudIdentity};
 
 /// The longest that a call may take, retries and body included. For a watch it ends at the headers. An API server gives a
 /// write 34 s, of which one webhook may take 30.
@@ -51,7 +57,7 @@ pub fn seed_client(kubeconfig: &[u8], allowed: &Allowed) -> Result<Client, Strin
     guarded_seed_client("", kubeconfig, allowed, None)
 }
 
-/// What is wrong with a seed's kubeconfig, even if its plugin and its proxy are allowed. Nothing is run or dialled.
+/// What is wrong with a seed's kubeconfig, even if its plugin or its cloud, and its proxy, are allowed. Nothing is run or dialled.
 pub fn check_kubeconfig(kubeconfig: &[u8]) -> Result<(), String> {
     let KubeContext { cluster, user } = KubeContext::read(kubeconfig, None)?;
     let allowed = Allowed {
@@ -59,7 +65,9 @@ pub fn check_kubeconfig(kubeconfig: &[u8]) -> Result<(), String> {
         proxies: cluster["proxy-url"].as_str().and_then(|url| url.parse().ok()).into_iter().collect(),
         ..Allowed::default()
     };
-    seed_client(kubeconfig, &allowed).map(drop)
+    let cloud = CloudIdentity::new(&[Cloud::Aws, Cloud::Gcp, Cloud::Azure], []);
+    let as_of_a_cloud = Allowed { exec: Vec::new(), cloud, ..allowed.clone() };
+    seed_client(kubeconfig, &as_of_a_cloud).or_else(|_| seed_client(kubeconfig, &allowed)).map(drop)
 }
 
 /// As [`seed_client`], with a guard on its writes, and the name of its `seed` on its spans.
@@ -86,6 +94,21 @@ pub fn client(config: Config, deadline: Duration) -> Result<Client, kube::Error>
 /// As [`client`], with a guard on its writes.
 pub fn guarded_client(config: Config, guard: Guard) -> Result<Client, kube::Error> {
     build(config, Route::default(), DeadlineLayer(CALL_DEADLINE, Some(guard)), ObserveLayer(None))
+}
+
+/// `client`, but that it refuses to send any delete.
+pub fn without_deletes(client: Client) -> Client {
+    let namespace = client.default_namespace().to_owned();
+    let service = tower::service_fn(move |request: http::Request<Body>| {
+        let client = client.clone();
+        async move {
+            match *request.method() {
+                http::Method::DELETE => Err(BoxError::from("nothing is deleted without the hub")),
+                _ => Ok(client.send(request).await?),
+            }
+        }
+    });
+    Client::new(service, namespace)
 }
 
 /// Takes an inline client certificate out of `config`.

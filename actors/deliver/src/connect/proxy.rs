@@ -15,6 +15,7 @@ use hyper_util::{
         HttpConnector,
         proxy::{SocksV5, Tunnel},
     },
+    client::proxy::matcher::Matcher,
     rt::TokioIo,
 };
 use percent_encoding::percent_decode_str;
@@ -68,6 +69,26 @@ impl fmt::Display for Proxy {
     }
 }
 
+/// A connection to `server`, through `HTTPS_PROXY` unless `NO_PROXY` names it.
+pub async fn dial(server: Uri) -> Result<TcpStream, String> {
+    let variable = |name: &str| {
+        let values =
+            [name.to_owned(), name.to_lowercase()].map(|name| std::env::var(name).unwrap_or_default());
+        values.into_iter().find(|value| !value.is_empty()).unwrap_or_default()
+    };
+    let url = variable("HTTPS_PROXY");
+    let is_proxied =
+        Matcher::builder().https(url.clone()).no(variable("NO_PROXY")).build().intercept(&server).is_some();
+    let url = if url.contains("://") { url } else { format!("http://{url}") };
+    let proxy = is_proxied.then(|| url.parse()).transpose().map_err(|why| format!("HTTPS_PROXY {why}"))?;
+    let stream = Dialer(proxy).oneshot(server).await;
+    stream.map(TokioIo::into_inner).map_err(|error| root_cause(&*error))
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
 /// Opens connections. TLS goes on top, so a proxy sees no credential.
 #[derive(Clone)]
 pub(super) struct Dialer(pub(super) Option<Proxy>);
@@ -87,10 +108,9 @@ impl Service<Uri> for Dialer {
         tcp.set_nodelay(true);
         Box::pin(async move {
             let Some(proxy) = proxy else { return Ok(tcp.oneshot(server).await?) };
-            through(&proxy, tcp, server).await.map_err(|error| {
-                let chain = std::iter::successors(Some(&*error as &dyn Error), |error| (*error).source());
-                format!("the proxy {proxy}: {}", chain.last().unwrap_or(&*error)).into()
-            })
+            through(&proxy, tcp, server)
+                .await
+                .map_err(|error| format!("the proxy {proxy}: {}", root_cause(&*error)).into())
         })
     }
 }

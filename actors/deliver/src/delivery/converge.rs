@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use sower_proto::{ConditionReason, stalled};
+use sower_proto::{ConditionReason, reconciling, stalled};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -99,6 +99,23 @@ impl<W: Watches> Delivery<'_, W> {
         let outcome = found.outcome(&record);
         *self.record = Some(record);
         Some(outcome)
+    }
+
+    /// As [`converge`](Self::converge), for whoever cannot ask the hub: it runs no hook and prunes nothing. It gives `None`
+    /// unless the record's release has been delivered to its end, and has not been let go of.
+    pub async fn repair(&mut self) -> Result<Option<Outcome>, Failure> {
+        let is_settled = |record: &&Record| {
+            record.progress.phase == Phase::Done && !record.progress.untested && record.left.is_none()
+        };
+        let Some(record) = self.record.as_ref().filter(is_settled) else { return Ok(None) };
+        // Another process may be uninstalling it, and a watch may show an object go before it shows the record change.
+        if record.stored.is_none() || Record::stored_as(self.cluster, &self.record_id).await? != record.stored
+        {
+            return Ok(None);
+        }
+        self.owner = record.owner.clone();
+        self.leave(Err(Failure(reconciling!(Pending, "nothing is pruned without the hub"))));
+        Ok(self.converge().await)
     }
 
     /// Adds its pods' reason to the verdict that the status will show, if that is a workload's.

@@ -48,6 +48,12 @@ impl<'a> Intents<'a> {
         self.contested.lock().insert(contested, true);
     }
 
+    /// Forgets what it was refused, before another try.
+    pub fn forget(&self) {
+        self.own.lock().clear();
+        self.contested.lock().clear();
+    }
+
     pub(super) fn note(&self, manager: &str, entry: &Entry, live: &Observed) {
         self.own.lock().insert(of(manager, entry, live));
         for rival in live.others(manager).filter(|it| it.holds_content) {

@@ -92,6 +92,8 @@ pub struct Options {
     pub takes_claims_along: bool,
     /// It has been unready for long enough that its pods are worth asking why.
     pub asks_pods: bool,
+    /// Someone may repair from the record alone, so that must show an uninstall before anything is deleted.
+    pub marks_removal: bool,
 }
 
 /// What is kept of one Installation between passes.

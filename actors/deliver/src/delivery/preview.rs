@@ -42,7 +42,9 @@ impl Watches for Unwatched {
 }
 
 /// What a plan would do to an Installation or to an object. The gravest is first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Action {
@@ -65,7 +67,7 @@ pub enum Action {
 }
 
 /// What would become of one object. Secret values are masked.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Difference {
     /// The object.
     pub id: ObjectId,

@@ -58,6 +58,10 @@ impl<W: Watches> Delivery<'_, W> {
             }
             record.hooks.iter_mut().filter(|_| !whole).for_each(|hook| hook.events.clear());
             record.progress.enter(Phase::BeforeRemoval);
+            record.unsaved |= self.options.marks_removal;
+        }
+        if self.options.marks_removal && record.unsaved && record.progress.phase == Phase::BeforeRemoval {
+            self.store(record).await?;
         }
         self.run_hooks(record, Phase::BeforeRemoval, Phase::Removing).await?;
         if record.progress.phase == Phase::Removing {

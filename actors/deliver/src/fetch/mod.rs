@@ -79,44 +79,51 @@ pub async fn fetch(
     present: Option<Present<'_>>,
 ) -> Result<Option<Download>, Failure> {
     let late = |_| Err(failed(format!("the download did not finish within {DEADLINE:?}")));
-    let work = Box::pin(logged_in(source, secrets, present));
+    let is_secure = !source.access().is_some_and(|access| access.plain_http);
+    let download = |secrets| async move { Box::pin(download(source, &secrets, present)).await };
+    let work = Box::pin(logged_in(
+        reference(source).map(String::as_str).filter(|_| is_secure),
+        secrets.clone(),
+        download,
+    ));
     tokio::time::timeout(DEADLINE, work).await.unwrap_or_else(late)
 }
 
-/// As [`download`], with the pod's own login if the source is in a cloud's registry and has no other.
-async fn logged_in(
-    source: &PackageSource,
-    secrets: &Credentials,
-    present: Option<Present<'_>>,
-) -> Result<Option<Download>, Failure> {
-    let is_open = secrets.pull.is_none() && !source.access().is_some_and(|access| access.plain_http);
-    let host = reference(source).and_then(|it| it.trim_start_matches("oci://").split('/').next());
-    let Some((host, registry)) = host.filter(|_| is_open).and_then(|it| Some((it, Registry::at(it)?))) else {
-        return download(source, secrets, present).await;
+/// Runs `fetch` with `secrets`, and with the pod's own login if they have none and `reference` is in a cloud's registry.
+async fn logged_in<T, F: Future<Output = Result<T, Failure>>>(
+    reference: Option<&str>,
+    secrets: Credentials,
+    fetch: impl FnOnce(Credentials) -> F,
+) -> Result<T, Failure> {
+    let host = reference
+        .filter(|_| secrets.pull.is_none())
+        .and_then(|it| it.trim_start_matches("oci://").split('/').next());
+    let Some((host, registry)) = host.and_then(|it| Some((it, Registry::at(it)?))) else {
+        return fetch(secrets).await;
     };
-    let Some(login) = secrets.cloud.login(host).await else {
-        let hint = format!("or start sower with `--cloud-identity {}`", registry.cloud());
-        return download(source, secrets, present).await.map_err(|mut failure| {
-            if failure.0.message.ends_with(WHAT_TO_CHECK) {
-                failure.0.message = format!("{}, {hint}", failure.0.message);
-            }
+    let (cloud, login) = (secrets.cloud.clone(), secrets.cloud.login(host).await);
+    // Without a login it is tried all the same, as it may be public.
+    let pull = login.clone().and_then(Result::ok).map(|(user, password)| {
+        [("username".to_owned(), user.into()), ("password".to_owned(), password.into())].into()
+    });
+    fetch(Credentials { pull, ..secrets }).await.map_err(|failure| match login {
+        // Registries refuse a login in several ways, and some of them look like a missing artifact.
+        _ if !failure.0.message.ends_with(WHAT_TO_CHECK) => failure,
+        None => failed(format!("{failure}, or start sower with `--cloud-identity {}`", registry.cloud())),
+        Some(Err(why)) => failed(why),
+        Some(Ok(_)) => {
+            cloud.doubt_login(host);
             failure
-        });
-    };
-    let (user, password) = login.map_err(failed)?;
-    let pull = Some([("username".to_owned(), user.into()), ("password".to_owned(), password.into())].into());
-    let fetched = download(source, &Credentials { pull, ..secrets.clone() }, present).await;
-    // Registries refuse a login in several ways, and some of them look like a missing artifact.
-    fetched.inspect_err(|failure| {
-        if failure.0.message.ends_with(WHAT_TO_CHECK) {
-            secrets.cloud.forget_login(host);
         }
     })
 }
 
 /// Where `source` is, if that is in a registry.
 fn reference(source: &PackageSource) -> Option<&String> {
-    source.helm.as_ref().and_then(|it| it.oci.as_ref()).or(source.oci.as_ref().map(|it| &it.reference))
+    match &source.helm {
+        Some(helm) => helm.oci.as_ref(),
+        None => source.oci.as_ref().map(|it| &it.reference),
+    }
 }
 
 async fn download(

@@ -96,7 +96,11 @@ impl<'a> Repository<'a> {
             let pull = self.secrets.pull.clone().filter(|_| is_own);
             let secrets = Credentials { pull, signers: None, ..self.secrets.clone() };
             let plain_http = is_own && base.scheme() == "http";
-            return registry::layer(&reference, Some(registry::CHART), None, plain_http, &secrets).await;
+            let reference = reference.as_str();
+            let pull = |secrets| async move {
+                registry::layer(reference, Some(registry::CHART), None, plain_http, &secrets).await
+            };
+            return super::logged_in(Some(reference).filter(|_| !plain_http), secrets, pull).await;
         }
         let archive = self.get(&url, limits::ARCHIVE).await?;
         let digest = hex::encode(Sha256::digest(&archive));

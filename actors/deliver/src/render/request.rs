@@ -65,7 +65,7 @@ impl<'a> RenderRequest<'a> {
 }
 
 /// What a render of one revision depends on, besides its release.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Reads {
     /// The seed's version. helm checks that even for a chart that does not ask.
     pub version: bool,
@@ -73,6 +73,11 @@ pub struct Reads {
     pub capabilities: bool,
     /// The owner's name or namespace. Manifests without patches do not.
     pub place: bool,
+}
+
+impl Reads {
+    /// For a revision of which nothing is known.
+    pub const ALL: Self = Self { version: true, capabilities: true, place: true };
 }
 
 /// Renders releases for one seed, from wherever it gets their revisions and Secret values.

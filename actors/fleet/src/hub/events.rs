@@ -66,7 +66,7 @@ pub(super) fn log(kind: &ApiResource, about: &ObjectMeta, severity: Severity, ve
 
 /// Records an event on any cluster. kube's recorder would fold it into an earlier one with the same
 /// reason, and keep that one's message.
-pub(super) async fn record(
+pub(crate) async fn record(
     cluster: &Client,
     kind: &ApiResource,
     about: &ObjectMeta,

@@ -13,6 +13,7 @@ mod write;
 pub(crate) use self::{
     client::Hub,
     error::{Requeue, crashing, is_requeue, or_requeue, refusal},
+    events::record as record_event,
     setup::{install_crd, prepare},
     status_update::StatusUpdate,
     write::{by_sower, finalizer_patch, posted_by_sower},

@@ -27,6 +27,8 @@ use crate::hub::status_update::Severity;
 
 /// How long after a queued write has failed its actor tries again.
 const RETRY_AFTER: Duration = Duration::from_secs(2);
+/// For an event on a Seed's copy. Other seeds' statuses wait for the permit.
+const COPY_DEADLINE: Duration = Duration::from_secs(2);
 
 /// What must be as it was read for a status to be written. The UID always must, which keeps it off a new object.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,8 +86,12 @@ impl Hub {
         if let Some(severity) = severity {
             events::record(&self.client, kind, object, severity, transition).await;
         }
-        if let (Some(Severity::Warning), Some((cluster, copy))) = (severity, copy) {
-            events::record(cluster, kind, copy, Severity::Warning, transition).await;
+        if let (Some(Severity::Warning), Some((executor, copy))) = (severity, copy)
+            && let Some(executor) = executor.upgrade()
+            && let Ok(Err(failure)) =
+                tokio::time::timeout(COPY_DEADLINE, executor.warn(copy.clone(), transition.clone())).await
+        {
+            tracing::warn!("cannot record an event: {failure}");
         }
         Ok(())
     }

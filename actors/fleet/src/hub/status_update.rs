@@ -1,5 +1,7 @@
 //! One change of one status: how urgent it is, and which event marks it. No I/O.
 
+use std::sync::Weak;
+
 use jiff::Timestamp;
 use kube::api::ApiResource;
 use serde_json::value::{RawValue, to_raw_value};
@@ -8,6 +10,8 @@ use sower_proto::{
     condition::{self, Phase, Verdict},
 };
 use sower_runtime::trace;
+
+use crate::protocol::Execute;
 
 pub(crate) struct StatusUpdate {
     pub(super) kind: ApiResource,
@@ -23,7 +27,7 @@ pub(crate) struct StatusUpdate {
     /// Whether being `Reconciling` is too common for it to mark the end of that with an event.
     is_often_reconciling: bool,
     /// Another cluster that gets its warnings too, and the object there.
-    pub(super) copy: Option<(kube::Client, Box<ObjectMeta>)>,
+    pub(super) copy: Option<(Weak<dyn Execute>, Box<ObjectMeta>)>,
 }
 
 impl StatusUpdate {
@@ -106,7 +110,7 @@ impl StatusUpdate {
     }
 
     /// Its warnings also go on a `copy` on another cluster, whose owner may not be able to see the hub.
-    pub(crate) fn with_copy(self, copy: Option<(kube::Client, Box<ObjectMeta>)>) -> Self {
+    pub(crate) fn with_copy(self, copy: Option<(Weak<dyn Execute>, Box<ObjectMeta>)>) -> Self {
         Self { copy, ..self }
     }
 

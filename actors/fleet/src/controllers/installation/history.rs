@@ -9,10 +9,12 @@ use sower_proto::{
 };
 use sower_runtime::trace;
 
-use super::{Installations, report::RecordFacts};
+use super::Installations;
+use crate::protocol::RecordFacts;
 
 impl Installations {
-    /// How the release of `installation` differs from `earlier`, unless its history says that already.
+    /// How the release of `installation` differs from `earlier`, unless its history says that already. The seed names
+    /// `earlier`, so it counts only if the hub knows it.
     pub(super) async fn changes_since(
         &self,
         earlier: Option<&Release>,
@@ -26,7 +28,7 @@ impl Installations {
         };
         match earlier
             .zip(installation.spec.release.as_ref())
-            .filter(|(_, now)| now.is_package() && !is_told(now))
+            .filter(|(earlier, now)| now.is_package() && !is_told(now) && installation.spec.has_had(earlier))
         {
             Some((earlier, now)) => Box::pin(self.ctx.changes.between(&self.ctx.hub, earlier, now)).await,
             None => Vec::new(),
@@ -40,6 +42,7 @@ impl Installations {
         overall: Verdict,
         applied: &Verdict,
         seen: &RecordFacts,
+        changes: &[String],
         status: &mut InstallationStatus,
     ) -> Verdict {
         let (spec, Some(index)) = (&installation.spec, self.ctx.hub.cache.snapshot()) else { return overall };
@@ -51,8 +54,7 @@ impl Installations {
         let is_new_cluster =
             installation.status.as_ref().is_some_and(|before| before.cluster_id != status.cluster_id);
         let blank = is_new_cluster.then(|| Installation { status: None, ..installation.clone() });
-        let progress =
-            Progress { verdict: &overall, is_applied, changes: &seen.changes, trace_id: trace::current_id() };
+        let progress = Progress { verdict: &overall, is_applied, changes, trace_id: trace::current_id() };
         on_seed::note(
             &mut status.history,
             blank.as_ref().unwrap_or(installation),

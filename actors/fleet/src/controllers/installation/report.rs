@@ -4,25 +4,26 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use sower_deliver::{Failure, Outcome};
+use sower_deliver::Failure;
 use sower_plan::to_the_second;
 use sower_proto::{
-    ConditionReason, HealthySince, Installation, InstallationStatus, Reported, Standstill,
+    ConditionReason, HealthySince, Installation, InstallationStatus, Reported,
     condition::{self, APPLIED, HEALTHY, Phase, READY, REQUIRED, Verdict},
-    digest,
-    push::Subject,
-    ready, reconciling,
+    digest, ready, reconciling,
 };
 use sower_runtime::{Cause, Next, trace};
 
-use super::{Installations, handover};
+use super::Installations;
 use crate::{
     controllers::announcement::Unannounced,
     hub::{Requeue, Severity, StatusUpdate},
+    protocol::{Converged, MOST_NAMES, RecordFacts, Report},
 };
 
 /// Pods that start sooner than this cost no request.
 pub(super) const ASKS_PODS_AFTER: Duration = Duration::from_secs(3);
+/// How often a wait for an object that may move between add-ons is looked at.
+const HANDOVER_AGAIN_IN: Duration = Duration::from_millis(500);
 
 /// For how long the status of this generation has said that it is ready, or that it is not.
 pub(super) fn has_lasted(installation: &Installation, is_ready: bool) -> Duration {
@@ -34,28 +35,6 @@ pub(super) fn has_lasted(installation: &Installation, is_ready: bool) -> Duratio
     let unwanted = installation.spec.unwanted_since.iter();
     let since = unwanted.map(|it| it.0).fold(same.last_transition_time.0, Timestamp::max);
     since.duration_until(Timestamp::now()).unsigned_abs()
-}
-
-/// What a pass has learnt from the record.
-#[derive(Default)]
-pub(super) struct RecordFacts {
-    /// The names of the CRDs in it.
-    pub(super) crds: Vec<String>,
-    pub(super) has_unwatched: bool,
-    pub(super) intents: Vec<String>,
-    /// Whether the pass has brought a release that the record lacked, or has tried to.
-    pub(super) is_new: bool,
-    /// How the spec's release differs from the one that the record had, if its history does not say yet.
-    pub(super) changes: Vec<String>,
-    /// Whether the record was read. If not, the next two are not known.
-    pub(super) is_read: bool,
-    /// The digest of its release.
-    pub(super) recorded: Option<String>,
-    pub(super) standstill: Option<Standstill>,
-    /// For the status, if that is known.
-    pub(super) delivered: Option<Vec<Subject>>,
-    /// When a reporter's certificate is due.
-    pub(super) renew_at: Option<Timestamp>,
 }
 
 impl RecordFacts {
@@ -79,9 +58,7 @@ impl Installations {
     pub(super) async fn report(
         &self,
         installation: &Installation,
-        refusal: Option<Failure>,
-        outcome: Option<Outcome>,
-        seen: &RecordFacts,
+        Report { refusal, converged: outcome, record: seen, required: checked }: Report,
     ) -> anyhow::Result<Next> {
         let hub = &self.ctx.hub;
         let cluster_id = Some(self.cluster_id.clone());
@@ -102,6 +79,7 @@ impl Installations {
                 fields.depends_on.extend(outcome.depends_on);
                 fields.depends_on.sort();
                 fields.depends_on.dedup();
+                fields.depends_on.truncate(MOST_NAMES);
                 (applied, healthy) = (outcome.applied, outcome.healthy);
             }
             None if refusal.is_none() => healthy = applied.clone(),
@@ -112,8 +90,7 @@ impl Installations {
             }
             None => {}
         }
-        let [Failure(applied), Failure(healthy)] =
-            [refusal.unwrap_or(Failure(applied)), Failure(healthy)].map(|failure| self.conceal(failure));
+        let applied = refusal.map_or(applied, |Failure(refusal)| refusal);
         let overall = match (applied.phase, healthy.phase) {
             _ if applied.reason == ConditionReason::Ejected => applied.clone(),
             (Phase::Ready, Phase::Ready) => Verdict::ready(ConditionReason::Installed, &applied.message),
@@ -121,7 +98,8 @@ impl Installations {
             _ => applied.clone(),
         };
         seen.note_record(installation, &mut fields);
-        let overall = self.note_history(installation, overall, &applied, seen, &mut fields);
+        let changes = self.changes_since(seen.earlier.as_deref(), installation).await;
+        let overall = self.note_history(installation, overall, &applied, &seen, &changes, &mut fields);
         let wanted = installation
             .spec
             .release
@@ -134,7 +112,6 @@ impl Installations {
                 let unbroken = fields.healthy.take().filter(|healthy_since| healthy_since.release == release);
                 unbroken.unwrap_or_else(|| HealthySince { release, since: to_the_second(Timestamp::now()) })
             });
-        let checked = self.required(installation, &seen.crds, false).await;
         let required = checked.clone().unwrap_or_else(|failure| {
             Some(ready!(MayBeInUse, "it is not known whether it is in use: {failure}"))
         });
@@ -162,13 +139,13 @@ impl Installations {
             self.ctx.announcements.wake(&name, &Cause::new("the extension is healthy"));
         }
         checked?;
-        let timer = self.timer(installation, &overall, seen, waits_for_pods);
+        let timer = self.timer(installation, &overall, &seen, waits_for_pods);
         match Failure(applied) {
             Failure(applied) if applied.phase == Phase::Ready => Ok(timer.map_or(Next::Stop, Next::After)),
             // The timer is for a watch that is refused.
             failure if failure.0.code().ends_with_an_event() => {
                 let longest = if failure.is(ConditionReason::HandingOver) {
-                    handover::AGAIN_IN
+                    HANDOVER_AGAIN_IN
                 } else {
                     Duration::from_mins(1)
                 };
@@ -176,11 +153,6 @@ impl Installations {
             }
             failure => Err(failure.into()),
         }
-    }
-
-    /// `failure`, without the names that were made from Secrets.
-    pub(super) fn conceal(&self, Failure(verdict): Failure) -> Failure {
-        Failure(Verdict { message: self.cluster.secret_names().conceal(&verdict.message), ..verdict })
     }
 
     /// Whether consumers are to be told of it. If there is nobody to tell, `status` is brought up to date instead.
@@ -221,22 +193,18 @@ impl Installations {
                 .clamp(soonest, Duration::from_mins(1))
         };
         // The reporter may not run yet, or no longer.
-        let is_unwatched = seen.has_unwatched || (self.watches.pushes() && is_unsettled);
+        let is_unwatched = seen.has_unwatched || (self.pushes && is_unsettled);
         let objects = is_unwatched.then(|| poll(Duration::from_millis(500)));
         due.chain(objects).chain(waits_for_pods.then(|| poll(ASKS_PODS_AFTER))).min()
     }
 
-    async fn announce_changes(&self, installation: &Installation, outcome: &Outcome) {
+    async fn announce_changes(&self, installation: &Installation, outcome: &Converged) {
         crate::metrics::repaired(outcome.repaired.len());
-        let repaired: Vec<_> = outcome.repaired.iter().map(ToString::to_string).collect();
         for (reason, what, objects) in
-            [("DriftRepaired", "restored", &repaired), ("Kept", "left in place", &outcome.kept)]
+            [("DriftRepaired", "restored", &outcome.repaired), ("Kept", "left in place", &outcome.kept)]
         {
             if !objects.is_empty() {
-                let event = Verdict::ready(
-                    reason,
-                    format!("{what}: {}", self.cluster.secret_names().conceal(&objects.join(", "))),
-                );
+                let event = Verdict::ready(reason, format!("{what}: {}", objects.join(", ")));
                 self.ctx
                     .hub
                     .emit_event::<Installation>(&installation.metadata, Severity::Normal, &event)

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ use tokio::{
 };
 
 use super::request::{Handler, Peer, TIMEOUT};
+use crate::protocol::greeting::ALPN;
 
 /// For all who have sent nothing, and again for all who have not shown a good certificate.
 const UNVERIFIED: usize = 256;
@@ -92,7 +94,7 @@ async fn connection(
     let proxies = &handler.endpoint.listen.proxies;
     stream.set_nodelay(true).ok()?;
     if proxies.iter().any(|proxy| proxy.contains(&from)) {
-        return serve_http(&handler, stream, Peer::Proxy).await;
+        return Box::pin(serve_http(&handler, stream, Peer::Proxy)).await;
     }
     let silent = limits.take(Pool::Silent, from);
     until_evicted(&silent, async { tokio::time::timeout(TIMEOUT, stream.peek(&mut [0])).await.ok()?.ok() })
@@ -100,11 +102,19 @@ async fn connection(
     drop(silent);
     let slot = limits.take(Pool::Unverified, from);
     if !proxies.is_empty() {
-        return until_evicted(&slot, serve_http(&handler, stream, Peer::NoProxy)).await;
+        return until_evicted(&slot, Box::pin(serve_http(&handler, stream, Peer::NoProxy))).await;
     }
     let acceptor = handler.endpoint.tls.lock().as_ref()?.acceptor.clone();
-    let handshake = async { tokio::time::timeout(TIMEOUT, acceptor.accept(stream)).await.ok()?.ok() };
-    let stream = until_evicted(&slot, handshake).await?;
+    // Each part is boxed, so that an agent's idle connection keeps only its own.
+    let handshake =
+        async { tokio::time::timeout(TIMEOUT, acceptor.accept(stream)).await.ok()?.ok().map(Box::new) };
+    let mut stream = until_evicted(&slot, Box::pin(handshake)).await?;
+    if stream.get_ref().1.alpn_protocol() == Some(ALPN) {
+        let known = Box::new(until_evicted(&slot, Box::pin(handler.agents.greet(&mut stream))).await?);
+        drop(slot);
+        let slot = limits.take(Pool::Seed(known.hello.seed.clone()), from);
+        return until_evicted(&slot, handler.agents.serve(stream, known).map(Some)).await;
+    }
     let peer = Peer::Direct(stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec());
     let slot = match handler.holder(&peer) {
         Some(seed) => {
@@ -113,7 +123,7 @@ async fn connection(
         }
         None => slot,
     };
-    until_evicted(&slot, serve_http(&handler, stream, peer)).await
+    until_evicted(&slot, Box::pin(serve_http(&handler, stream, peer))).await
 }
 
 async fn until_evicted<T>(slot: &Notify, work: impl Future<Output = Option<T>>) -> Option<T> {
@@ -138,8 +148,6 @@ async fn serve_http(
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
-
     use super::*;
 
     #[test]

@@ -13,6 +13,11 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
+    /// An agent is known by its key, which no proxy that ends TLS can show.
+    pub(crate) fn takes_agents(&self) -> bool {
+        self.listen.proxies.is_empty()
+    }
+
     pub(crate) fn new(listen: Listen) -> Self {
         Self { listen, tls: Mutex::default() }
     }

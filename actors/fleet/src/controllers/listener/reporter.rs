@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use rcgen::ExtendedKeyUsagePurpose::ClientAuth;
 use serde_json::{Value, json};
-use sower_deliver::{Failure, render::Rendered};
+use sower_deliver::{Failure, yaml};
 use sower_proto::{
     ConditionReason, InstallationSpec,
     condition::Verdict,
@@ -14,12 +14,12 @@ use sower_proto::{
 
 use super::endpoint::Endpoint;
 
-/// The objects, with a new certificate.
+/// The objects, with a new certificate, and when that is due.
 pub(crate) fn render(
     endpoint: Option<&Endpoint>,
     reporter: &Reporter,
     spec: &InstallationSpec,
-) -> Result<Rendered, Failure> {
+) -> Result<(Vec<yaml::Object>, Timestamp), Failure> {
     let stalled = |reason, why: String| Failure(Verdict::stalled(reason, why));
     let (tls, listen) = endpoint
         .and_then(|endpoint| Some((endpoint.tls.lock().clone()?, &endpoint.listen)))
@@ -37,7 +37,7 @@ pub(crate) fn render(
         json!({"tls.crt": issued.certificate, "tls.key": issued.key, "ca.crt": tls.authority.trusted});
     let objects =
         objects(reporter, &spec.namespace, &credentials).into_iter().filter_map(|it| it.as_object().cloned());
-    Rendered::from_own(objects, Some(Timestamp::now() + listen.certificate_lifetime * 2 / 3))
+    Ok((objects.collect(), Timestamp::now() + listen.certificate_lifetime * 2 / 3))
 }
 
 fn objects(reporter: &Reporter, namespace: &str, credentials: &Value) -> Vec<Value> {

@@ -16,6 +16,7 @@ use sower_proto::{
 
 use super::{
     admit::{self, Contract, Refusal},
+    agents::Agents,
     endpoint::Endpoint,
 };
 use crate::{hub::Hub, replica::LocalReplica};
@@ -38,11 +39,19 @@ pub(super) struct Handler {
     replica: Arc<LocalReplica>,
     pub(super) endpoint: Arc<Endpoint>,
     rates: DefaultKeyedRateLimiter<String>,
+    pub(super) agents: Agents,
 }
 
 impl Handler {
-    pub(super) fn new(hub: Arc<Hub>, replica: Arc<LocalReplica>, endpoint: Arc<Endpoint>) -> Self {
-        Self { hub, replica, endpoint, rates: RateLimiter::keyed(RATE) }
+    pub(super) fn new(agents: Agents) -> Self {
+        let Agents { hub, replica, endpoint, .. } = &agents;
+        Self {
+            hub: hub.clone(),
+            replica: replica.clone(),
+            endpoint: endpoint.clone(),
+            rates: RateLimiter::keyed(RATE),
+            agents,
+        }
     }
 
     /// Whom the limits of a connection are charged to, if it has a good certificate.

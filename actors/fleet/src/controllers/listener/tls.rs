@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use rcgen::ExtendedKeyUsagePurpose::ServerAuth;
 use rustls::{
     DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
@@ -34,7 +35,9 @@ impl Tls {
             "localhost".to_owned(),
             "127.0.0.1".to_owned(),
         ];
-        let (chain, key) = authority.issue("sower listener", names, &[ServerAuth])?.der()?;
+        let (mut chain, key) = authority.issue("sower listener", names, &[ServerAuth])?.der()?;
+        // An agent has only the hash of this.
+        chain.push(authority.certificate.clone());
         let provider = Arc::new(aws_lc_rs::default_provider());
         let verifier =
             WebPkiClientVerifier::builder_with_provider(authority.roots().into(), provider.clone())
@@ -43,14 +46,26 @@ impl Tls {
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(Arc::new(HoldsItsKey(verifier.clone())))
             .with_single_cert(chain, key)?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        config.alpn_protocols = vec![b"http/1.1".to_vec(), crate::protocol::greeting::ALPN.to_vec()];
         Ok(Self { authority, acceptor: Arc::new(config).into(), verifier })
     }
 
     /// The first certificate of `chain`, if a trusted authority vouches for it now.
     pub(super) fn verify<'a>(&self, chain: &'a [CertificateDer<'a>]) -> Result<&'a [u8], &'static str> {
+        self.verify_at(chain, Timestamp::now())
+    }
+
+    pub(super) fn verify_at<'a>(
+        &self,
+        chain: &'a [CertificateDer<'a>],
+        at: Timestamp,
+    ) -> Result<&'a [u8], &'static str> {
         let (first, rest) = chain.split_first().ok_or("a client certificate is needed")?;
-        match self.verifier.verify_client_cert(first, rest, UnixTime::now()) {
+        match self.verifier.verify_client_cert(
+            first,
+            rest,
+            UnixTime::since_unix_epoch(at.as_duration().unsigned_abs()),
+        ) {
             Ok(_) => Ok(first),
             Err(Error::InvalidCertificate(rustls::CertificateError::ExpiredContext { .. })) => {
                 Err("the certificate has expired")

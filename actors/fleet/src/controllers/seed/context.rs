@@ -5,8 +5,8 @@ use std::{sync::Arc, time::Duration};
 use sower_runtime::Family;
 
 use crate::{
-    controllers::installation::Deliveries, hub::Hub, in_flight::PlansInFlight, live_plan::LivePlanner,
-    replica::LocalReplica, seed_watches::LinkedSeeds,
+    controllers::installation::Deliveries, executor::watches::LinkedSeeds, hub::Hub,
+    in_flight::PlansInFlight, live_plan::LivePlanner, replica::LocalReplica,
 };
 
 pub(crate) struct Context {
@@ -16,6 +16,7 @@ pub(crate) struct Context {
     pub(crate) in_flight: Arc<PlansInFlight>,
     pub(crate) live: Arc<LivePlanner>,
     pub(crate) linked: Arc<LinkedSeeds>,
+    pub(crate) sessions: Arc<crate::sessions::Sessions>,
     /// For the installation actors below each seed.
     pub(crate) deliveries: Arc<Deliveries>,
     /// How long an unwanted Installation stays.

@@ -1,42 +1,39 @@
-//! What a seed has while it answers: its client, its watches and its installation actors.
+//! What a seed has while it answers: its executor and its installation actors.
 
-use crate::origin;
-use sower_proto::Reported;
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use kube::{Client, ResourceExt};
+use kube::ResourceExt;
 use parking_lot::Mutex;
-use sower_deliver::Cluster;
 use sower_plan::{Plan, Store, StoreExt};
-use sower_proto::{Approval, Installation, ObjectMeta, Observe, Seed, SeedSpec, reconciling};
-use sower_runtime::{Cause, Family, Scope, Supervised};
+use sower_proto::{Approval, Installation, ObjectMeta, Reported, Seed, SeedSpec, names, reconciling};
+use sower_runtime::{Cause, Scope, Supervised};
 
 use super::{
-    context::Context,
-    copy::{self, Copy},
-    orphans::Orphans,
-    probe::{Facts, node_claims},
-    self_service::SelfServiceSync,
+    context::Context, copy, orphans::Orphans, route::Route, self_service::SelfServiceSync, signals::Signals,
 };
 use crate::{
     controllers::installation::{Installations, PlannedGeneration},
-    seed_watches::SeedWatches,
-    usage_watch::UsageWatch,
+    origin,
+    protocol::{Execute, Facts, NamespaceClaim, News, SeedCopy},
 };
 
 /// Dropping it ends every watch and every delivery to the seed.
 pub(super) struct Link {
-    pub(super) cluster: Arc<Cluster>,
-    pub(super) watches: Arc<SeedWatches>,
+    pub(super) route: Route,
+    pub(super) executor: Arc<dyn Execute>,
+    pub(super) signals: Arc<Signals>,
+    /// Whether a reporter stands in for watches.
+    pub(super) pushes: bool,
     pub(super) facts: Facts,
-    pub(super) node_claims: Vec<(&'static str, String)>,
+    /// The platform and the region of one node.
+    pub(super) node_facts: [Option<String>; 2],
     /// The Seed's copy, for events.
     pub(super) copy: Option<Box<ObjectMeta>>,
-    installations: Family,
+
     /// `None` once deliveries have been stopped.
     parent: Option<Supervised>,
     planned_generations: Arc<Mutex<HashMap<String, PlannedGeneration>>>,
@@ -62,35 +59,32 @@ impl Link {
         ctx: &Context,
         scope: &Scope,
         seed: &Seed,
-        client: Client,
+        route: Route,
         facts: Facts,
     ) -> anyhow::Result<Self> {
-        let (name, installations, planned_generations) = (seed.name_any(), Family::default(), Arc::default());
-        let pushes = seed.spec.observe == Observe::Push;
-        let node_claims = node_claims(&client).await;
-        let cluster = Arc::new(Cluster::new(client, &seed.spec.namespace));
-        let watches =
-            Arc::new(SeedWatches::start(scope, &cluster, &name, &ctx.seeds, &installations, pushes).await?);
-        ctx.linked.insert(&name, &watches);
-        let usage = UsageWatch::start(scope, cluster.clone(), installations.clone(), !pushes).await?;
-        let actor_type = Installations::new(
-            ctx.deliveries.clone(),
-            name,
-            facts.id.clone(),
-            cluster.clone(),
-            watches.clone(),
-            usage,
-            Arc::clone(&planned_generations),
-        );
-        let parent = Some(scope.spawn(&installations, actor_type).await?);
+        let signals = Arc::new(Signals::new(seed.name_any(), ctx.seeds.clone()));
+        let (executor, planned_generations) = (route.open(ctx, scope, seed, &signals).await?, Arc::default());
+        let node_facts = executor.node_facts().await?;
+        let actor_type = Installations {
+            ctx: ctx.deliveries.clone(),
+            seed: seed.name_any(),
+            cluster_id: facts.id.clone(),
+            executor: executor.clone(),
+            pushes: seed.pushes(),
+            planned_generations: Arc::clone(&planned_generations),
+            ordered: signals.ordered.clone(),
+            by_agent: seed.spec.agent.is_some(),
+        };
+        let parent = Some(scope.spawn(&signals.installations, actor_type).await?);
         let (copy, sower_ns, copied) = (None, None, None);
         Ok(Self {
-            cluster,
-            watches,
+            route,
+            executor,
+            signals,
+            pushes: seed.pushes(),
             facts,
-            node_claims,
+            node_facts,
             copy,
-            installations,
             parent,
             planned_generations,
             sower_ns,
@@ -104,29 +98,32 @@ impl Link {
     /// Takes in a probe, and wakes every installation actor if the cluster's APIs have changed.
     pub(super) async fn refresh(&mut self, facts: Facts) {
         self.facts = facts;
-        self.cluster.forget_kinds();
+
         // If this fails, the APIs count as unchanged until the next probe.
-        if self.cluster.known_apis().is_some()
-            && self.cluster.capabilities().await.is_ok()
-            && self.cluster.take_apis_changed()
-        {
+        if self.executor.refresh_apis().await == Ok(true) {
             let cause = Cause::new("the cluster's APIs changed");
-            self.planned_generations.lock().keys().for_each(|name| self.installations.wake(name, &cause));
+            self.planned_generations
+                .lock()
+                .keys()
+                .for_each(|name| self.signals.installations.wake(name, &cause));
         }
     }
 
     /// Has everything read again if the seed has asked for that, or if it is not watched and that is due.
     /// Gives the time until it next is.
     pub(super) fn resync(&mut self, every: Duration) -> Option<Duration> {
-        let is_due = self.watches.pushes() && self.resynced.elapsed() >= every;
-        if self.watches.take_all_changed() || is_due {
+        let is_due = self.pushes && self.resynced.elapsed() >= every;
+        if self.signals.take(News::AllChanged) || is_due {
             (self.resynced, self.sower_ns, self.copied) = (Instant::now(), None, None);
             self.self_service.forget();
             self.orphans.forget();
             let cause = Cause::new("a resync");
-            self.planned_generations.lock().keys().for_each(|name| self.installations.wake(name, &cause));
+            self.planned_generations
+                .lock()
+                .keys()
+                .for_each(|name| self.signals.installations.wake(name, &cause));
         }
-        self.watches.pushes().then(|| every.saturating_sub(self.resynced.elapsed()))
+        self.pushes.then(|| every.saturating_sub(self.resynced.elapsed()))
     }
 
     /// Ends every delivery at once, for good.
@@ -146,7 +143,7 @@ impl Link {
         seed: &Seed,
         plan: &Plan,
     ) -> anyhow::Result<Option<String>> {
-        if self.watches.take_own_change() {
+        if self.signals.take(News::OwnChanged) {
             (self.sower_ns, self.copied) = (None, None);
             self.self_service.forget();
         }
@@ -166,17 +163,26 @@ impl Link {
             ctx.live.crds.confirm().await?;
         }
         self.sower_ns = None;
-        self.watches.follow_for_seed(self.cluster.sower_ns()).await;
-        let (name, sower_ns) = (seed.name_any(), self.cluster.read_sower_namespace().await?);
-        if let Some(other) =
-            sower_ns.seed().filter(|other| *other != name && sower_proto::names::is_name(other))
-            && let Some(Ok(other)) = ctx.hub.get::<Seed>(other).await?
-            && other.spec.namespace == seed.spec.namespace
-            && other.cluster_id().is_none_or(|id| id == self.facts.id)
-        {
-            return Ok(Some(other.name_any()));
+        let by_agent = seed.spec.agent.is_some();
+        let mut claim =
+            NamespaceClaim { labels: labels.clone(), dropped: dropped.clone(), overrules: None, by_agent };
+        if let Some(holder) = self.executor.claim_namespace(claim.clone()).await? {
+            anyhow::ensure!(
+                names::is_name(&holder),
+                "its sower namespace is claimed under a name that no Seed can have"
+            );
+            if let Some(Ok(other)) = ctx.hub.get::<Seed>(&holder).await?
+                && other.spec.namespace == seed.spec.namespace
+                && other.cluster_id().is_none_or(|id| id == self.facts.id)
+            {
+                return Ok(Some(holder));
+            }
+            claim.overrules = Some(holder);
+            anyhow::ensure!(
+                self.executor.claim_namespace(claim).await?.is_none(),
+                crate::hub::Requeue::Conflict
+            );
         }
-        self.cluster.ensure_sower_namespace(&sower_ns, &name, &labels, &dropped).await?;
         self.sower_ns = Some((labels, dropped));
         Ok(None)
     }
@@ -189,10 +195,11 @@ impl Link {
     pub(super) async fn ensure_copy(&mut self, seed: &Seed) -> anyhow::Result<Option<String>> {
         let from = Some(Copied::From(seed.spec.clone().into(), seed.labels().clone()));
         if self.copied != from {
-            match copy::keep(&self.cluster, &self.watches, seed).await? {
-                Copy::Deleted(uid) => return Ok(Some(uid)),
-                Copy::Kept(metadata) => self.copy = Some(metadata),
-                Copy::Itself => {}
+            let confirmed = names::annotation(&seed.metadata, names::CONFIRMED_ANNOTATION).map(str::to_owned);
+            match self.executor.keep_copy(copy::of(seed), seed.name_any(), confirmed).await? {
+                SeedCopy::Deleted(uid) => return Ok(Some(super::claims::short(&uid))),
+                SeedCopy::Kept(metadata) => self.copy = Some(metadata),
+                SeedCopy::Itself => {}
             }
             self.copied = from;
         }
@@ -203,9 +210,9 @@ impl Link {
     pub(super) async fn remove_copy(&mut self, seed: &Seed, is_renamed: bool) -> anyhow::Result<()> {
         if self.copied != Some(Copied::Removed) {
             if !is_renamed {
-                self.self_service.close(&self.cluster, &self.watches, seed).await?;
+                self.self_service.close(&*self.executor).await?;
             }
-            copy::remove(&self.cluster, seed).await?;
+            self.executor.remove_copy(copy::of(seed)).await?;
             (self.copy, self.copied) = (None, Some(Copied::Removed));
         }
         Ok(())
@@ -216,7 +223,7 @@ impl Link {
         let cause = Cause::new("the seed was planned");
         let mut planned_generations = self.planned_generations.lock();
         for (name, _) in planned_generations.extract_if(|name, _| !present.contains_key(name)) {
-            self.installations.wake(&name, &cause);
+            self.signals.installations.wake(&name, &cause);
         }
         let any_moves = plan.installations.values().any(|it| it.moved_to.is_some());
         for (name, installation) in present.readable_by_key() {
@@ -239,7 +246,7 @@ impl Link {
                 // A pass for another change may be the first to see the gate's write.
                 let own = origin::carried_cause(&installation.metadata, "the seed was planned")
                     .filter(|_| installation.verdict().is_none());
-                self.installations.wake(name, own.as_ref().unwrap_or(&cause));
+                self.signals.installations.wake(name, own.as_ref().unwrap_or(&cause));
             }
         }
     }

@@ -1,5 +1,7 @@
 //! The actor for a Seed: it plans, writes Installations, and keeps the link that delivers them.
 
+mod agent;
+mod claims;
 mod connection;
 mod context;
 mod copy;
@@ -7,9 +9,10 @@ mod link;
 mod new_installation;
 mod orphans;
 mod pass;
-mod probe;
 mod removal;
+mod route;
 mod self_service;
+mod signals;
 
 use kube::CustomResourceExt;
 use sower_plan::{EntryExt, summary};
@@ -49,7 +52,8 @@ impl ActorType for Seeds {
             Some(Err(unreadable)) => Some(unreadable.verdict()),
             None => None,
         };
-        *connection = Connection::default();
+        connection.reset();
+        let halted = connection.agent.halt(ctx, name).await;
         or_requeue(match idle_because {
             Some(verdict) => {
                 let edit = |status: &mut SeedStatus| {
@@ -59,6 +63,7 @@ impl ActorType for Seeds {
                 ctx.hub
                     .edit_status::<Seed>(&Seed::api_resource(), name, &verdict, &edit)
                     .await
+                    .and_then(|()| Ok(halted?))
                     .map(|()| Next::Idle)
             }
             None => removal::report_strays(ctx, name).await.map(|()| Next::Stop),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kube::ResourceExt;
-use sower_deliver::{Cluster, Failure, Left, Stray};
+use sower_deliver::{Failure, Stray};
 use sower_plan::{Plan, Store, StoreExt};
 use sower_proto::{
     Installation, InstallationSpec, Orphan, Release, Seed,
@@ -13,7 +13,10 @@ use sower_proto::{
 };
 
 use super::context::Context;
-use crate::controllers::seed::new_installation::new_installation;
+use crate::{
+    controllers::seed::new_installation::new_installation,
+    protocol::{Execute, Place},
+};
 
 /// How many a status names.
 const MOST: usize = 50;
@@ -35,16 +38,16 @@ impl Orphans {
     /// Lists the records again if an Installation has gone since they last were.
     pub(super) async fn look(
         &mut self,
-        cluster: &Cluster,
+        executor: &dyn Execute,
         seed: &str,
         present: &Store<Installation>,
     ) -> Result<(), Failure> {
         if self.known.as_ref().is_none_or(|known| known.iter().any(|name| !present.contains_key(name))) {
             let places: Vec<_> = present
                 .readable()
-                .map(|installation| (&*installation.spec.namespace, &*installation.spec.name))
+                .map(|installation| (installation.spec.namespace.clone(), installation.spec.name.clone()))
                 .collect();
-            let strays = cluster.strays(&places).await?.into_iter();
+            let strays = executor.strays(places).await?.into_iter().filter(Stray::is_sound);
             self.strays = strays
                 .map(|stray| (names::installation(seed, &stray.namespace, &stray.name), stray))
                 .collect();
@@ -52,6 +55,10 @@ impl Orphans {
         self.known = Some(present.keys().cloned().collect());
         self.strays.retain(|name, _| !present.contains_key(name));
         Ok(())
+    }
+
+    pub(super) fn places(&self) -> impl Iterator<Item = Place> {
+        self.strays.values().map(|stray| (stray.namespace.clone(), stray.name.clone()))
     }
 
     /// Whether it is known that there are none.
@@ -88,7 +95,7 @@ impl Orphans {
     pub(super) async fn resolve(
         &mut self,
         ctx: &Context,
-        cluster: &Cluster,
+        executor: &dyn Execute,
         seed: &Seed,
         plan: &Plan,
     ) -> anyhow::Result<()> {
@@ -98,7 +105,7 @@ impl Orphans {
         };
         for (name, stray) in self.strays.clone() {
             if is_in(KEEP_ORPHANS_ANNOTATION, &stray) {
-                cluster.let_go(&stray.namespace, &stray.name, Left::AsAnOrphan).await?;
+                executor.keep_stray((stray.namespace, stray.name)).await?;
             } else if is_in(REMOVE_ORPHANS_ANNOTATION, &stray)
                 && plan.is_sure()
                 && !plan.installations.contains_key(&name)

@@ -7,18 +7,19 @@ use kube::ResourceExt;
 use sower_deliver::Failure;
 use sower_plan::{Plan, Step, Steps, Store, StoreExt, placing, rename, steps, summary};
 use sower_proto::{
-    ConditionReason, Installation, MetaExt, Observe, Reported, Seed, SeedStatus,
+    ConditionReason, Installation, MetaExt, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
     names, reconciling, stalled,
 };
 use sower_runtime::{Cause, Next, Scope};
 use tokio::sync::OnceCell;
 
-use super::{connection::Connection, context::Context, orphans, probe, removal};
+use super::{agent, claims, connection::Connection, context::Context, orphans, removal};
 use crate::{
     cache::Snapshot,
     controllers::seed::new_installation::new_installation,
     hub::{Requeue, StatusUpdate, is_requeue},
+    protocol::Repairs,
 };
 
 /// So that a stream of changes cannot keep a pass from delivering any.
@@ -64,10 +65,8 @@ impl<'a> SeedPass<'a> {
         let orphans = self.orphans();
         match self.connection.link() {
             Some(link) if orphans => link.stop_deliveries(),
-            Some(link)
-                if !link.delivers() || link.watches.pushes() != (seed.spec.observe == Observe::Push) =>
-            {
-                *self.connection = Connection::default();
+            Some(link) if !link.delivers() || link.pushes != seed.pushes() => {
+                self.connection.reset();
             }
             _ => {}
         }
@@ -80,6 +79,10 @@ impl<'a> SeedPass<'a> {
         };
 
         let mut reachable = self.connection.check(ctx, scope, seed).await?;
+        if orphans {
+            // An agent that is not told must not keep a deletion from finishing. It is refused at its next call.
+            let _ = self.connection.agent.set_repairs(Repairs::Nothing).await;
+        }
         let resync = self.connection.link().and_then(|link| link.resync(ctx.resync));
         let admitted = self.admit(&plan).await.unwrap_or_else(|refusal| {
             self.connection.refuse(refusal.clone());
@@ -95,7 +98,7 @@ impl<'a> SeedPass<'a> {
         let owns_nothing =
             is_unused && (never_reached || reachable.reason == ConditionReason::RegisteredTwice);
         if let Some(link) = self.connection.link().filter(|_| admitted && self.successor.is_some()) {
-            removal::hand_over(&link.cluster, &present).await?;
+            removal::hand_over(&*link.executor, &present).await?;
         }
         let is_ready = self.successor.is_none() || self.errors.is_empty();
         if seed.is_leaving() && is_ready && self.leave(owns_nothing).await? {
@@ -110,14 +113,18 @@ impl<'a> SeedPass<'a> {
         }
         if let Some(link) = self.connection.link().filter(|_| admitted && !seed.is_leaving()) {
             self.errors.extend(
-                link.orphans.look(&link.cluster, &seed.name_any(), &present).await.err().map(Into::into),
+                link.orphans.look(&*link.executor, &seed.name_any(), &present).await.err().map(Into::into),
             );
-            self.errors.extend(link.orphans.resolve(ctx, &link.cluster, seed, &plan).await.err());
+            self.errors.extend(link.orphans.resolve(ctx, &*link.executor, seed, &plan).await.err());
             let may_close =
                 link.orphans.are_none() && ctx.hub.view(|index| plan.awaits_lost_kind(index)) == Some(false);
-            self.errors.extend(
-                link.self_service.keep(ctx, &link.cluster, &link.watches, seed, may_close).await.err(),
-            );
+            self.errors.extend(link.self_service.keep(ctx, &*link.executor, seed, may_close).await.err());
+        }
+        if let Some(link) =
+            self.connection.link().filter(|_| admitted && !orphans && seed.spec.agent.is_some())
+        {
+            let repairs = agent::repairs(&present, link.orphans.places());
+            self.errors.extend(self.connection.agent.set_repairs(repairs).await.err().map(Into::into));
         }
         self.report(&reachable, &plan, &present).await?;
 
@@ -206,6 +213,7 @@ impl<'a> SeedPass<'a> {
         }
         // The copy must not keep a deletion from finishing.
         removed.unwrap_or_else(|error| tracing::warn!("{error:#}"));
+        agent::revoke(ctx, seed).await?;
         ctx.hub.remove_finalizer::<Seed>(&seed.metadata).await?;
         if let Some(successor) = &self.successor {
             ctx.seeds.wake(successor, &Cause::new("it has taken over").urgent());
@@ -226,7 +234,7 @@ impl<'a> SeedPass<'a> {
                 None => stalled!(HubRequestFailed, "{error:#}"),
             });
         let (installed, installations) = summary::seed(seed, plan, present, &self.ctx.hub.namespace);
-        let found_cluster_id = self.connection.other_cluster();
+        let (found_cluster_id, agent) = (self.connection.other_cluster(), self.connection.agent.status(seed));
         let link = self.connection.link().map(|link| &*link);
         let is_new = link.is_some_and(|link| seed.cluster_id() != Some(&link.facts.id));
         let unpinned = is_new.then(|| reconciling!(Pending, "the cluster has just been reached"));
@@ -253,12 +261,13 @@ impl<'a> SeedPass<'a> {
             namespace_labels: namespace_labels.into_iter().collect(),
             kubernetes_version: link.map(|link| link.facts.version.clone()).or(before.kubernetes_version),
             cluster_id: link.map(|link| link.facts.id.clone()).or(before.cluster_id),
-            claims: probe::claims(seed, link.map(|link| (&link.facts, &*link.node_claims))),
+            claims: claims::of(seed, link.map(|link| (&link.facts, &link.node_facts))),
             installations: Some(installations),
             departures: sower_plan::history::on_seed::departures(seed, present),
             taints: placing::taints(seed, Timestamp::now()),
             replica: Some(self.ctx.replica.name.clone()),
             found_cluster_id,
+            agent,
             detached,
             orphans,
             ..SeedStatus::default()
@@ -271,7 +280,7 @@ impl<'a> SeedPass<'a> {
             &[(REACHABLE, reachable)],
             fields,
         )
-        .with_copy(link.and_then(|link| Some((link.cluster.client().clone(), link.copy.clone()?))));
+        .with_copy(link.and_then(|link| Some((Arc::downgrade(&link.executor), link.copy.clone()?))));
         if !only_informs {
             return self.ctx.hub.write_status(update).await;
         }

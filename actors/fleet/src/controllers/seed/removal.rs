@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use kube::ResourceExt;
-use sower_deliver::Cluster;
 use sower_plan::{EntryExt, Store, StoreExt, placing};
 use sower_proto::{
     ConditionReason, Installation, MetaExt, Seed,
@@ -12,7 +11,10 @@ use sower_proto::{
 };
 
 use super::context::Context;
-use crate::hub::{Hub, Requeue, Severity};
+use crate::{
+    hub::{Hub, Requeue, Severity},
+    protocol::Execute,
+};
 
 /// The Seeds that may be a new name of `seed`, if that is deleted: those of its cluster, and those not reached yet.
 pub(super) async fn rename_candidates(hub: &Hub, seed: &Seed) -> anyhow::Result<Store<Seed>> {
@@ -26,12 +28,12 @@ pub(super) async fn rename_candidates(hub: &Hub, seed: &Seed) -> anyhow::Result<
 }
 
 /// Notes in the records of `seed` that they are for its new name to take up. One that the hub is behind stays so.
-pub(super) async fn hand_over(cluster: &Cluster, present: &Store<Installation>) -> anyhow::Result<()> {
+pub(super) async fn hand_over(executor: &dyn Execute, present: &Store<Installation>) -> anyhow::Result<()> {
     for it in present
         .readable()
         .filter(|installation| installation.spec.release.is_some() && installation.standstill().is_none())
     {
-        cluster.hand_over(&it.spec.namespace, &it.spec.name).await?;
+        executor.hand_over((it.spec.namespace.clone(), it.spec.name.clone())).await?;
     }
     Ok(())
 }

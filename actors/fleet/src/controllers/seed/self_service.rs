@@ -2,39 +2,19 @@
 //!
 //! The seed owns the copy's channel and modules, and nothing else of either is ever read.
 
-use std::collections::BTreeMap;
-
 use jiff::Timestamp;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{
-    Api, CustomResourceExt, Resource, ResourceExt,
-    api::{DeleteParams, GroupVersionKind, ListParams, ObjectList, Preconditions},
-    core::{Request, request},
-};
-use serde::{
-    Serialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
-use serde_json::json;
-use sower_deliver::{Cluster, Failure, Kind, ObjectId, explain};
+use kube::ResourceExt;
+use sower_deliver::Failure;
 use sower_plan::{Modules, summary};
 use sower_proto::{
-    Install, ModuleSet, ModuleSetSpec, ModuleSetStatus, ModuleTemplate, ModuleTemplateSpec, ObjectMeta,
-    Reported, Seed,
+    Install, ModuleSet, ModuleSetStatus, ModuleTemplate, ModuleTemplateSpec, Reported, Seed,
     condition::{self, Verdict},
     digest,
     names::COPY_LABEL,
-    reconciling, stalled,
 };
-use sower_runtime::Decoded;
 
 use super::context::Context;
-use crate::{
-    hub::{install_crd, posted_by_sower},
-    seed_watches::SeedWatches,
-};
-
-const COPY: &str = "default";
+use crate::{executor::shown, protocol::Execute};
 
 /// What is known to be on the seed.
 #[derive(Default)]
@@ -44,12 +24,6 @@ pub(super) struct SelfServiceSync {
     copy: Option<ModuleSet>,
     /// The digest of the catalog.
     catalog: Option<String>,
-}
-
-struct Place<'a> {
-    cluster: &'a Cluster,
-    watches: &'a SeedWatches,
-    namespace: &'a str,
 }
 
 impl SelfServiceSync {
@@ -63,8 +37,7 @@ impl SelfServiceSync {
     pub(super) async fn keep(
         &mut self,
         ctx: &Context,
-        cluster: &Cluster,
-        watches: &SeedWatches,
+        executor: &dyn Execute,
         seed: &Seed,
         may_close: bool,
     ) -> anyhow::Result<()> {
@@ -90,12 +63,11 @@ impl SelfServiceSync {
                 if self.catalog.is_some() || self.copy.is_some() {
                     ctx.live.crds.confirm().await?;
                 }
-                return Ok(self.close(cluster, watches, seed).await?);
+                return Ok(self.close(executor).await?);
             }
             None | Some(None) => return Ok(()),
             Some(Some(open)) => open,
         };
-        let place = Place { cluster, watches, namespace: &seed.spec.namespace };
         let of_catalog = digest(&catalog);
         self.is_closed = false;
         let known = self.copy.take().filter(|copy| {
@@ -103,13 +75,13 @@ impl SelfServiceSync {
         });
         let mut copy = match known {
             Some(copy) => copy,
-            None => place.copy(&set).await?,
+            None => executor.keep_set_copy(set.clone()).await?,
         };
         if set.choice() != Some(&copy.spec.choice) {
             hub.set_status_field::<ModuleSet>(&set.metadata, "choice", &copy.spec.choice).await?;
         }
         if self.catalog.as_ref() != Some(&of_catalog) {
-            place.stock(catalog).await?;
+            executor.stock_catalog(catalog).await?;
             self.catalog = Some(of_catalog);
         }
         let current = hub.view(|index| {
@@ -117,28 +89,37 @@ impl SelfServiceSync {
             Some(summary::set(set, index, &index.plans))
         });
         if let Some((verdict, status)) = current.flatten() {
-            copy = place.show(copy, &verdict, status).await?;
+            copy = show(executor, copy, &verdict, status).await?;
         }
         self.copy = Some(copy);
         Ok(())
     }
 
     /// Removes the copy and the catalog, if there are any.
-    pub(super) async fn close(
-        &mut self,
-        cluster: &Cluster,
-        watches: &SeedWatches,
-        seed: &Seed,
-    ) -> Result<(), Failure> {
+    pub(super) async fn close(&mut self, executor: &dyn Execute) -> Result<(), Failure> {
         if !self.is_closed {
-            let place = Place { cluster, watches, namespace: &seed.spec.namespace };
-            watches.retain_for_seed(&|id| id.namespace.is_empty());
-            place.remove_all::<ModuleTemplate>().await?;
-            place.remove_all::<ModuleSet>().await?;
+            executor.close_self_service().await?;
             *self = Self { is_closed: true, ..Self::default() };
         }
         Ok(())
     }
+}
+
+/// Gives `copy` the status of its set.
+async fn show(
+    executor: &dyn Execute,
+    mut copy: ModuleSet,
+    verdict: &Verdict,
+    status: ModuleSetStatus,
+) -> Result<ModuleSet, Failure> {
+    let (mut status, generation) = (ModuleSetStatus { choice: None, ..status }, copy.metadata.generation);
+    let conditions = condition::conditions(verdict, &[], copy.conditions(), generation, Timestamp::now());
+    ModuleSet::observe(&mut status, generation, conditions);
+    if copy.status.as_ref() == Some(&status) {
+        return Ok(copy);
+    }
+    copy.status = Some(status);
+    executor.write_set_status(copy.into()).await
 }
 
 /// A template as a seed may see it. The values of its install are the platform's own.
@@ -148,181 +129,4 @@ fn listing(template: &ModuleTemplate) -> ModuleTemplate {
         ModuleTemplate::new(&template.name_any(), ModuleTemplateSpec { install, ..template.spec.clone() });
     listing.labels_mut().insert(COPY_LABEL.to_owned(), template.uid().unwrap_or_default());
     listing
-}
-
-/// The spec that `copy` should have. Its `seedName` cannot change, so a renamed Seed's has the old name.
-fn shown(set: &ModuleSet, copy: &ModuleSet) -> ModuleSetSpec {
-    ModuleSetSpec {
-        choice: copy.spec.choice.clone(),
-        seed_name: copy.spec.seed_name.clone(),
-        ..set.spec.clone()
-    }
-}
-
-impl Place<'_> {
-    /// Makes the copy, or puts right all of it but the choice.
-    async fn copy(&self, set: &ModuleSet) -> Result<ModuleSet, Failure> {
-        self.install_crds().await?;
-        self.follow::<ModuleSet>(COPY).await;
-        let choice = set.choice().unwrap_or(&set.spec.choice).clone();
-        let listed = self.list::<ModuleSet>().await.map_err(|error| failed(&error))?;
-        let live = listed.into_iter().find(|object| object.name_any() == COPY).map(|it| it.0).transpose();
-        let live = live.map_err(|bad| {
-            problem(&format!("its copy cannot be read ({}); correct it, or delete it", bad.error))
-        })?;
-        let mut copy = live
-            .clone()
-            .unwrap_or_else(|| ModuleSet::new(COPY, ModuleSetSpec { choice, ..set.spec.clone() }));
-        copy.spec = shown(set, &copy);
-        copy.labels_mut().insert(COPY_LABEL.to_owned(), set.uid().unwrap_or_default());
-        copy.labels_mut().insert(self.cluster.label().to_owned(), "true".to_owned());
-        if live.as_ref() == Some(&copy) { Ok(copy) } else { self.write(&copy).await }
-    }
-
-    async fn show(
-        &self,
-        mut copy: ModuleSet,
-        verdict: &Verdict,
-        status: ModuleSetStatus,
-    ) -> Result<ModuleSet, Failure> {
-        let (mut status, generation) = (ModuleSetStatus { choice: None, ..status }, copy.metadata.generation);
-        ModuleSet::observe(
-            &mut status,
-            generation,
-            condition::conditions(verdict, &[], copy.conditions(), generation, Timestamp::now()),
-        );
-        if copy.status.as_ref() == Some(&status) {
-            return Ok(copy);
-        }
-        copy.status = Some(status);
-        let request = self.path::<ModuleSet>().replace_subresource(
-            "status",
-            COPY,
-            &posted_by_sower(),
-            json!(copy).to_string().into(),
-        );
-        self.send(request).await.map_err(|error| failed(&error))
-    }
-
-    async fn stock(&self, catalog: Vec<ModuleTemplate>) -> Result<(), Failure> {
-        let listed = self.list::<ModuleTemplate>().await.map_err(|error| failed(&error))?;
-        let mut live: BTreeMap<_, _> = listed.into_iter().map(|object| (object.name_any(), object)).collect();
-        let names: Vec<_> = catalog.iter().map(ResourceExt::name_any).collect();
-        self.watches
-            .retain_for_seed(&|id| id.kind.kind != ModuleTemplate::kind(&()) || names.contains(&id.name));
-        for mut wanted in catalog {
-            self.follow::<ModuleTemplate>(&wanted.name_any()).await;
-            wanted.labels_mut().insert(self.cluster.label().to_owned(), "true".to_owned());
-            let present = live.remove(&wanted.name_any());
-            let is_labelled = |template: &ModuleTemplate| {
-                wanted.labels().iter().all(|(key, value)| template.labels().get(key) == Some(value))
-            };
-            match present.as_ref().map(|it| it.0.as_ref().ok()) {
-                Some(Some(present)) if present.spec == wanted.spec && is_labelled(present) => continue,
-                // The module cannot be changed in place.
-                Some(Some(present)) if present.spec.module != wanted.spec.module => {
-                    self.remove::<ModuleTemplate>(&present.metadata).await?;
-                }
-                _ => wanted.metadata.resource_version = present.and_then(|it| it.resource_version()),
-            }
-            self.write(&wanted).await?;
-        }
-        for left in live.values().filter(|object| object.labels().contains_key(COPY_LABEL)) {
-            self.remove::<ModuleTemplate>(left.meta()).await?;
-        }
-        Ok(())
-    }
-
-    /// On a seed these two kinds are namespaced, so that its owner needs rights in one namespace only.
-    async fn install_crds(&self) -> Result<(), Failure> {
-        let api = Api::<CustomResourceDefinition>::all(self.cluster.client().clone());
-        let names = [ModuleSet::crd_name(), ModuleTemplate::crd_name()];
-        for mut crd in sower_proto::crds().into_iter().filter(|crd| names.contains(&&*crd.name_any())) {
-            let live = api.get_opt(&crd.name_any()).await.map_err(|error| failed(&error))?;
-            if live.is_some_and(|live| live.spec.scope == "Cluster") {
-                return Err(problem(
-                    "the cluster is a hub itself; turn selfService off, and edit the ModuleSet",
-                ));
-            }
-            "Namespaced".clone_into(&mut crd.spec.scope);
-            sower_proto::stamp_schema(&mut crd);
-            install_crd(&api, &crd).await.map_err(|error| problem(&format!("{error:#}")))?;
-        }
-        Ok(())
-    }
-
-    async fn remove_all<K: Reported + Clone + DeserializeOwned>(&self) -> Result<(), Failure> {
-        let listed = match self.list::<K>().await {
-            // There is no such kind, or only a hub's, or sower has never had the right to make a copy.
-            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => return Ok(()),
-            listed => listed.map_err(|error| failed(&error))?,
-        };
-        for copy in listed
-            .iter()
-            .filter(|object| object.namespace().is_some() && object.labels().contains_key(COPY_LABEL))
-        {
-            self.remove::<K>(copy.meta()).await?;
-        }
-        Ok(())
-    }
-
-    async fn remove<K: Reported>(&self, object: &ObjectMeta) -> Result<(), Failure> {
-        let same = DeleteParams::default()
-            .preconditions(Preconditions { uid: object.uid.clone(), resource_version: None });
-        match self
-            .send::<IgnoredAny>(self.path::<K>().delete(object.name.as_deref().unwrap_or_default(), &same))
-            .await
-        {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(()),
-            deleted => deleted.map(drop).map_err(|error| failed(&error)),
-        }
-    }
-
-    /// Replaces `object` if it has a version, and creates it if not.
-    async fn write<K: Reported + DeserializeOwned + Serialize>(&self, object: &K) -> Result<K, Failure> {
-        let (path, body) = (self.path::<K>(), json!(object).to_string().into_bytes());
-        let request = match object.meta().resource_version {
-            Some(_) => path.replace(&object.name_any(), &posted_by_sower(), body),
-            None => path.create(&posted_by_sower(), body),
-        };
-        self.send(request).await.map_err(|error| failed(&error))
-    }
-
-    async fn follow<K: Reported>(&self, name: &str) {
-        let gvk = GroupVersionKind::gvk(&K::group(&()), &K::version(&()), &K::kind(&()));
-        let kind = Kind::new(&gvk, &K::plural(&()), true);
-        let id =
-            ObjectId { kind: kind.group_kind(), namespace: self.namespace.to_owned(), name: name.to_owned() };
-        self.watches.follow_for_seed((kind, id)).await;
-    }
-
-    async fn list<K: Reported + Clone + DeserializeOwned>(&self) -> kube::Result<Vec<Decoded<K>>> {
-        Ok(self.send::<ObjectList<Decoded<K>>>(self.path::<K>().list(&ListParams::default())).await?.items)
-    }
-
-    async fn send<T: DeserializeOwned>(
-        &self,
-        request: Result<http::Request<Vec<u8>>, request::Error>,
-    ) -> kube::Result<T> {
-        self.cluster.client().request(request.map_err(kube::Error::BuildRequest)?).await
-    }
-
-    /// kube's typed client knows these kinds only as the hub has them, without a namespace.
-    fn path<K: Reported>(&self) -> Request {
-        Request::new(K::url_path(&(), Some(self.namespace)))
-    }
-}
-
-fn failed(error: &kube::Error) -> Failure {
-    match error {
-        // The change that came first brings the next pass.
-        kube::Error::Api(status) if status.code == 409 => {
-            Failure(reconciling!(Pending, "the ModuleSet's copy has just changed"))
-        }
-        _ => problem(&explain(error)),
-    }
-}
-
-fn problem(why: &str) -> Failure {
-    Failure(stalled!(SelfServiceFailed, "{why}").about("self-service"))
 }

@@ -5,36 +5,28 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::{Failure, ObjectId};
-use sower_plan::{Index, StoreExt};
-use sower_proto::{
-    ConditionReason, Installation, InstallationSpec, ModuleUse, Need, Provided, condition::Verdict,
-    reconciling,
+use sower_proto::{ConditionReason, Need, Provided, condition::Verdict, reconciling};
+
+use super::Pass;
+use crate::{
+    executor::usage_watch::{User, Users},
+    protocol::Usage,
 };
 
-use super::Installations;
-use crate::usage_watch::{User, Users};
-
-impl Installations {
-    /// The `Required` condition of `installation`, if it has one. `crds` are those that it ships.
+impl Pass<'_> {
+    /// The `Required` condition, if it has one. `crds` are those that it ships.
     /// With `afresh`, it comes from live reads alone.
-    pub(super) async fn required(
-        &self,
-        installation: &Installation,
-        crds: &[String],
-        afresh: bool,
-    ) -> Result<Option<Verdict>, Failure> {
-        let (spec, name) = (&installation.spec, installation.name_any());
+    pub(super) async fn required(&self, crds: &[String], afresh: bool) -> Result<Option<Verdict>, Failure> {
+        let (spec, name) = (&self.installation.spec, self.installation.name_any());
         // An orphan may have been a module.
         let is_going_module = spec.is_unwanted() && (spec.as_module().is_some() || spec.is_blank());
         if !spec.can_be_in_use() || (!is_going_module && spec.provides().next().is_none()) {
-            self.usage.keep_following(&name, &[]);
+            self.executor.usage.keep_following(&name, &[]);
             return Ok(None);
         }
-        let (registered, mut own) = self
-            .ctx
-            .hub
-            .view(|index| (registered(spec, index), self.defaults(spec, index)))
-            .unwrap_or_default();
+        let Usage { registered, defaults } = &self.order.usage;
+        let mut own: Vec<_> =
+            defaults.iter().map(|(namespace, name)| self.cluster.manager(namespace, name)).collect();
         own.push(self.cluster.manager(&spec.namespace, &spec.name));
         let holding = |users: &Users, holds: &dyn Fn(&User) -> bool| {
             let others =
@@ -47,8 +39,8 @@ impl Installations {
         let (mut holders, mut kinds) = (BTreeMap::new(), Vec::new());
         for provided in spec.provides() {
             for kind in self.cluster.kinds_of(provided, afresh && kinds.is_empty()).await? {
-                let read = |users: &Users| holding(users, &|user| is_of(user, provided, &registered));
-                holders.extend(self.usage.count(&name, &kind, afresh, read).await?);
+                let read = |users: &Users| holding(users, &|user| is_of(user, provided, registered));
+                holders.extend(self.executor.usage.count(&name, &kind, afresh, read).await?);
                 kinds.push(kind);
             }
         }
@@ -61,35 +53,13 @@ impl Installations {
                 .is_some_and(|purge| purge.at.0 <= Timestamp::now());
             for kind in self.cluster.kinds_defined_by(crds).await? {
                 let read = |users: &Users| holding(users, &|user| user.is_deleting || !is_purged);
-                holders.extend(self.usage.count(&name, &kind, afresh, read).await?);
+                holders.extend(self.executor.usage.count(&name, &kind, afresh, read).await?);
                 kinds.push(kind);
             }
         }
-        self.usage.keep_following(&name, &kinds);
+        self.executor.usage.keep_following(&name, &kinds);
         Ok(Some(verdict(&holders, is_going_module)))
     }
-
-    /// The field managers of the default resources that go by themselves: a module's own, and any other that is going.
-    fn defaults(&self, spec: &InstallationSpec, index: &Index) -> Vec<String> {
-        let Some(module) = spec.as_module() else { return Vec::new() };
-        let all = index.installations.on(&self.seed).readable().map(|it| &it.spec);
-        let defaults = all.filter(|spec| {
-            let goes = |default: &ModuleUse| {
-                default.default_resource && (default.name == module.name || spec.is_unwanted())
-            };
-            !spec.orphan && !spec.retain && spec.module.iter().any(goes)
-        });
-        defaults.map(|spec| self.cluster.manager(&spec.namespace, &spec.name)).collect()
-    }
-}
-
-/// All types that any Registration has for the kinds that `spec` provides.
-fn registered(spec: &InstallationSpec, index: &Index) -> Vec<Need> {
-    let all = index.registrations.readable().flat_map(|it| &it.registration.spec.resources);
-    all.map(|it| &it.provided.need)
-        .filter(|need| spec.provides().any(|provided| provided.need.kind == need.kind))
-        .cloned()
-        .collect()
 }
 
 /// An object that is not known to be of another type counts, unless its kind was only guessed from its name.

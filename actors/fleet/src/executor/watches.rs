@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    mem,
     sync::{Arc, Weak},
 };
 
@@ -10,8 +9,10 @@ use kube::{Api, Client, Resource, api::DynamicObject, core::PartialObjectMeta, r
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, GroupKind, Kind, ObjectId, Observed, SecretNames, Watches};
 use sower_proto::{MetaExt, ObjectMeta, push};
-use sower_runtime::{Cause, Change, Decoded, Family, Feed, Scope, Watch};
+use sower_runtime::{Cause, Change, Decoded, Feed, Scope, Watch};
 use tokio::sync::watch;
+
+use crate::protocol::{News, Wake, Whom};
 
 pub(crate) struct SeedWatches {
     client: Client,
@@ -57,14 +58,10 @@ enum Follower {
 struct Table {
     seed: String,
     secret_names: SecretNames,
-    seeds: Family,
-    installations: Family,
+    actors: Arc<dyn Wake>,
     kinds: HashMap<GroupKind, Watched>,
     followed: HashMap<ObjectId, Followed>,
     watches_started: u64,
-    probe_reasons: ProbeReasons,
-    own_changed: bool,
-    all_changed: bool,
 }
 
 #[derive(Default)]
@@ -74,14 +71,6 @@ struct Followed {
     closely: bool,
     /// The object as it was when it went.
     last: Option<Box<Observed>>,
-}
-
-/// Reasons to probe the cluster now.
-#[derive(Default)]
-pub(crate) struct ProbeReasons {
-    /// A watch broke in a way that suggests that the cluster is gone.
-    pub(crate) in_doubt: bool,
-    pub(crate) apis_changed: bool,
 }
 
 struct Watched {
@@ -104,21 +93,16 @@ impl SeedWatches {
         scope: &Scope,
         cluster: &Cluster,
         seed: &str,
-        seeds: &Family,
-        installations: &Family,
+        actors: Arc<dyn Wake>,
         pushes: bool,
     ) -> anyhow::Result<Self> {
         let table = Arc::new(Mutex::new(Table {
             seed: seed.to_owned(),
             secret_names: cluster.secret_names().clone(),
-            seeds: seeds.clone(),
-            installations: installations.clone(),
+            actors,
             kinds: HashMap::new(),
             followed: HashMap::new(),
             watches_started: 0,
-            probe_reasons: ProbeReasons::default(),
-            own_changed: false,
-            all_changed: false,
         }));
         let fed = table.clone();
         let feed = scope.feed(move |event| fed.lock().observe(event)).await?;
@@ -133,24 +117,16 @@ impl SeedWatches {
     pub(crate) fn pushed(&self, push::Event { watched, kind, .. }: push::Event, cause: &Cause) {
         let kind = GroupKind { group: kind.group, kind: kind.kind };
         let id = ObjectId { kind, namespace: watched.namespace, name: watched.name };
-        let mut table = self.table.lock();
-        table.all_changed |= id.name.is_empty();
+        let table = self.table.lock();
+        if id.name.is_empty() {
+            table.actors.wake(Whom::Seed(News::AllChanged), cause);
+        }
         let (followers, cause) = match table.followed.get(&id) {
             Some(it) => (it.by.clone(), cause.saying(table.on_seed(&format!("{id} was reported")))),
             // The seed chooses these words, so they stay out of logs and traces.
             None => (vec![Follower::Seed], cause.clone()),
         };
         table.tell_of(&followers, &cause);
-    }
-
-    /// Takes it that anything may have changed.
-    pub(crate) fn doubt_all(&self) {
-        self.table.lock().all_changed = true;
-    }
-
-    /// Whether the seed has said that anything may have changed.
-    pub(crate) fn take_all_changed(&self) -> bool {
-        mem::take(&mut self.table.lock().all_changed)
     }
 
     /// The watches as one Installation uses them.
@@ -171,18 +147,10 @@ impl SeedWatches {
 
     /// Has the seed actor look at the cluster's APIs.
     pub(crate) fn apis_changed(&self) {
-        let mut table = self.table.lock();
-        table.probe_reasons.apis_changed = true;
-        table.seeds.wake(&table.seed, &Cause::new("a CRD or an APIService was written"));
-    }
-
-    pub(crate) fn take_probe_reasons(&self) -> ProbeReasons {
-        mem::take(&mut self.table.lock().probe_reasons)
-    }
-
-    /// Whether something that the seed actor follows has changed.
-    pub(crate) fn take_own_change(&self) -> bool {
-        mem::take(&mut self.table.lock().own_changed)
+        self.table
+            .lock()
+            .actors
+            .wake(Whom::Seed(News::ApisChanged), &Cause::new("a CRD or an APIService was written"));
     }
 
     fn watch(&self, table: &mut Table, kind: &Kind) -> watch::Receiver<Listing> {
@@ -269,7 +237,7 @@ impl Table {
         }
     }
 
-    fn broke(&mut self, kind: &GroupKind, error: &watcher::Error) {
+    fn broke(&self, kind: &GroupKind, error: &watcher::Error) {
         use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
         let code = match error {
             InitialListFailed(kube::Error::Api(status))
@@ -287,19 +255,21 @@ impl Table {
             }
             _ => {
                 tracing::debug!(seed = self.seed, kind = kind.kind, %error, "a watch broke");
-                self.probe_reasons.in_doubt = true;
-                self.seeds.wake(&self.seed, &Cause::observed(format!("a watch on {} broke", self.seed)));
+                self.actors.wake(
+                    Whom::Seed(News::InDoubt),
+                    &Cause::observed(format!("a watch on {} broke", self.seed)),
+                );
             }
         }
     }
 
-    fn wake_kind(&mut self, kind: &GroupKind, what: &str) {
+    fn wake_kind(&self, kind: &GroupKind, what: &str) {
         let followed = self.followed.iter().filter(|(id, _)| id.kind == *kind);
         let followers: Vec<_> = followed.flat_map(|(_, followed)| followed.by.clone()).collect();
         self.tell(&followers, || format!("{} {what}", kind.kind));
     }
 
-    fn wake(&mut self, id: &ObjectId, matters: bool, what: &str) {
+    fn wake(&self, id: &ObjectId, matters: bool, what: &str) {
         let followed = self.followed.get(id).filter(|followed| matters || followed.closely);
         self.tell(&followed.map(|followed| followed.by.clone()).unwrap_or_default(), || {
             format!("{id} {what}")
@@ -307,12 +277,12 @@ impl Table {
     }
 
     /// Passes on what is most likely sower's own write. That has its span already, and needs no trace of its own.
-    fn echo(&mut self, id: &ObjectId) {
+    fn echo(&self, id: &ObjectId) {
         let followers = self.followed.get(id).map(|it| it.by.clone()).unwrap_or_default();
         self.tell_of(&followers, &Cause::untraced(&self.on_seed(&format!("{id} was applied"))));
     }
 
-    fn tell(&mut self, followers: &[Follower], what: impl FnOnce() -> String) {
+    fn tell(&self, followers: &[Follower], what: impl FnOnce() -> String) {
         if !followers.is_empty() {
             self.tell_of(followers, &Cause::observed(self.on_seed(&what())));
         }
@@ -323,15 +293,13 @@ impl Table {
         format!("{} on {}", self.secret_names.conceal(what), self.seed)
     }
 
-    fn tell_of(&mut self, followers: &[Follower], cause: &Cause) {
+    fn tell_of(&self, followers: &[Follower], cause: &Cause) {
         for follower in followers {
-            match follower {
-                Follower::Installation(name) => self.installations.wake(name, cause),
-                Follower::Seed => {
-                    self.own_changed = true;
-                    self.seeds.wake(&self.seed, cause);
-                }
-            }
+            let whom = match follower {
+                Follower::Installation(name) => Whom::Installation(name.clone()),
+                Follower::Seed => Whom::Seed(News::OwnChanged),
+            };
+            self.actors.wake(whom, cause);
         }
     }
 }

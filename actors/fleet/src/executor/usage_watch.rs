@@ -13,11 +13,13 @@ use kube::{
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, Failure, GroupKind, Kind, ObjectId};
 use sower_proto::{MetaExt, Need, ObjectMeta, names::TYPE_LABEL};
-use sower_runtime::{Cause, Change, Decoded, Family, Feed, Scope, Watch};
+use sower_runtime::{Cause, Change, Decoded, Feed, Scope, Watch};
+
+use crate::protocol::{Wake, Whom};
 
 /// One watch for each kind that an extension on the seed provides, or a module that is going. Unlike the watches on what was
 /// delivered, they see everyone's objects.
-pub(crate) struct UsageWatch {
+pub(super) struct UsageWatch {
     cluster: Arc<Cluster>,
     feed: Feed<Event>,
     table: Arc<Mutex<Table>>,
@@ -26,7 +28,7 @@ pub(crate) struct UsageWatch {
 
 /// The number of a watch, and what it saw.
 type Event = (u64, Change<DynamicObject>);
-pub(crate) type Users = BTreeMap<ObjectId, User>;
+pub(super) type Users = BTreeMap<ObjectId, User>;
 
 #[derive(Default)]
 struct Table {
@@ -43,35 +45,35 @@ struct Counted {
 }
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct User {
-    pub(crate) uid: Option<String>,
+pub(super) struct User {
+    pub(super) uid: Option<String>,
     /// As `Need::type_name` has it.
-    pub(crate) type_: Option<String>,
+    pub(super) type_: Option<String>,
     /// Whether that is from its label, and not from a `spec.type` that may mean something else.
-    pub(crate) is_labelled: bool,
+    pub(super) is_labelled: bool,
     /// The field managers that have applied it.
-    pub(crate) appliers: Vec<String>,
-    pub(crate) finalizers: Vec<String>,
-    pub(crate) is_owned: bool,
-    pub(crate) is_deleting: bool,
+    pub(super) appliers: Vec<String>,
+    pub(super) finalizers: Vec<String>,
+    pub(super) is_owned: bool,
+    pub(super) is_deleting: bool,
 }
 
 impl UsageWatch {
-    pub(crate) async fn start(
+    pub(super) async fn start(
         scope: &Scope,
         cluster: Arc<Cluster>,
-        installations: Family,
+        actors: Arc<dyn Wake>,
         watches: bool,
     ) -> anyhow::Result<Self> {
         let table = Arc::new(Mutex::new(Table::default()));
         let fed = table.clone();
-        let feed = scope.feed(move |event| fed.lock().observe(event, &installations)).await?;
+        let feed = scope.feed(move |event| fed.lock().observe(event, &*actors)).await?;
         Ok(Self { cluster, feed, table, watches })
     }
 
     /// What `read` makes of the objects of `kind`. `installation` is woken when they change, unless the
     /// seed is not watched. With `afresh`, they come from a live read.
-    pub(crate) async fn count<R>(
+    pub(super) async fn count<R>(
         &self,
         installation: &str,
         kind: &Arc<Kind>,
@@ -85,7 +87,7 @@ impl UsageWatch {
     }
 
     /// Ends the watches that only `installation` had, but for those on `kinds`.
-    pub(crate) fn keep_following(&self, installation: &str, kinds: &[Arc<Kind>]) {
+    pub(super) fn keep_following(&self, installation: &str, kinds: &[Arc<Kind>]) {
         self.table.lock().watches.retain(|_, counted| {
             if !kinds.contains(&counted.kind) {
                 counted.followers.remove(installation);
@@ -142,7 +144,7 @@ fn id(kind: GroupKind, metadata: &ObjectMeta) -> ObjectId {
 }
 
 impl Table {
-    fn observe(&mut self, (number, change): Event, installations: &Family) {
+    fn observe(&mut self, (number, change): Event, actors: &dyn Wake) {
         let Some(counted) = self.watches.get_mut(&number) else { return };
         let kind = counted.kind.group_kind();
         let matters = match change {
@@ -162,7 +164,10 @@ impl Table {
         };
         if matters {
             let cause = Cause::observed(format!("the {} on the seed changed", counted.kind.resource.plural));
-            counted.followers.iter().for_each(|name| installations.wake(name, &cause));
+            counted
+                .followers
+                .iter()
+                .for_each(|name| actors.wake(Whom::Installation(name.as_str().into()), &cause));
         }
     }
 }

@@ -9,27 +9,18 @@ use kube::{
 };
 use serde_json::json;
 use sower_deliver::{Failure, Kind};
-use sower_plan::EntryExt;
-use sower_proto::{Installation, ModuleSet, ready};
 
-use super::Installations;
-use crate::{
-    hub::{Severity, by_sower},
-    usage_watch::Users,
-};
+use super::Pass;
+use crate::{executor::usage_watch::Users, hub::by_sower};
 
 /// Without it, the garbage collector would delete the dependents that someone has asked it to spare.
 const ORPHAN: &str = "orphan";
 
-impl Installations {
+impl Pass<'_> {
     /// The kinds whose objects are to lose their finalizers now: those that the module alone has defined
     /// with `crds`, less the skip list.
-    pub(super) async fn purged_kinds(
-        &self,
-        installation: &Installation,
-        crds: &[String],
-    ) -> Result<Vec<Arc<Kind>>, Failure> {
-        let spec = &installation.spec;
+    pub(super) async fn purged_kinds(&self, crds: &[String]) -> Result<Vec<Arc<Kind>>, Failure> {
+        let spec = &self.installation.spec;
         let purge = spec.as_module().and_then(|module| module.purge.as_ref());
         let Some(purge) = purge.filter(|purging| purging.at.0 <= Timestamp::now() && !spec.orphan) else {
             return Ok(Vec::new());
@@ -46,12 +37,7 @@ impl Installations {
     }
 
     /// While the module runs, only objects that are being deleted lose theirs, or it would put them back.
-    pub(super) async fn purge(
-        &self,
-        installation: &Installation,
-        kinds: &[Arc<Kind>],
-        module_is_gone: bool,
-    ) -> Result<(), Failure> {
+    pub(super) async fn purge(&self, kinds: &[Arc<Kind>], module_is_gone: bool) -> Result<(), Failure> {
         for kind in kinds {
             let read = |users: &Users| {
                 let held = users.iter().filter(|(_, user)| {
@@ -60,7 +46,9 @@ impl Installations {
                 });
                 held.map(|(id, user)| (id.clone(), user.clone())).collect::<Vec<_>>()
             };
-            for (id, user) in self.usage.count(&installation.name_any(), kind, true, read).await? {
+            for (id, user) in
+                self.executor.usage.count(&self.installation.name_any(), kind, true, read).await?
+            {
                 let api: Api<DynamicObject> = match &*id.namespace {
                     "" => Api::all_with(self.cluster.client().clone(), &kind.resource),
                     namespace => {
@@ -77,13 +65,7 @@ impl Installations {
                         Failure::request(&format!("strip the finalizers of {id}"), &error)
                     })?,
                 };
-                let set = installation.spec.module.as_ref().and_then(|module| {
-                    self.ctx.hub.view(|index| index.sets.all().get(&module.set).cloned())?
-                });
-                if let Some(set) = set {
-                    let event = ready!(Purged, "stripped {} from {id}", stripped.join(", "));
-                    self.ctx.hub.emit_event::<ModuleSet>(set.metadata(), Severity::Warning, &event).await;
-                }
+                self.hub.note_purge(format!("stripped {} from {id}", stripped.join(", "))).await?;
             }
         }
         Ok(())

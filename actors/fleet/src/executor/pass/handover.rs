@@ -3,28 +3,20 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use kube::ResourceExt;
 use sower_deliver::{
     Failure, Intents, ObjectId, Owner,
-    render::{RenderRequest, Rendered},
+    render::{Reads, RenderRequest, Rendered},
 };
-use sower_plan::PackageInfo;
-use sower_proto::{
-    Installation, InstallationSpec, Release, Reported,
-    condition::{self, APPLIED, Phase},
-    reconciling, stalled,
-};
+use sower_proto::{ConditionReason, Release, condition::Phase, reconciling, stalled};
 use tokio::time::Instant;
 
-use super::Installations;
-use crate::cache::Snapshot;
+use super::Pass;
+use crate::protocol::{Neighbour, Neighbours};
 
 /// The files of one change are applied one by one. So long, or the grace period if that is shorter, is allowed for the rest.
 const ONE_CHANGE: Duration = Duration::from_secs(3);
 /// Likewise while another add-on has a fault, which a retry or a file that comes later may put right.
 const ONE_FAULT: Duration = Duration::from_secs(30);
-/// How often a wait for the rest is looked at.
-pub(super) const AGAIN_IN: Duration = Duration::from_millis(500);
 
 /// When an Installation first had an object to give up, and when it was first refused one.
 #[derive(Default)]
@@ -33,26 +25,14 @@ pub(super) struct HandoverTimers {
     contested: Option<Instant>,
 }
 
-/// Another add-on on the seed, as it is planned.
-struct Neighbour {
-    spec: InstallationSpec,
-    /// Whether the seed has the release that is asked for.
-    is_applied: bool,
-}
-
-fn waiting(why: impl std::fmt::Display) -> Failure {
-    Failure(reconciling!(HandingOver, "{why}"))
-}
-
-impl Installations {
-    /// Those of `leaving`, the objects that `own` is about to remove, which another add-on's next release has.
+impl Pass<'_> {
+    /// Those of `leaving`, the objects that it is about to remove, which another add-on's next release has.
     pub(super) async fn awaited_by_others(
         &self,
-        own: &Installation,
         leaving: &[ObjectId],
         since: &mut HandoverTimers,
     ) -> Result<HashSet<ObjectId>, Failure> {
-        let mut awaited = HashSet::new();
+        let (own, mut awaited) = (self.installation, HashSet::new());
         if leaving.is_empty() || own.spec.package().is_none() {
             since.leaving = None;
             return Ok(awaited);
@@ -62,15 +42,15 @@ impl Installations {
         if is_pruning {
             self.allow_for_the_rest(&mut since.leaving, ONE_CHANGE)?;
         }
-        let (neighbours, mut is_sure) = self.neighbours(own)?;
-        for Neighbour { spec, .. } in neighbours.iter().filter(|it| !it.is_applied) {
+        let Neighbours { all, mut is_sure } = self.hub.neighbours().await?;
+        for neighbour @ Neighbour { spec, .. } in all.iter().filter(|it| !it.is_applied) {
             for release in spec
                 .release
                 .iter()
                 .chain(spec.pending.iter().map(|it| &it.release))
                 .filter(|_| spec.is_wanted())
             {
-                let rendered = self.render_next(spec, release).await?;
+                let rendered = self.render_next(neighbour, release).await?;
                 is_sure &= rendered.is_some();
                 awaited.extend(
                     leaving
@@ -86,11 +66,10 @@ impl Installations {
         Ok(awaited)
     }
 
-    /// Concedes to `own` each object that it was refused, and that its holder is about to give up. Gives whether there
+    /// Concedes to it each object that it was refused, and that its holder is about to give up. Gives whether there
     /// was any. It is an error if that may be so in a moment.
     pub(super) async fn take_over(
         &self,
-        own: &Installation,
         intents: &Intents<'_>,
         since: &mut HandoverTimers,
     ) -> Result<bool, Failure> {
@@ -99,7 +78,7 @@ impl Installations {
             since.contested = None;
             return Ok(false);
         }
-        for Neighbour { spec, is_applied } in self.neighbours(own)?.0 {
+        for neighbour @ Neighbour { spec, is_applied, .. } in &self.hub.neighbours().await?.all {
             let manager = self.cluster.manager(&spec.namespace, &spec.name);
             let held: Vec<_> = contested.iter().filter(|claim| claim.0 == manager).collect();
             let (Some((_, first)), Some(next)) = (held.first(), spec.wanted()) else { continue };
@@ -107,7 +86,7 @@ impl Installations {
                 let why = format!("it takes {first} over once {} is removed", spec.name);
                 return Err(Failure(reconciling!(Removing, "{why}")));
             }
-            if spec.moved_to == Some(own.spec.place()) {
+            if spec.moved_to == Some(self.installation.spec.place()) {
                 let (from, package) = (spec.place(), &next.package);
                 let why = format!(
                     "it has moved from {from}, which has {first} with other content; `sower confirm {package}` hands that over"
@@ -116,7 +95,7 @@ impl Installations {
             }
             if !is_applied
                 && spec.is_wanted()
-                && let Some(next) = self.render_next(&spec, next).await?
+                && let Some(next) = self.render_next(neighbour, next).await?
             {
                 for dropped in held.into_iter().filter(|claim| !next.ships(&claim.1, &spec.namespace)) {
                     intents.concede(dropped.clone());
@@ -128,68 +107,35 @@ impl Installations {
     }
 
     fn allow_for_the_rest(&self, since: &mut Option<Instant>, time: Duration) -> Result<(), Failure> {
-        let has_waited = since.get_or_insert_with(Instant::now).elapsed() >= time.min(self.ctx.removal_grace);
-        has_waited
-            .then_some(())
-            .ok_or_else(|| waiting("waiting a moment, in case an object moves to another add-on"))
+        let has_waited =
+            since.get_or_insert_with(Instant::now).elapsed() >= time.min(self.order.removal_grace);
+        has_waited.then_some(()).ok_or_else(|| {
+            Failure(reconciling!(HandingOver, "waiting a moment, in case an object moves to another add-on"))
+        })
     }
 
-    /// Also gives whether every source has said what it wants. It is an error while one of them is about to get a release
-    /// that is not known yet.
-    fn neighbours(&self, own: &Installation) -> Result<(Vec<Neighbour>, bool), Failure> {
-        let found = self.ctx.hub.view(|index| {
-            let plan = index.plan(index.seed(&self.seed)?);
-            if let Some(why) =
-                plan.problems.iter().map(|it| &it.verdict).find(|verdict| PackageInfo::is_being_made(verdict))
-            {
-                return Some(Err(waiting(format!("an object may be moving to or from {}", why.message))));
-            }
-            let neighbour = |(name, spec): (&String, &InstallationSpec)| {
-                let present = index.installations.get(name);
-                let is_applied = present.is_some_and(|installation| {
-                    installation.spec.release.as_ref() == spec.wanted() && has_applied(installation)
-                });
-                (*name != own.name_any() && !present.is_some_and(|it| it.is_let_go()))
-                    .then(|| Neighbour { spec: spec.clone(), is_applied })
-            };
-            let is_sure = plan.is_sure();
-            let packages = plan
-                .installations
-                .iter()
-                .filter(|entry| entry.1.wanted().is_some_and(sower_proto::Release::is_package));
-            Some(Ok((packages.filter_map(neighbour).collect(), is_sure)))
-        });
-        found.flatten().unwrap_or_else(|| Err(waiting("waiting for the hub to be read")))
-    }
-
-    /// What `release` of `spec` would deliver. `None` if it cannot be delivered as it is.
+    /// What `release` of a neighbour would deliver. `None` if it cannot be delivered as it is.
     async fn render_next(
         &self,
-        spec: &InstallationSpec,
+        Neighbour { spec, was_applied, reads, .. }: &Neighbour,
         release: &Release,
     ) -> Result<Option<Arc<Rendered>>, Failure> {
         let owner = Owner {
-            seed: self.seed.clone(),
+            seed: spec.seed_name.clone(),
             name: spec.name.clone(),
             namespace: spec.namespace.clone(),
             ..Owner::default()
         };
-        let was_applied = |index: &Snapshot| {
-            index.installations.get(&spec.object_name())?.status.as_ref()?.applied_revision.clone()
-        };
-        let (upgrade, reads) = (self.ctx.hub.view(was_applied).flatten().is_some(), self.reads(release)?);
+        let reads = reads.get(&release.revision).copied().unwrap_or(Reads::ALL);
         let capabilities = self.cluster.capabilities_for(reads).await?;
-        let order = RenderRequest::new(release, &owner, upgrade, &capabilities, reads);
+        let order = RenderRequest::new(release, &owner, *was_applied, &capabilities, reads);
         match self.render(&order).await {
-            Err(Failure(why)) if why.phase == Phase::Stalled => Ok(None),
+            Err(Failure(why))
+                if why.phase == Phase::Stalled && why.reason != ConditionReason::AgentMismatch =>
+            {
+                Ok(None)
+            }
             rendered => rendered.map(Some),
         }
     }
-}
-
-fn has_applied(installation: &Installation) -> bool {
-    let applied = condition::find(installation.conditions(), APPLIED);
-    applied.is_some_and(|condition| {
-        condition.status == "True" && condition.observed_generation == installation.metadata.generation
-    })
 }

@@ -110,7 +110,7 @@ async fn the_hub_must_be_asked_for_and_a_seed_that_is_bound_to_it_goes_on() {
     rig.hub.patch("Seed", "a", json!({"spec": {"kubeconfig": {"secretName": "a"}, "hub": true}})).await;
     eventually(async || {
         Some(rig.hub.stalled("Seed", "a", "NoCluster").await)
-            .filter(|message| message.contains("both"))
+            .filter(|message| message.contains("more than one"))
             .ok_or("not yet")
     })
     .await;

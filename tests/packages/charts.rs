@@ -214,13 +214,16 @@ async fn every_real_chart_equals_what_helm_installs_is_repaired_upgrades_rests_a
     rig.configure(json!({"components": components})).await;
     rig.settled().await;
 
-    for ((name, ..), manifests) in CHARTS.iter().zip(&manifests) {
+    for ((name, version, _), manifests) in CHARTS.iter().zip(&manifests) {
         let (expected, found) = (live(&helms, manifests).await, live(&ours, manifests).await);
         let status =
             rig.hub.ready("Installation", &sower::proto::names::installation("a", "addons", name)).await;
         assert_eq!(
-            (status, found.len()),
-            (format!("{} objects applied", expected.len()), expected.len()),
+            (status.trim_start_matches('v'), found.len()),
+            (
+                &*format!("{}: {} objects applied", version.trim_start_matches('v'), expected.len()),
+                expected.len()
+            ),
             "{name}"
         );
         // grafana generates a password.

@@ -78,7 +78,9 @@ async fn a_lost_record_does_not_cost_what_the_chart_generated_until_that_is_conf
     let password = async |rig: &Rig| rig.seeds[0].get("ConfigMap", "password").await["data"].take();
     let before = password(&rig).await;
     rig.stop().await;
-    succeeded(rig.seeds[0].kubectl(&["delete", "secrets", "--all"], "").await);
+    succeeded(
+        rig.seeds[0].kubectl(&["delete", "secrets", "--field-selector=type=sower.dev/record"], "").await,
+    );
     rig.start(&[]).await;
     mentions(&rig.hub.stalled("Installation", &name, "RecordLost").await, &["password", "confirmed=render"]);
     assert_eq!(password(&rig).await, before);

@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 953f51ad62fba19a95a225001f30e999
+    sower.dev/schema: b01ca928032bedef1bbd276700d1d069
     sower.dev/version: "0.2.0"
   name: seeds.sower.dev
 spec:
@@ -381,6 +381,69 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              demand:
+                description: What the cluster's own objects ask for, under each DemandRule that reads them.
+                items:
+                  description: What the objects on one cluster ask for under one DemandRule.
+                  properties:
+                    digest:
+                      description: The digest of the rule's `watch` and `requires`, as they were read with.
+                      type: string
+                    requires:
+                      description: What is asked for.
+                      items:
+                        description: One kind and type, and who asks for it.
+                        properties:
+                          deliveredBy:
+                            description: "If sower has delivered those objects: the field manager of their add-on."
+                            nullable: true
+                            type: string
+                          kind:
+                            description: The kind, such as Cluster.
+                            maxLength: 63
+                            pattern: ^[A-Za-z][A-Za-z0-9]*$
+                            type: string
+                          more:
+                            description: Whether there are others.
+                            type: boolean
+                          objects:
+                            description: The first three objects that ask, as NAME or NAMESPACE/NAME.
+                            items:
+                              type: string
+                            type: array
+                          type:
+                            description: The type, such as postgres. Types compare without regard to case.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                        required:
+                        - kind
+                        - objects
+                        - type
+                        type: object
+                      type: array
+                    rule:
+                      description: The rule's name.
+                      type: string
+                    unknown:
+                      description: Why more may be asked for than that.
+                      nullable: true
+                      properties:
+                        message:
+                          description: The cause, with an object if it is one's.
+                          type: string
+                        reason:
+                          description: One word for programs.
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      type: object
+                  required:
+                  - digest
+                  - rule
+                  type: object
+                type: array
               departures:
                 description: The last 20 add-ons that have left it, newest first.
                 items:
@@ -532,6 +595,369 @@ spec:
     selectableFields:
     - jsonPath: .spec.hostedOn
     - jsonPath: .status.clusterId
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 98541a4809eb2ccdb4e963cdd7b32e5f
+    sower.dev/version: "0.2.0"
+  name: discoveries.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: Discovery
+    plural: discoveries
+    singular: discovery
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.from
+      name: From
+      type: string
+    - jsonPath: .status.clusters.total
+      name: Clusters
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Keeps a Seed for each cluster that another system knows.
+        properties:
+          spec:
+            description: Where the clusters are listed, and what their Seeds get.
+            properties:
+              from:
+                description: "The system that knows the clusters: ClusterAPI, ClusterProfile, ArgoCD or Gardener."
+                enum:
+                - ClusterAPI
+                - ClusterProfile
+                - ArgoCD
+                - Gardener
+                type: string
+              namespaces:
+                description: The hub's namespaces that are read. Whoever can write there can add a cluster to the fleet.
+                items:
+                  pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                  type: string
+                maxItems: 256
+                minItems: 1
+                type: array
+              providers:
+                description: "For ClusterProfile: the credential plugin for each access provider. The first that a profile lists is used."
+                items:
+                  description: How to log in to the clusters of one access provider.
+                  properties:
+                    execConfig:
+                      description: The `exec` entry of a kubeconfig's user. `--allow-exec` or `--cloud-identity` must serve it.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: Its name in a ClusterProfile's status.
+                      type: string
+                  required:
+                  - execConfig
+                  - name
+                  type: object
+                maxItems: 32
+                type: array
+              selector:
+                default: {}
+                description: "The labels of the objects that get a Seed. Default: any."
+                properties:
+                  matchExpressions:
+                    description: Further requirements.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: At least one for In and NotIn; none for the other operators.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have these values.
+                    type: object
+                type: object
+              template:
+                default: {}
+                description: Laid over what is found.
+                properties:
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels, over those that are copied.
+                    type: object
+                  spec:
+                    description: The fields of a Seed's spec, but for `kubeconfig`, `hub` and `overrides`. Here `deletionPolicy` is Orphan by default.
+                    properties:
+                      agent:
+                        description: The cluster's agent dials the hub, and the hub has no credential for it.
+                        nullable: true
+                        type: object
+                      assignableFrom:
+                        description: The hub's namespaces, besides sower's own, whose Placements see it; `*` for all.
+                        items:
+                          pattern: ^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$
+                          type: string
+                        type: array
+                      claims:
+                        additionalProperties:
+                          type: string
+                        description: Facts about the cluster, for `${seed.claims.KEY}`. Keys under `sower.dev/` are discovered.
+                        maxProperties: 256
+                        type: object
+                        x-kubernetes-validations:
+                        - message: claims under sower.dev/ are discovered, and cannot be set
+                          rule: self.all(key, !key.startsWith('sower.dev/'))
+                      deletionPolicy:
+                        description: What deleting the Seed does to its add-ons. It may be changed during the deletion.
+                        enum:
+                        - Delete
+                        - Orphan
+                        type: string
+                      hostedOn:
+                        description: The Seed that runs its control plane. Assignments install for it there.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      maintenance:
+                        description: "When Packages with `requiresDowntime` may be upgraded on it. Default: at any time."
+                        items:
+                          description: A time of the week in which a seed may be disrupted.
+                          properties:
+                            begin:
+                              description: When it opens, as HH:MM.
+                              pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                              type: string
+                            days:
+                              description: "The days on which it begins. Default: all."
+                              items:
+                                description: A day of the week.
+                                enum:
+                                - Mon
+                                - Tue
+                                - Wed
+                                - Thu
+                                - Fri
+                                - Sat
+                                - Sun
+                                type: string
+                              type: array
+                            end:
+                              description: When it closes, as HH:MM. Unless that is later than `begin`, it is on the next day.
+                              pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                              type: string
+                            timeZone:
+                              description: "A name such as Europe/Berlin. Default: UTC."
+                              nullable: true
+                              type: string
+                          required:
+                          - begin
+                          - end
+                          type: object
+                        type: array
+                      namespace:
+                        description: |-
+                          The namespace on the cluster that holds sower's records, and the default target of an install.
+                          It cannot change.
+                        maxLength: 63
+                        pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
+                        type: string
+                      observe:
+                        description: "How sower learns of changes on the cluster: Watch, or Push, with which sower keeps no watch open there. An agent always watches."
+                        enum:
+                        - Watch
+                        - Push
+                        type: string
+                      requires:
+                        description: What the seed itself needs of Registrations.
+                        items:
+                          description: A kind and a type of it, such as a Cluster of postgres.
+                          properties:
+                            kind:
+                              description: The kind, such as Cluster.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            type:
+                              description: The type, such as postgres. Types compare without regard to case.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - kind
+                          - type
+                          type: object
+                        type: array
+                      shootsFrom:
+                        description: The hub's namespaces, besides sower's own, whose Shoots and BackupEntries may be on it; `*` for all.
+                        items:
+                          pattern: ^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$
+                          type: string
+                        type: array
+                      shootsRequire:
+                        description: What every Shoot on it needs, besides its own list.
+                        items:
+                          description: A kind and a type of it, such as a Cluster of postgres.
+                          properties:
+                            kind:
+                              description: The kind, such as Cluster.
+                              maxLength: 63
+                              pattern: ^[A-Za-z][A-Za-z0-9]*$
+                              type: string
+                            type:
+                              description: The type, such as postgres. Types compare without regard to case.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                          required:
+                          - kind
+                          - type
+                          type: object
+                        type: array
+                      taints:
+                        description: They keep Placements off it.
+                        items:
+                          description: Keeps Placements off a seed.
+                          properties:
+                            effect:
+                              default: NoSelect
+                              description: NoSelect; NoSelectIfNew, which spares Placements that have chosen the seed; or PreferNoSelect.
+                              enum:
+                              - NoSelect
+                              - NoSelectIfNew
+                              - PreferNoSelect
+                              type: string
+                            key:
+                              description: What it is about.
+                              maxLength: 316
+                              minLength: 1
+                              type: string
+                            timeAdded:
+                              description: "From when `tolerationSeconds` counts. Default: when sower first saw the taint."
+                              format: date-time
+                              nullable: true
+                              type: string
+                            value:
+                              description: Its value.
+                              type: string
+                          required:
+                          - key
+                          type: object
+                        maxItems: 64
+                        type: array
+                    type: object
+                type: object
+            required:
+            - from
+            - namespaces
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: How many clusters it has found, and whether each has a Seed.
+            nullable: true
+            properties:
+              clusters:
+                description: The clusters that it selects, and those of them that have a Seed.
+                nullable: true
+                properties:
+                  ready:
+                    description: Those that are ready.
+                    format: int64
+                    type: integer
+                  total:
+                    description: All of them.
+                    format: int64
+                    type: integer
+                required:
+                - ready
+                - total
+                type: object
+              conditions:
+                description: Ready, Reconciling and Stalled. The message describes one cluster that has no Seed, and counts the rest.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Discovery
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:
@@ -4937,6 +5363,258 @@ spec:
     - jsonPath: .spec.seedName
     - jsonPath: .status.seedName
     - jsonPath: .spec.bucketName
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    sower.dev/schema: 447546ef41d8d664d0b1644667c3526b
+    sower.dev/version: "0.2.0"
+  name: demandrules.sower.dev
+spec:
+  group: sower.dev
+  names:
+    categories:
+    - sower
+    kind: DemandRule
+    plural: demandrules
+    singular: demandrule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    - jsonPath: .spec.watch.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.where
+      name: Where
+      type: string
+    - jsonPath: .status.seeds.total
+      name: Seeds
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].message
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Lets the objects of any kind ask for extensions, as Shoots do.
+        properties:
+          spec:
+            description: Which objects ask, for which seeds, and for what.
+            properties:
+              asShoot:
+                description: "Given: each object counts as a Shoot for `shootsRequire`, `autoEnable` and AlwaysExceptNoShoots. For Hub only."
+                nullable: true
+                properties:
+                  disabled:
+                    description: "CEL: a list of the kinds and types that it does not want, though an `autoEnable` matches it."
+                    maxLength: 4096
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  labels:
+                    description: "CEL: the map of labels that `autoEnable` selectors see. Default: the object's own."
+                    maxLength: 4096
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              requires:
+                description: "CEL over the object: a list of maps, each with a `kind` and a `type` that a Registration provides."
+                maxLength: 4096
+                minLength: 1
+                type: string
+              seedNames:
+                description: "CEL over the object, as `self`: a list of the names of the Seeds that it asks on. For Hub only."
+                maxLength: 4096
+                minLength: 1
+                nullable: true
+                type: string
+              seedSelector:
+                default: {}
+                description: "The Seeds on which it may raise demand. Default: all."
+                properties:
+                  matchExpressions:
+                    description: Further requirements.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: At least one for In and NotIn; none for the other operators.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that must have these values.
+                    type: object
+                type: object
+              watch:
+                description: The objects that ask.
+                properties:
+                  apiVersion:
+                    description: The group and the version in which they are read.
+                    maxLength: 317
+                    pattern: ^([a-z0-9][-.a-z0-9]*/)?[a-z0-9]+$
+                    type: string
+                  kind:
+                    description: Their kind.
+                    maxLength: 63
+                    pattern: ^[A-Za-z][A-Za-z0-9]*$
+                    type: string
+                  selector:
+                    default: {}
+                    description: "Their labels. Default: any."
+                    properties:
+                      matchExpressions:
+                        description: Further requirements.
+                        items:
+                          description: A requirement on one label.
+                          properties:
+                            key:
+                              description: The label's key.
+                              type: string
+                            operator:
+                              description: In, NotIn, Exists or DoesNotExist.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: At least one for In and NotIn; none for the other operators.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that must have these values.
+                        type: object
+                    type: object
+                required:
+                - apiVersion
+                - kind
+                type: object
+              where:
+                default: Hub
+                description: "Where they are: Hub, or Seeds, with which each seed's own objects ask for that seed."
+                enum:
+                - Hub
+                - Seeds
+                type: string
+            required:
+            - requires
+            - watch
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Whether all of its objects could be read, and got what they ask for.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled, and Served, which is false while an object asks for what it cannot have.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              seeds:
+                description: The seeds on which it has an extension, or cannot say what it wants.
+                nullable: true
+                properties:
+                  ready:
+                    description: Those that are ready.
+                    format: int64
+                    type: integer
+                  total:
+                    description: All of them.
+                    format: int64
+                    type: integer
+                required:
+                - ready
+                - total
+                type: object
+            type: object
+        required:
+        - spec
+        title: DemandRule
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have at most 63 characters
+          rule: size(self.metadata.name) <= 63
+        - message: a rule for the Hub needs seedNames
+          rule: self.spec.where != 'Hub' || has(self.spec.seedNames)
+        - message: seedNames and asShoot are for the Hub; a seed's objects ask for that seed
+          rule: self.spec.where == 'Hub' || !(has(self.spec.seedNames) || has(self.spec.asShoot))
     served: true
     storage: true
     subresources:

@@ -72,10 +72,10 @@ metadata:
     app.kubernetes.io/version: "0.2.0"
 rules:
 - apiGroups: [sower.dev]
-  resources: [assignments, backupbuckets, backupentries, configurations, installations, modulesets, moduletemplates, packagerevisions, packages, placements, registrations, repositories, seeds, shoots, strategies, watchers]
+  resources: [assignments, backupbuckets, backupentries, configurations, demandrules, discoveries, installations, modulesets, moduletemplates, packagerevisions, packages, placements, registrations, repositories, seeds, shoots, strategies, watchers]
   verbs: [get, list, watch]
 - apiGroups: [sower.dev]
-  resources: [assignments/status, backupbuckets/status, backupentries/status, configurations/status, installations/status, modulesets/status, moduletemplates/status, packages/status, placements/status, registrations/status, repositories/status, seeds/status, shoots/status, strategies/status, watchers/status]
+  resources: [assignments/status, backupbuckets/status, backupentries/status, configurations/status, demandrules/status, discoveries/status, installations/status, modulesets/status, moduletemplates/status, packages/status, placements/status, registrations/status, repositories/status, seeds/status, shoots/status, strategies/status, watchers/status]
   verbs: [patch]
 # For finalizers.
 - apiGroups: [sower.dev]
@@ -87,14 +87,14 @@ rules:
 - apiGroups: [sower.dev]
   resources: [packagerevisions]
   verbs: [create, delete]
-# For a Repository's `sync`.
+# For a Repository's `sync`, and for the Seeds of Discoveries.
 - apiGroups: [sower.dev]
-  resources: [assignments, backupbuckets, backupentries, moduletemplates, modulesets, packages, registrations, repositories, seeds, shoots, watchers, configurations, placements]
+  resources: [assignments, backupbuckets, backupentries, moduletemplates, modulesets, packages, registrations, repositories, seeds, shoots, watchers, configurations, demandrules, discoveries, placements]
   verbs: [create, patch, delete]
 # sower installs its own CRDs, so uninstalling this chart deletes none of their objects.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [assignments.sower.dev, backupbuckets.sower.dev, backupentries.sower.dev, configurations.sower.dev, installations.sower.dev, modulesets.sower.dev, moduletemplates.sower.dev, packagerevisions.sower.dev, packages.sower.dev, placements.sower.dev, registrations.sower.dev, repositories.sower.dev, seeds.sower.dev, shoots.sower.dev, strategies.sower.dev, watchers.sower.dev, inquiries.sower.dev]
+  resourceNames: [assignments.sower.dev, backupbuckets.sower.dev, backupentries.sower.dev, configurations.sower.dev, demandrules.sower.dev, discoveries.sower.dev, installations.sower.dev, modulesets.sower.dev, moduletemplates.sower.dev, packagerevisions.sower.dev, packages.sower.dev, placements.sower.dev, registrations.sower.dev, repositories.sower.dev, seeds.sower.dev, shoots.sower.dev, strategies.sower.dev, watchers.sower.dev, inquiries.sower.dev]
   verbs: [get, create, patch]
 - apiGroups: [events.k8s.io]
   resources: [events]

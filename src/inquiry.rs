@@ -39,10 +39,10 @@ pub(crate) async fn preview(
     trial: &[u8],
     timeout: Duration,
 ) -> anyhow::Result<Answers> {
-    let number = getrandom::u64().map_err(|error| anyhow!("the system gives no random bytes: {error}"))?;
+    let number = sower_deliver::random_hex(8)?;
     let spec =
         InquirySpec { preview: Some(PreviewInquiry { trial: chunks::of(trial) }), ..InquirySpec::default() };
-    inquire(hub, namespace, Inquiry::new(&format!("cli-{number:x}.{seed}"), spec), trial, timeout).await
+    inquire(hub, namespace, Inquiry::new(&format!("cli-{number}.{seed}"), spec), trial, timeout).await
 }
 
 /// `attached` goes into Secrets that the Inquiry owns.

@@ -3,7 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use kube::{Api, api::ListParams};
+use kube::{
+    Api,
+    api::ListParams,
+    runtime::wait::{await_condition, conditions::is_crd_established},
+};
 use serde_json::{Value, json};
 use sower::{
     proto::Installation,
@@ -22,22 +26,32 @@ use crate::{
 
 /// How long it was from the start of the process until every Installation existed, until each was ready, and until
 /// nothing more was written.
-struct Start {
-    made: Duration,
+pub(crate) struct Start {
+    pub(crate) made: Duration,
     ready: Duration,
-    rested: Duration,
+    pub(crate) rested: Duration,
     /// When they existed, and at the end.
-    usage: [Usage; 2],
+    pub(crate) usage: [Usage; 2],
     /// The requests that passed their deadline.
     late: usize,
 }
 
-async fn first_start(world: &World, fleet: Demand) -> anyhow::Result<(Hub<'_>, Service, Start)> {
+/// `askers` are the objects that require the extensions. What is `first` is applied before them.
+pub(crate) async fn first_start<'a>(
+    world: &'a World,
+    fleet: Demand,
+    first: &[Value],
+    askers: Vec<Value>,
+) -> anyhow::Result<(Hub<'a>, Service, Start)> {
     let (hub, sower) = Hub::start(world).await?;
     stop(sower).await?;
+    hub.apply(first).await?;
+    for crd in first.iter().filter(|it| it["kind"] == "CustomResourceDefinition") {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        await_condition(Api::all(hub.admin.clone()), name, is_crd_established()).await?;
+    }
     hub.add_seeds(0..fleet.seeds).await?;
-    let shoots = (0..fleet.shoots).map(|number| fleet.shoot(number, None)).collect();
-    hub.apply(&[fleet.packages(), fleet.registrations(), shoots].concat()).await?;
+    hub.apply(&[fleet.packages(), fleet.registrations(), askers].concat()).await?;
     hub.rest().await?;
 
     let begun = Instant::now();
@@ -56,7 +70,7 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
     let seeds = world.size(4, 100);
     let fleet = Demand { seeds, shoots: seeds * world.size(7, 50), registrations: REGISTRATIONS };
     let (hub, sower, Start { made, ready, rested, usage: [early, late], .. }) =
-        first_start(world, fleet).await?;
+        first_start(world, fleet, &[], fleet.all_shoots()).await?;
     let installations = copies(&hub).await?;
     let (bare, other) = Hub::start(world).await?;
     stop(other).await?;
@@ -121,8 +135,8 @@ async fn copies(hub: &Hub<'_>) -> anyhow::Result<Vec<Value>> {
 pub(crate) async fn scale(world: &World) -> anyhow::Result<()> {
     let fleet = |seeds| Demand { seeds, shoots: 10 * seeds, registrations: 10 };
     let seeds = world.size(10, 1000);
-    let tenth = first_start(world, fleet(seeds / 10)).await?.2;
-    let (hub, _sower, whole) = first_start(world, fleet(seeds)).await?;
+    let tenth = first_start(world, fleet(seeds / 10), &[], fleet(seeds / 10).all_shoots()).await?.2;
+    let (hub, _sower, whole) = first_start(world, fleet(seeds), &[], fleet(seeds).all_shoots()).await?;
     let (small, large) = (tenth.usage[1], whole.usage[1]);
     ratio("until all Installations exist, against a tenth", whole.made, tenth.made, Some(12.0));
     ratio("until all are ready, against a tenth", whole.ready, tenth.ready, Some(12.0));

@@ -17,6 +17,7 @@ mod readiness;
 mod repair;
 mod replicas;
 mod report;
+mod rules;
 mod stand_in;
 mod traces;
 mod usage;
@@ -54,6 +55,8 @@ enum Scenario {
     Repair,
     /// Extensions for Shoots: a first start, two changes, and a restart
     Demand,
+    /// The objects of a DemandRule against Shoots, and updates that change nothing
+    Rules,
     /// One chart to many seeds
     Chart,
     /// A commit against an edit on the hub, and a Repository at rest
@@ -92,6 +95,7 @@ async fn main() -> anyhow::Result<()> {
             Scenario::Package => package::run(world, report).await?,
             Scenario::Repair => repair::run(world, report).await?,
             Scenario::Demand => demand::run(world, report).await?,
+            Scenario::Rules => rules::run(world, report).await?,
             Scenario::Chart => chart::run(world, report, args.chart.as_deref()).await?,
             Scenario::Git => git::run(world, report).await?,
             Scenario::Agents => agents::run(world, report).await?,

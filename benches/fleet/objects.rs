@@ -99,6 +99,10 @@ impl Demand {
         (0..self.registrations).map(Self::extension).map(one).collect()
     }
 
+    pub(crate) fn all_shoots(self) -> Vec<Value> {
+        (0..self.shoots).map(|number| self.shoot(number, None)).collect()
+    }
+
     /// It requires three extensions, and `more`.
     pub(crate) fn shoot(self, number: usize, more: Option<usize>) -> Value {
         let (seed, place) = (number % self.seeds, number / self.seeds);

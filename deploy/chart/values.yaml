@@ -45,6 +45,14 @@ rbac:
   hubIsSeed: false
   # Lets Watchers have routes through Istio or the Gateway API.
   gateways: false
+  # The namespaces that Discoveries may read, by system. For clusterAPI and argoCD, that includes all Secrets there.
+  discovery:
+    argoCD: []
+    clusterAPI: []
+    clusterProfile: []
+    gardener: []
+  # The hub's kinds that DemandRules may list and watch, such as {apiGroups: [example.com], resources: [databases]}.
+  demand: []
 
 serviceAccount:
   annotations: {}

@@ -29,6 +29,8 @@ pub const HEALTHY: &str = "Healthy";
 pub const REQUIRED: &str = "Required";
 /// On a Shoot, BackupBucket or BackupEntry: all that it requires is healthy on its seed.
 pub const EXTENSIONS_READY: &str = "ExtensionsReady";
+/// On a DemandRule: each of its objects can have what it asks for.
+pub const SERVED: &str = "Served";
 
 const LONGEST_MESSAGE: usize = 1000;
 

@@ -7,7 +7,9 @@ use crate::{
     assignment::{Assignment, Strategy},
     configuration::Configuration,
     consumer::{BackupBucket, BackupEntry, Shoot},
+    demand_rule::DemandRule,
     digest::digest,
+    discovery::Discovery,
     inquiry::Inquiry,
     installation::Installation,
     module_set::ModuleSet,
@@ -28,6 +30,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     revisions.spec.versions[0].subresources = None;
     let mut crds = vec![
         Seed::crd(),
+        Discovery::crd(),
         Repository::crd(),
         Package::crd(),
         revisions,
@@ -37,6 +40,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         Shoot::crd(),
         BackupBucket::crd(),
         BackupEntry::crd(),
+        DemandRule::crd(),
         ModuleTemplate::crd(),
         ModuleSet::crd(),
         Watcher::crd(),

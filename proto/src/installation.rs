@@ -330,6 +330,12 @@ impl Reason {
     /// The kind of the reasons that Registrations give.
     pub const REGISTRATION: &str = "Registration";
 
+    /// Whether it is a DemandRule. One is only ever listed beside a Registration, which says what is installed.
+    #[doc(hidden)]
+    pub fn is_rule(&self) -> bool {
+        self.kind == crate::DemandRule::KIND
+    }
+
     /// A cluster-scoped object.
     pub fn new(kind: &str, name: &str) -> Self {
         Self { kind: kind.to_owned(), namespace: None, name: name.to_owned() }

@@ -1,12 +1,12 @@
 //! The kinds of group `sower.dev`, and the rules that every reader of them shares. No client, no I/O.
 //!
 //! ```text
-//! Shoot, BackupBucket, BackupEntry ──> Registration ──┐
+//!                Shoot, DemandRule ──> Registration ──┐
 //!                        ModuleSet ──> ModuleTemplate ┼──> Package ──snapshot──> PackageRevision
 //!                                      Configuration ─┤                                ^
 //!              Placement <── Strategy <── Assignment ─┘                                │
 //!                                                                                      │ release
-//!                                              Seed <────────── seedName ───────── Installation
+//!                                Discovery ──> Seed <────────── seedName ───────── Installation
 //! ```
 
 #![allow(clippy::duplicated_attributes, reason = "clippy takes two printer columns of one type for a repeat")]
@@ -20,7 +20,9 @@ pub mod condition;
 mod configuration;
 mod consumer;
 mod crds;
+mod demand_rule;
 mod digest;
+mod discovery;
 mod exception;
 mod expression;
 mod history;
@@ -68,7 +70,12 @@ pub use consumer::{
 pub use crds::crds;
 #[doc(hidden)]
 pub use crds::stamp_schema;
+pub use demand_rule::{
+    AsShoot, DemandRule, DemandRuleSpec, DemandRuleStatus, Demanded, RuleDemand, UnknownDemand, WatchedKind,
+    Where,
+};
 pub use digest::digest;
+pub use discovery::{AccessProvider, Discovery, DiscoverySpec, DiscoveryStatus, Inventory, SeedTemplate};
 pub use exception::{Inputs, Override, Patch, PatchBody, SecretCopy, Target};
 #[doc(hidden)]
 pub use expression::{Expression, TooCostly};

@@ -6,6 +6,9 @@ use crate::{ObjectMeta, digest};
 pub const DEFAULT_NAMESPACE: &str = "sower-system";
 /// The field manager of what sower writes, delivered objects aside.
 pub const MANAGER: &str = "sower";
+/// How the field managers of delivered objects begin.
+#[doc(hidden)]
+pub const MANAGER_PREFIX: &str = "sower:";
 /// Holds an object until what depends on it is gone.
 pub const FINALIZER: &str = "sower.dev/cleanup";
 /// On a Seed: the `--worker-name` of the process that serves it.
@@ -85,6 +88,10 @@ pub const SYNCED_FROM_ANNOTATION: &str = "sower.dev/synced-from";
 /// On such a Seed, with the value `true`: its file has `overrides`.
 #[doc(hidden)]
 pub const SYNCED_OVERRIDES_ANNOTATION: &str = "sower.dev/synced-overrides";
+/// On a Seed that a Discovery keeps: that Discovery.
+pub const DISCOVERY_LABEL: &str = "sower.dev/discovery";
+/// On such a Seed: the object that it is for, and what was set from that, as JSON. Without it, no Discovery touches the Seed.
+pub const DISCOVERED_ANNOTATION: &str = "sower.dev/discovered";
 /// On a CRD or a chunk: the version of sower that wrote it.
 pub const VERSION_ANNOTATION: &str = "sower.dev/version";
 /// On a CRD: the digest of its spec.
@@ -132,6 +139,13 @@ pub fn is_set(metadata: &ObjectMeta, key: &str) -> bool {
 /// The name of the Installation of `name` in `namespace` of `seed`.
 pub fn installation(seed: &str, namespace: &str, name: &str) -> String {
     derived(&format!("{seed}-{name}"), &digest(&[seed, namespace, name]))
+}
+
+/// The field manager of the add-on `name` in `namespace`, on a seed whose sower namespace is `sower_ns`.
+#[doc(hidden)]
+pub fn field_manager(sower_ns: &str, namespace: &str, name: &str) -> String {
+    // Without the Seed's name, so that a cluster registered again under a new one keeps its objects.
+    format!("{MANAGER_PREFIX}{}", derived(name, &digest(&[sower_ns, namespace, name])))
 }
 
 /// A name that fits a label value: as much of `readable` as there is room for, then ten digits of

@@ -296,6 +296,9 @@ pub struct SeedStatus {
     /// The first 50 records on the cluster for which the hub has no Installation. `sower confirm --seed --uninstall` removes them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub orphans: Vec<Orphan>,
+    /// What the cluster's own objects ask for, under each DemandRule that reads them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub demand: Vec<crate::RuleDemand>,
     /// The last 20 add-ons that have left it, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub departures: Vec<crate::Departure>,

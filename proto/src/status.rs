@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     Assignment, AssignmentStatus, BackupBucket, BackupEntry, Condition, Configuration, ConfigurationStatus,
-    ConsumerStatus, Inquiry, InquiryStatus, Installation, InstallationStatus, ModuleSet, ModuleSetStatus,
-    ModuleTemplate, ModuleTemplateStatus, Package, PackageRevision, PackageRevisionStatus, PackageStatus,
-    Placement, PlacementStatus, Registration, RegistrationStatus, Repository, RepositoryStatus, Seed,
-    SeedStatus, Shoot, Strategy, StrategyStatus, Watcher, WatcherStatus,
+    ConsumerStatus, DemandRule, DemandRuleStatus, Discovery, DiscoveryStatus, Inquiry, InquiryStatus,
+    Installation, InstallationStatus, ModuleSet, ModuleSetStatus, ModuleTemplate, ModuleTemplateStatus,
+    Package, PackageRevision, PackageRevisionStatus, PackageStatus, Placement, PlacementStatus, Registration,
+    RegistrationStatus, Repository, RepositoryStatus, Seed, SeedStatus, Shoot, Strategy, StrategyStatus,
+    Watcher, WatcherStatus,
     condition::{self, Verdict},
 };
 
@@ -120,6 +121,8 @@ reported!(
     Shoot: ConsumerStatus,
     BackupBucket: ConsumerStatus,
     BackupEntry: ConsumerStatus,
+    DemandRule: DemandRuleStatus,
+    Discovery: DiscoveryStatus,
     ModuleTemplate: ModuleTemplateStatus,
     ModuleSet: ModuleSetStatus [traceparent],
     Watcher: WatcherStatus,

@@ -47,7 +47,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let seed = hub::seed(&seeds, name).await?;
     let failed = |error| anyhow!("cannot remove Seed {name}: {}", explain(&error));
     let secret = own_secret(&seeds, &secrets, &seed).await.map_err(failed)?;
-    let add_ons = add_ons(&client, name).await?;
+    let add_ons = add_ons(&client, &seed).await?;
     let by_policy = seed.spec.deletion_policy == DeletionPolicy::Orphan
         || names::is_set(&seed.metadata, names::ORPHAN_ANNOTATION);
     let (others, mut deleted) = (hub::list::<Seed>(&client, "").await?, seed.clone());
@@ -117,8 +117,11 @@ async fn own_secret(seeds: &Api<Seed>, secrets: &Api<Secret>, seed: &Seed) -> ku
 }
 
 /// The NAMESPACE/NAME of each, and the end of a sentence on why it stays, if it does.
-async fn add_ons(hub: &Client, seed: &str) -> anyhow::Result<Vec<(String, Option<&'static str>)>> {
-    let all = hub::installations_for(hub, seed).await?;
+async fn add_ons(hub: &Client, seed: &Seed) -> anyhow::Result<Vec<(String, Option<&'static str>)>> {
+    let (name, is_reached) = (seed.name_any(), seed.cluster_id().is_some());
+    let mut all = hub::installations_for(hub, &name).await?;
+    // A Seed that was never reached has nothing on its own cluster.
+    all.retain(|it| is_reached || it.spec.seed_name != name);
     let (packages, mut orphaning) = (Api::<Package>::all(hub.clone()), BTreeSet::new());
     for name in all.iter().filter_map(|it| it.spec.package()).collect::<BTreeSet<_>>() {
         let package = match packages.get_opt(name).await {

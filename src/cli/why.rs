@@ -4,7 +4,10 @@ use anyhow::bail;
 use jiff::Timestamp;
 use serde_json::json;
 use sower_fleet::Snapshot;
-use sower_plan::why::{self, Explanation, State};
+use sower_plan::{
+    discovery::Discovered,
+    why::{self, Explanation, State},
+};
 use sower_proto::{Reported, condition::Verdict};
 
 use super::{
@@ -29,6 +32,7 @@ pub(super) struct Args {
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let mirror = hub.mirror().await?;
     let (Verdict { phase, reason, message }, mut explanations) = mirror.view(|index| tell(args, index))?;
+    let origin = mirror.view(|index| Discovered::origin(&index.seed(&args.seed)?.metadata));
     if let Some(since) = hub::note_if_stopped(&mirror).await {
         for explanation in &mut explanations {
             explanation.doubt(since);
@@ -41,15 +45,16 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
             .collect::<anyhow::Result<Vec<_>>>()?
             .join("\n\n"),
         None => format!(
-            "Seed {}: {} ({})\n{}\n\n{}",
+            "Seed {}: {} ({})\n{}{}\n\n{}",
             args.seed,
             output::state(phase),
             plain(&reason),
             plain(&message),
+            origin.as_ref().map(|it| format!("\nIt is from {}.", plain(it))).unwrap_or_default(),
             table(&explanations)?
         ),
     };
-    let json = json!({"seed": args.seed, "state": format!("{phase:?}"), "reason": reason, "message": message, "addOns": explanations});
+    let json = json!({"seed": args.seed, "state": format!("{phase:?}"), "reason": reason, "message": message, "discovered": origin, "addOns": explanations});
     output::print(&args.format.either(&text, &json))
 }
 

@@ -1,6 +1,7 @@
 //! The live hub as it would be with some files applied. Nothing is written.
 
 mod check;
+mod foreign;
 mod merge;
 mod policies;
 pub(crate) mod preview;
@@ -22,8 +23,8 @@ use kube::{
 use serde_json::{Value, json};
 use sower_deliver::{Failure, explain, git::Tree};
 use sower_fleet::{Author, HubKind, Mirror, Planned, is_prunable};
-use sower_plan::{Index, PackageInfo, StoreExt, placing};
-use sower_proto::{MetaExt, Package, PackageRevisionSpec, Reason, Time, names, stalled};
+use sower_plan::{Index, PackageInfo, StoreExt, discovery::Discovered, placing};
+use sower_proto::{MetaExt, Package, PackageRevisionSpec, Reason, Time, condition::Verdict, names, stalled};
 use sower_runtime::list_all;
 
 use self::secrets::PlannedSecrets;
@@ -31,6 +32,7 @@ use crate::{
     input::{checkout::Checkout, objects::Found},
     offline::{
         self,
+        foreign::Foreign,
         outcome::{Outcome, PolicyChange},
     },
 };
@@ -52,11 +54,16 @@ pub(crate) struct DryRun<'a> {
     pub(crate) working_trees: BTreeMap<String, Arc<Tree>>,
     /// By each of those that has `sync`: the objects in its folder, or why it would apply none.
     synced: BTreeMap<String, Result<Vec<Reason>, String>>,
+    /// What its Discoveries would say is wrong.
+    faults: Vec<(Reason, Verdict)>,
+    /// What it could not take into account.
+    pub(crate) notes: Vec<String>,
 }
 
 /// What a plan is made of.
 pub(crate) struct Files<'a> {
     pub(crate) found: &'a [Found],
+    pub(crate) foreign: &'a Foreign,
     /// The namespace of objects which name none.
     pub(crate) default: &'a str,
     /// Whether they are all that the hub is to have.
@@ -80,7 +87,7 @@ impl<'a> DryRun<'a> {
 
     pub(crate) async fn new(
         mirror: &'a Mirror,
-        Files { found, default, prune, checkout }: Files<'_>,
+        Files { found, foreign, default, prune, checkout }: Files<'_>,
     ) -> anyhow::Result<Self> {
         let index = mirror.view(|snapshot| snapshot.index.clone());
         let given = offline::identify(found, default)?;
@@ -92,7 +99,8 @@ impl<'a> DryRun<'a> {
         let mut known = Outcome::of(&index);
         let secrets = PlannedSecrets::new(mirror.client(), &index.namespace);
         known.refuse_seeds_without_a_cluster(&index);
-        let (pruned, revisions, policies, packages, working_trees, synced) = Default::default();
+        let (pruned, revisions, policies, packages, working_trees, synced, faults, notes) =
+            Default::default();
         let mut dry_run = Self {
             mirror,
             index,
@@ -104,6 +112,8 @@ impl<'a> DryRun<'a> {
             packages,
             working_trees,
             synced,
+            faults,
+            notes,
         };
         dry_run.secrets.apply(found, &mut dry_run.index).await?;
         let mut kinds = HubKind::built_in();
@@ -123,6 +133,7 @@ impl<'a> DryRun<'a> {
                 dry_run.use_checkout(checkout, named)?;
             }
         }
+        dry_run.add_foreign(foreign, default).await;
         dry_run.draft_packages().await?;
         dry_run.pruned.extend(offline::added::apply(&mut dry_run.index, mirror.kinds(), found, prune)?);
         dry_run.secrets.snapshot(&mut dry_run.index).await?;
@@ -207,6 +218,7 @@ impl<'a> DryRun<'a> {
         let mut outcome = Outcome::of(&self.index);
         outcome.refuse_seeds_without_a_cluster(&self.index);
         outcome.policies.clone_from(&self.policies);
+        self.faults.iter().for_each(|(of, why)| outcome.add_problem(of.clone(), None, why.clone()));
         outcome.new_seeds = self.mirror.view(|hub| {
             self.index.seeds.keys().filter(|name| !hub.seeds.contains_key(*name)).cloned().collect()
         });
@@ -258,7 +270,7 @@ impl<'a> DryRun<'a> {
 
     fn prune(&mut self, kind: &HubKind, id: Reason, mut object: Value) -> anyhow::Result<()> {
         let metadata = serde_json::from_value(object["metadata"].clone())?;
-        if placing::is_derived(&metadata) || metadata.is_deleting() {
+        if placing::is_derived(&metadata) || Discovered::of(&metadata).is_some() || metadata.is_deleting() {
             return Ok(());
         }
         if kind.is_gone_at_once {
@@ -286,7 +298,7 @@ async fn list(hub: &Client, kind: &str) -> anyhow::Result<BTreeMap<Reason, Value
         list_all(&api(hub, kind, None), ListParams::default().labels(&format!("!{}", names::COPY_LABEL)))
             .await;
     let listed = match listed {
-        // A hub of format 1 has no Repositories.
+        // A hub of format 1 lacks some kinds.
         Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
         listed => listed.map_err(|error| anyhow!("cannot list the {kind} objects: {}", explain(&error)))?,
     };

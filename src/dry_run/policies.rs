@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use sower_proto::{Package, Reason, Registration, Repository, Seed};
+use sower_proto::{DemandRule, Discovery, Package, Reason, Registration, Repository, Seed};
 
 use crate::offline::outcome::PolicyChange;
 
@@ -32,6 +32,10 @@ pub(super) fn changed(id: &Reason, before: &Value, after: &Value) -> Vec<PolicyC
             (whole::<Seed>, &["deletionPolicy", "maintenance", "overrides", "shootsFrom", "assignableFrom"])
         }
         "Repository" => (whole::<Repository>, &["verify", "sync"]),
+        "Discovery" => (whole::<Discovery>, &["from", "namespaces", "selector", "providers"]),
+        "DemandRule" => {
+            (whole::<DemandRule>, &["watch", "where", "seedSelector", "seedNames", "requires", "asShoot"])
+        }
         "Registration" => (whole::<Registration>, &["policy"]),
         _ => return Vec::new(),
     };

@@ -194,7 +194,7 @@ impl<'a> Preview<'a> {
             masked,
             coming: Vec::new(),
             events: None,
-            salt: getrandom::u64().map_err(|error| anyhow!("the system gives no random bytes: {error}"))?,
+            salt: u64::from_str_radix(&sower_deliver::random_hex(8)?, 16)?,
         })
     }
 

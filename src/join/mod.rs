@@ -74,10 +74,8 @@ impl Invitation {
             address.and_then(|it| serde_json::from_slice(&it.data?.get(Address::KEY)?.0).ok()).with_context(|| {
                 format!("no sower in {namespace} takes agents for this Seed; start it with --listen, or set the chart's listener.url")
             })?;
-        let mut random = [0; 32];
-        getrandom::fill(&mut random).map_err(|error| anyhow!("the system gives no random bytes: {error}"))?;
         Ok(Self {
-            file: JoinFile { url, authority, token: format!("{name}.{}", hex::encode(random)) },
+            file: JoinFile { url, authority, token: format!("{name}.{}", sower_deliver::random_hex(32)?) },
             image,
             seed,
         })

@@ -1,6 +1,7 @@
 //! A hub that exists only as files.
 
 pub(crate) mod added;
+pub(crate) mod foreign;
 pub(crate) mod outcome;
 pub(crate) mod placing;
 pub(crate) mod schema;
@@ -13,19 +14,25 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use sower_deliver::revision::{inspect, placeholders};
 use sower_fleet::HubKind;
-use sower_plan::{Index, PackageInfo, RevisionInfo};
+use sower_plan::{Index, PackageInfo, RevisionInfo, StoreExt};
 use sower_proto::{
     InstallationSpec, ModuleSet, Package, PackageRevision, PackageRevisionSpec, Reason, condition::Verdict,
     names,
 };
 
+use self::foreign::Foreign;
 use crate::input::objects::Found;
 
 pub(crate) const API_VERSION: &str = "sower.dev/v1alpha1";
 
-/// The hub as it would be with sower's objects among `found` on it. `sower_ns` is sower's namespace, and
-/// `default` that of objects which name none.
-pub(crate) fn index(found: &[Found], sower_ns: &str, default: &str) -> anyhow::Result<Index> {
+/// The hub as it would be with sower's objects among `found` on it, and what its Discoveries would say is wrong.
+/// `sower_ns` is sower's namespace, and `default` that of objects which name none.
+pub(crate) fn index(
+    found: &[Found],
+    foreign: &Foreign,
+    sower_ns: &str,
+    default: &str,
+) -> anyhow::Result<(Index, Vec<(Reason, Verdict)>)> {
     let mut index = Index::new(sower_ns);
     // The files do not say how sower is run, unless a reporter's Installation is among them.
     let mut reporters = found
@@ -35,8 +42,14 @@ pub(crate) fn index(found: &[Found], sower_ns: &str, default: &str) -> anyhow::R
     for (id, item) in identify(found, default)? {
         add(&mut index, &id, item.object.clone()).map_err(|why| anyhow!(item.says(&why)))?;
     }
+    let mut faults = Vec::new();
+    for (name, discovery) in index.discoveries.clone().readable_by_key() {
+        let own = foreign.discover(&mut index, discovery, &[], default);
+        faults.extend(own.into_iter().map(|why| (Reason::new("Discovery", name), why)));
+    }
+    foreign.ask(&mut index);
     placing::settle(&mut index, jiff::Timestamp::now());
-    Ok(index)
+    Ok((index, faults))
 }
 
 /// sower's objects among `found`, each once. `default` is the namespace of those which name none.

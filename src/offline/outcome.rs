@@ -6,7 +6,7 @@ use serde::Serialize;
 use sower_deliver::Action;
 use sower_plan::{Index, Modules, Plan, Plans, StoreExt, gate, summary};
 use sower_proto::{
-    Approval, Assignment, ConditionReason, InstallationSpec, Placement, Reason, Reported,
+    Approval, Assignment, ConditionReason, DemandRule, InstallationSpec, Placement, Reason, Reported,
     condition::{Phase, Verdict},
 };
 
@@ -125,7 +125,12 @@ impl Outcome {
         let assignments = index.assignments.readable().map(|assignment| {
             (Reason::of::<Assignment>(&assignment.metadata), summary::assignment(assignment, index, plans).0)
         });
-        let all = registrations.chain(configurations).chain(consumers).chain(templates).chain(sets);
+        let rules = index.rules.all.readable_by_key().flat_map(|(name, rule)| {
+            let said = summary::rule(rule, index, plans).into_iter().flat_map(|it| [it.overall, it.served]);
+            said.map(|verdict| (Reason::new(DemandRule::KIND, name), verdict))
+        });
+        let all =
+            registrations.chain(rules).chain(configurations).chain(consumers).chain(templates).chain(sets);
         for (of, verdict) in all.chain(placements).chain(assignments) {
             let is_said = |problem: &Problem| problem.of == of && problem.reason == verdict.reason;
             if verdict.phase == Phase::Stalled && !outcome.problems.iter().any(is_said) {

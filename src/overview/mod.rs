@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use sower_plan::{
     Consumer, Entry, Index, Store, gate,
     placing::is_derived,
+    rules::RuleInfo,
     versions::{Running, Spread, Unknown, counted},
 };
 use sower_proto::{Installation, MetaExt, Reported, condition::Verdict};
@@ -34,12 +35,14 @@ pub(crate) struct Fleet {
     /// Since when no replica has run, if none does.
     pub(crate) stopped_since: Option<jiff::Timestamp>,
     pub(crate) seeds: Vec<Row>,
+    pub(crate) discoveries: Vec<Row>,
     pub(crate) configurations: Vec<Row>,
     pub(crate) packages: Vec<Row>,
     pub(crate) repositories: Vec<Row>,
     pub(crate) installations: Vec<Row>,
     pub(crate) overrides: Vec<Row>,
     pub(crate) registrations: Vec<Row>,
+    pub(crate) demand_rules: Vec<Row>,
     pub(crate) shoots: Vec<Row>,
     pub(crate) backup_buckets: Vec<Row>,
     pub(crate) backup_entries: Vec<Row>,
@@ -105,6 +108,8 @@ impl Fleet {
             ("Package", packages),
             ("Configuration", all.configurations),
             ("Registration", all.registrations),
+            ("DemandRule", all.demand_rules),
+            ("Discovery", all.discoveries),
             ("ModuleTemplate", all.module_templates),
             ("Watcher", all.watchers),
             ("Placement", all.placements),
@@ -183,6 +188,14 @@ impl Fleet {
                 json!({"policy": registration.spec.policy, "seeds": registration.status.as_ref().map(|it| &it.seeds)}),
             )
         });
+        self.demand_rules = rows(&index.rules.all, |RuleInfo { rule, .. }| {
+            let seeds = rule.status.as_ref().map(|it| &it.seeds);
+            (rule.verdict(), json!({"kind": rule.spec.watch.kind, "where": rule.spec.where_, "seeds": seeds}))
+        });
+        self.discoveries = reported(
+            &index.discoveries,
+            |discovery| json!({"from": discovery.spec.from, "clusters": discovery.status.as_ref().map(|it| &it.clusters)}),
+        );
         self.module_templates = reported(
             &index.templates,
             |template| json!({"module": template.spec.module, "version": template.spec.version, "seeds": template.status.as_ref().map(|it| &it.seeds)}),
@@ -217,6 +230,8 @@ impl Fleet {
             &self.packages,
             &self.configurations,
             &self.registrations,
+            &self.demand_rules,
+            &self.discoveries,
             &self.module_templates,
             &self.watchers,
             &self.placements,

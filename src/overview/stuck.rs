@@ -38,6 +38,7 @@ fn needs_an_edit(verdict: &Verdict) -> bool {
                 | Is::InvalidPackage
                 | Is::InvalidPlacement
                 | Is::InvalidRepository
+                | Is::InvalidRule
                 | Is::InvalidSecret
                 | Is::InvalidTemplate
                 | Is::InvalidWindow

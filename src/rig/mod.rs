@@ -34,8 +34,10 @@ pub use self::{
 use crate::sandbox::{Binaries, Cluster, Network, Request, Service, Signal, User};
 
 /// Those that make others come first, in case a sower is running.
-const DELETED_FIRST: [&str; 13] = [
+const DELETED_FIRST: [&str; 15] = [
     "Repository",
+    "Discovery",
+    "DemandRule",
     "Assignment",
     "Strategy",
     "Placement",

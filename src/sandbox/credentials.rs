@@ -69,7 +69,5 @@ impl Credentials {
 }
 
 fn token() -> anyhow::Result<String> {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes)?;
-    Ok(hex::encode(bytes))
+    Ok(sower_deliver::random_hex(24)?)
 }

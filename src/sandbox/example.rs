@@ -24,9 +24,9 @@ static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/examples/fleet");
 const READY_WITHIN: Duration = Duration::from_mins(2);
 
 /// What each try shows, and its commands.
-pub(crate) type Tries = [(&'static str, &'static [&'static str]); 3];
+pub(crate) type Tries = &'static [(&'static str, &'static [&'static str])];
 
-pub(crate) const THINGS_TO_TRY: Tries = [
+pub(crate) const THINGS_TO_TRY: Tries = &[
     (
         "Delete a delivered object, and see it come back.",
         &[
@@ -50,9 +50,19 @@ pub(crate) const THINGS_TO_TRY: Tries = [
             "kubectl wait --for=condition=Stalled --timeout=2m package/hello && sower why seed-1 hello",
         ],
     ),
+    (
+        "Create an Ingress, and its controller appears on that seed alone. Delete it, and the controller goes.",
+        &[
+            "kubectl --context seed-1 -n default create ingress shop --class=example --rule=/=shop:80",
+            "kubectl --context seed-1 -n example-ingress wait --for=create deployment/controller",
+            "sower why seed-1 example-ingress && kubectl get demandrules",
+            "kubectl --context seed-1 -n default delete ingress shop",
+            "kubectl --context seed-1 -n example-ingress wait --for=delete --timeout=2m deployment/controller",
+        ],
+    ),
 ];
 
-pub(crate) const FIRST_STEPS: Tries = [
+pub(crate) const FIRST_STEPS: Tries = &[
     (
         "Make a Package of a chart.",
         &["sower package my-chart PATH/TO/CHART | kubectl apply --server-side -f -"],

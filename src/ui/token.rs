@@ -14,9 +14,7 @@ pub(crate) struct Token {
 impl Token {
     /// A new one, for the dashboard at `address`.
     pub(crate) fn new(address: SocketAddr) -> anyhow::Result<Self> {
-        let mut bytes = [0; 24];
-        getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot make a token: {error}"))?;
-        Ok(Self { secret: hex::encode(bytes).into(), address })
+        Ok(Self { secret: sower_deliver::random_hex(24)?.into(), address })
     }
 
     pub(crate) fn link(&self) -> String {

@@ -70,6 +70,8 @@ async fn the_example_fleet_is_ready_its_suggestions_work_and_ctrl_c_leaves_no_pr
             "deployment.apps/hello condition met",
             "seed-3-node-agent-",
             "hello in hello on seed-1: Stalled (ReleaseRejected)",
+            "Ingress default/shop requires IngressClass/example",
+            "Ingress Seeds 1 ",
         ],
     );
 

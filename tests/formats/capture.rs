@@ -30,6 +30,13 @@ const FLEET: &str = "
 ---
 {apiVersion: sower.dev/v1alpha1, kind: BackupEntry, metadata: {name: shop}, spec: {seedName: a, bucketName: bucket}}
 ---
+{apiVersion: sower.dev/v1alpha1, kind: DemandRule, metadata: {name: dns}, spec: {
+  watch: {apiVersion: v1, kind: Namespace, selector: {matchLabels: {kubernetes.io/metadata.name: default}}},
+  where: Seeds, requires: '[{''kind'': ''DNSRecord'', ''type'': ''x''}]'}}
+---
+{apiVersion: sower.dev/v1alpha1, kind: Discovery, metadata: {name: argo}, spec: {
+  from: ArgoCD, namespaces: [default], template: {labels: {env: prod}, spec: {shootsFrom: [team]}}}}
+---
 {apiVersion: sower.dev/v1alpha1, kind: ModuleTemplate, metadata: {name: mesh}, spec: {
   module: mesh, version: 1.4.0, channels: [regular], install: {package: small}}}
 ---

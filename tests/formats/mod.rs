@@ -64,6 +64,8 @@ fn through_its_type(object: &Value) -> Value {
         BackupBucket,
         BackupEntry,
         Configuration,
+        DemandRule,
+        Discovery,
         Inquiry,
         Installation,
         ModuleSet,

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use sower::sandbox::User;
 use sower_deliver::yaml;
 
-use crate::rig::{Rig, data, mentions, offline, succeeded, widget_crd};
+use crate::rig::{Rig, data, define, mentions, offline, set_status, succeeded, widget_crd};
 
 /// Each case's name and steps.
 fn cases() -> Vec<(String, Vec<Value>)> {
@@ -57,24 +57,50 @@ fn expected(step: &Value) -> Vec<String> {
 #[tokio::test]
 #[ignore = "needs SOWER_TEST_DATA"]
 async fn every_recorded_step_gives_the_installations_that_gardener_chose() {
+    replay(async |objects| import(&objects).await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs SOWER_TEST_DATA"]
+async fn with_the_example_s_rules_unconverted_objects_give_them_too() {
+    replay(in_place).await;
+}
+
+const RULES: &str = include_str!("../../examples/gardener/rules.yaml");
+
+/// What a hub has that reads `objects` where they are: only Seeds and registrations are imported. A Seed's own needs are
+/// left to its rule.
+async fn in_place(mut objects: Vec<Value>) -> Vec<Value> {
+    let registrations: Vec<_> = objects.extract_if(.., |it| it["kind"] == "ControllerRegistration").collect();
+    let seeds = objects.iter().filter(|it| it["kind"] == "Seed").cloned();
+    let mut imported = import(&seeds.chain(registrations).collect::<Vec<_>>()).await;
+    for object in &mut imported {
+        object["spec"].as_object_mut().unwrap().remove("requires");
+    }
+    let rules = yaml::objects(RULES).unwrap().into_iter().map(Value::Object);
+    imported.into_iter().chain(rules).chain(objects).collect()
+}
+
+/// Plans each recorded step offline, with the objects as `convert` makes them.
+async fn replay(convert: impl AsyncFn(Vec<Value>) -> Vec<Value>) {
     for (case, steps) in cases() {
-        let (mut hub, mut installations) = (BTreeMap::<_, Value>::new(), Vec::<Value>::new());
+        let (mut hub, mut installations) = (BTreeMap::<(_, String), Value>::new(), Vec::<Value>::new());
         for (number, step) in steps.iter().enumerate() {
-            for mut object in import(&list(&step["apply"])).await {
-                let key = key(&object["kind"], &object["metadata"]);
+            for mut object in convert(list(&step["apply"])).await {
+                let key = (key(&object["kind"], &object["metadata"]), text(&object["apiVersion"]));
                 if let Some(before) = hub.get(&key) {
                     object["metadata"]["deletionTimestamp"] = before["metadata"]["deletionTimestamp"].clone();
                 }
                 hub.insert(key, object);
             }
             for key in list(&step["delete"]).iter().map(|object| key(&object["kind"], object)) {
-                match &*key.0 {
-                    "Seed" | "Registration" => {
-                        hub.get_mut(&key).unwrap()["metadata"]["deletionTimestamp"] =
-                            "2026-01-01T00:00:00Z".into();
+                hub.retain(|(own, _), object| {
+                    let has_finalizer = ["Seed", "Registration"].contains(&&*key.0);
+                    if *own == key {
+                        object["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
                     }
-                    _ => drop(hub.remove(&key)),
-                }
+                    *own != key || has_finalizer
+                });
             }
             // What the finalizers let go can change the next plan.
             loop {
@@ -153,6 +179,58 @@ async fn three_recorded_cases_give_the_same_on_live_servers() {
             rig.extensions_are(&expected(step).iter().map(String::as_str).collect::<Vec<_>>()).await;
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs SOWER_TEST_DATA"]
+async fn a_recorded_landscape_is_read_in_place_on_live_servers() {
+    let count = |steps: &[Value], kind: &str| {
+        steps.iter().flat_map(|step| list(&step["apply"])).filter(|it| it["kind"] == kind).count()
+    };
+    let deletes_no_seed =
+        |steps: &[Value]| steps.iter().flat_map(|step| list(&step["delete"])).all(|it| it["kind"] != "Seed");
+    let all = cases().into_iter().filter(|(_, steps)| deletes_no_seed(steps));
+    let (case, steps) =
+        all.max_by_key(|(_, steps)| count(steps, "BackupEntry") * count(steps, "Shoot")).unwrap();
+    // Its kinds have the names of sower's, so the hub is not shared.
+    let mut rig = Rig::idle().await.beside().await;
+    let garden = rig.hub.within(&rig.ns);
+    for (kind, namespaced) in
+        [("Shoot", true), ("BackupEntry", true), ("Seed", false), ("BackupBucket", false)]
+    {
+        define(&garden, "core.gardener.cloud", kind, namespaced, &[("v1beta1", json!({}), json!({}))]).await;
+    }
+    let values = &yaml::documents(include_str!("../../examples/gardener/chart-values.yaml")).unwrap()[0];
+    rig.grant(&[&format!("demand={}", values["rbac"]["demand"])]).await;
+    rig.start(&[]).await;
+    for (number, step) in steps.iter().enumerate() {
+        eprintln!("step {number} of {case}");
+        for (place, mut object) in in_place(list(&step["apply"])).await.into_iter().enumerate() {
+            let [namespace, name] = ["namespace", "name"].map(|key| text(&object["metadata"][key]));
+            if !namespace.is_empty() {
+                rig.hub.create_namespace(&namespace).await;
+            }
+            if object["apiVersion"] == "core.gardener.cloud/v1beta1" {
+                garden.apply(&object.to_string()).await;
+                set_status(&garden, &object, json!({"seedName": object["status"]["seedName"]})).await;
+                continue;
+            }
+            if object["kind"] == "Seed" {
+                object["spec"]["namespace"] = format!("{}-{name}", rig.ns).into();
+                if rig.hub.find("Secret", &name).await.is_none() {
+                    rig.hub
+                        .secret(&name, "kubeconfig", &rig.seeds[place % 3].cluster.kubeconfig(User::Sower))
+                        .await;
+                }
+            }
+            rig.hub.apply(&object.to_string()).await;
+        }
+        for (kind, name) in list(&step["delete"]).iter().map(|object| key(&object["kind"], object)) {
+            (if kind == "Registration" { &rig.hub } else { &garden }).delete(&kind, &name).await;
+        }
+        rig.extensions_are(&expected(step).iter().map(String::as_str).collect::<Vec<_>>()).await;
+    }
+    assert!(rig.hub.writes().iter().all(|request| !request.uri.contains("gardener.cloud")));
 }
 
 #[tokio::test]

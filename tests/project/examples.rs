@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use sower::{
     rig::{Rig, eventually, failed, run, succeeded},
@@ -155,126 +154,49 @@ async fn an_added_source_installs_is_explained_and_planned_and_loses_nothing_whi
     rig.seeds[0].gone("ConfigMap", "app").await;
 }
 
-async fn discovery(rig: &mut Rig, variable: &str, namespace: &str) {
-    let mut command = rig.command(&[]);
-    command.env(variable, namespace);
-    rig.start_with(command).await;
-}
-
-/// Gives the namespace of the origins, with a Configuration that puts `app` on the Seeds of `env=prod`.
-async fn baseline(rig: &mut Rig) -> String {
-    let origins = format!("{}-origins", rig.ns);
-    rig.hub.create_namespace(&origins).await;
-    rig.start(&[]).await;
-    rig.package("app", &config_map("app", "${seed.labels.env}")).await;
-    let components = json!([{"package": "app", "namespace": rig.ns}]);
-    let selector = json!({"matchLabels": {"env": "prod"}});
-    rig.hub.put("Configuration", "base", json!({"seedSelector": selector, "components": components})).await;
-    origins
-}
-
 #[tokio::test]
-async fn a_cluster_of_cluster_api_has_a_seed_with_its_labels_for_as_long_as_it_exists() {
-    let mut rig = Rig::new(example("discovery")).await;
-    // Its Seed has the usual namespace, so the cluster is not shared.
-    let (origins, cluster) = (baseline(&mut rig).await, rig.own_cluster("made").await);
-    discovery(&mut rig, "CLUSTER_API_NAMESPACES", &origins).await;
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let crd = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": "clusters.cluster.x-k8s.io"},
-        "spec": {
-            "group": "cluster.x-k8s.io", "scope": "Namespaced", "names": {"kind": "Cluster", "plural": "clusters"},
-            "versions": [{"name": "v1beta2", "served": true, "storage": true, "schema": schema}],
-        },
-    });
-    rig.hub.apply(&crd.to_string()).await;
-    succeeded(
-        rig.hub.kubectl(&["wait", "--for=condition=Established", "crd/clusters.cluster.x-k8s.io"], "").await,
-    );
-    rig.hub.know("cluster.x-k8s.io/v1beta2", "Cluster", true);
-    let labels = json!({"env": "prod", "tier": "1", "app.kubernetes.io/instance": "fleet"});
-    let metadata = json!({"name": "eu-1", "namespace": origins, "labels": labels});
-    let made = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": metadata, "spec": {"paused": false}});
-    rig.hub.apply(&made.to_string()).await;
-    let key = format!("{origins}/eu-1");
-    rig.passed("cluster-api", &key, "").await;
-    assert_eq!(rig.hub.find("Seed", "eu-1").await, None);
-
-    let publish = async |rig: &Rig, kubeconfig: &str| {
-        let labels = json!({"cluster.x-k8s.io/cluster-name": "eu-1"});
-        let metadata = json!({"name": "eu-1-kubeconfig", "namespace": origins, "labels": labels});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value": kubeconfig}});
-        rig.hub.apply(&secret.to_string()).await;
+async fn an_added_actor_keeps_what_it_has_made_and_deletes_it_only_after_a_live_read() {
+    let mut rig = Rig::new(example("bundles")).await;
+    let start = async |rig: &mut Rig, namespace: &str| {
+        let mut command = rig.command(&[]);
+        command.env("BUNDLE_NAMESPACES", namespace);
+        rig.start_with(command).await;
     };
-    publish(&rig, "not yet").await;
-    rig.hub.stalled("Seed", "eu-1", "KubeconfigInvalid").await;
-    publish(&rig, &cluster.cluster.kubeconfig(User::Sower)).await;
-    cluster.holds("app", "prod").await;
-    rig.hub.label("Seed", "eu-1", json!({"mine": "yes"})).await;
-    rig.hub.label("Cluster", &key, json!({"tier": null, "zone": "b"})).await;
-    rig.hub
-        .shows("Seed", "eu-1", "/metadata/labels", json!({"env": "prod", "mine": "yes", "zone": "b"}))
-        .await;
-
-    // A namespace that is taken off the list keeps its Seeds.
-    discovery(&mut rig, "CLUSTER_API_NAMESPACES", "default").await;
-    rig.passed("cluster-api", &key, "").await;
-    assert_eq!(rig.hub.deletes(), [""; 0]);
-    rig.stop().await;
-    rig.hub.delete("Cluster", &key).await;
-    discovery(&mut rig, "CLUSTER_API_NAMESPACES", &origins).await;
-    rig.hub.gone("Seed", "eu-1").await;
-    rig.hub.gone("Secret", "discovered-eu-1").await;
-    assert_eq!(cluster.get("ConfigMap", "app").await["data"]["key"], "prod");
-}
-
-#[tokio::test]
-async fn a_cluster_secret_of_argo_cd_has_a_seed_unless_it_is_a_projects_or_the_name_is_taken() {
-    let mut rig = Rig::new(example("discovery")).await;
-    let (origins, cluster) = (baseline(&mut rig).await, rig.own_cluster("known").await);
-    discovery(&mut rig, "ARGO_CD_NAMESPACES", &origins).await;
-    rig.hub.put("Seed", "taken", json!({"kubeconfig": {"secretName": "none"}})).await;
-    let kubeconfig: Value = cluster.cluster.kubeconfig(User::Sower).parse().unwrap();
-    let (server, user) = (&kubeconfig["clusters"][0]["cluster"], &kubeconfig["users"][0]["user"]);
-    let tls = json!({"insecure": false, "caData": server["certificate-authority-data"]});
-    let config = json!({"bearerToken": user["token"], "tlsClientConfig": tls});
-    let plugin = json!({"tlsClientConfig": tls, "awsAuthConfig": {"clusterName": "eks"}});
-    for (name, config, project) in [
-        ("good", config.to_string(), ""),
-        ("of-a-team", config.to_string(), "team"),
-        ("taken", config.to_string(), ""),
-        ("garbled", "{secret".to_owned(), ""),
-        ("eks", plugin.to_string(), ""),
+    let (ns, manifests) = (rig.ns.clone(), config_map("app", "1"));
+    start(&mut rig, &ns).await;
+    rig.package("taken", &config_map("mine", "1")).await;
+    for (name, labels) in [
+        ("plain", json!({})),
+        ("taken", json!({"example.com/bundle": ""})),
+        ("app", json!({"example.com/bundle": ""})),
     ] {
-        let labels = json!({"argocd.argoproj.io/secret-type": "cluster", "env": "prod"});
-        let data = json!({"name": name, "server": server["server"], "config": config, "project": project});
-        let metadata = json!({"name": name, "namespace": origins, "labels": labels});
-        rig.hub
-            .apply(
-                &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
-                    .to_string(),
-            )
-            .await;
-        rig.passed("argo-cd", &format!("{origins}/{name}"), "").await;
+        let metadata = json!({"name": name, "labels": labels});
+        let bundle = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"manifests": manifests}});
+        rig.hub.apply(&bundle.to_string()).await;
     }
-    cluster.holds("app", "prod").await;
-    rig.hub.says("Seed", "eks", "KubeconfigInvalid", "--allow-exec").await;
-    let seeds = rig.hub.list("Seed").await;
-    let seeds: Value =
-        seeds.iter().map(|seed| json!([seed["metadata"]["name"], seed["metadata"]["labels"]])).collect();
-    assert_eq!(seeds, json!([["eks", {"env": "prod"}], ["good", {"env": "prod"}], ["taken", null]]));
-    let log = rig.sower().output();
-    mentions(&log, &["Seed taken is someone else's", "its config is not JSON"]);
-    let token = user["token"].as_str().unwrap();
-    assert!(!log.contains(token) && !log.contains(&BASE64_STANDARD.encode(token)));
+    rig.hub.shows("Package", "app", "/spec/source/manifests", &*manifests).await;
+    rig.hub.patch("Package", "app", json!({"spec": {"source": {"manifests": ""}}})).await;
+    rig.hub.shows("Package", "app", "/spec/source/manifests", &*manifests).await;
+    rig.hub.delete("ConfigMap", "taken").await;
+    rig.passed("bundle", &format!("{ns}/taken"), "was deleted").await;
 
-    rig.hub.delete("Secret", &format!("{origins}/taken")).await;
-    rig.passed("argo-cd", &format!("{origins}/taken"), "was deleted").await;
-    rig.hub
-        .label("Secret", &format!("{origins}/good"), json!({"argocd.argoproj.io/secret-type": null}))
-        .await;
-    rig.hub.gone("Seed", "good").await;
-    rig.hub.get("Seed", "taken").await;
-    cluster.get("ConfigMap", "app").await;
+    // A namespace that is taken off the list keeps its Packages.
+    start(&mut rig, "default").await;
+    rig.passed("bundle", &format!("{ns}/app"), "").await;
+    let packages = rig.hub.list("Package").await;
+    let state = |it: &Value| {
+        json!([
+            it["metadata"]["name"],
+            it["metadata"]["deletionTimestamp"],
+            it["spec"]["source"]["manifests"] == *manifests
+        ])
+    };
+    assert_eq!(
+        packages.iter().map(state).collect::<Value>(),
+        json!([["app", null, true], ["taken", null, false]])
+    );
+    rig.stop().await;
+    rig.hub.delete("ConfigMap", "app").await;
+    start(&mut rig, &ns).await;
+    rig.hub.gone("Package", "app").await;
 }

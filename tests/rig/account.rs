@@ -10,9 +10,12 @@ use super::{Rig, eventually, succeeded};
 pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/chart");
 
 impl Rig {
-    /// Applies the chart's roles, with its value `rbac.RIGHT` set for each of `rights`.
+    /// Applies the chart's roles, with its value `rbac.RIGHT` set for each of `rights`: to true, or as in `RIGHT=JSON`.
     pub(crate) async fn grant(&self, rights: &[&str]) {
-        let set: Vec<_> = rights.iter().map(|right| format!("--set=rbac.{right}=true")).collect();
+        let set: Vec<_> = rights
+            .iter()
+            .map(|right| format!("--set-json=rbac.{right}{}", if right.contains('=') { "" } else { "=true" }))
+            .collect();
         let template = [
             "template",
             "sower",

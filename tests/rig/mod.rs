@@ -6,6 +6,7 @@ mod browser;
 mod clouds;
 mod collector;
 mod demand;
+mod foreign;
 mod gate;
 mod git;
 mod helpers;
@@ -38,6 +39,7 @@ pub(crate) use self::{
     browser::Browser,
     clouds::{Clouds, REGISTRY_PASSWORD},
     collector::{Collector, attribute},
+    foreign::{define, set_status},
     gate::canary,
     git::{Git, Server, ssh_key},
     helpers::{SOWER, data, example, mentions, offline, serve, write_files},

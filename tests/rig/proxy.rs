@@ -133,10 +133,24 @@ impl Proxy {
         cluster: &Cluster,
         admits: impl Fn(&str) -> bool + Clone + Send + Sync + 'static,
     ) -> String {
+        self.serve(cluster, Router::new(), admits).await
+    }
+
+    /// Likewise, with `routes` in place of an aggregated API.
+    pub(crate) async fn aggregating(&self, cluster: &Cluster, routes: Router) -> String {
+        self.serve(cluster, routes, |_| true).await
+    }
+
+    async fn serve(
+        &self,
+        cluster: &Cluster,
+        routes: Router,
+        admits: impl Fn(&str) -> bool + Clone + Send + Sync + 'static,
+    ) -> String {
         let (listener, certificate) = Tls::bind().await;
         let server = format!("https://{}", listener.local_addr().unwrap());
         let (proxy, client) = (self.clone(), cluster.client(User::Sower).unwrap());
-        let routes = Router::new().fallback(async move |request: Request| {
+        let routes = routes.fallback(async move |request: Request| {
             let bearer = request.headers().get(header::AUTHORIZATION).and_then(|it| it.to_str().ok());
             match admits(bearer.unwrap_or_default().trim_start_matches("Bearer ")) {
                 true => proxy.handle(client, request).await,

@@ -1,6 +1,7 @@
 //! Reaching seeds, and hearing from them.
 
 pub(crate) mod cloud;
+pub(crate) mod discovery;
 pub(crate) mod identity;
 pub(crate) mod lifecycle;
 pub(crate) mod listener;

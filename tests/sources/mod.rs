@@ -6,4 +6,5 @@ pub(crate) mod demand;
 pub(crate) mod exceptions;
 pub(crate) mod modules;
 pub(crate) mod placements;
+pub(crate) mod rules;
 pub(crate) mod self_service;

@@ -8,7 +8,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde_json::Value;
-use sower_proto::{Provided, digest, names};
+use sower_proto::{Provided, names};
 
 use crate::{
     Capabilities, Failure, GroupKind, Kind, ObjectId, Observed, SecretNames,
@@ -69,8 +69,7 @@ impl Cluster {
 
     /// The field manager of the Installation of `name` in `namespace`.
     pub fn manager(&self, namespace: &str, name: &str) -> String {
-        // Without the Seed's name, so that a cluster registered again under a new one keeps its objects.
-        format!("{MANAGER_PREFIX}{}", names::derived(name, &digest(&[&self.namespace, namespace, name])))
+        names::field_manager(&self.namespace, namespace, name)
     }
 
     /// Where that Installation has its record.

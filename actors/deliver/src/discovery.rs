@@ -8,6 +8,7 @@ use kube::{
     api::{ApiResource, GroupVersionKind},
 };
 use parking_lot::Mutex;
+use sower_proto::stalled;
 
 use crate::{
     Failure, GroupKind,
@@ -157,6 +158,34 @@ pub async fn served(
         }
     }
     Ok(None)
+}
+
+/// `kind` in the first of `versions` that has it. It is `Stalled` if none has, and also while its CRD is being deleted: its
+/// objects then vanish, though nobody has asked for that.
+pub async fn lasting_kind(
+    client: &Client,
+    group: &str,
+    versions: &[&str],
+    kind: &str,
+) -> Result<ApiResource, Failure> {
+    let mut tried = Vec::new();
+    for version in versions {
+        let gvk = GroupVersionKind::gvk(group, version, kind);
+        let all = resources(client, group, version).await;
+        let all =
+            all.map_err(|error| Failure::request(&format!("discover {}", gvk.api_version()), &error))?;
+        if let Some(found) = all.iter().find(|it| it.kind == kind && !it.name.contains('/')) {
+            // Only the verbs show that, unless sower may read the CRD.
+            let has = |verb: &str| found.verbs.iter().any(|it| it == verb);
+            return match has("deletecollection") && !has("create") && !has("patch") {
+                true => Err(Failure(stalled!(CRDMissing, "the CRD of {kind} is being deleted"))),
+                false => Ok(ApiResource::from_gvk_with_plural(&gvk, &found.name)),
+            };
+        }
+        tried.push(gvk.api_version());
+    }
+    let fix = "install its CRD, or correct the name";
+    Err(Failure(stalled!(CRDMissing, "the kind {kind} is not served in {}; {fix}", tried.join(" or "))))
 }
 
 /// The versions of a named group, the most preferred first.

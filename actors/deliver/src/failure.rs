@@ -100,8 +100,12 @@ pub fn explain(error: &kube::Error) -> String {
     if let Some(status) = status(error) {
         return format!("{} ({})", status.message, status.code);
     }
-    let chain = std::iter::successors(Some(error as &dyn Error), |error| (*error).source());
-    chain.last().unwrap_or(error).to_string()
+    root_cause(error)
+}
+
+/// The innermost error of a chain.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
 
 /// The path `field` up to its first key of a map, which a chart may have made from a value.
@@ -114,7 +118,7 @@ fn without_keys(field: &str) -> String {
 }
 
 /// Removes what an API server may have quoted from a Secret. The names of the faulty fields stay.
-pub(crate) fn without_values(error: kube::Error) -> kube::Error {
+pub fn without_values(error: kube::Error) -> kube::Error {
     let kube::Error::Api(mut status) = error else { return error };
     // These answers are given before the body is read, or name only the object.
     let before_admission = [

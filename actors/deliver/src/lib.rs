@@ -38,6 +38,7 @@ mod ownership;
 mod pods;
 mod program;
 mod progress;
+mod random;
 mod record;
 mod remote;
 pub mod render;
@@ -55,14 +56,15 @@ pub use cluster::Cluster;
 pub use delivery::{
     Action, Delivery, Difference, Intents, Known, Memory, Options, Outcome, Prepared, Unwatched, Watches,
 };
-pub use discovery::{Kind, served};
-pub use failure::{Failure, explain};
+pub use discovery::{Kind, lasting_kind, served};
+pub use failure::{Failure, explain, without_values};
 pub use launcher::launch_if_asked;
 pub use namespace::SowerNamespace;
 pub use object::{GroupKind, Manifest, ObjectId};
 pub use observed::Observed;
 pub use ownership::inherit;
 pub use pods::why_unhealthy;
+pub use random::random_hex;
 pub use record::{Left, Owner};
 pub use secret_names::SecretNames;
 pub use strays::Stray;

@@ -13,8 +13,7 @@ use crate::yaml::Object;
 pub(crate) const CONTENT_ANNOTATION: &str = "sower.dev/content";
 /// Takes the place of that digest on an object that outlived its Installation. Any other may take it up.
 pub(crate) const KEPT: &str = "kept";
-/// The field manager of an Installation begins with this.
-pub(crate) const MANAGER_PREFIX: &str = "sower:";
+pub(crate) use sower_proto::names::MANAGER_PREFIX;
 pub(crate) const CRD: (&str, &str) = ("apiextensions.k8s.io", "CustomResourceDefinition");
 /// A manifest may have one. It is a controller's from the moment that one writes there.
 pub(crate) const STATUS: &str = "/status";

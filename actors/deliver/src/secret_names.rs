@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use parking_lot::RwLock;
+use sower_proto::condition::Verdict;
 
 tokio::task_local! {
     static CURRENT: SecretNames;
@@ -33,6 +34,11 @@ impl SecretNames {
             }
             clean + &text[done..]
         })
+    }
+
+    /// `verdict` without them.
+    pub fn conceal_verdict(&self, verdict: Verdict) -> Verdict {
+        Verdict { message: self.conceal(&verdict.message), ..verdict }
     }
 
     /// Keeps them out of the spans of the requests that `work` makes.

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use sower_proto::{InstallationSpec, PackageRevisionSpec, Release, Values, condition::Verdict, stalled};
+use sower_proto::{InstallationSpec, PackageRevisionSpec, Release, Values, stalled};
 
 use crate::{
     Cluster, Delivery, Difference, Failure, GroupKind, Intents, Memory, Options, Owner, Unwatched, gzip,
@@ -84,9 +84,7 @@ impl Trial {
 
     /// No failure has a name that was made from a Secret.
     pub async fn run(&self, cluster: &Cluster, renderer: &Renderer) -> Result<Tried, Failure> {
-        let conceal = |Failure(why): Failure| {
-            Failure(Verdict { message: cluster.secret_names().conceal(&why.message), ..why })
-        };
+        let conceal = |Failure(why): Failure| Failure(cluster.secret_names().conceal_verdict(why));
         let tried = Box::pin(self.try_on(cluster, renderer)).await.map_err(conceal)?;
         Ok(Tried { differences: tried.differences.map_err(conceal), ..tried })
     }

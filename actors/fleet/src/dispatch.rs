@@ -44,6 +44,7 @@ impl EventHandler for Dispatcher {
                     self.sweep(snapshot);
                 }
             }
+            Event::Asked { requests, what } => self.wake(snapshot, *requests, || Cause::observed(what)),
             Event::Synced => {
                 tracing::info!(seeds = snapshot.seeds.len(), "read the hub");
                 self.wake(snapshot, every_key(Actor::VARIANTS, snapshot), || {
@@ -53,8 +54,13 @@ impl EventHandler for Dispatcher {
             }
             // The rollups say when the hub cannot be read.
             Event::AccessChanged(why) => {
-                let rollups =
-                    [Actor::Configuration, Actor::Registration, Actor::ModuleTemplate, Actor::Source];
+                let rollups = [
+                    Actor::Configuration,
+                    Actor::Registration,
+                    Actor::DemandRule,
+                    Actor::ModuleTemplate,
+                    Actor::Source,
+                ];
                 self.wake(snapshot, every_key(&rollups, snapshot), || Cause::observed(why));
             }
             Event::CrdInDoubt(kind) => {
@@ -84,8 +90,10 @@ impl Dispatcher {
             // An actor that runs must learn that its Seed has gone, or gone to another worker.
             serves || self.families[Actor::Seed].stats(name).is_some()
         });
-        // An added source is summed up as a Configuration is.
-        requests[Actor::Source].all |= requests[Actor::Configuration].all;
+        // These are summed up as a Configuration is.
+        for actor in [Actor::Source, Actor::DemandRule] {
+            requests[actor].all |= requests[Actor::Configuration].all;
+        }
         let cause = std::cell::LazyCell::new(cause);
         for &actor in
             Actor::VARIANTS.iter().filter(|actor| replica.is_unnamed() || actor.runs_on_every_worker())

@@ -3,7 +3,6 @@
 use std::{
     net::{Ipv4Addr, TcpListener},
     sync::{Arc, atomic::AtomicUsize},
-    time::Duration,
 };
 
 use futures::future::BoxFuture;
@@ -11,7 +10,7 @@ use kube::Config;
 use sower_deliver::{connect, explain};
 use sower_plan::EntryExt;
 use sower_proto::{
-    Configuration, ModuleTemplate, Registration,
+    Configuration, DemandRule, ModuleTemplate, Registration,
     mesh::{Reply, Request},
 };
 use sower_runtime::{Cause, Family, Limiter, Mesh, Replica, Runtime};
@@ -24,6 +23,7 @@ use crate::{
         assignment::Assignments,
         consumer::Consumers,
         crd::CrdKeeper,
+        discovery::Discoveries,
         inquiry::Inquiries,
         installation::Deliveries,
         listener::{Endpoint, Listener},
@@ -216,7 +216,7 @@ impl<'a> Wiring<'a> {
             .await?;
         let endpoint = settings.listen.take().map(|listen| Arc::new(Endpoint::new(listen)));
         self.start_seeds(&settings, endpoint.clone()).await?;
-        self.start_hub_actors(settings.removal_grace).await?;
+        self.start_hub_actors(&settings).await?;
         // Added actor types belong to no seed.
         if replica.is_unnamed() {
             settings.additions.start(runtime, hub).await?;
@@ -256,7 +256,7 @@ impl<'a> Wiring<'a> {
 
     async fn start_seeds(&self, settings: &Settings, endpoint: Option<Arc<Endpoint>>) -> anyhow::Result<()> {
         let Self { runtime, hub, replica, .. } = self;
-        let live = Arc::new(LivePlanner { crds: self.crds.clone(), replica: replica.clone() });
+        let live = Arc::new(LivePlanner::new(self.crds.clone(), replica.clone()));
         let announcements = Family::default();
         let deliveries = Deliveries {
             changes: crate::release_changes::ReleaseChanges::default(),
@@ -295,7 +295,7 @@ impl<'a> Wiring<'a> {
     }
 
     /// The actor types that belong to no seed.
-    async fn start_hub_actors(&self, removal_grace: Duration) -> anyhow::Result<()> {
+    async fn start_hub_actors(&self, settings: &Settings) -> anyhow::Result<()> {
         let Self { runtime, hub, in_flight, families, .. } = self;
         let checkouts = Arc::new(Checkouts::default());
         runtime
@@ -308,9 +308,13 @@ impl<'a> Wiring<'a> {
             renders: self.renders.clone(),
             checkouts: checkouts.clone(),
             family: family.clone(),
-            removal_grace,
+            removal_grace: settings.removal_grace,
         };
         runtime.register(family, packages).await?;
+        let family = &families[Actor::Discovery];
+        runtime
+            .register(family, Discoveries::new(hub.clone(), family.clone(), settings.allowed.clone()))
+            .await?;
         runtime
             .register(
                 &families[Actor::Secret],
@@ -319,6 +323,7 @@ impl<'a> Wiring<'a> {
             .await?;
         self.start_rollup::<Configuration>(Actor::Configuration).await?;
         self.start_rollup::<Registration>(Actor::Registration).await?;
+        self.start_rollup::<DemandRule>(Actor::DemandRule).await?;
         self.start_rollup::<ModuleTemplate>(Actor::ModuleTemplate).await?;
         self.start_rollup::<AddedSources>(Actor::Source).await?;
         runtime

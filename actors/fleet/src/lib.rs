@@ -3,6 +3,7 @@
 //! ```text
 //! root
 //! ├─ hub             one watch per kind feeds the index, and wakes those whom a change concerns
+//! │  └─ askers/NAME  the watch on the hub's objects of one DemandRule
 //! ├─ definitions     definition/KIND, while its CRD is in doubt: puts back one that was deleted
 //! ├─ membership      this replica's Lease and shards
 //! ├─ mesh            calls between replicas; credentials keeps its certificate
@@ -11,10 +12,13 @@
 //! │  └─ seed/NAME    plans, and writes Installations. While the cluster answers it has a link:
 //! │     ├─ an executor, with watches on everything delivered there. For a seed with an agent it runs in that
 //! │     └─ installation/NAME, while there is work for it: renders, applies, prunes
+//! ├─ discoveries     discovery/NAME watches another system's clusters
+//! │  └─ cluster/NS/NAME, while there is work for it: keeps one Seed and its kubeconfig
 //! ├─ repositories    repository/NAME polls Git, checks a commit, and applies its `sync` folder
 //! ├─ packages        package/NAME makes revisions, and is the gate: rollouts, rollbacks, removals
 //! ├─ secrets         secret/NAME, while there is work for it: holds a kubeconfig for its Seed
 //! ├─ registrations   registration/NAME sums up its seeds, and lets go after its last Installation
+//! ├─ demand rules    demandrule/NAME sums up its seeds
 //! ├─ consumers       one for a Shoot, bucket or entry while there is work for it: its status and finalizer
 //! ├─ announcements   one for an extension while its consumers are to be told of it
 //! ├─ templates       moduletemplate/NAME sums up its seeds, and lets go after its last Installation
@@ -30,6 +34,7 @@
 
 mod added;
 mod agent;
+mod askers;
 mod attention;
 mod authority;
 mod cache;

@@ -1,20 +1,28 @@
 //! A plan from live reads. The index can lag, and nothing is removed on its word alone.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::{Arc, Weak},
+    time::Instant,
 };
 
 use anyhow::Context;
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use kube::{ResourceExt, api::ListParams};
-use sower_plan::{Plan, Query, SeedInput, Store, planner, summary};
+use parking_lot::Mutex;
+use sower_plan::{
+    Index, Plan, Query, SeedInput, Store, StoreExt, planner,
+    rules::{Askers, RuleInfo, on_seed},
+    summary,
+};
 use sower_proto::{Installation, InstallationSpec, Seed};
 
 use crate::{
+    askers,
     cache::Update,
     crds::Crds,
     hub::{Hub, Requeue},
+    protocol::{Execute, demand},
     replica::LocalReplica,
 };
 
@@ -25,19 +33,29 @@ pub(crate) struct LivePlan {
 
 pub(crate) struct LivePlanner {
     pub(crate) crds: Arc<Crds>,
-    pub(crate) replica: Arc<LocalReplica>,
+    replica: Arc<LocalReplica>,
+    /// By rule, while any plan waits for its objects on the hub.
+    lists: Mutex<HashMap<String, Weak<SharedList>>>,
 }
 
+/// The last list of one rule's objects, and when it began.
+type SharedList = tokio::sync::Mutex<Option<(Instant, Askers)>>;
+
 impl LivePlanner {
-    /// It requeues if nothing may be removed from the Seed `name` by this worker now.
-    pub(crate) async fn plan(&self, name: &str) -> anyhow::Result<LivePlan> {
+    pub(crate) fn new(crds: Arc<Crds>, replica: Arc<LocalReplica>) -> Self {
+        Self { crds, replica, lists: Mutex::default() }
+    }
+
+    /// It requeues if nothing may be removed from the Seed `name` by this worker now. Without that seed's `executor`, what
+    /// its own objects ask for is unknown.
+    pub(crate) async fn plan(&self, name: &str, executor: Option<&dyn Execute>) -> anyhow::Result<LivePlan> {
         let hub = &self.crds.hub;
         let may_remove = |seed: &Arc<Seed>| {
             self.replica.serves(&seed.metadata)
                 && !seed.orphans()
                 && summary::paused(&seed.metadata).is_none()
         };
-        let seed =
+        let mut seed =
             hub.get::<Seed>(name).await?.and_then(Result::ok).filter(may_remove).ok_or(Requeue::Conflict)?;
         let mut cached = hub.view(|snapshot| snapshot.index.clone()).ok_or(Requeue::NotSynced)?;
         let (mut live, mut answered) = (cached.emptied(), BTreeSet::new());
@@ -51,13 +69,49 @@ impl LivePlanner {
             if by_kind.is_empty() {
                 break;
             }
-            let found =
-                try_join_all(by_kind.iter().map(|(kind, queries)| answer(hub, kind, queries))).await?;
+            let answers = by_kind.iter().map(async |(kind, queries)| match &**kind {
+                Query::ASKERS => Ok(self.askers(queries, &live).await),
+                kind => answer(hub, kind, queries).await,
+            });
+            let found = try_join_all(answers).await?;
             found.iter().flatten().for_each(|update| update.store(&mut live));
+        }
+        let rules = on_seed::rules(&seed, &live);
+        if let Some(status) = &mut Arc::make_mut(&mut seed).status {
+            status.demand = match executor.filter(|_| !rules.is_empty()) {
+                Some(executor) => {
+                    demand::ask(&rules, |rules| executor.read_demand(rules)).await.unwrap_or_default()
+                }
+                None => Vec::new(),
+            };
         }
         cached.definitions = self.crds.confirm().await?;
         let plan = planner::plan(&SeedInput::from_live(&seed, &live, &cached).0);
         Ok(LivePlan { plan, present: live.installations.on(name).clone() })
+    }
+
+    async fn askers(&self, queries: &[Query], live: &Index) -> Vec<Update> {
+        let rules =
+            queries.iter().flat_map(|query| &query.fields).filter_map(|(_, name)| live.rules.all.read(name));
+        join_all(rules.map(async |rule| Update::askers(rule.name(), Some(&self.list(rule).await), None)))
+            .await
+    }
+
+    /// No field selects one seed's objects, so the plans of all seeds share each list that began after they asked.
+    async fn list(&self, rule: &RuleInfo) -> Askers {
+        let (asked_at, key) = (Instant::now(), format!("{} {}", rule.name(), rule.digest));
+        let shared = {
+            let mut lists = self.lists.lock();
+            lists.retain(|_, list| list.strong_count() > 0);
+            let shared = lists.get(&key).and_then(Weak::upgrade).unwrap_or_default();
+            lists.insert(key, Arc::downgrade(&shared));
+            shared
+        };
+        let mut last = shared.lock().await;
+        match &*last {
+            Some((began, listed)) if *began > asked_at => listed.clone(),
+            _ => last.insert((Instant::now(), askers::read(&self.crds.hub.client, rule).await)).1.clone(),
+        }
     }
 }
 

@@ -7,7 +7,11 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use sower_deliver::{cloud::CloudIdentity, git::Tree};
-use sower_proto::{Installation, Package, PackageRevisionSpec, Reason, Release};
+use sower_plan::{
+    Index, StoreExt,
+    rules::{Askers, RuleInfo},
+};
+use sower_proto::{DemandRule, Installation, Package, PackageRevisionSpec, Reason, Release, Where};
 use sower_runtime::{Cause, Family, Presence, Runtime};
 use tokio::{
     sync::{Mutex, watch},
@@ -27,8 +31,8 @@ use crate::{
 };
 
 const SECRET: &str = "Secret";
-/// A hub of format 1 lacks the kind, and a role from then lacks the right to list it.
-const REPOSITORY: &str = "Repository";
+/// A hub of format 1 lacks these kinds, and a role from then lacks the right to list them.
+const LATER_KINDS: [&str; 3] = ["Repository", "Discovery", DemandRule::KIND];
 const PATIENCE: Duration = Duration::from_mins(2);
 /// How long an answer about the replicas is waited for, and then kept.
 const PRESENCE_FOR: Duration = Duration::from_secs(2);
@@ -52,8 +56,11 @@ impl EventHandler for Changes {
             state.edit(|index| index.secrets = None);
             state.mark_listed(SECRET);
         }
-        if state.refused.remove(REPOSITORY).is_some() {
-            state.mark_listed(REPOSITORY);
+        for kind in LATER_KINDS {
+            if state.refused.remove(kind).is_some() {
+                state.edit(|index| index.rules.are_hidden |= kind == DemandRule::KIND);
+                state.mark_listed(kind);
+            }
         }
         // Only the service knows how it is run, but each reporter's release shows that.
         let reporter =
@@ -64,6 +71,7 @@ impl EventHandler for Changes {
             }
             Event::Changed { exists: false, .. } => state.snapshot.listener.is_some(),
             Event::Synced | Event::AccessChanged(_) => true,
+            Event::Asked { .. } => false,
             Event::CrdInDoubt(_) => return,
         };
         if may_show_it {
@@ -72,6 +80,10 @@ impl EventHandler for Changes {
         }
         self.0.send_modify(|count| *count += 1);
     }
+}
+
+fn has_all_askers(index: &Index) -> bool {
+    index.rules.all.readable().all(|rule| !rule.reads(Where::Hub) || index.rules.askers_of(rule).is_some())
 }
 
 impl Mirror {
@@ -93,7 +105,10 @@ impl Mirror {
         family.wake("hub", &Cause::new("a command started"));
         let refusal = || cache.state.read().refused.clone().pop_first();
         let _ = tokio::time::timeout(PATIENCE, async {
-            while cache.snapshot().is_none() && refusal().is_none() && changed.changed().await.is_ok() {}
+            while !cache.snapshot().is_some_and(|it| has_all_askers(&it))
+                && refusal().is_none()
+                && changed.changed().await.is_ok()
+            {}
         })
         .await;
         match refusal() {
@@ -138,7 +153,7 @@ impl Mirror {
             .read()
             .listed
             .iter()
-            .all(|(kind, works)| *works || [SECRET, REPOSITORY].contains(kind))
+            .all(|(kind, works)| *works || *kind == SECRET || LATER_KINDS.contains(kind))
     }
 
     /// Has it fetch from the clouds' registries as `identity`.
@@ -187,6 +202,11 @@ impl Mirror {
     /// How the release `after` differs from `before`, in words. `known` spares reads.
     pub async fn changes(&self, known: &ReleaseChanges, before: &Release, after: &Release) -> Vec<String> {
         known.between(&self.hub, before, after).await
+    }
+
+    /// The hub's objects that would ask under `rule`.
+    pub async fn askers(&self, rule: &RuleInfo) -> Askers {
+        crate::askers::read(self.client(), rule).await
     }
 
     /// The kinds that it watches.

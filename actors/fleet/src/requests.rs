@@ -11,11 +11,13 @@ use strum::{EnumCount, VariantArray};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, VariantArray)]
 pub(crate) enum Actor {
     Seed,
+    Discovery,
     Repository,
     Package,
     Secret,
     Configuration,
     Registration,
+    DemandRule,
     ModuleTemplate,
     /// The rollup of an added source's object.
     Source,
@@ -66,6 +68,8 @@ impl Actor {
                     snapshotted.filter_map(|it| Secrets::package_of(it).or(Secrets::chunk_of(it)));
                 index.packages.keys().chain(revised).chain(installed).chain(snapshotted).cloned().collect()
             }
+            Self::Discovery => index.discoveries.keys().cloned().collect(),
+            Self::DemandRule => index.rules.all.keys().cloned().collect(),
             Self::Repository => index.repositories.keys().cloned().collect(),
             Self::Secret => secrets().map(|(name, _)| name.clone()).collect(),
             Self::Configuration => index.configurations.keys().cloned().collect(),

@@ -1,7 +1,7 @@
 //! Deleting a CRD deletes all objects of its kind, and says nothing of what anyone wants. So what was installed before a
 //! CRD was last made stays, until it is asked for again or someone confirms its removal.
 
-use sower_proto::{Approval, Installation, InstallationSpec, MetaExt, Seed};
+use sower_proto::{Approval, Installation, InstallationSpec, MetaExt, Reason, Seed};
 
 use crate::{Baseline, Index, Plan, Store, gate::removal};
 
@@ -18,12 +18,19 @@ pub(crate) fn mark(plan: &mut Plan, seed: &Seed, present: &Store<Installation>, 
         spec.release.as_ref().is_some_and(|it| !it.is_reporter()) && !follows
     };
     for (name, spec) in &mut plan.installations {
-        let Some(Ok(found)) = present.get(name) else { continue };
+        // What a rule has asked for is known by its `kinds_since`, as an unwanted one has no reasons.
+        let first = index.definitions.newest(true).filter(|_| spec.reasons.iter().any(Reason::is_rule));
+        let first = first.map(|(_, at)| at.clone());
+        let Some(Ok(found)) = present.get(name) else {
+            spec.kinds_since = first;
+            continue;
+        };
         let is_wanted = spec.is_wanted();
-        spec.kinds_since.clone_from(&found.spec.kinds_since);
+        spec.kinds_since = found.spec.kinds_since.clone().or(first);
         spec.lost_kind.take_if(|_| is_wanted);
         let known = spec.kinds_since.as_ref().max(found.metadata.creation_timestamp.as_ref());
-        match index.definitions.newest().filter(|loss| Some(loss.1) > known) {
+        let with_rules = spec.kinds_since.is_some() && !spec.extensions.is_empty();
+        match index.definitions.newest(with_rules).filter(|loss| Some(loss.1) > known) {
             Some(_) if is_wanted && plan.held_over.contains(name) => {}
             Some((kind, at)) => {
                 spec.kinds_since = Some(at.clone());

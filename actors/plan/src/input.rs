@@ -6,9 +6,9 @@
 
 use std::collections::BTreeSet;
 
-use sower_proto::{MetaExt, Reason, Seed};
+use sower_proto::{DemandRule, MetaExt, Reason, Seed, Where};
 
-use crate::{Consumer, Consumers, Index, Installations, Sets, Store, sources, store::StoreExt};
+use crate::{Consumer, Consumers, Index, Installations, Sets, Store, rules::Rules, sources, store::StoreExt};
 
 /// The input of the planner.
 pub struct SeedInput<'a> {
@@ -26,6 +26,11 @@ pub struct Query {
     pub kind: String,
     /// The selectable fields, such as `spec.seedName`, each with its value.
     pub fields: Vec<(&'static str, String)>,
+}
+
+impl Query {
+    /// In place of a kind: the hub's objects that ask under the DemandRule of this `metadata.name`.
+    pub const ASKERS: &str = "askers";
 }
 
 impl<'a> SeedInput<'a> {
@@ -58,6 +63,7 @@ impl Loader<'_> {
         let mut index = Index {
             namespace: from.namespace.clone(),
             seeds: self.seeds(seed),
+            discoveries: Store::new(),
             configurations: self.all("Configuration", &from.configurations),
             // Filled in below, since the other objects name them.
             packages: Store::new(),
@@ -66,6 +72,7 @@ impl Loader<'_> {
             installations,
             registrations: self.all(Reason::REGISTRATION, &from.registrations),
             consumers,
+            rules: self.rules(seed),
             templates: self.all("ModuleTemplate", &from.templates),
             sets: self.sets(name),
             watchers: self.all("Watcher", &from.watchers),
@@ -123,6 +130,26 @@ impl Loader<'_> {
             sets.set(name, Some(entry.clone()));
         }
         sets
+    }
+
+    /// With the objects of each rule that selects `seed`, and of the rules from which those take a type.
+    fn rules(&mut self, seed: &Seed) -> Rules {
+        let from = &self.from.rules;
+        let all = self.all(DemandRule::KIND, &from.all);
+        let mut rules = Rules { all, are_hidden: from.are_hidden, ..Rules::default() };
+        let mut names = BTreeSet::new();
+        for rule in from.all.readable().filter(|rule| rule.selects(seed) == Ok(true)) {
+            let asks = from.askers_of(rule).into_iter().flat_map(|askers| askers.on(seed.metadata.name()));
+            let lenders =
+                asks.flat_map(|(_, ask)| &ask.borrowed).filter_map(|(_, lender)| lender.split_once('/'));
+            names.extend(lenders.map(|(rule, _)| rule).chain([rule.name()]));
+        }
+        for rule in names.into_iter().filter_map(|name| from.all.read(name)).filter(|it| it.reads(Where::Hub))
+        {
+            self.ask(Query::ASKERS, &[(NAME, rule.name())]);
+            rules.askers.extend(from.askers_of(rule).map(|askers| (rule.name().to_owned(), askers.clone())));
+        }
+        rules
     }
 
     /// The seed, its present and former guests, their hosts, and those that may be a new name of one that is deleted.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sower_proto::{Approval, Installation, InstallationSpec, MetaExt};
+use sower_proto::{Approval, Installation, InstallationSpec, MetaExt, Reason};
 
 use crate::{Store, store::StoreExt};
 
@@ -38,7 +38,9 @@ pub(crate) fn mark(planned: &mut BTreeMap<String, InstallationSpec>, present: &S
 /// Two sources may well use one Package for different things, so that alone makes no move.
 pub(crate) fn succeeds(new: &InstallationSpec, old: &InstallationSpec) -> bool {
     let Some(package) = new.wanted().map(|it| &*it.package).filter(|it| !it.is_empty()) else { return false };
-    let has_source = old.moved_to.is_some() || old.reasons.iter().any(|reason| new.reasons.contains(reason));
+    // One rule asks for many extensions, so it is no sign that two are the same.
+    let is_shared = |reason: &Reason| !reason.is_rule() && new.reasons.contains(reason);
+    let has_source = old.moved_to.is_some() || old.reasons.iter().any(is_shared);
     new.guest == old.guest
         && (new.name == old.name
             || ((old.package() == Some(package) || old.pinned || new.pinned) && has_source))

@@ -157,8 +157,9 @@ impl<'a> Graph<'a> {
     /// An add-on that passes to another source must not be lost while that one cannot speak.
     fn next_owner(&self, name: &str) -> Option<Verdict> {
         let next_owner = self.successors.get(name).filter(|_| !self.is_deleted(name))?;
+        let names = if next_owner.is_rule() { "may ask for it" } else { "names its package" };
         let message = format!(
-            "it stays until {next_owner}, which names its package, can say what it wants; to remove it now, delete \
+            "it stays until {next_owner}, which {names}, can say what it wants; to remove it now, delete \
              Installation {name}"
         );
         Some(reconciling!(MayBeWanted, "{message}"))

@@ -45,7 +45,9 @@ impl Plan {
     /// Whether every source, Shoots and entries aside, could say all that it wants, and gets it.
     pub fn is_sure(&self) -> bool {
         let of_tenant = |reason: &Reason| matches!(&*reason.kind, Consumer::SHOOT | Consumer::ENTRY);
-        self.unsure.iter().chain(self.problems.iter().map(|it| &it.of)).all(of_tenant)
+        // A rule's other problems are those of single objects.
+        let problems = self.problems.iter().map(|it| &it.of).filter(|of| !of.is_rule());
+        self.unsure.iter().chain(problems).all(of_tenant)
     }
 
     /// The problems that `of` has with the whole seed, or with its `guest`.

@@ -42,6 +42,7 @@ impl Plans {
     /// Whether two states of one Seed differ in nothing that a plan reads.
     pub fn are_alike(a: &Seed, b: &Seed) -> bool {
         fn inputs(Seed { metadata, spec, status }: &Seed) -> impl PartialEq {
+            let demand = status.as_ref().map(|status| &*status.demand).unwrap_or_default();
             let status =
                 status.as_ref().filter(|status| status.cluster_id.is_some() || status.detached.is_some());
             let discovered = status.map(|status| (&status.cluster_id, &status.claims, &status.detached));
@@ -52,6 +53,7 @@ impl Plans {
                 &metadata.annotations,
                 spec,
                 discovered,
+                demand,
             )
         }
         std::ptr::eq(a, b) || inputs(a) == inputs(b)

@@ -66,6 +66,8 @@ pub(crate) struct Wants {
     pub(crate) namespace_labels: BTreeMap<String, String>,
     /// What the installs are an extension for. With no install, it makes an Installation without a release.
     pub(crate) extension: Option<Extension>,
+    /// The DemandRules that ask for that extension. Its Installation lists them too.
+    pub(crate) rules: BTreeSet<Reason>,
     /// Installations that the source has worked out itself.
     pub(crate) resolved: Vec<InstallationSpec>,
     /// The Installations of single objects, each with the Registrations or the module that it needs.

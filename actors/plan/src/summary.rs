@@ -13,7 +13,10 @@ use crate::{
     verdicts::count,
 };
 pub use crate::{
-    demand::status::{ConsumerSummary, consumer, registration},
+    demand::{
+        rule_status::{RuleSummary, rule},
+        status::{ConsumerSummary, consumer, registration},
+    },
     modules::status::{set, template},
     placing::status::assignment,
     verdicts::{hub_behind, in_use, installation, no_cluster, out_of_reach, paused, unnamed_cluster},
@@ -36,7 +39,7 @@ pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, sower_ns: &
     let own = installations.into_iter().zip(of_tenants).filter(|it| !it.1).map(|it| it.0);
     let problems = plan.problems.iter().filter_map(|problem| match &*problem.of.kind {
         Consumer::SHOOT | Consumer::BUCKET | Consumer::ENTRY => None,
-        _ if is_tenant(&problem.of, sower_ns) => None,
+        _ if is_tenant(&problem.of, sower_ns) || (problem.of.is_rule() && !seed.is_leaving()) => None,
         "Seed" => Some(problem.verdict.clone()),
         _ => Some(problem.verdict.about(&problem.of.to_string())),
     });

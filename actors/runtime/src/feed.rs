@@ -44,6 +44,14 @@ impl Scope {
 }
 
 impl<E: Send + 'static> Feed<E> {
+    /// A replica that is given a shard does not wait for these watches to catch up.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_freshness(mut self) -> Self {
+        self.mailbox.freshness = None;
+        self
+    }
+
     /// Lists and then watches `api`, and sends each change, as `into_event` makes it, to the feed.
     pub fn watch<K: Resource + DeserializeOwned>(
         &self,

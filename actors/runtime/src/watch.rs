@@ -54,16 +54,30 @@ impl<K> Change<K> {
 /// Lists all that `params` select, in pages, so that no answer grows with the fleet.
 pub async fn list_all<K: Clone + Debug + DeserializeOwned>(
     api: &Api<K>,
-    mut params: ListParams,
+    params: ListParams,
 ) -> kube::Result<Vec<K>> {
     let mut all = Vec::new();
+    list_each(api, params, |object| all.push(object)).await.map(|()| all)
+}
+
+/// Likewise, but holds one page at a time.
+#[doc(hidden)]
+pub async fn list_each<K: Clone + Debug + DeserializeOwned>(
+    api: &Api<K>,
+    mut params: ListParams,
+    mut each: impl FnMut(K),
+) -> kube::Result<()> {
     params.limit.get_or_insert(500);
     loop {
         let page = api.list(&params).await?;
-        all.extend(page.items);
+        for object in page.items {
+            each(object);
+            // `each` may run a user's expression.
+            tokio::task::coop::consume_budget().await;
+        }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
-            return Ok(all);
+            return Ok(());
         }
     }
 }

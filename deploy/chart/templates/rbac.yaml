@@ -2,7 +2,7 @@
 {{- $wide := printf "%s:%s" .Release.Namespace $name }}
 {{- $users := list "assignments" "backupbuckets" "backupentries" "moduletemplates" "modulesets" "packages" "registrations" "repositories" "seeds" "shoots" "watchers" }}
 {{- $own := list "installations" "placements" "strategies" }}
-{{- $kinds := concat $users $own (list "configurations" "packagerevisions") | sortAlpha -}}
+{{- $kinds := concat $users $own (list "configurations" "demandrules" "discoveries" "packagerevisions") | sortAlpha -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -35,9 +35,9 @@ rules:
 - apiGroups: [sower.dev]
   resources: [packagerevisions]
   verbs: [create, delete]
-# For a Repository's `sync`.
+# For a Repository's `sync`, and for the Seeds of Discoveries.
 - apiGroups: [sower.dev]
-  resources: [{{ join ", " $users }}, configurations, placements]
+  resources: [{{ join ", " $users }}, configurations, demandrules, discoveries, placements]
   verbs: [create, patch, delete]
 # sower installs its own CRDs, so uninstalling this chart deletes none of their objects.
 - apiGroups: [apiextensions.k8s.io]
@@ -47,6 +47,11 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
+{{- range .Values.rbac.demand }}
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
+  verbs: [list, watch]
+{{- end }}
 {{- if .Values.rbac.gateways }}
 - apiGroups: [networking.istio.io, gateway.networking.k8s.io]
   resources: [gateways]
@@ -110,4 +115,39 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote . }}}
 subjects:
 - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
+{{- $read := list "get" "list" "watch" }}
+{{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" $read }}
+{{- $systems := dict
+  "argoCD" (list $secrets)
+  "clusterAPI" (list $secrets (dict "apiGroups" (list "cluster.x-k8s.io") "resources" (list "clusters") "verbs" $read))
+  "clusterProfile" (list (dict "apiGroups" (list "multicluster.x-k8s.io") "resources" (list "clusterprofiles") "verbs" $read))
+  "gardener" (list
+    (dict "apiGroups" (list "core.gardener.cloud") "resources" (list "shoots") "verbs" $read)
+    (dict "apiGroups" (list "core.gardener.cloud") "resources" (list "shoots/adminkubeconfig") "verbs" (list "create"))) }}
+{{- range $system, $namespaces := .Values.rbac.discovery }}
+{{- range $namespace := uniq $namespaces }}
+{{- $role := printf "%s:%s" $wide (lower $system) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $role }}
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- include "sower.labels" $ | nindent 4 }}
+rules:
+{{ toYaml (get $systems $system) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $role }}
+  namespace: {{ quote $namespace }}
+  labels:
+    {{- include "sower.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $role }}}
+subjects:
+- {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
 {{- end }}

@@ -96,7 +96,9 @@ fn reads(node: &IdedExpr, variables: &[&str]) -> bool {
     match &node.expr {
         Expr::Ident(name) => variables.contains(&name.trim_start_matches('.')),
         Expr::Select(select) => !select.test && reads(&select.operand, variables),
-        Expr::Call(CallExpr { func_name, args, .. }) if func_name == operators::INDEX => {
+        Expr::Call(CallExpr { func_name, args, .. })
+            if [operators::INDEX, operators::OPT_INDEX, operators::OPT_SELECT].contains(&&**func_name) =>
+        {
             matches!(&**args, [of, key] if matches!(key.expr, Expr::Literal(_)) && reads(of, variables))
         }
         _ => false,

@@ -2,19 +2,31 @@
 
 mod cost;
 
-use cel::{Context, IdedExpr, Program, Value as Cel};
+use std::sync::{Arc, LazyLock};
+
+use cel::{Context, Env, ExecutionError, IdedExpr, Value as Cel, objects::Key};
 use serde_json::{Value, json};
 
 pub use self::cost::TooCostly;
 
 const DEEPEST: usize = 12;
 /// The parser and the interpreter recurse, and a thread's usual stack does not hold the longest rule.
-const STACK: usize = 32 << 20;
+const STACK: usize = 64 << 20;
+/// What the interpreter may need of it for each level of a rule.
+const STACK_PER_LEVEL: usize = 64 << 10;
 const VARIABLES: [&str; 4] = ["metadata", "spec", "status", "self"];
 
-/// A compiled rule about one object.
+/// Declaring the standard library takes far longer than most rules do.
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+
+/// A compiled rule about one object, which it sees as `self`, `metadata`, `spec` and `status`.
 #[derive(Debug)]
-pub struct Expression(IdedExpr);
+pub struct Expression {
+    metered: IdedExpr,
+    /// Those that it reads. The others are not converted.
+    variables: Vec<&'static str>,
+    stack: usize,
+}
 
 impl Expression {
     /// An error says what is wrong with `text`, and quotes it.
@@ -23,25 +35,68 @@ impl Expression {
             return Err(format!("`{text}` nests more than {DEEPEST} brackets"));
         }
         stacker::maybe_grow(STACK, STACK, || {
-            let program = Program::compile(text).map_err(|error| {
+            let program = ENV.compile(text).map_err(|error| {
                 format!("`{text}` is not valid CEL: {}", error.to_string().lines().next().unwrap_or_default())
             })?;
-            Ok(Self(cost::metered(program.expression().clone(), &VARIABLES)))
+            Ok(Self {
+                metered: cost::metered(program.expression().clone(), &VARIABLES),
+                variables: VARIABLES.into_iter().filter(|name| text.contains(name)).collect(),
+                // Each level takes an operator or a bracket.
+                stack: (text.bytes().filter(u8::is_ascii_punctuation).count() + 8) * STACK_PER_LEVEL,
+            })
         })
     }
 
-    /// Whether it is true of `object`, which it sees as `self`, `metadata`, `spec` and `status`.
-    /// What cannot be worked out, as when a field is missing, is not true.
+    /// Whether it is true of `object`. What cannot be worked out, as when a field is missing, is not true.
     pub fn holds(&self, object: &Value) -> Result<bool, TooCostly> {
-        let mut context = Context::default();
-        for name in VARIABLES {
+        self.run(object).map(|result| matches!(result, Ok(Cel::Bool(true))))
+    }
+
+    /// What it gives for `object`. An error is the end of a sentence about the rule, and quotes no value.
+    pub fn value(&self, object: &Value) -> Result<Value, String> {
+        let result = self.run(object).map_err(|why| why.to_string())?;
+        to_json(&result.map_err(|error| match error {
+            ExecutionError::NoSuchKey(key) => {
+                format!(
+                    "reads the field {key}, which is not there; test for it with has(), or read it by `.?`"
+                )
+            }
+            ExecutionError::NoSuchOverload(_)
+            | ExecutionError::UndeclaredReference(_)
+            | ExecutionError::UnexpectedType { .. } => format!("fails: {error}"),
+            ExecutionError::IndexOutOfBounds(_) => "reads past the end of a list".to_owned(),
+            ExecutionError::FunctionError { function, .. } => format!("fails in {function}"),
+            _ => "fails, as a value does not suit its operator".to_owned(),
+        })?)
+    }
+
+    fn run(&self, object: &Value) -> Result<Result<Cel, ExecutionError>, TooCostly> {
+        let (mut context, empty) = (Context::with_env(ENV.clone()), json!({}));
+        for &name in &self.variables {
             let value = if name == "self" { object } else { &object[name] };
             // JSON always converts.
-            let _ = context.add_variable(name, if value.is_null() { json!({}) } else { value.clone() });
+            let _ = context.add_variable(name, if value.is_null() { &empty } else { value });
         }
         let budget = cost::Budget::install(&mut context);
-        let result = stacker::maybe_grow(STACK, STACK, || context.resolve(&self.0));
-        budget.check().map(|()| matches!(result, Ok(Cel::Bool(true))))
+        let result = stacker::maybe_grow(self.stack, self.stack, || context.resolve(&self.metered));
+        budget.check().map(|()| result)
+    }
+}
+
+fn to_json(value: &Cel) -> Result<Value, String> {
+    let entry = |(key, value): (&Key, &Cel)| match key {
+        Key::String(key) => Ok((key.to_string(), to_json(value)?)),
+        _ => Err("gives a map whose keys are not strings".to_owned()),
+    };
+    match value {
+        Cel::List(items) => items.iter().map(to_json).collect(),
+        Cel::Map(map) => map.map.iter().map(entry).collect(),
+        Cel::String(text) => Ok(text.as_str().into()),
+        Cel::Null => Ok(Value::Null),
+        Cel::Opaque(_) => {
+            Err("gives an optional; end it with orValue(), or begin the item with `?`".to_owned())
+        }
+        _ => Err("gives a value that is no string, list or map".to_owned()),
     }
 }
 
@@ -95,7 +150,7 @@ mod tests {
     fn what_is_no_cel_is_refused_and_the_longest_chains_do_not_overflow_the_stack() {
         assert!(Expression::compile("status.phase = 1").unwrap_err().contains("not valid CEL"));
         for (link, end) in [("!", "1"), ("-", "1"), ("1+", "1"), ("a.", "a"), ("a?a:", "a"), ("a||", "a")] {
-            for length in [90, 1020 / link.len()] {
+            for length in [90, 1020 / link.len(), 4090 / link.len()] {
                 let compiled = Expression::compile(&(link.repeat(length) + end));
                 assert!(!compiled.is_ok_and(|expression| expression.holds(&json!({})) == Ok(true)), "{link}");
             }
@@ -119,6 +174,28 @@ mod tests {
             "[1,2,3,4,5,6,7,8,9].all(n, !''.matches('\\\\pL{5' + string(n) + '}'))".to_owned(),
         ] {
             assert_eq!(holds(&rule, &object), Err(TooCostly), "{rule}");
+        }
+    }
+
+    #[test]
+    fn a_value_comes_as_json_and_an_error_quotes_none() {
+        let object = json!({"spec": {"engine": "MARKER", "pools": [{"os": "a"}, {}]}});
+        let value = |text: &str| Expression::compile(text).unwrap().value(&object);
+        assert_eq!(value("[?self.spec.?engine, ?self.?status.?engine]"), Ok(json!(["MARKER"])));
+        assert_eq!(
+            value("spec.pools.map(it, {'type': it.?os.orValue('b')})"),
+            Ok(json!([{"type": "a"}, {"type": "b"}]))
+        );
+        for (text, named) in [
+            ("[self.spec.size]", "the field size"),
+            ("[spec.engine - 1]", "fails"),
+            ("[int(spec.engine)]", "fails"),
+            ("[spec.pools[2]]", "past the end"),
+            ("[spec.?engine]", "optional"),
+            ("[1]", "no string"),
+        ] {
+            let error = value(text).unwrap_err();
+            assert!(error.contains(named) && !error.contains("MARKER"), "{text}: {error}");
         }
     }
 

@@ -21,6 +21,7 @@ use crate::{
     input::{self, checkout::Checkout, objects::Found},
     offline::{
         self,
+        foreign::Foreign,
         outcome::{Outcome, Planned},
     },
 };
@@ -31,7 +32,7 @@ use crate::{
 )]
 #[allow(clippy::struct_excessive_bools, reason = "they are independent switches")]
 pub(super) struct Args {
-    /// A file or folder of sower's objects, or - for standard input; may be repeated
+    /// A file or folder of sower's objects and of those that its rules and Discoveries read, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", required = true, num_args = 1..)]
     files: Vec<PathBuf>,
     /// Count what the hub has and the files lack as deleted
@@ -91,29 +92,43 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         let synced = mirror.view(|now| working_tree::sync_folders(checkout, &args.repositories, &now.index));
         files = checkout.narrowed(&files, &synced);
     }
-    let found = read(args, &files, checkout.is_some(), |found| {
+    let (all, may_follow_git) = (read(&files, checkout.is_some())?, checkout.is_some() && !args.offline);
+    let is_ours = |found: &Found| {
         hub.sources.iter().any(|source| offline::added::is_of(found, source))
             || if args.offline {
                 found.kind().0 == "sower.dev"
             } else {
                 DryRun::reads(found, sower_ns, default)
             }
-    })?;
+    };
     if args.offline {
-        let mut index = offline::index(&found, sower_ns, default)?;
+        let foreign = Foreign::among(&all, None, false);
+        let found = ours(args, all, &foreign, false, is_ours)?;
+        let (mut index, faults) = offline::index(&found, &foreign, sower_ns, default)?;
         offline::added::apply(&mut index, &hub.sources, &found, false)?;
         tell(&offline::selectors::unmatched(&found, &index));
-        return report(args, Outcome::of(&index), &index, &[]);
+        let mut outcome = Outcome::of(&index);
+        for (of, why) in faults {
+            outcome.add_problem(of, None, why);
+        }
+        return report(args, outcome, &index, &[]);
     }
     let mirror = match mirror {
         Some(mirror) => mirror,
         None => hub.mirror().await?,
     };
+    let foreign = mirror.view(|now| Foreign::among(&all, Some(now), may_follow_git));
+    let found = ours(args, all, &foreign, may_follow_git, is_ours)?;
     let checkout = checkout.as_ref().map(|checkout| (checkout, &*args.repositories));
     let allowed = args.reach.allowed();
     let mirror = mirror.fetching_as(allowed.cloud.clone());
-    let dry_run = DryRun::new(&mirror, Files { found: &found, default, prune: args.prune, checkout }).await?;
+    let dry_run = DryRun::new(
+        &mirror,
+        Files { found: &found, foreign: &foreign, default, prune: args.prune, checkout },
+    )
+    .await?;
     if found.is_empty()
+        && foreign.is_empty()
         && checkout.is_some()
         && args.files.iter().any(|it| it.is_dir())
         && dry_run.working_trees.is_empty()
@@ -128,6 +143,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         return Err(crate::suggest::missing("Seed", unknown, index.seeds.keys()));
     }
     let mut notes = offline::selectors::unmatched(&found, index);
+    notes.extend(dry_run.notes.iter().cloned());
     notes.extend(preview.check(&mut outcome).await);
     notes.extend(
         dry_run.working_trees.keys().map(|name| format!("the working tree stands in for Repository {name}")),
@@ -154,19 +170,24 @@ fn tell(notes: &[String]) {
     }
 }
 
-fn read(
-    args: &Args,
-    files: &[PathBuf],
-    is_in_checkout: bool,
-    is_read: impl Fn(&Found) -> bool,
-) -> anyhow::Result<Vec<Found>> {
+fn read(files: &[PathBuf], is_in_checkout: bool) -> anyhow::Result<Vec<Found>> {
     // A checkout also has templates, values and kustomizations, which are no objects.
     let is_wanted =
         |text: &str| !is_in_checkout || text.contains("sower.dev/v") || yaml::objects(text).is_ok();
-    let (ours, mut others): (Vec<_>, Vec<_>) =
-        input::objects::read_where(files, is_wanted)?.into_iter().partition(is_read);
+    input::objects::read_where(files, is_wanted)
+}
+
+/// Those of `all` that are sower's own. It tells of those that are not `foreign` either.
+fn ours(
+    args: &Args,
+    all: Vec<Found>,
+    foreign: &Foreign,
+    may_follow_git: bool,
+    is_ours: impl Fn(&Found) -> bool,
+) -> anyhow::Result<Vec<Found>> {
+    let (ours, mut others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_ours);
+    others.retain(|other| !foreign.has(other));
     // Its add-ons' own objects are worth no note.
-    let may_follow_git = is_in_checkout && !args.offline;
     others.retain(|other| {
         !may_follow_git || other.kind().0 == "sower.dev" || HubKind::named(other.kind().1).is_some()
     });
@@ -190,7 +211,7 @@ fn read(
         };
         output::note(&plain(&format!("note: {other}: left out, as {why}")));
     }
-    match (ours.is_empty(), others.is_empty()) {
+    match (ours.is_empty() && foreign.is_empty(), others.is_empty()) {
         (true, _) if may_follow_git && args.files.iter().any(|it| it.is_dir()) => {}
         (true, false) => bail!("the files have none of sower's objects"),
         (true, true) => output::note("note: the files are empty"),

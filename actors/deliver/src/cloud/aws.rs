@@ -118,7 +118,7 @@ fn unsigned(why: impl std::fmt::Display) -> String {
 
 fn signed(call: RequestBuilder, service: &str, region: &str, keys: Keys) -> Result<RequestBuilder, String> {
     let (client, call) = call.build_split();
-    let call = call.map_err(|error| unsigned(request::cause(&error)))?;
+    let call = call.map_err(|error| unsigned(crate::failure::root_cause(&error)))?;
     let headers =
         call.headers().iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
     let body = SignableBody::Bytes(call.body().and_then(reqwest::Body::as_bytes).unwrap_or_default());

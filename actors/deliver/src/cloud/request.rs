@@ -1,11 +1,12 @@
 //! Requests to the clouds' token services. No error quotes a credential.
 
-use std::{error::Error, sync::OnceLock, time::Duration};
+use std::{sync::OnceLock, time::Duration};
 
 use reqwest::{Client, ClientBuilder, RequestBuilder, redirect::Policy};
 use serde_json::Value;
 
 use super::Expiring;
+use crate::failure::root_cause;
 
 /// Two in a row must end before the probe of a seed does, or its status would blame the cluster.
 const DEADLINE: Duration = Duration::from_secs(4);
@@ -34,19 +35,15 @@ impl Clients {
 
 fn build(client: ClientBuilder) -> Result<Client, String> {
     // A redirect would take the pod's token elsewhere.
-    client.timeout(DEADLINE).redirect(Policy::none()).build().map_err(|error| cause(&error))
-}
-
-pub(super) fn cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+    client.timeout(DEADLINE).redirect(Policy::none()).build().map_err(|error| root_cause(&error))
 }
 
 /// The body of a successful answer.
 pub(super) async fn text(request: RequestBuilder) -> Result<String, String> {
     let (client, request) = request.build_split();
-    let request = request.map_err(|error| format!("the request cannot be made: {}", cause(&error)))?;
+    let request = request.map_err(|error| format!("the request cannot be made: {}", root_cause(&error)))?;
     let origin = request.url().origin().ascii_serialization();
-    let broke = |error: reqwest::Error| format!("cannot reach {origin}: {}", cause(&error));
+    let broke = |error: reqwest::Error| format!("cannot reach {origin}: {}", root_cause(&error));
     let (mut response, mut body) = (client.execute(request).await.map_err(broke)?, Vec::new());
     while let Some(chunk) = response.chunk().await.map_err(broke)? {
         body.extend_from_slice(&chunk);

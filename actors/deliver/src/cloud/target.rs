@@ -54,6 +54,12 @@ impl ClusterLogin {
                 eks(flag(&["-i", "--cluster-id"]), flag(&["-r", "--role"]))
             }
             "gke-gcloud-auth-plugin" => Ok(Self::Gke),
+            "argocd-k8s-auth" => match arguments.first()?.as_str() {
+                "aws" => eks(flag(&["--cluster-name"]), flag(&["--role-arn"])),
+                "gcp" => Ok(Self::Gke),
+                "azure" => Ok(Self::Aks),
+                _ => return None,
+            },
             "kubelogin" if has("get-token") => match flag(&["--server-id"])? {
                 id if id.eq_ignore_ascii_case(azure::AKS) => Ok(Self::Aks),
                 // Any other would have sower give out a token for any service of Azure.
@@ -147,6 +153,9 @@ mod tests {
             ),
             ("/usr/bin/aws eks get-token --cluster-id=prod --role-arn=R", eks("us-east-2", Some("R"))),
             ("aws-iam-authenticator token -i prod -r R", eks("us-east-2", Some("R"))),
+            ("argocd-k8s-auth aws --cluster-name prod --role-arn R", eks("us-east-2", Some("R"))),
+            ("argocd-k8s-auth gcp", ClusterLogin::Gke),
+            ("argocd-k8s-auth azure", ClusterLogin::Aks),
             (r"C:\sdk\gke-gcloud-auth-plugin.exe", ClusterLogin::Gke),
             (
                 &format!("kubelogin get-token --server-id {} --login devicecode", azure::AKS),

@@ -1,7 +1,6 @@
 //! The way to an API server: straight, or through the proxy that its kubeconfig names.
 
 use std::{
-    error::Error,
     fmt,
     str::FromStr,
     task::{Context, Poll},
@@ -22,6 +21,8 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use tokio::net::TcpStream;
 use tower::{BoxError, Service, ServiceExt};
+
+use crate::failure::root_cause;
 
 /// An HTTP or SOCKS5 proxy. It is shown without its login.
 #[derive(Clone)]
@@ -83,10 +84,6 @@ pub async fn dial(server: Uri) -> Result<TcpStream, String> {
     let proxy = is_proxied.then(|| url.parse()).transpose().map_err(|why| format!("HTTPS_PROXY {why}"))?;
     let stream = Dialer(proxy).oneshot(server).await;
     stream.map(TokioIo::into_inner).map_err(|error| root_cause(&*error))
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
 
 /// Opens connections. TLS goes on top, so a proxy sees no credential.

@@ -179,8 +179,7 @@ fn failed(message: impl std::fmt::Display) -> Failure {
 }
 
 fn unreachable(what: &str, error: &(dyn Error + 'static)) -> Failure {
-    let cause = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
-    failed(format!("cannot fetch {what}: {cause}; {WHAT_TO_CHECK}"))
+    failed(format!("cannot fetch {what}: {}; {WHAT_TO_CHECK}", crate::failure::root_cause(error)))
 }
 
 impl Credentials {

@@ -96,9 +96,7 @@ impl LookupProxy {
 
     /// Serves until the set is dropped. The address has a secret path, since anyone can reach loopback.
     pub(super) async fn open(&self) -> io::Result<(String, JoinSet<()>)> {
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(io::Error::other)?;
-        let prefix = format!("/{}", hex::encode(secret));
+        let prefix = format!("/{}", crate::random_hex(16)?);
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (address, lookup_proxy) = (format!("http://{}{prefix}", listener.local_addr()?), self.clone());
         let mut server = JoinSet::new();

@@ -70,7 +70,10 @@ impl Agent {
             identity: identity.into(),
         });
         runtime
-            .register_local(&family, Dialling { seed, instance: random()?, is_ready: is_ready.clone() })
+            .register_local(
+                &family,
+                Dialling { seed, instance: sower_deliver::random_hex(32)?, is_ready: is_ready.clone() },
+            )
             .await?;
         family.wake("agent", &Cause::untraced("the agent started"));
         Ok(Self { is_ready })
@@ -194,12 +197,4 @@ impl Dialling {
         }
         Ok(Next::After(REDIAL.delay(state.failures)))
     }
-}
-
-/// 256 bits, in hex.
-pub(crate) fn random() -> anyhow::Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes)
-        .map_err(|error| anyhow::anyhow!("the system gives no random bytes: {error}"))?;
-    Ok(hex::encode(bytes))
 }

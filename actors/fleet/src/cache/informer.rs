@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use kube::{Client, runtime::watcher};
 use sower_deliver::explain;
-use sower_proto::{MetaExt, Reason};
-use sower_runtime::{ActorType, Feed, Next, Pass, Watch, trace};
+use sower_proto::{DemandRule, MetaExt, Reason};
+use sower_runtime::{ActorType, Cause, Family, Feed, Next, Pass, Supervised, Watch, trace};
 
 use super::{
     kind::{KindEvent, Update, WatchEvent},
+    rule_watches::RuleWatches,
     state::{Cache, ListError, State},
 };
 use crate::{origin::TraceOrigin, requests::Requests};
@@ -21,6 +22,8 @@ pub(crate) trait EventHandler: Send + Sync + 'static {
 pub(crate) enum Event {
     /// An object has changed or gone. For an indexed kind, that is said only once the cache is complete.
     Changed { id: Reason, exists: bool, requests: Box<Requests>, origin: TraceOrigin },
+    /// What the objects of a DemandRule ask for has changed. The text is the cause.
+    Asked { requests: Box<Requests>, what: String },
     /// Every kind has just been listed.
     Synced,
     /// The hub has refused a list, or no longer does. The text is the cause for those who are woken.
@@ -40,18 +43,28 @@ pub(crate) struct Informer {
 
 impl ActorType for Informer {
     const NAME: &str = "hub";
-    type State = Option<(Feed<KindEvent>, Vec<Watch>)>;
+    type State = Option<(Feed<KindEvent>, Vec<Watch>, Supervised)>;
 
     async fn reconcile(&self, pass: &Pass, watches: &mut Self::State) -> anyhow::Result<Next> {
         // After a restart the cache has missed an event, so it is built anew.
         *watches = None;
         let (sower_ns, informer) = (self.cache.reset(), self.clone());
-        let feed =
-            pass.scope().feed(move |KindEvent(kind, event)| informer.on_watch_event(kind, event)).await?;
+        let rules = Family::default();
+        let parent =
+            pass.scope().spawn(&rules, RuleWatches { informer: self.clone(), family: rules.clone() }).await?;
+        let take = move |KindEvent(kind, event)| {
+            let rule = match &event {
+                WatchEvent::Changed(update) if kind == DemandRule::KIND => Some(update.id.name.clone()),
+                _ => None,
+            };
+            informer.on_watch_event(kind, event);
+            rule.inspect(|name| rules.wake(name, &Cause::untraced("the rule changed")));
+        };
+        let feed = pass.scope().feed(take).await?;
         let kinds = self.cache.kinds.iter();
         let started =
             kinds.map(|kind| kind.watch(&feed, self.client.clone(), &sower_ns, &self.worker)).collect();
-        *watches = Some((feed, started));
+        *watches = Some((feed, started, parent));
         Ok(Next::Idle)
     }
 }

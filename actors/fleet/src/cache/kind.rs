@@ -9,10 +9,11 @@ use kube::{
     core::NamespaceResourceScope,
     runtime::watcher,
 };
-use sower_plan::{Entry, Index};
-use sower_proto::{ObjectMeta, Reason, Reported, names};
+use sower_plan::{Entry, Index, rules::Askers};
+use sower_proto::{DemandRule, ObjectMeta, Reason, Reported, names};
 use sower_runtime::{Change, Decoded, Feed, Watch};
 
+use super::mappers::demand;
 use crate::{
     entry::{Kind, entry},
     requests::{Actor, Requests},
@@ -86,6 +87,21 @@ pub struct Update {
 type Store = dyn Fn(&mut Index, &Reason) -> Requests + Send;
 
 impl Update {
+    /// The hub's objects that ask under the DemandRule `rule`. `changed` is the key of the only one that is new in them.
+    pub(crate) fn askers(rule: &str, askers: Option<&Askers>, changed: Option<&str>) -> Self {
+        let (askers, changed) = (askers.cloned(), changed.map(str::to_owned));
+        Self {
+            id: Reason::new(DemandRule::KIND, rule),
+            metadata: ObjectMeta::default(),
+            exists: askers.is_some(),
+            status_trace: None,
+            error: None,
+            store: Box::new(move |index, id| {
+                demand::askers(index, &id.name, askers.as_ref(), changed.as_deref())
+            }),
+        }
+    }
+
     /// Puts it into an index that no actor reads.
     pub fn store(&self, index: &mut Index) {
         self.apply(index);

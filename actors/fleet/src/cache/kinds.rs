@@ -4,11 +4,13 @@ use std::{convert::identity, sync::LazyLock};
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::{CustomResourceExt, api::PartialObjectMeta};
-use sower_plan::{AddedObject, Consumer, PackageInfo, RegistrationInfo, RevisionInfo, SourceKind};
+use sower_plan::{
+    AddedObject, Consumer, PackageInfo, RegistrationInfo, RevisionInfo, SourceKind, rules::RuleInfo,
+};
 use sower_proto::{
-    Assignment, BackupBucket, BackupEntry, Configuration, Inquiry, Installation, ModuleSet, ModuleTemplate,
-    ObjectMeta, Package, PackageRevision, Placement, Registration, Reported, Repository, Seed, Shoot, Status,
-    Strategy, Watcher,
+    Assignment, BackupBucket, BackupEntry, Configuration, DemandRule, Discovery, Inquiry, Installation,
+    ModuleSet, ModuleTemplate, ObjectMeta, Package, PackageRevision, Placement, Registration, Reported,
+    Repository, Seed, Shoot, Status, Strategy, Watcher,
 };
 
 use super::{
@@ -29,6 +31,9 @@ impl HubKind {
                 .by_worker()
                 .written_by(UsersOrPrograms)
                 .of_one_seed(),
+            Self::new::<Discovery, _>(identity, mappers::discovery)
+                .status_by(Actor::Discovery)
+                .gone_at_once(),
             Self::new::<Configuration, _>(identity, mappers::configuration)
                 .status_by(Actor::Configuration)
                 .gone_at_once(),
@@ -51,6 +56,9 @@ impl HubKind {
             Self::consumer::<Shoot>(),
             Self::consumer::<BackupBucket>(),
             Self::consumer::<BackupEntry>(),
+            Self::new::<DemandRule, _>(RuleInfo::from, demand::rule)
+                .status_by(Actor::DemandRule)
+                .gone_at_once(),
             Self::new::<ModuleTemplate, _>(identity, modules::template).status_by(Actor::ModuleTemplate),
             Self::new::<ModuleSet, _>(identity, modules::set)
                 .status_by(Actor::ModuleSet)

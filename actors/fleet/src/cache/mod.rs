@@ -9,6 +9,7 @@ mod informer;
 mod kind;
 mod kinds;
 mod mappers;
+mod rule_watches;
 mod state;
 #[cfg(test)]
 mod tests;

@@ -4,6 +4,7 @@ pub(crate) mod announcement;
 pub(crate) mod assignment;
 pub(crate) mod consumer;
 pub(crate) mod crd;
+pub(crate) mod discovery;
 pub(crate) mod inquiry;
 pub(crate) mod installation;
 pub(crate) mod listener;

@@ -5,10 +5,15 @@ use std::{marker::PhantomData, sync::Arc, time::Duration};
 use anyhow::Context;
 use serde::Serialize;
 use serde_json::json;
-use sower_plan::{AddedObject, Entry, EntryExt, HasMetadata, RegistrationInfo, summary};
+use sower_plan::{
+    AddedObject, Entry, EntryExt, HasMetadata, RegistrationInfo,
+    rules::RuleInfo,
+    summary::{self, RuleSummary},
+};
 use sower_proto::{
-    Configuration, ConfigurationStatus, Counts, InstallationSpec, ModuleTemplate, Reason, Registration,
-    condition::Verdict,
+    Configuration, ConfigurationStatus, Counts, DemandRule, InstallationSpec, ModuleTemplate, Reason,
+    Registration,
+    condition::{SERVED, Verdict},
 };
 use sower_runtime::{ActorType, Crash, Family, Next, Pass};
 
@@ -30,13 +35,16 @@ pub(crate) trait Summarized: Send + Sync + 'static {
     /// The object that an actor's key stands for.
     fn id(key: &str) -> Reason;
     fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<Self::Object>>;
-    fn summarize(id: &Reason, object: &Self::Object, hub: &Snapshot) -> Summary;
+    /// `None` while that is not known. The status then stays.
+    fn summarize(id: &Reason, object: &Self::Object, hub: &Snapshot) -> Option<Summary>;
 }
 
 pub(crate) struct Summary {
     before: Option<ConfigurationStatus>,
     verdict: Verdict,
     seeds: Option<Counts>,
+    /// One more condition.
+    part: Option<(&'static str, Verdict)>,
 }
 
 impl Summary {
@@ -45,6 +53,7 @@ impl Summary {
             before: serde_json::from_value(json!(before)).unwrap_or_default(),
             verdict,
             seeds: seeds.into(),
+            part: None,
         }
     }
 }
@@ -106,12 +115,20 @@ impl<K: Summarized> Rollup<K> {
             Some(Err(unreadable)) => return self.report_only(&id, &unreadable.verdict()).await,
             Some(Ok(object)) => &**object,
         };
-        let Summary { before, verdict, seeds } = K::summarize(&id, object, &snapshot);
+        let Some(Summary { before, verdict, seeds, part }) = K::summarize(&id, object, &snapshot) else {
+            return Ok(Next::Idle);
+        };
+        let part = part.as_ref().map(|(type_, verdict)| (*type_, verdict));
         let fields = ConfigurationStatus { seeds, ..ConfigurationStatus::default() };
-        let update =
-            StatusUpdate::new::<Configuration>(object.object_meta(), before.as_ref(), &verdict, &[], fields)
-                .of_kind(kind)
-                .often_reconciling();
+        let update = StatusUpdate::new::<Configuration>(
+            object.object_meta(),
+            before.as_ref(),
+            &verdict,
+            part.as_slice(),
+            fields,
+        )
+        .of_kind(kind)
+        .often_reconciling();
         drop(snapshot);
         // Pipelines wait for these objects, so one that is no longer ready says so without a debounce.
         if update.ends_readiness() {
@@ -140,8 +157,8 @@ impl Summarized for Configuration {
         hub.configurations.get(&id.name)
     }
 
-    fn summarize(_: &Reason, object: &Self, hub: &Snapshot) -> Summary {
-        Summary::new(object.status.as_ref(), summary::configuration(object, hub, &hub.plans))
+    fn summarize(_: &Reason, object: &Self, hub: &Snapshot) -> Option<Summary> {
+        Some(Summary::new(object.status.as_ref(), summary::configuration(object, hub, &hub.plans)))
     }
 }
 
@@ -159,8 +176,29 @@ impl Summarized for Registration {
         hub.registrations.get(&id.name)
     }
 
-    fn summarize(_: &Reason, info: &RegistrationInfo, hub: &Snapshot) -> Summary {
-        Summary::new(info.registration.status.as_ref(), summary::registration(info, hub, &hub.plans))
+    fn summarize(_: &Reason, info: &RegistrationInfo, hub: &Snapshot) -> Option<Summary> {
+        Some(Summary::new(info.registration.status.as_ref(), summary::registration(info, hub, &hub.plans)))
+    }
+}
+
+impl Summarized for DemandRule {
+    const NAME: &str = "demandrule";
+    type Object = RuleInfo;
+
+    fn id(name: &str) -> Reason {
+        Reason::new(Self::KIND, name)
+    }
+
+    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<RuleInfo>> {
+        hub.rules.all.get(&id.name)
+    }
+
+    fn summarize(_: &Reason, info: &RuleInfo, hub: &Snapshot) -> Option<Summary> {
+        let RuleSummary { overall, served, seeds, .. } = summary::rule(info, hub, &hub.plans)?;
+        Some(Summary {
+            part: Some((SERVED, served)),
+            ..Summary::new(info.rule.status.as_ref(), (overall, seeds))
+        })
     }
 }
 
@@ -178,8 +216,8 @@ impl Summarized for ModuleTemplate {
         hub.templates.get(&id.name)
     }
 
-    fn summarize(_: &Reason, template: &Self, hub: &Snapshot) -> Summary {
-        Summary::new(template.status.as_ref(), summary::template(template, hub))
+    fn summarize(_: &Reason, template: &Self, hub: &Snapshot) -> Option<Summary> {
+        Some(Summary::new(template.status.as_ref(), summary::template(template, hub)))
     }
 }
 
@@ -199,7 +237,7 @@ impl Summarized for AddedSources {
         hub.added.get(&*id.kind)?.get(&id.name)
     }
 
-    fn summarize(id: &Reason, added: &AddedObject, hub: &Snapshot) -> Summary {
-        Summary::new(added.status.as_ref(), (summary::added(id, added, hub, &hub.plans), None))
+    fn summarize(id: &Reason, added: &AddedObject, hub: &Snapshot) -> Option<Summary> {
+        Some(Summary::new(added.status.as_ref(), (summary::added(id, added, hub, &hub.plans), None)))
     }
 }

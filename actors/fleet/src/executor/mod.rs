@@ -2,6 +2,7 @@
 //! agent. It knows the hub only by the [protocol](crate::protocol).
 
 mod copy;
+mod demand;
 mod pass;
 pub(crate) mod probe;
 mod self_service;
@@ -16,11 +17,15 @@ use parking_lot::Mutex;
 use sower_deliver::{
     Cluster, Delivery, Failure, Intents, Left, Memory, Options, Outcome, Owner, Stray, Watches,
 };
-use sower_proto::{ModuleSet, ModuleTemplate, ObjectMeta, Seed, condition::Verdict, names};
+use sower_proto::{
+    DemandRule, ModuleSet, ModuleTemplate, ObjectMeta, RuleDemand, Seed, condition::Verdict, names,
+    reconciling,
+};
 use sower_runtime::Scope;
 
 pub(crate) use self::self_service::shown;
 use self::{
+    demand::DemandReader,
     pass::{Attempt, Pass},
     self_service::SelfService,
     usage_watch::UsageWatch,
@@ -38,6 +43,7 @@ pub(crate) struct Executor {
     cluster: Arc<Cluster>,
     pub(crate) watches: Arc<SeedWatches>,
     usage: UsageWatch,
+    demand: DemandReader,
     renders: Arc<Renders>,
     /// By Installation. A pass takes its entry out, so a panic leaves nothing half-changed.
     memories: Mutex<HashMap<String, (Memory, Attempt)>>,
@@ -62,8 +68,17 @@ impl Executor {
     ) -> anyhow::Result<Self> {
         let cluster = Arc::new(Cluster::new(client, namespace));
         let watches = Arc::new(SeedWatches::start(scope, &cluster, seed, actors.clone(), pushes).await?);
+        let demand = DemandReader::new(scope, cluster.clone(), actors.clone(), !pushes);
         let usage = UsageWatch::start(scope, cluster.clone(), actors, !pushes).await?;
-        Ok(Self { seed: seed.to_owned(), cluster, watches, usage, renders, memories: Mutex::default() })
+        Ok(Self {
+            seed: seed.to_owned(),
+            cluster,
+            watches,
+            usage,
+            demand,
+            renders,
+            memories: Mutex::default(),
+        })
     }
 
     pub(crate) fn cluster(&self) -> &Cluster {
@@ -98,7 +113,7 @@ impl Executor {
     }
 
     fn conceal(&self, verdict: Verdict) -> Verdict {
-        Verdict { message: self.cluster.secret_names().conceal(&verdict.message), ..verdict }
+        self.cluster.secret_names().conceal_verdict(verdict)
     }
 
     fn self_service(&self) -> SelfService<'_> {
@@ -194,6 +209,14 @@ impl SeedApi for Executor {
 
     async fn close_self_service(&self) -> Result<(), Failure> {
         self.self_service().close().await
+    }
+
+    async fn follow_demand(&self, rules: Vec<DemandRule>) -> Result<Vec<RuleDemand>, Failure> {
+        self.demand.follow(rules).await.map_err(|error| Failure(reconciling!(RequestFailed, "{error:#}")))
+    }
+
+    async fn read_demand(&self, rules: Vec<DemandRule>) -> Result<Vec<RuleDemand>, Failure> {
+        Ok(self.demand.read(rules).await)
     }
 
     async fn forget(&self, name: String, may_remove: bool) -> Result<Option<Duration>, Failure> {

@@ -13,7 +13,7 @@ use kube::{
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, Failure, GroupKind, Kind, ObjectId};
 use sower_proto::{MetaExt, Need, ObjectMeta, names::TYPE_LABEL};
-use sower_runtime::{Cause, Change, Decoded, Feed, Scope, Watch};
+use sower_runtime::{Cause, Change, Decoded, Feed, Scope, Watch, list_each};
 
 use crate::protocol::{Wake, Whom};
 
@@ -113,19 +113,13 @@ impl UsageWatch {
     }
 
     async fn list(&self, kind: &Kind) -> Result<Users, Failure> {
-        let (mut users, mut page) = (Users::new(), ListParams::default().labels(selector(kind)).limit(500));
-        loop {
-            let listed = self.api(kind).list(&page).await;
-            let listed = listed
-                .map_err(|error| Failure::request(&format!("list {}", kind.resource.plural), &error))?;
-            users.extend(
-                listed.iter().map(|object| (id(kind.group_kind(), object.meta()), User::new(object))),
-            );
-            page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return Ok(users);
-            }
-        }
+        let mut users = Users::new();
+        let add =
+            |object: Decoded<_>| drop(users.insert(id(kind.group_kind(), object.meta()), User::new(&object)));
+        let listed = list_each(&self.api(kind), ListParams::default().labels(selector(kind)), add).await;
+        listed
+            .map(|()| users)
+            .map_err(|error| Failure::request(&format!("list {}", kind.resource.plural), &error))
     }
 
     fn api(&self, kind: &Kind) -> Api<Decoded<DynamicObject>> {

@@ -5,7 +5,7 @@ use kube::{
     core::Request,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use sower_proto::{
     MetaExt, ObjectMeta, Reported,
     names::{FINALIZER, MANAGER, REQUESTED_ANNOTATION},
@@ -34,6 +34,25 @@ pub(crate) fn finalizer_patch(metadata: &ObjectMeta, wanted: bool) -> Option<Val
     Some(json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}}))
 }
 
+/// The merge patch that makes `after` of `before`, unless they are equal.
+fn difference(before: &Value, after: Value) -> Option<Value> {
+    match (before, after) {
+        (before, after) if *before == after => None,
+        (Value::Object(before), Value::Object(after)) => {
+            let mut patch: Map<_, _> = before
+                .keys()
+                .filter(|key| !after.contains_key(*key))
+                .map(|key| (key.clone(), Value::Null))
+                .collect();
+            for (key, field) in after {
+                patch.extend(difference(before.get(&key).unwrap_or(&Value::Null), field).map(|it| (key, it)));
+            }
+            Some(patch.into())
+        }
+        (_, after) => Some(after),
+    }
+}
+
 fn body<K: Reported + Serialize + Clone>(object: &K) -> serde_json::Result<Vec<u8>> {
     let mut object = object.clone();
     origin::carry(object.meta_mut());
@@ -51,6 +70,29 @@ impl Hub {
         let body = body(object)?;
         let request = |path: Request, name: &str| path.replace(name, &posted_by_sower(), body);
         self.write("update", &ApiResource::erase::<K>(&()), object.meta(), Box::new(request)).await
+    }
+
+    /// Makes the object `wanted`, provided that it is still `present`. Fields that this sower does not know stay.
+    pub(crate) async fn update<K: Reported + Serialize>(
+        &self,
+        present: &K,
+        wanted: &K,
+    ) -> anyhow::Result<()> {
+        match difference(&json!(present), json!(wanted)) {
+            Some(patch) => self.merge_patch::<K>(present.meta(), patch).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Applies `patch`, provided that the object is still as `metadata` has it.
+    pub(crate) async fn merge_patch<K: Reported>(
+        &self,
+        metadata: &ObjectMeta,
+        mut patch: Value,
+    ) -> anyhow::Result<()> {
+        patch["metadata"]["resourceVersion"] = json!(metadata.resource_version);
+        let request = |path: Request, name: &str| path.patch(name, &by_sower(), &Patch::Merge(patch));
+        self.write("update", &ApiResource::erase::<K>(&()), metadata, Box::new(request)).await
     }
 
     /// Deletes the object, provided that it is still as `metadata` has it.

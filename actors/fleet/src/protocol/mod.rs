@@ -4,6 +4,7 @@
 //! The hub begins every exchange. An executor can ask only within a delivery, and is answered only about that seed.
 
 mod calls;
+pub(crate) mod demand;
 pub(crate) mod greeting;
 mod order;
 pub(crate) mod wire;
@@ -18,7 +19,9 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sower_deliver::{Failure, Stray, yaml};
-use sower_proto::{ModuleSet, ModuleTemplate, ObjectMeta, Release, Seed, Values, condition::Verdict};
+use sower_proto::{
+    DemandRule, ModuleSet, ModuleTemplate, ObjectMeta, Release, RuleDemand, Seed, Values, condition::Verdict,
+};
 use sower_runtime::Cause;
 
 pub(crate) use self::{
@@ -76,6 +79,10 @@ calls::declare! {
         fn stock_catalog(catalog: Vec<ModuleTemplate>) -> ();
         /// Removes that copy and the catalog, if there are any.
         fn close_self_service() -> ();
+        /// What the cluster's objects ask for under `rules`, as far as they have been listed. It tells of each change.
+        fn follow_demand(rules: Vec<DemandRule>) -> Vec<RuleDemand>;
+        /// The same from live reads, for the check before a delete.
+        fn read_demand(rules: Vec<DemandRule>) -> Vec<RuleDemand>;
         /// The Installation `name` is gone. If it `may_remove`, what a held-up request brings back of it is removed, and the
         /// answer is when to ask again.
         fn forget(name: String, may_remove: bool) -> Option<Duration>;
@@ -133,6 +140,8 @@ pub(crate) enum News {
     ApisChanged,
     /// The sower namespace, or a copy there, has changed.
     OwnChanged,
+    /// What its objects ask for under a DemandRule has changed.
+    DemandChanged,
     /// Anything may have changed.
     AllChanged,
 }

@@ -1,5 +1,7 @@
 //! What one consumer requires on one seed, and the objects that follow.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 use sower_proto::{
     ConditionReason, InstallationSpec, Need, Reason, Release, Reported, SingleObject, Values,
@@ -60,27 +62,33 @@ impl<'a> Catalog<'a> {
             Requirement::new(request.need.clone(), Some(name), request.spec.clone())
         });
         let mut all: Vec<_> = named.collect();
-        let of_seed = self.seed.spec.shoots_require.iter().map(|need| (need, Ok(true)));
-        let enabled =
-            self.automatic.iter().filter(|resource| !disabled.contains(&resource.provided.need.folded()));
-        let enabled = enabled.filter_map(|resource| {
-            Some((
-                &resource.provided.need,
-                resource.auto_enable.as_ref()?.matches(consumer.metadata.labels.as_ref()),
-            ))
-        });
-        for (need, applies) in of_seed.chain(enabled).filter(|(_, applies)| *applies != Ok(false)) {
+        for (need, is_sure) in self.implied(consumer.metadata.labels.as_ref(), disabled) {
             if let Some(same) = all.iter_mut().find(|requirement| requirement.need.folded() == need.folded())
             {
-                same.doubtful &= applies.is_err();
+                same.doubtful &= !is_sure;
             } else {
                 // Those objects come from buckets and entries. A Shoot needs only their extension.
                 let plain =
                     Requirement::new(need.clone(), (!is_backup(need)).then(|| need.type_name()), None);
-                all.push(Requirement { doubtful: applies.is_err(), ..plain });
+                all.push(Requirement { doubtful: !is_sure, ..plain });
             }
         }
         Ok(all)
+    }
+
+    /// What a Shoot with these `labels` requires without listing it, each with whether that is sure.
+    pub(crate) fn implied<'s>(
+        &'s self,
+        labels: Option<&'s BTreeMap<String, String>>,
+        disabled: &'s [Need],
+    ) -> impl Iterator<Item = (&'a Need, bool)> + 's {
+        let enabled = self.automatic.iter().filter(|it| !disabled.contains(&it.provided.need.folded()));
+        let enabled =
+            enabled.filter_map(move |resource| match resource.auto_enable.as_ref()?.matches(labels) {
+                Ok(false) => None,
+                applies => Some((&resource.provided.need, applies.is_ok())),
+            });
+        self.seed.spec.shoots_require.iter().map(|need| (need, true)).chain(enabled)
     }
 
     fn of_entry(&self, id: &Reason, bucket: &str, spec: Option<&Values>) -> Result<Requirement, Verdict> {

@@ -48,7 +48,9 @@ impl Draft<'_> {
                 spec.extensions.push(Extension { hash, ..extension.clone() });
             }
         }
-        spec.reasons.sort();
+        spec.reasons
+            .extend(requests.iter().filter_map(|(reason, _)| self.rules.get(reason)).flatten().cloned());
+        spec.reasons.sort_by(|a, b| (a.is_rule(), a).cmp(&(b.is_rule(), b)));
         spec.reasons.dedup();
         spec.extensions.sort_by(|a, b| a.registration.cmp(&b.registration));
         self.plan.installations.insert(name, spec);

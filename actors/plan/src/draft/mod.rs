@@ -24,6 +24,8 @@ pub(crate) struct Draft<'a> {
     installs: BTreeMap<String, Vec<(Reason, InstallationSpec)>>,
     objects: Vec<(InstallationSpec, Vec<Reason>)>,
     labels: BTreeMap<String, Vec<(Reason, String)>>,
+    /// By Registration: the DemandRules that ask for it.
+    rules: BTreeMap<Reason, BTreeSet<Reason>>,
     /// Source objects that keep their present reasons.
     keeping: BTreeSet<Reason>,
     /// Installations that keep theirs.
@@ -49,6 +51,7 @@ impl<'a> Draft<'a> {
             installs: BTreeMap::new(),
             objects: Vec::new(),
             labels: BTreeMap::new(),
+            rules: BTreeMap::new(),
             keeping: BTreeSet::new(),
             kept: BTreeSet::new(),
             staying: BTreeSet::new(),
@@ -107,6 +110,7 @@ impl<'a> Draft<'a> {
             installs,
             namespace_labels,
             extension,
+            rules,
             resolved,
             objects,
             orphans,
@@ -129,6 +133,7 @@ impl<'a> Draft<'a> {
         for spec in resolved {
             self.installs.entry(spec.object_name()).or_default().push((reason.clone(), spec));
         }
+        self.rules.extend((!rules.is_empty()).then(|| (reason.clone(), rules)));
         self.orphans.extend(orphans);
         self.retains.extend(retains);
         self.purges.extend(purge.map(|purge| (reason.name.clone(), purge)));
@@ -171,7 +176,15 @@ impl<'a> Draft<'a> {
             let stays = |reason: &Reason| {
                 self.keeping.contains(reason) || self.staying.contains(&(name.clone(), reason.clone()))
             };
-            spec.reasons.retain(|reason| self.kept.contains(name) || stays(reason) || foreign(reason));
+            // A rule's reason stays with that of the Registration which it asks for.
+            let keeps_rules =
+                spec.reasons.iter().any(|reason| reason.kind == Reason::REGISTRATION && stays(reason));
+            spec.reasons.retain(|reason| {
+                self.kept.contains(name)
+                    || stays(reason)
+                    || foreign(reason)
+                    || (keeps_rules && reason.is_rule())
+            });
             if self.is_skipped(&spec) {
                 spec.reasons.clear();
                 self.plan.passed_over.insert(name.clone());

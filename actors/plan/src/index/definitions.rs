@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sower_proto::{Time, condition::Verdict, reconciling};
+use sower_proto::{DemandRule, Time, condition::Verdict, reconciling};
 
 /// By kind: when its CRD was made. `None` if that is gone, or is being deleted.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,13 +15,15 @@ impl Definitions {
         Some(reconciling!(KindLost, "it stays, as the hub's {kind} CRD has been deleted"))
     }
 
-    /// Losing the Repositories makes nothing unwanted, and an upgrade from format 1 makes their CRD.
+    /// Losing these two makes nothing unwanted, and an upgrade from format 1 makes their CRDs.
     fn planned_from(&self) -> impl Iterator<Item = (&String, &Option<Time>)> {
-        self.0.iter().filter(|(kind, _)| *kind != "Repository")
+        self.0.iter().filter(|(kind, _)| !["Repository", "Discovery"].contains(&&***kind))
     }
 
-    pub(crate) fn newest(&self) -> Option<(&String, &Time)> {
-        let all = self.planned_from().filter_map(|(kind, at)| Some((kind, at.as_ref()?)));
+    /// An upgrade from format 1 makes the CRD of DemandRules too, so that counts only `with_rules`.
+    pub(crate) fn newest(&self, with_rules: bool) -> Option<(&String, &Time)> {
+        let all = self.planned_from().filter(|(kind, _)| with_rules || *kind != DemandRule::KIND);
+        let all = all.filter_map(|(kind, at)| Some((kind, at.as_ref()?)));
         all.max_by_key(|it| it.1).filter(|_| self.hold().is_none())
     }
 }

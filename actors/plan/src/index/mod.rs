@@ -13,12 +13,14 @@ pub(crate) mod sets;
 use std::{collections::BTreeMap, sync::Arc};
 
 use sower_proto::{
-    Assignment, Configuration, ModuleTemplate, Placement, Repository, Seed, Strategy, Watcher, push::Reporter,
+    Assignment, Configuration, Discovery, ModuleTemplate, Placement, Repository, Seed, Strategy, Watcher,
+    push::Reporter,
 };
 
 use crate::{
     AddedObject, Consumers, Definitions, PackageInfo, RegistrationInfo, RevisionInfo, Secrets, Sets,
     index::installations::Installations,
+    rules::Rules,
     store::{Store, StoreExt},
 };
 
@@ -30,6 +32,8 @@ pub struct Index {
     pub namespace: String,
     /// Seeds.
     pub seeds: Store<Seed>,
+    /// Discoveries. No seed is planned from them: they write Seeds.
+    pub discoveries: Store<Discovery>,
     /// Configurations.
     pub configurations: Store<Configuration>,
     /// Packages.
@@ -44,6 +48,8 @@ pub struct Index {
     pub registrations: Store<RegistrationInfo>,
     /// Shoots, BackupBuckets and BackupEntries.
     pub consumers: Consumers,
+    /// DemandRules, and the hub's objects that ask under them.
+    pub rules: Rules,
     /// ModuleTemplates.
     pub templates: Store<ModuleTemplate>,
     /// ModuleSets.
@@ -72,6 +78,7 @@ impl Index {
         Self {
             namespace: namespace.to_owned(),
             seeds: Store::new(),
+            discoveries: Store::new(),
             configurations: Store::new(),
             packages: Store::new(),
             revisions: Store::new(),
@@ -79,6 +86,7 @@ impl Index {
             installations: Installations::default(),
             registrations: Store::new(),
             consumers: Consumers::default(),
+            rules: Rules::default(),
             templates: Store::new(),
             sets: Sets::default(),
             watchers: Store::new(),

@@ -1,6 +1,9 @@
-//! Whom a change to a Registration or a consumer concerns.
+//! Whom a change to a Registration, a consumer or a DemandRule concerns.
 
-use sower_plan::{Consumer, Entry, Index, RegistrationInfo};
+use sower_plan::{
+    Consumer, Entry, Index, RegistrationInfo,
+    rules::{Askers, RuleInfo},
+};
 use sower_proto::Reason;
 
 use super::{edited, edits};
@@ -42,6 +45,45 @@ pub(in crate::cache) fn consumer(index: &mut Index, id: &Reason, now: Option<&En
         requests.add(Actor::Seed, index.consumers.get(id).into_iter().flat_map(Consumer::seeds));
         requests.add(Actor::Seed, index.installations.of(id).map(|it| it.spec.seed_name.clone()));
         requests.add(Actor::Consumer, [consumer_key(id)]);
+    }
+    requests
+}
+
+pub(in crate::cache) fn rule(
+    index: &mut Index,
+    Reason { name, .. }: &Reason,
+    now: Option<&Entry<RuleInfo>>,
+) -> Requests {
+    let mut requests = Requests::default();
+    if edited(put(&mut index.rules.all, name, now).as_ref(), now) {
+        requests.add_all(&[Actor::Seed, Actor::Configuration]);
+        requests.add(Actor::DemandRule, [name]);
+    }
+    requests
+}
+
+/// `changed` is the key of the only object in which `now` differs from what was there.
+pub(in crate::cache) fn askers(
+    index: &mut Index,
+    rule: &str,
+    now: Option<&Askers>,
+    changed: Option<&str>,
+) -> Requests {
+    let (all, mut requests) = (&mut index.rules.askers, Requests::default());
+    let before = match now {
+        Some(now) => all.insert(rule.to_owned(), now.clone()),
+        None => all.remove(rule),
+    };
+    requests.add(Actor::DemandRule, [rule]);
+    match (&before, now, changed) {
+        (None, None, _) => {}
+        (Some(before), Some(now), Some(key)) if before.is_like(now) => {
+            let lender = format!("{rule}/{key}");
+            let borrowing = all.values().flat_map(|askers| askers.seeds_that_borrow(&lender));
+            requests.add(Actor::Seed, before.seeds_of(key).iter().chain(now.seeds_of(key)).chain(borrowing));
+            requests[Actor::Seed].all = requests[Actor::Seed].named.remove("");
+        }
+        _ => requests.add_all(&[Actor::Seed]),
     }
     requests
 }

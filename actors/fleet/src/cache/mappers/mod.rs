@@ -10,7 +10,10 @@ use sower_plan::HasMetadata;
 use sower_plan::{
     AddedObject, Assigned, Baseline, Entry, EntryExt, Index, Installations, OnDemand, Plans, StoreExt,
 };
-use sower_proto::{Configuration, Installation, ObjectMeta, Reason, Registration, Reported, Seed, condition};
+use sower_proto::{
+    Configuration, DemandRule, Discovery, Installation, ObjectMeta, Reason, Registration, Reported, Seed,
+    condition,
+};
 
 use crate::{
     entry::put,
@@ -100,9 +103,24 @@ pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<
             Actor::Placement,
             Actor::Assignment,
             Actor::Package,
+            Actor::Discovery,
         ]);
         let with_objects = index.installations.on(name).readable().flat_map(|it| &it.spec.consumer);
         requests.add(Actor::Consumer, index.consumers.on(name).chain(with_objects).map(consumer_key));
+    }
+    requests
+}
+
+pub(super) fn discovery(
+    index: &mut Index,
+    Reason { name, .. }: &Reason,
+    now: Option<&Entry<Discovery>>,
+) -> Requests {
+    let mut requests = Requests::default();
+    if edited(put(&mut index.discoveries, name, now).as_ref(), now) {
+        // Another may take its Seeds over.
+        requests.add_all(&[Actor::Discovery]);
+        requests.add(Actor::Discovery, [name]);
     }
     requests
 }
@@ -151,6 +169,7 @@ pub(super) fn installation(
     for reason in reasons {
         match (&*reason.kind, &reason.namespace) {
             (Baseline::KIND, _) => requests[Actor::Configuration].named.insert(reason.name.clone()),
+            (DemandRule::KIND, _) => requests[Actor::DemandRule].named.insert(reason.name.clone()),
             (Assigned::KIND, Some(namespace)) => {
                 requests[Actor::Assignment].named.insert(sower_plan::placing::key(namespace, &reason.name))
             }

@@ -1,14 +1,19 @@
 //! A hub of JSON objects that changes at random, and the cache that follows it.
 
-use serde::{Deserialize, Serialize};
-use sower_plan::{Selection, SourceKind, Store};
-use sower_proto::{Install, Seed, Status};
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sower_plan::{Index, Query, Secrets, Step, placing, steps};
-use sower_proto::{Assignment, Reason, StrategyType, names, push::Reporter};
+use sower_plan::{
+    Index, Query, Secrets, Selection, SourceKind, Step, Store, StoreExt, placing,
+    rules::{Askers, RuleInfo},
+    steps,
+};
+use sower_proto::{
+    Assignment, DemandRule, Install, Reason, Seed, Status, StrategyType, condition::Verdict, names,
+    push::Reporter,
+};
 
 use crate::cache::{HubKind, Snapshot, Update};
 
@@ -60,6 +65,10 @@ impl RandomHub {
 
     /// What a list would answer.
     pub(super) fn list(&self, query: &Query) -> Vec<Update> {
+        if query.kind == Query::ASKERS {
+            let rule = &query.fields[0].1;
+            return vec![Update::askers(rule, self.snapshot.rules.askers.get(rule), None)];
+        }
         let has = |object: &Value, field: &str, value: &str| {
             object
                 .pointer(&format!("/{}", field.replace('.', "/")))
@@ -75,6 +84,9 @@ impl RandomHub {
 
     /// Makes one change, as a user or one of sower's actors would, and says which.
     pub(super) fn change(&mut self) -> String {
+        if self.random.u8(..8) == 0 {
+            return self.change_askers();
+        }
         let existing = self.random.choice(self.objects.keys()).cloned();
         let (id, object) = match (self.random.u8(..20), existing) {
             (0, Some(id)) => (id, None),
@@ -99,6 +111,26 @@ impl RandomHub {
         let said = format!("{id}: {}", json!(object));
         self.write(id, object);
         said
+    }
+
+    /// As the watch of a rule's objects would.
+    fn change_askers(&mut self) -> String {
+        let name = self.pick(&["x", "y"]);
+        let Some(rule) = self.snapshot.rules.all.read(name).cloned() else { return String::new() };
+        let known = self.snapshot.rules.askers_of(&rule).cloned();
+        let (mut askers, key) =
+            (known.unwrap_or_else(|| Askers::new(&rule)), self.pick(&["one", "two", "team/three"]));
+        let need = match self.random.bool() {
+            true => json!({"kind": "Network", "type": self.pick(&["x", "y"])}),
+            false => json!({"kind": "BackupEntry", "typeFrom": self.pick(&["x/one", "y/two"])}),
+        };
+        let mut spec = json!({"seed": self.pick(&SEEDS), "needs": [need]});
+        spec.as_object_mut().unwrap().retain(|_, _| self.random.u8(..12) > 0);
+        let object = (self.random.u8(..5) > 0).then(|| json!({"metadata": {}, "spec": spec}));
+        askers.set(key, object.clone().and_then(|object| rule.ask(object)));
+        askers.unknown = (self.random.u8(..12) == 0).then(Verdict::unseen);
+        self.snapshot.apply(&Update::askers(rule.name(), Some(&askers), Some(key)));
+        format!("{key} of DemandRule {}: {}", rule.name(), json!(object))
     }
 
     fn kind(&self, name: &str) -> &HubKind {
@@ -170,13 +202,13 @@ impl RandomHub {
         let selector = self.maybe(2, json!({"matchLabels": {"tier": tier}}));
         let revision = format!("{package}-{version}");
         let (install, need) = (json!({"package": package}), json!({"kind": "Network", "type": name}));
-        let (kind, name, spec, status) = match self.random.u8(..18) {
+        let (kind, name, spec, status) = match self.random.u8(..19) {
             0..3 => {
                 let pin = json!({"name": package, "revision": revision});
                 let skip = json!({"name": package, "skip": true});
                 let entry = if self.random.bool() { pin } else { skip };
                 let spec = json!({"hub": true, "observe": self.maybe(3, "Push".into()), "hostedOn": self.maybe(3, other.into()), "overrides": self.maybe(4, json!([entry]))});
-                let status = json!({"clusterId": self.pick(&["1", "2", "3"]), "claims": {"zone": name}, "detached": self.maybe(12, "1".into()), "conditions": [self.condition("Reachable")]});
+                let status = json!({"clusterId": self.pick(&["1", "2", "3"]), "claims": {"zone": name}, "demand": self.maybe(2, demand(name, &need)), "detached": self.maybe(12, "1".into()), "conditions": [self.condition("Reachable")]});
                 ("Seed", seed.to_owned(), spec, if self.random.u8(..5) == 0 { Value::Null } else { status })
             }
             3 | 4 => {
@@ -238,6 +270,7 @@ impl RandomHub {
             ),
             13 => ("Assignment", name.to_owned(), json!({"placement": "x", "install": install}), Value::Null),
             16 => ("Tier", name.to_owned(), json!({"tier": tier, "package": package}), Value::Null),
+            17 => ("DemandRule", name.to_owned(), rule(version == "1", &selector), Value::Null),
             14 | 15 => return self.any_placement(),
             _ if self.random.bool() => ("Secret", name.to_owned(), Value::Null, Value::Null),
             _ => {
@@ -272,6 +305,26 @@ impl RandomHub {
         placement["status"] = json!({"decisions": chosen, "conditions": [self.condition("Ready")]});
         placement
     }
+}
+
+fn rule(is_for_hub: bool, selector: &Value) -> Value {
+    let mut spec = json!({"watch": {"apiVersion": "v1", "kind": "Thing"}, "requires": "spec.needs", "seedSelector": selector});
+    if is_for_hub {
+        (spec["seedNames"], spec["asShoot"]) = ("[spec.seed]".into(), json!({}));
+    } else {
+        spec["where"] = "Seeds".into();
+    }
+    spec
+}
+
+/// What a seed has said under the rule `name`.
+fn demand(name: &str, need: &Value) -> Value {
+    let digest = RuleInfo::from(DemandRule::new(
+        name,
+        serde_json::from_value(without_nulls(rule(false, &Value::Null))).unwrap(),
+    ))
+    .digest;
+    json!([{"rule": name, "digest": digest, "requires": [{"kind": need["kind"], "type": need["type"], "objects": ["one"]}]}])
 }
 
 fn id_of(object: &Value) -> Reason {

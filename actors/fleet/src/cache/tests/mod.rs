@@ -10,12 +10,12 @@ use sower_proto::Seed;
 
 use self::hub::RandomHub;
 
-/// Checks each seed of 8 random hubs after each of 200 changes.
+/// Checks each seed of 8 random hubs after each of 260 changes.
 fn after_each_change(check: impl Fn(&RandomHub, &Seed, &Plan, &str)) {
     let mut sources = BTreeSet::new();
     for run in 0..8 {
         let mut hub = RandomHub::new(run);
-        for step in 0..200 {
+        for step in 0..260 {
             let change = format!("run {run}, step {step}: {}", hub.change());
             for seed in hub.snapshot.seeds.readable() {
                 let plan = planner::plan(&SeedInput::new(seed, &hub.snapshot));
@@ -30,7 +30,7 @@ fn after_each_change(check: impl Fn(&RandomHub, &Seed, &Plan, &str)) {
             }
         }
     }
-    let all = "Assignment BackupBucket BackupEntry Configuration ModuleSet ModuleTemplate Registration Seed Shoot Tier Watcher";
+    let all = "Assignment BackupBucket BackupEntry Configuration DemandRule ModuleSet ModuleTemplate Registration Seed Shoot Tier Watcher";
     assert_eq!(Vec::from_iter(sources).join(" "), all, "each source must have been planned from");
 }
 

@@ -150,7 +150,7 @@ impl HubApi for Answers<'_> {
     async fn confirm_removal(&self) -> Result<Removal, Failure> {
         self.or_end(async {
             anyhow::ensure!(self.installation.metadata.is_deleting(), Requeue::Conflict);
-            let plan = self.of.ctx.live.plan(&self.of.seed).await?;
+            let plan = self.of.ctx.live.plan(&self.of.seed, Some(&*self.of.executor)).await?;
             let live = plan.confirm(self.installation)?;
             let removal =
                 Removal { is_replaced: plan.is_replaced(&live), stands_still: live.standstill().is_some() };

@@ -68,7 +68,7 @@ pub(super) async fn enrol(hub: &Hub, seed: &str, shown: &Shown<'_>) -> anyhow::R
             let patch = json!({
                 "metadata": {"resourceVersion": secret.metadata.resource_version},
                 "data": {TOKEN: null, EXPIRES: null},
-                "stringData": {KEY: shown.key, PROOF: crate::agent::random()?},
+                "stringData": {KEY: shown.key, PROOF: sower_deliver::random_hex(32)?},
             });
             let joined = secrets.patch(&name, &by_sower(), &Patch::Merge(patch)).await.map_err(failed)?;
             tracing::info!(seed, "an agent has joined");

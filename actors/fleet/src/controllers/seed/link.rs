@@ -13,7 +13,8 @@ use sower_proto::{Approval, Installation, ObjectMeta, Reported, Seed, SeedSpec, 
 use sower_runtime::{Cause, Scope, Supervised};
 
 use super::{
-    context::Context, copy, orphans::Orphans, route::Route, self_service::SelfServiceSync, signals::Signals,
+    context::Context, copy, demand::DemandSync, orphans::Orphans, route::Route,
+    self_service::SelfServiceSync, signals::Signals,
 };
 use crate::{
     controllers::installation::{Installations, PlannedGeneration},
@@ -42,6 +43,7 @@ pub(super) struct Link {
     /// What was last done about the copy.
     copied: Option<Copied>,
     pub(super) self_service: SelfServiceSync,
+    pub(super) demand: DemandSync,
     pub(super) orphans: Orphans,
     /// When everything was last read.
     resynced: Instant,
@@ -90,6 +92,7 @@ impl Link {
             sower_ns,
             copied,
             self_service: SelfServiceSync::default(),
+            demand: DemandSync::default(),
             orphans: Orphans::default(),
             resynced: Instant::now(),
         })
@@ -98,7 +101,8 @@ impl Link {
     /// Takes in a probe, and wakes every installation actor if the cluster's APIs have changed.
     pub(super) async fn refresh(&mut self, facts: Facts) {
         self.facts = facts;
-
+        // A rule's kind may have begun to be served.
+        self.demand.retry();
         // If this fails, the APIs count as unchanged until the next probe.
         if self.executor.refresh_apis().await == Ok(true) {
             let cause = Cause::new("the cluster's APIs changed");
@@ -117,11 +121,15 @@ impl Link {
             (self.resynced, self.sower_ns, self.copied) = (Instant::now(), None, None);
             self.self_service.forget();
             self.orphans.forget();
+            self.demand.forget();
             let cause = Cause::new("a resync");
             self.planned_generations
                 .lock()
                 .keys()
                 .for_each(|name| self.signals.installations.wake(name, &cause));
+        }
+        if self.signals.take(News::DemandChanged) {
+            self.demand.forget();
         }
         self.pushes.then(|| every.saturating_sub(self.resynced.elapsed()))
     }

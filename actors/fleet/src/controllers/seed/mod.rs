@@ -5,6 +5,7 @@ mod claims;
 mod connection;
 mod context;
 mod copy;
+mod demand;
 mod link;
 mod new_installation;
 mod orphans;

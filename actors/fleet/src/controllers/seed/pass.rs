@@ -5,7 +5,11 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
-use sower_plan::{Plan, Step, Steps, Store, StoreExt, placing, rename, steps, summary};
+use sower_plan::{
+    Plan, Step, Steps, Store, StoreExt, placing, rename,
+    rules::{RuleInfo, on_seed},
+    steps, summary,
+};
 use sower_proto::{
     ConditionReason, Installation, MetaExt, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
@@ -14,7 +18,7 @@ use sower_proto::{
 use sower_runtime::{Cause, Next, Scope};
 use tokio::sync::OnceCell;
 
-use super::{agent, claims, connection::Connection, context::Context, orphans, removal};
+use super::{agent, claims, connection::Connection, context::Context, demand, orphans, removal};
 use crate::{
     cache::Snapshot,
     controllers::seed::new_installation::new_installation,
@@ -80,7 +84,7 @@ impl<'a> SeedPass<'a> {
 
         let mut reachable = self.connection.check(ctx, scope, seed).await?;
         if orphans {
-            // An agent that is not told must not keep a deletion from finishing. It is refused at its next call.
+            // An agent that is not told must not keep a deletion from finishing. It is refused at its next dial.
             let _ = self.connection.agent.set_repairs(Repairs::Nothing).await;
         }
         let resync = self.connection.link().and_then(|link| link.resync(ctx.resync));
@@ -126,10 +130,16 @@ impl<'a> SeedPass<'a> {
             let repairs = agent::repairs(&present, link.orphans.places());
             self.errors.extend(self.connection.agent.set_repairs(repairs).await.err().map(Into::into));
         }
-        self.report(&reachable, &plan, &present).await?;
+        let rules = ctx.hub.view(|index| on_seed::rules(seed, index)).ok_or(Requeue::NotSynced)?;
+        let demand_in = match self.connection.link().filter(|_| admitted) {
+            Some(link) => link.demand.read(&*link.executor, &rules).await,
+            None => None,
+        };
+        self.report(&reachable, &plan, &present, &rules).await?;
 
         let next_check = self.connection.next_check();
-        let next = Next::After(next_in.into_iter().chain(resync).fold(next_check, Duration::min));
+        let next =
+            Next::After(next_in.into_iter().chain(resync).chain(demand_in).fold(next_check, Duration::min));
         self.errors.into_iter().min_by_key(is_requeue).map_or(Ok(next), Err)
     }
 
@@ -226,6 +236,7 @@ impl<'a> SeedPass<'a> {
         reachable: &Verdict,
         plan: &Plan,
         present: &Store<Installation>,
+        rules: &[Arc<RuleInfo>],
     ) -> anyhow::Result<()> {
         let seed = self.seed;
         let failed =
@@ -262,6 +273,8 @@ impl<'a> SeedPass<'a> {
             kubernetes_version: link.map(|link| link.facts.version.clone()).or(before.kubernetes_version),
             cluster_id: link.map(|link| link.facts.id.clone()).or(before.cluster_id),
             claims: claims::of(seed, link.map(|link| (&link.facts, &link.node_facts))),
+            // What was saved may be of the cluster before.
+            demand: if is_new { Vec::new() } else { demand::status(rules, link.map(|it| &it.demand), seed) },
             installations: Some(installations),
             departures: sower_plan::history::on_seed::departures(seed, present),
             taints: placing::taints(seed, Timestamp::now()),
@@ -292,7 +305,9 @@ impl<'a> SeedPass<'a> {
     async fn write(&mut self, steps: Vec<Step>) {
         let (ctx, seed) = (self.ctx, self.seed);
         let hub = &ctx.hub;
-        let live_plan = &OnceCell::new();
+        let (live_plan, executor) =
+            (&OnceCell::new(), self.connection.link().map(|link| link.executor.clone()));
+        let executor = executor.as_deref();
         let writes = steps.into_iter().map(|step| async move {
             let _permit = ctx.hub.spec_writes.acquire(&seed.name_any()).await;
             match step {
@@ -314,7 +329,7 @@ impl<'a> SeedPass<'a> {
                     hub.create(&again).await
                 }
                 Step::Remove(present) => {
-                    let take = || ctx.live.plan(&present.spec.seed_name);
+                    let take = || ctx.live.plan(&present.spec.seed_name, executor);
                     let live = live_plan.get_or_try_init(take).await?.confirm(&present)?;
                     hub.delete::<Installation>(&live.metadata).await
                 }

@@ -1,0 +1,70 @@
+//! How a DemandRule stands over all seeds.
+
+use sower_proto::{
+    ConditionReason, Counts, Where,
+    condition::{Phase, Verdict},
+    ready, stalled,
+};
+
+use crate::{Index, Plans, baseline::broken_selector, rules::RuleInfo, store::StoreExt, verdicts};
+
+/// What a DemandRule's status should say.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct RuleSummary {
+    /// Its `Ready`.
+    pub overall: Verdict,
+    /// Its `Served`. What one tenant cannot have is no fault of the rule, and so is apart.
+    pub served: Verdict,
+    /// The seeds on which it has an extension, or cannot say what it wants.
+    pub seeds: Counts,
+}
+
+fn is_refusal(verdict: &Verdict) -> bool {
+    matches!(verdict.code(), ConditionReason::NoProvider | ConditionReason::NotGranted)
+}
+
+/// `None` while the hub's objects are still being read, as after each start.
+pub fn rule(rule: &RuleInfo, index: &Index, plans: &Plans) -> Option<RuleSummary> {
+    let broken = rule.rule.spec.seed_selector.check().err().map(|why| broken_selector(&why));
+    let (mut fault, mut unserved) = (rule.fault().cloned().or(broken), Vec::new());
+    if rule.reads(Where::Hub) {
+        let askers = index.rules.askers_of(rule)?;
+        let failed = askers.all().filter_map(|(key, ask)| {
+            Some(stalled!(ExpressionFailed, "{}: {}", rule.title(key), ask.fault.as_ref()?))
+        });
+        fault = fault.or_else(|| askers.unknown.clone()).or_else(|| Verdict::worst(failed));
+        unserved.extend(askers.all().filter_map(|(key, ask)| {
+            let seed = ask.seeds.iter().find(|seed| !seed.is_empty() && !index.seeds.contains_key(*seed))?;
+            Some(stalled!(SeedMissing, "{}: there is no Seed {seed}", rule.title(key)))
+        }));
+    }
+    let (reason, mut seeds) = (rule.reason(), Vec::new());
+    for (name, seed) in index.seeds.readable_by_key().filter(|(_, seed)| rule.selects(seed) != Ok(false)) {
+        let (plan, on_seed) =
+            (plans.of(seed, index), |verdict: &Verdict| verdict.about(&format!("Seed {name}")));
+        let (refusals, faults): (Vec<_>, Vec<_>) =
+            plan.problems_of(&reason, None).map(|it| &it.verdict).partition(|it| is_refusal(it));
+        unserved.extend(refusals.into_iter().map(on_seed));
+        let own = || plan.installations.iter().filter(|(_, spec)| spec.reasons.contains(&reason));
+        if !faults.is_empty() || own().next().is_some() {
+            let unready = own().filter_map(|(name, _)| plan.unready.get(name));
+            let worst =
+                faults.into_iter().chain(unready).min_by_key(|it| std::cmp::Reverse(it.phase)).cloned();
+            seeds.push(on_seed(
+                &verdicts::out_of_reach(seed).or(worst).unwrap_or_else(|| ready!(Installed, "")),
+            ));
+        }
+    }
+    let counts = verdicts::count(&seeds);
+    let served =
+        Verdict::worst(unserved).unwrap_or_else(|| ready!(Served, "each object can have what it asks for"));
+    let besides = if served.phase == Phase::Ready { String::new() } else { format!("; {}", served.message) };
+    let fault =
+        fault.map(|why| Verdict::stalled(why.reason, why.message + "; no extension is removed meanwhile"));
+    let overall = fault.or_else(|| Verdict::worst(seeds)).unwrap_or_else(|| match counts.total {
+        0 => ready!(Installed, "no seed has an extension for it{besides}"),
+        total => ready!(Installed, "{total} of {total} seeds ready{besides}"),
+    });
+    Some(RuleSummary { overall, served, seeds: counts })
+}

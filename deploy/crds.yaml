@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: b01ca928032bedef1bbd276700d1d069
+    sower.dev/schema: ef2f35e541bb4dd77ff19af39fed2e9a
     sower.dev/version: "0.2.0"
   name: seeds.sower.dev
 spec:
@@ -395,9 +395,10 @@ spec:
                         description: One kind and type, and who asks for it.
                         properties:
                           deliveredBy:
-                            description: "If sower has delivered those objects: the field manager of their add-on."
-                            nullable: true
-                            type: string
+                            description: "If sower has delivered those objects: the field managers of their add-ons."
+                            items:
+                              type: string
+                            type: array
                           kind:
                             description: The kind, such as Cluster.
                             maxLength: 63
@@ -407,7 +408,7 @@ spec:
                             description: Whether there are others.
                             type: boolean
                           objects:
-                            description: The first three objects that ask, as NAME or NAMESPACE/NAME.
+                            description: The first three objects that ask, as NAME or NAMESPACE/NAME. One that sower has delivered goes by its add-on.
                             items:
                               type: string
                             type: array
@@ -604,7 +605,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: 98541a4809eb2ccdb4e963cdd7b32e5f
+    sower.dev/schema: 1e9a107554a886b46c5ce3bd7cccfc93
     sower.dev/version: "0.2.0"
   name: discoveries.sower.dev
 spec:
@@ -658,7 +659,7 @@ spec:
                 minItems: 1
                 type: array
               providers:
-                description: "For ClusterProfile: the credential plugin for each access provider. The first that a profile lists is used."
+                description: "For ClusterProfile: the credential plugin for each access provider. The first of these that a profile offers is used."
                 items:
                   description: How to log in to the clusters of one access provider.
                   properties:

@@ -139,14 +139,14 @@ pub struct Demanded {
     /// The kind and type.
     #[serde(flatten)]
     pub need: Need,
-    /// The first three objects that ask, as NAME or NAMESPACE/NAME.
+    /// The first three objects that ask, as NAME or NAMESPACE/NAME. One that sower has delivered goes by its add-on.
     pub objects: Vec<String>,
     /// Whether there are others.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub more: bool,
-    /// If sower has delivered those objects: the field manager of their add-on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub delivered_by: Option<String>,
+    /// If sower has delivered those objects: the field managers of their add-ons.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delivered_by: Vec<String>,
 }
 
 /// Why a demand is not known.

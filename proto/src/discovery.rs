@@ -39,7 +39,7 @@ pub struct DiscoverySpec {
     /// Laid over what is found.
     #[serde(default)]
     pub template: SeedTemplate,
-    /// For ClusterProfile: the credential plugin for each access provider. The first that a profile lists is used.
+    /// For ClusterProfile: the credential plugin for each access provider. The first of these that a profile offers is used.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub providers: Vec<AccessProvider>,

@@ -178,7 +178,7 @@ fn welcome(
     if namespace != sower_proto::names::DEFAULT_NAMESPACE {
         lines.push(format!("  export SOWER_NAMESPACE={namespace}"));
     }
-    lines.push("  sower status\n\nThree things to try:\n".to_owned());
+    lines.push("  sower status\n\nThings to try:\n".to_owned());
     let tries = if args.empty || args.seeds == 0 { example::FIRST_STEPS } else { example::THINGS_TO_TRY };
     for (place, (what, commands)) in tries.iter().enumerate() {
         lines.push(format!("  # {}. {what}", place + 1));

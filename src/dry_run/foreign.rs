@@ -7,7 +7,7 @@ use kube::{
 use serde_json::{Value, json};
 use sower_deliver::{Failure, lasting_kind};
 use sower_plan::{StoreExt, discovery::Listed};
-use sower_proto::{DiscoverySpec, Reason, Where};
+use sower_proto::{DiscoverySpec, Where};
 use sower_runtime::list_each;
 
 use super::DryRun;
@@ -21,11 +21,12 @@ impl DryRun<'_> {
             let live =
                 if is_same { Ok(Vec::new()) } else { clusters(self.mirror.client(), &discovery.spec).await };
             let live = live.unwrap_or_else(|why| {
-                self.notes.push(format!("the hub's clusters of Discovery {name} are left out: {why}"));
+                self.remarks
+                    .notes
+                    .push(format!("the hub's clusters of Discovery {name} are left out: {why}"));
                 Vec::new()
             });
-            let faults = foreign.discover(&mut self.index, discovery, &live, default);
-            self.faults.extend(faults.into_iter().map(|why| (Reason::new("Discovery", name), why)));
+            self.remarks.add(name, foreign.discover(&mut self.index, discovery, &live, default));
         }
         for (name, rule) in self.index.rules.all.clone().readable_by_key() {
             if before.rules.all.read(name).is_some_and(|it| it.digest == rule.digest) {
@@ -34,12 +35,12 @@ impl DryRun<'_> {
             if rule.reads(Where::Hub) {
                 self.index.rules.askers.insert(name.clone(), self.mirror.askers(rule).await);
             } else if rule.reads(Where::Seeds) {
-                self.notes.push(format!(
+                self.remarks.notes.push(format!(
                     "the seeds' objects are read under DemandRule {name} once it is applied, and count as asking for what they do now"
                 ));
             }
         }
-        foreign.ask(&mut self.index);
+        self.remarks.notes.extend(foreign.ask(&mut self.index, false));
     }
 }
 

@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use sower_deliver::{Failure, explain, git::Tree};
 use sower_fleet::{Author, HubKind, Mirror, Planned, is_prunable};
 use sower_plan::{Index, PackageInfo, StoreExt, discovery::Discovered, placing};
-use sower_proto::{MetaExt, Package, PackageRevisionSpec, Reason, Time, condition::Verdict, names, stalled};
+use sower_proto::{MetaExt, Package, PackageRevisionSpec, Reason, Time, names, stalled};
 use sower_runtime::list_all;
 
 use self::secrets::PlannedSecrets;
@@ -32,7 +32,7 @@ use crate::{
     input::{checkout::Checkout, objects::Found},
     offline::{
         self,
-        foreign::Foreign,
+        foreign::{Foreign, Remarks},
         outcome::{Outcome, PolicyChange},
     },
 };
@@ -54,10 +54,7 @@ pub(crate) struct DryRun<'a> {
     pub(crate) working_trees: BTreeMap<String, Arc<Tree>>,
     /// By each of those that has `sync`: the objects in its folder, or why it would apply none.
     synced: BTreeMap<String, Result<Vec<Reason>, String>>,
-    /// What its Discoveries would say is wrong.
-    faults: Vec<(Reason, Verdict)>,
-    /// What it could not take into account.
-    pub(crate) notes: Vec<String>,
+    pub(crate) remarks: Remarks,
 }
 
 /// What a plan is made of.
@@ -99,8 +96,7 @@ impl<'a> DryRun<'a> {
         let mut known = Outcome::of(&index);
         let secrets = PlannedSecrets::new(mirror.client(), &index.namespace);
         known.refuse_seeds_without_a_cluster(&index);
-        let (pruned, revisions, policies, packages, working_trees, synced, faults, notes) =
-            Default::default();
+        let (pruned, revisions, policies, packages, working_trees, synced, remarks) = Default::default();
         let mut dry_run = Self {
             mirror,
             index,
@@ -112,8 +108,7 @@ impl<'a> DryRun<'a> {
             packages,
             working_trees,
             synced,
-            faults,
-            notes,
+            remarks,
         };
         dry_run.secrets.apply(found, &mut dry_run.index).await?;
         let mut kinds = HubKind::built_in();
@@ -218,7 +213,7 @@ impl<'a> DryRun<'a> {
         let mut outcome = Outcome::of(&self.index);
         outcome.refuse_seeds_without_a_cluster(&self.index);
         outcome.policies.clone_from(&self.policies);
-        self.faults.iter().for_each(|(of, why)| outcome.add_problem(of.clone(), None, why.clone()));
+        self.remarks.add_faults_to(&mut outcome);
         outcome.new_seeds = self.mirror.view(|hub| {
             self.index.seeds.keys().filter(|name| !hub.seeds.contains_key(*name)).cloned().collect()
         });

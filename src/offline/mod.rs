@@ -20,19 +20,19 @@ use sower_proto::{
     names,
 };
 
-use self::foreign::Foreign;
+use self::foreign::{Foreign, Remarks};
 use crate::input::objects::Found;
 
 pub(crate) const API_VERSION: &str = "sower.dev/v1alpha1";
 
-/// The hub as it would be with sower's objects among `found` on it, and what its Discoveries would say is wrong.
+/// The hub as it would be with sower's objects among `found` on it, and what is to be said of the `foreign` ones.
 /// `sower_ns` is sower's namespace, and `default` that of objects which name none.
 pub(crate) fn index(
     found: &[Found],
     foreign: &Foreign,
     sower_ns: &str,
     default: &str,
-) -> anyhow::Result<(Index, Vec<(Reason, Verdict)>)> {
+) -> anyhow::Result<(Index, Remarks)> {
     let mut index = Index::new(sower_ns);
     // The files do not say how sower is run, unless a reporter's Installation is among them.
     let mut reporters = found
@@ -42,14 +42,13 @@ pub(crate) fn index(
     for (id, item) in identify(found, default)? {
         add(&mut index, &id, item.object.clone()).map_err(|why| anyhow!(item.says(&why)))?;
     }
-    let mut faults = Vec::new();
+    let mut remarks = Remarks::default();
     for (name, discovery) in index.discoveries.clone().readable_by_key() {
-        let own = foreign.discover(&mut index, discovery, &[], default);
-        faults.extend(own.into_iter().map(|why| (Reason::new("Discovery", name), why)));
+        remarks.add(name, foreign.discover(&mut index, discovery, &[], default));
     }
-    foreign.ask(&mut index);
+    remarks.notes.extend(foreign.ask(&mut index, true));
     placing::settle(&mut index, jiff::Timestamp::now());
-    Ok((index, faults))
+    Ok((index, remarks))
 }
 
 /// sower's objects among `found`, each once. `default` is the namespace of those which name none.

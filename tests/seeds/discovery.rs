@@ -133,8 +133,11 @@ async fn a_cluster_of_cluster_api_is_followed_from_its_control_plane_to_its_end(
     rig.hub.delete("Cluster", &key).await;
     rig.hub.apply(&cluster.to_string()).await;
     set_status(&rig.hub, &cluster, is_up).await;
-    publish(&rig, &fleet, "eu", &rig.seeds[1].cluster.kubeconfig(User::Sower)).await;
+    rig.hub.delete("Secret", &format!("{key}-kubeconfig")).await;
     rig.start(&[]).await;
+    rig.hub.says("Discovery", "capi", "ClusterChanged", "it was made anew").await;
+    assert_eq!(rig.hub.get("Seed", "eu").await["spec"]["claims"]["tier"], "tin");
+    publish(&rig, &fleet, "eu", &rig.seeds[1].cluster.kubeconfig(User::Sower)).await;
     rig.seeds[1].holds("app", "gold").await;
 
     // As `clusterctl move` does, and the cluster no longer answers.
@@ -180,14 +183,26 @@ async fn no_missing_right_crd_selector_or_discovery_removes_a_seed() {
     says(&rig, "capi", "it is not selected, and Seed eu stays").await;
     rig.hub.patch("Discovery", "capi", json!({"spec": {"selector": null, "namespaces": ["default"]}})).await;
     rig.hub.says("Discovery", "capi", "Forbidden", "rbac.discovery.clusterAPI").await;
-    rig.hub.delete("Discovery", "capi").await;
+    let mut with_label = spec.clone();
+    with_label["template"]["labels"] = json!({"own": "yes"});
+    rig.hub.put("Discovery", "capi", with_label).await;
+    rig.hub.shows("Seed", "eu", "/metadata/labels/own", "yes").await;
     rig.hub.put("Discovery", "renamed", spec).await;
-    rig.hub.shows("Seed", "eu", "/metadata/labels/sower.dev~1discovery", "renamed").await;
+    says(&rig, "renamed", "Seed eu is that cluster's").await;
+    rig.hub.delete("Discovery", "capi").await;
+    rig.hub.says("Discovery", "renamed", "HandingOver", "would lose labels").await;
+    assert_eq!(rig.hub.get("Seed", "eu").await["metadata"]["labels"]["own"], "yes");
+    rig.hub.label("Seed", "eu", json!({"sower.dev/discovery": "renamed"})).await;
+    rig.hub.shows("Seed", "eu", "/metadata/labels/own", Value::Null).await;
 
     delete_clusters_crd(&rig).await;
     rig.hub.says("Discovery", "renamed", "CRDMissing", "no Seed is removed").await;
-    rig.stop().await;
     define_clusters(&rig, 1).await;
+    rig.hub.says("Discovery", "renamed", "KindLost", "Seed eu stays").await;
+    add(&rig).await;
+    says(&rig, "renamed", "1 of 1").await;
+    rig.stop().await;
+    rig.hub.delete("Cluster", &format!("{fleet}/eu")).await;
     rig.hub.delete("RoleBinding", &format!("{fleet}/{}:sower:clusterapi", rig.ns)).await;
     let account = format!("--as=system:serviceaccount:{}:sower", rig.ns);
     let may_list = ["auth", "can-i", "list", "secrets", "-n", &fleet, &account];
@@ -236,12 +251,19 @@ async fn argo_cd_s_clusters_get_one_seed_each_and_a_person_s_seed_is_left_alone(
     let (first, other) = if all[2] == "one" { ("one", "same") } else { ("same", "one") };
     assert_eq!(all, json!(["by-hand", "eks", first, "taken"]));
 
+    // It does not answer at first, and so gets a Seed until it turns out to be a second one.
+    add("late", 1, json!({"config": json!({"bearerToken": "wrong"}).to_string()})).await;
+    rig.hub.stalled("Seed", "late", "Unreachable").await;
+    add("late", 1, json!({})).await;
+    rig.hub.gone("Seed", "late").await;
+    says(&rig, "argo", "5 of 5 clusters have a Seed").await;
+
     add("garbled", 2, json!({"config": "{MARKER"})).await;
     rig.hub.says("Discovery", "argo", "InvalidCluster", "cluster-garbled: its config is not JSON").await;
     rig.hub.delete("Secret", &format!("{fleet}/cluster-garbled")).await;
     add("taken", 2, json!({})).await;
     rig.hub.says("Discovery", "argo", "NameTaken", "Seed taken has its name").await;
-    for name in ["taken", "known", first] {
+    for name in ["taken", "known", "late", first] {
         rig.hub.delete("Secret", &format!("{fleet}/cluster-{name}")).await;
     }
     rig.hub.gone("Seed", first).await;
@@ -272,7 +294,7 @@ async fn a_cluster_profile_is_reached_by_the_plugin_of_its_provider() {
         &plugin,
         &format!("case \"$KUBERNETES_EXEC_INFO\" in *MARKER*) echo '{credential}';; esac"),
     );
-    rig.start(&["--allow-exec", plugin.to_str().unwrap()]).await;
+    rig.start(&["--allow-exec", plugin.to_str().unwrap(), "--removal-grace=1h"]).await;
     let fleet = baseline(&rig).await;
     let providers = json!({"accessProviders": {"type": "array", "items": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
     define(&rig.hub, "multicluster.x-k8s.io", "ClusterProfile", true, &[("v1alpha1", json!({}), providers)])
@@ -287,14 +309,20 @@ async fn a_cluster_profile_is_reached_by_the_plugin_of_its_provider() {
     set_status(&rig.hub, &profile, status).await;
 
     let mut spec = discovery(&rig, "ClusterProfile", &fleet);
-    let file = json!({"apiVersion": "sower.dev/v1alpha1", "kind": "Discovery", "metadata": {"name": "profiles"}, "spec": spec});
-    assert_eq!(rig.json(&["plan", "-f", "-"], &file.to_string()).await["newSeeds"], json!(["eu"]));
     rig.hub.put("Discovery", "profiles", spec.clone()).await;
     rig.hub.says("Discovery", "profiles", "InvalidCluster", "add one of: ocm").await;
     let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": plugin, "provideClusterInfo": true});
     spec["providers"] = json!([{"name": "ocm", "execConfig": exec}]);
+    let file = json!({"apiVersion": "sower.dev/v1alpha1", "kind": "Discovery", "metadata": {"name": "profiles"}, "spec": spec});
+    assert_eq!(rig.json(&["plan", "-f", "-"], &file.to_string()).await["newSeeds"], json!(["eu"]));
     rig.hub.put("Discovery", "profiles", spec).await;
     rig.seeds[0].holds("app", "tin").await;
+
+    // Its cluster answers, so the object may be back in a moment.
+    rig.hub.ready("Seed", "eu").await;
+    rig.hub.delete("ClusterProfile", &format!("{fleet}/eu")).await;
+    says(&rig, "profiles", "Seed eu goes after the grace period").await;
+    assert_eq!(seeds(&rig).await, json!(["eu"]));
 }
 
 #[tokio::test]

@@ -158,6 +158,8 @@ async fn a_missing_right_and_a_deleted_crd_of_either_kind_remove_nothing() {
     rig.hub.says("DemandRule", "databases", "CRDMissing", "is being deleted").await;
     rig.hub.wipe("Database", "slow").await;
     rig.hub.says("DemandRule", "databases", "CRDMissing", "is not served").await;
+    let spec = &rig.hub.get("Installation", &rig.installation("a", "postgres")).await["spec"];
+    assert_eq!(json!([spec["reasons"][1]["name"], spec["unwantedSince"]]), json!(["databases", null]));
 
     rig.hub.delete("CustomResourceDefinition", "demandrules.sower.dev").await;
     rig.hub.shows("Installation", &rig.installation("a", "postgres"), "/spec/lostKind", "DemandRule").await;
@@ -210,9 +212,7 @@ async fn a_seed_s_own_objects_bring_an_extension_to_it_alone_also_by_agent() {
         seed.apply(&ingress(&rig, "shop", Some("nginx"))).await;
         seed.holds("nginx", "1").await;
         rig.extensions_are(&[&format!("nginx on {name}")]).await;
-        rig.hub
-            .shows("Seed", name, "/status/demand/0/requires/1/objects/0", format!("{}/its-own", rig.ns))
-            .await;
+        rig.hub.shows("Seed", name, "/status/demand/0/requires/1/objects/0", "of the add-on nginx").await;
         mentions(
             &succeeded(rig.cli(&["why", name, "nginx"], "").await),
             &[&format!("Ingress {}/shop", rig.ns)],

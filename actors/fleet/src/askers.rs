@@ -1,6 +1,6 @@
 //! Reads the objects of one DemandRule, on the hub or on a seed. Nothing is written to them.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use kube::{
     Api, Client, Resource,
@@ -69,10 +69,10 @@ pub(crate) async fn read(client: &Client, rule: &RuleInfo) -> Askers {
 /// How the objects have changed.
 pub(crate) enum Changed<'a> {
     All,
-    /// The one with this key.
-    One(&'a str),
-    /// Likewise, and it may have gone with its CRD. So [`AskerWatch::check`] is due.
-    Gone(&'a str),
+    /// The one with this key, and whether it still exists.
+    One(&'a str, bool),
+    /// Not yet: one has gone, perhaps with its CRD. It counts until [`AskerWatch::check`] has looked.
+    CheckDue,
 }
 
 type OnChange = Box<dyn Fn(&Askers, Changed<'_>) + Send>;
@@ -101,13 +101,18 @@ struct Table {
     known: Option<Askers>,
     /// What a new watch has listed so far.
     listing: Option<Askers>,
+    /// Those that have been deleted since the last check began.
+    gone: BTreeSet<String>,
+    /// Those that had been before.
+    checking: BTreeSet<String>,
     on_change: OnChange,
 }
 
 impl AskerWatch {
     /// `on_change` is called only when an expression's result has changed. The watch begins at the first check.
     pub(crate) async fn new(scope: &Scope, rule: Arc<RuleInfo>, on_change: OnChange) -> anyhow::Result<Self> {
-        let table = Arc::new(Mutex::new(Table { number: 0, known: None, listing: None, on_change }));
+        let (number, known, listing, gone, checking) = Default::default();
+        let table = Arc::new(Mutex::new(Table { number, known, listing, gone, checking, on_change }));
         let (fed, of) = (table.clone(), rule.clone());
         let feed = scope.feed(move |(number, event)| fed.lock().take(&of, number, event)).await?;
         // A kind that cannot be listed must not keep shards from changing hands.
@@ -116,14 +121,18 @@ impl AskerWatch {
 
     /// Asks whether the kind is served, and starts or ends the watch. Returns whether there is one.
     pub(crate) async fn check(&mut self, client: &Client) -> bool {
-        match find(client, &self.rule).await {
+        self.table.lock().begin_check();
+        let found = find(client, &self.rule).await;
+        let gone = std::mem::take(&mut self.table.lock().checking);
+        match found {
             Ok(resource) if self.watch.is_none() => self.watch = Some(self.start(client, resource)),
-            Err(why) if why.phase == Phase::Stalled || self.watch.is_none() => {
+            Ok(_) => gone.iter().for_each(|key| self.table.lock().set(key, None, false)),
+            Err(why) if why.phase == Phase::Stalled || self.watch.is_none() || !gone.is_empty() => {
                 let mut table = self.table.lock();
-                (self.watch, table.number) = (None, table.number + 1);
+                (self.watch, table.number, table.gone) = (None, table.number + 1, BTreeSet::new());
                 table.set_unknown(&self.rule, Some(Verdict::stalled(why.reason, why.message)));
             }
-            _ => {}
+            Err(_) => {}
         }
         self.watch.is_some()
     }
@@ -160,8 +169,18 @@ impl Table {
     fn take(&mut self, rule: &RuleInfo, number: u64, event: Event) {
         match event {
             _ if number != self.number => {}
-            Event::Applied(key, ask) => self.set(&key, ask, Changed::One(&key)),
-            Event::Deleted(key) => self.set(&key, None, Changed::Gone(&key)),
+            Event::Applied(key, ask) => {
+                self.gone.remove(&key);
+                self.checking.remove(&key);
+                self.set(&key, ask, true);
+            }
+            Event::Deleted(key) => match self.known.as_ref().filter(|_| self.listing.is_none()) {
+                Some(known) if known.has(&key) => {
+                    self.gone.insert(key);
+                    (self.on_change)(known, Changed::CheckDue);
+                }
+                _ => self.set(&key, None, false),
+            },
             Event::Synced => match self.listing.take() {
                 Some(listed) => (self.on_change)(self.known.insert(listed), Changed::All),
                 None => self.set_unknown(rule, None),
@@ -171,13 +190,17 @@ impl Table {
         }
     }
 
-    fn set(&mut self, key: &str, ask: Option<Ask>, changed: Changed<'_>) {
+    fn begin_check(&mut self) {
+        self.checking.append(&mut self.gone);
+    }
+
+    fn set(&mut self, key: &str, ask: Option<Ask>, exists: bool) {
         if let Some(listing) = &mut self.listing {
             listing.set(key, ask);
         } else if let Some(known) = &mut self.known
             && known.set(key, ask)
         {
-            (self.on_change)(known, changed);
+            (self.on_change)(known, Changed::One(key, exists));
         }
     }
 

@@ -312,9 +312,7 @@ impl<'a> Wiring<'a> {
         };
         runtime.register(family, packages).await?;
         let family = &families[Actor::Discovery];
-        runtime
-            .register(family, Discoveries::new(hub.clone(), family.clone(), settings.allowed.clone()))
-            .await?;
+        runtime.register(family, Discoveries::new(hub.clone(), family.clone(), settings)).await?;
         runtime
             .register(
                 &families[Actor::Secret],

@@ -12,7 +12,7 @@ use kube::{ResourceExt, api::ListParams};
 use parking_lot::Mutex;
 use sower_plan::{
     Index, Plan, Query, SeedInput, Store, StoreExt, planner,
-    rules::{Askers, RuleInfo, on_seed},
+    rules::{Askers, RuleInfo},
     summary,
 };
 use sower_proto::{Installation, InstallationSpec, Seed};
@@ -22,7 +22,7 @@ use crate::{
     cache::Update,
     crds::Crds,
     hub::{Hub, Requeue},
-    protocol::{Execute, demand},
+    protocol::{Execute, SeedRules},
     replica::LocalReplica,
 };
 
@@ -76,11 +76,11 @@ impl LivePlanner {
             let found = try_join_all(answers).await?;
             found.iter().flatten().for_each(|update| update.store(&mut live));
         }
-        let rules = on_seed::rules(&seed, &live);
+        let rules = SeedRules::of(&seed, &live);
         if let Some(status) = &mut Arc::make_mut(&mut seed).status {
-            status.demand = match executor.filter(|_| !rules.is_empty()) {
+            status.demand = match executor.filter(|_| !rules.all.is_empty()) {
                 Some(executor) => {
-                    demand::ask(&rules, |rules| executor.read_demand(rules)).await.unwrap_or_default()
+                    rules.accept(executor.read_demand(rules.question.clone()).await).unwrap_or_default()
                 }
                 None => Vec::new(),
             };

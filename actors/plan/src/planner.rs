@@ -43,12 +43,13 @@ pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
 /// By object name: the source object that may be about to take an unwanted Installation over.
 fn successors(plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reason> {
     let next_owner = |spec: &InstallationSpec| {
-        plan.unsure.iter().find(|of| {
+        // A Seed that is leaving still waits for the hub's objects that a rule reads.
+        plan.unsure.iter().filter(|of| !seed.is_leaving() || of.is_rule()).find(|of| {
             let mut sources = SOURCES.iter().filter(|source| source.gives(&of.kind, index));
             sources.any(|source| source.may_want(of, spec, seed, index))
         })
     };
     let unwanted = (plan.installations.iter())
-        .filter(|(name, spec)| spec.is_unwanted() && !seed.is_leaving() && !plan.passed_over.contains(*name));
+        .filter(|(name, spec)| spec.is_unwanted() && !plan.passed_over.contains(*name));
     unwanted.filter_map(|(name, spec)| Some((name.clone(), next_owner(spec)?.clone()))).collect()
 }

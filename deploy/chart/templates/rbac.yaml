@@ -47,6 +47,15 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
+{{- range $system, $crd := dict "clusterAPI" "clusters.cluster.x-k8s.io" "clusterProfile" "clusterprofiles.multicluster.x-k8s.io" }}
+{{- if get $.Values.rbac.discovery $system }}
+# To tell a cluster that is gone from one that went with its CRD.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [{{ $crd }}]
+  verbs: [get]
+{{- end }}
+{{- end }}
 {{- range .Values.rbac.demand }}
 - apiGroups: {{ toJson .apiGroups }}
   resources: {{ toJson .resources }}

@@ -26,6 +26,7 @@ pub struct Expression {
     /// Those that it reads. The others are not converted.
     variables: Vec<&'static str>,
     stack: usize,
+    text: String,
 }
 
 impl Expression {
@@ -41,6 +42,7 @@ impl Expression {
             Ok(Self {
                 metered: cost::metered(program.expression().clone(), &VARIABLES),
                 variables: VARIABLES.into_iter().filter(|name| text.contains(name)).collect(),
+                text: text.to_owned(),
                 // Each level takes an operator or a bracket.
                 stack: (text.bytes().filter(u8::is_ascii_punctuation).count() + 8) * STACK_PER_LEVEL,
             })
@@ -56,6 +58,10 @@ impl Expression {
     pub fn value(&self, object: &Value) -> Result<Value, String> {
         let result = self.run(object).map_err(|why| why.to_string())?;
         to_json(&result.map_err(|error| match error {
+            // A key that the rule does not spell is one of the object's values.
+            ExecutionError::NoSuchKey(key) if !self.text.contains(key.as_str()) => {
+                "looks up a key that is not there; test for it with `in`".to_owned()
+            }
             ExecutionError::NoSuchKey(key) => {
                 format!(
                     "reads the field {key}, which is not there; test for it with has(), or read it by `.?`"
@@ -188,6 +194,7 @@ mod tests {
         );
         for (text, named) in [
             ("[self.spec.size]", "the field size"),
+            ("[{'a': 'b'}[spec.engine]]", "a key"),
             ("[spec.engine - 1]", "fails"),
             ("[int(spec.engine)]", "fails"),
             ("[spec.pools[2]]", "past the end"),

@@ -104,13 +104,12 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     if args.offline {
         let foreign = Foreign::among(&all, None, false);
         let found = ours(args, all, &foreign, false, is_ours)?;
-        let (mut index, faults) = offline::index(&found, &foreign, sower_ns, default)?;
+        let (mut index, remarks) = offline::index(&found, &foreign, sower_ns, default)?;
         offline::added::apply(&mut index, &hub.sources, &found, false)?;
         tell(&offline::selectors::unmatched(&found, &index));
         let mut outcome = Outcome::of(&index);
-        for (of, why) in faults {
-            outcome.add_problem(of, None, why);
-        }
+        remarks.add_faults_to(&mut outcome);
+        tell(&remarks.notes);
         return report(args, outcome, &index, &[]);
     }
     let mirror = match mirror {
@@ -143,7 +142,7 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
         return Err(crate::suggest::missing("Seed", unknown, index.seeds.keys()));
     }
     let mut notes = offline::selectors::unmatched(&found, index);
-    notes.extend(dry_run.notes.iter().cloned());
+    notes.extend(dry_run.remarks.notes.iter().cloned());
     notes.extend(preview.check(&mut outcome).await);
     notes.extend(
         dry_run.working_trees.keys().map(|name| format!("the working tree stands in for Repository {name}")),

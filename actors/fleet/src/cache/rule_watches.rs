@@ -41,10 +41,9 @@ impl ActorType for RuleWatches {
             let on_change = move |askers: &_, changed: Changed<'_>| {
                 let (key, what) = match changed {
                     Changed::All => (None, format!("the objects of DemandRule {name} were read")),
-                    Changed::One(key) => (Some(key), super::change_of(&kind, key, true)),
-                    Changed::Gone(key) => {
-                        family.wake(&name, &Cause::untraced("its CRD may have been deleted"));
-                        (Some(key), super::change_of(&kind, key, false))
+                    Changed::One(key, exists) => (Some(key), super::change_of(&kind, key, exists)),
+                    Changed::CheckDue => {
+                        return family.wake(&name, &Cause::untraced("its CRD may have been deleted"));
                     }
                 };
                 let state = &mut *informer.cache.state.write();

@@ -18,8 +18,7 @@ use sower_deliver::{
     Cluster, Delivery, Failure, Intents, Left, Memory, Options, Outcome, Owner, Stray, Watches,
 };
 use sower_proto::{
-    DemandRule, ModuleSet, ModuleTemplate, ObjectMeta, RuleDemand, Seed, condition::Verdict, names,
-    reconciling,
+    ModuleSet, ModuleTemplate, ObjectMeta, RuleDemand, Seed, condition::Verdict, names, reconciling,
 };
 use sower_runtime::Scope;
 
@@ -33,7 +32,9 @@ use self::{
 };
 use crate::{
     hub::{Severity, record_event},
-    protocol::{Ending, Execute, HubApi, NamespaceClaim, Order, Place, SeedApi, SeedCopy, Wake},
+    protocol::{
+        DemandQuestion, Ending, Execute, HubApi, NamespaceClaim, Order, Place, SeedApi, SeedCopy, Wake,
+    },
     renders::Renders,
 };
 
@@ -211,12 +212,12 @@ impl SeedApi for Executor {
         self.self_service().close().await
     }
 
-    async fn follow_demand(&self, rules: Vec<DemandRule>) -> Result<Vec<RuleDemand>, Failure> {
-        self.demand.follow(rules).await.map_err(|error| Failure(reconciling!(RequestFailed, "{error:#}")))
+    async fn follow_demand(&self, question: DemandQuestion) -> Result<Vec<RuleDemand>, Failure> {
+        self.demand.follow(question).await.map_err(|error| Failure(reconciling!(RequestFailed, "{error:#}")))
     }
 
-    async fn read_demand(&self, rules: Vec<DemandRule>) -> Result<Vec<RuleDemand>, Failure> {
-        Ok(self.demand.read(rules).await)
+    async fn read_demand(&self, question: DemandQuestion) -> Result<Vec<RuleDemand>, Failure> {
+        Ok(self.demand.read(question).await)
     }
 
     async fn forget(&self, name: String, may_remove: bool) -> Result<Option<Duration>, Failure> {

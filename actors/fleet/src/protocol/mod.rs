@@ -4,7 +4,7 @@
 //! The hub begins every exchange. An executor can ask only within a delivery, and is answered only about that seed.
 
 mod calls;
-pub(crate) mod demand;
+mod demand;
 pub(crate) mod greeting;
 mod order;
 pub(crate) mod wire;
@@ -20,12 +20,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sower_deliver::{Failure, Stray, yaml};
 use sower_proto::{
-    DemandRule, ModuleSet, ModuleTemplate, ObjectMeta, Release, RuleDemand, Seed, Values, condition::Verdict,
+    ModuleSet, ModuleTemplate, ObjectMeta, Release, RuleDemand, Seed, Values, condition::Verdict,
 };
 use sower_runtime::Cause;
 
 pub(crate) use self::{
     calls::{Remote, Reply, decode, encode},
+    demand::{DemandQuestion, SeedRules},
     order::{
         Content, Converged, Ending, MOST_NAMES, Neighbour, Neighbours, Order, RecordFacts, Removal, Report,
         Usage,
@@ -79,10 +80,10 @@ calls::declare! {
         fn stock_catalog(catalog: Vec<ModuleTemplate>) -> ();
         /// Removes that copy and the catalog, if there are any.
         fn close_self_service() -> ();
-        /// What the cluster's objects ask for under `rules`, as far as they have been listed. It tells of each change.
-        fn follow_demand(rules: Vec<DemandRule>) -> Vec<RuleDemand>;
+        /// What the cluster's objects ask for, as far as they have been listed. It tells of each change.
+        fn follow_demand(question: DemandQuestion) -> Vec<RuleDemand>;
         /// The same from live reads, for the check before a delete.
-        fn read_demand(rules: Vec<DemandRule>) -> Vec<RuleDemand>;
+        fn read_demand(question: DemandQuestion) -> Vec<RuleDemand>;
         /// The Installation `name` is gone. If it `may_remove`, what a held-up request brings back of it is removed, and the
         /// answer is when to ask again.
         fn forget(name: String, may_remove: bool) -> Option<Duration>;

@@ -29,15 +29,14 @@ pub(super) fn all(seed: &Seed, index: &Index) -> Vec<Rationale> {
 /// By rule: its objects that ask for `info`, in words.
 fn of_rules(seed_demand: &SeedDemand<'_>, info: &RegistrationInfo) -> BTreeMap<Reason, String> {
     let mut by_rule = BTreeMap::<_, Vec<_>>::new();
-    seed_demand.asking(info).for_each(|asked| by_rule.entry(asked.rule.reason()).or_default().push(asked));
+    seed_demand.asking(info).for_each(|asked| by_rule.entry(asked.by.rule.reason()).or_default().push(asked));
     let shoots = seed_demand.shoots_for(info).iter().rev();
-    let shoots =
-        shoots.map(|(rule, object)| (rule.reason(), format!("{} counts as a Shoot", rule.title(object))));
+    let shoots = shoots.map(|it| (it.rule.reason(), format!("{} counts as a Shoot", it.title())));
     shoots.chain(by_rule.into_iter().map(|(rule, asked)| (rule, requirers(&asked)))).collect()
 }
 
 fn requirers(asked: &[&Asked<'_>]) -> String {
-    let objects: BTreeSet<_> = asked.iter().map(|it| it.title()).collect();
+    let objects: BTreeSet<_> = asked.iter().map(|it| it.by.title()).collect();
     let needs: BTreeSet<_> = asked.iter().map(|it| it.need.to_string()).collect();
     let named = objects.iter().take(NAMED).cloned().collect::<Vec<_>>().join(", ");
     let needs = Vec::from_iter(needs).join(" or ");

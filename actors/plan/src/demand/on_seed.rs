@@ -12,9 +12,9 @@ use super::{
     catalog::{self, Catalog, OfferState},
     circles, confirmation, objects,
     requirement::Requirement,
-    rules::{Asked, RuleDemands},
+    rules::{Asked, Asker, RuleDemands},
 };
-use crate::{Answer, Entry, Wants, baseline::broken_selector, rules::RuleInfo, store::StoreExt, verdicts};
+use crate::{Answer, Entry, Wants, baseline::broken_selector, store::StoreExt, verdicts};
 
 /// Why a Registration is wanted on a seed that it selects, in the first three cases, or why it is not.
 pub(super) enum Demand<'a> {
@@ -66,7 +66,7 @@ impl<'a> SeedDemand<'a> {
         }
         seed_demand.add_rules(catalog);
         match seed.is_leaving().then(|| seed_demand.occupants()).as_deref() {
-            Some([]) if seed_demand.rules.unknown.is_empty() => return seed_demand,
+            Some([]) if seed_demand.rules.are_sure() => return seed_demand,
             Some([first, others @ ..]) => {
                 let others =
                     if others.is_empty() { String::new() } else { format!(", with {} more", others.len()) };
@@ -88,10 +88,9 @@ impl<'a> SeedDemand<'a> {
 
     /// What a Seed that is leaving waits for.
     fn occupants(&self) -> Vec<String> {
-        let asked =
-            self.rules.asked.iter().map(|it| (it.rule, it.object)).chain(self.rules.shoots.iter().copied());
-        let asked: BTreeSet<_> = asked.map(|(rule, object)| rule.title(object)).collect();
-        self.consumers.iter().map(ToString::to_string).chain(asked).collect()
+        let asking = self.rules.asked.iter().map(|it| &it.by).chain(&self.rules.shoots);
+        let asking: BTreeSet<_> = asking.map(Asker::title).collect();
+        self.consumers.iter().map(ToString::to_string).chain(asking).collect()
     }
 
     fn add_rules(&mut self, catalog: &Catalog<'a>) {
@@ -119,10 +118,11 @@ impl<'a> SeedDemand<'a> {
         }
         for (need, places) in &self.by_need {
             let Err(why) = catalog.providers(need) else { continue };
-            for asked in places.iter().map(|place| &self.rules.asked[*place]) {
-                self.rules.refused.entry(asked.rule.reason()).or_insert_with(|| why.about(&asked.title()));
+            for place in places {
+                self.rules.refuse(&self.rules.asked[*place].by.clone(), &why);
             }
         }
+        self.answers.extend(self.rules.unlisted.iter().map(|rule| (rule.clone(), Answer::Keep)));
         let unknown =
             self.rules.unknown.iter().map(|(rule, why)| (rule.clone(), Answer::Unknown(why.clone())));
         let refused =
@@ -143,7 +143,7 @@ impl<'a> SeedDemand<'a> {
     }
 
     /// The objects of rules for which the policy of `info` wants it.
-    pub(super) fn shoots_for(&self, info: &RegistrationInfo) -> &[(&'a RuleInfo, &'a str)] {
+    pub(super) fn shoots_for(&self, info: &RegistrationInfo) -> &[Asker<'a>] {
         if info.registration.spec.policy == Policy::AlwaysExceptNoShoots { &self.rules.shoots } else { &[] }
     }
 
@@ -151,7 +151,7 @@ impl<'a> SeedDemand<'a> {
     fn was_asked_by_unknown(&self, catalog: &Catalog<'_>, info: &RegistrationInfo) -> bool {
         let present = catalog.index.installations.on(catalog.seed_name()).readable();
         let mut reasons = present.filter(|it| it.spec.is_for(info.name())).flat_map(|it| &it.spec.reasons);
-        !self.rules.unknown.is_empty() && reasons.any(|reason| self.rules.unknown.contains_key(reason))
+        !self.rules.are_sure() && reasons.any(|reason| self.rules.is_unsure(reason))
     }
 
     fn consumer(&mut self, catalog: &Catalog<'_>, id: &Reason, entry: &Entry<Consumer>) {
@@ -276,9 +276,8 @@ impl<'a> SeedDemand<'a> {
                     resources: spec.resources.iter().map(|it| it.provided.clone()).collect(),
                     hash: digest(&(&seed.spec, &info.spec_digest)),
                 };
-                let rules =
-                    self.asking(info).map(|it| it.rule).chain(self.shoots_for(info).iter().map(|it| it.0));
-                let rules: BTreeSet<_> = rules.map(RuleInfo::name).collect();
+                let askers = self.asking(info).map(|it| &it.by).chain(self.shoots_for(info));
+                let rules: BTreeSet<_> = askers.map(|it| it.rule.name()).collect();
                 Answer::Known(Wants {
                     extension: Some(extension),
                     rules: rules.into_iter().map(|name| Reason::new(DemandRule::KIND, name)).collect(),

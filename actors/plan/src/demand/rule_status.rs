@@ -21,22 +21,29 @@ pub struct RuleSummary {
 }
 
 fn is_refusal(verdict: &Verdict) -> bool {
-    matches!(verdict.code(), ConditionReason::NoProvider | ConditionReason::NotGranted)
+    matches!(
+        verdict.code(),
+        ConditionReason::NoProvider | ConditionReason::NotGranted | ConditionReason::ResourceGone
+    )
 }
 
 /// `None` while the hub's objects are still being read, as after each start.
 pub fn rule(rule: &RuleInfo, index: &Index, plans: &Plans) -> Option<RuleSummary> {
     let broken = rule.rule.spec.seed_selector.check().err().map(|why| broken_selector(&why));
     let (mut fault, mut unserved) = (rule.fault().cloned().or(broken), Vec::new());
+    // Its objects may take their types from another rule's.
+    if index.rules.all.readable().any(|it| it.reads(Where::Hub) && index.rules.askers_of(it).is_none()) {
+        return None;
+    }
     if rule.reads(Where::Hub) {
         let askers = index.rules.askers_of(rule)?;
-        let failed = askers.all().filter_map(|(key, ask)| {
-            Some(stalled!(ExpressionFailed, "{}: {}", rule.title(key), ask.fault.as_ref()?))
+        let failed = askers.all().filter(|(_, ask)| !ask.seeds.is_empty()).filter_map(|(key, ask)| {
+            Some(stalled!(ExpressionFailed, "{}: {}", rule.title(&ask.shown(key)), ask.fault.as_ref()?))
         });
         fault = fault.or_else(|| askers.unknown.clone()).or_else(|| Verdict::worst(failed));
         unserved.extend(askers.all().filter_map(|(key, ask)| {
             let seed = ask.seeds.iter().find(|seed| !seed.is_empty() && !index.seeds.contains_key(*seed))?;
-            Some(stalled!(SeedMissing, "{}: there is no Seed {seed}", rule.title(key)))
+            Some(stalled!(SeedMissing, "{}: there is no Seed {seed}", rule.title(&ask.shown(key))))
         }));
     }
     let (reason, mut seeds) = (rule.reason(), Vec::new());

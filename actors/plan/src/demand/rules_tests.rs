@@ -53,7 +53,8 @@ impl Hub {
             let spec = if class.is_empty() { json!({}) } else { json!({"class": class}) };
             askers.set(key, self.rule.ask(json!({"metadata": metadata, "spec": spec})));
         }
-        self.seed.status.as_mut().unwrap().demand = vec![on_seed::sum_up(&self.rule, &askers, None)];
+        self.seed.status.as_mut().unwrap().demand =
+            vec![on_seed::sum_up(&self.rule, &askers, &on_seed::registered(&self.index), None)];
         self.index.rules.askers.insert("r".into(), askers);
         self.write()
     }
@@ -90,6 +91,28 @@ fn extensions_do_not_keep_themselves_or_each_other_alive() {
     // What is not part of the circle is needed for as long as the object is there.
     assert_eq!(hub.with(&[own, to_b, back, to_c]), "c");
     assert_eq!(hub.with(&[("baseline's", "a", "other")]), "a");
+}
+
+#[test]
+fn what_an_uninstall_has_left_brings_nothing_back_and_a_dependency_keeps_no_dependent() {
+    let mut hub = Hub::new(json!({"where": "Seeds"}));
+    assert_eq!(hub.with(&[("kept", "a", "a")]), "");
+    let needs_b = RevisionInfo { depends_on: vec!["b".into()], ..RevisionInfo::default() };
+    hub.index.revisions.insert("a".into(), Ok(Arc::new(needs_b)));
+    assert_eq!(hub.with(&[("user", "b", ""), ("ba", "a", "b")]), "ab");
+    assert_eq!(hub.with(&[("ba", "a", "b")]), "");
+}
+
+#[test]
+fn an_install_that_moves_while_a_rule_is_unknown_waits_for_a_confirmation() {
+    let mut hub = Hub::new(json!({"where": "Seeds"}));
+    hub.with(&[("1", "a", "")]);
+    let mut moved = hub.index.registrations["a"].as_ref().unwrap().registration.clone();
+    moved.spec.install.as_mut().unwrap().name = Some("z".into());
+    hub.index.registrations.insert("a".into(), Ok(RegistrationInfo::from(moved).into()));
+    assert_eq!(hub.with(&[("1", "a", ""), ("bad", "", "")]), "z");
+    assert_eq!(hub.with(&[("1", "a", "")]), "z");
+    assert_eq!(hub.holds(), ["RemovalHeld"]);
 }
 
 #[test]
@@ -133,6 +156,15 @@ fn a_deleted_seed_waits_for_the_hub_s_objects_and_not_for_its_own() {
 }
 
 #[test]
+fn a_deleted_seed_loses_no_extension_that_a_failed_object_may_want() {
+    let mut hub = Hub::new(json!({"seedNames": "['eu']"}));
+    hub.seed.spec.requires = vec![sower_proto::Need::new("Class", "a")];
+    assert_eq!(hub.with(&[("bad", "", "")]), "a");
+    hub.seed.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
+    assert_eq!((hub.write(), hub.holds()), (String::new(), vec!["MayBeWanted".to_owned()]));
+}
+
+#[test]
 fn a_seed_s_status_stays_small_whatever_its_objects_or_its_agent_say() {
     let mut hub = Hub::new(json!({"where": "Seeds"}));
     let names: Vec<_> = (0..500).map(|n| format!("n{n:03}")).collect();
@@ -140,12 +172,17 @@ fn a_seed_s_status_stays_small_whatever_its_objects_or_its_agent_say() {
     let saved = json!(hub.seed.status.as_ref().unwrap().demand[0].requires);
     assert_eq!(saved, json!([{"kind": "Class", "type": "a", "objects": names[..3], "more": true}]));
 
+    let crowd: Vec<_> = (0..500).map(|n| format!("{n}")).collect();
+    let objects = crowd.iter().map(|class| (&**class, &**class, "")).chain([("last", "c", "")]);
+    assert_eq!(hub.with(&objects.collect::<Vec<_>>()), "c");
+    assert_eq!(hub.seed.status.as_ref().unwrap().demand[0].unknown, None);
+
     let item = |name| json!({"kind": "Class", "type": name, "objects": vec!["x".repeat(5000); 9]});
     let made_up =
         json!({"rule": "another", "digest": "", "requires": names.iter().map(item).collect::<Value>()});
     let bounded = on_seed::bounded(&hub.rule, from_value(made_up).unwrap());
     assert_eq!((&*bounded.rule, &*bounded.unknown.as_ref().unwrap().reason), ("r", "TooLarge"));
-    assert!(json!(bounded).to_string().len() < 70_000);
+    assert!(json!(bounded).to_string().len() < 80_000);
 }
 
 #[test]

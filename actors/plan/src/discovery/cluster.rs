@@ -38,7 +38,7 @@ pub struct Cluster {
     pub(super) claims: BTreeMap<String, String>,
     /// Whether it is paused or hibernated.
     pub(super) is_away: bool,
-    /// Why it gets no Seed yet, or no longer a new one.
+    /// Why it gets no new Seed now.
     pub waits: Option<&'static str>,
     /// Why sower must leave it alone.
     pub left_out: Option<&'static str>,
@@ -120,6 +120,8 @@ impl Cluster {
         });
         cluster.waits = match metadata["deletionTimestamp"].is_null() {
             false => Some("it is being deleted"),
+            // It could not say which cluster it is, and may have a Seed already.
+            true if cluster.is_away => Some("it is paused or hibernated"),
             true => (!is_up).then_some("its control plane is not up yet"),
         };
         if discovery.template.spec.0.contains_key("agent") {

@@ -15,8 +15,8 @@ use sower_proto::Inventory;
 
 pub use self::{
     cluster::{Access, Cluster},
-    place::{Place, is_kept_by_another, is_registered_twice, is_spare, own_seed, place},
-    seed::{Discovered, seed},
+    place::{Place, is_kept_by_another, is_registered_twice, makes_spare, own_seed, place},
+    seed::{Discovered, Findings, seed, takes_away},
 };
 
 /// Where a system lists its clusters.

@@ -44,22 +44,21 @@ pub fn is_registered_twice(seed: &Seed) -> bool {
     verdicts::out_of_reach(seed).is_some_and(|why| why.reason == ConditionReason::RegisteredTwice)
 }
 
-/// Whether that other Seed has been reached, and stays. One that is being deleted hands its add-ons over to `seed`.
-pub fn is_spare(seed: &Seed, index: &Index) -> bool {
-    let is_first = |other: &Arc<Seed>| {
-        (other.cluster_id(), &other.spec.namespace) == (seed.cluster_id(), &seed.spec.namespace)
-            && !other.metadata.is_deleting()
-            && !is_registered_twice(other)
-    };
-    is_registered_twice(seed) && seed.cluster_id().is_some() && index.seeds.readable().any(is_first)
+/// Whether `other` is that Seed, has been reached, and stays. One that is being deleted hands its add-ons over to `seed`.
+pub fn makes_spare(other: &Seed, seed: &Seed) -> bool {
+    (other.cluster_id(), &other.spec.namespace) == (seed.cluster_id(), &seed.spec.namespace)
+        && seed.cluster_id().is_some()
+        && is_registered_twice(seed)
+        && !is_registered_twice(other)
+        && !other.metadata.is_deleting()
 }
 
 fn id_of(seed: &Seed) -> Option<String> {
     seed.cluster_id().map(str::to_owned).or_else(|| Discovered::of(&seed.metadata)?.cluster_id)
 }
 
-/// `id` is the cluster's, if it has answered. Of the clusters of one name only the oldest `is_first`, and gets that name. So
-/// a hub that is rebuilt gives each the name that it had.
+/// `id` is the cluster's, if it has answered. Of the clusters of one name only the oldest `is_first`, and gets that name, so
+/// that the names do not depend on which answers first.
 pub fn place(
     discovery: &DiscoverySpec,
     cluster: &Cluster,

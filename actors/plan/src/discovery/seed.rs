@@ -35,6 +35,8 @@ pub struct Discovered {
     pub uid: Option<String>,
     /// The cluster that its credentials led to. It stands in until the Seed has been reached.
     pub cluster_id: Option<String>,
+    /// The UID of the object's CRD, where sower may read that. Under another, a missing object says nothing.
+    pub crd_uid: Option<String>,
     /// The keys that were set. These are taken away once they are no longer found.
     labels: Vec<String>,
     claims: Vec<String>,
@@ -69,13 +71,37 @@ impl Discovered {
     }
 }
 
-/// The Seed `name` for `cluster`, made from the `present` one. `cluster_id` is where its credentials were just seen to lead.
+/// What was found out about a cluster besides its object.
+#[derive(Clone, Default)]
+pub struct Findings {
+    /// Where its credentials lead, if it was asked.
+    pub cluster_id: Option<String>,
+    /// The UID of its object's CRD.
+    pub crd_uid: Option<String>,
+}
+
+/// Whether `wanted` drops or changes a label or a field that `present` has.
+pub fn takes_away(present: &Seed, wanted: &Seed) -> bool {
+    fn is_within(part: &Value, whole: &Value) -> bool {
+        match part {
+            Value::Object(fields) => {
+                fields.iter().all(|(key, field)| key == DISCOVERY_LABEL || is_within(field, &whole[key]))
+            }
+            _ => part == whole,
+        }
+    }
+    let [present, wanted] =
+        [present, wanted].map(|seed| json!({"labels": seed.metadata.labels, "spec": seed.spec}));
+    !is_within(&present, &wanted)
+}
+
+/// The Seed `name` for `cluster`, made from the `present` one.
 pub fn seed(
     discovery: &Discovery,
     cluster: &Cluster,
     name: &str,
     present: Option<&Seed>,
-    cluster_id: Option<&str>,
+    found: &Findings,
 ) -> Result<Seed, Verdict> {
     let (template, before) = (&discovery.spec.template, present.and_then(|it| Discovered::of(&it.metadata)));
     let (mut seed, before) =
@@ -130,14 +156,17 @@ pub fn seed(
         (false, true) => annotations.remove(PAUSED_ANNOTATION),
         (false, false) => None,
     };
-    // An object that was made anew may be another cluster, so its UID is taken only once that has been looked at.
-    let is_checked = cluster_id.is_some() || present.is_none_or(|it| it.cluster_id().is_none());
+    // Whoever has deleted it may have chosen Orphan since, to stop an uninstall.
+    if let Some(deleted) = present.filter(|it| it.metadata.is_deleting()) {
+        seed.spec = deleted.spec.clone();
+    }
     let now = Discovered {
         seed: name.to_owned(),
         from: discovery.spec.from,
         object: cluster.key.clone(),
-        uid: if is_checked { cluster.uid.clone() } else { before.uid },
-        cluster_id: cluster_id.map(str::to_owned).or(before.cluster_id),
+        uid: cluster.uid.clone(),
+        cluster_id: found.cluster_id.clone().or(before.cluster_id),
+        crd_uid: found.crd_uid.clone().or(before.crd_uid),
         labels: labels.into_keys().collect(),
         claims: claims.into_keys().collect(),
         fields: fields.into_iter().map(|(key, _): (_, Value)| key).collect(),

@@ -97,20 +97,23 @@ fn a_seed_loses_only_what_the_discovery_has_set() {
     let labels =
         json!({"env": "dev", "zone": "a", "sower.dev/worker-name": "x", "app.kubernetes.io/instance": "x"});
     let object = json!({"metadata": {"labels": labels, "annotations": {"a": "1", "b": "2"}}, "spec": {"paused": true}});
-    let mut made = seed(&first, &read(&first, object.clone()), "eu", None, None).unwrap();
+    let mut made = seed(&first, &read(&first, object.clone()), "eu", None, &Findings::default()).unwrap();
     assert_eq!(
         json!(made.metadata.labels),
         json!({"env": "prod", "zone": "a", "sower.dev/discovery": "found"})
     );
     assert_eq!(json!(made.spec.claims), json!({"a": "ours", "b": "2"}));
     assert!(made.pushes() && names::is_set(&made.metadata, names::PAUSED_ANNOTATION));
-    assert_eq!(seed(&first, &read(&first, object), "eu", Some(&made), None).as_ref(), Ok(&made));
+    assert_eq!(
+        seed(&first, &read(&first, object), "eu", Some(&made), &Findings::default()).as_ref(),
+        Ok(&made)
+    );
 
     made.metadata.labels.get_or_insert_default().insert("mine".into(), "yes".into());
     made.spec.claims.insert("mine".into(), "yes".into());
     made.spec.shoots_from.push("team".into());
     let second = discovery("ClusterAPI", json!({"template": {"spec": {"namespace": "two"}}}));
-    let kept = seed(&second, &read(&second, json!({})), "eu", Some(&made), None).unwrap();
+    let kept = seed(&second, &read(&second, json!({})), "eu", Some(&made), &Findings::default()).unwrap();
     assert_eq!(json!(kept.metadata.labels), json!({"mine": "yes", "sower.dev/discovery": "found"}));
     assert_eq!(
         json!([kept.spec.claims, kept.spec.shoots_from, kept.spec.namespace]),
@@ -125,9 +128,16 @@ fn a_seed_loses_only_what_the_discovery_has_set() {
 fn the_annotation_keeps_its_form() {
     let found = discovery("ClusterAPI", json!({}));
     let object = json!({"metadata": {"uid": "u", "annotations": {"a": "1"}}, "spec": {"paused": true}});
-    let made = seed(&found, &read(&found, object), "eu", None, Some("id")).unwrap();
+    let made = seed(
+        &found,
+        &read(&found, object),
+        "eu",
+        None,
+        &Findings { cluster_id: Some("id".into()), crd_uid: Some("crd".into()) },
+    )
+    .unwrap();
     let expected = json!({
-        "seed": "eu", "from": "ClusterAPI", "object": "fleet/eu", "uid": "u", "clusterId": "id", "paused": true,
+        "seed": "eu", "from": "ClusterAPI", "object": "fleet/eu", "uid": "u", "clusterId": "id", "crdUid": "crd", "paused": true,
         "labels": ["sower.dev/discovery"], "claims": ["a"], "fields": ["deletionPolicy", "kubeconfig"],
     });
     let stored = names::annotation(&made.metadata, names::DISCOVERED_ANNOTATION).unwrap();
@@ -137,13 +147,37 @@ fn the_annotation_keeps_its_form() {
 #[test]
 fn a_person_s_pause_outlasts_the_cluster_s() {
     let found = discovery("ClusterAPI", json!({}));
-    let mut kept = seed(&found, &read(&found, json!({})), "eu", None, None).unwrap();
+    let mut kept = seed(&found, &read(&found, json!({})), "eu", None, &Findings::default()).unwrap();
     kept.metadata.annotations.get_or_insert_default().insert(names::PAUSED_ANNOTATION.into(), "true".into());
     for paused in [true, false] {
-        kept = seed(&found, &read(&found, json!({"spec": {"paused": paused}})), "eu", Some(&kept), None)
-            .unwrap();
+        kept = seed(
+            &found,
+            &read(&found, json!({"spec": {"paused": paused}})),
+            "eu",
+            Some(&kept),
+            &Findings::default(),
+        )
+        .unwrap();
         assert!(names::is_set(&kept.metadata, names::PAUSED_ANNOTATION));
     }
+}
+
+#[test]
+fn the_spec_of_a_deleted_seed_is_the_person_s_and_another_template_takes_something_away() {
+    let template = json!({"labels": {"tier": "gold"}, "spec": {"deletionPolicy": "Delete"}});
+    let (found, plain) =
+        (discovery("ClusterAPI", json!({"template": template})), discovery("ClusterAPI", json!({})));
+    let keep = |by: &Discovery, present| {
+        seed(by, &read(by, json!({})), "eu", present, &Findings::default()).unwrap()
+    };
+    let made = keep(&found, None);
+    let renamed = Discovery::new("renamed", found.spec.clone());
+    assert_eq!([&renamed, &plain].map(|by| takes_away(&made, &keep(by, Some(&made)))), [false, true]);
+
+    let mut deleted = made.clone();
+    deleted.metadata.deletion_timestamp = Some(sower_proto::Time(jiff::Timestamp::UNIX_EPOCH));
+    deleted.spec.deletion_policy = DeletionPolicy::Orphan;
+    assert_eq!(keep(&found, Some(&deleted)).spec, deleted.spec);
 }
 
 #[test]
@@ -167,7 +201,7 @@ fn a_name_goes_to_one_cluster_and_a_cluster_to_one_seed() {
         assert!(matches!(among("eu", pinned, id, true), Place::Taken(..)));
     }
 
-    let mut copy = seed(&found, &cluster, "eu", None, None).unwrap();
+    let mut copy = seed(&found, &cluster, "eu", None, &Findings::default()).unwrap();
     assert!(Discovered::of(&copy.metadata).is_some());
     copy.metadata.name = Some("copy".into());
     assert_eq!(Discovered::of(&copy.metadata), None);

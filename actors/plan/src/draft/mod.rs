@@ -176,14 +176,13 @@ impl<'a> Draft<'a> {
             let stays = |reason: &Reason| {
                 self.keeping.contains(reason) || self.staying.contains(&(name.clone(), reason.clone()))
             };
-            // A rule's reason stays with that of the Registration which it asks for.
-            let keeps_rules =
-                spec.reasons.iter().any(|reason| reason.kind == Reason::REGISTRATION && stays(reason));
-            spec.reasons.retain(|reason| {
-                self.kept.contains(name)
-                    || stays(reason)
-                    || foreign(reason)
-                    || (keeps_rules && reason.is_rule())
+            // A rule's reason goes with those of the Registrations, as when one of them moves its install.
+            let registrations = || spec.reasons.iter().filter(|reason| reason.kind == Reason::REGISTRATION);
+            let keeps_rules = registrations().any(stays);
+            let has_registration = self.installs.contains_key(name) || registrations().next().is_none();
+            spec.reasons.retain(|reason| match reason.is_rule() {
+                true => keeps_rules || (stays(reason) && has_registration),
+                false => self.kept.contains(name) || stays(reason) || foreign(reason),
             });
             if self.is_skipped(&spec) {
                 spec.reasons.clear();

@@ -1,6 +1,9 @@
 //! What the expressions of a rule give for one object.
 
-use std::collections::BTreeMap;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use serde_json::{Value, json};
 use sower_proto::{Expression, Need, names};
@@ -20,8 +23,8 @@ pub struct Ask {
     /// Needs whose type is another object's: each kind, with that object as `RULE/KEY`.
     pub(crate) borrowed: Vec<(String, String)>,
     pub(crate) shoot: Option<Box<ShootTraits>>,
-    /// The field manager of the add-on that has delivered it.
-    pub(crate) delivered_by: Option<String>,
+    /// The field managers of the add-ons that have delivered it.
+    pub(crate) delivered_by: Vec<String>,
     /// Why it may ask for more than this.
     pub(crate) fault: Option<String>,
 }
@@ -34,6 +37,13 @@ pub(crate) struct ShootTraits {
 }
 
 impl Ask {
+    /// What the object with this key is called in statuses. A chart may have made its name from a Secret.
+    pub(crate) fn shown<'a>(&self, key: &'a str) -> Cow<'a, str> {
+        let Some(manager) = self.delivered_by.first() else { return key.into() };
+        let named = manager.trim_start_matches(names::MANAGER_PREFIX);
+        format!("of the add-on {}", named.rsplit_once('-').map_or(named, |(name, _digest)| name)).into()
+    }
+
     /// That of an object which cannot be read at all.
     pub fn unreadable(why: &str) -> Self {
         Self {
@@ -49,6 +59,7 @@ impl RuleInfo {
     pub fn ask(&self, mut object: Value) -> Option<Ask> {
         let (program, watch) = (self.program.as_ref().ok()?, &self.rule.spec.watch);
         let delivered_by = delivered_by(&object["metadata"].as_object_mut()?.remove("managedFields").into());
+        drop_nulls(&mut object);
         // A list leaves these out of its items, and a watch does not.
         (object["apiVersion"], object["kind"]) = (json!(watch.api_version), json!(watch.kind));
         if (&*watch.api_version, &*watch.kind) == ("v1", "Secret") {
@@ -71,9 +82,9 @@ impl RuleInfo {
             };
         let mut ask = Ask { seeds, delivered_by, ..Ask::default() };
         ask.fault = program.fill(&mut ask, &object).err();
-        // One on no seed is kept only for the types that it may lend, and need not be complete yet.
+        // One on no seed is kept only for the types that it may lend.
         if program.seed_names.is_some() && ask.seeds.is_empty() {
-            ask = Ask { needs: ask.needs, ..Ask::default() };
+            ask = Ask { needs: ask.needs, fault: ask.fault, ..Ask::default() };
         }
         let asks =
             !ask.needs.is_empty() || !ask.borrowed.is_empty() || ask.shoot.is_some() || ask.fault.is_some();
@@ -107,12 +118,23 @@ fn run<T>(
     expression.value(object).and_then(read).map_err(|why| format!("{field} {why}"))
 }
 
-/// An object that several add-ons share is none's own.
-fn delivered_by(managed_fields: &Value) -> Option<String> {
-    let managers = managed_fields.as_array()?.iter().filter_map(|entry| entry["manager"].as_str());
-    let mut ours: Vec<_> = managers.filter(|manager| manager.starts_with(names::MANAGER_PREFIX)).collect();
-    ours.dedup();
-    if let [only] = *ours { Some(only.to_owned()) } else { None }
+/// A null field is a missing one, whether or not the kind's schema has had it pruned.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+fn delivered_by(managed_fields: &Value) -> Vec<String> {
+    let managers =
+        managed_fields.as_array().into_iter().flatten().filter_map(|entry| entry["manager"].as_str());
+    let ours: BTreeSet<_> = managers.filter(|manager| manager.starts_with(names::MANAGER_PREFIX)).collect();
+    ours.into_iter().map(str::to_owned).collect()
 }
 
 /// The items of `list`, and of the lists in it, as `map` inside `map` gives those.

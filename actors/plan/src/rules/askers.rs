@@ -49,6 +49,11 @@ impl Askers {
         (&self.digest, &self.unknown) == (&other.digest, &other.unknown)
     }
 
+    /// Whether the object `key` asks for anything.
+    pub fn has(&self, key: &str) -> bool {
+        self.asks.contains_key(key)
+    }
+
     /// The Seeds that the object `key` names. An empty name stands for any.
     pub fn seeds_of(&self, key: &str) -> &[String] {
         self.get(key).map(|ask| &*ask.seeds).unwrap_or_default()

@@ -1,6 +1,9 @@
 //! What a Seed's status keeps of the objects on its cluster. It is of a bounded size, and changes seldom.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use sower_proto::{Demanded, Need, RuleDemand, Seed, UnknownDemand, Where, condition::Verdict, stalled};
 
@@ -23,15 +26,30 @@ pub fn find<'a>(rule: &RuleInfo, all: &'a [RuleDemand]) -> Option<&'a RuleDemand
     all.iter().find(|demand| demand.rule == rule.name() && demand.digest == rule.digest)
 }
 
-/// What `askers` come to. With `base`, they are added to what that has.
-pub fn sum_up(rule: &RuleInfo, askers: &Askers, base: Option<&RuleDemand>) -> RuleDemand {
-    let key = |need: &Need, delivered_by: &Option<String>| (delivered_by.clone(), need.folded());
+/// All that Registrations provide, folded.
+pub fn registered(index: &Index) -> BTreeSet<Need> {
+    let resources = index.registrations.readable().flat_map(|it| &it.registration.spec.resources);
+    resources.map(|it| it.provided.need.folded()).collect()
+}
+
+/// What `askers` come to. With `base`, they are added to what that has. What is not `registered` gets only the room that
+/// is left, so that no tenant can crowd out another.
+pub fn sum_up(
+    rule: &RuleInfo,
+    askers: &Askers,
+    registered: &BTreeSet<Need>,
+    base: Option<&RuleDemand>,
+) -> RuleDemand {
+    let key = |need: &Need, delivered_by: &[String]| {
+        (!registered.contains(&need.folded()), delivered_by.to_vec(), need.folded())
+    };
     let known = base.iter().flat_map(|base| &base.requires);
     let mut all: BTreeMap<_, _> = known.map(|it| (key(&it.need, &it.delivered_by), it.clone())).collect();
     let mut fault = askers.unknown.clone();
     for (object, ask) in askers.all() {
+        let object = ask.shown(object);
         if let Some(why) = ask.fault.as_ref().filter(|_| fault.is_none()) {
-            fault = Some(stalled!(ExpressionFailed, "{}: {why}", rule.title(object)));
+            fault = Some(stalled!(ExpressionFailed, "{}: {why}", rule.title(&object)));
         }
         for need in &ask.needs {
             let new = || Demanded {
@@ -41,14 +59,21 @@ pub fn sum_up(rule: &RuleInfo, askers: &Askers, base: Option<&RuleDemand>) -> Ru
             };
             let Demanded { objects, more, .. } = all.entry(key(need, &ask.delivered_by)).or_insert_with(new);
             match objects.len() {
-                _ if objects.iter().any(|named| named == object) => {}
+                _ if objects.iter().any(|named| *named == object) => {}
                 NAMED.. => *more = true,
-                _ => objects.push(object.to_owned()),
+                _ => objects.push(object.to_string()),
             }
         }
     }
-    let unknown = fault.map(unknown).or_else(|| base?.unknown.clone());
-    bounded(rule, RuleDemand { requires: all.into_values().collect(), unknown, ..RuleDemand::default() })
+    let unknown = fault.map(unknown).or_else(|| base.filter(|it| it.digest == rule.digest)?.unknown.clone());
+    let fitting = all
+        .into_iter()
+        .enumerate()
+        .filter(|(place, ((is_unregistered, ..), _))| *place < MOST_NEEDS || !is_unregistered);
+    bounded(
+        rule,
+        RuleDemand { requires: fitting.map(|(_, (_, it))| it).collect(), unknown, ..RuleDemand::default() },
+    )
 }
 
 /// The entry of a rule whose objects could not be asked about.
@@ -68,17 +93,14 @@ pub fn bounded(rule: &RuleInfo, RuleDemand { mut requires, unknown: fault, .. }:
         Verdict::stalled(if reason.is_empty() { "Unknown" } else { &reason }, message)
     });
     requires.retain(|it| checked(it.need.clone()).is_ok());
-    if let Some(first) = requires.get(MOST_NEEDS) {
-        let object = rule.title(first.objects.first().map_or("", String::as_str));
-        let fix = "have `requires` give only those that are registered";
-        fault = Some(stalled!(
-            TooLarge,
-            "with {object}, more than {MOST_NEEDS} kinds and types are asked for; {fix}"
-        ));
+    if requires.len() > MOST_NEEDS {
+        let why = format!("more than {MOST_NEEDS} registered kinds and types are asked for");
+        fault = Some(stalled!(TooLarge, "{why}; divide the objects among several rules"));
         requires.truncate(MOST_NEEDS);
     }
     for Demanded { objects, delivered_by, .. } in &mut requires {
         objects.truncate(NAMED);
+        delivered_by.truncate(NAMED);
         objects.iter_mut().chain(delivered_by).for_each(|text| short(text, LONGEST_KEY));
     }
     RuleDemand {

@@ -1,9 +1,12 @@
 //! What one Discovery knows of its clusters: whose actor is due, and what its status says. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Instant,
+};
 
 use sower_plan::{
-    EntryExt, Store, StoreExt,
+    EntryExt, Index, StoreExt,
     discovery::{Cluster, Discovered, is_registered_twice},
 };
 use sower_proto::{
@@ -38,7 +41,13 @@ pub(super) struct Board {
     /// By namespace: how its list went. `None` until the first has ended.
     pub(super) lists: BTreeMap<String, Option<Result<(), Verdict>>>,
     pub(super) has_lost_kind: bool,
+    /// When each object whose Seed is still there was first found missing.
+    pub(super) missed_since: BTreeMap<String, Instant>,
     seen: BTreeMap<String, Seen>,
+    /// The UID of each object without a Seed of its own, and the cluster that it last led to.
+    ids: BTreeMap<String, (Option<String>, String)>,
+    /// Of all Discoveries, as one may have to take over another's Seeds.
+    rivals: String,
     due: BTreeSet<String>,
     /// `None` until its actor has had a pass.
     standings: BTreeMap<String, Option<Standing>>,
@@ -87,6 +96,14 @@ impl Board {
         self.seen.contains_key(key) && self.due.insert(key.to_owned())
     }
 
+    pub(super) fn remember(&mut self, cluster: &Cluster, id: Option<&str>) {
+        self.ids.extend(id.map(|id| (cluster.key.clone(), (cluster.uid.clone(), id.to_owned()))));
+    }
+
+    pub(super) fn id_of(&self, cluster: &Cluster) -> Option<String> {
+        self.ids.get(&cluster.key).filter(|(uid, _)| *uid == cluster.uid).map(|(_, id)| id.clone())
+    }
+
     /// Whether no older cluster would have the name of `cluster`.
     pub(super) fn is_first(&self, cluster: &Cluster) -> bool {
         let mut rivals = self.seen.iter().filter_map(|(key, seen)| Some((key, seen.claim.as_ref()?)));
@@ -97,16 +114,17 @@ impl Board {
 
     /// With `None`, the cluster and its Seed are gone. Returns whether that is a change.
     pub(super) fn stand(&mut self, key: &str, standing: Option<Standing>) -> bool {
-        match standing {
-            Some(standing) => {
-                self.standings.insert(key.to_owned(), Some(standing.clone())) != Some(Some(standing))
-            }
-            None => self.standings.remove(key).is_some(),
-        }
+        let Some(standing) = standing else {
+            self.ids.remove(key);
+            self.missed_since.remove(key);
+            return self.standings.remove(key).is_some();
+        };
+        self.standings.insert(key.to_owned(), Some(standing.clone())) != Some(Some(standing))
     }
 
     /// The clusters whose actors must look. None do before each list has ended, as the oldest of a name is not known.
-    pub(super) fn due(&mut self, discovery: &Discovery, seeds: &Store<Seed>) -> BTreeSet<String> {
+    pub(super) fn due(&mut self, discovery: &Discovery, index: &Index) -> BTreeSet<String> {
+        let seeds = &index.seeds;
         if self.lists.values().any(Option::is_none) {
             return BTreeSet::new();
         }
@@ -121,8 +139,12 @@ impl Board {
                 false => strays.push(name.clone()),
             }
         }
+        let rivals = index.discoveries.values().map(EntryExt::metadata).map(|it| (&it.uid, it.generation));
+        let rivals = digest(&rivals.collect::<Vec<_>>());
+        let has_new_rivals = std::mem::replace(&mut self.rivals, rivals) != self.rivals;
         for (key, standing) in &self.standings {
             if let Some(other) = standing.as_ref().and_then(|it| it.other_seed.clone()) {
+                self.due.extend(has_new_rivals.then(|| key.clone()));
                 now.entry(other).or_default().push(key.clone());
             }
         }

@@ -1,41 +1,36 @@
-//! The actor for one cluster of a Discovery. It lives only while there is work, and keeps that cluster's Seed.
+//! The actor for one cluster of a Discovery. It lives only while there is work: to `add`, `keep` or `remove` its Seed.
 
 use std::{sync::Arc, time::Duration};
 
-use jiff::Timestamp;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject},
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use sower_deliver::{Failure, connect, lasting_kind};
+use sower_deliver::{Failure, connect};
 use sower_plan::{
     StoreExt,
-    discovery::{self, Access, Cluster, Discovered, Place},
+    discovery::{self, Access, Cluster, Discovered, Findings},
 };
-use sower_proto::{
-    Discovery, MetaExt, Seed,
-    condition::{Phase, Verdict},
-    names::{ORPHAN_ANNOTATION, PAUSED_ANNOTATION, is_set},
-    ready, stalled,
-};
+use sower_proto::{Discovery, MetaExt, Seed, condition::Verdict, ready, stalled};
 use sower_runtime::{ActorType, Cause, Crash, Limiter, Next, Pass};
 
 use super::{
     Context,
-    board::{Board, Standing, keeping_seeds},
-    credentials::{self, Credentials, Stored},
+    board::{Board, Standing},
+    credentials::Credentials,
     watches::refused,
 };
 use crate::{
     executor::probe::probe,
-    hub::{Requeue, Severity, crashing, is_requeue},
+    hub::{Requeue, crashing, is_requeue},
     metrics,
 };
 
 /// After a fault whose end no watch tells of.
-const RETRY: Duration = Duration::from_secs(10);
+pub(super) const RETRY: Duration = Duration::from_secs(10);
 
 pub(super) struct Clusters {
     pub(super) ctx: Arc<Context>,
@@ -46,7 +41,7 @@ pub(super) struct Clusters {
 }
 
 /// How a pass has ended: the cluster's standing unless it is gone, and when to look again.
-type Outcome = (Option<Standing>, Option<Duration>);
+pub(super) type Outcome = (Option<Standing>, Option<Duration>);
 
 impl ActorType for Clusters {
     const NAME: &str = "cluster";
@@ -78,11 +73,11 @@ impl ActorType for Clusters {
     }
 }
 
-fn noting(note: &str) -> Standing {
+pub(super) fn noting(note: &str) -> Standing {
     Standing { verdict: Some(ready!(Discovered, "{note}")), ..Standing::default() }
 }
 
-fn shared(seed: &str) -> Outcome {
+pub(super) fn shared(seed: &str) -> Outcome {
     let standing = noting(&format!("Seed {seed} is that cluster's"));
     (Some(Standing { counts: true, has_seed: true, other_seed: Some(seed.to_owned()), ..standing }), None)
 }
@@ -105,11 +100,11 @@ impl Clusters {
         }
     }
 
-    fn own_seed(&self, key: &str, name: &str) -> Option<Arc<Seed>> {
+    pub(super) fn own_seed(&self, key: &str, name: &str) -> Option<Arc<Seed>> {
         self.ctx.hub.view(|index| discovery::own_seed(self.discovery.spec.from, key, name, index).cloned())?
     }
 
-    fn is_ours(&self, seed: &Seed) -> bool {
+    pub(super) fn is_ours(&self, seed: &Seed) -> bool {
         Discovered::keeper(&seed.metadata) == self.discovery.metadata.name.as_deref()
     }
 
@@ -119,7 +114,10 @@ impl Clusters {
             index.discoveries.read(self.discovery.metadata.name()).is_some_and(|it| it.spec == *spec)
         };
         anyhow::ensure!(hub.view(is_current) == Some(true), Requeue::NotSynced);
+        // Before the object, which is then of this CRD or of a later one.
+        let found = Findings { crd_uid: self.crd_uid().await?, cluster_id: None };
         let Some(cluster) = self.read(key).await? else { return self.gone(key).await };
+        self.board.lock().missed_since.remove(key);
         let own = self.own_seed(key, &cluster.name);
         own.as_ref().inspect(|seed| metrics::tag("sower.seed", seed.metadata.name()));
         let left_out =
@@ -133,8 +131,8 @@ impl Clusters {
             (Some(seed), None) if self.is_kept_by_another(&seed, &cluster) => {
                 return Ok(shared(&seed.name_any()));
             }
-            (Some(seed), None) => return self.keep(&cluster, &seed).await,
-            (None, None) => return self.add(&cluster).await,
+            (Some(seed), None) => return self.keep(&cluster, &seed, found).await,
+            (None, None) => return self.add(&cluster, found).await,
         };
         Ok((Some(standing), None))
     }
@@ -156,137 +154,29 @@ impl Clusters {
             != Some(false)
     }
 
-    async fn gone(&self, key: &str) -> anyhow::Result<Outcome> {
-        if let Some(seed) = self.own_seed(key, "").filter(|seed| self.is_ours(seed)) {
-            // After the read: deleting a CRD deletes its objects, and no cluster.
-            let ApiResource { group, version, kind, .. } = &self.resource;
-            let served = lasting_kind(&self.ctx.hub.client, group, &[version], kind).await;
-            served.map_err(|failure| Failure(keeping_seeds(&failure.0)))?;
-            self.remove(&seed, &format!("{kind} {key} is gone")).await?;
+    /// `None` if the kind has no CRD, or sower may not read it.
+    pub(super) async fn crd_uid(&self) -> Result<Option<String>, Failure> {
+        let ApiResource { group, plural, .. } = &self.resource;
+        if group.is_empty() {
+            return Ok(None);
         }
-        Ok((None, None))
-    }
-
-    /// Deletes `seed` without a connection, and uninstalls nothing, whatever its `deletionPolicy`.
-    async fn remove(&self, seed: &Seed, why: &str) -> anyhow::Result<()> {
-        let (hub, mut seed) = (&self.ctx.hub, Arc::new(seed.clone()));
-        let name = seed.name_any();
-        let again = |uid: Option<String>| {
-            hub.view(|index| index.seed(&name).filter(|it| it.uid() == uid).cloned()).flatten()
-        };
-        if !is_set(&seed.metadata, ORPHAN_ANNOTATION) {
-            hub.merge_patch::<Seed>(
-                &seed.metadata,
-                json!({"metadata": {"annotations": {ORPHAN_ANNOTATION: "true"}}}),
-            )
-            .await?;
-            let is_marked = |it: &Arc<Seed>| {
-                is_set(&it.metadata, ORPHAN_ANNOTATION) && Discovered::of(&it.metadata).is_some()
-            };
-            seed = again(seed.uid()).filter(is_marked).ok_or(Requeue::NotSynced)?;
+        let crds = Api::<CustomResourceDefinition>::all(self.ctx.hub.client.clone());
+        match crds.get_metadata(&format!("{plural}.{group}")).await {
+            Err(kube::Error::Api(status)) if matches!(status.code, 403 | 404) => Ok(None),
+            found => Ok(found.map_err(|error| Failure::request("read its CRD", &error))?.uid()),
         }
-        if !seed.metadata.is_deleting() {
-            hub.delete::<Seed>(&seed.metadata).await?;
-            let event = ready!(Orphaned, "removed Seed {name}, and uninstalled nothing: {why}");
-            hub.emit_event::<Discovery>(&self.discovery.metadata, Severity::Normal, &event).await;
-        }
-        // Last, so that nothing is delivered to a cluster that was paused. A deletion waits for a pause.
-        let is_paused = |it: &Arc<Seed>| {
-            is_set(&it.metadata, PAUSED_ANNOTATION)
-                && Discovered::of(&it.metadata).is_some_and(|it| it.paused)
-        };
-        if let Some(seed) = again(seed.uid()).filter(is_paused) {
-            anyhow::ensure!(seed.metadata.is_deleting(), Requeue::NotSynced);
-            hub.merge_patch::<Seed>(
-                &seed.metadata,
-                json!({"metadata": {"annotations": {PAUSED_ANNOTATION: null}}}),
-            )
-            .await?;
-        }
-        Ok(())
     }
 
     /// The ID of the cluster that `credentials` lead to, if it answers.
-    async fn identify(&self, cluster: &Cluster, credentials: Option<&Credentials>) -> Option<String> {
+    pub(super) async fn identify(
+        &self,
+        cluster: &Cluster,
+        credentials: Option<&Credentials>,
+    ) -> Option<String> {
         let client = match credentials {
             Some(it) => connect::seed_client(&it.kubeconfig, &self.ctx.allowed).ok()?,
             None => Some(self.ctx.hub.client.clone()).filter(|_| cluster.access == Access::Hub)?,
         };
         probe(&client, None).await.ok().map(|facts| facts.id.chars().take(63).collect())
-    }
-
-    async fn add(&self, cluster: &Cluster) -> anyhow::Result<Outcome> {
-        let (hub, counted) = (&self.ctx.hub, Standing { counts: true, ..Standing::default() });
-        if let Some(why) = cluster.waits {
-            return Ok((Some(Standing { counts: true, ..noting(why) }), None));
-        }
-        let credentials = credentials::fetch(hub, &self.resource, cluster).await.map_err(Failure)?;
-        let id = self.identify(cluster, credentials.as_ref()).await;
-        let _naming = self.ctx.naming.lock().await;
-        // Another Discovery may just have made it.
-        anyhow::ensure!(self.own_seed(&cluster.key, &cluster.name).is_none(), Requeue::Conflict);
-        let is_first = self.board.lock().is_first(cluster);
-        let place =
-            hub.view(|index| discovery::place(&self.discovery.spec, cluster, id.as_deref(), is_first, index));
-        let name = match place.ok_or(Requeue::NotSynced)? {
-            Place::New(name) => name,
-            Place::Shared(seed) => return Ok(shared(&seed)),
-            Place::Taken(seed, why) => {
-                let again_in = id.is_none().then_some(RETRY);
-                return Ok((
-                    Some(Standing { verdict: Some(why), other_seed: Some(seed), ..counted }),
-                    again_in,
-                ));
-            }
-        };
-        let seed = discovery::seed(&self.discovery, cluster, &name, None, id.as_deref()).map_err(Failure)?;
-        if let Some(credentials) = &credentials {
-            // First, so that the Seed never lacks it. It is the Discovery's until the next pass gives it to the Seed.
-            let mut stored = Stored::read(hub, &name).await?;
-            anyhow::ensure!(!stored.is_going(), Requeue::Waiting);
-            stored.keep(credentials, &*self.discovery).await?;
-        }
-        hub.create(&seed).await?;
-        Ok((Some(Standing { has_seed: true, ..counted }), Some(Duration::ZERO)))
-    }
-
-    async fn keep(&self, cluster: &Cluster, seed: &Seed) -> anyhow::Result<Outcome> {
-        let (hub, name) = (&self.ctx.hub, seed.name_any());
-        let kept = Standing { counts: true, has_seed: true, ..Standing::default() };
-        let is_removed = seed.metadata.is_deleting() && is_set(&seed.metadata, ORPHAN_ANNOTATION);
-        if is_removed || hub.view(|index| discovery::is_spare(seed, index)) == Some(true) {
-            return self.remove(seed, "another Seed has its cluster").await.map(|()| (Some(kept), None));
-        }
-        let is_made_anew = Discovered::of(&seed.metadata).is_some_and(|it| it.uid != cluster.uid);
-        let mut stored = Stored::read(hub, &name).await?;
-        let fetched =
-            match stored.unexpired().filter(|_| cluster.access == Access::OnRequest && !is_made_anew) {
-                Some(credentials) => Ok(Some(credentials)),
-                None => credentials::fetch(hub, &self.resource, cluster).await,
-            };
-        let id = match &fetched {
-            Ok(credentials) if is_made_anew => self.identify(cluster, credentials.as_ref()).await,
-            _ => None,
-        };
-        if seed.cluster_id().zip(id.as_deref()).is_some_and(|(pinned, found)| pinned != found) {
-            let why = format!("{} {} is now another cluster", self.resource.kind, cluster.key);
-            return self.remove(seed, &why).await.map(|()| (Some(kept), None));
-        }
-        // Without new credentials, the Seed goes on with those that it has.
-        if let Ok(Some(credentials)) = &fetched {
-            stored.keep(credentials, seed).await?;
-        }
-        let wanted =
-            discovery::seed(&self.discovery, cluster, &name, Some(seed), id.as_deref()).map_err(Failure)?;
-        hub.update(seed, &wanted).await?;
-        let renew_at = fetched.as_ref().ok().and_then(|it| it.as_ref()?.renew_at);
-        let renew_in =
-            renew_at.map(|at| Duration::try_from(Timestamp::now().duration_until(at)).unwrap_or_default());
-        let verdict = fetched.err();
-        let is_unchecked = is_made_anew && id.is_none() && cluster.access != Access::Agent;
-        let retries = is_unchecked
-            || discovery::is_registered_twice(seed)
-            || verdict.iter().any(|it| it.phase != Phase::Ready);
-        Ok((Some(Standing { verdict, ..kept }), retries.then_some(RETRY).or(renew_in)))
     }
 }

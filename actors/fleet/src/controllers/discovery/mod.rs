@@ -2,9 +2,12 @@
 //!
 //! The watches only wake. Each cluster's actor reads its object live, so no list, whole or partial, decides a removal.
 
+mod add;
 mod board;
 mod cluster;
 mod credentials;
+mod keep;
+mod remove;
 mod watches;
 
 use std::{sync::Arc, time::Duration};
@@ -19,7 +22,10 @@ use sower_proto::{
 use sower_runtime::{ActorType, Cause, Crash, Family, Limiter, Next, Pass, Supervised};
 
 use self::{board::Board, cluster::Clusters, watches::Watches};
-use crate::hub::{Hub, or_requeue};
+use crate::{
+    hub::{Hub, or_requeue},
+    settings::Settings,
+};
 
 /// No watch tells of a CRD's arrival.
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
@@ -30,13 +36,16 @@ pub(crate) struct Context {
     hub: Arc<Hub>,
     family: Family,
     allowed: Allowed,
+    /// How long the Seed of a cluster that still answers outlasts its object.
+    removal_grace: Duration,
     /// Held from the choice of a new Seed's name until the cache shows it.
     naming: tokio::sync::Mutex<()>,
 }
 
 impl Discoveries {
-    pub(crate) fn new(hub: Arc<Hub>, family: Family, allowed: Allowed) -> Self {
-        Self(Arc::new(Context { hub, family, allowed, naming: tokio::sync::Mutex::default() }))
+    pub(crate) fn new(hub: Arc<Hub>, family: Family, settings: &Settings) -> Self {
+        let (allowed, removal_grace) = (settings.allowed.clone(), settings.removal_grace);
+        Self(Arc::new(Context { hub, family, allowed, removal_grace, naming: tokio::sync::Mutex::default() }))
     }
 }
 
@@ -105,12 +114,11 @@ impl Discoveries {
                 }
             },
         };
-        let (cause, seeds) =
-            (Cause::new("its object or its Seed changed"), hub.view(|index| index.seeds.clone()));
-        let Some(seeds) = seeds else { return Ok(Next::Idle) };
+        let Some(index) = hub.cache.snapshot() else { return Ok(Next::Idle) };
+        let cause = Cause::new("its object or its Seed changed");
         let (due, summary) = {
             let mut board = running.board.lock();
-            (board.due(&discovery, &seeds), board.summary())
+            (board.due(&discovery, &index), board.summary())
         };
         for key in due {
             running.clusters.wake(&key, &cause);

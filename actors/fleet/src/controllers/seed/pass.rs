@@ -5,11 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
-use sower_plan::{
-    Plan, Step, Steps, Store, StoreExt, placing, rename,
-    rules::{RuleInfo, on_seed},
-    steps, summary,
-};
+use sower_plan::{Plan, Step, Steps, Store, StoreExt, placing, rename, steps, summary};
 use sower_proto::{
     ConditionReason, Installation, MetaExt, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
@@ -23,7 +19,7 @@ use crate::{
     cache::Snapshot,
     controllers::seed::new_installation::new_installation,
     hub::{Requeue, StatusUpdate, is_requeue},
-    protocol::Repairs,
+    protocol::{Repairs, SeedRules},
 };
 
 /// So that a stream of changes cannot keep a pass from delivering any.
@@ -130,7 +126,7 @@ impl<'a> SeedPass<'a> {
             let repairs = agent::repairs(&present, link.orphans.places());
             self.errors.extend(self.connection.agent.set_repairs(repairs).await.err().map(Into::into));
         }
-        let rules = ctx.hub.view(|index| on_seed::rules(seed, index)).ok_or(Requeue::NotSynced)?;
+        let rules = ctx.hub.view(|index| SeedRules::of(seed, index)).ok_or(Requeue::NotSynced)?;
         let demand_in = match self.connection.link().filter(|_| admitted) {
             Some(link) => link.demand.read(&*link.executor, &rules).await,
             None => None,
@@ -236,7 +232,7 @@ impl<'a> SeedPass<'a> {
         reachable: &Verdict,
         plan: &Plan,
         present: &Store<Installation>,
-        rules: &[Arc<RuleInfo>],
+        rules: &SeedRules,
     ) -> anyhow::Result<()> {
         let seed = self.seed;
         let failed =

@@ -1202,7 +1202,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: f29713fee65ed42d51a7b6d0f5fbebeb
+    sower.dev/schema: 818900b7f1ccd485203c662fc042c471
     sower.dev/version: "0.2.0"
   name: packages.sower.dev
 spec:
@@ -1520,6 +1520,10 @@ spec:
                   - target
                   type: object
                 type: array
+              prune:
+                description: "With false, none of its objects is ever deleted: neither one that a release drops, nor at an uninstall. Default: true."
+                nullable: true
+                type: boolean
               removal:
                 description: What happens where nothing wants it any more.
                 nullable: true
@@ -1651,6 +1655,9 @@ spec:
                   type: object
                 maxItems: 16
                 type: array
+              skipCrds:
+                description: Whether to leave out the CRDs of a chart's `crds/`.
+                type: boolean
               source:
                 description: "Where the objects come from: exactly one of `git`, `helm`, `oci`, `manifests` and `chunks`."
                 properties:
@@ -2268,7 +2275,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: c340bd998de60f7c616474aae5a0e74b
+    sower.dev/schema: debac0430822a823c777e049347d5fc7
     sower.dev/version: "0.2.0"
   name: packagerevisions.sower.dev
 spec:
@@ -2597,6 +2604,10 @@ spec:
                       - target
                       type: object
                     type: array
+                  prune:
+                    description: "With false, none of its objects is ever deleted: neither one that a release drops, nor at an uninstall. Default: true."
+                    nullable: true
+                    type: boolean
                   removal:
                     description: What happens where nothing wants it any more.
                     nullable: true
@@ -2728,6 +2739,9 @@ spec:
                       type: object
                     maxItems: 16
                     type: array
+                  skipCrds:
+                    description: Whether to leave out the CRDs of a chart's `crds/`.
+                    type: boolean
                   source:
                     description: "Where the objects come from: exactly one of `git`, `helm`, `oci`, `manifests` and `chunks`."
                     properties:

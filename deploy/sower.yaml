@@ -99,6 +99,11 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
+# To adopt nothing that one of these would fight for.
+- {apiGroups: [argoproj.io], resources: [applications], verbs: [list]}
+- {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list]}
+- {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list]}
+- {apiGroups: [config.projectsveltos.io], resources: [clustersummaries], verbs: [list]}
 ---
 # Source: sower/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -37,6 +37,7 @@
 //! `sandbox`, `rig` tests a program against real API servers. `docs/extending.md` in the repository is the guide.
 
 mod cli;
+mod document;
 mod dry_run;
 mod http;
 #[cfg(feature = "sandbox")]

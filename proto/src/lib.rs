@@ -57,6 +57,7 @@ mod stored;
 mod template;
 mod version_range;
 mod watcher;
+pub mod yaml;
 
 pub use assignment::{
     Assignment, AssignmentSpec, AssignmentStatus, Strategy, StrategySpec, StrategyStatus, StrategySummary,

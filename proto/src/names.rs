@@ -90,6 +90,8 @@ pub const SYNCED_FROM_ANNOTATION: &str = "sower.dev/synced-from";
 pub const SYNCED_OVERRIDES_ANNOTATION: &str = "sower.dev/synced-overrides";
 /// On a Seed that a Discovery keeps: that Discovery.
 pub const DISCOVERY_LABEL: &str = "sower.dev/discovery";
+/// On a Seed that was discovered or imported: what the other system calls its cluster, as far as a label can say that.
+pub const CLUSTER_LABEL: &str = "sower.dev/cluster";
 /// On such a Seed: the object that it is for, and what was set from that, as JSON. Without it, no Discovery touches the Seed.
 pub const DISCOVERED_ANNOTATION: &str = "sower.dev/discovered";
 /// On a CRD or a chunk: the version of sower that wrote it.

@@ -69,6 +69,12 @@ pub struct PackageSpec {
     /// Whether to run the chart's test hooks once a release is healthy. It is not ready until they pass.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub test: bool,
+    /// Whether to leave out the CRDs of a chart's `crds/`.
+    #[serde(default, rename = "skipCrds", skip_serializing_if = "std::ops::Not::not")]
+    pub skip_crds: bool,
+    /// With false, none of its objects is ever deleted: neither one that a release drops, nor at an uninstall. Default: true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prune: Option<bool>,
     /// How it is changed and removed, and by whom.
     #[serde(flatten)]
     pub policies: Policies,

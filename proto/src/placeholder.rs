@@ -16,8 +16,47 @@ pub struct Placeholder<'a> {
     pub variable: Variable<'a>,
     /// What follows `:-`.
     pub default: Option<&'a str>,
-    /// Whether it ends in `|json`.
-    pub json: bool,
+    /// What follows `|`.
+    pub filter: Option<Filter>,
+}
+
+/// How text becomes a number, a boolean, a list or a map.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub enum Filter {
+    /// It must be JSON.
+    Json,
+    /// As if it stood in a YAML file without quotes.
+    Yaml,
+    /// As `helm --set` reads a value.
+    Set,
+}
+
+impl Filter {
+    /// What `text` stands for.
+    pub fn read(self, text: &str) -> Result<Value, String> {
+        match self {
+            Self::Json => serde_json::from_str(text).map_err(|error| format!("is not JSON: {error}")),
+            Self::Yaml => crate::yaml::documents(text)
+                .map(|mut all| all.pop().unwrap_or_default())
+                .map_err(|error| format!("is not YAML: {error}")),
+            Self::Set => Ok(match text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+                Some(items) => items.split(',').map(set_scalar).collect(),
+                None => set_scalar(text),
+            }),
+        }
+    }
+}
+
+/// Helm knows no fractions there, and takes a number with a leading zero for text.
+fn set_scalar(text: &str) -> Value {
+    match (&*text.to_ascii_lowercase(), text.parse::<i64>()) {
+        ("true", _) => true.into(),
+        ("false", _) => false.into(),
+        ("null", _) => Value::Null,
+        (_, Ok(number)) if text == "0" || !text.starts_with('0') => number.into(),
+        _ => text.into(),
+    }
 }
 
 /// A fact about a seed.
@@ -38,7 +77,9 @@ impl<'a> Placeholder<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let (inner, _) = text.strip_prefix(OPEN)?.split_once('}')?;
         let text = &text[..=OPEN.len() + inner.len()];
-        let (inner, json) = inner.strip_suffix("|json").map_or((inner, false), |inner| (inner, true));
+        let filtered =
+            inner.rsplit_once('|').and_then(|(inner, name)| Some((inner, Some(name.parse().ok()?))));
+        let (inner, filter) = filtered.unwrap_or((inner, None));
         let (path, default) = inner.split_once(":-").map_or((inner, None), |(path, rest)| (path, Some(rest)));
         let variable = match (path, path.split_once('.')) {
             ("name", _) => Variable::Name,
@@ -47,7 +88,7 @@ impl<'a> Placeholder<'a> {
             (_, Some(("claims", key))) => Variable::Claim(key),
             _ => return None,
         };
-        Some(Self { text, variable, default, json })
+        Some(Self { text, variable, default, filter })
     }
 }
 
@@ -72,8 +113,11 @@ pub fn expand_text(text: &str, resolve: &mut impl Resolve) -> Result<String, Str
             rest = &from_open[OPEN.len()..];
             continue;
         };
-        if placeholder.json {
-            return Err(format!("{} must be a whole value; drop |json to use it as text", placeholder.text));
+        if placeholder.filter.is_some() {
+            return Err(format!(
+                "{} must be a whole value; drop the part from | to use it as text",
+                placeholder.text
+            ));
         }
         done.push_str(resolve(&placeholder)?.as_str().unwrap_or_default());
         rest = &from_open[placeholder.text.len()..];
@@ -142,6 +186,23 @@ mod tests {
         let expanded =
             expand_text("${seed.name}$", &mut |_: &Placeholder<'_>| Ok("${seed.namespace}".into()));
         assert_eq!(expanded.unwrap(), "${seed.namespace}$");
+    }
+
+    #[test]
+    fn each_filter_reads_text_as_its_tool_does() {
+        for (text, yaml, set) in [
+            ("web", json!("web"), json!("web")),
+            ("3", json!(3), json!(3)),
+            ("1.28", json!(1.28), json!("1.28")),
+            ("010", json!(8), json!("010")),
+            ("no", json!(false), json!("no")),
+            ("True", json!(true), json!(true)),
+            ("[a, b]", json!(["a", "b"]), json!("[a, b]")),
+            ("{a,1}", json!({"a": null, "1": null}), json!(["a", 1])),
+            ("", Value::Null, json!("")),
+        ] {
+            assert_eq!([Filter::Yaml.read(text), Filter::Set.read(text)], [Ok(yaml), Ok(set)], "{text}");
+        }
     }
 
     #[test]

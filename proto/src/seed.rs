@@ -107,6 +107,12 @@ impl Seed {
     /// The claim that has `spec.hostedOn`.
     pub const HOSTED_ON: &str = "sower.dev/hosted-on";
 
+    /// What the system that it was discovered in, or imported from, calls its cluster.
+    pub fn cluster_name(&self) -> &str {
+        let labelled = self.metadata.labels.as_ref().and_then(|labels| labels.get(names::CLUSTER_LABEL));
+        labelled.or(self.metadata.name.as_ref()).map_or("", String::as_str)
+    }
+
     /// The cluster that it is pinned to. Nothing is delivered before it is.
     pub fn cluster_id(&self) -> Option<&str> {
         self.status.as_ref()?.cluster_id.as_deref()

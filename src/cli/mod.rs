@@ -153,7 +153,10 @@ pub(crate) fn main(additions: Additions) -> ExitCode {
     match run(Cli::parse(), additions) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            output::note(&format!("error: {error:#}"));
+            // Such a command has said all there is to say.
+            if !error.to_string().is_empty() {
+                output::note(&format!("error: {error:#}"));
+            }
             error.downcast_ref().map_or(ExitCode::FAILURE, |Exit(code, _)| ExitCode::from(*code))
         }
     }

@@ -12,6 +12,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tabwriter::TabWriter;
 
+use crate::document::document;
+
 /// The flag of commands that print Kubernetes objects.
 #[derive(clap::Args)]
 pub(super) struct Objects {
@@ -38,25 +40,6 @@ impl Objects {
             }
             (Format::Yaml, _) => objects.iter().map(document).collect::<Result<_, _>>()?,
         })
-    }
-}
-
-/// Each document begins with a marker, so that the output of several commands can be joined.
-fn document(object: &Value) -> anyhow::Result<String> {
-    let options = serde_saphyr::ser_options! {
-        prefer_block_scalars: !has_leading_tab(object),
-        folded_wrap_chars: usize::MAX,
-    };
-    Ok(format!("---\n{}", serde_saphyr::to_string_with_options(object, options)?))
-}
-
-/// kubectl takes a tab at the start of a block of text for indentation, and refuses it.
-fn has_leading_tab(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text.trim_start_matches([' ', '\n']).starts_with('\t'),
-        Value::Array(items) => items.iter().any(has_leading_tab),
-        Value::Object(fields) => fields.values().any(has_leading_tab),
-        _ => false,
     }
 }
 

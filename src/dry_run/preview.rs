@@ -14,6 +14,7 @@ use sower_deliver::{
     Action, Difference, Failure, GroupKind, Owner, chunks,
     connect::Allowed,
     explain,
+    previous_owner::{self, Searched},
     render::{Helm, Renderer},
     trial::{Trial, TrialInputs, Tried},
 };
@@ -30,7 +31,10 @@ use super::{
     check::{UPGRADE, awaits_dependency},
     reached::Reached,
 };
-use crate::offline::outcome::{Changed, Outcome, Planned};
+use crate::offline::{
+    outcome::{Changed, Outcome, Planned},
+    takeover::Adoption,
+};
 
 /// Seeds that are asked at once.
 const AT_ONCE: usize = 8;
@@ -59,6 +63,10 @@ impl<'a> Preview<'a> {
         for planned in &mut outcome.installations {
             let is_asked = seeds.is_empty()
                 || seeds.iter().any(|seed| *seed == planned.spec.seed_name || seed == planned.spec.subject());
+            // Until it has been tried, it counts as unknown.
+            let is_first = planned.action == Action::Create || self.is_undelivered(&planned.spec);
+            planned.adoption =
+                (is_asked && is_first && !planned.spec.adopt.is_never()).then(Adoption::default);
             // A reporter's objects have a certificate that only the service can make.
             if is_asked && !planned.is_refused && self.release(planned).is_some_and(|it| !it.is_reporter()) {
                 by_seed.entry(planned.spec.seed_name.clone()).or_default().push(planned);
@@ -161,12 +169,23 @@ impl<'a> Preview<'a> {
         coming: &mut HashMap<GroupKind, bool>,
     ) -> anyhow::Result<Vec<Difference>> {
         let trial = Trial { coming: coming.clone().into_iter().collect(), ..self.trial(planned).await? };
-        let Tried { differences, defines, takes_over, .. } = Box::pin(self.try_on(cluster, trial)).await?;
+        let Tried { differences, defines, takes_over, previous, .. } =
+            Box::pin(self.try_on(cluster, trial)).await?;
         coming.extend(defines);
         if let Some(release) = self.release(planned).filter(|_| takes_over) {
             planned.hooks = self.hooks_of(&planned.spec, release, UPGRADE).await.unwrap_or_default();
         }
-        Ok(differences?)
+        let differences = differences?;
+        planned.adoption = match previous {
+            Some((marks, mut owners)) => {
+                let seed = self.dry_run.index.seed(&planned.spec.seed_name);
+                let hub = Searched::Hub(seed.map_or(&planned.spec.seed_name, |it| it.cluster_name()));
+                owners.extend(previous_owner::active(self.dry_run.mirror.client(), hub, &marks).await?);
+                Some(Adoption::new(&differences, owners))
+            }
+            None => None,
+        };
+        Ok(differences)
     }
 
     async fn trial(&self, planned: &Planned) -> anyhow::Result<Trial> {
@@ -210,14 +229,16 @@ impl<'a> Preview<'a> {
                 before.wanted() != Some(release) && before.release.as_ref() != Some(release)
             })
         };
-        let verdict = self.present(&planned.spec).and_then(|it| it.verdict());
-        let is_undelivered = verdict.is_some_and(|it| it.code().is_undelivered());
         match planned.action {
             Action::Delete => planned.spec.release.as_ref(),
-            _ if is_undelivered && planned.spec.is_wanted() => planned.spec.wanted(),
+            _ if self.is_undelivered(&planned.spec) && planned.spec.is_wanted() => planned.spec.wanted(),
             Action::Create | Action::Update => planned.spec.wanted().filter(is_new),
             _ => None,
         }
+    }
+
+    fn is_undelivered(&self, spec: &InstallationSpec) -> bool {
+        self.present(spec).and_then(|it| it.verdict()).is_some_and(|it| it.code().is_undelivered())
     }
 
     pub(super) fn owner(&self, spec: &InstallationSpec) -> Owner {

@@ -37,6 +37,30 @@ impl<'a> Field<'a> {
         }
     }
 
+    pub(super) fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// Whether it says anything. It counts as carried over by this.
+    pub(super) fn is_set(&self) -> bool {
+        match self.take() {
+            Value::Null | Value::Bool(false) => false,
+            Value::String(text) => !text.is_empty(),
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(fields) => !fields.is_empty(),
+            _ => true,
+        }
+    }
+
+    /// An error if it says anything.
+    pub(super) fn refuse(&self, why: &str) -> Result<(), String> {
+        if self.is_set() { Err(format!("{}: {why}", self.path)) } else { Ok(()) }
+    }
+
+    pub(super) fn texts(&self) -> Result<Vec<&'a str>, String> {
+        self.items()?.iter().filter_map(|item| item.text().transpose()).collect()
+    }
+
     /// The value, which does not count as carried over by this.
     pub(super) fn peek(&self) -> &'a Value {
         self.value
@@ -105,7 +129,7 @@ impl<'a> Field<'a> {
     }
 
     /// A path that was left, and the field that was looked for in vain if it is nearly that.
-    fn with_suggestion(&self, path: &str) -> String {
+    pub(super) fn with_suggestion(&self, path: &str) -> String {
         let (above, own) = path.rsplit_once('.').unwrap_or(("", path));
         let taken = self.taken.borrow();
         let beside = taken
@@ -116,7 +140,7 @@ impl<'a> Field<'a> {
     }
 
     /// The paths of what holds a value and was not taken, each as short as it can be.
-    fn left(&self) -> Vec<String> {
+    pub(super) fn left(&self) -> Vec<String> {
         let children = match self.value {
             _ if self.taken.borrow().contains(&self.path) => return Vec::new(),
             Value::Object(fields) => fields.keys().map(|key| self.key(key)).collect(),

@@ -6,6 +6,7 @@ mod gardener;
 mod kubermatic;
 mod kyma;
 mod ocm;
+pub(crate) mod peers;
 mod realm;
 
 use serde_json::{Map, Value, json};
@@ -14,9 +15,13 @@ use sower_proto::{Values, names};
 use self::fields::Field;
 use crate::{input::objects::Found, offline, suggest};
 
-pub(crate) const KINDS: &str = "Gardener's Seed, Shoot, BackupBucket, BackupEntry, ControllerRegistration and \
+pub(crate) const KINDS: &str = "Argo CD's Application and ApplicationSet; Flux's HelmRelease and Kustomization; Sveltos's \
+    ClusterProfile and Profile; Gardener's Seed, Shoot, BackupBucket, BackupEntry, ControllerRegistration and \
     ControllerDeployment; Kubermatic's Seed and KubermaticConfiguration; Kyma's Kyma, ModuleTemplate, ModuleReleaseMeta and Watcher; identitatem's AuthRealm and \
     Strategy; and Open Cluster Management's Placement and ManagedCluster";
+
+/// How the note on an object of any other kind begins.
+pub(crate) const UNKNOWN: &str = "not carried over: sower imports no";
 
 /// One of sower's objects in the making.
 struct Import<'a> {
@@ -87,7 +92,7 @@ pub(crate) fn convert(
             let (kind, api_version) = (found.kind().1, found.text("/apiVersion"));
             let near = KINDS.split([' ', ',', ';']).find(|known| suggest::is_slip(kind, known));
             let near = near.map(|known| format!("; did you mean {known}?")).unwrap_or_default();
-            let why = format!("not carried over: sower imports no {kind} of {api_version}{near}");
+            let why = format!("{UNKNOWN} {kind} of {api_version}{near}");
             return Ok((Vec::new(), vec![why]));
         }
     };

@@ -10,9 +10,9 @@ use anyhow::Context;
 use sower_deliver::git::{Node, Tree};
 
 pub(crate) struct Checkout {
-    top: PathBuf,
+    pub(crate) top: PathBuf,
     /// The URLs of its remotes.
-    remotes: Vec<String>,
+    pub(crate) remotes: Vec<String>,
     pub(crate) branch: String,
 }
 
@@ -58,29 +58,47 @@ impl Checkout {
 
     /// Its files as they would be committed: those that git does not ignore, with all changes.
     pub(crate) fn tree(&self) -> anyhow::Result<Tree> {
+        Ok(Tree::new(self.nodes()?)?)
+    }
+
+    /// Whether it has a tag of that name.
+    pub(crate) fn has_tag(&self, name: &str) -> bool {
+        git(&self.top, &["show-ref", "--verify", "--quiet", &format!("refs/tags/{name}")]).is_some()
+    }
+
+    /// What that tree is made of.
+    pub(crate) fn nodes(&self) -> anyhow::Result<Vec<(String, Node)>> {
         let listed = git(&self.top, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
         let listed =
             listed.with_context(|| format!("git cannot list the files in {}", self.top.display()))?;
-        let mut nodes = Vec::new();
-        for name in listed.split_terminator('\0').map(|name| name.trim_end_matches('/')) {
-            let path = self.top.join(name);
-            // Without metadata it has been deleted.
-            let Ok(metadata) = path.symlink_metadata() else { continue };
-            let node = match metadata.file_type() {
-                it if it.is_symlink() => Node::Link(path.read_link()?.to_string_lossy().into_owned()),
-                it if it.is_dir() => Node::Submodule,
-                _ => Node::File(
-                    fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?.into(),
-                ),
-            };
-            nodes.push((name.to_owned(), node));
-        }
-        Ok(Tree::new(nodes)?)
+        nodes_of(&self.top, listed.split_terminator('\0').map(|name| name.trim_end_matches('/')))
     }
 }
 
+/// What is at each of `names` below `top`.
+pub(crate) fn nodes_of<'a>(
+    top: &Path,
+    names: impl Iterator<Item = &'a str>,
+) -> anyhow::Result<Vec<(String, Node)>> {
+    let mut nodes = Vec::new();
+    for name in names {
+        let path = top.join(name);
+        // Without metadata it has been deleted.
+        let Ok(metadata) = path.symlink_metadata() else { continue };
+        let node = match metadata.file_type() {
+            it if it.is_symlink() => Node::Link(path.read_link()?.to_string_lossy().into_owned()),
+            it if it.is_dir() => Node::Submodule,
+            _ => {
+                Node::File(fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?.into())
+            }
+        };
+        nodes.push((name.to_owned(), node));
+    }
+    Ok(nodes)
+}
+
 /// The host and the path of a Git URL.
-fn place(url: &str) -> (String, String) {
+pub(crate) fn place(url: &str) -> (String, String) {
     let (host, path) = match url.split_once("://") {
         Some((_, address)) => address.split_once('/').unwrap_or((address, "")),
         None => url.split_once(':').unwrap_or(("", url)),

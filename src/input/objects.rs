@@ -50,27 +50,50 @@ impl fmt::Display for Found {
     }
 }
 
-/// The objects in `paths`, each a file, a folder tree or `-`.
-pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Found>> {
-    read_where(paths, |_| true)
-}
-
-/// Likewise, but of the files in folders only those whose text `is_wanted`.
+/// The objects in `paths`, each a file, a folder tree or `-`. Of the files in folders, only those whose text `is_wanted`.
 pub(crate) fn read_where(paths: &[PathBuf], is_wanted: impl Fn(&str) -> bool) -> anyhow::Result<Vec<Found>> {
     let mut found = Vec::new();
-    for path in paths {
-        for file in if path.is_dir() { manifest_files(path)? } else { vec![path.clone()] } {
-            let text = text(&file, &bytes(&file)?)?;
-            if path.is_dir() && !is_wanted(&text) {
-                continue;
-            }
-            let objects = yaml::located(&text).map_err(|why| anyhow!("{}: {why}", label(&file)))?;
-            found.extend(objects.into_iter().map(|(object, lines)| Found {
-                file: label(&file),
-                object: object.into(),
-                lines,
-            }));
+    for file in files(paths)? {
+        if file.is_named || is_wanted(&file.text()?) {
+            found.extend(file.objects()?);
         }
     }
     Ok(found)
+}
+
+/// One file that may have objects.
+pub(crate) struct File {
+    pub(crate) path: PathBuf,
+    /// Whether the user has named it, and not only a folder above it.
+    pub(crate) is_named: bool,
+    pub(crate) bytes: Vec<u8>,
+}
+
+/// The files of `paths`, each a file, a folder tree or `-`.
+pub(crate) fn files(paths: &[PathBuf]) -> anyhow::Result<Vec<File>> {
+    let mut files = Vec::new();
+    for given in paths {
+        let is_named = !given.is_dir();
+        for path in if is_named { vec![given.clone()] } else { manifest_files(given)? } {
+            files.push(File { bytes: bytes(&path)?, path, is_named });
+        }
+    }
+    Ok(files)
+}
+
+impl File {
+    pub(crate) fn label(&self) -> String {
+        label(&self.path)
+    }
+
+    pub(crate) fn text(&self) -> anyhow::Result<String> {
+        text(&self.path, &self.bytes)
+    }
+
+    pub(crate) fn objects(&self) -> anyhow::Result<Vec<Found>> {
+        let objects = yaml::located(&self.text()?).map_err(|why| anyhow!("{}: {why}", self.label()))?;
+        let found =
+            |(object, lines): (yaml::Object, _)| Found { file: self.label(), object: object.into(), lines };
+        Ok(objects.into_iter().map(found).collect())
+    }
 }

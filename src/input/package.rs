@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::Value;
-use sower_deliver::yaml;
-use sower_proto::{HelmSource, PackageSource, Values};
+use serde_json::{Value, json};
+use sower_deliver::{chunks, revision, yaml};
+use sower_proto::{ChunkedSource, HelmSource, ObjectMeta, PackageSource, Values, names};
 
 use super::{bytes, chart, label, manifest_files, text};
 
@@ -85,4 +85,20 @@ pub(crate) fn values(files: &[PathBuf]) -> anyhow::Result<Values> {
         }
     }
     Ok(merged)
+}
+
+/// Gives the Secrets, for sower's `namespace`, that hold what `source` held.
+pub(crate) fn move_to_chunks(
+    package: &str,
+    source: &mut PackageSource,
+    namespace: &str,
+) -> Result<Vec<Value>, sower_deliver::Failure> {
+    let (bytes, chart) = revision::packed(source)?;
+    *source = PackageSource {
+        chunks: Some(ChunkedSource { chunks: chunks::of(&bytes), chart }),
+        ..PackageSource::default()
+    };
+    let labels = Some([(names::CHUNK_LABEL.to_owned(), package.to_owned())].into());
+    let metadata = ObjectMeta { namespace: Some(namespace.to_owned()), labels, ..ObjectMeta::default() };
+    Ok(chunks::secrets(package, &metadata, &bytes).map(|secret| json!(secret)).collect())
 }

@@ -6,6 +6,7 @@ pub(crate) mod outcome;
 pub(crate) mod placing;
 pub(crate) mod schema;
 pub(crate) mod selectors;
+pub(crate) mod takeover;
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -10,6 +10,8 @@ use sower_proto::{
     condition::{Phase, Verdict},
 };
 
+use super::takeover::Adoption;
+
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Outcome {
@@ -38,6 +40,9 @@ pub(crate) struct Planned {
     /// Whether its release is among the problems already.
     #[serde(skip)]
     pub(crate) is_refused: bool,
+    /// If it may adopt, and a diff was asked for.
+    #[serde(skip)]
+    pub(crate) adoption: Option<Adoption>,
 }
 
 /// A change to how an object's add-ons are rolled out, removed or granted.
@@ -62,7 +67,7 @@ pub(crate) struct Changed {
 
 impl Planned {
     fn new(spec: InstallationSpec, action: Action, held_by: Option<String>) -> Self {
-        Self { spec, action, held_by, hooks: Vec::new(), objects: None, is_refused: false }
+        Self { spec, action, held_by, hooks: Vec::new(), objects: None, is_refused: false, adoption: None }
     }
 }
 

@@ -3,6 +3,7 @@
 mod health;
 mod hooks;
 mod monitoring;
+mod moving;
 mod service;
 mod webhooks;
 

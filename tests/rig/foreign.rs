@@ -53,5 +53,5 @@ pub(crate) async fn set_status(cluster: &Kube, object: &Value, status: Value) {
 }
 
 fn plural(kind: &str) -> String {
-    kind.to_lowercase().replace("entry", "entrie") + "s"
+    kind.to_lowercase().replace("entry", "entrie").replace("summary", "summarie") + "s"
 }

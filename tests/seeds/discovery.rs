@@ -123,7 +123,7 @@ async fn a_cluster_of_cluster_api_is_followed_from_its_control_plane_to_its_end(
         )
         .await;
     rig.seeds[0].holds("app", "tin").await;
-    let labels = json!({"env": "prod", "mine": "yes", "zone": "b", "sower.dev/discovery": "capi"});
+    let labels = json!({"env": "prod", "mine": "yes", "zone": "b", "sower.dev/cluster": "eu", "sower.dev/discovery": "capi"});
     rig.hub.shows("Seed", "eu", "/metadata/labels", labels).await;
     rig.settled().await;
     rig.assert_at_rest(&[]).await;

@@ -2,7 +2,7 @@
 
 use crate::{Manifest, hook, yaml};
 
-pub(crate) const HOOK_ANNOTATION: &str = "argocd.argoproj.io/hook";
+pub(crate) const HOOK_ANNOTATION: &str = yaml::ARGO_HOOK_ANNOTATION;
 /// The event of a hook that runs within its sync wave.
 pub(crate) const SYNC: &str = "sync";
 /// The event of a hook that runs once the release is healthy.

@@ -36,6 +36,7 @@ mod object;
 mod observed;
 mod ownership;
 mod pods;
+pub mod previous_owner;
 mod program;
 mod progress;
 mod random;

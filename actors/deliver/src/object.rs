@@ -332,16 +332,28 @@ impl Manifest {
         }
     }
 
+    /// Flux takes a label for that too.
+    pub(crate) fn asks_to_be_kept(&self) -> bool {
+        asks_to_be_kept(|key| self.annotation(key)) || self.0["metadata"]["labels"][FLUX_PRUNE] == "disabled"
+    }
+
     fn text(&self, pointer: &str) -> &str {
         self.0.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }
 }
 
-/// Whether annotations forbid deleting their object.
+const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+
+/// Whether annotations forbid deleting their object, in the words of sower, Helm, Flux or Argo CD.
 pub(crate) fn asks_to_be_kept<'a>(annotation: impl Fn(&str) -> Option<&'a str>) -> bool {
     annotation(names::KEEP_ANNOTATION).is_some_and(|value| value != "false")
         || annotation("helm.sh/resource-policy")
             .is_some_and(|value| value.trim().eq_ignore_ascii_case("keep"))
+        || annotation(FLUX_PRUNE).is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
+        || annotation("argocd.argoproj.io/sync-options").is_some_and(|options| {
+            let keeping = ["Prune=false", "Prune=confirm", "Delete=false", "Delete=confirm"];
+            options.split(',').any(|option| keeping.contains(&option.trim()))
+        })
 }
 
 /// Whether annotations allow deleting their object with the data that it holds.

@@ -1,6 +1,9 @@
 //! Trying one release on one cluster, for `sower plan`. Nothing is written. An agent gets the same by way of the hub.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use sower_proto::{InstallationSpec, PackageRevisionSpec, Release, Values, stalled};
@@ -8,6 +11,7 @@ use sower_proto::{InstallationSpec, PackageRevisionSpec, Release, Values, stalle
 use crate::{
     Cluster, Delivery, Difference, Failure, GroupKind, Intents, Memory, Options, Owner, Unwatched, gzip,
     limits,
+    previous_owner::{self, Mark, PreviousOwner, Searched},
     render::{Reads, Render, RenderRequest, Rendered, Renderer},
 };
 
@@ -54,6 +58,8 @@ pub struct Tried {
     pub takes_over: bool,
     /// Its hooks at the trial's events.
     pub hooks: Vec<String>,
+    /// If it may adopt: who has delivered what is there, and those of them that are active on the seed.
+    pub previous: Option<(BTreeSet<Mark>, BTreeSet<PreviousOwner>)>,
 }
 
 struct TrialRenderer<'a>(&'a Renderer, &'a TrialInputs, &'a Cluster);
@@ -111,12 +117,21 @@ impl Trial {
         };
         if let Some(events) = &self.events {
             let hooks = rendered.hooks_at(&events.iter().map(String::as_str).collect::<Vec<_>>());
-            return Ok(Tried { hooks, differences: Ok(Vec::new()), defines: Vec::new(), takes_over: false });
+            return Ok(Tried {
+                hooks,
+                differences: Ok(Vec::new()),
+                defines: Vec::new(),
+                takes_over: false,
+                previous: None,
+            });
         }
         let coming: HashMap<_, _> = self.coming.iter().cloned().chain(rendered.defines()).collect();
         let differences = delivery.preview(&rendered, &self.masked, &coming).await;
         let takes_over = differences.as_ref().is_ok_and(|all| delivery.takes_over(&rendered, all));
+        let marks = delivery.marks(&rendered).await?;
+        let owners = previous_owner::active(cluster.client(), Searched::Seed, &marks).await?;
         Ok(Tried {
+            previous: delivery.may_adopt().then_some((marks, owners)),
             differences,
             defines: rendered.defines().into_iter().collect(),
             takes_over,

@@ -7,7 +7,7 @@ use sower_proto::{
     ConditionReason, Install, MetaExt, Seed, Values,
     condition::Verdict,
     names, placeholder,
-    placeholder::{Placeholder, Variable},
+    placeholder::{Filter, Placeholder, Variable},
     reconciling,
 };
 
@@ -98,11 +98,14 @@ pub(crate) fn lookup(seed: &Seed, placeholder: &Placeholder<'_>) -> Result<Value
         }
         Variable::Claim(key) => from(Some(&seed.spec.claims), "claim", key)?,
     };
-    if !placeholder.json {
-        return Ok(text.into());
+    let Some(filter) = placeholder.filter else { return Ok(text.into()) };
+    // Go's templates, which `|yaml` stands in for, give the default for empty text too.
+    let text = placeholder.default.filter(|_| filter == Filter::Yaml && text.is_empty()).unwrap_or(&text);
+    match filter.read(text).map_err(|why| format!("{} {why}", placeholder.text))? {
+        // The hub would drop a null, and the chart's default would stay.
+        Value::Null if filter != Filter::Json => Ok(serde_json::json!({"$patch": "delete"})),
+        parsed => Ok(as_stored(parsed)),
     }
-    let parsed = serde_json::from_str(&text).map_err(|e| format!("{} is not JSON: {e}", placeholder.text))?;
-    Ok(as_stored(parsed))
 }
 
 /// The hub gives `2.0` back as `2`, which would look like a change on every pass.

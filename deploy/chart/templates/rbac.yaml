@@ -47,6 +47,11 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
+# To adopt nothing that one of these would fight for.
+- {apiGroups: [argoproj.io], resources: [applications], verbs: [list]}
+- {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list]}
+- {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list]}
+- {apiGroups: [config.projectsveltos.io], resources: [clustersummaries], verbs: [list]}
 {{- range $system, $crd := dict "clusterAPI" "clusters.cluster.x-k8s.io" "clusterProfile" "clusterprofiles.multicluster.x-k8s.io" }}
 {{- if get $.Values.rbac.discovery $system }}
 # To tell a cluster that is gone from one that went with its CRD.

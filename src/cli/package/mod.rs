@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail};
 use serde_json::{Value, json};
-use sower_deliver::{chunks, fetch::has_version, revision};
+use sower_deliver::{fetch::has_version, revision};
 use sower_proto::{
-    Access, Adopt, ChunkedSource, GitSource, HelmSource, ObjectMeta, OciSource, Package, PackageSource,
-    PackageSpec, Period, Policies, names,
+    Access, Adopt, GitSource, HelmSource, OciSource, Package, PackageSource, PackageSpec, Period, Policies,
 };
 
 use super::{
@@ -197,7 +196,8 @@ fn check(package: &mut Package, source: &Path, sower_ns: &str) -> anyhow::Result
         let refused = |why| anyhow!("cannot package {}: {why}", source.display());
         revision::inspect(&name, package.spec.clone()).map_err(refused)?;
         if serde_json::to_vec(&package)?.len() >= LARGEST_OBJECT {
-            objects = move_to_chunks(&name, &mut package.spec.source, sower_ns).map_err(refused)?;
+            objects = crate::input::package::move_to_chunks(&name, &mut package.spec.source, sower_ns)
+                .map_err(refused)?;
             output::note(&format!(
                 "note: this Package is large, and comes with Secrets for {sower_ns}; they need `kubectl apply --server-side`"
             ));
@@ -217,22 +217,6 @@ fn check(package: &mut Package, source: &Path, sower_ns: &str) -> anyhow::Result
         _ => {}
     }
     Ok(objects)
-}
-
-/// Gives the Secrets, for sower's `namespace`, that hold what `source` held.
-fn move_to_chunks(
-    package: &str,
-    source: &mut PackageSource,
-    namespace: &str,
-) -> Result<Vec<Value>, sower_deliver::Failure> {
-    let (bytes, chart) = revision::packed(source)?;
-    *source = PackageSource {
-        chunks: Some(ChunkedSource { chunks: chunks::of(&bytes), chart }),
-        ..PackageSource::default()
-    };
-    let labels = Some([(names::CHUNK_LABEL.to_owned(), package.to_owned())].into());
-    let metadata = ObjectMeta { namespace: Some(namespace.to_owned()), labels, ..ObjectMeta::default() };
-    Ok(chunks::secrets(package, &metadata, &bytes).map(|secret| json!(secret)).collect())
 }
 
 fn parse_adopt(text: &str) -> Result<Adopt, &'static str> {

@@ -35,6 +35,8 @@ pub(super) fn comment(outcome: &Outcome, index: &Index, pruned: &[String]) -> St
             format!("<details><summary>Objects</summary>\n\n{}\n\n</details>", block("diff", &diffs))
         }),
     );
+    let takeovers = text::takeovers(outcome, false);
+    parts.extend((!takeovers.is_empty()).then(|| format!("**Takeover**\n\n{}", block("text", &takeovers))));
     parts.join("\n\n") + "\n"
 }
 

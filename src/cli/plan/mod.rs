@@ -227,6 +227,9 @@ fn report(args: &Args, mut outcome: Outcome, index: &Index, pruned: &[String]) -
     if args.prune || !pruned.is_empty() {
         json["pruned"] = json!(pruned);
     }
+    if args.diff {
+        json["takeovers"] = json!(offline::takeover::verdicts(&outcome.installations));
+    }
     output::print(&match args.output {
         Format::Text => text::text(outcome, index, pruned, args.wide)? + "\n",
         Format::Json => format!("{json:#}\n"),

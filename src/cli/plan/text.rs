@@ -9,7 +9,10 @@ use sower_proto::{InstallationSpec, changes::of_values};
 
 use crate::{
     cli::output::{self, paint, plain, sample, seeds as on},
-    offline::outcome::{Changed, Outcome, Planned},
+    offline::{
+        outcome::{Changed, Outcome, Planned},
+        takeover::{self, Takeover},
+    },
 };
 
 pub(super) fn text(
@@ -27,7 +30,7 @@ pub(super) fn text(
     parts.extend((!pruned.is_empty()).then(|| {
         format!("Counted as deleted: {}.", if wide { plain(&pruned.join(", ")) } else { sample(pruned) })
     }));
-    parts.push(totals(outcome, index));
+    parts.extend([totals(outcome, index), takeovers(outcome, wide)]);
     parts.retain(|it| !it.is_empty());
     Ok(parts.join("\n\n"))
 }
@@ -59,6 +62,42 @@ pub(super) fn totals(outcome: &Outcome, index: &Index) -> String {
         counts.join(", "),
         outcome.problems.len()
     )
+}
+
+/// The verdict on each seed whose add-ons are to be adopted, and the owners that must be stopped first.
+pub(super) fn takeovers(outcome: &Outcome, wide: bool) -> String {
+    let (all, mut alike, mut owners) = (
+        takeover::verdicts(&outcome.installations),
+        BTreeMap::<_, Vec<_>>::new(),
+        BTreeMap::<_, Vec<_>>::new(),
+    );
+    for Takeover { seed_name, unchanged, changed, unknown, active_owners } in &all {
+        let (count, mut lines) = (unchanged.len() + changed.len() + unknown.len(), Vec::new());
+        lines.push(match unchanged.len() {
+            1 if count == 1 => "its add-on would be taken over unchanged.".to_owned(),
+            same if same == count => format!("all {count} add-ons would be taken over unchanged."),
+            same => format!("only {same} of {count} add-ons would be taken over unchanged."),
+        });
+        lines.extend(
+            changed.iter().flat_map(|(name, all)| all.iter().map(move |it| format!("  {name}: {it}"))),
+        );
+        lines.extend(unknown.iter().map(|name| format!("  {name}: it could not be tried")));
+        alike.entry((wide.then_some(seed_name), lines)).or_default().push(&**seed_name);
+        for owner in active_owners {
+            owners.entry(owner).or_default().push(&**seed_name);
+        }
+    }
+    let verdicts = alike.into_iter().map(|((_, lines), seeds)| {
+        format!("On {}, {}", on(&seeds), lines.iter().map(|it| plain(it)).collect::<Vec<_>>().join("\n"))
+    });
+    let active = owners.into_iter().map(|(owner, seeds)| {
+        let (object, stop) = (plain(&owner.object), plain(&owner.stop));
+        format!(
+            "Still active for {}: {object}. Stop it there, which deletes no add-on:\n  {stop}",
+            on(&seeds)
+        )
+    });
+    active.chain(verdicts).collect::<Vec<_>>().join("\n")
 }
 
 fn action(name: Action) -> String {

@@ -1,6 +1,6 @@
 //! Taking over what helm, kubectl or Argo CD has installed, where it is.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
@@ -21,8 +21,10 @@ use crate::{
     job,
     object::{CONTENT_ANNOTATION, LAST_APPLIED, NAMESPACE, SECRET, Stage},
     ownership,
+    previous_owner::{self, Mark},
     progress::Phase,
     record::Record,
+    render::Rendered,
     yaml::HOOK_ANNOTATION,
 };
 
@@ -56,7 +58,7 @@ impl Takeover {
 
 fn is_mark(key: &str) -> bool {
     [helm_release::MANAGED_BY, "app.kubernetes.io/instance"].contains(&key)
-        || ["meta.helm.sh/", "argocd.argoproj.io/", ".toolkit.fluxcd.io/"]
+        || ["meta.helm.sh/", "argocd.argoproj.io/", ".toolkit.fluxcd.io/", "projectsveltos.io/"]
             .iter()
             .any(|marker| key.contains(marker))
 }
@@ -112,6 +114,22 @@ impl<W: Watches> Delivery<'_, W> {
             self.helm = history.newest().is_some().then_some(history);
         }
         Ok(())
+    }
+
+    /// Who has delivered what `rendered` would take over, by the objects' own account.
+    pub async fn marks(&self, rendered: &Rendered) -> Result<BTreeSet<Mark>, Failure> {
+        if !self.may_adopt() {
+            return Ok(BTreeSet::new());
+        }
+        // Those may be another add-on's, and then stay so.
+        let is_shared = |id: ObjectId| id.kind.pair() == NAMESPACE || rendered.crds.contains(&id.name);
+        let own = rendered.manifests.iter().filter(|it| !is_shared(it.id()));
+        let release = Mark::Release(self.owner.namespace.clone(), self.owner.name.clone());
+        let mut marks = BTreeSet::from_iter(self.helm.as_ref().map(|_| release));
+        for found in bounded(own.map(|manifest| self.find(manifest)).collect()).await {
+            marks.extend(found?.iter().flat_map(|(_, live)| previous_owner::marks(&live.metadata)));
+        }
+        Ok(marks)
     }
 
     /// The object in the place of `manifest`, which may name no namespace.

@@ -135,8 +135,11 @@ pub(super) fn prune_action(
     if entry.borrowed || observed.others(manager).next().is_some() {
         return if claimed { PruneAction::LetGo } else { PruneAction::Forget };
     }
-    if entry.keep || asks_to_be_kept(annotation) {
+    if asks_to_be_kept(annotation) {
         return PruneAction::Keep("it is annotated to be kept");
+    }
+    if entry.keep {
+        return PruneAction::Keep("its manifest or its Package says to keep it");
     }
     let permitted = may_be_deleted(annotation);
     match entry.id.kind.pair() {
@@ -258,7 +261,12 @@ mod tests {
             fate_of(&Entry { borrowed: true, ..applied(NAMESPACE) }, delete(), ""),
             PruneAction::LetGo
         );
-        for keep in [json!({"sower.dev/keep": ""}), json!({"helm.sh/resource-policy": "keep"})] {
+        for keep in [
+            json!({"sower.dev/keep": ""}),
+            json!({"helm.sh/resource-policy": "keep"}),
+            json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}),
+            json!({"argocd.argoproj.io/sync-options": "Validate=false, Prune=false"}),
+        ] {
             assert!(matches!(fate_of(&applied(CONFIG_MAP), keep, ""), PruneAction::Keep(_)));
         }
     }

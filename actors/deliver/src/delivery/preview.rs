@@ -77,6 +77,9 @@ pub struct Difference {
     pub note: Option<String>,
     /// Whether it is refused as invalid, which a change to its CRD may end.
     pub is_invalid: bool,
+    /// The fields that an adoption would change.
+    #[serde(default)]
+    pub paths: Vec<String>,
     /// The object as it is. Null if it is absent, or not shown.
     pub before: Value,
     /// Likewise as it would be.
@@ -85,7 +88,15 @@ pub struct Difference {
 
 impl Difference {
     fn new(id: &ObjectId, action: Action, note: Option<String>) -> Self {
-        Self { id: id.clone(), action, note, is_invalid: false, before: Value::Null, after: Value::Null }
+        Self {
+            id: id.clone(),
+            action,
+            note,
+            is_invalid: false,
+            paths: Vec::new(),
+            before: Value::Null,
+            after: Value::Null,
+        }
     }
 
     /// An outage is no refusal: the service would try again.
@@ -157,6 +168,7 @@ impl<W: Watches> Delivery<'_, W> {
             for text in [&mut difference.id.name, &mut difference.id.namespace]
                 .into_iter()
                 .chain(&mut difference.note)
+                .chain(&mut difference.paths)
             {
                 *text = mask.text(&self.cluster.secret_names().conceal(text));
             }
@@ -240,6 +252,7 @@ impl<W: Watches> Delivery<'_, W> {
         Ok(Difference {
             before: takeover.before,
             after: takeover.after,
+            paths,
             ..Difference::new(&entry.id, action, note)
         })
     }

@@ -54,6 +54,20 @@ impl Staged {
         matches!(self.form, Form::Chart(_))
     }
 
+    /// The files that go into it. Those of a chart are named from its folder, and others from the top.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
+    }
+
+    /// The objects of a kustomization or of manifests.
+    pub async fn objects(self) -> Result<Vec<Value>, Failure> {
+        if self.is_chart() {
+            return Err(invalid("it is a chart"));
+        }
+        let text = gzip::unpack(&self.build(&Credentials::default()).await?, limits::RENDERED)?;
+        serde_json::Deserializer::from_slice(&text).into_iter().collect::<Result<_, _>>().map_err(invalid)
+    }
+
     /// While this stays the same, it need not be built again.
     pub fn digest(&self) -> String {
         let form = match &self.form {

@@ -15,6 +15,8 @@ pub(super) struct Finish {
     pub(super) substitutions: Values,
     /// Whether a chart keeps its test hooks.
     pub(super) test: bool,
+    pub(super) skips_crds: bool,
+    pub(super) keeps_all: bool,
 }
 
 impl Finish {
@@ -24,6 +26,8 @@ impl Finish {
             patches: content::patches(revision, release),
             substitutions: release.substitutions.clone(),
             test: revision.content.test,
+            skips_crds: revision.content.skip_crds,
+            keeps_all: revision.content.prune == Some(false),
         }
     }
 
@@ -39,7 +43,8 @@ impl Finish {
         let (crds, rest) = archive.map_or(("", text), |archive| {
             output::split(text, || chart::crd_files(archive).unwrap_or_default())
         });
-        let (mut objects, mut growth) = (output::objects(crds)?, Growth::default());
+        let (mut objects, mut growth) =
+            (output::objects(if self.skips_crds { "" } else { crds })?, Growth::default());
         // helm creates the first of a name, and skips the rest.
         let mut seen = BTreeSet::new();
         objects.retain(|object| {
@@ -64,6 +69,10 @@ impl Finish {
         }
         patch::apply(&mut objects, &self.patches, &self.substitutions, namespace, &mut growth)
             .map_err(|why| growth.refusal(why))?;
-        Ok(Rendered { is_tested: self.test, ..Rendered::new(objects, is_chart, crds)? })
+        Ok(Rendered {
+            is_tested: self.test,
+            keeps_all: self.keeps_all,
+            ..Rendered::new(objects, is_chart, crds)?
+        })
     }
 }

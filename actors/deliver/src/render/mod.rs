@@ -56,6 +56,8 @@ pub struct Rendered {
     pub(crate) is_chart: bool,
     /// Whether its test hooks are to be run.
     pub(crate) is_tested: bool,
+    /// Whether none of its manifests' objects is ever deleted.
+    pub(crate) keeps_all: bool,
     /// When a certificate among its objects is to be renewed.
     pub(crate) renew_at: Option<jiff::Timestamp>,
     pub(crate) ignore: Vec<IgnoreRule>,

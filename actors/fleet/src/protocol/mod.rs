@@ -18,7 +18,11 @@ use std::{
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sower_deliver::{Failure, Stray, yaml};
+use sower_deliver::{
+    Failure, Stray,
+    previous_owner::{Mark, PreviousOwner},
+    yaml,
+};
 use sower_proto::{
     ModuleSet, ModuleTemplate, ObjectMeta, Release, RuleDemand, Seed, Values, condition::Verdict,
 };
@@ -97,6 +101,8 @@ calls::declare! {
         fn confirm_epoch(later: u64) -> ();
         /// Why the record, which the Seed `other` has written, may not be touched.
         fn rival(other: String) -> Option<Failure>;
+        /// The other tools' objects on the hub that have left `marks`, and are still active.
+        fn previous_owners(marks: BTreeSet<Mark>) -> BTreeSet<PreviousOwner>;
         /// What the Installations on this cluster would do to the objects that they share.
         fn intents() -> HashSet<String>;
         /// The seed's other add-ons, as they are planned.

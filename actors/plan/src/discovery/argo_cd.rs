@@ -6,7 +6,11 @@ use serde_json::{Value, json};
 use super::cluster::{Access, Cluster, kubeconfig, seed_name};
 
 /// What Argo CD calls the cluster that it runs in.
-const OWN_CLUSTER: &str = "https://kubernetes.default.svc";
+pub const OWN_CLUSTER: &str = "https://kubernetes.default.svc";
+/// The claim with the cluster's name in Argo CD, which a Seed's name may differ from.
+pub const NAME_CLAIM: &str = "argocd.argoproj.io/name";
+/// The claim with its address.
+pub const SERVER_CLAIM: &str = "argocd.argoproj.io/server";
 /// A shorter text may be in an annotation by chance.
 const SHORTEST_SECRET: usize = 8;
 
@@ -35,6 +39,11 @@ pub(super) fn read(secret: &Value, cluster: &mut Cluster) -> Option<()> {
     cluster
         .claims
         .retain(|_, value| !secrets.iter().any(|it| it.len() >= SHORTEST_SECRET && value.contains(it)));
+    for (claim, key) in [(NAME_CLAIM, "name"), (SERVER_CLAIM, "server")] {
+        // An address may have a login in it.
+        let fact = text(secret, key).filter(|it| key == "name" || !it.contains('@'));
+        cluster.claims.extend(fact.map(|it| (claim.to_owned(), it)));
+    }
     cluster.access = match (text(secret, "server"), parsed) {
         (None, _) => Access::Faulty("it has no server".to_owned()),
         (Some(server), _) if server.trim_end_matches('/') == OWN_CLUSTER => Access::Hub,

@@ -152,7 +152,7 @@ fn texts(map: &Value) -> BTreeMap<String, String> {
 }
 
 /// `name`, or as much of it as a Seed can have, with a digest.
-pub(super) fn seed_name(name: &str) -> String {
+pub fn seed_name(name: &str) -> String {
     if names::is_name(name) {
         return name.to_owned();
     }

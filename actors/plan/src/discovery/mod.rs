@@ -14,7 +14,10 @@ mod tests;
 use sower_proto::Inventory;
 
 pub use self::{
-    cluster::{Access, Cluster},
+    argo_cd::{
+        NAME_CLAIM as ARGO_NAME_CLAIM, OWN_CLUSTER as ARGO_OWN_CLUSTER, SERVER_CLAIM as ARGO_SERVER_CLAIM,
+    },
+    cluster::{Access, Cluster, seed_name},
     place::{Place, is_kept_by_another, is_registered_twice, makes_spare, own_seed, place},
     seed::{Discovered, Findings, seed, takes_away},
 };

@@ -110,6 +110,7 @@ pub fn seed(
 
     let mut labels = cluster.labels.clone();
     labels.retain(|key, _| !is_sowers(key) && NOT_COPIED.iter().all(|marker| !key.contains(marker)));
+    labels.insert(names::CLUSTER_LABEL.to_owned(), cluster.name.clone());
     template.labels.iter().try_for_each(|(key, value)| names::check_label(key, value)).map_err(unfit)?;
     labels.extend(template.labels.clone());
     labels.insert(DISCOVERY_LABEL.to_owned(), discovery.metadata.name().to_owned());

@@ -64,7 +64,10 @@ fn no_annotation_brings_a_secret_s_data_into_a_claim() {
         json!({"labels": {"argocd.argoproj.io/secret-type": "cluster"}, "annotations": annotations});
     let data = json!({"name": "arn:aws:eks:cluster/Prod_1", "server": "https://a.test", "config": config});
     let cluster = read(&discovery("ArgoCD", json!({})), json!({"metadata": metadata, "stringData": data}));
-    assert_eq!(json!(cluster.claims), json!({"aws_region": "eu-west-1"}));
+    assert_eq!(
+        json!(cluster.claims),
+        json!({"aws_region": "eu-west-1", "argocd.argoproj.io/name": "arn:aws:eks:cluster/Prod_1", "argocd.argoproj.io/server": "https://a.test"})
+    );
     assert_eq!(cluster.name, "arn-aws-eks-cluster-prod-1");
     assert_eq!(kubeconfig(&cluster).1["token"], "MARKER-of-a-token");
 }
@@ -100,7 +103,7 @@ fn a_seed_loses_only_what_the_discovery_has_set() {
     let mut made = seed(&first, &read(&first, object.clone()), "eu", None, &Findings::default()).unwrap();
     assert_eq!(
         json!(made.metadata.labels),
-        json!({"env": "prod", "zone": "a", "sower.dev/discovery": "found"})
+        json!({"env": "prod", "zone": "a", "sower.dev/cluster": "eu", "sower.dev/discovery": "found"})
     );
     assert_eq!(json!(made.spec.claims), json!({"a": "ours", "b": "2"}));
     assert!(made.pushes() && names::is_set(&made.metadata, names::PAUSED_ANNOTATION));
@@ -114,7 +117,10 @@ fn a_seed_loses_only_what_the_discovery_has_set() {
     made.spec.shoots_from.push("team".into());
     let second = discovery("ClusterAPI", json!({"template": {"spec": {"namespace": "two"}}}));
     let kept = seed(&second, &read(&second, json!({})), "eu", Some(&made), &Findings::default()).unwrap();
-    assert_eq!(json!(kept.metadata.labels), json!({"mine": "yes", "sower.dev/discovery": "found"}));
+    assert_eq!(
+        json!(kept.metadata.labels),
+        json!({"mine": "yes", "sower.dev/cluster": "eu", "sower.dev/discovery": "found"})
+    );
     assert_eq!(
         json!([kept.spec.claims, kept.spec.shoots_from, kept.spec.namespace]),
         json!([{"mine": "yes"}, ["team"], "one"])
@@ -138,7 +144,7 @@ fn the_annotation_keeps_its_form() {
     .unwrap();
     let expected = json!({
         "seed": "eu", "from": "ClusterAPI", "object": "fleet/eu", "uid": "u", "clusterId": "id", "crdUid": "crd", "paused": true,
-        "labels": ["sower.dev/discovery"], "claims": ["a"], "fields": ["deletionPolicy", "kubeconfig"],
+        "labels": ["sower.dev/cluster", "sower.dev/discovery"], "claims": ["a"], "fields": ["deletionPolicy", "kubeconfig"],
     });
     let stored = names::annotation(&made.metadata, names::DISCOVERED_ANNOTATION).unwrap();
     assert_eq!(stored.parse::<Value>().unwrap(), expected);

@@ -1,14 +1,21 @@
 //! The hub's answers to an executor that is at work on one Installation. The executor may be an agent, so nothing that it
 //! names is taken on trust, and nothing that it gets is another seed's.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
 
 use anyhow::Context;
 use async_trait::async_trait;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use sower_deliver::{Failure, yaml};
+use sower_deliver::{
+    Failure,
+    previous_owner::{self, Mark, PreviousOwner, Searched},
+    yaml,
+};
 use sower_plan::{Entry, EntryExt};
 use sower_proto::{
     Installation, MetaExt, ModuleSet, Release, Seed, Values, digest, names, ready, reconciling, stalled,
@@ -94,6 +101,13 @@ impl HubApi for Answers<'_> {
                 "Seed {other} has the same cluster and namespace, and installed this; {fix}"
             ))
         }))
+    }
+
+    async fn previous_owners(&self, marks: BTreeSet<Mark>) -> Result<BTreeSet<PreviousOwner>, Failure> {
+        let hub = &self.of.ctx.hub;
+        let cluster = hub.view(|index| Some(index.seed(&self.of.seed)?.cluster_name().to_owned())).flatten();
+        let searched = Searched::Hub(cluster.as_deref().unwrap_or(&self.of.seed));
+        previous_owner::active(&hub.client, searched, &marks).await
     }
 
     async fn intents(&self) -> Result<HashSet<String>, Failure> {

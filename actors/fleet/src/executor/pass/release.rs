@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use sower_deliver::{
     Failure, Prepared,
+    previous_owner::{self, Searched},
     render::{Render, RenderRequest, Rendered},
 };
 use sower_proto::{Payload, Release};
@@ -77,12 +78,29 @@ impl Pass<'_> {
                 let renderer = PassRenderer { pass: self, refused: last.take().into() };
                 let Prepared { rendered, apis, inputs } =
                     delivery.prepare(spec, release, self.order.reads, &renderer).await?;
-                let begun = delivery.begin(release, &rendered, apis.as_deref()).await;
+                let begun = match self.check_previous_owners(delivery, &rendered).await {
+                    Ok(()) => delivery.begin(release, &rendered, apis.as_deref()).await,
+                    refusal => refusal,
+                };
                 *last = inputs.filter(|_| begun.is_err()).map(|inputs| (inputs, rendered));
                 return begun;
             }
         };
         delivery.begin(release, &rendered, None).await
+    }
+
+    /// Fails while another tool would fight for what `rendered` adopts. That may run on the seed or on the hub.
+    async fn check_previous_owners(
+        &self,
+        delivery: &Delivery<'_>,
+        rendered: &Rendered,
+    ) -> Result<(), Failure> {
+        let marks = delivery.marks(rendered).await?;
+        let mut owners = previous_owner::active(self.cluster.client(), Searched::Seed, &marks).await?;
+        if owners.is_empty() && !marks.is_empty() {
+            owners = self.hub.previous_owners(marks).await?;
+        }
+        owners.first().map_or(Ok(()), |owner| Err(owner.refusal()))
     }
 
     /// Takes the record's release for the hub's, if their snapshots have other names and the same values. Those names are

@@ -11,16 +11,18 @@ use serde_json::{Map, Value};
 pub use self::lines::Lines;
 
 /// The annotation that makes an object a Helm hook.
-pub(crate) const HOOK_ANNOTATION: &str = "helm.sh/hook";
+pub const HOOK_ANNOTATION: &str = "helm.sh/hook";
+/// Likewise for Argo CD.
+pub const ARGO_HOOK_ANNOTATION: &str = "argocd.argoproj.io/hook";
 
 /// A JSON object.
 pub type Object = Map<String, Value>;
 
 /// An error about nesting, aliases or size has these words.
-pub(crate) const OVER_LIMIT: &str = "the YAML is over a limit";
+pub const OVER_LIMIT: &str = "the YAML is over a limit";
 
-pub(crate) const DEEPEST: usize = 100;
-const STACK: usize = 16 << 20;
+/// How many levels YAML may have.
+pub const DEEPEST: usize = 100;
 
 /// Whether a file in a folder or an archive is read as manifests.
 pub fn is_manifest_file(path: &Path) -> bool {
@@ -55,7 +57,7 @@ pub struct Error {
     pub line: usize,
     why: String,
     /// Whether the text is past a limit on nesting, aliases or size.
-    pub(crate) is_over_limit: bool,
+    pub is_over_limit: bool,
 }
 
 impl fmt::Display for Error {
@@ -111,25 +113,13 @@ fn shorten_numbers(value: &mut Value) {
     }
 }
 
-/// Runs a parser on a stack that holds the deepest YAML that is allowed. A thread's usual one does not.
-pub(crate) fn with_room<T>(parse: impl FnOnce() -> T) -> T {
-    stacker::maybe_grow(STACK, STACK, parse)
-}
-
-/// A file of Helm's own, in which `1.10` is text wherever text is expected.
-pub(crate) fn typed<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    let budget = serde_saphyr::budget! { max_depth: DEEPEST };
-    let (text, options) =
-        (text(bytes)?, serde_saphyr::options! { with_snippet: false, emit_comments: false, budget: budget });
-    with_room(|| serde_saphyr::from_str_with_options(&text, options)).map_err(|error| error.to_string())
-}
-
 /// The Kubernetes objects in `text`, with the items of each `List` in its place.
 pub fn objects(text: &str) -> Result<Vec<Object>, String> {
     try_objects(text).map_err(|error| error.to_string())
 }
 
-pub(crate) fn try_objects(text: &str) -> Result<Vec<Object>, Error> {
+/// Likewise, with an error that says whether a limit was passed.
+pub fn try_objects(text: &str) -> Result<Vec<Object>, Error> {
     Ok(flat(text, false)?.into_iter().map(|(object, _)| object).collect())
 }
 
@@ -173,7 +163,7 @@ fn flatten(document: Value, mut lines: Lines, objects: &mut Vec<(Object, Lines)>
     let text = |value: Option<&Value>| value.and_then(Value::as_str).is_some_and(|text| !text.is_empty());
     // A hook may leave its name to whoever runs it.
     let generated = |metadata: &'_ Value| {
-        let is_hook = [HOOK_ANNOTATION, crate::argo::HOOK_ANNOTATION]
+        let is_hook = [HOOK_ANNOTATION, ARGO_HOOK_ANNOTATION]
             .iter()
             .any(|key| metadata["annotations"][key].is_string());
         is_hook && metadata["name"].is_null()

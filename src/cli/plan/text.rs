@@ -75,6 +75,8 @@ pub(super) fn takeovers(outcome: &Outcome, wide: bool) -> String {
         let (count, mut lines) = (unchanged.len() + changed.len() + unknown.len(), Vec::new());
         lines.push(match unchanged.len() {
             1 if count == 1 => "its add-on would be taken over unchanged.".to_owned(),
+            0 if count == 1 => "its add-on would not be taken over unchanged.".to_owned(),
+            0 => format!("none of its {count} add-ons would be taken over unchanged."),
             same if same == count => format!("all {count} add-ons would be taken over unchanged."),
             same => format!("only {same} of {count} add-ons would be taken over unchanged."),
         });

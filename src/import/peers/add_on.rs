@@ -58,7 +58,8 @@ impl AddOn {
             let shown = root.with_suggestion(&path);
             if shown != path || decisive.iter().any(|it| path.starts_with(it)) {
                 return Err(format!(
-                    "sower does not know {shown}, which may change what is installed; correct it, or take it out if it does not"
+                    "sower does not know {shown}, which may change what is \
+                         installed; correct it, or take it out if it does not"
                 ));
             }
             self.notes.push(format!(
@@ -118,7 +119,9 @@ fn spelt_out(values: Value) -> Value {
 pub(super) fn secret_values(name: &str, values: &Value, secrets: &mut Secrets) -> Result<Value, String> {
     let text = format!("{values:#}\n");
     if symbol::is_in(&text) {
-        return Err("values that must go into a Secret differ by cluster, and a Secret has no placeholders; make one for each".to_owned());
+        return Err("values that must go into a Secret differ by cluster, and a \
+             Secret has no placeholders; make one for each"
+            .to_owned());
     }
     Ok(json!({"secretName": secrets.add(name, Some([("values.yaml".to_owned(), text)].into()), "")}))
 }
@@ -141,7 +144,9 @@ pub(super) fn chart_source(url: &str, name: &str, version: &str) -> Result<Value
         return Err("the URL of its chart has a password in it; move that to a Secret".to_owned());
     }
     if symbol::is_in(url) || symbol::is_in(name) {
-        return Err("its chart depends on a cluster's labels or annotations, and only a version can; select by a label".to_owned());
+        return Err("its chart depends on a cluster's labels or annotations, \
+             and only a version can; select by a label"
+            .to_owned());
     }
     let version = if version.is_empty() { "*".to_owned() } else { symbol::untyped(version) };
     if url.starts_with("http://") || url.starts_with("https://") {

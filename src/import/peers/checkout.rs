@@ -190,7 +190,10 @@ impl Git {
         }
         if let Some(named) = named.filter(|it| remote.is_checkout && !self.is_served_at(it) && !has_login(it))
         {
-            notes.push(format!("{named} is taken to be this checkout; if it is another repository, import this add-on in a checkout of that"));
+            notes.push(format!(
+                "{named} is taken to be this checkout; if it is another \
+                 repository, import this add-on in a checkout of that"
+            ));
         }
         let is_elsewhere = |it: &Checkout| spec["ref"].is_object() && spec["ref"]["branch"] != *it.branch;
         if remote.is_checkout && self.checkout.iter().any(is_elsewhere) {

@@ -70,7 +70,8 @@ pub(super) fn set_source(
 ) -> Result<(), String> {
     if let Some(locked) = wanted.iter().find(|it| is_encrypted(it)) {
         return Err(format!(
-            "{} {} is encrypted with SOPS, and sower decrypts nothing; take it out, and deliver it by a Package's `secrets`",
+            "{} {} is encrypted with SOPS, and sower decrypts nothing; take it \
+                 out, and deliver it by a Package's `secrets`",
             kind(locked).1,
             text(locked, "/metadata/name")
         ));
@@ -85,7 +86,11 @@ pub(super) fn set_source(
             Some((patches, Ok(repository))) => {
                 add_on.spec["source"]["git"] = json!({"repository": repository, "path": path});
                 if patches.iter().any(|it| it["patch"].is_array()) {
-                    add_on.notes.push("what it does to its folder has become patches of the objects that are there now; a new object gets none".to_owned());
+                    add_on.notes.push(
+                        "what it does to its folder has become patches of the objects \
+                         that are there now; a new object gets none"
+                            .to_owned(),
+                    );
                 }
                 add_on.extend("patches", patches);
                 return Ok(());

@@ -13,6 +13,7 @@ mod checkout;
 mod flux;
 mod layout;
 mod manifests;
+mod overlays;
 mod patches;
 mod report;
 mod scan;

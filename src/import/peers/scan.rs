@@ -85,6 +85,9 @@ pub(super) fn objects(
         };
         let path = git.path_of(&file.path).filter(|_| !file.is_named);
         for it in &found {
+            if KINDS.contains(&it.kind()) && !it.text("/metadata/name").is_ascii() {
+                anyhow::bail!(it.says("metadata.name may have only lower-case letters, digits, '-' and '.'"));
+            }
             objects.push(Object { value: it.object.clone(), place: it.to_string(), path: path.clone() });
             if let Some(meant) = misspelt(it.kind()) {
                 let why = format!(
@@ -101,7 +104,8 @@ pub(super) fn objects(
     Ok((all, objects))
 }
 
-pub(super) const MADE_BY_A_CHART: &str = "a chart makes objects of the other tool; import what `helm template` or `kubectl get -o yaml` prints of them";
+pub(super) const MADE_BY_A_CHART: &str = "a chart makes objects of the other tool; import what `helm \
+     template` or `kubectl get -o yaml` prints of them";
 
 fn misspelt((group, kind): (&str, &str)) -> Option<(&'static str, &'static str)> {
     let is_near = |known: &(&str, &str)| {
@@ -134,7 +138,15 @@ pub(super) fn built(objects: &[Object], git: &Git, report: &mut Report) -> Vec<O
                 .iter()
                 .filter(is_tools)
                 .filter(|it| it.path.iter().any(|path| Path::new(path).starts_with(folder)));
-            below.for_each(|it| report.note(&it.place, &format!("sower cannot build the kustomization in {folder}, and has read this file as it is; if that changes it, import what `kustomize build` prints")));
+            below.for_each(|it| {
+                report.note(
+                    &it.place,
+                    &format!(
+                        "sower cannot build the kustomization in {folder}, and has read this file as it \
+                 is; if that changes it, import what `kustomize build` prints"
+                    ),
+                );
+            });
             continue;
         };
         let paths: BTreeSet<_> = it.paths().map(str::to_owned).collect();

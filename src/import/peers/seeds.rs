@@ -201,7 +201,8 @@ impl Seeds {
             match (is_all_but, &*values) {
                 (_, []) => {}
                 (false, [only]) => selector["matchLabels"][key] = json!(only),
-                _ => expressions.push(json!({"key": key, "operator": if *is_all_but { "NotIn" } else { "In" }, "values": values})),
+                (true, _) => expressions.push(json!({"key": key, "operator": "NotIn", "values": values})),
+                (false, _) => expressions.push(json!({"key": key, "operator": "In", "values": values})),
             }
         }
         if !expressions.is_empty() {

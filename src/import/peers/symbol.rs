@@ -89,7 +89,9 @@ pub(super) fn documents(text: &str) -> Result<Vec<Value>, String> {
     if yaml::documents(&doubled)
         .is_ok_and(|other| other.iter().map(item_count).ne(all.iter().map(item_count)))
     {
-        return Err("an annotation stands between [ and ], and may be several items; put the brackets into the annotation".into());
+        return Err("an annotation stands between [ and ], and may be several \
+             items; put the brackets into the annotation"
+            .into());
     }
     all.iter_mut().try_for_each(|document| type_whole_values(document, &variables))?;
     let restore = &mut |text: &str| {

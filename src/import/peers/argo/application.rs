@@ -36,7 +36,9 @@ impl Application<'_> {
         match self.seeds {
             Some(seeds) if Clusters::is_any(name) || Clusters::is_any(server) => Ok(seeds.clone()),
             Some(seeds) if seeds.name().is_none() => {
-                Err("its destination is not the cluster that it is made for; import Argo CD's cluster Secrets with it".to_owned())
+                Err("its destination is not the cluster that it is made for; \
+                     import Argo CD's cluster Secrets with it"
+                    .to_owned())
             }
             _ => self.argo.clusters.find(name, server),
         }
@@ -79,7 +81,11 @@ impl Application<'_> {
             }
         }
         if add_ons.is_empty() && is_bootstrap {
-            return Ok(Converted::Nothing("it is no add-on: its folder has nothing but Argo CD's own objects, which are imported where they are".to_owned()));
+            return Ok(Converted::Nothing(
+                "it is no add-on: its folder has nothing but Argo CD's own \
+                 objects, which are imported where they are"
+                    .to_owned(),
+            ));
         }
         if add_ons.is_empty() {
             return Err("it has no source with a chart or a path".to_owned());

@@ -152,7 +152,8 @@ impl Clusters {
             add_on.seeds =
                 if would_gain_own { general.without(&own).pop().unwrap_or(general) } else { general };
         }
-        let note = "Argo CD's own cluster is taken for the hub; install sower there, with the chart's `rbac.hubIsSeed`";
+        let note = "Argo CD's own cluster is taken for the hub; install sower \
+             there, with the chart's `rbac.hubIsSeed`";
         if needs_own {
             fleet.add_seed(
                 OWN,
@@ -172,12 +173,14 @@ impl Clusters {
             fleet.clusters.insert(("Discovery", "argocd".to_owned()), discovery);
             let listed = Vec::from_iter(namespaces).join(",");
             let note = format!(
-                "the clusters come from their Secrets in {listed} on the hub; install sower with --set 'rbac.discovery.argoCD={{{listed}}}'"
+                "the clusters come from their Secrets in {listed} on the hub; install \
+                     sower with --set 'rbac.discovery.argoCD={{{listed}}}'"
             );
             fleet.report.note(&place, &note);
         }
         for cluster in self.0.iter().filter(|it| it.is_scoped) {
-            let note = "a Discovery passes over a cluster with a project or namespaces; write its Seed, with its labels and sower.dev/cluster";
+            let note = "a Discovery passes over a cluster with a project or namespaces; \
+                 write its Seed, with its labels and sower.dev/cluster";
             fleet.report.note(&cluster.secret.place, note);
         }
     }

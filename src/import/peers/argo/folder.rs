@@ -143,7 +143,10 @@ impl Application<'_> {
         let is_chart = has("Chart.yaml") > 0
             && folders.iter().all(|it| kustomization_in(&fleet.git.files, it).is_none());
         if is_helm || found == "Helm" || (!is_directory && !is_kustomize && is_chart) {
-            let makes_applications = |node: &Node| matches!(node, Node::File(it) if String::from_utf8_lossy(it).contains("\nkind: Application"));
+            let makes_applications = |node: &Node| match node {
+                Node::File(it) => String::from_utf8_lossy(it).contains("\nkind: Application"),
+                _ => false,
+            };
             if folders
                 .iter()
                 .flat_map(|it| below(&fleet.git.files, &format!("{it}/templates")))
@@ -160,7 +163,10 @@ impl Application<'_> {
         let directory = Directory::new(&directory)?;
         if !remote.is_checkout || symbol::is_in(&path) {
             let is_kustomization = kustomize.peek().is_object() || found == "Kustomize";
-            kustomize.refuse("sower must build that to follow it; import it in a checkout of its repository, with a fixed path")?;
+            kustomize.refuse(
+                "sower must build that to follow it; import it in a \
+                 checkout of its repository, with a fixed path",
+            )?;
             return unbuilt(
                 &mut fleet.git,
                 &remote,
@@ -191,7 +197,8 @@ impl Application<'_> {
         {
             let name = unseen["metadata"]["name"].as_str().unwrap_or_default();
             return Err(format!(
-                "it makes the {} {name}, which is not among the paths; add {path}, or what `kubectl get -o yaml` prints",
+                "it makes the {} {name}, which is not among the paths; add \
+                     {path}, or what `kubectl get -o yaml` prints",
                 kind(unseen).1
             ));
         }
@@ -231,11 +238,18 @@ fn unbuilt(
     match folders {
         [] if is_kustomization || is_whole => {}
         [] => {
-            let fix = "import it in a checkout of its repository, or give it `directory: {recurse: true}` if it has no subfolders";
-            return Err(format!("sower cannot see its folder, and may read more of it than Argo CD does; {fix}"));
+            let fix = "import it in a checkout of its repository, or give it \
+                 `directory: {recurse: true}` if it has no subfolders";
+            return Err(format!(
+                "sower cannot see its folder, and may read more of it than Argo CD does; {fix}"
+            ));
         }
         _ if folders.iter().all(is_read_alike) => {}
-        _ => return Err("sower would read other files of its folders than Argo CD does; import Argo CD's cluster Secrets with it".to_owned()),
+        _ => {
+            return Err("sower would read other files of its folders than Argo CD \
+             does; import Argo CD's cluster Secrets with it"
+                .to_owned());
+        }
     }
     add_on.spec["source"]["git"] =
         json!({"repository": git.repository(remote, &mut add_on.notes)?, "path": path});

@@ -74,7 +74,8 @@ impl Generators<'_> {
             "merge" => (self.merge(spec, depth)?, &["generators", "mergeKeys"]),
             _ => {
                 return Err(format!(
-                    "sower has no {sort} generator; import the Applications that it has made, from `kubectl get -o yaml`"
+                    "sower has no {sort} generator; import the Applications that \
+                         it has made, from `kubectl get -o yaml`"
                 ));
             }
         };
@@ -130,16 +131,23 @@ impl Generators<'_> {
         let rules: Vec<_> = items(&spec[if are_files { "files" } else { "directories" }]).collect();
         let patterns: Vec<_> = rules.iter().map(|it| text(it, "/path")).collect();
         if patterns.iter().any(|it| symbol::is_in(it)) {
-            return Err("its Git generator reads other files for each cluster; import Argo CD's cluster Secrets with it".to_owned());
+            return Err("its Git generator reads other files for each cluster; \
+                 import Argo CD's cluster Secrets with it"
+                .to_owned());
         }
         let starts: Vec<_> =
             patterns.iter().map(|it| it.split(['*', '?', '[']).next().unwrap_or_default()).collect();
         let url = text(spec, "/repoURL");
         if !(self.git.is_checkout(url, &starts) || (symbol::is_in(url) && !self.git.files.is_empty())) {
-            return Err("its Git generator reads a repository that is not among the paths; import it in a checkout of that".to_owned());
+            return Err("its Git generator reads a repository that is not among the \
+                 paths; import it in a checkout of that"
+                .to_owned());
         }
         let revision = Some(text(spec, "/revision")).filter(|it| !it.is_empty()).unwrap_or("HEAD");
-        self.notes.push(format!("its Git generator is written out for the working tree, which must be at {revision}; a new file needs a Package of its own"));
+        self.notes.push(format!(
+            "its Git generator is written out for the working tree, which must be \
+             at {revision}; a new file needs a Package of its own"
+        ));
         // Files are found as by git, whose `*` crosses folders.
         let glob = |pattern: &&str| {
             GlobBuilder::new(&pattern.replace("**", "*")).literal_separator(!are_files).build()

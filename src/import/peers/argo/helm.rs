@@ -84,7 +84,8 @@ impl Application<'_> {
             let value = self.with_environment(value, &namespace)?;
             if path.contains('[') && !layers.is_empty() {
                 return Err(format!(
-                    "the parameter {path} may change a list of a values file; write the whole list into the values"
+                    "the parameter {path} may change a list of a values file; \
+                         write the whole list into the values"
                 ));
             }
             set_at(

@@ -45,7 +45,11 @@ pub(super) fn import(fleet: &mut Fleet, objects: &[Object]) {
     for set in of("ApplicationSet") {
         let all = argo.set(fleet, set);
         if all.iter().any(|it| it.1.is_err()) && of("Application").any(|it| is_made_by(it, set)) {
-            fleet.report.note(&set.place, "sower cannot follow it, and has imported the Applications that it has made; a new cluster gets none");
+            fleet.report.note(
+                &set.place,
+                "sower cannot follow it, and has imported the Applications \
+                 that it has made; a new cluster gets none",
+            );
             continue;
         }
         let is_one = all.iter().map(|it| &it.0).collect::<BTreeSet<_>>().len() == 1;
@@ -60,7 +64,8 @@ pub(super) fn import(fleet: &mut Fleet, objects: &[Object]) {
         add(fleet, &application.group(), &object.place, converted);
     }
     for project in of("AppProject") {
-        let advice = "sower has no projects; the hub's RBAC says who may change what, and a Seed's `maintenance` takes the place of sync windows";
+        let advice = "sower has no projects; the hub's RBAC says who may change what, and a \
+             Seed's `maintenance` takes the place of sync windows";
         fleet.report.note(&project.place, advice);
     }
     argo.clusters.add_seeds(fleet, before);
@@ -189,7 +194,8 @@ fn excuse_unfilled(applications: &[Application<'_>], all: &mut [Named<Converted>
         if has_good && is_unfilled && converted.as_ref().is_err_and(|why| why.contains("it is not YAML")) {
             let seeds = application.seeds.cloned().unwrap_or_default();
             let why = format!(
-                "Argo CD cannot render it for clusters with {seeds}, as a value is missing; they do not get it here either"
+                "Argo CD cannot render it for clusters with {seeds}, as a value \
+                     is missing; they do not get it here either"
             );
             *converted = Ok(Converted::Nothing(why));
         }

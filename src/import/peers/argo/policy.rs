@@ -74,7 +74,9 @@ impl Application<'_> {
         for rule in spec.at("ignoreDifferences").items()? {
             let ignored = ignored(&rule, add_on)?;
             add_on.notes.extend((ignored.is_some() && !has("RespectIgnoreDifferences=true")).then(|| {
-                "spec.ignoreDifferences has become `ignore`, which also holds at an upgrade; take a path out to change its field".to_owned()
+                "spec.ignoreDifferences has become `ignore`, which also holds at \
+                     an upgrade; take a path out to change its field"
+                    .to_owned()
             }));
             add_on.extend("ignore", ignored);
         }
@@ -87,7 +89,11 @@ impl Application<'_> {
         add_on
             .pass_over(&spec.at("revisionHistoryLimit"), "set the Package's historyLimit if 20 will not do");
         if spec.at("project").text()?.is_some_and(|it| it != "default") {
-            add_on.notes.push("spec.project is not carried over: sower has no projects, so what that forbids is allowed; see who may write Packages".to_owned());
+            add_on.notes.push(
+                "spec.project is not carried over: sower has no projects, so what \
+                 that forbids is allowed; see who may write Packages"
+                    .to_owned(),
+            );
         }
         let annotations = self.object["metadata"]["annotations"].as_object().into_iter().flatten();
         for (key, _) in
@@ -201,7 +207,11 @@ pub(super) fn rollout(
         .is_empty()
     {
         wait_for_a_person(&mut waves)?;
-        notes.notes.push("clusters that no step selects get a release after `sower rollout promote`; if there are none, take out the last `manual`".to_owned());
+        notes.notes.push(
+            "clusters that no step selects get a release after `sower rollout \
+             promote`; if there are none, take out the last `manual`"
+                .to_owned(),
+        );
     }
     Ok(Some(json!({"waves": waves, "onFailure": "Pause"})))
 }

@@ -42,7 +42,12 @@ impl Argo<'_> {
             usable,
             "a username and a password, or for SSH an identity and known_hosts",
         );
-        notes.extend(is_ssh.then(|| format!("add the server's keys to the Secret {name}, as known_hosts; Argo CD has them in argocd-ssh-known-hosts-cm")));
+        notes.extend(is_ssh.then(|| {
+            format!(
+                "add the server's keys to the Secret {name}, as known_hosts; \
+             Argo CD has them in argocd-ssh-known-hosts-cm"
+            )
+        }));
         Some(name)
     }
 

@@ -91,7 +91,8 @@ impl Flux {
     /// Adds the Kustomization of `folder`. It is in that folder itself, or else as `flux bootstrap` would have made it.
     fn bootstrap(&mut self, fleet: &mut Fleet, folder: &str) {
         let value = json!({
-            "apiVersion": format!("{}/v1", KUSTOMIZATION.0), "kind": KUSTOMIZATION.1, "metadata": {"name": SYSTEM, "namespace": SYSTEM},
+            "apiVersion": format!("{}/v1", KUSTOMIZATION.0), "kind": KUSTOMIZATION.1,
+            "metadata": {"name": SYSTEM, "namespace": SYSTEM},
             "spec": {"path": folder, "prune": true, "sourceRef": {"kind": "GitRepository", "name": SYSTEM}},
         });
         let usual = Applied { value, place: format!("the folder {folder}"), ..Applied::default() };

@@ -1,5 +1,7 @@
 //! Flux's Kustomizations and HelmReleases. Each installation of Flux is followed from its folder, as it would run.
 
+mod charts;
+mod dependencies;
 mod installations;
 mod kustomization;
 mod release;
@@ -12,10 +14,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use sower_plan::discovery::seed_name;
 
+use self::dependencies::Names;
 pub(super) use self::sources::git_remote;
 use super::{
-    AddOn, Fleet, Object, add_on::PAUSED, checkout::Remote, items, kind, name_for, secrets, seeds::Seeds,
-    text,
+    AddOn, Fleet, Object, add_on::PAUSED, checkout::Remote, kind, name_for, secrets, seeds::Seeds, text,
 };
 use crate::import::fields::Field;
 
@@ -51,9 +53,6 @@ struct Build {
     objects: Vec<Applied>,
 }
 
-/// The name of each add-on, by the place in `objects` of what it comes from.
-type Names = BTreeMap<usize, (Seeds, String)>;
-
 pub(super) fn import(fleet: &mut Fleet, objects: &[Object], seed: &str) {
     let all = installations::find(fleet, objects, seed);
     let reached: BTreeSet<_> =
@@ -61,7 +60,11 @@ pub(super) fn import(fleet: &mut Fleet, objects: &[Object], seed: &str) {
     for object in objects.iter().filter(|it| it.kind().0.ends_with(".fluxcd.io")) {
         match object.kind() {
             KUSTOMIZATION | HELM_RELEASE if !reached.contains(&(object.kind(), object.name())) => {
-                fleet.report.note(&object.place, "no cluster's folder leads to it, so it is not imported; if it is in use, import it by its own name");
+                fleet.report.note(
+                    &object.place,
+                    "no cluster's folder leads to it, so it is not imported; if \
+                     it is in use, import it by its own name",
+                );
             }
             ("notification.toolkit.fluxcd.io", _) => {
                 fleet.report.note(&object.place, "sower has alerts and webhooks of its own; set those up");
@@ -98,7 +101,9 @@ impl Applied {
     fn check(&self, secret: &[&str]) -> Result<(), String> {
         if let Some(lacks) = &self.lacks {
             return Err(format!(
-                "it takes variables from {lacks}, which is not among the files or is encrypted; import that with it, from `kubectl get -o yaml`, or an empty one if there is none"
+                "it takes variables from {lacks}, which is not among the files \
+                     or is encrypted; import that with it, from `kubectl get -o \
+                     yaml`, or an empty one if there is none"
             ));
         }
         match self.secret_at.iter().find(|path| !secret.iter().any(|it| path.starts_with(it))) {
@@ -289,43 +294,6 @@ impl Flux {
             }
             fleet.add(&group, &object.place, converted);
         }
-    }
-
-    /// Flux applies nothing of a Kustomization before its dependencies are ready, with all that they have applied.
-    fn add_dependencies(&self, place: usize, add_on: &mut AddOn, names: &Names, lost: &BTreeSet<usize>) {
-        let (mut open, mut seen, mut needed) = (vec![place], BTreeSet::new(), BTreeSet::new());
-        open.extend(
-            std::iter::successors(self.objects[place].parent, |it| self.objects[*it].parent)
-                .take(self.objects.len()),
-        );
-        while let Some(next) = open.pop() {
-            let object = &self.objects[next];
-            for reference in items(&object.spec()["dependsOn"]).filter(|_| !seen.contains(&next)) {
-                let found = self.place_of(kind(&object.value).1, reference, object);
-                let is_part = |at: &usize| {
-                    Some(*at) == found
-                        || self.parents(&self.objects[*at]).any(|it| {
-                            found.is_some_and(|found| std::ptr::eq(it, &raw const self.objects[found]))
-                        })
-                };
-                let parts: Vec<_> =
-                    names.iter().filter(|it| is_part(it.0) && *it.0 != place).map(|it| it.1).collect();
-                if found.is_none() || lost.iter().any(is_part) || parts.iter().any(|it| it.0 != add_on.seeds)
-                {
-                    let name = text(reference, "/name");
-                    add_on.notes.push(format!("it no longer waits for {name}, which is left out or on another cluster; add that to `dependsOn` once it is here"));
-                }
-                // One that has no add-on still passes on its own dependencies.
-                open.extend(found.filter(|_| parts.is_empty()));
-                needed.extend(parts.into_iter().filter(|it| it.0 == add_on.seeds).map(|it| it.1.clone()));
-            }
-            seen.insert(next);
-        }
-        let is_shared =
-            |name: &String| names.values().filter(|it| it.0 == add_on.seeds && it.1 == *name).count() > 1;
-        let (shared, needed): (Vec<_>, Vec<_>) = needed.into_iter().partition(is_shared);
-        add_on.notes.extend(shared.iter().map(|name| format!("it no longer waits for {name}, as `dependsOn` goes by names and several releases have that one")));
-        add_on.extend("dependsOn", needed.into_iter().map(Value::from));
     }
 
     fn add_seed(&self, fleet: &mut Fleet, object: &Applied) {

@@ -33,7 +33,8 @@ impl Flux {
         let mut add_on = self.begin(release, &spec, name, Some(namespace))?;
         if spec.at("storageNamespace").text()?.unwrap_or(release.namespace()) != namespace {
             add_on.notes.push(
-                "Flux keeps its Helm release in another namespace than its objects, where sower does not look; once it is adopted, delete the \
+                "Flux keeps its Helm release in another namespace than its objects, \
+                 where sower does not look; once it is adopted, delete the \
                  Secrets sh.helm.release.v1.NAME.* there, and do not run `helm uninstall`"
                     .to_owned(),
             );
@@ -105,13 +106,21 @@ fn read_actions(spec: &Field<'_>, add_on: &mut AddOn) -> Result<(), String> {
             (upgrade.at("crds").text()?.unwrap_or("Skip") == "Skip").then_some(true).into();
     }
     if add_on.spec["skipCrds"] != true && upgrade.at("crds").text()? != Some("CreateReplace") {
-        add_on.notes.push("Flux does not upgrade the CRDs of its chart's crds/, and sower does; set `skipCrds: true` to leave them".to_owned());
+        add_on.notes.push(
+            "Flux does not upgrade the CRDs of its chart's crds/, and \
+             sower does; set `skipCrds: true` to leave them"
+                .to_owned(),
+        );
     }
     if test.at("enable").flag()? == Some(true) && test.at("ignoreFailures").flag()? != Some(true) {
         test.at("filters").refuse("sower runs all of a chart's tests or none")?;
         add_on.spec["test"] = true.into();
     } else if test.take()["enable"] == true {
-        add_on.notes.push("spec.test is not carried over: a failed test would hold the release; set `test: true` if that is wanted".to_owned());
+        add_on.notes.push(
+            "spec.test is not carried over: a failed test would hold the \
+             release; set `test: true` if that is wanted"
+                .to_owned(),
+        );
     }
     if uninstall.at("deletionPropagation").text()? == Some("orphan") {
         add_on.orphan();

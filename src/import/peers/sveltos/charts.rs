@@ -25,13 +25,22 @@ impl Profile<'_> {
         for chart in spec.at("helmCharts").items()? {
             let name = chart.at("releaseName").required_text()?;
             if chart.at("helmChartAction").text()? == Some("Uninstall") {
-                fleet.report.note(&self.object.place, &format!("it uninstalls {name}, and sower removes only what it has installed; let Sveltos finish that"));
+                fleet.report.note(
+                    &self.object.place,
+                    &format!(
+                        "it uninstalls {name}, and sower removes only what it \
+                     has installed; let Sveltos finish that"
+                    ),
+                );
             } else {
                 let mut converted = self.read_chart(fleet, &chart, shared.clone());
                 if let Ok(add_on) = &mut converted {
                     add_on.extend("dependsOn", before.replace(json!(add_on.name)));
                     if let Some((name, Err(_))) = all.last() {
-                        add_on.notes.push(format!("it no longer waits for {name}, which is left out; add that to `dependsOn` once it is here"));
+                        add_on.notes.push(format!(
+                            "it no longer waits for {name}, which is left out; add \
+                             that to `dependsOn` once it is here"
+                        ));
                     }
                 }
                 all.push((name.to_owned(), converted));
@@ -60,7 +69,8 @@ impl Profile<'_> {
                 &json!({"kind": "GitRepository", "namespace": namespace, "name": source}),
                 path,
             )?;
-            add_on.spec["source"]["git"] = json!({"repository": fleet.git.repository(&remote, &mut add_on.notes)?, "path": join("", path)?});
+            let repository = fleet.git.repository(&remote, &mut add_on.notes)?;
+            add_on.spec["source"]["git"] = json!({"repository": repository, "path": join("", path)?});
         } else if !["http://", "https://", "oci://"].iter().any(|it| url.starts_with(it)) {
             return Err(
                 "sower reads a chart from a chart repository, a registry or Git; publish it there".to_owned()

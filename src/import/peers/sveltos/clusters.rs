@@ -32,12 +32,21 @@ pub(super) fn add_seeds(fleet: &mut Fleet, objects: &[Object], profile: Option<&
         objects.iter().filter(|it| it.kind() == ("cluster.x-k8s.io", "Cluster")).map(namespace).collect();
     for namespace in &namespaces {
         let name = name_for(&format!("cluster-api-{namespace}"));
-        let spec = json!({"from": "ClusterAPI", "namespaces": [namespace], "template": {"labels": {NAMESPACE_LABEL: namespace}}});
+        let template = json!({"labels": {NAMESPACE_LABEL: namespace}});
+        let spec = json!({"from": "ClusterAPI", "namespaces": [namespace], "template": template});
         fleet.clusters.insert(("Discovery", name.clone()), object("Discovery", &name, &spec));
-        fleet.report.note(&profile.place, "the clusters of Cluster API are discovered; name their namespaces in the chart's rbac.discovery.clusterAPI");
+        fleet.report.note(
+            &profile.place,
+            "the clusters of Cluster API are discovered; name their \
+             namespaces in the chart's rbac.discovery.clusterAPI",
+        );
     }
     if own.is_empty() && namespaces.is_empty() {
-        fleet.report.note(&profile.place, "no cluster is among the files; import the SveltosClusters with their Secrets, or the Clusters, to get Seeds");
+        fleet.report.note(
+            &profile.place,
+            "no cluster is among the files; import the SveltosClusters with \
+             their Secrets, or the Clusters, to get Seeds",
+        );
     }
 }
 
@@ -63,7 +72,11 @@ fn add_seed(fleet: &mut Fleet, cluster: &Object, all: &[&Object], objects: &[Obj
     let mut own = if claims.is_empty() { json!({}) } else { json!({"claims": claims}) };
     if (namespace(cluster), cluster.name()) == ("mgmt", "mgmt") {
         own["hub"] = true.into();
-        fleet.report.note(&cluster.place, "Sveltos's own cluster is taken for the hub; install sower there, with the chart's `rbac.hubIsSeed`");
+        fleet.report.note(
+            &cluster.place,
+            "Sveltos's own cluster is taken for the hub; install sower \
+             there, with the chart's `rbac.hubIsSeed`",
+        );
     } else if spec["pullMode"] == true {
         own["agent"] = json!({});
         fleet.report.note(

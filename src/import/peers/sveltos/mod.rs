@@ -57,7 +57,11 @@ pub(super) fn import(fleet: &mut Fleet, objects: &[Object]) {
                 }
             };
             add_on.extend("dependsOn", needed.iter().flatten().map(|it| json!(it)));
-            add_on.notes.extend(needed.contains(&None).then(|| "it no longer waits for a profile that is left out; add that to `dependsOn` once it is here".to_owned()));
+            add_on.notes.extend(needed.contains(&None).then(|| {
+                "it no longer waits for a profile that is left out; add \
+                 that to `dependsOn` once it is here"
+                    .to_owned()
+            }));
             match profile.seeds_for(&mut add_on) {
                 Ok(all) if all.is_empty() => {
                     fleet.report.note(&object.place, "it selects no cluster, so it is not imported");
@@ -75,11 +79,16 @@ pub(super) fn import(fleet: &mut Fleet, objects: &[Object]) {
                 "sower has no event triggers; a DemandRule installs an add-on where an object asks for it"
             }
             "ClusterPromotion" => {
-                "sower reads no ClusterPromotion; import the profiles that it has made, and give their Packages waves"
+                "sower reads no ClusterPromotion; import the profiles that it \
+                     has made, and give their Packages waves"
             }
             "RoleRequest" => "sower grants no roles by request; put them into a Package",
             "Classifier" => {
-                fleet.report.note(&object.place, "sower sets no labels by itself, so those that it has set stay as they are; a DemandRule can follow a seed's objects");
+                fleet.report.note(
+                    &object.place,
+                    "sower sets no labels by itself, so those that it has set stay as \
+                     they are; a DemandRule can follow a seed's objects",
+                );
                 continue;
             }
             "ClusterProfile" | "Profile" | "SveltosCluster" | "ClusterSummary" => continue,
@@ -185,7 +194,10 @@ impl<'a> Profile<'a> {
                 && theirs.iter().any(|it| seeds.iter().any(|own| own.and(it).is_some()))
             {
                 let (name, fix) = (rival.object.name(), "if `sower plan` finds one, narrow a selector");
-                add_on.notes.push(format!("on a cluster that profile {name} selects too, Sveltos keeps the first to come, and sower stalls both; {fix}"));
+                add_on.notes.push(format!(
+                    "on a cluster that profile {name} selects too, Sveltos keeps the \
+                     first to come, and sower stalls both; {fix}"
+                ));
             }
         }
         Ok(seeds)
@@ -241,7 +253,8 @@ impl<'a> Profile<'a> {
         };
         self.sveltos.objects.iter().find(is_it).ok_or_else(|| {
             format!(
-                "{kind} {namespace}/{name} is not among the files; import it too, from `kubectl get -o yaml`, or an empty one if it is optional"
+                "{kind} {namespace}/{name} is not among the files; import it too, from \
+                     `kubectl get -o yaml`, or an empty one if it is optional"
             )
         })
     }
@@ -287,7 +300,8 @@ fn read_policies(spec: &Field<'_>) -> Result<AddOn, String> {
     for map in ["Labels", "Annotations"] {
         let extra = spec.at(&format!("extra{map}"));
         if extra.is_set() {
-            add_on.extend("patches", [json!({"target": {"labelSelector": ""}, "patch": {"metadata": {map.to_lowercase(): extra.map()?}}})]);
+            let patch = json!({"metadata": {map.to_lowercase(): extra.map()?}});
+            add_on.extend("patches", [json!({"target": {"labelSelector": ""}, "patch": patch})]);
         }
     }
     let ignored =

@@ -130,7 +130,9 @@ impl Profile<'_> {
             (reference.at("targetNamespace").text()?, reference.at("components").take());
         if !remote.is_checkout || symbol::is_in(&path) {
             if namespace.is_some() || !components.is_null() {
-                return Err("sower must build its folder to follow it; import it in a checkout of its repository, with a fixed path".to_owned());
+                return Err("sower must build its folder to follow it; import it in a \
+                     checkout of its repository, with a fixed path"
+                    .to_owned());
             }
             add_on.spec["source"]["git"] =
                 json!({"repository": fleet.git.repository(&remote, &mut add_on.notes)?, "path": path});
@@ -155,7 +157,9 @@ impl Profile<'_> {
 
 fn check_remote(reference: &Field<'_>) -> Result<(), String> {
     match reference.peek()["deploymentType"] == "Local" {
-        true => Err("it makes objects on the hub for each cluster, and sower delivers to the cluster; move them to a profile of their own".to_owned()),
+        true => Err("it makes objects on the hub for each cluster, and sower delivers to \
+             the cluster; move them to a profile of their own"
+            .to_owned()),
         false => Ok(()),
     }
 }

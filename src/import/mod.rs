@@ -153,9 +153,13 @@ fn values(fields: Map<String, Value>) -> Value {
 }
 
 /// The other systems have no placeholders, so what looks like one must stay text.
+fn escaped(text: &str) -> String {
+    text.replace("${seed.", "$${seed.")
+}
+
 fn escape(value: &mut Value) {
     match value {
-        Value::String(text) => *text = text.replace("${seed.", "$${seed."),
+        Value::String(text) => *text = escaped(text),
         Value::Array(items) => items.iter_mut().for_each(escape),
         Value::Object(fields) => fields.values_mut().for_each(escape),
         _ => {}

@@ -65,7 +65,7 @@ pub(super) fn realm(import: &mut Import<'_>) -> Result<Value, String> {
     }
     let settings = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
     // The realm's own text must not be taken for a placeholder.
-    let manifests = format!("{settings:#}\n").replace("${seed.", "$${seed.");
+    let manifests = super::escaped(&format!("{settings:#}\n"));
     let package = names::derived(&name, &digest(&[&namespace, &name]));
     let package_spec = json!({"source": {"manifests": manifests}, "assignableFrom": [namespace]});
     import.further.push(json!({"apiVersion": API_VERSION, "kind": "Package", "metadata": {"name": package}, "spec": package_spec}));

@@ -260,6 +260,33 @@ async fn a_block_of_defaults_says_nothing_and_a_star_keeps_an_image_s_name() {
     );
 }
 
+#[tokio::test]
+async fn a_list_overrides_the_parameters_in_files() {
+    let spec = format!(
+        "
+  generators:
+  - merge:
+      mergeKeys: [cluster.name]
+      generators:
+      - git: {{repoURL: '{URL}', files: [{{path: 'clusters/**/config.json'}}]}}
+      - list: {{elements: [{{cluster.name: us, size: '5'}}, {{cluster.name: none, size: '9'}}]}}
+  template:
+    metadata: {{name: web}}
+    spec:
+      destination: {{name: '{{{{cluster.name}}}}', namespace: '{{{{path[1]}}}}'}}
+      source: {{repoURL: 'https://charts.example', chart: web, helm: {{values: 'size: {{{{size}}}}'}}}}"
+    );
+    let imported = Imported::of(&[
+        ("set.yaml", &set(&spec)),
+        ("clusters/west/a/config.json", r#"{"cluster": {"name": "eu"}, "size": 1}"#),
+        ("clusters/east/config.json", r#"{"cluster": {"name": "us"}, "size": 2}"#),
+    ])
+    .await;
+    let all = imported.on(&["eu", "us", "none"].map(|it| seed(it, json!({}), &json!({})))).await;
+    let sizes: BTreeMap<_, _> = all.iter().map(|(key, it)| (key, &it["values"]["size"])).collect();
+    assert_eq!(json!(sizes), json!({"eu/west/web": 1, "us/east/web": 5}));
+}
+
 /// What Argo CD gives `cluster` of `set`, which merges cluster generators: its text is filled in, and only then parsed.
 fn by_argo_s_rules(set: &Value, cluster: &Value, imported: &Imported) -> Option<(String, Value)> {
     let labels = serde_json::from_value(cluster["metadata"]["labels"].clone()).unwrap();

@@ -167,6 +167,20 @@ async fn a_namespace_takes_no_secret_into_its_release_and_no_other_repository_pa
     assert!(!imported.text().contains("MARKER"));
 }
 
+#[tokio::test]
+async fn health_expressions_become_rules_and_what_is_not_pruned_stays() {
+    let rule = json!({"apiVersion": "v1", "kind": "Thing", "current": "status.a", "inProgress": "status.b", "failed": "status.c"});
+    let top = kustomization("apps", json!({"healthCheckExprs": [rule], "prune": false}));
+    let imported =
+        Imported::of(&[("clusters/eu/apps.yaml", &top), ("apps/map.yaml", &config_map("a", "1"))]).await;
+    let package = imported.spec("Package", "apps");
+    assert_eq!(
+        package["health"],
+        json!([{"kind": "Thing", "ready": "!(status.b) && (status.a)", "failed": "status.c"}])
+    );
+    assert_eq!(json!([package["prune"], package["removal"]["policy"]]), json!([false, "Orphan"]));
+}
+
 /// What the real flux builds of the Kustomization `name` in `file`, whose folder is `path`.
 async fn built_by_flux(
     imported: &Imported,

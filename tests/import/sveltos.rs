@@ -98,3 +98,33 @@ async fn profiles_go_by_tier_namespace_and_dependency_and_their_clusters_become_
     );
     assert_eq!(objects_in(&imported.credentials())[0]["data"], json!({"kubeconfig": "TUFSS0VS"}));
 }
+
+#[tokio::test]
+async fn a_kustomization_stays_in_git() {
+    let fleet = "
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: GitRepository
+metadata: {name: fleet, namespace: a}
+spec: {url: 'https://git.example/fleet.git', ref: {name: refs/tags/v1}}
+---
+apiVersion: config.projectsveltos.io/v1beta1
+kind: ClusterProfile
+metadata: {name: web}
+spec:
+  clusterSelector: env=prod
+  kustomizationRefs: [{kind: GitRepository, namespace: a, name: fleet, path: ./web, targetNamespace: shop}]
+";
+    let map = crate::rig::config_map("web", "1");
+    let imported = Imported::of(&[
+        ("fleet.yaml", fleet),
+        ("web/kustomization.yaml", "resources: [map.yaml]"),
+        ("web/map.yaml", &map),
+    ])
+    .await;
+    let source = json!({"git": {"repository": "fleet", "path": "web"}});
+    assert_eq!(
+        imported.spec("Package", "web"),
+        json!({"adopt": "IfUnchanged", "namespace": "shop", "source": source})
+    );
+    assert_eq!(imported.spec("Repository", "fleet")["ref"], json!({"tag": "v1"}));
+}

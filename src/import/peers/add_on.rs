@@ -8,6 +8,7 @@ use crate::import::fields::Field;
 
 pub(super) const REPAIRS_DRIFT: &str =
     "it does not repair drift, and sower always does; list what others may change under `ignore`";
+pub(super) const NO_EQUAL: &str = "sower has nothing like it; check that you do not rely on it";
 pub(super) const PAUSED: &str = "it does not follow its source by itself, so its Package is paused; \
     take the annotation sower.dev/paused out of the file to let changes through";
 
@@ -62,9 +63,7 @@ impl AddOn {
                          installed; correct it, or take it out if it does not"
                 ));
             }
-            self.notes.push(format!(
-                "{shown} is not carried over: sower has nothing like it; check that you do not rely on it"
-            ));
+            self.notes.push(format!("{shown} is not carried over: {NO_EQUAL}"));
         }
         Ok(())
     }

@@ -9,11 +9,12 @@ use anyhow::bail;
 use serde_json::{Value, json};
 use sower_deliver::{
     Failure,
-    git::{Node, Staged, Tree},
+    git::{KUSTOMIZATION_FILES, Node, Staged, Tree},
+    yaml,
 };
 use sower_proto::{clean_path, loose_version};
 
-use super::{Object, Options, name_for, scan::KUSTOMIZATION_FILES, symbol, unique};
+use super::{Object, Options, name_for, symbol, unique};
 use crate::input::checkout::{Checkout, nodes_of, place};
 
 /// By their paths from the top.
@@ -62,6 +63,13 @@ pub(super) fn below<'a>(
 ) -> impl Iterator<Item = (&'a str, &'a Node)> + use<'a> {
     let start = if folder.is_empty() { String::new() } else { format!("{folder}/") };
     files.range(start.clone()..).map_while(move |(path, node)| Some((path.strip_prefix(&start)?, node)))
+}
+
+/// The first YAML document of the file at `path`, unless it is empty.
+pub(super) fn first_document(path: &str, node: &Node) -> Result<Option<Value>, String> {
+    let Node::File(content) = node else { return Err(format!("{path} is a link; put the file there")) };
+    let documents = yaml::text(content).and_then(|it| yaml::documents(&it).map_err(|why| why.to_string()));
+    Ok(documents.map_err(|why| format!("{path}: {why}"))?.into_iter().next())
 }
 
 /// A tree refuses an encrypted file. The names in it are plain, and the rest of its folder can still be built.
@@ -146,8 +154,10 @@ impl Git {
 
     /// The `ref` of a Repository for what Argo CD takes for a branch, a tag, a commit or a range.
     pub(super) fn reference(&self, revision: &str) -> Result<Value, String> {
-        let is_tag = self.checkout.iter().any(|it| it.has_tag(revision))
-            || (revision.contains('.') && loose_version(revision).is_some());
+        let is_tag = || {
+            (revision.contains('.') && loose_version(revision).is_some())
+                || self.checkout.iter().any(|it| it.has_tag(revision))
+        };
         let is_wildcard = revision.split_once(".x").is_some_and(|it| loose_version(it.0).is_some());
         let is_hash = revision.len() >= 7 && revision.chars().all(|it| it.is_ascii_hexdigit());
         Ok(match revision {
@@ -155,11 +165,11 @@ impl Git {
             _ if let Some(branch) = revision.strip_prefix("refs/heads/") => json!({"branch": branch}),
             _ if let Some(tag) = revision.strip_prefix("refs/tags/") => json!({"tag": tag}),
             _ if is_hash && revision.len() == 40 => json!({"commit": revision}),
-            _ if is_hash && !is_tag => {
+            _ if is_hash && !is_tag() => {
                 return Err(format!("it follows the commit {revision}; give the whole hash"));
             }
             _ if revision.contains(['*', '<', '>', '~', '^']) || is_wildcard => json!({"semver": revision}),
-            _ if is_tag => json!({"tag": revision}),
+            _ if is_tag() => json!({"tag": revision}),
             _ => json!({"branch": revision}),
         })
     }

@@ -106,9 +106,10 @@ fn group_objects(
     use_seed_names(&mut group);
     let mut sharing = Vec::<Vec<AddOn>>::new();
     for add_on in group {
+        let own = fixed(&add_on);
         match sharing
             .iter_mut()
-            .find(|all| fixed(&all[0]) == fixed(&add_on) && all.iter().all(|it| may_share(it, &add_on)))
+            .find(|all| fixed(&all[0]) == own && all.iter().all(|it| may_share(it, &add_on)))
         {
             Some(all) => all.push(add_on),
             None => sharing.push(vec![add_on]),

@@ -3,16 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use sower_deliver::{
-    git::{Node, Staged, Tree},
-    yaml,
-};
+use sower_deliver::git::{KUSTOMIZATION_FILES, Node, Staged, Tree};
 
 use super::{
     AddOn, Git,
-    checkout::{Files, Remote, failed, join},
+    checkout::{Files, Remote, failed, first_document, join},
     items, kind,
-    scan::KUSTOMIZATION_FILES,
     secrets::is_encrypted,
     text,
 };
@@ -34,13 +30,9 @@ pub(super) fn build(
 ) -> Result<Vec<Value>, String> {
     let path = kustomization_in(files, folder).map_or_else(|| join(folder, KUSTOMIZATION_FILES[0]), Ok)?;
     let mut kustomization = match files.get(&path) {
-        Some(Node::File(content)) => {
-            let documents =
-                yaml::text(content).and_then(|it| yaml::documents(&it).map_err(|why| why.to_string()));
-            let first = documents.map_err(|why| format!("{path}: {why}"))?.into_iter().next();
-            first.filter(Value::is_object).ok_or_else(|| format!("{path} is not a map of fields"))?
-        }
-        Some(_) => return Err(format!("{path} is a link; put the file there")),
+        Some(node) => first_document(&path, node)?
+            .filter(Value::is_object)
+            .ok_or_else(|| format!("{path} is not a map of fields"))?,
         None => json!({}),
     };
     edit(&mut kustomization);

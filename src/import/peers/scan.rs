@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, path::Path, sync::LazyLock};
 
 use regex::bytes::Regex;
 use serde_json::Value;
-use sower_deliver::{git::Staged, yaml};
+use sower_deliver::{
+    git::{KUSTOMIZATION_FILES, Staged},
+    yaml,
+};
 
 use super::{Git, Report, kind, name_for, text};
 use crate::{
@@ -12,8 +15,6 @@ use crate::{
     suggest,
 };
 
-pub(super) const KUSTOMIZATION_FILES: [&str; 3] =
-    ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// The kinds that ask for add-ons.
 const KINDS: [(&str, &str); 6] = [
     ("argoproj.io", "Application"),

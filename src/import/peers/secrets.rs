@@ -55,6 +55,12 @@ impl Secrets {
         name
     }
 
+    /// Likewise for the kubeconfig of the Seed `name`.
+    pub(super) fn add_kubeconfig(&mut self, name: &str, kubeconfig: Option<String>) -> String {
+        let data = kubeconfig.map(|it| [("kubeconfig".to_owned(), it)].into());
+        self.add(name, data, "that cluster's kubeconfig under the key kubeconfig")
+    }
+
     pub(super) fn object(&self, name: &str, data: &Data) -> Value {
         let data: Data = data.iter().map(|(key, text)| (key.clone(), BASE64_STANDARD.encode(text))).collect();
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name, "namespace": self.namespace}, "data": data})

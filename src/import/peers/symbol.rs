@@ -70,7 +70,7 @@ pub(super) fn each_text(
 
 /// Makes placeholders of the symbols, and keeps as text what only looks like one.
 pub(super) fn finish(value: &mut Value) -> Result<(), String> {
-    each_text(value, &mut |text| Ok(as_placeholders(&text.replace("${seed.", "$${seed."))))
+    each_text(value, &mut |text| Ok(as_placeholders(&crate::import::escaped(text))))
 }
 
 /// The YAML documents of `text`. The other tools fill in a template before they parse it, so a symbol that is a whole value

@@ -18,7 +18,8 @@ use crate::{
     yaml::{self, Object},
 };
 
-pub(super) const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// What a kustomization's file may be called.
+pub const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 /// The fields that name no file. Kustomize reads fields in any case.
 #[rustfmt::skip]
 const PLAIN: [&str; 17] = [

@@ -18,6 +18,7 @@ mod tree;
 
 pub use self::{
     fetch::Fetch,
+    kustomization::NAMES as KUSTOMIZATION_FILES,
     refs::Head,
     remote::Remote,
     staged::{Staged, manifest_files},

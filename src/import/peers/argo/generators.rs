@@ -2,11 +2,12 @@
 
 use globset::GlobBuilder;
 use serde_json::{Value, json};
-use sower_deliver::{git::Node, yaml};
 
 use super::{Argo, Clusters};
 use crate::import::peers::{
-    Git, entries, items, merge,
+    Git,
+    checkout::first_document,
+    entries, items, merge,
     seeds::Seeds,
     symbol,
     template::{self, Dialect, normalize, parameter_text},
@@ -169,13 +170,7 @@ impl Generators<'_> {
         let mut found = Vec::new();
         if are_files {
             for (path, node) in self.git.files.iter().filter(|it| is_wanted(it.0)) {
-                let Node::File(content) = node else {
-                    return Err(format!("{path} is a link; put the file there"));
-                };
-                let read =
-                    yaml::text(content).and_then(|it| yaml::documents(&it).map_err(|why| why.to_string()));
-                let first =
-                    read.map_err(|why| format!("{path}: {why}"))?.into_iter().next().unwrap_or(json!({}));
+                let first = first_document(path, node)?.unwrap_or(json!({}));
                 let (folder, name) = path.rsplit_once('/').unwrap_or((".", path));
                 found.extend(
                     first

@@ -10,7 +10,7 @@ use crate::import::{
     fields::Field,
     peers::{
         AddOn,
-        add_on::{PAUSED, REPAIRS_DRIFT},
+        add_on::{NO_EQUAL, PAUSED, REPAIRS_DRIFT},
         items,
         seeds::Seeds,
     },
@@ -61,7 +61,7 @@ impl Application<'_> {
                 ("Replace" | "Force", "true") => {
                     "sower applies; annotate an object sower.dev/recreate to have it made anew"
                 }
-                _ => "sower has nothing like it; check that you do not rely on it",
+                _ => NO_EQUAL,
             };
             add_on.notes.push(format!("the sync option {option} is not carried over: {advice}"));
         }
@@ -99,11 +99,7 @@ impl Application<'_> {
         for (key, _) in
             annotations.filter(|it| it.0.contains("argoproj.io/") && !it.0.ends_with("/tracking-id"))
         {
-            let advice = if key.ends_with("/sync-wave") {
-                "order add-ons by `dependsOn`"
-            } else {
-                "sower has nothing like it; check that you do not rely on it"
-            };
+            let advice = if key.ends_with("/sync-wave") { "order add-ons by `dependsOn`" } else { NO_EQUAL };
             add_on.notes.push(format!("the annotation {key} is not carried over: {advice}"));
         }
         Ok(())

@@ -307,8 +307,7 @@ impl Flux {
                 .find_map(|key| data.remove(key))
         });
         if !fleet.clusters.contains_key(&("Seed", name.clone())) {
-            let data = kubeconfig.map(|it| [("kubeconfig".to_owned(), it)].into());
-            let secret = fleet.secrets.add(&name, data, "that cluster's kubeconfig under the key kubeconfig");
+            let secret = fleet.secrets.add_kubeconfig(&name, kubeconfig);
             fleet.add_seed(&name, json!({}), json!({"kubeconfig": {"secretName": secret}}));
         }
     }

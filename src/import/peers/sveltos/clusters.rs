@@ -6,7 +6,9 @@ use serde_json::{Map, json};
 use sower_plan::discovery::seed_name;
 use sower_proto::names::CLUSTER_LABEL;
 
-use crate::import::peers::{Fleet, Object, entries, name_for, object, secrets, seeds::Seeds, text};
+use crate::import::peers::{
+    Fleet, Object, add_on::NO_EQUAL, entries, name_for, object, secrets, seeds::Seeds, text,
+};
 
 /// On a Seed: the namespace of its cluster's object, which Profiles and templates go by.
 pub(super) const NAMESPACE_LABEL: &str = "sower.dev/cluster-namespace";
@@ -93,9 +95,8 @@ fn add_seed(fleet: &mut Fleet, cluster: &Object, all: &[&Object], objects: &[Obj
         let kubeconfig = secrets::readable(found.map(|it| &it.value)).and_then(|mut data| {
             data.remove(text(spec, "/kubeconfigKeyName")).or_else(|| data.into_values().next())
         });
-        let data = kubeconfig.map(|it| [("kubeconfig".to_owned(), it)].into());
-        own["kubeconfig"]["secretName"] =
-            fleet.secrets.add(&name, data, "that cluster's kubeconfig under the key kubeconfig").into();
+
+        own["kubeconfig"]["secretName"] = fleet.secrets.add_kubeconfig(&name, kubeconfig).into();
     }
     for (key, _) in entries(spec)
         .filter(|it| !["kubeconfigName", "kubeconfigKeyName", "pullMode", "paused"].contains(&&**it.0))
@@ -105,7 +106,7 @@ fn add_seed(fleet: &mut Fleet, cluster: &Object, all: &[&Object], objects: &[Obj
                 "sower renews no token; give its Secret one that lasts, or use an agent"
             }
             "activeWindow" => "give the Seed `maintenance`, and Packages `requiresDowntime`",
-            _ => "sower has nothing like it; check that you do not rely on it",
+            _ => NO_EQUAL,
         };
         fleet.report.note(&cluster.place, &format!("spec.{key} is not carried over: {advice}"));
     }

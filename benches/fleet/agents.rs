@@ -4,17 +4,17 @@ use std::{
     fs,
     net::SocketAddr,
     process::Command,
+    sync::atomic::Ordering,
     time::{Duration, Instant},
 };
 
 use anyhow::ensure;
-use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use sower::{
     proto::names::DEFAULT_NAMESPACE,
     sandbox::{Process, Service, User, free_port},
 };
-use tokio::time::sleep;
+use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
     distance,
@@ -118,7 +118,7 @@ async fn race(world: &World, what: &str, round_trip: Duration, most: f64) -> any
 async fn connections(world: &World, report: &mut Report) -> anyhow::Result<()> {
     let (seeds, window) = world.size((20, Duration::from_secs(3)), (5000, Duration::from_mins(2)));
     let (hub, sower, listener) = listening(world).await?;
-    let stand_ins = StandIns::new(&hub.admin, listener).await?;
+    let stand_ins = StandIns::new(&hub.admin, vec![listener]).await?;
     let names: Vec<_> = (0..seeds).map(|number| format!("s{number}")).collect();
     let at_rest = async || {
         hub.rest().await?;
@@ -133,13 +133,13 @@ async fn connections(world: &World, report: &mut Report) -> anyhow::Result<()> {
     let unconnected = at_rest().await?;
 
     let begun = Instant::now();
-    let tasks: Vec<_> =
-        stream::iter(&names).map(|name| stand_ins.connect(name)).buffer_unordered(32).try_collect().await?;
+    let _tasks: JoinSet<_> = names.iter().map(|name| stand_ins.clone().run(name.clone())).collect();
     let ready = hub.settle().await?.duration_since(begun);
     let (connected, meter) = (at_rest().await?, Meter::start([&hub.cluster])?);
+    let dials = stand_ins.counts.dials.load(Ordering::Relaxed);
     sleep(window).await;
     let after = Usage::of(&sower)?;
-    ensure!(!tasks.iter().any(tokio::task::JoinHandle::is_finished), "the hub has ended a connection");
+    ensure!(stand_ins.counts.dials.load(Ordering::Relaxed) == dials, "the hub has ended a connection");
     let each = |since: Usage| (after.memory - since.memory) * 1024.0 / float(seeds);
     let detail = format!("{seeds} of them; {:.0} MiB in all; ready in {ready:.0?}", after.memory);
     figure("KiB of a replica for each idle connection", each(unconnected), Some(64.0), detail);
@@ -147,6 +147,5 @@ async fn connections(world: &World, report: &mut Report) -> anyhow::Result<()> {
     let cpu = after.cpu.saturating_sub(connected.cpu).as_secs_f64() * 1000.0;
     figure("ms of CPU a minute for each", cpu / float(seeds) / (window.as_secs_f64() / 60.0), None, "");
     report.requests("hub writes for idle connections", &meter.writes()?, 0);
-    tasks.iter().for_each(tokio::task::JoinHandle::abort);
     Ok(())
 }

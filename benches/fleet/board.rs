@@ -8,7 +8,7 @@ use kube::{
     Api, Client, ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
-use sower::proto::{Installation, Reported, condition::Phase};
+use sower::proto::{HealthySince, Installation, Reported, condition::Phase};
 use tokio::{sync::watch, task::JoinHandle};
 
 /// A wait fails if no Installation changes for this long.
@@ -22,6 +22,10 @@ pub(crate) struct Counts {
     generations: HashMap<String, (Option<i64>, Option<i64>)>,
     /// How often one has become ready at a generation at which it had not been.
     pub(crate) deliveries: usize,
+    /// By name: the digest of the last release at which it was healthy.
+    healthy: HashMap<String, String>,
+    /// How often one has become healthy at another release.
+    pub(crate) releases: usize,
 }
 
 impl Counts {
@@ -36,6 +40,10 @@ impl Counts {
         }
         self.ready += usize::from(generation == ready_at);
         self.all = self.generations.len();
+        if let Some(HealthySince { release, .. }) = installation.status.as_ref().and_then(|it| it.healthy.as_ref()) {
+            let before = self.healthy.insert(installation.name_any(), release.clone());
+            self.releases += usize::from(before.as_ref() != Some(release));
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use kube::Client;
 use serde_json::Value;
 
 /// More were no faster.
-const IN_FLIGHT: usize = 64;
+pub(crate) const IN_FLIGHT: usize = 64;
 
 /// Where `object` is on its server.
 pub(crate) fn path(object: &Value) -> String {

@@ -40,6 +40,15 @@ impl<'a> Hub<'a> {
     /// A new hub with the CRDs and the namespace, and the sower that has made them.
     pub(crate) async fn start(world: &'a World) -> anyhow::Result<(Self, Service)> {
         let (servers, cluster) = tokio::try_join!(world.servers(), world.cluster("hub"))?;
+        Self::on(world, cluster, servers).await
+    }
+
+    /// Likewise on `cluster`. Seeds are spread over `servers`.
+    pub(crate) async fn on(
+        world: &'a World,
+        cluster: Cluster,
+        servers: &'a [Cluster],
+    ) -> anyhow::Result<(Self, Service)> {
         let sower = serve(world, command(world, &cluster)).await?;
         let admin = cluster.client(User::Admin)?;
         Ok((Self { world, servers, board: Board::start(admin.clone()), admin, cluster }, sower))
@@ -119,7 +128,7 @@ impl<'a> Hub<'a> {
         }
     }
 
-    fn patience(&self) -> Duration {
+    pub(crate) fn patience(&self) -> Duration {
         Duration::from_mins(self.world.size(3, 30))
     }
 

@@ -18,6 +18,7 @@ mod repair;
 mod replicas;
 mod report;
 mod rules;
+mod simulated;
 mod stand_in;
 mod traces;
 mod usage;
@@ -42,6 +43,9 @@ struct Args {
     /// The folder or archive for `chart` [default: what `helm create` makes]
     #[arg(long, value_name = "PATH")]
     chart: Option<PathBuf>,
+    /// The size of the largest fleet in `simulated` [default: 10000]
+    #[arg(long, value_name = "COUNT")]
+    seeds: Option<usize>,
     /// cargo passes it
     #[arg(long, hide = true)]
     bench: bool,
@@ -71,6 +75,8 @@ enum Scenario {
     Traces,
     /// A large fleet against a tenth of it, and how soon its statuses tell of a fault
     Scale,
+    /// Ten thousand simulated seeds by agent, on three replicas: a first delivery, changes, restarts and commands
+    Simulated,
     /// The planner alone
     Planner,
     /// Memory, descriptors and actors over half an hour of changes
@@ -103,6 +109,7 @@ async fn main() -> anyhow::Result<()> {
             Scenario::Replicas => replicas::run(world).await?,
             Scenario::Traces => traces::run(world).await?,
             Scenario::Scale => demand::scale(world).await?,
+            Scenario::Simulated => simulated::run(world, report, args.seeds).await?,
             Scenario::Churn => churn::run(world, report).await?,
             Scenario::Planner => planner::run(world)?,
         }

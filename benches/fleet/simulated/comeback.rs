@@ -1,0 +1,67 @@
+//! All agents come back at once: after every replica was killed, and after the hub was away.
+
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
+
+use anyhow::ensure;
+use sower::sandbox::Signal;
+use tokio::time::sleep;
+
+use super::fleet::Fleet;
+use crate::{
+    report::{Report, figure, float, tally},
+};
+
+/// Longer than a Lease, so that every replica gives up its seeds.
+const OUTAGE: Duration = Duration::from_secs(20);
+
+pub(super) async fn run(fleet: &mut Fleet<'_>, report: &mut Report) -> anyhow::Result<()> {
+    fleet.replicas.clear();
+    let before = Before::now(fleet)?;
+    fleet.start_replicas().await?;
+    measure(fleet, "after a restart", before, report).await?;
+
+    fleet.hub.cluster.signal(Signal::STOP)?;
+    sleep(OUTAGE).await;
+    let before = Before::now(fleet)?;
+    fleet.hub.cluster.signal(Signal::CONT)?;
+    measure(fleet, "after an outage", before, report).await
+}
+
+struct Before {
+    at: Instant,
+    mark: sower::sandbox::Mark,
+    orders: usize,
+    dials: usize,
+    late: usize,
+}
+
+impl Before {
+    fn now(fleet: &Fleet<'_>) -> anyhow::Result<Self> {
+        let counts = &fleet.stand_ins.counts;
+        let [orders, dials] = [&counts.orders, &counts.dials].map(|count| count.load(Ordering::Relaxed));
+        Ok(Self { at: Instant::now(), mark: fleet.hub.cluster.mark()?, orders, dials, late: fleet.late() })
+    }
+}
+
+/// Waits until every Installation has been looked at.
+async fn measure(fleet: &Fleet<'_>, what: &str, before: Before, report: &mut Report) -> anyhow::Result<()> {
+    let (counts, all) = (&fleet.stand_ins.counts, fleet.hub.board.read(|it| it.all));
+    while counts.orders.load(Ordering::Relaxed) < before.orders + all
+        || counts.connected.load(Ordering::Relaxed) < fleet.seeds
+    {
+        ensure!(before.at.elapsed() < fleet.hub.patience(), "{what}, the agents have not come back");
+        sleep(Duration::from_millis(100)).await;
+    }
+    let time = before.at.elapsed();
+    fleet.hub.rest().await?;
+    let (writes, reads): (Vec<_>, Vec<_>) =
+        fleet.hub.cluster.requests(before.mark)?.into_iter().partition(sower::sandbox::Request::is_write);
+    let (dials, late) = (counts.dials.load(Ordering::Relaxed) - before.dials, fleet.late() - before.late);
+    let detail = format!("back in {time:.0?}, with {dials} dials and {late} late requests: {}", tally(&reads));
+    figure(&format!("{what}: hub reads for each seed"), float(reads.len()) / float(fleet.seeds), None, detail);
+    report.requests(&format!("{what}: hub writes"), &writes, 0);
+    Ok(())
+}

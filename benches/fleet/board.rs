@@ -40,7 +40,9 @@ impl Counts {
         }
         self.ready += usize::from(generation == ready_at);
         self.all = self.generations.len();
-        if let Some(HealthySince { release, .. }) = installation.status.as_ref().and_then(|it| it.healthy.as_ref()) {
+        if let Some(HealthySince { release, .. }) =
+            installation.status.as_ref().and_then(|it| it.healthy.as_ref())
+        {
             let before = self.healthy.insert(installation.name_any(), release.clone());
             self.releases += usize::from(before.as_ref() != Some(release));
         }

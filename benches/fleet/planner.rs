@@ -59,7 +59,7 @@ fn index(fleet: Demand) -> anyhow::Result<Index> {
     }
     for number in 0..fleet.seeds {
         let seed: Seed = from_value(seed(number, names::DEFAULT_NAMESPACE))?;
-        index.seeds.insert(seed.name_any(), Ok(Arc::new(seed)));
+        index.seeds.put(&seed.name_any(), seed);
     }
     for number in 0..fleet.shoots {
         let shoot: Shoot = from_value(fleet.shoot(number, None))?;

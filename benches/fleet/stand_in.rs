@@ -163,7 +163,8 @@ impl Cluster {
                 let release: Release = serde_json::from_value(spec["release"].clone())?;
                 if self.records.get(name) != Some(&release) {
                     let asked = json!({"content": {"release": release}});
-                    send(&mut stream, &json!({"Ask": {"call": call, "question": call, "asked": asked}})).await?;
+                    send(&mut stream, &json!({"Ask": {"call": call, "question": call, "asked": asked}}))
+                        .await?;
                     rendering.insert(call, (name.to_owned(), release));
                     continue;
                 }

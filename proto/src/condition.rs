@@ -35,7 +35,7 @@ pub const SERVED: &str = "Served";
 const LONGEST_MESSAGE: usize = 1000;
 
 /// Which of the three kstatus conditions is true. Worse sorts later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Phase {
     /// See [`READY`].
     Ready,
@@ -57,7 +57,7 @@ pub struct Counts {
 }
 
 /// How something stands, and why.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(from = "Unchecked")]
 pub struct Verdict {
     /// Good, under way or stuck.
@@ -149,11 +149,17 @@ impl Verdict {
 
     /// The first of the worst verdicts, with a count of the others that are not ready.
     pub fn worst(verdicts: impl IntoIterator<Item = Self>) -> Option<Self> {
-        let mut unready = verdicts.into_iter().filter(|verdict| verdict.phase != Phase::Ready);
-        let first = unready.next()?;
-        let (worst, others) = unready.fold((first, 0), |(worst, others), next| {
-            (if next.phase > worst.phase { next } else { worst }, others + 1)
-        });
+        Self::worst_among(verdicts.into_iter().map(|verdict| (verdict, 1)))
+    }
+
+    /// Likewise, where each verdict stands for so many.
+    #[doc(hidden)]
+    pub fn worst_among(verdicts: impl IntoIterator<Item = (Self, usize)>) -> Option<Self> {
+        let unready = verdicts.into_iter().filter(|(verdict, _)| verdict.phase != Phase::Ready);
+        let (worst, all) = unready.reduce(|(worst, all), (next, count)| {
+            (if next.phase > worst.phase { next } else { worst }, all + count)
+        })?;
+        let others = all - 1;
         Some(match others {
             0 => worst,
             _ => Self::new(worst.phase, &worst.reason, format!("{} (and {others} more)", worst.message)),

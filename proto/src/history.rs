@@ -161,7 +161,7 @@ pub struct Departure {
 }
 
 /// What people know a release by.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Version {
     /// Its chart version or commit. Plain manifests have neither.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -134,7 +134,7 @@ pub struct Trial {
 }
 
 /// What the gate says of a removal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub enum Approval {
     /// It may go.
     Approved,
@@ -315,7 +315,7 @@ pub struct Extension {
 }
 
 /// An object that wants an Installation.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Reason {
     /// Its kind.
     pub kind: String,

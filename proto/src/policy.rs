@@ -179,7 +179,7 @@ pub enum RemovalPolicy {
 }
 
 /// A time of the week in which a seed may be disrupted.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Window {
     /// The days on which it begins. Default: all.
@@ -199,7 +199,7 @@ pub struct Window {
 const CLOCK: &str = "^([01][0-9]|2[0-3]):[0-5][0-9]$";
 
 /// A day of the week.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[allow(missing_docs, reason = "the names say it all")]
 pub enum Day {
     Mon,

@@ -24,7 +24,7 @@ const AGENT_RULE: &str = "!has(self.spec.agent) || !has(self.status) || has(self
     category = "sower",
     status = "SeedStatus",
     derive = "PartialEq",
-    selectable = ".spec.hostedOn", selectable = ".status.clusterId",
+    selectable = ".spec.hostedOn", selectable = ".status.clusterId", selectable = ".spec.kubeconfig.secretName",
     doc = "A cluster on which sower keeps add-ons.",
     validation = Rule::new(names::SHORT_NAME_RULE).message("the name may have at most 63 characters"),
     validation = Rule::new("!has(self.spec.hostedOn) || self.spec.hostedOn != self.metadata.name").message("a seed cannot be hosted on itself"),

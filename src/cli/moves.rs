@@ -76,7 +76,7 @@ async fn read(hub: &Client, seed: &Seed, sower_ns: &str) -> anyhow::Result<Index
         Ok(())
     }
     let mut index = Index::new(sower_ns);
-    index.seeds.insert(seed.name_any(), Ok(Arc::new(seed.clone())));
+    index.seeds.put(&seed.name_any(), seed.clone());
     for object in list::<Installation>(hub, "spec.consumer.name!=").await? {
         index.installations.set(&object.name_any(), Some(Ok(Arc::new(object))));
     }

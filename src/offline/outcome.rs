@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use sower_deliver::Action;
-use sower_plan::{Index, Modules, Plan, Plans, StoreExt, gate, summary};
+use sower_plan::{Aggregates, Index, Modules, Plan, Plans, StoreExt, gate, summary};
 use sower_proto::{
     Approval, Assignment, ConditionReason, DemandRule, InstallationSpec, Placement, Reason, Reported,
     condition::{Phase, Verdict},
@@ -84,7 +84,8 @@ pub(crate) struct Problem {
 
 impl Outcome {
     pub(crate) fn of(index: &Index) -> Self {
-        let (mut outcome, plans) = (Self::default(), &Plans::new(index));
+        let (mut outcome, plans) = (Self::default(), &Plans::default());
+        let fleet = &Aggregates::of(index, plans);
         for (name, seed) in index.seeds.readable_by_key() {
             outcome.add_seed(name, (*plans.of(seed, index)).clone(), index);
         }
@@ -105,12 +106,12 @@ impl Outcome {
         }
         let registrations = index.registrations.iter().flat_map(|(name, entry)| {
             entry.iter().map(|registration| {
-                (Reason::new(Reason::REGISTRATION, name), summary::registration(registration, index, plans).0)
+                (Reason::new(Reason::REGISTRATION, name), summary::registration(registration, fleet).0)
             })
         });
         let configurations = index.configurations.iter().flat_map(|(name, entry)| {
             entry.iter().map(|configuration| {
-                (Reason::new("Configuration", name), summary::configuration(configuration, index, plans).0)
+                (Reason::new("Configuration", name), summary::configuration(configuration, fleet).0)
             })
         });
         let consumers = index.consumers.all().flat_map(|(id, entry)| {
@@ -119,7 +120,7 @@ impl Outcome {
         let templates = index.templates.iter().flat_map(|(name, entry)| {
             entry
                 .iter()
-                .map(|template| (Reason::new(Modules::TEMPLATE, name), summary::template(template, index).0))
+                .map(|template| (Reason::new(Modules::TEMPLATE, name), summary::template(template, fleet).0))
         });
         let sets = index.sets.all().iter().flat_map(|(name, entry)| {
             entry.iter().map(|set| (Reason::new(Modules::SET, name), summary::set(set, index, plans).0))
@@ -128,10 +129,10 @@ impl Outcome {
             Some((Reason::of::<Placement>(&placement.metadata), placement.verdict()?))
         });
         let assignments = index.assignments.readable().map(|assignment| {
-            (Reason::of::<Assignment>(&assignment.metadata), summary::assignment(assignment, index, plans).0)
+            (Reason::of::<Assignment>(&assignment.metadata), summary::assignment(assignment, fleet).0)
         });
         let rules = index.rules.all.readable_by_key().flat_map(|(name, rule)| {
-            let said = summary::rule(rule, index, plans).into_iter().flat_map(|it| [it.overall, it.served]);
+            let said = summary::rule(rule, fleet).into_iter().flat_map(|it| [it.overall, it.served]);
             said.map(|verdict| (Reason::new(DemandRule::KIND, name), verdict))
         });
         let all =

@@ -147,14 +147,15 @@ fn of_sources(index: &Snapshot, selection: Selection<'_>) -> Option<Verdict> {
 }
 
 fn of_packages(index: &Snapshot, selection: Selection<'_>) -> Option<Verdict> {
+    let fleet = std::cell::LazyCell::new(|| index.aggregates());
     let selected =
         index.packages.readable_by_key().filter(|(name, _)| selection.package.is_none_or(|own| own == *name));
     selected.filter(|_| selection.seeds.is_none()).find_map(|(name, package)| {
         let said = package.verdict().filter(needs_an_edit)?;
-        let (now, users) = (Timestamp::now(), index.installations.using(name).cloned().collect::<Vec<_>>());
+        let now = Timestamp::now();
         let clock = Clock { now, started: now, grace: Duration::MAX };
         let is_still_so = || {
-            let decision = gate::decide(name, package, &users, index, &|seed| index.plan(seed), None, clock);
+            let decision = gate::decide(name, package, &fleet, None, clock);
             let is_confirmed = decision.status.held_removals != package.gate()?.held_removals;
             decision
                 .verdict

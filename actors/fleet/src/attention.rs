@@ -61,7 +61,7 @@ pub(crate) fn of(package: &PackageInfo, index: &Index, now: Timestamp) -> Vec<[(
     }
     if let Some(cause) = says(ConditionReason::WaitingForPromotion) {
         let tried =
-            index.installations.using(name).filter(|it| sower_plan::gate::is_on_trial(&it.spec, index));
+            index.installations.load_using(name).filter(|it| sower_plan::gate::is_on_trial(&it.spec, index));
         let seeds = tried.map(|it| it.spec.subject().to_owned()).take(10).collect();
         all.push((
             ConditionReason::WaitingForPromotion,

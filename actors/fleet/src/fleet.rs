@@ -19,7 +19,6 @@ use crate::{
     cache::{Cache, HubKind, Informer},
     checkouts::Checkouts,
     controllers::{
-        announcement::Announcements,
         assignment::Assignments,
         consumer::Consumers,
         crd::CrdKeeper,
@@ -36,6 +35,7 @@ use crate::{
         secret::KubeconfigSecrets,
         seed::{self, Seeds},
         strategy::Strategies,
+        sweeper::Sweeper,
         watcher::Watchers,
     },
     crds::Crds,
@@ -139,7 +139,8 @@ impl<'a> Wiring<'a> {
         let replica = Arc::new(LocalReplica { name, worker, ..LocalReplica::default() });
         let client = connect::guarded_client(hub, replica.guard())
             .map_err(|error| anyhow::anyhow!(explain(&error)))?;
-        let cache = Cache::new(&settings.namespace, HubKind::built_in(), settings.additions.sources());
+        let cache =
+            Cache::new(&settings.namespace, HubKind::built_in(), settings.additions.sources()).packed();
         let mut hub = Hub::new(client, &settings.namespace, cache);
         hub.cloud = settings.allowed.cloud.clone();
         let hub = Arc::new(hub);
@@ -238,6 +239,12 @@ impl<'a> Wiring<'a> {
         runtime.register_local(&self.families[Actor::MeshCertificate], certificate).await?;
         self.families[Actor::MeshCertificate].wake("mesh", &started);
 
+        let sweeper = Family::default();
+        runtime
+            .register_local(&sweeper, Sweeper { hub: hub.clone(), aggregates: replica.is_unnamed() })
+            .await?;
+        sweeper.wake("cache", &started);
+
         let (client, cache, worker, informer) =
             (hub.client.clone(), hub.cache.clone(), settings.worker_name, Family::default());
         let dispatcher = Dispatcher {
@@ -257,7 +264,6 @@ impl<'a> Wiring<'a> {
     async fn start_seeds(&self, settings: &Settings, endpoint: Option<Arc<Endpoint>>) -> anyhow::Result<()> {
         let Self { runtime, hub, replica, .. } = self;
         let live = Arc::new(LivePlanner::new(self.crds.clone(), replica.clone()));
-        let announcements = Family::default();
         let deliveries = Deliveries {
             changes: crate::release_changes::ReleaseChanges::default(),
             hub: hub.clone(),
@@ -265,7 +271,6 @@ impl<'a> Wiring<'a> {
             live: live.clone(),
             renders: self.renders.clone(),
             endpoint,
-            announcements: announcements.clone(),
             // A frozen seed holds its permits until their deadlines.
             passes: Limiter::new(64, 4).with_one_for_each_key(),
             removal_grace: settings.removal_grace,
@@ -283,15 +288,7 @@ impl<'a> Wiring<'a> {
             resync: settings.resync,
             allowed: settings.allowed.clone(),
         };
-        runtime.register(&self.families[Actor::Seed], Seeds(context)).await?;
-        let consumers = replica.is_unnamed().then(|| self.family(Actor::Consumer));
-        // Installation actors wake these, on their own replica.
-        runtime
-            .register_local(
-                &announcements,
-                Announcements { hub: hub.clone(), consumers, passes: Limiter::new(4, 4) },
-            )
-            .await
+        runtime.register(&self.families[Actor::Seed], Seeds(context)).await
     }
 
     /// The actor types that belong to no seed.

@@ -20,7 +20,7 @@
 //! ├─ registrations   registration/NAME sums up its seeds, and lets go after its last Installation
 //! ├─ demand rules    demandrule/NAME sums up its seeds
 //! ├─ consumers       one for a Shoot, bucket or entry while there is work for it: its status and finalizer
-//! ├─ announcements   one for an extension while its consumers are to be told of it
+//! ├─ sweeper         gives back the memory of other replicas' seeds
 //! ├─ templates       moduletemplate/NAME sums up its seeds, and lets go after its last Installation
 //! ├─ module sets     moduleset/NAME, while there is work for it: its status and finalizer
 //! ├─ placements      placement/NS/NAME chooses seeds

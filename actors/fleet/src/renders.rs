@@ -1,11 +1,10 @@
 //! The renderer that all seeds share, and its limits. Charts that take long, or never end, wait only for one another.
 
-use std::{num::NonZero, pin::pin, sync::Arc, time::Duration};
+use std::{num::NonZero, pin::pin, time::Duration};
 
-use parking_lot::Mutex;
 use sower_deliver::render::{Helm, Reads, Renderer};
 use sower_plan::{Index, StoreExt};
-use sower_proto::{PackageRevision, Release};
+use sower_proto::Release;
 use sower_runtime::Limiter;
 use tokio::time::timeout;
 
@@ -14,8 +13,6 @@ const SLOW_AT_ONCE: usize = 6;
 
 pub(crate) struct Renders {
     pub(crate) renderer: Renderer,
-    /// The last that this replica has made. Its seeds are about to need it, and a revision never changes.
-    pub(crate) newest_revision: Mutex<Option<Arc<PackageRevision>>>,
     /// So that one Package cannot take all the other permits, however many seeds want it.
     by_package: Limiter,
     /// By seed. One each, since a lookup on a seed that has just frozen holds its permit for a while.
@@ -29,7 +26,6 @@ impl Renders {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).clamp(2, 8);
         Self {
             renderer: Renderer::new(helm),
-            newest_revision: Mutex::default(),
             by_package: Limiter::new(usize::MAX, cores + SLOW_AT_ONCE / 2),
             quick: Limiter::new(cores, 1),
             slow: Limiter::new(SLOW_AT_ONCE, 2),

@@ -61,8 +61,7 @@ impl Actor {
                 .collect(),
             Self::Package => {
                 let revised = index.revisions.readable().map(|revision| &revision.package);
-                let installed = index.installations.all().flat_map(|installation| &installation.spec.release);
-                let installed = installed.map(|release| &release.package).filter(|name| !name.is_empty());
+                let installed = index.installations.packages();
                 let snapshotted = secrets().filter_map(|(_, secret)| secret.as_ref().ok());
                 let snapshotted =
                     snapshotted.filter_map(|it| Secrets::package_of(it).or(Secrets::chunk_of(it)));

@@ -39,27 +39,40 @@ const LONGEST_CAUSE: usize = 400;
 
 static NUMBERS: AtomicU64 = AtomicU64::new(0);
 
-/// By Seed: its agent's connection to this replica, or why that agent cannot be used.
 #[derive(Default)]
-pub(crate) struct Sessions(Mutex<HashMap<String, (Found, Instant)>>);
+pub(crate) struct Sessions {
+    /// By Seed: its agent's connection to this replica, or why that agent cannot be used.
+    by_seed: Mutex<HashMap<String, (Found, Instant)>>,
+    last_return: Mutex<Option<tokio::time::Instant>>,
+}
 
 type Found = Result<Arc<Session>, Verdict>;
 
 impl Sessions {
     pub(crate) fn get(&self, seed: &str) -> Option<Found> {
         self.forget_ended(seed);
-        Some(self.0.lock().get(seed)?.0.clone())
+        Some(self.by_seed.lock().get(seed)?.0.clone())
     }
 
     /// Ends the one before it.
     pub(crate) fn put(&self, seed: &str, session: Found) {
-        if let Some((Ok(before), _)) = self.0.lock().insert(seed.to_owned(), (session, Instant::now())) {
+        if let Some((Ok(before), _)) = self.by_seed.lock().insert(seed.to_owned(), (session, Instant::now()))
+        {
             before.end();
         }
     }
 
+    /// An agent that was connected before a start or a takeover is back.
+    pub(crate) fn note_return(&self) {
+        *self.last_return.lock() = Some(tokio::time::Instant::now());
+    }
+
+    pub(crate) fn last_return(&self) -> Option<tokio::time::Instant> {
+        *self.last_return.lock()
+    }
+
     pub(crate) fn forget_ended(&self, seed: &str) {
-        let mut all = self.0.lock();
+        let mut all = self.by_seed.lock();
         let has_ended = |(found, since): &(Found, Instant)| {
             found.as_ref().map_or(since.elapsed() > REFUSAL_LASTS, |it| it.has_ended())
         };

@@ -8,7 +8,9 @@ use std::collections::BTreeSet;
 
 use sower_proto::{DemandRule, MetaExt, Reason, Seed, Where};
 
-use crate::{Consumer, Consumers, Index, Installations, Sets, Store, rules::Rules, sources, store::StoreExt};
+use crate::{
+    Consumer, Consumers, Has, Index, Installations, Sets, Store, rules::Rules, sources, store::StoreExt,
+};
 
 /// The input of the planner.
 pub struct SeedInput<'a> {
@@ -62,7 +64,7 @@ impl Loader<'_> {
         let consumers = self.consumers(name, &mut installations);
         let mut index = Index {
             namespace: from.namespace.clone(),
-            seeds: self.seeds(seed),
+            seeds: self.seeds(seed, &installations).into(),
             discoveries: Store::new(),
             configurations: self.all("Configuration", &from.configurations),
             // Filled in below, since the other objects name them.
@@ -117,8 +119,8 @@ impl Loader<'_> {
     fn installations(&mut self, seed: &str) -> Installations {
         self.ask("Installation", &[(SEED_NAME, seed)]);
         let mut installations = Installations::default();
-        for (name, entry) in self.from.installations.on(seed) {
-            installations.set(name, Some(entry.clone()));
+        for (name, entry) in self.from.installations.load_seed(seed) {
+            installations.set(&name, Some(entry));
         }
         installations
     }
@@ -153,14 +155,13 @@ impl Loader<'_> {
     }
 
     /// The seed, its present and former guests, their hosts, and those that may be a new name of one that is deleted.
-    fn seeds(&mut self, seed: &Seed) -> Store<Seed> {
+    fn seeds(&mut self, seed: &Seed, installations: &Installations) -> Store<Seed> {
         let (from, name, mut seeds) = (self.from, seed.metadata.name(), Store::new());
         self.copy("Seed", name, &from.seeds, &mut seeds);
         if !from.assignments.is_empty() {
-            self.seeds_with("spec.hostedOn", name, |guest| guest.spec.hosted_on.as_deref(), &mut seeds);
+            self.seeds_with("spec.hostedOn", name, Has::Host, &mut seeds);
         }
-        for guest in from.installations.on(name).readable().flat_map(|installation| &installation.spec.guest)
-        {
+        for guest in installations.on(name).readable().flat_map(|installation| &installation.spec.guest) {
             self.copy("Seed", guest, &from.seeds, &mut seeds);
         }
         let subjects = seeds.clone();
@@ -171,25 +172,17 @@ impl Loader<'_> {
             if let Some(id) = subject.cluster_id().filter(|_| subject.metadata.is_deleting()) {
                 // In this order, a Seed that is reached meanwhile is not missed.
                 for id in ["", id] {
-                    self.seeds_with("status.clusterId", id, Seed::cluster_id, &mut seeds);
+                    self.seeds_with("status.clusterId", id, Has::ClusterId, &mut seeds);
                 }
             }
         }
         seeds
     }
 
-    fn seeds_with(
-        &mut self,
-        field: &'static str,
-        value: &str,
-        read: fn(&Seed) -> Option<&str>,
-        to: &mut Store<Seed>,
-    ) {
+    fn seeds_with(&mut self, field: &'static str, value: &str, key: fn(String) -> Has, to: &mut Store<Seed>) {
         self.ask("Seed", &[(field, value)]);
-        let all = self.from.seeds.iter();
-        let matching =
-            all.filter(|(_, entry)| entry.iter().any(|seed| read(seed).unwrap_or_default() == value));
-        to.extend(matching.map(|(name, entry)| (name.clone(), entry.clone())));
+        let matching = self.from.seeds.with(&key(value.to_owned()));
+        to.extend(matching.map(|seed| (seed.metadata.name().to_owned(), Ok(seed.clone()))));
     }
 
     /// The consumers that are on `seed` or have objects there, and their buckets. A bucket that is being deleted waits for

@@ -2,13 +2,14 @@
 //!
 //! ```text
 //! Index ──load──> SeedInput ──sources──> Answers ──planner──> Plan ──steps──> writes to Installations
-//!                                                              ├──gate───> promotions, rollbacks, approvals
-//!                                                              └──summary──> the status of each object
+//!                                                              └──> Aggregates ─┬─gate────> promotions, rollbacks, approvals
+//!                                                                               └─summary─> the status of each object
 //! ```
 //!
 //! Unknown never means unwanted: a source object that cannot say all it wants keeps what it has.
 
 mod added;
+pub mod aggregate;
 mod baseline;
 mod content;
 mod definitions;
@@ -21,6 +22,7 @@ pub mod gate;
 pub mod history;
 mod index;
 mod input;
+mod journal;
 mod modules;
 mod moves;
 mod order;
@@ -45,10 +47,12 @@ mod verdicts;
 pub mod versions;
 pub mod why;
 
+pub use aggregate::Aggregates;
 pub use baseline::Baseline;
 pub use demand::{Consumer, Consumers, OnDemand, RegistrationInfo};
 pub use index::Index;
 pub use input::{Query, SeedInput};
+pub use journal::{Journal, Position};
 pub use modules::{Modules, Sets};
 pub use placing::Assigned;
 pub use plans::Plans;
@@ -64,6 +68,7 @@ pub use crate::{
         installations::Installations,
         package::{PackageInfo, RevisionInfo, WrittenVersion},
         secrets::{Secrets, ValuesSource},
+        seeds::{Has, Seeds},
     },
     plan::{Plan, Problem},
     store::{Entry, EntryExt, HasMetadata, Store, StoreExt, Unreadable},

@@ -1,42 +1,69 @@
 //! The published plan of each seed. Whoever needs it first after a change makes it, and all others read that.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+};
 
-use imbl::OrdMap;
 use sower_proto::{MetaExt, Seed};
 
-use crate::{Index, Plan, SeedInput, planner};
+use crate::{Index, Journal, Plan, Position, SeedInput, planner};
 
 /// Goes with one [`Index`]: whoever changes that must [`invalidate`](Self::invalidate) the seeds that the change concerns.
 /// A clone goes with a snapshot of the index, and shares the plans that still hold.
-#[derive(Clone, Debug)]
-pub struct Plans(OrdMap<String, Arc<OnceLock<Arc<Plan>>>>);
+#[derive(Clone, Debug, Default)]
+pub struct Plans {
+    journal: Journal,
+    published: Arc<Mutex<HashMap<String, Published>>>,
+}
+
+/// With the change that it follows.
+type Published = (Position, Arc<OnceLock<Arc<Plan>>>);
 
 impl Plans {
-    /// None is made yet.
-    pub fn new(index: &Index) -> Self {
-        Self(index.seeds.keys().map(|name| (name.clone(), Arc::<OnceLock<_>>::default())).collect())
+    /// Which seeds' plans were invalidated when.
+    pub fn journal(&self) -> &Journal {
+        &self.journal
     }
 
-    /// Forgets the plan of `seed`.
+    /// Has the plan of `seed` made anew.
     pub fn invalidate(&mut self, seed: &str, index: &Index) {
-        match index.seeds.contains_key(seed) {
-            true => self.0.insert(seed.to_owned(), Arc::default()),
-            false => self.0.remove(seed),
-        };
+        self.journal.note(seed);
+        // It has an entry for each Seed that is gone, too.
+        if self.journal.len() > 2 * index.seeds.len() + 1000 {
+            self.invalidate_all();
+        }
+    }
+
+    /// Has every plan made anew.
+    pub fn invalidate_all(&mut self) {
+        self.journal = Journal::default();
+    }
+
+    /// Drops the plans of all other seeds. This only saves memory.
+    pub fn retain(&self, keeps: impl Fn(&str) -> bool) {
+        self.published().retain(|seed, _| keeps(seed));
+    }
+
+    fn published(&self) -> MutexGuard<'_, HashMap<String, Published>> {
+        self.published.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The plan of `seed`. If that is another state of the Seed than `index` has, its plan is not published.
     pub fn of(&self, seed: &Seed, index: &Index) -> Arc<Plan> {
         let (name, plan) = (seed.metadata.name(), || Arc::new(planner::plan(&SeedInput::new(seed, index))));
-        match self
-            .0
-            .get(name)
-            .filter(|_| index.seed(name).is_some_and(|indexed| Self::are_alike(indexed, seed)))
-        {
-            Some(published) => published.get_or_init(plan).clone(),
-            None => plan(),
+        if !index.seed(name).is_some_and(|indexed| Self::are_alike(indexed, seed)) {
+            return plan();
         }
+        let (now, mut published) = (self.journal.of(name), self.published());
+        let slot = match published.get(name) {
+            Some((at, slot)) if *at == now => slot.clone(),
+            // This snapshot is older than that plan.
+            Some((at, _)) if *at > now => Arc::default(),
+            _ => published.entry(name.to_owned()).insert_entry((now, Arc::default())).get().1.clone(),
+        };
+        drop(published);
+        slot.get_or_init(plan).clone()
     }
 
     /// Whether two states of one Seed differ in nothing that a plan reads.

@@ -109,6 +109,10 @@ impl<K: Ord + Clone, V: Ord + Clone> Links<K, V> {
         self.0.get(key).into_iter().flatten()
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &K> {
+        self.0.keys()
+    }
+
     /// Moves `value` from the keys that it had to those that it has.
     pub(crate) fn relink(
         &mut self,

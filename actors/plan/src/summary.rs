@@ -5,11 +5,13 @@ use sower_proto::{
 };
 
 use crate::{
-    AddedObject, Baseline, Consumer, Entry, Index, Plan, Plans, Selection, Store, baseline,
-    placing::is_tenant,
-    progress::{delivery, share},
+    AddedObject, Aggregates, Baseline, Consumer, Index, Modules, Plan, Selection, Store,
+    aggregate::{Part, Share},
+    baseline, demand,
+    placing::{self, is_tenant},
+    progress::{delivery, installed, share},
     resolve,
-    store::EntryExt,
+    store::{EntryExt, StoreExt},
     verdicts::count,
 };
 pub use crate::{
@@ -48,18 +50,56 @@ pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, sower_ns: &
     (verdict, counts)
 }
 
+/// What the seed `name` adds to the summaries of all source objects. It has a `plan` unless it is missing or cannot be read.
+pub(crate) fn shares(
+    name: &str,
+    plan: Option<&Plan>,
+    present: &Store<Installation>,
+    index: &Index,
+) -> Vec<Share> {
+    let mut all = Vec::new();
+    if let Some(entry) = index.seeds.get(name).filter(|entry| !entry.iter().any(|seed| seed.is_leaving())) {
+        let configurations = index.configurations.readable_by_key().filter(|(_, configuration)| {
+            configuration.spec.seed_selector.matches(entry.metadata().labels.as_ref()) == Ok(true)
+        });
+        let added = index.added.iter().flat_map(|(kind, objects)| {
+            let selects =
+                |object: &AddedObject| entry.iter().any(|it| !matches!(object.selects(it), Selection::No(_)));
+            objects.readable_by_key().filter(move |it| selects(it.1)).map(|(name, _)| Reason::new(kind, name))
+        });
+        for reason in configurations.map(|(name, _)| Reason::new(Baseline::KIND, name)).chain(added) {
+            let verdict = match (entry, plan) {
+                (Ok(seed), Some(plan)) => share(&reason, None, seed, plan),
+                (Err(unreadable), _) => unreadable.verdict(),
+                (Ok(_), None) => continue,
+            };
+            all.push(Share::new(reason, Part::Seeds, name, &verdict));
+        }
+    }
+    for installation in present.readable() {
+        let registrations =
+            installation.spec.extensions.iter().map(|it| Reason::new(Reason::REGISTRATION, &it.registration));
+        let template = installation.spec.as_module().map(|it| Reason::new(Modules::TEMPLATE, &it.template));
+        let share = |reason| Share::new(reason, Part::Seeds, name, &installed(installation, index));
+        all.extend(registrations.chain(template).map(share));
+    }
+    if let Some((seed, plan)) = index.seed(name).zip(plan) {
+        all.extend(demand::status::shares(seed, plan));
+        all.extend(index.rules.all.readable().flat_map(|rule| demand::rule_status::shares(rule, seed, plan)));
+        all.extend(
+            index.assignments.readable().flat_map(|it| placing::status::shares(it, seed, plan, index)),
+        );
+    }
+    all
+}
+
 /// How a Configuration stands over all seeds.
-pub fn configuration(configuration: &Configuration, index: &Index, plans: &Plans) -> (Verdict, Counts) {
-    let spec = &configuration.spec;
+pub fn configuration(configuration: &Configuration, fleet: &Aggregates) -> (Verdict, Counts) {
+    let (spec, index) = (&configuration.spec, &fleet.index);
     if let Err(why) = spec.seed_selector.check() {
         return (baseline::broken_selector(&why), Counts::default());
     }
-    let reason = Reason::new(Baseline::KIND, configuration.metadata.name());
-    let selects = |seed: &Entry<Seed>| {
-        let metadata = seed.metadata();
-        spec.seed_selector.matches(metadata.labels.as_ref()) == Ok(true)
-    };
-    let (of_seeds, counts) = over_seeds(&reason, selects, index, plans);
+    let (of_seeds, counts) = over_seeds(&Reason::new(Baseline::KIND, configuration.metadata.name()), fleet);
 
     // These hold on every seed, and are worth saying before there is any.
     let (wants, doubts) = baseline::wants(spec);
@@ -73,30 +113,14 @@ pub fn configuration(configuration: &Configuration, index: &Index, plans: &Plans
     (Verdict::worst(doubts.into_iter().map(|it| it.1).chain(packages)).unwrap_or(of_seeds), counts)
 }
 
-/// How an object of an added source stands over all seeds.
-pub fn added(id: &Reason, object: &AddedObject, index: &Index, plans: &Plans) -> Verdict {
-    let selects =
-        |seed: &Entry<Seed>| seed.iter().any(|seed| !matches!(object.selects(seed), Selection::No(_)));
-    over_seeds(id, selects, index, plans).0
+/// Whether a Registration or a ModuleTemplate has any Installation.
+pub fn is_installed(reason: &Reason, fleet: &Aggregates) -> bool {
+    fleet.tally(reason, Part::Seeds).counts().total > 0
 }
 
-/// How all that `reason` wants stands on the seeds that it `selects`.
-fn over_seeds(
-    reason: &Reason,
-    selects: impl Fn(&Entry<Seed>) -> bool,
-    index: &Index,
-    plans: &Plans,
-) -> (Verdict, Counts) {
-    let selected = index.seeds.iter().filter(|seed| selects(seed.1)).filter_map(|(name, entry)| {
-        let verdict = match entry {
-            Ok(seed) if seed.is_leaving() => return None,
-            Ok(seed) => share(reason, None, seed, &plans.of(seed, index)),
-            Err(unreadable) => unreadable.verdict(),
-        };
-        Some(verdict.about(&format!("Seed {name}")))
-    });
-    let seeds: Vec<_> = selected.collect();
-    let counts = count(&seeds);
-    let all_ready = || ready!(Installed, "{0} of {0} seeds ready", counts.total);
-    (Verdict::worst(seeds).unwrap_or_else(all_ready), counts)
+/// How all that a Configuration, or an object of an added source, wants stands on the seeds that it selects.
+pub fn over_seeds(reason: &Reason, fleet: &Aggregates) -> (Verdict, Counts) {
+    let tally = fleet.tally(reason, Part::Seeds);
+    let counts = tally.counts();
+    (tally.worst().unwrap_or_else(|| ready!(Installed, "{0} of {0} seeds ready", counts.total)), counts)
 }

@@ -69,7 +69,7 @@ impl Hub {
     }
 
     fn write(&mut self) -> Vec<String> {
-        self.index.seeds.insert("eu".into(), Ok(Arc::new(self.seed.clone())));
+        self.index.seeds.put("eu", self.seed.clone());
         crate::gate::tests::pass(&mut self.index, Timestamp::from_second(self.second).unwrap(), GRACE);
         for step in self.steps().now {
             let (name, entry) = match step {
@@ -272,7 +272,7 @@ fn a_missing_package_shows_on_a_configuration_that_selects_no_seed() {
     let mut hub = Hub::new();
     let configuration = hub.configure("base", json!({"components": [{"package": "typo"}]}));
     let (verdict, counts) =
-        summary::configuration(&configuration, &hub.index, &crate::Plans::new(&hub.index));
+        summary::configuration(&configuration, &crate::gate::tests::aggregates(&hub.index));
     assert_eq!((&*verdict.reason, counts.total), ("PackageMissing", 0));
 }
 
@@ -418,9 +418,12 @@ fn the_status_of_a_baseline_that_fails_on_a_thousand_seeds_stays_small() {
         Timestamp::UNIX_EPOCH,
     );
     hub.seed.status.get_or_insert_default().conditions = conditions;
-    hub.index.seeds = (0..1000).map(|n| (format!("s{n}"), Ok(Arc::new(hub.seed.clone())))).collect();
+    hub.index.seeds = (0..1000)
+        .map(|n| (format!("s{n}"), Ok(Arc::new(hub.seed.clone()))))
+        .collect::<crate::Store<_>>()
+        .into();
     let (verdict, counts) =
-        summary::configuration(&configuration, &hub.index, &crate::Plans::new(&hub.index));
+        summary::configuration(&configuration, &crate::gate::tests::aggregates(&hub.index));
     assert_eq!((counts.total, counts.ready), (1000, 0));
     assert!(verdict.message.ends_with("(and 999 more)") && verdict.message.len() < 300, "{verdict:?}");
 }

@@ -89,10 +89,9 @@ pub(crate) fn count(verdicts: &[Verdict]) -> Counts {
     Counts { total: verdicts.len(), ready }
 }
 
-/// What an object says whose deletion waits for Installations that stand like this.
-pub(crate) fn deletion_waits(installations: &[Verdict]) -> Verdict {
-    let why =
-        installations.first().map(|first| format!(", {} in all; {}", installations.len(), first.message));
+/// What an object says whose deletion waits for `count` Installations, of which the `first` stands like this.
+pub(crate) fn deletion_waits(first: Option<&Verdict>, count: usize) -> Verdict {
+    let why = first.map(|first| format!(", {count} in all; {}", first.message));
     reconciling!(InUse, "the deletion waits for its Installations{}", why.unwrap_or_default())
 }
 

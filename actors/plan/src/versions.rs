@@ -1,6 +1,6 @@
 //! What each seed runs, as against what is wanted there.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Deref};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -137,14 +137,17 @@ pub struct Member {
 
 impl Spread {
     /// Those of all Packages that the seeds have or wait for, among `installations`.
-    pub fn all<'a>(installations: impl Iterator<Item = &'a Installation>, index: &Index) -> Vec<Self> {
+    pub fn all(
+        installations: impl Iterator<Item = impl Deref<Target = Installation>>,
+        index: &Index,
+    ) -> Vec<Self> {
         let mut by_package = BTreeMap::<_, Vec<_>>::new();
         for installation in installations {
             let spec = &installation.spec;
             if let Some(release) = spec.wanted().filter(|it| it.is_package()) {
                 let (seed, name, namespace) =
                     (spec.subject().to_owned(), spec.name.clone(), spec.namespace.clone());
-                let member = Member { seed, name, namespace, running: Running::of(installation, index) };
+                let member = Member { seed, name, namespace, running: Running::of(&installation, index) };
                 by_package.entry(release.package.clone()).or_default().push(member);
             }
         }
@@ -159,7 +162,7 @@ impl Spread {
 
     /// That of one Package.
     pub fn of(package: &str, index: &Index) -> Self {
-        let all = Self::all(index.installations.using(package).map(|it| &**it), index);
+        let all = Self::all(index.installations.load_using(package), index);
         all.into_iter().find(|it| it.package == package).unwrap_or_default()
     }
 

@@ -101,8 +101,10 @@ async fn patch<K: Resource<DynamicType = ()> + Serialize>(
             .header("content-type", "application/merge-patch+json")
             .body(patch.to_string().into_bytes())
     };
-    let requests = objects.iter().cycle().take(count).enumerate().map(request).collect::<Result<Vec<_>, _>>()?;
-    let (answers, begun) = (stream::iter(requests).map(|request| client.request_text(request)), Instant::now());
+    let requests =
+        objects.iter().cycle().take(count).enumerate().map(request).collect::<Result<Vec<_>, _>>()?;
+    let (answers, begun) =
+        (stream::iter(requests).map(|request| client.request_text(request)), Instant::now());
     answers.buffer_unordered(IN_FLIGHT).try_for_each(async |_| Ok(())).await?;
     Ok(begun.elapsed())
 }

@@ -10,9 +10,7 @@ use sower::sandbox::Signal;
 use tokio::time::sleep;
 
 use super::fleet::Fleet;
-use crate::{
-    report::{Report, figure, float, tally},
-};
+use crate::report::{Report, figure, float, tally};
 
 /// Longer than a Lease, so that every replica gives up its seeds.
 const OUTAGE: Duration = Duration::from_secs(20);
@@ -60,8 +58,14 @@ async fn measure(fleet: &Fleet<'_>, what: &str, before: Before, report: &mut Rep
     let (writes, reads): (Vec<_>, Vec<_>) =
         fleet.hub.cluster.requests(before.mark)?.into_iter().partition(sower::sandbox::Request::is_write);
     let (dials, late) = (counts.dials.load(Ordering::Relaxed) - before.dials, fleet.late() - before.late);
-    let detail = format!("back in {time:.0?}, with {dials} dials and {late} late requests: {}", tally(&reads));
-    figure(&format!("{what}: hub reads for each seed"), float(reads.len()) / float(fleet.seeds), None, detail);
+    let detail =
+        format!("back in {time:.0?}, with {dials} dials and {late} late requests: {}", tally(&reads));
+    figure(
+        &format!("{what}: hub reads for each seed"),
+        float(reads.len()) / float(fleet.seeds),
+        None,
+        detail,
+    );
     report.requests(&format!("{what}: hub writes"), &writes, 0);
     Ok(())
 }

@@ -28,7 +28,8 @@ pub(super) async fn run(fleet: &Fleet<'_>) -> anyhow::Result<()> {
         print(&format!("`{}`", arguments[0]), begun.elapsed(), most, peak);
     }
 
-    let (begun, process) = (Instant::now(), start(fleet, &["ui", &format!("--http=127.0.0.1:{}", free_port()?)])?);
+    let (begun, process) =
+        (Instant::now(), start(fleet, &["ui", &format!("--http=127.0.0.1:{}", free_port()?)])?);
     let link = loop {
         process.check()?;
         match process.output().split_whitespace().find(|word| word.starts_with("http://")) {

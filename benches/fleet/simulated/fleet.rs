@@ -89,7 +89,11 @@ async fn start_replicas(hub: &Hub<'_>, listeners: &[SocketAddr]) -> anyhow::Resu
 
 impl<'a> Fleet<'a> {
     /// All seeds join at once, and get every package.
-    pub(super) async fn start(world: &'a World, seeds: usize, replicas: usize) -> anyhow::Result<(Self, Start)> {
+    pub(super) async fn start(
+        world: &'a World,
+        seeds: usize,
+        replicas: usize,
+    ) -> anyhow::Result<(Self, Start)> {
         let (hub, first) = Hub::on(world, world.cluster("hub").await?, &[]).await?;
         stop(first).await?;
         let listeners = (0..replicas).map(|_| Ok(SocketAddr::from(([127, 0, 0, 1], free_port()?))));
@@ -105,7 +109,10 @@ impl<'a> Fleet<'a> {
         let (empty, names) = (fleet.usage()?, (0..seeds).map(|number| format!("s{number}")));
         let mut agents = JoinSet::new();
         let join = async {
-            fleet.hub.apply(&names.clone().map(|name| fleet.stand_ins.secret(&name)).collect::<Vec<_>>()).await?;
+            fleet
+                .hub
+                .apply(&names.clone().map(|name| fleet.stand_ins.secret(&name)).collect::<Vec<_>>())
+                .await?;
             fleet.hub.apply(&(0..seeds).map(seed).collect::<Vec<_>>()).await?;
             agents.extend(names.map(|name| fleet.stand_ins.clone().run(name)));
             fleet.hub.board.reaches(|it| it.ready, seeds * PACKAGES).await

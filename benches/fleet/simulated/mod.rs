@@ -21,7 +21,12 @@ pub(crate) async fn run(world: &World, report: &mut Report, seeds: Option<usize>
     let tenth_waves = changes::in_waves(&tenth).await?;
     drop(tenth);
     let detail = format!("{} seeds: {:.0} MiB against {:.0}", seeds / 10, tenth_start.added, alone.added);
-    figure("memory added to one of three, against one alone", tenth_start.added / alone.added, Some(0.5), detail);
+    figure(
+        "memory added to one of three, against one alone",
+        tenth_start.added / alone.added,
+        Some(0.5),
+        detail,
+    );
 
     let (mut fleet, start) = Fleet::start(world, seeds, REPLICAS).await?;
     ratio("until at rest, against a tenth", start.cost.time, tenth_start.cost.time, None);

@@ -86,6 +86,7 @@ impl Informer {
             WatchEvent::Synced => {}
             WatchEvent::Failed(error) => {
                 tracing::warn!(kind, %error, "a watch on the hub broke; it lists again");
+                self.cache.forget_version(kind);
                 state.listed.entry(kind).and_modify(|works| *works = false);
                 self.handler.on_event(state, Event::CrdInDoubt(kind));
                 if let watcher::Error::InitialListFailed(error @ kube::Error::Api(status)) = &error

@@ -246,7 +246,11 @@ struct Projection<K, T> {
 
 impl<K: Kind, T: Send + Sync + 'static> Projection<K, T> {
     fn applied(&self, mut object: Decoded<K>) -> Update {
-        object.meta_mut().managed_fields = None;
+        let metadata = object.meta_mut();
+        metadata.managed_fields = None;
+        metadata
+            .annotations
+            .take_if(|all| all.remove(names::WATCH_CHECK_ANNOTATION).is_some() && all.is_empty());
         let status_trace = object.0.as_ref().ok().and_then(self.status_trace).map(str::to_owned);
         let (metadata, entry) = (object.meta().clone(), entry(object, self.project));
         Update { status_trace, ..self.update(metadata, Some(entry)) }

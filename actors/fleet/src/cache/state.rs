@@ -1,6 +1,5 @@
 //! The index and the plans, and how far the watches that feed them can be trusted.
 
-use sower_plan::{SeedInput, planner};
 use std::{
     collections::{BTreeMap, HashMap},
     ops::Deref,
@@ -11,7 +10,9 @@ use std::{
 use jiff::Timestamp;
 use kube::api::ApiResource;
 use parking_lot::RwLock;
-use sower_plan::{Definitions, Index, Plan, Plans, Secrets, Store};
+use sower_plan::{
+    Aggregates, Definitions, Index, Installations, Plan, Plans, Secrets, SeedInput, Store, planner,
+};
 use sower_proto::{ObjectMeta, Seed, Time, condition::Verdict, push::Reporter, stalled};
 use sower_runtime::{Cause, trace};
 use tokio::sync::watch;
@@ -39,7 +40,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(super) fn new(index: Index) -> Self {
-        Self { plans: Plans::new(&index), index }
+        Self { plans: Plans::default(), index }
     }
 
     /// The published plan of `seed`.
@@ -47,7 +48,12 @@ impl Snapshot {
         self.plans.of(seed, &self.index)
     }
 
-    /// The same, unless that rests on what other seeds ran when it was made.
+    /// The fleet added up, all at once.
+    pub fn aggregates(&self) -> Aggregates {
+        Aggregates::of(&self.index, &self.plans)
+    }
+
+    /// The plan of `seed`: the published one, unless that rests on what other seeds ran when it was made.
     pub(crate) fn plan_to_write(&self, seed: &Seed) -> Arc<Plan> {
         let published = self.plan(seed);
         if published.reads_fleet {
@@ -61,7 +67,7 @@ impl Snapshot {
     pub(super) fn apply(&mut self, update: &Update) -> Requests {
         let requests = update.apply(&mut self.index);
         if requests[Actor::Seed].all {
-            self.plans = Plans::new(&self.index);
+            self.plans.invalidate_all();
         }
         requests[Actor::Seed].named.iter().for_each(|seed| self.plans.invalidate(seed, &self.index));
         requests
@@ -95,6 +101,22 @@ pub(crate) struct State {
     /// When a list last ended. Statuses from before that may be out of date.
     listed_at: Timestamp,
     pub(crate) origins: TraceOrigins,
+    /// By seed. An actor that is ending may overlap with the next.
+    holds: HashMap<String, usize>,
+}
+
+/// See [`Cache::hold`].
+pub(crate) struct Held(Arc<Cache>, String);
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let (state, seed) = (&mut *self.0.state.write(), &self.1);
+        if let Some(others @ 1..) = state.holds.remove(seed).map(|count| count - 1) {
+            state.holds.insert(seed.clone(), others);
+        } else {
+            Arc::make_mut(&mut state.snapshot).index.installations.keep_whole(seed, false);
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -105,8 +127,8 @@ pub(crate) struct ListError {
 
 impl State {
     fn new(index: Index, indexed: usize) -> Self {
-        let (listed, refused, listed_at, origins) = Default::default();
-        Self { snapshot: Arc::new(Snapshot::new(index)), indexed, listed, refused, listed_at, origins }
+        let (listed, refused, listed_at, origins, holds) = Default::default();
+        Self { snapshot: Arc::new(Snapshot::new(index)), indexed, listed, refused, listed_at, origins, holds }
     }
 
     pub(crate) fn is_complete(&self) -> bool {
@@ -120,9 +142,9 @@ impl State {
 
     /// Changes what every seed is planned from.
     pub(crate) fn edit(&mut self, edit: impl FnOnce(&mut Index)) {
-        let mut index = self.snapshot.index.clone();
-        edit(&mut index);
-        self.snapshot = Arc::new(Snapshot::new(index));
+        let Snapshot { index, plans } = Arc::make_mut(&mut self.snapshot);
+        edit(index);
+        plans.invalidate_all();
     }
 
     /// Returns whether that completes the cache.
@@ -148,6 +170,29 @@ impl Cache {
         }
     }
 
+    /// Has it keep Installations packed, but for those of the seeds that are [held](Self::hold).
+    pub(crate) fn packed(self) -> Self {
+        self.state.write().edit(|index| index.installations = Installations::packed());
+        self
+    }
+
+    /// Keeps the Installations of `seed` whole, and its plan, for as long as the value lives.
+    pub(crate) fn hold(self: &Arc<Self>, seed: &str) -> Held {
+        let state = &mut *self.state.write();
+        *state.holds.entry(seed.to_owned()).or_default() += 1;
+        Arc::make_mut(&mut state.snapshot).index.installations.keep_whole(seed, true);
+        Held(self.clone(), seed.to_owned())
+    }
+
+    /// Drops what has been unpacked or planned of the seeds that are not held.
+    pub(crate) fn sweep(&self) {
+        let seen = self.state.read().snapshot.clone();
+        seen.plans.retain(|seed| seen.installations.is_whole(seed));
+        for seed in seen.installations.unpacked() {
+            Arc::make_mut(&mut self.state.write().snapshot).index.installations.sweep(seed);
+        }
+    }
+
     pub(crate) fn kind(&self, name: &str) -> Option<&HubKind> {
         self.kinds.iter().find(|kind| kind.name == name)
     }
@@ -158,7 +203,8 @@ impl Cache {
         let (known, mut index) = (&state.snapshot, state.snapshot.emptied());
         (index.listener, index.definitions) = (known.listener.clone(), known.definitions.clone());
         index.secrets = Some(Secrets::default());
-        *state = State::new(index, state.indexed);
+        index.installations = known.installations.emptied();
+        *state = State { holds: std::mem::take(&mut state.holds), ..State::new(index, state.indexed) };
         state.snapshot.namespace.clone()
     }
 
@@ -232,16 +278,22 @@ impl Cache {
         }
     }
 
-    /// Waits for the cache to show a write, so that the next pass does not make it again.
-    pub(crate) async fn catch_up(&self, written: &ApiResource, version: Option<&str>) {
+    /// The watch of `kind` has broken. The next list may be of a restored hub, whose versions are lower.
+    pub(super) fn forget_version(&self, kind: &str) {
+        self.newest[kind].send_replace(0);
+    }
+
+    /// Waits for the cache to show a write, so that the next pass does not make it again. Returns whether it does.
+    pub(crate) async fn catch_up(&self, written: &ApiResource, version: Option<&str>) -> bool {
         // Another group may have a kind of the same name.
         let kind =
             self.kind(&written.kind).filter(|kind| kind.is_indexed && kind.resource.group == written.group);
-        if let Some((kind, version)) = kind.zip(version.and_then(|version| version.parse::<u64>().ok())) {
-            let mut newest = self.newest[kind.name].subscribe();
-            // A late cache costs a refused write at worst: each carries a precondition.
-            let _ = tokio::time::timeout(CATCH_UP, newest.wait_for(|newest| *newest >= version)).await;
-        }
+        let Some((kind, version)) = kind.zip(version.and_then(|version| version.parse::<u64>().ok())) else {
+            return false;
+        };
+        let mut newest = self.newest[kind.name].subscribe();
+        // A late cache costs a refused write at worst: each carries a precondition.
+        tokio::time::timeout(CATCH_UP, newest.wait_for(|newest| *newest >= version)).await.is_ok()
     }
 }
 

@@ -54,7 +54,7 @@ impl Assignments {
         if let Some(Some(Ok(assignment))) =
             read().filter(|entry| entry.iter().all(|entry| !entry.metadata().is_deleting()))
             && let Some((overall, applied, fields)) =
-                hub.view(|index| summary::assignment(&assignment, index, &index.plans))
+                hub.aggregates().await.map(|fleet| summary::assignment(&assignment, &fleet))
         {
             hub.report(&*assignment, &refusal(&kept).unwrap_or(overall), &[(APPLIED, &applied)], fields)
                 .await?;

@@ -1,6 +1,5 @@
 //! The actor types. Each is given the handles that it uses, and no others.
 
-pub(crate) mod announcement;
 pub(crate) mod assignment;
 pub(crate) mod consumer;
 pub(crate) mod crd;
@@ -17,4 +16,5 @@ pub(crate) mod rollup;
 pub(crate) mod secret;
 pub(crate) mod seed;
 pub(crate) mod strategy;
+pub(crate) mod sweeper;
 pub(crate) mod watcher;

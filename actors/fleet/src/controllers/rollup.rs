@@ -1,4 +1,4 @@
-//! The actor that adds up how one source object stands on all seeds, from their plans. The seeds do the installing.
+//! The actor that says how one source object stands on all seeds, from the aggregates. The seeds do the installing.
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde::Serialize;
 use serde_json::json;
 use sower_plan::{
-    AddedObject, Entry, EntryExt, HasMetadata, RegistrationInfo,
+    AddedObject, Aggregates, Entry, EntryExt, HasMetadata, Index, RegistrationInfo,
     rules::RuleInfo,
     summary::{self, RuleSummary},
 };
@@ -18,7 +18,6 @@ use sower_proto::{
 use sower_runtime::{ActorType, Crash, Family, Next, Pass};
 
 use crate::{
-    cache::Snapshot,
     hub::{Hub, StatusUpdate, crashing, or_requeue},
     in_flight::PlansInFlight,
 };
@@ -34,9 +33,9 @@ pub(crate) trait Summarized: Send + Sync + 'static {
 
     /// The object that an actor's key stands for.
     fn id(key: &str) -> Reason;
-    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<Self::Object>>;
+    fn entry<'a>(id: &Reason, hub: &'a Index) -> Option<&'a Entry<Self::Object>>;
     /// `None` while that is not known. The status then stays.
-    fn summarize(id: &Reason, object: &Self::Object, hub: &Snapshot) -> Option<Summary>;
+    fn summarize(id: &Reason, object: &Self::Object, fleet: &Aggregates) -> Option<Summary>;
 }
 
 pub(crate) struct Summary {
@@ -97,25 +96,19 @@ impl<K: Summarized> Rollup<K> {
         if let Some(unknown) = hub.cache.list_error() {
             return self.report_only(&id, &unknown).await;
         }
-        if let Some((object, owns)) = object.filter(sower_proto::MetaExt::is_deleting).zip(K::OWNS) {
+        let Some(fleet) = hub.aggregates().await else { return Ok(Next::Stop) };
+        if let Some((object, owns)) = object.filter(sower_proto::MetaExt::is_deleting).zip(K::OWNS)
+            && !summary::is_installed(&id, &fleet)
+        {
             let is_own = &|spec: &InstallationSpec| owns(spec, &id.name);
-            if hub.view(|snapshot| snapshot.installations.all().any(|found| is_own(&found.spec)))
-                == Some(false)
-            {
-                return self
-                    .in_flight
-                    .finalize_after_last(kind, &object, "", is_own)
-                    .await
-                    .map(|()| Next::Stop);
-            }
+            return self.in_flight.finalize_after_last(kind, &object, "", is_own).await.map(|()| Next::Stop);
         }
-        let Some(snapshot) = hub.cache.snapshot() else { return Ok(Next::Stop) };
-        let object = match K::entry(&id, &snapshot) {
+        let object = match K::entry(&id, &fleet.index) {
             None => return Ok(Next::Stop),
             Some(Err(unreadable)) => return self.report_only(&id, &unreadable.verdict()).await,
             Some(Ok(object)) => &**object,
         };
-        let Some(Summary { before, verdict, seeds, part }) = K::summarize(&id, object, &snapshot) else {
+        let Some(Summary { before, verdict, seeds, part }) = K::summarize(&id, object, &fleet) else {
             return Ok(Next::Idle);
         };
         let part = part.as_ref().map(|(type_, verdict)| (*type_, verdict));
@@ -129,7 +122,7 @@ impl<K: Summarized> Rollup<K> {
         )
         .of_kind(kind)
         .often_reconciling();
-        drop(snapshot);
+        drop(fleet);
         // Pipelines wait for these objects, so one that is no longer ready says so without a debounce.
         if update.ends_readiness() {
             hub.write_status(update).await?;
@@ -153,12 +146,12 @@ impl Summarized for Configuration {
         Reason::new("Configuration", name)
     }
 
-    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<Self>> {
+    fn entry<'a>(id: &Reason, hub: &'a Index) -> Option<&'a Entry<Self>> {
         hub.configurations.get(&id.name)
     }
 
-    fn summarize(_: &Reason, object: &Self, hub: &Snapshot) -> Option<Summary> {
-        Some(Summary::new(object.status.as_ref(), summary::configuration(object, hub, &hub.plans)))
+    fn summarize(_: &Reason, object: &Self, fleet: &Aggregates) -> Option<Summary> {
+        Some(Summary::new(object.status.as_ref(), summary::configuration(object, fleet)))
     }
 }
 
@@ -172,12 +165,12 @@ impl Summarized for Registration {
         Reason::new(Reason::REGISTRATION, name)
     }
 
-    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<RegistrationInfo>> {
+    fn entry<'a>(id: &Reason, hub: &'a Index) -> Option<&'a Entry<RegistrationInfo>> {
         hub.registrations.get(&id.name)
     }
 
-    fn summarize(_: &Reason, info: &RegistrationInfo, hub: &Snapshot) -> Option<Summary> {
-        Some(Summary::new(info.registration.status.as_ref(), summary::registration(info, hub, &hub.plans)))
+    fn summarize(_: &Reason, info: &RegistrationInfo, fleet: &Aggregates) -> Option<Summary> {
+        Some(Summary::new(info.registration.status.as_ref(), summary::registration(info, fleet)))
     }
 }
 
@@ -189,12 +182,12 @@ impl Summarized for DemandRule {
         Reason::new(Self::KIND, name)
     }
 
-    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<RuleInfo>> {
+    fn entry<'a>(id: &Reason, hub: &'a Index) -> Option<&'a Entry<RuleInfo>> {
         hub.rules.all.get(&id.name)
     }
 
-    fn summarize(_: &Reason, info: &RuleInfo, hub: &Snapshot) -> Option<Summary> {
-        let RuleSummary { overall, served, seeds, .. } = summary::rule(info, hub, &hub.plans)?;
+    fn summarize(_: &Reason, info: &RuleInfo, fleet: &Aggregates) -> Option<Summary> {
+        let RuleSummary { overall, served, seeds, .. } = summary::rule(info, fleet)?;
         Some(Summary {
             part: Some((SERVED, served)),
             ..Summary::new(info.rule.status.as_ref(), (overall, seeds))
@@ -212,12 +205,12 @@ impl Summarized for ModuleTemplate {
         Reason::new("ModuleTemplate", name)
     }
 
-    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<Self>> {
+    fn entry<'a>(id: &Reason, hub: &'a Index) -> Option<&'a Entry<Self>> {
         hub.templates.get(&id.name)
     }
 
-    fn summarize(_: &Reason, template: &Self, hub: &Snapshot) -> Option<Summary> {
-        Some(Summary::new(template.status.as_ref(), summary::template(template, hub)))
+    fn summarize(_: &Reason, template: &Self, fleet: &Aggregates) -> Option<Summary> {
+        Some(Summary::new(template.status.as_ref(), summary::template(template, fleet)))
     }
 }
 
@@ -233,11 +226,11 @@ impl Summarized for AddedSources {
         Reason::new(kind, name)
     }
 
-    fn entry<'a>(id: &Reason, hub: &'a Snapshot) -> Option<&'a Entry<AddedObject>> {
+    fn entry<'a>(id: &Reason, hub: &'a Index) -> Option<&'a Entry<AddedObject>> {
         hub.added.get(&*id.kind)?.get(&id.name)
     }
 
-    fn summarize(id: &Reason, added: &AddedObject, hub: &Snapshot) -> Option<Summary> {
-        Some(Summary::new(added.status.as_ref(), (summary::added(id, added, hub, &hub.plans), None)))
+    fn summarize(id: &Reason, added: &AddedObject, fleet: &Aggregates) -> Option<Summary> {
+        Some(Summary::new(added.status.as_ref(), (summary::over_seeds(id, fleet).0, None)))
     }
 }

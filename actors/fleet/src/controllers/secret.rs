@@ -9,11 +9,14 @@ use kube::{
     api::{ApiResource, Patch},
 };
 use sower_deliver::explain;
-use sower_plan::{Store, StoreExt};
+use sower_plan::Has;
 use sower_proto::Seed;
 use sower_runtime::{ActorType, Limiter, Next, Pass};
 
-use crate::hub::{Hub, by_sower, finalizer_patch};
+use crate::{
+    cache::Snapshot,
+    hub::{Hub, by_sower, finalizer_patch},
+};
 
 pub(crate) struct KubeconfigSecrets {
     pub(crate) hub: Arc<Hub>,
@@ -31,21 +34,14 @@ impl ActorType for KubeconfigSecrets {
 
     async fn reconcile(&self, pass: &Pass, (): &mut ()) -> anyhow::Result<Next> {
         let (hub, name) = (&self.hub, pass.key());
-        let (Some(secret), Some(used)) =
-            (hub.cache.secret(name), hub.view(|index| is_used(name, &index.seeds)))
-        else {
+        let is_used = |index: &Snapshot| index.seeds.with(&Has::Kubeconfig(name.to_owned())).next().is_some();
+        let (Some(secret), Some(used)) = (hub.cache.secret(name), hub.view(is_used)) else {
             return Ok(Next::Stop);
         };
         let Some(patch) = finalizer_patch(&secret, used) else { return Ok(Next::Stop) };
-        if !used {
-            let seeds = hub.list::<Seed>("").await?;
-            if is_used(name, &seeds) {
-                return Ok(Next::Stop);
-            }
-            // One that cannot be read may name it.
-            if seeds.values().any(Result::is_err) {
-                return Ok(Next::StopFor(Duration::from_secs(30)));
-            }
+        // The index does not know the Secret of a Seed that cannot be read, so no event may tell when that lets go of it.
+        if !used && !hub.list::<Seed>(&format!("spec.kubeconfig.secretName={name}")).await?.is_empty() {
+            return Ok(Next::StopFor(Duration::from_secs(30)));
         }
         let secrets = Api::<Secret>::namespaced(hub.client.clone(), &hub.namespace);
         match secrets.patch_metadata(name, &by_sower(), &Patch::Merge(patch)).await {
@@ -60,10 +56,4 @@ impl ActorType for KubeconfigSecrets {
         }
         Ok(Next::Stop)
     }
-}
-
-fn is_used(secret: &str, seeds: &Store<Seed>) -> bool {
-    seeds
-        .readable()
-        .any(|seed| seed.spec.kubeconfig.as_ref().is_some_and(|kubeconfig| kubeconfig.secret_name == secret))
 }

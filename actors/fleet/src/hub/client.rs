@@ -9,11 +9,15 @@ use kube::{
     core::{Request, Resource, request},
 };
 use serde::de::DeserializeOwned;
-use sower_deliver::explain;
+use sower_plan::Aggregates;
 use sower_runtime::Limiter;
 use tokio_util::task::TaskTracker;
 
-use super::{error::Requeue, status_writer::StatusWriter};
+use super::{
+    error::{Requeue, failure},
+    revisions::Revisions,
+    status_writer::StatusWriter,
+};
 use crate::cache::{Cache, Snapshot};
 
 pub(crate) struct Hub {
@@ -21,6 +25,9 @@ pub(crate) struct Hub {
     /// sower's namespace.
     pub(crate) namespace: String,
     pub(crate) cache: Arc<Cache>,
+    /// They follow the cache only when somebody asks.
+    aggregates: tokio::sync::Mutex<Aggregates>,
+    pub(crate) revisions: Revisions,
     /// Logs in to the clouds' registries.
     pub(crate) cloud: sower_deliver::cloud::CloudIdentity,
     /// Limits concurrent writes of Installations and snapshots, per seed or Package.
@@ -44,8 +51,12 @@ impl Hub {
             client,
             namespace: namespace.to_owned(),
             cache: Arc::new(cache),
+            aggregates: Aggregates::empty(namespace).into(),
+            revisions: Revisions::default(),
             cloud: sower_deliver::cloud::CloudIdentity::default(),
-            spec_writes: Limiter::new(64, 8),
+            // Each brings about a status, and those have more permits. So what has been begun ends first, and is never seen
+            // half done, whatever the hub can take.
+            spec_writes: Limiter::new(24, 16),
             finalizer_writes: Limiter::new(48, 16),
             statuses: StatusWriter::default(),
             status_tasks: TaskTracker::new(),
@@ -55,6 +66,17 @@ impl Hub {
     /// Reads a snapshot of the cache. Gives `None` until that is complete.
     pub(crate) fn view<R>(&self, read: impl FnOnce(&Snapshot) -> R) -> Option<R> {
         self.cache.snapshot().map(|snapshot| read(&snapshot))
+    }
+
+    /// The fleet added up, as the cache has it now. Gives `None` until that is complete.
+    pub(crate) async fn aggregates(&self) -> Option<Aggregates> {
+        let mut aggregates = self.aggregates.lock().await;
+        let snapshot = self.cache.snapshot()?;
+        for () in aggregates.follow(&snapshot.index, &snapshot.plans) {
+            // A change to a Package has all seeds planned again.
+            tokio::task::yield_now().await;
+        }
+        Some(aggregates.clone())
     }
 
     /// `what` says what the request does, as in "create Seed a".
@@ -68,7 +90,7 @@ impl Hub {
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {
                 Err(Requeue::Conflict.into())
             }
-            Err(error) => Err(anyhow::Error::msg(explain(&error))),
+            Err(error) => Err(failure(&error)),
         };
         answer.with_context(|| format!("cannot {what}"))
     }

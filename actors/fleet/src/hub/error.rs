@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use sower_deliver::explain;
 use sower_proto::{condition::Verdict, stalled};
 use sower_runtime::{Crash, Next};
 
@@ -14,8 +15,30 @@ pub(crate) enum Requeue {
     NotSynced,
     #[error("it waits for other objects")]
     Waiting,
+    /// No event may come before this time is over.
+    #[error("it waits for up to {0:?}")]
+    WaitingFor(Duration),
     #[error("the actor is stopping")]
     Stopping,
+}
+
+/// The hub has answered 429, also to the client's retries. The pass is tried again with backoff. No status tells of it, since
+/// that would be more work for the hub.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Throttled(String);
+
+/// What a request to the hub has failed with.
+pub(super) fn failure(error: &kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) if status.code == 429 => Throttled(explain(error)).into(),
+        _ => anyhow::Error::msg(explain(error)),
+    }
+}
+
+/// Whether a status should tell of `error`.
+pub(crate) fn is_fault(error: &anyhow::Error) -> bool {
+    !is_requeue(error) && !error.is::<Throttled>()
 }
 
 pub(crate) fn is_requeue(error: &anyhow::Error) -> bool {
@@ -27,7 +50,10 @@ pub(crate) fn or_requeue(result: anyhow::Result<Next>) -> anyhow::Result<Next> {
     match result {
         Err(error) if is_requeue(&error) => {
             tracing::debug!("{error:#}");
-            Ok(Next::After(Duration::from_secs(1)))
+            Ok(Next::After(match error.downcast_ref() {
+                Some(Requeue::WaitingFor(time)) => *time,
+                _ => Duration::from_secs(1),
+            }))
         }
         result => result,
     }
@@ -35,7 +61,7 @@ pub(crate) fn or_requeue(result: anyhow::Result<Next>) -> anyhow::Result<Next> {
 
 /// What an object says whose actor could not make its writes.
 pub(crate) fn refusal(written: &anyhow::Result<()>) -> Option<Verdict> {
-    let error = written.as_ref().err().filter(|error| !is_requeue(error))?;
+    let error = written.as_ref().err().filter(|error| is_fault(error))?;
     Some(stalled!(HubRequestFailed, "{error:#}"))
 }
 

@@ -7,11 +7,12 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{
-    Api, Client, Resource,
+    Api, Client,
     api::{ApiResource, PostParams},
 };
+use serde::Serialize;
 use sower_deliver::explain;
-use sower_proto::{ObjectMeta, Reason, Reported, Seed, condition::Verdict, digest, names};
+use sower_proto::{ObjectMeta, Reason, Reported, condition::Verdict, digest, names};
 
 use super::client::Hub;
 use crate::hub::status_update::Severity;
@@ -29,21 +30,21 @@ impl Hub {
         record(&self.client, kind, about, severity, verdict).await;
     }
 
-    /// Records an event on a consumer, unless it has one for this `occasion`.
-    pub(crate) async fn emit_event_once(
+    /// Records an event, unless the object has one for this `occasion`.
+    pub(crate) async fn emit_event_once<K: Reported>(
         &self,
-        about: &Reason,
-        uid: Option<&str>,
-        occasion: &str,
+        object: &ObjectMeta,
+        occasion: &impl Serialize,
         verdict: &Verdict,
     ) -> anyhow::Result<()> {
+        let (about, uid) = (&Reason::of::<K>(object), object.uid.as_deref());
         let name = names::derived(&about.name, &digest(&(uid, occasion)));
         let event = Event {
             metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
-            ..event(&Seed::api_version(&()), about, uid, Severity::Normal, verdict)
+            ..event(&K::api_version(&()), about, uid, Severity::Normal, verdict)
         };
         match create(&self.client, about, &event).await {
-            // It exists, or its namespace is going or refuses it. That must hold up no other tenant's.
+            // It exists, or the hub will not take it however often it is sent.
             Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 404 | 409 | 422) => Ok(()),
             created => {
                 created.map_err(|error| anyhow!("cannot record an event on {about}: {}", explain(&error)))

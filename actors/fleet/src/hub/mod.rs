@@ -4,6 +4,7 @@ mod client;
 mod error;
 mod events;
 mod read;
+mod revisions;
 mod setup;
 mod status;
 mod status_update;
@@ -12,7 +13,7 @@ mod write;
 
 pub(crate) use self::{
     client::Hub,
-    error::{Requeue, crashing, is_requeue, or_requeue, refusal},
+    error::{Requeue, crashing, is_fault, is_requeue, or_requeue, refusal},
     events::record as record_event,
     setup::{install_crd, prepare},
     status_update::StatusUpdate,

@@ -2,7 +2,6 @@
 
 use std::convert::identity;
 
-use anyhow::anyhow;
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ListMeta};
 use kube::{
     Api, Resource,
@@ -10,11 +9,14 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use sower_deliver::{explain, fetch::SecretData};
+use sower_deliver::fetch::SecretData;
 use sower_plan::{Entry, Store};
 use sower_runtime::Decoded;
 
-use super::client::{Hub, path};
+use super::{
+    client::{Hub, path},
+    error::failure,
+};
 use crate::entry::{Kind, entry, key};
 
 impl Hub {
@@ -31,15 +33,16 @@ impl Hub {
         match self.client.request_text(path(kind, None).get(name, &GetParams::default())?).await {
             Ok(json) => Ok(Some(json)),
             Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
-            Err(error) => Err(anyhow!("cannot read {} {name}: {}", kind.kind, explain(&error))),
+            Err(error) => Err(failure(&error).context(format!("cannot read {} {name}", kind.kind))),
         }
     }
 
     /// The data of a Secret in sower's namespace, or `None` if there is none.
     pub(crate) async fn secret_data(&self, name: &str) -> anyhow::Result<Option<SecretData>> {
         let found = Api::<Secret>::namespaced(self.client.clone(), &self.namespace).get_opt(name).await;
-        let found = found
-            .map_err(|error| anyhow!("cannot read Secret {}/{name}: {}", self.namespace, explain(&error)))?;
+        let found = found.map_err(|error| {
+            failure(&error).context(format!("cannot read Secret {}/{name}", self.namespace))
+        })?;
         Ok(found.map(|secret| secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect()))
     }
 
@@ -71,7 +74,8 @@ impl Hub {
         params.limit.get_or_insert(500);
         loop {
             let json = self.client.request_text(path(kind, None).list(&params)?).await;
-            let json = json.map_err(|error| anyhow!("cannot list {}: {}", kind.plural, explain(&error)))?;
+            let json =
+                json.map_err(|error| failure(&error).context(format!("cannot list {}", kind.plural)))?;
             let page: Page<'_> = serde_json::from_str(&json)?;
             page.items.iter().try_for_each(|item| each(item.get()))?;
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());

@@ -1,17 +1,21 @@
 //! Writes of objects and of their finalizers.
 
 use kube::{
+    CustomResourceExt,
     api::{ApiResource, DeleteParams, Patch, PatchParams, PostParams, Preconditions},
     core::Request,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sower_proto::{
-    MetaExt, ObjectMeta, Reported,
-    names::{FINALIZER, MANAGER, REQUESTED_ANNOTATION},
+    Installation, MetaExt, ObjectMeta, Reported,
+    names::{FINALIZER, MANAGER, REQUESTED_ANNOTATION, WATCH_CHECK_ANNOTATION},
 };
 
-use super::client::{HttpRequest, Hub, path};
+use super::{
+    client::{HttpRequest, Hub, path},
+    error::Requeue,
+};
 use crate::origin;
 
 pub(crate) fn by_sower() -> PatchParams {
@@ -135,6 +139,19 @@ impl Hub {
         self.write("set the finalizers of", kind, metadata, Box::new(request)).await
     }
 
+    /// Returns once the cache has every change that was made to any Installation before this call. A watch keeps their order,
+    /// so it is enough to see a write to the one called `name` arrive. A list would cost as much as the fleet is large.
+    pub(crate) async fn await_installations(&self, name: &str) -> anyhow::Result<()> {
+        let (kind, watched_since) = (&Installation::api_resource(), self.cache.current_since());
+        let patch =
+            json!({"metadata": {"annotations": {WATCH_CHECK_ANNOTATION: sower_deliver::random_hex(8)?}}});
+        let request = path(kind, None).patch(name, &by_sower(), &Patch::Merge(patch));
+        let answer: Answer = self.send(&format!("annotate Installation {name}"), request).await?;
+        let has_arrived = self.cache.catch_up(kind, answer.metadata.resource_version.as_deref()).await;
+        let is_unbroken = watched_since.is_some() && watched_since == self.cache.current_since();
+        Ok((has_arrived && is_unbroken).then_some(()).ok_or(Requeue::NotSynced)?)
+    }
+
     /// Sends what `request` makes of the kind's path and the object's name.
     pub(super) async fn write(
         &self,
@@ -143,17 +160,6 @@ impl Hub {
         object: &ObjectMeta,
         request: Box<MakeRequest<'_>>,
     ) -> anyhow::Result<()> {
-        /// Only this of the answer is read, as its spec may not be readable.
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Written {
-            resource_version: Option<String>,
-        }
-        #[derive(Deserialize)]
-        struct Answer {
-            #[serde(default)]
-            metadata: Written,
-        }
         let name = object.name.as_deref().unwrap_or_default();
         let request = request(path(kind, object.namespace.as_deref()), name);
         let answer: Answer = self.send(&format!("{verb} {} {name}", kind.kind), request).await?;
@@ -163,3 +169,16 @@ impl Hub {
 }
 
 type MakeRequest<'a> = dyn FnOnce(Request, &str) -> HttpRequest + Send + 'a;
+
+/// Only this of the answer to a write is read, as its spec may not be readable.
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(default)]
+    metadata: Written,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Written {
+    resource_version: Option<String>,
+}

@@ -1,12 +1,19 @@
 //! How a DemandRule stands over all seeds.
 
 use sower_proto::{
-    ConditionReason, Counts, Where,
+    ConditionReason, Counts, MetaExt, Seed, Where,
     condition::{Phase, Verdict},
     ready, stalled,
 };
 
-use crate::{Index, Plans, baseline::broken_selector, rules::RuleInfo, store::StoreExt, verdicts};
+use crate::{
+    Aggregates, Plan,
+    aggregate::{Part, Share},
+    baseline::broken_selector,
+    rules::RuleInfo,
+    store::StoreExt,
+    verdicts,
+};
 
 /// What a DemandRule's status should say.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,8 +34,29 @@ fn is_refusal(verdict: &Verdict) -> bool {
     )
 }
 
+/// What `seed` cannot give the objects of `rule`, and how the rule stands there.
+pub(crate) fn shares(rule: &RuleInfo, seed: &Seed, plan: &Plan) -> Vec<Share> {
+    if rule.selects(seed) == Ok(false) {
+        return Vec::new();
+    }
+    let reason = rule.reason();
+    let share = |part, verdict: &Verdict| Share::new(reason.clone(), part, seed.metadata.name(), verdict);
+    let (refusals, faults): (Vec<_>, Vec<_>) =
+        plan.problems_of(&reason, None).map(|it| &it.verdict).partition(|it| is_refusal(it));
+    let mut all: Vec<_> = refusals.into_iter().map(|verdict| share(Part::Problems, verdict)).collect();
+    let own = || plan.installations.iter().filter(|(_, spec)| spec.reasons.contains(&reason));
+    if !faults.is_empty() || own().next().is_some() {
+        let unready = own().filter_map(|(name, _)| plan.unready.get(name));
+        let worst = faults.into_iter().chain(unready).min_by_key(|it| std::cmp::Reverse(it.phase)).cloned();
+        let verdict = verdicts::out_of_reach(seed).or(worst).unwrap_or_else(|| ready!(Installed, ""));
+        all.push(share(Part::Seeds, &verdict));
+    }
+    all
+}
+
 /// `None` while the hub's objects are still being read, as after each start.
-pub fn rule(rule: &RuleInfo, index: &Index, plans: &Plans) -> Option<RuleSummary> {
+pub fn rule(rule: &RuleInfo, fleet: &Aggregates) -> Option<RuleSummary> {
+    let index = &fleet.index;
     let broken = rule.rule.spec.seed_selector.check().err().map(|why| broken_selector(&why));
     let (mut fault, mut unserved) = (rule.fault().cloned().or(broken), Vec::new());
     // Its objects may take their types from another rule's.
@@ -46,30 +74,14 @@ pub fn rule(rule: &RuleInfo, index: &Index, plans: &Plans) -> Option<RuleSummary
             Some(stalled!(SeedMissing, "{}: there is no Seed {seed}", rule.title(&ask.shown(key))))
         }));
     }
-    let (reason, mut seeds) = (rule.reason(), Vec::new());
-    for (name, seed) in index.seeds.readable_by_key().filter(|(_, seed)| rule.selects(seed) != Ok(false)) {
-        let (plan, on_seed) =
-            (plans.of(seed, index), |verdict: &Verdict| verdict.about(&format!("Seed {name}")));
-        let (refusals, faults): (Vec<_>, Vec<_>) =
-            plan.problems_of(&reason, None).map(|it| &it.verdict).partition(|it| is_refusal(it));
-        unserved.extend(refusals.into_iter().map(on_seed));
-        let own = || plan.installations.iter().filter(|(_, spec)| spec.reasons.contains(&reason));
-        if !faults.is_empty() || own().next().is_some() {
-            let unready = own().filter_map(|(name, _)| plan.unready.get(name));
-            let worst =
-                faults.into_iter().chain(unready).min_by_key(|it| std::cmp::Reverse(it.phase)).cloned();
-            seeds.push(on_seed(
-                &verdicts::out_of_reach(seed).or(worst).unwrap_or_else(|| ready!(Installed, "")),
-            ));
-        }
-    }
-    let counts = verdicts::count(&seeds);
-    let served =
-        Verdict::worst(unserved).unwrap_or_else(|| ready!(Served, "each object can have what it asks for"));
+    let [refusals, seeds] = [Part::Problems, Part::Seeds].map(|part| fleet.tally(&rule.reason(), part));
+    let (counts, unserved) = (seeds.counts(), unserved.into_iter().map(|verdict| (verdict, 1)));
+    let served = Verdict::worst_among(unserved.chain(refusals.first_unready()))
+        .unwrap_or_else(|| ready!(Served, "each object can have what it asks for"));
     let besides = if served.phase == Phase::Ready { String::new() } else { format!("; {}", served.message) };
     let fault =
         fault.map(|why| Verdict::stalled(why.reason, why.message + "; no extension is removed meanwhile"));
-    let overall = fault.or_else(|| Verdict::worst(seeds)).unwrap_or_else(|| match counts.total {
+    let overall = fault.or_else(|| seeds.worst()).unwrap_or_else(|| match counts.total {
         0 => ready!(Installed, "no seed has an extension for it{besides}"),
         total => ready!(Installed, "{total} of {total} seeds ready{besides}"),
     });

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sower_proto::{
-    ConditionReason, Counts, Installation, InstallationSpec, Reason, Resource, Seed,
+    ConditionReason, Counts, Installation, InstallationSpec, MetaExt, Reason, Resource, Seed,
     condition::{Phase, Verdict},
     digest, ready, reconciling, stalled,
 };
@@ -15,8 +15,13 @@ use super::{
     requirement::{Provision, manifest, object_of},
 };
 use crate::{
-    Entry, Index, Plans, baseline::broken_selector, demand::catalog::not_granted, progress, resolve,
-    store::StoreExt, verdicts,
+    Aggregates, Index, Plan,
+    aggregate::{Part, Share},
+    baseline::broken_selector,
+    demand::catalog::not_granted,
+    progress, resolve,
+    store::StoreExt,
+    verdicts,
 };
 
 /// What a consumer's status should say.
@@ -187,31 +192,25 @@ fn going(object: &Installation, index: &Index) -> Verdict {
 }
 
 /// How a Registration stands over all seeds.
-pub fn registration(info: &RegistrationInfo, index: &Index, plans: &Plans) -> (Verdict, Counts) {
-    let name = info.name();
-    let is_ours = |installation: &&Arc<Installation>| {
-        installation.spec.extensions.iter().any(|extension| extension.registration == name)
-    };
-    let installations: Vec<_> = index.installations.all().filter(is_ours).collect();
-    let on_seed = |installation: &Installation, verdict: Verdict| {
-        verdict.about(&format!("Seed {}", installation.spec.seed_name))
-    };
-    let verdicts: Vec<_> = installations
-        .iter()
-        .map(|installation| on_seed(installation, progress::installed(installation, index)))
-        .collect();
-    let counts = verdicts::count(&verdicts);
+pub fn registration(info: &RegistrationInfo, fleet: &Aggregates) -> (Verdict, Counts) {
+    let (index, name) = (&fleet.index, info.name());
+    let [problems, seeds] =
+        [Part::Problems, Part::Seeds].map(|part| fleet.tally(&Reason::new(Reason::REGISTRATION, name), part));
+    let counts = seeds.counts();
     if info.is_deleting() {
-        let required = reconciling!(InUse, "what it provides is still required there");
-        let first = installations
-            .first()
-            .filter(|installation| installation.spec.is_for(name))
-            .map(|installation| on_seed(installation, required));
-        let others = verdicts.into_iter().skip(usize::from(first.is_some()));
-        return (verdicts::deletion_waits(&first.into_iter().chain(others).collect::<Vec<_>>()), counts);
+        let is_ours = |it: &Arc<Installation>| it.spec.extensions.iter().any(|it| it.registration == name);
+        let first =
+            index.installations.load_all().take_while(|_| counts.total > 0).find(is_ours).map(|first| {
+                match first.spec.is_for(name) {
+                    true => reconciling!(InUse, "what it provides is still required there"),
+                    false => progress::installed(&first, index),
+                }
+                .about(&format!("Seed {}", first.spec.seed_name))
+            });
+        return (verdicts::deletion_waits(first.as_ref(), counts.total), counts);
     }
     let verdict = fault(info, index)
-        .or_else(|| Verdict::worst(problems(info, index, plans).into_iter().chain(verdicts)))
+        .or_else(|| Verdict::worst_among(problems.first_unready().into_iter().chain(seeds.first_unready())))
         .unwrap_or_else(|| ready!(Installed, "{0} of {0} seeds ready", counts.total));
     (verdict, counts)
 }
@@ -252,12 +251,11 @@ fn outranked(info: &RegistrationInfo, resource: &Resource, index: &Index) -> Opt
     Some(stalled!(PrimaryConflict, "{message}"))
 }
 
-/// Why seeds that need its install cannot have it.
-fn problems(info: &RegistrationInfo, index: &Index, plans: &Plans) -> Vec<Verdict> {
-    let reason = Reason::new(Reason::REGISTRATION, info.name());
-    let on_seed = |(name, seed): (&String, &Entry<Seed>)| {
-        let plan = plans.of(seed.as_ref().ok()?, index);
-        Some(plan.problems_of(&reason, None).next()?.verdict.about(&format!("Seed {name}")))
-    };
-    index.seeds.iter().filter_map(on_seed).collect()
+/// Why `seed` cannot have the installs of the Registrations that it needs.
+pub(crate) fn shares(seed: &Seed, plan: &Plan) -> impl Iterator<Item = Share> {
+    let mut said = std::collections::BTreeSet::new();
+    let problems = plan.problems.iter().filter(|it| it.of.kind == Reason::REGISTRATION && it.guest.is_none());
+    let first = problems.filter(move |problem| said.insert(&problem.of));
+    first
+        .map(|problem| Share::new(problem.of.clone(), Part::Problems, seed.metadata.name(), &problem.verdict))
 }

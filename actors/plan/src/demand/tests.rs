@@ -98,7 +98,7 @@ fn apply(index: &mut Index, (id, object): &Event) {
     };
     match (&*id.kind, object.clone()) {
         ("Seed", Some(seed)) => {
-            drop(index.seeds.insert(id.name.clone(), Ok(Arc::new(from_value(seed).unwrap()))));
+            index.seeds.put(&id.name, from_value::<sower_proto::Seed>(seed).unwrap());
         }
         ("Registration", Some(object)) => {
             let info = RegistrationInfo::from(from_value::<Registration>(object).unwrap());

@@ -8,7 +8,7 @@ use sower_proto::{
 };
 
 use super::{Access, Cluster, Discovered};
-use crate::{Index, store::StoreExt, verdicts};
+use crate::{Has, Index, verdicts};
 
 /// For a cluster that has no Seed of its own.
 #[derive(Debug, PartialEq)]
@@ -21,13 +21,11 @@ pub enum Place {
     Taken(String, Verdict),
 }
 
-/// The Seed that was made for the object `key` of `from`. It is most likely called `name`.
+/// The Seed that was made for the object `key` of `from`. Of several, it is the one called `name`.
 pub fn own_seed<'a>(from: Inventory, key: &str, name: &str, index: &'a Index) -> Option<&'a Arc<Seed>> {
-    index.seed(name).into_iter().chain(index.seeds.readable()).find(|seed| {
-        // Parsing each annotation would cost a large fleet much more.
-        names::annotation(&seed.metadata, names::DISCOVERED_ANNOTATION).is_some_and(|text| text.contains(key))
-            && Discovered::of(&seed.metadata).is_some_and(|it| it.from == from && it.object == key)
-    })
+    let all = index.seeds.with(&Has::DiscoveredAs(key.to_owned()));
+    let own = all.filter(|seed| Discovered::of(&seed.metadata).is_some_and(|it| it.from == from));
+    own.min_by_key(|seed| seed.metadata.name() != name)
 }
 
 /// Whether `seed`, which was made for `cluster`, is another Discovery's than `ours`. It passes on once that is gone, or no
@@ -73,7 +71,10 @@ pub fn place(
             && ((seed.spec.hub && cluster.access == Access::Hub)
                 || (id.is_some() && id_of(seed).as_deref() == id))
     };
-    if let Some(same) = index.seeds.readable().find(is_same) {
+    let keys =
+        id.into_iter().flat_map(|id| [Has::ClusterId(id.to_owned()), Has::DiscoveredId(id.to_owned())]);
+    let alike = keys.chain([Has::Hub]).flat_map(|key| index.seeds.with(&key));
+    if let Some(same) = alike.filter(is_same).min_by_key(|seed| &seed.metadata.name) {
         return Place::Shared(same.metadata.name().to_owned());
     }
     let is_another = |holder: &Arc<Seed>| {

@@ -1,7 +1,5 @@
 //! From objects as each system writes them to Seeds.
 
-use std::sync::Arc;
-
 use serde_json::{Value, from_value, json};
 use sower_proto::{DeletionPolicy, Discovery, Seed, names};
 
@@ -195,7 +193,7 @@ fn a_name_goes_to_one_cluster_and_a_cluster_to_one_seed() {
             from_value(json!({"metadata": {"name": name}, "spec": {}, "status": {"clusterId": pinned}}))
                 .unwrap();
         let mut index = Index::new("");
-        index.seeds.insert(name.to_owned(), Ok(Arc::new(other)));
+        index.seeds.put(name, other);
         place(&found.spec, &cluster, id, is_first, &index)
     };
     assert_eq!(among("us", Some("1"), Some("2"), true), Place::New("eu".into()));

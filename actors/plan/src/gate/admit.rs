@@ -1,8 +1,10 @@
 //! The planner's side of the gate: whether a wanted release is run at once, or becomes pending.
 
+use std::sync::Arc;
+
 use sower_proto::{
-    Candidate, InstallationSpec, Origin, Rejection, Release, Seed, condition::Verdict, digest, reconciling,
-    stalled,
+    Candidate, Installation, InstallationSpec, Origin, Rejection, Release, Rollout, Seed, condition::Verdict,
+    digest, reconciling, stalled,
 };
 
 use super::{doubt, moves::mark};
@@ -56,7 +58,7 @@ pub(crate) fn admit(
             if doubt.is_refused {
                 mark(spec, &wanted.release);
             }
-            resolve::release(&good(doubt.of, fleet)?, SharedSecrets::AsInOrigin, subject, fleet).ok()
+            resolve::release(&good(&doubt.of.spec, fleet)?, SharedSecrets::AsInOrigin, subject, fleet).ok()
         }
         None => first_release(spec, &wanted, package, subject, fleet),
     });
@@ -116,10 +118,18 @@ fn rejection<'a>(origin: &Origin<'_>, package: &'a PackageInfo) -> Option<&'a Re
 
 /// Whether the rollout that gave `spec` its release is still open.
 pub fn is_on_trial(spec: &InstallationSpec, index: &Index) -> bool {
-    let rollout = spec.package().and_then(|package| index.package(package)?.gate()?.rollout.as_ref());
-    rollout
+    spec.package()
         .zip(spec.trial.as_ref())
-        .is_some_and(|(rollout, trial)| rollout.is_open() && rollout.id == trial.rollout)
+        .is_some_and(|(package, trial)| is_open(package, &trial.rollout, index))
+}
+
+/// Whether `package` has an open rollout with this ID.
+pub(super) fn is_open(package: &str, id: &str, index: &Index) -> bool {
+    open_rollout(package, index).is_some_and(|rollout| rollout.id == id)
+}
+
+fn open_rollout<'a>(package: &str, index: &'a Index) -> Option<&'a Rollout> {
+    index.package(package)?.gate()?.rollout.as_ref().filter(|rollout| rollout.is_open())
 }
 
 /// The last release of `spec` that is not in doubt, and its origin. One that it was pinned to has passed no gate.
@@ -130,23 +140,28 @@ fn good_release<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<(&'a Re
     }
 }
 
-pub(super) fn good<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<Origin<'a>> {
+fn good<'a>(spec: &'a InstallationSpec, index: &Index) -> Option<Origin<'a>> {
     good_release(spec, index).map(|it| it.1)
 }
 
 /// The Installations of `package` that show what works.
-fn peers<'a>(package: &'a str, index: &'a Index) -> impl Iterator<Item = &'a InstallationSpec> {
-    let all = index.installations.using(package);
+fn peers<'a>(package: &str, index: &'a Index) -> impl Iterator<Item = Arc<Installation>> + use<'a> {
+    let all = index.installations.load_using(package);
     all.filter(|installation| !installation.is_let_go() && installation.last_standstill().is_none())
-        .map(|installation| &installation.spec)
 }
 
 /// Only a change that leaves the origin as it was is looked for.
-fn in_doubt<'a>(wanted: &'a Candidate, package: &PackageInfo, index: &'a Index) -> Option<doubt::Doubt<'a>> {
+fn in_doubt(wanted: &Candidate, package: &PackageInfo, index: &Index) -> Option<doubt::Doubt> {
     let origin =
         Some(wanted.origin()).filter(|it| it.shared.is_some() && rejection(it, package).is_none())?;
-    let alike = peers(origin.package, index).filter(|spec| good(spec, index).as_ref() == Some(&origin));
-    let alike: Vec<_> = alike.filter_map(|spec| Some((spec, good_release(spec, index)?.0))).collect();
+    // Otherwise each seed asks for what is good on it.
+    if !index.installations.is_any_pending(origin.package) && open_rollout(origin.package, index).is_none() {
+        return None;
+    }
+    let alike = peers(origin.package, index).filter(|peer| good(&peer.spec, index).as_ref() == Some(&origin));
+    let alike: Vec<_> = alike.collect();
+    let alike: Vec<_> =
+        alike.iter().filter_map(|peer| Some((peer, good_release(&peer.spec, index)?.0))).collect();
     doubt::find(&wanted.release, &alike)
 }
 
@@ -166,13 +181,16 @@ fn first_release(
     if rejected.is_none() && package.policies.rollout.is_none() && !package.is_paused() {
         return Some(wanted.clone());
     }
-    let others = || {
-        let all = peers(origin.package, index).filter_map(|spec| Some((spec, good(spec, index)?)));
-        all.filter(|(_, good)| rejection(good, package).is_none())
-    };
-    if others().any(|(_, good)| good == origin) {
+    let is_proof = |peer: Arc<Installation>| good(&peer.spec, index).as_ref() == Some(&origin);
+    // In a fleet at rest, the first peer settles it.
+    if rejected.is_none() && peers(origin.package, index).any(is_proof) {
         return Some(wanted.clone());
     }
+    let peers: Vec<_> = peers(origin.package, index).collect();
+    let others = || {
+        let all = peers.iter().filter_map(|peer| Some((&peer.spec, good(&peer.spec, index)?)));
+        all.filter(|(_, good)| rejection(good, package).is_none())
+    };
     let asks_the_same = |other: &InstallationSpec| {
         other.pending.as_ref().map(Candidate::origin).or_else(|| other.origin()).as_ref() == Some(&origin)
     };

@@ -1,7 +1,9 @@
 //! Whether a new seed would get an unproven change that only some seeds get, such as their environment's values file.
 //! An origin does not show such a change.
 
-use sower_proto::{InstallationSpec, Release, ReleaseContent, digest};
+use std::sync::Arc;
+
+use sower_proto::{Installation, Release, ReleaseContent, digest};
 
 /// One piece of a release's content, by its digest.
 #[derive(PartialEq)]
@@ -21,8 +23,8 @@ fn has(release: &Release, part: &Part<'_>) -> bool {
 }
 
 /// An Installation that tries, waits for or has refused a part of what a new seed asks for.
-pub(super) struct Doubt<'a> {
-    pub(super) of: &'a InstallationSpec,
+pub(super) struct Doubt {
+    pub(super) of: Arc<Installation>,
     /// Whether it has refused that very part.
     pub(super) is_refused: bool,
     /// The entry of `valuesFrom`, if that part is a file.
@@ -30,19 +32,19 @@ pub(super) struct Doubt<'a> {
 }
 
 /// `peers` are the other Installations, each with its last good release.
-pub(super) fn find<'a>(wanted: &Release, peers: &[(&'a InstallationSpec, &Release)]) -> Option<Doubt<'a>> {
+pub(super) fn find(wanted: &Release, peers: &[(&Arc<Installation>, &Release)]) -> Option<Doubt> {
     let mut unproven =
         parts(wanted.content.as_ref()?).filter(|part| !peers.iter().any(|(_, good)| has(good, part)));
     unproven.find_map(|part| {
         peers.iter().find_map(|(peer, good)| {
-            let asked = peer.wanted().filter(|asked| asked.content != good.content)?;
+            let asked = peer.spec.wanted().filter(|asked| asked.content != good.content)?;
             let is_shared = has(asked, &part);
             // Each seed's own folder has another digest, though all are built on one base.
             let may_share =
                 matches!(part, Part::Source(_)) && !has(good, &Part::Source(&asked.content.as_ref()?.source));
             (is_shared || may_share).then(|| Doubt {
-                of: peer,
-                is_refused: is_shared && peer.rejected.contains(&digest(asked)),
+                of: Arc::clone(peer),
+                is_refused: is_shared && peer.spec.rejected.contains(&digest(asked)),
                 file: if let Part::File(entry, _) = part { Some(entry) } else { None },
             })
         })

@@ -1,8 +1,10 @@
 //! `sower rollout undo --to`: every seed goes to one release of the history at once, and what is asked for is rejected.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use sower_proto::{Action, Candidate, Order, PackageRelease, Rollout, RolloutState, digest};
+use sower_proto::{
+    Action, Candidate, Installation, Order, PackageRelease, Rollout, RolloutState, condition::Verdict, digest,
+};
 
 use super::{
     member::Member,
@@ -32,25 +34,33 @@ impl<'a> RolloutStepper<'a> {
         if Some(target.number) == newest {
             return Err("that is the release that is asked for; `resume --retry` tries it again, and `promote` hurries it".to_owned());
         }
-        let able =
-            || self.members.iter().filter_map(|member| Some((member, member.back.as_ref()?.as_ref().ok()?)));
-        let has_it = |(member, back): (&'a Member, &Candidate)| {
-            member.installation.spec.release.as_ref() == Some(&back.release) && self.next(member).is_none()
-        };
-        if able().all(has_it) {
-            let fault = self
-                .members
-                .iter()
-                .find_map(|member| Some((member.seed(), member.back.as_ref()?.as_ref().err()?)));
-            return Err(match fault {
-                Some((seed, why)) => format!("Seed {seed}: {}", why.message),
-                None => "every seed that is not pinned has that release already".to_owned(),
-            });
+        let (mut kept, mut left, mut fault, mut all_have_it) = (BTreeSet::new(), BTreeSet::new(), None, true);
+        for (member, installation, back) in self.members.iter().flat_map(|member| self.ways_back(member)) {
+            match back {
+                Ok(back) => {
+                    all_have_it &= installation.spec.release.as_ref() == Some(&back.release)
+                        && self.next(member).is_none();
+                    kept.insert(back.origin().digest());
+                    left.extend(
+                        member
+                            .origin()
+                            .into_iter()
+                            .chain(member.asked().map(|it| &it.release.origin))
+                            .cloned(),
+                    );
+                }
+                Err(why) => {
+                    _ = fault.get_or_insert_with(|| {
+                        format!("Seed {}: {}", installation.spec.subject(), why.message)
+                    })
+                }
+            }
         }
-        let kept: BTreeSet<_> = able().map(|(_, back)| back.origin().digest()).collect();
-        let left = able()
-            .flat_map(|(member, _)| member.running.iter().chain(member.next.iter().map(|it| &it.origin)));
-        let left: BTreeSet<_> = left.cloned().collect();
+        if all_have_it {
+            return Err(
+                fault.unwrap_or_else(|| "every seed that is not pinned has that release already".to_owned())
+            );
+        }
         self.out.status.rejected.retain_mut(|rejection| {
             rejection.releases.retain(|release| !kept.contains(release));
             !rejection.releases.is_empty()
@@ -69,34 +79,46 @@ impl<'a> RolloutStepper<'a> {
         })
     }
 
+    /// Each Installation of `member`, with what the target would give it or why it cannot. A pinned seed is left alone.
+    fn ways_back(&self, member: &'a Member<'a>) -> impl Iterator<Item = WayBack<'a>> + use<'a> {
+        let asked = member.asked().map(|next| &next.release).or(member.running);
+        let follows =
+            member.facts.is_wanted && member.running.is_some() && asked.is_some_and(|it| !it.is_pinned);
+        self.target.filter(|_| follows).into_iter().flat_map(move |target| {
+            let all = member.group.places().filter_map(|place| member.load(place));
+            all.map(move |installation| {
+                (member, installation.clone(), target.on(&installation, member.index))
+            })
+        })
+    }
+
     /// The moves that `rollout`, which has a target, has yet to make. A seed that asks for something newer by now gets that.
     pub(super) fn moves_back(&self, rollout: &Rollout) -> Vec<Move> {
-        let is_meant = |member: &&Member| {
-            let asked = member.next.as_ref().map(|it| &it.origin).or(member.running.as_ref());
+        let is_meant = |member: &&Member<'_>| {
+            let asked = member.asked().map(|it| &it.release.origin).or(member.origin());
             asked.is_some_and(|origin| rollout.releases.contains(origin))
         };
         let is_loaded = self.target.map(|it| it.release.number) == rollout.target;
-        self.members.iter().filter(|_| is_loaded).filter(is_meant).filter_map(Member::go_back).collect()
+        let meant = self.members.iter().filter(|_| is_loaded).filter(is_meant);
+        meant.flat_map(|member| self.ways_back(member)).filter_map(move_back).collect()
     }
 }
 
-impl Member {
-    fn go_back(&self) -> Option<Move> {
-        let (back, running) = (self.back.clone()?.ok()?, self.installation.spec.running()?);
-        let asked = self.next.as_ref().map_or(running, |next| next.candidate.clone());
-        let (before, spec) = self.edit(|spec| {
-            let (good, bad) = (digest(&back.release), digest(&asked.release));
-            spec.rejected.retain(|rejected| *rejected != good);
-            // In the same write, as its seed may be planned on a replica that has yet to see the Package's status.
-            if good != bad && !spec.rejected.contains(&bad) {
-                mark(spec, &asked.release);
-            }
-            if spec.release.as_ref() != Some(&back.release) {
-                (spec.last_good, spec.trial) = (Some(back.clone()), None);
-                spec.pending = (good != bad).then_some(asked);
-                spec.run(back);
-            }
-        });
-        (spec != before.spec).then_some((before, spec))
+type WayBack<'a> = (&'a Member<'a>, Arc<Installation>, Result<Candidate, Verdict>);
+
+fn move_back((member, before, back): WayBack<'_>) -> Option<Move> {
+    let (back, mut spec) = (back.ok()?, before.spec.clone());
+    let asked = member.candidate(&before).or_else(|| spec.running())?;
+    let (good, bad) = (digest(&back.release), digest(&asked.release));
+    spec.rejected.retain(|rejected| *rejected != good);
+    // In the same write, as its seed may be planned on a replica that has yet to see the Package's status.
+    if good != bad && !spec.rejected.contains(&bad) {
+        mark(&mut spec, &asked.release);
     }
+    if spec.release.as_ref() != Some(&back.release) {
+        (spec.last_good, spec.trial) = (Some(back.clone()), None);
+        spec.pending = (good != bad).then_some(asked);
+        spec.run(back);
+    }
+    (spec != before.spec).then_some((before, spec))
 }

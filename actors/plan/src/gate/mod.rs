@@ -8,10 +8,13 @@
 //!
 //! All of its state is in the Package's status and the Installations' specs. The status is written before
 //! the moves that follow from it, so a restart at any point goes on from there.
+//!
+//! It decides on groups of Installations that are alike, and reads only those that it moves.
 
 mod admit;
 mod doubt;
 mod explain;
+mod facts;
 mod go_back;
 mod member;
 mod moves;
@@ -32,13 +35,14 @@ use self::member::MemberBuilder;
 pub(crate) use self::{
     admit::{admit, bypass},
     explain::explain,
+    facts::Facts,
 };
 pub use self::{
     admit::{held_back, is_on_trial},
     go_back::target,
     removal::{held, needs_approval},
 };
-use crate::{Index, PackageInfo, Plan, history::Target};
+use crate::{Aggregates, PackageInfo, history::Target};
 
 /// The time, as the gate needs it.
 #[derive(Clone, Copy, Debug)]
@@ -89,40 +93,26 @@ fn after(from: Timestamp, length: Duration) -> Timestamp {
     from.checked_add(length).unwrap_or(Timestamp::MAX)
 }
 
-/// Decides for the Package `name`, whose Installations are `installations`. They and `package` may be
-/// newer than the index. What each seed is to have comes from `plan_of`. `target` is what [`target`] names, if it could be read.
+/// Decides for the Package `name`. Its status in `package` may be newer than `fleet` has it. `target` is what [`target`] names,
+/// if it could be read.
 pub fn decide(
     name: &str,
     package: &PackageInfo,
-    installations: &[Arc<Installation>],
-    index: &Index,
-    plan_of: &dyn Fn(&sower_proto::Seed) -> Arc<Plan>,
+    fleet: &Aggregates,
     target: Option<&Target>,
     clock: Clock,
 ) -> Decision {
     let mut decision =
         Decision { status: package.gate().cloned().unwrap_or_default(), ..Decision::default() };
-    let is_busy = |installation: &Arc<Installation>| {
-        installation.spec.pending.is_some() || installation.spec.is_unwanted()
-    };
+    let (index, groups) = (&fleet.index, fleet.using(name).all());
     let is_open = decision.status.rollout.as_ref().is_some_and(sower_proto::Rollout::is_open);
-    let has_work = package.is_gated() || is_open || has_order(package) || installations.iter().any(is_busy);
+    let has_work =
+        package.is_gated() || is_open || has_order(package) || groups.iter().any(|group| group.facts.is_busy);
+    let groups = if has_work { groups } else { Vec::new() };
 
-    let (builder, mut members, mut unwanted) =
-        (MemberBuilder { name, package, index, target, clock }, Vec::new(), Vec::new());
-    for installation in installations.iter().filter(|_| has_work) {
-        let Some(seed) = index.seed(&installation.spec.seed_name).filter(|it| !it.orphans()) else {
-            continue;
-        };
-        // By its Installations alone, a seed that has not written its plan yet would look as if the change did not concern it.
-        let plan = &plan_of(seed);
-        members.extend(builder.member(installation, seed, plan).filter(|_| !seed.is_leaving()));
-        let planned = installation.metadata.name.as_ref().and_then(|name| plan.installations.get(name));
-        if installation.spec.package() == Some(name) && planned.is_some_and(removal::needs_approval) {
-            unwanted.push(installation);
-        }
-    }
+    let builder = MemberBuilder { package, index, plans: &fleet.plans, clock };
+    let members: Vec<_> = groups.iter().filter_map(|group| builder.member(group)).collect();
     rollout::decide(name, package, &members, target, clock, &mut decision);
-    removal::decide(name, package, &unwanted, installations, clock, &mut decision);
+    removal::decide(name, package, &groups, index, clock, &mut decision);
     decision
 }

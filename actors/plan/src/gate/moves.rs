@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use sower_proto::{Installation, InstallationSpec, Release, Trial, digest};
 
 use super::member::Member;
-use crate::to_the_second;
+use crate::{aggregate::Place, to_the_second};
 
 const MARKS: usize = 10;
 
@@ -19,16 +19,17 @@ pub(super) fn mark(spec: &mut InstallationSpec, release: &Release) {
     spec.rejected.truncate(MARKS);
 }
 
-impl Member {
-    pub(super) fn edit(&self, edit: impl FnOnce(&mut InstallationSpec)) -> Move {
-        let mut spec = self.installation.spec.clone();
-        edit(&mut spec);
-        (self.installation.clone(), spec)
+impl Member<'_> {
+    fn edit(&self, place: &Place, edit: impl FnOnce(&mut InstallationSpec, &Installation)) -> Option<Move> {
+        let installation = self.load(place)?;
+        let mut spec = installation.spec.clone();
+        edit(&mut spec, &installation);
+        Some((installation, spec))
     }
 
-    /// Gives it its pending release, on trial.
-    pub(super) fn promote(&self, rollout: &str, now: Timestamp) -> Move {
-        self.edit(|spec| {
+    /// Gives the one at `place` its pending release, on trial.
+    pub(super) fn promote(&self, place: &Place, rollout: &str, now: Timestamp) -> Option<Move> {
+        self.edit(place, |spec, _| {
             if !self.is_in_doubt && (!self.has_never_worked || spec.last_good.is_none()) {
                 spec.last_good = spec.running();
             }
@@ -39,11 +40,15 @@ impl Member {
         })
     }
 
-    /// Returns it to its last good release, if it has another than it runs. `for_good` marks the one that it leaves.
-    pub(super) fn roll_back_to_good(&self, for_good: bool) -> Option<Move> {
-        let spec = &self.installation.spec;
-        let (good, bad) = (spec.last_good.clone().filter(|_| self.can_return)?, spec.running()?);
-        Some(self.edit(|spec| {
+    /// Whether it has a last good release to return to, and that is another than it runs.
+    pub(super) fn can_roll_back(&self) -> bool {
+        self.can_return && self.facts.release.is_some()
+    }
+
+    /// Returns all to their last good release, if they can. `for_good` marks the one that they leave.
+    pub(super) fn roll_back_to_good(&self, for_good: bool) -> impl Iterator<Item = Move> {
+        let roll_back = move |spec: &mut InstallationSpec, _: &Installation| {
+            let Some((good, bad)) = spec.last_good.clone().zip(spec.running()) else { return };
             if for_good {
                 mark(spec, &bad.release);
             }
@@ -52,17 +57,26 @@ impl Member {
                 Some(asked).filter(|candidate| candidate.release != good.release && spec.is_wanted());
             spec.run(good);
             spec.trial = None;
-        }))
+        };
+        self.group
+            .places()
+            .take_while(|_| self.can_roll_back())
+            .filter_map(move |place| self.edit(place, roll_back))
     }
 
-    /// Marks its next release as one that it is never given.
-    pub(super) fn refuse(&self) -> Move {
-        self.edit(|spec| self.next.iter().for_each(|next| mark(spec, &next.candidate.release)))
+    /// Marks the next release of the one at `place` as one that it is never given.
+    pub(super) fn refuse(&self, place: &Place) -> Option<Move> {
+        self.edit(place, |spec, present| {
+            self.candidate(present).iter().for_each(|next| mark(spec, &next.release))
+        })
     }
 
-    /// Takes that mark off.
-    pub(super) fn unreject(&self) -> Move {
-        let mark = self.next.as_ref().map(|next| digest(&next.candidate.release));
-        self.edit(|spec| spec.rejected.retain(|rejected| Some(rejected) != mark.as_ref()))
+    /// Takes that mark off all.
+    pub(super) fn unreject(&self) -> impl Iterator<Item = Move> {
+        let unreject = |spec: &mut InstallationSpec, present: &Installation| {
+            let mark = self.candidate(present).map(|next| digest(&next.release));
+            spec.rejected.retain(|rejected| Some(rejected) != mark.as_ref());
+        };
+        self.group.places().filter_map(move |place| self.edit(place, unreject))
     }
 }

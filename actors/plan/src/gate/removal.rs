@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
 
@@ -13,8 +12,13 @@ use sower_proto::{
     names, reconciling, stalled,
 };
 
-use super::{Clock, Decision, after};
-use crate::{Index, PackageInfo, rename, to_the_second, verdicts, verdicts::seeds};
+use super::{Clock, Decision, Facts, after};
+use crate::{
+    Index, PackageInfo, Plan,
+    aggregate::{Group, SeedSet},
+    rename, to_the_second, verdicts,
+    verdicts::seeds,
+};
 
 /// For how long a removal counts towards the brake.
 const MEMORY: Duration = Duration::from_mins(10);
@@ -108,59 +112,85 @@ pub(crate) fn hold(spec: &InstallationSpec, is_deleted: bool, index: &Index) -> 
     }
 }
 
-/// Approves or holds those of `unwanted` whose grace period is over. The others count too, so that a
-/// change which reaches the seeds one by one loses not even the first. `all` are the Package's Installations.
+/// An Installation that its plan does not want, and whose removal the gate has not approved.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Going {
+    /// Since when it has been without reasons. `None` until its seed has written that.
+    since: Option<Timestamp>,
+    is_held: bool,
+    is_confirmed: bool,
+    cause: Option<String>,
+}
+
+impl Going {
+    pub(super) fn of(package: &str, installation: &Installation, plan: &Plan) -> Option<Self> {
+        let Installation { metadata, spec, .. } = installation;
+        let is_going = spec.package() == Some(package)
+            && plan.installations.get(metadata.name()).is_some_and(needs_approval)
+            && !metadata.is_deleting()
+            && spec.removal != Some(Approval::Approved);
+        is_going.then(|| Self {
+            since: spec.unwanted_since.as_ref().filter(|_| spec.is_unwanted()).map(|time| time.0),
+            is_held: spec.removal.is_some(),
+            is_confirmed: is_confirmed(installation),
+            cause: cause(spec),
+        })
+    }
+}
+
+/// Whether the brake holds. Those whose grace period is not over count too, so that a change which reaches the seeds one by
+/// one loses not even the first.
+fn is_braked(package: &PackageInfo, groups: &[&Group], recent: &[Removed]) -> bool {
+    let seeds_with = |has: fn(&Facts) -> bool| {
+        let mut seeds: SeedSet<'_> = groups.iter().copied().filter(|group| has(&group.facts)).collect();
+        recent.iter().flat_map(|it| &it.seeds).for_each(|seed| seeds.insert(seed));
+        seeds.len() + recent.iter().map(|it| it.others).sum::<usize>()
+    };
+    let losing = seeds_with(|facts| facts.going.as_ref().is_some_and(|going| !going.is_confirmed));
+    package.removal().holds(losing, seeds_with(|facts| facts.runs_package))
+}
+
+/// Approves or holds the removals whose grace period is over. `groups` are the Package's Installations.
 pub(super) fn decide(
     name: &str,
     package: &PackageInfo,
-    unwanted: &[&Arc<Installation>],
-    all: &[Arc<Installation>],
+    groups: &[&Group],
+    index: &Index,
     clock: Clock,
     out: &mut Decision,
 ) {
     let (removal, now) = (package.removal(), clock.now);
-    let going = unwanted.iter().filter(|installation| {
-        !installation.metadata.is_deleting() && installation.spec.removal != Some(Approval::Approved)
-    });
     let mut recent = out.status.recent_removals.clone();
     recent.retain(|removed| after(removed.at.0, MEMORY) > now);
-    let losing = going.clone().filter(|installation| !is_confirmed(installation)).map(|it| it.spec.subject());
-    let losing: BTreeSet<_> =
-        losing.chain(recent.iter().flat_map(|it| &it.seeds).map(String::as_str)).collect();
-    let having = all
-        .iter()
-        .filter(|installation| installation.spec.package() == Some(name))
-        .map(|it| it.spec.subject());
-    let total = having.chain(losing.iter().copied());
-    let unnamed = recent.iter().map(|it| it.others).sum::<usize>();
-    let holds = removal.holds(losing.len() + unnamed, total.collect::<BTreeSet<_>>().len() + unnamed);
+    let holds = is_braked(package, groups, &recent);
+    let moved: BTreeSet<_> = out.moves.iter().filter_map(|(it, _)| it.metadata.name.clone()).collect();
 
-    let (mut approved, mut held) = (BTreeSet::new(), BTreeSet::new());
-    for installation in going {
-        let spec = &installation.spec;
-        let Some(since) = spec.unwanted_since.as_ref().filter(|_| spec.is_unwanted()) else { continue };
-        let due = if clock.grace.is_zero() { now } else { after(since.0, clock.grace) };
-        let approval = match spec.removal {
-            Some(_) if is_confirmed(installation) => Approval::Approved,
-            Some(held) => held,
-            None if package.is_stopped() => continue,
-            None if due > now => {
+    let (mut approved, mut held) = (BTreeSet::new(), Vec::new());
+    for (group, going) in groups.iter().filter_map(|group| Some((*group, group.facts.going.as_ref()?))) {
+        let Some(since) = going.since else { continue };
+        let due = if clock.grace.is_zero() { now } else { after(since, clock.grace) };
+        let approval = match going {
+            Going { is_confirmed: true, .. } => Approval::Approved,
+            Going { is_held: true, .. } => Approval::Held,
+            _ if package.is_stopped() => continue,
+            _ if due > now => {
                 out.wake_at(due);
                 continue;
             }
-            None if holds => Approval::Held,
-            None => {
-                approved.insert(spec.subject());
+            _ if holds => Approval::Held,
+            _ => {
+                approved.extend(group.places().map(|place| &*place.seed));
                 Approval::Approved
             }
         };
-        held.extend((approval == Approval::Held).then(|| spec.subject()));
-        let is_moved = out.moves.iter().any(|(other, _)| other.metadata.name == installation.metadata.name);
-        if spec.removal != Some(approval) && !is_moved {
-            out.moves.push((
-                (*installation).clone(),
-                InstallationSpec { removal: Some(approval), ..spec.clone() },
-            ));
+        held.extend((approval == Approval::Held).then_some(group));
+        if going.is_held && approval == Approval::Held {
+            continue;
+        }
+        let unmoved = group.places().filter(|place| !moved.contains(&*place.name));
+        for installation in unmoved.filter_map(|place| index.installations.load(&place.name)) {
+            let spec = InstallationSpec { removal: Some(approval), ..installation.spec.clone() };
+            out.moves.push((installation, spec));
         }
     }
     // What has run out is dropped only now, so that a fleet at rest has no write for it.
@@ -168,17 +198,15 @@ pub(super) fn decide(
         remember(&mut recent, &approved, now);
         out.status.recent_removals = recent;
     }
-    out.status.held_removals = (!held.is_empty()).then(|| Sample {
-        count: held.len(),
-        seeds: held.iter().take(SAMPLE).map(|seed| (*seed).to_owned()).collect(),
-    });
+    let held: SeedSet<'_> = held.into_iter().collect();
+    let (count, sample) = (held.len(), held.first(SAMPLE));
+    out.status.held_removals =
+        (count > 0).then(|| Sample { count, seeds: sample.iter().map(|seed| (*seed).to_owned()).collect() });
     if let Some(first) =
-        held.first().filter(|_| out.verdict.as_ref().is_none_or(|verdict| verdict.phase != Phase::Stalled))
+        sample.first().filter(|_| out.verdict.as_ref().is_none_or(|verdict| verdict.phase != Phase::Stalled))
     {
-        let own = unwanted
-            .iter()
-            .filter(|installation| installation.spec.subject() == *first)
-            .find_map(|installation| cause(&installation.spec));
+        let mut own = groups.iter().filter(|group| group.has_seed(first));
+        let own = own.find_map(|group| group.facts.going.as_ref()?.cause.clone());
         let why = match removal.policy {
             _ if let Some(own) = own => own,
             RemovalPolicy::Confirm => "its removal policy is Confirm".to_owned(),
@@ -188,7 +216,7 @@ pub(super) fn decide(
         out.verdict = Some(stalled!(
             RemovalHeld,
             "nothing wants it on {}, such as {first}, but it stays, as {why}; {fix}",
-            seeds(held.len())
+            seeds(count)
         ));
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use sower_proto::{Order, Rejection, Rollout, RolloutState, condition::Verdict, reconciling};
 
 use super::{
+    facts::ReleaseFacts,
     member::Member,
     moves::Move,
     rollout::{RolloutStepper, family},
@@ -50,11 +51,9 @@ impl<'a> RolloutStepper<'a> {
             failed_on: Vec::new(),
             ..rollout.clone()
         };
-        let before = self
-            .touched(&undoing)
-            .filter(|it| it.can_return)
-            .filter_map(|it| it.installation.spec.last_good.as_ref());
-        let before: BTreeSet<_> = before.map(|it| it.origin().digest()).collect();
+        let before =
+            self.touched(&undoing).filter(|it| it.can_return).filter_map(|it| it.facts.last_good.as_ref());
+        let before: BTreeSet<_> = before.map(|it| it.origin.clone()).collect();
         if before.is_empty() {
             return Err("no seed has a release to return to");
         }
@@ -70,25 +69,17 @@ impl<'a> RolloutStepper<'a> {
     pub(super) fn reject(&mut self, mut releases: Vec<String>, cause: &str) -> Option<&mut Rejection> {
         releases.retain(|release| !self.is_rejected(release));
         let example = self.members.iter().find_map(|member| {
-            let spec = &member.installation.spec;
-            let tried = member
-                .running
-                .as_ref()
-                .filter(|running| releases.contains(running))
-                .map(|_| (spec.release.as_ref(), spec.last_good.as_ref().map(|it| &it.release)));
-            tried.or_else(|| {
-                member
-                    .next
-                    .as_ref()
-                    .filter(|next| releases.contains(&next.origin))
-                    .map(|next| (Some(&next.candidate.release), spec.release.as_ref()))
-            })
+            let (facts, is_meant) = (member.facts, |it: &&ReleaseFacts| releases.contains(&it.origin));
+            let tried = member.running.filter(is_meant).map(|tried| (Some(tried), facts.last_good.as_ref()));
+            let next = member.asked().map(|next| &next.release).filter(is_meant);
+            tried.or(next.map(|next| (Some(next), facts.release.as_ref())))
         });
         let both = example?;
         let [revision, good_revision] =
             <[_; 2]>::from(both).map(|release| release.map(|it| it.revision.clone()).unwrap_or_default());
         let (at, cause) = (self.second(), Verdict::stalled("", cause).message);
-        let asked: BTreeSet<_> = self.members.iter().flat_map(|it| &it.next).map(|it| &it.origin).collect();
+        let asked: BTreeSet<_> =
+            self.members.iter().filter_map(Member::asked).map(|it| &it.release.origin).collect();
         let rejected = &mut self.out.status.rejected;
         rejected.insert(0, Rejection { revision, good_revision, releases, at, cause });
         let mut place = 0..;
@@ -101,11 +92,11 @@ impl<'a> RolloutStepper<'a> {
 
     /// Forgets the rejections of what is asked for: first on the Installations, then on the Package.
     pub(super) fn retry(&mut self) {
-        let marked = self.members.iter().filter(|member| member.next.as_ref().is_some_and(|it| it.is_marked));
-        self.out.moves.extend(marked.map(Member::unreject));
+        let marked = self.members.iter().filter(|member| member.asked().is_some_and(|it| it.is_marked));
+        self.out.moves.extend(marked.flat_map(Member::unreject));
         if self.out.moves.is_empty() {
             let asked: BTreeSet<_> =
-                self.members.iter().flat_map(|it| &it.next).map(|it| &it.origin).collect();
+                self.members.iter().filter_map(Member::asked).map(|it| &it.release.origin).collect();
             self.out.status.rejected.retain_mut(|rejection| {
                 rejection.releases.retain(|release| !asked.contains(release));
                 !rejection.releases.is_empty()
@@ -113,11 +104,11 @@ impl<'a> RolloutStepper<'a> {
         }
     }
 
-    fn touched(&self, rollout: &Rollout) -> impl Iterator<Item = &'a Member> {
+    fn touched(&self, rollout: &Rollout) -> impl Iterator<Item = &'a Member<'a>> {
         self.members.iter().filter(move |member| match (member.trial(), rollout.state) {
             (Some(trial), RolloutState::Undoing) => {
                 family(trial) == family(&rollout.id)
-                    && member.running.iter().any(|release| rollout.releases.contains(release))
+                    && member.origin().is_some_and(|release| rollout.releases.contains(release))
             }
             (trial, _) => trial == Some(&rollout.id),
         })
@@ -142,20 +133,22 @@ impl<'a> RolloutStepper<'a> {
     /// Returns the seeds that `rollout` has touched, and marks its release on those that waited for it.
     fn returns(&self, rollout: &Rollout) -> Vec<Move> {
         let needs_mark = |origin: &String| rollout.releases.contains(origin) && !self.is_rejected(origin);
-        let returns: Vec<_> = self
-            .touched(rollout)
-            .filter_map(|member| member.roll_back_to_good(member.running.iter().any(needs_mark)))
-            .collect();
-        let is_behind = |member: &'a Member| {
-            self.is_straggler(member) && rollout.behind.iter().any(|seed| seed == member.seed())
-        };
-        let marks = self.members.iter().filter(|member| {
-            self.next(member).is_some_and(|next| needs_mark(&next.origin))
-                && returns.iter().all(|(returned, _)| returned.metadata.name != member.installation.metadata.name)
-                // Another seed's failure says nothing against a proven release that this one has only missed.
-                && !(rollout.state == RolloutState::RollingBack && (rollout.catch_up || is_behind(member)))
+        let returning: Vec<_> = self.touched(rollout).filter(|member| member.can_roll_back()).collect();
+        let returns =
+            returning.iter().flat_map(|it| it.roll_back_to_good(it.origin().is_some_and(needs_mark)));
+        let waiting = self.members.iter().filter(|member| {
+            self.next(member).is_some_and(|next| needs_mark(&next.release.origin))
+                && returning.iter().all(|other| !std::ptr::eq(*other, *member))
         });
-        let marks: Vec<_> = marks.map(Member::refuse).collect();
-        [returns, marks].concat()
+        // Another seed's failure says nothing against a proven release that this one has only missed.
+        let is_spared = |member: &'a Member<'a>, seed: &str| {
+            let is_behind = self.is_straggler(member) && rollout.behind.iter().any(|behind| behind == seed);
+            rollout.state == RolloutState::RollingBack && (rollout.catch_up || is_behind)
+        };
+        let marks = waiting.flat_map(|member| {
+            let places = member.group.places().filter(move |place| !is_spared(member, &place.seed));
+            places.filter_map(|place| member.refuse(place))
+        });
+        returns.chain(marks).collect()
     }
 }

@@ -9,9 +9,10 @@ use sower_proto::{
 
 use super::{
     Clock, Decision,
-    member::{Health, Member, Next},
+    facts::Next,
+    member::{Health, Member},
 };
-use crate::{PackageInfo, history::Target, verdicts::seeds};
+use crate::{PackageInfo, aggregate::SeedSet, history::Target, verdicts::seeds};
 
 /// How many seeds are remembered as behind. Any others get a rollout of their own.
 const BEHIND: usize = 100;
@@ -22,7 +23,7 @@ pub(super) struct RolloutStepper<'a> {
     pub(super) package: &'a PackageInfo,
     /// That of a Package without one has a single wave.
     pub(super) policy: RolloutPolicy,
-    pub(super) members: &'a [Member],
+    pub(super) members: &'a [Member<'a>],
     /// The origins that some member has as its good one.
     pub(super) proven: BTreeSet<&'a String>,
     /// The origins that have been through every wave, though the seeds that ask for them were away.
@@ -39,10 +40,10 @@ pub(super) fn order(package: &PackageInfo) -> Option<&str> {
         .filter(|text| last.is_none_or(|receipt| receipt.order != digest(text)))
 }
 
-pub(super) fn decide(
+pub(super) fn decide<'a>(
     name: &str,
     package: &PackageInfo,
-    members: &[Member],
+    members: &'a [Member<'a>],
     target: Option<&Target>,
     clock: Clock,
     out: &mut Decision,
@@ -51,7 +52,7 @@ pub(super) fn decide(
     let proven = members
         .iter()
         .filter(|member| member.is_in_doubt || !member.has_never_worked)
-        .flat_map(|it| &it.good)
+        .filter_map(|it| it.good)
         .collect();
     let mut rollout = out.status.rollout.take();
     let passed = rollout.iter().filter(|rollout| rollout.state == RolloutState::Complete || rollout.catch_up);
@@ -96,17 +97,20 @@ impl<'a> RolloutStepper<'a> {
             if let Some(verdict) = self.advance(open) {
                 return Some(verdict);
             }
-            let behind: BTreeSet<_> =
-                self.members.iter().filter(|member| self.next(member).is_some()).map(Member::seed).collect();
-            (open.state, open.behind) =
-                (RolloutState::Complete, behind.into_iter().take(BEHIND).map(str::to_owned).collect());
+            let behind = self.behind().first(BEHIND).into_iter().map(str::to_owned).collect();
+            (open.state, open.behind) = (RolloutState::Complete, behind);
         }
         self.at_rest(rollout.as_ref())
     }
 
+    /// The seeds that have yet to get a release.
+    fn behind(&self) -> SeedSet<'a> {
+        self.members.iter().filter(|member| self.next(member).is_some()).map(|member| member.group).collect()
+    }
+
     /// Its next release, unless that is rejected.
-    pub(super) fn next(&self, member: &'a Member) -> Option<&'a Next> {
-        member.next.as_ref().filter(|next| !next.is_marked && !self.is_rejected(&next.origin))
+    pub(super) fn next(&self, member: &'a Member<'a>) -> Option<&'a Next> {
+        member.asked().filter(|next| !next.is_marked && !self.is_rejected(&next.release.origin))
     }
 
     pub(super) fn is_rejected(&self, origin: &String) -> bool {
@@ -114,14 +118,14 @@ impl<'a> RolloutStepper<'a> {
     }
 
     /// Whether it has missed a change that others have proven, and cannot take it now either.
-    pub(super) fn is_straggler(&self, member: &'a Member) -> bool {
-        (member.is_away || member.doubt.is_some())
-            && self
-                .next(member)
-                .is_some_and(|next| self.proven.contains(&next.origin) || self.passed.contains(&next.origin))
+    pub(super) fn is_straggler(&self, member: &'a Member<'a>) -> bool {
+        (member.facts.is_away || member.facts.doubt.is_some())
+            && self.next(member).is_some_and(|next| {
+                self.proven.contains(&next.release.origin) || self.passed.contains(&next.release.origin)
+            })
     }
 
-    fn calls_for_rollout(&self, member: &'a Member) -> bool {
+    fn calls_for_rollout(&self, member: &'a Member<'a>) -> bool {
         self.next(member).is_some() && !self.is_straggler(member)
     }
 
@@ -130,10 +134,10 @@ impl<'a> RolloutStepper<'a> {
             let mut waiting = self.members.iter().filter(|member| self.calls_for_rollout(member));
             last.state == RolloutState::Complete
                 && waiting.all(|member| {
-                    last.behind.iter().any(|seed| seed == member.seed())
-                        && member.next.iter().all(|next| {
-                            last.releases.contains(&next.origin)
-                                && member.running.as_ref() != Some(&next.origin)
+                    member.group.places().all(|place| last.behind.iter().any(|seed| **seed == *place.seed))
+                        && member.asked().iter().all(|next| {
+                            last.releases.contains(&next.release.origin)
+                                && member.origin() != Some(&next.release.origin)
                         })
                 })
         };
@@ -170,14 +174,12 @@ impl<'a> RolloutStepper<'a> {
     fn note_releases(&self, rollout: &mut Rollout) {
         let carried = self.members.iter().filter_map(|member| {
             let Some(next) = self.next(member) else {
-                let running = member.running.as_ref().zip(member.installation.spec.release.as_ref());
-                return running.filter(|_| member.trial() == Some(&rollout.id));
+                return member.running.filter(|_| member.trial() == Some(&rollout.id));
             };
-            (!member.is_asked_back(&rollout.id) && !self.is_straggler(member))
-                .then_some((&next.origin, &next.candidate.release))
+            (!member.is_asked_back(&rollout.id) && !self.is_straggler(member)).then_some(&next.release)
         });
         let (carried, revisions): (BTreeSet<_>, BTreeSet<_>) = carried
-            .map(|(origin, release)| (origin, release.content.as_ref().map(|_| &release.revision)))
+            .map(|release| (&release.origin, release.has_content.then_some(&release.revision)))
             .unzip();
         let is_new = carried.iter().any(|release| !rollout.releases.contains(release))
             || revisions.iter().flatten().any(|revision| !rollout.revisions.contains(revision));
@@ -196,14 +198,14 @@ impl<'a> RolloutStepper<'a> {
     /// The seeds that have failed at what `rollout` gave them, each with the cause. A tenant's own change is not counted.
     pub(super) fn failures(&self, rollout: &Rollout) -> Vec<(&'a str, &'a String)> {
         let tried =
-            self.members.iter().filter(|member| member.trial() == Some(&rollout.id) && !member.is_away);
+            self.members.iter().filter(|member| member.trial() == Some(&rollout.id) && !member.facts.is_away);
         let failed = tried
             .filter(|member| self.next(member).is_none() && !member.is_tenants_change)
             .filter_map(|member| match &member.health {
-                Health::Failed(why) => Some((member.seed(), why)),
+                Health::Failed(why) => Some(member.group.places().map(move |place| (&*place.seed, why))),
                 _ => None,
             });
-        failed.collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
+        failed.flatten().collect::<std::collections::BTreeMap<_, _>>().into_iter().collect()
     }
 
     fn execute_order(&mut self, rollout: &mut Option<Rollout>) {
@@ -257,9 +259,13 @@ impl<'a> RolloutStepper<'a> {
     fn at_rest(&self, last: Option<&Rollout>) -> Option<Verdict> {
         let mut refused =
             self.members.iter().filter(|member| !member.is_tenants_change && self.next(member).is_none());
-        if let Some(next) = refused.find_map(|it| it.next.as_ref()) {
-            let rejection =
-                self.out.status.rejected.iter().find(|rejection| rejection.releases.contains(&next.origin));
+        if let Some(next) = refused.find_map(Member::asked) {
+            let rejection = self
+                .out
+                .status
+                .rejected
+                .iter()
+                .find(|rejection| rejection.releases.contains(&next.release.origin));
             let cause =
                 rejection.map(|it| &it.cause).or(last.map(|it| &it.cause)).filter(|it| !it.is_empty());
             let revision = &next.known_as;
@@ -272,9 +278,7 @@ impl<'a> RolloutStepper<'a> {
         }
         let last =
             last.filter(|rollout| rollout.state == RolloutState::Complete && self.package.is_gated())?;
-        let behind: BTreeSet<_> =
-            self.members.iter().filter(|member| self.next(member).is_some()).map(Member::seed).collect();
-        let notes = [(behind.len(), "to catch up"), (self.failures(last).len(), "unhealthy")];
+        let notes = [(self.behind().len(), "to catch up"), (self.failures(last).len(), "unhealthy")];
         let notes =
             notes.iter().filter(|note| note.0 > 0).map(|(count, what)| format!("; {} {what}", seeds(*count)));
         Some(ready!(RolledOut, "the rollout is complete{}", notes.collect::<String>()))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sower_proto::{
-    ConditionReason, OnFailure, Rollout, RolloutState, Wave, WaveStatus,
+    ConditionReason, MetaExt, OnFailure, Rollout, RolloutState, Wave, WaveStatus,
     condition::{Phase, Verdict},
     reconciling, stalled,
 };
@@ -12,7 +12,10 @@ use super::{
     member::{Health, Member},
     rollout::RolloutStepper,
 };
-use crate::verdicts::seeds;
+use crate::{
+    aggregate::{Group, SeedSet},
+    verdicts::seeds,
+};
 
 /// How many of the seeds that have failed are remembered.
 const NAMED: usize = 10;
@@ -37,18 +40,18 @@ enum Stage {
 }
 
 impl<'a> RolloutStepper<'a> {
-    fn stage(&self, member: &'a Member, rollout: &Rollout) -> Stage {
+    fn stage(&self, member: &'a Member<'a>, rollout: &Rollout) -> Stage {
         let is_on_trial = member.trial() == Some(&rollout.id);
-        let doubt = member.doubt.as_ref().map(|it| it.phase);
+        let doubt = member.facts.doubt.as_ref().map(|it| it.phase);
         match (self.next(member), &member.health) {
-            _ if member.is_away || self.is_straggler(member) => Stage::Away,
-            (Some(next), _) if next.wait.is_some() || doubt.is_some() => Stage::Waiting,
+            _ if member.facts.is_away || self.is_straggler(member) => Stage::Away,
+            (Some(_), _) if member.wait.is_some() || doubt.is_some() => Stage::Waiting,
             (Some(_), _) => Stage::Ready,
             (None, Health::Failed(_)) if is_on_trial => Stage::Failed,
             (None, Health::NotYet(_)) if is_on_trial => Stage::Updating,
             _ if doubt == Some(Phase::Reconciling) => Stage::Waiting,
             _ if doubt.is_some() => Stage::Away,
-            _ if member.next.is_some() => Stage::Refused,
+            _ if member.asked().is_some() => Stage::Refused,
             _ if is_on_trial => Stage::Healthy,
             _ => Stage::Unaffected,
         }
@@ -58,7 +61,7 @@ impl<'a> RolloutStepper<'a> {
     pub(super) fn advance(&mut self, rollout: &mut Rollout) -> Option<Verdict> {
         let staged: Vec<_> =
             self.members.iter().map(|member| (member, self.stage(member, rollout))).collect();
-        rollout.waves = self.count_waves(&staged);
+        rollout.waves = self.count_waves(&staged, &BTreeSet::new());
         if self.package.is_paused() {
             return Some(reconciling!(
                 Paused,
@@ -83,40 +86,31 @@ impl<'a> RolloutStepper<'a> {
             return Some(stalled!(RolloutFailed, "{}; the rollout has stopped; {fix}", rollout.cause));
         }
         let verdict = self.walk(rollout, &staged);
-        let promoted: BTreeSet<_> = self.out.moves.iter().map(|(it, _)| &it.metadata.name).collect();
-        let now = staged.iter().map(|&(member, stage)| {
-            (
-                member,
-                if promoted.contains(&member.installation.metadata.name) { Stage::Updating } else { stage },
-            )
-        });
-        rollout.waves = self.count_waves(&now.collect::<Vec<_>>());
+        let promoted: BTreeSet<_> = self.out.moves.iter().map(|(it, _)| it.metadata.name()).collect();
+        rollout.waves = self.count_waves(&staged, &promoted);
         // One that has failed must not stay so while the release that supersedes it waits for its turn.
         let superseded = staged.iter().filter(|(member, stage)| {
             matches!((stage, &member.health), (Stage::Ready | Stage::Waiting, Health::Failed(_)))
                 && member.trial() == Some(&rollout.id)
                 && self.policy.on_failure == OnFailure::Rollback
-                && self
-                    .out
-                    .moves
-                    .iter()
-                    .all(|(moved, _)| moved.metadata.name != member.installation.metadata.name)
         });
-        let returns: Vec<_> = superseded.filter_map(|(member, _)| member.roll_back_to_good(false)).collect();
+        let returns = superseded.flat_map(|(member, _)| member.roll_back_to_good(false));
+        let returns: Vec<_> = returns.filter(|(it, _)| !promoted.contains(it.metadata.name())).collect();
         self.out.moves.extend(returns);
         verdict
     }
 
-    fn count_waves(&self, staged: &[(&'a Member, Stage)]) -> Vec<WaveStatus> {
+    /// The Installations that are `promoted` count as updating.
+    fn count_waves(&self, staged: &[(&'a Member<'a>, Stage)], promoted: &BTreeSet<&str>) -> Vec<WaveStatus> {
         (0..=self.policy.waves.len())
-            .map(|wave| count(staged.iter().filter(|entry| entry.0.wave == wave)))
+            .map(|wave| count(staged.iter().filter(|entry| entry.0.facts.wave == wave), promoted))
             .collect()
     }
 
     /// Fails the rollout if too many seeds have failed, and otherwise returns those that go back alone.
     fn handle_failures(&mut self, rollout: &mut Rollout) -> Option<Verdict> {
         let (failures, rolls_back) = (self.failures(rollout), self.policy.on_failure == OnFailure::Rollback);
-        let all = self.members.iter().map(Member::seed).collect::<BTreeSet<_>>().len();
+        let all = self.members.iter().map(|member| member.group).collect::<SeedSet<'_>>().len();
         let allowed = self
             .policy
             .max_failures
@@ -141,14 +135,14 @@ impl<'a> RolloutStepper<'a> {
             (rollout.state, rollout.cause) = (RolloutState::Failed, cause);
         }
         for member in self.members.iter().filter(|member| member.trial() == Some(&rollout.id)) {
-            let (origin, next) = (member.running.clone().unwrap_or_default(), self.next(member));
+            let (origin, next) = (member.origin().cloned().unwrap_or_default(), self.next(member));
             let back = match &member.health {
                 Health::NotYet(Some(due)) => {
                     self.out.wake_at(*due);
                     None
                 }
                 Health::Failed(why)
-                    if member.is_tenants_change && rolls_back && next.is_none() && !member.is_away =>
+                    if member.is_tenants_change && rolls_back && next.is_none() && !member.facts.is_away =>
                 {
                     self.reject(
                         Vec::from_iter((!self.proven.contains(&origin)).then(|| origin.clone())),
@@ -160,19 +154,19 @@ impl<'a> RolloutStepper<'a> {
             };
             let is_in_a_hurry = !matches!(member.health, Health::Since(_));
             let is_asked_back = member.is_asked_back(&rollout.id)
-                && (is_in_a_hurry || next.is_some_and(|it| it.wait.is_none()));
+                && (is_in_a_hurry || (next.is_some() && member.wait.is_none()));
             let back = back.or((is_asked_back || self.is_rejected(&origin)).then_some(false));
-            self.out.moves.extend(back.and_then(|for_good| member.roll_back_to_good(for_good)));
+            self.out.moves.extend(back.into_iter().flat_map(|for_good| member.roll_back_to_good(for_good)));
         }
         (!self.out.moves.is_empty())
             .then(|| reconciling!(RollingOut, "returning seeds to the last good release"))
     }
 
-    fn walk(&mut self, rollout: &mut Rollout, staged: &[(&'a Member, Stage)]) -> Option<Verdict> {
+    fn walk(&mut self, rollout: &mut Rollout, staged: &[(&'a Member<'a>, Stage)]) -> Option<Verdict> {
         let (last, mut left_behind) = (self.policy.waves.len(), None);
         for place in 0..=last {
             let wave = self.policy.waves.get(place).cloned().unwrap_or_default();
-            let here: Vec<_> = staged.iter().copied().filter(|entry| entry.0.wave == place).collect();
+            let here: Vec<_> = staged.iter().copied().filter(|entry| entry.0.facts.wave == place).collect();
             let title = if place < last {
                 format!("wave {}", place + 1)
             } else if last > 0 {
@@ -189,7 +183,7 @@ impl<'a> RolloutStepper<'a> {
                 continue;
             }
             let is_followed = staged.iter().any(|(member, _)| {
-                member.wave > place && self.next(member).is_some() && !self.is_straggler(member)
+                member.facts.wave > place && self.next(member).is_some() && !self.is_straggler(member)
             });
             let unproven = || match place == last {
                 _ if rollout.catch_up => None,
@@ -210,70 +204,77 @@ impl<'a> RolloutStepper<'a> {
     }
 
     /// Fills the wave's free slots. Gives `None` if none is taken.
-    fn promote(&mut self, rollout: &Rollout, wave: &Wave, here: &[(&'a Member, Stage)]) -> Option<Verdict> {
-        let counts = count(here.iter());
+    fn promote(
+        &mut self,
+        rollout: &Rollout,
+        wave: &Wave,
+        here: &[(&'a Member<'a>, Stage)],
+    ) -> Option<Verdict> {
+        let counts = count(here.iter(), &BTreeSet::new());
         let slots = wave.max_concurrent.as_ref().map_or(usize::MAX, |amount| amount.of(counts.seeds).max(1));
         let of = |stage| here.iter().filter(move |entry| entry.1 == stage).map(|it| it.0);
-        let mut changing: BTreeSet<_> = of(Stage::Updating).map(Member::seed).collect();
-        let mut ready: Vec<_> = of(Stage::Ready).collect();
-        // Those that are unwell at an earlier release have the least to lose.
-        ready.sort_by_key(|member| {
-            (!member.is_in_doubt || matches!(member.health, Health::Since(_)), member.seed())
-        });
+        let mut changing: SeedSet<'_> = of(Stage::Updating).map(|member| member.group).collect();
         // One that is still changing to a release that has been superseded keeps its slot.
-        let superseded = of(Stage::Ready).chain(of(Stage::Waiting));
-        let superseded =
-            superseded.filter(|member| member.is_in_doubt && matches!(member.health, Health::NotYet(_)));
-        let mut taken: BTreeSet<_> = superseded.map(Member::seed).chain(changing.clone()).collect();
-        for member in ready {
-            if taken.contains(member.seed()) || taken.len() < slots {
-                taken.insert(member.seed());
-                changing.insert(member.seed());
-                self.out.moves.push(member.promote(&rollout.id, self.clock.now));
+        let keeps_slot =
+            |member: &&Member<'_>| member.is_in_doubt && matches!(member.health, Health::NotYet(_));
+        let superseded = of(Stage::Ready).chain(of(Stage::Waiting)).filter(keeps_slot);
+        let mut taken: SeedSet<'_> =
+            superseded.chain(of(Stage::Updating)).map(|member| member.group).collect();
+        // Of a group, no more than these can get a slot. One that is alone may be on a seed that has one.
+        let free = slots.saturating_sub(taken.len()).max(1);
+        let ready = of(Stage::Ready).flat_map(|member| {
+            let places = member.group.places().take(if keeps_slot(&member) { usize::MAX } else { free });
+            places.map(move |place| (member, place))
+        });
+        let mut ready: Vec<_> = ready.collect();
+        // Those that are unwell at an earlier release have the least to lose.
+        ready.sort_by_key(|(member, place)| {
+            (!member.is_in_doubt || matches!(member.health, Health::Since(_)), *place)
+        });
+        for (member, place) in ready {
+            if taken.len() < slots || taken.contains(&place.seed) {
+                taken.insert(&place.seed);
+                changing.insert(&place.seed);
+                self.out.moves.extend(member.promote(place, &rollout.id, self.clock.now));
             }
         }
         let (done, all) = (counts.done, seeds(counts.seeds));
-        changing.first().map(|seed| {
+        changing.first(1).first().map(|seed| {
             reconciling!(RollingOut, "{done} of {all} done; updating {}, such as {seed}", changing.len())
         })
     }
 
-    fn waiting(&mut self, here: &[(&'a Member, Stage)]) -> Option<Verdict> {
+    fn waiting(&mut self, here: &[(&'a Member<'a>, Stage)]) -> Option<Verdict> {
         let waiting = here.iter().filter(|entry| entry.1 == Stage::Waiting).map(|(member, _)| {
-            let (why, until) = member.next.as_ref().and_then(|it| it.wait.clone()).unwrap_or_default();
+            let (why, until) = member.wait.clone().unwrap_or_default();
             until.inspect(|at| self.out.wake_at(*at));
             let reason = if until.is_some() {
                 ConditionReason::WaitingForWindow
             } else {
                 ConditionReason::WaitingForSeed
             };
-            Verdict::reconciling(reason, member.doubt.as_ref().map_or(why, |it| it.message.clone()))
-                .about(&format!("Seed {}", member.seed()))
+            let why = member.facts.doubt.as_ref().map_or(why, |it| it.message.clone());
+            (Verdict::reconciling(reason, why).about(&format!("Seed {}", member.seed())), member.group.len())
         });
-        Verdict::worst(waiting.collect::<Vec<_>>())
+        Verdict::worst_among(waiting)
     }
 
     /// Why `members` do not show that the release works, if they do not. For a `canary` that is an error.
-    fn unproven(&self, rollout: &Rollout, members: &[(&'a Member, Stage)], canary: bool) -> Option<Verdict> {
+    fn unproven(
+        &self,
+        rollout: &Rollout,
+        members: &[(&'a Member<'a>, Stage)],
+        canary: bool,
+    ) -> Option<Verdict> {
         let has = |stage| members.iter().any(|member| member.1 == stage);
-        let is_affected = |member: &'a Member| {
+        let is_affected = |member: &'a Member<'a>| {
             !member.is_tenants_change
                 && !self.is_straggler(member)
                 && (self.next(member).is_some() || member.trial() == Some(&rollout.id))
         };
         // A seed that has refused other values of its own, and nothing that seeds share, says nothing against this change.
-        let keeps_revision = |member: &Member| {
-            let both = member.next.as_ref().zip(member.installation.spec.running());
-            both.is_some_and(|(next, running)| {
-                let [next, running] = [&next.candidate, &running].map(|it| {
-                    let (origin, source) =
-                        (it.origin(), it.release.content.as_ref().map(|content| &content.source));
-                    (origin.shared.unwrap_or(origin.revision), source, origin.secrets)
-                });
-                next == running
-            })
-        };
-        let is_bystander = |(member, stage): &(&Member, Stage)| {
+        let keeps_revision = |member: &Member<'_>| member.asked().is_some_and(|next| next.keeps_revision);
+        let is_bystander = |(member, stage): &(&Member<'_>, Stage)| {
             *stage == Stage::Unaffected || (*stage == Stage::Refused && keeps_revision(member))
         };
         if has(Stage::Healthy)
@@ -311,7 +312,7 @@ impl<'a> RolloutStepper<'a> {
     }
 
     /// What a wave that has taken the release still waits for.
-    fn soak(&mut self, rollout: &Rollout, wave: &Wave, here: &[(&'a Member, Stage)]) -> Option<Verdict> {
+    fn soak(&mut self, rollout: &Rollout, wave: &Wave, here: &[(&'a Member<'a>, Stage)]) -> Option<Verdict> {
         let healthy =
             here.iter().filter(|entry| entry.1 == Stage::Healthy && !rollout.catch_up).filter_map(|entry| {
                 match entry.0.health {
@@ -334,21 +335,34 @@ impl<'a> RolloutStepper<'a> {
     }
 }
 
-fn count<'a>(members: impl Iterator<Item = &'a (&'a Member, Stage)>) -> WaveStatus {
-    let mut by_seed = BTreeMap::new();
+fn count<'a>(
+    members: impl Iterator<Item = &'a (&'a Member<'a>, Stage)>,
+    promoted: &BTreeSet<&str>,
+) -> WaveStatus {
+    // Promotions go by name, so those of a group are its first.
+    let promoted_in =
+        |group: &Group| group.places().take_while(|place| promoted.contains(&*place.name)).count();
+    let (mut by_seed, mut stages) = (BTreeMap::new(), Vec::new());
     for (member, stage) in members {
-        let worst = by_seed.entry(member.seed()).or_insert(*stage);
-        *worst = (*worst).max(*stage);
+        let (all, updating) = (member.group.len(), promoted_in(member.group));
+        if all > 1 {
+            stages.extend([(Stage::Updating, updating), (*stage, all - updating)]);
+        } else {
+            let stage = if updating > 0 { Stage::Updating } else { *stage };
+            let worst = by_seed.entry(member.seed()).or_insert(stage);
+            *worst = (*worst).max(stage);
+        }
     }
-    let mut counts = WaveStatus { seeds: by_seed.len(), ..WaveStatus::default() };
-    for stage in by_seed.into_values() {
+    let mut counts = WaveStatus::default();
+    for (stage, seeds) in by_seed.into_values().map(|stage| (stage, 1)).chain(stages) {
+        counts.seeds += seeds;
         *match stage {
             Stage::Unaffected | Stage::Healthy => &mut counts.done,
             Stage::Away => &mut counts.away,
             Stage::Ready | Stage::Waiting | Stage::Refused => &mut counts.waiting,
             Stage::Updating => &mut counts.updating,
             Stage::Failed => &mut counts.failed,
-        } += 1;
+        } += seeds;
     }
     counts
 }

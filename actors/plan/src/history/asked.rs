@@ -1,16 +1,14 @@
 //! What the sources ask of a Package besides its revision: the values of its installs, and its Secrets.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sower_proto::{
-    Candidate, Inputs, InstallationSpec, Reason, SecretValues, Seed, Values, changes, digest, short_digest,
+    Candidate, Inputs, Installation, InstallationSpec, MetaExt, Reason, SecretValues, Values, changes,
+    digest, short_digest,
 };
 
-use crate::{Index, Modules, Plan, RevisionInfo, placing::is_tenant, store::StoreExt};
+use crate::{Aggregates, Index, Modules, Plan, RevisionInfo, placing::is_tenant, store::StoreExt};
 
 /// An entry has room for so many.
 pub(super) const MOST_ORIGINS: usize = 12;
@@ -25,7 +23,7 @@ pub struct Asked {
 }
 
 /// One install of one source, on whichever seed.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 struct Key {
     source: Reason,
     place: String,
@@ -59,6 +57,42 @@ impl Key {
     }
 }
 
+/// One Installation that wants a Package.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Asking {
+    key: Option<Key>,
+    /// What its content has in common with that on other seeds.
+    shared: Option<String>,
+    /// Whether its plan shows what is asked of the Package.
+    speaks: bool,
+    /// Whether its source cannot say what it wants.
+    is_unsure: bool,
+}
+
+impl Asking {
+    pub(crate) fn of(
+        package: &str,
+        installation: &Installation,
+        plan: Option<&Plan>,
+        index: &Index,
+    ) -> Option<Self> {
+        let (spec, name) = (&installation.spec, installation.metadata.name());
+        let release = spec
+            .wanted()
+            .filter(|it| it.package == package && spec.is_wanted() && !installation.is_let_go())?;
+        let (key, is_unsure) = (Key::of(spec, index), plan.is_some_and(|plan| plan.held_over.contains(name)));
+        let speaks = plan.and_then(|plan| plan.installations.get(name)).is_some_and(|planned| {
+            !is_unsure
+                && planned.is_wanted()
+                && !planned.pending.as_ref().map_or(planned.pinned, |it| it.pinned)
+                && planned.wanted().is_some_and(|release| release.package == package)
+                // It may be on its way to another source, whose values these are.
+                && (planned == spec || Key::of(planned, index) == key)
+        });
+        Some(Self { key, shared: release.content.as_ref().map(|it| it.shared.clone()), speaks, is_unsure })
+    }
+}
+
 /// What is asked of a Package now.
 pub struct Present {
     /// With the earlier values of installs whose sources cannot say what they want.
@@ -69,32 +103,21 @@ pub struct Present {
 
 impl Present {
     /// `None` while it has seeds and none of them can be planned. `before` is what its newest entry has.
-    pub fn of(
-        package: &str,
-        before: &Asked,
-        index: &Index,
-        plan_of: &dyn Fn(&Seed) -> Arc<Plan>,
-    ) -> Option<Self> {
+    pub fn of(package: &str, before: &Asked, fleet: &Aggregates) -> Option<Self> {
         // One plan speaks for all Installations that are alike. Their specs would show a change one by one.
-        let mut alike = BTreeMap::<_, Vec<_>>::new();
-        for installation in index.installations.using(package).filter(|it| !it.is_let_go()) {
-            let spec = &installation.spec;
-            if let Some(release) = spec.wanted().filter(|it| it.package == package && spec.is_wanted()) {
-                let shared = release.content.as_ref().map(|content| &content.shared);
-                alike.entry((Key::of(spec, index), shared)).or_default().push(spec);
-            }
+        let (index, mut alike, mut is_unsure) = (&fleet.index, BTreeMap::new(), false);
+        for group in fleet.using(package).all() {
+            let Some(asking) = &group.facts.asking else { continue };
+            let speaker: &mut Option<_> = alike.entry((asking.key.clone(), &asking.shared)).or_default();
+            *speaker = speaker.or(asking.speaks.then(|| &*group.first().name));
+            is_unsure |= asking.is_unsure;
         }
         let (mut installs, mut shared, mut origins) = (BTreeMap::new(), None, BTreeSet::new());
-        let mut is_unsure = false;
-        for ((key, _), specs) in alike {
-            let asked = specs.into_iter().find_map(|spec| {
-                let (plan, name) = (plan_of(index.seed(&spec.seed_name)?), spec.object_name());
-                is_unsure |= plan.held_over.contains(&name);
-                let planned = plan.installations.get(&name).filter(|_| !plan.held_over.contains(&name))?;
-                // It may be on its way to another source, whose values these are.
-                let planned = Some(planned).filter(|it| Key::of(it, index) == key)?;
-                let asked = planned.pending.clone().or_else(|| planned.running())?;
-                (planned.is_wanted() && !asked.pinned && asked.release.package == package).then_some(asked)
+        for ((key, _), speaker) in alike {
+            let asked = speaker.and_then(|name| {
+                let plan = fleet.plans.of(index.seed(index.installations.seed_named(name)?)?, index);
+                let planned = plan.installations.get(name)?;
+                planned.pending.clone().or_else(|| planned.running())
             });
             let Some(asked) = asked else {
                 if let Some((values, key)) = key.as_ref().and_then(|key| before.values(key)).zip(key) {

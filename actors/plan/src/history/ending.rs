@@ -1,15 +1,17 @@
 //! What comes of a Package's releases.
 
-use std::sync::Arc;
-
 use jiff::Timestamp;
 use sower_proto::{
-    GateStatus, Installation, Outcome, PackageRelease, Reported, Rollout, RolloutState, Seed,
+    GateStatus, Installation, MetaExt, Outcome, PackageRelease, Reported, Rollout, RolloutState, Seed,
     condition::Phase, short_digest,
 };
 
 use super::end;
-use crate::{Index, PackageInfo, Plan, gate, verdicts};
+use crate::{
+    Index, PackageInfo, Plan,
+    aggregate::{Group, Groups},
+    gate, verdicts,
+};
 
 const NAMED: usize = 10;
 
@@ -26,9 +28,7 @@ pub fn push(releases: &mut Vec<PackageRelease>, entry: PackageRelease, limit: us
 pub fn conclude(
     package: &PackageInfo,
     gate: &GateStatus,
-    installations: &[Arc<Installation>],
-    index: &Index,
-    plan_of: &dyn Fn(&Seed) -> Arc<Plan>,
+    groups: &Groups,
     now: Timestamp,
 ) -> Vec<PackageRelease> {
     let mut releases = package.releases().to_vec();
@@ -41,7 +41,8 @@ pub fn conclude(
         take_back(&mut releases, rollout, before, now);
         return releases;
     }
-    let fleet = Fleet { package, installations, index, plan_of };
+    let wanting = groups.all().into_iter().filter_map(|group| Some((group, group.facts.standing.as_ref()?)));
+    let fleet = Fleet { package, wanting: wanting.collect() };
     let returned_to = gate.rollout.as_ref().filter(|it| !it.is_open()).and_then(|it| it.target);
     let is_held = releases.first().is_some_and(|it| it.ending.outcome == Outcome::RolledBack);
     if let Some(target) = releases.iter_mut().find(|it| Some(it.number) == returned_to && is_held)
@@ -85,110 +86,121 @@ fn take_back(releases: &mut [PackageRelease], rollout: &Rollout, before: Option<
     }
 }
 
+/// How one Installation does that is to have what is asked of a Package.
+#[derive(Debug, PartialEq, Eq, Hash)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
+pub(crate) struct Standing {
+    /// Whether it is neither pinned nor ejected.
+    follows: bool,
+    /// Whether it also is within reach, and so shows how a release does.
+    counts: bool,
+    /// The short digest of its release's origin.
+    origin: Option<String>,
+    is_healthy: bool,
+    is_pending: bool,
+    /// Whether its pending release was rolled back.
+    is_refused: bool,
+    /// Whether any release was given up for it alone.
+    has_marks: bool,
+    /// Whether what it says is of the newest release, and not of one that its seed has yet to replace.
+    is_as_planned: bool,
+    /// What it says, if it is stalled.
+    failure: Option<String>,
+}
+
+impl Standing {
+    /// `on` is its seed, with that one's plan.
+    pub(crate) fn of(
+        package: &str,
+        installation: &Installation,
+        is_healthy: bool,
+        on: Option<(&Seed, &Plan)>,
+        index: &Index,
+    ) -> Option<Self> {
+        let (spec, name) = (&installation.spec, installation.metadata.name());
+        spec.wanted().filter(|release| release.package == package && spec.is_wanted())?;
+        let is_pinned = spec.pinned && spec.pending.is_none();
+        let follows = !is_pinned && !installation.is_let_go();
+        let planned =
+            on.filter(|(_, plan)| !plan.held_over.contains(name)).and_then(|it| it.1.installations.get(name));
+        Some(Self {
+            follows,
+            counts: follows && on.is_some_and(|(seed, _)| verdicts::out_of_reach(seed).is_none()),
+            origin: spec.origin().map(|origin| short_digest(origin.digest())),
+            is_healthy,
+            is_pending: spec.pending.is_some(),
+            is_refused: gate::held_back(spec, index).is_some_and(|it| it.phase == Phase::Stalled),
+            has_marks: !spec.rejected.is_empty(),
+            is_as_planned: planned
+                .is_some_and(|it| (&it.release, &it.pending) == (&spec.release, &spec.pending)),
+            failure: installation.verdict().filter(|it| it.phase == Phase::Stalled).map(|it| it.message),
+        })
+    }
+}
+
 struct Fleet<'a> {
     package: &'a PackageInfo,
-    installations: &'a [Arc<Installation>],
-    index: &'a Index,
-    plan_of: &'a dyn Fn(&Seed) -> Arc<Plan>,
+    wanting: Vec<(&'a Group, &'a Standing)>,
 }
 
 impl Fleet<'_> {
-    /// The Installations that are to have what is asked for.
-    fn wanting(&self) -> impl Iterator<Item = &Arc<Installation>> + Clone {
-        let name = self.package.metadata.name.as_deref();
-        self.installations
-            .iter()
-            .filter(move |it| it.spec.is_wanted() && it.spec.wanted().map(|it| &*it.package) == name)
-    }
-
-    fn follows(installation: &Installation) -> bool {
-        let is_pinned = installation.spec.pinned && installation.spec.pending.is_none();
-        !is_pinned && !installation.is_let_go()
-    }
-
-    /// Whether it shows how a release does.
-    fn counts(&self, installation: &Installation) -> bool {
-        let seed = self.index.seed(&installation.spec.seed_name);
-        Self::follows(installation) && seed.is_some_and(|seed| verdicts::out_of_reach(seed).is_none())
+    fn reached(&self) -> impl Iterator<Item = &Standing> {
+        self.wanting.iter().map(|(_, standing)| *standing).filter(|it| it.counts)
     }
 
     /// Whether the seeds that have gone back to `release` are healthy.
     fn runs_well(&self, release: &PackageRelease) -> bool {
-        let has_it = |it: &&Arc<Installation>| {
-            it.spec.origin().is_some_and(|origin| release.origins.contains(&short_digest(origin.digest())))
-        };
-        let mut all = self.wanting().filter(|it| self.counts(it)).filter(has_it).peekable();
-        all.peek().is_some() && all.all(|it| it.healthy_since().is_some())
+        let has_it =
+            |it: &&Standing| it.origin.as_ref().is_some_and(|origin| release.origins.contains(origin));
+        let mut all = self.reached().filter(has_it).peekable();
+        all.peek().is_some() && all.all(|it| it.is_healthy)
     }
 
     /// Whether a seed that speaks against `release` is pinned, ejected or out of reach, so that the rest seem well.
     fn hides_failure(&self, release: &PackageRelease) -> bool {
         let mut rejected = self.package.rejected().iter().flat_map(|it| &it.releases);
         let is_rejected = rejected.any(|origin| release.origins.contains(&short_digest(origin.clone())));
-        self.wanting().filter(|it| !self.counts(it)).any(|it| {
-            let is_taken_back = is_rejected || !it.spec.rejected.is_empty();
-            release.failed_on.iter().any(|seed| seed == it.spec.subject())
-                || (is_taken_back && release.ending.outcome == Outcome::RolledBack)
+        self.wanting.iter().filter(|(_, it)| !it.counts).any(|(group, it)| {
+            release.failed_on.iter().any(|seed| group.has_seed(seed))
+                || ((is_rejected || it.has_marks) && release.ending.outcome == Outcome::RolledBack)
         })
     }
 
     /// How the `newest` release stands while no rollout is open, with the cause and the seeds that have failed.
     fn outcome(&self, newest: &PackageRelease) -> Option<(Outcome, String, Vec<String>)> {
-        let (index, so_far) = (self.index, newest.ending.outcome);
+        let so_far = newest.ending.outcome;
         if matches!(so_far, Outcome::Failed | Outcome::RolledBack) && self.hides_failure(newest) {
             return None;
         }
-        let reached: Vec<_> = self.wanting().filter(|it| self.counts(it)).collect();
-        let is_refused =
-            |it: &Installation| gate::held_back(&it.spec, index).is_some_and(|it| it.phase == Phase::Stalled);
         let plain = |outcome| Some((outcome, String::new(), Vec::new()));
-        if !self.wanting().any(|it| Self::follows(it)) {
+        if !self.wanting.iter().any(|(_, it)| it.follows) {
             return plain(Outcome::Unused).filter(|_| so_far == Outcome::Progressing);
         }
-        if reached.iter().any(|it| is_refused(it)) {
+        if self.reached().any(|it| it.is_refused) {
             if so_far == Outcome::RolledBack {
                 return None;
-            } else if reached.iter().all(|it| is_refused(it) && self.is_as_planned(it)) {
-                return Some((
-                    Outcome::RolledBack,
-                    "it was rolled back before, and is not tried again".to_owned(),
-                    Vec::new(),
-                ));
+            } else if self.reached().all(|it| it.is_refused && it.is_as_planned) {
+                let cause = "it was rolled back before, and is not tried again";
+                return Some((Outcome::RolledBack, cause.to_owned(), Vec::new()));
             }
         }
         let is_done =
-            |it: &Installation| is_refused(it) || (it.spec.pending.is_none() && it.healthy_since().is_some());
-        if !reached.is_empty()
-            && reached.iter().all(|it| is_done(it))
-            && reached.iter().all(|it| self.is_as_planned(it))
-        {
+            |it: &Standing| it.is_as_planned && (it.is_refused || (!it.is_pending && it.is_healthy));
+        if self.reached().next().is_some() && self.reached().all(is_done) {
             return plain(Outcome::Complete);
         }
-        let failed = reached.iter().filter(|it| it.spec.pending.is_none()).filter_map(|it| {
-            let verdict =
-                it.verdict().filter(|verdict| verdict.phase == Phase::Stalled && self.is_as_planned(it))?;
-            Some((it.spec.subject().to_owned(), verdict.message))
-        });
-        let failed: Vec<_> = failed.take(NAMED).collect();
+        let tried = self.wanting.iter().filter(|(_, it)| it.counts && !it.is_pending && it.is_as_planned);
+        let failed = tried.filter_map(|(group, it)| Some((group, it.failure.as_ref()?)));
+        let mut failed: Vec<_> = failed
+            .flat_map(|(group, why)| group.places().take(NAMED).map(move |place| (place, why)))
+            .collect();
+        failed.sort_unstable();
         match failed.first() {
-            Some((seed, why)) => Some((
-                Outcome::Failed,
-                format!("Seed {seed}: {why}"),
-                failed.iter().map(|it| it.0.clone()).collect(),
-            )),
+            Some((place, why)) => {
+                let seeds = failed.iter().take(NAMED).map(|(place, _)| place.seed.to_string());
+                Some((Outcome::Failed, format!("Seed {}: {why}", place.seed), seeds.collect()))
+            }
             None => plain(Outcome::Progressing).filter(|_| so_far == Outcome::Unused),
         }
-    }
-
-    /// Whether what it says is of the newest release, and not of one that its seed has yet to replace.
-    fn is_as_planned(&self, installation: &Installation) -> bool {
-        let (spec, name) = (&installation.spec, installation.spec.object_name());
-        self.index.seed(&spec.seed_name).is_some_and(|seed| {
-            let plan = (self.plan_of)(seed);
-            let is_same = |it: &sower_proto::InstallationSpec| {
-                (&it.release, &it.pending) == (&spec.release, &spec.pending)
-            };
-            !plan.held_over.contains(&name) && plan.installations.get(&name).is_some_and(is_same)
-        })
     }
 }

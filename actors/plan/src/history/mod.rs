@@ -17,6 +17,7 @@ mod timeline;
 use jiff::Timestamp;
 use sower_proto::{Ending, MicroTime, Outcome, Time, changes};
 
+pub(crate) use self::{asked::Asking, ending::Standing};
 pub use self::{
     asked::{Asked, Present},
     ending::{conclude, push},

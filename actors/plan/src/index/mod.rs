@@ -6,8 +6,10 @@ pub(crate) mod contents;
 pub(crate) mod definitions;
 pub(crate) mod installations;
 pub(crate) mod package;
+mod packed;
 pub(crate) mod registration;
 pub(crate) mod secrets;
+pub(crate) mod seeds;
 pub(crate) mod sets;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -18,7 +20,7 @@ use sower_proto::{
 };
 
 use crate::{
-    AddedObject, Consumers, Definitions, PackageInfo, RegistrationInfo, RevisionInfo, Secrets, Sets,
+    AddedObject, Consumers, Definitions, PackageInfo, RegistrationInfo, RevisionInfo, Secrets, Seeds, Sets,
     index::installations::Installations,
     rules::Rules,
     store::{Store, StoreExt},
@@ -31,7 +33,7 @@ pub struct Index {
     /// sower's namespace on the hub.
     pub namespace: String,
     /// Seeds.
-    pub seeds: Store<Seed>,
+    pub seeds: Seeds,
     /// Discoveries. No seed is planned from them: they write Seeds.
     pub discoveries: Store<Discovery>,
     /// Configurations.
@@ -77,7 +79,7 @@ impl Index {
     pub fn new(namespace: &str) -> Self {
         Self {
             namespace: namespace.to_owned(),
-            seeds: Store::new(),
+            seeds: Seeds::default(),
             discoveries: Store::new(),
             configurations: Store::new(),
             packages: Store::new(),

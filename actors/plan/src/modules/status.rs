@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use sower_proto::{
     ConditionReason, Counts, Installation, MetaExt, ModuleSet, ModuleSetStatus, ModuleStatus, ModuleTemplate,
-    ModuleUse, Reported, Seed, State,
+    ModuleUse, Reason, Reported, Seed, State,
     condition::{Phase, Verdict},
     ready, reconciling, stalled, version,
 };
@@ -13,7 +13,10 @@ use super::{
     choose::{Chosen, Decision, check_default, choose, is_deleting},
     unknown_choice,
 };
-use crate::{Index, Plan, Plans, Problem, Store, progress, resolve, store::StoreExt, verdicts};
+use crate::{
+    Aggregates, Index, Plan, Plans, Problem, Store, aggregate::Part, progress, resolve, store::StoreExt,
+    verdicts,
+};
 
 /// How a ModuleSet stands, and its status but for the conditions.
 pub fn set(set: &ModuleSet, index: &Index, plans: &Plans) -> (Verdict, ModuleSetStatus) {
@@ -187,30 +190,27 @@ fn module(
 }
 
 /// How a ModuleTemplate stands over all seeds.
-pub fn template(template: &ModuleTemplate, index: &Index) -> (Verdict, Counts) {
-    let (name, spec) = (template.metadata.name(), &template.spec);
-    let users = index
-        .installations
-        .all()
-        .filter(|installation| installation.spec.as_module().is_some_and(|module| module.template == name));
-    let verdicts = users.map(|installation| {
-        let verdict = match (is_deleting(template), installation.spec.is_unwanted()) {
-            (true, false) => {
-                reconciling!(InUse, "it has no later version to go on to")
-            }
-            _ => progress::installed(installation, index),
-        };
-        verdict.about(&format!("Seed {}", installation.spec.seed_name))
-    });
-    let verdicts: Vec<_> = verdicts.collect();
-    let counts = verdicts::count(&verdicts);
+pub fn template(template: &ModuleTemplate, fleet: &Aggregates) -> (Verdict, Counts) {
+    let (index, name, spec) = (&fleet.index, template.metadata.name(), &template.spec);
+    let seeds = fleet.tally(&Reason::new(super::Modules::TEMPLATE, name), Part::Seeds);
+    let counts = seeds.counts();
     if is_deleting(template) {
-        return (verdicts::deletion_waits(&verdicts), counts);
+        let is_ours =
+            |it: &Arc<Installation>| it.spec.as_module().is_some_and(|module| module.template == name);
+        let first =
+            index.installations.load_all().take_while(|_| counts.total > 0).find(is_ours).map(|first| {
+                match first.spec.is_wanted() {
+                    true => reconciling!(InUse, "it has no later version to go on to"),
+                    false => progress::installed(&first, index),
+                }
+                .about(&format!("Seed {}", first.spec.seed_name))
+            });
+        return (verdicts::deletion_waits(first.as_ref(), counts.total), Counts { ready: 0, ..counts });
     }
     let verdict = (version(&spec.version).err().map(|why| stalled!(InvalidTemplate, "{why}")))
         .or_else(|| check_default(&spec.default_resource.as_ref().filter(|it| !it.is_empty())?.0).err())
         .or_else(|| resolve::revision(&spec.install.package, index).err())
-        .or_else(|| Verdict::worst(verdicts))
+        .or_else(|| seeds.worst())
         .unwrap_or_else(|| ready!(Published, "{0} of {0} seeds ready", counts.total));
     (verdict, counts)
 }

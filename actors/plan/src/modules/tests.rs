@@ -25,7 +25,7 @@ impl Hub {
         let (mut seed, ready) = (Seed::new("eu", SeedSpec::default()), Verdict::ready("Connected", ""));
         seed.status.get_or_insert_default().conditions =
             condition::conditions(&ready, &[("Reachable", &ready)], &[], None, Timestamp::UNIX_EPOCH);
-        hub.0.seeds.insert("eu".into(), Ok(Arc::new(seed)));
+        hub.0.seeds.put("eu", seed);
         hub.0.packages.insert(
             "p".into(),
             Ok(Arc::new(PackageInfo { revision: Ok("p".into()), ..PackageInfo::default() })),
@@ -65,8 +65,7 @@ impl Hub {
                 .set(&name, (installation.spec.is_wanted()).then(|| Ok(Arc::new(installation))));
         }
         assert!(plan(&self.0).installations.values().eq(self.0.installations.all().map(|it| &it.spec)));
-        let (_, status) =
-            summary::set(self.0.sets.serving("eu").unwrap(), &self.0, &crate::Plans::new(&self.0));
+        let (_, status) = summary::set(self.0.sets.serving("eu").unwrap(), &self.0, &crate::Plans::default());
         let modules = status.modules.iter().map(|module| {
             format!("{} {} {:?}", module.name, module.version.as_deref().unwrap_or("-"), module.state)
         });

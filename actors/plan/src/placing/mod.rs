@@ -28,7 +28,7 @@ pub use self::{
     },
 };
 use crate::{
-    Answer, Index, Problem, Source, Wants,
+    Answer, Has, Index, Problem, Source, Wants,
     gate::needs_approval,
     overrides, rename, resolve,
     store::{EntryExt, StoreExt},
@@ -44,12 +44,14 @@ impl Assigned {
 
 /// The Installations for a seed that is leaving whose hosts have yet to learn from it how to let go.
 pub fn awaited<'a>(seed: &'a Seed, index: &'a Index) -> impl Iterator<Item = &'a InstallationSpec> {
-    let all = seed.is_leaving().then(|| index.installations.all()).into_iter().flatten().map(|it| &it.spec);
+    let all = seed.is_leaving().then(|| index.installations.for_guest(seed.metadata.name()));
+    let all = all.into_iter().flatten().map(|it| &it.spec);
     // A new name cannot begin before the old one is gone.
-    let is_renamed = rename::successor(seed, index.seeds.readable().map(|it| &**it)).is_some();
+    let same_cluster = index.seeds.with(&Has::ClusterId(seed.cluster_id().unwrap_or_default().to_owned()));
+    let is_renamed = rename::successor(seed, same_cluster.map(|it| &**it)).is_some();
     let is_open =
         move |spec: &InstallationSpec| needs_approval(spec) && !(is_renamed && spec.removal.is_some());
-    all.filter(move |spec| spec.guest == seed.metadata.name && (spec.is_wanted() || is_open(spec)))
+    all.filter(move |spec| spec.is_wanted() || is_open(spec))
 }
 
 /// Why a hosted seed that is leaving must not go yet.

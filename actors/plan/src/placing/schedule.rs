@@ -161,8 +161,10 @@ fn installed(placement: &Placement, index: &Index) -> Vec<String> {
     for assignment in index.assignments.readable() {
         if assignment.metadata.namespace() == namespace && assignment.spec.placement == name {
             let reason = Reason::of::<Assignment>(&assignment.metadata);
-            let all = index.installations.using(&assignment.spec.install.package).map(|it| &it.spec);
-            seeds.extend(all.filter(|spec| spec.reasons.contains(&reason)).map(|it| it.subject().to_owned()));
+            let all = index.installations.load_using(&assignment.spec.install.package);
+            seeds.extend(
+                all.filter(|it| it.spec.reasons.contains(&reason)).map(|it| it.spec.subject().to_owned()),
+            );
         }
     }
     seeds.into_iter().collect()

@@ -7,38 +7,57 @@ use sower_proto::{
 };
 
 use super::{decided, key, owner, place, tenancy};
-use crate::{Index, Plans, placing::tenancy::host, progress, resolve, store::StoreExt, verdicts};
+use crate::{
+    Aggregates, Has, Index, Plan,
+    aggregate::{Part, Share},
+    placing::tenancy::host,
+    progress, resolve,
+    store::StoreExt,
+    verdicts,
+};
+
+/// How `assignment` stands on `seed` and on its guests, as far as it has chosen them.
+pub(crate) fn shares(assignment: &Assignment, seed: &Seed, plan: &Plan, index: &Index) -> Vec<Share> {
+    let (reason, namespace) =
+        (Reason::of::<Assignment>(&assignment.metadata), assignment.metadata.namespace());
+    let here = |guest| match verdicts::out_of_reach(seed) {
+        // A tenant is not told the details.
+        Some(away) if namespace != index.namespace => {
+            reconciling!(WaitingForSeed, "it is out of reach ({})", away.reason)
+        }
+        _ => progress::share(&reason, guest, seed, plan),
+    };
+    let (name, mut all) = (seed.metadata.name(), Vec::new());
+    for (rank, type_) in (0..).zip(&assignment.spec.strategies) {
+        let chosen = decided(assignment, *type_, index).unwrap_or_default();
+        let is_chosen = |name: &str| chosen.binary_search_by(|own| (**own).cmp(name)).is_ok();
+        // A guest that has a host is in that one's report.
+        let own = is_chosen(name).then(|| match host(seed, namespace, index) {
+            Ok(_) => seed.spec.hosted_on.is_none().then(|| here(None)),
+            Err(why) => Some(why),
+        });
+        let guests = index.seeds.with(&Has::Host(name.to_owned()));
+        let guests =
+            guests.filter(|guest| is_chosen(guest.metadata.name()) && host(guest, namespace, index).is_ok());
+        let guests = guests.map(|guest| (guest.metadata.name(), here(Some(guest.metadata.name()))));
+        for (name, verdict) in own.flatten().map(|verdict| (name, verdict)).into_iter().chain(guests) {
+            all.push(Share { rank, ..Share::new(reason.clone(), Part::Seeds, name, &verdict) });
+        }
+    }
+    all
+}
 
 /// How `assignment` stands in all; whether it is applied; and its status but for the conditions.
-pub fn assignment(
-    assignment: &Assignment,
-    index: &Index,
-    plans: &Plans,
-) -> (Verdict, Verdict, AssignmentStatus) {
+pub fn assignment(assignment: &Assignment, fleet: &Aggregates) -> (Verdict, Verdict, AssignmentStatus) {
+    let index = &fleet.index;
     let ((namespace, name), spec) = (place(&assignment.metadata), &assignment.spec);
     let strategies: Vec<_> =
         spec.strategies.iter().map(|other| (other.name(name), strategy(assignment, *other, index))).collect();
     let unapplied =
         Verdict::worst(strategies.iter().map(|(name, verdict)| verdict.about(&format!("Strategy {name}"))));
 
-    let (reason, mut seeds) = (Reason::of::<Assignment>(&assignment.metadata), Vec::new());
-    for type_ in &spec.strategies {
-        let chosen = decided(assignment, *type_, index).unwrap_or_default();
-        for (name, seed) in chosen.iter().filter_map(|name| Some((name, index.seed(name)?))) {
-            let verdict = host(seed, namespace, index).map_or_else(std::convert::identity, |(_, host)| {
-                let guest = seed.spec.hosted_on.as_ref().map(|_| &**name);
-                match verdicts::out_of_reach(host) {
-                    // A tenant is not told the details.
-                    Some(away) if namespace != index.namespace => {
-                        reconciling!(WaitingForSeed, "it is out of reach ({})", away.reason)
-                    }
-                    _ => progress::share(&reason, guest, host, &plans.of(host, index)),
-                }
-            });
-            seeds.push(verdict.about(&format!("Seed {name}")));
-        }
-    }
-    let counts = verdicts::count(&seeds);
+    let seeds = fleet.tally(&Reason::of::<Assignment>(&assignment.metadata), Part::Seeds);
+    let counts = seeds.counts();
     let too_few = || {
         let placement = index.placements.read(&key(namespace, &spec.placement))?;
         Verdict::worst([placement
@@ -49,7 +68,7 @@ pub fn assignment(
     let overall = (tenancy::check(assignment, index).err())
         .or_else(|| unapplied.clone())
         .or_else(|| resolve::revision(&spec.install.package, index).err())
-        .or_else(|| Verdict::worst(seeds))
+        .or_else(|| seeds.worst())
         .or_else(too_few)
         .or_else(|| is_behind(assignment, index).then(verdicts::pending))
         .unwrap_or_else(|| ready!(Installed, "{0} of {0} seeds ready", counts.total));

@@ -8,7 +8,7 @@ pub(super) mod placing;
 use kube::ResourceExt;
 use sower_plan::HasMetadata;
 use sower_plan::{
-    AddedObject, Assigned, Baseline, Entry, EntryExt, Index, Installations, OnDemand, Plans, StoreExt,
+    AddedObject, Assigned, Baseline, Entry, EntryExt, Has, Index, Installations, OnDemand, Plans, StoreExt,
 };
 use sower_proto::{
     Configuration, DemandRule, Discovery, Installation, ObjectMeta, Reason, Registration, Reported, Seed,
@@ -50,7 +50,7 @@ fn edits<K: HasMetadata>(entry: &Entry<K>) -> impl PartialEq {
 }
 
 pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<&Entry<Seed>>) -> Requests {
-    let before = put(&mut index.seeds, name, now);
+    let before = index.seeds.set(name, now.cloned());
     let mut requests = Requests::default();
     let is_planned_otherwise = match (&before, now) {
         (Some(Ok(before)), Some(Ok(now))) => !Plans::are_alike(before, now),
@@ -63,26 +63,26 @@ pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<
     let is_renamed = owner_before.is_some() && owner_before != owner;
     let [had_labels, has_labels] =
         [before.as_ref(), now].map(|entry| Some(&entry?.as_ref().ok()?.status.as_ref()?.namespace_labels));
-    requests.add(
-        Actor::Seed,
-        (edited || is_renamed || had_labels != has_labels || is_planned_otherwise).then(|| name.to_owned()),
-    );
+    // No plan reads that, but the aggregates do.
+    let [was_reachable, is_reachable] = [before.as_ref(), now].map(|entry| {
+        let reachable = condition::find(entry?.as_ref().ok()?.conditions(), condition::REACHABLE)?;
+        Some((&reachable.status, &reachable.reason, &reachable.message, &reachable.last_transition_time))
+    });
+    let is_changed = edited || was_reachable != is_reachable || is_planned_otherwise;
+    requests.add(Actor::Seed, (is_changed || is_renamed || had_labels != has_labels).then_some(name));
     let hosts = before.iter().chain(now).flatten().flat_map(|seed| &seed.spec.hosted_on);
     requests.add(Actor::Seed, hosts.filter(|_| is_planned_otherwise).cloned());
     if is_planned_otherwise {
         // A guest keeps what it has while its host is missing. A former host may still have add-ons for either.
-        let guests = index.seeds.readable().filter(|guest| guest.spec.hosted_on.as_ref() == Some(name));
+        let guests = index.seeds.with(&Has::Host(name.clone()));
         for seed in guests.map(|guest| guest.name_any()).chain([name.clone()]) {
             requests.add(Actor::Seed, index.installations.hosts_of(&seed).chain([&seed]));
         }
     }
     let secrets = before.iter().chain(now).flatten().filter_map(|seed| seed.spec.kubeconfig.as_ref());
     requests.add(Actor::Secret, secrets.filter(|_| edited).map(|it| it.secret_name.clone()));
-    requests[Actor::Configuration].all = before.as_ref() != now;
-    let [was_reachable, is_reachable] = [before.as_ref(), now].map(|entry| {
-        condition::find(entry?.as_ref().ok()?.conditions(), condition::REACHABLE)
-            .map(|condition| (&condition.reason, &condition.message))
-    });
+    requests[Actor::Configuration].all = is_changed;
+
     let [had_taints, has_taints] =
         [before.as_ref(), now].map(|entry| Some(&entry?.as_ref().ok()?.status.as_ref()?.taints));
     requests[Actor::Placement].all = had_taints != has_taints;
@@ -90,9 +90,9 @@ pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<
     if before.as_ref() != now {
         requests.add(Actor::ModuleSet, index.sets.on(name).map(|(name, _)| name.clone()));
     }
-    if edited || was_reachable != is_reachable || is_planned_otherwise {
+    if is_changed {
         // A Seed that is leaving may have this one for its new name, or for its host. Its host plans from that too.
-        let leaving = index.seeds.readable().filter(|seed| seed.is_leaving() && seed.name_any() != *name);
+        let leaving = index.seeds.with(&Has::Leaving).filter(|seed| seed.name_any() != *name);
         requests.add(
             Actor::Seed,
             leaving.flat_map(|seed| seed.spec.hosted_on.clone().into_iter().chain([seed.name_any()])),
@@ -105,7 +105,8 @@ pub(super) fn seed(index: &mut Index, Reason { name, .. }: &Reason, now: Option<
             Actor::Package,
             Actor::Discovery,
         ]);
-        let with_objects = index.installations.on(name).readable().flat_map(|it| &it.spec.consumer);
+        let present = index.installations.load_seed(name);
+        let with_objects = present.readable().flat_map(|it| &it.spec.consumer);
         requests.add(Actor::Consumer, index.consumers.on(name).chain(with_objects).map(consumer_key));
     }
     requests
@@ -161,7 +162,13 @@ pub(super) fn installation(
 ) -> Requests {
     let before = index.installations.set(name, now.cloned());
     let mut requests = Requests::default();
-    if before.as_ref() == now {
+    // A gate's check of the watch gives it a new version, and nothing else.
+    let [was, is] = [before.as_ref(), now].map(|entry| {
+        entry.map(|entry| {
+            (edits(entry), entry.as_ref().map(|it| (&it.metadata.deletion_timestamp, &it.spec, &it.status)))
+        })
+    });
+    if was == is {
         return requests;
     }
     requests.add(Actor::Seed, before.iter().chain(now).filter_map(Installations::seed_of).cloned());
@@ -199,12 +206,7 @@ pub(super) fn installation(
             spec.guest.clone().filter(|guest| index.seed(guest).is_some_and(|it| it.is_leaving())),
         );
         // So may the gates of its dependents.
-        let beside = index.installations.on(&spec.seed_name).readable();
-        let pending = beside.filter_map(|installation| Some(&installation.spec.pending.as_ref()?.release));
-        requests.add(
-            Actor::Package,
-            pending.filter(|release| release.depends_on.contains(&spec.name)).map(|it| it.package.clone()),
-        );
+        requests.add(Actor::Package, index.installations.waiting_for(&spec.seed_name, &spec.name));
         // A Seed that is leaving keeps its places until its add-ons may go.
         requests[Actor::Placement].all |= index.seed(spec.subject()).is_none_or(|it| it.is_leaving());
         // A bucket that is being deleted waits for its entries' objects.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use kube::ResourceExt;
-use sower_plan::{Entry, Index, PackageInfo, RevisionInfo, Secrets, StoreExt, overrides};
+use sower_plan::{Entry, Has, Index, PackageInfo, RevisionInfo, Secrets, StoreExt, overrides};
 use sower_proto::{ObjectMeta, Reason, Repository, Seed};
 
 use super::{edited, put};
@@ -89,7 +89,7 @@ pub(in crate::cache) fn revision(
         let is_pinned = |seed: &&Arc<Seed>| {
             seed.spec.overrides.iter().any(|override_| override_.revision.as_deref() == Some(name))
         };
-        let pinned = index.seeds.readable().filter(is_pinned);
+        let pinned = index.seeds.with(&Has::Overrides).filter(is_pinned);
         requests.add(
             Actor::Seed,
             pinned.flat_map(|seed| seed.spec.hosted_on.clone().into_iter().chain([seed.name_any()])),
@@ -109,10 +109,7 @@ pub(in crate::cache) fn secret(
         return requests;
     }
     let index = &*index;
-    let uses = |seed: &&Arc<Seed>| {
-        seed.spec.kubeconfig.as_ref().is_some_and(|kubeconfig| kubeconfig.secret_name == *name)
-    };
-    requests.add(Actor::Seed, index.seeds.readable().filter(uses).map(|seed| seed.name_any()));
+    requests.add(Actor::Seed, index.seeds.with(&Has::Kubeconfig(name.clone())).map(|seed| seed.name_any()));
     (requests[Actor::Listener].all, requests[Actor::MeshCertificate].all) =
         (name == authority::LISTENER, name == authority::MESH);
     let has_finalizer = now.is_some_and(|entry| entry.as_ref().is_ok_and(|it| it.finalizers.is_some()));
@@ -136,7 +133,7 @@ pub(in crate::cache) fn secret(
         .readable()
         .filter_map(|package| index.revisions.get(package.revision.as_ref().ok()?))
         .flatten();
-    let pinned = index.seeds.readable().flat_map(|seed| overrides::revisions(seed, index));
+    let pinned = index.seeds.with(&Has::Overrides).flat_map(|seed| overrides::revisions(seed, index));
     let readers: BTreeSet<_> =
         current.chain(pinned).filter(|revision| may_read(revision)).map(|it| &it.package).collect();
     for package in readers

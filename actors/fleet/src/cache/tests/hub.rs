@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sower_plan::{
-    Index, Query, Secrets, Selection, SourceKind, Step, Store, StoreExt, placing,
+    Index, Installations, Query, Secrets, Selection, SourceKind, Step, Store, StoreExt, placing,
     rules::{Askers, RuleInfo},
     steps,
 };
@@ -56,6 +56,8 @@ pub(super) struct RandomHub {
 impl RandomHub {
     pub(super) fn new(seed: u64) -> Self {
         let mut index = Index::new(HOME);
+        index.installations = Installations::packed();
+        index.installations.keep_whole(SEEDS[0], true);
         index.added.insert("Tier", Store::new());
         let kinds = [HubKind::built_in(), vec![HubKind::source::<Tier>()]].concat();
         (index.secrets, index.listener) = (Some(Secrets::default()), Some(Reporter::default()));

@@ -5,7 +5,7 @@ mod hub;
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 
-use sower_plan::{Plan, SeedInput, StoreExt, planner, why};
+use sower_plan::{Aggregates, Index, Plan, Plans, Query, SeedInput, StoreExt, planner, why};
 use sower_proto::Seed;
 
 use self::hub::RandomHub;
@@ -52,6 +52,44 @@ fn a_change_that_alters_a_seed_s_plan_wakes_that_seed() {
             assert_eq!(*published, *plan, "{change}");
         }
     });
+}
+
+#[test]
+fn aggregates_that_follow_the_changes_equal_those_made_afresh() {
+    for run in 0..16 {
+        let (mut hub, mut followed) = (RandomHub::new(run), Aggregates::empty(""));
+        for step in 0..260 {
+            let change = hub.change();
+            // A first release is chosen by what other seeds run, which wakes nobody.
+            let reads_fleet = hub.snapshot.seeds.readable().any(|seed| hub.snapshot.plan(seed).reads_fleet);
+            followed.follow(&hub.snapshot.index, &hub.snapshot.plans).for_each(drop);
+            let afresh = Aggregates::of(&hub.snapshot, &Plans::default());
+            if reads_fleet {
+                followed = hub.snapshot.aggregates();
+            } else {
+                assert!(followed == afresh, "run {run}, step {step}: {change}");
+            }
+        }
+    }
+}
+
+#[test]
+fn packed_installations_are_read_as_they_were_stored() {
+    for run in 0..4 {
+        let mut hub = RandomHub::new(run);
+        for step in 0..260 {
+            hub.change();
+            let installations = &mut hub.snapshot.index.installations;
+            installations.keep_whole(["a", "b"][step % 2], step % 3 == 0);
+            installations.sweep("c");
+            let mut whole = Index::new("");
+            let all = hub.list(&Query { kind: "Installation".to_owned(), fields: Vec::new() });
+            all.iter().for_each(|update| update.store(&mut whole));
+            let (packed, whole) = (&hub.snapshot.installations, &whole.installations);
+            assert!(packed.load_all().eq(whole.load_all()) && packed.seeds().eq(whole.seeds()));
+            assert!(whole.seeds().all(|seed| packed.on(seed) == whole.on(seed)), "run {run}, step {step}");
+        }
+    }
 }
 
 #[test]

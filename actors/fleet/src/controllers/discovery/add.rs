@@ -6,7 +6,7 @@ use anyhow::{anyhow, ensure};
 use kube::{Api, ResourceExt, api::PostParams};
 use sower_deliver::{Failure, explain};
 use sower_plan::{
-    StoreExt,
+    Has,
     discovery::{self, Cluster, Discovered, Findings, Place},
 };
 use sower_proto::{Seed, stalled};
@@ -63,9 +63,9 @@ impl Clusters {
     async fn store_first(&self, seed: &Seed, credentials: &Credentials) -> anyhow::Result<()> {
         let (hub, name) = (&self.ctx.hub, seed.name_any());
         let secret = Discovered::secret_name(&name);
-        let names_it = |other: &Seed| other.spec.kubeconfig.iter().any(|it| it.secret_name == secret);
-        if let Some(user) =
-            hub.view(|index| Some(index.seeds.readable().find(|it| names_it(it))?.name_any())).flatten()
+        if let Some(user) = hub
+            .view(|index| Some(index.seeds.with(&Has::Kubeconfig(secret.clone())).next()?.name_any()))
+            .flatten()
         {
             let why = stalled!(NameTaken, "Seed {user} uses the Secret {secret}; give that one another");
             return Err(Failure(why).into());

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
 use sower_plan::{
-    StoreExt,
+    Has,
     discovery::{self, Access, Cluster, Discovered, Findings},
 };
 use sower_proto::{
@@ -88,7 +88,8 @@ impl Clusters {
     async fn is_spare(&self, seed: &Seed) -> anyhow::Result<bool> {
         let hub = &self.ctx.hub;
         let first = |index: &crate::Snapshot| {
-            Some(index.seeds.readable().find(|it| discovery::makes_spare(it, seed))?.name_any())
+            let mut same_cluster = index.seeds.with(&Has::ClusterId(seed.cluster_id()?.to_owned()));
+            Some(same_cluster.find(|it| discovery::makes_spare(it, seed))?.name_any())
         };
         let Some(first) = discovery::is_registered_twice(seed).then(|| hub.view(first)?).flatten() else {
             return Ok(false);

@@ -22,12 +22,8 @@ pub(super) async fn read(ctx: &Deliveries, release: &Release) -> Result<Content,
     Ok(Content { revision: revision.into(), secret_values })
 }
 
-async fn stored_revision(ctx: &Deliveries, name: &String) -> Result<Arc<PackageRevision>, Failure> {
-    let newest = ctx.renders.newest_revision.lock().clone();
-    if let Some(newest) = newest.filter(|revision| revision.metadata.name.as_ref() == Some(name)) {
-        return Ok(newest);
-    }
-    Err(Failure(match ctx.hub.get::<PackageRevision>(name).await {
+async fn stored_revision(ctx: &Deliveries, name: &str) -> Result<Arc<PackageRevision>, Failure> {
+    Err(Failure(match ctx.hub.revision(name).await {
         Ok(Some(Ok(revision))) => return Ok(revision),
         Ok(Some(Err(unreadable))) => unreadable.verdict().about(&format!("PackageRevision {name}")),
         Ok(None) => stalled!(RevisionMissing, "there is no PackageRevision {name}; apply its Package"),

@@ -1,6 +1,7 @@
 //! The actor for an Installation. It lives only while there is work. It orders each pass of the seed's executor, and
 //! reports what has come of it.
 
+mod announce;
 mod answers;
 mod content;
 mod history;
@@ -23,7 +24,7 @@ use sower_proto::{
     condition::{Phase, Verdict},
     ready,
 };
-use sower_runtime::{ActorType, Crash, Family, Limiter, Next, Pass};
+use sower_runtime::{ActorType, Crash, Limiter, Next, Pass};
 
 use self::answers::Answers;
 use crate::{
@@ -45,7 +46,6 @@ pub(crate) struct Deliveries {
     pub(crate) changes: crate::release_changes::ReleaseChanges,
     /// It issues reporters' certificates, if this worker has a listener.
     pub(crate) endpoint: Option<Arc<Endpoint>>,
-    pub(crate) announcements: Family,
     /// Limits concurrent passes, per seed.
     pub(crate) passes: Limiter,
     /// How long an unwanted Installation stays.

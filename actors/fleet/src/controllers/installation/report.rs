@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
 use sower_deliver::Failure;
 use sower_plan::to_the_second;
 use sower_proto::{
@@ -11,12 +10,11 @@ use sower_proto::{
     condition::{self, APPLIED, HEALTHY, Phase, READY, REQUIRED, Verdict},
     digest, ready, reconciling,
 };
-use sower_runtime::{Cause, Next, trace};
+use sower_runtime::{Next, trace};
 
-use super::Installations;
+use super::{Installations, announce::announce};
 use crate::{
-    controllers::announcement::Unannounced,
-    hub::{Requeue, Severity, StatusUpdate},
+    hub::{Severity, StatusUpdate},
     protocol::{Converged, MOST_NAMES, RecordFacts, Report},
 };
 
@@ -120,8 +118,10 @@ impl Installations {
         if let Some(delivered) = &seen.delivered {
             fields.delivered.clone_from(delivered);
         }
-        let has_unannounced =
-            overall.phase == Phase::Ready && self.has_unannounced(installation, &mut fields);
+        let announced = match overall.phase {
+            Phase::Ready => announce(hub, installation, &mut fields.announced).await,
+            _ => Ok(()),
+        };
         let (generation, before) = (installation.metadata.generation, installation.status.as_ref());
         let conditions =
             condition::conditions(&overall, &parts, installation.conditions(), generation, Timestamp::now());
@@ -131,13 +131,7 @@ impl Installations {
             fields.trace_id = trace::current_id();
         }
         hub.write_status(StatusUpdate::to::<Installation>(&installation.metadata, before, fields)).await?;
-        if has_unannounced {
-            // That actor goes by the index, which may be late with this status.
-            let name = installation.name_any();
-            let shown = hub.view(|index| index.installations.get(&name)?.verdict()).flatten();
-            shown.filter(|verdict| verdict.phase == Phase::Ready).ok_or(Requeue::NotSynced)?;
-            self.ctx.announcements.wake(&name, &Cause::new("the extension is healthy"));
-        }
+        announced?;
         checked?;
         let timer = self.timer(installation, &overall, &seen, waits_for_pods);
         match Failure(applied) {
@@ -152,22 +146,6 @@ impl Installations {
                 Ok(Next::After(timer.unwrap_or(Duration::MAX).min(longest)))
             }
             failure => Err(failure.into()),
-        }
-    }
-
-    /// Whether consumers are to be told of it. If there is nobody to tell, `status` is brought up to date instead.
-    fn has_unannounced(&self, installation: &Installation, status: &mut InstallationStatus) -> bool {
-        match self
-            .ctx
-            .hub
-            .view(|index| Unannounced::of(&installation.spec, &status.announced, index))
-            .flatten()
-        {
-            Some(Unannounced { consumers, hashes }) if consumers.is_empty() => {
-                status.announced = hashes;
-                false
-            }
-            other => other.is_some(),
         }
     }
 

@@ -16,14 +16,11 @@ use crate::{
 
 /// Those of the Installations on the cluster with this ID, of whichever Seed and replica.
 pub(super) fn intents(cluster_id: &str, index: &Index) -> HashSet<String> {
-    let current = index.installations.all().filter_map(|installation| {
-        installation
-            .status
-            .as_ref()
-            .filter(|status| status.observed_generation == installation.metadata.generation)
+    let current = index.installations.with_intents(cluster_id).filter_map(|installation| {
+        let status = installation.status.as_ref()?;
+        (status.observed_generation == installation.metadata.generation).then(|| status.intents.clone())
     });
-    let here = current.filter(|status| status.cluster_id.as_deref() == Some(cluster_id));
-    here.flat_map(|it| it.intents.clone()).collect()
+    current.flatten().collect()
 }
 
 /// Those of the Installation `own`. It is an error while one of them is about to get a release that is not known yet.

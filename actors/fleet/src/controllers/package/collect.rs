@@ -1,8 +1,8 @@
 //! Deletes the revisions and the snapshots of values that nothing needs.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::{BTreeMap, BTreeSet};
 
-use sower_plan::{EntryExt, Store, StoreExt, gate::is_on_trial};
+use sower_plan::{EntryExt, Has, Position, Store, StoreExt, gate::is_on_trial};
 use sower_proto::{Inputs, Installation, PackageRevision};
 
 use super::{Packages, values};
@@ -10,6 +10,10 @@ use crate::hub::Requeue;
 
 /// In the order in which a release passes through them, so that lists made one by one miss none.
 const FIELDS: [&str; 3] = ["pending", "release", "lastGood"];
+
+/// By revision or snapshot that only Installations keep: a seed that uses it, and the change at which it did. While that seed
+/// stays as it is, no other is looked at.
+pub(super) type KnownUsers = BTreeMap<String, (String, Position)>;
 
 impl Packages {
     /// The Installations that have a release of `package` in one of `fields`, as they are now.
@@ -38,10 +42,15 @@ impl Packages {
         Ok(needed.ok_or(Requeue::NotSynced)?)
     }
 
-    /// Deletes what `package` has that is neither current, nor in `history`, nor in use. Without a history,
+    /// Deletes what `package` has that is neither current, nor in its history, nor in use. Without a history,
     /// the Package is going, and what only an undo could want goes too.
-    pub(super) async fn collect(&self, package: &str, history: Option<&[String]>) -> anyhow::Result<()> {
-        let (hub, is_going) = (&self.hub, history.is_none());
+    pub(super) async fn collect(
+        &self,
+        package: &str,
+        live: Option<(&[String], &mut KnownUsers)>,
+    ) -> anyhow::Result<()> {
+        let (hub, is_going, mut none) = (&self.hub, live.is_none(), KnownUsers::default());
+        let (history, known) = live.unwrap_or((&[], &mut none));
         let unused = hub.view(|index| {
             let own = index
                 .revisions
@@ -53,15 +62,14 @@ impl Packages {
                 .filter(|_| !is_going)
                 .into_iter()
                 .flat_map(|it| &it.rejected);
-            let seeds: Vec<_> =
-                index.seeds.readable().filter(|it| !is_going && !it.spec.overrides.is_empty()).collect();
+            let seeds: Vec<_> = index.seeds.with(&Has::Overrides).filter(|_| !is_going).collect();
             let overrides = seeds.iter().flat_map(|it| &it.spec.overrides);
             let named =
                 rejected.map(|it| &it.good_revision).chain(overrides.clone().flat_map(|it| &it.revision));
             let releases =
                 index.package(package).filter(|_| !is_going).map(|it| it.releases()).unwrap_or_default();
             let named = named.chain(releases.iter().map(|it| &it.revision));
-            let kept: Vec<_> = history.unwrap_or_default().iter().chain(named).collect();
+            let kept: Vec<_> = history.iter().chain(named).collect();
             let revisions = own.map(|(name, _)| name).filter(|name| !kept.contains(name)).cloned().collect();
             let mut unused = Unused { revisions, values: values::outdated(package, index) };
             unused.values.extend(index.secrets.iter().flat_map(|all| all.histories(package)).cloned());
@@ -69,7 +77,14 @@ impl Packages {
             for name in releases.iter().flat_map(|it| it.snapshots.iter().chain(&it.installs)).chain(pinned) {
                 unused.values.remove(name);
             }
-            unused.keep_used(index.installations.using(package), is_going);
+            let journal = index.plans.journal();
+            known.retain(|name, (seed, at)| journal.of(seed) == *at && unused.remove(name));
+            let mut users = index.installations.load_using(package);
+            while let Some(user) = (!unused.is_empty()).then(|| users.next()).flatten() {
+                let seed = &user.spec.seed_name;
+                let used = used_by(&user, is_going).filter(|name| unused.remove(name));
+                known.extend(used.map(|name| (name.clone(), (seed.clone(), journal.of(seed)))));
+            }
             unused
         });
         let Some(mut unused) = unused.filter(|it| !it.is_empty()) else {
@@ -82,7 +97,7 @@ impl Packages {
         if users.values().any(Result::is_err) {
             return Ok(());
         }
-        unused.keep_used(users.readable(), is_going);
+        users.readable().flat_map(|user| used_by(user, is_going)).for_each(|name| _ = unused.remove(name));
         for name in unused.revisions {
             if let Some(revision) = hub.get::<PackageRevision>(&name).await? {
                 hub.delete::<PackageRevision>(revision.metadata()).await?;
@@ -105,22 +120,17 @@ impl Unused {
         self.revisions.is_empty() && self.values.is_empty()
     }
 
-    fn keep_used<'a>(&mut self, users: impl Iterator<Item = &'a Arc<Installation>>, is_going: bool) {
-        for installation in users {
-            if self.is_empty() {
-                return;
-            }
-            let (spec, earlier) = (&installation.spec, installation.history().iter().filter(|_| !is_going));
-            for own in earlier.flat_map(|it| it.values_from.iter().chain(&it.secrets)) {
-                self.values.remove(&own.snapshot);
-            }
-            let for_undo = spec.last_good.iter().filter(|_| !is_going).map(|it| &it.release);
-            for release in spec.release.iter().chain(spec.wanted()).chain(for_undo) {
-                self.revisions.remove(&release.revision);
-                for values in release.snapshots() {
-                    self.values.remove(&values.snapshot);
-                }
-            }
-        }
+    /// Returns whether it had `name`.
+    fn remove(&mut self, name: &str) -> bool {
+        self.revisions.remove(name) | self.values.remove(name)
     }
+}
+
+/// The names of the revisions and snapshots that `installation` needs.
+fn used_by(installation: &Installation, is_going: bool) -> impl Iterator<Item = &String> {
+    let (spec, earlier) = (&installation.spec, installation.history().iter().filter(move |_| !is_going));
+    let earlier = earlier.flat_map(|it| it.values_from.iter().chain(&it.secrets)).map(|own| &own.snapshot);
+    let for_undo = spec.last_good.iter().filter(move |_| !is_going).map(|it| &it.release);
+    let releases = spec.release.iter().chain(spec.wanted()).chain(for_undo);
+    earlier.chain(releases.flat_map(|it| it.snapshots().map(|values| &values.snapshot).chain([&it.revision])))
 }

@@ -1,4 +1,5 @@
-//! Carries out what the gate decides. Whatever changes a seed, or ends a wave, is decided from live reads.
+//! Carries out what the gate decides. Whatever changes a seed, or ends a wave, is decided once more from a live read of the
+//! Package, and from a cache that has just been seen to have every change to an Installation.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +10,7 @@ use sower_plan::{
     history,
 };
 use sower_proto::{
-    ConditionReason, GateStatus, Installation, Package, PackageRelease, PackageStatus, Rollout, Seed,
+    ConditionReason, GateStatus, Installation, MetaExt, Package, PackageRelease, PackageStatus, Rollout,
     condition::{POLLED, Phase, SNAPSHOTTED, Verdict},
 };
 use tracing::Instrument;
@@ -28,9 +29,7 @@ impl Packages {
 
         let mut package =
             self.read(name).ok_or(Requeue::NotSynced)?.transpose().map_err(|_| Requeue::Conflict)?;
-        let cached: Vec<_> =
-            hub.view(|index| index.installations.using(name).cloned().collect()).ok_or(Requeue::NotSynced)?;
-        let mut decision = self.decide(name, begun, package.as_deref(), &cached).await?;
+        let mut decision = self.decide(name, begun, package.as_deref()).await?;
         let before = package.as_ref().and_then(|it| it.gate()).map(milestones).unwrap_or_default();
         if !decision.0.moves.is_empty() || (package.is_some() && milestones(&decision.0.status) != before) {
             // With a watch down, the plans may lack the very change that a canary is to get first.
@@ -47,10 +46,8 @@ impl Packages {
             if read != seen {
                 return Err(Requeue::Conflict.into());
             }
-            let users = self.users(name, &["pending", "release"]).await?;
-            decision = self
-                .decide(name, begun, live.as_deref(), &users.readable().cloned().collect::<Vec<_>>())
-                .await?;
+            self.await_users(name, &decision.0).await?;
+            decision = self.decide(name, begun, live.as_deref()).await?;
             package = live;
         }
         let (Decision { status, moves, verdict, due }, releases) = decision;
@@ -84,20 +81,30 @@ impl Packages {
         Ok(due.map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default()))
     }
 
+    /// Returns once the cache has the Installations of the Package `name` as they were at this call, or newer.
+    async fn await_users(&self, name: &str, decision: &Decision) -> anyhow::Result<()> {
+        let hub = &self.hub;
+        let any = || hub.view(|index| index.installations.load_using(name).next()).flatten();
+        if let Some(user) = decision.moves.first().map(|(present, _)| present.clone()).or_else(any) {
+            return hub.await_installations(user.metadata.name()).await;
+        }
+        let is_unused = self.users(name, &["pending", "release"]).await?.readable().next().is_none();
+        Ok(is_unused.then_some(()).ok_or(Requeue::NotSynced)?)
+    }
+
     /// Also gives what that makes of the history. A Package that is missing has the default policies.
     async fn decide(
         &self,
         name: &str,
         begun: Timestamp,
         package: Option<&PackageInfo>,
-        installations: &[Arc<Installation>],
     ) -> anyhow::Result<(Decision, Vec<PackageRelease>)> {
         let hub = &self.hub;
         let target = match package.and_then(gate::target) {
             Some(release) => super::history::read_target(&hub.client, &hub.namespace, release).await?,
             None => None,
         };
-        let now = Timestamp::now();
+        let (fleet, now) = (hub.aggregates().await.ok_or(Requeue::NotSynced)?, Timestamp::now());
         let clock = Clock {
             now,
             started: hub.cache.current_since().unwrap_or(now).max(begun),
@@ -105,14 +112,9 @@ impl Packages {
         };
         let missing = PackageInfo::default();
         let package = package.unwrap_or(&missing);
-        let decided = hub.view(|index| {
-            let plan_of = |seed: &Seed| index.plan(seed);
-            let decision =
-                gate::decide(name, package, installations, index, &plan_of, target.as_ref(), clock);
-            let releases = history::conclude(package, &decision.status, installations, index, &plan_of, now);
-            (decision, releases)
-        });
-        Ok(decided.ok_or(Requeue::NotSynced)?)
+        let decision = gate::decide(name, package, &fleet, target.as_ref(), clock);
+        let releases = history::conclude(package, &decision.status, fleet.using(name), now);
+        Ok((decision, releases))
     }
 
     async fn record(

@@ -53,8 +53,8 @@ impl Packages {
         };
         let mut releases = package.releases().to_vec();
         let before = self.asked_by(releases.first(), known).await?;
-        let found = hub.view(|index| {
-            let present = Present::of(name, &before, index, &|seed| index.plan(seed))?;
+        let found = hub.aggregates().await.map(|fleet| {
+            let (index, present) = (&fleet.index, Present::of(name, &before, &fleet)?);
             let edits = before.changes(&present.asked, revision, index);
             index
                 .revisions

@@ -76,11 +76,18 @@ pub(crate) struct State {
     begun: Timestamp,
     missing_since: Option<Instant>,
     asked: history::Known,
+    users: collect::KnownUsers,
 }
 
 impl Default for State {
     fn default() -> Self {
-        Self { backoff: FetchBackoff::default(), begun: Timestamp::now(), missing_since: None, asked: None }
+        Self {
+            backoff: FetchBackoff::default(),
+            begun: Timestamp::now(),
+            missing_since: None,
+            asked: None,
+            users: collect::KnownUsers::default(),
+        }
     }
 }
 
@@ -102,7 +109,8 @@ impl ActorType for Packages {
 
 impl Packages {
     async fn pass(&self, name: &str, state: &mut State) -> anyhow::Result<Next> {
-        let (hub, begun, State { backoff, missing_since, asked, .. }) = (&self.hub, state.begun, state);
+        let (hub, begun, State { backoff, missing_since, asked, users, .. }) =
+            (&self.hub, state.begun, state);
         let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
         *missing_since = entry.is_none().then(|| missing_since.unwrap_or_else(Instant::now));
         let live = entry.iter().flatten().find(|it| !it.is_deleting());
@@ -119,9 +127,8 @@ impl Packages {
                 }
                 // Its Installations must still be able to go.
                 let next_in = self.run_gate(name, begun).await?;
-                let is_used = hub
-                    .view(|index| index.installations.using(name).next().is_some())
-                    .ok_or(Requeue::NotSynced)?;
+                let is_used =
+                    hub.view(|index| index.installations.is_used(name)).ok_or(Requeue::NotSynced)?;
                 let spared_for =
                     missing_since.filter(|_| is_used).and_then(|time| MAY_RETURN.checked_sub(time.elapsed()));
                 if spared_for.is_none() {
@@ -154,7 +161,7 @@ impl Packages {
                 let mut spared_for = None;
                 // A task's revision is in no history yet. Its end wakes this actor.
                 if backoff.snapshot_task.is_none() && !backoff.poll.is_running() {
-                    self.collect(name, Some(&history.ok_or(Requeue::NotSynced)?)).await?;
+                    self.collect(name, Some((&history.ok_or(Requeue::NotSynced)?, users))).await?;
                     spared_for = self.collect_chunks(name, false).await?;
                 }
                 let again_at =

@@ -77,7 +77,7 @@ pub(super) async fn snapshot(
     let version = sower_plan::RevisionInfo::from(&made).version();
     made.status = Some(PackageRevisionStatus { observed_generation: Some(1), version, conditions });
     hub.create(&made).await?;
-    *renders.newest_revision.lock() = Some(made.into());
+    hub.revisions.put(made);
     Ok((revision, verdict))
 }
 

@@ -113,8 +113,7 @@ impl Repositories {
                     .map_err(|why| failed(format!("nothing is applied: {why}")))?
             {
                 // A deletion cannot be taken back by the next commit, and would stop the Package's rollouts meanwhile.
-                let is_in_use =
-                    |index: &sower_plan::Index| index.installations.using(&id.name).next().is_some();
+                let is_in_use = |index: &sower_plan::Index| index.installations.is_used(&id.name);
                 match id.kind == "Package" && self.hub.view(|index| is_in_use(index)) != Some(false) {
                     true => changes.notes.push(format!("{id} is pruned once no seed has it")),
                     false => changes.prunes.push((id, resource, live)),

@@ -32,6 +32,13 @@ pub(super) struct AgentHold {
     session: Option<(Arc<Session>, Option<Repairs>)>,
     /// Until then, its absence is no news.
     awaited_until: Option<Instant>,
+    /// Whether it has connected since the actor started.
+    has_come: bool,
+}
+
+/// By what its status says.
+fn was_connected(seed: &Seed) -> bool {
+    summary::out_of_reach(seed).is_none()
 }
 
 impl Drop for AgentHold {
@@ -65,15 +72,21 @@ impl AgentHold {
         let found = ctx.sessions.get(&name);
         self.hold(found.as_ref().and_then(|it| it.as_ref().ok()));
         if found.is_some() {
+            if !std::mem::replace(&mut self.has_come, true) && was_connected(seed) {
+                ctx.sessions.note_return();
+            }
             return Ok(found);
         }
         if !ctx.deliveries.endpoint.as_ref().is_some_and(|it| it.takes_agents()) {
             let why = "it has an agent, which needs sower to run with --listen, and without --listen-proxy";
             return Ok(Some(Err(stalled!(NoListener, "{why}"))));
         }
-        let awaited_until = *self.awaited_until.get_or_insert_with(|| Instant::now() + AFTER_A_START);
-        if summary::out_of_reach(seed).is_none() && Instant::now() < awaited_until {
-            return Err(Requeue::Waiting);
+        let own = *self.awaited_until.get_or_insert_with(|| Instant::now() + AFTER_A_START);
+        // Thousands come back one after the other. While they do, this one may be the next.
+        let of_others = ctx.sessions.last_return().filter(|_| !self.has_come).map(|at| at + AFTER_A_START);
+        let left = of_others.map_or(own, |at| at.max(own)).duration_since(Instant::now());
+        if was_connected(seed) && !left.is_zero() {
+            return Err(Requeue::WaitingFor(left));
         }
         let fix =
             format!("see its log; `sower seed add {name} --agent` prints its manifests with a new token");

@@ -25,20 +25,21 @@ use sower_runtime::{ActorType, Crash, Next, Pass};
 
 pub(crate) use self::context::Context;
 use self::{connection::Connection, pass::SeedPass};
-use crate::{hub::or_requeue, metrics};
+use crate::{cache::Held, hub::or_requeue, metrics};
 
 pub(crate) struct Seeds(pub(crate) Context);
 
 impl ActorType for Seeds {
     const NAME: &str = "seed";
-    type State = Connection;
+    type State = (Connection, Option<Held>);
 
-    async fn reconcile(&self, pass: &Pass, connection: &mut Connection) -> anyhow::Result<Next> {
+    async fn reconcile(&self, pass: &Pass, (connection, held): &mut Self::State) -> anyhow::Result<Next> {
         let (ctx, name) = (&self.0, pass.key());
         metrics::tag("sower.seed", name);
         let Some(entry) = ctx.hub.view(|index| index.seeds.get(name).cloned()) else {
             return Ok(Next::Idle);
         };
+        held.get_or_insert_with(|| ctx.hub.cache.hold(name));
         if pass.causes().is_urgent() {
             connection.probe_now();
         }

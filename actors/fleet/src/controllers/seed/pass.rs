@@ -18,7 +18,7 @@ use super::{agent, claims, connection::Connection, context::Context, demand, orp
 use crate::{
     cache::Snapshot,
     controllers::seed::new_installation::new_installation,
-    hub::{Requeue, StatusUpdate, is_requeue},
+    hub::{Requeue, StatusUpdate, is_fault, is_requeue},
     protocol::{Repairs, SeedRules},
 };
 
@@ -236,7 +236,7 @@ impl<'a> SeedPass<'a> {
     ) -> anyhow::Result<()> {
         let seed = self.seed;
         let failed =
-            self.errors.iter().find(|error| !is_requeue(error)).map(|error| match error.downcast_ref() {
+            self.errors.iter().find(|error| is_fault(error)).map(|error| match error.downcast_ref() {
                 Some(Failure(on_the_seed)) => on_the_seed.clone(),
                 None => stalled!(HubRequestFailed, "{error:#}"),
             });

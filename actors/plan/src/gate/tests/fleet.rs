@@ -14,7 +14,7 @@ use sower_proto::{
 
 use crate::{
     Index, PackageInfo, RevisionInfo, Step,
-    gate::{Clock, decide},
+    gate::{Clock, decide, tests::aggregates},
     history::{self, Asked, Present, Target},
     planner, steps,
     store::StoreExt,
@@ -69,12 +69,14 @@ impl Fleet {
         let number = self.index.seeds.len();
         let seed =
             json!({"metadata": {"name": name(number), "labels": {"wave": wave.to_string()}}, "spec": {}});
-        self.index.seeds.insert(name(number), Ok(Arc::new(serde_json::from_value(seed).unwrap())));
+        self.index.seeds.put(&name(number), serde_json::from_value::<Seed>(seed).unwrap());
         self.reach(number, true);
     }
 
     pub(super) fn edit_seed(&mut self, seed: usize, edit: impl FnOnce(&mut Seed)) {
-        edit(Arc::make_mut(self.index.seeds.get_mut(&name(seed)).unwrap().as_mut().unwrap()));
+        let mut edited = Seed::clone(self.index.seed(&name(seed)).unwrap());
+        edit(&mut edited);
+        self.index.seeds.put(&name(seed), edited);
     }
 
     pub(super) fn label(&mut self, seed: usize, key: &str, value: &str) {
@@ -223,10 +225,10 @@ impl Fleet {
 
     /// What the Package's actor does before its gate.
     fn note_release(&mut self) {
-        let (package, plans) = (self.index.package("app").unwrap(), crate::Plans::new(&self.index));
+        let package = self.index.package("app").unwrap();
         let (before, mut releases) =
             (self.asked.last().cloned().unwrap_or_default(), package.releases().to_vec());
-        let present = Present::of("app", &before, &self.index, &|seed| plans.of(seed, &self.index));
+        let present = Present::of("app", &before, &aggregates(&self.index));
         let (Some(present), Ok(revision)) = (present, &package.revision) else { return };
         if releases.first().is_none_or(|it| it.revision != *revision)
             || !before.changes(&present.asked, revision, &self.index).is_empty()
@@ -245,19 +247,21 @@ impl Fleet {
     pub(super) fn gate(&mut self, writes: usize) -> bool {
         self.note_release();
         let package = self.index.package("app").unwrap();
-        let users = self.index.installations.using("app").cloned().collect::<Vec<_>>();
         let clock = Clock {
             now: self.now(),
             started: Timestamp::from_second(self.started).unwrap(),
             grace: self.grace,
         };
-        let plans = crate::Plans::new(&self.index);
-        let plan_of = |seed: &Seed| plans.of(seed, &self.index);
+        let fleet = aggregates(&self.index);
         let target = crate::gate::target(package)
             .map(|it| Target { release: it.clone(), asked: self.asked[it.number - 1].clone() });
-        let decision = decide("app", package, &users, &self.index, &plan_of, target.as_ref(), clock);
-        let releases =
-            history::conclude(package, &decision.status, &users, &self.index, &plan_of, self.now());
+        let [(decision, releases), one_by_one] = [&fleet, &fleet.ungrouped()].map(|fleet| {
+            let mut decision = decide("app", package, fleet, target.as_ref(), clock);
+            decision.moves.sort_by_key(|(_, spec)| spec.object_name());
+            let releases = history::conclude(package, &decision.status, fleet.using("app"), self.now());
+            (decision, releases)
+        });
+        assert_eq!((&decision, &releases), (&one_by_one.0, &one_by_one.1), "groups must change no decision");
         let any =
             package.gate().cloned().unwrap_or_default() != decision.status || !decision.moves.is_empty();
         let Some(left) = writes.checked_sub(1) else { return any };

@@ -13,26 +13,18 @@ use jiff::Timestamp;
 use sower_proto::Installation;
 
 use super::{Clock, decide};
-use crate::{Index, store::StoreExt};
+use crate::{Aggregates, Index, Plans, store::StoreExt};
+
+pub(crate) fn aggregates(index: &Index) -> Aggregates {
+    Aggregates::of(index, &Plans::default())
+}
 
 /// Makes the moves of every Package's gate, for tests that are about something else.
 pub(crate) fn pass(index: &mut Index, now: Timestamp, grace: Duration) {
-    let mut moves = Vec::new();
-    for (name, package) in index.packages.readable_by_key() {
-        let users: Vec<_> = index.installations.using(name).cloned().collect();
-        moves.extend(
-            decide(
-                name,
-                package,
-                &users,
-                index,
-                &|seed| crate::Plans::new(index).of(seed, index),
-                None,
-                Clock { now, started: now, grace },
-            )
-            .moves,
-        );
-    }
+    let (fleet, clock) = (aggregates(index), Clock { now, started: now, grace });
+    let gates =
+        index.packages.readable_by_key().map(|(name, package)| decide(name, package, &fleet, None, clock));
+    let moves: Vec<_> = gates.flat_map(|decision| decision.moves).collect();
     for (old, spec) in moves {
         index
             .installations

@@ -17,7 +17,7 @@ impl Fleet {
         let explanations = why::explanations(
             self.index.seed(&name(seed)).unwrap(),
             &self.index,
-            &crate::Plans::new(&self.index),
+            &crate::Plans::default(),
             self.now(),
         );
         let said = &explanations[0].conclusion;

@@ -15,7 +15,7 @@ use crate::{Index, PackageInfo, store::StoreExt};
 fn add_seed(index: &mut Index, name: &str, mut seed: Value) {
     seed["metadata"]["name"] = name.into();
     seed["spec"] = json!(seed["spec"].as_object().cloned().unwrap_or_default());
-    index.seeds.insert(name.into(), Ok(Arc::new(serde_json::from_value::<Seed>(seed).unwrap())));
+    index.seeds.put(name, serde_json::from_value::<Seed>(seed).unwrap());
 }
 
 /// Applies the Placement `name`, and has it decide at `second`.
@@ -174,7 +174,7 @@ fn seeds() -> impl Strategy<Value = Vec<(bool, bool, bool)>> {
 
 /// Makes those the seeds, and gives the names of the ones that qualify.
 fn set_seeds(index: &mut Index, seeds: &[(bool, bool, bool)]) -> BTreeSet<String> {
-    index.seeds.clear();
+    index.seeds = crate::Seeds::default();
     for (n, (matches, is_tainted, is_leaving)) in seeds.iter().enumerate() {
         let metadata = json!({"labels": {"on": matches.to_string()}, "deletionTimestamp": is_leaving.then_some("2026-01-01T00:00:00Z")});
         add_seed(

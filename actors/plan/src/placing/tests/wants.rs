@@ -34,7 +34,7 @@ impl Hub {
 
     fn seed(&mut self, name: &str, spec: &Value) {
         let seed = Seed::new(name, serde_json::from_value(spec.clone()).unwrap());
-        self.0.seeds.insert(name.into(), Ok(Arc::new(seed)));
+        self.0.seeds.put(name, seed);
     }
 
     /// Applies the Assignment `a` of `team`, with Placements that have chosen `seed`.
@@ -79,7 +79,7 @@ fn a_missing_host_or_guest_removes_nothing() {
     assert_eq!(hub.wanted(), 1);
     hub.seed("guest", &json!({"hostedOn": "typo"}));
     assert_eq!(hub.wanted(), 1);
-    hub.0.seeds.remove("guest");
+    hub.0.seeds.set("guest", None);
     hub.assign("home", "other", &json!({}));
     assert_eq!(hub.wanted(), 1);
 
@@ -97,9 +97,9 @@ fn a_guest_that_is_leaving_waits_until_its_host_knows_to_orphan() {
     hub.0.assignments.clear();
     assert_eq!(hub.wanted(), 0);
     hub.seed("guest", &json!({"hostedOn": "host", "deletionPolicy": "Orphan"}));
-    let guest = Arc::make_mut(hub.0.seeds.get_mut("guest").unwrap().as_mut().unwrap());
+    let mut guest = (**hub.0.seed("guest").unwrap()).clone();
     guest.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
-    let guest = guest.clone();
+    hub.0.seeds.put("guest", guest.clone());
     assert_eq!(awaited(&guest, &hub.0).count(), 1);
     assert!(hub.plan().installations.values().all(|it| it.orphan));
     assert_eq!(awaited(&guest, &hub.0).count(), 0);

@@ -1,16 +1,36 @@
-//! How often helm runs when one chart goes to many seeds with equal inputs.
+//! How often helm runs when one chart goes to many seeds with equal inputs, and how long that takes.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    time::{Duration, Instant},
+};
 
+use futures::future::try_join_all;
 use serde_json::Value;
+use sower::sandbox::User;
+use sower_deliver::yaml;
 use tokio::process::Command;
 
 use crate::{
+    floor,
     hub::{Hub, stop},
-    objects::configuration,
-    report::Report,
+    objects::{configuration, namespace, placed},
+    report::{Report, ratio},
     world::{SOWER, World},
 };
+
+/// The kinds without a namespace that charts have.
+const GLOBAL: [&str; 7] = [
+    "APIService",
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "CustomResourceDefinition",
+    "IngressClass",
+    "MutatingWebhookConfiguration",
+    "ValidatingWebhookConfiguration",
+];
 
 /// The Package of a chart, or of what `helm create` makes.
 pub(crate) async fn package(world: &World, name: &str, chart: Option<&Path>) -> anyhow::Result<Value> {
@@ -39,7 +59,7 @@ pub(crate) async fn run(world: &World, report: &mut Report, chart: Option<&Path>
         || fs::read_to_string(&log).unwrap_or_default().lines().filter(|line| *line == "template").count();
     stop(sower).await?;
     command.env("PATH", &folder);
-    let _sower = hub.serve(command).await?;
+    let sower = hub.serve(command).await?;
 
     let mut package = package(world, "addon", chart).await?;
     // The namespace is an input.
@@ -58,5 +78,33 @@ pub(crate) async fn run(world: &World, report: &mut Report, chart: Option<&Path>
         format!("all ready after {time:.1?}"),
     );
     report.count("renders that check the Package when it is applied", checks, 1, "");
+    stop(sower).await?;
+    ratio(
+        "until all are ready, against applying the objects",
+        time,
+        directly(&hub, chart, seeds).await?,
+        Some(1.5),
+    );
     Ok(())
+}
+
+/// The time in which the floor applies what helm renders, once for each seed, under another name.
+async fn directly(hub: &Hub<'_>, chart: Option<&Path>, seeds: usize) -> anyhow::Result<Duration> {
+    let (world, mut helm) = (hub.world, Command::new(&hub.world.binaries.helm));
+    let chart = chart.map_or_else(|| Ok("addon".into()), Path::canonicalize)?;
+    helm.args(["template", "direct", "--namespace=direct", "--no-hooks"]).arg(chart);
+    let objects = yaml::objects(&world.run(&mut helm).await?)
+        .map_err(anyhow::Error::msg)?
+        .into_iter()
+        .map(Value::Object);
+    let is_global = |object: &Value| GLOBAL.iter().any(|kind| object["kind"] == *kind);
+    let (global, own): (Vec<_>, Vec<_>) = objects.partition(is_global);
+    let objects = [global, placed(own, "direct")].concat();
+    let clients =
+        hub.servers.iter().map(|server| server.client(User::Sower)).collect::<Result<Vec<_>, _>>()?;
+    try_join_all(clients.iter().map(async |client| floor::apply(client, &[namespace("direct")]).await))
+        .await?;
+    let (all, begun) = (vec![objects; seeds / clients.len()].concat(), Instant::now());
+    try_join_all(clients.iter().map(|client| floor::apply(client, &all))).await?;
+    Ok(begun.elapsed())
 }

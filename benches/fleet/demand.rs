@@ -83,7 +83,7 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
         &format!("until {} Installations exist, against the floor", installations.len()),
         made,
         floor,
-        Some(1.5),
+        Some(1.3),
     );
     figure("MiB until then", early.peak, Some(90.0), format!("{:.1?} of CPU", early.cpu));
     let detail = format!("all ready after {ready:.1?}, at rest after {rested:.1?}, {:.1?} of CPU", late.cpu);
@@ -101,6 +101,9 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
     touched.dedup();
     ensure!(touched.len() >= seeds, "not every Installation's write was counted: {}", tally(&on_hub));
     report.count("one package changes: Installations touched", touched.len(), seeds, tally(&on_hub));
+    let events: Vec<_> = on_hub.iter().filter(|request| resource(request) == "events").cloned().collect();
+    // One for each Installation, and one for the Package.
+    report.requests("one package changes: events", &events, seeds + 1);
     let (records, objects): (Vec<_>, Vec<_>) =
         on_seeds.writes()?.into_iter().partition(|request| resource(request) == "secrets");
     report.requests("one package changes: records written", &records, 2 * seeds);
@@ -141,7 +144,7 @@ pub(crate) async fn scale(world: &World) -> anyhow::Result<()> {
     ratio("until all Installations exist, against a tenth", whole.made, tenth.made, Some(12.0));
     ratio("until all are ready, against a tenth", whole.ready, tenth.ready, Some(12.0));
     ratio("until at rest, against a tenth", whole.rested, tenth.rested, Some(12.0));
-    ratio("CPU, against a tenth", large.cpu, small.cpu, Some(12.0));
+    ratio("CPU, against a tenth", large.cpu, small.cpu, Some(11.0));
     figure("memory, against a tenth", large.peak / small.peak, Some(12.0), format!("{:.0} MiB", small.peak));
     figure("MiB", large.peak, Some(600.0), format!("{:.0} at rest", large.memory));
     figure("requests that passed their deadline", float(whole.late), None, "");

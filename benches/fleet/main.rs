@@ -11,6 +11,7 @@ mod git;
 mod hub;
 mod idle;
 mod objects;
+mod one_seed;
 mod package;
 mod planner;
 mod readiness;
@@ -55,6 +56,8 @@ struct Args {
 enum Scenario {
     /// One large Package to four servers: create, update, with one frozen, and a restart
     Package,
+    /// Many objects on one seed, and a long chain of dependencies, each against a tenth
+    OneSeed,
     /// An object that is edited or deleted
     Repair,
     /// Extensions for Shoots: a first start, two changes, and a restart
@@ -99,6 +102,7 @@ async fn main() -> anyhow::Result<()> {
         let (world, report) = (&world, &mut report);
         match scenario {
             Scenario::Package => package::run(world, report).await?,
+            Scenario::OneSeed => one_seed::run(world).await?,
             Scenario::Repair => repair::run(world, report).await?,
             Scenario::Demand => demand::run(world, report).await?,
             Scenario::Rules => rules::run(world, report).await?,

@@ -74,7 +74,7 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
         let floor = median(rounds.iter().map(|it| it.floor).collect());
         let [kubectl, helm] = [0, 1].map(|tool| median(tools.iter().map(|times| times[tool]).collect()));
         for (baseline, time, most) in
-            [("the floor", floor, 1.5), ("kubectl", kubectl, 1.0), ("helm", helm, 1.0)]
+            [("the floor", floor, 1.25), ("kubectl", kubectl, 1.0), ("helm", helm, 1.0)]
         {
             ratio(&format!("{step}, against {baseline}"), ours(rounds), time, Some(most));
         }

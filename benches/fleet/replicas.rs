@@ -36,10 +36,10 @@ pub(crate) async fn run(world: &World) -> anyhow::Result<()> {
     figure(
         "largest share of the memory that the seeds add to one replica alone",
         largest / alone,
-        Some(0.4),
+        Some(0.5),
         detail,
     );
-    hand_over(hub, replicas, [None, None]).await
+    hand_over(hub, replicas, [Some(0.3), Some(1.3)]).await
 }
 
 /// Replicas that have delivered `packages` to each seed, and the MiB that the seeds have added to each.

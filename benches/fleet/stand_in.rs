@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
-use rcgen::{CertificateParams, KeyPair, PublicKeyData};
+use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256, PublicKeyData};
 use rustls::{
     ClientConfig, RootCertStore,
     crypto::aws_lc_rs,
@@ -64,7 +64,7 @@ impl StandIns {
             Api::<Secret>::namespaced(hub.clone(), DEFAULT_NAMESPACE).get("sower-listener-ca").await?;
         let authority =
             authority.data.and_then(|mut data| data.remove("tls.crt")).context("there is no authority")?;
-        let (key, mut roots) = (KeyPair::generate()?, RootCertStore::empty());
+        let (key, mut roots) = (KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?, RootCertStore::empty());
         roots.add(CertificateDer::from_pem_slice(&authority.0)?)?;
         let own = vec![CertificateParams::default().self_signed(&key)?.into()];
         let mut config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
@@ -85,7 +85,8 @@ impl StandIns {
     /// By this the hub knows the one of `seed`.
     pub(crate) fn secret(&self, seed: &str) -> Value {
         json!({
-            "apiVersion": "v1", "kind": "Secret", "metadata": {"name": agent::secret_name(seed), "namespace": DEFAULT_NAMESPACE},
+            "apiVersion": "v1", "kind": "Secret", "type": agent::SECRET_TYPE,
+            "metadata": {"name": agent::secret_name(seed), "namespace": DEFAULT_NAMESPACE},
             "stringData": {agent::KEY: self.key, agent::PROOF: seed},
         })
     }

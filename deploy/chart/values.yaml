@@ -57,9 +57,11 @@ rbac:
 serviceAccount:
   annotations: {}
 
-# Gives the Leases the API server's priority for leader election.
+# Gives the Leases the API server's priority for leader election, and all other requests a priority level of their own.
 flowSchema:
   enabled: true
+  # That level's nominalConcurrencyShares. Kubernetes' own levels have 245 between them.
+  shares: 50
 
 networkPolicy:
   enabled: true

@@ -9,6 +9,8 @@ use crate::{digest, names};
 pub const AGENT: &str = "sower-agent";
 /// On a Seed: the Configuration that upgrades agents selects it.
 pub const AGENT_LABEL: &str = "sower.dev/agent";
+/// The `type` of the Secret by which the hub knows an agent.
+pub const SECRET_TYPE: &str = "sower.dev/agent";
 
 /// In the Secret of [`secret_name`]: the [`hash`] of a token that has not been used.
 pub const TOKEN: &str = "token";

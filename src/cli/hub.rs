@@ -67,7 +67,16 @@ impl HubArgs {
         self.wrong_namespace(&mirror).await.map_or(Ok(mirror), |why| Err(anyhow!(why)))
     }
 
-    /// Likewise, to read statuses from. Those are the same whichever namespace is named.
+    /// Likewise, to plan one seed from.
+    pub(super) async fn mirror_for(&self, seed: &str) -> anyhow::Result<Mirror> {
+        match Mirror::of_seed(self.connect().await?, self.namespace(), &self.sources, seed).await? {
+            // Only all Seeds show whether the namespace is the wrong one.
+            Some(mirror) if self.wrong_namespace(&mirror).await.is_none() => Ok(mirror),
+            _ => self.mirror().await,
+        }
+    }
+
+    /// A live copy of the hub, to read statuses from. Those are the same whichever namespace is named.
     pub(super) async fn look(&self) -> anyhow::Result<Mirror> {
         let mirror = Mirror::start(self.connect().await?, self.namespace(), &self.sources).await?;
         self.wrong_namespace(&mirror).await.inspect(|why| output::note(&format!("note: {why}")));

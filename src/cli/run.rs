@@ -67,6 +67,10 @@ impl Logs {
 
 pub(super) fn run(args: Args, hub: &HubArgs, additions: Additions) -> anyhow::Result<()> {
     let telemetry = args.logs.install(Some(&args.replica.name()), additions.crates())?;
+    // Each seed takes a descriptor, and a container may start with a soft limit of 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit of open files: {error}");
+    }
     super::block_on(serve(args, hub, additions, &telemetry))
 }
 

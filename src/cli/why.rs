@@ -30,7 +30,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
-    let mirror = hub.mirror().await?;
+    let mirror = hub.mirror_for(&args.seed).await?;
     let (Verdict { phase, reason, message }, mut explanations) = mirror.view(|index| tell(args, index))?;
     let origin = mirror.view(|index| Discovered::origin(&index.seed(&args.seed)?.metadata));
     if let Some(since) = hub::note_if_stopped(&mirror).await {

@@ -90,7 +90,7 @@ impl Invitation {
             bail!("Secret {namespace}/{name} exists, and is not that of an agent; choose another name");
         }
         let mut secret = json!({
-            "apiVersion": "v1", "kind": "Secret", "type": "sower.dev/agent",
+            "apiVersion": "v1", "kind": "Secret", "type": sower_proto::agent::SECRET_TYPE,
             "metadata": {"name": name, "labels": {names::SEED_LABEL: seed}},
             "stringData": {TOKEN: hash(self.file.token.as_bytes()), EXPIRES: Timestamp::now().checked_add(lasts)?},
         });

@@ -30,6 +30,9 @@ pub(crate) struct Fleet {
     /// Whether nothing is left out by a selection.
     #[serde(skip)]
     pub(crate) is_whole: bool,
+    /// Set if `installations` has only some.
+    #[serde(skip)]
+    pub(crate) counted_by_seeds: Option<sower_proto::Counts>,
     /// The worst of all.
     pub(crate) state: State,
     /// Since when no replica has run, if none does.

@@ -22,7 +22,18 @@ pub async fn eventually<T, E: Debug>(mut check: impl AsyncFnMut() -> Result<T, E
     loop {
         match check().await {
             Ok(value) => return value,
-            Err(error) => assert!(begun.elapsed() < *PATIENCE, "still {error:?}"),
+            Err(error) => {
+                // In short lines, since a viewer of logs may drop a long one whole.
+                let lines = || {
+                    format!("{error:?}")
+                        .chars()
+                        .collect::<Vec<_>>()
+                        .chunks(200)
+                        .map(String::from_iter)
+                        .collect::<Vec<_>>()
+                };
+                assert!(begun.elapsed() < *PATIENCE, "still {}", lines().join("\n"));
+            }
         }
         // Asking takes the cores from what is waited for.
         let pause = (begun.elapsed() / 5).clamp(Duration::from_millis(25), Duration::from_millis(250));

@@ -5,6 +5,7 @@ use std::{fs, path::Path};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    PKCS_ECDSA_P256_SHA256,
 };
 
 /// An account with full rights on a cluster.
@@ -31,18 +32,19 @@ impl Credentials {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "sower sandbox");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+        let authority =
+            CertifiedIssuer::self_signed(authority, KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)?;
 
         let mut server =
             CertificateParams::new([&["127.0.0.1".to_owned(), "localhost".to_owned()], names].concat())?;
         server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
 
         // The API server's, for the kubelet and for aggregated APIs.
         let mut client = CertificateParams::default();
         client.distinguished_name.push(DnType::CommonName, "kube-apiserver");
         client.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        let client_key = KeyPair::generate()?;
+        let client_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
 
         let (admin, sower) = (token()?, token()?);
         for (file, content) in [

@@ -124,7 +124,7 @@ impl Authority {
         names: Vec<String>,
         purposes: &[ExtendedKeyUsagePurpose],
     ) -> Result<Issued, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Issued { certificate: self.sign(common_name, names, purposes, &key)?, key: key.serialize_pem() })
     }
 
@@ -178,8 +178,13 @@ fn params(
 }
 
 fn self_signed(name: &str) -> Result<Issued, rcgen::Error> {
-    let (mut params, key) = (params(name, Vec::new(), LIFETIME)?, KeyPair::generate()?);
+    let (mut params, key) = (params(name, Vec::new(), LIFETIME)?, new_key()?);
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     Ok(Issued { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+}
+
+/// A handshake with rcgen's default curve takes several times the CPU, and thousands of agents may dial at once.
+pub(crate) fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }

@@ -6,7 +6,6 @@ use std::{
     time::Instant,
 };
 
-use anyhow::Context;
 use futures::future::{join_all, try_join_all};
 use kube::{ResourceExt, api::ListParams};
 use parking_lot::Mutex;
@@ -21,7 +20,7 @@ use crate::{
     askers,
     cache::Update,
     crds::Crds,
-    hub::{Hub, Requeue},
+    hub::Requeue,
     protocol::{Execute, SeedRules},
     replica::LocalReplica,
 };
@@ -71,7 +70,7 @@ impl LivePlanner {
             }
             let answers = by_kind.iter().map(async |(kind, queries)| match &**kind {
                 Query::ASKERS => Ok(self.askers(queries, &live).await),
-                kind => answer(hub, kind, queries).await,
+                _ => hub.answer(queries, ListParams::default()).await,
             });
             let found = try_join_all(answers).await?;
             found.iter().flatten().for_each(|update| update.store(&mut live));
@@ -113,30 +112,6 @@ impl LivePlanner {
             _ => last.insert((Instant::now(), askers::read(&self.crds.hub.client, rule).await)).1.clone(),
         }
     }
-}
-
-/// Lists what `queries`, which are all for `kind`, ask for, one after the other.
-async fn answer(hub: &Hub, kind: &str, queries: &[Query]) -> anyhow::Result<Vec<Update>> {
-    let kind = hub.cache.kind(kind).with_context(|| format!("sower does not know the kind {kind}"))?;
-    let mut found = Vec::new();
-    for query in queries {
-        let params =
-            ListParams::default().fields(&selector(query)).labels(&kind.labels("")).limit(kind.page_size);
-        hub.list_json(&kind.resource, params, &mut |json| kind.decode(json).map(|update| found.push(update)))
-            .await?;
-    }
-    Ok(found)
-}
-
-/// The field selector for `query`. Its values are users' text.
-fn selector(query: &Query) -> String {
-    let escape = |value: &str| value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-    query
-        .fields
-        .iter()
-        .map(|(field, value)| format!("{field}={}", escape(value)))
-        .collect::<Vec<_>>()
-        .join(",")
 }
 
 impl LivePlan {

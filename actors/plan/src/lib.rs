@@ -76,3 +76,5 @@ pub use crate::{
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod walk;

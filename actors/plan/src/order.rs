@@ -31,7 +31,8 @@ pub(crate) fn hold(
             .chain(running)
             .for_each(|need| by_need.entry(need).or_default().push((name, spec)));
     }
-    let graph = Graph { plan, successors, present, index, by_name, by_need };
+    let leads_to_a_circle = leading_to_a_circle(plan);
+    let graph = Graph { plan, successors, present, index, by_name, by_need, leads_to_a_circle };
     let of_all = index.definitions.hold().or_else(|| rename::hold(seed, index));
     let (mut holds, mut replaced, mut awaited) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
     for (name, spec) in &plan.installations {
@@ -87,6 +88,8 @@ struct Graph<'a> {
     index: &'a Index,
     by_name: Lookup<'a>,
     by_need: Lookup<'a>,
+    /// No other name is looked for in its own dependencies.
+    leads_to_a_circle: BTreeSet<&'a str>,
 }
 
 /// An extension that has just lost its last reason waits for a look at the seed.
@@ -110,6 +113,30 @@ fn needs(spec: &InstallationSpec) -> &[String] {
     spec.release.as_ref().map(|release| &*release.depends_on).unwrap_or_default()
 }
 
+/// The names that are left once those that depend on none of the others have been taken away, again and again.
+fn leading_to_a_circle(plan: &Plan) -> BTreeSet<&str> {
+    let (mut waits_for, mut dependents) =
+        (BTreeMap::<&str, usize>::new(), BTreeMap::<&str, Vec<&str>>::new());
+    for spec in plan.installations.values() {
+        for need in
+            spec.release.iter().chain(spec.pending.iter().map(|it| &it.release)).flat_map(|it| &it.depends_on)
+        {
+            *waits_for.entry(&spec.name).or_default() += 1;
+            dependents.entry(need).or_default().push(&spec.name);
+        }
+    }
+    let mut free: Vec<_> = dependents.keys().copied().filter(|name| !waits_for.contains_key(name)).collect();
+    while let Some(name) = free.pop() {
+        for dependent in dependents.remove(name).unwrap_or_default() {
+            match waits_for.remove(dependent) {
+                Some(count @ 2..) => _ = waits_for.insert(dependent, count - 1),
+                _ => free.push(dependent),
+            }
+        }
+    }
+    waits_for.into_keys().collect()
+}
+
 impl<'a> Graph<'a> {
     /// Why `release` of `spec` must wait. An upgrade also waits for those of its dependencies.
     fn dependency(
@@ -118,7 +145,9 @@ impl<'a> Graph<'a> {
         release: &'a Release,
         is_upgrade: bool,
     ) -> Option<Verdict> {
-        if let Some(cycle) = self.path(&spec.name, &release.depends_on, &spec.name) {
+        if self.leads_to_a_circle.contains(&*spec.name)
+            && let Some(cycle) = self.path(&spec.name, &release.depends_on, &spec.name)
+        {
             let message = format!(
                 "dependsOn goes in a circle: {}; break it in one of the Packages",
                 cycle.join(" -> ")
@@ -308,14 +337,22 @@ impl<'a> Graph<'a> {
 
     /// The shortest chain of dependencies from `from` to `to`, with both ends.
     fn path(&self, from: &'a str, its_needs: &'a [String], to: &str) -> Option<Vec<&'a str>> {
-        let (mut open, mut seen) = (VecDeque::from([(its_needs, vec![from])]), BTreeSet::new());
-        while let Some((further, path)) = open.pop_front() {
-            for need in further.iter().filter(|need| seen.insert(*need)) {
-                let path = [&*path, &[need.as_str()]].concat();
+        // Each name that has been reached, with the one that depends on it.
+        let (mut open, mut reached_from) = (VecDeque::from([(from, its_needs)]), BTreeMap::new());
+        while let Some((name, further)) = open.pop_front() {
+            for need in further.iter().map(String::as_str) {
                 if need == to {
+                    let back = std::iter::successors(Some(name), |name| {
+                        reached_from.get(name).copied().filter(|_| *name != from)
+                    });
+                    let mut path: Vec<_> = [need].into_iter().chain(back).collect();
+                    path.reverse();
                     return Some(path);
                 }
-                open.extend(self.named(need).map(|(_, next)| (needs(next), path.clone())));
+                if !reached_from.contains_key(need) {
+                    reached_from.insert(need, name);
+                    open.extend(self.named(need).map(|(_, next)| (need, needs(next))));
+                }
             }
         }
         None

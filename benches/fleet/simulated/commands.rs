@@ -15,7 +15,10 @@ use crate::{report::figure, usage::Usage, world::SOWER};
 const POLL: Duration = Duration::from_millis(10);
 
 pub(super) async fn run(fleet: &Fleet<'_>) -> anyhow::Result<()> {
-    for (arguments, most) in [(&["status"][..], 2.0), (&["why", "s0"], 1.0)] {
+    let all = fleet.hub.board.read(|it| it.all);
+    let (counted, explained) =
+        (format!("Installations: {all} of {all} ready."), "Configuration base".to_owned());
+    for (arguments, says, most) in [(&["status"][..], counted, 2.0), (&["why", "s0"], explained, 1.0)] {
         let (begun, process, mut peak) = (Instant::now(), start(fleet, arguments)?, 0.0);
         let status = loop {
             peak = Usage::of(&process).map_or(peak, |usage| usage.peak);
@@ -24,7 +27,7 @@ pub(super) async fn run(fleet: &Fleet<'_>) -> anyhow::Result<()> {
                 None => sleep(POLL).await,
             }
         };
-        ensure!(status.success(), "{}", process.output());
+        ensure!(status.success() && process.output().contains(&says), "{}", process.output());
         print(&format!("`{}`", arguments[0]), begun.elapsed(), most, peak);
     }
 

@@ -82,6 +82,7 @@ async fn start_replicas(hub: &Hub<'_>, listeners: &[SocketAddr]) -> anyhow::Resu
     let start = |(number, address)| {
         let mut command = hub.command();
         command.args([format!("--replica-name=r{number}"), format!("--listen={address}")]);
+        command.arg(format!("--listen-url=https://{}", listeners[0]));
         hub.serve(command)
     };
     try_join_all(listeners.iter().enumerate().map(start)).await

@@ -1,5 +1,6 @@
 //! `sower status`.
 
+mod summary;
 mod tables;
 
 use std::time::Duration;
@@ -55,9 +56,16 @@ enum Format {
 }
 
 pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
+    let selection = Selection { seeds: args.selector.as_ref(), package: args.package.as_deref() };
+    let is_a_glance = !(args.all || args.watch || args.wait || args.check) && args.output == Format::Table;
+    if is_a_glance
+        && selection.package.is_none()
+        && let Some(text) = summary::of_large(hub, selection).await?
+    {
+        return output::print(&text);
+    }
     let (mirror, mut screen, begun) =
         (hub.look().await?, Screen::new(args.output == Format::Json), Instant::now());
-    let selection = Selection { seeds: args.selector.as_ref(), package: args.package.as_deref() };
     mirror.view(|index| selection.check(index))?;
     let (mut changes, mut refusals) = (mirror.version(), stuck::Refusals::default());
     let limit = args.timeout.or(args.wait.then_some(Duration::from_mins(10)));

@@ -68,6 +68,9 @@ fn headline(fleet: &Fleet) -> String {
         ("BackupEntries", &fleet.backup_entries),
     ];
     let count = |(kind, rows): (&str, &Vec<Row>)| {
+        if let Some(Counts { total, ready }) = fleet.counted_by_seeds.filter(|_| kind == "Installations") {
+            return Some(format!("{kind}: {ready} of {total} ready."));
+        }
         let ready = rows.iter().filter(|row| row.state == State::Ready).count();
         let unknown = rows.iter().filter(|row| row.state == State::Unknown).count();
         let unknown = if unknown > 0 { format!(", {unknown} unknown") } else { String::new() };

@@ -85,7 +85,7 @@ impl Identity {
     }
 
     fn new(hub: JoinFile) -> anyhow::Result<Self> {
-        let key = KeyPair::generate()?;
+        let key = crate::authority::new_key()?;
         let certificate = CertificateParams::default().self_signed(&key)?.pem();
         Ok(Self { hub, key: key.serialize_pem(), certificate, proof: None, repairs: Repairs::Nothing })
     }

@@ -58,6 +58,8 @@ pub struct HubKind {
     /// The actor that keeps its status, unless the mapper wakes that at every change.
     pub(crate) status_actor: Option<Actor>,
     pub(crate) page_size: u32,
+    /// The field selector of its watch, which may be empty.
+    pub(crate) fields: String,
     is_by_worker: bool,
     typed: Arc<dyn Typed>,
 }
@@ -150,6 +152,7 @@ impl HubKind {
             keeps_state_in_status: false,
             status_actor: None,
             page_size: 500,
+            fields: String::new(),
             is_by_worker: false,
             typed,
         }
@@ -205,6 +208,7 @@ impl HubKind {
     pub(super) fn watch(&self, feed: &Feed<KindEvent>, hub: Client, sower_ns: &str, worker: &str) -> Watch {
         let mut config = watcher::Config::default().page_size(self.page_size);
         config.label_selector = Some(self.labels(worker)).filter(|labels| !labels.is_empty());
+        config.field_selector = Some(self.fields.clone()).filter(|fields| !fields.is_empty());
         self.typed.watch(self.name, feed, hub, sower_ns, config)
     }
 

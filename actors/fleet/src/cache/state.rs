@@ -135,7 +135,7 @@ impl State {
         self.listed.len() == self.indexed
     }
 
-    pub(super) fn apply(&mut self, update: &Update) -> Requests {
+    pub(crate) fn apply(&mut self, update: &Update) -> Requests {
         let (is_complete, snapshot) = (self.is_complete(), Arc::make_mut(&mut self.snapshot));
         if is_complete { snapshot.apply(update) } else { update.apply(&mut snapshot.index) }
     }

@@ -46,6 +46,10 @@ pub(super) fn path(kind: &ApiResource, namespace: Option<&str>) -> Request {
 }
 
 impl Hub {
+    /// How many are in flight. Each brings about a status, and those have more permits. So what has been begun ends first,
+    /// however little the hub can take.
+    pub(crate) const SPEC_WRITES: usize = 12;
+
     pub(crate) fn new(client: Client, namespace: &str, cache: Cache) -> Self {
         Self {
             client,
@@ -54,9 +58,7 @@ impl Hub {
             aggregates: Aggregates::empty(namespace).into(),
             revisions: Revisions::default(),
             cloud: sower_deliver::cloud::CloudIdentity::default(),
-            // Each brings about a status, and those have more permits. So what has been begun ends first, and is never seen
-            // half done, whatever the hub can take.
-            spec_writes: Limiter::new(24, 16),
+            spec_writes: Limiter::new(Self::SPEC_WRITES, Self::SPEC_WRITES),
             finalizer_writes: Limiter::new(48, 16),
             statuses: StatusWriter::default(),
             status_tasks: TaskTracker::new(),

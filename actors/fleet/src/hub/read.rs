@@ -2,6 +2,7 @@
 
 use std::convert::identity;
 
+use anyhow::Context;
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ListMeta};
 use kube::{
     Api, Resource,
@@ -10,14 +11,17 @@ use kube::{
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use sower_deliver::fetch::SecretData;
-use sower_plan::{Entry, Store};
+use sower_plan::{Entry, Query, Store};
 use sower_runtime::Decoded;
 
 use super::{
     client::{Hub, path},
     error::failure,
 };
-use crate::entry::{Kind, entry, key};
+use crate::{
+    cache::{HubKind, Update},
+    entry::{Kind, entry, key},
+};
 
 impl Hub {
     /// The object as it is now, or `None` if there is none.
@@ -58,6 +62,20 @@ impl Hub {
         Ok(all)
     }
 
+    /// Lists what `queries` ask for, one after the other.
+    pub(crate) async fn answer(&self, queries: &[Query], params: ListParams) -> anyhow::Result<Vec<Update>> {
+        let mut found = Vec::new();
+        for query in queries {
+            let kind = self.cache.kind(&query.kind).or_else(|| HubKind::named(&query.kind));
+            let kind = kind.with_context(|| format!("sower does not know the kind {}", query.kind))?;
+            let params =
+                params.clone().fields(&selector(query)).labels(&kind.labels("")).limit(kind.page_size);
+            let add = &mut |json: &str| kind.decode(json).map(|update| found.push(update));
+            self.list_json(&kind.resource, params, add).await?;
+        }
+        Ok(found)
+    }
+
     /// Lists `kind` page by page, and gives `each` object's JSON.
     pub(crate) async fn list_json(
         &self,
@@ -84,4 +102,11 @@ impl Hub {
             }
         }
     }
+}
+
+/// The field selector for `query`. Its values are users' text.
+fn selector(query: &Query) -> String {
+    let escape = |value: &str| value.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+    let fields = query.fields.iter().map(|(field, value)| format!("{field}={}", escape(value)));
+    fields.collect::<Vec<_>>().join(",")
 }

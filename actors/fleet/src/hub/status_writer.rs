@@ -42,7 +42,7 @@ pub(super) struct Ticket {
 impl Default for StatusWriter {
     fn default() -> Self {
         Self {
-            permits: [Limiter::new(48, 24), Limiter::new(96, 48), Limiter::new(4, 2)],
+            permits: [Limiter::new(48, 24), Limiter::new(48, 24), Limiter::new(4, 2)],
             queue: Mutex::default(),
         }
     }

@@ -62,6 +62,11 @@ pub(super) struct Known {
 }
 
 impl Agents {
+    /// Whether this replica could take any now.
+    pub(super) fn are_taken(&self) -> bool {
+        self.replica.fence.is_open() && self.hub.cache.snapshot().is_some()
+    }
+
     /// Reads the agent's greeting. A stranger is told so.
     pub(super) async fn greet(&self, stream: &mut Stream) -> Option<Known> {
         let hello = timeout(TIMEOUT, wire::read(stream, greeting::LARGEST)).await.ok()?.ok()?;

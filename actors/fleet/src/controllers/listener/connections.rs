@@ -13,12 +13,14 @@ use futures::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
+use rustls::server::Acceptor;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     sync::Notify,
     task::JoinSet,
 };
+use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 
 use super::request::{Handler, Peer, TIMEOUT};
 use crate::protocol::greeting::ALPN;
@@ -104,10 +106,9 @@ async fn connection(
     if !proxies.is_empty() {
         return until_evicted(&slot, Box::pin(serve_http(&handler, stream, Peer::NoProxy))).await;
     }
-    let acceptor = handler.endpoint.tls.lock().as_ref()?.acceptor.clone();
     // Each part is boxed, so that an agent's idle connection keeps only its own.
     let handshake =
-        async { tokio::time::timeout(TIMEOUT, acceptor.accept(stream)).await.ok()?.ok().map(Box::new) };
+        async { tokio::time::timeout(TIMEOUT, handshake(&handler, stream)).await.ok()?.map(Box::new) };
     let mut stream = until_evicted(&slot, Box::pin(handshake)).await?;
     if stream.get_ref().1.alpn_protocol() == Some(ALPN) {
         let known = Box::new(until_evicted(&slot, Box::pin(handler.agents.greet(&mut stream))).await?);
@@ -124,6 +125,18 @@ async fn connection(
         None => slot,
     };
     until_evicted(&slot, Box::pin(serve_http(&handler, stream, peer))).await
+}
+
+async fn handshake(handler: &Handler, stream: TcpStream) -> Option<TlsStream<TcpStream>> {
+    let begun = LazyConfigAcceptor::new(Acceptor::default(), stream).await.ok()?;
+    let is_agent =
+        begun.client_hello().alpn().is_some_and(|mut offered| offered.any(|protocol| protocol == ALPN));
+    // All agents keep dialling while the hub is read or away, and their handshakes would take the cores from that.
+    if is_agent && !handler.agents.are_taken() {
+        return None;
+    }
+    let config = handler.endpoint.tls.lock().as_ref()?.config.clone();
+    begun.into_stream(config).await.ok()
 }
 
 async fn until_evicted<T>(slot: &Notify, work: impl Future<Output = Option<T>>) -> Option<T> {

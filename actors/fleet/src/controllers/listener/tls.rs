@@ -14,14 +14,13 @@ use rustls::{
         danger::{ClientCertVerified, ClientCertVerifier},
     },
 };
-use tokio_rustls::TlsAcceptor;
 
 use super::settings::Listen;
 use crate::authority::Authority;
 
 pub(crate) struct Tls {
     pub(super) authority: Authority,
-    pub(super) acceptor: TlsAcceptor,
+    pub(super) config: Arc<ServerConfig>,
     verifier: Arc<dyn ClientCertVerifier>,
 }
 
@@ -47,7 +46,7 @@ impl Tls {
             .with_client_cert_verifier(Arc::new(HoldsItsKey(verifier.clone())))
             .with_single_cert(chain, key)?;
         config.alpn_protocols = vec![b"http/1.1".to_vec(), crate::protocol::greeting::ALPN.to_vec()];
-        Ok(Self { authority, acceptor: Arc::new(config).into(), verifier })
+        Ok(Self { authority, config: config.into(), verifier })
     }
 
     /// The first certificate of `chain`, if a trusted authority vouches for it now.

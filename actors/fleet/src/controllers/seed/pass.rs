@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
-use sower_plan::{Plan, Step, Steps, Store, StoreExt, placing, rename, steps, summary};
+use sower_plan::{Plan, Plans, Step, Steps, Store, StoreExt, placing, rename, steps, summary};
 use sower_proto::{
     ConditionReason, Installation, MetaExt, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
@@ -24,6 +24,9 @@ use crate::{
 
 /// So that a stream of changes cannot keep a pass from delivering any.
 const MOST_ROUNDS: u32 = 3;
+/// So many writes of one seed go out together, and so have it planned and reported once. Its others take turns with those of
+/// other seeds.
+const AT_A_TURN: usize = 32;
 
 struct Planned {
     plan: Arc<Plan>,
@@ -91,7 +94,7 @@ impl<'a> SeedPass<'a> {
         });
         // One without a release has nothing on the cluster, and goes without it.
         removals.retain(|step| admitted || matches!(step, Step::Remove(it) if it.spec.release.is_none()));
-        self.write(removals).await;
+        self.write(removals, &seed.name_any()).await;
         // A Seed that was never reached, or that doubles another, has put nothing on any cluster.
         let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
         let is_unused = plan.installations.values().all(sower_proto::InstallationSpec::is_unwanted);
@@ -144,17 +147,32 @@ impl<'a> SeedPass<'a> {
         let (ctx, seed) = (self.ctx, self.seed);
         let is_idle = self.orphans() || summary::no_cluster(seed).is_some();
         let grace = if seed.is_removal_confirmed() { Duration::ZERO } else { ctx.removal_grace };
-        for round in 1.. {
-            let _in_flight = ctx.in_flight.begin();
+        let due = |pass: &Self| {
             let (plan, present) =
-                tracing::info_span!("plan", sower.seed = seed.name_any()).in_scope(|| self.plan())?;
+                tracing::info_span!("plan", sower.seed = seed.name_any()).in_scope(|| pass.plan())?;
             let mut steps =
                 if is_idle { Steps::default() } else { steps(&plan, &present, Timestamp::now(), grace) };
             let edits: Vec<_> = steps.now.extract_if(.., |step| !matches!(step, Step::Remove(_))).collect();
-            let is_last = edits.is_empty();
-            self.write(edits).await;
-            if is_last || round == MOST_ROUNDS || !self.errors.is_empty() || !self.is_current() {
-                return Some(Planned { plan, present, steps, is_last });
+            Some((Planned { plan, present, steps, is_last: edits.is_empty() }, edits))
+        };
+        for round in 1.. {
+            let mut turn = ctx.writing.try_acquire().ok();
+            if turn.is_none() && !due(self)?.0.is_last {
+                // The wait may be long, so what is written is planned after it.
+                turn = ctx.writing.acquire().await.ok();
+                // Otherwise the Seed's change has woken this actor.
+                ctx.hub.view(|index| {
+                    index.seed(&seed.name_any()).filter(|now| Plans::are_alike(now, seed)).map(drop)
+                })??;
+            }
+            let _in_flight = ctx.in_flight.begin();
+            let (planned, mut edits) = due(self)?;
+            let rest = edits.split_off(edits.len().min(AT_A_TURN));
+            self.write(edits, "").await;
+            drop(turn);
+            self.write(rest, &seed.name_any()).await;
+            if planned.is_last || round == MOST_ROUNDS || !self.errors.is_empty() || !self.is_current() {
+                return Some(planned);
             }
         }
         None
@@ -289,6 +307,7 @@ impl<'a> SeedPass<'a> {
             &[(REACHABLE, reachable)],
             fields,
         )
+        .often_reconciling()
         .with_copy(link.and_then(|link| Some((Arc::downgrade(&link.executor), link.copy.clone()?))));
         if !only_informs {
             return self.ctx.hub.write_status(update).await;
@@ -297,15 +316,14 @@ impl<'a> SeedPass<'a> {
         Ok(())
     }
 
-    /// Takes all of `steps`, whichever of them fail.
-    async fn write(&mut self, steps: Vec<Step>) {
-        let (ctx, seed) = (self.ctx, self.seed);
-        let hub = &ctx.hub;
+    /// Takes all of `steps`, whichever of them fail. Those with one `share` are taken in the order in which they come.
+    async fn write(&mut self, steps: Vec<Step>, share: &str) {
+        let (ctx, hub) = (self.ctx, &self.ctx.hub);
         let (live_plan, executor) =
             (&OnceCell::new(), self.connection.link().map(|link| link.executor.clone()));
         let executor = executor.as_deref();
         let writes = steps.into_iter().map(|step| async move {
-            let _permit = ctx.hub.spec_writes.acquire(&seed.name_any()).await;
+            let _permit = ctx.hub.spec_writes.acquire(share).await;
             match step {
                 // A hub that was restored may no longer have what asks for it.
                 Step::Create(_) if hub.cache.is_relisting() => Err(Requeue::NotSynced.into()),

@@ -1,5 +1,7 @@
 //! The index, for a program that only looks.
 
+mod partial;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::bail;
@@ -11,7 +13,9 @@ use sower_plan::{
     Index, StoreExt,
     rules::{Askers, RuleInfo},
 };
-use sower_proto::{DemandRule, Installation, Package, PackageRevisionSpec, Reason, Release, Where};
+use sower_proto::{
+    DemandRule, Installation, Package, PackageRevisionSpec, Reason, Release, Where, push::Reporter,
+};
 use sower_runtime::{Cause, Family, Presence, Runtime};
 use tokio::{
     sync::{Mutex, watch},
@@ -62,9 +66,6 @@ impl EventHandler for Changes {
                 state.mark_listed(kind);
             }
         }
-        // Only the service knows how it is run, but each reporter's release shows that.
-        let reporter =
-            |installation: &Arc<Installation>| installation.spec.release.as_ref()?.reporter.clone();
         let may_show_it = match &event {
             Event::Changed { id, exists: true, .. } => {
                 state.snapshot.installations.get(&id.name).and_then(reporter).is_some()
@@ -82,6 +83,11 @@ impl EventHandler for Changes {
     }
 }
 
+/// Only the service knows how its listener is run, but each reporter's release shows that.
+fn reporter(installation: &Arc<Installation>) -> Option<Reporter> {
+    installation.spec.release.as_ref()?.reporter.clone()
+}
+
 fn has_all_askers(index: &Index) -> bool {
     index.rules.all.readable().all(|rule| !rule.reads(Where::Hub) || index.rules.askers_of(rule).is_some())
 }
@@ -90,7 +96,16 @@ impl Mirror {
     /// Returns once the hub has been read. Without the right to list the Secrets in sower's `namespace`,
     /// the index has none.
     pub async fn start(hub: Client, namespace: &str, sources: &[HubKind]) -> anyhow::Result<Self> {
-        let indexed = HubKind::built_in().into_iter().filter(|kind| kind.is_indexed).collect();
+        Self::watch(hub, namespace, HubKind::built_in(), sources).await
+    }
+
+    async fn watch(
+        hub: Client,
+        namespace: &str,
+        built_in: Vec<HubKind>,
+        sources: &[HubKind],
+    ) -> anyhow::Result<Self> {
+        let indexed = built_in.into_iter().filter(|kind| kind.is_indexed).collect();
         let hub = Hub::new(hub, namespace, Cache::new(namespace, indexed, sources));
         let (runtime, family, changes) =
             (Runtime::start().await?, Family::default(), Arc::new(Changes(watch::Sender::new(0))));

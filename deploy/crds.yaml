@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    sower.dev/schema: ef2f35e541bb4dd77ff19af39fed2e9a
+    sower.dev/schema: 901ff34dd7754c7070b37f810cb2847a
     sower.dev/version: "0.2.0"
   name: seeds.sower.dev
 spec:
@@ -596,6 +596,7 @@ spec:
     selectableFields:
     - jsonPath: .spec.hostedOn
     - jsonPath: .status.clusterId
+    - jsonPath: .spec.kubeconfig.secretName
     served: true
     storage: true
     subresources:

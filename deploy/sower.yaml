@@ -327,4 +327,44 @@ spec:
     - apiGroups: [coordination.k8s.io]
       resources: [leases]
       namespaces: ["sower-system"]
-      verbs: [get, list, create, update, delete]
+      verbs: [get, list, watch, create, update, delete]
+---
+# Source: sower/templates/flow-schema.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: sower-system.sower.fleet
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  priorityLevelConfiguration: {name: sower-system.sower}
+  matchingPrecedence: 1000
+  rules:
+  - subjects:
+    - kind: ServiceAccount
+      serviceAccount: {name: sower, namespace: "sower-system"}
+    resourceRules:
+    - {apiGroups: ["*"], resources: ["*"], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+
+---
+# Source: sower/templates/flow-schema.yaml
+# A large fleet's writes wait in a queue of their own, and take no more than this share of the API server.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: sower-system.sower
+  labels:
+    app.kubernetes.io/name: sower
+    app.kubernetes.io/instance: "sower"
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 50
+    lendablePercent: 50
+    limitResponse:
+      type: Queue
+      # All replicas are one user, so one queue serves. It has room for all that they have in flight.
+      queuing: {queues: 1, handSize: 1, queueLengthLimit: 1000}

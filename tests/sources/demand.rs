@@ -237,16 +237,15 @@ async fn exactly_the_shoots_that_depend_on_an_extension_hear_once_of_each_change
     rig.hub.put("Shoot", "elsewhere", needs("b", "OperatingSystemConfig", "ubuntu")).await;
     rig.hub.put("Shoot", "bystander", json!({"seedName": "a"})).await;
 
+    let events = async |rig: &Rig, seed: &str| {
+        rig.hub.count_events("Installation", &rig.installation(seed, "widgets"), "ExtensionUpdated").await
+    };
     let (object, mut marks) = (format!("{}/w", rig.tenant("widget")), Vec::new());
     let mut expect = async |rig: &Rig, here: usize, there: usize| {
-        let expected =
-            [("widget", here), ("suse", here), ("ubuntu", here), ("elsewhere", there), ("bystander", 0)];
         for pass in ["arrived", "no more"] {
-            for (shoot, count) in expected {
+            for (seed, count) in [("a", here), ("b", there)] {
                 eventually(async || {
-                    Some(rig.hub.count_events("Shoot", shoot, "ExtensionUpdated").await)
-                        .filter(|found| *found == count)
-                        .ok_or((pass, shoot))
+                    Some(events(rig, seed).await).filter(|found| *found == count).ok_or((pass, seed))
                 })
                 .await;
             }
@@ -263,15 +262,22 @@ async fn exactly_the_shoots_that_depend_on_an_extension_hear_once_of_each_change
             .await,
         );
     };
-    for shoot in ["widget", "elsewhere"] {
+    for (shoot, seed) in [("widget", "a"), ("elsewhere", "b")] {
         mentions(
             &rig.hub.condition("Shoot", shoot, "Reconciling", "WaitingForExtension").await,
             &["extension widgets"],
         );
-        assert_eq!(rig.hub.count_events("Shoot", shoot, "ExtensionUpdated").await, 0);
+        assert_eq!(events(&rig, seed).await, 0);
     }
     rig.package("widgets", &second).await;
     expect(&rig, 1, 1).await;
+    let said = rig
+        .hub
+        .event(&rig.hub.uid("Installation", &rig.installation("a", "widgets")).await, "ExtensionUpdated")
+        .await;
+    mentions(&said, &["/suse, ", "/ubuntu, ", "/widget"]);
+    assert!(!said.contains("bystander") && !said.contains("more"), "{said}");
+    assert_eq!(rig.hub.count_events("Shoot", "widget", "ExtensionUpdated").await, 0);
     // A list, which a hash of values alone would miss.
     rig.hub.patch("Seed", "a", json!({"spec": {"shootsFrom": ["team-b"]}})).await;
     expect(&rig, 2, 1).await;
@@ -298,5 +304,5 @@ async fn exactly_the_shoots_that_depend_on_an_extension_hear_once_of_each_change
     rig.start(&[]).await;
     let hash = rig.hub.get("Installation", forget[2]).await["spec"]["extensions"][0]["hash"].take();
     rig.hub.shows("Installation", forget[2], "/status/announced/widgets", hash).await;
-    assert_eq!(rig.hub.count_events("Shoot", "elsewhere", "ExtensionUpdated").await, 3);
+    assert_eq!(events(&rig, "b").await, 3);
 }

@@ -186,7 +186,8 @@ fn build(
         .layer(config.extra_headers_layer()?)
         .layer(observe)
         .map_err(BoxError::from)
-        .map_response(move |response: http::Response<_>| {
+        .map_response(move |mut response: http::Response<_>| {
+            limit_retry_after(response.headers_mut());
             if let Some(credential) = credential.as_ref().filter(|_| response.status() == 401) {
                 credential.refuse();
             }
@@ -194,4 +195,18 @@ fn build(
         })
         .service(http);
     Ok(Client::new(service, config.default_namespace))
+}
+
+/// Has all retries end within the deadline, so that the caller learns of a 429 and backs off, rather than of a silent server.
+fn limit_retry_after(headers: &mut http::HeaderMap) {
+    const LONGEST: u64 = 8;
+    if let Some(value) = headers.get_mut(http::header::RETRY_AFTER)
+        && value
+            .to_str()
+            .ok()
+            .and_then(|seconds| seconds.parse().ok())
+            .is_some_and(|seconds: u64| seconds > LONGEST)
+    {
+        *value = LONGEST.into();
+    }
 }

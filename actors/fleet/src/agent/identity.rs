@@ -6,7 +6,7 @@ use kube::{
     Api, Client,
     api::{Patch, PatchParams},
 };
-use rcgen::{CertificateParams, KeyPair};
+use rcgen::CertificateParams;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sower_deliver::{Cluster, explain};

@@ -4,3 +4,4 @@ pub(crate) mod bad_input;
 pub(crate) mod convergence;
 pub(crate) mod crashes;
 pub(crate) mod recovery;
+pub(crate) mod throttling;

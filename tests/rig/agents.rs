@@ -25,9 +25,14 @@ impl Rig {
     /// A running sower that takes agents, and no Seed.
     pub(crate) async fn for_agents(arguments: &[&str]) -> Self {
         let mut rig = Self::idle().await;
-        rig.1.port.get_or_init(|| free_port().unwrap());
+        rig.take_agents();
         rig.start(arguments).await;
         rig
+    }
+
+    /// Has each sower from now on listen for them, on one port.
+    pub(crate) fn take_agents(&self) {
+        self.1.port.get_or_init(|| free_port().unwrap());
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {

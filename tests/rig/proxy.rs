@@ -1,4 +1,4 @@
-//! A way to real API servers that sees each request, and injects faults. Leases are left alone.
+//! A way to real API servers that sees each request, and injects faults.
 
 use std::{
     future::pending,
@@ -42,10 +42,12 @@ pub(crate) enum Fault {
     ExpireWatches,
     /// One request in four gets 409, 429, 500 or no answer.
     Refuse,
+    /// Every request for a Lease gets 429, 500 or no answer, or is made and loses its answer. No other fault touches those.
+    Leases,
 }
 
 impl Fault {
-    pub(crate) const SORTS: usize = 5;
+    pub(crate) const SORTS: usize = 6;
 
     pub(crate) fn sort(self) -> usize {
         match self {
@@ -54,6 +56,7 @@ impl Fault {
             Self::DelayWatch(_) => 2,
             Self::ExpireWatches => 3,
             Self::Refuse => 4,
+            Self::Leases => 5,
         }
     }
 }
@@ -90,6 +93,19 @@ enum Treatment {
 }
 
 impl State {
+    fn treat_lease(&mut self) -> Treatment {
+        if self.fault != Some(Fault::Leases) {
+            return Treatment::Pass;
+        }
+        self.strikes += 1;
+        match self.random.u8(..4) {
+            0 => Treatment::PassThenBreak,
+            1 => Treatment::Answer(StatusCode::TOO_MANY_REQUESTS),
+            2 => Treatment::Ignore { for_good: false },
+            _ => Treatment::Answer(StatusCode::INTERNAL_SERVER_ERROR),
+        }
+    }
+
     fn treat(&mut self, is_write: bool) -> Treatment {
         self.counted += usize::from(is_write);
         match self.fault {
@@ -220,7 +236,9 @@ impl Proxy {
         let (path, is_write) = (head.uri.path().to_owned(), head.method != Method::GET);
         let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
         let (is_lease, mut treatment) = (path.contains("/leases"), Treatment::Pass);
-        if !is_lease {
+        if is_lease {
+            self.0.send_modify(|state| treatment = state.treat_lease());
+        } else {
             let traceparent = head.headers.get("traceparent").map(|it| it.to_str().unwrap().to_owned());
             let write = Write { what: format!("{} {path}", head.method), traceparent };
             self.0.send_modify(|state| {

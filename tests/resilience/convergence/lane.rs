@@ -10,11 +10,19 @@ use serde_json::Value;
 use sower::sandbox::Signal;
 use tokio::time::{sleep, timeout};
 
-use super::snapshot::Snapshot;
-use crate::rig::{Fault, Proxy, Rig, eventually, succeeded};
+use super::{
+    outside::{Agent, Branch},
+    snapshot::Snapshot,
+};
+use crate::rig::{Fault, Flow, Proxy, Rig, eventually, pick, succeeded};
 
-/// What is wanted on the hub, by `KIND/NAME`.
+/// What is wanted on the hub, by `KIND/NAME`. [`ON_THE_SEED`] and [`IN_GIT`] are elsewhere.
 pub(super) type Files = BTreeMap<String, Value>;
+
+/// The ConfigMap `asker` on the first seed.
+pub(super) const ON_THE_SEED: &str = "OnTheSeed/asker";
+/// The manifests on the branch.
+pub(super) const IN_GIT: &str = "Git/app";
 
 /// An event comes this soon after the status that it is about.
 const QUIET: Duration = Duration::from_millis(500);
@@ -22,6 +30,8 @@ const QUIET: Duration = Duration::from_millis(500);
 const RESTED: Duration = Duration::from_millis(2500);
 /// How long a fault may go on, unless it is at a certain write.
 const LONGEST_FAULT: Duration = Duration::from_secs(4);
+/// About half of these faults outlast the Lease.
+const LONGEST_FOR_LEASES: u64 = 18_000;
 
 pub(super) struct Lane {
     pub(super) rig: Rig,
@@ -33,7 +43,11 @@ pub(super) struct Lane {
     pub(super) files: Files,
     /// For the message of a failure.
     pub(super) doing: String,
-    proxy: Proxy,
+    /// How many of the clusters have a Seed at any time.
+    pub(super) clusters: usize,
+    pub(super) proxy: Proxy,
+    pub(super) branch: Option<Branch>,
+    agent: Option<Agent>,
 }
 
 impl Lane {
@@ -48,7 +62,26 @@ impl Lane {
         rig.hub.secret("sower-snapshot-key", "key", "k").await;
         rig.start(&[]).await;
         let (strikes, deleted, files, doing) = Default::default();
-        Self { rig, random: Rng::with_seed(seed), strikes, deleted, files, doing, proxy }
+        Self {
+            rig,
+            random: Rng::with_seed(seed),
+            strikes,
+            deleted,
+            files,
+            doing,
+            clusters: 3,
+            proxy,
+            branch: None,
+            agent: None,
+        }
+    }
+
+    /// Has the first seed join by agent.
+    pub(super) async fn add_agent(&mut self) {
+        self.rig.stop().await;
+        self.rig.take_agents();
+        self.rig.start(&[]).await;
+        self.agent = Some(Agent::join(&self.rig, &self.proxy).await);
     }
 
     pub(super) fn runs(&self) -> usize {
@@ -60,13 +93,19 @@ impl Lane {
         let mut changed: Vec<_> =
             files.iter().filter(|(id, text)| self.files.get(*id) != Some(text)).collect();
         changed.sort_by_key(|file| !file.0.starts_with("Package/"));
-        for (_, object) in changed {
-            self.rig.hub.apply(&object.to_string()).await;
+        for (id, object) in changed {
+            match (&**id, &mut self.branch) {
+                (IN_GIT, Some(branch)) => branch.push(object.as_str().unwrap()),
+                (ON_THE_SEED, _) => self.rig.seeds[0].apply(&object.to_string()).await,
+                _ => self.rig.hub.apply(&object.to_string()).await,
+            }
         }
-        for (kind, name) in
-            self.files.keys().filter(|key| !files.contains_key(*key)).filter_map(|key| key.split_once('/'))
-        {
-            self.rig.hub.delete(kind, name).await;
+        for id in self.files.keys().filter(|id| !files.contains_key(*id)) {
+            match (&**id, id.split_once('/').unwrap()) {
+                (IN_GIT, _) => {}
+                (ON_THE_SEED, (_, name)) => self.rig.seeds[0].delete("ConfigMap", name).await,
+                (_, (kind, name)) => self.rig.hub.delete(kind, name).await,
+            }
         }
         self.files = files.clone();
     }
@@ -78,7 +117,7 @@ impl Lane {
     ) -> Snapshot {
         eventually(async || {
             self.proxy.quiet(QUIET).await;
-            let (busy_at, snapshot) = (self.proxy.busy_at(), Snapshot::take(&self.rig).await);
+            let (busy_at, snapshot) = (self.proxy.busy_at(), Snapshot::take(&self.rig, self.clusters).await);
             is_goal(&self.rig, &snapshot).await?;
             // A status that was written meanwhile may have its event still to come.
             (self.proxy.busy_at() == busy_at).then_some(snapshot).ok_or("sower writes".to_owned())
@@ -95,12 +134,25 @@ impl Lane {
     ) -> Snapshot {
         self.doing = format!("{} under {fault:?}", self.doing);
         self.proxy.begin(fault);
+        // Half the time, an agent is cut off as well. That is from before the change, or from the middle of its delivery.
+        let cut_off = self.agent.as_ref().filter(|_| self.random.bool());
+        let (flow, is_early) = (pick(&mut self.random, &[Flow::Cut, Flow::Frozen]), self.random.bool());
+        cut_off.filter(|_| is_early).inspect(|agent| agent.set(flow));
+        let is_cut_off = cut_off.is_some();
         for (place, files) in states.iter().enumerate() {
             // The next change finds sower at any point of its work on the last.
             sleep(Duration::from_millis(if place == 0 { 0 } else { self.random.u64(..400) })).await;
             self.change_to(files).await;
         }
+        if let Some(agent) = self.agent.as_ref().filter(|_| is_cut_off) {
+            sleep(Duration::from_millis(self.random.u64(..600))).await;
+            agent.set(flow);
+            sleep(Duration::from_millis(self.random.u64(..5000))).await;
+            agent.set(Flow::Open);
+            self.doing += ", with its agent cut off";
+        }
         match fault {
+            Fault::Leases => sleep(Duration::from_millis(self.random.u64(2500..LONGEST_FOR_LEASES))).await,
             Fault::KillAfter(_) | Fault::LoseAnswer(_) => tokio::select! {
                 () = self.proxy.struck() => {}
                 _ = self.arrive(is_goal) => {}
@@ -111,6 +163,9 @@ impl Lane {
         if has_struck && matches!(fault, Fault::KillAfter(_)) {
             self.rig.sower().signal(Signal::KILL).unwrap();
             self.rig.start(&[]).await;
+            if let Some(agent) = &mut self.agent {
+                agent.restart(&self.rig).await;
+            }
         }
         self.strikes[fault.sort()] += usize::from(has_struck);
         let snapshot = self.arrive(is_goal).await;
@@ -130,9 +185,11 @@ impl Lane {
             self.rig.start(&[]).await;
             self.rig.all_passed().await;
         } else {
-            let seeds = self.files.keys().filter(|key| key.starts_with("Seed/")).count();
+            let seeds = self.rig.hub.list("Seed").await.len();
             let due = self.rig.passes("seed").len() + seeds;
-            succeeded(self.rig.cli(&["requeue", "--all"], "").await);
+            // `--all` would annotate the Repository.
+            let which = if self.branch.is_some() { "a" } else { "--all" };
+            succeeded(self.rig.cli(&["requeue", which], "").await);
             eventually(async || (self.rig.passes("seed").len() >= due).then_some(()).ok_or("no pass yet"))
                 .await;
         }

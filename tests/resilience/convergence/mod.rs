@@ -5,6 +5,7 @@
 //! and for a tenth as many walks. `SOWER_TEST_SOURCE` keeps the scenarios to one source.
 
 mod lane;
+mod outside;
 mod scenario;
 mod snapshot;
 mod walk;
@@ -24,7 +25,7 @@ use crate::rig::{Fault, Rig, pick, test_seed};
 const WATCHED: [&str; 7] =
     ["seeds", "packages", "packagerevisions", "installations", "secrets", "configmaps", "deployments"];
 /// In a long run. A lane mostly waits, and this many keep two cores busy.
-const LANES: usize = 12;
+const LANES: usize = Source::ALL.len();
 
 fn runs() -> Option<usize> {
     std::env::var("SOWER_TEST_RUNS").ok().map(|it| it.parse().unwrap())
@@ -44,6 +45,7 @@ fn fault(sort: usize, watched: &[&'static str], random: &mut Rng) -> Fault {
         Fault::DelayWatch(pick(random, watched)),
         Fault::ExpireWatches,
         Fault::Refuse,
+        Fault::Leases,
     ];
     all[sort % Fault::SORTS]
 }
@@ -68,7 +70,9 @@ fn in_lanes(rig: &Rig, count: usize, work: impl AsyncFn(usize, &mut Lane) + Sync
         }
     });
     let strikes = strikes.into_inner().unwrap();
-    println!("runs with a kill, a lost answer, a delay, an expiry and refusals: {strikes:?}");
+    println!(
+        "runs with a kill, a lost answer, a delay, an expiry, refusals and faults on Leases: {strikes:?}"
+    );
     strikes
 }
 

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
-use sower::proto::names::VALUES_LABEL;
+use sower::proto::names::{DISCOVERED_ANNOTATION, VALUES_LABEL, WATCH_CHECK_ANNOTATION};
 
 use crate::rig::{Rig, has, record_in};
 
-const ON_THE_HUB: [&str; 12] = [
+const ON_THE_HUB: [&str; 15] = [
+    "Repository",
+    "Discovery",
+    "DemandRule",
     "Seed",
     "Package",
     "PackageRevision",
@@ -57,7 +60,8 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) async fn take(rig: &Rig) -> Self {
+    /// With so many of the seeds' `clusters`.
+    pub(super) async fn take(rig: &Rig, clusters: usize) -> Self {
         let mut snapshot = Self::default();
         for kind in ON_THE_HUB {
             for object in rig.hub.list(kind).await {
@@ -75,11 +79,8 @@ impl Snapshot {
             }
         }
         let (tenant, crd) = (rig.tenant("shop"), format!("widgets.{}.example.com", rig.ns));
-        for seed in &rig.seeds {
+        for seed in &rig.seeds[..clusters] {
             let name = seed.cluster.name();
-            if !snapshot.objects.contains_key(&format!("hub Seed {name}")) {
-                continue;
-            }
             let mut found = Vec::new();
             for kind in ["ConfigMap", "Deployment", "Job", "Secret", "Widget"] {
                 found.extend(seed.list(kind).await.into_iter().map(|object| (kind, object)));
@@ -102,9 +103,14 @@ impl Snapshot {
         let id = format!("{cluster} {kind} {}", metadata["name"].as_str().unwrap());
         self.unsettled
             .extend(metadata["deletionTimestamp"].is_string().then(|| format!("{id} is being deleted")));
-        let data = if kind == "Secret" { record_in(object) } else { object["data"].clone() };
+        let is_record = object["type"] == "sower.dev/record";
+        let data = if is_record { record_in(object) } else { object["data"].clone() };
+        let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
+        annotations.remove(WATCH_CHECK_ANNOTATION);
+        // As JSON, so that the UID in it is left out too.
+        annotations.entry(DISCOVERED_ANNOTATION).and_modify(|it| *it = it.as_str().unwrap().parse().unwrap());
         let mut kept = json!({
-            "labels": metadata["labels"], "finalizers": metadata["finalizers"], "annotations": metadata["annotations"],
+            "labels": metadata["labels"], "finalizers": metadata["finalizers"], "annotations": annotations,
             "spec": object["spec"], "status": object["status"], "data": data,
         });
         strip(&mut kept, &INCIDENTAL);

@@ -30,7 +30,7 @@ async fn is_ready(rig: &Rig, snapshot: &Snapshot) -> Result<(), String> {
         .success()
         .then_some(())
         .ok_or_else(|| String::from_utf8_lossy(&status.stdout).into_owned())?;
-    Snapshot::take(rig).await.equals(snapshot)
+    Snapshot::take(rig, 3).await.equals(snapshot)
 }
 
 /// Installs a random fleet.

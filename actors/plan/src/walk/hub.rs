@@ -243,8 +243,8 @@ impl Hub {
     pub(super) fn gate_pass(&mut self, number: usize, writes: usize) -> Result<(), Broken> {
         let (name, Some(moves)) = (PACKAGES[number], writes.checked_sub(1)) else { return Ok(()) };
         let Some(mut package) = self.index.package(name).cloned() else { return Ok(()) };
-        if self.lies(Rule::RejectedStaysOut) {
-            Arc::make_mut(&mut package).status.iter_mut().for_each(|status| status.gate.rejected.clear());
+        if self.lies(Rule::RejectedStaysOut) && !package.rejected().is_empty() {
+            Arc::make_mut(&mut package).status = None;
         }
         self.aggregates.follow(&self.index, &self.plans).for_each(drop);
         let clock = Clock { now: self.now(), started: Timestamp::UNIX_EPOCH, grace: self.grace() };

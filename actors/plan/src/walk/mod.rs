@@ -69,8 +69,7 @@ fn every_history_keeps_the_rules() {
 
 #[test]
 fn each_rule_is_found_broken_once_it_is() {
-    for rule in Rule::ALL {
-        let is_found = |number| walk(number, Some(rule)).is_err_and(|broken| broken.rule == rule);
-        assert!((0..300).any(is_found), "{rule:?}");
-    }
+    let is_found = |rule, number| walk(number, Some(rule)).is_err_and(|broken| broken.rule == rule);
+    let missed = Rule::ALL.into_iter().filter(|rule| !(0..300).any(|number| is_found(*rule, number)));
+    assert_eq!(missed.collect::<Vec<_>>(), []);
 }

@@ -159,17 +159,17 @@ impl Cluster {
             let spec = &request["Deliver"]["installation"]["spec"];
             let (call, answer) = if let Some(call) = message["Answer"]["question"].as_u64() {
                 let Some((name, release)) = rendering.remove(&call) else { continue };
-                (call, self.deliver(name, release, counts))
+                (call, self.deliver(name, &release, counts))
             } else if let Some((call, name)) = call.zip(spec["name"].as_str()) {
                 let release: Release = serde_json::from_value(spec["release"].clone())?;
-                if self.records.get(name) != Some(&release) {
+                if self.records.get(name) != Some(release) {
                     let asked = json!({"content": {"release": release}});
                     send(&mut stream, &json!({"Ask": {"call": call, "question": call, "asked": asked}}))
                         .await?;
                     rendering.insert(call, (name.to_owned(), release));
                     continue;
                 }
-                (call, self.deliver(name.to_owned(), release, counts))
+                (call, self.deliver(name.to_owned(), &release, counts))
             } else if let Some(call) = call {
                 (call, self.answer(&request))
             } else {
@@ -194,15 +194,15 @@ impl Cluster {
     }
 
     /// Puts `release` into the record of `name`, and gives the report of that.
-    fn deliver(&mut self, name: String, release: Release, counts: &Counts) -> Value {
+    fn deliver(&mut self, name: String, release: &Release, counts: &Counts) -> Value {
         let converged = json!({
             "applied": Verdict::ready("Applied", "1 object is applied"), "healthy": Verdict::ready("Healthy", "1 object is healthy"),
             "revision": release.revision, "depends_on": [], "repaired": [], "kept": [], "waits_for_pods": false,
         });
-        let (recorded, before) = (digest(&release), self.records.insert(name, release.clone()));
+        let (recorded, before) = (digest(release), self.records.insert(name, release.clone()));
         let record = json!({
             "has_unwatched": false, "intents": [], "is_new": before.as_ref() != Some(&release), "is_read": true,
-            "earlier": before.filter(|before| *before != release), "recorded": recorded, "delivered": [],
+            "earlier": before.filter(|before| before != release), "recorded": recorded, "delivered": [],
         });
         counts.orders.fetch_add(1, Ordering::Relaxed);
         json!({"Reported": {"converged": converged, "record": record, "required": {"Ok": null}}})

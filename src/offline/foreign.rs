@@ -128,7 +128,7 @@ impl Foreign {
             if demand != saved {
                 let mut seed = Seed::clone(seed);
                 seed.status.get_or_insert_default().demand = demand;
-                index.seeds.put(&name, seed);
+                index.seeds.put(name, seed);
             }
         }
         Vec::from_iter(notes)

@@ -6,12 +6,12 @@ use futures::{StreamExt, TryStreamExt};
 use jiff::{Timestamp, ToSpan};
 use kube::{
     Api, ResourceExt,
-    api::{ListParams, WatchEvent, WatchParams},
+    api::{ListParams, Patch, PatchParams, WatchEvent, WatchParams},
 };
 use serde_json::{Value, json};
 use sower::{
     proto::Installation,
-    sandbox::{Signal, User},
+    sandbox::{Signal, User, free_port},
 };
 
 use crate::rig::{
@@ -51,6 +51,46 @@ async fn a_wave_does_not_pass_on_health_at_the_release_before() {
     assert_eq!(rig.versions().await, "1 1 1");
 
     rig.hub.label("Seed", "a", json!({"sower.dev/worker-name": null})).await;
+    rig.rollout_says("RolledOut").await;
+    assert_eq!(rig.versions().await, "2 2 2");
+}
+
+#[tokio::test]
+async fn an_installation_that_the_hub_refuses_to_change_stops_no_other() {
+    let rig = Rig::in_waves(3).await;
+    let policy = json!({"rollout": {"waves": [{"seedSelector": {}, "maxConcurrent": 3}]}});
+    rig.release("1", &policy).await;
+    rig.install(&["app"]).await;
+    rig.steer(&["pause"]).await;
+    rig.release("2", &policy).await;
+    let frozen = rig.installation("a", "app");
+    eventually(async || {
+        let pending = rig.hub.get("Installation", &frozen).await["spec"]["pending"].take();
+        pending.is_object().then_some(()).ok_or("nothing is pending")
+    })
+    .await;
+
+    let kind = "ValidatingWebhookConfiguration";
+    rig.hub.know("admissionregistration.k8s.io/v1", kind, false);
+    let webhook = json!({
+        "name": "freeze.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": format!("https://127.0.0.1:{}", free_port().unwrap())},
+        "rules": [{"apiGroups": ["sower.dev"], "apiVersions": ["*"], "resources": ["installations"], "operations": ["UPDATE"]}],
+        "matchConditions": [{"name": "frozen", "expression": format!("request.name == '{frozen}'")}],
+    });
+    let metadata = json!({"name": rig.ns});
+    let all = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "webhooks": [webhook]});
+    rig.hub.apply(&all.to_string()).await;
+    let (installations, touch) =
+        (Api::<Installation>::all(rig.hub.cluster.client(User::Admin).unwrap()), Patch::Merge(json!({})));
+    eventually(async || {
+        installations.patch(&frozen, &PatchParams::default(), &touch).await.err().ok_or("admitted")
+    })
+    .await;
+
+    rig.steer(&["resume"]).await;
+    eventually(async || Some(rig.versions().await).filter(|now| now == "1 2 2").ok_or("not yet")).await;
+    rig.hub.delete(kind, &rig.ns).await;
     rig.rollout_says("RolledOut").await;
     assert_eq!(rig.versions().await, "2 2 2");
 }

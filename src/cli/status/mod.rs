@@ -60,7 +60,8 @@ pub(super) async fn run(args: &Args, hub: &HubArgs) -> anyhow::Result<()> {
     let is_a_glance = !(args.all || args.watch || args.wait || args.check) && args.output == Format::Table;
     if is_a_glance
         && selection.package.is_none()
-        && let Some(text) = summary::of_large(hub, selection).await?
+        && selection.seeds.is_none()
+        && let Some(text) = summary::of_large(hub).await?
     {
         return output::print(&text);
     }

@@ -32,6 +32,8 @@ pub(crate) struct Hub {
     pub(crate) cloud: sower_deliver::cloud::CloudIdentity,
     /// Limits concurrent writes of Installations and snapshots, per seed or Package.
     pub(crate) spec_writes: Limiter,
+    /// Limits concurrent removals of Installations, per seed. Their live plans may wait for a seed, which no write must do.
+    pub(crate) removals: Limiter,
     /// Limits concurrent writes of finalizers, per kind.
     pub(super) finalizer_writes: Limiter,
     pub(super) statuses: StatusWriter,
@@ -59,6 +61,7 @@ impl Hub {
             revisions: Revisions::default(),
             cloud: sower_deliver::cloud::CloudIdentity::default(),
             spec_writes: Limiter::new(Self::SPEC_WRITES, Self::SPEC_WRITES),
+            removals: Limiter::new(64, 8),
             finalizer_writes: Limiter::new(48, 16),
             statuses: StatusWriter::default(),
             status_tasks: TaskTracker::new(),

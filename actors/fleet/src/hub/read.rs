@@ -89,7 +89,8 @@ impl Hub {
             #[serde(borrow)]
             items: Vec<&'a RawValue>,
         }
-        params.limit.get_or_insert(500);
+        // The watch cache has no pages, and with a limit kube would not ask for it.
+        params.limit = params.resource_version.is_none().then(|| params.limit.unwrap_or(500));
         loop {
             let json = self.client.request_text(path(kind, None).list(&params)?).await;
             let json =

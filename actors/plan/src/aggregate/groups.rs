@@ -77,7 +77,9 @@ impl Groups {
         }
         before.iter().for_each(|row| self.leave(seed, row, before.len() > 1));
         let is_apart = rows.len() > 1;
-        rows.iter_mut().for_each(|row| self.join(seed, row, is_apart));
+        for row in &mut *rows {
+            self.join(seed, row, is_apart);
+        }
         match rows.is_empty() {
             true => self.rows.remove(seed),
             false => self.rows.insert(seed.clone(), rows.into()),

@@ -66,10 +66,11 @@ fn shared_key<K: Ord + ?Sized, V: Clone + Default>(
     key: impl Into<Arc<K>>,
 ) -> Arc<K> {
     let key = key.into();
-    map.get_key_value(&key).map(|(known, _)| known.clone()).unwrap_or_else(|| {
-        map.insert(key.clone(), V::default());
-        key
-    })
+    if let Some((known, _)) = map.get_key_value(&key) {
+        return known.clone();
+    }
+    map.insert(key.clone(), V::default());
+    key
 }
 
 impl Aggregates {
@@ -90,14 +91,12 @@ impl Aggregates {
     pub fn follow<'a>(&'a mut self, index: &'a Index, plans: &'a Plans) -> impl Iterator<Item = ()> + 'a {
         (self.index, self.plans) = (index.clone(), plans.clone());
         let journal = plans.journal();
-        let changed: Vec<Arc<str>> = match journal.since(self.seen) {
-            Some(seeds) => seeds.cloned().collect(),
-            None => {
-                let now =
-                    index.seeds.keys().chain(index.installations.seeds()).map(|seed| Arc::from(&**seed));
-                Vec::from_iter(self.entered.keys().cloned().chain(now).collect::<BTreeSet<_>>())
-            }
+        let all = || {
+            let now = index.seeds.keys().chain(index.installations.seeds()).map(|seed| Arc::from(&**seed));
+            Vec::from_iter(self.entered.keys().cloned().chain(now).collect::<BTreeSet<_>>())
         };
+        let changed: Vec<Arc<str>> =
+            journal.since(self.seen).map_or_else(all, |seeds| seeds.cloned().collect());
         let mut changed = changed.into_iter();
         std::iter::from_fn(move || {
             let Some(seed) = changed.next() else {

@@ -50,9 +50,9 @@ impl<'a> RolloutStepper<'a> {
                     );
                 }
                 Err(why) => {
-                    _ = fault.get_or_insert_with(|| {
+                    fault.get_or_insert_with(|| {
                         format!("Seed {}: {}", installation.spec.subject(), why.message)
-                    })
+                    });
                 }
             }
         }

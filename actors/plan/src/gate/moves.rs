@@ -67,7 +67,7 @@ impl Member<'_> {
     /// Marks the next release of the one at `place` as one that it is never given.
     pub(super) fn refuse(&self, place: &Place) -> Option<Move> {
         self.edit(place, |spec, present| {
-            self.candidate(present).iter().for_each(|next| mark(spec, &next.release))
+            self.candidate(present).iter().for_each(|next| mark(spec, &next.release));
         })
     }
 

@@ -214,31 +214,31 @@ impl Installations {
         let had_seed = self.named.get(name).cloned();
         let has_seed = entry.as_ref().map(|entry| Self::seed_of(entry).cloned().unwrap_or_default());
         let before = had_seed.as_ref().and_then(|seed| self.by_seed.get(seed)?.load(name));
+        self.relink(name, [&before, &entry].map(|entry| entry.as_ref()?.as_deref().ok()));
         if let Some(seed) = had_seed.as_ref().filter(|_| had_seed != has_seed) {
             self.named.remove(name);
             self.store(seed, name, None);
         }
         if let Some(seed) = &has_seed {
             self.named.extend((had_seed != has_seed).then(|| (name.to_owned(), seed.clone())));
-            self.store(seed, name, entry.as_ref());
+            self.store(seed, name, entry);
         }
-        self.relink(name, [&before, &entry].map(|entry| entry.as_ref()?.as_deref().ok()));
         before
     }
 
-    fn store(&mut self, seed: &str, name: &str, entry: Option<&Entry<Installation>>) {
+    fn store(&mut self, seed: &str, name: &str, entry: Option<Entry<Installation>>) {
         let packed = (!self.is_whole(seed)).then(Store::new);
         let new = || Arc::new(OnSeed { packed, whole: OnceLock::new() });
         let own = Arc::make_mut(self.by_seed.entry(seed.to_owned()).or_insert_with(new));
-        match (&mut own.packed, entry) {
+        match (&mut own.packed, &entry) {
             (Some(packed), Some(entry)) => {
-                drop(packed.insert(name.to_owned(), self.dictionaries.pack(entry)))
+                packed.insert(name.to_owned(), self.dictionaries.pack(entry));
             }
             (Some(packed), None) => drop(packed.remove(name)),
             (None, _) => _ = own.whole(),
         }
         match (own.whole.get_mut(), entry) {
-            (Some(whole), Some(entry)) => drop(whole.insert(name.to_owned(), entry.clone())),
+            (Some(whole), Some(entry)) => drop(whole.insert(name.to_owned(), entry)),
             (Some(whole), None) => drop(whole.remove(name)),
             (None, _) => {}
         }
@@ -259,7 +259,10 @@ impl Installations {
         self.with_intents.relink(name, had, has);
 
         let [had, has] = specs.map(|spec| {
-            let packages = spec.into_iter().flat_map(|spec| spec.releases()).map(|release| &release.package);
+            let packages = spec
+                .into_iter()
+                .flat_map(sower_proto::InstallationSpec::releases)
+                .map(|release| &release.package);
             packages.filter(|package| !package.is_empty()).cloned().collect::<std::collections::BTreeSet<_>>()
         });
         self.by_package.relink(name, had.iter().cloned(), has);

@@ -61,13 +61,13 @@ impl Seeds {
 
     /// Adds, replaces or (with `None`) removes one, and returns what was there.
     pub fn set(&mut self, name: &str, now: Option<Entry<Seed>>) -> Option<Entry<Seed>> {
-        let before = match &now {
-            Some(now) => self.all.insert(name.to_owned(), now.clone()),
-            None => self.all.remove(name),
-        };
-        let [had, has] = [&before, &now].map(|entry| entry.iter().flatten().flat_map(|seed| keys(seed)));
+        let [had, has] = [self.all.get(name), now.as_ref()]
+            .map(|entry| entry.into_iter().flatten().flat_map(|seed| keys(seed)));
         self.with.relink(&name.to_owned(), had, has);
-        before
+        match now {
+            Some(now) => self.all.insert(name.to_owned(), now),
+            None => self.all.remove(name),
+        }
     }
 
     /// Adds or replaces one that can be read.

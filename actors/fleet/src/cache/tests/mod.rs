@@ -84,7 +84,9 @@ fn packed_installations_are_read_as_they_were_stored() {
             installations.sweep("c");
             let mut whole = Index::new("");
             let all = hub.list(&Query { kind: "Installation".to_owned(), fields: Vec::new() });
-            all.iter().for_each(|update| update.store(&mut whole));
+            for update in all.as_slice() {
+                update.store(&mut whole);
+            }
             let (packed, whole) = (&hub.snapshot.installations, &whole.installations);
             assert!(packed.load_all().eq(whole.load_all()) && packed.seeds().eq(whole.seeds()));
             assert!(whole.seeds().all(|seed| packed.on(seed) == whole.on(seed)), "run {run}, step {step}");

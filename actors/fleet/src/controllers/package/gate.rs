@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 use super::{Packages, part, parts};
 use crate::{
-    hub::{Requeue, StatusUpdate, is_requeue},
+    hub::{Requeue, StatusUpdate, is_fault, is_requeue},
     metrics, origin,
 };
 
@@ -86,7 +86,19 @@ impl Packages {
         let hub = &self.hub;
         let any = || hub.view(|index| index.installations.load_using(name).next()).flatten();
         if let Some(user) = decision.moves.first().map(|(present, _)| present.clone()).or_else(any) {
-            return hub.await_installations(user.metadata.name()).await;
+            let mut awaited = hub.await_installations(user.metadata.name()).await;
+            // An admission policy may protect some Installations, which must not stop the others.
+            if awaited.as_ref().is_err_and(is_fault) {
+                let others =
+                    hub.view(|index| fastrand::choose_multiple(index.installations.load_using(name), 4));
+                for other in others.into_iter().flatten() {
+                    awaited = hub.await_installations(other.metadata.name()).await;
+                    if !awaited.as_ref().is_err_and(is_fault) {
+                        break;
+                    }
+                }
+            }
+            return awaited;
         }
         let is_unused = self.users(name, &["pending", "release"]).await?.readable().next().is_none();
         Ok(is_unused.then_some(()).ok_or(Requeue::NotSynced)?)

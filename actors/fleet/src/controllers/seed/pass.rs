@@ -307,8 +307,8 @@ impl<'a> SeedPass<'a> {
             &[(REACHABLE, reachable)],
             fields,
         )
-        .often_reconciling()
         .with_copy(link.and_then(|link| Some((Arc::downgrade(&link.executor), link.copy.clone()?))));
+        let update = if ends_trouble(seed) { update } else { update.often_reconciling() };
         if !only_informs {
             return self.ctx.hub.write_status(update).await;
         }
@@ -323,7 +323,8 @@ impl<'a> SeedPass<'a> {
             (&OnceCell::new(), self.connection.link().map(|link| link.executor.clone()));
         let executor = executor.as_deref();
         let writes = steps.into_iter().map(|step| async move {
-            let _permit = ctx.hub.spec_writes.acquire(share).await;
+            let limiter = if matches!(step, Step::Remove(_)) { &hub.removals } else { &hub.spec_writes };
+            let _permit = limiter.acquire(share).await;
             match step {
                 // A hub that was restored may no longer have what asks for it.
                 Step::Create(_) if hub.cache.is_relisting() => Err(Requeue::NotSynced.into()),
@@ -351,6 +352,12 @@ impl<'a> SeedPass<'a> {
         });
         self.errors.extend(futures::future::join_all(writes).await.into_iter().filter_map(Result::err));
     }
+}
+
+/// Whether the Seed has been stalled since it was last ready, or has never been ready. Only then is being ready worth an event.
+fn ends_trouble(seed: &Seed) -> bool {
+    let changed = |type_| Some(&condition::find(seed.conditions(), type_)?.last_transition_time);
+    changed(condition::STALLED) >= changed(condition::READY)
 }
 
 /// Whether `fields` and `reachable` hold nothing new that anything is decided from.

@@ -162,7 +162,7 @@ impl Cluster {
                 (call, self.deliver(name, &release, counts))
             } else if let Some((call, name)) = call.zip(spec["name"].as_str()) {
                 let release: Release = serde_json::from_value(spec["release"].clone())?;
-                if self.records.get(name) != Some(release) {
+                if self.records.get(name) != Some(&release) {
                     let asked = json!({"content": {"release": release}});
                     send(&mut stream, &json!({"Ask": {"call": call, "question": call, "asked": asked}}))
                         .await?;
@@ -201,7 +201,7 @@ impl Cluster {
         });
         let (recorded, before) = (digest(release), self.records.insert(name, release.clone()));
         let record = json!({
-            "has_unwatched": false, "intents": [], "is_new": before.as_ref() != Some(&release), "is_read": true,
+            "has_unwatched": false, "intents": [], "is_new": before.as_ref() != Some(release), "is_read": true,
             "earlier": before.filter(|before| before != release), "recorded": recorded, "delivered": [],
         });
         counts.orders.fetch_add(1, Ordering::Relaxed);

@@ -102,8 +102,9 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
     ensure!(touched.len() >= seeds, "not every Installation's write was counted: {}", tally(&on_hub));
     report.count("one package changes: Installations touched", touched.len(), seeds, tally(&on_hub));
     let events: Vec<_> = on_hub.iter().filter(|request| resource(request) == "events").cloned().collect();
-    // One for each Installation, and one for the Package.
-    report.requests("one package changes: events", &events, seeds + 1);
+    // One for each Installation and one for the Package. A Shoot has one only if its status has changed.
+    let statuses = on_hub.iter().filter(|request| resource(request) == "shoots/status").count();
+    report.requests("one package changes: events", &events, seeds + 1 + statuses);
     let (records, objects): (Vec<_>, Vec<_>) =
         on_seeds.writes()?.into_iter().partition(|request| resource(request) == "secrets");
     report.requests("one package changes: records written", &records, 2 * seeds);

@@ -27,7 +27,7 @@ pub const CONFIRMED_ANNOTATION: &str = "sower.dev/confirmed";
 pub const ORPHAN_ANNOTATION: &str = "sower.dev/orphan";
 /// On an Installation, with the value `true`: sower lets go of it. On a Seed: it gets no new add-on.
 pub const EJECT_ANNOTATION: &str = "sower.dev/eject";
-/// On an Installation: a write that a gate has made only to see it arrive in its watch. It means nothing.
+/// On an Installation: a write that a replica has made only to see it arrive in its watch. It means nothing.
 #[doc(hidden)]
 pub const WATCH_CHECK_ANNOTATION: &str = "sower.dev/watch-check";
 /// On a Seed: the tokens, parted by commas, of the orphans that may be uninstalled.

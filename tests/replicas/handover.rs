@@ -14,6 +14,8 @@ use sower_runtime::{
 
 use crate::rig::{Flow, Relay, Rig, config_map, eventually, mentions};
 
+const CHECK: &str = "example.com/check";
+
 type Names = Arc<Mutex<Vec<String>>>;
 
 /// Keeps the names of the ConfigMaps in a namespace.
@@ -32,7 +34,7 @@ impl ActorType for Indexer {
         };
         let feed = pass.scope().feed(observe).await?;
         let watch = feed.watch(Api::namespaced(self.0.clone(), &self.1), watcher::Config::default(), |it| it);
-        *state = Some((feed, watch));
+        *state = Some((feed, watch.checked_by_annotation(CHECK)));
         Ok(Next::Idle)
     }
 }
@@ -79,8 +81,33 @@ async fn join(rig: &Rig, runtime: &Runtime, name: &str, stuck: &Stuck) -> (Membe
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pass_that_never_ends_is_cut_short_and_its_heir_begins_only_with_watches_that_have_caught_up() {
     let rig = Rig::idle().await;
+    hand_over(&rig).await;
+    assert_eq!(requests_for_config_maps(&rig), (0, true));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_heir_checks_its_watch_of_many_objects_by_a_write_and_not_by_a_list() {
+    let rig = Rig::idle().await;
+    let many: Vec<_> = (0..510).map(|number| config_map(&format!("c{number}"), "1")).collect();
+    futures::future::join_all(many.chunks(50).map(async |some| rig.hub.apply(&some.join("\n---\n")).await))
+        .await;
+    hand_over(&rig).await;
+    assert!(matches!(requests_for_config_maps(&rig), (1.., false)));
+    let first = rig.hub.get("ConfigMap", "c0").await;
+    assert!(first["metadata"]["annotations"][CHECK].is_string(), "{first}");
+}
+
+/// How many were writes, and whether any was a list by which a watch is checked.
+fn requests_for_config_maps(rig: &Rig) -> (usize, bool) {
+    let mut all = rig.hub.requests();
+    all.retain(|request| request.uri.contains("/configmaps"));
+    (all.iter().filter(|it| it.is_write()).count(), all.iter().any(|it| it.uri.contains("limit=2000")))
+}
+
+/// Has a second replica take a stuck actor from the first, while its watch lacks a change.
+async fn hand_over(rig: &Rig) {
     let (first, old) = (Runtime::start().await.unwrap(), Stuck::default());
-    let (of_first, family) = join(&rig, &first, "first", &old).await;
+    let (of_first, family) = join(rig, &first, "first", &old).await;
     eventually(async || (old.seen.lock().unwrap().len() == 2).then_some(()).ok_or("not begun")).await;
 
     let (second, heir, relay) =
@@ -94,7 +121,7 @@ async fn a_pass_that_never_ends_is_cut_short_and_its_heir_begins_only_with_watch
     relay.set(Flow::Frozen);
     rig.hub.apply(&config_map("late", "1")).await;
 
-    let (of_second, _) = join(&rig, &second, "second", &heir).await;
+    let (of_second, _) = join(rig, &second, "second", &heir).await;
     let is_moved = |key: &&str| of_second.owner("", key).is_some_and(|peer| peer.name == "second");
     let moved = eventually(async || ["x", "y"].into_iter().find(is_moved).ok_or("not moved")).await;
     assert_eq!((family.stats(moved), family.count()), (None, 1));

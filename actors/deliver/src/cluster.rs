@@ -131,7 +131,7 @@ impl Cluster {
         self.object(&Kind::crds(), &ObjectId::new(CRD, "", &kind.crd_name())).get().await
     }
 
-    /// Has each kind discovered again at its next use, since its CRD may have changed its subresources.
+    /// Has each custom kind discovered again at its next use, since its CRD may have changed its subresources.
     pub fn forget_kinds(&self) {
         self.discovery.forget();
     }

@@ -76,8 +76,9 @@ impl Discovery {
             .is_some_and(|all| all.iter().any(|subresource| subresource == name))
     }
 
+    /// Forgets the custom kinds. A built-in one can only go, which its next 404 shows.
     pub(crate) fn forget(&self) {
-        self.served.lock().clear();
+        self.served.lock().retain(|(kind, _), _| !kind.is_custom());
     }
 
     /// The kind in exactly this version, or `None` if the cluster says that it has none.

@@ -1,6 +1,6 @@
 //! The actor that takes watch events as messages.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
 use kube::{Api, Resource, api::ListParams, runtime::watcher};
@@ -28,6 +28,17 @@ pub struct Feed<E> {
 #[must_use = "dropping it ends the watch"]
 pub struct Watch {
     _task: AbortOnDropHandle<()>,
+    gauge: Option<Arc<WatchProgress>>,
+}
+
+impl Watch {
+    /// Lets a replica that is given a shard write the annotation `key` to one of the objects.
+    /// Where they are many, seeing that arrive spares it a list of all.
+    #[doc(hidden)]
+    pub fn checked_by_annotation(self, key: &'static str) -> Self {
+        self.gauge.iter().for_each(|gauge| _ = gauge.annotation.set(key));
+        self
+    }
 }
 
 impl Scope {
@@ -113,10 +124,12 @@ impl Mailbox {
                 progress,
                 hurry: watcher.hurry(),
                 room: room.clone(),
+                annotation: OnceLock::new(),
             });
             freshness.add(&gauge);
             (reached, gauge)
         });
+        let (reached, gauge) = gauged.unzip();
         let task = tokio::spawn(async move {
             loop {
                 let change = watcher.next().await;
@@ -125,12 +138,12 @@ impl Mailbox {
                 if actor.send_message(Envelope { delivery, _room: place }).is_err() {
                     return;
                 }
-                if let Some((reached, _)) = &gauged {
+                if let Some(reached) = &reached {
                     reached.send_replace(watcher.progress());
                 }
             }
         });
-        Watch { _task: AbortOnDropHandle::new(task) }
+        Watch { _task: AbortOnDropHandle::new(task), gauge }
     }
 }
 

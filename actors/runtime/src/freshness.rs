@@ -3,19 +3,26 @@
 
 use std::{
     fmt::Debug,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
-use kube::{Client, api::ListParams, core::Request};
+use kube::{
+    Client,
+    api::{ListParams, Patch, PatchParams},
+    core::Request,
+};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::json;
 use tokio::sync::{Notify, Semaphore, watch};
 
 use crate::{Backoff, watch::Progress};
 
 const PATIENCE: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_secs(10) };
 const PAGE: u32 = 2000;
+/// To list more objects than this costs a server far more than one write.
+const WORTH_A_WRITE: usize = 500;
 
 /// The watches that feed all shards.
 #[derive(Default)]
@@ -28,6 +35,25 @@ struct Listing {
     /// The version of the object that was written last.
     newest: u64,
     count: usize,
+}
+
+/// A list, or one object.
+#[derive(Deserialize)]
+struct Part {
+    metadata: Metadata,
+    #[serde(default)]
+    items: Option<Vec<Part>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    name: Option<String>,
+    resource_version: String,
+    #[serde(rename = "continue")]
+    more: Option<String>,
+    #[serde(default)]
+    remaining_item_count: usize,
 }
 
 impl Progress {
@@ -53,6 +79,8 @@ pub(crate) struct WatchProgress {
     pub(crate) hurry: Arc<Notify>,
     /// The free places in its feed's mailbox.
     pub(crate) room: Arc<Semaphore>,
+    /// An annotation that may be written to any of its objects.
+    pub(crate) annotation: OnceLock<&'static str>,
 }
 
 impl Freshness {
@@ -75,11 +103,12 @@ impl WatchProgress {
         while progress.has_changed().is_ok() && *progress.borrow() != Progress::Blind {
             self.hurry.notify_waiters();
             attempts += 1;
-            match self.list().await {
-                // The first is enough. A later one serves if a relist has passed over what the first had.
+            // The first is enough. A later one serves if a relist has passed over what the first had.
+            let needs_another = listings.is_empty() || *progress.borrow() != Progress::Between;
+            match self.look(needs_another).await {
                 Ok(listing) => {
                     listings.truncate(1);
-                    listings.push(listing);
+                    listings.extend(listing);
                 }
                 // No replica can know more, and what must not rest on the index reads the server anyway.
                 Err(error) if error.downcast_ref().is_some_and(is_refusal) => return,
@@ -97,34 +126,53 @@ impl WatchProgress {
         }
     }
 
+    /// What the watch must reach. Unless that `is_needed`, it only finds out whether the server refuses the list.
+    async fn look(&self, is_needed: bool) -> anyhow::Result<Option<Listing>> {
+        if !is_needed {
+            return self.page(&self.selectors.clone().limit(1)).await.map(|_| None);
+        }
+        match self.annotate().await? {
+            // A watch keeps the order of changes, so all earlier ones come before this.
+            Some(version) => Ok(Some(Listing { version, newest: version, count: 0 })),
+            None => self.list().await.map(Some),
+        }
+    }
+
+    /// Writes to one of many objects, if it may, and gives the version of that write.
+    async fn annotate(&self) -> anyhow::Result<Option<u64>> {
+        let Some(key) = self.annotation.get() else { return Ok(None) };
+        let Part { metadata, items } = self.page(&self.selectors.clone().limit(1)).await?;
+        let first = items.into_iter().flatten().find_map(|item| item.metadata.name);
+        let Some(name) = first.filter(|_| metadata.remaining_item_count >= WORTH_A_WRITE) else {
+            return Ok(None);
+        };
+        let patch = json!({"metadata": {"annotations": {*key: format!("{:016x}", fastrand::u64(..))}}});
+        let request = Request::new(&self.path).patch(&name, &PatchParams::default(), &Patch::Merge(patch))?;
+        match self.client.request::<Part>(request).await {
+            // It has just gone, or an admission policy protects it.
+            Err(kube::Error::Api(status)) if status.code != 429 => Ok(None),
+            written => Ok(Some(written?.metadata.resource_version.parse()?)),
+        }
+    }
+
     async fn list(&self) -> anyhow::Result<Listing> {
-        #[derive(Deserialize)]
-        struct Part {
-            metadata: Metadata,
-            #[serde(default)]
-            items: Option<Vec<Part>>,
-        }
-        #[derive(Deserialize)]
-        struct Metadata {
-            #[serde(rename = "resourceVersion")]
-            version: String,
-            #[serde(rename = "continue")]
-            more: Option<String>,
-        }
         let (mut listing, mut page) = (Listing::default(), self.selectors.clone().limit(PAGE));
         loop {
-            let Part { metadata, items } =
-                self.client.request(Request::new(&self.path).list_metadata(&page)?).await?;
-            listing.version = metadata.version.parse()?;
+            let Part { metadata, items } = self.page(&page).await?;
+            listing.version = metadata.resource_version.parse()?;
             for item in items.unwrap_or_default() {
                 (listing.newest, listing.count) =
-                    (listing.newest.max(item.metadata.version.parse()?), listing.count + 1);
+                    (listing.newest.max(item.metadata.resource_version.parse()?), listing.count + 1);
             }
             page.continue_token = metadata.more.filter(|it| !it.is_empty());
             if page.continue_token.is_none() {
                 return Ok(listing);
             }
         }
+    }
+
+    async fn page(&self, params: &ListParams) -> anyhow::Result<Part> {
+        Ok(self.client.request(Request::new(&self.path).list_metadata(params)?).await?)
     }
 }
 

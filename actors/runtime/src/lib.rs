@@ -76,7 +76,7 @@ pub use mesh::{Mesh, MeshStats, Tls};
 pub use root::Runtime;
 pub use scope::{Scope, Supervised};
 pub use tree::{Branch, Pruning};
-pub use watch::{Change, list_all, list_each};
+pub use watch::{Change, from_watch_cache, list_all, list_each};
 
 #[cfg(test)]
 mod tests;

@@ -51,6 +51,14 @@ impl<K> Change<K> {
     }
 }
 
+/// A watch whose list comes from the server's watch cache. That may be a moment behind, as any watch may be, and spares the
+/// server the decoding of every object of the kind.
+#[doc(hidden)]
+pub fn from_watch_cache() -> watcher::Config {
+    // With a page size, kube would not ask for the cache.
+    watcher::Config { page_size: None, ..watcher::Config::default().any_semantic() }
+}
+
 /// Lists all that `params` select, in pages, so that no answer grows with the fleet.
 pub async fn list_all<K: Clone + Debug + DeserializeOwned>(
     api: &Api<K>,

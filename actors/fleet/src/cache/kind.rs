@@ -11,7 +11,7 @@ use kube::{
 };
 use sower_plan::{Entry, Index, rules::Askers};
 use sower_proto::{DemandRule, ObjectMeta, Reason, Reported, names};
-use sower_runtime::{Change, Decoded, Feed, Watch};
+use sower_runtime::{Change, Decoded, Feed, Watch, from_watch_cache};
 
 use super::mappers::demand;
 use crate::{
@@ -60,6 +60,8 @@ pub struct HubKind {
     pub(crate) page_size: u32,
     /// The field selector of its watch, which may be empty.
     pub(crate) fields: String,
+    /// Whether its list may come from the hub's watch cache, which is quicker and may be a moment behind.
+    pub(crate) may_lag: bool,
     is_by_worker: bool,
     typed: Arc<dyn Typed>,
 }
@@ -153,6 +155,7 @@ impl HubKind {
             status_actor: None,
             page_size: 500,
             fields: String::new(),
+            may_lag: false,
             is_by_worker: false,
             typed,
         }
@@ -206,10 +209,19 @@ impl HubKind {
 
     /// `sower_ns` is sower's namespace.
     pub(super) fn watch(&self, feed: &Feed<KindEvent>, hub: Client, sower_ns: &str, worker: &str) -> Watch {
-        let mut config = watcher::Config::default().page_size(self.page_size);
+        let mut config = if self.may_lag {
+            from_watch_cache()
+        } else {
+            watcher::Config::default().page_size(self.page_size)
+        };
         config.label_selector = Some(self.labels(worker)).filter(|labels| !labels.is_empty());
         config.field_selector = Some(self.fields.clone()).filter(|fields| !fields.is_empty());
-        self.typed.watch(self.name, feed, hub, sower_ns, config)
+        let watch = self.typed.watch(self.name, feed, hub, sower_ns, config);
+        if self.name == "Installation" {
+            watch.checked_by_annotation(names::WATCH_CHECK_ANNOTATION)
+        } else {
+            watch
+        }
     }
 
     /// Reads one object from its JSON. Only one without sound metadata is an error.

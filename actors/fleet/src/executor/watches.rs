@@ -9,7 +9,7 @@ use kube::{Api, Client, Resource, api::DynamicObject, core::PartialObjectMeta, r
 use parking_lot::Mutex;
 use sower_deliver::{Cluster, GroupKind, Kind, ObjectId, Observed, SecretNames, Watches};
 use sower_proto::{MetaExt, ObjectMeta, push};
-use sower_runtime::{Cause, Change, Decoded, Feed, Scope, Watch};
+use sower_runtime::{Cause, Change, Decoded, Feed, Scope, Watch, from_watch_cache};
 use tokio::sync::watch;
 
 use crate::protocol::{News, Wake, Whom};
@@ -168,7 +168,7 @@ impl SeedWatches {
         }
         table.watches_started += 1;
         let (number, tag) = (table.watches_started, Arc::new(key.clone()));
-        let (client, config) = (self.client.clone(), watcher::Config::default().labels(&self.label));
+        let (client, config) = (self.client.clone(), from_watch_cache().labels(&self.label));
         let event = move |change| Event { kind: tag.clone(), watch: number, change };
         let watch = match key.is_plain_data() {
             true => {

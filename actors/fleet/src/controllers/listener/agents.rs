@@ -67,10 +67,9 @@ impl Agents {
         self.replica.fence.is_open() && self.hub.cache.snapshot().is_some()
     }
 
-    /// Reads the agent's greeting. A stranger is told so.
-    pub(super) async fn greet(&self, stream: &mut Stream) -> Option<Known> {
-        let hello = timeout(TIMEOUT, wire::read(stream, greeting::LARGEST)).await.ok()?.ok()?;
-        let admission = match self.identify(stream, serde_json::from_slice(&hello).ok()?).await {
+    /// Finds out who has said `hello`. A stranger is told so.
+    pub(super) async fn greet(&self, stream: &mut Stream, hello: Box<Hello>) -> Option<Known> {
+        let admission = match self.identify(stream, *hello).await {
             Ok(Some(known)) => return Some(known),
             // One answer for all, so that nobody learns which Seeds there are.
             Ok(None) => Admission::Refused(
@@ -240,6 +239,11 @@ impl Agents {
             && replica.fence.is_open()
             && replica.owner(&replica.worker, &hello.seed).is_some_and(|owner| owner.name == replica.name)
     }
+}
+
+/// Reads an agent's greeting.
+pub(super) async fn hello(stream: &mut Stream) -> Option<Box<Hello>> {
+    serde_json::from_slice(&timeout(TIMEOUT, wire::read(stream, greeting::LARGEST)).await.ok()?.ok()?).ok()
 }
 
 /// Why an agent that is known may do nothing for `seed`.

@@ -1,4 +1,4 @@
-//! Accepts connections. Nobody can crowd another out: one too many ends the oldest of the address
+//! Accepts connections. Nobody can crowd another out: one too many ends a connection of the address
 //! that has the most.
 
 use std::{
@@ -22,10 +22,13 @@ use tokio::{
 };
 use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 
-use super::request::{Handler, Peer, TIMEOUT};
+use super::{
+    agents,
+    request::{Handler, Peer, TIMEOUT},
+};
 use crate::protocol::greeting::ALPN;
 
-/// For all who have sent nothing, and again for all who have not shown a good certificate.
+/// For each pool but those of seeds.
 const UNVERIFIED: usize = 256;
 const EACH_SEED: usize = 32;
 /// Room for the certificate header at its longest.
@@ -36,6 +39,8 @@ const LONGEST_HEAD: usize = 64 << 10;
 enum Pool {
     Silent,
     Unverified,
+    /// Agents that have said all, and wait for the hub to be asked about them.
+    Greeted,
     Seed(String),
 }
 
@@ -50,6 +55,8 @@ impl ConnectionLimits {
     fn take(&self, pool: Pool, from: IpAddr) -> Arc<Notify> {
         let slot = Arc::new(Notify::new());
         let most = if matches!(pool, Pool::Seed(_)) { EACH_SEED } else { UNVERIFIED };
+        // Those that wait for the hub are served in their order. If the oldest went, a crowd would end each before its answer.
+        let ends_newest = pool == Pool::Greeted;
         let mut all = self.0.lock();
         let taken = all.entry(pool).or_default();
         taken.retain(|(_, slot)| slot.strong_count() > 0);
@@ -59,7 +66,9 @@ impl ConnectionLimits {
             for (from, _) in &*taken {
                 *counts.entry(*from).or_default() += 1;
             }
-            let greediest = (0..taken.len()).rev().max_by_key(|place| counts[&taken[*place].0]);
+            let (places, count) = (0..taken.len(), |place: &usize| counts[&taken[*place].0]);
+            let greediest =
+                if ends_newest { places.max_by_key(count) } else { places.rev().max_by_key(count) };
             if let Some(evicted) = greediest.and_then(|place| taken.remove(place).1.upgrade()) {
                 evicted.notify_one();
             }
@@ -111,7 +120,10 @@ async fn connection(
         async { tokio::time::timeout(TIMEOUT, handshake(&handler, stream)).await.ok()?.map(Box::new) };
     let mut stream = until_evicted(&slot, Box::pin(handshake)).await?;
     if stream.get_ref().1.alpn_protocol() == Some(ALPN) {
-        let known = Box::new(until_evicted(&slot, Box::pin(handler.agents.greet(&mut stream))).await?);
+        let hello = until_evicted(&slot, Box::pin(agents::hello(&mut stream))).await?;
+        drop(slot);
+        let slot = limits.take(Pool::Greeted, from);
+        let known = Box::new(until_evicted(&slot, Box::pin(handler.agents.greet(&mut stream, hello))).await?);
         drop(slot);
         let slot = limits.take(Pool::Seed(known.hello.seed.clone()), from);
         return until_evicted(&slot, handler.agents.serve(stream, known).map(Some)).await;
@@ -172,5 +184,17 @@ mod tests {
         let is_evicted = |slot: &Arc<Notify>| slot.notified().now_or_never().is_some();
         assert!(!spared.iter().any(is_evicted));
         assert_eq!(flood.iter().take_while(|slot| is_evicted(slot)).count(), UNVERIFIED + 1);
+    }
+
+    #[test]
+    fn agents_that_wait_for_the_hub_keep_their_places_in_a_crowd_and_a_flood_leaves_room() {
+        let (limits, is_evicted) =
+            (ConnectionLimits::default(), |slot: &Arc<Notify>| slot.notified().now_or_never().is_some());
+        let take = |n: u16| limits.take(Pool::Greeted, IpAddr::from([0xfd00, 0, 0, 0, 0, 0, 0, n]));
+        let crowd: Vec<_> = (0..600).map(take).collect();
+        assert_eq!(crowd.iter().take_while(|slot| !is_evicted(slot)).count(), UNVERIFIED);
+        drop(crowd);
+        let _flood: Vec<_> = (0..600).map(|_| take(0)).collect();
+        assert!(!is_evicted(&take(1)));
     }
 }

@@ -1,6 +1,6 @@
 //! The actor for a Placement: it chooses seeds, and writes them to the status.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sower_plan::placing::{Schedule, schedule};
@@ -17,6 +17,8 @@ pub(crate) struct Placements {
 
 impl ActorType for Placements {
     const NAME: &str = "placement";
+    /// Every Seed's change wakes it, and it looks at all.
+    const DEBOUNCE: Duration = Duration::from_millis(100);
     type State = ();
 
     /// They are all on one replica, so that one lock serves.

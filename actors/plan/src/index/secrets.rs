@@ -32,6 +32,11 @@ impl Secrets {
         secret.labels.as_ref()?.get(names::VALUES_LABEL)
     }
 
+    /// The name of the Secret that `snapshot` was made of.
+    pub fn source_of(snapshot: &ObjectMeta) -> Option<&str> {
+        names::annotation(snapshot, names::SOURCE_ANNOTATION)?.split('/').next()
+    }
+
     /// The Package whose chunk this is, if it is one.
     pub fn chunk_of(secret: &ObjectMeta) -> Option<&String> {
         let package = secret.labels.as_ref()?.get(names::CHUNK_LABEL)?;

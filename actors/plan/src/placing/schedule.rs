@@ -7,8 +7,8 @@ use std::{
 
 use jiff::{SignedDuration, Timestamp};
 use sower_proto::{
-    Assignment, Effect, Match, MetaExt, Placement, PlacementSpec, Predicate, Reason, Reported, Seed, Taint,
-    Time, Toleration,
+    Assignment, Effect, InstallationSpec, Match, MetaExt, Placement, PlacementSpec, Predicate, Reason,
+    Reported, Seed, Taint, Time, Toleration,
     condition::{self, REACHABLE, Verdict},
     ready, reconciling, stalled,
 };
@@ -85,16 +85,18 @@ pub fn schedule(placement: &Placement, index: &Index, now: Timestamp) -> Schedul
 fn follow_renames<'a>(chosen: &'a [String], index: &'a Index) -> (BTreeSet<&'a str>, Vec<&'a String>) {
     let (mut names, mut reserved) = (BTreeSet::new(), Vec::new());
     for name in chosen {
-        let mut on_it = index.installations.on(name).readable().map(|it| &it.spec);
+        let has_any = |is_so: fn(&InstallationSpec) -> bool| {
+            index.installations.load_seed(name).readable().any(|it| is_so(&it.spec))
+        };
         let seeds = index.seeds.readable().map(|it| &**it);
         let successor = index.seed(name).and_then(|seed| rename::successor(seed, seeds));
         let may_return = match index.seed(name) {
             Some(seed) if !seed.metadata.is_deleting() || seed.orphans() || successor.is_some() => false,
             Some(seed) => {
                 rename::hold(seed, index).is_some()
-                    || on_it.any(|spec| spec.is_wanted() || needs_approval(spec))
+                    || has_any(|spec| spec.is_wanted() || needs_approval(spec))
             }
-            None => !index.seeds.contains_key(name) && on_it.any(needs_approval),
+            None => !index.seeds.contains_key(name) && has_any(needs_approval),
         };
         names.insert(successor.unwrap_or(name));
         reserved.extend(may_return.then_some(name));

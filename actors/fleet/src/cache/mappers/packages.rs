@@ -1,15 +1,18 @@
 //! Whom a change to a Repository, a Package, a revision or a Secret concerns.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use kube::ResourceExt;
 use sower_plan::{Entry, Has, Index, PackageInfo, RevisionInfo, Secrets, StoreExt, overrides};
-use sower_proto::{ObjectMeta, Reason, Repository, Seed};
+use sower_proto::{Inputs, ObjectMeta, Reason, Repository, Seed};
 
 use super::{edited, put};
 use crate::{
     authority,
-    requests::{Actor, Requests},
+    requests::{Actor, Requests, consumer_key},
 };
 
 pub(in crate::cache) fn repository(
@@ -55,6 +58,18 @@ pub(in crate::cache) fn package(
 }
 
 impl Requests {
+    /// Adds those whom it concerns that `seed` has other releases, on itself or on a host.
+    fn add_planned_for(&mut self, seed: &str, index: &Index) {
+        let host = index.seed(seed).and_then(|seed| seed.spec.hosted_on.as_deref());
+        self.add(
+            Actor::Seed,
+            index.installations.hosts_of(seed).map(String::as_str).chain(host).chain([seed]),
+        );
+        self.add_all(&[Actor::Configuration, Actor::Assignment, Actor::Registration, Actor::ModuleTemplate]);
+        self.add(Actor::Consumer, index.consumers.on(seed).map(consumer_key));
+        self.add(Actor::ModuleSet, index.sets.on(seed).map(|(name, _)| name));
+    }
+
     /// Adds those whom it concerns that `package` has other releases, or none.
     fn add_users_of(&mut self, package: &str, index: &Index) {
         self.add_all(&[Actor::Seed, Actor::Configuration, Actor::Assignment]);
@@ -123,25 +138,63 @@ pub(in crate::cache) fn secret(
         .filter(|(_, it)| it.spec.secret_names().any(|used| used == name));
     requests.add(Actor::Repository, polling.map(|(name, _)| name.clone()));
     requests.add(Actor::Package, now.into_iter().flatten().filter_map(|it| Secrets::chunk_of(it)).cloned());
-    let may_read = |revision: &RevisionInfo| {
-        revision
-            .secret_names()
-            .any(|used| used.split_once("${seed.").map_or(used == name, |(start, _)| name.starts_with(start)))
-    };
-    let current = index
-        .packages
-        .readable()
-        .filter_map(|package| index.revisions.get(package.revision.as_ref().ok()?))
-        .flatten();
-    let pinned = index.seeds.with(&Has::Overrides).flat_map(|seed| overrides::revisions(seed, index));
-    let readers: BTreeSet<_> =
-        current.chain(pinned).filter(|revision| may_read(revision)).map(|it| &it.package).collect();
-    for package in readers
-        .into_iter()
-        .chain(before.iter().chain(now).flatten().filter_map(|metadata| Secrets::package_of(metadata)))
-    {
-        requests.add(Actor::Package, [package.clone()]);
-        requests.add_users_of(package, index);
+    let snapshots = || before.iter().chain(now).flatten().filter(|it| Secrets::package_of(it).is_some());
+    let read = snapshots().map(|snapshot| (Secrets::package_of(snapshot), Secrets::source_of(snapshot)));
+    for (of_package, secret) in read.chain([(None, Some(&**name))]) {
+        let mut readers = secret.map(|secret| readers(secret, index)).unwrap_or_default();
+        if let Some(package) = of_package {
+            readers.retain(|reader, _| *reader == package);
+            // An override may name any snapshot, and so may a release of a revision that is no longer in use.
+            let is_named = |seed: &Arc<Seed>| {
+                let inputs = seed.spec.overrides.iter().flat_map(|it| &it.inputs);
+                inputs.flat_map(Inputs::snapshots).any(|snapshot| snapshot == name)
+            };
+            if readers.is_empty() || index.seeds.with(&Has::Overrides).any(is_named) {
+                readers.insert(package, None);
+            }
+        }
+        for (package, seeds) in readers {
+            requests.add(Actor::Package, [package]);
+            match seeds {
+                Some(seeds) => seeds.into_iter().for_each(|seed| requests.add_planned_for(seed, index)),
+                None => requests.add_users_of(package, index),
+            }
+        }
     }
     requests
+}
+
+/// The Packages that may read `secret`, each with the Seeds for which it does, or with `None` if that may be any.
+fn readers<'a>(secret: &'a str, index: &'a Index) -> BTreeMap<&'a String, Option<BTreeSet<&'a str>>> {
+    let current =
+        index.packages.readable().filter_map(|package| index.revisions.read(package.revision.as_ref().ok()?));
+    let pinned = index.seeds.with(&Has::Overrides).flat_map(|seed| overrides::revisions(seed, index));
+    let mut readers = BTreeMap::new();
+    for revision in current.chain(pinned) {
+        for seed in revision.secret_names().filter_map(|written| reader(written, secret)) {
+            let seeds = readers.entry(&revision.package).or_insert(Some(BTreeSet::new()));
+            match (seeds, seed) {
+                (Some(seeds), Reader::Seed(seed)) => drop(seeds.insert(seed)),
+                (seeds, _) => *seeds = None,
+            }
+        }
+    }
+    readers
+}
+
+enum Reader<'a> {
+    Any,
+    Seed(&'a str),
+}
+
+/// For whom a name that is `written` with placeholders may come to `secret`.
+fn reader<'a>(written: &str, secret: &'a str) -> Option<Reader<'a>> {
+    let Some((start, rest)) = written.split_once("${seed.") else {
+        return (written == secret).then_some(Reader::Any);
+    };
+    let own = secret.strip_prefix(start)?;
+    match rest.strip_prefix("name}").filter(|end| !end.contains('$') && !start.contains('$')) {
+        Some(end) => own.strip_suffix(end).map(Reader::Seed),
+        None => Some(Reader::Any),
+    }
 }

@@ -102,6 +102,11 @@ impl RandomHub {
                 object["status"] = UNREADABLE.into();
                 (id, Some(object))
             }
+            (10 | 11, _) if self.random.bool() => {
+                let package = self.pick(&PACKAGES);
+                let secret = self.any_secret(package);
+                (id_of(&secret), Some(secret))
+            }
             (2..10, _) if let Some(installation) = self.planned_installation() => {
                 (id_of(&installation), Some(installation))
             }
@@ -227,8 +232,11 @@ impl RandomHub {
             5 | 6 => {
                 // A revision never changes, so its name decides.
                 let needs = ["q-1", "p-2"].contains(&&*revision).then(|| json!(["p"]));
+                let secret =
+                    [("r-2", "x"), ("q-1", "of-${seed.name}"), ("p-2", "of-${seed.labels.tier:-none}")];
+                let values = secret.into_iter().find(|it| it.0 == revision);
                 let values =
-                    (revision == "r-2").then(|| json!([{"secretName": "x", "key": "k", "optional": true}]));
+                    values.map(|(_, name)| json!([{"secretName": name, "key": "k", "optional": true}]));
                 let content =
                     json!({"source": {"manifests": version}, "dependsOn": needs, "valuesFrom": values});
                 ("PackageRevision", revision, json!({"package": package, "content": content}), Value::Null)
@@ -274,7 +282,6 @@ impl RandomHub {
             16 => ("Tier", name.to_owned(), json!({"tier": tier, "package": package}), Value::Null),
             17 => ("DemandRule", name.to_owned(), rule(version == "1", &selector), Value::Null),
             14 | 15 => return self.any_placement(),
-            _ if self.random.bool() => ("Secret", name.to_owned(), Value::Null, Value::Null),
             _ => {
                 let watched = json!({"group": "", "version": "v1", "resource": name});
                 (
@@ -288,6 +295,23 @@ impl RandomHub {
         let namespace = ["Shoot", "BackupEntry", "Assignment", "Secret"].contains(&kind).then_some(HOME);
         let metadata = json!({"name": name, "namespace": namespace, "labels": {"tier": tier}});
         without_nulls(json!({"kind": kind, "metadata": metadata, "spec": spec, "status": status}))
+    }
+
+    /// A user's Secret, or the snapshot that `package` gets of one.
+    fn any_secret(&mut self, package: &str) -> Value {
+        let name = self.pick(&["x", "of-a", "of-b", "of-gold"]);
+        let found = self.snapshot.secrets.as_ref().and_then(|secrets| secrets.all().read(name));
+        let metadata = match found
+            .and_then(|it| it.resource_version.as_ref())
+            .filter(|_| self.random.u8(..4) > 0)
+        {
+            Some(version) => json!({
+                "name": format!("{package}.values.{name}"), "namespace": HOME, "labels": {names::VALUES_LABEL: package},
+                "annotations": {names::SOURCE_ANNOTATION: format!("{name}/k/{version}")},
+            }),
+            None => json!({"name": name, "namespace": HOME}),
+        };
+        json!({"kind": "Secret", "metadata": metadata})
     }
 
     /// The user's Placement `x`, or one that is derived from it.

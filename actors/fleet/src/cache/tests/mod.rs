@@ -5,10 +5,13 @@ mod hub;
 use std::collections::BTreeSet;
 use std::fmt::Debug;
 
+use serde_json::{Value, json};
 use sower_plan::{Aggregates, Index, Plan, Plans, Query, SeedInput, StoreExt, planner, why};
-use sower_proto::Seed;
+use sower_proto::{Seed, names};
 
 use self::hub::RandomHub;
+use super::{HubKind, Snapshot};
+use crate::requests::Actor;
 
 /// Checks each seed of 8 random hubs after each of 260 changes.
 fn after_each_change(check: impl Fn(&RandomHub, &Seed, &Plan, &str)) {
@@ -52,6 +55,39 @@ fn a_change_that_alters_a_seed_s_plan_wakes_that_seed() {
             assert_eq!(*published, *plan, "{change}");
         }
     });
+}
+
+#[test]
+fn a_seed_s_own_secret_and_its_snapshot_wake_that_seed_alone() {
+    let mut snapshot = Snapshot::new(Index::new("home"));
+    let mut apply = |kind: &str, mut object: Value| {
+        (object["kind"], object["apiVersion"]) = (kind.into(), "v1".into());
+        let requests = snapshot.apply(&HubKind::named(kind).unwrap().decode(&object.to_string()).unwrap());
+        (!requests[Actor::Seed].all).then(|| Vec::from_iter(requests[Actor::Seed].named.clone()).join(" "))
+    };
+    let secrets =
+        ["${seed.name}-login", "zone-${seed.labels.zone}", "shared"].map(|name| json!({"secretName": name}));
+    let content = json!({"source": {"manifests": ""}, "valuesFrom": secrets});
+    apply(
+        "PackageRevision",
+        json!({"metadata": {"name": "p-1"}, "spec": {"package": "p", "content": content}}),
+    );
+    let snapshotted = json!({
+        "type": "Snapshotted", "status": "True", "reason": "Any", "message": "", "observedGeneration": 1,
+        "lastTransitionTime": "2026-01-01T00:00:00Z",
+    });
+    let status = json!({"observedGeneration": 1, "revision": "p-1", "conditions": [snapshotted]});
+    apply("Package", json!({"metadata": {"name": "p", "generation": 1}, "spec": content, "status": status}));
+    for (secret, woken) in [("a-login", Some("a")), ("zone-1", None), ("shared", None)] {
+        let woken = woken.map(str::to_owned);
+        assert_eq!(apply("Secret", json!({"metadata": {"name": secret}})), woken, "{secret}");
+        let metadata = json!({
+            "name": format!("p.values.{secret}"), "labels": {names::VALUES_LABEL: "p"},
+            "annotations": {names::SOURCE_ANNOTATION: format!("{secret}/values.yaml/1")},
+        });
+        assert_eq!(apply("Secret", json!({"metadata": metadata})), woken, "the snapshot of {secret}");
+    }
+    assert_eq!(apply("Secret", json!({"metadata": {"name": "other"}})).as_deref(), Some(""));
 }
 
 #[test]

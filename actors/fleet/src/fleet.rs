@@ -280,7 +280,7 @@ impl<'a> Wiring<'a> {
             replica: replica.clone(),
             seeds: self.family(Actor::Seed),
             in_flight: self.in_flight.clone(),
-            writing: tokio::sync::Semaphore::new(Hub::SPEC_WRITES),
+            writing: tokio::sync::Semaphore::new(128),
             live,
             linked: self.linked.clone(),
             sessions: self.sessions.clone(),

@@ -1,7 +1,9 @@
 //! How each object stands, from the plan and the Installations.
 
 use sower_proto::{
-    Configuration, Counts, Installation, InstallationSpec, MetaExt, Reason, Seed, condition::Verdict, ready,
+    Configuration, Counts, Installation, InstallationSpec, MetaExt, Reason, Reported, Seed,
+    condition::{Phase, Verdict},
+    ready,
 };
 
 use crate::{
@@ -12,7 +14,7 @@ use crate::{
     progress::{delivery, installed, share},
     resolve,
     store::{EntryExt, StoreExt},
-    verdicts::count,
+    verdicts::{count, is_as_planned},
 };
 pub use crate::{
     demand::{
@@ -48,6 +50,17 @@ pub fn seed(seed: &Seed, plan: &Plan, present: &Store<Installation>, sower_ns: &
     let verdict = Verdict::worst(problems.chain(own))
         .unwrap_or_else(|| ready!(Installed, "{} of {} installations ready", counts.ready, counts.total));
     (verdict, counts)
+}
+
+/// The names of the Installations whose next status is all that a seed waits for. `None` if it waits for anything else.
+pub fn unreported(plan: &Plan, present: &Store<Installation>) -> Option<Vec<String>> {
+    let own = plan.installations.iter().filter(|(_, spec)| spec.consumer.is_none());
+    let unready = own.filter(|(name, spec)| delivery(name, spec, plan, present).phase != Phase::Ready);
+    let lacks_only_status = |(name, spec): (&String, &InstallationSpec)| {
+        let found = present.read(name).filter(|it| it.verdict().is_none() && !it.metadata.is_deleting())?;
+        (spec.is_wanted() && is_as_planned(found, spec)).then(|| name.clone())
+    };
+    unready.map(lacks_only_status).collect::<Option<_>>().filter(|_| plan.problems.is_empty())
 }
 
 /// What the seed `name` adds to the summaries of all source objects. It has a `plan` unless it is missing or cannot be read.

@@ -462,3 +462,19 @@ fn an_added_source_that_panics_keeps_what_it_has_and_stops_no_other() {
         assert!(matches!(&*problems, [it] if it.of.name == "own" && it.verdict.message.contains("panicked")));
     }
 }
+
+#[test]
+fn a_seed_waits_only_for_statuses_if_all_is_written_and_nothing_else_is_amiss() {
+    let unreported = |hub: &Hub| summary::unreported(&hub.plan(), hub.index.installations.on("eu"));
+    let mut hub = Hub::with_a_installed();
+    assert_eq!(unreported(&hub), Some(vec![hub.only().spec.object_name()]));
+    for (what, components) in [
+        ("one is still to be made", json!([{"package": "a"}, {"package": "b"}])),
+        ("one is still to be updated", json!([{"package": "a", "values": {"new": 1}}])),
+        ("a Package is missing", json!([{"package": "a"}, {"package": "missing"}])),
+        ("one is to be removed", json!([])),
+    ] {
+        hub.configure("base", json!({"components": components}));
+        assert_eq!(unreported(&hub), None, "{what}");
+    }
+}

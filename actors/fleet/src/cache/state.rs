@@ -284,6 +284,7 @@ impl Cache {
     }
 
     /// Waits for the cache to show a write, so that the next pass does not make it again. Returns whether it does.
+    /// If not, that pass costs a refused write at worst, as each carries a precondition.
     pub(crate) async fn catch_up(&self, written: &ApiResource, version: Option<&str>) -> bool {
         // Another group may have a kind of the same name.
         let kind =
@@ -292,7 +293,6 @@ impl Cache {
             return false;
         };
         let mut newest = self.newest[kind.name].subscribe();
-        // A late cache costs a refused write at worst: each carries a precondition.
         tokio::time::timeout(CATCH_UP, newest.wait_for(|newest| *newest >= version)).await.is_ok()
     }
 }

@@ -48,10 +48,6 @@ pub(super) fn path(kind: &ApiResource, namespace: Option<&str>) -> Request {
 }
 
 impl Hub {
-    /// How many are in flight. Each brings about a status, and those have more permits. So what has been begun ends first,
-    /// however little the hub can take.
-    pub(crate) const SPEC_WRITES: usize = 12;
-
     pub(crate) fn new(client: Client, namespace: &str, cache: Cache) -> Self {
         Self {
             client,
@@ -60,7 +56,8 @@ impl Hub {
             aggregates: Aggregates::empty(namespace).into(),
             revisions: Revisions::default(),
             cloud: sower_deliver::cloud::CloudIdentity::default(),
-            spec_writes: Limiter::new(Self::SPEC_WRITES, Self::SPEC_WRITES),
+            // Each brings about a status, and those have more permits. So they keep up, however little the hub can take.
+            spec_writes: Limiter::new(32, 32),
             removals: Limiter::new(64, 8),
             finalizer_writes: Limiter::new(48, 16),
             statuses: StatusWriter::default(),

@@ -26,6 +26,8 @@ pub(crate) struct StatusUpdate {
     now: Option<Verdict>,
     /// Whether being `Reconciling` is too common for it to mark the end of that with an event.
     is_often_reconciling: bool,
+    /// Whether a status that has waited is out of date, and its actor about to be woken.
+    pub(super) is_overtaken: Option<Box<dyn Fn() -> bool + Send + Sync>>,
     /// Another cluster that gets its warnings too, and the object there.
     pub(super) copy: Option<(Weak<dyn Execute>, Box<ObjectMeta>)>,
 }
@@ -85,6 +87,7 @@ impl StatusUpdate {
             said: Verdict::read(before, *generation),
             now: Verdict::read(after, *generation),
             is_often_reconciling: false,
+            is_overtaken: None,
             copy: None,
         }
     }
@@ -102,6 +105,11 @@ impl StatusUpdate {
     /// The object passes through `Reconciling` with each change of each of its Packages.
     pub(crate) fn often_reconciling(self) -> Self {
         Self { is_often_reconciling: true, ..self }
+    }
+
+    /// It is dropped if `is_overtaken` says so when its turn in the queue has come.
+    pub(crate) fn unless(self, is_overtaken: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { is_overtaken: Some(Box::new(is_overtaken)), ..self }
     }
 
     /// Nobody follows the object's events.

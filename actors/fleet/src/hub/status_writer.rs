@@ -42,7 +42,7 @@ pub(super) struct Ticket {
 impl Default for StatusWriter {
     fn default() -> Self {
         Self {
-            permits: [Limiter::new(48, 24), Limiter::new(48, 24), Limiter::new(4, 2)],
+            permits: [Limiter::new(48, 24), Limiter::new(64, 40), Limiter::new(4, 2)],
             queue: Mutex::default(),
         }
     }
@@ -84,7 +84,8 @@ impl StatusWriter {
         let permit = self.permits[ticket.priority as usize].acquire(&kind).await;
         let waiting = &mut self.queue.lock().waiting;
         waiting.get(&ticket.uid).filter(is_current)?;
-        waiting.remove(&ticket.uid).map(|(_, update)| (update, permit))
+        let (_, update) = waiting.remove(&ticket.uid)?;
+        (!update.is_overtaken.as_ref().is_some_and(|check| check())).then_some((update, permit))
     }
 }
 
@@ -134,6 +135,16 @@ mod tests {
         let ticket = writer.push(update("a", &ready(), &pending(""))).unwrap();
         assert!(writer.push(update("a", &ready(), &ready())).is_none());
         assert!(writer.pop(ticket).await.is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_status_that_has_been_overtaken_while_it_waited_is_dropped() {
+        for is_overtaken in [false, true] {
+            let writer = StatusWriter::default();
+            let ticket =
+                writer.push(update("a", &ready(), &pending("")).unless(move || is_overtaken)).unwrap();
+            assert_eq!(writer.pop(ticket).await.is_none(), is_overtaken);
+        }
     }
 
     #[tokio::test(start_paused = true)]

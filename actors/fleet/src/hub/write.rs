@@ -140,14 +140,13 @@ impl Hub {
     }
 
     /// Returns once the cache has every change that was made to any Installation before this call. A watch keeps their order,
-    /// so it is enough to see a write to the one called `name` arrive. A list would cost as much as the fleet is large.
-    pub(crate) async fn await_installations(&self, name: &str) -> anyhow::Result<()> {
+    /// so it is enough to see a write to `one` of them arrive. A list would cost as much as the fleet is large.
+    pub(crate) async fn await_installations(&self, one: &ObjectMeta) -> anyhow::Result<()> {
         let (kind, watched_since) = (&Installation::api_resource(), self.cache.current_since());
         let patch =
             json!({"metadata": {"annotations": {WATCH_CHECK_ANNOTATION: sower_deliver::random_hex(8)?}}});
-        let request = path(kind, None).patch(name, &by_sower(), &Patch::Merge(patch));
-        let answer: Answer = self.send(&format!("annotate Installation {name}"), request).await?;
-        let has_arrived = self.cache.catch_up(kind, answer.metadata.resource_version.as_deref()).await;
+        let request = |path: Request, name: &str| path.patch(name, &by_sower(), &Patch::Merge(patch));
+        let has_arrived = self.write_and_see("annotate", kind, one, Box::new(request)).await?;
         let is_unbroken = watched_since.is_some() && watched_since == self.cache.current_since();
         Ok((has_arrived && is_unbroken).then_some(()).ok_or(Requeue::NotSynced)?)
     }
@@ -160,11 +159,21 @@ impl Hub {
         object: &ObjectMeta,
         request: Box<MakeRequest<'_>>,
     ) -> anyhow::Result<()> {
+        self.write_and_see(verb, kind, object, request).await.map(drop)
+    }
+
+    /// Likewise, and returns whether the cache shows the write.
+    async fn write_and_see(
+        &self,
+        verb: &str,
+        kind: &ApiResource,
+        object: &ObjectMeta,
+        request: Box<MakeRequest<'_>>,
+    ) -> anyhow::Result<bool> {
         let name = object.name.as_deref().unwrap_or_default();
         let request = request(path(kind, object.namespace.as_deref()), name);
         let answer: Answer = self.send(&format!("{verb} {} {name}", kind.kind), request).await?;
-        self.cache.catch_up(kind, answer.metadata.resource_version.as_deref()).await;
-        Ok(())
+        Ok(self.cache.catch_up(kind, answer.metadata.resource_version.as_deref()).await)
     }
 }
 

@@ -67,13 +67,15 @@ pub(crate) struct Installations {
 }
 
 /// The seed actor's word that it has planned one state of an Installation. Without it, no release begins.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct PlannedGeneration {
     of: (Option<String>, Option<i64>, BTreeMap<String, String>),
     /// Why it may not take a new release, or go.
     hold: Option<Verdict>,
     /// Each that has moved to it, and whose removal is confirmed.
     pub(crate) succeeds: Vec<Place>,
+    /// The installation actor's answer: a status that says `Ready` is on the hub, or on its way there.
+    pub(crate) is_ready: bool,
 }
 
 impl PlannedGeneration {
@@ -82,7 +84,12 @@ impl PlannedGeneration {
             of: (installation.uid(), installation.metadata.generation, installation.annotations().clone()),
             hold,
             succeeds: Vec::new(),
+            is_ready: false,
         }
+    }
+
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (&self.of, &self.hold, &self.succeeds) == (&other.of, &other.hold, &other.succeeds)
     }
 }
 
@@ -194,6 +201,14 @@ impl Installations {
                 let live = live.context("the seed has reported a removal that the hub has not ordered")?;
                 self.finalize(&live, &kept).await.map(|()| Next::Stop)
             }
+        }
+    }
+
+    fn note_ready(&self, installation: &Installation, is_ready: bool) {
+        let (reported, all) =
+            (PlannedGeneration::new(installation, None), &mut self.planned_generations.lock());
+        if let Some(planned) = all.get_mut(installation.metadata.name()).filter(|it| it.of == reported.of) {
+            planned.is_ready = is_ready;
         }
     }
 

@@ -130,7 +130,10 @@ impl Installations {
         if seen.is_new && before != Some(&fields) {
             fields.trace_id = trace::current_id();
         }
-        hub.write_status(StatusUpdate::to::<Installation>(&installation.metadata, before, fields)).await?;
+        // A busy hub may take longer over this than a Seed waits before it says that it is not ready.
+        self.note_ready(installation, overall.phase == Phase::Ready);
+        let update = StatusUpdate::to::<Installation>(&installation.metadata, before, fields);
+        hub.write_status(update).await.inspect_err(|_| self.note_ready(installation, false))?;
         announced?;
         checked?;
         let timer = self.timer(installation, &overall, &seen, waits_for_pods);

@@ -10,7 +10,7 @@ use sower_plan::{
     history,
 };
 use sower_proto::{
-    ConditionReason, GateStatus, Installation, MetaExt, Package, PackageRelease, PackageStatus, Rollout,
+    ConditionReason, GateStatus, Installation, Package, PackageRelease, PackageStatus, Rollout,
     condition::{POLLED, Phase, SNAPSHOTTED, Verdict},
 };
 use tracing::Instrument;
@@ -85,21 +85,19 @@ impl Packages {
     async fn await_users(&self, name: &str, decision: &Decision) -> anyhow::Result<()> {
         let hub = &self.hub;
         let any = || hub.view(|index| index.installations.load_using(name).next()).flatten();
-        if let Some(user) = decision.moves.first().map(|(present, _)| present.clone()).or_else(any) {
-            let mut awaited = hub.await_installations(user.metadata.name()).await;
-            // An admission policy may protect some Installations, which must not stop the others.
-            if awaited.as_ref().is_err_and(is_fault) {
-                let others =
-                    hub.view(|index| fastrand::choose_multiple(index.installations.load_using(name), 4));
-                for other in others.into_iter().flatten() {
-                    awaited = hub.await_installations(other.metadata.name()).await;
-                    if !awaited.as_ref().is_err_and(is_fault) {
-                        break;
-                    }
-                }
+        let first = decision.moves.first().map(|(present, _)| present.clone()).or_else(any);
+        // An admission policy may protect some Installations, which must not stop the others.
+        let others = std::iter::once_with(|| {
+            hub.view(|index| fastrand::choose_multiple(index.installations.load_using(name), 4))
+        });
+        let mut refusal = None;
+        for user in first.into_iter().chain(others.flatten().flatten()) {
+            match hub.await_installations(&user.metadata).await {
+                Err(error) if is_fault(&error) => refusal = Some(error),
+                awaited => return awaited,
             }
-            return awaited;
         }
+        refusal.map_or(Ok(()), Err)?;
         let is_unused = self.users(name, &["pending", "release"]).await?.readable().next().is_none();
         Ok(is_unused.then_some(()).ok_or(Requeue::NotSynced)?)
     }

@@ -226,6 +226,17 @@ impl Link {
         Ok(())
     }
 
+    /// A check of whether all Installations of these `names` have been found ready, though the hub may not have that yet.
+    pub(super) fn have_been_delivered(&self, names: Vec<String>) -> impl Fn() -> bool + use<> {
+        let planned_generations = Arc::downgrade(&self.planned_generations);
+        move || {
+            planned_generations.upgrade().is_some_and(|all| {
+                let all = all.lock();
+                names.iter().all(|name| all.get(name).is_some_and(|planned| planned.is_ready))
+            })
+        }
+    }
+
     /// Wakes the actor of each Installation that is new, changed, gone, held or no longer held.
     pub(super) fn dispatch(&self, plan: &Plan, present: &Store<Installation>) {
         let cause = Cause::new("the seed was planned");
@@ -250,7 +261,8 @@ impl Link {
                     .filter(|former| former.1.removal == Some(Approval::Approved));
                 now.succeeds = going.map(|(_, spec)| (spec.namespace.clone(), spec.name.clone())).collect();
             }
-            if planned_generations.insert(name.clone(), now.clone()) != Some(now) {
+            if planned_generations.get(name).is_none_or(|before| !before.is_like(&now)) {
+                planned_generations.insert(name.clone(), now);
                 // A pass for another change may be the first to see the gate's write.
                 let own = origin::carried_cause(&installation.metadata, "the seed was planned")
                     .filter(|_| installation.verdict().is_none());

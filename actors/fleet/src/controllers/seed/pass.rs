@@ -24,8 +24,7 @@ use crate::{
 
 /// So that a stream of changes cannot keep a pass from delivering any.
 const MOST_ROUNDS: u32 = 3;
-/// So many writes of one seed go out together, and so have it planned and reported once. Its others take turns with those of
-/// other seeds.
+/// A seed gives up its turn after so many writes, so that large ones keep no other from beginning.
 const AT_A_TURN: usize = 32;
 
 struct Planned {
@@ -94,7 +93,7 @@ impl<'a> SeedPass<'a> {
         });
         // One without a release has nothing on the cluster, and goes without it.
         removals.retain(|step| admitted || matches!(step, Step::Remove(it) if it.spec.release.is_none()));
-        self.write(removals, &seed.name_any()).await;
+        self.write(removals).await;
         // A Seed that was never reached, or that doubles another, has put nothing on any cluster.
         let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
         let is_unused = plan.installations.values().all(sower_proto::InstallationSpec::is_unwanted);
@@ -168,9 +167,9 @@ impl<'a> SeedPass<'a> {
             let _in_flight = ctx.in_flight.begin();
             let (planned, mut edits) = due(self)?;
             let rest = edits.split_off(edits.len().min(AT_A_TURN));
-            self.write(edits, "").await;
+            self.write(edits).await;
             drop(turn);
-            self.write(rest, &seed.name_any()).await;
+            self.write(rest).await;
             if planned.is_last || round == MOST_ROUNDS || !self.errors.is_empty() || !self.is_current() {
                 return Some(planned);
             }
@@ -271,6 +270,7 @@ impl<'a> SeedPass<'a> {
         });
         // What is wrong with the sources comes first, as it may be why they are orphans.
         let orphaned = orphans::verdict(seed, &orphans).filter(|_| installed.phase != Phase::Stalled);
+        let waiting = installed.is_progress().then(|| installed.clone());
         let current =
             Verdict::worst([reachable.clone()]).or(failed).or(unpinned).or(orphaned).unwrap_or(installed);
         let detached = self.deleted_copy.clone().or(seed.detached().filter(|_| !is_new).map(str::to_owned));
@@ -308,7 +308,12 @@ impl<'a> SeedPass<'a> {
             fields,
         )
         .with_copy(link.and_then(|link| Some((Arc::downgrade(&link.executor), link.copy.clone()?))));
-        let update = if ends_trouble(seed) { update } else { update.often_reconciling() };
+        let mut update = if ends_trouble(seed) { update } else { update.often_reconciling() };
+        if let Some(link) = link.filter(|_| waiting.as_ref() == Some(&overall))
+            && let Some(unreported) = summary::unreported(plan, present)
+        {
+            update = update.unless(link.have_been_delivered(unreported));
+        }
         if !only_informs {
             return self.ctx.hub.write_status(update).await;
         }
@@ -316,9 +321,9 @@ impl<'a> SeedPass<'a> {
         Ok(())
     }
 
-    /// Takes all of `steps`, whichever of them fail. Those with one `share` are taken in the order in which they come.
-    async fn write(&mut self, steps: Vec<Step>, share: &str) {
-        let (ctx, hub) = (self.ctx, &self.ctx.hub);
+    /// Takes all of `steps`, whichever of them fail.
+    async fn write(&mut self, steps: Vec<Step>) {
+        let (ctx, hub, share) = (self.ctx, &self.ctx.hub, self.seed.metadata.name());
         let (live_plan, executor) =
             (&OnceCell::new(), self.connection.link().map(|link| link.executor.clone()));
         let executor = executor.as_deref();

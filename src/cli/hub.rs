@@ -67,6 +67,16 @@ impl HubArgs {
         self.wrong_namespace(&mirror).await.map_or(Ok(mirror), |why| Err(anyhow!(why)))
     }
 
+    /// Likewise, but that of a large hub has only begun to read the Installations.
+    pub(super) async fn gradual_mirror(&self) -> anyhow::Result<Mirror> {
+        let client = self.connect().await?;
+        if !Mirror::is_large(&client).await {
+            return self.mirror().await;
+        }
+        let mirror = Mirror::gradual(client, self.namespace(), &self.sources).await?;
+        self.wrong_namespace(&mirror).await.map_or(Ok(mirror), |why| Err(anyhow!(why)))
+    }
+
     /// Likewise, to plan one seed from.
     pub(super) async fn mirror_for(&self, seed: &str) -> anyhow::Result<Mirror> {
         match Mirror::of_seed(self.connect().await?, self.namespace(), &self.sources, seed).await? {

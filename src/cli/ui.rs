@@ -29,7 +29,7 @@ pub(super) async fn run(Args { http, trace_url }: Args, hub: &HubArgs) -> anyhow
     let listener =
         listener.with_context(|| format!("cannot listen on {http}; choose another port with --http"))?;
     let serve = async {
-        let dashboard = Dashboard::new(hub.mirror().await?, trace_url);
+        let dashboard = Dashboard::new(hub.gradual_mirror().await?, trace_url);
         let token = ui::Token::new(listener.local_addr()?)?;
         output::print(&format!("The dashboard is at {} until Ctrl-C.\n", token.link()))?;
         Ok(axum::serve(listener, ui::routes(dashboard, token)).await?)

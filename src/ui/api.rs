@@ -10,9 +10,10 @@ use axum::{
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{Api, api::ListParams};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sower_deliver::explain;
+use sower_deliver::{explain, off_thread};
 use sower_fleet::Mirror;
 use sower_plan::{
     history::{Subject, timeline},
@@ -20,7 +21,7 @@ use sower_plan::{
 };
 use sower_proto::{InquirySpec, Reported, TreeInquiry};
 
-use super::grid;
+use super::{cells::Cells, grid};
 use crate::inquiry;
 
 /// So long a request waits for a change. It is also how soon the page learns that the hub is away.
@@ -31,6 +32,7 @@ const LONGEST_HISTORY: usize = 200;
 
 pub(crate) struct Dashboard {
     mirror: Mirror,
+    cells: Mutex<Cells>,
     trace_url: Option<String>,
     /// Versions count from here, so that a page notices a restart.
     first: u64,
@@ -38,8 +40,36 @@ pub(crate) struct Dashboard {
 
 impl Dashboard {
     pub(crate) fn new(mirror: Mirror, trace_url: Option<String>) -> Self {
-        Self { mirror, trace_url, first: Timestamp::now().as_microsecond().unsigned_abs() }
+        Self {
+            mirror,
+            cells: Mutex::default(),
+            trace_url,
+            first: Timestamp::now().as_microsecond().unsigned_abs(),
+        }
     }
+
+    /// Until all Installations have been read it has no cells, and says how many have.
+    fn fleet(&self) -> Value {
+        let (cells, is_complete) = (&mut *self.cells.lock(), self.mirror.is_complete());
+        if is_complete {
+            cells.follow(&self.mirror);
+        }
+        self.mirror.view(|index| {
+            let mut fleet = grid::fleet(index, cells);
+            fleet["readSoFar"] = json!((!is_complete).then(|| index.installations.count()));
+            fleet
+        })
+    }
+
+    /// What is missing would otherwise pass for absent.
+    fn check_complete(&self) -> Result<(), (StatusCode, String)> {
+        let why = "The Installations are still being read. `sower why` reads only those of one seed.";
+        self.mirror
+            .is_complete()
+            .then_some(())
+            .ok_or_else(|| (StatusCode::SERVICE_UNAVAILABLE, why.to_owned()))
+    }
+
     fn link_to(&self, trace_id: Option<&str>) -> Option<String> {
         let id = trace_id.filter(|id| id.chars().all(|it| it.is_ascii_hexdigit()))?;
         Some(self.trace_url.as_ref()?.replace("{traceId}", id))
@@ -59,11 +89,13 @@ pub(super) async fn fleet(State(it): Shared, Query(Since { after }): Query<Since
     let mut changes = it.mirror.version();
     let _ = tokio::time::timeout(LONGEST, changes.wait_for(|now| Some(it.first + now) != after)).await;
     let version = it.first + *changes.borrow();
-    let fleet = (Some(version) != after).then(|| it.mirror.view(grid::fleet));
-    let stopped = it.mirror.stopped_since().await;
-    Json(
-        json!({"version": version, "isCurrent": it.mirror.is_current(), "stoppedSince": stopped, "fleet": fleet}),
-    )
+    let (is_current, stopped) = (it.mirror.is_current(), it.mirror.stopped_since().await);
+    let mut answer =
+        json!({"version": version, "isCurrent": is_current, "stoppedSince": stopped, "fleet": null});
+    if Some(version) != after || !it.mirror.is_complete() {
+        answer["fleet"] = off_thread(move || it.fleet()).await;
+    }
+    Json(answer)
 }
 
 #[derive(Deserialize)]
@@ -83,6 +115,7 @@ pub(super) async fn why(State(it): Shared, Query(Cell { seed: name, package }): 
             json!({"labels": seed.metadata.labels, "conditions": seed.conditions(), "events": events, "explanations": []}),
         ));
     };
+    it.check_complete()?;
     let mut explanations =
         it.mirror.view(|index| why::explanations(&seed, index, &index.plans, Timestamp::now()));
     explanations.retain(|explanation| explanation.package == package);
@@ -115,7 +148,10 @@ pub(super) struct Whose {
 }
 
 /// The releases and orders of a Package, a Seed or both. With neither, those of all Packages.
-pub(super) async fn history(State(it): Shared, Query(Whose { seed, package }): Query<Whose>) -> Json<Value> {
+pub(super) async fn history(State(it): Shared, Query(Whose { seed, package }): Query<Whose>) -> Answer {
+    if seed.is_some() {
+        it.check_complete()?;
+    }
     let mut events = it.mirror.view(|index| match (seed.as_deref(), package.as_deref()) {
         (None, None) => index
             .packages
@@ -130,7 +166,7 @@ pub(super) async fn history(State(it): Shared, Query(Whose { seed, package }): Q
         told["traceUrl"] = json!(it.link_to(event.trace_id.as_deref()));
         told
     });
-    Json(each.collect())
+    Ok(Json(each.collect()))
 }
 
 /// The newest first, or why they cannot be read.

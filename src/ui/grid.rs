@@ -2,21 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use sower_fleet::Snapshot;
 use sower_plan::{
-    Entry, PackageInfo, StoreExt,
-    versions::{Running, Spread, counted},
-    why::{self, InstallationState},
+    Entry, PackageInfo,
+    versions::{Share, counted},
+    why::InstallationState,
 };
-use sower_proto::{
-    Installation, Reported, Seed,
-    condition::{Phase, Verdict},
-    ready, stalled,
-};
+use sower_proto::{Reported, Seed, condition::Verdict, ready, stalled};
 
-use super::rollouts;
+use super::{
+    cells::{Cell, Cells},
+    rollouts,
+};
 use crate::overview::Fleet;
 
 /// So many stalled sources are listed.
@@ -35,80 +33,43 @@ pub(super) fn letter(state: Option<InstallationState>) -> char {
     }
 }
 
-/// Empty for one that has no Package, such as a Shoot's objects.
-pub(super) fn column(installation: &Installation) -> &str {
-    installation.spec.wanted().map_or("", |it| &it.package)
-}
+/// By seed and package: the worst state there, and the worst of its Installations.
+type Worst<'a> = BTreeMap<(&'a str, &'a str), (InstallationState, &'a Cell)>;
 
-/// One package on one seed: the worst of its Installations there.
-#[derive(Default)]
-struct Cell {
-    state: Option<InstallationState>,
-    running: Option<Running>,
-}
-
-/// By seed and package.
-fn cells(index: &Snapshot) -> BTreeMap<(&str, String), Cell> {
-    let mut cells = BTreeMap::<_, Cell>::new();
-    for it in index.installations.all() {
-        let state = Some(why::installation_state(it, index));
-        for seed in BTreeSet::from([&*it.spec.seed_name, it.spec.subject()]) {
-            let cell = cells.entry((seed, column(it).to_owned())).or_default();
-            if state > cell.state {
-                *cell = Cell { state, running: it.spec.package().map(|_| Running::of(it, index)) };
+fn worst(cells: &Cells) -> Worst<'_> {
+    let mut worst = Worst::new();
+    let (faults, installations): (Vec<_>, Vec<_>) = cells.all().partition(|it| it.1.is_fault_of_source);
+    for (host, cell) in installations.into_iter().chain(faults) {
+        for seed in [host, &cell.seed] {
+            let (state, shown) = worst.entry((seed, &cell.package)).or_insert((cell.state, cell));
+            if cell.state > *state {
+                (*state, *shown) = (cell.state, if cell.is_fault_of_source { *shown } else { cell });
             }
         }
     }
-    // A fault of a source shows in no Installation. The cell says what its panel does.
-    for (name, seed) in index.seeds.readable_by_key() {
-        let plan = index.plan(seed);
-        let verdicts = plan
-            .problems
-            .iter()
-            .map(|it| &it.verdict)
-            .chain(plan.holds.values())
-            .chain(plan.awaited.values());
-        if verdicts.into_iter().all(|it| it.phase != Phase::Stalled) {
-            continue;
-        }
-        for it in why::explanations(seed, index, &index.plans, Timestamp::now()) {
-            let is_own = !["seed", "applied", "healthy"].contains(&it.conclusion.stage)
-                && it.conclusion.reason != sower_proto::ConditionReason::ReleaseRejected;
-            if it.conclusion.state == why::State::Stalled && is_own {
-                cells.entry((name, it.package)).or_default().state = Some(InstallationState::Stalled);
-            }
-        }
-    }
-    cells
+    worst
 }
 
 /// Each seed has one letter for each package, one more for whether it lags or is pinned, and the place of its version.
-pub(super) fn fleet(index: &Snapshot) -> Value {
-    let cells = cells(index);
+pub(super) fn fleet(index: &Snapshot, cells: &Cells) -> Value {
+    let worst = worst(cells);
     let named: BTreeSet<_> =
-        index.packages.keys().chain(cells.keys().map(|it| &it.1)).map(String::as_str).collect();
+        index.packages.keys().map(String::as_str).chain(worst.keys().map(|it| it.1)).collect();
     let columns: Vec<_> = named.iter().filter(|it| !it.is_empty()).chain(named.get("")).copied().collect();
     let mut versions = BTreeMap::new();
     let mut row = |(name, entry): (&String, &Entry<Seed>)| {
         let mut row = heading(name, Some(entry), Seed::verdict);
         let labels = entry.iter().flat_map(|it| &it.metadata.labels).flatten();
         row["labels"] = labels.map(|(key, value)| format!("{key}={value}")).collect();
-        let own: Vec<_> =
-            columns.iter().map(|package| cells.get(&(&**name, (*package).to_owned()))).collect();
-        row["cells"] = own.iter().map(|cell| letter(cell.and_then(|it| it.state))).collect::<String>().into();
-        let running = own.iter().map(|cell| cell.and_then(|it| it.running.as_ref()));
-        let note = |it: Option<&Running>| match it {
-            Some(it) if it.pinned => 'p',
-            Some(it) if it.lags && it.runs.is_some() => 'l',
-            _ => '.',
-        };
-        row["notes"] = running.clone().map(note).collect::<String>().into();
+        let own: Vec<_> = columns.iter().map(|package| worst.get(&(&**name, *package)).copied()).collect();
+        row["cells"] = own.iter().map(|it| letter(it.map(|it| it.0))).collect::<String>().into();
+        row["notes"] = own.iter().map(|it| it.map_or('.', |it| it.1.note)).collect::<String>().into();
         let mut place = |version: &str| {
             let next = versions.len();
             *versions.entry(version.to_owned()).or_insert(next)
         };
         row["runs"] =
-            running.map(|it| json!(it.and_then(|it| it.runs.as_ref()).map(|it| place(it.short())))).collect();
+            own.iter().map(|it| json!(it.and_then(|it| it.1.runs.as_deref()).map(&mut place))).collect();
         row
     };
     let seeds: Value = index.seeds.iter().map(&mut row).collect();
@@ -117,10 +78,14 @@ pub(super) fn fleet(index: &Snapshot) -> Value {
     let packages = columns.iter().map(|name| {
         let mut column = heading(name, index.packages.get(*name), PackageInfo::verdict);
         if let Some(package) = index.package(name) {
-            column["runs"] = json!(counted(&Spread::of(name, index).runs, 3));
+            let runs = cells
+                .of(name)
+                .filter(|it| it.is_seen)
+                .filter_map(|it| Some((it.runs.as_deref()?, &*it.seed)));
+            column["runs"] = json!(counted(&Share::all(runs), 3));
             column["wanted"] =
                 json!(package.revision.as_ref().ok().map(|it| index.revision_known_as(it).to_string()));
-            column["rollout"] = rollouts::of(name, package, index);
+            column["rollout"] = rollouts::of(name, package, index, cells);
         }
         column
     });
@@ -129,10 +94,13 @@ pub(super) fn fleet(index: &Snapshot) -> Value {
         .iter()
         .take(MOST_PROBLEMS)
         .map(|(kind, row)| json!({"name": format!("{kind} {}", row.name), "message": row.message}));
-    json!({
-        "seeds": seeds, "packages": packages.collect::<Value>(), "versions": versions.into_iter().map(|it| it.0).collect::<Value>(),
+    let mut fleet = json!({
+        "packages": packages.collect::<Value>(), "versions": versions.into_iter().map(|it| it.0).collect::<Value>(),
         "problems": listed.collect::<Value>(), "problemCount": problems.len(),
-    })
+    });
+    // The macro would copy them.
+    fleet["seeds"] = seeds;
+    fleet
 }
 
 fn heading<T>(name: &str, entry: Option<&Entry<T>>, verdict: fn(&T) -> Option<Verdict>) -> Value {

@@ -1,6 +1,7 @@
 //! The dashboard: its files, and who may ask for them.
 
 mod api;
+mod cells;
 mod grid;
 mod rollouts;
 mod token;

@@ -9,13 +9,16 @@ use sower_plan::{
 };
 use sower_proto::Rollout;
 
-use super::grid::{column, letter};
+use super::{
+    cells::{Cell, Cells},
+    grid::letter,
+};
 
 /// So many seeds are named in each wave.
 const SAMPLE: usize = 12;
 
 /// Null for a Package that has no gate, and has never had a rollout.
-pub(super) fn of(name: &str, package: &PackageInfo, index: &Index) -> Value {
+pub(super) fn of(name: &str, package: &PackageInfo, index: &Index, cells: &Cells) -> Value {
     let rollout = package.gate().and_then(|it| it.rollout.as_ref());
     if rollout.is_none() && !package.is_gated() {
         return Value::Null;
@@ -25,24 +28,28 @@ pub(super) fn of(name: &str, package: &PackageInfo, index: &Index) -> Value {
     let last = package.releases().first().filter(|_| rollout.is_some() && open.is_none());
     let rejected = package.gate().into_iter().flat_map(|it| &it.rejected);
     json!({
-        "waves": open.map(|it| waves(name, package, it, index)).unwrap_or_default(),
+        "waves": open.map(|it| waves(cells.of(name), package, it, index)).unwrap_or_default(),
         "last": last.map(|it| json!({"version": it.known_as().to_string(), "outcome": it.ending.outcome, "at": it.ending.ended_at, "failedOn": it.failed_on})),
         "rejected": rejected.map(|it| json!({"version": index.revision_known_as(&it.revision).to_string(), "at": it.at, "cause": it.cause})).collect::<Value>(),
     })
 }
 
 /// Each with the worst of its seeds.
-fn waves(name: &str, package: &PackageInfo, rollout: &Rollout, index: &Index) -> Vec<Value> {
+fn waves<'a>(
+    cells: impl Iterator<Item = &'a Cell>,
+    package: &PackageInfo,
+    rollout: &Rollout,
+    index: &Index,
+) -> Vec<Value> {
     let policy = package.policies.rollout.as_ref().map(|it| &*it.waves).unwrap_or_default();
     let mut unready = BTreeMap::<_, BTreeSet<_>>::new();
-    for it in index.installations.using(name).filter(|installation| column(installation) == name) {
-        let (state, Some(seed)) = (why::installation_state(it, index), index.seed(it.spec.subject())) else {
-            continue;
-        };
-        let seeds = unready.entry(package.wave_of(seed)).or_default();
-        seeds.extend(
-            (state != InstallationState::Ready).then_some((std::cmp::Reverse(state), it.spec.subject())),
-        );
+    for cell in cells.filter(|cell| cell.state != InstallationState::Ready) {
+        if let Some(seed) = index.seed(&cell.seed) {
+            unready
+                .entry(package.wave_of(seed))
+                .or_default()
+                .insert((std::cmp::Reverse(cell.state), &cell.seed));
+        }
     }
     let wave = |(place, counts): (usize, _)| {
         let worst = unready.get(&place).into_iter().flatten().take(SAMPLE);

@@ -4,6 +4,7 @@ pub(crate) mod commands;
 pub(crate) mod files;
 pub(crate) mod image;
 mod install;
+mod large;
 mod offline;
 pub(crate) mod plan;
 pub(crate) mod predictions;

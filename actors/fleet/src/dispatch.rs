@@ -45,6 +45,7 @@ impl EventHandler for Dispatcher {
                 }
             }
             Event::Asked { requests, what } => self.wake(snapshot, *requests, || Cause::observed(what)),
+            Event::Listed => {}
             Event::Synced => {
                 tracing::info!(seeds = snapshot.seeds.len(), "read the hub");
                 self.wake(snapshot, every_key(Actor::VARIANTS, snapshot), || {

@@ -174,15 +174,22 @@ impl Spread {
 }
 
 fn shares(members: &[Member], version: fn(&Running) -> Option<&Version>) -> Vec<Share> {
-    let mut seeds = BTreeMap::<_, std::collections::BTreeSet<_>>::new();
-    for (member, version) in members.iter().filter_map(|it| Some((it, version(&it.running)?))) {
-        seeds.entry(version.short()).or_default().insert(member.seed.clone());
+    Share::all(members.iter().filter_map(|it| Some((version(&it.running)?.short(), &*it.seed))))
+}
+
+impl Share {
+    /// Those of `runs`, each a version and a seed, the most common first.
+    pub fn all<'a>(runs: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<Self> {
+        let mut seeds = BTreeMap::<_, std::collections::BTreeSet<_>>::new();
+        for (version, seed) in runs {
+            seeds.entry(version).or_default().insert(seed.to_owned());
+        }
+        let share =
+            |(version, seeds): (&str, _)| Self { version: version.to_owned(), seeds: Vec::from_iter(seeds) };
+        let mut all: Vec<_> = seeds.into_iter().map(share).collect();
+        all.sort_by_key(|it| Reverse(it.seeds.len()));
+        all
     }
-    let share =
-        |(version, seeds): (&str, _)| Share { version: version.to_owned(), seeds: Vec::from_iter(seeds) };
-    let mut all: Vec<_> = seeds.into_iter().map(share).collect();
-    all.sort_by_key(|it| Reverse(it.seeds.len()));
-    all
 }
 
 /// Such as "1.3.0 (12), 1.2.0 (3)", for the first `most` of `shares`.

@@ -52,6 +52,8 @@ async function follow() {
     if (!answer.isCurrent) say("S", "Out of date: the hub does not answer");
     else if (answer.stoppedSince)
       say("S", `No replica runs: all is as it was on ${when(answer.stoppedSince).textContent}`);
+    else if (typeof answer.fleet?.readSoFar === "number")
+      say("P", `Reading the Installations: ${answer.fleet.readSoFar.toLocaleString("en")} so far`);
     else say("R", "Live");
     document.body.classList.toggle("stale", Boolean(answer.stoppedSince));
     after = answer.version;

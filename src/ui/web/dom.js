@@ -9,7 +9,7 @@
 /** @typedef {{version: string, outcome: string, at: string | null, failedOn: string[]}} LastRelease */
 /** @typedef {{waves: Wave[], last: LastRelease | null, rejected: Rejection[]}} Rollout */
 /** @typedef {Standing & {runs?: string | null, wanted?: string | null, rollout?: Rollout | null}} Package */
-/** @typedef {{seeds: Seed[], packages: Package[], versions: string[], problems: {name: string, message: string}[], problemCount: number}} Fleet */
+/** @typedef {{seeds: Seed[], packages: Package[], versions: string[], problems: {name: string, message: string}[], problemCount: number, readSoFar: number | null}} Fleet */
 
 /**
  * By its letter, the worst first. Each state has a shape of its own, so none rests on colour.

@@ -18,7 +18,7 @@ const [scroller, grid, body] = [byId("scroller"), byId("grid"), byId("rows")];
 const [search, compact] = ["search", "compact"].map((it) => /** @type {HTMLInputElement} */ (byId(it)));
 
 /** @type {import("./dom.js").Fleet} */
-let fleet = { seeds: [], packages: [], versions: [], problems: [], problemCount: 0 };
+let fleet = { seeds: [], packages: [], versions: [], problems: [], problemCount: 0, readSoFar: null };
 /** What is shown for each name, and all that this was worked out from. */
 let names = { of: "", seeds: new Map(), packages: new Map() };
 /** The open cell that was last brought into view. */
@@ -38,7 +38,8 @@ export function show(now) {
   const asked = place().get("q") ?? "";
   if (search.value !== asked) search.value = asked;
   const found = find(fleet, asked);
-  columns = found.columns;
+  // A cell that has not been read must not pass for one that is not there.
+  columns = fleet.readSoFar === null ? found.columns : [];
 
   const only = place().get("only");
   /** @type {(seed: import("./dom.js").Seed) => number} */
@@ -55,7 +56,7 @@ export function show(now) {
 
   drawFilters(found.seeds, only);
   drawProblems();
-  const count = `${rows.length < fleet.seeds.length ? `${rows.length.toLocaleString("en")} of ` : ""}${counted(fleet.seeds.length, "seed")}, ${counted(columns.length, "package")}`;
+  const count = `${rows.length < fleet.seeds.length ? `${rows.length.toLocaleString("en")} of ` : ""}${counted(fleet.seeds.length, "seed")}, ${counted(found.columns.length, "package")}`;
   if (byId("count").textContent !== count) byId("count").textContent = count;
   grid.style.setProperty("--columns", String(Math.max(columns.length, 1)));
   compact.checked = place().has("compact");

@@ -24,6 +24,8 @@ pub(crate) enum Event {
     Changed { id: Reason, exists: bool, requests: Box<Requests>, origin: TraceOrigin },
     /// What the objects of a DemandRule ask for has changed. The text is the cause.
     Asked { requests: Box<Requests>, what: String },
+    /// One kind has just been listed, and that does not complete the cache.
+    Listed,
     /// Every kind has just been listed.
     Synced,
     /// The hub has refused a list, or no longer does. The text is the cause for those who are woken.
@@ -79,9 +81,8 @@ impl Informer {
                 if state.refused.remove(kind).is_some() {
                     self.handler.on_event(state, Event::AccessChanged("a list works again"));
                 }
-                if state.mark_listed(kind) {
-                    self.handler.on_event(state, Event::Synced);
-                }
+                let event = if state.mark_listed(kind) { Event::Synced } else { Event::Listed };
+                self.handler.on_event(state, event);
             }
             WatchEvent::Synced => {}
             WatchEvent::Failed(error) => {

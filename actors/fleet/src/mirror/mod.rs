@@ -68,23 +68,32 @@ impl EventHandler for Changes {
         }
         let may_show_it = match &event {
             Event::Changed { id, exists: true, .. } => {
-                state.snapshot.installations.get(&id.name).and_then(reporter).is_some()
+                state.snapshot.installations.load(&id.name).as_deref().and_then(reporter).is_some()
             }
             Event::Changed { exists: false, .. } => state.snapshot.listener.is_some(),
             Event::Synced | Event::AccessChanged(_) => true,
-            Event::Asked { .. } => false,
+            Event::Asked { .. } | Event::Listed => false,
             Event::CrdInDoubt(_) => return,
         };
         if may_show_it {
-            let listener = state.snapshot.installations.all().find_map(reporter);
-            state.edit(|index| index.listener = listener);
+            find_listener(state);
         }
         self.0.send_modify(|count| *count += 1);
     }
 }
 
 /// Only the service knows how its listener is run, but each reporter's release shows that.
-fn reporter(installation: &Arc<Installation>) -> Option<Reporter> {
+fn find_listener(state: &mut State) {
+    let index = &state.snapshot;
+    let pushing = index.seeds.readable_by_key().filter(|(_, seed)| seed.pushes());
+    let present = pushing.flat_map(|(name, _)| index.installations.load_seed(name));
+    let listener = present.filter_map(|(_, entry)| entry.ok()).find_map(|it| reporter(&it));
+    if listener != index.listener {
+        state.edit(|index| index.listener = listener);
+    }
+}
+
+fn reporter(installation: &Installation) -> Option<Reporter> {
     installation.spec.release.as_ref()?.reporter.clone()
 }
 
@@ -96,17 +105,20 @@ impl Mirror {
     /// Returns once the hub has been read. Without the right to list the Secrets in sower's `namespace`,
     /// the index has none.
     pub async fn start(hub: Client, namespace: &str, sources: &[HubKind]) -> anyhow::Result<Self> {
-        Self::watch(hub, namespace, HubKind::built_in(), sources).await
+        Self::watch(hub, namespace, HubKind::built_in(), sources, &[]).await
     }
 
+    /// It does not wait for the kinds that may come `later`. If there are any, it keeps Installations packed.
     async fn watch(
         hub: Client,
         namespace: &str,
         built_in: Vec<HubKind>,
         sources: &[HubKind],
+        later: &[&str],
     ) -> anyhow::Result<Self> {
         let indexed = built_in.into_iter().filter(|kind| kind.is_indexed).collect();
-        let hub = Hub::new(hub, namespace, Cache::new(namespace, indexed, sources));
+        let cache = Cache::new(namespace, indexed, sources);
+        let hub = Hub::new(hub, namespace, if later.is_empty() { cache } else { cache.packed() });
         let (runtime, family, changes) =
             (Runtime::start().await?, Family::default(), Arc::new(Changes(watch::Sender::new(0))));
         let (cache, mut changed) = (&hub.cache, changes.0.subscribe());
@@ -119,11 +131,13 @@ impl Mirror {
         runtime.register_local(&family, informer).await?;
         family.wake("hub", &Cause::new("a command started"));
         let refusal = || cache.state.read().refused.clone().pop_first();
+        let is_listed = || {
+            let state = cache.state.read();
+            cache.kinds.iter().all(|kind| state.listed.contains_key(kind.name) || later.contains(&kind.name))
+        };
+        let is_read = || is_listed() && (!later.is_empty() || has_all_askers(&cache.state.read().snapshot));
         let _ = tokio::time::timeout(PATIENCE, async {
-            while !cache.snapshot().is_some_and(|it| has_all_askers(&it))
-                && refusal().is_none()
-                && changed.changed().await.is_ok()
-            {}
+            while !is_read() && refusal().is_none() && changed.changed().await.is_ok() {}
         })
         .await;
         match refusal() {
@@ -136,7 +150,7 @@ impl Mirror {
                 )
             }
             Some((kind, error)) => bail!("cannot list the {kind} objects: {}", error.message),
-            None if cache.snapshot().is_none() => {
+            None if !is_listed() => {
                 bail!("the hub has not listed all kinds within {PATIENCE:?}")
             }
             None => Ok(Self {
@@ -153,6 +167,16 @@ impl Mirror {
     pub fn view<R>(&self, read: impl FnOnce(&Snapshot) -> R) -> R {
         let snapshot = self.hub.cache.state.read().snapshot.clone();
         read(&snapshot)
+    }
+
+    /// Whether it has read all that it watches. Only a [gradual](Self::gradual) one begins without that.
+    pub fn is_complete(&self) -> bool {
+        self.hub.cache.state.read().is_complete()
+    }
+
+    /// Gives back the memory that views have taken to unpack and plan seeds.
+    pub fn sweep(&self) {
+        self.hub.cache.sweep();
     }
 
     /// It grows with each change.

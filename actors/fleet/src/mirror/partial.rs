@@ -7,7 +7,7 @@ use kube::{Api, Client, api::ListParams};
 use sower_plan::{Query, SeedInput};
 use sower_proto::{Installation, MetaExt, Seed, agent};
 
-use super::{Mirror, SECRET, reporter};
+use super::{Mirror, SECRET, find_listener};
 use crate::cache::HubKind;
 
 /// A hub with more Installations is large.
@@ -19,12 +19,16 @@ fn query(kind: &str, field: &'static str, value: &str) -> Query {
     Query { kind: kind.to_owned(), fields: vec![(field, value.to_owned())] }
 }
 
-/// The built-in kinds that are not `left_out`, and no agent's Secret.
-fn kinds(left_out: fn(&HubKind) -> bool) -> Vec<HubKind> {
+/// The built-in kinds that are not `left_out`, and no agent's Secret. Of a hub that `is_large`, the Seeds and their Secrets
+/// come from its watch cache.
+fn kinds(is_large: bool, left_out: fn(&HubKind) -> bool) -> Vec<HubKind> {
     let mut all = HubKind::built_in();
     all.retain(|kind| !left_out(kind));
-    for secrets in all.iter_mut().filter(|kind| kind.name == SECRET) {
-        secrets.fields = format!("type!={}", agent::SECRET_TYPE);
+    for kind in &mut all {
+        kind.may_lag = is_large && [SEED, SECRET].contains(&kind.name);
+        if kind.name == SECRET {
+            kind.fields = format!("type!={}", agent::SECRET_TYPE);
+        }
     }
     all
 }
@@ -37,13 +41,21 @@ impl Mirror {
         first.is_ok_and(|list| list.metadata.remaining_item_count >= Some(MOST_FOR_A_LIST))
     }
 
-    /// It has no Installations but those that are [added](Self::add_installations).
+    /// For a large hub. It returns before it has the Installations and the other objects of single seeds, which follow.
+    pub async fn gradual(hub: Client, namespace: &str, sources: &[HubKind]) -> anyhow::Result<Self> {
+        let all = kinds(true, |_| false);
+        let later = all.iter().filter(|kind| kind.is_of_one_seed && kind.name != SEED).map(|kind| kind.name);
+        let later: Vec<_> = later.collect();
+        Self::watch(hub, namespace, all, sources, &later).await
+    }
+
+    /// For a large hub. It has no Installations but those that are [added](Self::add_installations).
     pub async fn without_installations(
         hub: Client,
         namespace: &str,
         sources: &[HubKind],
     ) -> anyhow::Result<Self> {
-        Self::watch(hub, namespace, kinds(|kind| kind.name == INSTALLATION), sources).await
+        Self::watch(hub, namespace, kinds(true, |kind| kind.name == INSTALLATION), sources, &[]).await
     }
 
     /// Reads those of `seeds`, once.
@@ -59,9 +71,9 @@ impl Mirror {
         sources: &[HubKind],
         name: &str,
     ) -> anyhow::Result<Option<Self>> {
-        let start = Self::watch(hub.clone(), namespace, kinds(|kind| kind.is_of_one_seed), sources);
-        let (mirror, is_large) = futures::join!(start, Self::is_large(&hub));
-        let (mirror, mut answered) = (mirror?, BTreeSet::new());
+        let (is_large, mut answered) = (Self::is_large(&hub).await, BTreeSet::new());
+        let mirror =
+            Self::watch(hub, namespace, kinds(is_large, |kind| kind.is_of_one_seed), sources, &[]).await?;
         let mut due = vec![query(SEED, "metadata.name", name), query(INSTALLATION, "spec.guest", name)];
         // Why a Placement has passed over a seed depends on all others.
         let is_placed = mirror.view(|index| !index.assignments.is_empty());
@@ -82,8 +94,7 @@ impl Mirror {
                 queries.collect::<BTreeSet<_>>().into_iter().collect()
             });
         }
-        let listener = mirror.view(|index| index.installations.all().find_map(reporter));
-        mirror.hub.cache.state.write().edit(|index| index.listener = listener);
+        find_listener(&mut mirror.hub.cache.state.write());
         let is_enough = mirror.view(|index| {
             let is_concerned = |seed: &Seed| {
                 let own = seed.metadata.name();

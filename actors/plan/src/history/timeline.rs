@@ -1,6 +1,6 @@
 //! Releases and orders as one list, and what ran at a given time.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -67,10 +67,14 @@ impl Subject<'_> {
         index.seeds.readable().filter(move |seed| self.seed.is_none_or(|own| own == seed.metadata.name()))
     }
 
-    /// Those for the seed, here or on its host, or else all that have ever had the Package.
+    /// Those for the seed, here or on its host, that have ever had the Package. Without a seed there are none.
     fn installations(self, index: &Index) -> impl Iterator<Item = &Arc<Installation>> {
-        index.installations.all().filter(move |it| {
-            self.seed.is_none_or(|own| own == it.spec.subject() || own == it.spec.seed_name)
+        let all = &index.installations;
+        let hosts =
+            self.seed.into_iter().flat_map(|seed| all.hosts_of(seed).map(String::as_str).chain([seed]));
+        let present: Vec<_> = hosts.collect::<BTreeSet<_>>().into_iter().map(|host| all.on(host)).collect();
+        present.into_iter().flat_map(StoreExt::readable).filter(move |it| {
+            [it.spec.subject(), &it.spec.seed_name].map(Some).contains(&self.seed)
                 && (it.spec.package().is_some_and(|own| self.has(own))
                     || it.history().iter().any(|own| self.has(&own.package)))
         })
@@ -183,11 +187,7 @@ pub fn release_of<'a>(
 
 fn orders(subject: Subject<'_>, index: &Index) -> Vec<Event> {
     let mut all = Vec::new();
-    let had: Vec<_> = subject
-        .installations(index)
-        .take_while(|_| subject.seed.is_some())
-        .filter_map(|it| it.spec.package())
-        .collect();
+    let had: Vec<_> = subject.installations(index).filter_map(|it| it.spec.package()).collect();
     for (name, package) in index.packages.readable_by_key() {
         let is_meant = |order: &OrderRecord| match (&order.seed, subject.seed) {
             (Some(own), Some(seed)) => own == seed,

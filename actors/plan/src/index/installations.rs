@@ -84,6 +84,11 @@ impl Installations {
         own.map(|own| own.whole.get().cloned().unwrap_or_else(|| own.unpack())).unwrap_or_default()
     }
 
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        self.named.len()
+    }
+
     /// The seeds that have any.
     pub fn seeds(&self) -> impl Iterator<Item = &String> {
         self.by_seed.keys()

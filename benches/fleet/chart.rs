@@ -88,7 +88,8 @@ pub(crate) async fn run(world: &World, report: &mut Report, chart: Option<&Path>
     Ok(())
 }
 
-/// The time in which the floor applies what helm renders, once for each seed, under another name.
+/// The time in which the floor applies what helm renders under another name. As sower does, it applies that once for each seed, with
+/// the seed's own label and field manager. Otherwise all but the first on each server would change nothing.
 async fn directly(hub: &Hub<'_>, chart: Option<&Path>, seeds: usize) -> anyhow::Result<Duration> {
     let (world, mut helm) = (hub.world, Command::new(&hub.world.binaries.helm));
     let chart = chart.map_or_else(|| Ok("addon".into()), Path::canonicalize)?;
@@ -104,7 +105,15 @@ async fn directly(hub: &Hub<'_>, chart: Option<&Path>, seeds: usize) -> anyhow::
         hub.servers.iter().map(|server| server.client(User::Sower)).collect::<Result<Vec<_>, _>>()?;
     try_join_all(clients.iter().map(async |client| floor::apply(client, &[namespace("direct")]).await))
         .await?;
-    let (all, begun) = (vec![objects; seeds / clients.len()].concat(), Instant::now());
-    try_join_all(clients.iter().map(|client| floor::apply(client, &all))).await?;
+    let of_seed = |number: usize| {
+        objects.clone().into_iter().map(move |mut object| {
+            let seed = format!("seed-{number}");
+            object["metadata"]["labels"][&seed] = "true".into();
+            (seed, object)
+        })
+    };
+    let (all, begun): (Vec<_>, _) = ((0..seeds / clients.len()).flat_map(of_seed).collect(), Instant::now());
+    let each = || all.iter().map(|(seed, object)| (&**seed, object));
+    try_join_all(clients.iter().map(|client| floor::apply_as(client, each()))).await?;
     Ok(begun.elapsed())
 }

@@ -1,10 +1,16 @@
 //! What each of three replicas carries, and how long its seeds go unserved when one ends.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, ensure};
-use futures::future::try_join_all;
-use kube::{Api, api::ListParams};
+use anyhow::Context;
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream::BoxStream};
+use kube::{
+    Api, ResourceExt,
+    runtime::watcher::{self, Event, watcher},
+};
 use sower::{
     proto::Seed,
     sandbox::{Service, Signal},
@@ -73,7 +79,8 @@ async fn fleet<'a>(
 
 async fn shares(hub: &Hub<'_>, replicas: &[Service]) -> anyhow::Result<()> {
     let requests = try_join_all(replicas.iter().map(requests_to_seeds)).await?;
-    let shares = try_join_all(NAMES.map(|name| owned(hub, name))).await?.into_iter().map(float).collect();
+    let shares = try_join_all(NAMES.map(|name| Owned::watch(hub, name))).await?;
+    let shares = shares.into_iter().map(|owned| float(owned.names.len())).collect();
     for (what, parts) in [("seeds", shares), ("requests to seeds", requests)] {
         let largest = parts.iter().copied().fold(0.0, f64::max) / parts.iter().sum::<f64>();
         figure(&format!("largest share of the {what}"), largest, Some(0.4), format!("{parts:.0?}"));
@@ -89,14 +96,17 @@ async fn hand_over(
 ) -> anyhow::Result<()> {
     let ends = [("c", "SIGTERM", Signal::TERM), ("b", "kill -9", Signal::KILL)];
     for ((name, what, signal), most) in ends.into_iter().zip(targets) {
-        let (replica, count, begun) =
-            (replicas.pop().context("none is left")?, owned(&hub, name).await?, Instant::now());
+        let (replica, mut seeds) = (replicas.pop().context("none is left")?, Owned::watch(&hub, name).await?);
+        let (count, begun) = (seeds.names.len(), Instant::now());
         replica.signal(signal)?;
         // A replica names itself once it has connected to the seed, probed it and planned it.
-        while owned(&hub, name).await? > 0 {
-            ensure!(begun.elapsed() < 12 * LEASE, "no replica has taken over");
-            tokio::time::sleep(Duration::from_millis(250)).await;
-        }
+        let taken = async {
+            while !seeds.names.is_empty() {
+                seeds.follow().await?;
+            }
+            anyhow::Ok(())
+        };
+        tokio::time::timeout(12 * LEASE, taken).await.context("no replica has taken over")??;
         ratio(
             &format!("handover of {count} seeds at {what}, against the Lease"),
             begun.elapsed(),
@@ -108,12 +118,32 @@ async fn hand_over(
     Ok(())
 }
 
-async fn owned(hub: &Hub<'_>, replica: &str) -> anyhow::Result<usize> {
-    let seeds = Api::<Seed>::all(hub.admin.clone()).list(&ListParams::default()).await?;
-    Ok(seeds
-        .iter()
-        .filter(|seed| seed.status.as_ref().and_then(|it| it.replica.as_deref()) == Some(replica))
-        .count())
+/// The Seeds that name one replica. Lists of them would take a core from the handover.
+struct Owned {
+    replica: &'static str,
+    names: HashSet<String>,
+    events: BoxStream<'static, watcher::Result<Event<Seed>>>,
+}
+
+impl Owned {
+    async fn watch(hub: &Hub<'_>, replica: &'static str) -> anyhow::Result<Self> {
+        let events = watcher(Api::all(hub.admin.clone()), watcher::Config::default()).boxed();
+        let mut owned = Self { replica, names: HashSet::new(), events };
+        while !owned.follow().await? {}
+        Ok(owned)
+    }
+
+    /// Takes in one event, and returns whether that ends the list.
+    async fn follow(&mut self) -> anyhow::Result<bool> {
+        let event = self.events.try_next().await?.context("the watch has ended")?;
+        if let Event::InitApply(seed) | Event::Apply(seed) = &event {
+            match seed.status.as_ref().and_then(|it| it.replica.as_deref()) == Some(self.replica) {
+                true => self.names.insert(seed.name_any()),
+                false => self.names.remove(&seed.name_any()),
+            };
+        }
+        Ok(matches!(event, Event::InitDone))
+    }
 }
 
 /// By its own count, since a server cannot tell the replicas apart.

@@ -10,7 +10,7 @@ use sower::sandbox::Signal;
 use tokio::time::sleep;
 
 use super::fleet::Fleet;
-use crate::report::{Report, figure, float, tally};
+use crate::report::{Report, figure, float, resource, tally};
 
 /// Longer than a Lease, so that every replica gives up its seeds.
 const OUTAGE: Duration = Duration::from_secs(20);
@@ -66,6 +66,10 @@ async fn measure(fleet: &Fleet<'_>, what: &str, before: Before, report: &mut Rep
         None,
         detail,
     );
-    report.requests(&format!("{what}: hub writes"), &writes, 0);
+    // A replica that is given shards sees by such a write that its watch is up to date. It makes more while that lags.
+    let (checks, writes): (Vec<_>, Vec<_>) =
+        writes.into_iter().partition(|it| it.verb == "patch" && resource(it) == "installations");
+    report.requests(&format!("{what}: checks of the watch"), &checks, 20);
+    report.requests(&format!("{what}: other hub writes"), &writes, 0);
     Ok(())
 }

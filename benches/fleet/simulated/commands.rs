@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use serde_json::Value;
 use sower::sandbox::{Process, User, free_port};
 use tokio::time::sleep;
 
@@ -28,7 +29,7 @@ pub(super) async fn run(fleet: &Fleet<'_>) -> anyhow::Result<()> {
             }
         };
         ensure!(status.success() && process.output().contains(&says), "{}", process.output());
-        print(&format!("`{}`", arguments[0]), begun.elapsed(), most, peak);
+        print(&format!("`{}`", arguments[0]), begun.elapsed(), Some(most), peak);
     }
 
     let (begun, process) =
@@ -40,12 +41,22 @@ pub(super) async fn run(fleet: &Fleet<'_>) -> anyhow::Result<()> {
             None => sleep(POLL).await,
         }
     };
-    let started = begun.elapsed();
     let (page, token) = link.split_once('?').context("the link has no token")?;
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-    client.get(format!("{page}api/fleet?{token}")).send().await?.error_for_status()?.bytes().await?;
-    print("the dashboard's first page", begun.elapsed(), 2.0, Usage::of(&process)?.peak);
-    figure("of which until it prints its link", started.as_secs_f64(), None, "");
+    let ask = async |after: u64| {
+        let answer = client.get(format!("{page}api/fleet?{token}&after={after}")).send().await?;
+        anyhow::Ok(answer.error_for_status()?.bytes().await?)
+    };
+    let first = ask(0).await?;
+    print("the dashboard's first page", begun.elapsed(), Some(2.0), Usage::of(&process)?.peak);
+    let mut answer: Value = serde_json::from_slice(&first)?;
+    while answer["fleet"].get("readSoFar") != Some(&Value::Null) {
+        answer = serde_json::from_slice(&ask(answer["version"].as_u64().unwrap_or_default()).await?)?;
+    }
+    print("the dashboard with all cells", begun.elapsed(), None, Usage::of(&process)?.peak);
+    let rows = answer["fleet"]["seeds"].as_array().into_iter().flatten();
+    let ready: usize = rows.filter_map(|row| Some(row["cells"].as_str()?.matches('R').count())).sum();
+    ensure!(ready == all, "the dashboard shows {ready} of {all} as ready");
     Ok(())
 }
 
@@ -55,7 +66,7 @@ fn start(fleet: &Fleet<'_>, arguments: &[&str]) -> anyhow::Result<Process> {
     Process::spawn(command, &world.folder().join(world.name("command-log")))
 }
 
-fn print(what: &str, time: Duration, most: f64, peak: f64) {
-    figure(&format!("{what}: seconds"), time.as_secs_f64(), Some(most), "");
-    figure(&format!("{what}: MiB"), peak, Some(300.0), "");
+fn print(what: &str, time: Duration, most: Option<f64>, peak: f64) {
+    figure(&format!("{what}: seconds"), time.as_secs_f64(), most, "");
+    figure(&format!("{what}: MiB"), peak, most.and(Some(300.0)), "");
 }

@@ -32,7 +32,7 @@ pub(crate) async fn run(world: &World, report: &mut Report, seeds: Option<usize>
     ratio("until at rest, against a tenth", start.cost.time, tenth_start.cost.time, None);
     ratio("CPU until at rest, against a tenth", start.cost.cpu, tenth_start.cost.cpu, Some(11.0));
     let each = float(start.cost.writes.len()) / float(seeds * PACKAGES);
-    figure("hub writes for each Installation, Seeds joining", each, None, tally(&start.cost.writes));
+    figure("hub writes for each Installation, Seeds joining", each, Some(2.2), tally(&start.cost.writes));
     figure("MiB added to a replica", start.added, None, "");
 
     let of_all = changes::one_seed(&fleet).await?;

@@ -101,7 +101,7 @@ async fn an_heir_checks_its_watch_of_many_objects_by_a_write_and_not_by_a_list()
 fn requests_for_config_maps(rig: &Rig) -> (usize, bool) {
     let mut all = rig.hub.requests();
     all.retain(|request| request.uri.contains("/configmaps"));
-    (all.iter().filter(|it| it.is_write()).count(), all.iter().any(|it| it.uri.contains("limit=2000")))
+    (all.iter().filter(|it| it.is_write()).count(), all.iter().any(|it| it.uri.contains("limit=400")))
 }
 
 /// Has a second replica take a stuck actor from the first, while its watch lacks a change.

@@ -142,7 +142,7 @@ impl<'a> Wiring<'a> {
         let cache =
             Cache::new(&settings.namespace, HubKind::built_in(), settings.additions.sources()).packed();
         let mut hub = Hub::new(client, &settings.namespace, cache);
-        hub.cloud = settings.allowed.cloud.clone();
+        (hub.cloud, hub.fence) = (settings.allowed.cloud.clone(), replica.fence.clone());
         let hub = Arc::new(hub);
         Ok(Self {
             runtime,
@@ -280,7 +280,7 @@ impl<'a> Wiring<'a> {
             replica: replica.clone(),
             seeds: self.family(Actor::Seed),
             in_flight: self.in_flight.clone(),
-            writing: tokio::sync::Semaphore::new(128),
+            writing: tokio::sync::Semaphore::new(Hub::SPEC_WRITES),
             live,
             linked: self.linked.clone(),
             sessions: self.sessions.clone(),

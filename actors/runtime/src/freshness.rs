@@ -20,7 +20,8 @@ use tokio::sync::{Notify, Semaphore, watch};
 use crate::{Backoff, watch::Progress};
 
 const PATIENCE: Backoff = Backoff { first: Duration::from_secs(1), most: Duration::from_secs(10) };
-const PAGE: u32 = 2000;
+/// Small enough for a hub that is very busy to answer in time.
+const PAGE: u32 = 400;
 /// To list more objects than this costs a server far more than one write.
 const WORTH_A_WRITE: usize = 500;
 
@@ -35,6 +36,13 @@ struct Listing {
     /// The version of the object that was written last.
     newest: u64,
     count: usize,
+}
+
+impl Listing {
+    /// One that only a watch covers which has seen `version`, or a later one.
+    fn up_to(version: u64) -> Self {
+        Self { version, newest: version, count: 0 }
+    }
 }
 
 /// A list, or one object.
@@ -133,7 +141,7 @@ impl WatchProgress {
         }
         match self.annotate().await? {
             // A watch keeps the order of changes, so all earlier ones come before this.
-            Some(version) => Ok(Some(Listing { version, newest: version, count: 0 })),
+            Some(version) => Ok(Some(Listing::up_to(version))),
             None => self.list().await.map(Some),
         }
     }
@@ -148,11 +156,16 @@ impl WatchProgress {
         };
         let patch = json!({"metadata": {"annotations": {*key: format!("{:016x}", fastrand::u64(..))}}});
         let request = Request::new(&self.path).patch(&name, &PatchParams::default(), &Patch::Merge(patch))?;
-        match self.client.request::<Part>(request).await {
-            // It has just gone, or an admission policy protects it.
-            Err(kube::Error::Api(status)) if status.code != 429 => Ok(None),
-            written => Ok(Some(written?.metadata.resource_version.parse()?)),
-        }
+        let written = match self.client.request::<Part>(request).await {
+            Ok(written) => written.metadata.resource_version.parse()?,
+            Err(kube::Error::Api(status)) if status.code == 429 => {
+                return Err(kube::Error::Api(status).into());
+            }
+            // It has just gone, or admission protects it.
+            Err(_) => return Ok(None),
+        };
+        // Admission may also undo the change, and then the answer has an old version.
+        Ok((written > metadata.resource_version.parse()?).then_some(written))
     }
 
     async fn list(&self) -> anyhow::Result<Listing> {
@@ -160,6 +173,10 @@ impl WatchProgress {
         loop {
             let Part { metadata, items } = self.page(&page).await?;
             listing.version = metadata.resource_version.parse()?;
+            // Where objects keep changing, the watch soon passes the list's version. Then the other pages can show nothing.
+            if self.progress.borrow().covers(Listing::up_to(listing.version)) {
+                return Ok(Listing::up_to(listing.version));
+            }
             for item in items.unwrap_or_default() {
                 (listing.newest, listing.count) =
                     (listing.newest.max(item.metadata.resource_version.parse()?), listing.count + 1);

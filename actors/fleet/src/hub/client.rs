@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 use sower_plan::Aggregates;
-use sower_runtime::Limiter;
+use sower_runtime::{Fence, Limiter};
 use tokio_util::task::TaskTracker;
 
 use super::{
@@ -30,6 +30,8 @@ pub(crate) struct Hub {
     pub(crate) revisions: Revisions,
     /// Logs in to the clouds' registries.
     pub(crate) cloud: sower_deliver::cloud::CloudIdentity,
+    /// That of this replica's Lease. Writes give way to its renewals.
+    pub(crate) fence: Fence,
     /// Limits concurrent writes of Installations and snapshots, per seed or Package.
     pub(crate) spec_writes: Limiter,
     /// Limits concurrent removals of Installations, per seed. Their live plans may wait for a seed, which no write must do.
@@ -48,6 +50,10 @@ pub(super) fn path(kind: &ApiResource, namespace: Option<&str>) -> Request {
 }
 
 impl Hub {
+    /// How many are in flight. Each brings about a status, and those have more permits. So what has been begun ends first,
+    /// however little the hub can take.
+    pub(crate) const SPEC_WRITES: usize = 32;
+
     pub(crate) fn new(client: Client, namespace: &str, cache: Cache) -> Self {
         Self {
             client,
@@ -56,8 +62,8 @@ impl Hub {
             aggregates: Aggregates::empty(namespace).into(),
             revisions: Revisions::default(),
             cloud: sower_deliver::cloud::CloudIdentity::default(),
-            // Each brings about a status, and those have more permits. So they keep up, however little the hub can take.
-            spec_writes: Limiter::new(32, 32),
+            fence: Fence::default(),
+            spec_writes: Limiter::new(Self::SPEC_WRITES, Self::SPEC_WRITES),
             removals: Limiter::new(64, 8),
             finalizer_writes: Limiter::new(48, 16),
             statuses: StatusWriter::default(),

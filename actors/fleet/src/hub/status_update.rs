@@ -26,7 +26,7 @@ pub(crate) struct StatusUpdate {
     now: Option<Verdict>,
     /// Whether being `Reconciling` is too common for it to mark the end of that with an event.
     is_often_reconciling: bool,
-    /// Whether a status that has waited is out of date, and its actor about to be woken.
+    /// Whether a status that has waited is out of date, and another sure to follow.
     pub(super) is_overtaken: Option<Box<dyn Fn() -> bool + Send + Sync>>,
     /// Another cluster that gets its warnings too, and the object there.
     pub(super) copy: Option<(Weak<dyn Execute>, Box<ObjectMeta>)>,

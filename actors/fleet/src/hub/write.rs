@@ -1,5 +1,7 @@
 //! Writes of objects and of their finalizers.
 
+use std::collections::BTreeMap;
+
 use kube::{
     CustomResourceExt,
     api::{ApiResource, DeleteParams, Patch, PatchParams, PostParams, Preconditions},
@@ -143,10 +145,14 @@ impl Hub {
     /// so it is enough to see a write to `one` of them arrive. A list would cost as much as the fleet is large.
     pub(crate) async fn await_installations(&self, one: &ObjectMeta) -> anyhow::Result<()> {
         let (kind, watched_since) = (&Installation::api_resource(), self.cache.current_since());
-        let patch =
-            json!({"metadata": {"annotations": {WATCH_CHECK_ANNOTATION: sower_deliver::random_hex(8)?}}});
+        let mark = sower_deliver::random_hex(8)?;
+        let patch = json!({"metadata": {"annotations": {WATCH_CHECK_ANNOTATION: mark}}});
         let request = |path: Request, name: &str| path.patch(name, &by_sower(), &Patch::Merge(patch));
-        let has_arrived = self.write_and_see("annotate", kind, one, Box::new(request)).await?;
+        let (written, has_arrived) = self.write_and_see("annotate", kind, one, Box::new(request)).await?;
+        anyhow::ensure!(
+            written.annotations.get(WATCH_CHECK_ANNOTATION) == Some(&mark),
+            "the hub's admission drops the annotation {WATCH_CHECK_ANNOTATION} from Installations; let it stay"
+        );
         let is_unbroken = watched_since.is_some() && watched_since == self.cache.current_since();
         Ok((has_arrived && is_unbroken).then_some(()).ok_or(Requeue::NotSynced)?)
     }
@@ -162,18 +168,20 @@ impl Hub {
         self.write_and_see(verb, kind, object, request).await.map(drop)
     }
 
-    /// Likewise, and returns whether the cache shows the write.
+    /// Likewise, and gives the answer, and whether the cache shows the write.
     async fn write_and_see(
         &self,
         verb: &str,
         kind: &ApiResource,
         object: &ObjectMeta,
         request: Box<MakeRequest<'_>>,
-    ) -> anyhow::Result<bool> {
+    ) -> anyhow::Result<(Written, bool)> {
         let name = object.name.as_deref().unwrap_or_default();
         let request = request(path(kind, object.namespace.as_deref()), name);
+        self.fence.give_way().await;
         let answer: Answer = self.send(&format!("{verb} {} {name}", kind.kind), request).await?;
-        Ok(self.cache.catch_up(kind, answer.metadata.resource_version.as_deref()).await)
+        let is_seen = self.cache.catch_up(kind, answer.metadata.resource_version.as_deref()).await;
+        Ok((answer.metadata, is_seen))
     }
 }
 
@@ -190,4 +198,5 @@ struct Answer {
 #[serde(default, rename_all = "camelCase")]
 struct Written {
     resource_version: Option<String>,
+    annotations: BTreeMap<String, String>,
 }

@@ -45,6 +45,13 @@ impl Fence {
         }
     }
 
+    /// Waits while a renewal is overdue, and the Lease has not run out. Requests that wait for this leave a busy hub to that renewal.
+    #[doc(hidden)]
+    pub async fn give_way(&self) {
+        let is_overdue = |term: Term| term.age() > term.length * 4 / 10;
+        drop(self.0.subscribe().wait_for(|term| !term.is_some_and(is_overdue)).await);
+    }
+
     /// Whether the Lease holds now.
     pub fn is_open(&self) -> bool {
         self.term().is_some_and(|it| !it.left().is_zero())
@@ -87,5 +94,20 @@ mod tests {
         let old = Instant::now().checked_sub(Duration::from_secs(1)).unwrap();
         fence.set(Some(Term { asked: (old, SystemTime::now()), length: Duration::from_secs(1) }));
         assert!(fence.admit().now_or_never().is_none() && !fence.is_open());
+    }
+
+    #[test]
+    fn requests_give_way_from_when_a_renewal_is_overdue_until_it_is_made_or_too_late() {
+        let (fence, length) = (Fence::default(), Duration::from_secs(100));
+        let aged = |seconds| {
+            Some(Term { asked: (Instant::now(), SystemTime::now() - Duration::from_secs(seconds)), length })
+        };
+        for next in [aged(30), None] {
+            fence.set(aged(50));
+            let mut waiting = Box::pin(fence.give_way());
+            assert!(waiting.as_mut().now_or_never().is_none());
+            fence.set(next);
+            assert!(waiting.now_or_never().is_some());
+        }
     }
 }

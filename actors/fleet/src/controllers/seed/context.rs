@@ -14,7 +14,7 @@ pub(crate) struct Context {
     pub(crate) replica: Arc<LocalReplica>,
     pub(crate) seeds: Family,
     pub(crate) in_flight: Arc<PlansInFlight>,
-    /// Limits how many seeds write Installations at once. The others wait with no plan in hand, which would grow old.
+    /// Limits how many seeds write Installations at once. So a change to all goes through the fleet seed by seed.
     pub(crate) writing: tokio::sync::Semaphore,
     pub(crate) live: Arc<LivePlanner>,
     pub(crate) linked: Arc<LinkedSeeds>,

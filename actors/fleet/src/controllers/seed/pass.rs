@@ -24,8 +24,11 @@ use crate::{
 
 /// So that a stream of changes cannot keep a pass from delivering any.
 const MOST_ROUNDS: u32 = 3;
-/// A seed gives up its turn after so many writes, so that large ones keep no other from beginning.
+/// So many writes of one seed go out together, and so have it planned and reported once. Its others take turns with those of
+/// other seeds.
 const AT_A_TURN: usize = 32;
+/// The share that all seeds have for those first writes.
+const IN_ORDER: &str = "";
 
 struct Planned {
     plan: Arc<Plan>,
@@ -93,7 +96,7 @@ impl<'a> SeedPass<'a> {
         });
         // One without a release has nothing on the cluster, and goes without it.
         removals.retain(|step| admitted || matches!(step, Step::Remove(it) if it.spec.release.is_none()));
-        self.write(removals).await;
+        self.write(removals, &seed.name_any()).await;
         // A Seed that was never reached, or that doubles another, has put nothing on any cluster.
         let never_reached = seed.cluster_id().is_none() && self.connection.link().is_none();
         let is_unused = plan.installations.values().all(sower_proto::InstallationSpec::is_unwanted);
@@ -167,9 +170,9 @@ impl<'a> SeedPass<'a> {
             let _in_flight = ctx.in_flight.begin();
             let (planned, mut edits) = due(self)?;
             let rest = edits.split_off(edits.len().min(AT_A_TURN));
-            self.write(edits).await;
+            self.write(edits, IN_ORDER).await;
             drop(turn);
-            self.write(rest).await;
+            self.write(rest, &seed.name_any()).await;
             if planned.is_last || round == MOST_ROUNDS || !self.errors.is_empty() || !self.is_current() {
                 return Some(planned);
             }
@@ -309,7 +312,11 @@ impl<'a> SeedPass<'a> {
         )
         .with_copy(link.and_then(|link| Some((Arc::downgrade(&link.executor), link.copy.clone()?))));
         let mut update = if ends_trouble(seed) { update } else { update.often_reconciling() };
-        if let Some(link) = link.filter(|_| waiting.as_ref() == Some(&overall))
+        if overall.reason == ConditionReason::WaitingForRevision {
+            // A later pass has the revision, and may wait long for its turn to write. It reports when it has.
+            let (seeds, name) = (self.ctx.seeds.clone(), seed.name_any());
+            update = update.unless(move || seeds.stats(&name).is_some_and(|actor| actor.busy));
+        } else if let Some(link) = link.filter(|_| waiting.as_ref() == Some(&overall))
             && let Some(unreported) = summary::unreported(plan, present)
         {
             update = update.unless(link.have_been_delivered(unreported));
@@ -321,9 +328,9 @@ impl<'a> SeedPass<'a> {
         Ok(())
     }
 
-    /// Takes all of `steps`, whichever of them fail.
-    async fn write(&mut self, steps: Vec<Step>) {
-        let (ctx, hub, share) = (self.ctx, &self.ctx.hub, self.seed.metadata.name());
+    /// Takes all of `steps`, whichever of them fail. Those with one `share` are taken in the order in which they come.
+    async fn write(&mut self, steps: Vec<Step>, share: &str) {
+        let (ctx, hub) = (self.ctx, &self.ctx.hub);
         let (live_plan, executor) =
             (&OnceCell::new(), self.connection.link().map(|link| link.executor.clone()));
         let executor = executor.as_deref();

@@ -156,7 +156,10 @@ pub(in crate::cache) fn secret(
         for (package, seeds) in readers {
             requests.add(Actor::Package, [package]);
             match seeds {
-                Some(seeds) => seeds.into_iter().for_each(|seed| requests.add_planned_for(seed, index)),
+                Some(seeds) => {
+                    let present = seeds.into_iter().filter(|seed| index.seeds.contains_key(*seed));
+                    present.for_each(|seed| requests.add_planned_for(seed, index));
+                }
                 None => requests.add_users_of(package, index),
             }
         }
@@ -195,6 +198,6 @@ fn reader<'a>(written: &str, secret: &'a str) -> Option<Reader<'a>> {
     let own = secret.strip_prefix(start)?;
     match rest.strip_prefix("name}").filter(|end| !end.contains('$') && !start.contains('$')) {
         Some(end) => own.strip_suffix(end).map(Reader::Seed),
-        None => Some(Reader::Any),
+        None => own.ends_with(rest.rsplit('}').next()?).then_some(Reader::Any),
     }
 }

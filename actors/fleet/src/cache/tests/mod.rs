@@ -66,7 +66,7 @@ fn a_seed_s_own_secret_and_its_snapshot_wake_that_seed_alone() {
         (!requests[Actor::Seed].all).then(|| Vec::from_iter(requests[Actor::Seed].named.clone()).join(" "))
     };
     let secrets =
-        ["${seed.name}-login", "zone-${seed.labels.zone}", "shared"].map(|name| json!({"secretName": name}));
+        ["${seed.name}-login", "${seed.labels.zone}-zone", "shared"].map(|name| json!({"secretName": name}));
     let content = json!({"source": {"manifests": ""}, "valuesFrom": secrets});
     apply(
         "PackageRevision",
@@ -78,7 +78,8 @@ fn a_seed_s_own_secret_and_its_snapshot_wake_that_seed_alone() {
     });
     let status = json!({"observedGeneration": 1, "revision": "p-1", "conditions": [snapshotted]});
     apply("Package", json!({"metadata": {"name": "p", "generation": 1}, "spec": content, "status": status}));
-    for (secret, woken) in [("a-login", Some("a")), ("zone-1", None), ("shared", None)] {
+    apply("Seed", json!({"metadata": {"name": "a"}, "spec": {}}));
+    for (secret, woken) in [("a-login", Some("a")), ("eu-zone", None), ("shared", None)] {
         let woken = woken.map(str::to_owned);
         assert_eq!(apply("Secret", json!({"metadata": {"name": secret}})), woken, "{secret}");
         let metadata = json!({

@@ -39,8 +39,10 @@ const LONGEST_HEAD: usize = 64 << 10;
 enum Pool {
     Silent,
     Unverified,
-    /// Agents that have said all, and wait for the hub to be asked about them.
-    Greeted,
+    /// Agents that have said all, and wait for the hub to be asked about them. Strangers take no room from those with a good certificate.
+    Greeted {
+        is_certified: bool,
+    },
     Seed(String),
 }
 
@@ -56,7 +58,7 @@ impl ConnectionLimits {
         let slot = Arc::new(Notify::new());
         let most = if matches!(pool, Pool::Seed(_)) { EACH_SEED } else { UNVERIFIED };
         // Those that wait for the hub are served in their order. If the oldest went, a crowd would end each before its answer.
-        let ends_newest = pool == Pool::Greeted;
+        let ends_newest = matches!(pool, Pool::Greeted { .. });
         let mut all = self.0.lock();
         let taken = all.entry(pool).or_default();
         taken.retain(|(_, slot)| slot.strong_count() > 0);
@@ -119,17 +121,18 @@ async fn connection(
     let handshake =
         async { tokio::time::timeout(TIMEOUT, handshake(&handler, stream)).await.ok()?.map(Box::new) };
     let mut stream = until_evicted(&slot, Box::pin(handshake)).await?;
+    let peer = Peer::Direct(stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec());
+    let holder = handler.holder(&peer);
     if stream.get_ref().1.alpn_protocol() == Some(ALPN) {
         let hello = until_evicted(&slot, Box::pin(agents::hello(&mut stream))).await?;
-        drop(slot);
-        let slot = limits.take(Pool::Greeted, from);
+        drop((slot, peer));
+        let slot = limits.take(Pool::Greeted { is_certified: holder.is_some() }, from);
         let known = Box::new(until_evicted(&slot, Box::pin(handler.agents.greet(&mut stream, hello))).await?);
         drop(slot);
         let slot = limits.take(Pool::Seed(known.hello.seed.clone()), from);
         return until_evicted(&slot, handler.agents.serve(stream, known).map(Some)).await;
     }
-    let peer = Peer::Direct(stream.get_ref().1.peer_certificates().unwrap_or_default().to_vec());
-    let slot = match handler.holder(&peer) {
+    let slot = match holder {
         Some(seed) => {
             drop(slot);
             limits.take(Pool::Seed(seed), from)
@@ -190,7 +193,9 @@ mod tests {
     fn agents_that_wait_for_the_hub_keep_their_places_in_a_crowd_and_a_flood_leaves_room() {
         let (limits, is_evicted) =
             (ConnectionLimits::default(), |slot: &Arc<Notify>| slot.notified().now_or_never().is_some());
-        let take = |n: u16| limits.take(Pool::Greeted, IpAddr::from([0xfd00, 0, 0, 0, 0, 0, 0, n]));
+        let take = |n: u16| {
+            limits.take(Pool::Greeted { is_certified: true }, IpAddr::from([0xfd00, 0, 0, 0, 0, 0, 0, n]))
+        };
         let crowd: Vec<_> = (0..600).map(take).collect();
         assert_eq!(crowd.iter().take_while(|slot| !is_evicted(slot)).count(), UNVERIFIED);
         drop(crowd);

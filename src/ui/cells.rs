@@ -32,10 +32,20 @@ pub(super) struct Cell {
 
 #[derive(Default)]
 pub(super) struct Cells {
-    /// The digest of what they rest on besides their seeds.
-    basis: String,
-    /// By the seed that has them, each with the change up to which they hold. Those with faults of sources hold for none.
-    by_host: BTreeMap<String, (Option<Position>, Vec<Cell>)>,
+    /// The digest of how the Packages' releases have ended, and of which revisions there are.
+    releases: String,
+    /// The digest of the Packages' whole statuses.
+    statuses: String,
+    by_host: BTreeMap<String, OnHost>,
+}
+
+/// The cells of one seed, with those for its guests.
+struct OnHost {
+    cells: Vec<Cell>,
+    /// The seed's change that they follow. `None` if they rest on another seed too.
+    at: Option<Position>,
+    /// Then they rest on the statuses of Packages.
+    is_stalled: bool,
 }
 
 impl Cells {
@@ -49,7 +59,7 @@ impl Cells {
 
     /// Each with the seed that has it.
     pub(super) fn all(&self) -> impl Iterator<Item = (&str, &Cell)> {
-        self.by_host.iter().flat_map(|(host, (_, cells))| cells.iter().map(|cell| (&**host, cell)))
+        self.by_host.iter().flat_map(|(host, own)| own.cells.iter().map(|cell| (&**host, cell)))
     }
 
     /// Those of the Installations of `package`.
@@ -63,18 +73,24 @@ impl Cells {
     fn outdated(&mut self, index: &Snapshot) -> Vec<String> {
         let releases = index.packages.readable().flat_map(|package| package.releases());
         let endings: Vec<_> = releases.map(|it| (&it.revision, it.ending.outcome, &it.failed_on)).collect();
-        let basis = digest(&(endings, index.revisions.keys().collect::<Vec<_>>()));
-        let is_same = std::mem::replace(&mut self.basis, basis) == self.basis;
-        self.by_host.retain(|host, (at, _)| is_same && *at == Some(index.plans.journal().of(host)));
+        let releases = digest(&(endings, index.revisions.keys().collect::<Vec<_>>()));
+        let statuses = digest(&index.packages.readable().map(|it| &it.status).collect::<Vec<_>>());
+        self.by_host.retain(|host, own| {
+            own.at == Some(index.plans.journal().of(host))
+                && releases == self.releases
+                && (!own.is_stalled || statuses == self.statuses)
+        });
+        (self.releases, self.statuses) = (releases, statuses);
         let hosts: BTreeSet<_> = index.seeds.keys().chain(index.installations.seeds()).collect();
         hosts.into_iter().filter(|host| !self.by_host.contains_key(*host)).cloned().collect()
     }
 }
 
-fn on_host(host: &str, index: &Snapshot) -> (Option<Position>, Vec<Cell>) {
+fn on_host(host: &str, index: &Snapshot) -> OnHost {
+    let at = Some(index.plans.journal().of(host));
     let mut cells: Vec<_> = index.installations.on(host).readable().map(|it| cell(it, index)).collect();
     let Some(seed) = index.seed(host).filter(|seed| has_stalled_plan(seed, index)) else {
-        return (Some(index.plans.journal().of(host)), cells);
+        return OnHost { cells, at, is_stalled: false };
     };
     // A fault of a source shows in no Installation. The cell says what its panel does.
     let faults = why::explanations(seed, index, &index.plans, Timestamp::now()).into_iter().filter(|it| {
@@ -91,7 +107,8 @@ fn on_host(host: &str, index: &Snapshot) -> (Option<Position>, Vec<Cell>) {
         note: '.',
         is_fault_of_source: true,
     }));
-    (None, cells)
+    let is_guest = seed.spec.hosted_on.is_some() || index.installations.hosts_of(host).next().is_some();
+    OnHost { cells, at: at.filter(|_| !is_guest), is_stalled: true }
 }
 
 fn has_stalled_plan(seed: &Seed, index: &Snapshot) -> bool {

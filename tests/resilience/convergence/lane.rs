@@ -7,7 +7,7 @@ use std::{
 
 use fastrand::Rng;
 use serde_json::Value;
-use sower::sandbox::Signal;
+use sower::sandbox::{Service, Signal, User};
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -24,6 +24,7 @@ pub(super) const ON_THE_SEED: &str = "OnTheSeed/asker";
 /// The manifests on the branch.
 pub(super) const IN_GIT: &str = "Git/app";
 
+const HEIR: &str = "heir";
 /// An event comes this soon after the status that it is about.
 const QUIET: Duration = Duration::from_millis(500);
 /// Longer than a sower at rest keeps a status back.
@@ -133,6 +134,11 @@ impl Lane {
         is_goal: &impl AsyncFn(&Rig, &Snapshot) -> Result<(), String>,
     ) -> Snapshot {
         self.doing = format!("{} under {fault:?}", self.doing);
+        // Half the time, another replica is there to take over. An agent's way to the hub leads only to the first.
+        let heir = match fault == Fault::Leases && self.agent.is_none() && self.random.bool() {
+            true => Some(self.start_heir().await),
+            false => None,
+        };
         self.proxy.begin(fault);
         // Half the time, an agent is cut off as well. That is from before the change, or from the middle of its delivery.
         let cut_off = self.agent.as_ref().filter(|_| self.random.bool());
@@ -160,6 +166,11 @@ impl Lane {
             _ => drop(timeout(LONGEST_FAULT, self.proxy.quiet(2 * QUIET)).await),
         }
         let has_struck = self.proxy.end();
+        if let Some(heir) = heir {
+            self.rig.retire(&heir).await;
+            let is_back = async || self.rig.owners().await.values().all(|owner| owner != HEIR);
+            eventually(async || is_back().await.then_some(()).ok_or("a Seed names the heir")).await;
+        }
         if has_struck && matches!(fault, Fault::KillAfter(_)) {
             self.rig.sower().signal(Signal::KILL).unwrap();
             self.rig.start(&[]).await;
@@ -176,11 +187,26 @@ impl Lane {
         snapshot
     }
 
-    /// Has every actor look again in a new process, or every seed in the same one.
+    /// A replica that reaches the hub without the proxy.
+    async fn start_heir(&mut self) -> Service {
+        self.doing += ", beside another replica";
+        let (mut command, log) = (self.rig.command(&[]), self.rig.folder.join("heir.log"));
+        command
+            .env("KUBECONFIG", self.rig.hub.cluster.kubeconfig_file(User::Sower))
+            .env("SOWER_REPLICA_NAME", HEIR);
+        Service::start(command, &log).await.unwrap()
+    }
+
     pub(super) async fn assert_no_write_follows(&mut self) {
+        let restarts = self.random.bool();
+        self.check_no_write_follows(restarts).await.unwrap();
+    }
+
+    /// Has every actor look again in a new process if it `restarts`, and otherwise every seed in the same one.
+    pub(super) async fn check_no_write_follows(&mut self, restarts: bool) -> Result<(), String> {
         self.rig.no_backlog().await;
         let earlier = self.proxy.take_writes();
-        if self.random.bool() {
+        if restarts {
             self.rig.stop().await;
             self.rig.start(&[]).await;
             self.rig.all_passed().await;
@@ -200,9 +226,9 @@ impl Lane {
                 .filter(|request| !request.contains("/inquiries"))
                 .collect::<Vec<_>>()
         });
-        assert!(later.is_empty(), "{later:#?} has followed {earlier:#?}");
         self.deleted =
             earlier.iter().filter_map(|request| request.strip_prefix("DELETE ")).map(str::to_owned).collect();
+        later.is_empty().then_some(()).ok_or_else(|| format!("{later:?} has followed {earlier:?}"))
     }
 }
 

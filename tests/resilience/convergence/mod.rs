@@ -6,6 +6,7 @@
 
 mod lane;
 mod outside;
+mod sabotage;
 mod scenario;
 mod snapshot;
 mod walk;

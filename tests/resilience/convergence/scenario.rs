@@ -119,7 +119,7 @@ const BROKEN: u8 = 3;
 /// Nobody confirms it, so it must change nothing.
 const FORCED_PUSH: &str = "a forced push";
 
-fn file(kind: &str, name: &str, spec: &Value) -> (String, Value) {
+pub(super) fn file(kind: &str, name: &str, spec: &Value) -> (String, Value) {
     let object =
         json!({"apiVersion": "sower.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec});
     (format!("{kind}/{name}"), object)
@@ -345,7 +345,7 @@ impl Cycle {
             let after = lane.run(std::slice::from_ref(files), fault, &async |_, it| it.equals(clean)).await;
             // The release that is rolled back does not want this.
             let is_wanted = |id: &&String| after.get(id).is_object() && !id.ends_with(" only-2");
-            after.assert_kept(&before, before.ids().filter(is_wanted));
+            after.has_kept(&before, before.ids().filter(is_wanted)).unwrap();
             assert_eq!(&lane.deleted - deleted, BTreeSet::new(), "a clean run does not delete these");
             before = after;
         }

@@ -159,10 +159,13 @@ impl Snapshot {
     }
 
     /// Checks that each of `ids` is still the object that it was `before`.
-    pub(super) fn assert_kept<'a>(&self, before: &Self, ids: impl Iterator<Item = &'a String>) {
-        for id in ids {
-            assert_eq!(self.uids.get(id), Some(&before.uids[id]), "{id} was wanted throughout, and deleted");
-        }
+    pub(super) fn has_kept<'a>(
+        &self,
+        before: &Self,
+        mut ids: impl Iterator<Item = &'a String>,
+    ) -> Result<(), String> {
+        let lost = ids.find(|id| self.uids.get(*id) != Some(&before.uids[*id]));
+        lost.map_or(Ok(()), |id| Err(format!("{id} was wanted throughout, and deleted")))
     }
 }
 

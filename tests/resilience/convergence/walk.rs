@@ -61,7 +61,7 @@ pub(super) async fn walk(lane: &mut Lane, fault: Fault) {
     }
     assert!(throughout.contains("a ConfigMap bystander"));
     let walked = lane.run(&states[1..], fault, &is_ready).await;
-    walked.assert_kept(&before, throughout.iter());
+    walked.has_kept(&before, throughout.iter()).unwrap();
 
     let (files, mut seeds) = (lane.files.clone(), lane.files.clone());
     seeds.retain(|id, _| id.starts_with("Seed/"));

@@ -1,6 +1,6 @@
 //! A hub in memory, with the passes of its actors. Each write is checked before it is made.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -12,7 +12,7 @@ use sower_proto::{
 };
 
 use super::{
-    intent::{Intent, Life, PACKAGES, SEEDS, is_bad},
+    intent::{Intent, Life, PACKAGES, SECOND_WAVE, SEEDS, is_bad},
     objects::{HOME, Writer, seed_name},
     rules::{self, Broken, Rule},
 };
@@ -35,6 +35,8 @@ pub(super) struct Hub {
     pub(super) writes: usize,
     /// Each a second, a Package and a seed: the removals that nobody has confirmed.
     pub(super) approvals: Vec<(i64, usize, String)>,
+    /// Each a Package and a version that has been healthy on a seed of the first wave.
+    pub(super) proved: BTreeSet<(usize, u32)>,
     /// Whether somebody hurries each rollout that waits for an order.
     pub(super) is_hurried: bool,
     pub(super) log: Vec<String>,
@@ -52,7 +54,7 @@ pub(super) fn version_of(spec: &InstallationSpec) -> Option<u32> {
 
 impl Hub {
     pub(super) fn new(random: &mut Rng, sabotage: Option<Rule>) -> Self {
-        let (plans, statuses, second, writes, approvals, is_hurried) = Default::default();
+        let (plans, statuses, second, writes, approvals, proved, is_hurried) = Default::default();
         let (intent, index, aggregates) = (Intent::new(random), Index::new(HOME), Aggregates::empty(HOME));
         let log = vec![format!("{intent:?}")];
         let mut hub = Self {
@@ -64,6 +66,7 @@ impl Hub {
             second,
             writes,
             approvals,
+            proved,
             is_hurried,
             log,
             sabotage,
@@ -214,6 +217,9 @@ impl Hub {
                 None if is_bad(version) => Verdict::reconciling("Progressing", "no pod is ready"),
                 None => Verdict::ready("Installed", ""),
             };
+            if seed < SECOND_WAVE && verdict.phase == Phase::Ready {
+                self.proved.insert((package_of(&present.spec), version));
+            }
             let (parts, generation) =
                 ([(REQUIRED, &Verdict::reconciling("NotInUse", ""))], present.metadata.generation);
             let since = || present.healthy_since().cloned().unwrap_or(Time(self.now()));

@@ -6,7 +6,7 @@ use sower_proto::{Approval, Installation, InstallationSpec};
 
 use super::{
     hub::{GRACE, Hub, package_of, version_of},
-    intent::{APP, BASE, Life, PACKAGES, SECOND_WAVE, SEEDS, Want, is_bad},
+    intent::{APP, BASE, Life, PACKAGES, SECOND_WAVE, SEEDS, Want},
 };
 use crate::{Step, gate::Decision};
 
@@ -128,12 +128,14 @@ pub(super) fn of_move(
     let first: Vec<_> =
         (0..SECOND_WAVE).flat_map(|seed| hub.on(seed)).filter(|it| package_of(&it.spec) == package).collect();
     if !is_first(moved) {
-        // The seed that has proved a good release may have gone since.
-        let has_passed = decision.status.rollout.as_ref().is_some_and(|it| it.passed > 0 || it.catch_up);
-        let is_tried = version_of(moved).is_some_and(is_bad);
+        // The seed that has proved a release may have gone since.
+        let is_proved = version_of(moved).is_some_and(|version| hub.proved.contains(&(package, version)));
+        // One that a seed has begun with, for lack of any other, has passed no gate.
         let was_there_first =
             first.iter().any(|it| it.spec.release == moved.release && it.spec.trial.is_none());
-        return Rule::WavesInOrder.check(has_passed && (!is_tried || was_there_first), what);
+        let has_passed = decision.status.rollout.as_ref().is_some_and(|it| it.passed > 0 || it.catch_up);
+        return Rule::WavesInOrder
+            .check(has_passed && (is_proved || was_there_first || hub.is_hurried), what);
     }
     let is_changing = |it: &&std::sync::Arc<Installation>| {
         let seed = it.spec.seed_name[1..].parse::<usize>().unwrap();

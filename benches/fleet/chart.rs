@@ -106,14 +106,20 @@ async fn directly(hub: &Hub<'_>, chart: Option<&Path>, seeds: usize) -> anyhow::
     try_join_all(clients.iter().map(async |client| floor::apply(client, &[namespace("direct")]).await))
         .await?;
     let of_seed = |number: usize| {
-        objects.clone().into_iter().map(move |mut object| {
-            let seed = format!("seed-{number}");
+        let (seed, mut own) = (format!("seed-{number}"), objects.clone());
+        for object in &mut own {
             object["metadata"]["labels"][&seed] = "true".into();
-            (seed, object)
-        })
+        }
+        (seed, own)
     };
-    let (all, begun): (Vec<_>, _) = ((0..seeds / clients.len()).flat_map(of_seed).collect(), Instant::now());
-    let each = || all.iter().map(|(seed, object)| (&**seed, object));
-    try_join_all(clients.iter().map(|client| floor::apply_as(client, each()))).await?;
+    let (all, begun): (Vec<_>, _) = ((0..seeds / clients.len()).map(of_seed).collect(), Instant::now());
+    // One seed after the other, as writes to one object would only make each other start again.
+    let to_server = async |client| {
+        for (seed, own) in &all {
+            floor::apply_as(client, seed, own).await?;
+        }
+        anyhow::Ok(())
+    };
+    try_join_all(clients.iter().map(to_server)).await?;
     Ok(begun.elapsed())
 }

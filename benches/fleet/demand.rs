@@ -16,7 +16,7 @@ use sower::{
 
 use crate::{
     floor,
-    hub::{Hub, stop},
+    hub::{Hub, requests, stop},
     objects::{Demand, REGISTRATIONS, small_package},
     readiness,
     report::{Report, figure, float, median, ratio, resource, tally},
@@ -32,8 +32,8 @@ pub(crate) struct Start {
     pub(crate) rested: Duration,
     /// When they existed, and at the end.
     pub(crate) usage: [Usage; 2],
-    /// The requests that passed their deadline.
-    late: usize,
+    /// The requests that took over 10 s.
+    slow: f64,
 }
 
 /// `askers` are the objects that require the extensions. What is `first` is applied before them.
@@ -61,8 +61,8 @@ pub(crate) async fn first_start<'a>(
     hub.board.reaches(|it| it.ready, fleet.installations()).await?;
     let ready = begun.elapsed();
     let rested = hub.settle().await? - begun;
-    let late = sower.output().matches("no answer within").count();
-    let start = Start { made, ready, rested, late, usage: [early, Usage::of(&sower)?] };
+    let (_, slow) = requests(std::slice::from_ref(&sower), "").await?;
+    let start = Start { made, ready, rested, slow, usage: [early, Usage::of(&sower)?] };
     Ok((hub, sower, start))
 }
 
@@ -105,6 +105,8 @@ pub(crate) async fn run(world: &World, report: &mut Report) -> anyhow::Result<()
     // One for each Installation and one for the Package. A Shoot has one only if its status has changed.
     let statuses = on_hub.iter().filter(|request| resource(request) == "shoots/status").count();
     report.requests("one package changes: events", &events, seeds + 1 + statuses);
+    let share = float(statuses) / float(fleet.shoots);
+    figure("one package changes: statuses for each Shoot", share, None, format!("{statuses} in all"));
     let (records, objects): (Vec<_>, Vec<_>) =
         on_seeds.writes()?.into_iter().partition(|request| resource(request) == "secrets");
     report.requests("one package changes: records written", &records, 2 * seeds);
@@ -148,6 +150,6 @@ pub(crate) async fn scale(world: &World) -> anyhow::Result<()> {
     ratio("CPU, against a tenth", large.cpu, small.cpu, Some(11.0));
     figure("memory, against a tenth", large.peak / small.peak, Some(12.0), format!("{:.0} MiB", small.peak));
     figure("MiB", large.peak, Some(600.0), format!("{:.0} at rest", large.memory));
-    figure("requests that passed their deadline", float(whole.late), None, "");
+    figure("requests that took over 10 s", whole.slow, None, "");
     readiness::run(&hub, fleet(seeds)).await
 }

@@ -28,20 +28,17 @@ pub(crate) fn path(object: &Value) -> String {
 
 /// Applies `objects` on the server, and gives how long that took. Encoding is not counted, and answers are not parsed.
 pub(crate) async fn apply(client: &Client, objects: &[Value]) -> anyhow::Result<Duration> {
-    apply_as(client, objects.iter().map(|object| ("bench", object))).await
+    apply_as(client, "bench", objects).await
 }
 
-/// Likewise, each under its own field manager.
-pub(crate) async fn apply_as<'a>(
-    client: &Client,
-    objects: impl Iterator<Item = (&'a str, &'a Value)>,
-) -> anyhow::Result<Duration> {
-    let request = |(manager, object): (&str, &Value)| {
+/// Likewise, under the field manager `manager`.
+pub(crate) async fn apply_as(client: &Client, manager: &str, objects: &[Value]) -> anyhow::Result<Duration> {
+    let request = |object: &Value| {
         Request::patch(format!("{}?fieldManager={manager}&force=true&fieldValidation=Ignore", path(object)))
             .header(CONTENT_TYPE, "application/apply-patch+yaml")
             .body(object.to_string().into_bytes())
     };
-    let (requests, begun) = (objects.map(request).collect::<Result<Vec<_>, _>>()?, Instant::now());
+    let (requests, begun) = (objects.iter().map(request).collect::<Result<Vec<_>, _>>()?, Instant::now());
     let answers =
         stream::iter(requests).map(|request| client.request_text(request)).buffer_unordered(IN_FLIGHT);
     answers.try_for_each(async |_| Ok(())).await?;

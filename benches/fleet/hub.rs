@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use kube::{Api, Client, api::ListParams};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -173,6 +173,21 @@ fn command(world: &World, hub: &Cluster) -> Command {
 
 async fn serve(world: &World, command: Command) -> anyhow::Result<Service> {
     Service::start(command, &world.folder().join(world.name("sower-log"))).await
+}
+
+/// By their own count: how many of the requests of `replicas` have `label`, and how many of those have taken over 10 s.
+pub(crate) async fn requests(replicas: &[Service], label: &str) -> anyhow::Result<(f64, f64)> {
+    let mut metrics = String::new();
+    for replica in replicas {
+        metrics += &replica.read("/metrics").await.context("it has no metrics")?.1;
+    }
+    let up_to = |bound: &str| {
+        let buckets =
+            metrics.lines().filter(|line| line.starts_with("sower_request_duration_seconds_bucket"));
+        let counts = buckets.filter(|line| line.contains(label) && line.contains(&format!("le=\"{bound}\"")));
+        counts.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>()
+    };
+    Ok((up_to("+Inf"), up_to("+Inf") - up_to("10")))
 }
 
 pub(crate) async fn stop(sower: Service) -> anyhow::Result<()> {

@@ -17,7 +17,7 @@ use sower::{
 };
 
 use crate::{
-    hub::{Hub, stop},
+    hub::{Hub, requests, stop},
     objects::{configuration, small_package},
     report::{figure, float, ratio},
     usage::Usage,
@@ -78,7 +78,9 @@ async fn fleet<'a>(
 }
 
 async fn shares(hub: &Hub<'_>, replicas: &[Service]) -> anyhow::Result<()> {
-    let requests = try_join_all(replicas.iter().map(requests_to_seeds)).await?;
+    // A server cannot tell the replicas apart.
+    let requests = try_join_all(replicas.chunks(1).map(|one| requests(one, r#"cluster="seed""#))).await?;
+    let requests = requests.into_iter().map(|(all, _)| all).collect::<Vec<_>>();
     let shares = try_join_all(NAMES.map(|name| Owned::watch(hub, name))).await?;
     let shares = shares.into_iter().map(|owned| float(owned.names.len())).collect();
     for (what, parts) in [("seeds", shares), ("requests to seeds", requests)] {
@@ -144,13 +146,4 @@ impl Owned {
         }
         Ok(matches!(event, Event::InitDone))
     }
-}
-
-/// By its own count, since a server cannot tell the replicas apart.
-async fn requests_to_seeds(replica: &Service) -> anyhow::Result<f64> {
-    let (_, metrics) = replica.read("/metrics").await.context("it has no metrics")?;
-    let is_count = |line: &&str| {
-        line.starts_with("sower_request_duration_seconds_count") && line.contains(r#"cluster="seed""#)
-    };
-    Ok(metrics.lines().filter(is_count).filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum())
 }

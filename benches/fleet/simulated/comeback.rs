@@ -20,12 +20,15 @@ pub(super) async fn run(fleet: &mut Fleet<'_>, report: &mut Report) -> anyhow::R
     let before = Before::now(fleet)?;
     fleet.start_replicas().await?;
     measure(fleet, "after a restart", before, report).await?;
+    figure("after a restart: requests that took over 10 s", fleet.slow().await?, Some(0.0), "");
 
     fleet.hub.cluster.signal(Signal::STOP)?;
     sleep(OUTAGE).await;
     let before = Before::now(fleet)?;
     fleet.hub.cluster.signal(Signal::CONT)?;
-    measure(fleet, "after an outage", before, report).await
+    measure(fleet, "after an outage", before, report).await?;
+    figure("after both: MiB of a replica at the peak", fleet.peak()?, Some(1024.0), "");
+    Ok(())
 }
 
 struct Before {
@@ -33,14 +36,13 @@ struct Before {
     mark: sower::sandbox::Mark,
     orders: usize,
     dials: usize,
-    late: usize,
 }
 
 impl Before {
     fn now(fleet: &Fleet<'_>) -> anyhow::Result<Self> {
         let counts = &fleet.stand_ins.counts;
         let [orders, dials] = [&counts.orders, &counts.dials].map(|count| count.load(Ordering::Relaxed));
-        Ok(Self { at: Instant::now(), mark: fleet.hub.cluster.mark()?, orders, dials, late: fleet.late() })
+        Ok(Self { at: Instant::now(), mark: fleet.hub.cluster.mark()?, orders, dials })
     }
 }
 
@@ -57,9 +59,8 @@ async fn measure(fleet: &Fleet<'_>, what: &str, before: Before, report: &mut Rep
     fleet.hub.rest().await?;
     let (writes, reads): (Vec<_>, Vec<_>) =
         fleet.hub.cluster.requests(before.mark)?.into_iter().partition(sower::sandbox::Request::is_write);
-    let (dials, late) = (counts.dials.load(Ordering::Relaxed) - before.dials, fleet.late() - before.late);
-    let detail =
-        format!("back in {time:.0?}, with {dials} dials and {late} late requests: {}", tally(&reads));
+    let dials = counts.dials.load(Ordering::Relaxed) - before.dials;
+    let detail = format!("back in {time:.0?}, with {dials} dials: {}", tally(&reads));
     figure(
         &format!("{what}: hub reads for each seed"),
         float(reads.len()) / float(fleet.seeds),

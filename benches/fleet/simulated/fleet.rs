@@ -15,7 +15,7 @@ use sower::{
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
-    hub::{Hub, stop},
+    hub::{Hub, requests, stop},
     objects::{config_maps, configuration, own, package},
     stand_in::StandIns,
     usage::Usage,
@@ -47,6 +47,8 @@ pub(super) struct Start {
     pub(super) cost: Cost,
     /// The most MiB that the fleet has added to a replica at rest.
     pub(super) added: f64,
+    /// What all replicas take at rest.
+    pub(super) idle_cores: f64,
 }
 
 pub(super) fn package_name(number: usize) -> String {
@@ -121,10 +123,12 @@ impl<'a> Fleet<'a> {
         let cost = fleet.cost(join).await?;
         fleet.agents = agents;
         // The allocator gives back what a burst has taken.
-        sleep(if seeds > 100 { Duration::from_secs(20) } else { Duration::ZERO }).await;
+        let (before, pause) = (fleet.cpu()?, Duration::from_secs(if seeds > 100 { 20 } else { 0 }));
+        sleep(pause).await;
+        let idle_cores = fleet.cpu()?.saturating_sub(before).div_duration_f64(pause);
         let added = fleet.usage()?.into_iter().zip(empty).map(|(now, before)| now.memory - before.memory);
         let added = added.fold(0.0, f64::max);
-        Ok((fleet, Start { cost, added }))
+        Ok((fleet, Start { cost, added, idle_cores }))
     }
 
     /// Starts the replicas anew, under their names.
@@ -134,11 +138,14 @@ impl<'a> Fleet<'a> {
     }
 
     pub(super) async fn cost(&self, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<Cost> {
-        let cpu = || anyhow::Ok(self.usage()?.iter().map(|it| it.cpu).sum::<Duration>());
-        let (meter, before, begun) = (self.hub.meter()?, cpu()?, Instant::now());
+        let (meter, before, begun) = (self.hub.meter()?, self.cpu()?, Instant::now());
         work.await?;
         let time = self.hub.settle().await? - begun;
-        Ok(Cost { time, cpu: cpu()?.saturating_sub(before), writes: meter.writes()? })
+        Ok(Cost { time, cpu: self.cpu()?.saturating_sub(before), writes: meter.writes()? })
+    }
+
+    fn cpu(&self) -> anyhow::Result<Duration> {
+        Ok(self.usage()?.iter().map(|it| it.cpu).sum())
     }
 
     fn usage(&self) -> anyhow::Result<Vec<Usage>> {
@@ -150,8 +157,8 @@ impl<'a> Fleet<'a> {
         Ok(self.usage()?.iter().map(|it| it.peak).fold(0.0, f64::max))
     }
 
-    /// How many requests of the replicas have passed their deadline.
-    pub(super) fn late(&self) -> usize {
-        self.replicas.iter().map(|replica| replica.output().matches("no answer within").count()).sum()
+    /// How many requests of the replicas have taken over 10 s. The deadline is 35.
+    pub(super) async fn slow(&self) -> anyhow::Result<f64> {
+        Ok(requests(&self.replicas, "").await?.1)
     }
 }

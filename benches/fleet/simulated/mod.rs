@@ -34,6 +34,7 @@ pub(crate) async fn run(world: &World, report: &mut Report, seeds: Option<usize>
     let each = float(start.cost.writes.len()) / float(seeds * PACKAGES);
     figure("hub writes for each Installation, Seeds joining", each, Some(2.2), tally(&start.cost.writes));
     figure("MiB added to a replica", start.added, None, "");
+    figure("cores that the replicas take at rest", start.idle_cores, None, "");
 
     let of_all = changes::one_seed(&fleet).await?;
     for (what, large, small) in [("at once", of_all[0], of_ten[0]), ("by a rollout", of_all[1], of_ten[1])] {
@@ -44,7 +45,7 @@ pub(crate) async fn run(world: &World, report: &mut Report, seeds: Option<usize>
     changes::on_all_at_once(&fleet).await?;
     commands::run(&fleet).await?;
     figure("MiB of a replica at the peak", fleet.peak()?, Some(1024.0), format!("{seeds} seeds"));
-    figure("requests that passed their deadline", float(fleet.late()), Some(0.0), "");
+    figure("requests that took over 10 s", fleet.slow().await?, Some(0.0), "");
     comeback::run(&mut fleet, report).await?;
     let floor = changes::floor(fleet, &waves.writes).await?;
     ratio("three waves, against the hub's time for the writes", waves.time, floor, Some(1.5));

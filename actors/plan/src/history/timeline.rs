@@ -67,14 +67,16 @@ impl Subject<'_> {
         index.seeds.readable().filter(move |seed| self.seed.is_none_or(|own| own == seed.metadata.name()))
     }
 
-    /// Those for the seed, here or on its host, that have ever had the Package. Without a seed there are none.
+    /// Those for the seed, here or on its host, or else all that have ever had the Package.
     fn installations(self, index: &Index) -> impl Iterator<Item = &Arc<Installation>> {
         let all = &index.installations;
-        let hosts =
-            self.seed.into_iter().flat_map(|seed| all.hosts_of(seed).map(String::as_str).chain([seed]));
-        let present: Vec<_> = hosts.collect::<BTreeSet<_>>().into_iter().map(|host| all.on(host)).collect();
+        let hosts: BTreeSet<_> = match self.seed {
+            Some(seed) => all.hosts_of(seed).map(String::as_str).chain([seed]).collect(),
+            None => all.seeds().map(String::as_str).collect(),
+        };
+        let present: Vec<_> = hosts.into_iter().map(|host| all.on(host)).collect();
         present.into_iter().flat_map(StoreExt::readable).filter(move |it| {
-            [it.spec.subject(), &it.spec.seed_name].map(Some).contains(&self.seed)
+            self.seed.is_none_or(|own| own == it.spec.subject() || own == it.spec.seed_name)
                 && (it.spec.package().is_some_and(|own| self.has(own))
                     || it.history().iter().any(|own| self.has(&own.package)))
         })
@@ -187,7 +189,8 @@ pub fn release_of<'a>(
 
 fn orders(subject: Subject<'_>, index: &Index) -> Vec<Event> {
     let mut all = Vec::new();
-    let had: Vec<_> = subject.installations(index).filter_map(|it| it.spec.package()).collect();
+    let on_seed = subject.seed.into_iter().flat_map(|_| subject.installations(index));
+    let had: Vec<_> = on_seed.filter_map(|it| it.spec.package()).collect();
     for (name, package) in index.packages.readable_by_key() {
         let is_meant = |order: &OrderRecord| match (&order.seed, subject.seed) {
             (Some(own), Some(seed)) => own == seed,

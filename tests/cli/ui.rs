@@ -194,7 +194,7 @@ async fn of_a_thousand_seeds_by_twenty_packages_only_those_in_sight_are_drawn() 
     let packages: Value =
         (0..20).map(|n| json!({"name": format!("package-{n}"), "state": "Ready", "message": ""})).collect();
     let fleet = Json(
-        json!({"version": 1, "isCurrent": true, "fleet": {"seeds": seeds, "packages": packages, "versions": [], "problems": [], "problemCount": 0}}),
+        json!({"version": 1, "isCurrent": true, "fleet": {"seeds": seeds, "packages": packages, "versions": [], "problems": [], "problemCount": 0, "readSoFar": null}}),
     );
     let file = async move |request: Request| {
         let response =

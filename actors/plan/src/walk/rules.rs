@@ -6,7 +6,7 @@ use sower_proto::{Approval, Installation, InstallationSpec};
 
 use super::{
     hub::{GRACE, Hub, package_of, version_of},
-    intent::{APP, BASE, Life, PACKAGES, SECOND_WAVE, SEEDS, Want},
+    intent::{APP, BASE, Life, PACKAGES, SECOND_WAVE, SEEDS, Want, is_bad},
 };
 use crate::{Step, gate::Decision};
 
@@ -134,8 +134,8 @@ pub(super) fn of_move(
         let was_there_first =
             first.iter().any(|it| it.spec.release == moved.release && it.spec.trial.is_none());
         let has_passed = decision.status.rollout.as_ref().is_some_and(|it| it.passed > 0 || it.catch_up);
-        return Rule::WavesInOrder
-            .check(has_passed && (is_proved || was_there_first || hub.is_hurried), what);
+        let is_ordered = hub.is_hurried && !version_of(moved).is_some_and(is_bad);
+        return Rule::WavesInOrder.check(has_passed && (is_proved || was_there_first || is_ordered), what);
     }
     let is_changing = |it: &&std::sync::Arc<Installation>| {
         let seed = it.spec.seed_name[1..].parse::<usize>().unwrap();

@@ -63,18 +63,12 @@ impl HubArgs {
 
     /// A live copy of the hub, to plan from. That takes the Secrets of sower's own namespace.
     pub(super) async fn mirror(&self) -> anyhow::Result<Mirror> {
-        let mirror = Mirror::start(self.connect().await?, self.namespace(), &self.sources).await?;
-        self.wrong_namespace(&mirror).await.map_or(Ok(mirror), |why| Err(anyhow!(why)))
+        self.checked(Mirror::start(self.connect().await?, self.namespace(), &self.sources).await?).await
     }
 
     /// Likewise, but that of a large hub has only begun to read the Installations.
     pub(super) async fn gradual_mirror(&self) -> anyhow::Result<Mirror> {
-        let client = self.connect().await?;
-        if !Mirror::is_large(&client).await {
-            return self.mirror().await;
-        }
-        let mirror = Mirror::gradual(client, self.namespace(), &self.sources).await?;
-        self.wrong_namespace(&mirror).await.map_or(Ok(mirror), |why| Err(anyhow!(why)))
+        self.checked(Mirror::gradual(self.connect().await?, self.namespace(), &self.sources).await?).await
     }
 
     /// Likewise, to plan one seed from.
@@ -91,6 +85,10 @@ impl HubArgs {
         let mirror = Mirror::start(self.connect().await?, self.namespace(), &self.sources).await?;
         self.wrong_namespace(&mirror).await.inspect(|why| output::note(&format!("note: {why}")));
         Ok(mirror)
+    }
+
+    async fn checked(&self, mirror: Mirror) -> anyhow::Result<Mirror> {
+        self.wrong_namespace(&mirror).await.map_or(Ok(mirror), |why| Err(anyhow!(why)))
     }
 
     /// A hub that was restored has no Leases either, but it has its Seeds' Secrets.

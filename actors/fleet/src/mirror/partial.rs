@@ -41,8 +41,11 @@ impl Mirror {
         first.is_ok_and(|list| list.metadata.remaining_item_count >= Some(MOST_FOR_A_LIST))
     }
 
-    /// For a large hub. It returns before it has the Installations and the other objects of single seeds, which follow.
+    /// Of a large hub, it returns before it has the Installations and the other objects of single seeds, which follow.
     pub async fn gradual(hub: Client, namespace: &str, sources: &[HubKind]) -> anyhow::Result<Self> {
+        if !Self::is_large(&hub).await {
+            return Self::start(hub, namespace, sources).await;
+        }
         let all = kinds(true, |_| false);
         let later = all.iter().filter(|kind| kind.is_of_one_seed && kind.name != SEED).map(|kind| kind.name);
         let later: Vec<_> = later.collect();

@@ -37,7 +37,7 @@ pub(crate) fn hold(
     let (mut holds, mut replaced, mut awaited) = (BTreeMap::new(), BTreeSet::new(), BTreeMap::new());
     for (name, spec) in &plan.installations {
         let hold = if spec.orphan {
-            None
+            graph.next_owner(name)
         } else if spec.is_unwanted() {
             let is_replaced = graph.is_replaced(spec);
             replaced.extend(is_replaced.then(|| name.clone()));

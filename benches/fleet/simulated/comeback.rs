@@ -10,23 +10,29 @@ use sower::sandbox::Signal;
 use tokio::time::sleep;
 
 use super::fleet::Fleet;
-use crate::report::{Report, figure, float, resource, tally};
+use crate::report::{Report, figure, resource, tally};
 
 /// Longer than a Lease, so that every replica gives up its seeds.
 const OUTAGE: Duration = Duration::from_secs(20);
+/// At most, to check its agent's certificate and to find that nothing has changed.
+const READS_FOR_A_SEED: usize = 3;
+/// Those that do not grow with the fleet, such as the replicas' watches.
+const READS: usize = 500;
 
 pub(super) async fn run(fleet: &mut Fleet<'_>, report: &mut Report) -> anyhow::Result<()> {
     fleet.replicas.clear();
     let before = Before::now(fleet)?;
     fleet.start_replicas().await?;
     measure(fleet, "after a restart", before, report).await?;
-    figure("after a restart: requests that took over 10 s", fleet.slow().await?, Some(0.0), "");
+    let slow = fleet.slow().await?;
+    figure("after a restart: requests that took over 10 s", slow, Some(0.0), "");
 
     fleet.hub.cluster.signal(Signal::STOP)?;
     sleep(OUTAGE).await;
     let before = Before::now(fleet)?;
     fleet.hub.cluster.signal(Signal::CONT)?;
     measure(fleet, "after an outage", before, report).await?;
+    figure("in and after the outage: requests that took over 10 s", fleet.slow().await? - slow, None, "");
     figure("after both: MiB of a replica at the peak", fleet.peak()?, Some(1024.0), "");
     Ok(())
 }
@@ -61,12 +67,7 @@ async fn measure(fleet: &Fleet<'_>, what: &str, before: Before, report: &mut Rep
         fleet.hub.cluster.requests(before.mark)?.into_iter().partition(sower::sandbox::Request::is_write);
     let dials = counts.dials.load(Ordering::Relaxed) - before.dials;
     let detail = format!("back in {time:.0?}, with {dials} dials: {}", tally(&reads));
-    figure(
-        &format!("{what}: hub reads for each seed"),
-        float(reads.len()) / float(fleet.seeds),
-        None,
-        detail,
-    );
+    report.count(&format!("{what}: hub reads"), reads.len(), READS_FOR_A_SEED * fleet.seeds + READS, detail);
     // A replica that is given shards sees by such a write that its watch is up to date. It makes more while that lags.
     let (checks, writes): (Vec<_>, Vec<_>) =
         writes.into_iter().partition(|it| it.verb == "patch" && resource(it) == "installations");

@@ -232,7 +232,9 @@ impl<'a> RolloutStepper<'a> {
             (!member.is_in_doubt || matches!(member.health, Health::Since(_)), *place)
         });
         for (member, place) in ready {
-            if taken.len() < slots || taken.contains(&place.seed) {
+            // More may be changing than there are slots, as one that was away held none.
+            let has_room = |seeds: &SeedSet<'_>| seeds.len() < slots || seeds.contains(&place.seed);
+            if has_room(&taken) && has_room(&changing) {
                 taken.insert(&place.seed);
                 changing.insert(&place.seed);
                 self.out.moves.extend(member.promote(place, &rollout.id, self.clock.now));

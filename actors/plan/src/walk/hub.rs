@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Aggregates, Index, PackageInfo, Plans, Step, StoreExt,
     gate::{self, Clock},
-    steps,
+    rename, steps,
 };
 
 pub(super) const GRACE: i64 = 60;
@@ -177,12 +177,17 @@ impl Hub {
             plan = Plans::default().of(&seed, &self.index);
         }
         let present = self.index.installations.on(&seed_name(number));
-        if seed.is_leaving()
-            && present.is_empty()
-            && self.intent.shoots.iter().all(|it| it.spec != Some(number))
-        {
-            self.intent.seeds[number].life = Life::Gone;
-            self.apply_intent();
+        let is_renamed = rename::successor(&seed, self.index.seeds.readable().map(|it| &**it)).is_some();
+        if is_renamed || (seed.is_leaving() && present.is_empty()) {
+            // Those of a renamed Seed leave the hub, and stay on the cluster.
+            for name in present.keys().take(writes).cloned().collect::<Vec<_>>() {
+                self.store(&name, &seed_name(number), None);
+            }
+            if self.on(number).is_empty() && self.intent.shoots.iter().all(|it| it.spec != Some(number)) {
+                self.log.push(format!("  s{number} is gone"));
+                (self.intent.seeds[number].life, self.writes) = (Life::Gone, self.writes + 1);
+                self.apply_intent();
+            }
             return Ok(());
         }
         for step in steps(&plan, present, self.now(), self.grace()).now.into_iter().take(writes) {
@@ -206,6 +211,12 @@ impl Hub {
 
     /// The passes of the seed's installation actors. No extension or module is in use.
     pub(super) fn deliver(&mut self, seed: usize) {
+        let own = &mut self.intent.seeds[seed];
+        if own.answers && !std::mem::replace(&mut own.is_reached, true) {
+            self.log.push(format!("  s{seed} is reached"));
+            self.writes += 1;
+            self.apply_intent();
+        }
         for present in
             self.on(seed).into_iter().filter(|_| self.intent.seeds[seed].answers).collect::<Vec<_>>()
         {
@@ -233,7 +244,11 @@ impl Hub {
                 ),
                 healthy: (verdict.phase == Phase::Ready)
                     .then(|| HealthySince { release: digest(release), since: since() }),
-                cluster_id: Some(seed_name(seed)),
+                cluster_id: self
+                    .index
+                    .seed(&seed_name(seed))
+                    .and_then(|it| it.cluster_id())
+                    .map(str::to_owned),
                 applied_revision: Some(release.revision.clone()),
                 standstill: present.last_standstill().cloned(),
                 trace_id: self.lies(Rule::Rests).then(|| self.second.to_string()),

@@ -15,6 +15,9 @@ pub(super) struct Intent {
     pub(super) configurations: [Object<Baseline>; 2],
     /// Each with its seed.
     pub(super) shoots: [Object<usize>; 2],
+    pub(super) rule: Object<DemandRule>,
+    /// The objects that it reads.
+    pub(super) askers: [Option<Asker>; 2],
     pub(super) registration: Object<()>,
     /// By seed: whether its set asks for the module.
     pub(super) sets: [Object<bool>; SEEDS],
@@ -34,6 +37,10 @@ pub(super) struct Seed {
     pub(super) life: Life,
     pub(super) is_gold: bool,
     pub(super) answers: bool,
+    /// A renamed Seed has it in common with its successor.
+    pub(super) cluster: u64,
+    /// Whether the hub knows which cluster it is.
+    pub(super) is_reached: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,6 +72,20 @@ pub(super) struct Baseline {
     pub(super) has_broken_selector: bool,
     /// It has that many of the first Packages.
     pub(super) packages: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct DemandRule {
+    pub(super) reads_seeds: bool,
+    /// Whether its objects have been read.
+    pub(super) is_listed: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Asker {
+    pub(super) seed: usize,
+    /// Whether it lacks the field that the rule reads.
+    pub(super) is_broken: bool,
 }
 
 /// One source's answer for one Package on one seed.
@@ -116,6 +137,14 @@ fn shoot(random: &mut Rng) -> Option<usize> {
     Some(random.usize(..=SEEDS)).filter(|seed| *seed < SEEDS)
 }
 
+fn rule(random: &mut Rng) -> Option<DemandRule> {
+    (random.u8(..5) > 0).then(|| DemandRule { reads_seeds: random.bool(), is_listed: random.u8(..4) > 0 })
+}
+
+fn asker(random: &mut Rng) -> Option<Asker> {
+    shoot(random).map(|seed| Asker { seed, is_broken: random.u8(..4) == 0 })
+}
+
 fn set(random: &mut Rng) -> Option<bool> {
     (random.u8(..4) > 0).then(|| random.bool())
 }
@@ -139,14 +168,19 @@ impl Intent {
         };
         let everything = Baseline { only_gold: false, has_broken_selector: false, packages: 2 };
         Self {
-            seeds: std::array::from_fn(|_| Seed {
-                life: Life::Present,
+            seeds: std::array::from_fn(|number| Seed {
+                // That leaves a name for another Seed to take.
+                life: if number + 1 == SEEDS && random.bool() { Life::Gone } else { Life::Present },
                 is_gold: random.bool(),
                 answers: true,
+                cluster: random.u64(..),
+                is_reached: true,
             }),
             packages: std::array::from_fn(|_| package(random)),
             configurations: [Object::new(Some(everything)), Object::new(baseline(random))],
             shoots: std::array::from_fn(|_| Object::new(shoot(random))),
+            rule: Object::new(rule(random)),
+            askers: std::array::from_fn(|_| asker(random)),
             registration: Object::new(Some(())),
             sets: std::array::from_fn(|_| Object::new(set(random))),
             template: Object::new(Some(())),
@@ -158,17 +192,8 @@ impl Intent {
     pub(super) fn change(&mut self, random: &mut Rng) -> String {
         let (seed, package, either) =
             (random.usize(..SEEDS), random.usize(..PACKAGES.len()), random.usize(..2));
-        match random.u8(..16) {
-            0..3 => {
-                let own = &mut self.seeds[seed];
-                match (random.u8(..4), own.life) {
-                    (_, Life::Gone) => own.life = Life::Present,
-                    (0, _) => own.life = Life::Deleted,
-                    (1, _) => own.answers = !own.answers,
-                    _ => own.is_gold = !own.is_gold,
-                }
-                format!("s{seed}: {own:?}")
-            }
+        match random.u8(..19) {
+            0..3 => self.change_seed(seed, random),
             3..8 => {
                 let own = &mut self.packages[package];
                 own.fault = [Some(PackageFault::Unreadable), Some(PackageFault::NoRevision)]
@@ -195,11 +220,48 @@ impl Intent {
                 self.assignment.change(random, assignment);
                 format!("Assignment: {:?}", self.assignment)
             }
+            15 => {
+                self.rule.change(random, rule);
+                format!("DemandRule: {:?}", self.rule)
+            }
+            16 => {
+                self.askers[either] = asker(random);
+                format!("asker {either}: {:?}", self.askers[either])
+            }
+            17 => self.rename(seed),
             _ => {
                 [&mut self.registration, &mut self.template][either].change(random, |_| Some(()));
                 format!("Registration: {:?}, ModuleTemplate: {:?}", self.registration, self.template)
             }
         }
+    }
+
+    fn change_seed(&mut self, seed: usize, random: &mut Rng) -> String {
+        let own = &mut self.seeds[seed];
+        match (random.u8(..4), own.life) {
+            (_, Life::Gone) => {
+                *own = Seed { life: Life::Present, cluster: random.u64(..), is_reached: false, ..*own };
+            }
+            (0, _) => own.life = Life::Deleted,
+            (1, _) => own.answers = !own.answers,
+            _ => own.is_gold = !own.is_gold,
+        }
+        format!("s{seed}: {own:?}")
+    }
+
+    /// Gives the cluster of `old` to a name that is free, if there is one. `old` may have been deleted earlier.
+    fn rename(&mut self, old: usize) -> String {
+        let (seed, free) = (self.seeds[old], self.seeds.iter().position(|it| it.life == Life::Gone));
+        let can_go = seed.life != Life::Gone && seed.is_reached && !self.has_successor(old);
+        let Some(new) = free.filter(|_| can_go) else { return "no change".to_owned() };
+        self.seeds[new] = Seed { life: Life::Present, is_reached: false, ..seed };
+        self.seeds[old].life = Life::Deleted;
+        format!("s{old} is renamed to s{new}")
+    }
+
+    pub(super) fn has_successor(&self, old: usize) -> bool {
+        let Seed { life, cluster, .. } = self.seeds[old];
+        life == Life::Deleted && self.seeds.iter().any(|it| it.life == Life::Present && it.cluster == cluster)
     }
 
     /// Mends all that is broken, and publishes a good version that no seed has had.
@@ -211,9 +273,11 @@ impl Intent {
             *configuration =
                 Object::new(configuration.spec.map(|it| Baseline { has_broken_selector: false, ..it }));
         }
-        // A Seed is deleted after its Shoots.
+        // A Seed is deleted after all that asks for something on it.
         let is_there = |seed: &usize| self.seeds[*seed].life == Life::Present;
         self.shoots = self.shoots.map(|shoot| Object::new(shoot.spec.filter(is_there)));
+        self.askers = self.askers.map(|asker| asker.filter(|it| is_there(&it.seed) && !it.is_broken));
+        self.rule = Object::new(self.rule.spec.map(|it| DemandRule { is_listed: true, ..it }));
         self.sets = self.sets.map(|set| Object::new(set.spec));
         self.assignment = Object::new(self.assignment.spec.map(|chosen| Some(chosen.unwrap_or_default())));
         (self.registration.is_unreadable, self.template.is_unreadable) = (false, false);
@@ -226,9 +290,12 @@ impl Intent {
         match (kind, PACKAGES[package]) {
             ("Registration", "dns") => {
                 let here = self.shoots.iter().filter(|shoot| shoot.spec == Some(seed));
-                let asked = here.map(|shoot| shoot.wants(|_| Want::Yes)).max();
+                // While the rule cannot say, its own reason stays.
+                let by_rule = (self.asked_by_rule(seed) == Want::Yes).then_some(Want::Yes);
+                let asked = here.map(|shoot| shoot.wants(|_| Want::Yes)).chain(by_rule).max();
                 asked.map_or(Want::No, |asked| self.registration.wants(|()| asked))
             }
+            ("DemandRule", "dns") => self.asked_by_rule(seed).min(self.registration.wants(|()| Want::Yes)),
             _ if on.life != Life::Present => Want::No,
             ("Configuration", "base" | "app") => {
                 self.configurations[usize::from(name == "c1")].wants(|it| match it {
@@ -248,12 +315,23 @@ impl Intent {
         }
     }
 
+    fn asked_by_rule(&self, seed: usize) -> Want {
+        let here = self.askers.iter().flatten().filter(|asker| asker.seed == seed);
+        let asked = here.map(|asker| if asker.is_broken { Want::Unknown } else { Want::Yes }).max();
+        self.rule.wants(|rule| match rule {
+            DemandRule { reads_seeds: true, .. } if self.seeds[seed].life != Life::Present => Want::No,
+            DemandRule { is_listed: false, .. } => Want::Unknown,
+            _ => asked.unwrap_or(Want::No),
+        })
+    }
+
     /// What all of them say together.
     pub(super) fn wants(&self, seed: usize, package: usize) -> Want {
         let sources = [
             ("Configuration", "c0"),
             ("Configuration", "c1"),
             ("Registration", ""),
+            ("DemandRule", ""),
             ("ModuleSet", ""),
             ("Assignment", ""),
         ];

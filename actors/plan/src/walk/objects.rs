@@ -1,12 +1,13 @@
 //! The hub's objects for an [`Intent`].
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sower_proto::{
-    Assignment, ObjectMeta, Placement, Reason, Registration, Reported, Seed, Shoot, StrategyType,
+    Assignment, DemandRule, ObjectMeta, Placement, Reason, Registration, Reported, Seed, Shoot, StrategyType,
+    Where,
     condition::{self, REACHABLE, Verdict},
     names,
 };
@@ -15,9 +16,22 @@ use super::{
     intent::{APP, BASE, Intent, Life, Object, PACKAGES, PackageFault, SECOND_WAVE, SEEDS},
     rules::Rule,
 };
-use crate::{Consumer, Entry, Index, PackageInfo, RegistrationInfo, RevisionInfo, Unreadable, placing};
+use crate::{
+    Consumer, Entry, Index, PackageInfo, RegistrationInfo, RevisionInfo, StoreExt, Unreadable, placing,
+    rules::{Askers, RuleInfo, on_seed},
+};
 
 pub(super) const HOME: &str = "home";
+const RULE: &str = "things";
+
+/// The rule for the hub's objects, and for the seeds'. Compiling one takes longer than a history.
+static RULES: LazyLock<[Arc<RuleInfo>; 2]> = LazyLock::new(|| {
+    [json!({"seedNames": "[spec.seed]"}), json!({"where": "Seeds"})].map(|mut spec| {
+        spec["watch"] = json!({"apiVersion": "v1", "kind": "Thing"});
+        spec["requires"] = "[{'kind': 'DNSRecord', 'type': spec.provider}]".into();
+        RuleInfo::from(object::<DemandRule>(&metadata(RULE, None), &spec)).into()
+    })
+});
 
 pub(super) fn seed_name(seed: usize) -> String {
     format!("s{seed}")
@@ -51,10 +65,11 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     pub(super) fn write(mut self) {
-        (0..SEEDS).for_each(|seed| self.seed(seed));
         (0..PACKAGES.len()).for_each(|package| self.package(package));
         self.baselines();
         self.demand();
+        self.rule();
+        (0..SEEDS).for_each(|seed| self.seed(seed));
         self.modules();
         self.placement();
     }
@@ -94,7 +109,11 @@ impl Writer<'_> {
             None,
             self.now,
         );
-        status.cluster_id = Some(name.clone());
+        let cluster = if self.sabotage == Some(Rule::RenameKeeps) { number as u64 } else { own.cluster };
+        status.cluster_id = own.is_reached.then(|| cluster.to_string());
+        let registered = on_seed::registered(self.index);
+        let read = self.askers(Where::Seeds, |seed| seed == number);
+        status.demand.extend(read.map(|(rule, askers)| on_seed::sum_up(&rule, &askers, &registered, None)));
         if own.life != Life::Gone {
             self.index.seeds.put(&name, seed);
         }
@@ -173,6 +192,30 @@ impl Writer<'_> {
             });
             self.index.consumers.set(&id, entry);
         }
+    }
+
+    fn rule(&mut self) {
+        let entry = self.entry(&self.intent.rule, like(RULE, None), |rule, _| {
+            RULES[usize::from(rule.reads_seeds)].clone()
+        });
+        let entry = entry.map(|entry| entry.map(|shared| Arc::clone(&*shared)));
+        self.index.rules.all = entry.map(|entry| (RULE.to_owned(), entry)).into_iter().collect();
+        let read = self.askers(Where::Hub, |_| true);
+        self.index.rules.askers = read.map(|(_, askers)| (RULE.to_owned(), askers)).into_iter().collect();
+    }
+
+    /// The rule with its objects for some seeds, if it has read them in `place`.
+    fn askers(&self, place: Where, is_for: impl Fn(usize) -> bool) -> Option<(Arc<RuleInfo>, Askers)> {
+        let is_listed = self.intent.rule.spec?.is_listed;
+        let rule = self.index.rules.all.read(RULE).filter(|it| is_listed && it.reads(place))?;
+        let mut askers = Askers::new(rule);
+        for (number, asker) in self.intent.askers.iter().flatten().enumerate() {
+            let spec =
+                json!({"seed": seed_name(asker.seed), "provider": (!asker.is_broken).then_some("any")});
+            let ask = is_for(asker.seed).then(|| rule.ask(json!({"metadata": {}, "spec": spec})));
+            askers.set(&number.to_string(), ask.flatten());
+        }
+        Some((rule.clone(), askers))
     }
 
     fn modules(&mut self) {

@@ -24,6 +24,8 @@ pub(super) enum Rule {
     DependentsFirst,
     /// Nothing goes from under a record that is ahead of the hub.
     HubBehindHolds,
+    /// Nothing is uninstalled from a cluster that a Seed of another name has taken over.
+    RenameKeeps,
     /// A later wave gets no release that the first has not got, nor one that is bad there.
     WavesInOrder,
     /// No more seeds of a wave change at once than it allows.
@@ -44,13 +46,14 @@ pub(super) struct Broken {
 }
 
 impl Rule {
-    pub(super) const ALL: [Self; 12] = [
+    pub(super) const ALL: [Self; 13] = [
         Self::UnknownIsNotUnwanted,
         Self::Grace,
         Self::RemovalPolicy,
         Self::Brake,
         Self::DependentsFirst,
         Self::HubBehindHolds,
+        Self::RenameKeeps,
         Self::WavesInOrder,
         Self::Slots,
         Self::RejectedStaysOut,
@@ -88,6 +91,7 @@ pub(super) fn of_step(hub: &Hub, seed: usize, step: &Step) -> Result<(), Broken>
     let depends =
         |it: &std::sync::Arc<Installation>| package_of(&it.spec) == APP && it.spec.release.is_some();
     Rule::DependentsFirst.check(package != BASE || !hub.on(seed).iter().any(depends), what)?;
+    Rule::RenameKeeps.check(!hub.intent.has_successor(seed), what)?;
     Rule::HubBehindHolds.check(present.last_standstill().is_none(), what)
 }
 

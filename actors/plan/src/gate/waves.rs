@@ -19,6 +19,8 @@ use crate::{
 
 /// How many of the seeds that have failed are remembered.
 const NAMED: usize = 10;
+/// The most promotions of one decision. A failure or an order is noticed only between two.
+pub(super) const AT_A_TIME: usize = 250;
 
 /// Where one member is in a rollout. A seed with several is where the last in this order is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -163,7 +165,7 @@ impl<'a> RolloutStepper<'a> {
     }
 
     fn walk(&mut self, rollout: &mut Rollout, staged: &[(&'a Member<'a>, Stage)]) -> Option<Verdict> {
-        let (last, mut left_behind) = (self.policy.waves.len(), None);
+        let (last, mut left_behind, mut all_proven) = (self.policy.waves.len(), None, true);
         for place in 0..=last {
             let wave = self.policy.waves.get(place).cloned().unwrap_or_default();
             let here: Vec<_> = staged.iter().copied().filter(|entry| entry.0.facts.wave == place).collect();
@@ -185,20 +187,25 @@ impl<'a> RolloutStepper<'a> {
             let is_followed = staged.iter().any(|(member, _)| {
                 member.facts.wave > place && self.next(member).is_some() && !self.is_straggler(member)
             });
-            let unproven = || match place == last {
+            let unproven = match place == last {
                 _ if rollout.catch_up => None,
                 true => self.unproven(rollout, staged, false),
-                false => self.unproven(rollout, &here, true).filter(|_| is_followed),
+                false => self.unproven(rollout, &here, true),
             };
-            let verdict =
-                unproven().or_else(|| self.soak(rollout, &wave, &here)).map(|verdict| verdict.about(&title));
+            all_proven &= unproven.is_none();
+            let verdict = (unproven.filter(|_| is_followed || place == last))
+                .or_else(|| self.soak(rollout, &wave, &here))
+                .map(|verdict| verdict.about(&title));
             if let Some(verdict) =
                 waiting.or(verdict).or_else(|| left_behind.take().filter(|_| place == last))
             {
                 return Some(verdict);
             }
-            // The last is passed by an order alone, which ends the rollout whatever it waits for.
-            rollout.passed = (place + 1).min(last);
+            // A wave that has proved nothing stays open, as a later one may yet come to need the release.
+            if all_proven {
+                // The last is passed by an order alone, which ends the rollout whatever it waits for.
+                rollout.passed = (place + 1).min(last);
+            }
         }
         None
     }
@@ -221,9 +228,9 @@ impl<'a> RolloutStepper<'a> {
         let mut taken: SeedSet<'_> =
             superseded.chain(of(Stage::Updating)).map(|member| member.group).collect();
         // Of a group, no more than these can get a slot. One that is alone may be on a seed that has one.
-        let free = slots.saturating_sub(taken.len()).max(1);
+        let free = slots.saturating_sub(taken.len()).clamp(1, AT_A_TIME);
         let ready = of(Stage::Ready).flat_map(|member| {
-            let places = member.group.places().take(if keeps_slot(&member) { usize::MAX } else { free });
+            let places = member.group.places().take(if keeps_slot(&member) { AT_A_TIME } else { free });
             places.map(move |place| (member, place))
         });
         let mut ready: Vec<_> = ready.collect();
@@ -238,6 +245,10 @@ impl<'a> RolloutStepper<'a> {
                 taken.insert(&place.seed);
                 changing.insert(&place.seed);
                 self.out.moves.extend(member.promote(place, &rollout.id, self.clock.now));
+            }
+            if self.out.moves.len() >= AT_A_TIME {
+                self.out.wake_at(self.clock.now);
+                break;
             }
         }
         let (done, all) = (counts.done, seeds(counts.seeds));

@@ -76,6 +76,37 @@ fn a_seed_that_is_still_changing_keeps_its_slot_when_another_release_comes() {
 }
 
 #[test]
+fn seeds_that_are_changing_together_as_one_was_away_get_the_next_release_in_turn() {
+    let mut fleet = Fleet::new(&[0, 0], canary(json!({"maxConcurrent": 1})));
+    fleet.publish("bad");
+    fleet.settle();
+    fleet.reach(0, false);
+    fleet.settle();
+    fleet.reach(0, true);
+    assert_eq!(fleet.all_run(), "bad bad");
+    fleet.publish("v3");
+    for seed in 0..2 {
+        fleet.plan(seed);
+    }
+    fleet.gate(usize::MAX);
+    assert_eq!(fleet.all_run(), "v3 bad");
+    fleet.settle();
+    assert_eq!(fleet.all_run(), "v3 v3");
+}
+
+#[test]
+fn a_wave_that_has_proved_nothing_holds_a_seed_that_comes_later() {
+    let mut fleet = Fleet::new(&[0], canary(json!({})));
+    fleet.publish("bad");
+    fleet.settle();
+    fleet.reach(0, false);
+    fleet.settle();
+    fleet.add_seed(1);
+    fleet.settle();
+    assert_eq!((&*fleet.all_run(), fleet.says()), ("bad v1", "WaveUnreachable"));
+}
+
+#[test]
 fn a_release_that_never_worked_on_a_seed_is_not_its_last_good_one() {
     let policies = json!({"rollout": {"maxFailures": 1, "progressDeadline": "1m"}});
     let mut fleet = Fleet::new(&[0, 0], policies);
@@ -91,12 +122,14 @@ fn a_release_that_never_worked_on_a_seed_is_not_its_last_good_one() {
 
 #[test]
 fn an_add_on_stays_while_the_source_that_takes_it_over_cannot_say_so() {
-    let mut fleet = Fleet::new(&[0], json!({}));
-    fleet.index.configurations.clear();
-    fleet.configure("renamed", &json!({}), &json!({"x": "${seed.labels.missing}"}));
-    fleet.wait(9999);
-    assert_eq!(fleet.all_run(), "v1");
-    fleet.index.configurations.clear();
-    fleet.settle();
-    assert_eq!(fleet.all_run(), "-");
+    for policy in ["Delete", "Orphan"] {
+        let mut fleet = Fleet::new(&[0], json!({"removal": {"policy": policy}}));
+        fleet.index.configurations.clear();
+        fleet.configure("renamed", &json!({}), &json!({"x": "${seed.labels.missing}"}));
+        fleet.wait(9999);
+        assert_eq!(fleet.all_run(), "v1");
+        fleet.index.configurations.clear();
+        fleet.settle();
+        assert_eq!(fleet.all_run(), "-");
+    }
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use sower_proto::{Action, Assignment, Placement, PlacementStatus, StrategyType, Time, condition, names};
 
 use super::fleet::Fleet;
+use crate::gate::waves::AT_A_TIME;
 
 /// A first wave with `more`, and a deadline of a minute.
 pub(super) fn canary(mut more: Value) -> Value {
@@ -288,4 +289,17 @@ fn an_approval_does_not_outlast_being_wanted_again() {
     fleet.index.configurations.clear();
     fleet.wait(30);
     assert_eq!((&*fleet.all_run(), fleet.says()), ("v1", "RemovalHeld"));
+}
+
+#[test]
+fn an_order_stops_a_large_wave_between_two_batches() {
+    let mut fleet = Fleet::new(&[0; AT_A_TIME + 5], json!({"rollout": {}}));
+    fleet.publish("v2");
+    for seed in 0..AT_A_TIME + 5 {
+        fleet.plan(seed);
+    }
+    fleet.gate(usize::MAX);
+    assert_eq!(fleet.order(Action::Undo), None);
+    assert_eq!(fleet.given.len(), AT_A_TIME);
+    assert!(!fleet.all_run().contains("v2"));
 }

@@ -43,8 +43,9 @@ pub fn plan(SeedInput { seed, index, fleet }: &SeedInput<'_>) -> Plan {
 /// By object name: the source object that may be about to take an unwanted Installation over.
 fn successors(plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reason> {
     let next_owner = |spec: &InstallationSpec| {
-        // A Seed that is leaving still waits for the hub's objects that a rule reads.
-        plan.unsure.iter().filter(|of| !seed.is_leaving() || of.is_rule()).find(|of| {
+        // A Seed that is leaving still keeps the extensions that the hub's objects may need there.
+        let counts = |of: &&Reason| !seed.is_leaving() || of.is_rule() || of.kind == Reason::REGISTRATION;
+        plan.unsure.iter().filter(counts).find(|of| {
             let mut sources = SOURCES.iter().filter(|source| source.gives(&of.kind, index));
             sources.any(|source| source.may_want(of, spec, seed, index))
         })

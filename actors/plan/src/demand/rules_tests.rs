@@ -197,3 +197,15 @@ fn no_expression_sees_a_secret_s_data() {
     assert!(ask("self.type").contains("tls"));
     assert!(!(ask("self.data.key") + &ask("metadata.annotations.copy")).contains("MARKER"));
 }
+
+#[test]
+fn a_deleted_seed_keeps_an_extension_that_is_asked_for_again_while_its_package_is_broken() {
+    let mut hub = Hub::new(json!({"seedNames": "['eu']"}));
+    hub.with(&[("1", "a", "")]);
+    assert_eq!(hub.with(&[]), "");
+    let broken = PackageInfo { revision: Err(PackageInfo::no_revision()), ..PackageInfo::default() };
+    hub.index.packages.insert("a".into(), Ok(Arc::new(broken)));
+    hub.seed.metadata.deletion_timestamp = Some(Time(Timestamp::UNIX_EPOCH));
+    hub.with(&[("1", "a", "")]);
+    assert_eq!(hub.holds(), ["MayBeWanted"]);
+}

@@ -8,6 +8,8 @@ mod intent;
 mod objects;
 mod rules;
 
+use std::{collections::BTreeMap, sync::Mutex};
+
 use fastrand::Rng;
 
 use self::{
@@ -54,17 +56,23 @@ fn every_history_keeps_the_rules() {
     let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse::<u64>().unwrap());
     let (first, count) = (setting("SOWER_TEST_SEED", 0), setting("SOWER_TEST_HISTORIES", 100));
     let threads = std::thread::available_parallelism().map_or(1, std::num::NonZero::get);
+    let failures = Mutex::new(BTreeMap::new());
     std::thread::scope(|scope| {
         for thread in 0..threads {
+            let failures = &failures;
             scope.spawn(move || {
                 for number in (first..first + count).skip(thread).step_by(threads) {
-                    if let Err(Broken { rule, what }) = walk(number, None) {
-                        panic!("history {number} breaks {rule:?}: {what}");
-                    }
+                    let broken = walk(number, None).err();
+                    failures.lock().unwrap().extend(broken.map(|it| (number, it)));
                 }
             });
         }
     });
+    let failures = failures.into_inner().unwrap();
+    let all: Vec<_> = failures.iter().map(|(number, broken)| (number, broken.rule)).collect();
+    if let Some((number, Broken { rule, what })) = failures.first_key_value() {
+        panic!("history {number} breaks {rule:?}: {what}\nall that fail: {all:?}");
+    }
 }
 
 #[test]

@@ -32,9 +32,10 @@ impl Secrets {
         secret.labels.as_ref()?.get(names::VALUES_LABEL)
     }
 
-    /// The name of the Secret that `snapshot` was made of.
-    pub fn source_of(snapshot: &ObjectMeta) -> Option<&str> {
-        names::annotation(snapshot, names::SOURCE_ANNOTATION)?.split('/').next()
+    /// The name of the Secret that `snapshot` was made of, and the key in it.
+    pub fn source_of(snapshot: &ObjectMeta) -> Option<(&str, &str)> {
+        let mut parts = names::annotation(snapshot, names::SOURCE_ANNOTATION)?.split('/');
+        parts.next().zip(parts.next())
     }
 
     /// The Package whose chunk this is, if it is one.

@@ -139,7 +139,8 @@ pub(in crate::cache) fn secret(
     requests.add(Actor::Repository, polling.map(|(name, _)| name.clone()));
     requests.add(Actor::Package, now.into_iter().flatten().filter_map(|it| Secrets::chunk_of(it)).cloned());
     let snapshots = || before.iter().chain(now).flatten().filter(|it| Secrets::package_of(it).is_some());
-    let read = snapshots().map(|snapshot| (Secrets::package_of(snapshot), Secrets::source_of(snapshot)));
+    let read = snapshots()
+        .map(|snapshot| (Secrets::package_of(snapshot), Secrets::source_of(snapshot).map(|it| it.0)));
     for (of_package, secret) in read.chain([(None, Some(&**name))]) {
         let mut readers = secret.map(|secret| readers(secret, index)).unwrap_or_default();
         if let Some(package) = of_package {

@@ -114,8 +114,8 @@ fn name_of(package: &str, digest: &str) -> String {
 pub(crate) fn were_named(hub: &Hub, release: &Release, values: &[Values], recorded: &Release) -> bool {
     let plain_name = |snapshot: &str, values: &Values| {
         let metadata = hub.cache.secret(snapshot)?;
-        let mut source = names::annotation(&metadata, names::SOURCE_ANNOTATION)?.split('/');
-        Some(name_of(&release.package, &digest(&(source.next()?, source.next()?, Ok::<_, &str>(values)))))
+        let (secret, key) = Secrets::source_of(&metadata)?;
+        Some(name_of(&release.package, &digest(&(secret, key, Ok::<_, &str>(values)))))
     };
     let now = release.snapshots().zip(values).map(|(source, values)| plain_name(&source.snapshot, values));
     now.eq(recorded.snapshots().map(|values| Some(values.snapshot.clone())))

@@ -38,6 +38,7 @@ const SECRET: &str = "Secret";
 /// A hub of format 1 lacks these kinds, and a role from then lacks the right to list them.
 const LATER_KINDS: [&str; 3] = ["Repository", "Discovery", DemandRule::KIND];
 const PATIENCE: Duration = Duration::from_mins(2);
+const PATIENCE_IF_LARGE: Duration = Duration::from_mins(15);
 /// How long an answer about the replicas is waited for, and then kept.
 const PRESENCE_FOR: Duration = Duration::from_secs(2);
 
@@ -136,10 +137,16 @@ impl Mirror {
             cache.kinds.iter().all(|kind| state.listed.contains_key(kind.name) || later.contains(&kind.name))
         };
         let is_read = || is_listed() && (!later.is_empty() || has_all_askers(&cache.state.read().snapshot));
-        let _ = tokio::time::timeout(PATIENCE, async {
-            while !is_read() && refusal().is_none() && changed.changed().await.is_ok() {}
-        })
-        .await;
+        let mut waited = Duration::ZERO;
+        for patience in [PATIENCE, PATIENCE_IF_LARGE] {
+            let read =
+                async { while !is_read() && refusal().is_none() && changed.changed().await.is_ok() {} };
+            let is_over = tokio::time::timeout(patience, read).await.is_ok();
+            waited += patience;
+            if is_over || !Self::is_large(&hub.client).await {
+                break;
+            }
+        }
         match refusal() {
             Some((kind, error)) if error.code == 404 && sources.iter().any(|source| source.name == kind) => {
                 bail!("the hub has no CRD for {kind}; start this program's `run` there")
@@ -151,7 +158,7 @@ impl Mirror {
             }
             Some((kind, error)) => bail!("cannot list the {kind} objects: {}", error.message),
             None if !is_listed() => {
-                bail!("the hub has not listed all kinds within {PATIENCE:?}")
+                bail!("the hub has not listed all kinds within {waited:?}")
             }
             None => Ok(Self {
                 hub,

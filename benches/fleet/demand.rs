@@ -16,7 +16,7 @@ use sower::{
 
 use crate::{
     floor,
-    hub::{Hub, requests, stop},
+    hub::{Hub, late_requests, stop},
     objects::{Demand, REGISTRATIONS, small_package},
     readiness,
     report::{Report, figure, float, median, ratio, resource, tally},
@@ -33,7 +33,7 @@ pub(crate) struct Start {
     /// When they existed, and at the end.
     pub(crate) usage: [Usage; 2],
     /// The requests that took over 10 s.
-    slow: f64,
+    late: f64,
 }
 
 /// `askers` are the objects that require the extensions. What is `first` is applied before them.
@@ -61,8 +61,8 @@ pub(crate) async fn first_start<'a>(
     hub.board.reaches(|it| it.ready, fleet.installations()).await?;
     let ready = begun.elapsed();
     let rested = hub.settle().await? - begun;
-    let (_, slow) = requests(std::slice::from_ref(&sower), "").await?;
-    let start = Start { made, ready, rested, slow, usage: [early, Usage::of(&sower)?] };
+    let late = late_requests(std::slice::from_ref(&sower)).await?;
+    let start = Start { made, ready, rested, late, usage: [early, Usage::of(&sower)?] };
     Ok((hub, sower, start))
 }
 
@@ -150,6 +150,6 @@ pub(crate) async fn scale(world: &World) -> anyhow::Result<()> {
     ratio("CPU, against a tenth", large.cpu, small.cpu, Some(11.0));
     figure("memory, against a tenth", large.peak / small.peak, Some(12.0), format!("{:.0} MiB", small.peak));
     figure("MiB", large.peak, Some(600.0), format!("{:.0} at rest", large.memory));
-    figure("requests that took over 10 s", whole.slow, None, "");
+    figure("requests past their deadline", whole.late, Some(0.0), "");
     readiness::run(&hub, fleet(seeds)).await
 }

@@ -105,7 +105,7 @@ impl<'a> Hub<'a> {
             sleep(Duration::from_millis(250)).await;
             let writes = std::mem::replace(&mut meter, self.meter()?).writes()?;
             if !writes.is_empty() {
-                ensure!(begun.elapsed() < self.patience(), "the writes do not end: {}", tally(&writes));
+                ensure!(begun.elapsed() < self.world.patience(), "the writes do not end: {}", tally(&writes));
                 last = Instant::now();
             }
         }
@@ -124,12 +124,8 @@ impl<'a> Hub<'a> {
             {
                 return Ok(last);
             }
-            ensure!(begun.elapsed() < self.patience(), "not everything has become ready");
+            ensure!(begun.elapsed() < self.world.patience(), "not everything has become ready");
         }
-    }
-
-    pub(crate) fn patience(&self) -> Duration {
-        Duration::from_mins(self.world.size(3, 30))
     }
 
     async fn are_ready<K: Reported + Clone + Debug + DeserializeOwned>(&self) -> anyhow::Result<bool> {
@@ -172,11 +168,12 @@ fn command(world: &World, hub: &Cluster) -> Command {
 }
 
 async fn serve(world: &World, command: Command) -> anyhow::Result<Service> {
-    Service::start(command, &world.folder().join(world.name("sower-log"))).await
+    Service::start_within(world.patience(), command, &world.folder().join(world.name("sower-log"))).await
 }
 
-/// By their own count: how many of the requests of `replicas` have `label`, and how many of those have taken over 10 s.
-pub(crate) async fn requests(replicas: &[Service], label: &str) -> anyhow::Result<(f64, f64)> {
+/// By their own count: how many of the requests of `replicas` have `label`, and have taken over so many `seconds`. That is
+/// 0, or the bound of a bucket.
+pub(crate) async fn requests(replicas: &[Service], label: &str, seconds: &str) -> anyhow::Result<f64> {
     let mut metrics = String::new();
     for replica in replicas {
         metrics += &replica.read("/metrics").await.context("it has no metrics")?.1;
@@ -187,7 +184,12 @@ pub(crate) async fn requests(replicas: &[Service], label: &str) -> anyhow::Resul
         let counts = buckets.filter(|line| line.contains(label) && line.contains(&format!("le=\"{bound}\"")));
         counts.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum::<f64>()
     };
-    Ok((up_to("+Inf"), up_to("+Inf") - up_to("10")))
+    Ok(up_to("+Inf") - up_to(seconds))
+}
+
+/// How many requests of `replicas` have passed their deadline. The shortest is that for a Lease, of 3 s.
+pub(crate) async fn late_requests(replicas: &[Service]) -> anyhow::Result<f64> {
+    requests(replicas, r#"code="none""#, "2.5").await
 }
 
 pub(crate) async fn stop(sower: Service) -> anyhow::Result<()> {

@@ -79,8 +79,8 @@ async fn fleet<'a>(
 
 async fn shares(hub: &Hub<'_>, replicas: &[Service]) -> anyhow::Result<()> {
     // A server cannot tell the replicas apart.
-    let requests = try_join_all(replicas.chunks(1).map(|one| requests(one, r#"cluster="seed""#))).await?;
-    let requests = requests.into_iter().map(|(all, _)| all).collect::<Vec<_>>();
+    let requests =
+        try_join_all(replicas.chunks(1).map(|one| requests(one, r#"cluster="seed""#, "0"))).await?;
     let shares = try_join_all(NAMES.map(|name| Owned::watch(hub, name))).await?;
     let shares = shares.into_iter().map(|owned| float(owned.names.len())).collect();
     for (what, parts) in [("seeds", shares), ("requests to seeds", requests)] {

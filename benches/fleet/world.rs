@@ -4,6 +4,7 @@ use std::{
     path::{Path, PathBuf},
     process::Stdio,
     sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
 };
 
 use anyhow::ensure;
@@ -36,6 +37,11 @@ impl World {
 
     pub(crate) fn size<T>(&self, small: T, full: T) -> T {
         if self.is_small { small } else { full }
+    }
+
+    /// How long anything is waited for.
+    pub(crate) fn patience(&self) -> Duration {
+        Duration::from_mins(self.size(3, 30))
     }
 
     /// A name that nothing else in this run has.

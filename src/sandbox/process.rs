@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
-const STARTS_WITHIN: Duration = Duration::from_mins(3);
+pub(super) const STARTS_WITHIN: Duration = Duration::from_mins(3);
 
 /// Runs a shell command when dropped, or when this process dies in any way: either closes its pipe.
 pub(super) struct Watchdog(Child);
@@ -93,9 +93,17 @@ impl Process {
         &self,
         is_ready: impl Fn() -> F,
     ) -> anyhow::Result<()> {
-        match within_start(is_ready, || self.check()).await? {
+        self.await_ready_within(STARTS_WITHIN, is_ready).await
+    }
+
+    pub(super) async fn await_ready_within<F: Future<Output = bool>>(
+        &self,
+        patience: Duration,
+        is_ready: impl Fn() -> F,
+    ) -> anyhow::Result<()> {
+        match within(patience, is_ready, || self.check()).await? {
             true => Ok(()),
-            false => self.fail(&format!("was not ready within {STARTS_WITHIN:?}")),
+            false => self.fail(&format!("was not ready within {patience:?}")),
         }
     }
 
@@ -114,12 +122,13 @@ pub(super) fn go_settings() -> impl Iterator<Item = (&'static str, std::ffi::OsS
     ["GOGC", "GOMAXPROCS"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
 }
 
-/// Whether `is_ready` comes true in the time that a start may take. It gives up once `check` fails.
-pub(super) async fn within_start<F: Future<Output = bool>>(
+/// Whether `is_ready` comes true in time. It gives up once `check` fails.
+pub(super) async fn within<F: Future<Output = bool>>(
+    patience: Duration,
     is_ready: impl Fn() -> F,
     check: impl Fn() -> anyhow::Result<()>,
 ) -> anyhow::Result<bool> {
-    let deadline = Instant::now() + STARTS_WITHIN;
+    let deadline = Instant::now() + patience;
     while !is_ready().await {
         check()?;
         if Instant::now() > deadline {

@@ -5,9 +5,13 @@ use std::{
     ops::Deref,
     path::Path,
     process::Command,
+    time::Duration,
 };
 
-use super::{Binaries, Cluster, Process, User, process::free_port};
+use super::{
+    Binaries, Cluster, Process, User,
+    process::{STARTS_WITHIN, free_port},
+};
 
 /// A running `sower run`.
 pub struct Service {
@@ -33,13 +37,18 @@ impl Service {
     }
 
     /// Starts `command` with its output in the file `log`, and waits until `/readyz` says yes.
-    pub async fn start(mut command: Command, log: &Path) -> anyhow::Result<Self> {
+    pub async fn start(command: Command, log: &Path) -> anyhow::Result<Self> {
+        Self::start_within(STARTS_WITHIN, command, log).await
+    }
+
+    /// Likewise, on a hub that takes long to read.
+    pub async fn start_within(patience: Duration, mut command: Command, log: &Path) -> anyhow::Result<Self> {
         let http = (Ipv4Addr::LOCALHOST, free_port()?).into();
         command.arg(format!("--http={http}"));
         let client =
             reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build()?;
         let service = Self { process: Process::spawn(command, log)?, http, client };
-        service.await_ready(|| async { service.get("/readyz").await == Some(200) }).await?;
+        service.await_ready_within(patience, || async { service.get("/readyz").await == Some(200) }).await?;
         Ok(service)
     }
 

@@ -59,6 +59,10 @@ pub(super) async fn on_all_at_once(fleet: &Fleet<'_>) -> anyhow::Result<()> {
     let Cost { writes, .. } = publish(fleet, AT_ONCE).await?;
     let each = float(writes.len()) / float(fleet.seeds);
     figure("hub writes to update an Installation", each, Some(2.2), tally(&writes));
+    Ok(())
+}
+
+pub(super) async fn one_more_package(fleet: &Fleet<'_>) -> anyhow::Result<()> {
     let create = async {
         let before = fleet.hub.board.read(|it| it.releases);
         let name = package_name(fleet::PACKAGES);

@@ -10,7 +10,7 @@ use sower::sandbox::Signal;
 use tokio::time::sleep;
 
 use super::fleet::Fleet;
-use crate::report::{Report, figure, resource, tally};
+use crate::report::{Report, resource, tally};
 
 /// Longer than a Lease, so that every replica gives up its seeds.
 const OUTAGE: Duration = Duration::from_secs(20);
@@ -24,17 +24,14 @@ pub(super) async fn run(fleet: &mut Fleet<'_>, report: &mut Report) -> anyhow::R
     let before = Before::now(fleet)?;
     fleet.start_replicas().await?;
     measure(fleet, "after a restart", before, report).await?;
-    let slow = fleet.slow().await?;
-    figure("after a restart: requests that took over 10 s", slow, Some(0.0), "");
+    fleet.print_totals("after a restart", false).await?;
 
     fleet.hub.cluster.signal(Signal::STOP)?;
     sleep(OUTAGE).await;
     let before = Before::now(fleet)?;
     fleet.hub.cluster.signal(Signal::CONT)?;
     measure(fleet, "after an outage", before, report).await?;
-    figure("in and after the outage: requests that took over 10 s", fleet.slow().await? - slow, None, "");
-    figure("after both: MiB of a replica at the peak", fleet.peak()?, Some(1024.0), "");
-    Ok(())
+    fleet.print_totals("after an outage", true).await
 }
 
 struct Before {
@@ -58,7 +55,7 @@ async fn measure(fleet: &Fleet<'_>, what: &str, before: Before, report: &mut Rep
     while counts.orders.load(Ordering::Relaxed) < before.orders + all
         || counts.connected.load(Ordering::Relaxed) < fleet.seeds
     {
-        ensure!(before.at.elapsed() < fleet.hub.patience(), "{what}, the agents have not come back");
+        ensure!(before.at.elapsed() < fleet.hub.world.patience(), "{what}, the agents have not come back");
         sleep(Duration::from_millis(100)).await;
     }
     let time = before.at.elapsed();

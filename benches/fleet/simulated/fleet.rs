@@ -15,8 +15,9 @@ use sower::{
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
-    hub::{Hub, requests, stop},
+    hub::{Hub, late_requests, requests, stop},
     objects::{config_maps, configuration, own, package},
+    report::figure,
     stand_in::StandIns,
     usage::Usage,
     world::World,
@@ -123,7 +124,7 @@ impl<'a> Fleet<'a> {
         let cost = fleet.cost(join).await?;
         fleet.agents = agents;
         // The allocator gives back what a burst has taken.
-        let (before, pause) = (fleet.cpu()?, Duration::from_secs(if seeds > 100 { 20 } else { 0 }));
+        let (before, pause) = (fleet.cpu()?, Duration::from_secs(if seeds > 100 { 20 } else { 1 }));
         sleep(pause).await;
         let idle_cores = fleet.cpu()?.saturating_sub(before).div_duration_f64(pause);
         let added = fleet.usage()?.into_iter().zip(empty).map(|(now, before)| now.memory - before.memory);
@@ -152,13 +153,13 @@ impl<'a> Fleet<'a> {
         self.replicas.iter().map(|replica| Usage::of(replica)).collect()
     }
 
-    /// The most MiB that any replica has had.
-    pub(super) fn peak(&self) -> anyhow::Result<f64> {
-        Ok(self.usage()?.iter().map(|it| it.peak).fold(0.0, f64::max))
-    }
-
-    /// How many requests of the replicas have taken over 10 s. The deadline is 35.
-    pub(super) async fn slow(&self) -> anyhow::Result<f64> {
-        Ok(requests(&self.replicas, "").await?.1)
+    /// Prints what the replicas have come to since their start. No request should be late unless the hub `was_away`.
+    pub(super) async fn print_totals(&self, when: &str, was_away: bool) -> anyhow::Result<()> {
+        let peak = self.usage()?.iter().map(|it| it.peak).fold(0.0, f64::max);
+        figure(&format!("{when}: MiB of a replica at the peak"), peak, Some(1024.0), "");
+        let (late, slow) = (late_requests(&self.replicas).await?, requests(&self.replicas, "", "10").await?);
+        let what = format!("{when}: requests past their deadline");
+        figure(&what, late, (!was_away).then_some(0.0), format!("{slow} took over 10 s"));
+        Ok(())
     }
 }

@@ -35,6 +35,7 @@ pub(crate) async fn run(world: &World, report: &mut Report, seeds: Option<usize>
     figure("hub writes for each Installation, Seeds joining", each, Some(2.2), tally(&start.cost.writes));
     figure("MiB added to a replica", start.added, None, "");
     figure("cores that the replicas take at rest", start.idle_cores, None, "");
+    fleet.print_totals("after the start", false).await?;
 
     let of_all = changes::one_seed(&fleet).await?;
     for (what, large, small) in [("at once", of_all[0], of_ten[0]), ("by a rollout", of_all[1], of_ten[1])] {
@@ -44,9 +45,9 @@ pub(crate) async fn run(world: &World, report: &mut Report, seeds: Option<usize>
     ratio("three waves: CPU, against a tenth", waves.cpu, tenth_waves.cpu, Some(11.0));
     changes::on_all_at_once(&fleet).await?;
     commands::run(&fleet).await?;
-    figure("MiB of a replica at the peak", fleet.peak()?, Some(1024.0), format!("{seeds} seeds"));
-    figure("requests that took over 10 s", fleet.slow().await?, Some(0.0), "");
+    fleet.print_totals("after the changes", false).await?;
     comeback::run(&mut fleet, report).await?;
+    changes::one_more_package(&fleet).await?;
     let floor = changes::floor(fleet, &waves.writes).await?;
     ratio("three waves, against the hub's time for the writes", waves.time, floor, Some(1.5));
     Ok(())

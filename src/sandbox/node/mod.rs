@@ -20,7 +20,10 @@ use parking_lot::Mutex;
 
 use self::namespaces::Namespaces;
 pub use self::{network::Network, port_forward::PortForward};
-use super::{Binaries, Process, pinned, process::run};
+use super::{
+    Binaries, Process, pinned,
+    process::{STARTS_WITHIN, run, within},
+};
 use crate::image::{Image, Packed};
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/sandbox/node/files");
@@ -129,7 +132,7 @@ impl Node {
     }
 
     async fn await_ready<F: Future<Output = bool>>(&self, is_ready: impl Fn() -> F) -> anyhow::Result<()> {
-        let is_ready = super::process::within_start(is_ready, || self.check()).await?;
+        let is_ready = within(STARTS_WITHIN, is_ready, || self.check()).await?;
         anyhow::ensure!(is_ready, "its node did not become ready; see the logs in {}", self.folder.display());
         Ok(())
     }

@@ -47,8 +47,18 @@ const INCIDENTAL: [&str; 19] = [
     "unwantedAt",
 ];
 /// What tells of earlier releases and Installations.
-const HISTORY: [&str; 9] =
-    ["annotations", "earlier", "history", "lastGood", "releases", "rollout", "trial", "upgrade", "config"];
+const HISTORY: [&str; 10] = [
+    "annotations",
+    "earlier",
+    "history",
+    "kindsSince",
+    "lastGood",
+    "releases",
+    "rollout",
+    "trial",
+    "upgrade",
+    "config",
+];
 
 #[derive(Clone, Default)]
 pub(super) struct Snapshot {

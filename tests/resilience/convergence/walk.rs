@@ -1,24 +1,64 @@
-//! Random changes to all four sources, one object at a time.
+//! Random changes to all four sources, to a DemandRule and to which Seeds there are, one object at a time.
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     lane::{Files, Lane},
-    scenario::bystander,
+    scenario::{bystander, file},
     snapshot::Snapshot,
 };
 use crate::rig::{Fault, OBJECTS, Rig, draw, pick};
 
 const CHANGES: usize = 8;
 
+const RULE: &str = "DemandRule/dns";
+const ASKER: &str = "ConfigMap/asker";
+/// It comes and goes.
+const LAST_SEED: &str = "Seed/c";
+
+/// What may change. The last Seed is among the [`OBJECTS`] too, and so changes twice as often.
+fn ids() -> Vec<&'static str> {
+    [&OBJECTS[..], &[RULE, ASKER, LAST_SEED]].concat()
+}
+
+fn draw_one(id: &str, Lane { random, rig, .. }: &mut Lane) -> Option<Value> {
+    let labels = json!({"asks": rig.ns});
+    match id {
+        LAST_SEED if random.bool() => None,
+        RULE | ASKER if random.u8(..4) == 0 => None,
+        RULE => {
+            let spec = json!({
+                "watch": {"apiVersion": "v1", "kind": "ConfigMap", "selector": {"matchLabels": labels}},
+                "seedNames": "[self.data.seedName]", "requires": "[{'kind': 'DNSRecord', 'type': 'x'}]",
+            });
+            Some(file("DemandRule", "dns", &spec).1)
+        }
+        ASKER => Some(json!({
+            "apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "asker", "labels": labels},
+            "data": {"seedName": pick(random, &["a", "b", "c"])},
+        })),
+        _ => draw(random, id, &rig.ns),
+    }
+}
+
+/// Whether `files` have one end state, whatever came before them.
+fn has_one_end(files: &Files) -> bool {
+    // Such a Placement keeps the seeds that it has, so a fresh one may choose others.
+    let remembers = |it: &Value| it["spec"]["numberOfSeeds"].is_number();
+    // A Seed's deletion waits for what is on it.
+    let is_on_last = |it: &Value| it["spec"]["seedName"] == "c" || it["data"]["seedName"] == "c";
+    !files.values().any(|it| remembers(it) || (is_on_last(it) && !files.contains_key(LAST_SEED)))
+}
+
 fn draw_into(files: &mut Files, id: &str, lane: &mut Lane) {
-    match draw(&mut lane.random, id, &lane.rig.ns) {
-        // Such a Placement keeps the seeds that it has, so a fresh one may choose others.
-        Some(object) if object["spec"]["numberOfSeeds"].is_number() => draw_into(files, id, lane),
-        Some(object) => drop(files.insert(id.to_owned(), object)),
-        None => drop(files.remove(id)),
+    loop {
+        files.remove(id);
+        files.extend(draw_one(id, lane).map(|object| (id.to_owned(), object)));
+        if has_one_end(files) {
+            return;
+        }
     }
 }
 
@@ -36,7 +76,7 @@ async fn is_ready(rig: &Rig, snapshot: &Snapshot) -> Result<(), String> {
 /// Installs a random fleet.
 pub(super) async fn begin(lane: &mut Lane) {
     let mut files = bystander();
-    for id in OBJECTS {
+    for id in ids() {
         draw_into(&mut files, id, lane);
     }
     lane.change_to(&files).await;
@@ -46,7 +86,7 @@ pub(super) async fn walk(lane: &mut Lane, fault: Fault) {
     let (before, mut states) = (lane.arrive(&is_ready).await, vec![lane.files.clone()]);
     let mut changes = Vec::new();
     while let Some(mut files) = states.last().cloned().filter(|_| states.len() <= CHANGES) {
-        let id = pick(&mut lane.random, &OBJECTS);
+        let id = pick(&mut lane.random, &ids());
         // What is applied while it is being deleted goes all the same.
         if files.contains_key(id) || states.iter().all(|state| !state.contains_key(id)) {
             draw_into(&mut files, id, lane);

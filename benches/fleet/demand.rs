@@ -32,7 +32,7 @@ pub(crate) struct Start {
     pub(crate) rested: Duration,
     /// When they existed, and at the end.
     pub(crate) usage: [Usage; 2],
-    /// The requests that took over 10 s.
+    /// The requests that have passed their deadline.
     late: f64,
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use kube::{Client, runtime::watcher};
-use sower_deliver::explain;
 use sower_proto::{DemandRule, MetaExt, Reason};
 use sower_runtime::{ActorType, Cause, Family, Feed, Next, Pass, Supervised, Watch, trace};
 
@@ -90,10 +89,10 @@ impl Informer {
                 self.cache.forget_version(kind);
                 state.listed.entry(kind).and_modify(|works| *works = false);
                 self.handler.on_event(state, Event::CrdInDoubt(kind));
-                if let watcher::Error::InitialListFailed(error @ kube::Error::Api(status)) = &error
-                    && is_indexed
+                if let watcher::Error::InitialListFailed(error) = &error
+                    && let Some(refusal) = ListError::of(error).filter(|_| is_indexed)
                 {
-                    state.refused.insert(kind, ListError { code: status.code, message: explain(error) });
+                    state.refused.insert(kind, refusal);
                     self.handler.on_event(state, Event::AccessChanged("a list was refused"));
                 }
             }

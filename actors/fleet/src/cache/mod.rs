@@ -16,7 +16,7 @@ mod tests;
 
 pub(crate) use self::{
     informer::{Event, EventHandler, Informer},
-    state::{Cache, Held, SWEEP_AFTER, State, change_of},
+    state::{Cache, Held, ListError, SWEEP_AFTER, State, change_of},
 };
 pub use self::{
     kind::{Author, HubKind, Update},

@@ -10,6 +10,7 @@ use std::{
 use jiff::Timestamp;
 use kube::api::ApiResource;
 use parking_lot::RwLock;
+use sower_deliver::explain;
 use sower_plan::{
     Aggregates, Definitions, Index, Installations, Plan, Plans, Secrets, SeedInput, Store, planner,
 };
@@ -123,6 +124,20 @@ impl Drop for Held {
 pub(crate) struct ListError {
     pub(crate) code: u16,
     pub(crate) message: String,
+}
+
+impl ListError {
+    /// `None` if the hub is only busy or starting, or the list has outlasted its version.
+    pub(super) fn of(error: &kube::Error) -> Option<Self> {
+        let kube::Error::Api(status) = error else { return None };
+        let passes = matches!(status.code, 408 | 410 | 429 | 502..=504);
+        (!passes).then(|| Self { code: status.code, message: explain(error) })
+    }
+
+    /// Whether the right to list the kind is lacking, or its CRD. Another try will not help then.
+    pub(crate) fn is_final(&self) -> bool {
+        matches!(self.code, 403 | 404)
+    }
 }
 
 impl State {
@@ -258,7 +273,10 @@ impl Cache {
     /// Whether a watch has broken, and its kind is about to be listed again.
     pub(crate) fn is_relisting(&self) -> bool {
         let state = self.state.read();
-        state.listed.iter().any(|(kind, works)| !works && !state.refused.contains_key(kind))
+        state
+            .listed
+            .iter()
+            .any(|(kind, works)| !works && !state.refused.get(kind).is_some_and(ListError::is_final))
     }
 
     /// The cause for a change that the watches of the actor type `observer` have seen.
@@ -300,4 +318,19 @@ impl Cache {
 /// The words of a cause.
 pub(crate) fn change_of(kind: &str, name: &str, exists: bool) -> String {
     format!("{kind} {name} {}", if exists { "changed" } else { "was deleted" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_hub_has_refused_no_list_and_only_a_missing_right_or_crd_is_final() {
+        let is_final = |code| {
+            let status = kube::core::Status::failure("no", "").with_code(code);
+            ListError::of(&kube::Error::Api(status.boxed())).map(|it| it.is_final())
+        };
+        assert_eq!([410, 429, 503, 504].map(is_final), [None; 4]);
+        assert_eq!([401, 403, 404, 500].map(is_final), [false, true, true, false].map(Some));
+    }
 }

@@ -23,7 +23,7 @@ use tokio::{
 };
 
 use crate::{
-    cache::{Cache, Event, EventHandler, HubKind, Informer, Snapshot, State},
+    cache::{Cache, Event, EventHandler, HubKind, Informer, ListError, Snapshot, State},
     checkouts::Checkouts,
     controllers::{
         package::{snapshot, sources::Planned},
@@ -57,13 +57,13 @@ struct Changes(watch::Sender<u64>);
 
 impl EventHandler for Changes {
     fn on_event(&self, state: &mut State, event: Event) {
-        if state.refused.remove(SECRET).is_some() {
-            state.edit(|index| index.secrets = None);
-            state.mark_listed(SECRET);
-        }
-        for kind in LATER_KINDS {
-            if state.refused.remove(kind).is_some() {
-                state.edit(|index| index.rules.are_hidden |= kind == DemandRule::KIND);
+        for kind in LATER_KINDS.into_iter().chain([SECRET]) {
+            if state.refused.get(kind).is_some_and(ListError::is_final) {
+                state.refused.remove(kind);
+                state.edit(|index| {
+                    index.secrets.take_if(|_| kind == SECRET);
+                    index.rules.are_hidden |= kind == DemandRule::KIND;
+                });
                 state.mark_listed(kind);
             }
         }

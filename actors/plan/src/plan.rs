@@ -39,6 +39,8 @@ pub struct Plan {
     pub(crate) passed_over: BTreeSet<String>,
     /// The source objects that may want more than they could say.
     pub(crate) unsure: BTreeSet<Reason>,
+    /// Those that may want only the extensions that they name. A tenant can bring that about, so it holds nothing else.
+    pub(crate) may_want: BTreeSet<Reason>,
 }
 
 impl Plan {

@@ -45,7 +45,7 @@ fn successors(plan: &Plan, seed: &Seed, index: &Index) -> BTreeMap<String, Reaso
     let next_owner = |spec: &InstallationSpec| {
         // A Seed that is leaving still keeps the extensions that the hub's objects may need there.
         let counts = |of: &&Reason| !seed.is_leaving() || of.is_rule() || of.kind == Reason::REGISTRATION;
-        plan.unsure.iter().filter(counts).find(|of| {
+        plan.unsure.iter().chain(&plan.may_want).filter(counts).find(|of| {
             let mut sources = SOURCES.iter().filter(|source| source.gives(&of.kind, index));
             sources.any(|source| source.may_want(of, spec, seed, index))
         })

@@ -51,6 +51,8 @@ pub(crate) enum Answer {
     Doubts(Vec<Install>, Verdict),
     /// It keeps its present reasons, and nothing is wrong.
     Keep,
+    /// Likewise, and it may turn out to want what has no reason now. What is wrong is another's to say.
+    MayWant,
     /// Something is wrong that holds nothing.
     Problem(Verdict),
     /// Likewise, with the add-on of this name.

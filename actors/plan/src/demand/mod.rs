@@ -21,7 +21,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use sower_proto::{DemandRule, Installation, Reason, Registration, Seed};
+use sower_proto::{DemandRule, Installation, MetaExt, Reason, Registration, Seed};
 
 use self::{
     catalog::{Catalog, OfferState},
@@ -49,12 +49,14 @@ impl Source for OnDemand {
         _: &Seed,
         index: &Index,
     ) -> bool {
-        if of.is_rule()
-            && unwanted.extensions.iter().any(|it| index.registrations.contains_key(&it.registration))
-        {
+        let is_meant = |name: &String| of.is_rule() || (of.kind == Reason::REGISTRATION && of.name == *name);
+        let may_name_it = |name: &String| match index.registrations.get(name) {
+            Some(Err(unreadable)) if !unreadable.metadata.is_deleting() => is_meant(name),
+            entry => entry.is_some() && of.is_rule(),
+        };
+        if unwanted.extensions.iter().any(|it| may_name_it(&it.registration)) {
             return true;
         }
-        let is_meant = |name: &String| of.is_rule() || (of.kind == Reason::REGISTRATION && of.name == *name);
         let found =
             index.registrations.readable_by_key().filter(|(name, it)| is_meant(name) && !it.is_deleting());
         let mut installs = found.flat_map(|(_, it)| &it.registration.spec.install);

@@ -76,9 +76,9 @@ impl<'a> SeedDemand<'a> {
             _ => {}
         }
         for (name, entry) in &index.registrations {
-            let answer = entry
-                .as_ref()
-                .map_or(Some(Answer::Keep), |registration| seed_demand.registration(catalog, registration));
+            let answer = entry.as_ref().map_or(Some(Answer::MayWant), |registration| {
+                seed_demand.registration(catalog, registration)
+            });
             seed_demand
                 .answers
                 .extend(answer.map(|answer| (Reason::new(Reason::REGISTRATION, name), answer)));
@@ -122,7 +122,7 @@ impl<'a> SeedDemand<'a> {
                 self.rules.refuse(&self.rules.asked[*place].by.clone(), &why);
             }
         }
-        self.answers.extend(self.rules.unlisted.iter().map(|rule| (rule.clone(), Answer::Keep)));
+        self.answers.extend(self.rules.unlisted.iter().map(|rule| (rule.clone(), Answer::MayWant)));
         let unknown =
             self.rules.unknown.iter().map(|(rule, why)| (rule.clone(), Answer::Unknown(why.clone())));
         let refused =
@@ -258,15 +258,11 @@ impl<'a> SeedDemand<'a> {
         let is_doubted =
             spec.resources.iter().any(|resource| self.doubted.contains(&resource.provided.need.folded()));
         // Which of two primaries is the older can change, as when a hub is rebuilt. That removes nothing.
-        let keeps = self.is_partial
-            || is_doubted
-            || self.was_asked_by_unknown(catalog, info)
-            || matches!(demand, Demand::Outranked(_));
+        let keeps = self.was_asked_by_unknown(catalog, info) || matches!(demand, Demand::Outranked(_));
         Some(match info.selects(seed) {
             Ok(false) => return None,
-            _ if !demand.is_wanted() => {
-                return keeps.then_some(Answer::Keep);
-            }
+            _ if !demand.is_wanted() && (self.is_partial || is_doubted) => Answer::MayWant,
+            _ if !demand.is_wanted() => return keeps.then_some(Answer::Keep),
             Err(why) => Answer::Unknown(broken_selector(&why)),
             Ok(true) if info.is_deleting() => Answer::Keep,
             Ok(true) if !metadata.has_finalizer() => Answer::Unknown(verdicts::waiting_for_finalizer()),

@@ -165,6 +165,15 @@ fn a_deleted_seed_loses_no_extension_that_a_failed_object_may_want() {
 }
 
 #[test]
+fn an_extension_without_reasons_stays_while_its_registration_cannot_be_read() {
+    let mut hub = Hub::new(json!({"seedNames": "['eu']"}));
+    hub.with(&[("1", "a", ""), ("2", "b", "")]);
+    assert_eq!(hub.with(&[]), "");
+    hub.index.registrations.insert("a".into(), Err(crate::Unreadable::default().into()));
+    assert_eq!(hub.holds(), ["MayBeWanted", "CheckingUse"]);
+}
+
+#[test]
 fn a_seed_s_status_stays_small_whatever_its_objects_or_its_agent_say() {
     let mut hub = Hub::new(json!({"where": "Seeds"}));
     let names: Vec<_> = (0..500).map(|n| format!("n{n:03}")).collect();

@@ -83,6 +83,10 @@ impl<'a> Draft<'a> {
                 self.plan.problems.push(Problem { add_on: Some(name), ..Problem::new(reason.clone(), why) });
             }
             Answer::Keep => drop(self.keeping.insert(reason.clone())),
+            Answer::MayWant => {
+                self.plan.may_want.insert(reason.clone());
+                self.add(reason, Answer::Keep);
+            }
             Answer::Problem(verdict) => self.plan.problems.push(Problem::new(reason.clone(), verdict)),
         }
     }

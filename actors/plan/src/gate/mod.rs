@@ -94,13 +94,14 @@ fn after(from: Timestamp, length: Duration) -> Timestamp {
 }
 
 /// Decides for the Package `name`. Its status in `package` may be newer than `fleet` has it. `target` is what [`target`] names,
-/// if it could be read.
+/// if it could be read. The hub has `refused` so many moves of the last decision.
 pub fn decide(
     name: &str,
     package: &PackageInfo,
     fleet: &Aggregates,
     target: Option<&Target>,
     clock: Clock,
+    refused: usize,
 ) -> Decision {
     let mut decision =
         Decision { status: package.gate().cloned().unwrap_or_default(), ..Decision::default() };
@@ -112,7 +113,8 @@ pub fn decide(
 
     let builder = MemberBuilder { package, index, plans: &fleet.plans, clock };
     let members: Vec<_> = groups.iter().filter_map(|group| builder.member(group)).collect();
-    rollout::decide(name, package, &members, target, clock, &mut decision);
+    // Those that were refused come first again, and must leave room for others.
+    rollout::decide(name, package, &members, target, clock, waves::AT_A_TIME + refused, &mut decision);
     removal::decide(name, package, &groups, index, clock, &mut decision);
     decision
 }

@@ -30,6 +30,8 @@ pub(super) struct RolloutStepper<'a> {
     pub(super) passed: Vec<String>,
     pub(super) target: Option<&'a Target>,
     pub(super) clock: Clock,
+    /// The most promotions that it makes.
+    pub(super) batch: usize,
     pub(super) out: &'a mut Decision,
 }
 
@@ -46,6 +48,7 @@ pub(super) fn decide<'a>(
     members: &'a [Member<'a>],
     target: Option<&Target>,
     clock: Clock,
+    batch: usize,
     out: &mut Decision,
 ) {
     let policy = package.policies.rollout.clone().unwrap_or_default();
@@ -57,8 +60,9 @@ pub(super) fn decide<'a>(
     let mut rollout = out.status.rollout.take();
     let passed = rollout.iter().filter(|rollout| rollout.state == RolloutState::Complete || rollout.catch_up);
     let passed = passed.flat_map(|it| it.releases.clone()).collect();
-    let verdict = RolloutStepper { name, package, policy, members, proven, passed, target, clock, out }
-        .step(&mut rollout);
+    let verdict =
+        RolloutStepper { name, package, policy, members, proven, passed, target, clock, batch, out }
+            .step(&mut rollout);
     (out.status.rollout, out.verdict) = (rollout, verdict);
 }
 

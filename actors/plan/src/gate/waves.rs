@@ -165,7 +165,7 @@ impl<'a> RolloutStepper<'a> {
     }
 
     fn walk(&mut self, rollout: &mut Rollout, staged: &[(&'a Member<'a>, Stage)]) -> Option<Verdict> {
-        let (last, mut left_behind, mut all_proven) = (self.policy.waves.len(), None, true);
+        let (last, mut left_behind, mut kept_open) = (self.policy.waves.len(), None, None);
         for place in 0..=last {
             let wave = self.policy.waves.get(place).cloned().unwrap_or_default();
             let here: Vec<_> = staged.iter().copied().filter(|entry| entry.0.facts.wave == place).collect();
@@ -192,17 +192,20 @@ impl<'a> RolloutStepper<'a> {
                 true => self.unproven(rollout, staged, false),
                 false => self.unproven(rollout, &here, true),
             };
-            all_proven &= unproven.is_none();
-            let verdict = (unproven.filter(|_| is_followed || place == last))
-                .or_else(|| self.soak(rollout, &wave, &here))
-                .map(|verdict| verdict.about(&title));
+            let unproven = unproven.map(|verdict| verdict.about(&title));
+            kept_open = kept_open.or_else(|| unproven.clone());
+            let verdict = match unproven.filter(|_| is_followed || place == last) {
+                // It asks for an order, which passes the first wave that is open.
+                Some(verdict) if verdict.phase == Phase::Stalled => kept_open.clone(),
+                unproven => unproven.or_else(|| Some(self.soak(rollout, &wave, &here)?.about(&title))),
+            };
             if let Some(verdict) =
                 waiting.or(verdict).or_else(|| left_behind.take().filter(|_| place == last))
             {
                 return Some(verdict);
             }
             // A wave that has proved nothing stays open, as a later one may yet come to need the release.
-            if all_proven {
+            if kept_open.is_none() {
                 // The last is passed by an order alone, which ends the rollout whatever it waits for.
                 rollout.passed = (place + 1).min(last);
             }
@@ -228,9 +231,9 @@ impl<'a> RolloutStepper<'a> {
         let mut taken: SeedSet<'_> =
             superseded.chain(of(Stage::Updating)).map(|member| member.group).collect();
         // Of a group, no more than these can get a slot. One that is alone may be on a seed that has one.
-        let free = slots.saturating_sub(taken.len()).clamp(1, AT_A_TIME);
+        let free = slots.saturating_sub(taken.len()).clamp(1, self.batch);
         let ready = of(Stage::Ready).flat_map(|member| {
-            let places = member.group.places().take(if keeps_slot(&member) { AT_A_TIME } else { free });
+            let places = member.group.places().take(if keeps_slot(&member) { self.batch } else { free });
             places.map(move |place| (member, place))
         });
         let mut ready: Vec<_> = ready.collect();
@@ -246,7 +249,7 @@ impl<'a> RolloutStepper<'a> {
                 changing.insert(&place.seed);
                 self.out.moves.extend(member.promote(place, &rollout.id, self.clock.now));
             }
-            if self.out.moves.len() >= AT_A_TIME {
+            if self.out.moves.len() >= self.batch {
                 self.out.wake_at(self.clock.now);
                 break;
             }

@@ -1,6 +1,10 @@
 //! A hub in memory, with the passes of its actors. Each write is checked before it is made.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -35,6 +39,8 @@ pub(super) struct Hub {
     pub(super) writes: usize,
     /// Each a second, a Package and a seed: the removals that nobody has confirmed.
     pub(super) approvals: Vec<(i64, usize, String)>,
+    /// By Installation: the second at which it last lost its reasons.
+    pub(super) unwanted_since: BTreeMap<String, i64>,
     /// Each a Package and a version that has been healthy on a seed of the first wave.
     pub(super) proved: BTreeSet<(usize, u32)>,
     /// Whether somebody hurries each rollout that waits for an order.
@@ -54,7 +60,8 @@ pub(super) fn version_of(spec: &InstallationSpec) -> Option<u32> {
 
 impl Hub {
     pub(super) fn new(random: &mut Rng, sabotage: Option<Rule>) -> Self {
-        let (plans, statuses, second, writes, approvals, proved, is_hurried) = Default::default();
+        let (plans, statuses, second, writes, approvals, unwanted_since, proved, is_hurried) =
+            Default::default();
         let (intent, index, aggregates) = (Intent::new(random), Index::new(HOME), Aggregates::empty(HOME));
         let log = vec![format!("{intent:?}")];
         let mut hub = Self {
@@ -66,6 +73,7 @@ impl Hub {
             second,
             writes,
             approvals,
+            unwanted_since,
             proved,
             is_hurried,
             log,
@@ -128,6 +136,9 @@ impl Hub {
         self.log.push(format!(
             "  {by}: {seed} {name} at {runs:?}, {pending:?} pending, {reasons} reasons, removal {removal:?}"
         ));
+        if spec.reasons.is_empty() && !present.spec.reasons.is_empty() {
+            self.unwanted_since.insert(spec.object_name(), self.second);
+        }
         let mut new = Installation { spec, ..present.clone() };
         *new.metadata.generation.get_or_insert(0) += 1;
         self.put(new);
@@ -269,7 +280,7 @@ impl Hub {
         }
         self.aggregates.follow(&self.index, &self.plans).for_each(drop);
         let clock = Clock { now: self.now(), started: Timestamp::UNIX_EPOCH, grace: self.grace() };
-        let decision = gate::decide(name, &package, &self.aggregates, None, clock);
+        let decision = gate::decide(name, &package, &self.aggregates, None, clock, 0);
         for (present, spec) in &decision.moves {
             rules::of_move(self, number, &decision, present, spec)?;
         }

@@ -7,6 +7,15 @@ pub(super) const SEEDS: usize = 4;
 pub(super) const PACKAGES: [&str; 5] = ["base", "app", "dns", "mesh", "placed"];
 pub(super) const BASE: usize = 0;
 pub(super) const APP: usize = 1;
+/// Each a kind, and a name if there are several of that.
+const SOURCES: [(&str, &str); 6] = [
+    ("Configuration", "c0"),
+    ("Configuration", "c1"),
+    ("Registration", ""),
+    ("DemandRule", ""),
+    ("ModuleSet", ""),
+    ("Assignment", ""),
+];
 
 #[derive(Clone, Debug)]
 pub(super) struct Intent {
@@ -327,14 +336,20 @@ impl Intent {
 
     /// What all of them say together.
     pub(super) fn wants(&self, seed: usize, package: usize) -> Want {
-        let sources = [
-            ("Configuration", "c0"),
-            ("Configuration", "c1"),
-            ("Registration", ""),
-            ("DemandRule", ""),
-            ("ModuleSet", ""),
-            ("Assignment", ""),
-        ];
-        sources.into_iter().map(|source| self.answer(source, seed, package)).max().unwrap_or(Want::No)
+        SOURCES.into_iter().map(|source| self.answer(source, seed, package)).max().unwrap_or(Want::No)
+    }
+
+    /// Whether any that names `package` does not say no. One that cannot be read names only what lists it.
+    pub(super) fn may_want(&self, seed: usize, package: usize) -> bool {
+        let is_unreadable = |source: &(&str, &str)| match *source {
+            ("Configuration", name) => self.configurations[usize::from(name == "c1")].is_unreadable,
+            ("ModuleSet", _) => self.sets[seed].is_unreadable,
+            ("Assignment", _) => self.assignment.is_unreadable,
+            _ => false,
+        };
+        SOURCES
+            .into_iter()
+            .filter(|it| !is_unreadable(it))
+            .any(|it| self.answer(it, seed, package) != Want::No)
     }
 }

@@ -12,7 +12,7 @@ use crate::{Step, gate::Decision};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Rule {
-    /// An Installation loses a reason only if that source says no, and goes only if none says yes.
+    /// An Installation loses a reason only if that source says no, and goes only if all that name it say no.
     UnknownIsNotUnwanted,
     /// It goes only once it has been unwanted for the grace period.
     Grace,
@@ -77,14 +77,12 @@ pub(super) fn of_step(hub: &Hub, seed: usize, step: &Step) -> Result<(), Broken>
         let are_no = lost.all(|it| hub.intent.answer((&it.kind, &it.name), seed, package) == Want::No);
         return Rule::UnknownIsNotUnwanted.check(are_no, what);
     }
-    Rule::UnknownIsNotUnwanted
-        .check(spec.is_unwanted() && hub.intent.wants(seed, package) != Want::Yes, what)?;
+    Rule::UnknownIsNotUnwanted.check(spec.is_unwanted() && !hub.intent.may_want(seed, package), what)?;
     // Otherwise nothing is taken off the seed.
     if spec.orphan || spec.release.is_none() {
         return Ok(());
     }
-    let since = spec.unwanted_since.as_ref().map_or(hub.second, |time| time.0.as_second());
-    Rule::Grace.check(since + GRACE <= hub.second, what)?;
+    Rule::Grace.check(hub.unwanted_since[&spec.object_name()] + GRACE <= hub.second, what)?;
     let is_allowed =
         hub.intent.packages[package].policy != "Orphan" && spec.removal == Some(Approval::Approved);
     Rule::RemovalPolicy.check(is_allowed, what)?;

@@ -21,15 +21,29 @@ use crate::{
     metrics, origin,
 };
 
+/// What a Package's actor keeps from one pass of its gate to the next.
+pub(super) struct Memory {
+    /// Before that, the gate was another replica's, or nobody's.
+    begun: Timestamp,
+    /// How many of the last moves the hub has refused.
+    refused: usize,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self { begun: Timestamp::now(), refused: 0 }
+    }
+}
+
 impl Packages {
     /// Gives the time until something is due.
     #[tracing::instrument(name = "gate", skip_all, fields(sower.package = name))]
-    pub(super) async fn run_gate(&self, name: &str, begun: Timestamp) -> anyhow::Result<Option<Duration>> {
+    pub(super) async fn run_gate(&self, name: &str, memory: &mut Memory) -> anyhow::Result<Option<Duration>> {
         let hub = &self.hub;
 
         let mut package =
             self.read(name).ok_or(Requeue::NotSynced)?.transpose().map_err(|_| Requeue::Conflict)?;
-        let mut decision = self.decide(name, begun, package.as_deref()).await?;
+        let mut decision = self.decide(name, memory, package.as_deref()).await?;
         let before = package.as_ref().and_then(|it| it.gate()).map(milestones).unwrap_or_default();
         if !decision.0.moves.is_empty() || (package.is_some() && milestones(&decision.0.status) != before) {
             // With a watch down, the plans may lack the very change that a canary is to get first.
@@ -47,7 +61,7 @@ impl Packages {
                 return Err(Requeue::Conflict.into());
             }
             self.await_users(name, &decision.0).await?;
-            decision = self.decide(name, begun, live.as_deref()).await?;
+            decision = self.decide(name, memory, live.as_deref()).await?;
             package = live;
         }
         let (Decision { status, moves, verdict, due }, releases) = decision;
@@ -76,8 +90,10 @@ impl Packages {
             origin::resume(&span, &present.metadata);
             hub.replace(&Installation { spec, ..(*present).clone() }).instrument(span).await
         });
-        let errors = futures::future::join_all(writes).await.into_iter().filter_map(Result::err);
-        errors.min_by_key(is_requeue).map_or(Ok(()), Err)?;
+        let errors: Vec<_> =
+            futures::future::join_all(writes).await.into_iter().filter_map(Result::err).collect();
+        memory.refused = errors.iter().filter(|error| is_fault(error)).count();
+        errors.into_iter().min_by_key(is_requeue).map_or(Ok(()), Err)?;
         Ok(due.map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default()))
     }
 
@@ -106,7 +122,7 @@ impl Packages {
     async fn decide(
         &self,
         name: &str,
-        begun: Timestamp,
+        &Memory { begun, refused }: &Memory,
         package: Option<&PackageInfo>,
     ) -> anyhow::Result<(Decision, Vec<PackageRelease>)> {
         let hub = &self.hub;
@@ -122,7 +138,7 @@ impl Packages {
         };
         let missing = PackageInfo::default();
         let package = package.unwrap_or(&missing);
-        let decision = gate::decide(name, package, &fleet, target.as_ref(), clock);
+        let decision = gate::decide(name, package, &fleet, target.as_ref(), clock, refused);
         let releases = history::conclude(package, &decision.status, fleet.using(name), now);
         Ok((decision, releases))
     }

@@ -19,7 +19,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use jiff::Timestamp;
 use sower_deliver::Failure;
 use sower_plan::{Entry, PackageInfo};
 use sower_proto::{
@@ -70,25 +69,13 @@ struct FetchBackoff {
     poll: Poll,
 }
 
+#[derive(Default)]
 pub(crate) struct State {
     backoff: FetchBackoff,
-    /// Before that, the gate was another replica's, or nobody's.
-    begun: Timestamp,
+    gate: gate::Memory,
     missing_since: Option<Instant>,
     asked: history::Known,
     users: collect::KnownUsers,
-}
-
-impl Default for State {
-    fn default() -> Self {
-        Self {
-            backoff: FetchBackoff::default(),
-            begun: Timestamp::now(),
-            missing_since: None,
-            asked: None,
-            users: collect::KnownUsers::default(),
-        }
-    }
 }
 
 impl ActorType for Packages {
@@ -109,8 +96,7 @@ impl ActorType for Packages {
 
 impl Packages {
     async fn pass(&self, name: &str, state: &mut State) -> anyhow::Result<Next> {
-        let (hub, begun, State { backoff, missing_since, asked, users, .. }) =
-            (&self.hub, state.begun, state);
+        let (hub, State { backoff, gate, missing_since, asked, users }) = (&self.hub, state);
         let Some(entry) = self.read(name) else { return Ok(Next::Stop) };
         *missing_since = entry.is_none().then(|| missing_since.unwrap_or_else(Instant::now));
         let live = entry.iter().flatten().find(|it| !it.is_deleting());
@@ -126,7 +112,7 @@ impl Packages {
                     return Err(Requeue::Conflict.into());
                 }
                 // Its Installations must still be able to go.
-                let next_in = self.run_gate(name, begun).await?;
+                let next_in = self.run_gate(name, gate).await?;
                 let is_used =
                     hub.view(|index| index.installations.is_used(name)).ok_or(Requeue::NotSynced)?;
                 let spared_for =
@@ -142,7 +128,7 @@ impl Packages {
             }
             Some(Err(unreadable)) => self.finalize(name, &unreadable.metadata).await.map(|()| None)?,
             Some(Ok(info)) if info.is_deleting() => {
-                let next_in = self.run_gate(name, begun).await?;
+                let next_in = self.run_gate(name, gate).await?;
                 self.finalize(name, &info.metadata).await?;
                 next_in
             }
@@ -152,7 +138,7 @@ impl Packages {
                 let prepared =
                     self.snapshot_if_due(name, &info, backoff).await.and(values::snapshot(hub, name).await);
                 let noted = self.note_release(name, asked).await;
-                let next_in = self.run_gate(name, begun).await?;
+                let next_in = self.run_gate(name, gate).await?;
                 prepared.and(noted)?;
                 let history = self
                     .read(name)

@@ -31,6 +31,10 @@ pub(super) struct Fleet {
     pub(super) verdict: Option<Verdict>,
     /// Each seed that the gate has given a release, in order, with that release.
     pub(super) given: Vec<(usize, String)>,
+    /// The seeds whose Installations the hub lets the gate not change.
+    pub(super) protected: Vec<String>,
+    /// How many of the gate's last moves were of those.
+    refused: usize,
     /// What the Secret of each release holds, by its number.
     asked: Vec<Asked>,
 }
@@ -49,6 +53,8 @@ impl Fleet {
             started: 0,
             verdict: None,
             given: Vec::new(),
+            protected: Vec::new(),
+            refused: 0,
             asked: Vec::new(),
         };
         for wave in waves {
@@ -256,7 +262,7 @@ impl Fleet {
         let target = crate::gate::target(package)
             .map(|it| Target { release: it.clone(), asked: self.asked[it.number - 1].clone() });
         let [(decision, releases), one_by_one] = [&fleet, &fleet.ungrouped()].map(|fleet| {
-            let mut decision = decide("app", package, fleet, target.as_ref(), clock);
+            let mut decision = decide("app", package, fleet, target.as_ref(), clock, self.refused);
             decision.moves.sort_by_key(|(_, spec)| spec.object_name());
             let releases = history::conclude(package, &decision.status, fleet.using("app"), self.now());
             (decision, releases)
@@ -279,7 +285,10 @@ impl Fleet {
                 ..package.status.take().unwrap_or_default()
             });
         });
-        for (old, spec) in decision.moves.into_iter().take(left) {
+        let (refused, moves): (Vec<_>, Vec<_>) =
+            decision.moves.into_iter().partition(|(_, spec)| self.protected.contains(&spec.seed_name));
+        self.refused = refused.len();
+        for (old, spec) in moves.into_iter().take(left) {
             let seed = spec.seed_name[1..].parse().unwrap();
             let is_given = spec.trial.is_some() && spec.release != old.spec.release;
             self.update(&old, spec);

@@ -23,7 +23,7 @@ pub(crate) fn aggregates(index: &Index) -> Aggregates {
 pub(crate) fn pass(index: &mut Index, now: Timestamp, grace: Duration) {
     let (fleet, clock) = (aggregates(index), Clock { now, started: now, grace });
     let gates =
-        index.packages.readable_by_key().map(|(name, package)| decide(name, package, &fleet, None, clock));
+        index.packages.readable_by_key().map(|(name, package)| decide(name, package, &fleet, None, clock, 0));
     let moves: Vec<_> = gates.flat_map(|decision| decision.moves).collect();
     for (old, spec) in moves {
         index

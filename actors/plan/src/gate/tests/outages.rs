@@ -133,3 +133,19 @@ fn an_add_on_stays_while_the_source_that_takes_it_over_cannot_say_so() {
         assert_eq!(fleet.all_run(), "-");
     }
 }
+
+#[test]
+fn a_rollout_that_waits_for_an_order_names_the_wave_that_the_order_passes() {
+    let mut policies = canary(json!({}));
+    policies["rollout"]["maxFailures"] = 1.into();
+    let mut fleet = Fleet::new(&[0], policies);
+    fleet.publish("bad");
+    fleet.settle();
+    fleet.wait(120);
+    for wave in ["wave 1: ", "the last wave: "] {
+        let said = &fleet.verdict.as_ref().unwrap().message;
+        assert!(said.starts_with(wave) && said.contains("sower rollout promote"), "{said}");
+        assert_eq!(fleet.order(sower_proto::Action::Promote), None);
+    }
+    assert!(!fleet.rollout().unwrap().is_open());
+}

@@ -303,3 +303,17 @@ fn an_order_stops_a_large_wave_between_two_batches() {
     assert_eq!(fleet.given.len(), AT_A_TIME);
     assert!(!fleet.all_run().contains("v2"));
 }
+
+#[test]
+fn a_batch_that_the_hub_refuses_keeps_no_other_seed_waiting() {
+    let mut fleet = Fleet::new(&[0; AT_A_TIME + 5], json!({"rollout": {}}));
+    fleet.protected = fleet.index.seeds.keys().take(AT_A_TIME).cloned().collect();
+    fleet.publish("v2");
+    for seed in 0..AT_A_TIME + 5 {
+        fleet.plan(seed);
+    }
+    fleet.gate(usize::MAX);
+    assert_eq!(fleet.given.len(), 0);
+    fleet.gate(usize::MAX);
+    assert_eq!(fleet.given.len(), 5);
+}

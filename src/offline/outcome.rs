@@ -162,7 +162,12 @@ impl Outcome {
             }
             let action = match present {
                 None => Action::Create,
-                Some(_) if spec.orphan || index.seed(seed).is_some_and(|it| it.orphans()) => Action::Orphan,
+                Some(_)
+                    if (spec.orphan && held_by.is_none())
+                        || index.seed(seed).is_some_and(|it| it.orphans()) =>
+                {
+                    Action::Orphan
+                }
                 Some(_) if spec.is_unwanted() && held_by.is_none() => Action::Delete,
                 Some(present) if spec.is_unwanted() || present.spec == spec => Action::Keep,
                 Some(_) => Action::Update,

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use sower_deliver::{Failure, render::Reads};
 use sower_plan::{EntryExt, summary};
 use sower_proto::{
-    Installation, MetaExt, Seed,
+    ConditionReason, Installation, MetaExt, Seed,
     condition::{Phase, Verdict},
     ready,
 };
@@ -160,7 +160,12 @@ impl Installations {
             return hub.report_by_key::<Installation>(&name, &paused).await.map(|()| Next::Stop);
         }
         match (installation.has_nothing_on_the_seed(), spec.orphan) {
-            (false, true) if !metadata.is_deleting() => return Ok(Next::Stop),
+            (false, true) if !metadata.is_deleting() => {
+                if let Some(hold) = hold.filter(|it| it.reason == ConditionReason::MayBeWanted) {
+                    hub.report_by_key::<Installation>(&name, &hold).await?;
+                }
+                return Ok(Next::Stop);
+            }
             (false, false) => {
                 hub.add_finalizer::<Installation>(metadata).await?;
                 if installation.is_wanted_again() {

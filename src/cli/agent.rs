@@ -33,18 +33,10 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, seed: &HubArgs) -> anyhow::Result<()> {
     let _telemetry = args.logs.install(None, &[])?;
-    super::block_on(async {
-        let (stop, runtime) = (super::stop_signal()?, Runtime::start().await?);
-        tokio::select! {
-            failure = Box::pin(serve(args, seed, &runtime)) => return failure,
-            () = stop => {}
-        }
-        runtime.drain(Duration::from_secs(2)).await;
-        Ok(())
-    })
+    super::run_on_seed(async |runtime| start(args, seed, runtime).await)
 }
 
-async fn serve(args: &Args, seed: &HubArgs, runtime: &Runtime) -> anyhow::Result<()> {
+async fn start(args: &Args, seed: &HubArgs, runtime: &Runtime) -> anyhow::Result<()> {
     // A file that has served may be gone. Whether it was needed shows later.
     let (join, missing) = match &args.join_file {
         Some(path) if path != "-" && !path.exists() => {
@@ -67,5 +59,5 @@ async fn serve(args: &Args, seed: &HubArgs, runtime: &Runtime) -> anyhow::Result
         let routes = Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready));
         tokio::spawn(axum::serve(listener, routes).into_future());
     }
-    Err(runtime.failed().await)
+    Ok(())
 }

@@ -45,6 +45,7 @@ use std::{io, process::ExitCode};
 use clap::{Parser, Subcommand};
 use sower_fleet::Additions;
 use sower_proto::names;
+use sower_runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::{hub::HubArgs, output::Objects};
@@ -205,6 +206,23 @@ fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()
     // A blocked name lookup must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     result
+}
+
+/// Has `start` start actors on a seed, and runs them until one fails for good or a signal comes.
+fn run_on_seed(start: impl AsyncFnOnce(&Runtime) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    block_on(async {
+        let (stop, runtime) = (stop_signal()?, Runtime::start().await?);
+        let work = async {
+            start(&runtime).await?;
+            Err(runtime.failed().await)
+        };
+        tokio::select! {
+            failure = Box::pin(work) => return failure,
+            () = stop => {}
+        }
+        runtime.drain(std::time::Duration::from_secs(2)).await;
+        Ok(())
+    })
 }
 
 /// Resolves on SIGTERM or Ctrl-C. They are caught from this call on.

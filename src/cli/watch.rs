@@ -1,9 +1,5 @@
 //! `sower watch`.
 
-use std::time::Duration;
-
-use sower_runtime::Runtime;
-
 use super::{HubArgs, run::Logs};
 use crate::reporter;
 
@@ -20,17 +16,7 @@ pub(super) struct Args {
 
 pub(super) fn run(args: &Args, seed: &HubArgs) -> anyhow::Result<()> {
     let _telemetry = args.logs.install(None, &[])?;
-    super::block_on(async {
-        let (stop, runtime) = (super::stop_signal()?, Runtime::start().await?);
-        let work = async {
-            reporter::start(&runtime, seed.connect_to("seed").await?, seed.namespace()).await?;
-            Err(runtime.failed().await)
-        };
-        tokio::select! {
-            failure = work => return failure,
-            () = stop => {}
-        }
-        runtime.drain(Duration::from_secs(2)).await;
-        Ok(())
+    super::run_on_seed(async |runtime| {
+        reporter::start(runtime, seed.connect_to("seed").await?, seed.namespace()).await
     })
 }

@@ -1,4 +1,4 @@
-//! All agents come back at once: after every replica was killed, and after the hub was away.
+//! All agents come back at once: after every replica was killed, and after the hub's servers were.
 
 use std::{
     sync::atomic::Ordering,
@@ -29,7 +29,7 @@ pub(super) async fn run(fleet: &mut Fleet<'_>, report: &mut Report) -> anyhow::R
     fleet.hub.cluster.signal(Signal::STOP)?;
     sleep(OUTAGE).await;
     let before = Before::now(fleet)?;
-    fleet.hub.cluster.signal(Signal::CONT)?;
+    fleet.hub.cluster.restart(&fleet.hub.world.binaries, |_| {}).await?;
     measure(fleet, "after an outage", before, report).await?;
     fleet.print_totals("after an outage", true).await
 }

@@ -122,6 +122,24 @@ async fn confirm_waits_each_time_and_orphan_leaves_the_objects_even_when_the_see
 }
 
 #[tokio::test]
+async fn an_add_on_is_not_orphaned_while_its_next_source_cannot_say_what_it_wants() {
+    let rig = Rig::with_seeds(1).await;
+    let name = rig.installation("a", "app");
+    rig.package_with("app", &config_map("app", "1"), json!({"removal": {"policy": "Orphan"}})).await;
+    rig.install(&["app"]).await;
+    let unsure = json!({"components": [{"package": "app", "values": {"zone": "${seed.labels.zone}"}}]});
+    rig.hub.put("Configuration", "next", unsure).await;
+    rig.hub.delete("Configuration", "base").await;
+    rig.hub.waits_for("Installation", &name, "it stays until Configuration next").await;
+    let package = rig.hub.get("Package", "app").await.to_string();
+    assert_eq!(rig.json(&["plan", "-f", "-"], &package).await["installations"][0]["action"], "keep");
+
+    rig.hub.label("Seed", "a", json!({"zone": "north"})).await;
+    rig.settled().await;
+    assert_eq!((rig.seeds[0].deletes(), rig.hub.deletes()), (vec![], vec![]));
+}
+
+#[tokio::test]
 async fn a_held_module_keeps_its_default_resource() {
     let rig = Rig::with_seeds(1).await;
     rig.publish_widgets("1.0.0", 1).await;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use kube::{Client, runtime::watcher};
+use sower_deliver::explain;
 use sower_proto::{DemandRule, MetaExt, Reason};
 use sower_runtime::{ActorType, Cause, Family, Feed, Next, Pass, Supervised, Watch, trace};
 
@@ -89,9 +90,9 @@ impl Informer {
                 self.cache.forget_version(kind);
                 state.listed.entry(kind).and_modify(|works| *works = false);
                 self.handler.on_event(state, Event::CrdInDoubt(kind));
-                if let watcher::Error::InitialListFailed(error) = &error
-                    && let Some(refusal) = ListError::of(error).filter(|_| is_indexed)
-                {
+                let watcher::Error::InitialListFailed(error) = &error else { return };
+                state.last_failure = Some(explain(error));
+                if let Some(refusal) = ListError::of(error).filter(|_| is_indexed) {
                     state.refused.insert(kind, refusal);
                     self.handler.on_event(state, Event::AccessChanged("a list was refused"));
                 }

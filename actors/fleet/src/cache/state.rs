@@ -99,6 +99,8 @@ pub(crate) struct State {
     pub(crate) listed: HashMap<&'static str, bool>,
     /// The kinds whose list the hub refuses.
     pub(crate) refused: BTreeMap<&'static str, ListError>,
+    /// Why a list has last failed, also if it was not refused.
+    pub(crate) last_failure: Option<String>,
     /// When a list last ended. Statuses from before that may be out of date.
     listed_at: Timestamp,
     pub(crate) origins: TraceOrigins,
@@ -142,8 +144,9 @@ impl ListError {
 
 impl State {
     fn new(index: Index, indexed: usize) -> Self {
-        let (listed, refused, listed_at, origins, holds) = Default::default();
-        Self { snapshot: Arc::new(Snapshot::new(index)), indexed, listed, refused, listed_at, origins, holds }
+        let (listed, refused, last_failure, listed_at, origins, holds) = Default::default();
+        let snapshot = Arc::new(Snapshot::new(index));
+        Self { snapshot, indexed, listed, refused, last_failure, listed_at, origins, holds }
     }
 
     pub(crate) fn is_complete(&self) -> bool {
@@ -254,10 +257,12 @@ impl Cache {
     /// What a rollup says while the hub refuses to list a kind.
     pub(crate) fn list_error(&self) -> Option<Verdict> {
         let state = self.state.read();
-        let (kind, ListError { message, .. }) = state.refused.first_key_value()?;
-        let message =
-            format!("cannot list {kind}s on the hub: {message}; nothing is removed until sower can");
-        Some(stalled!(InputUnknown, "{message}"))
+        let (kind, error) = state.refused.first_key_value()?;
+        let (why, held) = (&error.message, if error.is_final() { "removed" } else { "added or removed" });
+        Some(stalled!(
+            InputUnknown,
+            "cannot list {kind}s on the hub: {why}; nothing is {held} until sower can"
+        ))
     }
 
     /// Since when every watch has been working; `None` while one is not.

@@ -132,11 +132,12 @@ impl Mirror {
         runtime.register_local(&family, informer).await?;
         family.wake("hub", &Cause::new("a command started"));
         let refusal = || cache.state.read().refused.clone().pop_first();
-        let is_listed = || {
-            let state = cache.state.read();
-            cache.kinds.iter().all(|kind| state.listed.contains_key(kind.name) || later.contains(&kind.name))
+        let unlisted = || {
+            let (state, mut kinds) = (cache.state.read(), cache.kinds.iter().map(|kind| kind.name));
+            kinds.find(|kind| !state.listed.contains_key(kind) && !later.contains(kind))
         };
-        let is_read = || is_listed() && (!later.is_empty() || has_all_askers(&cache.state.read().snapshot));
+        let is_read =
+            || unlisted().is_none() && (!later.is_empty() || has_all_askers(&cache.state.read().snapshot));
         let mut waited = Duration::ZERO;
         for patience in [PATIENCE, PATIENCE_IF_LARGE] {
             let read =
@@ -157,8 +158,9 @@ impl Mirror {
                 )
             }
             Some((kind, error)) => bail!("cannot list the {kind} objects: {}", error.message),
-            None if !is_listed() => {
-                bail!("the hub has not listed all kinds within {waited:?}")
+            None if let Some(kind) = unlisted() => {
+                let why = cache.state.read().last_failure.clone().unwrap_or("it is too slow".to_owned());
+                bail!("the hub has not listed the {kind} objects within {waited:?}: {why}")
             }
             None => Ok(Self {
                 hub,

@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 use super::{Packages, part, parts};
 use crate::{
-    hub::{Requeue, StatusUpdate, is_fault, is_requeue},
+    hub::{Denied, Requeue, StatusUpdate, is_fault, is_requeue},
     metrics, origin,
 };
 
@@ -92,7 +92,7 @@ impl Packages {
         });
         let errors: Vec<_> =
             futures::future::join_all(writes).await.into_iter().filter_map(Result::err).collect();
-        memory.refused = errors.iter().filter(|error| is_fault(error)).count();
+        memory.refused = errors.iter().filter(|error| error.is::<Denied>()).count();
         errors.into_iter().min_by_key(is_requeue).map_or(Ok(()), Err)?;
         Ok(due.map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default()))
     }

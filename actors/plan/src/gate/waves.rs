@@ -194,11 +194,11 @@ impl<'a> RolloutStepper<'a> {
             };
             let unproven = unproven.map(|verdict| verdict.about(&title));
             kept_open = kept_open.or_else(|| unproven.clone());
-            let verdict = match unproven.filter(|_| is_followed || place == last) {
-                // It asks for an order, which passes the first wave that is open.
-                Some(verdict) if verdict.phase == Phase::Stalled => kept_open.clone(),
-                unproven => unproven.or_else(|| Some(self.soak(rollout, &wave, &here)?.about(&title))),
-            };
+            let verdict = (unproven.filter(|_| is_followed || place == last))
+                .or_else(|| Some(self.soak(rollout, &wave, &here)?.about(&title)));
+            // An order passes the first wave that is open, so that is the one to name.
+            let verdict =
+                kept_open.clone().filter(|_| verdict.as_ref().is_some_and(asks_for_order)).or(verdict);
             if let Some(verdict) =
                 waiting.or(verdict).or_else(|| left_behind.take().filter(|_| place == last))
             {
@@ -349,6 +349,10 @@ impl<'a> RolloutStepper<'a> {
         let fix = format!("it is healthy; `sower rollout promote {}` goes on", self.name);
         wave.manual.then(|| reconciling!(WaitingForPromotion, "{fix}"))
     }
+}
+
+fn asks_for_order(verdict: &Verdict) -> bool {
+    verdict.phase == Phase::Stalled || verdict.code() == ConditionReason::WaitingForPromotion
 }
 
 fn count<'a>(

@@ -149,3 +149,23 @@ fn a_rollout_that_waits_for_an_order_names_the_wave_that_the_order_passes() {
     }
     assert!(!fleet.rollout().unwrap().is_open());
 }
+
+#[test]
+fn a_manual_wave_is_not_named_while_an_order_would_pass_an_earlier_one() {
+    let policies = |first: &str| {
+        let waves =
+            [first, "1"].map(|wave| json!({"seedSelector": {"matchLabels": {"wave": wave}}, "manual": true}));
+        json!({"rollout": {"waves": waves}})
+    };
+    let mut fleet = Fleet::new(&[1], policies("0"));
+    fleet.publish("v2");
+    fleet.settle();
+    assert_eq!(fleet.order(sower_proto::Action::Promote), None);
+    fleet.edit_package(|package| package.policies = serde_json::from_value(policies("9")).unwrap());
+    for wave in ["wave 1: ", "wave 2: "] {
+        fleet.settle();
+        let said = &fleet.verdict.as_ref().unwrap().message;
+        assert!(said.starts_with(wave) && said.contains("sower rollout promote"), "{said}");
+        assert_eq!(fleet.order(sower_proto::Action::Promote), None);
+    }
+}

@@ -187,9 +187,13 @@ impl<'a> Graph<'a> {
     fn next_owner(&self, name: &str) -> Option<Verdict> {
         let next_owner = self.successors.get(name).filter(|_| !self.is_deleted(name))?;
         let names = if next_owner.is_rule() { "may ask for it" } else { "names its package" };
+        let cause = match self.plan.unsure.contains(next_owner) {
+            true => "",
+            false => ": it, another Registration, or a consumer on this seed cannot be read or used",
+        };
         let message = format!(
-            "it stays until {next_owner}, which {names}, can say what it wants; to remove it now, delete \
-             Installation {name}"
+            "it stays until {next_owner}, which {names}, can say what it wants{cause}; to remove it now, \
+             delete Installation {name}"
         );
         Some(reconciling!(MayBeWanted, "{message}"))
     }

@@ -39,7 +39,7 @@ pub struct Plan {
     pub(crate) passed_over: BTreeSet<String>,
     /// The source objects that may want more than they could say.
     pub(crate) unsure: BTreeSet<Reason>,
-    /// Those that may want only the extensions that they name. A tenant can bring that about, so it holds nothing else.
+    /// Those that may want only the packages that they name. A tenant can bring that about, so it holds no other.
     pub(crate) may_want: BTreeSet<Reason>,
 }
 

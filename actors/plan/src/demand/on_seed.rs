@@ -122,7 +122,7 @@ impl<'a> SeedDemand<'a> {
                 self.rules.refuse(&self.rules.asked[*place].by.clone(), &why);
             }
         }
-        self.answers.extend(self.rules.unlisted.iter().map(|rule| (rule.clone(), Answer::MayWant)));
+        self.answers.extend(self.rules.unlisted.iter().map(|rule| (rule.clone(), Answer::Keep)));
         let unknown =
             self.rules.unknown.iter().map(|(rule, why)| (rule.clone(), Answer::Unknown(why.clone())));
         let refused =

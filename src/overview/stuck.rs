@@ -155,7 +155,7 @@ fn of_packages(index: &Snapshot, selection: Selection<'_>) -> Option<Verdict> {
         let now = Timestamp::now();
         let clock = Clock { now, started: now, grace: Duration::MAX };
         let is_still_so = || {
-            let decision = gate::decide(name, package, &fleet, None, clock, 0);
+            let decision = gate::decide(name, package, &fleet, None, clock, &gate::Denials::default());
             let is_confirmed = decision.status.held_removals != package.gate()?.held_removals;
             decision
                 .verdict

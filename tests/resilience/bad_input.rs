@@ -223,6 +223,17 @@ async fn an_undecodable_object_harms_only_itself_and_keeps_what_it_had() {
     rig.hub.ready("Configuration", "other").await;
     mentions(&rig.hub.stalled("Seed", "a", "Undecodable").await, &["Configuration base", "recursion limit"]);
     assert_nothing_deleted(&rig);
+
+    // What it names may be about to pass to it.
+    let components = json!([{"package": "other", "values": deep}]);
+    rig.hub.patch("Configuration", "base", json!({"spec": {"components": components}})).await;
+    rig.hub.delete("Configuration", "other").await;
+    let held = rig
+        .hub
+        .condition("Installation", &rig.installation("a", "other"), "Reconciling", "MayBeWanted")
+        .await;
+    mentions(&held, &["Configuration base"]);
+    assert_nothing_deleted(&rig);
 }
 
 /// Lets an account of this test do everything on the hub, but only `verbs` with `resource`.

@@ -127,14 +127,14 @@ async fn an_add_on_is_not_orphaned_while_its_next_source_cannot_say_what_it_want
     let name = rig.installation("a", "app");
     rig.package_with("app", &config_map("app", "1"), json!({"removal": {"policy": "Orphan"}})).await;
     rig.install(&["app"]).await;
-    let unsure = json!({"components": [{"package": "app", "values": {"zone": "${seed.labels.zone}"}}]});
+    let unsure = json!({"components": [{"package": "app", "featureGate": "App"}]});
     rig.hub.put("Configuration", "next", unsure).await;
     rig.hub.delete("Configuration", "base").await;
     rig.hub.waits_for("Installation", &name, "it stays until Configuration next").await;
     let package = rig.hub.get("Package", "app").await.to_string();
     assert_eq!(rig.json(&["plan", "-f", "-"], &package).await["installations"][0]["action"], "keep");
 
-    rig.hub.label("Seed", "a", json!({"zone": "north"})).await;
+    rig.hub.patch("Configuration", "next", json!({"spec": {"featureGates": {"App": true}}})).await;
     rig.settled().await;
     assert_eq!((rig.seeds[0].deletes(), rig.hub.deletes()), (vec![], vec![]));
 }

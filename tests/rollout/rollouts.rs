@@ -58,7 +58,7 @@ async fn a_wave_does_not_pass_on_health_at_the_release_before() {
 #[tokio::test]
 async fn an_installation_that_the_hub_refuses_to_change_stops_no_other() {
     let rig = Rig::in_waves(3).await;
-    let policy = json!({"rollout": {"waves": [{"seedSelector": {}, "maxConcurrent": 3}]}});
+    let policy = json!({"rollout": {"waves": [{"seedSelector": {}, "maxConcurrent": 1}]}});
     rig.release("1", &policy).await;
     rig.install(&["app"]).await;
     rig.steer(&["pause"]).await;
@@ -90,6 +90,7 @@ async fn an_installation_that_the_hub_refuses_to_change_stops_no_other() {
 
     rig.steer(&["resume"]).await;
     eventually(async || Some(rig.versions().await).filter(|now| now == "1 2 2").ok_or("not yet")).await;
+    mentions(&rig.hub.stalled("Package", "app", "HubRequestFailed").await, &["Seed a", "freeze.example.com"]);
     rig.hub.delete(kind, &rig.ns).await;
     rig.rollout_says("RolledOut").await;
     assert_eq!(rig.versions().await, "2 2 2");

@@ -53,8 +53,14 @@ fn unreadable(Undecodable { metadata, error, text, .. }: Undecodable) -> Unreada
         seed_name: Option<String>,
         requires: Vec<Need>,
         module: Option<String>,
+        components: Vec<Component>,
+    }
+    #[derive(Deserialize)]
+    struct Component {
+        package: String,
     }
     let Parts { spec, status } = serde_json::from_str(&text).unwrap_or_default();
     let seeds = spec.seed_name.into_iter().chain(status.seed_name).collect();
-    Unreadable { metadata, error, seeds, needs: spec.requires, module: spec.module }
+    let packages = spec.components.into_iter().map(|component| component.package).collect();
+    Unreadable { metadata, error, seeds, needs: spec.requires, module: spec.module, packages }
 }

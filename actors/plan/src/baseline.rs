@@ -84,15 +84,18 @@ impl Source for Baseline {
     }
 
     fn may_want(&self, of: &Reason, unwanted: &InstallationSpec, _: &Seed, index: &Index) -> bool {
-        index.configurations.get(&of.name).into_iter().flatten().any(|configuration| {
-            let spec = &configuration.spec;
-
-            unwanted.guest.is_none()
-                && spec.components.iter().any(|component| {
-                    gate_that_is_off(spec, component).is_none()
-                        && unwanted.package() == Some(&component.install.package)
-                })
-        })
+        let may_name_it = match index.configurations.get(&of.name) {
+            None => false,
+            Some(Err(unreadable)) => {
+                let names = &unreadable.packages;
+                names.is_empty() || names.iter().any(|name| unwanted.package() == Some(name))
+            }
+            Some(Ok(configuration)) => configuration.spec.components.iter().any(|component| {
+                gate_that_is_off(&configuration.spec, component).is_none()
+                    && unwanted.package() == Some(&component.install.package)
+            }),
+        };
+        may_name_it && unwanted.guest.is_none()
     }
 }
 

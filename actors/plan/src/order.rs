@@ -186,13 +186,12 @@ impl<'a> Graph<'a> {
     /// An add-on that passes to another source must not be lost while that one cannot speak.
     fn next_owner(&self, name: &str) -> Option<Verdict> {
         let next_owner = self.successors.get(name).filter(|_| !self.is_deleted(name))?;
-        let names = if next_owner.is_rule() { "may ask for it" } else { "names its package" };
         let cause = match self.plan.unsure.contains(next_owner) {
             true => "",
             false => ": it, another Registration, or a consumer on this seed cannot be read or used",
         };
         let message = format!(
-            "it stays until {next_owner}, which {names}, can say what it wants{cause}; to remove it now, \
+            "it stays until {next_owner}, which may ask for it, can say what it wants{cause}; to remove it now, \
              delete Installation {name}"
         );
         Some(reconciling!(MayBeWanted, "{message}"))

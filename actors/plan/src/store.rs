@@ -82,6 +82,8 @@ pub struct Unreadable {
     pub needs: Vec<Need>,
     /// The module that its spec names.
     pub module: Option<String>,
+    /// The Packages that its components name; empty if not even those can be read.
+    pub packages: Vec<String>,
 }
 
 impl Unreadable {

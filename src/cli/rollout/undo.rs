@@ -158,7 +158,8 @@ async fn foresee(
     let (name, now) = (info.metadata.name.as_deref().unwrap_or_default(), Timestamp::now());
     let users: Vec<_> = snapshot.installations.using(name).cloned().collect();
     let clock = Clock { now, started: now, grace: Duration::MAX };
-    let decision = gate::decide(name, &info, &snapshot.aggregates(), target.as_ref(), clock, 0);
+    let decision =
+        gate::decide(name, &info, &snapshot.aggregates(), target.as_ref(), clock, &gate::Denials::default());
     if let Some(why) = decision.status.last_order.and_then(|it| it.refused).filter(|_| is_needed) {
         return Err(order::refusal(name, &why));
     }

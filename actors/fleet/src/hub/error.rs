@@ -28,16 +28,10 @@ pub(crate) enum Requeue {
 #[error("{0}")]
 struct Throttled(String);
 
-/// The hub has understood a request, and will not have it.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Denied(String);
-
 /// What a request to the hub has failed with.
 pub(super) fn failure(error: &kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if status.code == 429 => Throttled(explain(error)).into(),
-        kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => Denied(explain(error)).into(),
         _ => anyhow::Error::msg(explain(error)),
     }
 }

@@ -13,7 +13,7 @@ mod write;
 
 pub(crate) use self::{
     client::Hub,
-    error::{Denied, Requeue, crashing, is_fault, is_requeue, or_requeue, refusal},
+    error::{Requeue, crashing, is_fault, is_requeue, or_requeue, refusal},
     events::record as record_event,
     setup::{install_crd, prepare},
     status_update::StatusUpdate,

@@ -12,6 +12,7 @@
 //! It decides on groups of Installations that are alike, and reads only those that it moves.
 
 mod admit;
+mod denials;
 mod doubt;
 mod explain;
 mod facts;
@@ -39,6 +40,7 @@ pub(crate) use self::{
 };
 pub use self::{
     admit::{held_back, is_on_trial},
+    denials::Denials,
     go_back::target,
     removal::{held, needs_approval},
 };
@@ -94,14 +96,14 @@ fn after(from: Timestamp, length: Duration) -> Timestamp {
 }
 
 /// Decides for the Package `name`. Its status in `package` may be newer than `fleet` has it. `target` is what [`target`] names,
-/// if it could be read. The hub has `refused` so many moves of the last decision.
+/// if it could be read.
 pub fn decide(
     name: &str,
     package: &PackageInfo,
     fleet: &Aggregates,
     target: Option<&Target>,
     clock: Clock,
-    refused: usize,
+    denials: &Denials,
 ) -> Decision {
     let mut decision =
         Decision { status: package.gate().cloned().unwrap_or_default(), ..Decision::default() };
@@ -113,8 +115,8 @@ pub fn decide(
 
     let builder = MemberBuilder { package, index, plans: &fleet.plans, clock };
     let members: Vec<_> = groups.iter().filter_map(|group| builder.member(group)).collect();
-    // Those that were refused come first again, and must leave room for others.
-    rollout::decide(name, package, &members, target, clock, waves::AT_A_TIME + refused, &mut decision);
+    rollout::decide(name, package, &members, target, clock, denials, &mut decision);
     removal::decide(name, package, &groups, index, clock, &mut decision);
+    decision.verdict = denials.verdict(&decision, index).or(decision.verdict);
     decision
 }

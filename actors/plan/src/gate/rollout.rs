@@ -8,7 +8,7 @@ use sower_proto::{
 };
 
 use super::{
-    Clock, Decision,
+    Clock, Decision, Denials,
     facts::Next,
     member::{Health, Member},
 };
@@ -30,8 +30,7 @@ pub(super) struct RolloutStepper<'a> {
     pub(super) passed: Vec<String>,
     pub(super) target: Option<&'a Target>,
     pub(super) clock: Clock,
-    /// The most promotions that it makes.
-    pub(super) batch: usize,
+    pub(super) denials: &'a Denials,
     pub(super) out: &'a mut Decision,
 }
 
@@ -48,7 +47,7 @@ pub(super) fn decide<'a>(
     members: &'a [Member<'a>],
     target: Option<&Target>,
     clock: Clock,
-    batch: usize,
+    denials: &Denials,
     out: &mut Decision,
 ) {
     let policy = package.policies.rollout.clone().unwrap_or_default();
@@ -61,7 +60,7 @@ pub(super) fn decide<'a>(
     let passed = rollout.iter().filter(|rollout| rollout.state == RolloutState::Complete || rollout.catch_up);
     let passed = passed.flat_map(|it| it.releases.clone()).collect();
     let verdict =
-        RolloutStepper { name, package, policy, members, proven, passed, target, clock, batch, out }
+        RolloutStepper { name, package, policy, members, proven, passed, target, clock, denials, out }
             .step(&mut rollout);
     (out.status.rollout, out.verdict) = (rollout, verdict);
 }

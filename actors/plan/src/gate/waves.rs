@@ -105,7 +105,9 @@ impl<'a> RolloutStepper<'a> {
     /// The Installations that are `promoted` count as updating.
     fn count_waves(&self, staged: &[(&'a Member<'a>, Stage)], promoted: &BTreeSet<&str>) -> Vec<WaveStatus> {
         (0..=self.policy.waves.len())
-            .map(|wave| count(staged.iter().filter(|entry| entry.0.facts.wave == wave), promoted))
+            .map(|wave| {
+                count(staged.iter().filter(|entry| entry.0.facts.wave == wave), promoted, self.denials.len())
+            })
             .collect()
     }
 
@@ -220,7 +222,7 @@ impl<'a> RolloutStepper<'a> {
         wave: &Wave,
         here: &[(&'a Member<'a>, Stage)],
     ) -> Option<Verdict> {
-        let counts = count(here.iter(), &BTreeSet::new());
+        let counts = count(here.iter(), &BTreeSet::new(), 0);
         let slots = wave.max_concurrent.as_ref().map_or(usize::MAX, |amount| amount.of(counts.seeds).max(1));
         let of = |stage| here.iter().filter(move |entry| entry.1 == stage).map(|it| it.0);
         let mut changing: SeedSet<'_> = of(Stage::Updating).map(|member| member.group).collect();
@@ -231,15 +233,16 @@ impl<'a> RolloutStepper<'a> {
         let mut taken: SeedSet<'_> =
             superseded.chain(of(Stage::Updating)).map(|member| member.group).collect();
         // Of a group, no more than these can get a slot. One that is alone may be on a seed that has one.
-        let free = slots.saturating_sub(taken.len()).clamp(1, self.batch);
+        let free = slots.saturating_sub(taken.len()).clamp(1, AT_A_TIME);
         let ready = of(Stage::Ready).flat_map(|member| {
-            let places = member.group.places().take(if keeps_slot(&member) { self.batch } else { free });
-            places.map(move |place| (member, place))
+            let most = if keeps_slot(&member) { AT_A_TIME } else { free };
+            member.group.places().take(most + self.denials.len()).map(move |place| (member, place))
         });
         let mut ready: Vec<_> = ready.collect();
-        // Those that are unwell at an earlier release have the least to lose.
+        // Those that the hub denies must leave the slots to others. Those that are unwell at an earlier release have the least to lose.
         ready.sort_by_key(|(member, place)| {
-            (!member.is_in_doubt || matches!(member.health, Health::Since(_)), *place)
+            let is_well = !member.is_in_doubt || matches!(member.health, Health::Since(_));
+            (self.denials.last_at(&place.name), is_well, *place)
         });
         for (member, place) in ready {
             // More may be changing than there are slots, as one that was away held none.
@@ -249,7 +252,7 @@ impl<'a> RolloutStepper<'a> {
                 changing.insert(&place.seed);
                 self.out.moves.extend(member.promote(place, &rollout.id, self.clock.now));
             }
-            if self.out.moves.len() >= self.batch {
+            if self.out.moves.len() >= AT_A_TIME {
                 self.out.wake_at(self.clock.now);
                 break;
             }
@@ -358,10 +361,12 @@ fn asks_for_order(verdict: &Verdict) -> bool {
 fn count<'a>(
     members: impl Iterator<Item = &'a (&'a Member<'a>, Stage)>,
     promoted: &BTreeSet<&str>,
+    denied: usize,
 ) -> WaveStatus {
-    // Promotions go by name, so those of a group are its first.
-    let promoted_in =
-        |group: &Group| group.places().take_while(|place| promoted.contains(&*place.name)).count();
+    // Promotions go by name, so those of a group are its first, but for those that the hub has denied.
+    let promoted_in = |group: &Group| {
+        group.places().take(promoted.len() + denied).filter(|place| promoted.contains(&*place.name)).count()
+    };
     let (mut by_seed, mut stages) = (BTreeMap::new(), Vec::new());
     for (member, stage) in members {
         let (all, updating) = (member.group.len(), promoted_in(member.group));

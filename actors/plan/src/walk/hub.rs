@@ -43,7 +43,7 @@ pub(super) struct Hub {
     pub(super) unwanted_since: BTreeMap<String, i64>,
     /// Each a Package and a version that has been healthy on a seed of the first wave.
     pub(super) proved: BTreeSet<(usize, u32)>,
-    /// Whether somebody hurries each rollout that waits for an order.
+    /// Whether somebody gives each order that a Package asks for.
     pub(super) is_hurried: bool,
     pub(super) log: Vec<String>,
     sabotage: Option<Rule>,
@@ -202,6 +202,14 @@ impl Hub {
             return Ok(());
         }
         for step in steps(&plan, present, self.now(), self.grace()).now.into_iter().take(writes) {
+            // A removal is planned once more from live reads, and those list the hub's objects of each rule.
+            let unlisted = self.intent.rule.spec.as_mut().filter(|rule| !rule.reads_seeds && !rule.is_listed);
+            if let (Step::Remove(_), Some(rule)) = (&step, unlisted) {
+                (rule.is_listed, self.writes) = (true, self.writes + 1);
+                self.log.push("  the rule's objects are listed".to_owned());
+                self.apply_intent();
+                return Ok(());
+            }
             rules::of_step(self, number, &step)?;
             match step {
                 Step::Create(spec) => {
@@ -280,7 +288,7 @@ impl Hub {
         }
         self.aggregates.follow(&self.index, &self.plans).for_each(drop);
         let clock = Clock { now: self.now(), started: Timestamp::UNIX_EPOCH, grace: self.grace() };
-        let decision = gate::decide(name, &package, &self.aggregates, None, clock, 0);
+        let decision = gate::decide(name, &package, &self.aggregates, None, clock, &gate::Denials::default());
         for (present, spec) in &decision.moves {
             rules::of_move(self, number, &decision, present, spec)?;
         }
@@ -299,16 +307,14 @@ impl Hub {
             }
             self.update("moved", &present, spec);
         }
-        let waits = decision.verdict.is_some_and(|it| it.reason == "WaveEmpty");
-        if let Some(rollout) = decision.status.rollout.filter(|_| waits && self.is_hurried) {
+        let advised = decision.verdict.and_then(|it| match &*it.reason {
+            "WaveEmpty" => Some(Action::Promote),
+            "RolledBack" if it.message.contains("--retry") => Some(Action::Retry),
+            _ => None,
+        });
+        if let Some((rollout, action)) = decision.status.rollout.zip(advised).filter(|_| self.is_hurried) {
             let (at, by) = (self.writes.to_string(), String::new());
-            let order = Order {
-                action: Action::Promote,
-                rollout: rollout.identity(),
-                passed: rollout.passed,
-                at,
-                by,
-            };
+            let order = Order { action, rollout: rollout.identity(), passed: rollout.passed, at, by };
             let annotations = [(names::ORDER_ANNOTATION.to_owned(), serde_json::to_string(&order).unwrap())];
             self.edit_package(number, |package| package.metadata.annotations = Some(annotations.into()));
             self.writes += 1;
@@ -333,9 +339,10 @@ impl Hub {
     }
 
     /// Ends all faults, gives every confirmation that is asked for, and lets all waits run out.
-    pub(super) fn heal(&mut self) -> Result<(), Broken> {
+    pub(super) fn heal(&mut self, random: &mut Rng) -> Result<(), Broken> {
         self.log.push("all is healed".to_owned());
-        self.intent.heal();
+        // A new version begins its rollout anew, which would hide one that is stuck.
+        self.intent.heal(std::array::from_fn(|_| random.bool()));
         self.apply_intent();
         self.is_hurried = true;
         for behind in self.on(0).into_iter().filter(|it| it.last_standstill().is_some()) {

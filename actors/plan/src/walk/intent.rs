@@ -273,10 +273,11 @@ impl Intent {
         life == Life::Deleted && self.seeds.iter().any(|it| it.life == Life::Present && it.cluster == cluster)
     }
 
-    /// Mends all that is broken, and publishes a good version that no seed has had.
-    pub(super) fn heal(&mut self) {
-        for package in &mut self.packages {
-            (package.fault, package.version) = (None, 6);
+    /// Mends all that is broken. Each Package gets a good version that no seed has had, unless its own is good and it `keeps` that.
+    pub(super) fn heal(&mut self, keeps: [bool; PACKAGES.len()]) {
+        for (package, keeps) in self.packages.iter_mut().zip(keeps) {
+            package.fault = None;
+            package.version = if keeps && !is_bad(package.version) { package.version } else { 6 };
         }
         for configuration in &mut self.configurations {
             *configuration =
@@ -339,17 +340,16 @@ impl Intent {
         SOURCES.into_iter().map(|source| self.answer(source, seed, package)).max().unwrap_or(Want::No)
     }
 
-    /// Whether any that names `package` does not say no. One that cannot be read names only what lists it.
+    /// Whether any that names `package` does not say no. A ModuleSet or an Assignment that cannot be read names nothing.
     pub(super) fn may_want(&self, seed: usize, package: usize) -> bool {
-        let is_unreadable = |source: &(&str, &str)| match *source {
-            ("Configuration", name) => self.configurations[usize::from(name == "c1")].is_unreadable,
+        let is_silent = |source: &(&str, &str)| match *source {
+            ("Configuration", name) => {
+                self.configurations[usize::from(name == "c1")].spec.is_none_or(|it| package >= it.packages)
+            }
             ("ModuleSet", _) => self.sets[seed].is_unreadable,
             ("Assignment", _) => self.assignment.is_unreadable,
             _ => false,
         };
-        SOURCES
-            .into_iter()
-            .filter(|it| !is_unreadable(it))
-            .any(|it| self.answer(it, seed, package) != Want::No)
+        SOURCES.into_iter().filter(|it| !is_silent(it)).any(|it| self.answer(it, seed, package) != Want::No)
     }
 }

@@ -41,7 +41,7 @@ fn walk(number: u64, sabotage: Option<Rule>) -> Result<(), Broken> {
         }
         hub.settle()?;
         rules::faults_harm_only_themselves(&hub)?;
-        hub.heal()?;
+        hub.heal(&mut random)?;
         rules::fleet_matches(&hub)?;
         rules::nothing_follows(&mut hub)
     };

@@ -155,7 +155,9 @@ impl Writer<'_> {
     fn baselines(&mut self) {
         self.index.configurations.clear();
         for (name, own) in ["c0", "c1"].into_iter().zip(&self.intent.configurations) {
-            let entry = self.entry(own, like(name, None), |spec, metadata| {
+            let packages = own.spec.iter().flat_map(|it| &PACKAGES[..it.packages]).map(ToString::to_string);
+            let like = Unreadable { packages: packages.collect(), ..like(name, None) };
+            let entry = self.entry(own, like, |spec, metadata| {
                 let selector = match (spec.has_broken_selector, spec.only_gold) {
                     (true, _) => json!({"matchExpressions": [{"key": "gold", "operator": "In"}]}),
                     (_, true) => json!({"matchLabels": {"gold": "true"}}),

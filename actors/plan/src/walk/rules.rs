@@ -122,7 +122,12 @@ pub(super) fn of_move(
         return Ok(());
     }
     let origin = moved.origin().map(|origin| origin.digest());
-    let mut rejected = hub.index.package(PACKAGES[package]).into_iter().flat_map(|it| it.rejected());
+    // An order to retry lifts a rejection in the same decision.
+    let mut rejected =
+        hub.index.package(PACKAGES[package]).into_iter().flat_map(|it| match crate::gate::has_order(it) {
+            true => &*decision.status.rejected,
+            false => it.rejected(),
+        });
     Rule::RejectedStaysOut
         .check(!rejected.any(|it| origin.iter().any(|own| it.releases.contains(own))), what)?;
 

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use sower_plan::{
     PackageInfo, StoreExt,
-    gate::{self, Clock, Decision},
+    gate::{self, Clock, Decision, Denials},
     history,
 };
 use sower_proto::{
@@ -17,7 +17,7 @@ use tracing::Instrument;
 
 use super::{Packages, part, parts};
 use crate::{
-    hub::{Denied, Requeue, StatusUpdate, is_fault, is_requeue},
+    hub::{Requeue, StatusUpdate, is_fault, is_requeue},
     metrics, origin,
 };
 
@@ -25,13 +25,12 @@ use crate::{
 pub(super) struct Memory {
     /// Before that, the gate was another replica's, or nobody's.
     begun: Timestamp,
-    /// How many of the last moves the hub has refused.
-    refused: usize,
+    denials: Denials,
 }
 
 impl Default for Memory {
     fn default() -> Self {
-        Self { begun: Timestamp::now(), refused: 0 }
+        Self { begun: Timestamp::now(), denials: Denials::default() }
     }
 }
 
@@ -64,6 +63,7 @@ impl Packages {
             decision = self.decide(name, memory, live.as_deref()).await?;
             package = live;
         }
+        memory.denials.clear_if_done(&decision.0);
         let (Decision { status, moves, verdict, due }, releases) = decision;
         if let Some(package) = package {
             let [before, now] = [package.gate(), Some(&status)]
@@ -88,11 +88,20 @@ impl Packages {
             );
             // This pass may have been woken by a timer, or by another seed's health.
             origin::resume(&span, &present.metadata);
-            hub.replace(&Installation { spec, ..(*present).clone() }).instrument(span).await
+            let moved = Installation { spec, ..(*present).clone() };
+            (hub.replace(&moved).instrument(span).await, moved.spec)
         });
-        let errors: Vec<_> =
-            futures::future::join_all(writes).await.into_iter().filter_map(Result::err).collect();
-        memory.refused = errors.iter().filter(|error| error.is::<Denied>()).count();
+        let mut errors = Vec::new();
+        for (written, spec) in futures::future::join_all(writes).await {
+            match &written {
+                Ok(()) => memory.denials.remove(&spec),
+                Err(error) if is_fault(error) => {
+                    memory.denials.insert(&spec, Timestamp::now(), format!("{error:#}"));
+                }
+                Err(_) => {}
+            }
+            errors.extend(written.err());
+        }
         errors.into_iter().min_by_key(is_requeue).map_or(Ok(()), Err)?;
         Ok(due.map(|at| Timestamp::now().duration_until(at).try_into().unwrap_or_default()))
     }
@@ -122,7 +131,7 @@ impl Packages {
     async fn decide(
         &self,
         name: &str,
-        &Memory { begun, refused }: &Memory,
+        Memory { begun, denials }: &Memory,
         package: Option<&PackageInfo>,
     ) -> anyhow::Result<(Decision, Vec<PackageRelease>)> {
         let hub = &self.hub;
@@ -133,12 +142,12 @@ impl Packages {
         let (fleet, now) = (hub.aggregates().await.ok_or(Requeue::NotSynced)?, Timestamp::now());
         let clock = Clock {
             now,
-            started: hub.cache.current_since().unwrap_or(now).max(begun),
+            started: hub.cache.current_since().unwrap_or(now).max(*begun),
             grace: self.removal_grace,
         };
         let missing = PackageInfo::default();
         let package = package.unwrap_or(&missing);
-        let decision = gate::decide(name, package, &fleet, target.as_ref(), clock, refused);
+        let decision = gate::decide(name, package, &fleet, target.as_ref(), clock, denials);
         let releases = history::conclude(package, &decision.status, fleet.using(name), now);
         Ok((decision, releases))
     }

@@ -33,8 +33,7 @@ pub(super) struct Fleet {
     pub(super) given: Vec<(usize, String)>,
     /// The seeds whose Installations the hub lets the gate not change.
     pub(super) protected: Vec<String>,
-    /// How many of the gate's last moves were of those.
-    refused: usize,
+    denials: crate::gate::Denials,
     /// What the Secret of each release holds, by its number.
     asked: Vec<Asked>,
 }
@@ -54,7 +53,7 @@ impl Fleet {
             verdict: None,
             given: Vec::new(),
             protected: Vec::new(),
-            refused: 0,
+            denials: crate::gate::Denials::default(),
             asked: Vec::new(),
         };
         for wave in waves {
@@ -262,7 +261,7 @@ impl Fleet {
         let target = crate::gate::target(package)
             .map(|it| Target { release: it.clone(), asked: self.asked[it.number - 1].clone() });
         let [(decision, releases), one_by_one] = [&fleet, &fleet.ungrouped()].map(|fleet| {
-            let mut decision = decide("app", package, fleet, target.as_ref(), clock, self.refused);
+            let mut decision = decide("app", package, fleet, target.as_ref(), clock, &self.denials);
             decision.moves.sort_by_key(|(_, spec)| spec.object_name());
             let releases = history::conclude(package, &decision.status, fleet.using("app"), self.now());
             (decision, releases)
@@ -271,6 +270,7 @@ impl Fleet {
         let any =
             package.gate().cloned().unwrap_or_default() != decision.status || !decision.moves.is_empty();
         let Some(left) = writes.checked_sub(1) else { return any };
+        self.denials.clear_if_done(&decision);
         let conditions = decision
             .verdict
             .iter()
@@ -285,10 +285,12 @@ impl Fleet {
                 ..package.status.take().unwrap_or_default()
             });
         });
-        let (refused, moves): (Vec<_>, Vec<_>) =
-            decision.moves.into_iter().partition(|(_, spec)| self.protected.contains(&spec.seed_name));
-        self.refused = refused.len();
-        for (old, spec) in moves.into_iter().take(left) {
+        for (old, spec) in decision.moves.into_iter().take(left) {
+            if self.protected.contains(&spec.seed_name) {
+                self.denials.insert(&spec, self.now(), "it is protected".to_owned());
+                continue;
+            }
+            self.denials.remove(&spec);
             let seed = spec.seed_name[1..].parse().unwrap();
             let is_given = spec.trial.is_some() && spec.release != old.spec.release;
             self.update(&old, spec);

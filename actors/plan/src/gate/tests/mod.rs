@@ -22,8 +22,10 @@ pub(crate) fn aggregates(index: &Index) -> Aggregates {
 /// Makes the moves of every Package's gate, for tests that are about something else.
 pub(crate) fn pass(index: &mut Index, now: Timestamp, grace: Duration) {
     let (fleet, clock) = (aggregates(index), Clock { now, started: now, grace });
-    let gates =
-        index.packages.readable_by_key().map(|(name, package)| decide(name, package, &fleet, None, clock, 0));
+    let gates = index
+        .packages
+        .readable_by_key()
+        .map(|(name, package)| decide(name, package, &fleet, None, clock, &super::Denials::default()));
     let moves: Vec<_> = gates.flat_map(|decision| decision.moves).collect();
     for (old, spec) in moves {
         index

@@ -317,3 +317,28 @@ fn a_batch_that_the_hub_refuses_keeps_no_other_seed_waiting() {
     fleet.gate(usize::MAX);
     assert_eq!(fleet.given.len(), 5);
 }
+
+#[test]
+fn seeds_that_the_hub_denies_leave_the_slot_to_others_and_are_named() {
+    let mut fleet = Fleet::new(&[0; 4], json!({"rollout": {"waves": [{"maxConcurrent": 1}]}}));
+    let go_on = |fleet: &mut Fleet| {
+        for _ in 0..6 {
+            (0..4).for_each(|seed| _ = fleet.plan(seed));
+            fleet.second += 1;
+            fleet.gate(usize::MAX);
+            (0..4).for_each(|seed| _ = fleet.deliver(seed));
+        }
+        fleet.given.iter().map(|(seed, _)| *seed).collect::<Vec<_>>()
+    };
+    fleet.protected = vec!["s00".to_owned(), "s01".to_owned()];
+    fleet.publish("v2");
+    assert_eq!(go_on(&mut fleet), [2, 3]);
+    let said = fleet.verdict.clone().unwrap();
+    assert_eq!((&*said.reason, &*said.message), ("HubRequestFailed", "Seed s00: it is protected"));
+
+    fleet.protected.pop();
+    assert_eq!(go_on(&mut fleet), [2, 3, 1]);
+    fleet.protected.pop();
+    assert_eq!(go_on(&mut fleet), [2, 3, 1, 0]);
+    assert!(!fleet.rollout().unwrap().is_open());
+}

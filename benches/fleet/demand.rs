@@ -61,7 +61,7 @@ pub(crate) async fn first_start<'a>(
     hub.board.reaches(|it| it.ready, fleet.installations()).await?;
     let ready = begun.elapsed();
     let rested = hub.settle().await? - begun;
-    let late = late_requests(std::slice::from_ref(&sower)).await?;
+    let (late, _) = late_requests(std::slice::from_ref(&sower)).await?;
     let start = Start { made, ready, rested, late, usage: [early, Usage::of(&sower)?] };
     Ok((hub, sower, start))
 }

@@ -174,10 +174,7 @@ async fn serve(world: &World, command: Command) -> anyhow::Result<Service> {
 /// By their own count: how many of the requests of `replicas` have `label`, and have taken over so many `seconds`. That is
 /// 0, or the bound of a bucket.
 pub(crate) async fn requests(replicas: &[Service], label: &str, seconds: &str) -> anyhow::Result<f64> {
-    let mut metrics = String::new();
-    for replica in replicas {
-        metrics += &replica.read("/metrics").await.context("it has no metrics")?.1;
-    }
+    let metrics = metrics(replicas).await?;
     let up_to = |bound: &str| {
         let buckets =
             metrics.lines().filter(|line| line.starts_with("sower_request_duration_seconds_bucket"));
@@ -187,9 +184,24 @@ pub(crate) async fn requests(replicas: &[Service], label: &str, seconds: &str) -
     Ok(up_to("+Inf") - up_to(seconds))
 }
 
-/// How many requests of `replicas` have passed their deadline. The shortest is that for a Lease, of 3 s.
-pub(crate) async fn late_requests(replicas: &[Service]) -> anyhow::Result<f64> {
-    requests(replicas, r#"code="none""#, "2.5").await
+/// How many requests of `replicas` have passed their deadline, and how many of those were for Leases.
+pub(crate) async fn late_requests(replicas: &[Service]) -> anyhow::Result<(f64, f64)> {
+    let metrics = metrics(replicas).await?;
+    let sum = |name: &str| {
+        let lines = metrics.lines().filter(|line| line.starts_with(name));
+        let counts = lines.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok());
+        counts.reduce(|sum, count| sum + count).with_context(|| format!("there is no metric {name}"))
+    };
+    let leases = sum("sower_lease_timeouts_total")?;
+    Ok((sum("sower_request_timeouts_total")? + leases, leases))
+}
+
+async fn metrics(replicas: &[Service]) -> anyhow::Result<String> {
+    let mut metrics = String::new();
+    for replica in replicas {
+        metrics += &replica.read("/metrics").await.context("it has no metrics")?.1;
+    }
+    Ok(metrics)
 }
 
 pub(crate) async fn stop(sower: Service) -> anyhow::Result<()> {

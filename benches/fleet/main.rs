@@ -1,5 +1,6 @@
 //! sower beside its baselines, on real API servers. `docs/performance.md` has the method.
 
+mod account;
 mod agents;
 mod board;
 mod chart;

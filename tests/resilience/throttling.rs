@@ -2,21 +2,27 @@
 
 use serde_json::json;
 
-use crate::rig::{CHART, Rig, config_map, eventually};
+use crate::rig::{CHART, Rig, config_map, eventually, succeeded};
 
 const SEEDS: usize = 6;
+
+/// The sum of the series `name` that have `label`.
+fn sum(metrics: &str, name: &str, label: &str) -> usize {
+    let lines = metrics.lines().filter(|line| line.starts_with(name) && line.contains(label));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap()).sum()
+}
 
 /// How many of sower's requests have been answered with 429.
 async fn refusals(rig: &Rig) -> usize {
     let metrics = rig.sower().read("/metrics").await.unwrap().1;
-    let is_count = |line: &&str| {
-        line.starts_with("sower_request_duration_seconds_count") && line.contains(r#"code="429""#)
-    };
-    metrics
-        .lines()
-        .filter(is_count)
-        .map(|line| line.rsplit(' ').next().unwrap().parse::<usize>().unwrap())
-        .sum()
+    sum(&metrics, "sower_request_duration_seconds_count", r#"code="429""#)
+}
+
+/// How many requests the hub has served as leader election, by the chart's flow schema for Leases.
+async fn renewals(rig: &Rig) -> usize {
+    let metrics = succeeded(rig.hub.kubectl(&["get", "--raw", "/metrics"], "").await);
+    let labels = format!(r#"flow_schema="{}.sower",priority_level="leader-election""#, rig.ns);
+    sum(&metrics, "apiserver_flowcontrol_dispatched_requests_total", &labels)
 }
 
 #[tokio::test]
@@ -56,12 +62,13 @@ async fn under_429_sower_keeps_its_lease_loses_nothing_and_blames_no_seed() {
     let limited =
         json!({"nominalConcurrencyShares": 0, "borrowingLimitPercent": 0, "limitResponse": response});
     rig.hub.patch("PriorityLevelConfiguration", &level, json!({"spec": {"limited": limited}})).await;
-    let mut version = 1;
+    let (mut version, renewed) = (1, renewals(&rig).await);
     eventually(async || {
         version += 1;
         rig.package("app", &config_map("app", &version.to_string())).await;
         rig.many_hold(SEEDS, "app", &version.to_string()).await;
-        (refusals(&rig).await >= SEEDS / 2).then_some(()).ok_or("hardly refused")
+        (refusals(&rig).await >= SEEDS / 2).then_some(()).ok_or("hardly refused")?;
+        (renewals(&rig).await >= renewed + 2).then_some(()).ok_or("no renewal has gone past the queue")
     })
     .await;
     rig.hub.ready("Configuration", "base").await;

@@ -1,4 +1,4 @@
-//! What is counted of every actor type. No label has a key in it, so none grows with the fleet.
+//! What is counted of every actor type, and of the Leases. No label has a key in it, so none grows with the fleet.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -18,6 +18,7 @@ static ALL: LazyLock<Instruments> = LazyLock::new(|| {
         passes: count("sower.passes", "Passes that have ended"),
         errors: count("sower.pass.errors", "Passes that have failed, and are tried again"),
         restarts: count("sower.restarts", "Actors that have panicked"),
+        lease_timeouts: count("sower.lease.timeouts", "Requests for Leases that have passed their deadline"),
         duration: seconds("sower.pass.duration", "How long a pass takes"),
         wait: seconds("sower.pass.wait", "How long an actor waits from its first wake-up to its pass"),
     }
@@ -27,6 +28,7 @@ struct Instruments {
     passes: Counter<u64>,
     errors: Counter<u64>,
     restarts: Counter<u64>,
+    lease_timeouts: Counter<u64>,
     duration: Histogram<f64>,
     wait: Histogram<f64>,
 }
@@ -42,4 +44,8 @@ pub(crate) fn pass(actor: &'static str, waited: Duration, took: Duration, has_fa
 /// With 0, it makes the series exist, or an alert would miss its first rise.
 pub(crate) fn restarts(actor: &'static str, count: u64) {
     ALL.restarts.add(count, &[KeyValue::new("actor", actor)]);
+}
+
+pub(crate) fn lease_timeouts(count: u64) {
+    ALL.lease_timeouts.add(count, &[]);
 }

@@ -2,6 +2,7 @@
 
 use std::{
     net::SocketAddr,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -15,6 +16,7 @@ use sower::{
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
+    account,
     hub::{Hub, late_requests, requests, stop},
     objects::{config_maps, configuration, own, package},
     report::figure,
@@ -33,6 +35,7 @@ pub(super) struct Fleet<'a> {
     agents: JoinSet<()>,
     pub(super) replicas: Vec<Service>,
     listeners: Vec<SocketAddr>,
+    kubeconfig: PathBuf,
     pub(super) hub: Hub<'a>,
 }
 
@@ -81,9 +84,14 @@ pub(super) fn seed(number: usize) -> Value {
     seed
 }
 
-async fn start_replicas(hub: &Hub<'_>, listeners: &[SocketAddr]) -> anyhow::Result<Vec<Service>> {
+async fn start_replicas(
+    hub: &Hub<'_>,
+    listeners: &[SocketAddr],
+    kubeconfig: &Path,
+) -> anyhow::Result<Vec<Service>> {
     let start = |(number, address)| {
         let mut command = hub.command();
+        command.env("KUBECONFIG", kubeconfig);
         command.args([format!("--replica-name=r{number}"), format!("--listen={address}")]);
         command.arg(format!("--listen-url=https://{}", listeners[0]));
         hub.serve(command)
@@ -102,13 +110,15 @@ impl<'a> Fleet<'a> {
         stop(first).await?;
         let listeners = (0..replicas).map(|_| Ok(SocketAddr::from(([127, 0, 0, 1], free_port()?))));
         let listeners = listeners.collect::<anyhow::Result<Vec<_>>>()?;
-        let replicas = start_replicas(&hub, &listeners).await?;
+        let kubeconfig = account::kubeconfig(&hub).await?;
+        let replicas = start_replicas(&hub, &listeners, &kubeconfig).await?;
         let stand_ins = StandIns::new(&hub.admin, listeners.clone()).await?;
         let names: Vec<_> = (0..PACKAGES).map(package_name).collect();
         let packages = (0..PACKAGES).map(|number| versioned_package(number, 0));
         hub.apply(&packages.chain([configuration("base", &names)]).collect::<Vec<_>>()).await?;
         hub.settle().await?;
-        let mut fleet = Self { seeds, stand_ins, agents: JoinSet::new(), replicas, listeners, hub };
+        let mut fleet =
+            Self { seeds, stand_ins, agents: JoinSet::new(), replicas, listeners, kubeconfig, hub };
 
         let (empty, names) = (fleet.usage()?, (0..seeds).map(|number| format!("s{number}")));
         let mut agents = JoinSet::new();
@@ -134,7 +144,7 @@ impl<'a> Fleet<'a> {
 
     /// Starts the replicas anew, under their names.
     pub(super) async fn start_replicas(&mut self) -> anyhow::Result<()> {
-        self.replicas = start_replicas(&self.hub, &self.listeners).await?;
+        self.replicas = start_replicas(&self.hub, &self.listeners, &self.kubeconfig).await?;
         Ok(())
     }
 
@@ -157,9 +167,12 @@ impl<'a> Fleet<'a> {
     pub(super) async fn print_totals(&self, when: &str, was_away: bool) -> anyhow::Result<()> {
         let peak = self.usage()?.iter().map(|it| it.peak).fold(0.0, f64::max);
         figure(&format!("{when}: MiB of a replica at the peak"), peak, Some(1024.0), "");
-        let (late, slow) = (late_requests(&self.replicas).await?, requests(&self.replicas, "", "10").await?);
+        let (late, for_leases) = late_requests(&self.replicas).await?;
+        let slow = requests(&self.replicas, "", "10").await?;
+        let throttled = requests(&self.replicas, r#"code="429""#, "0").await?;
+        let detail = format!("{for_leases} for Leases; {slow} took over 10 s; {throttled} got 429");
         let what = format!("{when}: requests past their deadline");
-        figure(&what, late, (!was_away).then_some(0.0), format!("{slow} took over 10 s"));
+        figure(&what, late, (!was_away).then_some(0.0), detail);
         Ok(())
     }
 }

@@ -48,6 +48,7 @@ pub(crate) async fn run(world: &World, report: &mut Report, seeds: Option<usize>
     fleet.print_totals("after the changes", false).await?;
     comeback::run(&mut fleet, report).await?;
     changes::one_more_package(&fleet).await?;
+    fleet.print_totals("with one more package", true).await?;
     let floor = changes::floor(fleet, &waves.writes).await?;
     ratio("three waves, against the hub's time for the writes", waves.time, floor, Some(1.5));
     Ok(())

@@ -14,6 +14,8 @@ use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use tokio::{sync::Mutex, time::timeout};
 use tower::{BoxError, Layer, Service, ServiceExt};
 
+use super::observe::count_timeouts;
+
 /// Resolves once a write may begin, with how long it may go on before this is asked again.
 pub type Guard = Arc<dyn Fn() -> BoxFuture<'static, Duration> + Send + Sync>;
 
@@ -33,6 +35,7 @@ impl<S> Layer<S> for DeadlineLayer {
     type Service = Deadline<S>;
 
     fn layer(&self, inner: S) -> Deadline<S> {
+        count_timeouts(0);
         Deadline { inner: Arc::new(Mutex::new(inner)), longest: self.0, guard: self.1.clone() }
     }
 }
@@ -69,7 +72,7 @@ where
         let guard = self.guard.clone().filter(|_| request.method() != Method::GET);
         Box::pin(async move {
             if let Some(guard) = &guard {
-                timeout(deadline, guard()).await.map_err(|_| LAPSED)?;
+                timeout(deadline, guard()).await.inspect_err(|_| count_timeouts(1)).map_err(|_| LAPSED)?;
             }
             let whole = async move {
                 let response = inner.lock().await.ready().await?.call(request);
@@ -86,7 +89,10 @@ where
             };
             // Dropping the request has the server drop the write.
             tokio::select! {
-                answer = timeout(deadline, whole) => answer.unwrap_or_else(|_| Err(format!("no answer within {deadline:?}").into())),
+                answer = timeout(deadline, whole) => answer.unwrap_or_else(|_| {
+                    count_timeouts(1);
+                    Err(format!("no answer within {deadline:?}").into())
+                }),
                 () = lapse(guard) => Err(LAPSED.into()),
             }
         })

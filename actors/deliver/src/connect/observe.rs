@@ -11,7 +11,7 @@ use http::{Request, Response};
 use opentelemetry::{
     Context as Parent, KeyValue,
     global::{self, BoxedSpan, BoxedTracer},
-    metrics::Histogram,
+    metrics::{Counter, Histogram},
     trace::{Span, SpanKind, Status, TraceContextExt, Tracer},
 };
 use tower::{Layer, Service};
@@ -26,6 +26,15 @@ static DURATION: LazyLock<Histogram<f64>> = LazyLock::new(|| {
     let histogram = histogram.with_description("How long an API server takes to begin its answer");
     histogram.with_boundaries(vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0]).build()
 });
+static TIMEOUTS: LazyLock<Counter<u64>> = LazyLock::new(|| {
+    let about = "Requests that have passed their deadline";
+    global::meter("sower").u64_counter("sower.request.timeouts").with_description(about).build()
+});
+
+/// With 0, it makes the series exist.
+pub(super) fn count_timeouts(count: u64) {
+    TIMEOUTS.add(count, &[]);
+}
 
 /// With the Seed that the requests go to; `None` for the hub.
 pub(super) struct ObserveLayer(pub(super) Option<Arc<str>>);

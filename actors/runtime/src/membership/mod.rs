@@ -212,7 +212,9 @@ impl MembershipState {
     /// Gives `None` if what the request was based on has changed or gone.
     async fn ask<T>(&self, request: impl Future<Output = kube::Result<T>>) -> anyhow::Result<Option<T>> {
         let (patience, namespace) = (self.replica.lease * 3 / 10, &self.replica.namespace);
-        let why = match tokio::time::timeout(patience, request).await {
+        let answer = tokio::time::timeout(patience, request).await;
+        crate::metrics::lease_timeouts(answer.is_err().into());
+        let why = match answer {
             Ok(Ok(answer)) => return Ok(Some(answer)),
             Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => return Ok(None),
             Ok(Err(kube::Error::Api(status))) => format!("{} ({})", status.message, status.code),

@@ -228,11 +228,12 @@ async fn an_undecodable_object_harms_only_itself_and_keeps_what_it_had() {
     let components = json!([{"package": "other", "values": deep}]);
     rig.hub.patch("Configuration", "base", json!({"spec": {"components": components}})).await;
     rig.hub.delete("Configuration", "other").await;
-    let held = rig
-        .hub
-        .condition("Installation", &rig.installation("a", "other"), "Reconciling", "MayBeWanted")
-        .await;
-    mentions(&held, &["Configuration base"]);
+    eventually(async || {
+        let mut held = rig.hub.get("Installation", &rig.installation("a", "other")).await;
+        held["status"]["unwantedAt"].take().as_i64().ok_or("still wanted")
+    })
+    .await;
+    mentions(&succeeded(rig.cli(&["why", "a", "other"], "").await), &["it stays until Configuration base"]);
     assert_nothing_deleted(&rig);
 }
 

@@ -81,9 +81,11 @@ pub(super) async fn floor(mut fleet: Fleet<'_>, writes: &[sandbox::Request]) -> 
     fleet.replicas.clear();
     let client = fleet.hub.cluster.client(User::Sower)?;
     let count = |what: &str| writes.iter().filter(|request| resource(request) == what).count();
-    let own = ListParams::default().fields(&format!("spec.release.package={}", package_name(IN_WAVES)));
+    // From the watch cache: to select by a field in etcd, the hub would decode every Installation.
+    let cached = ListParams::default().match_any();
+    let own = cached.clone().fields(&format!("spec.release.package={}", package_name(IN_WAVES)));
     let installations = Api::<Installation>::all(client.clone()).list(&own).await?.items;
-    let seeds = Api::<Seed>::all(client.clone()).list(&ListParams::default()).await?.items;
+    let seeds = Api::<Seed>::all(client.clone()).list(&cached).await?.items;
     let time = patch(&client, &installations, "", count("installations")).await?
         + patch(&client, &installations, "/status", count("installations/status")).await?;
     Ok(time + patch(&client, &seeds, "/status", count("seeds/status")).await?)

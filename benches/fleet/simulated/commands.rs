@@ -11,27 +11,58 @@ use sower::sandbox::{Process, User, free_port};
 use tokio::time::sleep;
 
 use super::fleet::Fleet;
-use crate::{report::figure, usage::Usage, world::SOWER};
+use crate::{
+    report::{figure, median},
+    usage::Usage,
+    world::SOWER,
+};
 
 const POLL: Duration = Duration::from_millis(10);
+const ROUNDS: usize = 5;
+
+/// The time that a command took, and its MiB at the peak.
+type Round = (Duration, f64);
 
 pub(super) async fn run(fleet: &Fleet<'_>) -> anyhow::Result<()> {
     let all = fleet.hub.board.read(|it| it.all);
-    let (counted, explained) =
-        (format!("Installations: {all} of {all} ready."), "Configuration base".to_owned());
-    for (arguments, says, most) in [(&["status"][..], counted, 2.0), (&["why", "s0"], explained, 1.0)] {
-        let (begun, process, mut peak) = (Instant::now(), start(fleet, arguments)?, 0.0);
-        let status = loop {
-            peak = Usage::of(&process).map_or(peak, |usage| usage.peak);
-            match process.ended() {
-                Some(status) => break status,
-                None => sleep(POLL).await,
-            }
-        };
-        ensure!(status.success() && process.output().contains(&says), "{}", process.output());
-        print(&format!("`{}`", arguments[0]), begun.elapsed(), Some(most), peak);
-    }
+    let counted = format!("Installations: {all} of {all} ready.");
+    rounds("`status`", 2.0, async || command(fleet, &["status"], &counted).await).await?;
+    rounds("`why`", 1.0, async || command(fleet, &["why", "s0"], "Configuration base").await).await?;
+    rounds("the dashboard's first page", 2.0, async || dashboard(fleet, None).await).await?;
+    let (time, peak) = dashboard(fleet, Some(all)).await?;
+    figure("the dashboard with all cells: seconds", time.as_secs_f64(), None, "");
+    figure("the dashboard with all cells: MiB", peak, None, "");
+    Ok(())
+}
 
+async fn rounds(what: &str, most: f64, run: impl AsyncFn() -> anyhow::Result<Round>) -> anyhow::Result<()> {
+    let (mut times, mut peak) = (Vec::new(), 0.0);
+    for _ in 0..ROUNDS {
+        let (time, memory) = run().await?;
+        times.push(time);
+        peak = memory.max(peak);
+    }
+    let each = format!("{times:.2?}");
+    figure(&format!("{what}: seconds"), median(times).as_secs_f64(), Some(most), each);
+    figure(&format!("{what}: MiB"), peak, Some(300.0), "");
+    Ok(())
+}
+
+async fn command(fleet: &Fleet<'_>, arguments: &[&str], says: &str) -> anyhow::Result<Round> {
+    let (begun, process, mut peak) = (Instant::now(), start(fleet, arguments)?, 0.0);
+    let status = loop {
+        peak = Usage::of(&process).map_or(peak, |usage| usage.peak);
+        match process.ended() {
+            Some(status) => break status,
+            None => sleep(POLL).await,
+        }
+    };
+    ensure!(status.success() && process.output().contains(says), "{}", process.output());
+    Ok((begun.elapsed(), peak))
+}
+
+/// Until its first page, or until it shows that many `cells`.
+async fn dashboard(fleet: &Fleet<'_>, cells: Option<usize>) -> anyhow::Result<Round> {
     let (begun, process) =
         (Instant::now(), start(fleet, &["ui", &format!("--http=127.0.0.1:{}", free_port()?)])?);
     let link = loop {
@@ -48,25 +79,20 @@ pub(super) async fn run(fleet: &Fleet<'_>) -> anyhow::Result<()> {
         anyhow::Ok(answer.error_for_status()?.bytes().await?)
     };
     let first = ask(0).await?;
-    print("the dashboard's first page", begun.elapsed(), Some(2.0), Usage::of(&process)?.peak);
-    let mut answer: Value = serde_json::from_slice(&first)?;
-    while answer["fleet"].get("readSoFar") != Some(&Value::Null) {
-        answer = serde_json::from_slice(&ask(answer["version"].as_u64().unwrap_or_default()).await?)?;
+    if let Some(all) = cells {
+        let mut answer: Value = serde_json::from_slice(&first)?;
+        while answer["fleet"].get("readSoFar") != Some(&Value::Null) {
+            answer = serde_json::from_slice(&ask(answer["version"].as_u64().unwrap_or_default()).await?)?;
+        }
+        let rows = answer["fleet"]["seeds"].as_array().into_iter().flatten();
+        let ready: usize = rows.filter_map(|row| Some(row["cells"].as_str()?.matches('R').count())).sum();
+        ensure!(ready == all, "the dashboard shows {ready} of {all} as ready");
     }
-    print("the dashboard with all cells", begun.elapsed(), None, Usage::of(&process)?.peak);
-    let rows = answer["fleet"]["seeds"].as_array().into_iter().flatten();
-    let ready: usize = rows.filter_map(|row| Some(row["cells"].as_str()?.matches('R').count())).sum();
-    ensure!(ready == all, "the dashboard shows {ready} of {all} as ready");
-    Ok(())
+    Ok((begun.elapsed(), Usage::of(&process)?.peak))
 }
 
 fn start(fleet: &Fleet<'_>, arguments: &[&str]) -> anyhow::Result<Process> {
     let (world, mut command) = (fleet.hub.world, Command::new(SOWER));
     command.args(arguments).env("KUBECONFIG", fleet.hub.cluster.kubeconfig_file(User::Admin));
     Process::spawn(command, &world.folder().join(world.name("command-log")))
-}
-
-fn print(what: &str, time: Duration, most: Option<f64>, peak: f64) {
-    figure(&format!("{what}: seconds"), time.as_secs_f64(), most, "");
-    figure(&format!("{what}: MiB"), peak, most.and(Some(300.0)), "");
 }

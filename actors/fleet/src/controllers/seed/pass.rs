@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use sower_deliver::Failure;
-use sower_plan::{Plan, Plans, Step, Steps, Store, StoreExt, placing, rename, steps, summary};
+use sower_plan::{PackageInfo, Plan, Plans, Step, Steps, Store, StoreExt, placing, rename, steps, summary};
 use sower_proto::{
     ConditionReason, Installation, MetaExt, Reported, Seed, SeedStatus,
     condition::{self, Phase, REACHABLE, Verdict},
@@ -312,7 +312,7 @@ impl<'a> SeedPass<'a> {
         )
         .with_copy(link.and_then(|link| Some((Arc::downgrade(&link.executor), link.copy.clone()?))));
         let mut update = if ends_trouble(seed) { update } else { update.often_reconciling() };
-        if overall.reason == ConditionReason::WaitingForRevision {
+        if PackageInfo::is_being_made(&overall) {
             // A later pass has the revision, and may wait long for its turn to write. It reports when it has.
             let (seeds, name) = (self.ctx.seeds.clone(), seed.name_any());
             update = update.unless(move || seeds.stats(&name).is_some_and(|actor| actor.busy));

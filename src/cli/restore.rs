@@ -9,7 +9,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
-use sower_deliver::explain;
+use sower_deliver::{already_exists, explain};
 use sower_proto::{MetaExt, ObjectMeta, names};
 
 use super::{
@@ -72,7 +72,6 @@ async fn read(api: &Api<DynamicObject>, name: &str) -> anyhow::Result<Option<Dyn
 /// Gives whether the object was being deleted.
 async fn restore(api: &Api<DynamicObject>, kind: &str, name: &str) -> anyhow::Result<bool> {
     let failed = |error| anyhow!("cannot restore {kind} {name}: {}", explain(&error));
-    let is_conflict = |error: &kube::Error| matches!(error, kube::Error::Api(status) if status.code == 409);
     let (old, mut new) = loop {
         let Some(old) = read(api, name).await?.filter(|it| it.metadata.is_deleting()) else {
             return Ok(false);
@@ -83,12 +82,13 @@ async fn restore(api: &Api<DynamicObject>, kind: &str, name: &str) -> anyhow::Re
         // The server checks the name last, so this shows that it may be made again.
         let new = anew(&old);
         if let Err(error) = api.create(&PostParams { dry_run: true, ..PostParams::default() }, &new).await {
-            ensure!(is_conflict(&error), failed(error));
+            ensure!(already_exists(&error), failed(error));
         }
         let patch = json!({"metadata": {"resourceVersion": old.resource_version(), "finalizers": null}});
         match api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
             Ok(_) => break (old, new),
-            Err(error) => ensure!(is_conflict(&error), failed(error)),
+            Err(kube::Error::Api(status)) if status.is_conflict() => {}
+            Err(error) => return Err(failed(error)),
         }
     };
     // Until it has its status, sower would take another cluster for a Seed's, and a set's first choice for its last.
@@ -97,7 +97,11 @@ async fn restore(api: &Api<DynamicObject>, kind: &str, name: &str) -> anyhow::Re
     new.annotations_mut().extend(pauses.then(|| (names::PAUSED_ANNOTATION.to_owned(), "true".to_owned())));
     // Flux or Argo CD may have been first.
     if let Err(error) = api.create(&PostParams::default(), &new).await {
-        ensure!(is_conflict(&error), "{}; it is gone and its add-ons stay, so apply it again", failed(error));
+        ensure!(
+            already_exists(&error),
+            "{}; it is gone and its add-ons stay, so apply it again",
+            failed(error)
+        );
     }
     // What sower has learnt, such as a Seed's cluster and a Package's rejected releases, is only there.
     if let Some(mut status) = old.data["status"].as_object().cloned() {

@@ -34,7 +34,7 @@ pub(super) async fn silence_the_server(client: &Client) -> anyhow::Result<()> {
         let resource = resource("admissionregistration.k8s.io", kind);
         let object = DynamicObject::new("sower-stand-in", &resource).data(json!({"spec": spec}));
         match Api::all_with(client.clone(), &resource).create(&PostParams::default(), &object).await {
-            Err(kube::Error::Api(status)) if status.code == 409 => {}
+            Err(kube::Error::Api(status)) if status.is_already_exists() => {}
             made => drop(made?),
         }
     }

@@ -3,7 +3,7 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-use crate::rig::{Git, Kube, Rig, config_map, eventually, record_in};
+use crate::rig::{Git, Kube, Proxy, Rig, config_map, eventually, record_in};
 
 /// Text that does not compress below three quarters of its size.
 fn noise(seed: u64, bytes: usize) -> String {
@@ -30,9 +30,8 @@ async fn chunks_become(cluster: &Kube, count: usize) {
     .await;
 }
 
-#[tokio::test]
-async fn a_chart_and_a_record_of_several_mib_are_kept_in_chunks_that_go_with_them() {
-    let mut rig = Rig::with_seeds(1).await;
+/// Installs a chart that takes three chunks, as its record does. Gives what its four ConfigMaps hold.
+async fn install_in_chunks(rig: &Rig) -> [String; 4] {
     let texts = [0, 1, 2, 3].map(|seed| noise(seed, 600 << 10));
     let names = ["files/a", "files/b", "files/c", "files/d"];
     let files: Vec<_> = names
@@ -44,6 +43,18 @@ async fn a_chart_and_a_record_of_several_mib_are_kept_in_chunks_that_go_with_the
     rig.install(&["app"]).await;
     chunks_become(&rig.hub, 3).await;
     chunks_become(&rig.seeds[0], 3).await;
+    texts
+}
+
+#[tokio::test]
+async fn no_chunk_is_left_out_for_a_conflict() {
+    install_in_chunks(&Rig::contended(&Proxy::new(0)).await).await;
+}
+
+#[tokio::test]
+async fn a_chart_and_a_record_of_several_mib_are_kept_in_chunks_that_go_with_them() {
+    let mut rig = Rig::with_seeds(1).await;
+    let texts = install_in_chunks(&rig).await;
 
     // A repair after a restart has only the record to go by.
     rig.stop().await;
@@ -66,18 +77,13 @@ async fn a_chart_and_a_record_of_several_mib_are_kept_in_chunks_that_go_with_the
     let records = rig.seeds[0].list("Secret").await;
     assert_eq!(record_in(records.iter().find(|it| it["type"] == "sower.dev/record").unwrap())["format"], 1);
 
-    let git = Git::new(
-        &rig,
-        &[
-            &files[..2],
-            &[
-                ("templates/all.yaml", TEMPLATE),
-                ("Chart.yaml", "{apiVersion: v2, name: app, version: 2.0.0}"),
-            ],
-        ]
-        .concat(),
-    )
-    .await;
+    let files = [
+        ("files/a", &*texts[0]),
+        ("files/b", &*texts[1]),
+        ("templates/all.yaml", TEMPLATE),
+        ("Chart.yaml", "{apiVersion: v2, name: app, version: 2.0.0}"),
+    ];
+    let git = Git::new(&rig, &files).await;
     rig.follow(&git, json!({})).await;
     rig.git_package("app", "", json!({})).await;
     rig.seeds[0].holds("b", &texts[1]).await;

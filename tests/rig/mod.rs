@@ -122,6 +122,16 @@ impl Rig {
         rig
     }
 
+    /// A running sower with the Seed `a`. It reaches both clusters through `proxy`, which [contends](Proxy::contend).
+    pub(crate) async fn contended(proxy: &Proxy) -> Self {
+        let mut rig = Self::idle().await;
+        let hub = proxy.to(&rig.hub.cluster).await;
+        proxy.contend();
+        rig.start_against(&hub).await;
+        rig.add_seed("a", &proxy.to(&rig.seeds[0].cluster).await).await;
+        rig
+    }
+
     /// For a sower that runs within the test.
     pub(crate) fn config(&self) -> kube::Config {
         let kubeconfig = self.hub.cluster.kubeconfig(User::Sower);

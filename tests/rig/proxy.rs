@@ -1,6 +1,7 @@
 //! A way to real API servers that sees each request, and injects faults.
 
 use std::{
+    collections::BTreeSet,
     future::pending,
     io,
     net::SocketAddr,
@@ -79,6 +80,8 @@ struct State {
     counted: usize,
     /// How often it has done harm.
     strikes: usize,
+    /// The creates that have had their conflict, once [`Proxy::contend`] was called.
+    contended: Option<BTreeSet<String>>,
 }
 
 enum Treatment {
@@ -134,8 +137,8 @@ pub(crate) struct Proxy(watch::Sender<State>);
 impl Proxy {
     pub(crate) fn new(seed: u64) -> Self {
         let random = Rng::with_seed(seed);
-        let (fault, writes, counted, strikes) = Default::default();
-        Self(watch::Sender::new(State { fault, random, writes, busy_at: Instant::now(), counted, strikes }))
+        let ((fault, writes, counted, strikes, contended), busy_at) = (Default::default(), Instant::now());
+        Self(watch::Sender::new(State { fault, random, writes, busy_at, counted, strikes, contended }))
     }
 
     /// A kubeconfig that leads to `cluster` through it, with all rights.
@@ -184,6 +187,11 @@ impl Proxy {
 
     pub(crate) fn begin(&self, fault: Fault) {
         self.0.send_modify(|state| (state.fault, state.counted, state.strikes) = (Some(fault), 0, 0));
+    }
+
+    /// From now on, the first try to create each object gets 409 `Conflict`, as from a busy ResourceQuota.
+    pub(crate) fn contend(&self) {
+        self.0.send_modify(|state| state.contended = Some(BTreeSet::new()));
     }
 
     /// Ends the fault, and gives whether it has done any harm.
@@ -247,6 +255,13 @@ impl Proxy {
                     state.busy_at = Instant::now();
                 }
                 treatment = state.treat(is_write);
+                if let Some(contended) = state.contended.as_mut().filter(|_| head.method == Method::POST) {
+                    let object: Value = serde_json::from_slice(&body).unwrap();
+                    let name = object["metadata"]["name"].as_str();
+                    if name.is_some_and(|name| contended.insert(format!("{} {name}", head.uri))) {
+                        treatment = Treatment::Answer(StatusCode::CONFLICT);
+                    }
+                }
             });
         }
         match treatment {

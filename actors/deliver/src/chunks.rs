@@ -10,7 +10,7 @@ use sower_proto::{Chunks, Fetched, ObjectMeta, PackageRevisionSpec, Release, nam
 
 use crate::{
     Failure,
-    failure::{has_code, without_values},
+    failure::{already_exists, without_values},
 };
 
 /// A Secret holds 1 MiB.
@@ -55,7 +55,7 @@ pub async fn write(
         let failed = |error| Failure::request(&format!("write Secret {name}"), &without_values(error));
         if api.get_metadata_opt(name).await.map_err(failed)?.is_none() {
             match api.create(&params, &secret).await {
-                Err(error) if !has_code(&error, 409) => return Err(failed(error)),
+                Err(error) if !already_exists(&error) => return Err(failed(error)),
                 _ => {}
             }
         }

@@ -80,6 +80,11 @@ pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
     status(error).is_some_and(|status| status.code == code)
 }
 
+/// Whether a create failed because the name is taken. A busy quota or a webhook answers 409 too, and then nothing is there.
+pub fn already_exists(error: &kube::Error) -> bool {
+    status(error).is_some_and(Status::is_already_exists)
+}
+
 /// Whether the server refused to change a field that cannot change. It has no code for that.
 pub(crate) fn is_immutable(error: &kube::Error) -> bool {
     let wordings = [

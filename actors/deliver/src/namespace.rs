@@ -10,7 +10,7 @@ use kube::{
 use serde_json::json;
 use sower_proto::names::{self, AGENT_ANNOTATION, MANAGER, SEED_LABEL};
 
-use crate::{Cluster, Failure, Kind, ObjectId, failure::has_code, object::NAMESPACE, observed::applied_by};
+use crate::{Cluster, Failure, Kind, ObjectId, already_exists, object::NAMESPACE, observed::applied_by};
 
 impl Cluster {
     /// The seed's sower namespace, as something to watch.
@@ -72,7 +72,7 @@ impl Cluster {
         let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
         let params = PostParams { field_manager: Some(MANAGER.to_owned()), ..PostParams::default() };
         match api.create(&params, &Namespace { metadata, ..Namespace::default() }).await {
-            Err(error) if !has_code(&error, 409) => Err(failed(error)),
+            Err(error) if !already_exists(&error) => Err(failed(error)),
             _ => Ok(()),
         }
     }

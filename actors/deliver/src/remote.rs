@@ -12,7 +12,7 @@ use sower_proto::{names, reconciling, stalled};
 use crate::{
     Failure, Kind, ObjectId, Observed,
     discovery::Discovery,
-    failure::{has_code, is_immutable, status, without_values},
+    failure::{already_exists, has_code, is_immutable, status, without_values},
     object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET},
 };
 
@@ -291,7 +291,7 @@ impl<'a> Remote<'a> {
     pub(crate) async fn would_create(&self, body: &Value) -> Result<(), Failure> {
         let object = self.typed(body.clone())?;
         match self.api.create(&PostParams { dry_run: true, ..PostParams::default() }, &object).await {
-            Err(error) if !has_code(&error, 409) => Err(self.failure("make anew", error)),
+            Err(error) if !already_exists(&error) => Err(self.failure("make anew", error)),
             _ => Ok(()),
         }
     }

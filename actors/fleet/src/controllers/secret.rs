@@ -15,7 +15,7 @@ use sower_runtime::{ActorType, Limiter, Next, Pass};
 
 use crate::{
     cache::Snapshot,
-    hub::{Hub, by_sower, finalizer_patch},
+    hub::{Hub, Requeue, by_sower, finalizer_patch, or_requeue},
 };
 
 pub(crate) struct KubeconfigSecrets {
@@ -50,8 +50,10 @@ impl ActorType for KubeconfigSecrets {
                     .catch_up(&ApiResource::erase::<Secret>(&()), written.resource_version().as_deref())
                     .await;
             }
-            // The change that came first wakes this actor again.
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
+            Err(kube::Error::Api(status)) if status.is_not_found() => {}
+            Err(kube::Error::Api(status)) if status.is_conflict() => {
+                return or_requeue(Err(Requeue::Conflict.into()));
+            }
             Err(error) => anyhow::bail!("cannot set the finalizers of Secret {name}: {}", explain(&error)),
         }
         Ok(Next::Stop)

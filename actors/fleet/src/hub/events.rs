@@ -11,7 +11,7 @@ use kube::{
     api::{ApiResource, PostParams},
 };
 use serde::Serialize;
-use sower_deliver::explain;
+use sower_deliver::{already_exists, explain};
 use sower_proto::{ObjectMeta, Reason, Reported, condition::Verdict, digest, names};
 
 use super::client::Hub;
@@ -44,8 +44,9 @@ impl Hub {
             ..event(&K::api_version(&()), about, uid, Severity::Normal, verdict)
         };
         match create(&self.client, about, &event).await {
-            // It exists, or the hub will not take it however often it is sent.
-            Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 404 | 409 | 422) => Ok(()),
+            Err(error) if already_exists(&error) => Ok(()),
+            // The hub will not take it however often it is sent.
+            Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 404 | 422) => Ok(()),
             created => {
                 created.map_err(|error| anyhow!("cannot record an event on {about}: {}", explain(&error)))
             }

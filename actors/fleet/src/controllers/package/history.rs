@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Api, Client};
 use sower_deliver::{
+    already_exists,
     changes::{self, Side},
     explain, off_thread,
 };
@@ -164,7 +165,7 @@ impl Packages {
         };
         crate::origin::carry(&mut secret.metadata);
         match Api::namespaced(hub.client.clone(), &hub.namespace).create(&posted_by_sower(), &secret).await {
-            Err(kube::Error::Api(status)) if status.code == 409 => Ok(Some(name)),
+            Err(error) if already_exists(&error) => Ok(Some(name)),
             Err(error) => Err(anyhow!("cannot create Secret {name}: {}", explain(&error))),
             Ok(_) => Ok(Some(name)),
         }

@@ -5,7 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::Api;
 use sha2::Sha256;
-use sower_deliver::explain;
+use sower_deliver::{already_exists, explain};
 use sower_proto::ObjectMeta;
 
 use crate::hub::posted_by_sower;
@@ -49,7 +49,7 @@ impl SnapshotKey {
         };
         let made = match secrets.create(&posted_by_sower(), &secret).await {
             // Another Package was first.
-            Err(kube::Error::Api(status)) if status.code == 409 => secrets.get(Self::SECRET).await,
+            Err(error) if already_exists(&error) => secrets.get(Self::SECRET).await,
             made => made,
         };
         Self::of(Some(&made.map_err(failed)?))

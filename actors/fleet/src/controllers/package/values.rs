@@ -14,7 +14,11 @@ use sower_plan::{Index, Secrets, ValuesSource};
 use sower_proto::{MetaExt, ObjectMeta, Release, Values, digest, names, reconciling, stalled};
 
 use super::naming::SnapshotKey;
-use crate::{authority, hub::Hub, origin};
+use crate::{
+    authority,
+    hub::{Hub, Requeue},
+    origin,
+};
 
 const KEY: &str = "values.json";
 
@@ -167,7 +171,8 @@ pub(super) async fn delete(hub: &Hub, name: &str) -> anyhow::Result<()> {
     let unchanged =
         Preconditions { uid: snapshot.uid.clone(), resource_version: snapshot.resource_version.clone() };
     match api(hub).delete(name, &DeleteParams::default().preconditions(unchanged)).await {
-        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(()),
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        Err(kube::Error::Api(status)) if status.is_conflict() => Err(Requeue::Conflict.into()),
         deleted => {
             deleted.map(drop).map_err(|error| anyhow!("cannot delete Secret {name}: {}", explain(&error)))
         }

@@ -9,7 +9,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams},
 };
 use serde_json::json;
-use sower_deliver::{already_exists, explain};
+use sower_deliver::{already_exists, explain, is_outdated};
 use sower_proto::{MetaExt, ObjectMeta, names};
 
 use super::{
@@ -87,7 +87,7 @@ async fn restore(api: &Api<DynamicObject>, kind: &str, name: &str) -> anyhow::Re
         let patch = json!({"metadata": {"resourceVersion": old.resource_version(), "finalizers": null}});
         match api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
             Ok(_) => break (old, new),
-            Err(kube::Error::Api(status)) if status.is_conflict() => {}
+            Err(error) if is_outdated(&error) => {}
             Err(error) => return Err(failed(error)),
         }
     };

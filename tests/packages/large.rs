@@ -48,7 +48,17 @@ async fn install_in_chunks(rig: &Rig) -> [String; 4] {
 
 #[tokio::test]
 async fn no_chunk_is_left_out_for_a_conflict() {
-    install_in_chunks(&Rig::contended(&Proxy::new(0)).await).await;
+    let (rig, proxy) = (Rig::with_seeds(0).await, Proxy::new(0));
+    rig.add_seed("a", &proxy.to(&rig.seeds[0].cluster).await).await;
+    rig.package("app", &config_map("small", "1")).await;
+    rig.install(&["app"]).await;
+    proxy.take_writes();
+    proxy.contend();
+    install_in_chunks(&rig).await;
+    // Each chunk is refused once and then made, before the record names it.
+    let writes = proxy.take_writes();
+    let before_record = writes.iter().take_while(|it| !it.what.starts_with("PUT "));
+    assert_eq!(before_record.filter(|it| it.what.ends_with("/secrets")).count(), 6, "{writes:?}");
 }
 
 #[tokio::test]

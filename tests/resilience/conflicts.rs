@@ -1,4 +1,4 @@
-//! A create that gets 409 though its name is free, as from a busy ResourceQuota or a webhook. Nothing has been made.
+//! A write that gets 409 from a busy ResourceQuota or a webhook. Nothing has been made, and no watch event follows.
 
 use serde_json::json;
 
@@ -15,6 +15,14 @@ async fn a_release_s_history_is_written_after_a_conflict() {
     })
     .await;
     assert!(rig.hub.find("Secret", &name).await.is_some(), "the status names {name}, which is missing");
+}
+
+#[tokio::test]
+async fn a_status_is_written_again_though_nothing_else_wakes_its_actor() {
+    let rig = Rig::contended(&Proxy::new(0)).await;
+    rig.settled().await;
+    rig.hub.put("Shoot", "blog", json!({"seedName": "a", "requires": []})).await;
+    rig.hub.ready("Shoot", "blog").await;
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use axum::{
     Router,
     body::{Body, Bytes},
     extract::Request,
-    http::{Method, StatusCode, Version, header},
+    http::{Method, StatusCode, Version, header, request::Parts},
     response::{IntoResponse, Response},
     serve::Listener,
 };
@@ -80,7 +80,7 @@ struct State {
     counted: usize,
     /// How often it has done harm.
     strikes: usize,
-    /// The creates that have had their conflict, once [`Proxy::contend`] was called.
+    /// The writes that have had their conflict, once [`Proxy::contend`] was called.
     contended: Option<BTreeSet<String>>,
 }
 
@@ -189,7 +189,8 @@ impl Proxy {
         self.0.send_modify(|state| (state.fault, state.counted, state.strikes) = (Some(fault), 0, 0));
     }
 
-    /// From now on, the first try to create each object gets 409 `Conflict`, as from a busy ResourceQuota.
+    /// From now on, the first try to create each object, and to write its status, gets 409 `Conflict`, as from a busy
+    /// ResourceQuota or a webhook.
     pub(crate) fn contend(&self) {
         self.0.send_modify(|state| state.contended = Some(BTreeSet::new()));
     }
@@ -255,12 +256,9 @@ impl Proxy {
                     state.busy_at = Instant::now();
                 }
                 treatment = state.treat(is_write);
-                if let Some(contended) = state.contended.as_mut().filter(|_| head.method == Method::POST) {
-                    let object: Value = serde_json::from_slice(&body).unwrap();
-                    let name = object["metadata"]["name"].as_str();
-                    if name.is_some_and(|name| contended.insert(format!("{} {name}", head.uri))) {
-                        treatment = Treatment::Answer(StatusCode::CONFLICT);
-                    }
+                let first_try = state.contended.as_mut().zip(contested(&head, &body));
+                if first_try.is_some_and(|(tried, write)| tried.insert(write)) {
+                    treatment = Treatment::Answer(StatusCode::CONFLICT);
                 }
             });
         }
@@ -338,6 +336,16 @@ impl Proxy {
             _ => true,
         }
     }
+}
+
+/// What tells a create, or a write of a status, from those of other objects.
+fn contested(head: &Parts, body: &[u8]) -> Option<String> {
+    if head.method != Method::POST {
+        return (head.method == Method::PATCH && head.uri.path().ends_with("/status"))
+            .then(|| head.uri.to_string());
+    }
+    let object: Value = serde_json::from_slice(body).ok()?;
+    Some(format!("{} {}", head.uri, object["metadata"]["name"].as_str()?))
 }
 
 fn status(code: StatusCode) -> Value {

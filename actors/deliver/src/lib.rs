@@ -58,7 +58,7 @@ pub use delivery::{
     Action, Delivery, Difference, Intents, Known, Memory, Options, Outcome, Prepared, Unwatched, Watches,
 };
 pub use discovery::{Kind, lasting_kind, served};
-pub use failure::{Failure, already_exists, explain, without_values};
+pub use failure::{Failure, already_exists, explain, is_outdated, without_values};
 pub use launcher::launch_if_asked;
 pub use namespace::SowerNamespace;
 pub use object::{GroupKind, Manifest, ObjectId};

@@ -9,7 +9,7 @@ use kube::{
 use rcgen::CertificateParams;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sower_deliver::{Cluster, explain};
+use sower_deliver::{Cluster, already_exists, explain};
 use sower_proto::{
     ObjectMeta,
     agent::{AGENT, JoinFile},
@@ -78,7 +78,7 @@ impl Identity {
                 .await
             {
                 // Another agent was first.
-                Err(kube::Error::Api(status)) if status.code == 409 => {}
+                Err(error) if already_exists(&error) => {}
                 made => return made.map(|_| identity).map_err(|error| failed(namespace, &error)),
             }
         }

@@ -8,14 +8,14 @@ use kube::{
     Api, ResourceExt,
     api::{ApiResource, Patch},
 };
-use sower_deliver::explain;
+use sower_deliver::{explain, is_outdated};
 use sower_plan::Has;
 use sower_proto::Seed;
 use sower_runtime::{ActorType, Limiter, Next, Pass};
 
 use crate::{
     cache::Snapshot,
-    hub::{Hub, Requeue, by_sower, finalizer_patch, or_requeue},
+    hub::{Hub, by_sower, finalizer_patch},
 };
 
 pub(crate) struct KubeconfigSecrets {
@@ -51,9 +51,8 @@ impl ActorType for KubeconfigSecrets {
                     .await;
             }
             Err(kube::Error::Api(status)) if status.is_not_found() => {}
-            Err(kube::Error::Api(status)) if status.is_conflict() => {
-                return or_requeue(Err(Requeue::Conflict.into()));
-            }
+            // The change that came first wakes this actor again.
+            Err(error) if is_outdated(&error) => {}
             Err(error) => anyhow::bail!("cannot set the finalizers of Secret {name}: {}", explain(&error)),
         }
         Ok(Next::Stop)

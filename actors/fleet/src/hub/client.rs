@@ -9,6 +9,7 @@ use kube::{
     core::{Request, Resource, request},
 };
 use serde::de::DeserializeOwned;
+use sower_deliver::{already_exists, is_outdated};
 use sower_plan::Aggregates;
 use sower_runtime::{Fence, Limiter};
 use tokio_util::task::TaskTracker;
@@ -95,9 +96,8 @@ impl Hub {
     ) -> anyhow::Result<T> {
         let answer = match self.client.request(request?).await {
             Ok(answer) => Ok(answer),
-            Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {
-                Err(Requeue::Conflict.into())
-            }
+            Err(kube::Error::Api(status)) if status.code == 404 => Err(Requeue::Conflict.into()),
+            Err(error) if is_outdated(&error) || already_exists(&error) => Err(Requeue::Conflict.into()),
             Err(error) => Err(failure(&error)),
         };
         answer.with_context(|| format!("cannot {what}"))

@@ -10,7 +10,7 @@ use kube::{
     runtime::wait::{Condition, conditions::is_crd_established},
 };
 use semver::Version;
-use sower_deliver::{Cluster, explain};
+use sower_deliver::{Cluster, explain, is_outdated};
 use sower_proto::names::{MANAGER, SCHEMA_ANNOTATION, VERSION_ANNOTATION};
 
 const ESTABLISHED_WITHIN: Duration = Duration::from_secs(30);
@@ -60,7 +60,7 @@ pub(crate) async fn install_crd(
         let mut ours = Box::new(ours.clone());
         ours.metadata.resource_version = live.and_then(|live| live.metadata.resource_version);
         match api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&ours)).await {
-            Err(kube::Error::Api(status)) if status.is_conflict() => {}
+            Err(error) if is_outdated(&error) => {}
             Err(error) => return Err(failed(error)),
             Ok(_) => {
                 tracing::info!(crd = name, "installed a CRD");

@@ -11,7 +11,7 @@ use kube::{
 };
 use serde::Deserialize;
 use serde_json::json;
-use sower_deliver::{explain, without_values};
+use sower_deliver::{already_exists, explain, is_outdated, without_values};
 use sower_plan::discovery::{Access, Cluster, Discovered};
 use sower_proto::{
     Inventory, KubeconfigRef, MetaExt, OwnerReference, Time,
@@ -161,7 +161,8 @@ impl<'a> Stored<'a> {
             None => self.api.create(&posted_by_sower(), &wanted).await,
         };
         let written = written.map_err(|error| match error {
-            kube::Error::Api(status) if matches!(status.code, 404 | 409) => Requeue::Conflict.into(),
+            kube::Error::Api(status) if status.code == 404 => Requeue::Conflict.into(),
+            _ if is_outdated(&error) || already_exists(&error) => Requeue::Conflict.into(),
             error => anyhow!("cannot write Secret {}: {}", self.name, explain(&without_values(error))),
         })?;
         self.hub

@@ -9,7 +9,7 @@ use kube::{
     api::{ApiResource, DeleteParams, Patch, PatchParams, Preconditions},
 };
 use serde_json::{Value, json};
-use sower_deliver::{Failure, explain, yaml};
+use sower_deliver::{Failure, explain, is_outdated, yaml};
 use sower_plan::{Index, Secrets, ValuesSource};
 use sower_proto::{MetaExt, ObjectMeta, Release, Values, digest, names, reconciling, stalled};
 
@@ -172,7 +172,7 @@ pub(super) async fn delete(hub: &Hub, name: &str) -> anyhow::Result<()> {
         Preconditions { uid: snapshot.uid.clone(), resource_version: snapshot.resource_version.clone() };
     match api(hub).delete(name, &DeleteParams::default().preconditions(unchanged)).await {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-        Err(kube::Error::Api(status)) if status.is_conflict() => Err(Requeue::Conflict.into()),
+        Err(error) if is_outdated(&error) => Err(Requeue::Conflict.into()),
         deleted => {
             deleted.map(drop).map_err(|error| anyhow!("cannot delete Secret {name}: {}", explain(&error)))
         }

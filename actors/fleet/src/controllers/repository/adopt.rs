@@ -6,7 +6,7 @@ use kube::{
     api::{DynamicObject, Patch, PatchParams},
 };
 use serde_json::{Value, json};
-use sower_deliver::inherit;
+use sower_deliver::{inherit, is_outdated};
 use sower_proto::ObjectMeta;
 
 /// The field manager of what a Repository's `sync` applies.
@@ -30,7 +30,7 @@ pub(super) async fn take_over(api: &Api<DynamicObject>, name: &str, api_version:
         let claims = inherit(&managed_fields.unwrap_or_default(), MANAGER, api_version);
         let patch = json!({"metadata": {"managedFields": claims, "resourceVersion": resource_version}});
         match api.patch_metadata(name, &PatchParams::default(), &Patch::Merge(patch)).await {
-            Err(kube::Error::Api(status)) if status.code == 409 => {}
+            Err(error) if is_outdated(&error) => {}
             patched => return patched.map(drop),
         }
     }

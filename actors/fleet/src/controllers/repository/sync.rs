@@ -10,7 +10,7 @@ use kube::{
         Preconditions,
     },
 };
-use sower_deliver::{Failure, explain};
+use sower_deliver::{Failure, explain, is_outdated};
 use sower_proto::{Commit, MetaExt, ObjectMeta, Reason, Seed, SyncedFrom, digest, names, stalled};
 use sower_runtime::list_all;
 
@@ -240,7 +240,8 @@ impl Repositories {
             let same = DeleteParams::default()
                 .preconditions(Preconditions { uid: live.uid, resource_version: None });
             match self.api(&resource, &id).delete(&id.name, &same).await {
-                Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                Err(error) if is_outdated(&error) => {}
                 Err(error) => return Err(failed(format!("cannot prune {id}: {}", explain(&error)))),
                 Ok(_) => tracing::info!(object = %id, "pruned"),
             }

@@ -189,8 +189,7 @@ impl Proxy {
         self.0.send_modify(|state| (state.fault, state.counted, state.strikes) = (Some(fault), 0, 0));
     }
 
-    /// From now on, the first try to create each object, and to write its status, gets 409 `Conflict`, as from a busy
-    /// ResourceQuota or a webhook.
+    /// From now on, the first try to create each object, and to write its status, gets a webhook's 409.
     pub(crate) fn contend(&self) {
         self.0.send_modify(|state| state.contended = Some(BTreeSet::new()));
     }
@@ -355,7 +354,14 @@ fn status(code: StatusCode) -> Value {
         StatusCode::TOO_MANY_REQUESTS => "TooManyRequests",
         _ => "InternalError",
     };
-    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "reason": reason, "message": "an injected fault"})
+    let mut status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "reason": reason, "message": "an injected fault"});
+    // No event follows this conflict, so it comes as a webhook's, with all that a true one has.
+    if code == StatusCode::CONFLICT {
+        status["message"] =
+            r#"admission webhook "faults.example" denied the request: an injected fault"#.into();
+        status["details"] = json!({"kind": "objects", "name": "any"});
+    }
+    status
 }
 
 fn broken() -> Response {

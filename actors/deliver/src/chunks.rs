@@ -8,10 +8,7 @@ use kube::{Api, api::PostParams};
 use sha2::{Digest, Sha256};
 use sower_proto::{Chunks, Fetched, ObjectMeta, PackageRevisionSpec, Release, names, stalled};
 
-use crate::{
-    Failure,
-    failure::{already_exists, without_values},
-};
+use crate::{Failure, already_exists, failure::without_values};
 
 /// A Secret holds 1 MiB.
 const SIZE: usize = 960 << 10;

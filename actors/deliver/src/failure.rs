@@ -80,19 +80,6 @@ pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
     status(error).is_some_and(|status| status.code == code)
 }
 
-/// Whether a create failed because the name is taken. A busy quota or a webhook answers 409 too, and then nothing is there.
-pub fn already_exists(error: &kube::Error) -> bool {
-    status(error).is_some_and(Status::is_already_exists)
-}
-
-/// Whether a write failed because the object has changed since it was read. Only then is it worth reading again at once,
-/// and only then does a watch event follow.
-pub fn is_outdated(error: &kube::Error) -> bool {
-    let about =
-        status(error).filter(|status| status.is_conflict()).and_then(|status| status.details.as_ref());
-    about.is_some_and(|about| !about.name.is_empty() && about.kind != "resourcequotas")
-}
-
 /// Whether the server refused to change a field that cannot change. It has no code for that.
 pub(crate) fn is_immutable(error: &kube::Error) -> bool {
     let wordings = [

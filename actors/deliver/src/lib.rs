@@ -14,6 +14,7 @@ pub mod chart_archive;
 pub mod chunks;
 pub mod cloud;
 mod cluster;
+mod conflict;
 pub mod connect;
 mod crd;
 mod delivery;
@@ -54,11 +55,12 @@ pub mod yaml;
 
 pub use capabilities::Capabilities;
 pub use cluster::Cluster;
+pub use conflict::{already_exists, is_outdated, lost_race};
 pub use delivery::{
     Action, Delivery, Difference, Intents, Known, Memory, Options, Outcome, Prepared, Unwatched, Watches,
 };
 pub use discovery::{Kind, lasting_kind, served};
-pub use failure::{Failure, already_exists, explain, is_outdated, without_values};
+pub use failure::{Failure, explain, without_values};
 pub use launcher::launch_if_asked;
 pub use namespace::SowerNamespace;
 pub use object::{GroupKind, Manifest, ObjectId};

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use sower_proto::{names, reconciling, stalled};
 
 use crate::{
-    Failure, Kind, ObjectId, Observed,
+    Failure, Kind, ObjectId, Observed, already_exists,
     discovery::Discovery,
-    failure::{already_exists, has_code, is_immutable, status, without_values},
+    failure::{has_code, is_immutable, status, without_values},
     object::{CONTENT_ANNOTATION, KEPT, MANAGER_PREFIX, SECRET},
 };
 

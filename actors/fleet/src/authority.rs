@@ -14,7 +14,7 @@ use rustls::{
     RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use sower_deliver::{already_exists, explain, is_outdated};
+use sower_deliver::{explain, lost_race};
 use sower_proto::{ObjectMeta, digest, push::Identity};
 
 use crate::hub::Hub;
@@ -97,7 +97,7 @@ impl Authority {
             };
             match written {
                 // Another replica was first.
-                Err(error) if already_exists(&error) || is_outdated(&error) => {}
+                Err(error) if lost_race(&error) => {}
                 written => drop(written.map_err(|error| anyhow!(explain(&error)))?),
             }
         }

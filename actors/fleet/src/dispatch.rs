@@ -91,10 +91,6 @@ impl Dispatcher {
             // An actor that runs must learn that its Seed has gone, or gone to another worker.
             serves || self.families[Actor::Seed].stats(name).is_some()
         });
-        // These are summed up as a Configuration is.
-        for actor in [Actor::Source, Actor::DemandRule] {
-            requests[actor].all |= requests[Actor::Configuration].all;
-        }
         let cause = std::cell::LazyCell::new(cause);
         for &actor in
             Actor::VARIANTS.iter().filter(|actor| replica.is_unnamed() || actor.runs_on_every_worker())

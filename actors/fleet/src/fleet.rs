@@ -213,7 +213,7 @@ impl<'a> Wiring<'a> {
             hub.cache.set_definition(&kind, made_at);
         }
         runtime
-            .register_local(&crds.actors, CrdKeeper { crds: crds.clone(), seeds: self.family(Actor::Seed) })
+            .register_local(&crds.actors, CrdKeeper { crds: crds.clone(), families: self.families.clone() })
             .await?;
         let endpoint = settings.listen.take().map(|listen| Arc::new(Endpoint::new(listen)));
         self.start_seeds(&settings, endpoint.clone()).await?;

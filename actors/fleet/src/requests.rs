@@ -33,6 +33,16 @@ pub(crate) enum Actor {
 }
 
 impl Actor {
+    /// Those that sum up all seeds' plans, each for one source object.
+    pub(crate) const ROLLUPS: [Self; 6] = [
+        Self::Configuration,
+        Self::Registration,
+        Self::DemandRule,
+        Self::ModuleTemplate,
+        Self::Source,
+        Self::Assignment,
+    ];
+
     /// Whether a worker with a name runs it too. All others belong to no seed.
     pub(crate) fn runs_on_every_worker(self) -> bool {
         matches!(self, Self::Seed | Self::Listener | Self::MeshCertificate)

@@ -2,7 +2,8 @@
 //! may have been deleted, and no write may follow.
 //!
 //! `SOWER_TEST_RUNS` asks for a kill and a lost answer at every write, for at least that many runs of the scenarios,
-//! and for a tenth as many walks. `SOWER_TEST_SOURCE` keeps the scenarios to one source.
+//! a quarter as many of them with the other faults, and for a tenth as many walks. `SOWER_TEST_SOURCE` keeps the scenarios
+//! to one source.
 
 mod lane;
 mod outside;
@@ -95,7 +96,11 @@ async fn install_upgrade_rollback_and_removal_by_each_source_end_as_a_clean_run_
             }
         }
         let watched = [&WATCHED, source.resources()].concat();
-        while lane.runs() * lanes < runs || lane.strikes.contains(&0) {
+        let at_writes = lane.runs();
+        while lane.runs() * lanes < runs
+            || (lane.runs() - at_writes) * lanes < runs / 4
+            || lane.strikes.contains(&0)
+        {
             cycle.run(lane, |_, random| fault(random.usize(2..Fault::SORTS), &watched, random)).await;
         }
     });

@@ -9,7 +9,7 @@ use kube::{
 use rcgen::CertificateParams;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use sower_deliver::{Cluster, already_exists, explain};
+use sower_deliver::{Cluster, explain, lost_race};
 use sower_proto::{
     ObjectMeta,
     agent::{AGENT, JoinFile},
@@ -78,7 +78,7 @@ impl Identity {
                 .await
             {
                 // Another agent was first.
-                Err(error) if already_exists(&error) => {}
+                Err(error) if lost_race(&error) => {}
                 made => return made.map(|_| identity).map_err(|error| failed(namespace, &error)),
             }
         }

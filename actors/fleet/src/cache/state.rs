@@ -66,7 +66,11 @@ impl Snapshot {
 
     /// Stores `update`, and forgets the plans of the seeds that it wakes.
     pub(super) fn apply(&mut self, update: &Update) -> Requests {
-        let requests = update.apply(&mut self.index);
+        let mut requests = update.apply(&mut self.index);
+        // An Installation's mapper knows better whom its many changes concern.
+        if update.id.kind != "Installation" {
+            requests.add_readers_of_plans(&self.index);
+        }
         if requests[Actor::Seed].all {
             self.plans.invalidate_all();
         }

@@ -9,13 +9,14 @@ use kube::{
     Api, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PartialObjectMeta, Patch},
 };
-use sower_deliver::explain;
+use sower_deliver::{explain, is_outdated};
 use sower_proto::MetaExt;
-use sower_runtime::{ActorType, Cause, Family, Next, Pass, list_all};
+use sower_runtime::{ActorType, Cause, Next, Pass, list_all};
 
 use crate::{
     crds::{Crds, made_at},
     hub::{by_sower, finalizer_patch, install_crd},
+    requests::{Actor, Families},
 };
 
 /// No watch tells of a CRD, as that would take the right to list all of them.
@@ -23,7 +24,7 @@ const AGAIN_IN: Duration = Duration::from_secs(1);
 
 pub(crate) struct CrdKeeper {
     pub(crate) crds: Arc<Crds>,
-    pub(crate) seeds: Family,
+    pub(crate) families: Families,
 }
 
 impl ActorType for CrdKeeper {
@@ -42,7 +43,10 @@ impl ActorType for CrdKeeper {
         let now = made_at(live.as_ref()).filter(|at| Some(at) == known.as_ref() || hub.cache.is_current());
         if now != known {
             hub.cache.set_definition(kind, now.clone());
-            self.seeds.enqueue_all(&Cause::new(format!("the {kind} CRD has changed")));
+            let cause = Cause::new(format!("the {kind} CRD has changed"));
+            for actor in [Actor::Seed, Actor::Package].into_iter().chain(Actor::ROLLUPS) {
+                self.families[actor].enqueue_all(&cause);
+            }
         }
         match live {
             _ if now.is_some() => return Ok(Next::Stop),
@@ -84,7 +88,8 @@ impl CrdKeeper {
                 |namespace| Api::namespaced_with(client(), &namespace, &resource),
             );
             match api.patch_metadata(&object.name_any(), &by_sower(), &Patch::Merge(patch)).await {
-                Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => {}
+                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                Err(error) if is_outdated(&error) => {}
                 patched => drop(patched.map_err(failed)?),
             }
         }

@@ -13,7 +13,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 use serde_json::json;
-use sower_deliver::{Cluster, Failure, Kind, ObjectId, explain};
+use sower_deliver::{Cluster, Failure, Kind, ObjectId, explain, lost_race};
 use sower_proto::{
     ModuleSet, ModuleSetSpec, ModuleTemplate, ObjectMeta, Reported, names::COPY_LABEL, reconciling, stalled,
 };
@@ -187,12 +187,9 @@ impl SelfService<'_> {
 }
 
 fn failed(error: &kube::Error) -> Failure {
-    match error {
-        // The change that came first brings the next pass.
-        kube::Error::Api(status) if status.code == 409 => {
-            Failure(reconciling!(Pending, "the ModuleSet's copy has just changed"))
-        }
-        _ => problem(&explain(error)),
+    match lost_race(error) {
+        true => Failure(reconciling!(Pending, "the ModuleSet's copy has just changed")),
+        false => problem(&explain(error)),
     }
 }
 

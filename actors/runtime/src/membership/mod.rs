@@ -216,7 +216,12 @@ impl MembershipState {
         crate::metrics::lease_timeouts(answer.is_err().into());
         let why = match answer {
             Ok(Ok(answer)) => return Ok(Some(answer)),
-            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 404 | 409) => return Ok(None),
+            // A webhook's 409 is no lost race, and would come again.
+            Ok(Err(kube::Error::Api(status)))
+                if matches!(status.code, 404 | 409) && !status.message.starts_with("admission webhook ") =>
+            {
+                return Ok(None);
+            }
             Ok(Err(kube::Error::Api(status))) => format!("{} ({})", status.message, status.code),
             Ok(Err(error)) => error.to_string(),
             Err(_) => format!("no answer within {patience:?}"),

@@ -12,7 +12,7 @@ use sower_plan::{
 };
 use sower_proto::{
     Configuration, DemandRule, Discovery, Installation, ObjectMeta, Reason, Registration, Reported, Seed,
-    condition,
+    condition::{self, Phase},
 };
 
 use crate::{
@@ -21,6 +21,36 @@ use crate::{
 };
 
 impl Requests {
+    /// Adds those that read the plans of the seeds which it has. A plan can change and its Installations stay, as when
+    /// a source becomes known again, and then nothing else would wake them.
+    pub(super) fn add_readers_of_plans(&mut self, index: &Index) {
+        if self[Actor::Seed].is_empty() {
+            return;
+        }
+        self.add_all(&Actor::ROLLUPS);
+        let seeds = &self[Actor::Seed];
+        let sets: Vec<_> = match seeds.all {
+            // One that is ready says nothing that only the plan knows.
+            true => index
+                .sets
+                .all()
+                .readable_by_key()
+                .filter(|(_, set)| !set.verdict().is_some_and(|it| it.phase == Phase::Ready))
+                .map(|(name, _)| name)
+                .collect(),
+            false => seeds.named.iter().flat_map(|seed| index.sets.on(seed)).map(|(name, _)| name).collect(),
+        };
+        self.add(Actor::ModuleSet, sets);
+        self[Actor::Package].all |= self[Actor::Seed].all;
+        if !self[Actor::Package].all {
+            for seed in self[Actor::Seed].named.clone() {
+                let present = index.installations.load_seed(&seed);
+                let releases = present.readable().flat_map(|it| it.spec.releases());
+                self.add(Actor::Package, releases.map(|it| &it.package).filter(|name| !name.is_empty()));
+            }
+        }
+    }
+
     /// Adds the consumers to which one of `registrations` can matter.
     fn add_consumers_of(&mut self, registrations: &[&Registration], index: &Index) {
         let concerned = index.consumers.all().filter(|(_, consumer)| {

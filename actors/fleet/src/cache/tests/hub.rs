@@ -15,7 +15,10 @@ use sower_proto::{
     push::Reporter,
 };
 
-use crate::cache::{HubKind, Snapshot, Update};
+use crate::{
+    cache::{HubKind, Snapshot, Update},
+    requests::Requests,
+};
 
 const HOME: &str = "home";
 const SEEDS: [&str; 4] = ["a", "b", "c", "d"];
@@ -51,6 +54,8 @@ pub(super) struct RandomHub {
     objects: BTreeMap<Reason, Value>,
     version: u64,
     pub(super) snapshot: Snapshot,
+    /// Whom the last change has woken.
+    pub(super) woken: Requests,
 }
 
 impl RandomHub {
@@ -62,7 +67,7 @@ impl RandomHub {
         let kinds = [HubKind::built_in(), vec![HubKind::source::<Tier>()]].concat();
         (index.secrets, index.listener) = (Some(Secrets::default()), Some(Reporter::default()));
         let (random, snapshot) = (Rng::with_seed(seed), Snapshot::new(index));
-        Self { random, kinds, objects: BTreeMap::new(), version: 0, snapshot }
+        Self { random, kinds, objects: BTreeMap::new(), version: 0, snapshot, woken: Requests::default() }
     }
 
     /// What a list would answer.
@@ -136,7 +141,7 @@ impl RandomHub {
         let object = (self.random.u8(..5) > 0).then(|| json!({"metadata": {}, "spec": spec}));
         askers.set(key, object.clone().and_then(|object| rule.ask(object)));
         askers.unknown = (self.random.u8(..12) == 0).then(Verdict::unseen);
-        self.snapshot.apply(&Update::askers(rule.name(), Some(&askers), Some(key)));
+        self.woken = self.snapshot.apply(&Update::askers(rule.name(), Some(&askers), Some(key)));
         format!("{key} of DemandRule {}: {}", rule.name(), json!(object))
     }
 
@@ -147,7 +152,7 @@ impl RandomHub {
     fn write(&mut self, id: Reason, object: Option<Value>) {
         let before = self.objects.remove(&id).unwrap_or_default();
         let Some(mut object) = object else {
-            self.snapshot.apply(&self.kind(&id.kind).deletion(&id));
+            self.woken = self.snapshot.apply(&self.kind(&id.kind).deletion(&id));
             return;
         };
         let edits = |object: &Value| json!([object["spec"], object["metadata"]["deletionTimestamp"]]);
@@ -166,7 +171,7 @@ impl RandomHub {
         }
         let update = self.kind(&id.kind).decode(&object.to_string()).unwrap();
         assert!(update.error.is_none() || object["status"] == UNREADABLE, "{:?}: {object}", update.error);
-        self.snapshot.apply(&update);
+        self.woken = self.snapshot.apply(&update);
         self.objects.insert(id, object);
     }
 

@@ -1,6 +1,7 @@
 //! What must hold of the cache after any series of changes.
 
 mod hub;
+mod readers;
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::rig::{Git, Rig, config_map, mentions, succeeded};
+use crate::rig::{Fault, Git, Proxy, Rig, config_map, mentions, succeeded};
 
 async fn installed() -> (Rig, Git) {
     let rig = Rig::with_seeds(1).await;
@@ -13,6 +13,30 @@ async fn installed() -> (Rig, Git) {
     rig.git_package("app", "app", json!({})).await;
     rig.install(&["app"]).await;
     (rig, git)
+}
+
+#[tokio::test]
+async fn a_commit_s_revision_stays_though_the_answer_to_its_create_is_lost() {
+    let ((mut rig, git), proxy) = (installed().await, Proxy::new(0));
+    rig.stop().await;
+    rig.start_against(&proxy.to(&rig.hub.cluster).await).await;
+    rig.all_passed().await;
+    // Each write in turn, until it has been that create.
+    for write in 1.. {
+        rig.settled().await;
+        proxy.take_writes();
+        proxy.begin(Fault::LoseAnswer(write));
+        let version = format!("after-{write}");
+        rig.push(&git, &[("app/app.yaml", &config_map("app", &version))]).await;
+        rig.seeds[0].holds("app", &version).await;
+        assert!(proxy.end(), "no write was the revision's");
+        let writes = proxy.take_writes().into_iter().enumerate();
+        let on_revisions: Vec<_> = writes.filter(|(_, it)| it.what.contains("/packagerevisions")).collect();
+        let [(place, _)] = on_revisions[..] else { panic!("{on_revisions:?}") };
+        if place + 1 == write {
+            return;
+        }
+    }
 }
 
 #[tokio::test]

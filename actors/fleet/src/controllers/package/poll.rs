@@ -65,6 +65,8 @@ pub(super) struct Poll {
     seen: Option<Upstream>,
     /// The `inputs` that the last success began with.
     taken: Option<String>,
+    /// Whether the last one ended in an error of the hub, which may have stored its revision or its status all the same.
+    is_in_doubt: bool,
 }
 
 #[derive(Default)]
@@ -76,8 +78,9 @@ struct Attempts {
 }
 
 impl Poll {
-    pub(super) fn is_running(&self) -> bool {
-        self.task.is_some()
+    /// Whether the hub may have a new revision that the cached status does not name.
+    pub(super) fn is_unfinished(&self) -> bool {
+        self.task.is_some() || self.is_in_doubt
     }
 
     /// When the actor must wake for it. A task that runs wakes it itself, and so does a Repository that is waited for.
@@ -116,8 +119,10 @@ impl Packages {
         if let Some((task, source)) = &mut poll.task {
             let (Some(result), source) = (task.result().await, *source) else { return Ok(()) };
             poll.task = None;
+            let has_revision = self.end_poll(name, info, poll, source, result).await;
+            poll.is_in_doubt = has_revision.is_err();
             // Its status is about to change, and that wakes this actor.
-            if self.end_poll(name, info, poll, source, result).await? {
+            if has_revision? {
                 return Ok(());
             }
         }

@@ -89,19 +89,20 @@ async fn install_upgrade_rollback_and_removal_by_each_source_end_as_a_clean_run_
             cycle.run(lane, |step, random| fault(step + number, &["installations"], random)).await;
             return;
         };
+        let watched = [&WATCHED, source.resources()].concat();
+        let other = |_, random: &mut Rng| fault(random.usize(2..Fault::SORTS), &watched, random);
+        // These come first, since they find the most.
+        while lane.runs() * lanes < runs / 4 || lane.strikes[2..].contains(&0) {
+            cycle.run(lane, other).await;
+        }
         for at in [Fault::KillAfter, Fault::LoseAnswer] {
             let mut write = 1 + number / sources.len();
             while cycle.run(lane, |_, _| at(write)).await {
                 write += lanes / sources.len();
             }
         }
-        let watched = [&WATCHED, source.resources()].concat();
-        let at_writes = lane.runs();
-        while lane.runs() * lanes < runs
-            || (lane.runs() - at_writes) * lanes < runs / 4
-            || lane.strikes.contains(&0)
-        {
-            cycle.run(lane, |_, random| fault(random.usize(2..Fault::SORTS), &watched, random)).await;
+        while lane.runs() * lanes < runs {
+            cycle.run(lane, other).await;
         }
     });
     assert!(!strikes.contains(&0), "one sort of fault has never struck");

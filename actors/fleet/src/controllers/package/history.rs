@@ -47,10 +47,12 @@ pub async fn read_target(
 }
 
 impl Packages {
-    pub(super) async fn note_release(&self, name: &str, known: &mut Known) -> anyhow::Result<()> {
+    /// Gives `false` while it is not known what is asked of the Package. A Secret that its status does not name may then be
+    /// that of its next entry.
+    pub(super) async fn note_release(&self, name: &str, known: &mut Known) -> anyhow::Result<bool> {
         let (hub, package) = (&self.hub, self.read(name).flatten().and_then(Result::ok));
         let Some((package, Ok(revision))) = package.as_ref().map(|it| (it, &it.revision)) else {
-            return Ok(());
+            return Ok(true);
         };
         let mut releases = package.releases().to_vec();
         let before = self.asked_by(releases.first(), known).await?;
@@ -62,7 +64,7 @@ impl Packages {
                 .contains_key(revision)
                 .then(|| (present, edits, index.revision_known_as(revision).version))
         });
-        let Some((present, edits, version)) = found.flatten() else { return Ok(()) };
+        let Some((present, edits, version)) = found.flatten() else { return Ok(false) };
         let is_new = !edits.is_empty() || releases.first().is_none_or(|newest| newest.revision != *revision);
         let asked = if is_new { present.asked.clone() } else { before.with(&present.asked) };
         if is_new {
@@ -76,11 +78,12 @@ impl Packages {
         }
         present.add_origins(&mut releases[0].origins);
         if releases == package.releases() {
-            return Ok(());
+            return Ok(true);
         }
         let status = sower_proto::PackageStatus { releases, ..package.status.clone().unwrap_or_default() };
         hub.write_status(StatusUpdate::to::<Package>(&package.metadata, package.status.as_ref(), status))
-            .await
+            .await?;
+        Ok(true)
     }
 
     /// What the Secret of `release` holds. One that is lost holds nothing.

@@ -139,14 +139,14 @@ impl Packages {
                     self.snapshot_if_due(name, &info, backoff).await.and(values::snapshot(hub, name).await);
                 let noted = self.note_release(name, asked).await;
                 let next_in = self.run_gate(name, gate).await?;
-                prepared.and(noted)?;
+                let is_noted = prepared.and(noted)?;
                 let history = self
                     .read(name)
                     .flatten()
                     .and_then(|entry| Some(entry.ok()?.status.as_ref()?.history.clone()));
                 let mut spared_for = None;
                 // A task's revision is in no history yet. Its end wakes this actor.
-                if backoff.snapshot_task.is_none() && !backoff.poll.is_unfinished() {
+                if is_noted && backoff.snapshot_task.is_none() && !backoff.poll.is_unfinished() {
                     self.collect(name, Some((&history.ok_or(Requeue::NotSynced)?, users))).await?;
                     spared_for = self.collect_chunks(name, false).await?;
                 }

@@ -117,8 +117,12 @@ impl Snapshot {
         let data = if is_record { record_in(object) } else { object["data"].clone() };
         let mut annotations = metadata["annotations"].as_object().cloned().unwrap_or_default();
         annotations.remove(WATCH_CHECK_ANNOTATION);
-        // As JSON, so that the UID in it is left out too.
-        annotations.entry(DISCOVERED_ANNOTATION).and_modify(|it| *it = it.as_str().unwrap().parse().unwrap());
+        if let Some(discovered) = annotations.get_mut(DISCOVERED_ANNOTATION) {
+            // As JSON, so that the UID in it is left out too.
+            *discovered = discovered.as_str().unwrap().parse().unwrap();
+            // It only stands in for the status's, and a cluster that did not answer at first has given none.
+            strip(discovered, &["clusterId"]);
+        }
         let mut kept = json!({
             "labels": metadata["labels"], "finalizers": metadata["finalizers"], "annotations": annotations,
             "spec": object["spec"], "status": object["status"], "data": data,

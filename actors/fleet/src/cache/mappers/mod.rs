@@ -35,7 +35,7 @@ impl Requests {
                 .sets
                 .all()
                 .readable_by_key()
-                .filter(|(_, set)| !set.verdict().is_some_and(|it| it.phase == Phase::Ready))
+                .filter(|(_, set)| set.verdict().is_none_or(|it| it.phase != Phase::Ready))
                 .map(|(name, _)| name)
                 .collect(),
             false => seeds.named.iter().flat_map(|seed| index.sets.on(seed)).map(|(name, _)| name).collect(),

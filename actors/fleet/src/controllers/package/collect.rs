@@ -15,6 +15,15 @@ const FIELDS: [&str; 3] = ["pending", "release", "lastGood"];
 /// stays as it is, no other is looked at.
 pub(super) type KnownUsers = BTreeMap<String, (String, Position)>;
 
+/// What a Package that stays has a use for.
+pub(super) struct Live<'a> {
+    /// Its last revisions.
+    pub(super) history: &'a [String],
+    /// Whether its releases are up to date. If not, a Secret that none of them names may be that of the next.
+    pub(super) is_noted: bool,
+    pub(super) known: &'a mut KnownUsers,
+}
+
 impl Packages {
     /// The Installations that have a release of `package` in one of `fields`, as they are now.
     pub(super) async fn users(&self, package: &str, fields: &[&str]) -> anyhow::Result<Store<Installation>> {
@@ -42,15 +51,12 @@ impl Packages {
         Ok(needed.ok_or(Requeue::NotSynced)?)
     }
 
-    /// Deletes what `package` has that is neither current, nor in its history, nor in use. Without a history,
+    /// Deletes what `package` has that is neither current, nor in its history, nor in use. Unless it is `live`,
     /// the Package is going, and what only an undo could want goes too.
-    pub(super) async fn collect(
-        &self,
-        package: &str,
-        live: Option<(&[String], &mut KnownUsers)>,
-    ) -> anyhow::Result<()> {
+    pub(super) async fn collect(&self, package: &str, live: Option<Live<'_>>) -> anyhow::Result<()> {
         let (hub, is_going, mut none) = (&self.hub, live.is_none(), KnownUsers::default());
-        let (history, known) = live.unwrap_or((&[], &mut none));
+        let Live { history, is_noted, known } =
+            live.unwrap_or(Live { history: &[], is_noted: true, known: &mut none });
         let unused = hub.view(|index| {
             let own = index
                 .revisions
@@ -72,7 +78,8 @@ impl Packages {
             let kept: Vec<_> = history.iter().chain(named).collect();
             let revisions = own.map(|(name, _)| name).filter(|name| !kept.contains(name)).cloned().collect();
             let mut unused = Unused { revisions, values: values::outdated(package, index) };
-            unused.values.extend(index.secrets.iter().flat_map(|all| all.histories(package)).cloned());
+            let histories = index.secrets.iter().filter(|_| is_noted).flat_map(|all| all.histories(package));
+            unused.values.extend(histories.cloned());
             let pinned = overrides.flat_map(|it| &it.inputs).flat_map(Inputs::snapshots);
             for name in releases.iter().flat_map(|it| it.snapshots.iter().chain(&it.installs)).chain(pinned) {
                 unused.values.remove(name);

@@ -47,8 +47,7 @@ pub async fn read_target(
 }
 
 impl Packages {
-    /// Gives `false` while it is not known what is asked of the Package. A Secret that its status does not name may then be
-    /// that of its next entry.
+    /// Gives `false` while it is not known what is asked of the Package.
     pub(super) async fn note_release(&self, name: &str, known: &mut Known) -> anyhow::Result<bool> {
         let (hub, package) = (&self.hub, self.read(name).flatten().and_then(Result::ok));
         let Some((package, Ok(revision))) = package.as_ref().map(|it| (it, &it.revision)) else {

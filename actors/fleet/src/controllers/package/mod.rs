@@ -146,8 +146,9 @@ impl Packages {
                     .and_then(|entry| Some(entry.ok()?.status.as_ref()?.history.clone()));
                 let mut spared_for = None;
                 // A task's revision is in no history yet. Its end wakes this actor.
-                if is_noted && backoff.snapshot_task.is_none() && !backoff.poll.is_unfinished() {
-                    self.collect(name, Some((&history.ok_or(Requeue::NotSynced)?, users))).await?;
+                if backoff.snapshot_task.is_none() && !backoff.poll.is_unfinished() {
+                    let history = &history.ok_or(Requeue::NotSynced)?;
+                    self.collect(name, Some(collect::Live { history, is_noted, known: users })).await?;
                     spared_for = self.collect_chunks(name, false).await?;
                 }
                 let again_at =

@@ -23,6 +23,8 @@ async fn each_release_says_what_changed_and_who_did_and_the_past_can_be_asked_an
     rig.ship("1.0.0", spec("p1")).await;
     rig.ask_with("i1").await;
     rig.newest_is(1, "Complete").await;
+    // That may be said before the second seed has its Installation.
+    rig.settled().await;
     let first = between_releases().await;
     let writes =
         |rig: &Rig| rig.hub.writes().iter().filter(|it| format!("{it:?}").contains("installations")).count();
